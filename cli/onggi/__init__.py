@@ -1,0 +1,1 @@
+"""Onggi: remote coding sessions in sandboxes that you host."""

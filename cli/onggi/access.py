@@ -1,0 +1,15 @@
+"""What it takes to reach one workspace's routes and sockets."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Access:
+    workspace_id: str
+    # `http(s)://HOST[:PORT]/w/ID`, with no trailing slash.
+    url: str
+    # A workspace token, sent as `Authorization: Bearer`.
+    token: str = field(repr=False)
+    # For the embedded controller: connect here, not to the URL's host.
+    unix_socket: Path | None = None

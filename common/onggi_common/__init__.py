@@ -1,0 +1,1 @@
+"""Only what two programs both run, a named subpackage each."""

@@ -1,0 +1,1 @@
+"""The private link from the controller to the programs of a workspace."""

@@ -1,0 +1,1 @@
+"""The controller: public routes, access control, and making runtimes match the store."""

@@ -1,0 +1,1 @@
+"""Where workspaces run. `interface` says what each runtime must do."""

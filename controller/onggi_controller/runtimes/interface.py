@@ -1,0 +1,67 @@
+"""What the reconciler asks of a runtime. Every verb is safe to repeat, also after a crash."""
+
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from onggi_common.channel.calls import Channel
+
+Service = Literal["sidekick", "worker", "ssh"]
+
+
+class RuntimeFailedError(Exception):
+    """A verb failed, and trying again will not help. The text is for the workspace's owner."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    cpu_millicores: int
+    memory_bytes: int
+    disk_bytes: int
+
+
+class State(enum.Enum):
+    STARTING = enum.auto()
+    RUNNING = enum.auto()  # its services can be dialled
+    STOPPED = enum.auto()  # the volume is there and nothing runs
+    GONE = enum.auto()  # there is no volume
+    UNKNOWN = enum.auto()  # the runtime cannot tell just now, so nothing may be concluded
+
+
+@dataclass(frozen=True)
+class Observation:
+    state: State
+    # Why it is not running, for the owner: what it waits for, or what ended it.
+    reason: str = ""
+    # Differs between any two starts, so that each start has to prove its own fence.
+    instance: str = ""
+    # It stopped because the whole machine did, which is no reason to start it again.
+    rebooted: bool = False
+
+
+class Runtime(Protocol):
+    async def open(self, on_change: Callable[[str], None]) -> None:
+        """Adopt what is running. From now on, report the id of any workspace that changes."""
+
+    async def close(self) -> None:
+        """Let go, leaving every workspace as it is."""
+
+    async def refusal(self) -> str | None:
+        """Why no workspace can be made now, with the next step; None when one can."""
+
+    async def observe(self, workspace_id: str) -> Observation: ...
+
+    async def create_volume(self, workspace_id: str, shape: Shape) -> None: ...
+
+    async def start(self, workspace_id: str, shape: Shape) -> None:
+        """Start the sandbox on its existing volume, unless it is running."""
+
+    async def stop(self, workspace_id: str) -> None:
+        """End all of its processes and keep its volume."""
+
+    async def destroy(self, workspace_id: str) -> None:
+        """Stop it and delete its volume."""
+
+    async def dial(self, workspace_id: str, service: Service) -> Channel:
+        """Connect to one of its services, or raise OSError."""

@@ -1,0 +1,1 @@
+"""The sidekick: the only way out of a workspace."""

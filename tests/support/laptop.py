@@ -1,0 +1,68 @@
+"""Drives the installed `onggi` command as a user would, with a home and a network of its own."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+INSTALLED = Path(sys.executable).with_name("onggi")
+
+
+class Laptop:
+    def __init__(self, home, network, settings=None, program=INSTALLED, uid=None):
+        self.home = home
+        self.state = home / "onggi"
+        self.network = network
+        self.program = program
+        self.uid = uid
+        self.env = {
+            "HOME": str(home),
+            "LANG": "C.UTF-8",
+            "ONGGI_HOME": str(self.state),
+            "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            "TERM": "xterm-256color",
+            **(settings or {}),
+        }
+        home.mkdir(parents=True, exist_ok=True)
+        (home / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.test\n")
+
+    def command(self, argv, cwd=None):
+        """The command line that runs any program as this laptop's user; pair it with `env`."""
+        if self.uid:
+            ids = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
+            argv = ["setpriv", *ids, *argv]
+        return self.network.command(argv, cwd or self.home)
+
+    def start(self, *arguments, cwd=None, env=None, **options):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(
+            self.command([self.program, *arguments], cwd),
+            env=self.env | (env or {}),
+            **(pipes | {"text": True} | options),
+        )
+
+    def run(self, *arguments, cwd=None, env=None, input="", status=0, text=True):
+        """Run `onggi`, and insist on the exit `status` unless it is None."""
+        process = self.start(*arguments, cwd=cwd, env=env, stdin=subprocess.PIPE, text=text)
+        stdout, stderr = process.communicate(input or None)
+        assert status in (None, process.returncode), f"exit {process.returncode}: {stderr}"
+        assert "Traceback (most recent" not in str(stderr), stderr
+        return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
+
+    def json(self, *arguments, **options):
+        return json.loads(self.run(*arguments, "--json", **options).stdout)
+
+    def teleport(self, directory, *arguments):
+        """Teleport without attaching; gives `workspace`, `name`, `session` and `cwd`."""
+        done = self.run("teleport", "--detach", "--json", *arguments, cwd=directory)
+        return json.loads(done.stdout)
+
+    def sh(self, workspace, script, **options):
+        """Run a shell script in the workspace's project directory, and give its output."""
+        return self.run("exec", workspace, "--", "bash", "-c", script, **options).stdout
+
+    def workspaces(self):
+        return {each["id"]: each for each in self.json("remote-sessions")}
+
+    def close(self):
+        self.run("down")

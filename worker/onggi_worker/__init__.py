@@ -1,0 +1,1 @@
+"""The worker: what runs inside a sandbox. Nothing outside trusts it."""

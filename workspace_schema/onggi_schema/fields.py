@@ -1,0 +1,192 @@
+"""The types of the template's fields.
+
+Each pairs a check, whose message names the fix, with the JSON Schema that says the same.
+Nothing is coerced: `4` is not `"4"`, and `"false"` is not `false`.
+"""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, ValidationError, WithJsonSchema
+from pydantic_core import InitErrorDetails, PydanticCustomError
+
+from onggi_schema import egress_rules, quantities
+
+MAX_DEPENDENCIES = 50
+MAX_DEPENDENCY_LENGTH = 128
+MAX_RULES = 100
+MAX_RULE_LENGTH = 253
+
+_DEPENDENCY = (
+    "(?:[a-z0-9]+:)?"
+    "(?:[A-Za-z0-9]|@(?!latest)(?=[A-Za-z._/-]))[A-Za-z0-9._/-]*"
+    "(?:@(?:latest|[0-9][A-Za-z0-9.*+_-]*))?"
+)
+
+
+@dataclass(frozen=True)
+class Numeral:
+    """A number in a file. No field takes one, so only its spelling is kept, for the message."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def excerpt(text: str) -> str:
+    return text if len(text) <= 64 else f"{text[:61]}..."
+
+
+def kind_of(value: object) -> str:
+    match value:
+        case None:
+            return "empty"
+        case bool():
+            return "a boolean"
+        case Numeral() | int() | float():
+            return "a number"
+        case str():
+            return "a string"
+        case list():
+            return "a list"
+    return "a mapping"
+
+
+def _string(value: object, longest: int) -> str:
+    if kind_of(value) in ("a number", "a boolean"):
+        written = excerpt(str(value).lower() if isinstance(value, bool) else str(value))
+        raise ValueError(f'must be a string, not {kind_of(value)}: quote it, as in "{written}"')
+    if not isinstance(value, str):
+        raise ValueError(f"must be a string, but is {kind_of(value)}: give it one or remove it")
+    if len(value) > longest:
+        raise ValueError(f"has {len(value)} characters, and the limit is {longest}")
+    return value
+
+
+def _quantity(value: object, examples: str) -> str:
+    text = _string(value, quantities.MAX_LENGTH)
+    if not re.fullmatch(quantities.POSITIVE_PATTERN, text):
+        raise ValueError(f"{text!r} is not a quantity above zero: write it like {examples}")
+    return text.strip()
+
+
+def _cores(value: object) -> str:
+    return _quantity(value, '"2", "0.5" or "750m"')
+
+
+def _size(value: object) -> str:
+    if kind_of(value) == "a number":
+        # Quotes alone would turn `memory: 4` into four bytes.
+        raise ValueError(
+            'must be a string, not a number: quote it and give a unit, as in "4Gi" '
+            f'("{excerpt(str(value))}" would count bytes)'
+        )
+    return _quantity(value, '"512Mi", "4Gi" or "4G"')
+
+
+def _dependency(value: object) -> str:
+    text = _string(value, MAX_DEPENDENCY_LENGTH)
+    if not re.fullmatch(_DEPENDENCY, text):
+        raise ValueError(
+            f"{text!r} is not [registry:]tool[@version]: write it like ripgrep, python@3.12 or "
+            "cargo:just@latest (a version is `latest` or starts with a digit)"
+        )
+    return text
+
+
+def _rule(value: object) -> str:
+    text = _string(value, MAX_RULE_LENGTH)
+    egress_rules.parse_rule(text)
+    return text
+
+
+def _flag(value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ValueError(f"must be true or false, without quotes, but is {kind_of(value)}")
+    return value
+
+
+def _list_of(check: Callable[[object], str], most: int, *, unique: bool) -> BeforeValidator:
+    """Pydantic's own length limit would hide the errors of the entries; this reports both."""
+
+    def check_list(value: object) -> list[str]:
+        if value is None:
+            return []
+        if not isinstance(value, list):
+            raise ValueError(
+                f"must be a list, but is {kind_of(value)}: start each entry's line with '- '"
+            )
+        errors = []
+        if len(value) > most:
+            errors.append(_error(f"has {len(value)} entries, and the limit is {most}"))
+        for index, entry in enumerate(value[:most]):
+            try:
+                check(entry)
+            except ValueError as error:
+                errors.append(_error(str(error), index))
+            else:
+                if unique and entry in value[:index]:
+                    errors.append(_error(f"{entry!r} is a duplicate: remove it", index))
+        if errors:
+            raise ValidationError.from_exception_data("list", errors)
+        return value
+
+    return BeforeValidator(check_list)
+
+
+def _error(message: str, *location: int) -> InitErrorDetails:
+    error = PydanticCustomError("list_entry", "{message}", {"message": message})
+    return InitErrorDetails(type=error, loc=location, input=None)
+
+
+def whole(pattern: str) -> str:
+    """Anchors a pattern alike in JavaScript and in Python, whose `$` lets a last newline by."""
+    return rf"^(?:{pattern})(?![\s\S])"
+
+
+def _string_schema(pattern: str, longest: int, complaint: str) -> dict[str, Any]:
+    return {
+        "type": "string",
+        "pattern": whole(pattern),
+        "maxLength": longest,
+        "patternErrorMessage": complaint,  # editors show this instead of the pattern
+    }
+
+
+def _list_schema(items: dict[str, Any], most: int, *, unique: bool) -> WithJsonSchema:
+    return WithJsonSchema(
+        {"type": ["array", "null"], "items": items, "maxItems": most, "uniqueItems": unique}
+    )
+
+
+_QUANTITY_SCHEMA = _string_schema(
+    quantities.POSITIVE_PATTERN,
+    quantities.MAX_LENGTH,
+    'Expected a quantity above zero, such as "750m" or "4Gi".',
+)
+_DEPENDENCY_SCHEMA = _string_schema(
+    _DEPENDENCY, MAX_DEPENDENCY_LENGTH, "Expected [registry:]tool[@version]."
+)
+_RULE_SCHEMA = _string_schema(
+    egress_rules.PATTERN,
+    MAX_RULE_LENGTH,
+    "Expected a lower-case domain (`*.` may lead) or a CIDR, with an optional :port.",
+)
+
+# A quantity is None only by being left out: an explicit null is refused.
+Cores = Annotated[str | None, BeforeValidator(_cores), WithJsonSchema(_QUANTITY_SCHEMA)]
+Size = Annotated[str | None, BeforeValidator(_size), WithJsonSchema(_QUANTITY_SCHEMA)]
+Flag = Annotated[bool, BeforeValidator(_flag)]
+Dependencies = Annotated[
+    list[str],
+    _list_of(_dependency, MAX_DEPENDENCIES, unique=True),
+    _list_schema(_DEPENDENCY_SCHEMA, MAX_DEPENDENCIES, unique=True),
+]
+Rules = Annotated[
+    list[str],
+    _list_of(_rule, MAX_RULES, unique=False),
+    _list_schema(_RULE_SCHEMA, MAX_RULES, unique=False),
+]

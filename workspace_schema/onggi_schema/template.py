@@ -1,0 +1,75 @@
+"""The workspace template: what `kimchi_workspace.yaml` holds, and the API's `spec`.
+
+The docstrings and descriptions here are what an editor shows, through the JSON Schema.
+"""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from onggi_schema import quantities
+from onggi_schema.egress_rules import parse_rule
+from onggi_schema.fields import Cores, Dependencies, Flag, Rules, Size
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, serialize_by_alias=True, extra="forbid")
+
+
+class Resources(_Section):
+    """The workspace's size. What is left out takes the organization's default."""
+
+    cpu: Cores = Field(None, description='Cores to reserve, such as "2" or "750m". Not a cap.')
+    memory: Size = Field(None, description='Memory to reserve, and its cap, such as "4Gi".')
+    pvc_size: Size = Field(None, description='The size of the home volume, such as "20Gi".')
+
+    def to_spec(self) -> dict[str, str]:
+        spec = {}
+        if self.cpu:
+            spec["cpu"] = quantities.from_millis(quantities.to_millis(self.cpu))
+        for name, size in (("memory", self.memory), ("pvcSize", self.pvc_size)):
+            if size:
+                spec[name] = quantities.from_bytes(quantities.to_bytes(size))
+        return spec
+
+
+class EgressPolicy(_Section):
+    """Where the workspace may connect. Without this section, the operator's default applies."""
+
+    deny_by_default: Flag = Field(True, description="Refuse whatever neither list names.")
+    allowed: Rules = Field(
+        [], description="Domains (`*.` may lead) and CIDRs, with optional :port."
+    )
+    denied: Rules = Field([], description="Written like `allowed`, and always wins over it.")
+
+    def to_spec(self) -> dict[str, Any]:
+        spec: dict[str, Any] = {"denyByDefault": self.deny_by_default}
+        for name, rules in (("allowed", self.allowed), ("denied", self.denied)):
+            if rules:
+                spec[name] = sorted({str(parse_rule(rule)) for rule in rules})
+        return spec
+
+
+_EMPTY_WHEN_NULL = BeforeValidator(
+    lambda value: {} if value is None else value, json_schema_input_type=Resources | None
+)
+
+
+class Template(_Section):
+    """What a new workspace is made with."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    resources: Annotated[Resources, _EMPTY_WHEN_NULL] = Field(default_factory=Resources)
+    dependencies: Dependencies = Field([], description="Tools, each [registry:]tool[@version].")
+    egress_policy: EgressPolicy | None = None
+
+    def to_spec(self) -> dict[str, Any]:
+        """JSON that is equal for templates that mean the same, without the unset parts."""
+        spec = {
+            "resources": self.resources.to_spec(),
+            "dependencies": list(self.dependencies),  # in order: one tool may install the next
+            "egressPolicy": self.egress_policy and self.egress_policy.to_spec(),
+        }
+        return {name: section for name, section in spec.items() if section}

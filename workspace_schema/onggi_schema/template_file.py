@@ -1,0 +1,105 @@
+"""Loads `kimchi_workspace.yaml`, and reports all that is wrong with it, by line and field.
+
+The file comes with a repository, so it is a stranger's: it may be huge, a pipe, or a link to one
+of the user's own files.
+"""
+
+import os
+import stat
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from onggi_schema import misspellings
+from onggi_schema.fields import kind_of
+from onggi_schema.template import Template
+from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.yaml_document import Document, Problem, read_document
+
+MAX_FILE_BYTES = 256 * 1024
+
+
+class TemplateError(Exception):
+    def __init__(self, path: Path, problems: list[Problem], warnings: list[str]) -> None:
+        super().__init__("\n".join(_describe(path, problem) for problem in problems))
+        self.problems = problems
+        self.warnings = warnings
+
+
+@dataclass(frozen=True)
+class LoadedTemplate:
+    template: Template
+    warnings: list[str]
+
+
+def load_template(path: Path) -> LoadedTemplate:
+    document = read_document(_read(path))
+    template, problems, ignored = _check(document)
+    if path.is_symlink() and (target := path.resolve()).name != FILE_NAME:
+        # Messages quote keys and values, and a repository can link to a file of secrets.
+        advice = f"to see them, run `onggi validate` on the file that this links to, {target}"
+        problems = problems and [Problem(None, (), f"has errors: {advice}")]
+        ignored = ignored and [Problem(None, (), f"has unknown keys: {advice}")]
+    warnings = [_describe(path, problem) for problem in ignored]
+    if problems:
+        raise TemplateError(path, problems, warnings)
+    return LoadedTemplate(template, warnings)
+
+
+def _read(path: Path) -> bytes:
+    try:
+        # Looked at before it is opened: opening a pipe hangs, and opening a device can act on it.
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            message = "not a regular file: replace it with one"
+        elif status.st_size > MAX_FILE_BYTES:
+            message = f"too large: {status.st_size} bytes, and the limit is {MAX_FILE_BYTES}"
+        else:
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+                return file.read(status.st_size)
+    except OSError as error:
+        subject = "the file that it links to " if os.path.islink(path) else ""
+        message = f"{subject}cannot be read: {error.strerror}"
+    raise TemplateError(path, [Problem(None, (), message)], [])
+
+
+def _check(document: Document) -> tuple[Template, list[Problem], list[Problem]]:
+    """The template, which counts only if there are no problems; the problems; the ignored keys."""
+    template, problems, ignored = Template(), list(document.problems), []
+    value = {} if document.value is None else document.value
+    if not isinstance(value, dict):
+        sections = ", ".join(f"`{section}:`" for section in misspellings.SECTIONS)
+        message = f"must be a mapping of sections ({sections}), but is {kind_of(value)}"
+        return template, [*problems, document.problem_at((), message)], []
+    for key in value:
+        if key in misspellings.SECTIONS:
+            continue
+        if slip := misspellings.top_level_slip(key):
+            problems.append(document.problem_at((key,), slip))
+        else:
+            ignored.append(document.problem_at((key,), "unknown key, ignored"))
+    try:
+        template = Template.model_validate(value)
+    except ValidationError as error:
+        problems += [document.problem_at(each["loc"], _explain(each)) for each in error.errors()]
+    return template, sorted(problems, key=lambda problem: problem.line or 0), ignored
+
+
+def _explain(error: ErrorDetails) -> str:
+    section = str(error["loc"][0])
+    match error["type"]:
+        case "extra_forbidden":
+            return misspellings.unknown_field(section, str(error["loc"][1]))
+        case "model_type":
+            names = ", ".join(f"`{name}:`" for name in misspellings.SECTION_FIELDS[section])
+            return f"must be a mapping ({names}), but is {kind_of(error['input'])}"
+    return error["msg"].removeprefix("Value error, ")
+
+
+def _describe(path: Path, problem: Problem) -> str:
+    place = f"{path}:{problem.line}" if problem.line else str(path)
+    text = ": ".join(filter(None, (place, problem.field, problem.message)))
+    # A key with a line break in it could otherwise pass for a message of ours.
+    return text.replace("\n", "\\n")

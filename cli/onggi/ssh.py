@@ -1,0 +1,87 @@
+"""Command lines for the system's ssh that reach one workspace and nothing else.
+
+The user's config, keys, known hosts and agent play no part. Paths and the token travel in the
+environment, so the options are constant and nothing in them needs escaping from ssh or rsync.
+"""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Self
+
+from onggi.access import Access
+from onggi.errors import OnggiError
+
+_OPTIONS = (
+    # -I: a `websockets.py` in the user's directory must not be imported.
+    'ProxyCommand="$ONGGI_PYTHON" -I -m onggi.tunnel',
+    "BatchMode=yes",
+    "PreferredAuthentications=none",
+    "IdentityFile=/dev/null",
+    "IdentityAgent=none",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    # The tunnel has already authenticated the server, and a sandbox's host key is short-lived.
+    "StrictHostKeyChecking=no",
+    "UserKnownHostsFile=/dev/null",
+    "GlobalKnownHostsFile=/dev/null",
+    "Ciphers=aes128-gcm@openssh.com",
+    "KexAlgorithms=curve25519-sha256",
+    "ServerAliveInterval=15",
+    "EscapeChar=none",
+    "LogLevel=FATAL",  # the tunnel explains failures
+)
+_SSH = ("ssh", "-F", "/dev/null", *(word for option in _OPTIONS for word in ("-o", option)))
+
+
+def quote(word: str) -> str:
+    """One word for the remote shell. A command must be UTF-8, so printf spells other bytes."""
+    text = os.fsencode(word).decode(errors="surrogateescape")
+    return re.sub(
+        "[\udc80-\udcff]",
+        lambda byte: f"'\"$(printf '\\{ord(byte[0]) - 0xDC00:o}')\"'",
+        shlex.quote(text),
+    )
+
+
+class Ssh:
+    host = "sandbox@workspace"
+
+    def __init__(self, access: Access, transfer: bool = False) -> None:
+        tunnel = {
+            "url": f"ws{access.url.removeprefix('http')}/ssh{'?transfer=true' if transfer else ''}",
+            "token": access.token,
+            "unix_socket": access.unix_socket and str(access.unix_socket.absolute()),
+        }
+        self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
+        self.env |= {
+            "ONGGI_PYTHON": sys.executable,
+            "ONGGI_TUNNEL": json.dumps(tunnel),
+            "SHELL": "/bin/sh",  # runs the ProxyCommand
+        }
+
+    def __enter__(self) -> Self:
+        if not shutil.which("ssh"):
+            raise OnggiError("ssh is not installed. Install the OpenSSH client and try again.")
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        """Each command makes and closes its own connection."""
+
+    def command(
+        self, argv: Sequence[str], *, cwd: str | None = None, tty: bool = False
+    ) -> list[str]:
+        """The local command line that runs `argv` in the workspace, and fails if `cwd` is gone."""
+        script = f"exec -- {' '.join(map(quote, argv))}"
+        return self.script(script if cwd is None else f"cd -- {quote(cwd)} && {script}", tty=tty)
+
+    def script(self, script: str, *, tty: bool = False) -> list[str]:
+        """The local command line that gives `script` to the workspace's shell, in its home."""
+        return [*_SSH, "-tt" if tty else "-T", self.host, script]
+
+    def rsync_shell(self) -> str:
+        return shlex.join(_SSH)

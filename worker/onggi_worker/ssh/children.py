@@ -1,0 +1,99 @@
+"""Starts a session's shell, on pipes or on a terminal.
+
+Each child leads a session of its own and is not tied to the event loop, whose subprocess
+transports kill on close: what a user leaves running outlives this server.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import signal
+import struct
+import subprocess
+import termios
+import threading
+
+from onggi_worker.environment import user_environment
+from onggi_worker.ssh.descriptors import Descriptor
+
+# Set by the child itself, so that it holds before anything forks. When memory runs out, the
+# kernel then takes the user's program and not the way in.
+_EXPENDABLE = "{ echo 500 >/proc/self/oom_score_adj; } 2>/dev/null"
+_IUTF8 = 0o40000  # backspace erases a character, not a byte
+_GRACE_SECONDS = 2
+
+
+class Child:
+    """`$SHELL -c command`, or a login shell. With a `term`, it runs on a terminal."""
+
+    def __init__(self, command: str | None, term: str | None, size: tuple[int, ...]) -> None:
+        self.on_terminal = term is not None
+        environment = user_environment()
+        shell = [environment["SHELL"], *(["-l"] if command is None else ["-c", command])]
+        script = f'{_EXPENDABLE}; exec "$@"'
+        with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
+
+            def pair(our_end: int, their_end: int) -> tuple[Descriptor, int]:
+                descriptor = Descriptor(our_end)
+                ours.callback(descriptor.close)
+                theirs.callback(os.close, their_end)
+                return descriptor, their_end
+
+            if term is None:
+                # Not sockets, on which bash would read ~/.bashrc and might print.
+                self.input, stdin = pair(*reversed(os.pipe()))
+                (output, stdout), (errors, stderr) = pair(*os.pipe()), pair(*os.pipe())
+                self.outputs = [output, errors]
+            else:
+                self.input, stdin = pair(*os.openpty())
+                stdout = stderr = stdin
+                self.outputs = [self.input]
+                self.resize(*size[:2])
+                modes = termios.tcgetattr(stdin)
+                modes[0] |= _IUTF8
+                termios.tcsetattr(stdin, termios.TCSANOW, modes)
+                environment["TERM"] = term
+                # Opening it by name makes it the new session's controlling terminal.
+                script += f" <>{os.ttyname(stdin)}"
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", script, "sh", *shell],
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                cwd=environment["HOME"],
+                env=environment,
+                start_new_session=True,
+            )
+            self.ended = asyncio.Event()
+            loop = asyncio.get_running_loop()
+            threading.Thread(target=self._reap, args=[loop], daemon=True).start()
+            self.close = ours.pop_all().close
+
+    @property
+    def status(self) -> int:
+        """128+n after signal n. OpenSSH turns the protocol's `exit-signal` into a bare 255."""
+        code = self._process.returncode
+        return code if code >= 0 else 128 - code
+
+    def resize(self, cols: int, rows: int) -> None:
+        if self.on_terminal:
+            size = struct.pack("HHHH", min(rows, 0xFFFF), min(cols, 0xFFFF), 0, 0)
+            fcntl.ioctl(self.input.number, termios.TIOCSWINSZ, size)
+
+    def send_signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, number)
+
+    async def interrupt(self) -> None:
+        """As Ctrl+C, then as a closed terminal. A job started with `nohup ... &` survives both."""
+        for number in (signal.SIGINT, signal.SIGHUP):
+            self.send_signal(number)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.ended.wait(), _GRACE_SECONDS)
+        if not self.ended.is_set():
+            self.send_signal(signal.SIGKILL)
+
+    def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._process.wait()
+        loop.call_soon_threadsafe(self.ended.set)

@@ -1,0 +1,88 @@
+"""Accepts SSH connections, and returns once there has been none for a while.
+
+The gateway has already checked the token and is the only way to the socket, so anyone who
+connects is let in. Nothing is written to disk, not even the host key: a full volume must not
+lock its owner out.
+"""
+
+import asyncio
+import contextlib
+import socket
+
+import asyncssh
+
+from onggi_worker.ssh.sessions import run_session
+
+
+class _Server(asyncssh.SSHServer):
+    def begin_auth(self, username: str) -> bool:
+        return False
+
+    def connection_requested(
+        self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
+    ) -> bool:
+        # Dialled from inside the sandbox, so the egress policy applies as to any program.
+        return True
+
+    def server_requested(self, listen_host: str, listen_port: int) -> bool:
+        return True
+
+
+class _Files(asyncssh.SFTPServer):
+    def exit(self) -> None:
+        # Without a status, scp reports a finished copy as failed.
+        self.channel.exit(0)
+
+
+def _options() -> asyncssh.SSHServerConnectionOptions:
+    return asyncssh.SSHServerConnectionOptions(
+        server_factory=_Server,
+        server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+        session_factory=run_session,
+        sftp_factory=_Files,
+        # The client's order decides, and OpenSSH prefers chacha20, which is far slower here.
+        encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr"],
+        compression_algs=["none"],
+        window=16 << 20,
+        max_pktsize=128 << 10,
+        encoding=None,
+        line_editor=False,
+        agent_forwarding=False,
+        x11_forwarding=False,
+        gss_host=None,
+        tcp_keepalive=False,
+    )
+
+
+async def _converse(peer: socket.socket, options: asyncssh.SSHServerConnectionOptions) -> None:
+    with contextlib.suppress(OSError, asyncssh.Error):
+        connection = await asyncssh.run_server(peer, config=None, options=options)
+        await connection.wait_closed()
+
+
+async def serve(listener: socket.socket, idle_seconds: float) -> None:
+    loop = asyncio.get_running_loop()
+    options = _options()
+    conversations: set[asyncio.Task[None]] = set()
+    changed = asyncio.Event()
+
+    def forget(conversation: asyncio.Task[None]) -> None:
+        conversations.remove(conversation)
+        changed.set()
+
+    def accept() -> None:
+        with contextlib.suppress(BlockingIOError):
+            conversation = loop.create_task(_converse(listener.accept()[0], options))
+            conversations.add(conversation)
+            conversation.add_done_callback(forget)
+
+    listener.setblocking(False)
+    loop.add_reader(listener, accept)
+    while True:
+        changed.clear()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(changed.wait(), idle_seconds)
+        if not conversations and not changed.is_set():
+            break
+    # Whoever connects from now on waits in the socket's queue for the next server.
+    loop.remove_reader(listener)

@@ -1,0 +1,96 @@
+"""A terminal with no window: feed it a program's output, and ask what would be on the screen."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from pyghostty import Terminal, ffi, lib
+
+from onggi_common.screen import native
+from onggi_common.screen.repaint import repaint
+from onggi_common.screen.rows import Row, RowReader
+from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
+
+SCROLLBACK_LINES = 10_000
+# Enough for all those lines up to about 350 columns.
+_SCROLLBACK_BYTES = 32 * 2**20
+_UNFINISHED_SEQUENCE_BYTES = 2**20
+
+
+class Cursor(NamedTuple):
+    x: int
+    y: int
+    visible: bool
+    shape: int
+
+
+class Screen:
+    def __init__(self, size: Size) -> None:
+        self.size = size
+        self._terminal = Terminal(*size, SCROLLBACK_LINES, fg=(255, 255, 255), bg=(0, 0, 0))
+        self._reader = RowReader(self._terminal)
+        self._callbacks: list[object] = []
+        for name, kind, value in (
+            ("SCROLLBACK_MAX_BYTES", "size_t", _SCROLLBACK_BYTES),
+            ("CONTINUATION_MAX_BYTES", "size_t", _UNFINISHED_SEQUENCE_BYTES),
+            # No viewer draws images or custom glyphs, so programs must not be told that one does.
+            ("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t", 0),
+            ("GLYPH_PROTOCOL", "bool", False),
+            # No program can ask for this shape, so it stands for "the user's own".
+            ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
+        ):
+            native.set_option(self._terminal, name, ffi.new(f"{kind}*", value))
+
+    def answer_queries(self, reply: Callable[[bytes], None]) -> None:
+        """From now on, give `reply` what a terminal would send back to the program."""
+
+        def report_size(_terminal: Any, _userdata: Any, out: Any) -> bool:
+            out.columns, out.rows = self.size
+            out.cell_width, out.cell_height = CELL_WIDTH, CELL_HEIGHT
+            return True
+
+        self._terminal.on_reply(reply)
+        self._call_back("SIZE", "GhosttyTerminalSizeFn", report_size)
+
+    def on_bell(self, ring: Callable[[], None]) -> None:
+        self._call_back("BELL", "GhosttyTerminalBellFn", lambda *_: ring())
+
+    def _call_back(self, option: str, kind: str, function: Callable[..., object]) -> None:
+        self._callbacks.append(ffi.callback(kind, function))
+        native.set_option(self._terminal, option, self._callbacks[-1])
+
+    def feed(self, output: bytes) -> None:
+        self._terminal.feed(output)
+
+    def resize(self, size: Size) -> None:
+        self.size = size
+        self._terminal.resize(*size, CELL_WIDTH, CELL_HEIGHT)
+
+    def repaint(self, *, scrollback: bool = True) -> bytes:
+        """A reset, then all that a terminal needs in order to carry on with the raw output."""
+        return repaint(self._terminal, self._reader, scrollback=scrollback)
+
+    def changed_rows(self, cols: int, *, everything: bool = False) -> list[Row]:
+        """The rows that changed since the last call or repaint, cut to `cols`."""
+        return self._reader.read(cols, everything=everything, anchored=True)
+
+    def cursor(self) -> Cursor:
+        """Call `changed_rows` first."""
+        x, y = self._terminal.cursor
+        return Cursor(x, y, self.mode(25), self._reader.cursor_shape())
+
+    def mode(self, number: int) -> bool:
+        """Whether this DEC private mode is set."""
+        return bool(self._terminal.mode(number))
+
+    def kitty_keyboard_flags(self) -> int:
+        return int(self._terminal.get("kitty_keyboard_flags", "uint8_t"))
+
+    def modifies_other_keys(self) -> bool:
+        return b"\x1b[>4;2m" in native.format_state(self._terminal, "keyboard")
+
+    def text(self) -> str:
+        """The scrollback and the screen as plain text, with wrapped lines joined."""
+        return str(self._terminal.contents())
+
+    def close(self) -> None:
+        self._terminal.close()

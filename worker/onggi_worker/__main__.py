@@ -1,0 +1,39 @@
+"""The worker's process, started by the keeper: `python -m onggi_worker LISTENER_FD LINK_FD`."""
+
+import asyncio
+import functools
+import signal
+import socket
+import sys
+
+import uvloop
+
+from onggi_common.channel.calls import Handler, answer
+from onggi_worker import git_calls, history, probe
+from onggi_worker.sessions.calls import session_handlers
+from onggi_worker.sessions.registry import Registry
+
+
+async def serve(listener: socket.socket, link: socket.socket) -> None:
+    registry = Registry(link)
+    handlers: dict[str, Handler] = {
+        "probe": probe.probe,
+        "clone": git_calls.clone,
+        "git_identity": git_calls.set_identity,
+        "store_history": history.store_history,
+        **session_handlers(registry),
+    }
+    await asyncio.start_unix_server(functools.partial(answer, handlers), sock=listener)
+    await registry.keeper_gone.wait()
+
+
+def main() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    listener, link = (socket.socket(fileno=int(each)) for each in sys.argv[1:])
+    for inherited in (listener, link):
+        inherited.set_inheritable(False)
+    uvloop.run(serve(listener, link))
+
+
+if __name__ == "__main__":
+    main()

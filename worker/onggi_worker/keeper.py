@@ -1,0 +1,195 @@
+"""A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD`.
+
+It is the parent of every session and holds each one's terminal open, so the worker can die and
+come back with no program noticing. It parses no output and stays small, so that it does not fail.
+"""
+
+import contextlib
+import ctypes
+import math
+import os
+import select
+import signal
+import socket
+import struct
+import sys
+import time
+from typing import Any
+
+from onggi_worker import keeper_link
+from onggi_worker.spawning import start_module, start_on_terminal
+
+_RESTART_SECONDS = 0.5
+_HANG_UP_SECONDS = 1.5
+_SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
+_SIGNAL_RECORD = struct.Struct("=I8xI112x")  # Of a signalfd_siginfo: the signal and its sender.
+
+
+class _Session:
+    def __init__(self, name: str, pid: int, terminal: list[int], journal: int) -> None:
+        self.facts: dict[str, Any] = {"name": name, "pid": pid, "startedAt": time.time()}
+        # The master, and the slave: with that open, the master never reads as broken.
+        self.terminal = terminal
+        self.journal = journal
+
+    def release(self) -> None:
+        while self.terminal:
+            os.close(self.terminal.pop())
+
+
+class _Child:
+    """One of our own programs, which is not started again at once if it fails at once."""
+
+    def __init__(self, module: str) -> None:
+        self._module = module
+        self._not_before = 0.0
+        self.pid: int | None = None
+
+    def delay(self) -> float:
+        return math.inf if self.pid else max(0, self._not_before - time.monotonic())
+
+    def start(self, *descriptors: int) -> None:
+        self._not_before = time.monotonic() + _RESTART_SECONDS
+        try:
+            self.pid = start_module(self._module, *descriptors)
+        except OSError as error:
+            _log(f"cannot start {self._module}: {error}")
+
+
+class Keeper:
+    def __init__(self, worker_socket: int, ssh_socket: int) -> None:
+        self._worker_socket, self._ssh_socket = worker_socket, ssh_socket
+        self._worker, self._ssh = _Child("onggi_worker"), _Child("onggi_worker.ssh")
+        self._link: socket.socket | None = None
+        self._sessions: dict[str, _Session] = {}
+        self._signals = _signal_descriptor()
+
+    def run(self) -> None:
+        self._start_worker()
+        self._ssh.start(self._ssh_socket)
+        while True:
+            readable = self._wait()
+            if self._link and self._link.fileno() in readable:
+                self._serve_worker(self._link)
+            if self._signals in readable:
+                number, sender = _SIGNAL_RECORD.unpack(os.read(self._signals, _SIGNAL_RECORD.size))
+                # A sender outside has no pid here. `pkill python` inside must not end everything.
+                if number == signal.SIGTERM and sender == 0:
+                    return
+                self._reap()
+            if self._ssh_socket in readable:
+                self._ssh.start(self._ssh_socket)
+            if not self._link and not self._worker.delay():
+                self._start_worker()
+
+    def _wait(self) -> list[int]:
+        watched = [self._signals]
+        if self._link:
+            watched.append(self._link.fileno())
+        if not (ssh_delay := self._ssh.delay()):
+            watched.append(self._ssh_socket)
+        timeout = min(ssh_delay or math.inf, math.inf if self._link else self._worker.delay())
+        return select.select(watched, [], [], None if timeout == math.inf else timeout)[0]
+
+    def _start_worker(self) -> None:
+        self._link, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            self._worker.start(self._worker_socket, theirs.fileno())
+        for session in self._sessions.values():
+            self._tell("session", session.facts, [session.journal, *session.terminal[:1]])
+        self._tell("ready", {}, [])
+
+    def _tell(self, kind: str, facts: dict[str, Any], descriptors: list[int]) -> None:
+        if self._link:
+            # A worker that has died is told everything when it is back.
+            with contextlib.suppress(ConnectionError):
+                keeper_link.send(self._link, {"type": kind, **facts}, descriptors)
+
+    def _serve_worker(self, link: socket.socket) -> None:
+        try:
+            message, descriptors = keeper_link.receive(link)
+        except ConnectionError:
+            link.close()
+            self._link = None
+            return
+        name = message["name"]
+        if message["type"] == "spawn":
+            self._spawn(name, message["cwd"], message["command"], descriptors)
+        elif session := self._sessions.get(name):
+            session.release()
+            if message["type"] == "forget":
+                os.close(self._sessions.pop(name).journal)
+
+    def _spawn(self, name: str, cwd: str, command: list[str] | None, held: list[int]) -> None:
+        master, slave, journal = held
+        try:
+            pid = start_on_terminal(slave, cwd, command)
+        except OSError as error:
+            for descriptor in held:
+                os.close(descriptor)
+            self._tell("refused", {"name": name, "reason": error.strerror}, [])
+        else:
+            self._sessions[name] = _Session(name, pid, [master, slave], journal)
+            self._tell("started", self._sessions[name].facts, [])
+
+    def _reap(self) -> bool:
+        """Collect the children that have ended, and say whether any are left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if not pid:
+                return True
+            self._note_end(pid, os.waitstatus_to_exitcode(status))
+
+    def _note_end(self, pid: int, code: int) -> None:
+        for child in (self._worker, self._ssh):
+            if child.pid == pid:
+                child.pid = None
+        for session in self._sessions.values():
+            if session.facts["pid"] == pid and "exitCode" not in session.facts:
+                session.facts["exitCode"] = code if code >= 0 else 128 - code
+                session.facts["finishedAt"] = time.time()
+                self._tell("ended", session.facts, [])
+
+    def hang_up(self) -> None:
+        """Give programs a moment to save their work. The kernel kills the rest when we leave."""
+        for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGCONT):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(-1, number)
+        deadline = time.monotonic() + _HANG_UP_SECONDS
+        while self._reap() and (left := deadline - time.monotonic()) > 0:
+            signal.sigtimedwait([signal.SIGCHLD], left)
+
+
+def _signal_descriptor() -> int:
+    """A signalfd: unlike a Python handler, it tells who sent the signal."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    mask = (ctypes.c_uint64 * 16)(sum(1 << (number - 1) for number in _SIGNALS))
+    descriptor: int = ctypes.CDLL(None, use_errno=True).signalfd(-1, mask, os.O_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), "signalfd")
+    return descriptor
+
+
+def _log(text: str) -> None:
+    with contextlib.suppress(OSError):  # The log's disk may be full.
+        os.write(2, f"keeper: {text}\n".encode())
+
+
+def main() -> None:
+    if os.getpid() != 1:
+        # Anywhere else, hanging up would signal every process of this user.
+        sys.exit("The keeper must be the first process of a PID namespace.")
+    worker_socket, ssh_socket = map(int, sys.argv[1:])
+    for descriptor in (worker_socket, ssh_socket):
+        os.set_inheritable(descriptor, False)
+    keeper = Keeper(worker_socket, ssh_socket)
+    keeper.run()
+    keeper.hang_up()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Named terminal sessions, which outlive their viewers and the worker itself."""

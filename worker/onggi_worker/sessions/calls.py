@@ -1,0 +1,122 @@
+"""The calls on sessions: list, create, delete, and attach with the stream that follows it."""
+
+import asyncio
+import contextlib
+import functools
+import select
+
+from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_common.screen.sizes import Size, clamped
+from onggi_worker.arguments import directory, integer, is_text, session_name, text
+from onggi_worker.sessions.outbox import Outbox
+from onggi_worker.sessions.registry import Registry
+from onggi_worker.sessions.session import Session
+
+MAX_VIEWERS = 32
+_HANG_UP_CHECK_SECONDS = 1
+
+
+def session_handlers(registry: Registry) -> dict[str, Handler]:
+    calls = {
+        "sessions": _list,
+        "create_session": _create,
+        "delete_session": _delete,
+        "attach": _attach,
+    }
+    return {name: functools.partial(call, registry) for name, call in calls.items()}
+
+
+async def _list(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
+    return {"sessions": [session.status() for session in registry.sessions.values()]}
+
+
+async def _create(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
+    command = arguments.get("command")
+    if command is not None and not (
+        isinstance(command, list) and command and command[0] and all(map(is_text, command))
+    ):
+        raise CallError("invalid", "command must be a program and its arguments, with no NUL")
+    name, cwd = session_name(arguments), directory(arguments)
+    return registry.create(name, cwd, command, _size(arguments)).status()
+
+
+async def _delete(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
+    await registry.delete(text(arguments, "name"))
+    return {}
+
+
+def _size(message: Message) -> Size:
+    return clamped(integer(message, "cols"), integer(message, "rows"))
+
+
+async def _attach(registry: Registry, arguments: Message, channel: Channel) -> Message | None:
+    session = registry.find(text(arguments, "name"))
+    read_only = bool(arguments.get("readOnly"))
+    # One who may only watch may not push others out either.
+    exclusive = bool(arguments.get("exclusive")) and not read_only
+    for other in [each for each in session.viewers if exclusive and each.exclusive]:
+        session.remove(other)
+        other.finish({"type": "takenOver"})
+    if len(session.viewers) >= MAX_VIEWERS:
+        raise CallError("failed", f"{session.name} has {MAX_VIEWERS} viewers; close one first")
+    viewer = Outbox(channel, session.screen, exclusive=exclusive)
+    if session.exit_code is not None:
+        viewer.finish({"type": "exit", "code": session.exit_code})
+    session.viewers.append(viewer)
+    try:
+        await channel.reply({})
+        await _stream(session, viewer, channel, read_only)
+    finally:
+        session.remove(viewer)
+    return None
+
+
+async def _stream(session: Session, viewer: Outbox, channel: Channel, read_only: bool) -> None:
+    down = asyncio.create_task(viewer.deliver())
+    up = asyncio.create_task(_take_input(session, viewer, channel, read_only))
+    try:
+        await asyncio.wait([down, up], return_when=asyncio.FIRST_COMPLETED)
+        session.remove(viewer)
+        if down.done() and not down.exception():
+            # Closing with input unread resets the connection, which could lose the last output.
+            channel.writer.write_eof()
+            await asyncio.wait([up], timeout=30)
+    finally:
+        down.cancel()
+        up.cancel()
+        outcomes = await asyncio.gather(down, up, return_exceptions=True)
+    for outcome in outcomes:
+        if isinstance(outcome, Exception):
+            raise outcome
+
+
+async def _take_input(session: Session, viewer: Outbox, channel: Channel, read_only: bool) -> None:
+    while (item := await channel.receive()) is not None:
+        if read_only or viewer not in session.viewers:
+            continue
+        if isinstance(item, bytes):
+            session.type(viewer, item)
+            await _wait_for_room(session, channel)
+        elif item.get("type") == "resize":
+            with contextlib.suppress(CallError):
+                session.resize(viewer, _size(item))
+
+
+async def _wait_for_room(session: Session, channel: Channel) -> None:
+    """Not reading is the back-pressure, but it also hides a viewer's leaving: so look for that."""
+    while session.pty and not session.pty.has_room.is_set():
+        try:
+            async with asyncio.timeout(_HANG_UP_CHECK_SECONDS):
+                await session.pty.has_room.wait()
+        except TimeoutError:
+            if _has_hung_up(channel):
+                raise ConnectionResetError("the viewer left") from None
+
+
+def _has_hung_up(channel: Channel) -> bool:
+    if channel.writer.is_closing():
+        return True
+    poll = select.poll()
+    poll.register(channel.writer.get_extra_info("socket").fileno(), select.POLLRDHUP)
+    return bool(poll.poll(0))

@@ -1,0 +1,51 @@
+"""What the next worker needs to rebuild a session's screen, in a memory file that the keeper holds.
+
+It has the size, a repaint, then the raw output since. When it grows long it starts again from a
+repaint without the scrollback, which keeps a flood cheap.
+"""
+
+import contextlib
+import os
+import struct
+
+from onggi_common.screen.sizes import Size
+
+_HEADER = struct.Struct("!HH")
+_MAX_OUTPUT_BYTES = 2 * 2**20
+
+
+class Journal:
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        self._appended = 0
+
+    @classmethod
+    def create(cls, size: Size) -> "Journal":
+        journal = cls(os.memfd_create("journal"))
+        journal.restart(size, b"")
+        return journal
+
+    @property
+    def full(self) -> bool:
+        return self._appended > _MAX_OUTPUT_BYTES
+
+    def append(self, output: bytes) -> None:
+        self._appended += len(output)
+        with contextlib.suppress(OSError):  # Short of memory: the live screen matters more.
+            os.write(self.descriptor, output)
+
+    def restart(self, size: Size, repaint: bytes) -> None:
+        os.lseek(self.descriptor, 0, os.SEEK_SET)
+        os.ftruncate(self.descriptor, 0)
+        self.append(_HEADER.pack(*size) + repaint)
+        self._appended = 0
+
+    def take(self) -> tuple[Size, bytes]:
+        """Read it and empty it, so that output which crashes the emulator does so only once."""
+        content = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+        size = Size(*_HEADER.unpack_from(content)) if len(content) >= _HEADER.size else Size(80, 24)
+        self.restart(size, b"")
+        return size, content[_HEADER.size :]
+
+    def close(self) -> None:
+        os.close(self.descriptor)

@@ -1,0 +1,104 @@
+"""One session: its program's output goes to the screen, the journal and every viewer."""
+
+import asyncio
+import time
+
+from onggi_common.channel.framing import Message
+from onggi_common.screen.sizes import Size
+from onggi_worker.sessions.journal import Journal
+from onggi_worker.sessions.outbox import Outbox
+from onggi_worker.sessions.pty import Pty
+
+
+class Session:
+    def __init__(self, facts: Message, journal: Journal, master: int | None) -> None:
+        from onggi_common.screen.emulator import Screen  # Slow, and not needed to boot.
+
+        self.name: str = facts["name"]
+        self.pid: int = facts["pid"]
+        self.started_at: float = facts["startedAt"]
+        self.finished_at: float | None = None
+        self.exit_code: int | None = None
+        self.ended = asyncio.Event()
+        self.viewers: list[Outbox] = []
+        self._last_activity = time.time()
+        self._journal = journal
+        # The size that each viewer wants; the last one to resize or type is last, and decides.
+        self._sizes: dict[Outbox, Size] = {}
+
+        size, output = journal.take()
+        self.screen = Screen(size)
+        self.screen.feed(output)
+        journal.append(output)
+        # Only now: the queries in the journal have had their answers.
+        self.screen.answer_queries(self._answer)
+        self.pty = None if master is None else Pty(master, self._show)
+
+    def status(self) -> Message:
+        return {
+            "name": self.name,
+            "alive": self.exit_code is None,
+            "exitCode": self.exit_code,
+            "viewers": len(self.viewers),
+            "startedAt": self.started_at,
+            "lastActivityAt": self.finished_at or self._last_activity,
+            "finishedAt": self.finished_at,
+        }
+
+    def _show(self, output: bytes) -> None:
+        self._last_activity = time.time()
+        self.screen.feed(output)
+        self._journal.append(output)
+        if self._journal.full:
+            self._restart_journal()
+        for viewer in self.viewers:
+            viewer.add(output)
+
+    def _restart_journal(self) -> None:
+        self._journal.restart(self.screen.size, self.screen.repaint(scrollback=False))
+
+    def _answer(self, reply: bytes) -> None:
+        # A program that asks and asks without reading must not fill our memory.
+        if self.pty and self.pty.has_room.is_set():
+            self.pty.write(reply)
+
+    def type(self, viewer: Outbox, data: bytes) -> None:
+        if viewer in self._sizes:
+            self.resize(viewer, self._sizes[viewer])
+        if self.pty:
+            self._last_activity = time.time()
+            self.pty.write(data)
+
+    def resize(self, viewer: Outbox, size: Size) -> None:
+        self._sizes.pop(viewer, None)
+        self._sizes[viewer] = size
+        self._apply_size()
+
+    def remove(self, viewer: Outbox) -> None:
+        if viewer in self.viewers:
+            self.viewers.remove(viewer)
+            self._sizes.pop(viewer, None)
+            self._apply_size()
+
+    def _apply_size(self) -> None:
+        size = next(reversed(self._sizes.values()), self.screen.size)
+        if self.pty and size != self.screen.size:
+            self.pty.resize(size)
+            self.screen.resize(size)
+            self._restart_journal()
+            # Terminals reflow in different ways, so each is shown the result.
+            for viewer in self.viewers:
+                viewer.resync()
+
+    def finish(self, exit_code: int, finished_at: float) -> None:
+        if self.pty:
+            self.pty.close()
+            self.pty = None
+        self.exit_code, self.finished_at = exit_code, finished_at
+        self.ended.set()
+        for viewer in self.viewers:
+            viewer.finish({"type": "exit", "code": exit_code})
+
+    def close(self) -> None:
+        """The screen stays until the last viewer has been sent it."""
+        self._journal.close()

@@ -1,0 +1,80 @@
+"""How the keeper starts programs: the user's on a terminal, and ours beside it."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import sys
+import termios
+from typing import NoReturn
+
+from onggi_worker.environment import user_environment
+
+_CANNOT_RUN, _NOT_FOUND = 126, 127
+_RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+def start_module(module: str, *descriptors: int) -> int:
+    """Run one of our modules, giving it these descriptors and their numbers."""
+    return os.posix_spawn(
+        sys.executable,
+        [sys.executable, "-I", "-m", module, *map(str, descriptors)],
+        os.environ,
+        # Duplicating a descriptor onto itself clears its close-on-exec flag.
+        file_actions=[(os.POSIX_SPAWN_DUP2, each, each) for each in descriptors],
+        setsigmask=(),
+        setsid=True,
+    )
+
+
+def start_on_terminal(slave: int, cwd: str, command: list[str] | None) -> int:
+    """Run `command`, or a login shell. If it cannot run, it says why on the terminal and ends."""
+    if pid := os.fork():
+        return pid
+    try:
+        os.setsid()
+        fcntl.ioctl(slave, termios.TIOCSCTTY, 0)
+        for standard in (0, 1, 2):
+            os.dup2(slave, standard)
+        os.closerange(3, os.sysconf("SC_OPEN_MAX"))
+        for number in _RESETTABLE:
+            signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        offer_to_oom_killer()
+        _execute(cwd, command)
+    finally:
+        os._exit(_CANNOT_RUN)
+
+
+def offer_to_oom_killer() -> None:
+    """When memory runs out, this process should go before the keeper and the worker."""
+    with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "r+b", 0) as score:
+        raised = min(int(score.read()) + 500, 1000)
+        score.seek(0)
+        score.write(b"%d" % raised)
+
+
+def _execute(cwd: str, command: list[str] | None) -> NoReturn:
+    environment = user_environment() | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    try:
+        os.makedirs(cwd, exist_ok=True)
+        os.chdir(cwd)
+    except OSError as error:
+        _say(f"cannot enter {cwd!r}: {error.strerror}")
+        # A command could do harm in the wrong place. A shell is how one clears a full disk.
+        if command:
+            os._exit(_CANNOT_RUN)
+        os.chdir(environment["HOME"])
+    program = command[0] if command else environment.get("SHELL", "/bin/sh")
+    try:
+        os.execvpe(program, command or ["-" + os.path.basename(program)], environment)
+    except FileNotFoundError:
+        _say(f"cannot run {program!r}: command not found")
+        os._exit(_NOT_FOUND)
+    except OSError as error:
+        _say(f"cannot run {program!r}: {error.strerror}")
+        os._exit(_CANNOT_RUN)
+
+
+def _say(text: str) -> None:
+    os.write(2, f"onggi: {text}\n".encode())

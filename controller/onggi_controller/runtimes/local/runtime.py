@@ -1,0 +1,206 @@
+"""The runtime's verbs, over a folder and a supervisor for each workspace."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import os
+import re
+import secrets
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+
+from onggi_common.channel.calls import Channel
+from onggi_common.channel.socket_paths import short_address
+from onggi_controller.runtimes.interface import (
+    Observation,
+    RuntimeFailedError,
+    Service,
+    Shape,
+    State,
+)
+from onggi_controller.runtimes.local import accounts, host
+from onggi_controller.runtimes.local.bundles import Bundle
+from onggi_controller.runtimes.local.folder import Folder
+from onggi_controller.runtimes.local.removal import remove_tree
+from onggi_controller.runtimes.local.spawning import spawn
+
+_STOP_SECONDS = 6
+
+log = logging.getLogger(__name__)
+
+
+class LocalRuntime:
+    def __init__(self, state: Path, disk_reserve_bytes: int) -> None:
+        self._state = state.absolute()
+        self._workspaces = self._state / "workspaces"
+        self._trash = self._state / "trash"
+        self._disk_reserve_bytes = disk_reserve_bytes
+        self._on_change: Callable[[str], None] = lambda _: None
+        self._watches: dict[str, tuple[int, asyncio.Event]] = {}
+        self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
+        self._bundle: Bundle | None = None
+        self._bundling = asyncio.Lock()
+        self._sweeping: asyncio.Task[None] | None = None
+        self._namespaces_work = False
+
+    async def open(self, on_change: Callable[[str], None]) -> None:
+        self._on_change = on_change
+        for directory in (self._workspaces, self._trash):
+            directory.mkdir(mode=0o700, exist_ok=True)
+        for path in self._workspaces.iterdir():
+            self._watch(path.name, Folder(path))
+        self._sweeping = asyncio.create_task(self._sweep(list(self._trash.iterdir())))
+
+    async def close(self) -> None:
+        for workspace_id in list(self._watches):
+            self._unwatch(workspace_id)
+        if self._sweeping:
+            self._sweeping.cancel()
+        if self._bundle:
+            self._bundle.close()
+            self._bundle = None
+
+    async def refusal(self) -> str | None:
+        if problem := host.low_disk(self._state, self._disk_reserve_bytes) or host.missing_tools():
+            return problem
+        if not self._namespaces_work:
+            problem = await asyncio.to_thread(host.blocked_namespaces)
+            self._namespaces_work = problem is None
+        return problem
+
+    async def observe(self, workspace_id: str) -> Observation:
+        folder = self.folder(workspace_id)
+        try:
+            run = folder.read("run")
+            if self._watch(workspace_id, folder):
+                return Observation(State.RUNNING, instance=run.get("instance", ""))
+            if not folder.exists():
+                return Observation(State.GONE)
+            if not run:
+                return Observation(State.STOPPED)
+            rebooted = run["boot"] != host.boot_id()
+            reason = "The machine restarted." if rebooted else folder.last_words()
+        except (OSError, ValueError) as error:
+            return Observation(State.UNKNOWN, f"Its state cannot be read: {error}")
+        return Observation(State.STOPPED, reason or "It was killed.", run["instance"], rebooted)
+
+    async def create_volume(self, workspace_id: str, shape: Shape) -> None:
+        folder = self.folder(workspace_id)
+
+        def create() -> None:
+            if not folder.exists():
+                others = (Folder(each).read("workspace") for each in self._workspaces.iterdir())
+                folder.create(accounts.choose_uid(taken={each.get("uid") for each in others}))
+
+        async with self._turn(workspace_id):
+            try:
+                await asyncio.to_thread(create)
+            except OSError as error:
+                raise RuntimeFailedError(f"Its folder cannot be made: {error}") from error
+
+    async def start(self, workspace_id: str, shape: Shape) -> None:
+        folder = self.folder(workspace_id)
+        async with self._turn(workspace_id):
+            if self._watch(workspace_id, folder):
+                return
+            if not folder.exists():
+                raise RuntimeFailedError("Its files are gone. Delete it and make a new one.")
+            try:
+                await self._remove_cgroups(folder)
+                bundle = await self._prepare()
+                # On the loop, for a few milliseconds, so that nobody observes half of a start.
+                spawn(folder, shape, bundle, self._state)
+            except OSError as error:
+                raise RuntimeFailedError(f"Its sandbox cannot be started: {error}") from error
+            if not self._watch(workspace_id, folder):
+                self._on_change(workspace_id)
+
+    async def stop(self, workspace_id: str) -> None:
+        async with self._turn(workspace_id):
+            await self._stop(workspace_id)
+
+    async def destroy(self, workspace_id: str) -> None:
+        async with self._turn(workspace_id):
+            await self._stop(workspace_id)
+            # Moved first, so that a crash leaves no half of a volume that could be started.
+            with contextlib.suppress(FileNotFoundError):
+                name = f"{workspace_id}.{secrets.token_hex(4)}"
+                self.folder(workspace_id).path.rename(self._trash / name)
+            for path in list(self._trash.glob(f"{workspace_id}.*")):
+                await asyncio.to_thread(remove_tree, path)
+
+    async def dial(self, workspace_id: str, service: Service) -> Channel:
+        with short_address(self.folder(workspace_id).path / f"{service}.sock") as address:
+            return Channel(*await asyncio.open_unix_connection(address))
+
+    def folder(self, workspace_id: str) -> Folder:
+        if not re.fullmatch(r"[\w-]+", workspace_id):
+            raise RuntimeFailedError(f"{workspace_id!r} is not a workspace's id.")
+        return Folder(self._workspaces / workspace_id)
+
+    def _turn(self, workspace_id: str) -> asyncio.Lock:
+        return self._turns.setdefault(workspace_id, asyncio.Lock())
+
+    async def _prepare(self) -> Bundle:
+        async with self._bundling:
+            if self._bundle is None:
+                await asyncio.to_thread(host.scope_command)
+                self._bundle = await asyncio.to_thread(Bundle, self._state / "bundles")
+            return self._bundle
+
+    def _watch(self, workspace_id: str, folder: Folder) -> asyncio.Event | None:
+        """If it is running, an event for its end, which is also reported."""
+        if workspace_id in self._watches:
+            if folder.running():
+                return self._watches[workspace_id][1]
+            self._ended(workspace_id)
+        if (descriptor := folder.watch()) is None:
+            return None
+        self._watches[workspace_id] = descriptor, (ended := asyncio.Event())
+        asyncio.get_running_loop().add_reader(descriptor, self._ended, workspace_id)
+        return ended
+
+    def _unwatch(self, workspace_id: str) -> asyncio.Event:
+        descriptor, ended = self._watches.pop(workspace_id)
+        asyncio.get_running_loop().remove_reader(descriptor)
+        os.close(descriptor)
+        return ended
+
+    def _ended(self, workspace_id: str) -> None:
+        self._unwatch(workspace_id).set()
+        with contextlib.suppress(OSError):  # the next start or stop waits for them
+            self.folder(workspace_id).remove_cgroups()
+        self._on_change(workspace_id)
+
+    async def _stop(self, workspace_id: str) -> None:
+        folder = self.folder(workspace_id)
+        if ended := self._watch(workspace_id, folder):
+            folder.ask_to_stop()
+            try:
+                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
+            except TimeoutError:
+                folder.kill()
+                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
+        folder.forget("run")
+        await self._remove_cgroups(folder)
+
+    async def _remove_cgroups(self, folder: Folder) -> None:
+        for _ in range(_STOP_SECONDS * 20):
+            try:
+                return folder.remove_cgroups()
+            except OSError as error:
+                if error.errno != errno.EBUSY:
+                    break
+            await asyncio.sleep(0.05)
+        log.warning("the cgroups of %s could not be removed", folder.path.name)
+        folder.forget("launched")
+        return None
+
+    async def _sweep(self, leftovers: list[Path]) -> None:
+        for path in leftovers:
+            try:
+                await asyncio.to_thread(remove_tree, path)
+            except OSError as error:
+                log.warning("a deleted workspace's files could not be removed: %s", error)

@@ -1,0 +1,98 @@
+"""Starts a workspace's supervisor, detached from the controller, with its sockets listening.
+
+The plan that it is given is described in `onggi_sidekick.supervisor.plan`.
+"""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import socket
+import subprocess
+import typing
+from pathlib import Path
+
+from onggi_common.channel.socket_paths import short_address
+from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
+from onggi_controller.runtimes.local import accounts, host, view
+from onggi_controller.runtimes.local.bundles import Bundle
+from onggi_controller.runtimes.local.folder import Folder
+
+PROCESS_LIMIT = 4096
+
+
+def _listen(path: Path) -> int:
+    path.unlink(missing_ok=True)
+    with socket.socket(socket.AF_UNIX) as listener, short_address(path) as address:
+        listener.bind(address)
+        listener.listen(socket.SOMAXCONN)
+        return listener.detach()
+
+
+def _private_folders(state: Path) -> list[Path]:
+    home = Path(os.path.expanduser("~"))
+    # A system account's home can be a folder such as /usr/sbin.
+    return [state, home] if home.is_dir() and home.stat().st_uid == os.geteuid() else [state]
+
+
+def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path) -> None:
+    """Does nothing if the workspace is running."""
+    uid = folder.uid()
+    if (uid is None) != (accounts.choose_uid(taken=set()) is None):
+        raise RuntimeFailedError("Another user made this workspace. Run the server as that user.")
+    with contextlib.ExitStack() as opened:
+        descriptors = {"bundle": bundle.lock}
+
+        def hand_over(name: str, descriptor: int) -> None:
+            opened.callback(os.close, descriptor)
+            descriptors[name] = descriptor
+
+        hand_over("alive", folder.open_fifo("alive"))
+        try:
+            fcntl.flock(descriptors["alive"], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return
+        (folder.path / "stop").unlink(missing_ok=True)
+        hand_over("stop", folder.open_fifo("stop"))
+        for service in typing.get_args(Service):
+            hand_over(service, _listen(folder.path / f"{service}.sock"))
+        log = opened.enter_context(folder.log.open("a+b"))
+        log.truncate(0)
+        folder.home.chmod(0o700)  # the sandbox may have locked itself out
+        view.write_etc(folder.path / "etc")
+
+        instance = secrets.token_hex(8)
+        keeper = [f"{view.CODE}/bin/python", "-m", "onggi_worker.keeper"]
+        scope = host.scope_command()
+        plan = {
+            "bundle": str(bundle.path),
+            "unshare": host.unshare(),
+            "uid": uid,
+            "bwrap": [host.tool("bwrap"), *view.bwrap_options(_private_folders(state))],
+            "command": [*keeper, str(descriptors["worker"]), str(descriptors["ssh"])],
+            # They count as memory, and must leave some for programs even when both are full.
+            "scratch": {"tmp": shape.memory_bytes // 2, "shm": shape.memory_bytes // 4},
+            "limits": {
+                "memory_bytes": shape.memory_bytes,
+                "cpu_millicores": shape.cpu_millicores,
+                "processes": PROCESS_LIMIT,
+            },
+            "cgroup": f"onggi-{instance}",
+            "own_scope": bool(scope),
+            "descriptors": descriptors,
+        }
+        folder.write("run", {"instance": instance, "boot": host.boot_id(), "plan": plan})
+        subprocess.run(
+            [
+                *(host.tool("setsid"), "--fork", *scope),
+                *(host.unshare(), "--mount", "--propagation=slave"),
+                *(["--map-root-user"] if uid is None else []),
+                *(bundle.path / "bin/python", "-m", "onggi_sidekick.supervisor.launching"),
+            ],
+            cwd=folder.path,
+            env=host.tool_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            pass_fds=list(descriptors.values()),
+        )

@@ -1,0 +1,1 @@
+"""The small process that holds a workspace's sockets and keeps its sidekick running."""

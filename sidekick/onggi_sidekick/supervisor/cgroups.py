@@ -1,0 +1,97 @@
+"""Makes the cgroups that limit a sandbox, as far as this machine lets us.
+
+Version 1 has a tree for each controller, and ours go below the caller's. In version 2 a cgroup
+with processes in it cannot pass controllers down, so ours goes beside the leaf that we are in.
+"""
+
+import contextlib
+import os
+from collections.abc import Iterator
+
+from onggi_sidekick.supervisor.plan import Limits
+
+_CONTROLLERS = ("memory", "cpu", "pids")
+
+
+def _read(path: str) -> str:
+    with open(path, errors="surrogateescape") as file:
+        return file.read()
+
+
+def _write(path: str, value: object) -> None:
+    with open(path, "r+b", buffering=0) as file:
+        file.write(str(value).encode())
+
+
+def own_cgroups(memberships: str, mounts: str) -> dict[str, str]:
+    """Our directory for each version 1 controller, and for version 2 under the name ""."""
+    paths = {}
+    for line in memberships.splitlines():
+        _, names, path = line.split(":", 2)
+        paths.update(dict.fromkeys(names.split(","), path))
+    found = {}
+    for line in mounts.splitlines():
+        fields = line.split(" ")
+        root, mount_point, kind, options = fields[3], fields[4], fields[-3], fields[-1]
+        for name in {"cgroup": options.split(","), "cgroup2": [""]}.get(kind, []):
+            if name in paths and not (below := os.path.relpath(paths[name], root)).startswith(".."):
+                found[name] = os.path.normpath(f"{mount_point}/{below}")
+    return found
+
+
+def settings(limits: Limits, controller: str, version: int) -> list[tuple[str, int]]:
+    """The files to write. The first is the limit; the other exists only with swap accounting."""
+    memory, millicores = limits["memory_bytes"], limits["cpu_millicores"]
+    return {
+        ("memory", 1): [("memory.limit_in_bytes", memory), ("memory.memsw.limit_in_bytes", memory)],
+        ("memory", 2): [("memory.max", memory), ("memory.swap.max", 0)],
+        # One core weighs as much as any other cgroup does by default.
+        ("cpu", 1): [("cpu.shares", min(max(millicores * 1024 // 1000, 2), 262144))],
+        ("cpu", 2): [("cpu.weight", min(max(millicores // 10, 1), 10000))],
+        ("pids", 1): [("pids.max", limits["processes"])],
+        ("pids", 2): [("pids.max", limits["processes"])],
+    }[controller, version]
+
+
+def _vacate(scope: str) -> None:
+    os.mkdir(f"{scope}/supervisor")
+    _write(f"{scope}/supervisor/cgroup.procs", 0)
+    for controller in _CONTROLLERS:
+        with contextlib.suppress(OSError):  # systemd may delegate only some
+            _write(f"{scope}/cgroup.subtree_control", f"+{controller}")
+
+
+def _parents(own: dict[str, str], controller: str) -> Iterator[tuple[str, int]]:
+    if controller in own:
+        yield own[controller], 1
+    elif "" in own:
+        for directory in (own[""], os.path.dirname(own[""])):
+            with contextlib.suppress(OSError):
+                if controller in _read(f"{directory}/cgroup.subtree_control").split():
+                    yield directory, 2
+
+
+def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
+    """For each controller that is enforced, the file to write 0 to in order to come under it."""
+    own = own_cgroups(_read("/proc/self/cgroup"), _read("/proc/self/mountinfo"))
+    if own_scope:
+        _vacate(own[""])
+    entrances = {}
+    for controller in _CONTROLLERS:
+        for parent, version in _parents(own, controller):
+            directory = f"{parent}/{name}"
+            try:
+                os.makedirs(directory, exist_ok=True)
+            except OSError:
+                continue
+            for index, (file, value) in enumerate(settings(limits, controller, version)):
+                if index == 0 or os.path.exists(f"{directory}/{file}"):
+                    _write(f"{directory}/{file}", value)
+            # Moving one thread spares version 1 a machine-wide lock that takes many milliseconds.
+            entrances[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
+            break
+    return entrances
+
+
+def join(entrance: str) -> None:
+    _write(entrance, 0)

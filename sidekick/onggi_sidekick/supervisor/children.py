@@ -1,0 +1,81 @@
+"""Starting children and noticing their end, without the weight of `subprocess` or an event loop."""
+
+import contextlib
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
+
+_LONGEST_PAUSE_SECONDS = 5.0
+
+
+def fork(become: Callable[[], object], *, keep: Iterable[int], output: int) -> int:
+    """Run `become`, which ends in an exec, in a child. Only `keep` and `output` outlive that."""
+    if pid := os.fork():
+        return pid
+    try:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        for descriptor in keep:
+            os.set_inheritable(descriptor, True)
+        become()
+    except Exception as error:
+        print(error, file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)
+
+
+def drop_root(uid: int | None) -> None:
+    if uid is not None:
+        os.setgroups([])
+        os.setresgid(uid, uid, uid)
+        os.setresuid(uid, uid, uid)
+
+
+def signal_pipe() -> int:
+    """A descriptor that yields the number of each SIGCHLD and SIGTERM."""
+    # What the starting shell ignored or blocked would otherwise reach the user's programs.
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+        signal.signal(number, signal.SIG_DFL)
+    reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM):
+        signal.signal(number, lambda *_: None)
+    return reading
+
+
+def reap() -> Iterator[tuple[int, int]]:
+    """The pid and exit code of each child that has ended; minus the signal if one ended it."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            yield ended[0], os.waitstatus_to_exitcode(ended[1])
+
+
+class Restarted:
+    """A child that comes back at once, and then ever more slowly while it keeps ending."""
+
+    def __init__(self, start: Callable[[], int]) -> None:
+        self.pid: int | None = None
+        self._start = start
+        self._due = 0.0
+        self._pause = 0.0
+
+    def tend(self) -> float | None:
+        """Start it if it is due. Gives the seconds until that is, or None while it runs."""
+        if self.pid is not None:
+            return None
+        now = time.monotonic()
+        if now < self._due:
+            return self._due - now
+        healthy = now - self._due > _LONGEST_PAUSE_SECONDS
+        self._pause = 0.1 if healthy else min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+        self._due = now + self._pause
+        try:
+            self.pid = self._start()
+        except OSError:  # out of processes or memory, which may pass
+            return self._pause
+        return None

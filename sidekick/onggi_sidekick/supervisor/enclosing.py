@@ -1,0 +1,55 @@
+"""Turns a child of the supervisor into the sandbox: limits, its own uid, the fence, then bwrap.
+
+The network namespace belongs to a user namespace above the sandbox's own, so nothing in the
+sandbox can ever hold a capability over the fence.
+"""
+
+import os
+import socket
+
+from onggi_sidekick.fence import raise_local_fence
+from onggi_sidekick.supervisor import cgroups, kernel, syscall_filter
+from onggi_sidekick.supervisor.children import drop_root
+from onggi_sidekick.supervisor.plan import SYSTEM_PATH, Plan
+
+# bwrap makes one to mount /dev/pts and one to change uid, which leaves none for the sandbox.
+# Unlike its --disable-userns, this also holds before version 0.8.
+_USER_NAMESPACES = 2
+
+
+def _write(path: str, text: str) -> None:
+    with open(path, "wb", buffering=0) as file:
+        file.write(text.encode())
+
+
+def _enter_namespaces() -> None:
+    uid, gid = os.geteuid(), os.getegid()
+    kernel.make_dumpable()
+    kernel.unshare(kernel.CLONE_NEWUSER | kernel.CLONE_NEWNET)
+    _write("/proc/self/setgroups", "deny")
+    _write("/proc/self/uid_map", f"0 {uid} 1")
+    _write("/proc/self/gid_map", f"0 {gid} 1")
+    _write("/proc/sys/user/max_user_namespaces", str(_USER_NAMESPACES))
+
+
+def _readable(content: bytes) -> int:
+    reading, writing = os.pipe()
+    os.write(writing, content)
+    os.set_inheritable(reading, True)
+    return reading
+
+
+def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: int) -> None:
+    """Sends the capture sockets to `supervisor`; bwrap then writes the sandbox's pid to `info`."""
+    for entrance in entrances:
+        cgroups.join(entrance)
+    os.chdir("/")
+    drop_root(plan["uid"])
+    _enter_namespaces()
+    os.environ.clear()
+    os.environ["PATH"] = SYSTEM_PATH
+    captures = raise_local_fence()
+    socket.send_fds(supervisor, [b"."], [each.fileno() for each in captures])
+    seccomp = _readable(syscall_filter.program(os.uname().machine))
+    argv = [*plan["bwrap"], "--seccomp", str(seccomp), "--info-fd", str(info), *plan["command"]]
+    os.execve(argv[0], argv, {})

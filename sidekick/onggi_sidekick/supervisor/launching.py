@@ -1,0 +1,47 @@
+"""The first step of a local workspace, run as root or mapped root in a private mount namespace.
+
+It makes the cgroups, and stages what the workspace needs under /opt, where its own uid can reach
+it even if the state is in a 0700 home. Then it starts the supervisor as the first process of a PID
+namespace, so that the kernel ends the whole workspace with it.
+"""
+
+import json
+import os
+import sys
+
+from onggi_sidekick.supervisor import cgroups, kernel
+from onggi_sidekick.supervisor.plan import CODE, PYTHON, STAGE, Plan, read_plan
+
+
+def _stage(plan: Plan) -> None:
+    sources = {CODE: plan["bundle"]} | {f"{STAGE}/{n}": n for n in ("home", "etc", "sidekick")}
+    # Opened first, since they may themselves lie under /opt.
+    opened = {target: os.open(source, os.O_PATH) for target, source in sources.items()}
+    kernel.mount_tmpfs("/opt", "mode=755,size=64k")
+    for target, source in opened.items():
+        os.makedirs(target)
+        kernel.bind(source, target)
+    for name, size in plan["scratch"].items():
+        os.mkdir(f"{STAGE}/{name}")
+        # Empty files take memory too.
+        kernel.mount_tmpfs(f"{STAGE}/{name}", f"mode=1777,size={size},nr_inodes={size // 4096}")
+
+
+def launch() -> None:
+    os.umask(0o022)
+    plan = read_plan()
+    entrances = cgroups.make(plan["cgroup"], plan["limits"], own_scope=plan["own_scope"])
+    with open("launched.new", "w") as file:
+        json.dump({"pid": os.getpid(), "cgroups": entrances}, file)
+    os.replace("launched.new", "launched.json")
+    _stage(plan)
+    namespace = ["--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"]
+    supervisor = [PYTHON, "-m", "onggi_sidekick.supervisor.supervising", *set(entrances.values())]
+    os.execve(plan["unshare"], [plan["unshare"], *namespace, *supervisor], {})
+
+
+if __name__ == "__main__":
+    try:
+        launch()
+    except OSError as error:
+        sys.exit(str(error))

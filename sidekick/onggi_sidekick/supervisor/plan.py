@@ -1,0 +1,35 @@
+"""What the controller's local runtime hands to a supervisor, and where things are staged."""
+
+import json
+from typing import TypedDict
+
+CODE = "/opt/onggi"
+PYTHON = f"{CODE}/bin/python"
+STAGE = "/opt/workspace"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+class Limits(TypedDict):
+    memory_bytes: int
+    cpu_millicores: int
+    processes: int
+
+
+class Plan(TypedDict):
+    bundle: str
+    unshare: str
+    uid: int | None  # to drop to; None when the controller is not root
+    bwrap: list[str]  # the program and its options
+    command: list[str]  # the sandbox's first process
+    scratch: dict[str, int]  # the size of each tmpfs, by its name in STAGE
+    limits: Limits
+    cgroup: str  # the name of its cgroups
+    own_scope: bool  # systemd has delegated a cgroup to this supervisor alone
+    descriptors: dict[str, int]
+
+
+def read_plan() -> Plan:
+    """A supervisor runs in its workspace's directory."""
+    with open("run.json", "rb") as file:
+        plan: Plan = json.load(file)["plan"]
+    return plan

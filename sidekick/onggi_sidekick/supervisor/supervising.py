@@ -1,0 +1,122 @@
+"""The supervisor of a local workspace. It lasts exactly as long as the sandbox.
+
+It stays in the host's network and holds the sidekick's listening sockets, so while the sidekick is
+down nothing passes and nothing else can take its ports. It is the first process of a PID namespace:
+when it leaves, the kernel ends whatever is left.
+"""
+
+import contextlib
+import json
+import os
+import select
+import signal
+import socket
+import sys
+import time
+
+from onggi_sidekick.supervisor import children
+from onggi_sidekick.supervisor.plan import PYTHON, STAGE, Plan, read_plan
+
+LOG_BYTES = 256 * 1024
+_GRACE_SECONDS = 3
+# A sidekick that keeps failing this early never worked. Later, the user's sessions matter more.
+_TRIAL_SECONDS, _TRIAL_FAILURES = 20, 3
+
+
+def _log(text: bytes) -> None:
+    """Add to the log, which is our standard error, and drop its older half when it is full."""
+    with contextlib.suppress(OSError):  # a full disk must not end the workspace
+        if (size := os.fstat(2).st_size) + len(text) > LOG_BYTES:
+            text = os.pread(2, LOG_BYTES // 2, max(size - LOG_BYTES // 2, 0)) + text
+            os.ftruncate(2, 0)
+        os.write(2, text)
+
+
+class Supervisor:
+    def __init__(self, plan: Plan, entrances: list[str]) -> None:
+        self._plan = plan
+        self._entrances = entrances
+        self._descriptors = plan["descriptors"]
+        for descriptor in self._descriptors.values():
+            os.set_inheritable(descriptor, False)
+        self._signals = children.signal_pipe()
+        self._output, self._children_output = os.pipe()
+        os.set_blocking(self._output, False)
+        self._sidekick = children.Restarted(self._start_sidekick)
+        self._sidekick_failures = 0
+        self._began = time.monotonic()
+        self._bwrap: int | None = None
+        self._keeper: int | None = None
+        self._captures: list[int] = []
+
+    def run(self) -> None:
+        self._start_sandbox()
+        while self._bwrap and self._sidekick_failures < _TRIAL_FAILURES:
+            if self._wait(self._sidekick.tend() if self._keeper else None):
+                self._stop()
+                return
+
+    def _start_sandbox(self) -> None:
+        ours, theirs = socket.socketpair()
+        info, bwrap_info = os.pipe()
+
+        def become() -> None:
+            from onggi_sidekick.supervisor.enclosing import enclose  # not worth keeping in memory
+
+            enclose(self._plan, self._entrances, theirs, bwrap_info)
+
+        keep = [self._descriptors["worker"], self._descriptors["ssh"], bwrap_info]
+        self._bwrap = children.fork(become, keep=keep, output=self._children_output)
+        theirs.close()
+        os.close(bwrap_info)
+        with ours, open(info, "rb") as reader:
+            self._captures = socket.recv_fds(ours, 1, 16)[1]
+            if report := reader.read():
+                self._keeper = json.loads(report)["child-pid"]
+
+    def _start_sidekick(self) -> int:
+        keep = [self._descriptors["sidekick"], *self._captures]
+
+        def become() -> None:
+            os.chdir("/")
+            os.umask(0o077)
+            children.drop_root(self._plan["uid"])
+            argv = [PYTHON, "-m", "onggi_sidekick", f"{STAGE}/sidekick", *map(str, keep)]
+            os.execve(PYTHON, argv, {})
+
+        return children.fork(become, keep=keep, output=self._children_output)
+
+    def _wait(self, seconds: float | None, *, stopping: bool = False) -> bool:
+        """Deal with what happens next, and say whether it was a request to stop."""
+        poller = select.poll()
+        for descriptor in (self._signals, self._output):
+            poller.register(descriptor, select.POLLIN)
+        if not stopping:
+            poller.register(self._descriptors["stop"], select.POLLIN)
+        ready = dict(poller.poll(None if seconds is None else seconds * 1000))
+        signals = os.read(self._signals, 4096) if self._signals in ready else b""
+        ended = list(children.reap())
+        with contextlib.suppress(BlockingIOError):
+            _log(os.read(self._output, 65536))
+        for pid, code in ended:
+            if pid == self._bwrap:
+                self._bwrap = None
+                _log(b"The sandbox ended with status %d.\n" % code)
+            elif pid == self._sidekick.pid:
+                self._sidekick.pid = None
+                _log(b"The sidekick ended with status %d.\n" % code)
+                if code > 0 and time.monotonic() - self._began < _TRIAL_SECONDS:
+                    self._sidekick_failures += 1
+        return self._descriptors["stop"] in ready or signal.SIGTERM in signals
+
+    def _stop(self) -> None:
+        for pid in filter(None, (self._keeper, self._sidekick.pid)):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGTERM)
+        deadline = time.monotonic() + _GRACE_SECONDS
+        while (self._bwrap or self._sidekick.pid) and (left := deadline - time.monotonic()) > 0:
+            self._wait(left, stopping=True)
+
+
+if __name__ == "__main__":
+    Supervisor(read_plan(), sys.argv[1:]).run()

@@ -28,6 +28,7 @@ class Registry:
             facts, (journal, *master) = told
             self._adopt(facts, Journal(journal), master[0] if master else None)
         asyncio.get_running_loop().add_reader(link.fileno(), self._hear_keeper)
+        link.setblocking(True)  # uvloop has just made it non-blocking.
 
     def find(self, name: str) -> Session:
         if name not in self.sessions:

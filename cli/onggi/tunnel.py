@@ -4,15 +4,15 @@ Every ssh connection starts one, so it imports as little as it can. Its settings
 environment, where other users cannot read the token.
 """
 
+import asyncio
 import contextlib
 import json
 import os
-import socket
 import sys
-import threading
+from typing import Any
 
+from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
-from websockets.sync.client import ClientConnection, connect
 
 from onggi.output import printable
 
@@ -20,44 +20,48 @@ _FRAME_BYTES = 256 << 10
 _WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
 
 
-def _connect(url: str, token: str, unix_socket: str | None) -> ClientConnection:
-    peer = context = None
+def _connect(url: str, token: str, unix_socket: str | None) -> connect:
+    route: dict[str, Any] = {}
     if unix_socket:
         # The whole path may not fit in a socket address.
         directory, name = os.path.split(unix_socket)
         os.chdir(directory)
-        peer = socket.socket(socket.AF_UNIX)
-        peer.connect(name)
+        route |= {"unix": True, "path": name}
     if url.startswith("wss:"):
         import httpx
 
-        context = httpx.create_ssl_context()  # trust whom the API client trusts
+        route["ssl"] = httpx.create_ssl_context()  # trust whom the API client trusts
     return connect(
         url,
-        sock=peer,
-        unix=peer is not None,
-        ssl=context,
         additional_headers={"Authorization": f"Bearer {token}"},
         compression=None,
         open_timeout=_WAKE_SECONDS,
         ping_interval=None,  # ssh has keepalives of its own
         close_timeout=1,
+        **route,
     )
 
 
-def _send(connection: ClientConnection) -> None:
-    with contextlib.suppress(ConnectionClosed, OSError):
-        while data := os.read(0, _FRAME_BYTES):
-            connection.send(data)
-    connection.close()
+async def _send(connection: ClientConnection) -> None:
+    stdin = asyncio.StreamReader(_FRAME_BYTES)
+    protocol = asyncio.StreamReaderProtocol(stdin)
+    await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, sys.stdin)
+    with contextlib.suppress(ConnectionClosed):
+        while data := await stdin.read(_FRAME_BYTES):
+            await connection.send(data)
+    await connection.close()
 
 
-def _receive(connection: ClientConnection) -> None:
-    with contextlib.suppress(BrokenPipeError), open(1, "wb") as output:
-        for data in connection:
-            if isinstance(data, bytes):
-                output.write(data)
-                output.flush()
+async def _relay(opening: connect) -> None:
+    async with opening as connection:
+        sending = asyncio.create_task(_send(connection))
+        # These writes may block: ssh always reads what its server sends.
+        with contextlib.suppress(BrokenPipeError), os.fdopen(1, "wb") as stdout:
+            async for data in connection:
+                if isinstance(data, bytes):
+                    stdout.write(data)
+                    stdout.flush()
+        sending.cancel()
 
 
 def _reason(refusal: InvalidStatus) -> str:
@@ -69,9 +73,7 @@ def _reason(refusal: InvalidStatus) -> str:
 
 def main() -> None:
     try:
-        with _connect(**json.loads(os.environ["ONGGI_TUNNEL"])) as connection:
-            threading.Thread(target=_send, args=[connection], daemon=True).start()
-            _receive(connection)
+        asyncio.run(_relay(_connect(**json.loads(os.environ["ONGGI_TUNNEL"]))))
     except InvalidStatus as refusal:
         sys.exit(printable(f"Cannot reach the workspace: {_reason(refusal)}"))
     except ConnectionClosed:

@@ -1,0 +1,79 @@
+"""A workspace's egress policy, parsed from the arguments of the `configure` call."""
+
+from dataclasses import dataclass, replace
+from ipaddress import ip_address, ip_network
+
+from onggi_common.channel.framing import Message
+from onggi_schema.egress_rules import Rule, parse_rule
+from onggi_sidekick.hosts import Network, normal_name, normal_network
+
+
+@dataclass(frozen=True)
+class Policy:
+    deny_by_default: bool
+    allowed: tuple[Rule, ...]
+    denied: tuple[Rule, ...]
+    git_hosts: tuple[Rule, ...]
+    internal: tuple[Rule, ...]
+    closed_local_ports: frozenset[int]
+    closed_networks: tuple[Network, ...]
+
+
+def parse_policy(settings: Message) -> Policy:
+    """Raises ValueError, so that a policy is never half understood."""
+    match settings:
+        case {
+            "policy": {
+                "denyByDefault": bool(deny_by_default),
+                "allowed": list(allowed),
+                "denied": list(denied),
+            },
+            "gitHosts": list(git_hosts),
+            "internal": list(internal),
+            "closed": {"localPorts": list(ports), "networks": list(networks)},
+        } if all(isinstance(port, int) for port in ports) and all(
+            isinstance(text, str) for text in (*allowed, *denied, *git_hosts, *internal, *networks)
+        ):
+            return Policy(
+                deny_by_default=deny_by_default,
+                allowed=tuple(map(_template_rule, allowed)),
+                denied=tuple(map(_template_rule, denied)),
+                git_hosts=tuple(map(_git_host, git_hosts)),
+                internal=tuple(map(_internal, internal)),
+                closed_local_ports=frozenset(ports),
+                closed_networks=tuple(map(_network, networks)),
+            )
+    raise ValueError("the egress settings lack a field, or have one of the wrong type")
+
+
+def _template_rule(text: str) -> Rule:
+    rule = parse_rule(text)
+    return replace(rule, network=normal_network(rule.network)) if rule.network else rule
+
+
+def _git_host(text: str) -> Rule:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 2**16):
+        raise ValueError(f"the git host {text!r} is not HOST:PORT")
+    try:
+        network = _network(str(ip_address(host.removeprefix("[").removesuffix("]"))))
+    except ValueError:
+        if name := normal_name(host):
+            return Rule(domain=name, wildcard=False, network=None, port=int(port))
+        raise ValueError(f"the git host {host!r} is not an ASCII host name or address") from None
+    return Rule(domain=None, wildcard=False, network=network, port=int(port))
+
+
+def _internal(text: str) -> Rule:
+    if name := normal_name(text):
+        return Rule(domain=name, wildcard=False, network=None, port=None)
+    try:
+        return Rule(domain=None, wildcard=False, network=_network(text), port=None)
+    except ValueError:
+        raise ValueError(
+            f"{text!r} in ONGGI_EGRESS_INTERNAL is not a CIDR, an address or a host name"
+        ) from None
+
+
+def _network(text: str) -> Network:
+    return normal_network(ip_network(text, strict=False))

@@ -1,0 +1,91 @@
+"""Tells a program why it got no connection, in the protocol that it starts to speak."""
+
+import asyncio
+import contextlib
+import re
+import socket
+
+from onggi_sidekick.decision import Reason
+from onggi_sidekick.hosts import Address, host_and_port
+from onggi_sidekick.relay import reset_on_close
+
+PATIENCE_SECONDS = 2
+_MAX_OPENING_BYTES = 16384
+
+_HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/1\.")
+_UNFINISHED = re.compile(rb"\x16|[A-Z]*|[A-Z]+ \S*|[A-Z]+ \S+ [HTP/1]*")
+_TLS_HANDSHAKE = b"\x16\x03"
+_TLS_FATAL_ALERT = b"\x15\x03\x03\x00\x02\x02"
+_ACCESS_DENIED, _INTERNAL_ERROR = b"\x31", b"\x50"
+
+_ADVICE = {
+    Reason.NOT_LISTED: (
+        'Add "{entry}" to egressPolicy.allowed in kimchi_workspace.yaml, '
+        "then teleport to a new workspace."
+    ),
+    Reason.DENIED: (
+        "It is in egressPolicy.denied. Take it out of kimchi_workspace.yaml, "
+        "then teleport to a new workspace."
+    ),
+    Reason.DENIED_ADDRESS: (
+        "Its address is in egressPolicy.denied. Take that out of kimchi_workspace.yaml, "
+        "then teleport to a new workspace."
+    ),
+    Reason.INTERNAL_ADDRESS: (
+        'Its address is not public. The operator can add "{host}" to ONGGI_EGRESS_INTERNAL.'
+    ),
+    Reason.CLOSED: (
+        "Its address is the controller's, another workspace's or the unspecified one. "
+        "No setting opens those."
+    ),
+    Reason.UNKNOWN_ADDRESS: "That address stands for no name now. Look the name up again.",
+    Reason.NOT_CONFIGURED: "The workspace has no policy yet. Try again once it is ready.",
+    Reason.TOO_MANY_CONNECTIONS: "The workspace has too many connections open. Close some.",
+    Reason.UNRESOLVED: "The server found no address for it. Check the name and the server's DNS.",
+    Reason.UNREACHABLE: "It refused or did not answer. Check the port, and that the host is up.",
+}
+
+
+def reply_to(opening: bytes, host: str | Address, port: int, reason: Reason) -> bytes | None:
+    """What to send a client that began with `opening`; None if its protocol has no way to say."""
+    if opening.startswith(_TLS_HANDSHAKE):
+        return _TLS_FATAL_ALERT + (_INTERNAL_ERROR if reason.allowed else _ACCESS_DENIED)
+    if not _HTTP_REQUEST.match(opening):
+        return None
+    target = host_and_port(host, port)
+    entry = target if isinstance(host, str) else f"{host}/{host.max_prefixlen}:{port}"
+    status, verb = (
+        ("502 Bad Gateway", "could not reach") if reason.allowed else ("403 Forbidden", "refused")
+    )
+    body = f"Onggi {verb} {target} ({reason}).\n{_ADVICE[reason].format(host=host, entry=entry)}\n"
+    head = (
+        f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
+        "Cache-Control: no-store\r\nConnection: close\r\n\r\n"
+    )
+    return (head if opening.startswith(b"HEAD ") else head + body).encode()
+
+
+async def refuse(client: socket.socket, host: str | Address, port: int, reason: Reason) -> None:
+    loop = asyncio.get_running_loop()
+    reply = None
+    with contextlib.suppress(OSError):
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            reply = reply_to(await _read_opening(client), host, port, reason)
+        if reply:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await loop.sock_sendall(client, reply)
+                client.shutdown(socket.SHUT_WR)
+                # Closing on an unread upload would reset it before the client looks for a reply.
+                while await loop.sock_recv(client, 65536):
+                    pass
+    if not reply:
+        reset_on_close(client)
+
+
+async def _read_opening(client: socket.socket) -> bytes:
+    opening = b""
+    while len(opening) < _MAX_OPENING_BYTES and _UNFINISHED.fullmatch(opening):
+        if not (data := await asyncio.get_running_loop().sock_recv(client, _MAX_OPENING_BYTES)):
+            break
+        opening += data
+    return opening

@@ -1,0 +1,111 @@
+"""Copies bytes both ways between two sockets, passing on back-pressure, half-close and resets."""
+
+import asyncio
+import contextlib
+import socket
+import struct
+from typing import cast
+
+# Keep-alives find a dead peer. They also hold the fence's record of a half-closed connection, which
+# the kernel would drop after a minute of silence.
+_KEEPALIVE_SECONDS = 25
+
+
+def reset_on_close(sock: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+async def relay(client: socket.socket, upstream: socket.socket) -> None:
+    """Takes over both sockets, and returns once both are closed."""
+    loop = asyncio.get_running_loop()
+    near, far = _End(client), _End(upstream)
+    for sock in (client, upstream):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+    try:
+        await loop.connect_accepted_socket(lambda: near, client)
+        await loop.create_connection(lambda: far, sock=upstream)
+        near.peer, far.peer = far, near
+        near.replay()
+        far.replay()
+        while not (near.closed.done() and far.closed.done()):
+            await asyncio.wait([near.closed, far.closed], timeout=_KEEPALIVE_SECONDS)
+            near.check()
+            far.check()
+    finally:
+        near.abort()
+        far.abort()
+
+
+class _End(asyncio.Protocol):
+    """One socket. What it hears before the other is ready is held, and then replayed."""
+
+    _transport: asyncio.Transport
+
+    def __init__(self, sock: socket.socket) -> None:
+        self.closed = asyncio.get_running_loop().create_future()
+        self._socket = sock
+        self.peer: _End | None = None
+        self._early = b""
+        self._connected = self._at_eof = self._broken = False
+
+    def replay(self) -> None:
+        if self._early:
+            self._transport.resume_reading()
+            self.data_received(self._early)
+            self._early = b""
+        if self.closed.done() and self.peer:
+            self.peer._finish(reset=self._broken)
+        elif self._at_eof:
+            self.eof_received()
+
+    def check(self) -> None:
+        """Nothing reads a socket after its end of file, so nothing else would see it die."""
+        unread = self._at_eof and not self._transport.is_closing()
+        if unread and self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.abort()
+
+    def abort(self) -> None:
+        if self._connected:
+            self._transport.abort()
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._connected = True
+
+    def data_received(self, data: bytes) -> None:
+        if self.peer is None:
+            self._early += data
+            self._transport.pause_reading()
+        elif not self.peer._transport.is_closing():
+            self.peer._transport.write(data)
+
+    def eof_received(self) -> bool:
+        self._at_eof = True
+        if self.peer and self.peer._at_eof:
+            self._finish()
+            self.peer._finish()
+        elif self.peer and not self.peer._transport.is_closing():
+            self.peer._transport.write_eof()
+        return True
+
+    def pause_writing(self) -> None:
+        if self.peer:
+            self.peer._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if self.peer and not self.peer._at_eof:
+            self.peer._transport.resume_reading()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._connected, self._broken = False, error is not None
+        self.closed.set_result(None)
+        if self.peer:
+            self.peer._finish(reset=self._broken)
+
+    def _finish(self, reset: bool = False) -> None:
+        if not self._transport.is_closing():
+            if reset:  # A clean close would make a cut-off download look whole.
+                reset_on_close(self._socket)
+            self._transport.close()

@@ -1,0 +1,48 @@
+"""The policy in force, kept on disk so that a restarted sidekick needs no controller."""
+
+import contextlib
+import json
+import logging
+import os
+from pathlib import Path
+
+from onggi_common.channel.framing import Message
+from onggi_sidekick.policy import Policy, parse_policy
+
+log = logging.getLogger(__name__)
+
+
+class StoredPolicy:
+    def __init__(self, directory: Path) -> None:
+        self._path = directory / "policy.v1.json"
+        self.current: Policy | None = None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self.current = parse_policy(json.loads(self._path.read_bytes()))
+        self._saved = self.current
+
+    def replace(self, settings: Message) -> None:
+        """Raises ValueError, changing nothing, if the settings are malformed."""
+        self.current = parse_policy(settings)
+        if self.current == self._saved:
+            return
+        self._saved = None
+        try:
+            self._write(json.dumps(settings))
+            self._saved = self.current
+        except OSError as error:
+            # The owner must still get in to free space, but a restart must not revive old rules.
+            self._path.unlink(missing_ok=True)
+            log.warning("the policy is not saved, so a restart will refuse everything: %s", error)
+
+    def _write(self, text: str) -> None:
+        draft = self._path.with_suffix(".draft")
+        with draft.open("w") as file:
+            file.write(text)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._path)
+        directory = os.open(self._path.parent, os.O_RDONLY)
+        try:
+            os.fsync(directory)
+        finally:
+            os.close(directory)

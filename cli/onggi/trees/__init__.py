@@ -1,0 +1,1 @@
+"""The laptop's end of a teleport: what a working tree holds, and sending it."""

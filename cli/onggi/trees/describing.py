@@ -1,0 +1,100 @@
+"""Describes one of the laptop's repositories, with what its status owes to the global config."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi_common.trees import config, repositories
+from onggi_common.trees.git import Repository, terminated
+from onggi_common.trees.state import Section, State
+
+
+@dataclass(frozen=True)
+class Description:
+    repository: Repository
+    prefix: str
+    state: State
+    status: dict[str, str]
+    # Paths that git finds unchanged through a filter program, by the filter's name.
+    filtered: dict[str, list[str]]
+    lfs_directory: Path
+
+
+def describe(directory: Path, prefix: str) -> Description:
+    repository = Repository.at(directory)
+    entries = config.read_entries(repository)
+    settings = config.safe_settings(entries)
+    control = repositories.read_control(repository)
+    if rules := _global_rules(repository, entries, "core.excludesfile", "ignore"):
+        # Later lines win, as info/exclude does over the global file.
+        own_rules = control.get("info/exclude", "").removeprefix("\ufeff")
+        control["info/exclude"] = f"{rules}\n{own_rules}"
+    if rules := _global_rules(repository, entries, "core.attributesfile", "attributes"):
+        control[repositories.GLOBAL_ATTRIBUTES] = rules
+    refs = repositories.read_refs(repository)
+    sections = {
+        "repository": {"format": repository.object_format},
+        "config": settings,
+        "control": control,
+        "refs": refs,
+        "index": repositories.read_index(repository),
+        "shallow": repositories.read_shallow(repository),
+        "checkout": _last_checkout(repository, refs),
+    }
+    state = {f"{kind}:{prefix}": values for kind, values in sections.items() if values}
+    lfs = repository.common_directory / dict(entries).get("lfs.storage", "lfs") / "objects"
+    if lfs.is_dir() and (objects := _lfs_objects(repository, lfs, starting_points(state, prefix))):
+        state[f"lfs:{prefix}"] = objects
+    status = repository.status("--ignored=matching")
+    filtered = _filtered(repository, entries, status)
+    return Description(repository, prefix, state, status, filtered, lfs)
+
+
+def staged_objects(index: Section) -> set[str]:
+    entries = (line.split(" ") for lines in index.values() for line in lines.split("\n"))
+    return {object_id for _, mode, object_id, _ in entries if mode != repositories.GITLINK}
+
+
+def starting_points(state: State, prefix: str) -> set[str]:
+    return repositories.tips(state, prefix) | staged_objects(state.get(f"index:{prefix}", {}))
+
+
+def _global_rules(repository: Repository, entries: list[config.Entry], key: str, name: str) -> str:
+    if key in dict(entries):
+        path = repository.directory / repository.git("config", "--type=path", "--get", key)[:-1]
+    else:
+        path = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", name)
+    return repositories.read_text(path)
+
+
+def _last_checkout(repository: Repository, refs: Section) -> Section:
+    if refs["HEAD"].startswith(repositories.SYMBOLIC):
+        return {}
+    options = ("-1", "--no-show-signature", "--grep-reflog=^checkout: moving ", "--format=%H %gs")
+    entry = repository.git("log", "--walk-reflogs", *options, "HEAD", "--")[:-1]
+    return {"last": entry} if entry else {}
+
+
+def _lfs_objects(repository: Repository, directory: Path, starts: set[str]) -> Section:
+    """The LFS content that is here and that the travelling history points at."""
+    options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
+    reachable = repository.git("rev-list", *options, "--stdin", stdin=terminated(starts))
+    sizes = repository.git("cat-file", "--batch-check", "--buffer", stdin=reachable)
+    # A pointer is under 1024 bytes, and its fixed lines alone take more than 100.
+    small = [name for name, size in re.findall(r"(\w+) blob (\d+)", sizes) if 99 < int(size) < 1024]
+    blobs = repository.git("cat-file", "--batch", "--buffer", stdin=terminated(small))
+    paths = (f"{n[:2]}/{n[2:4]}/{n}" for n in re.findall(r"\noid sha256:([0-9a-f]{64})\n", blobs))
+    return {path: "" for path in paths if (directory / path).is_file()}
+
+
+def _filtered(
+    repository: Repository, entries: list[config.Entry], status: dict[str, str]
+) -> dict[str, list[str]]:
+    matches = (re.fullmatch(r"filter\.([\w-]+)\.(?:clean|process)", key) for key, _ in entries)
+    filtered = {}
+    for name in {match[1] for match in matches if match}:
+        paths = repository.git("ls-files", "-z", f":(attr:filter={name})").split("\0")[:-1]
+        if paths:
+            filtered[name] = [path for path in paths if status.get(path, "  ")[1] == " "]
+    return filtered

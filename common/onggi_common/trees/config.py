@@ -1,0 +1,71 @@
+"""Which git settings travel. A list of what may, since config holds secrets and commands."""
+
+import re
+
+from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.state import Section
+
+# What shapes status, diff and log, and where branches come from. None of these names a program.
+_SINGLE = re.compile(
+    r"""core\.(abbrev|autocrlf|eol|filemode|quotepath|symlinks|whitespace|sparsecheckout(cone)?)
+      | index\.sparse | extensions\.partialclone
+      | status\.(branch|relativepaths|renames|short|showuntrackedfiles|submodulesummary)
+      | diff\.(algorithm|context|ignoresubmodules|mnemonicprefix|noprefix|renames|submodule)
+      | log\.(abbrevcommit|date|decorate|follow|mailmap)
+      | pull\.(ff|rebase) | push\.(autosetupremote|default) | remote\.pushdefault
+      | branch\..+\.(pushremote|rebase|remote)
+      | remote\..+\.(partialclonefilter|promisor|tagopt)
+      | submodule\..+\.(active|branch|ignore|url)""",
+    re.VERBOSE,
+)
+_MULTIPLE = re.compile(r"remote\..+\.(fetch|push|pushurl|url)|branch\..+\.merge|submodule\.active")
+_ADDRESS_KEYS = (".url", ".pushurl", ".remote", ".pushremote", ".pushdefault", ".partialclone")
+_URL = re.compile(r"((?:[\w+.-]+::)?[\w+.-]+://)(.*)", re.DOTALL)
+_HOST_AND_PATH = re.compile(r"(\[[^]/@]*\]|[^:/@]*)(:\d*)?(/.*)?", re.DOTALL)
+
+Entry = tuple[str, str]
+
+
+def read_entries(repository: Repository, *options: str) -> list[Entry]:
+    listed = records(repository.git("config", "--list", "-z", *options), "\0")
+    parts = (record.partition("\n") for record in listed)
+    return [(key, value if has_value else "true") for key, has_value, value in parts]
+
+
+def safe_settings(entries: list[Entry]) -> Section:
+    settings: Section = {}
+    for key, value in entries:
+        # Git names a remote after its URL when it is given only that.
+        name = key.partition(".")[2].rpartition(".")[0]
+        if "://" in name and without_credentials(name) != name:
+            continue
+        safe = without_credentials(value) if key.endswith(_ADDRESS_KEYS) else value
+        if safe is None:
+            continue
+        if _SINGLE.fullmatch(key):
+            settings[key] = terminated([safe], "\0")
+        elif _MULTIPLE.fullmatch(key):
+            settings[key] = settings.get(key, "") + terminated([safe], "\0")
+    return settings
+
+
+def is_partial(settings: Section) -> bool:
+    return any(key.endswith((".promisor", ".partialclone")) for key in settings)
+
+
+def without_credentials(address: str) -> str | None:
+    """A remote's address without user, password or query; None if it cannot be made safe."""
+    if url := _URL.fullmatch(address):
+        scheme, rest = url.groups()
+        user = ""
+        while not _HOST_AND_PATH.fullmatch(re.split("[?#]", rest)[0]):
+            # People do paste passwords with a bare `@`, `/` or `#` in them.
+            user_info, found, rest = rest.partition("@")
+            if not found:
+                return None
+            user = user or user_info.partition(":")[0] + "@"
+        # Over SSH the user is an account name, as in git@; over HTTP it is often the token.
+        return scheme + (user if "ssh" in scheme else "") + re.split("[?#]", rest)[0]
+    if re.match(r"[\w+.-]+::", address):
+        return None  # a helper's own syntax, which for ext:: is a command line
+    return re.sub(r"^([^/:@]*):.*@(?=[^/@]*:)", r"\1@", address)

@@ -1,0 +1,53 @@
+"""Looks at a tree's files without ever passing through a link."""
+
+import hashlib
+import os
+import stat
+from pathlib import Path
+
+DIRECTORY = "directory"
+LINK = "link "
+
+
+def has_content(value: str | None) -> bool:
+    """Whether the value stands for a regular file; any other is complete in itself."""
+    return value is not None and value.startswith(("file ", "executable "))
+
+
+class Disk:
+    """One look at a tree. It remembers which directories are real, so make a new one to relook."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = f"{root}/"
+        self._real = {"": True}
+
+    def is_directory(self, path: str) -> bool:
+        if path not in self._real:
+            found = self.lstat(path)
+            self._real[path] = found is not None and stat.S_ISDIR(found.st_mode)
+        return self._real[path]
+
+    def lstat(self, path: str) -> os.stat_result | None:
+        if not self.is_directory(path.rpartition("/")[0]):
+            return None
+        try:
+            return os.lstat(self._root + path)
+        except FileNotFoundError:
+            return None
+
+    def value(self, path: str) -> str | None:
+        found = self.lstat(path)
+        if found is None:
+            return None
+        if stat.S_ISDIR(found.st_mode):
+            return DIRECTORY
+        if stat.S_ISLNK(found.st_mode):
+            return LINK + os.readlink(self._root + path)
+        if not stat.S_ISREG(found.st_mode):
+            return "special"
+        digest = hashlib.sha256()
+        # Not hashlib.file_digest, whose buffer costs more than a small file does.
+        with open(self._root + path, "rb", buffering=0) as file:
+            while block := file.read(2**16):
+                digest.update(block)
+        return f"{'executable' if found.st_mode & stat.S_IXUSR else 'file'} {digest.hexdigest()}"

@@ -1,0 +1,101 @@
+"""Runs git so that reading a repository takes no lock, runs no hook and fetches nothing."""
+
+import os
+import subprocess
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+_SETTINGS = {
+    "GIT_ALLOW_PROTOCOL": "none",  # for a git too old to know the next one
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "LC_ALL": "C",
+}
+# Set when we are called from a hook or an alias; they would point every call at one repository.
+_REDIRECTIONS = {
+    "GIT_COMMON_DIR",
+    "GIT_DIR",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_WORK_TREE",
+}
+COMMAND = ("git", "-c", "core.fsmonitor=", "-c", f"core.hooksPath={os.devnull}")
+
+
+class TreeError(Exception):
+    """A tree could not be read or written. The text is for the user."""
+
+
+def environment() -> dict[str, str]:
+    return {key: value for key, value in os.environ.items() if key not in _REDIRECTIONS} | _SETTINGS
+
+
+def failure(directory: Path, stderr: bytes) -> TreeError:
+    return TreeError(f"git failed in {directory}:\n{os.fsdecode(stderr).strip()}")
+
+
+def git(
+    directory: Path,
+    *arguments: str,
+    stdin: str = "",
+    env: Mapping[str, str] | None = None,
+    absent_ok: bool = False,
+) -> str:
+    """Git's output. `absent_ok` accepts exit status 1, by which a query says "there is none"."""
+    done = subprocess.run(
+        [*COMMAND, "-C", directory, *arguments],
+        input=os.fsencode(stdin),
+        capture_output=True,
+        env={**environment(), **(env or {})},
+    )
+    if done.returncode and not (absent_ok and done.returncode == 1):
+        raise failure(directory, done.stderr)
+    return os.fsdecode(done.stdout)
+
+
+def terminated(items: Iterable[str], end: str = "\n") -> str:
+    return "".join(item + end for item in items)
+
+
+def records(output: str, end: str = "\n") -> list[str]:
+    return output.split(end)[:-1]
+
+
+@dataclass(frozen=True)
+class Repository:
+    directory: Path
+    git_directory: Path
+    # Differs from `git_directory` in a linked worktree.
+    common_directory: Path
+    object_format: str
+
+    @classmethod
+    def at(cls, directory: Path) -> "Repository":
+        """The repository whose top is exactly `directory`."""
+        questions = ("--show-object-format", "--show-cdup", "--git-dir")
+        object_format, way_up, own = git(directory, "rev-parse", *questions)[:-1].split("\n", 2)
+        if way_up:
+            raise TreeError(f"{directory / '.git'} is not a git repository. Repair or remove it.")
+        common = directory / own
+        if (common / "commondir").exists():
+            common = directory / git(directory, "rev-parse", "--git-common-dir")[:-1]
+        return cls(directory, directory / own, common, object_format)
+
+    def git(self, *arguments: str, stdin: str = "", absent_ok: bool = False) -> str:
+        return git(self.directory, *arguments, stdin=stdin, absent_ok=absent_ok)
+
+    def status(self, *options: str) -> dict[str, str]:
+        """Each path's two-letter codes. A submodule's own files are left to its own status."""
+        fixed = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
+        codes: dict[str, str] = {}
+        for record in records(self.git("status", *fixed, *options), "\0"):
+            # A path that was taken out of the index but left on disk comes twice.
+            codes[record[3:]] = codes.get(record[3:], "") + record[:2]
+        return codes
+
+    def present(self, object_ids: Iterable[str]) -> list[str]:
+        """Those of the commits that are here."""
+        # Unlike cat-file, rev-list can be told not to ask a partial clone's server.
+        options = ("--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
+        return self.git("rev-list", *options, stdin=terminated(object_ids)).split()

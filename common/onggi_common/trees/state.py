@@ -1,0 +1,87 @@
+"""A tree's state: sections of named values, so that one comparison serves every kind of thing.
+
+A section is `KIND:PREFIX`. The prefix is a repository's place in the tree: empty for the top
+one, `vendor/lib/` for a nested one.
+
+    files:        path -> `file DIGEST`, `executable DIGEST`, `link TARGET` or `directory`
+    repository:   `format` -> `sha1` or `sha256`
+    refs:         name -> object id, or `ref: NAME`
+    index:        path -> `FLAGS MODE ID STAGE`, one line a stage
+    config:       key -> its values, each ended by NUL
+    control:      path under .git -> content (ignore rules, a merge under way)
+    shallow:      id of a commit whose parents are cut off -> ""
+    lfs:          path under .git/lfs/objects -> ""
+    checkout:     `last` -> the reflog entry after which git names a detached HEAD
+"""
+
+import json
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from onggi_common.trees.git import TreeError
+
+FORMAT = 1
+FILES = "files:"
+
+Section = dict[str, str]
+State = dict[str, Section]
+# None stands for a thing that is gone.
+Edits = dict[str, str | None]
+Changes = dict[str, Edits]
+
+
+def difference(old: State, new: State) -> Changes:
+    changes: Changes = {}
+    for section in old | new:
+        before, after = old.get(section, {}), new.get(section, {})
+        edits: Edits = {name: None for name in before if name not in after}
+        edits.update((name, value) for name, value in after.items() if before.get(name) != value)
+        if edits:
+            changes[section] = edits
+    return changes
+
+
+def changed(state: State, changes: Changes) -> State:
+    result = dict(state)
+    for section, edits in changes.items():
+        merged = {**state.get(section, {}), **edits}
+        result[section] = {name: value for name, value in merged.items() if value is not None}
+    return {section: values for section, values in result.items() if values}
+
+
+def prefixes(sections: Mapping[str, object]) -> set[str]:
+    """The repositories that the sections are about."""
+    return {section.partition(":")[2] for section in sections if section != FILES}
+
+
+def parents(path: str) -> Iterator[str]:
+    """`a/b`, then `a`, for `a/b/c`."""
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def load_record(path: Path) -> dict[str, Any]:
+    """What was last exchanged; empty if nothing was."""
+    try:
+        record = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        return {}
+    except ValueError:
+        record = None
+    if not isinstance(record, dict) or record.get("format") != FORMAT:
+        raise TreeError(
+            f"{path} is damaged, or from another version of Onggi. Teleport to a new workspace."
+        )
+    return record
+
+
+def save_record(path: Path, **fields: object) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_suffix(".new")
+    with draft.open("w") as file:
+        file.write(json.dumps({"format": FORMAT, **fields}, separators=(",", ":")))
+        file.flush()
+        os.fsync(file.fileno())
+    draft.replace(path)

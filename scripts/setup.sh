@@ -1,0 +1,184 @@
+# shellcheck shell=bash
+# Sourced by the scripts beside it, with $root set to the checkout. `set_up run` or `set_up dev`
+# installs what is missing and sets $venv. It leaves stdin and stdout alone, and when nothing is
+# missing it starts no Python and needs no network. Keep to bash 3.2, which macOS ships.
+
+: "${root:?}"
+
+say() {
+  printf 'onggi: %s\n' "$*" >&2
+}
+
+die() {
+  say "$@"
+  exit 1
+}
+
+have() {
+  # An ordinary user's PATH often lacks the folders of nft and ip.
+  PATH=$PATH:/usr/sbin:/sbin command -v "$1" >/dev/null
+}
+
+set_up() {
+  local purpose=$1
+  choose_venv
+  fingerprint=$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)
+  if [[ -n $(missing_programs "$purpose") ]] || ! is_installed "$purpose"; then
+    (install_missing "$purpose") </dev/null >&2
+  fi
+}
+
+choose_venv() {
+  venv=$root/.venv
+  # Ownership counts too: root must not leave its files in a user's checkout.
+  if [[ -O $root && -w $root ]] && [[ ! -e $venv || (-O $venv && -w $venv) ]]; then
+    return
+  fi
+  local sum
+  sum=$(printf %s "$root" | cksum)
+  venv=${XDG_CACHE_HOME:-$HOME/.cache}/onggi/venv-${sum%% *}
+}
+
+# The venv holds two notes: the checkout that it was made for, and what was last installed in it.
+# Each reads "unfinished" while that step runs, which is how an interruption is noticed.
+note() {
+  if [[ -f $venv/onggi-$1 ]]; then printf %s "$(<"$venv/onggi-$1")"; fi
+}
+
+is_installed() {
+  [[ -x $venv/bin/python && -x $venv/bin/onggi && $(note checkout) == "$root" ]] || return 1
+  case $(note installed) in
+    "$1 $fingerprint" | "dev $fingerprint") return 0 ;;
+    *) return 1 ;;
+  esac
+}
+
+missing_programs() {
+  local program programs="git rsync ssh"
+  if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
+  if [[ $1 == dev ]]; then programs+=" curl git-lfs openssl shellcheck tmux"; fi
+  for program in $programs; do
+    have "$program" || echo "$program"
+  done
+}
+
+install_missing() {
+  local purpose=$1 programs
+  cd "$root" || exit
+  mkdir -p "$venv" || die "Cannot make $venv. Set XDG_CACHE_HOME to a folder of yours."
+  exec 9>>"$venv/onggi-lock"
+  wait_for_lock
+
+  programs=$(missing_programs "$purpose")
+  # shellcheck disable=SC2086 # one word for each program
+  if [[ -n $programs ]] && ! install_programs $programs; then
+    [[ $purpose == run ]] || exit 1
+    say "Going on without them. A command that needs one will fail."
+  fi
+  if ! is_installed "$purpose"; then
+    venv_works || make_venv
+    install_project "$purpose"
+  fi
+}
+
+wait_for_lock() {
+  # The lock belongs to descriptor 9, so it outlasts the helper and ends with this shell.
+  if have flock; then
+    flock -n 9 || { say "Waiting for another installation to finish." && flock 9; }
+  else
+    perl -e 'flock(STDIN, 2) or die "flock: $!\n"' <&9
+  fi
+}
+
+as_root() {
+  if ((EUID == 0)); then "$@"; else sudo "$@"; fi
+}
+
+package_of() {
+  case $1:$2 in
+    *:bwrap) echo bubblewrap ;;
+    *:nft) echo nftables ;;
+    *:nsenter | *:setpriv | *:unshare) echo util-linux ;;
+    dnf:ip) echo iproute ;;
+    *:ip) echo iproute2 ;;
+    apt-get:ssh) echo openssh-client ;;
+    dnf:ssh) echo openssh-clients ;;
+    *:ssh) echo openssh ;;
+    dnf:shellcheck) echo ShellCheck ;;
+    apt-get:python) echo python3-venv ;;
+    dnf:python) echo python3.12 ;;
+    *) echo "$2" ;;
+  esac
+}
+
+install_programs() {
+  local manager program packages=()
+  for manager in apt-get dnf pacman brew ""; do
+    if have "$manager"; then break; fi
+  done
+  for program; do packages+=("$(package_of "$manager" "$program")"); done
+  if [[ -z $manager ]] || { [[ $manager != brew ]] && ((EUID != 0)) && ! have sudo; }; then
+    say "Missing: ${packages[*]}. Install them as root, with ${manager:-your package manager}."
+    return 1
+  fi
+  say "Installing ${packages[*]} with $manager."
+  # A daemon that a package starts must not inherit the lock.
+  case $manager in
+    apt-get) apt_install "${packages[@]}" ca-certificates ;;
+    dnf) as_root dnf install --assumeyes "${packages[@]}" ;;
+    pacman) as_root pacman --sync --needed --noconfirm "${packages[@]}" ;;
+    brew) brew install "${packages[@]}" ;;
+  esac 9>&- || {
+    say "Could not install ${packages[*]}. Install them yourself, with $manager."
+    return 1
+  }
+}
+
+apt_install() {
+  # The first try fails on a fresh machine (no package lists) and after an interrupted dpkg.
+  # shellcheck disable=SC2016 # expanded by the inner shell
+  as_root env DEBIAN_FRONTEND=noninteractive PATH="$PATH:/usr/sbin:/sbin" sh -c '
+    try() { apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"; }
+    try "$@" 2>/dev/null || { dpkg --configure --pending; apt-get update -qq; try "$@"; }
+  ' sh "$@"
+}
+
+find_python() {
+  local python
+  for python in python3 python3.{13,12,11,14} {/usr,/usr/local,/opt/homebrew}/bin/python3; do
+    if "$python" -Ic 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+      echo "$python"
+      return
+    fi
+  done
+  have uv && uv python find --system --no-project '>=3.11' 2>/dev/null
+}
+
+venv_works() {
+  # With no note, it is a venv that a developer made by hand.
+  [[ -z $(note checkout) || $(note checkout) == "$root" ]] &&
+    "$venv/bin/python" -Ic 'import pip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
+}
+
+make_venv() {
+  local python
+  python=$(find_python) || { install_programs python && python=$(find_python); } ||
+    die "Python 3.11 or newer is needed, with its venv module. Install it with your package" \
+      "manager, or with \`uv python install 3.12\`, then run this again."
+  echo unfinished >"$venv/onggi-checkout"
+  rm -rf "${venv:?}"/{bin,include,lib,lib64,pyvenv.cfg,onggi-installed}
+  "$python" -Im venv "$venv" || die "Could not make a virtual environment in $venv."
+}
+
+install_project() {
+  local purpose=$1 project=. options=(--quiet --disable-pip-version-check --no-input)
+  if [[ $purpose == dev ]]; then project='.[dev]'; fi
+  # pip takes a package that it had half unpacked for a whole one.
+  if [[ $(note installed) == unfinished ]]; then options+=(--ignore-installed); fi
+  say "Installing Python packages into $venv."
+  echo unfinished >"$venv/onggi-installed"
+  printf %s "$root" >"$venv/onggi-checkout"
+  "$venv/bin/python" -Im pip install "${options[@]}" -c constraints.txt --editable "$project" ||
+    die "pip failed, for the reason above. Once that is fixed, run this again."
+  echo "$purpose $fingerprint" >"$venv/onggi-installed"
+}

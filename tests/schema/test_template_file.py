@@ -145,6 +145,8 @@ REFUSED = {
     ":2: not UTF-8": "\n# café".encode("cp1252"),
     ":2: has the control character U+001B": "# ééé\n\x1b\n\n",
     ":2: not valid YAML: found a tab": "resources:\n\tcpu: 1m",
+    "line 2 has a no-break space": "resources:\n  cpu:\u00a01m\n  memory: 1Gi",
+    ":1: not valid YAML: remove the Markdown fences": "```yaml\n{}\n```",
     "starts on line 1": "dependencies: [fd\n\n",
     ":2: a second document": "{}\n---\negressPolicy: {}",
     "unknown tag": "a: !!python/object/apply:os.getcwd []",

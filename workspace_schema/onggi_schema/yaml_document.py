@@ -79,7 +79,7 @@ def read_document(data: bytes) -> Document:
     except ReaderError as error:
         line, message = _bad_character(error, data)
     except MarkedYAMLError as error:
-        line, message = _bad_syntax(error)
+        line, message = _bad_syntax(error, data)
     except (AssertionError, OverflowError, ValueError):
         # How ruamel.yaml meets `%YAML 1.3`, and an escape such as "\UFFFFFFFF".
         line, message = builder.line, "not valid YAML 1.2: check the directive or escape here"
@@ -94,13 +94,19 @@ def _bad_character(error: ReaderError, data: bytes) -> tuple[int, str]:
     return data.count(b"\n", 0, error.position) + 1, "not UTF-8 text: save the file as UTF-8"
 
 
-def _bad_syntax(error: MarkedYAMLError) -> tuple[int, str]:
-    message = f"not valid YAML: {error.problem}"
+def _bad_syntax(error: MarkedYAMLError, data: bytes) -> tuple[int, str]:
+    line, message = error.problem_mark.line + 1, f"not valid YAML: {error.problem}"
     if "'\\t'" in message:
-        message = "not valid YAML: found a tab; use spaces instead"
-    elif error.context_mark and error.context_mark.line != error.problem_mark.line:
+        return line, "not valid YAML: found a tab; use spaces instead"
+    if error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    return error.problem_mark.line + 1, message
+    # Pasted text brings these along, and the parser may trip over them only some lines later.
+    for number, text in enumerate(data.decode(errors="replace").split("\n")[:line], 1):
+        if text.startswith("```"):
+            return number, "not valid YAML: remove the Markdown fences (```)"
+        if "\N{NO-BREAK SPACE}" in text.partition("#")[0]:
+            return line, f"{message}; line {number} has a no-break space: type a plain one"
+    return line, message
 
 
 class _Builder:

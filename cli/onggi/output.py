@@ -48,11 +48,11 @@ def interactive() -> bool:
     return sys.stdin.isatty() and sys.stderr.isatty()
 
 
-def confirm(question: str, *, yes: bool) -> bool:
+def confirm(question: str, *, yes: bool, default: bool = False) -> bool:
     if yes:
         return True
     if not interactive():
         raise UsageError(f"{question} There is no terminal to ask on: pass --yes to agree.")
     import typer
 
-    return typer.confirm(printable(question), err=True)
+    return typer.confirm(printable(question), default, err=True)

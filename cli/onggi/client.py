@@ -1,0 +1,160 @@
+"""The SDK's client: one method for each thing that a server can do."""
+
+import json
+import shutil
+import uuid
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from onggi import directories
+from onggi.access import Access
+from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.records import Session, Workspace
+from onggi.servers import Server, configured_server
+from onggi.transport import Transport
+from onggi_common.home.paths import state_directory
+
+_POLL = {"wait": 2}
+_CLONE_SECONDS = 3700
+
+
+class Client:
+    def __init__(self, server: Server | None = None) -> None:
+        """Without a server: the configured one, else the embedded controller."""
+        self._transport = Transport(server or configured_server())
+        self._request = self._transport.request
+
+    @property
+    def embedded(self) -> bool:
+        return self._transport.unix_socket is not None
+
+    def close(self) -> None:
+        self._transport.close()
+
+    def whoami(self) -> dict[str, str]:
+        return dict(self._request("GET", "/v1/me"))
+
+    def workspaces(self) -> list[Workspace]:
+        found, cursor = [], ""
+        while True:
+            page = self._request("GET", "/v1/workspaces", params={"page.cursor": cursor})
+            found += [Workspace.from_reply(each) for each in page["items"]]
+            if not (cursor := page["nextPageCursor"]):
+                return found
+
+    def find(self, reference: str | None = None) -> Workspace:
+        """By id, name or the start of an id; without one, this directory's last workspace."""
+        if reference is not None:
+            reply = self._request("GET", "/v1/workspaces:find", params={"ref": reference})
+            return Workspace.from_reply(reply)
+        if workspace := self.last_workspace(Path.cwd()):
+            return workspace
+        raise UsageError(
+            "this directory has no workspace; run `onggi teleport`, "
+            "or name one from `onggi remote-sessions`"
+        )
+
+    def last_workspace(self, directory: Path) -> Workspace | None:
+        if not (workspace_id := directories.recall(self._transport.url, directory)):
+            return None
+        try:
+            return self._workspace("GET", workspace_id)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def remember(self, directory: Path, workspace_id: str) -> None:
+        directories.remember(self._transport.url, directory, workspace_id)
+
+    def create(
+        self,
+        name: str,
+        *,
+        spec: dict[str, Any] | None = None,
+        directory: str | None = None,
+        workspace_id: str | None = None,
+    ) -> Workspace:
+        """Start making a workspace. The name gets a number if it is taken."""
+        body = {"name": name, "spec": spec, "directory": directory}
+        return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=body)
+
+    def wake(self, workspace_id: str, report: Callable[[str], None] | None = None) -> Workspace:
+        """Wait until it is ready. `report` hears each new reason for the wait."""
+        workspace, said = self._workspace("POST", f"{workspace_id}:wake", params=_POLL), ""
+        while workspace.status == "starting":
+            if report and workspace.message not in ("", said):
+                report(said := workspace.message)
+            workspace = self._workspace("GET", workspace_id, params=_POLL)
+        if workspace.status != "ready":
+            outcome = "failed to start" if workspace.status == "failed" else workspace.status
+            raise OnggiError(f"workspace {workspace.name} {outcome}: {workspace.message}")
+        return workspace
+
+    def change(
+        self, workspace_id: str, *, name: str | None = None, directory: str | None = None
+    ) -> Workspace:
+        return self._workspace("PATCH", workspace_id, json={"name": name, "directory": directory})
+
+    def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
+        path = f"/v1/workspaces/{workspace_id}"
+        self._request("DELETE", path, params={"onlyUnused": only_unused})
+        shutil.rmtree(state_directory() / "trees" / str(uuid.UUID(workspace_id)), True)
+        try:
+            while wait:
+                self._request("GET", path, params=_POLL)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+
+    def egress_log(self, workspace_id: str, limit: int = 1000) -> list[dict[str, Any]]:
+        path = f"/v1/workspaces/{workspace_id}/egress/log"
+        return list(self._request("GET", path, params={"limit": limit})["entries"])
+
+    def access(self, workspace_id: str) -> Access:
+        """A fresh token for the workspace's own routes and sockets."""
+        path = "/ai-optimizer/v1beta/workspace-tokens:exchange"
+        token = self._request("POST", path, json={"workspaceId": workspace_id})["token"]
+        url = f"{self._transport.url}/w/{workspace_id}"
+        return Access(workspace_id, url, token, self._transport.unix_socket)
+
+    def set_git_author(self, workspace_id: str, name: str | None, email: str | None) -> None:
+        body = {"user": {"name": name, "email": email}}
+        self._in_workspace("PUT", workspace_id, "gitidentity", json=body)
+
+    def start_session(
+        self,
+        workspace_id: str,
+        name: str,
+        *,
+        cwd: str,
+        command: Sequence[str] = (),
+        repository: str | None = None,
+        branch: str | None = None,
+        size: tuple[int, int] = (80, 24),
+    ) -> Session:
+        """Run `command`, or a shell, in a terminal; `repository` is cloned to `cwd` first."""
+        request = {
+            "agentMode": "PTY",
+            "cwd": cwd,
+            "command": list(command) or None,
+            "details": {"git": {"repo": repository, "branch": branch}} if repository else None,
+            "cols": size[0],
+            "rows": size[1],
+        }
+        form = {"request": (None, json.dumps(request), "application/json")}
+        reply = self._in_workspace(
+            "POST", workspace_id, f"session/{name}", files=form, timeout=_CLONE_SECONDS
+        )
+        return Session.from_reply(reply)
+
+    def delete_session(self, workspace_id: str, name: str) -> None:
+        self._in_workspace("DELETE", workspace_id, f"session/{name}")
+
+    def _workspace(self, method: str, suffix: str, **options: Any) -> Workspace:
+        return Workspace.from_reply(self._request(method, f"/v1/workspaces/{suffix}", **options))
+
+    def _in_workspace(self, method: str, workspace_id: str, route: str, **options: Any) -> Any:
+        token = self.access(workspace_id).token
+        return self._request(method, f"/w/{workspace_id}/api/{route}", token=token, **options)

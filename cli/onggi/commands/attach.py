@@ -1,0 +1,76 @@
+"""`onggi attach`."""
+
+import shlex
+import shutil
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onggi.commands.options import OptionalRef
+from onggi.errors import OnggiError, UsageError
+from onggi.output import note
+
+if TYPE_CHECKING:
+    from onggi.client import Client
+    from onggi.records import Workspace
+
+
+def attach(
+    ref: OptionalRef = None,
+    session: Annotated[
+        str | None, typer.Argument(metavar="[SESSION]", help="Default: the last one active.")
+    ] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Watch, without typing.")] = False,
+) -> None:
+    """Open a running session. Ctrl+D leaves it running."""
+    from onggi.client import Client
+
+    if not can_attach():
+        raise UsageError("attach needs a terminal; `onggi exec` runs a command without one")
+    client = Client()
+    workspace = client.find(ref)
+    if session and not workspace.session(session):
+        names = ", ".join(each.name for each in workspace.sessions) or "none"
+        raise OnggiError(f"{workspace.name} has no session {session}; its sessions: {names}")
+    if workspace.status != "ready":
+        workspace = client.wake(workspace.id, note)
+    session = _choose(client, workspace, session, read_only)
+    show(client, workspace.id, workspace.name, session, read_only=read_only)
+
+
+def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
+    """A session to show. One that was lost with its sandbox comes back as a shell."""
+    candidates = [each for each in workspace.sessions if name in (None, each.name)]
+    last = max(candidates, key=lambda each: (each.alive, each.last_activity_at), default=None)
+    if last and (last.alive or (name and last.exit_code is not None)):
+        return last.name
+    if read_only:
+        raise OnggiError(f"nothing is running in {workspace.name}, so there is nothing to watch")
+    if last and last.exit_code is None:
+        note(f"Session {last.name} ended when the workspace stopped; this is a new shell.")
+        client.delete_session(workspace.id, last.name)
+        name, cwd = last.name, last.cwd
+    else:
+        name, cwd = workspace.free_session_name("shell"), workspace.directory
+    return client.start_session(workspace.id, name, cwd=cwd, size=session_size()).name
+
+
+def can_attach() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty()
+
+
+def session_size() -> tuple[int, int]:
+    """The room that a session has under the viewer's bar."""
+    columns, lines = shutil.get_terminal_size()
+    return min(columns, 1000), min(max(lines - 1, 1), 1000)
+
+
+def show(client: "Client", workspace_id: str, name: str, session: str, *, read_only: bool) -> None:
+    from onggi.terminal.viewer import view
+
+    status = view(lambda: client.access(workspace_id), session, title=name, read_only=read_only)
+    if status is None:
+        note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")
+    else:
+        note(f"Session {session} ended with status {status}. Its files are still in {name}.")

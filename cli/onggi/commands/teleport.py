@@ -1,0 +1,90 @@
+"""`onggi teleport`."""
+
+import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from onggi.commands.attach import can_attach, session_size, show
+from onggi.commands.options import Json, Yes
+from onggi.errors import UsageError
+from onggi.output import confirm, interactive, note, print_json
+
+if TYPE_CHECKING:
+    from onggi.client import Client
+    from onggi.records import Workspace
+
+
+class WithCommand(TyperCommand):
+    """Sets aside what follows `--`, whose first word would otherwise be taken for NAME."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta["command"] = args[end + 1 :]
+        return super().parse_args(ctx, args[:end])
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+def teleport(
+    context: typer.Context,
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME] [-- COMMAND…]", help="The session's name.")
+    ] = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="REF", help="Use this workspace, not a new one.")
+    ] = None,
+    git_repo: Annotated[
+        str | None, typer.Option(metavar="URL", help="Clone this, and send no files.")
+    ] = None,
+    branch: Annotated[str | None, typer.Option(help="The branch for --git-repo.")] = None,
+    allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
+    force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
+    _no_token: Annotated[bool, _flag("--no-git-token", "Send no git token (none is).")] = False,
+    _fresh: Annotated[bool, _flag("--skip-session", "Send no conversation (none is).")] = False,
+    detach: Annotated[bool, _flag("--detach", "Start the session and return.")] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Move this working tree into a sandbox, and open a shell or run COMMAND there."""
+    from onggi import teleporting
+    from onggi.client import Client
+    from onggi.user_namespaces import offer_apparmor
+
+    if branch and not git_repo:
+        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
+    client = Client()
+    clone = teleporting.Clone(git_repo, branch) if git_repo else None
+    departure = teleporting.prepare(Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force)
+    if client.embedded:
+        offer_apparmor(yes)
+    if workspace is not None:
+        into: Workspace | None = client.find(workspace)
+    else:
+        into = None if clone else _offer_last(client, departure.root, yes)
+    arrival = teleporting.teleport(
+        client,
+        departure,
+        into=into,
+        session=name,
+        command=context.meta["command"],
+        size=session_size(),
+    )
+    if as_json:
+        print_json(dataclasses.asdict(arrival))
+    elif detach or not can_attach():
+        note(f"Session {arrival.session} is running in {arrival.name}; `onggi attach` opens it.")
+    else:
+        show(client, arrival.workspace, arrival.name, arrival.session, read_only=False)
+
+
+def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
+    last = client.last_workspace(root) if interactive() else None
+    if not last or last.status == "deleting":
+        return None
+    question = f"This directory already has workspace {last.name}. Use it?"
+    return last if confirm(question, yes=yes, default=True) else None

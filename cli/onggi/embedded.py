@@ -1,0 +1,116 @@
+"""The embedded controller: started on first use, and again whenever it is found dead.
+
+The CLI reaches it by a Unix socket in the 0700 state directory, never by its port. So a program
+that has taken over the port of a dead controller is never sent the key.
+"""
+
+import fcntl
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from onggi.errors import OnggiError, UsageError
+from onggi_common.channel.socket_paths import short_address
+from onggi_common.home import paths
+
+_START_SECONDS = 120
+_MAX_LOG_BYTES = 5 * 2**20
+# It outlives this command, so it gets nothing else of the shell's environment.
+_PASSED_NAMES = (
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HOME",
+    "LANG",
+    "PATH",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+)
+_PASSED_PREFIXES = ("ONGGI_", "XDG_")
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise UsageError(
+            "sandboxes need Linux. Run `onggi serve` on a Linux machine or ask for your team's "
+            "server, then run `onggi login URL` here (or set ONGGI_ENDPOINT and ONGGI_API_KEY)"
+        )
+
+
+def controller_command(*arguments: str) -> list[str]:
+    # -P: the current directory may be a stranger's repository, so nothing is imported from it.
+    return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
+
+
+def socket_path() -> Path:
+    return paths.state_directory() / paths.CONTROLLER_SOCKET
+
+
+def local_key() -> str:
+    return (paths.state_directory() / paths.CONTROLLER_KEY).read_text()
+
+
+def is_down() -> bool:
+    """True if it was never started, or `onggi down` stopped it and its workspaces."""
+    return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
+
+
+def ensure_running() -> None:
+    if _answers():
+        return
+    state = paths.state_directory()
+    with open(state / "start.lock", "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        deadline = time.monotonic() + _START_SECONDS
+        while not _answers():
+            _start(state, deadline)
+
+
+def wait_until_stopped() -> None:
+    with open(paths.state_directory() / paths.CONTROLLER_LOCK, "a") as lock:
+        while is_down():  # or else another command has started a new one
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                time.sleep(0.02)
+
+
+def _answers() -> bool:
+    with socket.socket(socket.AF_UNIX) as probe, short_address(socket_path()) as address:
+        return probe.connect_ex(address) == 0
+
+
+def _start(state: Path, deadline: float) -> None:
+    """Returns once a controller answers, or ours has met one that is starting or stopping."""
+    log_path = state / "controller.log"
+    if log_path.exists() and log_path.stat().st_size > _MAX_LOG_BYTES:
+        log_path.replace(state / "controller.log.1")
+    environment = {
+        name: value
+        for name, value in os.environ.items()
+        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)) and name != "ONGGI_API_KEY"
+    }
+    with log_path.open("a+", errors="replace") as log:
+        start = log.tell()
+        controller = subprocess.Popen(
+            controller_command("serve"),
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=environment,
+            start_new_session=True,
+        )
+        while not _answers():
+            if time.monotonic() > deadline:
+                raise OnggiError(f"the embedded controller does not answer; see {log_path}")
+            if (status := controller.poll()) == paths.ALREADY_RUNNING:
+                return
+            if status is not None:
+                log.seek(start)
+                _, found, cause = log.read().partition("error: ")
+                cause = cause.strip() if found else f"see {log_path}"
+                kind = UsageError if status == UsageError.exit_code else OnggiError
+                raise kind(f"the embedded controller did not start: {cause}")
+            time.sleep(0.01)

@@ -1,0 +1,88 @@
+"""The `onggi` command: its list of subcommands, and how each of them can end."""
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from onggi.commands import (
+    attach,
+    doctor,
+    egress,
+    server,
+    shell,
+    sync,
+    teleport,
+    template,
+    workspaces,
+)
+from onggi.errors import OnggiError
+from onggi.output import note
+
+app = typer.Typer(
+    help="Remote coding sessions in sandboxes that you host.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+sync_app = typer.Typer(help="Copy files to or from a workspace.", no_args_is_help=True)
+egress_app = typer.Typer(help="What a workspace may reach.", no_args_is_help=True)
+
+app.command(cls=teleport.WithCommand)(teleport.teleport)
+app.command()(attach.attach)
+app.command()(workspaces.remote_sessions)
+app.command("exec")(shell.exec_command)
+app.command()(shell.terminal)
+app.command()(workspaces.rename)
+app.command()(workspaces.delete)
+app.command()(template.validate)
+app.command()(template.schema)
+app.command()(doctor.doctor)
+app.command()(server.login)
+app.command()(server.serve)
+app.command()(server.down)
+app.command(
+    add_help_option=False,
+    context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+)(server.admin)
+sync_app.command()(sync.up)
+sync_app.command()(sync.down)
+egress_app.command()(egress.log)
+app.add_typer(sync_app, name="sync")
+app.add_typer(egress_app, name="egress")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"onggi {version('onggi')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    # A closed terminal or a kill gets the same clean-up as Ctrl+C, unless under nohup.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) is signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
+def main() -> None:
+    try:
+        app(prog_name="onggi")
+    except OnggiError as error:
+        note(f"error: {error}")
+        sys.exit(error.exit_code)
+    except UnicodeEncodeError:
+        note("error: an argument or the name of this directory is not valid UTF-8; change it")
+        sys.exit(2)
+    except OSError as error:
+        note(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,46 @@
+"""What the server says of workspaces and sessions. Plain classes, as pydantic is slow to load."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Session:
+    name: str
+    alive: bool
+    exit_code: int | None
+    cwd: str
+    last_activity_at: str
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(
+            reply["name"], reply["alive"], reply["exitCode"], reply["cwd"], reply["lastActivityAt"]
+        )
+
+
+@dataclass(frozen=True)
+class Workspace:
+    id: str
+    name: str
+    status: str
+    message: str
+    directory: str
+    spec: dict[str, Any]
+    created_at: str
+    sessions: list[Session]
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(
+            **{key: reply[key] for key in ("id", "name", "status", "message", "directory", "spec")},
+            created_at=reply["createdAt"],
+            sessions=[Session.from_reply(each) for each in reply["sessions"]],
+        )
+
+    def session(self, name: str) -> Session | None:
+        return next((each for each in self.sessions if each.name == name), None)
+
+    def free_session_name(self, stem: str) -> str:
+        names = [stem, *(f"{stem}-{number + 2}" for number in range(len(self.sessions)))]
+        return next(name for name in names if not self.session(name))

@@ -1,0 +1,153 @@
+"""Teleport: check everything here first, then make a workspace, fill it and start a session."""
+
+import contextlib
+import posixpath
+import re
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from onggi.client import Client
+from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.output import listing, note, printable, warn
+from onggi.records import Workspace
+from onggi.ssh import Ssh
+from onggi.templates import project_template
+from onggi.trees import git
+from onggi.trees.sending import send
+from onggi.trees.survey import Survey, survey
+
+SANDBOX_HOME = "/home/sandbox"
+_DEFAULT_SESSION = "main"
+
+
+@dataclass(frozen=True)
+class Clone:
+    repository: str
+    branch: str | None = None
+
+
+@dataclass(frozen=True)
+class Departure:
+    """What is to be sent, checked before any workspace exists."""
+
+    root: Path
+    name: str
+    source: Survey | Clone
+    spec: dict[str, Any]
+
+    @property
+    def remote_directory(self) -> str:
+        return f"{SANDBOX_HOME}/{self.name}"
+
+
+@dataclass(frozen=True)
+class Arrival:
+    workspace: str
+    name: str
+    session: str
+    cwd: str
+
+
+def prepare(
+    directory: Path, *, clone: Clone | None = None, allow_dirty: bool = False, force: bool = False
+) -> Departure:
+    template = project_template(directory)
+    spec = template.to_spec() if template else {}
+    if clone:
+        return Departure(directory, _repository_name(clone.repository), clone, spec)
+    tree = survey(directory, allow_dirty=allow_dirty, force=force)
+    return Departure(tree.root, printable(tree.root.name)[:240], tree, spec)
+
+
+def teleport(
+    client: Client,
+    departure: Departure,
+    *,
+    into: Workspace | None = None,
+    session: str | None = None,
+    command: Sequence[str] = (),
+    size: tuple[int, int] = (80, 24),
+) -> Arrival:
+    if session is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
+        raise UsageError(
+            "a session's name is up to 64 letters, digits, - and _; a command goes after --"
+        )
+    with _reused(client, into, departure) if into else _created(client, departure) as workspace:
+        session = session or workspace.free_session_name(_DEFAULT_SESSION)
+        existing = workspace.session(session)
+        if existing and existing.alive and command:
+            raise UsageError(f"session {session} is still running; choose another name")
+        if any(author := git.author(departure.root)):
+            client.set_git_author(workspace.id, *author)
+        cwd, source = departure.remote_directory, departure.source
+        if isinstance(source, Survey):
+            _send_tree(client, workspace, source, cwd)
+            cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
+        if existing and existing.alive:
+            cwd = existing.cwd
+        else:
+            if existing:
+                client.delete_session(workspace.id, session)
+            clone = vars(source) if isinstance(source, Clone) else {}
+            if clone:
+                note(f"Cloning {departure.name}…")
+            client.start_session(
+                workspace.id, session, cwd=cwd, command=command, size=size, **clone
+            )
+    if workspace.directory != departure.remote_directory:
+        client.change(workspace.id, directory=departure.remote_directory)
+    client.remember(departure.root, workspace.id)
+    return Arrival(workspace.id, workspace.name, session, cwd)
+
+
+def _send_tree(client: Client, workspace: Workspace, tree: Survey, remote_directory: str) -> None:
+    with Ssh(client.access(workspace.id), transfer=True) as ssh:
+        send(tree, ssh, workspace.id, remote_directory)
+    if tree.held_back:
+        note(f"These may hold secrets, so they stayed here:\n{listing(tree.held_back)}")
+
+
+@contextlib.contextmanager
+def _reused(client: Client, workspace: Workspace, departure: Departure) -> Iterator[Workspace]:
+    if workspace.spec != departure.spec:
+        warn(
+            f"kimchi_workspace.yaml has changed since {workspace.name} was created, and a template "
+            "applies only at creation. To use it, teleport into a new workspace (no --workspace)."
+        )
+    yield client.wake(workspace.id, note)
+
+
+@contextlib.contextmanager
+def _created(client: Client, departure: Departure) -> Iterator[Workspace]:
+    # The id is ours before the request leaves, so that an interrupt at any point can clean up.
+    workspace_id = str(uuid.uuid4())
+    client.whoami()  # with no server or no valid key, there will be nothing to clean up
+    try:
+        workspace = client.create(
+            departure.name,
+            spec=departure.spec,
+            directory=departure.remote_directory,
+            workspace_id=workspace_id,
+        )
+        where = " in a sandbox on this machine" if client.embedded else ""
+        note(f"Starting workspace {workspace.name}{where}…")
+        yield client.wake(workspace_id, note)
+    except BaseException:
+        _discard(client, workspace_id)
+        raise
+
+
+def _discard(client: Client, workspace_id: str) -> None:
+    try:
+        client.delete(workspace_id, only_unused=True, wait=False)
+    except OnggiError as error:
+        if not (isinstance(error, ApiError) and error.status == 404):
+            warn(f"{error}; `onggi delete {workspace_id}` removes the workspace")
+
+
+def _repository_name(repository: str) -> str:
+    last = re.split(r"[/:]", repository.partition("?")[0].rstrip("/"))[-1].removesuffix(".git")
+    return re.sub(r"[^A-Za-z0-9._-]", "_", last).lstrip(".")[:240] or "repository"

@@ -1,0 +1,71 @@
+"""HTTP to a server or to the embedded controller, with every failure turned into our own errors."""
+
+import contextlib
+import ssl
+from typing import Any
+
+import httpx
+
+from onggi import embedded
+from onggi.errors import ApiError, OnggiError, UnreachableError
+from onggi.servers import Server, environment_key
+from onggi_common.channel.socket_paths import short_address
+
+_TIMEOUT = httpx.Timeout(60, connect=10)
+
+
+class Transport:
+    def __init__(self, server: Server | None) -> None:
+        self._server = server
+        self._cleanup = contextlib.ExitStack()
+        if server:
+            self.url, self.unix_socket = server.url, None
+            # Plain HTTP is for loopback alone, and must not be sent through a proxy.
+            http = httpx.Client(trust_env=server.url.startswith("https:"), timeout=_TIMEOUT)
+        else:
+            embedded.require_linux()
+            self.url, self.unix_socket = "http://localhost", embedded.socket_path()
+            address = self._cleanup.enter_context(short_address(self.unix_socket))
+            unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the default one is slow
+            socket = httpx.HTTPTransport(uds=address, verify=unused_tls)
+            http = httpx.Client(transport=socket, timeout=_TIMEOUT)
+        self._http = self._cleanup.enter_context(http)
+
+    def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
+        """Send the API key, or `token` in its place, and give the reply's JSON."""
+        if not self._server:
+            embedded.ensure_running()
+        headers = {"Authorization": f"Bearer {token or self._key()}"}
+        try:
+            response = self._http.request(method, self.url + path, headers=headers, **options)
+        except httpx.TransportError as error:
+            cause = str(error) or type(error).__name__
+            where = self.url if self._server else "the embedded controller"
+            raise UnreachableError(
+                f"cannot reach {where}: {cause}. Try again, or run `onggi doctor`"
+            ) from error
+        return self._content(response)
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _key(self) -> str:
+        return self._server.key if self._server else environment_key() or embedded.local_key()
+
+    def _content(self, response: httpx.Response) -> Any:
+        try:
+            content = response.json()
+        except ValueError:
+            content = None
+        if response.is_success and isinstance(content, dict):
+            return content
+        match content:
+            case {"message": str(message)} if response.status_code == 503:
+                raise UnreachableError(message)
+            case {"message": str(message)}:
+                raise ApiError(response.status_code, message)
+        if response.is_server_error:
+            raise UnreachableError(f"{self.url} answered {response.status_code}; try again")
+        raise OnggiError(
+            f"{self.url} answered {response.status_code}, and not as Onggi does; check the address"
+        )

@@ -1,0 +1,1 @@
+"""Where the CLI and a controller on the same machine keep their files."""

@@ -1,0 +1,58 @@
+"""The controller's entry point, which the CLI execs for `serve`, `admin` and `doctor`."""
+
+import dataclasses
+import json
+import logging
+import os
+import sys
+
+import typer
+
+from onggi_common.home.paths import state_directory
+from onggi_controller import admin
+from onggi_controller.errors import RefusedError, SetupError
+from onggi_controller.runtimes.interface import RuntimeFailedError
+from onggi_controller.settings import read_settings
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(admin.app, name="admin")
+
+
+@app.command()
+def serve(host: str = "127.0.0.1", port: int = 0) -> None:
+    import uvloop
+
+    from onggi_controller import serving
+
+    state, settings = state_directory(), read_settings()
+    os.chdir("/")  # or it would hold the directory of the command that started it
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("onggi_controller").setLevel(logging.INFO)
+    uvloop.run(serving.serve(state, settings, host, port))
+
+
+@app.command()
+def check() -> None:
+    from onggi_controller.runtimes.local.checks import run_checks
+
+    checks = run_checks(state_directory(), read_settings().disk_reserve)
+    print(json.dumps([dataclasses.asdict(each) for each in checks]))
+
+
+@app.command()
+def install_apparmor() -> None:
+    from onggi_controller.runtimes.local import apparmor
+
+    apparmor.install()
+
+
+def main() -> None:
+    try:
+        app(prog_name="onggi")
+    except (SetupError, RefusedError, RuntimeFailedError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_code if isinstance(error, SetupError) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,130 @@
+"""The control routes of Kimchi's protocol."""
+
+from fastapi import APIRouter, Depends, Request
+
+from onggi_controller.api.access import (
+    Caller,
+    OwnedWorkspace,
+    TheController,
+    TheLifecycle,
+    WorkspaceId,
+    check_organization,
+)
+from onggi_controller.api.paging import WorkspacePage
+from onggi_controller.errors import RefusedError
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.store import workspaces
+from onggi_controller.store.tables import Workspace
+from onggi_schema.api.base import Empty
+from onggi_schema.api.control import (
+    KeyOwner,
+    Token,
+    TokenRequest,
+    Upsert,
+    WorkspaceRecord,
+    WorkspaceRecords,
+)
+from onggi_schema.api.native import NewWorkspace
+from onggi_schema.template import Template
+
+PREFIX = "/ai-optimizer/v1beta"
+# The stock client sends this when it does not know a workspace's name.
+_FALLBACK_NAME = "kimchi"
+_STATUSES = {
+    "starting": "INITIALIZING",
+    "ready": "ACTIVE",
+    "hibernated": "SUSPENDED",
+    "failed": "FAILED",
+    "deleting": "DELETING",
+}
+
+tokens = APIRouter(prefix=PREFIX, tags=["Control"])
+organization = APIRouter(
+    prefix=PREFIX + "/organizations/{organization_id}",
+    tags=["Control"],
+    dependencies=[Depends(check_organization)],
+)
+
+
+@tokens.post("/workspace-tokens:verifyKey")
+async def verify_key(caller: Caller) -> KeyOwner:
+    return KeyOwner(organization_id=caller.user.organization_id, user_id=caller.user_id)
+
+
+@tokens.post("/workspace-tokens:exchange")
+async def exchange_token(wanted: TokenRequest, caller: Caller, controller: TheController) -> Token:
+    await controller.lifecycle.store.read(workspaces.owned, wanted.workspace_id, caller.user_id)
+    return controller.signer.issue(wanted.workspace_id, caller.id)
+
+
+@organization.get("/workspaces", response_model_exclude_none=True)
+async def list_records(
+    page: WorkspacePage, request: Request, lifecycle: TheLifecycle
+) -> WorkspaceRecords:
+    items, cursor = page
+    records = [_record(each, request, lifecycle) for each in items]
+    return WorkspaceRecords(items=records, next_page_cursor=cursor)
+
+
+@organization.get("/workspaces/{workspace_id}", response_model_exclude_none=True)
+async def get_record(
+    workspace: OwnedWorkspace, request: Request, lifecycle: TheLifecycle
+) -> WorkspaceRecord:
+    return _record(workspace, request, lifecycle)
+
+
+@organization.put("/workspaces/{workspace_id}", response_model_exclude_none=True)
+async def upsert(
+    workspace_id: WorkspaceId,
+    body: Upsert,
+    caller: Caller,
+    request: Request,
+    lifecycle: TheLifecycle,
+) -> WorkspaceRecord:
+    """Create the workspace, or rename it. It wakes nothing, and a spec counts only at creation."""
+    spec = Template(resources=body.resources) if body.resources else body.spec
+    if workspace := await lifecycle.store.read(workspaces.claimed, workspace_id, caller.user_id):
+        resources = spec and spec.to_spec().get("resources")
+        if resources and resources != workspace.spec.get("resources"):
+            raise RefusedError("a workspace's resources cannot change; create a new workspace")
+        if body.description not in (None, "", _FALLBACK_NAME, workspace.name):
+            workspace = await lifecycle.store.write(
+                workspaces.change, workspace_id, name=body.description
+            )
+    elif body.template_name:
+        raise RefusedError(f"there is no template named {body.template_name}")
+    else:
+        wanted = NewWorkspace(name=body.description or _FALLBACK_NAME, spec=spec)
+        workspace = await lifecycle.create(workspace_id, caller.user_id, wanted, unique_name=False)
+    return _record(workspace, request, lifecycle)
+
+
+@organization.post("/workspaces/{workspace_id}:resume")
+async def resume(_workspace: OwnedWorkspace) -> Empty:
+    """Wakes nothing, as the stock client sends it to all that it lists. Real use wakes."""
+    return Empty()
+
+
+@organization.delete("/workspaces/{workspace_id}")
+async def delete_record(workspace: OwnedWorkspace, lifecycle: TheLifecycle) -> Empty:
+    await lifecycle.delete(workspace.id, workspace.owner_id)
+    return Empty()
+
+
+def _record(workspace: Workspace, request: Request, lifecycle: Lifecycle) -> WorkspaceRecord:
+    if domain := lifecycle.settings.domain:
+        uri = f"{workspace.id}.{domain}"
+    else:
+        secure = request.url.is_secure or lifecycle.settings.behind_tls_proxy
+        uri = f"{request.base_url.replace(scheme='wss' if secure else 'ws')}w/{workspace.id}"
+    return WorkspaceRecord.model_validate(
+        {
+            "id": workspace.id,
+            "create_time": workspace.created_at,
+            "description": workspace.name,
+            "status": _STATUSES[workspace.status],
+            "uri": uri,
+            "spec": workspace.spec or None,
+            "resources": workspace.spec.get("resources"),
+        }
+    )

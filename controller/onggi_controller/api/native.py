@@ -1,0 +1,152 @@
+"""The routes under /v1/, for what Kimchi's protocol lacks."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from onggi_controller.api.access import (
+    Caller,
+    OwnedWorkspace,
+    TheController,
+    TheLifecycle,
+    WorkspaceId,
+)
+from onggi_controller.api.paging import WorkspacePage
+from onggi_controller.calling import talking_to
+from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.local_key import is_local
+from onggi_controller.sessions.listing import list_sessions
+from onggi_controller.store import tables, workspaces
+from onggi_schema.api.base import SANDBOX_HOME, Empty
+from onggi_schema.api.control import Me
+from onggi_schema.api.native import (
+    EgressLog,
+    Name,
+    NewWorkspace,
+    Workspace,
+    WorkspaceChange,
+    Workspaces,
+)
+
+router = APIRouter(prefix="/v1", tags=["Onggi"])
+
+Wait = Annotated[
+    float, Query(ge=0, le=25, description="Seconds to wait for it to finish starting or stopping.")
+]
+
+
+@router.get("/me")
+async def me(caller: Caller) -> Me:
+    user = caller.user
+    return Me(id=user.id, username=user.name, organization=user.organization.name)
+
+
+@router.get("/workspaces")
+async def list_workspaces(page: WorkspacePage, lifecycle: TheLifecycle) -> Workspaces:
+    items, cursor = page
+    return Workspaces(items=await _describe_all(lifecycle, items), next_page_cursor=cursor)
+
+
+@router.get("/workspaces:find")
+async def find_workspace(
+    ref: Annotated[Name, Query()], caller: Caller, lifecycle: TheLifecycle
+) -> Workspace:
+    """The one workspace with this id, name or start of an id."""
+    found = await lifecycle.store.read(workspaces.matching, caller.user_id, ref)
+    if not found:
+        raise NotFoundError(f"no workspace matches {ref}; `onggi remote-sessions` lists yours")
+    if len(found) > 1:
+        choices = "".join(f"\n  {each.id}  {each.name}" for each in found)
+        raise RefusedError(f"{ref} is ambiguous; use one of these ids:{choices}")
+    return await _describe(lifecycle, found[0])
+
+
+@router.put("/workspaces/{workspace_id}")
+async def create_workspace(
+    workspace_id: WorkspaceId, wanted: NewWorkspace, caller: Caller, lifecycle: TheLifecycle
+) -> Workspace:
+    """The client chooses the id, so that it can repeat the request or clean up after it."""
+    workspace = await lifecycle.create(workspace_id, caller.user_id, wanted, unique_name=True)
+    return await _describe(lifecycle, workspace)
+
+
+@router.get("/workspaces/{workspace_id}")
+async def get_workspace(
+    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+) -> Workspace:
+    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace.id, wait))
+
+
+@router.patch("/workspaces/{workspace_id}")
+async def change_workspace(
+    workspace: OwnedWorkspace, change: WorkspaceChange, lifecycle: TheLifecycle
+) -> Workspace:
+    values = change.model_dump(exclude_none=True)
+    changed = await lifecycle.store.write(workspaces.change, workspace.id, **values)
+    return await _describe(lifecycle, changed)
+
+
+@router.post("/workspaces/{workspace_id}:wake")
+async def wake_workspace(
+    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+) -> Workspace:
+    return await _describe(lifecycle, await lifecycle.wake(workspace, wait))
+
+
+@router.delete("/workspaces/{workspace_id}")
+async def delete_workspace(
+    workspace_id: WorkspaceId,
+    caller: Caller,
+    lifecycle: TheLifecycle,
+    only_unused: Annotated[
+        bool, Query(alias="onlyUnused", description="Refuse if anything has run in it.")
+    ] = False,
+) -> Empty:
+    await lifecycle.delete(workspace_id, caller.user_id, only_unused=only_unused)
+    return Empty()
+
+
+@router.get("/workspaces/{workspace_id}/egress/log")
+async def egress_log(
+    workspace: OwnedWorkspace,
+    lifecycle: TheLifecycle,
+    limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
+) -> EgressLog:
+    reply = await lifecycle.call(workspace, "sidekick", "log", {"limit": limit})
+    async with talking_to("sidekick"):
+        return EgressLog.model_validate(reply)
+
+
+@router.post("/controller:down")
+async def go_down(caller: Caller, controller: TheController) -> Empty:
+    """Hibernate every workspace, then stop."""
+    if not is_local(caller.user):
+        raise ForbiddenError("only `onggi down` on the controller's own machine can stop it")
+    await controller.lifecycle.hibernate_all()
+    controller.stop()
+    return Empty()
+
+
+async def _describe(lifecycle: Lifecycle, workspace: tables.Workspace) -> Workspace:
+    return (await _describe_all(lifecycle, [workspace]))[0]
+
+
+async def _describe_all(lifecycle: Lifecycle, rows: Sequence[tables.Workspace]) -> list[Workspace]:
+    sessions = await list_sessions(lifecycle, rows)
+    return [
+        Workspace.model_validate(
+            {
+                "id": row.id,
+                "name": row.name,
+                "status": row.status,
+                "message": row.message,
+                "directory": row.directory or SANDBOX_HOME,
+                "spec": row.spec,
+                "created_at": row.created_at,
+                "sessions": sessions.get(row.id, []),
+            }
+        )
+        for row in rows
+    ]

@@ -1,0 +1,36 @@
+"""Puts the routes together."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
+
+from onggi_controller.api import control, native
+from onggi_controller.api.access import Controller
+from onggi_controller.api.body_limit import BodyLimit
+from onggi_controller.api.problems import answer_errors
+from onggi_controller.gateway import git_identities, sessions, terminals, tunnel
+from onggi_controller.gateway.hosts import WorkspaceHosts
+from onggi_schema.api.base import Problem
+
+# These only tell the OpenAPI document what `api.access` checks.
+_API_KEY = HTTPBearer(scheme_name="ApiKey", description="Also as X-Api-Key.", auto_error=False)
+_TOKEN = HTTPBearer(scheme_name="WorkspaceToken", auto_error=False)
+_PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
+
+
+def make_app(controller: Controller) -> FastAPI:
+    app = FastAPI(title="Onggi", version=version("onggi"), responses=_PROBLEMS, redoc_url=None)
+    app.state.controller = controller
+    for router in (control.tokens, control.organization, native.router):
+        app.include_router(router, dependencies=[Depends(_API_KEY)])
+    for router in (sessions.router, git_identities.router):
+        app.include_router(router, dependencies=[Depends(_TOKEN)])
+    app.include_router(terminals.router)
+    app.include_router(tunnel.router)
+    answer_errors(app)
+    app.add_middleware(BodyLimit)
+    if domain := controller.lifecycle.settings.domain:
+        app.add_middleware(WorkspaceHosts, domain=domain)
+    return app

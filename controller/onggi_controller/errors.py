@@ -1,0 +1,43 @@
+"""Refusals, with the status that the API answers and a text for the user."""
+
+from onggi_common.home.paths import ALREADY_RUNNING
+
+
+class RefusedError(Exception):
+    status = 400
+
+
+class UnauthenticatedError(RefusedError):
+    status = 401
+
+
+class ForbiddenError(RefusedError):
+    status = 403
+
+
+class NotFoundError(RefusedError):
+    status = 404
+
+
+class ConflictError(RefusedError):
+    status = 409
+
+
+class WorkspaceFaultError(RefusedError):
+    """The workspace failed, or did not answer as it should."""
+
+    status = 502
+
+
+class UnavailableError(RefusedError):
+    status = 503
+
+
+class SetupError(Exception):
+    """The controller cannot run as it is set up. The text is for its operator."""
+
+    exit_code = 2
+
+
+class AlreadyRunningError(SetupError):
+    exit_code = ALREADY_RUNNING

@@ -1,0 +1,60 @@
+"""The protocol's git identity routes. A host's identity stays in the store."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from onggi_controller.api.access import TheLifecycle, TokenWorkspace
+from onggi_controller.errors import NotFoundError
+from onggi_controller.gateway import PREFIX
+from onggi_controller.store import workspaces
+from onggi_schema.api.base import Empty
+from onggi_schema.api.sessions import GitAuthorRequest, HostIdentity, HostLogin
+
+router = APIRouter(prefix=PREFIX + "/api/gitidentity", tags=["Workspace"])
+
+Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$")]
+
+
+@router.put("")
+async def set_author(
+    body: GitAuthorRequest, workspace: TokenWorkspace, lifecycle: TheLifecycle
+) -> Empty:
+    await lifecycle.call(workspace, "worker", "git_identity", body.user.model_dump())
+    return Empty()
+
+
+@router.get("")
+async def all_identities(workspace: TokenWorkspace) -> list[HostIdentity]:
+    return [HostIdentity(host=host, **login) for host, login in workspace.git_logins.items()]
+
+
+@router.get("/{host}")
+async def one_identity(host: Host, workspace: TokenWorkspace) -> HostIdentity:
+    if host not in workspace.git_logins:
+        raise NotFoundError(f"there is no identity for {host}")
+    return HostIdentity(host=host, **workspace.git_logins[host])
+
+
+@router.post("/{host}", status_code=201)
+async def add_identity(
+    host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
+) -> HostIdentity:
+    fields = login.model_dump()
+    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, fields, replace=False)
+    return HostIdentity(host=host, **fields)
+
+
+@router.put("/{host}")
+async def replace_identity(
+    host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
+) -> HostIdentity:
+    fields = login.model_dump()
+    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, fields, replace=True)
+    return HostIdentity(host=host, **fields)
+
+
+@router.delete("/{host}")
+async def delete_identity(host: Host, workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty:
+    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, None, replace=True)
+    return Empty()

@@ -1,0 +1,39 @@
+"""What the gateway's sockets share: two pumps that end together, and a last word to the client."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+MAX_FRAME_BYTES = 2 * 2**20
+_MAX_REASON_BYTES = 123
+
+
+class Closing(NamedTuple):
+    code: int
+    reason: str = ""
+
+
+Pump = Coroutine[Any, Any, Closing | None]
+
+
+async def relay(*pumps: Pump) -> Closing | None:
+    """Run until the first pump ends, and give its verdict; None if either side went away."""
+    tasks = [asyncio.create_task(pump) for pump in pumps]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        with contextlib.suppress(OSError, WebSocketDisconnect):
+            return done.pop().result()
+        return None
+    finally:
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def close(socket: WebSocket, closing: Closing) -> None:
+    reason = closing.reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
+    with contextlib.suppress(RuntimeError, WebSocketDisconnect):  # the client has closed first
+        await socket.close(closing.code, reason)

@@ -1,0 +1,142 @@
+"""The two terminal sockets: ours, with control messages, and the stock client's, without."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, Query, WebSocket
+from starlette.types import Message as Event
+
+from onggi_common.channel.calls import Channel
+from onggi_common.channel.framing import Message
+from onggi_controller.api.access import TheLifecycle, workspace_of_token
+from onggi_controller.calling import UnansweredError, talking_to
+from onggi_controller.errors import (
+    NotFoundError,
+    RefusedError,
+    UnauthenticatedError,
+    UnavailableError,
+)
+from onggi_controller.gateway import PREFIX
+from onggi_controller.gateway.relaying import Closing, close, relay
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.store import sessions, workspaces
+from onggi_controller.store.tables import Workspace
+
+router = APIRouter(prefix=PREFIX)
+
+# The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
+RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE = 1012, 4001, 4002, 4003, 4004
+
+_STOCK_RESIZE = re.compile(rb"\x1b\[RESIZE:(\d{1,5});(\d{1,5})\]")
+
+
+def _stock_input(event: Event) -> bytes | Message | None:
+    data: bytes = event.get("bytes") or (event.get("text") or "").encode()
+    if size := _STOCK_RESIZE.fullmatch(data):
+        return {"type": "resize", "cols": int(size[1]), "rows": int(size[2])}
+    return data
+
+
+def _native_input(event: Event) -> bytes | Message | None:
+    if data := event.get("bytes"):
+        return bytes(data)
+    with contextlib.suppress(ValueError, RecursionError):
+        match json.loads(event.get("text") or ""):
+            case {"type": "resize", "cols": int(cols), "rows": int(rows)}:
+                return {"type": "resize", "cols": cols, "rows": rows}
+    return None
+
+
+@dataclass(frozen=True)
+class _Dialect:
+    parse_input: Callable[[Event], bytes | Message | None]
+    stock: bool
+    gone_code: int
+
+
+_STOCK = _Dialect(_stock_input, stock=True, gone_code=FINISHED)
+_NATIVE = _Dialect(_native_input, stock=False, gone_code=GONE)
+
+
+@router.websocket("/session/{name}/connect")
+async def stock_terminal(
+    socket: WebSocket, workspace_id: str, name: str, lifecycle: TheLifecycle
+) -> None:
+    await _Viewing(socket, lifecycle, name, _STOCK, read_only=False).serve(workspace_id)
+
+
+@router.websocket("/v1/terminal/{name}")
+async def native_terminal(
+    socket: WebSocket,
+    workspace_id: str,
+    name: str,
+    lifecycle: TheLifecycle,
+    read_only: Annotated[bool, Query(alias="readOnly")] = False,
+) -> None:
+    await _Viewing(socket, lifecycle, name, _NATIVE, read_only).serve(workspace_id)
+
+
+@dataclass(frozen=True)
+class _Viewing:
+    socket: WebSocket
+    lifecycle: Lifecycle
+    session: str
+    dialect: _Dialect
+    read_only: bool
+
+    async def serve(self, workspace_id: str) -> None:
+        # A refused handshake makes the stock client retry for minutes; a close code stops it.
+        await self.socket.accept()
+        try:
+            workspace = await workspace_of_token(self.socket, workspace_id)
+            closing = await self._view(workspace) or await self._explain_loss(workspace_id)
+        except UnauthenticatedError as error:
+            closing = Closing(UNAUTHENTICATED, str(error))
+        except (UnansweredError, UnavailableError) as error:
+            closing = Closing(RECONNECT, str(error))
+        except RefusedError as error:
+            closing = Closing(self.dialect.gone_code, str(error))
+        await close(self.socket, closing)
+
+    async def _view(self, workspace: Workspace) -> Closing | None:
+        how = {"name": self.session, "readOnly": self.read_only, "exclusive": self.dialect.stock}
+        try:
+            await self.lifecycle.store.read(sessions.get, workspace.id, self.session)
+            with contextlib.closing(await self.lifecycle.connect(workspace, "worker")) as channel:
+                async with talking_to("worker"):
+                    await channel.call("attach", how)
+                return await relay(self._inward(channel), self._outward(channel))
+        except NotFoundError:
+            return Closing(FINISHED, "the session has ended")
+
+    async def _explain_loss(self, workspace_id: str) -> Closing:
+        """A viewer that reconnected would wake a workspace that was stopped on purpose."""
+        workspace = await self.lifecycle.store.read(workspaces.get, workspace_id)
+        if workspace.desired == "running":
+            return Closing(RECONNECT, "the link to the workspace was lost")
+        return Closing(self.dialect.gone_code, f"the workspace was {workspace.desired}")
+
+    async def _inward(self, channel: Channel) -> None:
+        while (event := await self.socket.receive())["type"] == "websocket.receive":
+            # Dropped here as well as in the worker, which is not ours to trust.
+            if not self.read_only and (item := self.dialect.parse_input(event)):
+                with contextlib.suppress(ConnectionError):  # the last output is still to be read
+                    await channel.send(item)
+
+    async def _outward(self, channel: Channel) -> Closing | None:
+        while (item := await channel.receive()) is not None:
+            if isinstance(item, bytes):
+                await self.socket.send_bytes(item)
+                continue
+            if not self.dialect.stock:
+                await self.socket.send_text(json.dumps(item))
+            match item:
+                case {"type": "exit"}:
+                    return Closing(FINISHED, "the session has ended")
+                case {"type": "takenOver"}:
+                    return Closing(TAKEN_OVER, "another client has attached")
+        return None

@@ -1,0 +1,1 @@
+"""Makes runtimes match the store: `converging` says how, `scheduling` says when."""

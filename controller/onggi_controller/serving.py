@@ -1,0 +1,78 @@
+"""Runs a controller until it is told to stop. Its workspaces go on without it."""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from pathlib import Path
+
+from onggi_common.home import paths
+from onggi_common.home.files import replace_privately
+from onggi_controller.api.access import Controller
+from onggi_controller.app import make_app
+from onggi_controller.errors import AlreadyRunningError
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.listening import Listener, bind_path, bind_port
+from onggi_controller.local_key import renew_local_key
+from onggi_controller.reconciler.converging import Converger
+from onggi_controller.reconciler.scheduling import Reconciler
+from onggi_controller.runtimes.local import LocalRuntime
+from onggi_controller.settings import Settings
+from onggi_controller.store.database import Store
+from onggi_controller.tokens import Signer
+
+_FIRST_SWEEP_SECONDS = 3.0
+
+log = logging.getLogger(__name__)
+
+
+async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
+    async with contextlib.AsyncExitStack() as stack:
+        stack.enter_context(_sole_controller(state))
+        public = stack.enter_context(bind_port(host, port, settings))
+        port = public.getsockname()[1]
+        record = state / paths.CONTROLLER_RECORD
+        replace_privately(record, json.dumps({"format": 1, "pid": os.getpid(), "port": port}))
+
+        store = stack.enter_context(contextlib.closing(Store.in_directory(state)))
+        runtime = LocalRuntime(state, settings.disk_reserve)
+        reconciler = Reconciler(Converger(store, runtime, settings, port))
+        stack.push_async_callback(reconciler.close)
+        await runtime.open(reconciler.nudge)
+        stack.push_async_callback(runtime.close)
+        await reconciler.sweep(_FIRST_SWEEP_SECONDS)
+        stack.callback(asyncio.create_task(reconciler.sweep_forever()).cancel)
+
+        def stop() -> None:
+            on_port.should_exit = on_path.should_exit = True
+
+        def go_down() -> None:
+            record.unlink(missing_ok=True)
+            stop()
+
+        lifecycle = Lifecycle(store, runtime, reconciler, settings)
+        await store.write(renew_local_key, state)
+        app = make_app(Controller(lifecycle, Signer.in_directory(state), go_down))
+        on_port, on_path = Listener(app, settings.tls_cert, settings.tls_key), Listener(app)
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, stop)
+        private = stack.enter_context(bind_path(state / paths.CONTROLLER_SOCKET))
+        public.listen()
+        log.info("listening on %s://%s:%d", "https" if settings.tls_cert else "http", host, port)
+        await asyncio.gather(on_port.serve([public]), on_path.serve([private]))
+
+
+@contextlib.contextmanager
+def _sole_controller(state: Path) -> Iterator[None]:
+    with open(state / paths.CONTROLLER_LOCK, "a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise AlreadyRunningError(
+                f"a controller is already running on {state}; `onggi down` stops it"
+            ) from None
+        yield

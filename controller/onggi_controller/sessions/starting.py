@@ -1,0 +1,91 @@
+"""Starting a session: the clone and the conversation first, so that a failure leaves none."""
+
+import contextlib
+import posixpath
+from collections.abc import AsyncIterator
+
+from onggi_controller.calling import UnansweredError, talking_to
+from onggi_controller.errors import RefusedError
+from onggi_controller.git_sources import parse_source
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions.listing import describe
+from onggi_controller.store import sessions, workspaces
+from onggi_controller.store.tables import Workspace
+from onggi_schema.api.base import SANDBOX_HOME
+from onggi_schema.api.sessions import GitSource, Session, SessionRequest
+
+_CLONE_SECONDS = 3600.0
+_HISTORY_SECONDS = 300.0
+
+
+async def start_session(
+    lifecycle: Lifecycle,
+    workspace: Workspace,
+    name: str,
+    request: SessionRequest,
+    history: AsyncIterator[bytes] | None,
+) -> Session:
+    store = lifecycle.store
+    await store.read(sessions.check_free, workspace.id, name)
+    cwd = posixpath.normpath(request.cwd or f"{SANDBOX_HOME}/{name}")
+    fresh_clone = False
+    if git := request.details and request.details.git:
+        fresh_clone = await _clone(lifecycle, workspace, git, cwd)
+        git.repo = parse_source(git.repo).url
+    if history:
+        await _store_history(lifecycle, workspace, name, cwd, history)
+    await lifecycle.make_ready(workspace)
+    stored = request.model_dump(mode="json") | {"cwd": cwd}
+    # Stored first: a session that runs must be listed, even if we die on the next line.
+    row = await store.write(sessions.add, workspace.id, name, stored)
+    launch = request.model_dump(include={"command", "cols", "rows"}) | {"name": name, "cwd": cwd}
+    try:
+        await lifecycle.call(workspace, "worker", "create_session", launch)
+    except UnansweredError:
+        raise
+    except RefusedError:
+        await store.write(sessions.remove, workspace.id, name)
+        raise
+    return describe(row).model_copy(update={"fresh_clone": fresh_clone})
+
+
+async def _clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str) -> bool:
+    source = parse_source(git.repo)
+    target = (git.target_directory or "").strip("/")
+    if ".." in target.split("/"):
+        raise RefusedError("targetDirectory must be inside cwd")
+    directory = cwd if target in ("", posixpath.basename(cwd)) else f"{cwd}/{target}"
+
+    async def let_pass(allowed: bool) -> bool:
+        changed = await lifecycle.store.write(
+            workspaces.set_git_host, workspace.id, source.host_and_port, allowed=allowed
+        )
+        lifecycle.reconciler.nudge(workspace.id)
+        return changed
+
+    newly_allowed = await let_pass(True)
+    try:
+        result = await lifecycle.call(
+            await lifecycle.store.read(workspaces.get, workspace.id),
+            "worker",
+            "clone",
+            {"repo": source.url, "branch": git.branch, "cwd": directory, "shallow": git.no_history},
+            _CLONE_SECONDS,
+        )
+    except RefusedError:
+        if newly_allowed:
+            await let_pass(False)
+        raise
+    return result.get("fresh") is True
+
+
+async def _store_history(
+    lifecycle: Lifecycle, workspace: Workspace, name: str, cwd: str, history: AsyncIterator[bytes]
+) -> None:
+    with contextlib.closing(await lifecycle.connect(workspace, "worker")) as channel:
+        async with talking_to("worker", _HISTORY_SECONDS):
+            await channel.call("store_history", {"name": name, "cwd": cwd})
+            async for chunk in history:
+                await channel.send(chunk)
+            await channel.send(b"")
+            await channel.result()

@@ -1,0 +1,67 @@
+"""The operator's settings, read from ONGGI_* variables. docs/server.md describes each."""
+
+import ipaddress
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+
+from onggi_controller.errors import SetupError
+from onggi_schema.egress_rules import parse_rule
+from onggi_schema.quantities import to_bytes
+from onggi_schema.template import Template
+from onggi_schema.template_file import TemplateError, load_template
+
+
+def _split(text: str) -> list[str]:
+    return text.lower().replace(",", " ").split()
+
+
+def _internal_entry(entry: str) -> str:
+    try:
+        return str(ipaddress.ip_network(entry, strict=False))
+    except ValueError:
+        rule = parse_rule(entry)
+    if rule.port or rule.wildcard:
+        raise ValueError(f"{entry} is neither a CIDR nor a plain host name")
+    return entry
+
+
+def _template_at(path: str) -> Template:
+    try:
+        return load_template(Path(path)).template
+    except TemplateError as error:
+        raise ValueError(str(error)) from None
+
+
+File = Annotated[FilePath, AfterValidator(Path.absolute)]
+Bytes = Annotated[int, BeforeValidator(lambda text: 0 if text == "0" else to_bytes(text))]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ONGGI_", env_ignore_empty=True, validate_default=False
+    )
+
+    egress_internal: Annotated[
+        list[Annotated[str, AfterValidator(_internal_entry)]], NoDecode, BeforeValidator(_split)
+    ] = Field(default_factory=list)
+    defaults: Annotated[Template, NoDecode, BeforeValidator(_template_at)] = Template()
+    disk_reserve: Bytes = 2**30
+    start_timeout: Annotated[float, Field(gt=0)] = 300
+    domain: Annotated[str, Field(pattern=r"^[a-z0-9.-]+$")] | None = None
+    tls_cert: File | None = None
+    tls_key: File | None = None
+    behind_tls_proxy: bool = False
+
+
+def read_settings() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        problems = (
+            f"ONGGI_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+        )
+        raise SetupError("\n".join(problems)) from None

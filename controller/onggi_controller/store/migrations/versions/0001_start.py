@@ -1,0 +1,82 @@
+"""Accounts, workspaces and sessions."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+
+def upgrade() -> None:
+    op.create_table(
+        "organizations",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_organizations"),
+        sa.UniqueConstraint("name", name="uq_organizations_name"),
+    )
+    op.create_table(
+        "users",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("organization_id", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_users"),
+        sa.ForeignKeyConstraint(
+            ["organization_id"], ["organizations.id"], "fk_users_organization_id"
+        ),
+        sa.UniqueConstraint("organization_id", "name", name="uq_users_organization_id_name"),
+    )
+    op.create_table(
+        "api_keys",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("user_id", sa.String, nullable=False),
+        sa.Column("digest", sa.String, nullable=False),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("revoked_at", sa.Double),
+        sa.PrimaryKeyConstraint("id", name="pk_api_keys"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], "fk_api_keys_user_id"),
+        sa.UniqueConstraint("digest", name="uq_api_keys_digest"),
+    )
+    op.create_table(
+        "workspaces",
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("owner_id", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("directory", sa.String),
+        sa.Column("created_at", sa.Double, nullable=False),
+        sa.Column("spec", sa.JSON, nullable=False),
+        sa.Column("cpu_millicores", sa.BigInteger, nullable=False),
+        sa.Column("memory_bytes", sa.BigInteger, nullable=False),
+        sa.Column("disk_bytes", sa.BigInteger, nullable=False),
+        sa.Column("git_hosts", sa.JSON, nullable=False),
+        sa.Column("git_logins", sa.JSON, nullable=False),
+        sa.Column("used", sa.Boolean, nullable=False),
+        sa.Column("desired", sa.String, nullable=False),
+        sa.Column("generation", sa.Integer, nullable=False),
+        sa.Column("observed", sa.String, nullable=False),
+        sa.Column("observed_generation", sa.Integer, nullable=False),
+        sa.Column("message", sa.String, nullable=False),
+        sa.Column("starting_since", sa.Double, nullable=False),
+        sa.Column("start_attempts", sa.Integer, nullable=False),
+        sa.Column("has_volume", sa.Boolean, nullable=False),
+        sa.Column("proven_instance", sa.String, nullable=False),
+        sa.Column("configuration_digest", sa.String, nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_workspaces"),
+        sa.ForeignKeyConstraint(["owner_id"], ["users.id"], "fk_workspaces_owner_id"),
+        sa.UniqueConstraint("id", name="uq_workspaces_id"),
+        sa.Index("ix_workspaces_owner_id_number", "owner_id", "number"),
+        sa.Index("ix_workspaces_observed_desired", "observed", "desired"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("workspace_id", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.Column("exit_code", sa.Integer),
+        sa.Column("started_at", sa.Double, nullable=False),
+        sa.Column("last_activity_at", sa.Double, nullable=False),
+        sa.Column("finished_at", sa.Double),
+        sa.PrimaryKeyConstraint("workspace_id", "name", name="pk_sessions"),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], "fk_sessions_workspace_id"),
+    )

@@ -1,0 +1,56 @@
+"""The sessions of each workspace, so that listing them wakes nothing."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import delete, select, update
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.errors import ConflictError, NotFoundError
+from onggi_controller.store import workspaces
+from onggi_controller.store.tables import Session
+
+
+def of(db: Transaction, workspace_ids: Sequence[str]) -> Sequence[Session]:
+    query = select(Session).where(Session.workspace_id.in_(workspace_ids))
+    return db.scalars(query.order_by(Session.started_at)).all()
+
+
+def get(db: Transaction, workspace_id: str, name: str) -> Session:
+    if not (session := db.get(Session, (workspace_id, name))):
+        raise NotFoundError(f"there is no session named {name}")
+    return session
+
+
+def check_free(db: Transaction, workspace_id: str, name: str) -> None:
+    if db.get(Session, (workspace_id, name)):
+        raise ConflictError(f"there is already a session named {name}")
+
+
+def add(db: Transaction, workspace_id: str, name: str, request: dict[str, Any]) -> Session:
+    check_free(db, workspace_id, name)
+    workspaces.mark_used(db, workspace_id)
+    workspace = workspaces.get(db, workspace_id)
+    workspace.directory = workspace.directory or request["cwd"]
+    session = Session(workspace_id=workspace_id, name=name, request=request)
+    db.add(session)
+    return session
+
+
+def remove(db: Transaction, workspace_id: str, name: str) -> None:
+    db.execute(delete(Session).filter_by(workspace_id=workspace_id, name=name))
+
+
+def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
+    for each in sessions:
+        # The start time tells it from a later session of the same name.
+        same = {"workspace_id": each.workspace_id, "name": each.name, "started_at": each.started_at}
+        db.execute(
+            update(Session)
+            .filter_by(**same)
+            .values(
+                exit_code=each.exit_code,
+                last_activity_at=each.last_activity_at,
+                finished_at=each.finished_at,
+            )
+        )

@@ -1,0 +1,128 @@
+"""The tables. A change here needs a migration. Times are Unix seconds."""
+
+import time
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Double,
+    ForeignKey,
+    Index,
+    MetaData,
+    String,
+    UniqueConstraint,
+)
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+
+from onggi_schema.api.native import Status
+
+Desired = Literal["running", "hibernated", "deleted"]
+Observed = Literal["starting", "ready", "hibernated", "failed", "deleted"]
+
+
+class Base(DeclarativeBase):
+    # SQLite alters a table by copying it, which needs every constraint to have a name.
+    metadata = MetaData(
+        naming_convention={
+            "pk": "pk_%(table_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        }
+    )
+    type_annotation_map: ClassVar = {
+        float: Double,
+        dict[str, Any]: JSON,
+        list[str]: JSON,
+        Desired: String,
+        Observed: String,
+    }
+
+
+class Organization(Base):
+    __tablename__ = "organizations"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(unique=True)
+
+
+class User(Base):
+    __tablename__ = "users"
+    __table_args__ = (UniqueConstraint("organization_id", "name"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    organization_id: Mapped[str] = mapped_column(ForeignKey("organizations.id"))
+    name: Mapped[str]
+
+    organization: Mapped[Organization] = relationship(lazy="joined", innerjoin=True)
+
+
+class ApiKey(Base):
+    __tablename__ = "api_keys"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
+    digest: Mapped[str] = mapped_column(unique=True)
+    created_at: Mapped[float] = mapped_column(default=time.time)
+    revoked_at: Mapped[float | None]
+
+    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
+
+
+class Workspace(Base):
+    """A deleted workspace keeps its row, so that a late upsert cannot bring its id back."""
+
+    __tablename__ = "workspaces"
+    __table_args__ = (Index(None, "owner_id", "number"), Index(None, "observed", "desired"))
+
+    number: Mapped[int] = mapped_column(primary_key=True)  # orders the pages of a listing
+    id: Mapped[str] = mapped_column(unique=True)
+    owner_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
+    name: Mapped[str]
+    directory: Mapped[str | None]
+    created_at: Mapped[float] = mapped_column(default=time.time)
+
+    spec: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    cpu_millicores: Mapped[int] = mapped_column(BigInteger, default=0)
+    memory_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    disk_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    git_hosts: Mapped[list[str]] = mapped_column(default=list)
+    git_logins: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    # Whether a user's program may have run in it. If so, no clean-up may delete it.
+    used: Mapped[bool] = mapped_column(default=False)
+
+    # Whatever gives the reconciler work raises `generation`; it copies that when it is done.
+    desired: Mapped[Desired] = mapped_column(default="running")
+    generation: Mapped[int] = mapped_column(default=1)
+
+    observed: Mapped[Observed] = mapped_column(default="starting")
+    observed_generation: Mapped[int] = mapped_column(default=0)
+    message: Mapped[str] = mapped_column(default="")
+    starting_since: Mapped[float] = mapped_column(default=time.time)
+    start_attempts: Mapped[int] = mapped_column(default=0)
+    has_volume: Mapped[bool] = mapped_column(default=False)
+    proven_instance: Mapped[str] = mapped_column(default="")
+    configuration_digest: Mapped[str] = mapped_column(default="")
+
+    @property
+    def status(self) -> Status:
+        if self.desired == "deleted" or self.observed == "deleted":
+            return "deleting"
+        return self.observed
+
+    @property
+    def settled(self) -> bool:
+        return self.observed != "starting" and self.observed_generation == self.generation
+
+
+class Session(Base):
+    __tablename__ = "sessions"
+
+    workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    request: Mapped[dict[str, Any]]
+    exit_code: Mapped[int | None]
+    started_at: Mapped[float] = mapped_column(default=time.time)
+    last_activity_at: Mapped[float] = mapped_column(default=time.time)
+    finished_at: Mapped[float | None]

@@ -1,0 +1,154 @@
+"""Workspaces as their owners see and change them. `observing` is the reconciler's side."""
+
+import itertools
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.errors import ConflictError, NotFoundError
+from onggi_controller.store.tables import Workspace
+
+MAX_GIT_HOSTS = 50
+
+
+def find(db: Transaction, workspace_id: str) -> Workspace | None:
+    return db.scalar(select(Workspace).filter_by(id=workspace_id))
+
+
+def get(db: Transaction, workspace_id: str) -> Workspace:
+    workspace = find(db, workspace_id)
+    if not workspace or workspace.observed == "deleted":
+        raise _missing()
+    return workspace
+
+
+def owned(db: Transaction, workspace_id: str, user_id: str) -> Workspace:
+    """The ownership check. Another user's workspace looks like one that does not exist."""
+    workspace = get(db, workspace_id)
+    if workspace.owner_id != user_id:
+        raise _missing()
+    return workspace
+
+
+def _missing() -> NotFoundError:
+    return NotFoundError("there is no such workspace; `onggi remote-sessions` lists yours")
+
+
+def _listed(user_id: str) -> Select[Workspace]:
+    return (
+        select(Workspace)
+        .where(Workspace.owner_id == user_id, Workspace.observed != "deleted")
+        .order_by(Workspace.number)
+    )
+
+
+def page(db: Transaction, user_id: str, after: int, limit: int) -> tuple[Sequence[Workspace], str]:
+    """A page, and the cursor of the next one or an empty string."""
+    found = db.scalars(_listed(user_id).where(Workspace.number > after).limit(limit + 1)).all()
+    return found[:limit], str(found[limit - 1].number) if len(found) > limit else ""
+
+
+def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspace]:
+    """Those that a REF could mean: by id, else by name in any case, else by the id's start."""
+    for condition in (
+        Workspace.id == reference.lower(),
+        Workspace.name == reference,
+        func.lower(Workspace.name) == func.lower(reference),
+        Workspace.id.startswith(reference.lower(), autoescape=True),
+    ):
+        if found := db.scalars(_listed(user_id).where(condition).limit(20)).all():
+            return found
+    return []
+
+
+def claimed(db: Transaction, workspace_id: str, user_id: str) -> Workspace | None:
+    """The user's workspace with this id, or None if they may create it."""
+    workspace = find(db, workspace_id)
+    if workspace and workspace.owner_id != user_id:
+        raise ConflictError("another user has a workspace with that id")
+    if workspace and workspace.desired == "deleted":
+        raise NotFoundError("that workspace was deleted, and its id cannot be used again")
+    return workspace
+
+
+def create(db: Transaction, workspace: Workspace, *, unique_name: bool) -> Workspace:
+    """Add it, or give the one that an earlier try of the same request added."""
+    if existing := claimed(db, workspace.id, workspace.owner_id):
+        return existing
+    if unique_name:
+        names = _listed(workspace.owner_id).with_only_columns(Workspace.name)
+        taken = {name.lower() for name in db.scalars(names)}
+        numbered = (f"{workspace.name[:240]}-{number}" for number in itertools.count(2))
+        candidates = itertools.chain([workspace.name], numbered)
+        workspace.name = next(name for name in candidates if name.lower() not in taken)
+    db.add(workspace)
+    return workspace
+
+
+def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:
+    workspace = get(db, workspace_id)
+    for name, value in values.items():
+        setattr(workspace, name, value)
+    return workspace
+
+
+def wake(db: Transaction, workspace_id: str) -> Workspace:
+    workspace = get(db, workspace_id)
+    if workspace.desired == "deleted":
+        raise NotFoundError("that workspace is being deleted")
+    if workspace.desired != "running" or workspace.observed == "failed":
+        workspace.desired, workspace.observed = "running", "starting"
+        workspace.starting_since, workspace.start_attempts = time.time(), 0
+        workspace.message = ""
+        workspace.generation += 1
+    return workspace
+
+
+def hibernate_all(db: Transaction, reason: str) -> None:
+    for workspace in db.scalars(select(Workspace).filter_by(desired="running")):
+        workspace.desired, workspace.message = "hibernated", reason
+        workspace.generation += 1
+
+
+def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool) -> None:
+    if only_unused and not find(db, workspace_id):
+        # The clean-up of an interrupted client overtook its create, which must now fail.
+        gone = {"desired": "deleted", "observed": "deleted"}
+        db.add(Workspace(id=workspace_id, owner_id=user_id, name="", **gone))
+        return
+    workspace = owned(db, workspace_id, user_id)
+    if only_unused and workspace.used:
+        raise ConflictError("something has run in that workspace, so it was kept")
+    workspace.desired = "deleted"
+    workspace.generation += 1
+
+
+def mark_used(db: Transaction, workspace_id: str) -> None:
+    wake(db, workspace_id).used = True
+
+
+def set_git_host(db: Transaction, workspace_id: str, host: str, *, allowed: bool) -> bool:
+    """Let a git host pass without being listed, or take that back. True if that is a change."""
+    workspace = get(db, workspace_id)
+    if (host in workspace.git_hosts) == allowed:
+        return False
+    if allowed and len(workspace.git_hosts) >= MAX_GIT_HOSTS:
+        raise ConflictError(f"a workspace can clone from at most {MAX_GIT_HOSTS} hosts")
+    workspace.git_hosts = sorted(set(workspace.git_hosts) ^ {host})
+    workspace.generation += 1
+    return True
+
+
+def set_git_login(
+    db: Transaction, workspace_id: str, host: str, login: dict[str, str] | None, *, replace: bool
+) -> None:
+    workspace = get(db, workspace_id)
+    others = {name: each for name, each in workspace.git_logins.items() if name != host}
+    if host in workspace.git_logins and not replace:
+        raise ConflictError("that host already has an identity; PUT replaces it")
+    if len(others) >= MAX_GIT_HOSTS:
+        raise ConflictError(f"a workspace can have identities for at most {MAX_GIT_HOSTS} hosts")
+    workspace.git_logins = others | ({host: login} if login else {})

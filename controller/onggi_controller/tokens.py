@@ -1,0 +1,42 @@
+"""Workspace tokens: signed, short-lived stand-ins for an API key, good for one workspace."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import jwt
+
+from onggi_common.home.files import replace_privately
+from onggi_controller.errors import UnauthenticatedError
+from onggi_schema.api.control import Token
+
+# The stock client uses one token for a whole agent run.
+LIFETIME_SECONDS = 12 * 3600
+
+
+@dataclass(frozen=True)
+class Signer:
+    secret: str = field(repr=False)
+
+    @classmethod
+    def in_directory(cls, state: Path) -> "Signer":
+        path = state / "signing.key"
+        if not path.exists():
+            replace_privately(path, secrets.token_hex(32))
+        return cls(path.read_text())
+
+    def issue(self, workspace_id: str, key_id: str) -> Token:
+        expires = int(time.time()) + LIFETIME_SECONDS
+        token = jwt.encode({"aud": workspace_id, "sub": key_id, "exp": expires}, self.secret)
+        return Token.model_validate({"token": token, "expire_time": expires})
+
+    def key_id(self, token: str, workspace_id: str) -> str:
+        """The id of the API key that the token was issued to."""
+        try:
+            claims = jwt.decode(token, self.secret, algorithms=["HS256"], audience=workspace_id)
+        except jwt.InvalidTokenError:
+            raise UnauthenticatedError(
+                "the token is missing, expired or for another workspace"
+            ) from None
+        return str(claims["sub"])

@@ -1,0 +1,57 @@
+"""The control routes of Kimchi's protocol."""
+
+from datetime import datetime
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from onggi_schema.api.base import Line, Shape
+from onggi_schema.template import Resources, Template
+
+
+class KeyOwner(Shape):
+    organization_id: str
+    user_id: str
+
+
+class Me(Shape):
+    id: str
+    username: str
+    organization: str
+
+
+class Upsert(Shape):
+    description: Line | None = None
+    spec: Template | None = None
+    resources: Resources | None = None
+    template_name: Line | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(each is not None for each in (self.spec, self.resources, self.template_name)) > 1:
+            raise ValueError("give only one of spec, resources and templateName")
+        return self
+
+
+class WorkspaceRecord(Shape):
+    id: str
+    create_time: datetime
+    description: str
+    status: Literal["INITIALIZING", "ACTIVE", "SUSPENDED", "FAILED", "DELETING"]
+    uri: str
+    spec: dict[str, Any] | None
+    resources: dict[str, str] | None
+
+
+class WorkspaceRecords(Shape):
+    items: list[WorkspaceRecord]
+    next_page_cursor: str
+
+
+class TokenRequest(Shape):
+    workspace_id: Line
+
+
+class Token(Shape):
+    token: str
+    expire_time: datetime

@@ -1,0 +1,52 @@
+"""The routes under /v1/, for what Kimchi's protocol lacks."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from onggi_schema.api.base import Line, SandboxPath, Shape
+from onggi_schema.api.sessions import Session
+from onggi_schema.template import Template
+
+Status = Literal["starting", "ready", "hibernated", "failed", "deleting"]
+Name = Annotated[Line, Field(min_length=1)]
+
+
+class NewWorkspace(Shape):
+    name: Name = Field(description="Gets a number added if the caller already uses it.")
+    directory: SandboxPath | None = None
+    spec: Template | None = None
+
+
+class WorkspaceChange(Shape):
+    name: Name | None = None
+    directory: SandboxPath | None = None
+
+
+class Workspace(Shape):
+    id: str
+    name: str
+    status: Status
+    message: str = Field(description="What it waits for, or why it last stopped or failed.")
+    directory: str = Field(description="The project's directory in the sandbox.")
+    spec: dict[str, Any] = Field(description="The template that it was created with.")
+    created_at: datetime
+    sessions: list[Session]
+
+
+class Workspaces(Shape):
+    items: list[Workspace]
+    next_page_cursor: str
+
+
+class EgressDecision(Shape):
+    time: str
+    host: str
+    port: int
+    allowed: bool
+    reason: str
+
+
+class EgressLog(Shape):
+    entries: list[EgressDecision]

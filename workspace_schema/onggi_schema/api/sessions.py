@@ -1,0 +1,74 @@
+"""The worker routes of Kimchi's protocol. `command`, `cols`, `rows` and `exitCode` are ours."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import Field, StringConstraints
+
+from onggi_schema.api.base import Line, SandboxPath, Shape
+
+SESSION_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
+
+Argument = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]
+
+
+class GitSource(Shape):
+    repo: Annotated[str, StringConstraints(max_length=2048, pattern=r"^[^\x00-\x20\x7f]+$")]
+    branch: Line | None = None
+    target_directory: Line | None = None
+    no_history: bool = False
+
+
+class SessionDetails(Shape):
+    git: GitSource | None = None
+
+
+class SessionRequest(Shape):
+    agent_mode: Literal["PTY"] = "PTY"
+    cwd: SandboxPath | None = None
+    yolo: bool = False
+    details: SessionDetails | None = None
+    tags: Annotated[dict[Line, Line], Field(max_length=32)] = Field(default_factory=dict)
+    command: Annotated[list[Argument], Field(min_length=1)] | None = None
+    cols: Annotated[int, Field(ge=1, le=1000)] = 80
+    rows: Annotated[int, Field(ge=1, le=1000)] = 24
+
+
+class SessionStatus(Shape):
+    alive: bool
+    exit_code: int | None
+    agent_running: bool = False
+    client_connected: bool
+    connected_through_bridge: bool = False
+    started_at: datetime
+    last_activity_at: datetime
+    finished_at: datetime | None
+
+
+class Session(SessionRequest, SessionStatus):
+    name: str
+    fresh_clone: bool = False
+
+
+class WorkerStatus(Shape):
+    session_status: dict[str, SessionStatus]
+    last_activity_at: datetime
+    any_agent_running: bool
+
+
+class GitAuthor(Shape):
+    name: Line | None = None
+    email: Line | None = None
+
+
+class GitAuthorRequest(Shape):
+    user: GitAuthor
+
+
+class HostLogin(Shape):
+    user: Line
+    secret_ref: Line
+
+
+class HostIdentity(HostLogin):
+    host: str

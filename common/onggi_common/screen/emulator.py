@@ -10,7 +10,8 @@ from onggi_common.screen.repaint import repaint
 from onggi_common.screen.rows import Row, RowReader
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
 
-SCROLLBACK_LINES = 10_000
+# Lines are dropped a page at a time; the extra keeps 10,000 at 40 columns or more.
+_SCROLLBACK_LINES = 11_200
 # Enough for all those lines up to about 350 columns.
 _SCROLLBACK_BYTES = 32 * 2**20
 _UNFINISHED_SEQUENCE_BYTES = 2**20
@@ -26,7 +27,7 @@ class Cursor(NamedTuple):
 class Screen:
     def __init__(self, size: Size) -> None:
         self.size = size
-        self._terminal = Terminal(*size, SCROLLBACK_LINES, fg=(255, 255, 255), bg=(0, 0, 0))
+        self._terminal = Terminal(*size, _SCROLLBACK_LINES, fg=(255, 255, 255), bg=(0, 0, 0))
         self._reader = RowReader(self._terminal)
         self._callbacks: list[object] = []
         for name, kind, value in (

@@ -1,0 +1,1 @@
+"""The viewer: shows a remote session on the user's terminal, and sends it the keys."""

@@ -1,0 +1,46 @@
+"""Decides when to paint: at once as a rule, and at a bounded rate under a flood."""
+
+import asyncio
+from collections.abc import Callable
+
+_FRAME_SECONDS = 1 / 60
+_BURST_FRAMES = 4
+_LONGEST_HOLD_SECONDS = 0.2
+
+
+class Pacer:
+    def __init__(self, paint: Callable[[], None]) -> None:
+        self._paint = paint
+        self._loop = asyncio.get_running_loop()
+        self._pending: asyncio.Handle | None = None
+        self._due = 0.0
+        # When the frames so far would have ended, had they come at the steady rate.
+        self._paid_until = 0.0
+
+    def expect_echo(self) -> None:
+        """The user typed, so the next few frames do not wait."""
+        self._paid_until = 0.0
+
+    def request(self, *, mid_frame: bool = False) -> None:
+        """`mid_frame`: the program has said that it is still drawing."""
+        now = self._loop.time()
+        due = self._paid_until - _BURST_FRAMES * _FRAME_SECONDS
+        due = max(due, now + _LONGEST_HOLD_SECONDS * mid_frame)
+        if self._pending and self._due <= due:
+            return
+        self.cancel()
+        self._due = due
+        if due > now:
+            self._pending = self._loop.call_at(due, self._run)
+        else:
+            self._pending = self._loop.call_soon(self._run)
+
+    def cancel(self) -> None:
+        if self._pending:
+            self._pending.cancel()
+        self._pending = None
+
+    def _run(self) -> None:
+        self._pending = None
+        self._paid_until = max(self._paid_until, self._loop.time()) + _FRAME_SECONDS
+        self._paint()

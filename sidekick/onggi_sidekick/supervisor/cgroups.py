@@ -6,6 +6,7 @@ with processes in it cannot pass controllers down, so ours goes beside the leaf 
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 
 from onggi_sidekick.supervisor.plan import Limits
@@ -91,6 +92,12 @@ def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
             entrances[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
             break
     return entrances
+
+
+def rlimit_is_per_namespace() -> bool:
+    """Before Linux 5.14, RLIMIT_NPROC would count the user's own processes as well."""
+    major, minor = re.findall(r"\d+", os.uname().release)[:2]
+    return (int(major), int(minor)) >= (5, 14)
 
 
 def join(entrance: str) -> None:

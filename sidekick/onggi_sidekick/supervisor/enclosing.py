@@ -5,6 +5,7 @@ sandbox can ever hold a capability over the fence.
 """
 
 import os
+import resource
 import socket
 
 from onggi_sidekick.fence import raise_local_fence
@@ -32,6 +33,13 @@ def _enter_namespaces() -> None:
     _write("/proc/sys/user/max_user_namespaces", str(_USER_NAMESPACES))
 
 
+def _limit_processes(most: int) -> None:
+    """Needs no cgroup. Set inside the user namespace, it counts that namespace alone."""
+    _, present = resource.getrlimit(resource.RLIMIT_NPROC)
+    if cgroups.rlimit_is_per_namespace() and not 0 <= present < most:
+        resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+
+
 def _readable(content: bytes) -> int:
     reading, writing = os.pipe()
     os.write(writing, content)
@@ -46,6 +54,7 @@ def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: i
     os.chdir("/")
     drop_root(plan["uid"])
     _enter_namespaces()
+    _limit_processes(plan["limits"]["processes"])
     os.environ.clear()
     os.environ["PATH"] = SYSTEM_PATH
     captures = raise_local_fence()

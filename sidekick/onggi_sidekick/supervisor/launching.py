@@ -31,8 +31,9 @@ def launch() -> None:
     os.umask(0o022)
     plan = read_plan()
     entrances = cgroups.make(plan["cgroup"], plan["limits"], own_scope=plan["own_scope"])
+    enforced = {*entrances, *(["pids"] if cgroups.rlimit_is_per_namespace() else [])}
     with open("launched.new", "w") as file:
-        json.dump({"pid": os.getpid(), "cgroups": entrances}, file)
+        json.dump({"pid": os.getpid(), "cgroups": entrances, "enforced": sorted(enforced)}, file)
     os.replace("launched.new", "launched.json")
     _stage(plan)
     namespace = ["--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"]

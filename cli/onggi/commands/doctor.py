@@ -1,0 +1,68 @@
+"""`onggi doctor`: checks this machine's tools and the server, and says what to do about a fault."""
+
+import json
+import shutil
+import subprocess
+import sys
+from typing import NamedTuple
+
+import typer
+
+from onggi import output
+from onggi.commands.options import Json, Yes
+from onggi.errors import OnggiError
+
+_CLIENT_TOOLS = {"git": "git", "ssh": "the OpenSSH client", "rsync": "rsync"}
+
+
+class _Check(NamedTuple):
+    name: str
+    status: str
+    detail: str
+
+
+def doctor(as_json: Json = False, yes: Yes = False) -> None:
+    """Check that workspaces can be made and reached, and which limits are enforced."""
+    checks = [*map(_tool, _CLIENT_TOOLS), *_server(yes)]
+    if as_json:
+        output.print_json([check._asdict() for check in checks])
+    else:
+        output.print_table(("CHECK", "STATUS", "DETAIL"), checks)
+    if any(check.status == "failed" for check in checks):
+        raise typer.Exit(1)
+
+
+def _tool(name: str) -> _Check:
+    if path := shutil.which(name):
+        return _Check(name, "ok", path)
+    return _Check(name, "failed", f"not on PATH; install {_CLIENT_TOOLS[name]}")
+
+
+def _server(yes: bool) -> list[_Check]:
+    from onggi.client import Client
+    from onggi.servers import configured_server
+
+    try:
+        if server := configured_server():
+            Client().whoami()
+            return [_Check("server", "ok", f"{server.url} answers and accepts the key")]
+        if sys.platform == "linux":
+            return _this_machine(yes)
+    except OnggiError as error:
+        return [_Check("server", "failed", str(error))]
+    advice = (
+        "sandboxes need Linux: run `onggi serve` on a Linux machine, then `onggi login URL` here"
+    )
+    return [_Check("server", "failed", advice)]
+
+
+def _this_machine(yes: bool) -> list[_Check]:
+    from onggi.embedded import controller_command
+    from onggi.user_namespaces import offer_apparmor
+
+    offer_apparmor(yes)
+    done = subprocess.run(controller_command("check"), capture_output=True, text=True)
+    if done.returncode:
+        raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
+    embedded = _Check("server", "ok", "none is configured, so sandboxes run on this machine")
+    return [embedded, *(_Check(**each) for each in json.loads(done.stdout))]

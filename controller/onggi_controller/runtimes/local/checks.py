@@ -1,0 +1,101 @@
+"""What `onggi doctor` asks of a machine that is to run sandboxes. It ends with a real one."""
+
+import asyncio
+import contextlib
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from onggi_common.channel.calls import CallError
+from onggi_common.channel.framing import Message
+from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
+from onggi_controller.runtimes.local import host
+from onggi_controller.runtimes.local.removal import remove_tree
+from onggi_controller.runtimes.local.runtime import LocalRuntime
+
+_TRIAL = "trial"
+_SHAPE = Shape(cpu_millicores=1000, memory_bytes=2**29, disk_bytes=2**30)
+_TRIAL_SECONDS = 60
+_LIMITS = {"memory": "memory limit", "cpu": "CPU weight", "pids": "process limit"}
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    status: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+def _judge(name: str, problem: str | None, otherwise: str) -> Check:
+    return Check(name, "failed", problem) if problem else Check(name, "ok", otherwise)
+
+
+def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
+    free = f"{shutil.disk_usage(state).free / 2**30:.1f} GiB"
+    checks = [
+        _judge("free disk", host.low_disk(state, disk_reserve_bytes), free),
+        _judge("sandbox tools", host.missing_tools(), "bwrap, ip, nft and unshare are installed"),
+    ]
+    if checks[-1].status == "ok":
+        checks.append(_judge("user namespaces", host.blocked_namespaces(), "allowed"))
+    if checks[-1].status == "ok":
+        checks += _trial_checks(state)
+    return checks
+
+
+def _trial_checks(state: Path) -> list[Check]:
+    try:
+        with FileLock(state / "trial.lock"):
+            enforced = asyncio.run(_try_a_sandbox(state / _TRIAL))
+    except (RuntimeFailedError, OSError) as error:
+        return [Check("trial sandbox", "failed", str(error))]
+    unenforced = "not enforced: it needs root, or a cgroup that systemd delegates to this user"
+    return [
+        Check("trial sandbox", "ok", "it started, and its traffic ended at the egress proxy"),
+        *(
+            Check(name, "ok", "enforced") if key in enforced else Check(name, "warning", unenforced)
+            for key, name in _LIMITS.items()
+        ),
+        Check("disk size", "warning", "not enforced: a workspace can fill the disk that it is on"),
+    ]
+
+
+async def _try_a_sandbox(state: Path) -> list[str]:
+    """Gives the limits that it was under."""
+    state.mkdir(mode=0o700, exist_ok=True)
+    runtime = LocalRuntime(state, disk_reserve_bytes=0)
+    ended = asyncio.Event()
+    await runtime.open(lambda _: ended.set())
+    try:
+        await runtime.destroy(_TRIAL)  # of a check that was killed
+        await runtime.create_volume(_TRIAL, _SHAPE)
+        ended.clear()
+        await runtime.start(_TRIAL, _SHAPE)
+        try:
+            await asyncio.wait_for(_prove_fence(runtime), _TRIAL_SECONDS)
+        except (OSError, CallError) as error:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(ended.wait(), 1)
+            reason = runtime.folder(_TRIAL).last_words() or str(error) or "It did not answer."
+            raise RuntimeFailedError(reason) from error
+        return list(runtime.folder(_TRIAL).read("launched")["enforced"])
+    finally:
+        await runtime.destroy(_TRIAL)
+        await runtime.close()
+        remove_tree(state)
+
+
+async def _prove_fence(runtime: LocalRuntime) -> None:
+    async def call(service: Service, operation: str, arguments: Message) -> Message:
+        with contextlib.closing(await runtime.dial(_TRIAL, service)) as channel:
+            return await channel.call(operation, arguments)
+
+    nonce = {"nonce": secrets.token_hex(16)}
+    await call("sidekick", "proof", nonce)  # it is up, so the probe's own time limit is fair
+    await call("worker", "probe", {"address": "198.18.0.1", "port": 1} | nonce)
+    if not (await call("sidekick", "proof", nonce))["seen"]:
+        raise RuntimeFailedError("A connection from the sandbox did not end at the egress proxy.")

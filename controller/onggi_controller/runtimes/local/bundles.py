@@ -21,8 +21,9 @@ from onggi_controller.runtimes.local.removal import remove_tree
 
 # Two levels below lib/, where conda's extension modules look for their shared libraries.
 _EXTENSIONS = "lib/python/lib-dynload"
+# Only compileall writes bytecode, so that no other umask closes a folder.
 _LAUNCHER = """#!/bin/sh
-LD_LIBRARY_PATH="${0%/bin/python}/lib" exec "${0%/bin/python}/libexec/python" "$@"
+LD_LIBRARY_PATH="${0%/bin/python}/lib" exec "${0%/bin/python}/libexec/python" -B "$@"
 """
 # Beside an interpreter, this file sets its whole search path and puts it in isolated mode.
 _SEARCH_PATH = f"../lib/python\n../{_EXTENSIONS}\n../packages\n"

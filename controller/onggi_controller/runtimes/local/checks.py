@@ -50,6 +50,7 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
 def _trial_checks(state: Path) -> list[Check]:
     try:
         with FileLock(state / "trial.lock"):
+            (state / _TRIAL).mkdir(mode=0o700, exist_ok=True)
             enforced = asyncio.run(_try_a_sandbox(state / _TRIAL))
     except (RuntimeFailedError, OSError) as error:
         return [Check("trial sandbox", "failed", str(error))]
@@ -66,7 +67,6 @@ def _trial_checks(state: Path) -> list[Check]:
 
 async def _try_a_sandbox(state: Path) -> list[str]:
     """Gives the limits that it was under."""
-    state.mkdir(mode=0o700, exist_ok=True)
     runtime = LocalRuntime(state, disk_reserve_bytes=0)
     ended = asyncio.Event()
     await runtime.open(lambda _: ended.set())

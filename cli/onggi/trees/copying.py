@@ -1,0 +1,69 @@
+"""Copies a list of regular files with rsync, in flags that its 2006 release on macOS knows too."""
+
+import os
+import re
+import subprocess
+import tempfile
+import threading
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from onggi.errors import OnggiError
+from onggi.ssh import Ssh
+from onggi.trees.processes import Child
+from onggi_common.trees.git import terminated
+
+# Some files were not sent. The sandbox checks every one, and names any that it needed.
+_INCOMPLETE = (23, 24)
+_PROGRESS = re.compile(rb"\r +([\d,]+) +\d+%[^\r\n]*(\n?)")
+
+
+class Copy(Child):
+    """Runs in the background from the moment it is made."""
+
+    def __init__(
+        self,
+        ssh: Ssh,
+        source: Path,
+        paths: Iterable[str],
+        target: str,
+        advance: Callable[[int], None],
+        keep_times: bool,
+    ) -> None:
+        # The list is exact, so size and time must not talk rsync out of a file. Without --links
+        # and --recursive, whatever has since become something else is passed over.
+        options = ["--ignore-times", "--partial", "--progress", "--from0", "--files-from=-"]
+        options += ["--times"] * keep_times + _compression()
+        command = ["rsync", *options, "-e", ssh.rsync_shell(), "./", f"{ssh.host}:{target}/"]
+        with tempfile.TemporaryFile() as listing:
+            # Without `./`, rsync takes a name that starts with # or ; for a comment.
+            listing.write(os.fsencode(terminated((f"./{path}" for path in paths), "\0")))
+            listing.seek(0)
+            super().__init__(command, ssh.env | {"LC_ALL": "C"}, cwd=source, stdin=listing)
+        self._watcher = threading.Thread(target=self._watch, args=(advance,), daemon=True)
+        self._watcher.start()
+
+    def finish(self) -> None:
+        status = self.process.wait()
+        self._watcher.join(timeout=2)
+        if status and status not in _INCOMPLETE:
+            raise OnggiError(
+                f"rsync failed:\n{self.last_words()}\nRun the teleport again to carry on."
+            )
+
+    def _watch(self, advance: Callable[[int], None]) -> None:
+        counted = 0  # of the file now on its way
+        with self.stdout:
+            while block := os.read(self.stdout.fileno(), 2**16):
+                gained = 0
+                for digits, file_done in _PROGRESS.findall(block):
+                    so_far = int(digits.replace(b",", b"")[:18] or 0)
+                    gained += max(so_far - counted, 0)
+                    counted = 0 if file_done else so_far
+                advance(gained)
+
+
+def _compression() -> list[str]:
+    """Only with zstd: zlib is slower than a fast link."""
+    version = subprocess.run(["rsync", "--version"], capture_output=True).stdout
+    return ["--compress", "--compress-level=1"] if b"zstd" in version else []

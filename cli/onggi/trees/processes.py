@@ -1,0 +1,51 @@
+"""Child processes of a transfer: their last words are kept, and none outlives it."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Self
+
+_KEPT_BYTES = 2000  # the sandbox decides how much ssh and rsync have to say
+
+
+class Child:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        cwd: Path | None = None,
+        stdin: IO[bytes] | int = subprocess.PIPE,
+    ) -> None:
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            argv, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe
+        )
+        assert self.process.stdout
+        self.stdout = self.process.stdout
+        self._words = b""
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.process.terminate()
+        if self.process.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self.process.stdin.close()
+        self.process.wait()
+
+    def last_words(self) -> str:
+        self._listener.join(timeout=2)
+        return os.fsdecode(self._words).strip()
+
+    def _listen(self) -> None:
+        assert self.process.stderr
+        with self.process.stderr as stream:
+            while block := os.read(stream.fileno(), 2**16):
+                self._words = (self._words + block)[-_KEPT_BYTES:]

@@ -1,0 +1,56 @@
+"""A working tree's trip through the real tunnel. Its many shapes are tested in tests/cli."""
+
+import pytest
+
+from tests.support.repositories import commit, git, make_repository, write_files
+from tests.support.trees import VIEWS, make_large_repository, shell
+
+COMPARISON = "\n".join(VIEWS)
+
+
+@pytest.fixture(scope="module")
+def project(laptop):
+    project = make_large_repository(laptop.home / "big project")
+    git(project, "remote", "add", "origin", "https://user:FAKE-SECRET@git.test/r")
+    git(project, "update-ref", "refs/remotes/origin/main", "HEAD~")
+    git(project, "branch", "--set-upstream-to=origin/main")
+    write_files(project, {".env": "FAKE-SECRET", "#odd\nname": "x", "staged.txt": "staged\n"})
+    git(project, "add", "staged.txt")
+    return project
+
+
+@pytest.fixture(scope="module")
+def workspace(laptop, project):
+    return laptop.teleport(project, "--allow-dirty")["workspace"]
+
+
+def test_a_dirty_tree_is_refused_before_a_workspace_is_made(laptop, project):
+    before = laptop.workspaces().keys()
+    refusal = laptop.run("teleport", "--detach", cwd=project, status=2).stderr
+    assert "package0/module0.py" in refusal
+    assert "--allow-dirty" in refusal
+    assert laptop.workspaces().keys() == before
+
+
+def test_both_ends_agree_and_no_secret_arrives(laptop, project, workspace):
+    (project / ".env").unlink()
+    assert laptop.sh(workspace, COMPARISON) == shell(project, COMPARISON, laptop.home)
+    assert laptop.sh(workspace, "git fsck --no-dangling --no-progress 2>&1") == ""
+    assert laptop.sh(workspace, "grep -rl 'FAKE-SECRE[T]' ~ || true") == ""
+
+
+def test_teleporting_again_keeps_the_work_of_both_ends(laptop, tmp_path):
+    project = make_repository(tmp_path / "again", {"a": "a\n", "b": "b\n", "src/c": "c\n"})
+    first = laptop.teleport(project / "src")
+    assert first["cwd"] == "/home/sandbox/again/src"
+    workspace = first["workspace"]
+    laptop.sh(workspace, "cd ~/again; echo there > b")
+    (project / "src/c").unlink()
+    commit(project, {"a": "here\n"})
+    laptop.teleport(project, "--workspace", workspace)
+    assert laptop.sh(workspace, "cd ~/again; cat a b; git status -s") == "here\nthere\n M b\n"
+
+    commit(project, {"a": "later\n", "b": "here\n"})
+    again = ("teleport", "--detach", "--workspace", workspace)
+    assert "\n  b\n" in laptop.run(*again, cwd=project, status=1).stderr
+    assert laptop.sh(workspace, "cd ~/again; cat a b") == "here\nthere\n"

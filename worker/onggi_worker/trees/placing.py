@@ -1,0 +1,95 @@
+"""Carries out a plan. Each file and each new `.git` appears by one rename, never half-written."""
+
+import contextlib
+import os
+from pathlib import Path
+
+from onggi_common.trees.files import DIRECTORY, LINK
+from onggi_common.trees.git import TreeError
+from onggi_common.trees.state import FILES, Edits, Section, parents, prefixes
+from onggi_worker.trees import comparing, indexing, repositories
+from onggi_worker.trees.staging import Staging
+
+
+def place(
+    plan: comparing.Plan,
+    staging: Staging,
+    have: dict[str, list[str]],
+    filtered: dict[str, dict[str, list[str]]],
+) -> None:
+    plan.root.mkdir(parents=True, exist_ok=True)
+    for prefix in plan.removed:
+        if plan.present.repository(prefix):
+            staging.lfs(prefix).parent.mkdir(parents=True, exist_ok=True)
+            (plan.root / prefix / ".git").rename(staging.lfs(prefix))  # discarded with the rest
+    edits = plan.edits.get(FILES, {})
+    _remove_files(plan.root, edits, plan.base.get(FILES, {}), plan.wanted.get(FILES, {}))
+    _add_files(plan, edits, staging.files)
+
+    # Inner ones first: an outer index looks at them.
+    for prefix in sorted(prefixes(plan.edits) - plan.removed, reverse=True):
+        staged = staging.new_repositories.get(prefix)
+        repository = staged or plan.present.repository(prefix)
+        if repository is None:
+            raise TreeError(f"{plan.root / prefix}/.git has just gone. Run the teleport again.")
+        repositories.update(repository, plan, prefix, have[prefix], staging.lfs(prefix))
+        if staged:
+            (plan.root / prefix).mkdir(parents=True, exist_ok=True)
+            staged.git_directory.rename(plan.root / prefix / ".git")
+        if f"index:{prefix}" in plan.edits:
+            indexing.refresh(plan.root / prefix, filtered.get(prefix, {}), plan.edits, prefix)
+    _verify(plan)
+
+
+def _remove_files(root: Path, edits: Edits, base: Section, wanted: Section) -> None:
+    emptied: set[str] = set()
+    for path, new in edits.items():
+        old = base.get(path)
+        if old not in (None, DIRECTORY) and new in (None, DIRECTORY):
+            (root / path).unlink()
+        if new is None:
+            emptied.update([path], parents(path))
+    for path in sorted(emptied, reverse=True):
+        if wanted.get(path) != DIRECTORY:
+            with contextlib.suppress(OSError):  # it still holds something
+                (root / path).rmdir()
+
+
+def _add_files(plan: comparing.Plan, edits: Edits, staged: Path) -> None:
+    additions = {path: new for path, new in edits.items() if new is not None}
+    for directory in {
+        path if new == DIRECTORY else path.rpartition("/")[0] for path, new in additions.items()
+    }:
+        (plan.root / directory).mkdir(parents=True, exist_ok=True)
+    for path, new in additions.items():
+        source, target = f"{staged}/{path}", f"{plan.root}/{path}"
+        if new == DIRECTORY:
+            continue
+        if new.startswith(LINK):
+            staged.parent.mkdir(exist_ok=True)
+            source = f"{staged.parent}/link"
+            os.symlink(new.removeprefix(LINK), source)
+        try:
+            os.replace(source, target)
+        except IsADirectoryError:
+            _remove_empty_directories(target)
+            os.replace(source, target)
+
+
+def _remove_empty_directories(top: str) -> None:
+    for directory, _, _ in os.walk(top, topdown=False):
+        os.rmdir(directory)
+
+
+def _verify(plan: comparing.Plan) -> None:
+    """Reads the repositories back. The files were checked before they were moved."""
+    present = comparing.Present(plan.root)
+    for section, edits in plan.edits.items():
+        if section.startswith((FILES, *comparing.ADDITIVE)):
+            continue
+        for name, new in edits.items():
+            if present.value(section, name) != new:
+                raise TreeError(
+                    f"{comparing.label(section, name)} is not as it was sent. "
+                    "Run the teleport again."
+                )

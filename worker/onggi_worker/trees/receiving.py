@@ -1,0 +1,95 @@
+"""The sandbox's half of the conversation that `onggi_common.trees.wire` describes.
+
+The record holds the laptop's state as last exchanged, never the sandbox's own, so work done here
+goes on counting as a change however many teleports follow.
+"""
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from onggi_common.trees.files import has_content
+from onggi_common.trees.git import TreeError
+from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
+from onggi_common.trees.wire import Wire
+from onggi_worker.trees import comparing
+from onggi_worker.trees.placing import place
+from onggi_worker.trees.staging import Staging
+
+_LOCK_WAIT_SECONDS = 10
+
+
+def receive(wire: Wire, root: Path, store: Path) -> None:
+    with _locked(store):
+        record_path = store / "record.json"
+        occupied = root.is_symlink() or (root.exists() and (root.is_file() or os.listdir(root)))
+        record = load_record(record_path) if occupied else {}
+        wire.write(exchange=record.get("exchange"))
+
+        offer = wire.read()
+        if occupied and record.get("source") != offer["source"]:
+            origin = f"the tree of {record['source']}" if record else "files of another origin"
+            wire.write(refusal=f"{root} in the workspace already holds {origin}.")
+            return
+        base = comparing.settled(root, record.get("state", {}), record.get("pending", {}))
+        wanted = changed(base if offer["since"] else {}, offer["changes"])
+        plan = comparing.Plan(root, base, wanted)
+        have = {prefix: plan.commits_in_common(prefix) for prefix in prefixes(plan.edits) | {""}}
+        if plan.conflicts:
+            wire.write(conflicts=plan.conflicts, have=have)
+            return
+        staging = Staging(store / "incoming")
+        staging.prepare(plan)
+        wire.write(need={section: list(edits) for section, edits in plan.edits.items()}, have=have)
+
+        while "pack" in (message := wire.read()):
+            staging.take_pack(plan, message["pack"], wire.read_blocks())
+        wanted = _as_arrived(wanted, base, staging, message)
+        staging.check(plan.edits, wanted)
+
+        # An agent may have gone on working here while all that was on its way.
+        needed, plan = plan.edits, comparing.Plan(root, base, wanted)
+        plan.confine_to(needed)
+        if plan.conflicts:
+            wire.write(conflicts=plan.conflicts)
+            return
+        source = offer["source"]
+        save_record(record_path, source=source, state=base, pending=plan.edits)
+        place(plan, staging, have, message["filtered"])
+        exchange = None if message["unsteady"] else message["exchange"]
+        save_record(record_path, source=source, state=wanted, exchange=exchange)
+        staging.discard()
+        # With work of its own, the sandbox's status is rightly not the laptop's.
+        wire.write(status=None if occupied else comparing.statuses(root, wanted))
+
+
+def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str, Any]) -> State:
+    """A file that was being written on the laptop, such as a log, counts as rsync caught it."""
+    caught = {}
+    for path in message["unsteady"]:
+        value = staging.value(path)
+        caught[path] = value if has_content(value) else base.get(FILES, {}).get(path)
+    return changed(wanted, {FILES: caught})
+
+
+@contextmanager
+def _locked(store: Path) -> Iterator[None]:
+    store.mkdir(parents=True, exist_ok=True)
+    # The receiver of an interrupted teleport takes a moment to notice.
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    with (store / "lock").open("w") as lock:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                if time.monotonic() > deadline:
+                    raise TreeError(
+                        "Another teleport into this directory is under way. Wait for it to end."
+                    ) from None
+                time.sleep(0.05)
+        yield

@@ -1,0 +1,96 @@
+"""Holds what is arriving, apart from the project, until all of it is here and has been checked."""
+
+import contextlib
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from onggi_common.trees import config, git
+from onggi_common.trees.files import Disk, has_content
+from onggi_common.trees.git import Repository, TreeError
+from onggi_common.trees.state import FILES, Changes, State, prefixes
+from onggi_common.trees.wire import exchange_name
+from onggi_worker.trees.comparing import Plan
+
+
+class Staging:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        self.files = directory / "files"
+        self._disk = Disk(self.files)
+        # Repositories that the project does not have yet.
+        self.new_repositories: dict[str, Repository] = {}
+
+    def lfs(self, prefix: str) -> Path:
+        return self._directory / "lfs" / exchange_name(prefix)
+
+    def value(self, path: str) -> str | None:
+        return self._disk.value(path)
+
+    def prepare(self, plan: Plan) -> None:
+        earlier = self._directory.with_name("interrupted")
+        shutil.rmtree(earlier, ignore_errors=True)
+        if self._directory.exists():
+            self._directory.rename(earlier)
+        paths = [path for path, new in plan.edits.get(FILES, {}).items() if has_content(new)]
+        for directory in {path.rpartition("/")[0] for path in paths}:
+            (self.files / directory).mkdir(parents=True, exist_ok=True)
+        # rsync sends only what its target lacks. It replaces the link, never writing through it.
+        for root in filter(Path.exists, (earlier / "files", plan.root)):
+            disk = Disk(root)
+            for path in paths:
+                if (found := disk.lstat(path)) and stat.S_ISREG(found.st_mode):
+                    with contextlib.suppress(FileExistsError):
+                        os.link(root / path, self.files / path)
+        shutil.rmtree(earlier, ignore_errors=True)
+
+        for prefix in prefixes(plan.edits) - plan.removed:
+            self.lfs(prefix).mkdir(parents=True)
+            if not plan.present.repository(prefix):
+                place = self._directory / "repositories" / exchange_name(prefix)
+                place.mkdir(parents=True)
+                object_format = plan.wanted[f"repository:{prefix}"]["format"]
+                git.git(place, "init", "--quiet", "--template=", f"--object-format={object_format}")
+                (place / ".git/hooks").mkdir()
+                own = place / ".git"
+                self.new_repositories[prefix] = Repository(place, own, own, object_format)
+
+    def take_pack(self, plan: Plan, prefix: str, blocks: Iterator[bytes]) -> None:
+        """Objects go straight into their repository, where nothing sees them until a ref does."""
+        directory = (plan.present.repository(prefix) or self.new_repositories[prefix]).directory
+        # Marked so, a pack may refer to objects that only the remote has.
+        partial = ["--promisor"] * config.is_partial(plan.wanted.get(f"config:{prefix}", {}))
+        with tempfile.TemporaryFile(dir=self._directory) as words:
+            indexer = subprocess.Popen(
+                [*git.COMMAND, "-C", directory, "index-pack", "--stdin", *partial],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=words,
+                env=git.environment(),
+            )
+            with contextlib.suppress(BrokenPipeError), indexer:
+                assert indexer.stdin
+                indexer.stdin.writelines(blocks)
+            if indexer.wait():
+                words.seek(0)
+                raise git.failure(directory, words.read())
+
+    def check(self, needed: Changes, wanted: State) -> None:
+        files = wanted.get(FILES, {})
+        for path in needed.get(FILES, {}):
+            value = files.get(path)
+            if not has_content(value) or (arrived := self.value(path)) == value:
+                continue
+            if not arrived or not value or arrived.split()[-1] != value.split()[-1]:
+                raise TreeError(f"{path} did not arrive intact. Run the teleport again.")
+            # rsync gave it the mode of the file that it replaced.
+            mode = (self.files / path).stat().st_mode & 0o666
+            executable = stat.S_IXUSR | (mode & 0o044) >> 2
+            (self.files / path).chmod(mode | executable if value.startswith("exec") else mode)
+
+    def discard(self) -> None:
+        shutil.rmtree(self._directory, ignore_errors=True)

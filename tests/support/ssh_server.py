@@ -23,12 +23,12 @@ uvloop.run(serve(socket.socket(fileno=int(sys.argv[1])), 0.3))
 
 
 class SshServer:
-    def __init__(self, folder, impatient=False):
+    def __init__(self, folder, impatient=False, tls=None):
         self.home = folder / "home"
         self.programs = folder / "programs"  # first on the PATH of remote commands
         self.home.mkdir()
         self.programs.mkdir()
-        self.bytes_down = 0
+        self.bytes_up = self.bytes_down = 0
         self.paths = []
         self._socket = folder / "ssh.sock"
         self._listener = _listen(self._socket)
@@ -37,10 +37,14 @@ class SshServer:
         awkward = folder / ('it\'s a "long" 100%h path ' * 5) / "gateway.sock"
         awkward.parent.mkdir()
         self._gateway = unix_serve(
-            self._relay, sock=_listen(awkward), process_request=self._authorise, compression=None
+            self._relay,
+            sock=_listen(awkward),
+            process_request=self._authorise,
+            compression=None,
+            ssl=tls,
         )
         threading.Thread(target=self._gateway.serve_forever, daemon=True).start()
-        self.access = Access("id", "http://onggi.test/w/id", TOKEN, awkward)
+        self.access = Access("id", f"http{'s' if tls else ''}://onggi.test/w/id", TOKEN, awkward)
         if not impatient:
             self.start()
 
@@ -89,6 +93,7 @@ class SshServer:
             threading.Thread(target=down, daemon=True).start()
             with contextlib.suppress(ConnectionClosed, OSError):
                 for data in connection:
+                    self.bytes_up += len(data)
                     peer.sendall(data)
             peer.shutdown(socket.SHUT_RDWR)
 

@@ -1,11 +1,13 @@
 """The SSH server, driven by OpenSSH through the tunnel, and by asyncssh for what ssh hides."""
 
 import asyncio
+import contextlib
 import dataclasses
 import os
 import random
 import shlex
 import signal
+import ssl
 import subprocess
 from pathlib import Path
 
@@ -208,3 +210,19 @@ def test_a_refusal_is_shown_as_text(server):
     assert done.returncode == 255
     assert done.stderr == b"Cannot reach the workspace: Wrong \\x1b[31mtoken\n"
     assert server.paths[-1] == "/w/id/ssh?transfer=true"
+
+
+def test_the_token_goes_only_to_a_verified_server(tmp_path):
+    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
+    request = "req -x509 -newkey ed25519 -nodes -subj /CN=x -addext subjectAltName=DNS:onggi.test"
+    subprocess.run(["openssl", *request.split(), "-keyout", key, "-out", certificate], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with contextlib.closing(SshServer(tmp_path, tls=tls)) as server:
+        ssh = Ssh(server.access)
+        misnamed = Ssh(dataclasses.replace(server.access, url="https://other.test/w/id"))
+        assert b"certificate verify failed" in run(ssh, "true").stderr
+        ssh.env["SSL_CERT_FILE"] = misnamed.env["SSL_CERT_FILE"] = str(certificate)
+        assert b"mismatch" in run(misnamed, "true").stderr
+        assert server.paths == []
+        assert run(ssh, "true").returncode == 0

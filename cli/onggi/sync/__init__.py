@@ -1,0 +1,1 @@
+"""`sync`: list both ends, plan on this machine, stage with rsync, then move into place."""

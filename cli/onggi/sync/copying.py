@@ -1,0 +1,76 @@
+"""Has rsync fill a staging folder, with only flags that macOS's stock one knows.
+
+Names travel on stdin and the remote folder in a `cd`, since versions of rsync disagree on how to
+quote an operand. With no -r, -l or -D, it makes regular files and their folders, nothing else.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Callable, Mapping
+from typing import IO
+
+from onggi.errors import OnggiError
+from onggi.progress import transfer_progress
+from onggi.ssh import Ssh, quote
+from onggi.sync.remote import complaint
+from onggi_common.sync.placing import BASIS
+
+_PROGRESS = re.compile(rb"[\r\n] *(\d[\d,]{0,25}) +\d+% [^\r\n(]*(\(xf)?")
+
+
+def send(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
+    """Only what differs from the workspace's present copy of a file crosses."""
+    options = ["--ignore-times", f"--copy-dest=../{BASIS}"]
+    _rsync(ssh, "Sending", sizes, root, staging, [*options, "./", f"{ssh.host}:./"])
+
+
+def fetch(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
+    # Whole files: checksums of this machine's copies would tell the sandbox what they hold.
+    _rsync(ssh, "Fetching", sizes, staging, root, ["--whole-file", f"{ssh.host}:./", "./"])
+
+
+def _rsync(
+    ssh: Ssh, verb: str, sizes: Mapping[str, int], here: str, there: str, arguments: list[str]
+) -> None:
+    if not sizes:
+        return
+    command = ["rsync", "-z", "--progress", "--from0", "--files-from=-", "-e", ssh.rsync_shell()]
+    command += [f"--rsync-path=cd -- {quote(there)} && rsync", *arguments]
+    with (
+        tempfile.TemporaryFile() as names,
+        tempfile.TemporaryFile() as errors,
+        transfer_progress(f"{verb} files: {len(sizes)}", sum(sizes.values())) as advance,
+    ):
+        # "./" keeps a name that starts with # or ; from being read as a comment.
+        names.writelines(os.fsencode(f"./{path}\0") for path in sizes)
+        names.seek(0)
+        with subprocess.Popen(
+            command,
+            cwd=here,
+            env=ssh.env | {"LC_ALL": "C"},
+            stdin=names,
+            stdout=subprocess.PIPE,
+            stderr=errors,
+        ) as process:
+            try:
+                assert process.stdout
+                _follow(process.stdout, advance)
+                process.wait()
+            finally:
+                process.terminate()
+        if process.returncode:
+            raise OnggiError(
+                f"The transfer failed, and nothing was changed. Put this right and sync again:\n"
+                f"{complaint(errors)}"
+            )
+
+
+def _follow(output: IO[bytes], advance: Callable[[int], None]) -> None:
+    counted = 0  # of the file in hand
+    while block := os.read(output.fileno(), 1 << 16):
+        for digits, finished in _PROGRESS.findall(block):
+            done = int(digits.replace(b",", b""))
+            advance(max(done - counted, 0))
+            counted = 0 if finished else done

@@ -1,0 +1,105 @@
+"""What a sandbox may not do to this machine, taken out of a plan before anything is fetched."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable
+
+from onggi.errors import UsageError
+from onggi.sync.planning import Plan
+from onggi_common.sync.listing import Kind, Listing
+from onggi_common.sync.names import fold, has_git, lineage, parent
+
+BESIDE = ".from-sandbox"
+# Agents run the hooks, servers and extensions that these name.
+_AGENT_SETTINGS = re.compile(
+    r"(?:^|/)(?:\.(?:agents|claude|codex|cursor|gemini|kajicode|kimchi|opencode|pi)"
+    r"|\.claude\.json|\.mcp\.json|opencode\.jsonc?)[. ]*(?:/|\Z)"
+)
+
+
+def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
+    """`root` is the target's real path, and `project` the top of its repository."""
+    for above in lineage(root)[1:-1]:
+        if os.access(above, os.R_OK) and _is_repository(os.listdir(above)):
+            raise UsageError(f"{above} is a git repository's own folder. Choose another target.")
+    # A whole project may lie under ~/.claude/worktrees.
+    _set_aside_agent_settings(plan, root.removeprefix(project or ""))
+    leaving = [
+        path
+        for path, entry in plan.writes.items()
+        if entry.kind == Kind.LINK and _leaves(path, entry.link)
+    ]
+    plan.skipped |= dict.fromkeys(leaving, "it is a link that leads out of the target or into .git")
+    plan.withdraw(leaving)
+    # Withdrawing a removal brings a name back, which may complete a repository or a clash.
+    while refusals := _refusals(plan, target, root):
+        plan.refused |= refusals
+        plan.withdraw(refusals)
+
+
+def folds_names(folder: str, first: str, second: str) -> bool:
+    """Whether the disk that holds `folder` takes the two names for one."""
+    existing = next(each for each in lineage(folder) if os.path.isdir(each or "/"))
+    with tempfile.TemporaryDirectory(dir=existing or "/", suffix=".tmp") as probe:
+        os.mkdir(os.path.join(probe, first))
+        return os.path.exists(os.path.join(probe, second))
+
+
+def _set_aside_agent_settings(plan: Plan, prefix: str) -> None:
+    def is_setting(path: str) -> bool:
+        return _AGENT_SETTINGS.search(fold(f"{prefix}/{path}")) is not None
+
+    kept = list(filter(is_setting, plan.removals))
+    plan.skipped |= dict.fromkeys(kept, "agent settings are never removed")
+    plan.withdraw(kept)
+    for path, entry in plan.writes.items():
+        if entry.kind != Kind.FOLDER and is_setting(path):
+            plan.beside[path] = path + BESIDE
+
+
+def _leaves(path: str, link: str) -> bool:
+    steps = [step for step in link.split("/") if step not in ("", ".")]
+    climbs = steps.count("..")
+    # A `..` after a name could climb from wherever another link leads.
+    return link[0] == "/" or climbs > path.count("/") or ".." in steps[climbs:] or has_git(link)
+
+
+def _is_repository(names: Iterable[str]) -> bool:
+    folded = {fold(name).rstrip(". ") for name in names}
+    return "head" in folded and ("commondir" in folded or {"objects", "refs"} <= folded)
+
+
+def _refusals(plan: Plan, target: Listing, root: str) -> dict[str, str]:
+    touched: dict[str, set[str]] = defaultdict(set)
+    for changed in (*plan.writes, *plan.removals):
+        for path in lineage(changed)[:-1]:
+            touched[parent(path)].add(path)
+    gone = set(plan.removals) - plan.writes.keys()
+    refusals: dict[str, str] = {}
+    for folder, paths in touched.items():
+        here = os.path.join(root, folder)
+        exists = target[folder].kind == Kind.FOLDER if folder in target else not folder
+        names = set(os.listdir(here) if exists and os.path.isdir(here) else ())
+        names |= set(map(os.path.basename, paths))
+        names -= set(map(os.path.basename, paths & gone))
+        if _is_repository(names):
+            # Git would obey the config there as soon as a shell prompt looked in.
+            refusals |= dict.fromkeys(paths, "git would take its folder for a repository")
+        else:
+            refusals |= _clashes(folder, here, names, paths - gone)
+    return refusals
+
+
+def _clashes(folder: str, here: str, names: set[str], paths: set[str]) -> dict[str, str]:
+    alike: dict[str, list[str]] = defaultdict(list)
+    for name in sorted(names):
+        alike[fold(name)].append(name)
+    clashes = {}
+    for path in sorted(paths):
+        name = os.path.basename(path)
+        other = next((each for each in alike[fold(name)] if each != name), None)
+        if other and folds_names(here, name, other):
+            clashes[path] = f"this disk cannot tell it from {os.path.join(folder, other)}"
+    return clashes

@@ -1,0 +1,84 @@
+"""Asks git which paths it ignores on this machine, whether or not they exist here.
+
+Each path is put to the innermost repository that holds it.
+"""
+
+import os
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+
+from onggi_common.sync.listing import Entry, Kind
+from onggi_common.sync.names import lineage, parent
+from onggi_common.trees.git import TreeError, git, records, terminated
+
+_SUBMODULE = "160000"
+
+
+def _is_top(folder: str) -> bool:
+    if not os.path.exists(f"{folder}/.git"):
+        return False
+    try:
+        git(Path(folder), "rev-parse", "--resolve-git-dir", ".git")
+    except TreeError:  # a leftover, which git passes over too
+        return False
+    return True
+
+
+class Ignores:
+    def __init__(self, root: str) -> None:
+        self._root = os.path.realpath(root)
+        self._tops: dict[str, str | None] = {"": None}
+        self._indexes: dict[str, tuple[set[str], set[str]]] = {}
+
+    def top(self, folder: str) -> str | None:
+        """The top of the repository that holds this real path."""
+        if folder not in self._tops:
+            for each in reversed(lineage(folder)[:-1]):
+                if each not in self._tops:
+                    self._tops[each] = each if _is_top(each) else self._tops[parent(each)]
+        return self._tops[folder]
+
+    def ignored(self, entries: Mapping[str, Entry], inside: str | None = None) -> set[str]:
+        """With `inside`, only repositories at or below that real path have a say."""
+        questions: dict[str, dict[str, str]] = defaultdict(dict)
+        for path, entry in entries.items():
+            top, name = self._locate(path)
+            if not top or (inside and not f"{top}/".startswith(f"{inside}/")):
+                continue
+            if entry.kind != Kind.LEFT_OUT and name not in self._index(top)[0]:
+                # "./" disarms pathspec magic; a slash tells git that an absent path is a folder.
+                absent_folder = entry.kind == Kind.FOLDER and not os.path.lexists(f"{top}/{name}")
+                questions[top][f"./{name}{'/' if absent_folder else ''}"] = path
+        # --no-index, because git would search the index afresh for every path.
+        check = ("check-ignore", "--no-index", "-z", "--stdin")
+        return {
+            asked[answer]
+            for top, asked in questions.items()
+            for answer in records(
+                git(Path(top), *check, stdin=terminated(asked, "\0"), absent_ok=True), "\0"
+            )
+        }
+
+    def not_checked_out(self, path: str) -> bool:
+        """Whether a sparse checkout or an uninitialised submodule explains the path's absence."""
+        top, name = self._locate(path)
+        return top is not None and not self._index(top)[1].isdisjoint(lineage(name))
+
+    def _locate(self, path: str) -> tuple[str | None, str]:
+        whole = os.path.join(self._root, path)
+        top = self.top(parent(whole))
+        return top, whole.removeprefix(f"{top}/")
+
+    def _index(self, top: str) -> tuple[set[str], set[str]]:
+        """The tracked paths with their folders, and those that are not checked out."""
+        if top not in self._indexes:
+            tracked, absent = set(), set()
+            for record in records(git(Path(top), "ls-files", "-z", "-t", "--stage"), "\0"):
+                details, _, name = record.partition("\t")
+                tag, mode, *_ = details.split()
+                tracked.update(lineage(name))
+                if tag == "S" or mode == _SUBMODULE:
+                    absent.add(name)
+            self._indexes[top] = tracked, absent
+        return self._indexes[top]

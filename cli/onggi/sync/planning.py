@@ -1,0 +1,114 @@
+"""Decides, from the two listings alone, what a sync writes and removes in either direction."""
+
+import stat
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from onggi_common.sync.listing import Entry, Kind, Listing
+from onggi_common.sync.names import lineage, parent
+
+
+@dataclass
+class Plan:
+    writes: Listing = field(default_factory=dict)
+    # A folder comes after what it holds.
+    removals: list[str] = field(default_factory=list)
+    # Written under another name, to leave the original as it is.
+    beside: dict[str, str] = field(default_factory=dict)
+    # Excluded or ignored.
+    left_out: list[str] = field(default_factory=list)
+    # With reasons. What is skipped never syncs; what is refused needs the user, and fails the sync.
+    skipped: dict[str, str] = field(default_factory=dict)
+    refused: dict[str, str] = field(default_factory=dict)
+
+    def withdraw(self, paths: Collection[str]) -> None:
+        """Change nothing at or below these paths, nor remove a folder that holds one."""
+        if not paths:
+            return
+        withdrawn = set(paths)
+        holders = {above for path in paths for above in lineage(path)}
+        for path in holders.intersection(self.removals).intersection(self.writes) - withdrawn:
+            self.refused[path] = "a folder is in the way"
+            withdrawn.add(path)
+        self.writes = {
+            path: entry
+            for path, entry in self.writes.items()
+            if withdrawn.isdisjoint(lineage(path))
+        }
+        self.removals = [
+            path
+            for path in self.removals
+            if path not in holders and withdrawn.isdisjoint(lineage(path))
+        ]
+
+
+def doubtful(source: Listing, target: Listing) -> list[str]:
+    """Files that only their content can tell apart."""
+    return [
+        path
+        for path, new in source.items()
+        if (old := target.get(path))
+        and old.kind == new.kind == Kind.FILE
+        and old.size == new.size
+        # A disk that keeps whole seconds gives two quick edits the same time.
+        and not (old.modified_ns == new.modified_ns and new.modified_ns % 10**9)
+    ]
+
+
+def plan(source: Listing, target: Listing, differing: Collection[str], strays: list[str]) -> Plan:
+    """`differing` holds the doubtful files that differ, and `strays` what `--delete` may remove."""
+    result = Plan()
+    removals = set(strays)
+    occupied = {above for path in target.keys() - removals for above in lineage(parent(path))}
+    removals -= occupied
+    entered = {""}
+    for path, new in source.items():
+        if parent(path) not in entered:
+            continue
+        old = target.get(path)
+        if Kind.LEFT_OUT in (new.kind, old and old.kind):
+            result.left_out.append(path)
+        elif new.kind == Kind.SPECIAL:
+            result.skipped[path] = "it is a device, socket or pipe"
+        elif reason := _obstacle(new, old, path in occupied):
+            result.refused[path] = reason
+        else:
+            if new.kind == Kind.FOLDER:
+                entered.add(path)
+            if not old or path in differing or not _alike(new, old):
+                result.writes[path] = new
+            if old and (old.kind == Kind.FOLDER) != (new.kind == Kind.FOLDER):
+                removals.add(path)
+    result.removals = sorted(removals, reverse=True)
+    return result
+
+
+def strays(source: Listing, target: Listing) -> list[str]:
+    """What the target has and the source is known to lack."""
+    unknown = {path for path, entry in source.items() if entry.kind == Kind.LEFT_OUT}
+    return [
+        path
+        for path, entry in target.items()
+        if path not in source
+        and entry.kind in (Kind.FILE, Kind.FOLDER, Kind.LINK)
+        and unknown.isdisjoint(lineage(path))
+    ]
+
+
+def _obstacle(new: Entry, old: Entry | None, occupied: bool) -> str | None:
+    if new.kind == Kind.UNREADABLE:
+        return "it cannot be read"
+    if old is None:
+        return None
+    if old.kind in (Kind.UNREADABLE, Kind.SPECIAL):
+        return "what is there cannot be backed up"
+    if new.kind == Kind.FOLDER and old.kind == Kind.LINK:
+        return "a link is in the way"
+    if new.kind != Kind.FOLDER and occupied:
+        return "a folder is in the way"
+    return None
+
+
+def _alike(new: Entry, old: Entry) -> bool:
+    same_mode = not (new.mode ^ old.mode) & stat.S_IXUSR
+    return same_mode and (new.kind, new.size, new.link) == (old.kind, old.size, old.link)

@@ -1,0 +1,179 @@
+"""One sync, from two paths to a summary. Every decision is made on this machine."""
+
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from onggi.errors import OnggiError, UsageError
+from onggi.output import listing as lines
+from onggi.ssh import Ssh
+from onggi.sync import copying, planning
+from onggi.sync.ends import End, ends, local_path, remote_path
+from onggi.sync.guarding import BESIDE, guard
+from onggi.sync.ignoring import Ignores
+from onggi.sync.remote import Remote, connect
+from onggi.sync.summary import Summary, summarise
+from onggi.trees.git import reported
+from onggi_common.home.paths import config_directory, state_directory
+from onggi_common.sync import listing, placing
+from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
+from onggi_common.sync.names import has_git, lineage, parent
+from onggi_common.sync.patterns import Patterns
+
+DEFAULT_EXCLUDES = (
+    *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
+    *(".env", ".env.*", ".envrc", "*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{BESIDE}"),
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    up: bool
+    source: str
+    target: str
+    excludes: Sequence[str] = ()
+    include_ignored: bool = False
+    delete: bool = False
+    dry_run: bool = False
+
+
+def sync(ssh: Ssh, request: Request) -> Summary:
+    if not shutil.which("rsync"):
+        raise OnggiError("rsync is not installed. Install it and try again.")
+    with reported(), connect(ssh) as remote:
+        return _Sync(ssh, remote, request).run()
+
+
+class _Sync:
+    """Paths in listings and plans are the target's: a single file may have another name there."""
+
+    def __init__(self, ssh: Ssh, remote: Remote, request: Request) -> None:
+        self._ssh, self._remote, self._request = ssh, remote, request
+        if request.up:
+            source, target = local_path(request.source), remote_path(request.target)
+            kind, is_folder = listing.kind_of(source), remote.kind_of(f"{target}/") == Kind.FOLDER
+        else:
+            source, target = remote_path(request.source), local_path(request.target)
+            kind, is_folder = remote.kind_of(source), os.path.isdir(target)
+        self._source, self._target = ends(source, kind, target, is_folder)
+        self._single = kind != Kind.FOLDER
+        pair = (self._source, self._target)
+        here, self._there = pair if request.up else pair[::-1]
+        self._here = End(os.path.realpath(here.root), here.only)
+        self._private = {os.path.realpath(each) for each in (state_directory(), config_directory())}
+        if has_git(self._here.root):
+            raise UsageError(
+                f"{self._here.root} is inside .git, which sync never touches. Choose another path."
+            )
+        self._ignores = Ignores(self._here.root)
+        self._patterns = [*DEFAULT_EXCLUDES, *request.excludes]
+
+    def run(self) -> Summary:
+        here, there = self._list()
+        source, target = (here, there) if self._request.up else (there, here)
+        source = {self._renamed(path): entry for path, entry in source.items()}
+        strays = self._strays(source, target) if self._request.delete else []
+        plan = planning.plan(source, target, self._differing(source, target), strays)
+        if not self._request.up:
+            guard(plan, target, self._here.root, self._ignores.top(self._here.root))
+        placed = placing.Placed() if self._request.dry_run else self._carry_out(plan)
+        return summarise(plan, target, placed, self._request.dry_run)
+
+    def _list(self) -> tuple[Listing, Listing]:
+        root, only = self._here.root, self._here.only
+        honour = not (self._request.include_ignored or self._single)
+        # A folder that the user named is wanted, even if the repository around it ignores it.
+        named = os.path.join(root, only) if only else root
+        folder, name = os.path.split(named)
+        wanted = honour and name and Ignores(folder).ignored({name: Entry(Kind.FOLDER)})
+
+        def ignored(entries: Mapping[str, Entry]) -> set[str]:
+            return self._ignores.ignored(entries, named if wanted else None) if honour else set()
+
+        here = listing.scan(root, only, self._patterns, self._private, ignored)
+        left_out = (path for path, entry in here.items() if entry == LEFT_OUT)
+        skip = [path for path in left_out if os.path.isdir(f"{root}/{path}")]
+        there = self._remote.scan(self._there.root, self._there.only, self._patterns, skip)
+
+        # The workspace was told what to exclude, but is not trusted to have done so.
+        excludes, explicit = Patterns(self._patterns), Patterns(self._request.excludes)
+        for path, entry in there.items():
+            rules = explicit if path == self._there.only else excludes
+            private = os.path.join(root, path) in self._private
+            if private or has_git(path) or rules.match(path, entry.kind == Kind.FOLDER):
+                there[path] = LEFT_OUT
+        there |= dict.fromkeys(ignored(_askable(there, here)), LEFT_OUT)
+        if only in here and explicit.match(only, here[only].kind == Kind.FOLDER):
+            here[only] = LEFT_OUT
+        return _pruned(here), _pruned(there)
+
+    def _strays(self, source: Listing, target: Listing) -> list[str]:
+        if unreadable := [path for path, entry in source.items() if entry.kind == Kind.UNREADABLE]:
+            raise UsageError(
+                "--delete needs the whole source, and these cannot be read:\n"
+                f"{lines(unreadable)}\nFix their permissions or --exclude them."
+            )
+        if not any(entry.kind in (Kind.FILE, Kind.LINK) for entry in source.values()):
+            raise UsageError(
+                "The source has no files to sync, so --delete would empty the target. "
+                "Check --source."
+            )
+        strays = {path: target[path] for path in planning.strays(source, target)}
+        # Whatever --include-ignored says, it adds files and never removes them.
+        ignored = self._ignores.ignored(_askable(strays, source if self._request.up else target))
+        return [
+            path
+            for path in strays
+            if ignored.isdisjoint(lineage(path))
+            and not (self._request.up and self._ignores.not_checked_out(path))
+        ]
+
+    def _differing(self, source: Listing, target: Listing) -> set[str]:
+        paths = planning.doubtful(source, target)
+        at_source = list(map(self._origin, paths))
+        here, there = (at_source, paths) if self._request.up else (paths, at_source)
+        ours = listing.digests(self._here.root, here)
+        theirs = self._remote.digests(self._there.root, there)
+        return {path for path, one, other in zip(paths, ours, theirs, strict=True) if one != other}
+
+    def _carry_out(self, plan: planning.Plan) -> placing.Placed:
+        writes = [
+            placing.Write(plan.beside.get(path, path), self._origin(path), entry)
+            for path, entry in plan.writes.items()
+        ]
+        if not writes and not plan.removals:
+            return placing.Placed()
+        sizes = {each.origin: each.entry.size for each in writes if each.entry.kind == Kind.FILE}
+        here, there = self._here.root, self._there.root
+        if self._request.up:
+            staging = self._remote.stage(there, list(sizes))
+            copying.send(self._ssh, here, sizes, staging)
+            return self._remote.place(there, staging, plan.removals, writes)
+        state = state_directory()
+        with placing.staging_folder(state, here, sizes) as staging:
+            copying.fetch(self._ssh, there, sizes, staging)
+            return placing.place(here, staging, plan.removals, writes, state)
+
+    def _renamed(self, path: str) -> str:
+        return self._target.only or path if path == self._source.only else path
+
+    def _origin(self, path: str) -> str:
+        return self._source.only or path if path == self._target.only else path
+
+
+def _askable(entries: Listing, here: Listing) -> Listing:
+    """Without what lies beyond a local link or file, which git refuses to consider."""
+    blocked = {path for path, entry in here.items() if entry.kind != Kind.FOLDER}
+    return {
+        path: entry for path, entry in entries.items() if blocked.isdisjoint(lineage(parent(path)))
+    }
+
+
+def _pruned(entries: Listing) -> Listing:
+    """Without what lies in a folder that was left out."""
+    kept: Listing = {}
+    for path, entry in entries.items():
+        if "/" not in path or kept.get(parent(path), LEFT_OUT).kind == Kind.FOLDER:
+            kept[path] = entry
+    return kept

@@ -1,0 +1,33 @@
+"""Names that mean more than they seem to on some disk."""
+
+import re
+import unicodedata
+
+_INVISIBLE_TO_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
+# NTFS drops trailing dots and spaces, has streams after a colon and knows a short name.
+_GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[:/\\]|\Z)")
+
+
+def fold(name: str) -> str:
+    """Equal for names that a disk which ignores case and normalisation takes for one."""
+    if name.isascii():
+        return name.lower()
+    visible = unicodedata.normalize("NFD", _INVISIBLE_TO_HFS.sub("", name))
+    return unicodedata.normalize("NFD", visible.casefold())
+
+
+def has_git(path: str) -> bool:
+    """Whether any part of the path is `.git`, in any spelling."""
+    return _GIT.search(fold(path)) is not None
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def lineage(path: str) -> list[str]:
+    """The path, then each folder above it, up to "" for the root."""
+    paths = [path]
+    while paths[-1]:
+        paths.append(parent(paths[-1]))
+    return paths

@@ -1,0 +1,169 @@
+"""The main path from a wheel and from a git URL, each as root and as an ordinary user."""
+
+import contextlib
+import functools
+import json
+import shutil
+import subprocess
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support import installing
+from tests.support.installing import ORDINARY_UID
+from tests.support.laptop import Laptop
+from tests.support.mocks import GitMock, HttpMock, TcpMock
+from tests.support.repositories import commit, git, make_repository, write_files
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def installed_from():
+    """Gives the `onggi` installed from a "wheel" or from "git", each only once."""
+
+    @functools.cache
+    def install(origin):
+        source = installing.scratch_checkout(directory / "source")
+        if origin == "wheel":
+            requirement = installing.build_wheel(source, directory / "dist")
+        else:
+            requirement = f"git+{source.as_uri()}"
+        program = installing.install(requirement, directory / origin)
+        shutil.rmtree(source)
+        return program
+
+    with installing.open_directory() as directory:
+        yield install
+
+
+@pytest.fixture(scope="module")
+def hosts(network, tmp_path_factory):
+    """For each tool, a host that the template allows and one that it does not."""
+    served = tmp_path_factory.mktemp("served")
+    make_repository(served / "library", {"library.txt": "from the git host\n"})
+    with contextlib.ExitStack() as stack:
+
+        def trio(domain):
+            return SimpleNamespace(
+                web=stack.enter_context(HttpMock(network, f"web.{domain}")),
+                git=stack.enter_context(GitMock(network, f"git.{domain}", served)),
+                echo=stack.enter_context(TcpMock(network, f"echo.{domain}", greeting=b"hello\n")),
+            )
+
+        yield SimpleNamespace(allowed=trio("installed.test"), other=trio("uninstalled.test"))
+
+
+@pytest.fixture(scope="module", params=["wheel-root", "wheel-user", "git-root", "git-user"])
+def teleported(request, network, installed_from):
+    """A workspace made from a repository with staged, unstaged and untracked changes."""
+    origin, who = request.param.split("-")
+    program, uid = installed_from(origin), ORDINARY_UID if who == "user" else None
+    with (
+        installing.open_directory() as directory,
+        installing.ordinary_account(network, directory / "home"),
+    ):
+        settings = {"ONGGI_EGRESS_INTERNAL": "127.8.0.0/16"}
+        laptop = Laptop(directory / "home", network, settings, program, uid)
+        project = make_repository(laptop.home / "project", {"a.txt": "a\n", "src/b.txt": "b\n"})
+        commit(project, {"kimchi_workspace.yaml": 'egressPolicy: {allowed: ["*.installed.test"]}'})
+        write_files(project, {"a.txt": "staged\n", "src/b.txt": "changed\n", "new.txt": "new\n"})
+        git(project, "add", "a.txt")
+        status, log = git(project, "status", "--porcelain", "--branch"), git(project, "log")
+        if uid:
+            installing.run("chown", "-R", f"{uid}:{uid}", laptop.home)
+        marker = f"marker-{uuid.uuid4()}"
+        session = f"until [ -e ~/asked ]; do sleep 0.1; done; touch ~/answered; read _ # {marker}"
+        try:
+            made = laptop.teleport(project, "--allow-dirty", "--", "sh", "-c", session)
+            yield SimpleNamespace(
+                laptop=laptop,
+                id=made["workspace"],
+                sh=lambda script: laptop.sh(made["workspace"], script),
+                status=status,
+                log=log,
+                marker=marker,
+            )
+        finally:
+            laptop.close()
+
+
+def test_git_sees_the_same_at_both_ends(teleported):
+    assert len(teleported.status.splitlines()) == 4
+    assert teleported.sh("git status --porcelain --branch") == teleported.status
+    assert teleported.sh("git log") == teleported.log
+
+
+def test_the_session_outlives_the_command_that_started_it(teleported):
+    teleported.sh("touch ~/asked")
+    eventually(lambda: "answered" in teleported.sh("ls ~"))
+    (session,) = teleported.laptop.workspaces()[teleported.id]["sessions"]
+    assert session["alive"]
+
+
+def host_uids(marker):
+    """The real, effective, saved and file system uids of processes with `marker` in their argv."""
+    uids = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if marker.encode() in (process / "cmdline").read_bytes():
+                status = (process / "status").read_text()
+                uids.update(map(int, status.partition("\nUid:")[2].split()[:4]))
+    return uids
+
+
+def test_the_session_is_not_root_on_the_host(teleported):
+    (uid,) = eventually(lambda: host_uids(teleported.marker))
+    assert uid != 0
+    assert teleported.laptop.uid in (None, uid)
+
+
+def attempts(trio, host):
+    """What curl, git and a raw socket each get, or `refused`. `host` gives a mock's spelling."""
+    commands = [
+        f"curl -fsS http://{host(trio.web)}/",
+        f"cd $(mktemp -d) && git clone -q http://{host(trio.git)}/library . && cat library.txt",
+        f"head -n 1 </dev/tcp/{host(trio.echo)}/{trio.echo.port} | grep -x hello",
+    ]
+    return "\n".join(f"({command}) 2>/dev/null || echo refused" for command in commands)
+
+
+def test_curl_git_and_a_socket_reach_an_allowed_host(teleported, hosts):
+    assert teleported.sh(attempts(hosts.allowed, lambda mock: mock.name)).splitlines() == [
+        "hello from web.installed.test",
+        "from the git host",
+        "hello",
+    ]
+
+
+def test_they_reach_nothing_else(teleported, hosts):
+    for host in (lambda mock: mock.name, lambda mock: mock.address):
+        assert teleported.sh(attempts(hosts.other, host)).splitlines() == ["refused"] * 3
+    assert [mock.connections for mock in vars(hosts.other).values()] == [0, 0, 0]
+    log = teleported.laptop.json("egress", "log", teleported.id)
+    refused = {entry["host"] for entry in log if not entry["allowed"]}
+    assert refused >= {mock.name for mock in vars(hosts.other).values()}
+
+
+def test_the_run_script_installs_once_and_works_in_the_callers_directory(tmp_path, network):
+    checkout = installing.scratch_checkout(tmp_path / "my code" / "onggi")
+    link = tmp_path / "link"
+    link.symlink_to(checkout / "scripts/run")
+    project = make_repository(tmp_path / "project", {"kimchi_workspace.yaml": "dependencies: [fd]"})
+    # What `cat` prints is the input that the script left unread.
+    command = ["sh", "-c", '"$0" validate --json && cat', link]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+
+    def finish(process):
+        stdout, stderr = process.communicate("unread")
+        assert stdout.endswith("}\nunread"), stderr
+        assert json.loads(stdout.removesuffix("unread"))["spec"] == {"dependencies": ["fd"]}
+        return stderr
+
+    at_once = [subprocess.Popen(command, cwd=project, text=True, **pipes) for _ in range(2)]
+    assert "".join(map(finish, at_once)).count("Installing Python packages") == 1
+    assert (checkout / ".venv/bin/onggi").exists()
+    assert git(checkout, "status", "--porcelain") == ""
+    offline = subprocess.Popen(network.command(command, project), text=True, **pipes)
+    assert finish(offline) == ""

@@ -89,12 +89,9 @@ class Folder:
 
     def kill(self) -> None:
         with contextlib.suppress(KeyError, ProcessLookupError):
-            process = os.pidfd_open(self.read("launched")["pid"])
-            try:
-                if self.running():  # so the pid was still its own when we opened it
-                    signal.pidfd_send_signal(process, signal.SIGKILL)
-            finally:
-                os.close(process)
+            pid = self.read("launched")["pid"]
+            if self.running():  # that process holds `alive`, so the pid is still its own
+                os.kill(pid, signal.SIGKILL)
 
     def remove_cgroups(self) -> None:
         """Raises OSError while the kernel is still ending their processes."""

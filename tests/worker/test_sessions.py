@@ -222,8 +222,8 @@ def test_a_stalled_viewer_stalls_nothing_and_catches_up(sandbox):
 
 def test_a_large_paste_reaches_a_slow_reader_that_also_writes(sandbox):
     paste = random.Random(1).randbytes(3 * 2**20)
-    script = f"stty raw -echo; echo ready; seq 100000; head -c {len(paste)} | sha256sum"
-    sandbox.create("pasted", script.replace("echo ready", "echo ready; read -rn1"))
+    script = f"stty raw -echo; echo ready; head -c1; seq 100000; head -c {len(paste)} | sha256sum"
+    sandbox.create("pasted", script)
     watcher = sandbox.attach("pasted")
     watcher.until("ready")
     pieces = [b"g", *(paste[at : at + 2**16] for at in range(0, len(paste), 2**16))]

@@ -23,7 +23,7 @@ def start_module(module: str, *descriptors: int) -> int:
         # Duplicating a descriptor onto itself clears its close-on-exec flag.
         file_actions=[(os.POSIX_SPAWN_DUP2, each, each) for each in descriptors],
         setsigmask=(),
-        setsid=True,
+        setpgroup=0,  # not `setsid`, which conda's Python is built without
     )
 
 

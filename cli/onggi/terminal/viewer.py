@@ -85,7 +85,8 @@ class _Viewer:
         self._follow_window()
         link = asyncio.create_task(self._link.run())
         try:
-            await asyncio.wait([link, self._left], return_when=asyncio.FIRST_COMPLETED)
+            endings: list[asyncio.Future[Any]] = [link, self._left]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
             if link.done():
                 return link.result()
             await self._link.flush()
@@ -201,6 +202,6 @@ class _Viewer:
             return b"" if self._paste_is_cut else event
         self._pasting, self._paste_is_cut = event is Signal.PASTE_START, False
         if self._pasting:
-            self._paste_is_bracketed = self._screen.mode(BRACKETED_PASTE)
+            self._paste_is_bracketed = self._screen.mode(BRACKETED_PASTE) and self._outage is None
         marker = keys.PASTE_START if self._pasting else keys.PASTE_END
         return marker if self._paste_is_bracketed else b""

@@ -1,0 +1,87 @@
+import asyncio
+import re
+
+from onggi.terminal.pacing import Pacer
+from onggi.terminal.painting import Painter, bar
+from onggi_common.screen.emulator import Screen
+from onggi_common.screen.sizes import Size
+
+
+class Window:
+    """A session's screen, painted onto a second emulator that stands for the user's terminal."""
+
+    def __init__(self, session, window):
+        self.screen, self.terminal, self.painter = Screen(session), Screen(window), Painter(window)
+
+    def show(self, output):
+        self.screen.feed(output.encode())
+        frame = self.painter.frame(self.screen, "BAR\x1b[K", mirror_modes=True)
+        self.terminal.feed(frame.encode())
+        return frame
+
+
+def test_no_program_can_paint_over_the_bar():
+    window = Window(Size(5, 2), Size(5, 3))
+    window.show("old\x1bc\x1b[2J\x1b[0;0H\x1b[9A12345\r\n67890")
+    assert window.terminal.text() == "BAR\n12345\n67890"
+
+
+def test_only_changed_rows_are_sent():
+    window = Window(Size(20, 5), Size(20, 6))
+    window.show("first\r\nsecond")
+    assert "first" not in window.show("!")
+    assert window.show("") == ""
+    assert window.terminal.text() == "BAR\nfirst\nsecond!"
+
+
+def test_a_larger_screen_is_cut_and_follows_the_cursor():
+    window = Window(Size(20, 6), Size(4, 3))
+    window.show("one\r\ntwo\r\nthree\r\nfour")
+    assert window.terminal.text() == "BAR\nthre\nfour"
+    window.show("\x1b[H")
+    assert window.terminal.text() == "BAR\none\ntwo"
+
+
+def test_a_programs_escapes_never_reach_the_terminal():
+    frame = Window(Size(20, 5), Size(20, 6)).show(
+        "\x1b]52;c;?\a\x1b]52;c;aGk=\a\x1b]0;title\a\x1b[21t\x1b[6n\x1bP$qm\x1b\\\x1b[8;1;1t"
+        "\x1b]1337;File=:\a\x1b]8;;file:///x\x1b\\link\x1b_Ga=q\x1b\\\x05\x9b6n"
+    )
+    assert re.sub(r"\x1b\[(\?(25|2026)[hl]|[\d;]*[HKm])", "", frame) == "BARlink6n"
+
+
+def test_the_bar_shows_names_as_text_and_keeps_the_hint():
+    assert (
+        bar("a\x1b[2J김치김치", "leave", 18, alert=False) == "\x1b[0;7m a\\x1b[2J김 leave \x1b[0m"
+    )
+
+
+class SteppedLoop(asyncio.SelectorEventLoop):
+    now = 1000.0
+
+    def time(self):
+        return self.now
+
+
+def test_a_flood_is_painted_at_a_bounded_rate_and_an_echo_at_once():
+    async def run():
+        loop, frames = asyncio.get_running_loop(), []
+        pacer = Pacer(lambda: frames.append(loop.now))
+
+        async def output(after, **options):
+            loop.now += after
+            pacer.request(**options)
+            await asyncio.sleep(0)
+            await asyncio.sleep(0)
+            return len(frames)
+
+        for _ in range(1000):
+            flooded = await output(0.001)
+        assert 60 <= flooded <= 66
+        pacer.expect_echo()
+        assert await output(0) == flooded + 1
+        assert await output(1, mid_frame=True) == flooded + 1
+        assert await output(0) == flooded + 2
+
+    with asyncio.Runner(loop_factory=SteppedLoop) as runner:
+        runner.run(run())

@@ -86,7 +86,11 @@ class Capture:
         elif not isinstance(host, str) and host in SYNTHETIC:
             reason, upstream = Reason.UNKNOWN_ADDRESS, None
         else:
-            reason, upstream = await reach(self._policy.current, host, port)
+            try:
+                reason, upstream = await reach(self._policy.current, host, port)
+            except (OSError, RuntimeError) as error:  # out of descriptors or threads
+                log.warning("cannot check or dial %s: %s", host, error)
+                reason, upstream = Reason.UNREACHABLE, None
         self._log.record(str(host), port, reason)
         if upstream is None:
             await refuse(client, host, port, reason)

@@ -23,6 +23,7 @@ async def relay(client: socket.socket, upstream: socket.socket) -> None:
     for sock in (client, upstream):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
     try:
         await loop.connect_accepted_socket(lambda: near, client)
         await loop.create_connection(lambda: far, sock=upstream)

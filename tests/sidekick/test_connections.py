@@ -18,7 +18,7 @@ from onggi_sidekick import upstream
 from onggi_sidekick.capture import MAX_CONNECTIONS
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.refusal import reply_to
-from onggi_sidekick.relay import reset_on_close
+from onggi_sidekick.relay import relay, reset_on_close
 from tests.sidekick.rig import read_all
 from tests.support.mocks import HttpMock, ResolverMock, TcpMock, next_address
 from tests.support.waiting import eventually
@@ -57,6 +57,22 @@ def test_a_client_can_go_on_sending_after_the_server_has_finished(rig, mock):
         assert read_all(sock) == b""
         sock.sendall(b"late")
     assert eventually(lambda: heard) == [b"late"]
+
+
+def test_keep_alives_come_before_the_kernel_forgets_a_half_closed_connection(network):
+    async def relay_to_the_end(client, server):
+        await relay(client.dup(), server.dup())
+
+    with network.entered(), socket.create_server((next_address(), 0)) as listener:
+        ends = [socket.create_connection(listener.getsockname()) for _ in range(2)]
+        for _ in ends:
+            listener.accept()[0].close()
+    with ends[0] as client, ends[1] as server:
+        uvloop.run(relay_to_the_end(client, server))
+        assert client.getsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE)
+        for option in (socket.TCP_KEEPIDLE, socket.TCP_KEEPINTVL):
+            # nf_conntrack_tcp_timeout_close_wait
+            assert client.getsockopt(socket.IPPROTO_TCP, option) < 60
 
 
 def test_short_connections_leave_nothing_open(rig, mock):

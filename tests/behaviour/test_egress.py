@@ -1,0 +1,200 @@
+"""Real programs in a real sandbox reach what the template allows, and nothing else."""
+
+import contextlib
+import json
+import shlex
+import subprocess
+import textwrap
+from datetime import datetime
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.mocks import GitMock, HttpMock, HttpsMock, ResolverMock, TcpMock, UdpMock
+from tests.support.repositories import make_repository
+
+# Outside the sandbox's loopback, so that it can dial them as literals.
+IPV4, IPV6, INTERNAL = "203.0.113.8", "2001:db8:8::8", "198.51.100.8"
+
+
+def python(script):
+    return shlex.join(["/opt/onggi/bin/python", "-c", textwrap.dedent(script)])
+
+
+@pytest.fixture(scope="module")
+def hosts(network, tmp_path_factory):
+    directory = tmp_path_factory.mktemp("hosts")
+    make_repository(directory / "project", {"README.md": "from the mock\n"})
+    redirect = {"/away": (302, {"Location": "http://other.egress.test/"}, b"")}
+    with contextlib.ExitStack() as stack:
+        for address in (IPV4, IPV6, INTERNAL):
+            add, delete = (["ip", "address", verb, address, "dev", "lo"] for verb in ("add", "del"))
+            subprocess.run(network.command(add + ["nodad"] * (":" in address)), check=True)
+            stack.callback(subprocess.run, network.command(delete), capture_output=True)
+        start = stack.enter_context
+        yield SimpleNamespace(
+            site=start(HttpMock(network, "site.egress.test", routes=redirect)),
+            secure=start(HttpsMock(network, "secure.egress.test", directory)),
+            git=start(GitMock(network, "git.egress.test", directory)),
+            raw=start(TcpMock(network, "raw.egress.test", 5432, greeting=b"ready\n")),
+            other=start(HttpMock(network, "other.egress.test")),
+            denied=start(HttpMock(network, "denied.wild.egress.test")),
+            ipv4=start(HttpMock(network, "four.egress.test", address=IPV4)),
+            ipv6=start(HttpMock(network, "six.wild.egress.test", address=IPV6)),
+            internal=start(HttpMock(network, "internal.wild.egress.test", address=INTERNAL)),
+        )
+
+
+@pytest.fixture(scope="module")
+def user(laptop):
+    laptop.env["ONGGI_EGRESS_INTERNAL"] += f",{IPV4},{IPV6}"
+    return laptop
+
+
+@pytest.fixture(scope="module")
+def workspace(user, hosts):
+    allowed = [
+        *("site.egress.test", "secure.egress.test:443", "git.egress.test:80"),
+        *("raw.egress.test:5432", "*.wild.egress.test", f"{IPV4}/32", f"{IPV6}/128"),
+        f"{INTERNAL}/32",
+    ]
+    template = {"egressPolicy": {"allowed": allowed, "denied": [hosts.denied.name]}}
+    files = {
+        "kimchi_workspace.yaml": json.dumps(template),
+        "ca.crt": hosts.secure.certificate.read_text(),
+    }
+    return user.teleport(make_repository(user.home / "egress", files))["workspace"]
+
+
+@pytest.fixture
+def sh(user, workspace):
+    return lambda script: user.sh(workspace, f"exec 2>&1; {script}", status=None)
+
+
+@pytest.fixture
+def logged(user, workspace):
+    def logged():
+        entries = user.json("egress", "log", workspace)
+        return {(each["host"], each["port"], each["allowed"], each["reason"]) for each in entries}
+
+    return logged
+
+
+def test_curl_reaches_allowed_hosts_over_http_and_tls(sh, user, workspace):
+    output = sh(
+        "curl -sS http://site.egress.test; curl --cacert ca.crt -sS https://secure.egress.test"
+    )
+    assert output == "hello from site.egress.test\nhello from secure.egress.test\n"
+    entry = user.json("egress", "log", workspace)[-1]
+    assert datetime.fromisoformat(entry.pop("time")).tzinfo
+    assert entry == {"host": "secure.egress.test", "port": 443, "allowed": True, "reason": "listed"}
+
+
+FETCHERS = {
+    "/opt/onggi/bin/python": (
+        "-c",
+        "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())",
+    )
+}
+if Path("/usr/bin/node").exists():
+    FETCHERS["node"] = ("-e", "fetch(process.argv[1]).then(r => r.text()).then(console.log)")
+
+
+@pytest.mark.parametrize("program", FETCHERS)
+def test_language_runtimes_need_no_proxy_settings(sh, hosts, program):
+    command = shlex.join([program, *FETCHERS[program], hosts.secure.url])
+    output = sh(f"SSL_CERT_FILE=ca.crt NODE_EXTRA_CA_CERTS=ca.crt {command}")
+    assert "hello from secure.egress.test" in output
+
+
+def test_git_clones_from_an_allowed_host_and_says_why_not_from_another(sh, hosts):
+    output = sh("git clone -q http://git.egress.test/project /tmp/c && cat /tmp/c/README.md")
+    assert output == "from the mock\n"
+    output = sh("git ls-remote http://other.egress.test/project")
+    assert "Onggi refused other.egress.test:80 (not-listed)" in output
+    assert hosts.other.connections == 0
+
+
+def test_a_raw_socket_reaches_the_allowed_port_only(sh, hosts, logged, network):
+    talk = "exec 3<>/dev/tcp/raw.egress.test/{}; echo ping >&3; head -n 2 <&3"
+    assert sh(talk.format(5432)) == "ready\nping\n"
+    with TcpMock(network, port=22, address=hosts.raw.address) as unlisted:
+        assert "reset by peer" in sh(talk.format(22))
+    assert unlisted.connections == 0
+    assert ("raw.egress.test", 22, False, "not-listed") in logged()
+
+
+def test_a_redirect_to_another_host_is_refused_by_name(sh, hosts, logged):
+    output = sh("curl -sSL http://site.egress.test/away; curl -sS https://other.egress.test")
+    assert 'Add "other.egress.test:80" to egressPolicy.allowed' in output
+    assert "access denied" in output
+    assert hosts.other.connections == 0
+    assert {("other.egress.test", port, False, "not-listed") for port in (80, 443)} <= logged()
+
+
+def test_denied_wins_over_a_wildcard(sh, hosts):
+    assert "(denied)" in sh(f"curl -sS {hosts.denied.url}")
+    assert hosts.denied.connections == 0
+
+
+def test_a_cidr_admits_literals_in_both_families_and_not_names(sh, hosts):
+    assert sh(f"curl -sS http://{IPV4} 'http://[{IPV6}]'") == (
+        f"hello from {hosts.ipv4.name}\nhello from {hosts.ipv6.name}\n"
+    )
+    assert "(not-listed)" in sh(f"curl -sS {hosts.ipv4.url}")
+    assert hosts.ipv4.connections == 1
+
+
+def test_a_name_with_only_an_ipv6_address_is_reached(sh, hosts):
+    assert sh(f"curl -sS {hosts.ipv6.url}") == f"hello from {hosts.ipv6.name}\n"
+
+
+def test_an_internal_address_stays_closed_though_the_template_allows_it(sh, hosts):
+    urls = f"{hosts.internal.url} http://{INTERNAL} 'http://[::ffff:{INTERNAL}]'"
+    assert sh(f"curl -sS {urls}").count("(internal-address)") == 3
+    assert hosts.internal.connections == 0
+
+
+def test_udp_gets_nowhere_and_a_refused_name_is_never_resolved(sh, network):
+    with (
+        ResolverMock(network) as resolver,
+        UdpMock(network, port=53, address=IPV4) as dns,
+        UdpMock(network, port=443, address=IPV4) as quic,
+    ):
+        script = f"""
+            import dns.message, dns.query
+            query = dns.message.make_query("secret.egress.test", "A")
+            print(dns.query.udp(query, "{IPV4}").answer[0][0])"""
+        assert sh(python(script)).startswith("198.18.")
+        assert "not permitted" in sh(f"echo x > /dev/udp/{IPV4}/443")
+        output = sh("curl -sS http://secret.egress.test http://absent.wild.egress.test")
+    assert "(not-listed)" in output
+    assert "(unresolved)" in output
+    assert resolver.was_asked("absent")
+    assert not resolver.was_asked("secret")
+    assert dns.datagrams == quic.datagrams == []
+
+
+def test_localhost_is_the_sandboxs_own(sh, hosts):
+    script = """
+        import socket
+        server = socket.create_server(("", 3000), family=socket.AF_INET6, dualstack_ipv6=True)
+        for host in ("localhost", "127.0.0.1", "::1", "app.localhost"):
+            client = socket.create_connection((host, 3000))
+            server.accept()[0].sendall(b"mine")
+            print(client.recv(9).decode())"""
+    assert sh(python(script)) == "mine\n" * 4
+    before = hosts.raw.connections
+    assert "Connection refused" in sh(f": > /dev/tcp/{hosts.raw.address}/5432")
+    assert hosts.raw.connections == before
+
+
+def test_with_no_template_only_the_host_that_was_cloned_from_passes(user, hosts, tmp_path):
+    workspace = user.teleport(tmp_path, "--git-repo", f"{hosts.git.url}/project")["workspace"]
+    before = hosts.site.connections
+    output = user.sh(workspace, f"git fetch -q && cat README.md && curl -sS {hosts.site.url}")
+    assert output.startswith("from the mock\nOnggi refused site.egress.test:80 (not-listed)")
+    assert hosts.site.connections == before
+    reasons = {(each["host"], each["reason"]) for each in user.json("egress", "log", workspace)}
+    assert reasons == {("git.egress.test", "git-host"), ("site.egress.test", "not-listed")}

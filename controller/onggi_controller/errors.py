@@ -23,6 +23,12 @@ class ConflictError(RefusedError):
     status = 409
 
 
+class NoRoomError(RefusedError):
+    """A new workspace cannot be made now. The stock client shows the text of this status."""
+
+    status = 429
+
+
 class WorkspaceFaultError(RefusedError):
     """The workspace failed, or did not answer as it should."""
 

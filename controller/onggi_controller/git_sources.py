@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from onggi_controller.errors import RefusedError
 
 _PORTS = {"https": 443, "http": 80, "git": 9418}
-_SCP_FORM = re.compile(r"(?:[^@/:]+@)?(?P<host>[^@/:]+):(?!//)/?(?P<path>.+)")
+_SCP_FORM = re.compile(r"(?:[^@/:]+@)?(?P<host>[^@/:]+):(?!//)/?(?P<path>[^@:]+)")
 _HOST = re.compile(r"[a-z0-9][a-z0-9._-]*|[0-9a-f:.]+")
 
 

@@ -8,8 +8,8 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.calling import CALL_SECONDS, UnansweredError, talking_to
 from onggi_controller.errors import (
+    NoRoomError,
     NotFoundError,
-    RefusedError,
     UnavailableError,
     WorkspaceFaultError,
 )
@@ -41,7 +41,7 @@ class Lifecycle:
     ) -> Workspace:
         self._refuse_if_going_down()
         if refusal := await self.runtime.refusal():
-            raise RefusedError(refusal)
+            raise NoRoomError(refusal)
         spec = (wanted.spec or Template()).to_spec()
         resources = (
             _BUILT_IN_RESOURCES

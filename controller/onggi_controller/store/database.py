@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from pathlib import Path
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
 from sqlalchemy.orm import Session as Transaction
@@ -27,7 +27,7 @@ class Store:
             _migrate(connection)
 
     @classmethod
-    def in_directory(cls, state: Path) -> "Store":
+    def in_directory(cls, state: Path) -> Self:
         return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
 
     async def read(

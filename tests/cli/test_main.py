@@ -1,0 +1,29 @@
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onggi.client import Client
+from onggi.errors import UsageError
+from onggi.output import printable
+
+
+@given(st.text(st.characters(categories=["Cc", "Cf", "Cs", "L", "Z"])))
+def test_no_control_character_is_printed(text):
+    assert printable(text).isprintable()
+
+
+def test_on_macos_the_cli_says_how_to_reach_a_server(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "platform", "darwin")
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
+    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
+    with pytest.raises(UsageError, match="onggi login URL"):
+        Client()
+
+
+def test_starting_the_cli_loads_nothing_heavy():
+    script = "import sys, onggi.main; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"httpx", "pydantic", "pyghostty", "rich", "websockets"} & set(loaded)

@@ -1,0 +1,164 @@
+"""The reconciler over the real store and local runtime, with one fault put in at a time."""
+
+import asyncio
+import contextlib
+import itertools
+import uuid
+
+import pytest
+
+from onggi_controller.reconciler.converging import Converger
+from onggi_controller.runtimes.interface import Observation, State
+from onggi_controller.runtimes.local import LocalRuntime
+from onggi_controller.settings import Settings
+from onggi_controller.store import accounts, workspaces
+from onggi_controller.store.database import Store
+from onggi_controller.store.tables import Workspace
+
+pytestmark = pytest.mark.sandbox
+
+
+class CrashError(Exception):
+    pass
+
+
+class CrashingStore(Store):
+    """Dies instead of one of its writes."""
+
+    writes_left = -1
+
+    async def write(self, *arguments, **options):
+        self.writes_left -= 1
+        if self.writes_left == -1:
+            raise CrashError
+        return await super().write(*arguments, **options)
+
+
+class UnsureRuntime(LocalRuntime):
+    unsure = False
+
+    async def observe(self, workspace_id):
+        return Observation(State.UNKNOWN) if self.unsure else await super().observe(workspace_id)
+
+
+class CrossWiredRuntime(LocalRuntime):
+    """Asks another workspace's sidekick, which is how a probe that escaped would look."""
+
+    other = None
+
+    async def dial(self, workspace_id, service):
+        crossed = self.other if service == "sidekick" else None
+        return await super().dial(crossed or workspace_id, service)
+
+
+class Rig:
+    def __init__(self, state, runtime_class):
+        self.store = CrashingStore.in_directory(state)
+        self.runtime = runtime_class(state, 0)
+        self.converger = Converger(self.store, self.runtime, Settings(), 1)
+        self.made = []
+
+    async def add(self):
+        _, key = await self.store.write(accounts.create_key, "user", "default")
+        row = Workspace(id=str(uuid.uuid4()), owner_id=key.user_id, name="w")
+        row.cpu_millicores, row.memory_bytes = 500, 2**30
+        self.made.append(row.id)
+        return await self.store.write(workspaces.create, row, unique_name=False)
+
+    async def converge(self, workspace):
+        while await self.converger.converge(workspace.id) is not None:  # noqa: ASYNC110
+            await asyncio.sleep(0)
+        return await self.store.read(workspaces.find, workspace.id)
+
+
+@pytest.fixture(scope="module")
+def rig(tmp_path_factory):
+    state = tmp_path_factory.mktemp("state")
+
+    @contextlib.asynccontextmanager
+    async def opened(runtime_class=LocalRuntime):
+        rig = Rig(state, runtime_class)
+        await rig.runtime.open(lambda _: None)
+        try:
+            yield rig
+        finally:
+            for each in rig.made:
+                await rig.runtime.destroy(each)
+            await rig.runtime.close()
+
+    return opened
+
+
+def test_a_crash_before_any_write_converges(rig):
+    async def scenario():
+        async with rig() as it:
+            for survived in itertools.count():
+                workspace = await it.add()
+                it.store.writes_left = survived
+                with contextlib.suppress(CrashError):
+                    await it.converge(workspace)
+                    break
+                assert (await it.converge(workspace)).status == "ready"
+            assert survived >= 3
+
+    asyncio.run(scenario())
+
+
+def test_nothing_is_concluded_while_the_runtime_is_unsure(rig):
+    async def scenario():
+        async with rig(UnsureRuntime) as it:
+            ready = await it.converge(await it.add())
+            it.runtime.unsure = True
+            assert await it.converger.converge(ready.id)
+            it.runtime.unsure = False
+            assert (await it.converge(ready)).proven_instance == ready.proven_instance
+
+    asyncio.run(scenario())
+
+
+def test_a_sandbox_that_died_starts_again_and_proves_its_fence_anew(rig):
+    async def scenario():
+        async with rig() as it:
+            before = await it.converge(await it.add())
+            await it.runtime.stop(before.id)
+            after = await it.converge(before)
+            assert after.status == "ready"
+            assert after.proven_instance not in ("", before.proven_instance)
+
+    asyncio.run(scenario())
+
+
+def test_a_lost_volume_is_reported_and_never_made_afresh(rig):
+    async def scenario():
+        async with rig() as it:
+            workspace = await it.converge(await it.add())
+            await it.runtime.destroy(workspace.id)
+            failed = await it.converge(workspace)
+            assert (failed.status, "volume is missing" in failed.message) == ("failed", True)
+            await it.store.write(workspaces.wake, workspace.id)
+            assert (await it.converge(workspace)).status == "failed"
+            assert (await it.runtime.observe(workspace.id)).state is State.GONE
+
+    asyncio.run(scenario())
+
+
+def test_a_workspace_that_cannot_prove_its_fence_is_stopped(rig):
+    async def scenario():
+        async with rig(CrossWiredRuntime) as it:
+            it.runtime.other = (await it.converge(await it.add())).id
+            failed = await it.converge(await it.add())
+            assert (failed.status, "egress proxy" in failed.message) == ("failed", True)
+            assert (await it.runtime.observe(failed.id)).state is State.STOPPED
+
+    asyncio.run(scenario())
+
+
+def test_a_volume_that_the_store_does_not_know_is_kept(rig):
+    async def scenario():
+        async with rig() as it:
+            workspace = await it.converge(await it.add())
+            await it.store.write(lambda db: db.delete(workspaces.get(db, workspace.id)))
+            assert await it.converge(workspace) is None
+            assert (await it.runtime.observe(workspace.id)).state is State.RUNNING
+
+    asyncio.run(scenario())

@@ -1,7 +1,6 @@
 """`teleport` and `attach` in a real terminal."""
 
 import itertools
-import re
 
 import pytest
 
@@ -107,11 +106,11 @@ def test_the_program_follows_the_window(terminal, start):
     wide.wait_for("59 200")
 
 
-def test_a_command_leaves_its_output_and_its_status(terminal, workspace):
+def test_a_command_leaves_its_output_and_tells_its_status(terminal, workspace):
     tmux = terminal()
     command = "seq 100; printf '\\e[31mfailed\\n'; exit 3"
     tmux.onggi("teleport", "make", "--workspace", workspace, "--", "bash", "-c", command)
-    tmux.wait_for("status=3")
+    tmux.wait_for("ended with status 3")
     lines = tmux.lines("-e", "-S", "-")
     assert lines[lines.index("1") :][:101] == [*map(str, range(1, 101)), "failed"]
 
@@ -131,7 +130,7 @@ def test_ctrl_c_stops_a_flood(terminal, start):
     tmux.onggi(*start("yes", "flooding"))
     tmux.wait_for("flooding")
     tmux.press("C-c")
-    tmux.wait_for("status=130")
+    tmux.wait_for("ended with status 130")
 
 
 def test_killing_the_worker_ends_no_session(laptop, workspace, terminal, start):
@@ -142,7 +141,7 @@ def test_killing_the_worker_ends_no_session(laptop, workspace, terminal, start):
     (worker,) = laptop.sh(workspace, find).split()
     laptop.sh(workspace, f"kill -KILL {worker}")
     # A key that is typed before the link is back is discarded.
-    tmux.wait_until(lambda: tmux.enter("here") or re.search("still-h?e?r?e?", tmux.text()))
+    tmux.wait_until(lambda: tmux.enter("here") or "still-" in tmux.text())
     assert tmux.lines()[1] == "ready"
     assert laptop.sh(workspace, find).split() not in ([], [worker])
 

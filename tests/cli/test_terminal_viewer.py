@@ -165,3 +165,10 @@ def test_nonsense_from_the_sandbox_is_survived(stage):
     connection.send('{"type": "exit", "code": -4000}')
     stage.tmux.wait_for("attached and well\nresult: 1")
     assert "retitled" not in stage.tmux("display-message", "-p", "#{pane_title}")
+
+
+def test_ctrl_d_leaves_while_the_output_asks_for_endless_work(stage):
+    stage.attach().send(b"a\x1b[65535b" * 400_000)
+    stage.tmux.wait_for("aaaa")
+    stage.tmux.press("C-d")
+    stage.tmux.wait_for("result: None")

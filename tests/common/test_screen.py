@@ -137,3 +137,9 @@ def test_answers(query, reply):
     screen.answer_queries(replies.append)
     screen.feed(query.encode())
     assert b"".join(replies) == reply
+
+
+def test_a_program_cannot_change_the_width():
+    screen = fed("\x1b[?40h\x1b[?3h")
+    screen.feed(b"0123456789abc")
+    assert rows(screen)[:2] == ["0123456789ab", "c"]

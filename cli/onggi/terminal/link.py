@@ -10,6 +10,7 @@ import contextlib
 import json
 import logging
 import threading
+import time
 from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 from urllib.parse import quote
@@ -26,6 +27,7 @@ from onggi_common.screen.sizes import Size, clamped
 _NOT_AUTHORISED, _FINISHED, _GONE = 4001, 4003, 4004
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _LAST_INPUT_SECONDS = 1
+_SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
 
 # The library would print its complaints over the screen.
 _silent = logging.getLogger(__name__)
@@ -56,6 +58,7 @@ class Link:
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._down = False
         self._attached = False
+        self._next_turn = 0.0
 
     def send(self, data: bytes) -> bool:
         """False if the link is down, and the data was dropped."""
@@ -116,11 +119,19 @@ class Link:
         try:
             while True:
                 if isinstance(frame := await socket.recv(), bytes):
-                    self._listener.output(frame)
+                    await self._show(frame)
                 elif (code := self._hear(frame)) is not None:
                     return code
         finally:
             sender.cancel()
+
+    async def _show(self, output: bytes) -> None:
+        """A few bytes can ask for much work, which must not keep the keyboard waiting."""
+        for start in range(0, len(output), _SLICE_BYTES):
+            self._listener.output(output[start : start + _SLICE_BYTES])
+            if time.monotonic() > self._next_turn:
+                await asyncio.sleep(0)
+                self._next_turn = time.monotonic() + _TURN_SECONDS
 
     def _hear(self, frame: str) -> int | None:
         try:

@@ -61,6 +61,8 @@ class Screen:
 
     def feed(self, output: bytes) -> None:
         self._terminal.feed(output)
+        if self._terminal.get("cols") != self.size.cols:
+            self.resize(self.size)  # The program asked for 80 or 132 columns; the window decides.
 
     def resize(self, size: Size) -> None:
         self.size = size

@@ -23,7 +23,8 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         "store_history": history.store_history,
         **session_handlers(registry),
     }
-    await asyncio.start_unix_server(functools.partial(answer, handlers), sock=listener)
+    # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
+    await asyncio.start_server(functools.partial(answer, handlers), sock=listener)
     await registry.keeper_gone.wait()
 
 

@@ -16,6 +16,7 @@ from onggi.sync import copying, guarding, remote
 from onggi.sync.transfer import Request, sync
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.ssh_server import SshServer
+from tests.support.waiting import eventually
 
 RSYNC = shutil.which("rsync")
 AWKWARD = [
@@ -379,3 +380,18 @@ def test_an_interrupted_transfer_changes_nothing(way, ends):
     with pytest.raises(OnggiError, match="nothing was changed"):
         run(delete=True)
     assert files(target) == {"a": "old", "big": "old", "stray": "old"}
+
+
+def test_staging_is_cleared_after_ctrl_c(ends, monkeypatch):
+    write_files(ends.here, {f"d{number}/f": "1" for number in range(500)})
+    send = copying.send
+
+    def interrupted(*arguments):
+        send(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(copying, "send", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        ends.up()
+    assert files(ends.there) == {}
+    eventually(lambda: not os.listdir(ends.server.home / ".local/state/onggi/sync/v1/staging"))

@@ -91,7 +91,8 @@ def test_unread_input_does_not_hold_the_command(ssh):
 def test_a_command_starts_silently_with_the_users_environment(server, ssh):
     (server.home / ".bashrc").write_text("echo noise\n")
     done = run(ssh, "sh", "-c", "echo $PWD ${WORKER_ONLY-no}; cat /proc/self/oom_score_adj")
-    assert done.stdout.decode().split() == [str(server.home), "no", "500"]
+    raised = min(int(Path("/proc/self/oom_score_adj").read_text()) + 500, 1000)
+    assert done.stdout.decode().split() == [str(server.home), "no", str(raised)]
 
 
 def test_a_terminal_loses_no_output_and_ends_with_its_shell(ssh):

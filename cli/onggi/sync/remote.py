@@ -89,7 +89,10 @@ def connect(ssh: Ssh) -> Iterator[Remote]:
         try:
             yield Remote(process, errors)
         finally:
-            process.terminate()  # the other end tidies up when it is cut off
+            # The other end tidies up when it is cut off. Ending its input as well would start
+            # that early, and the interrupt would then break it off.
+            process.terminate()
+            process.wait()
             process.communicate()
 
 

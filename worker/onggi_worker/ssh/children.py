@@ -19,7 +19,10 @@ from onggi_worker.ssh.descriptors import Descriptor
 
 # Set by the child itself, so that it holds before anything forks. When memory runs out, the
 # kernel then takes the user's program and not the way in.
-_EXPENDABLE = "{ echo 500 >/proc/self/oom_score_adj; } 2>/dev/null"
+_EXPENDABLE = (
+    "{ read score </proc/self/oom_score_adj;"
+    " echo $((score < 500 ? score + 500 : 1000)) >/proc/self/oom_score_adj; } 2>/dev/null"
+)
 _IUTF8 = 0o40000  # backspace erases a character, not a byte
 _GRACE_SECONDS = 2
 

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import json
 import os
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -40,6 +41,7 @@ def main() -> None:
     if sys.argv[1:] != [VERSION]:
         sys.exit("This workspace runs another version of Onggi. Use the CLI that matches it.")
     state = Path.home() / ".local/state/onggi"
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it follows the interrupt, during the clean-up
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
         for line in sys.stdin:
             try:

@@ -77,6 +77,13 @@ def test_a_large_repository(ends):
     ends.assert_same()
 
 
+def test_short_ids_agree_although_fewer_objects_travel(ends):
+    ends.here("seq 17000 | sed 's/.*/blob\\ndata <<E\\n&\\nE/' | git fast-import --quiet")
+    ends.teleport()
+    assert len(ends.here("git log --format=%h").strip()) == 8
+    assert ends.there("git log --oneline") == ends.here("git log --oneline")
+
+
 def test_a_rebase_can_be_finished_there(ends):
     ends.here(SHAPES["rebase"])
     ends.teleport()

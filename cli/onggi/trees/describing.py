@@ -9,6 +9,8 @@ from onggi_common.trees import config, repositories
 from onggi_common.trees.git import Repository, terminated
 from onggi_common.trees.state import Section, State
 
+_SHORTEST_ID = 7
+
 
 @dataclass(frozen=True)
 class Description:
@@ -25,6 +27,10 @@ def describe(directory: Path, prefix: str) -> Description:
     repository = Repository.at(directory)
     entries = config.read_entries(repository)
     settings = config.safe_settings(entries)
+    # Left to itself git shortens ids by how many objects it holds, and fewer may travel.
+    digits = len(repository.git("rev-parse", "--short", repository.null_id)[:-1])
+    if digits > _SHORTEST_ID:
+        settings.setdefault("core.abbrev", f"{digits}\0")
     control = repositories.read_control(repository)
     if rules := _global_rules(repository, entries, "core.excludesfile", "ignore"):
         # Later lines win, as info/exclude does over the global file.

@@ -82,6 +82,10 @@ class Repository:
             common = directory / git(directory, "rev-parse", "--git-common-dir")[:-1]
         return cls(directory, directory / own, common, object_format)
 
+    @property
+    def null_id(self) -> str:
+        return "0" * (40 if self.object_format == "sha1" else 64)
+
     def git(self, *arguments: str, stdin: str = "", absent_ok: bool = False) -> str:
         return git(self.directory, *arguments, stdin=stdin, absent_ok=absent_ok)
 

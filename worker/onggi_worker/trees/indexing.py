@@ -27,8 +27,7 @@ def update(repository: Repository, edits: Edits, base: Section, work_tree: Path)
     """Several steps on a copy, which then replaces the index under git's own lock."""
     index = repository.git_directory / "index"
     lock = index.with_suffix(".lock")
-    nothing = "0" * (40 if repository.object_format == "sha1" else 64)
-    removals = [f"0 {nothing} 0\t{path}" for path in edits if path in base]
+    removals = [f"0 {repository.null_id} 0\t{path}" for path in edits if path in base]
     entries, intended = [], {}
     flagged: dict[str, list[str]] = {SKIP_WORKTREE: [], ASSUME_UNCHANGED: []}
     for path, lines in edits.items():

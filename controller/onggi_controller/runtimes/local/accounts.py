@@ -40,7 +40,7 @@ def _known(look_up: Callable[[int], object], number: int) -> bool:
     return True
 
 
-def choose_uid(taken: set[int | None]) -> int | None:
+def choose_uid(taken: set[int]) -> int | None:
     """None when we are an ordinary user, or only such a user's mapped root."""
     if os.geteuid() != 0:
         return None

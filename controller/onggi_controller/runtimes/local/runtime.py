@@ -8,7 +8,7 @@ import os
 import re
 import secrets
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from onggi_common.channel.calls import Channel
@@ -49,8 +49,8 @@ class LocalRuntime:
         self._on_change = on_change
         for directory in (self._workspaces, self._trash):
             directory.mkdir(mode=0o700, exist_ok=True)
-        for path in self._workspaces.iterdir():
-            self._watch(path.name, Folder(path))
+        for fifo in self._workspaces.glob("*/alive"):
+            self._watch(fifo.parent.name, Folder(fifo.parent))
         self._sweeping = asyncio.create_task(self._sweep(list(self._trash.iterdir())))
 
     async def close(self) -> None:
@@ -91,8 +91,7 @@ class LocalRuntime:
 
         def create() -> None:
             if not folder.exists():
-                others = (Folder(each).read("workspace") for each in self._workspaces.iterdir())
-                folder.create(accounts.choose_uid(taken={each.get("uid") for each in others}))
+                folder.create(accounts.choose_uid(taken=set(self._uids())))
 
         async with self._turn(workspace_id):
             try:
@@ -139,6 +138,11 @@ class LocalRuntime:
         if not re.fullmatch(r"[\w-]+", workspace_id):
             raise RuntimeFailedError(f"{workspace_id!r} is not a workspace's id.")
         return Folder(self._workspaces / workspace_id)
+
+    def _uids(self) -> Iterator[int]:
+        for home in self._workspaces.glob("*/home"):
+            with contextlib.suppress(FileNotFoundError):  # it is being destroyed
+                yield home.stat().st_uid
 
     def _turn(self, workspace_id: str) -> asyncio.Lock:
         return self._turns.setdefault(workspace_id, asyncio.Lock())

@@ -63,7 +63,10 @@ def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path) -> None:
 
         instance = secrets.token_hex(8)
         keeper = [f"{view.CODE}/bin/python", "-m", "onggi_worker.keeper"]
-        scope = host.scope_command()
+        if scope := host.scope_command():
+            # Workspaces compete as scopes, so a weight inside one would not rank them.
+            weight = min(max(shape.cpu_millicores // 10, 1), 10000)
+            scope = [*scope, f"--property=CPUWeight={weight}"]
         plan = {
             "bundle": str(bundle.path),
             "unshare": host.unshare(),

@@ -14,6 +14,7 @@ from onggi.commands.doctor import doctor
 from onggi_common import user_namespaces
 from tests.local.machine import as_ordinary_user
 from tests.support.laptop import INSTALLED
+from tests.support.waiting import eventually
 
 
 def by_name(stdout):
@@ -74,6 +75,23 @@ def test_a_server_that_does_not_answer_fails(laptop):
     assert checks["server"][0] == "failed"
     assert "127.0.0.1:9" in checks["server"][1]
     assert "trial sandbox" not in checks
+
+
+def test_a_configured_server_must_accept_the_key(new_laptop):
+    server, laptop = new_laptop(), new_laptop()
+    serving = server.start("serve", "--port", "18431")
+    try:
+        env = {"ONGGI_ENDPOINT": "http://127.0.0.1:18431", "ONGGI_API_KEY": "wrong"}
+
+        def verdict():
+            return by_name(laptop.run("doctor", "--json", env=env, status=None).stdout)["server"]
+
+        assert eventually(lambda: "key" in (seen := verdict())[1] and seen)[0] == "failed"
+        env["ONGGI_API_KEY"] = server.json("admin", "key", "create", "ann")["key"]
+        assert verdict()[0] == "ok"
+    finally:
+        serving.terminate()
+        serving.communicate()
 
 
 def test_macos_is_told_how_to_reach_a_server(monkeypatch, tmp_path, capsys):

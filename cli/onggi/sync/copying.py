@@ -5,19 +5,16 @@ quote an operand. With no -r, -l or -D, it makes regular files and their folders
 """
 
 import os
-import re
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
-from typing import IO
+from collections.abc import Mapping
 
 from onggi.errors import OnggiError
 from onggi.progress import transfer_progress
 from onggi.ssh import Ssh, quote
 from onggi.sync.remote import complaint
+from onggi.trees.copying import follow_progress
 from onggi_common.sync.placing import BASIS
-
-_PROGRESS = re.compile(rb"[\r\n] *(\d[\d,]{0,25}) +\d+% [^\r\n(]*(\(xf)?")
 
 
 def send(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
@@ -56,7 +53,7 @@ def _rsync(
         ) as process:
             try:
                 assert process.stdout
-                _follow(process.stdout, advance)
+                follow_progress(process.stdout, advance)
                 process.wait()
             finally:
                 process.terminate()
@@ -65,12 +62,3 @@ def _rsync(
                 f"The transfer failed, and nothing was changed. Put this right and sync again:\n"
                 f"{complaint(errors)}"
             )
-
-
-def _follow(output: IO[bytes], advance: Callable[[int], None]) -> None:
-    counted = 0  # of the file in hand
-    while block := os.read(output.fileno(), 1 << 16):
-        for digits, finished in _PROGRESS.findall(block):
-            done = int(digits.replace(b",", b""))
-            advance(max(done - counted, 0))
-            counted = 0 if finished else done

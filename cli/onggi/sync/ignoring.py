@@ -11,8 +11,7 @@ from pathlib import Path
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import lineage, parent
 from onggi_common.trees.git import TreeError, git, records, terminated
-
-_SUBMODULE = "160000"
+from onggi_common.trees.repositories import GITLINK
 
 
 def _is_top(folder: str) -> bool:
@@ -78,7 +77,7 @@ class Ignores:
                 details, _, name = record.partition("\t")
                 tag, mode, *_ = details.split()
                 tracked.update(lineage(name))
-                if tag == "S" or mode == _SUBMODULE:
+                if tag == "S" or mode == GITLINK:
                     absent.add(name)
             self._indexes[top] = tracked, absent
         return self._indexes[top]

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import IO
 
 from onggi.errors import OnggiError
 from onggi.ssh import Ssh
@@ -15,7 +16,7 @@ from onggi_common.trees.git import terminated
 
 # Some files were not sent. The sandbox checks every one, and names any that it needed.
 _INCOMPLETE = (23, 24)
-_PROGRESS = re.compile(rb"\r +([\d,]+) +\d+%[^\r\n]*(\n?)")
+_PROGRESS = re.compile(rb"[\r\n] *(\d[\d,]{0,25}) +\d+% [^\r\n(]*(\(xf)?")
 
 
 class Copy(Child):
@@ -52,15 +53,20 @@ class Copy(Child):
             )
 
     def _watch(self, advance: Callable[[int], None]) -> None:
-        counted = 0  # of the file now on its way
         with self.stdout:
-            while block := os.read(self.stdout.fileno(), 2**16):
-                gained = 0
-                for digits, file_done in _PROGRESS.findall(block):
-                    so_far = int(digits.replace(b",", b"")[:18] or 0)
-                    gained += max(so_far - counted, 0)
-                    counted = 0 if file_done else so_far
-                advance(gained)
+            follow_progress(self.stdout, advance)
+
+
+def follow_progress(output: IO[bytes], advance: Callable[[int], None]) -> None:
+    """Reads what `rsync --progress` prints, to its end."""
+    counted = 0  # of the file now on its way
+    while block := os.read(output.fileno(), 2**16):
+        gained = 0
+        for digits, file_done in _PROGRESS.findall(block):
+            so_far = int(digits.replace(b",", b""))
+            gained += max(so_far - counted, 0)
+            counted = 0 if file_done else so_far
+        advance(gained)
 
 
 def _compression() -> list[str]:

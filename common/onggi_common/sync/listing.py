@@ -1,7 +1,6 @@
 """Lists one end of a sync, a level at a time, so that nothing left out is ever entered."""
 
 import contextlib
-import hashlib
 import os
 import stat
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -10,6 +9,7 @@ from typing import NamedTuple
 
 from onggi_common.sync.names import has_git
 from onggi_common.sync.patterns import Patterns
+from onggi_common.trees.files import digest
 
 MOST_PATHS = 1_000_000
 
@@ -80,14 +80,7 @@ def scan(
 
 
 def digests(root: str, paths: Iterable[str]) -> list[str]:
-    found = []
-    for path in paths:
-        digest = hashlib.sha256()
-        with open(os.path.join(root, path), "rb", buffering=0) as file:
-            while block := file.read(1 << 16):
-                digest.update(block)
-        found.append(digest.hexdigest())
-    return found
+    return [digest(os.path.join(root, path)) for path in paths]
 
 
 def _entry(path: str) -> Entry:

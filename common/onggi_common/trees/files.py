@@ -14,6 +14,15 @@ def has_content(value: str | None) -> bool:
     return value is not None and value.startswith(("file ", "executable "))
 
 
+def digest(path: str) -> str:
+    found = hashlib.sha256()
+    # Not hashlib.file_digest, whose buffer costs more than a small file does.
+    with open(path, "rb", buffering=0) as file:
+        while block := file.read(2**16):
+            found.update(block)
+    return found.hexdigest()
+
+
 class Disk:
     """One look at a tree. It remembers which directories are real, so make a new one to relook."""
 
@@ -45,9 +54,5 @@ class Disk:
             return LINK + os.readlink(self._root + path)
         if not stat.S_ISREG(found.st_mode):
             return "special"
-        digest = hashlib.sha256()
-        # Not hashlib.file_digest, whose buffer costs more than a small file does.
-        with open(self._root + path, "rb", buffering=0) as file:
-            while block := file.read(2**16):
-                digest.update(block)
-        return f"{'executable' if found.st_mode & stat.S_IXUSR else 'file'} {digest.hexdigest()}"
+        kind = "executable" if found.st_mode & stat.S_IXUSR else "file"
+        return f"{kind} {digest(self._root + path)}"

@@ -30,7 +30,8 @@ def sync(laptop, project, workspace):
 def test_up_sends_changes_and_keeps_what_it_overwrites(laptop, project, workspace, sync):
     laptop.sh(workspace, "printf theirs >a.txt")
     write_files(project, {"a.txt": "mine", "new/b": "1", ".env": "secret", "data/x": "1"})
-    summary = json.loads(sync("up", "./", "project", "--json").stdout)
+    summary = json.loads(sync("up", "./", "project", "--json", status=1).stdout)
+    assert summary["conflicts"] == ["a.txt"]
     assert (summary["created"], summary["updated"]) == (["new/b"], ["a.txt"])
     assert summary["leftOut"] == [".env", "data"]
     assert laptop.sh(workspace, f"cat a.txt {summary['backup']}/a.txt") == "minetheirs"
@@ -40,9 +41,18 @@ def test_up_sends_changes_and_keeps_what_it_overwrites(laptop, project, workspac
 def test_down_keeps_both_sides_of_a_conflict(laptop, project, workspace, sync):
     laptop.sh(workspace, "printf 'from the sandbox' >a.txt")
     write_files(project, {"a.txt": "from the laptop"})
-    backup = sync("down", "~/project/", ".", "--workspace", workspace).stdout.split()[-1]
+    done = sync("down", "~/project/", ".", "--workspace", workspace, status=1)
+    backup = done.stdout.split()[-1]
     assert (project / "a.txt").read_text() == "from the sandbox"
     assert Path(backup, "a.txt").read_text() == "from the laptop"
+
+
+def test_an_edit_at_one_end_is_no_conflict(laptop, project, workspace, sync):
+    laptop.sh(workspace, "printf 'only there' >a.txt")
+    sync("down", "/home/sandbox/project/a.txt", "a.txt")
+    write_files(project, {"a.txt": "only here"})
+    sync("up", "./", "project")
+    assert laptop.sh(workspace, "cat a.txt") == "only here"
 
 
 def test_nothing_that_comes_down_makes_git_run_anything(laptop, project, workspace, sync):

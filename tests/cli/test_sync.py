@@ -42,7 +42,8 @@ class Ends:
         self.there.mkdir()
 
     def run(self, up, source, target, **options):
-        return sync(Ssh(self.server.access), Request(up, str(source), str(target), **options))
+        request = Request(up, str(source), str(target), **options)
+        return sync(Ssh(self.server.access), "workspace", request)
 
     def up(self, **options):
         return self.run(True, f"{self.here}/", self.there.name, **options)
@@ -135,6 +136,26 @@ def test_what_is_overwritten_or_deleted_is_kept(way):
     assert not Path(summary.backup).is_relative_to(target)
 
 
+def test_only_edits_at_the_target_since_the_last_sync_are_conflicts(way):
+    source, target, run = way
+    write_files(source, dict.fromkeys(["both", "gone", "source", "target", "alike"], "start"))
+    run()
+    for folder in (source, target):
+        write_files(folder, {"alike": "agreed"})
+    os.utime(target / "alike", (1, 1))
+    run()
+    write_files(source, dict.fromkeys(["both", "source", "alike"], "the source's"))
+    edits = dict.fromkeys(["both", "gone", "target"], "my edit")
+    write_files(target, edits)
+    (source / "gone").unlink()
+    assert run(delete=True, dry_run=True).conflicts == sorted(edits)
+    summary = run(delete=True)
+    assert summary.conflicts == sorted(edits)
+    assert edits.items() <= files(summary.backup).items()
+    write_files(source, {"both": "once more"})
+    assert run().conflicts == []
+
+
 def test_backups_work_from_another_disk(ends, monkeypatch):
     write_files(ends.here, {"a": "mine"})
     write_files(ends.there, {"a": "theirs"})
@@ -223,6 +244,7 @@ def test_onggis_own_state_neither_travels_nor_is_written(ends, way, monkeypatch)
     monkeypatch.setenv("ONGGI_HOME", str(ends.here / "state"))
     write_files(source, {"state/controller.key": "key", "a": "1"})
     run()
+    shutil.rmtree(ends.here / "state/trees")  # the record of this sync
     assert files(target) == {"a": "1"}
 
 

@@ -76,11 +76,16 @@ def _run(ref: str | None, request: "Request", json: bool) -> None:
     workspace = client.find(ref)
     client.wake(workspace.id)
     with Ssh(client.access(workspace.id)) as ssh:
-        summary = sync(ssh, request)
+        summary = sync(ssh, workspace.id, request)
     if json:
         print_json(summary.to_json())
     else:
         print(summary.to_text("in the workspace" if request.up else "on this machine"))
+    if summary.conflicts and not request.dry_run:
+        raise OnggiError(
+            "The conflicting files had edits of their own, which are now in the backup folder. "
+            "Merge what you need from there."
+        )
     if summary.refused:
         raise OnggiError(
             "The refused paths were not synced. Rename, move or --exclude them, and sync again."

@@ -15,6 +15,7 @@ class Summary:
     created: list[str]
     updated: list[str]
     deleted: list[str]
+    conflicts: list[str]
     saved_beside: list[str]
     left_out: list[str]
     skipped: dict[str, str]
@@ -28,6 +29,7 @@ class Summary:
             "created": self.created,
             "updated": self.updated,
             "deleted": self.deleted,
+            "conflicts": self.conflicts,
             "savedBeside": self.saved_beside,
             "leftOut": self.left_out,
             "skipped": self.skipped,
@@ -43,6 +45,7 @@ class Summary:
             "Created": self.created,
             "Updated": self.updated,
             "Deleted": self.deleted,
+            "Conflicts, edited at the target since the last teleport or sync": self.conflicts,
             "Agent settings, saved beside the originals for you to review": self.saved_beside,
             "Left out as excluded or ignored": self.left_out,
             "Skipped": [f"{path}: {reason}" for path, reason in self.skipped.items()],
@@ -67,7 +70,9 @@ class Summary:
         return "\n".join(lines)
 
 
-def summarise(plan: Plan, target: Listing, placed: Placed, dry_run: bool) -> Summary:
+def summarise(
+    plan: Plan, target: Listing, conflicts: list[str], placed: Placed, dry_run: bool
+) -> Summary:
     written = {
         path: entry
         for path, entry in sorted(plan.writes.items())
@@ -83,6 +88,7 @@ def summarise(plan: Plan, target: Listing, placed: Placed, dry_run: bool) -> Sum
             for path in sorted(plan.removals)
             if target[path].kind != Kind.FOLDER and path not in placed.failed
         ],
+        conflicts=[path for path in conflicts if path not in placed.failed],
         saved_beside=[plan.beside[path] for path in written if path in plan.beside],
         left_out=sorted(path for path in plan.left_out if not has_git(path)),
         skipped=dict(sorted(plan.skipped.items())),

@@ -1,5 +1,6 @@
 """One sync, from two paths to a summary. Every decision is made on this machine."""
 
+import contextlib
 import os
 import shutil
 from collections.abc import Mapping, Sequence
@@ -10,6 +11,7 @@ from onggi.output import listing as lines
 from onggi.ssh import Ssh
 from onggi.sync import copying, planning
 from onggi.sync.ends import End, ends, local_path, remote_path
+from onggi.sync.exchanges import Exchanges, pair
 from onggi.sync.guarding import BESIDE, guard
 from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
@@ -20,6 +22,7 @@ from onggi_common.sync import listing, placing
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
 from onggi_common.sync.names import has_git, lineage, parent
 from onggi_common.sync.patterns import Patterns
+from onggi_common.trees.files import digest
 
 DEFAULT_EXCLUDES = (
     *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
@@ -38,11 +41,11 @@ class Request:
     dry_run: bool = False
 
 
-def sync(ssh: Ssh, request: Request) -> Summary:
+def sync(ssh: Ssh, workspace_id: str, request: Request) -> Summary:
     if not shutil.which("rsync"):
         raise OnggiError("rsync is not installed. Install it and try again.")
     with reported(), connect(ssh) as remote:
-        return _Sync(ssh, remote, request).run()
+        return _Sync(ssh, remote, request).run(Exchanges(workspace_id))
 
 
 class _Sync:
@@ -58,8 +61,8 @@ class _Sync:
             kind, is_folder = remote.kind_of(source), os.path.isdir(target)
         self._source, self._target = ends(source, kind, target, is_folder)
         self._single = kind != Kind.FOLDER
-        pair = (self._source, self._target)
-        here, self._there = pair if request.up else pair[::-1]
+        both = (self._source, self._target)
+        here, self._there = both if request.up else both[::-1]
         self._here = End(os.path.realpath(here.root), here.only)
         self._private = {os.path.realpath(each) for each in (state_directory(), config_directory())}
         if has_git(self._here.root):
@@ -69,16 +72,23 @@ class _Sync:
         self._ignores = Ignores(self._here.root)
         self._patterns = [*DEFAULT_EXCLUDES, *request.excludes]
 
-    def run(self) -> Summary:
+    def run(self, exchanges: Exchanges) -> Summary:
         here, there = self._list()
         source, target = (here, there) if self._request.up else (there, here)
         source = {self._renamed(path): entry for path, entry in source.items()}
         strays = self._strays(source, target) if self._request.delete else []
-        plan = planning.plan(source, target, self._differing(source, target), strays)
+        doubtful = planning.doubtful(source, target)
+        alike = self._alike(doubtful)
+        plan = planning.plan(source, target, set(doubtful) - alike.keys(), strays)
         if not self._request.up:
             guard(plan, target, self._here.root, self._ignores.top(self._here.root))
-        placed = placing.Placed() if self._request.dry_run else self._carry_out(plan)
-        return summarise(plan, target, placed, self._request.dry_run)
+        conflicts = self._conflicts(plan, target, exchanges.digests())
+        placed = placing.Placed()
+        if not self._request.dry_run:
+            placed = self._carry_out(plan)
+            agreed = alike | self._written(plan, placed)
+            exchanges.remember({self._pair(path): value for path, value in agreed.items()})
+        return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
     def _list(self) -> tuple[Listing, Listing]:
         root, only = self._here.root, self._here.only
@@ -129,13 +139,37 @@ class _Sync:
             and not (self._request.up and self._ignores.not_checked_out(path))
         ]
 
-    def _differing(self, source: Listing, target: Listing) -> set[str]:
-        paths = planning.doubtful(source, target)
-        at_source = list(map(self._origin, paths))
-        here, there = (at_source, paths) if self._request.up else (paths, at_source)
-        ours = listing.digests(self._here.root, here)
-        theirs = self._remote.digests(self._there.root, there)
-        return {path for path, one, other in zip(paths, ours, theirs, strict=True) if one != other}
+    def _alike(self, paths: list[str]) -> dict[str, str]:
+        """The digests of those that hold the same at both ends."""
+        ours = listing.digests(self._here.root, map(self._local, paths))
+        theirs = self._remote.digests(self._there.root, list(map(self._far, paths)))
+        both = zip(paths, ours, theirs, strict=True)
+        return {path: one for path, one, other in both if one == other}
+
+    def _conflicts(
+        self, plan: planning.Plan, target: Listing, exchanged: Mapping[str, set[str]]
+    ) -> list[str]:
+        """The files to be displaced that were edited at the target since the last exchange."""
+        paths = [
+            path
+            for path in sorted({*plan.writes, *plan.removals} - plan.beside.keys())
+            if path in target and target[path].kind == Kind.FILE and self._pair(path) in exchanged
+        ]
+        now: Sequence[object] = (
+            self._remote.digests(self._there.root, paths)
+            if self._request.up
+            else listing.digests(self._here.root, paths)
+        )
+        found = zip(paths, map(str, now), strict=True)
+        return [path for path, value in found if value not in exchanged[self._pair(path)]]
+
+    def _written(self, plan: planning.Plan, placed: placing.Placed) -> dict[str, str]:
+        digests = {}
+        for path, entry in plan.writes.items():
+            if entry.kind == Kind.FILE and path not in plan.beside and path not in placed.failed:
+                with contextlib.suppress(FileNotFoundError):
+                    digests[path] = digest(os.path.join(self._here.root, self._local(path)))
+        return digests
 
     def _carry_out(self, plan: planning.Plan) -> placing.Placed:
         writes = [
@@ -154,6 +188,16 @@ class _Sync:
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
             return placing.place(here, staging, plan.removals, writes, state)
+
+    def _pair(self, path: str) -> str:
+        here = os.path.join(self._here.root, self._local(path))
+        return pair(here, os.path.join(self._there.root, self._far(path)))
+
+    def _local(self, path: str) -> str:
+        return self._origin(path) if self._request.up else path
+
+    def _far(self, path: str) -> str:
+        return path if self._request.up else self._origin(path)
 
     def _renamed(self, path: str) -> str:
         return self._target.only or path if path == self._source.only else path

@@ -17,8 +17,9 @@ from onggi.access import Access
 from onggi.errors import OnggiError
 
 _OPTIONS = (
-    # -I: a `websockets.py` in the user's directory must not be imported.
-    'ProxyCommand="$ONGGI_PYTHON" -I -m onggi.tunnel',
+    # A `websockets.py` in the user's directory must not be imported. -I would also hide what
+    # `pip install --user` installed.
+    'ProxyCommand="$ONGGI_PYTHON" -EP -m onggi.tunnel',
     "BatchMode=yes",
     "PreferredAuthentications=none",
     "IdentityFile=/dev/null",

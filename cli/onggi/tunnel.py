@@ -9,36 +9,29 @@ import contextlib
 import json
 import os
 import sys
-from typing import Any
 
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
 from onggi.output import printable
+from onggi.sockets import open_socket
 
 _FRAME_BYTES = 256 << 10
 _WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
 
 
 def _connect(url: str, token: str, unix_socket: str | None) -> connect:
-    route: dict[str, Any] = {}
     if unix_socket:
         # The whole path may not fit in a socket address.
-        directory, name = os.path.split(unix_socket)
+        directory, unix_socket = os.path.split(unix_socket)
         os.chdir(directory)
-        route |= {"unix": True, "path": name}
-    if url.startswith("wss:"):
-        import httpx
-
-        route["ssl"] = httpx.create_ssl_context()  # trust whom the API client trusts
-    return connect(
+    return open_socket(
         url,
-        additional_headers={"Authorization": f"Bearer {token}"},
-        compression=None,
+        token,
+        unix_socket,
         open_timeout=_WAKE_SECONDS,
         ping_interval=None,  # ssh has keepalives of its own
         close_timeout=1,
-        **route,
     )
 
 

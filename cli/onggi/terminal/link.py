@@ -15,11 +15,12 @@ from collections.abc import AsyncIterator, Callable
 from typing import Protocol
 from urllib.parse import quote
 
-from websockets.asyncio.client import ClientConnection, connect
+from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from onggi.access import Access
 from onggi.errors import OnggiError, UnreachableError
+from onggi.sockets import open_socket
 from onggi_common.channel.framing import MAX_FRAME_BYTES
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.screen.sizes import Size, clamped
@@ -39,11 +40,6 @@ class Listener(Protocol):
     def lost(self, reason: str) -> None: ...
     def resized(self, size: Size) -> None: ...
     def output(self, data: bytes) -> None: ...
-
-
-class _connect(connect):  # noqa: N801 (as the library names it)
-    def process_redirect(self, exc: Exception) -> Exception:
-        return exc  # Following one would take the token along.
 
 
 class Link:
@@ -166,18 +162,18 @@ class Link:
 @contextlib.asynccontextmanager
 async def _open(access: Access, path: str) -> AsyncIterator[ClientConnection]:
     with contextlib.ExitStack() as stack:
-        address = access.unix_socket and stack.enter_context(short_address(access.unix_socket))
-        socket = await _connect(
+        unix = access.unix_socket
+        address = stack.enter_context(short_address(unix)) if unix else None
+        socket = await open_socket(
             "ws" + access.url.removeprefix("http") + path,
-            additional_headers={"Authorization": f"Bearer {access.token}"},
-            compression=None,
+            access.token,
+            address,
             max_size=MAX_FRAME_BYTES,
             max_queue=4,
             ping_interval=5,
             ping_timeout=15,
             close_timeout=0.5,
             logger=_silent,
-            **({"unix": True, "path": address} if address else {}),  # type: ignore[arg-type]
         )
     try:
         yield socket

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import Source, parse_source
+from onggi_sidekick.policy import _git_host
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,11 @@ def test_forms_that_users_type(typed, url, host):
         "ext::FAKE",
         "https://*.test/FAKE",
         "https://git.test:99999/FAKE",
+        "https://git..test/FAKE",
+        "http://10.0.0.256/FAKE",
+        "git@10.0.1:FAKE",
+        f"https://{'a' * 64}.test/FAKE",
+        f"https://{'a.' * 130}test/FAKE",
     ],
 )
 def test_a_refusal_does_not_repeat_the_address(typed):
@@ -51,3 +57,4 @@ def test_what_is_cloned_is_on_the_host_that_is_let_through(start, rest):
         assert parse_source(source.url) == source
         authority = source.url.split("/")[2]
         assert source.host_and_port in (authority, f"{authority}:443")
+        assert _git_host(source.host_and_port).port

@@ -75,3 +75,14 @@ def test_a_pass_cannot_overwrite_what_the_owner_asked_meanwhile(store, create):
     asyncio.run(store.write(workspaces.delete, seen.id, seen.owner_id, only_unused=False))
     with pytest.raises(observing.OvertakenError):
         asyncio.run(store.write(observing.record, seen, observed="ready"))
+
+
+def test_a_first_use_that_crosses_down_does_not_undo_it(store, create):
+    async def scenario():
+        workspace = await create("crossed")
+        await store.write(workspaces.hibernate_all, "down")
+        await store.write(workspaces.mark_used, workspace.id)
+        return await store.read(workspaces.get, workspace.id)
+
+    workspace = asyncio.run(scenario())
+    assert (workspace.desired, workspace.used) == ("hibernated", True)

@@ -95,10 +95,15 @@ def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:
     return workspace
 
 
-def wake(db: Transaction, workspace_id: str) -> Workspace:
+def _kept(db: Transaction, workspace_id: str) -> Workspace:
     workspace = get(db, workspace_id)
     if workspace.desired == "deleted":
         raise NotFoundError("that workspace is being deleted")
+    return workspace
+
+
+def wake(db: Transaction, workspace_id: str) -> Workspace:
+    workspace = _kept(db, workspace_id)
     if workspace.desired != "running" or workspace.observed == "failed":
         workspace.desired, workspace.observed = "running", "starting"
         workspace.starting_since, workspace.start_attempts = time.time(), 0
@@ -127,7 +132,7 @@ def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: boo
 
 
 def mark_used(db: Transaction, workspace_id: str) -> None:
-    wake(db, workspace_id).used = True
+    _kept(db, workspace_id).used = True
 
 
 def set_git_host(db: Transaction, workspace_id: str, host: str, *, allowed: bool) -> bool:

@@ -78,11 +78,13 @@ def teleport(
     with _reused(client, into, departure) if into else _created(client, departure) as workspace:
         session = session or workspace.free_session_name(_DEFAULT_SESSION)
         existing = workspace.session(session)
-        if existing and existing.alive and command:
+        cwd, source = departure.remote_directory, departure.source
+        # A command and a clone both need a session to start.
+        clones_anew = isinstance(source, Clone) and existing and existing.cwd != cwd
+        if existing and existing.alive and (command or clones_anew):
             raise UsageError(f"session {session} is still running; choose another name")
         if any(author := git.author(departure.root)):
             client.set_git_author(workspace.id, *author)
-        cwd, source = departure.remote_directory, departure.source
         if isinstance(source, Survey):
             _send_tree(client, workspace, source, cwd)
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")

@@ -51,6 +51,9 @@ def test_reuse_adds_a_session_and_says_when_the_template_has_changed(laptop, tmp
     assert sessions(laptop, workspace) == {"main": True, "main-2": True, "main-3": True}
     taken = laptop.run(*again, "main", "--", "true", cwd=project, status=2)
     assert "still running" in taken.stderr
+    clone = ("main", "--git-repo", "http://absent.test/r.git")
+    assert "still running" in laptop.run(*again, *clone, cwd=project, status=2).stderr
+    assert laptop.workspaces()[workspace]["directory"] == "/home/sandbox/reused"
     assert workspace in laptop.workspaces()
 
 

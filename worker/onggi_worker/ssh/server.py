@@ -8,9 +8,11 @@ lock its owner out.
 import asyncio
 import contextlib
 import socket
+from collections.abc import Awaitable
 
 import asyncssh
 
+from onggi_worker.ssh.forwarding import forward
 from onggi_worker.ssh.sessions import run_session
 
 
@@ -20,9 +22,8 @@ class _Server(asyncssh.SSHServer):
 
     def connection_requested(
         self, dest_host: str, dest_port: int, orig_host: str, orig_port: int
-    ) -> bool:
-        # Dialled from inside the sandbox, so the egress policy applies as to any program.
-        return True
+    ) -> Awaitable[asyncssh.SSHTCPSession[bytes]]:
+        return forward(dest_host, dest_port)
 
     def server_requested(self, listen_host: str, listen_port: int) -> bool:
         return True

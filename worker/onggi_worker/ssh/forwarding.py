@@ -1,0 +1,44 @@
+"""Forwards an SSH channel to a TCP port, dialled from inside, so under the egress policy.
+
+Through streams, which buffer: asyncssh's own forwarder drops what a server says before the
+channel is open, such as its greeting.
+"""
+
+import asyncio
+import contextlib
+
+import asyncssh
+from asyncssh.stream import SSHTCPStreamSession
+
+_CHUNK_BYTES = 128 << 10
+
+Reader = asyncio.StreamReader | asyncssh.SSHReader[bytes]
+Writer = asyncio.StreamWriter | asyncssh.SSHWriter[bytes]
+
+
+async def forward(host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:
+    try:
+        from_port, to_port = await asyncio.open_connection(host, port)
+    except OSError as error:
+        raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, str(error)) from None
+
+    async def relay(reader: asyncssh.SSHReader[bytes], writer: asyncssh.SSHWriter[bytes]) -> None:
+        with contextlib.closing(to_port), contextlib.closing(writer):
+            outward = asyncio.create_task(_copy(from_port, writer))
+            closed = asyncio.create_task(writer.wait_closed())
+            await _copy(reader, to_port)
+            await asyncio.wait([outward, closed], return_when=asyncio.FIRST_COMPLETED)
+            outward.cancel()
+
+    return SSHTCPStreamSession(relay)
+
+
+async def _copy(source: Reader, sink: Writer) -> None:
+    # uvloop raises RuntimeError for a write to a closed socket.
+    with contextlib.suppress(OSError, RuntimeError, asyncssh.Error):
+        while data := await source.read(_CHUNK_BYTES):
+            sink.write(data)
+            await sink.drain()
+        sink.write_eof()
+        return
+    sink.close()

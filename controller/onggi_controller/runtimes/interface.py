@@ -1,4 +1,8 @@
-"""What the reconciler asks of a runtime. Every verb is safe to repeat, also after a crash."""
+"""What the reconciler asks of a runtime. Every verb is safe to repeat, also after a crash.
+
+A runtime knows sandboxes, not workspaces: a warm sandbox runs before it has an owner. Of several
+replicas, one at a time acts on a sandbox, but any may observe and dial it.
+"""
 
 import enum
 from collections.abc import Callable
@@ -6,6 +10,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol
 
 from onggi_common.channel.calls import Channel
+from onggi_common.channel.framing import Message
 
 Service = Literal["sidekick", "worker", "ssh"]
 
@@ -42,7 +47,7 @@ class Observation:
 
 class Runtime(Protocol):
     async def open(self, on_change: Callable[[str], None]) -> None:
-        """Adopt what is running. From now on, report the id of any workspace that changes."""
+        """Adopt what is running. From now on, report the id of any sandbox that changes."""
 
     async def close(self) -> None:
         """Let go, leaving every workspace as it is."""
@@ -50,18 +55,24 @@ class Runtime(Protocol):
     async def refusal(self) -> str | None:
         """Why no workspace can be made now, with the next step; None when one can."""
 
-    async def observe(self, workspace_id: str) -> Observation: ...
+    def closed(self) -> Message:
+        """What its sidekicks must never open, as keys of their `closed` setting."""
 
-    async def create_volume(self, workspace_id: str, shape: Shape) -> None: ...
+    async def observe(self, sandbox_id: str) -> Observation: ...
 
-    async def start(self, workspace_id: str, shape: Shape) -> None:
+    async def create_volume(self, sandbox_id: str, shape: Shape) -> None: ...
+
+    async def start(self, sandbox_id: str, shape: Shape) -> None:
         """Start the sandbox on its existing volume, unless it is running."""
 
-    async def stop(self, workspace_id: str) -> None:
+    async def assign(self, sandbox_id: str, workspace_id: str) -> None:
+        """Mark the running sandbox as holding someone's work."""
+
+    async def stop(self, sandbox_id: str) -> None:
         """End all of its processes and keep its volume."""
 
-    async def destroy(self, workspace_id: str) -> None:
+    async def destroy(self, sandbox_id: str) -> None:
         """Stop it and delete its volume."""
 
-    async def dial(self, workspace_id: str, service: Service) -> Channel:
+    async def dial(self, sandbox_id: str, service: Service) -> Channel:
         """Connect to one of its services, or raise OSError."""

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from onggi_common.channel.calls import Channel
+from onggi_common.channel.framing import Message
 from onggi_common.channel.socket_paths import short_address
 from onggi_controller.runtimes.interface import (
     Observation,
@@ -54,8 +55,8 @@ class LocalRuntime:
         self._sweeping = asyncio.create_task(self._sweep(list(self._trash.iterdir())))
 
     async def close(self) -> None:
-        for workspace_id in list(self._watches):
-            self._unwatch(workspace_id)
+        for sandbox_id in list(self._watches):
+            self._unwatch(sandbox_id)
         if self._sweeping:
             self._sweeping.cancel()
         if self._bundle:
@@ -70,11 +71,14 @@ class LocalRuntime:
             self._namespaces_work = problem is None
         return problem
 
-    async def observe(self, workspace_id: str) -> Observation:
-        folder = self.folder(workspace_id)
+    def closed(self) -> Message:
+        return {}  # a local sandbox has no address that another could dial
+
+    async def observe(self, sandbox_id: str) -> Observation:
+        folder = self.folder(sandbox_id)
         try:
             run = folder.read("run")
-            if self._watch(workspace_id, folder):
+            if self._watch(sandbox_id, folder):
                 return Observation(State.RUNNING, instance=run.get("instance", ""))
             if not folder.exists():
                 return Observation(State.GONE)
@@ -86,23 +90,23 @@ class LocalRuntime:
             return Observation(State.UNKNOWN, f"Its state cannot be read: {error}")
         return Observation(State.STOPPED, reason or "It was killed.", run["instance"], rebooted)
 
-    async def create_volume(self, workspace_id: str, shape: Shape) -> None:
-        folder = self.folder(workspace_id)
+    async def create_volume(self, sandbox_id: str, shape: Shape) -> None:
+        folder = self.folder(sandbox_id)
 
         def create() -> None:
             if not folder.exists():
                 folder.create(accounts.choose_uid(taken=set(self._uids())))
 
-        async with self._turn(workspace_id):
+        async with self._turn(sandbox_id):
             try:
                 await asyncio.to_thread(create)
             except OSError as error:
                 raise RuntimeFailedError(f"Its folder cannot be made: {error}") from error
 
-    async def start(self, workspace_id: str, shape: Shape) -> None:
-        folder = self.folder(workspace_id)
-        async with self._turn(workspace_id):
-            if self._watch(workspace_id, folder):
+    async def start(self, sandbox_id: str, shape: Shape) -> None:
+        folder = self.folder(sandbox_id)
+        async with self._turn(sandbox_id):
+            if self._watch(sandbox_id, folder):
                 return
             if not folder.exists():
                 raise RuntimeFailedError("Its files are gone. Delete it and make a new one.")
@@ -113,39 +117,42 @@ class LocalRuntime:
                 spawn(folder, shape, bundle, self._state)
             except OSError as error:
                 raise RuntimeFailedError(f"Its sandbox cannot be started: {error}") from error
-            if not self._watch(workspace_id, folder):
-                self._on_change(workspace_id)
+            if not self._watch(sandbox_id, folder):
+                self._on_change(sandbox_id)
 
-    async def stop(self, workspace_id: str) -> None:
-        async with self._turn(workspace_id):
-            await self._stop(workspace_id)
+    async def assign(self, sandbox_id: str, workspace_id: str) -> None:
+        """Nothing on one machine needs to know."""
 
-    async def destroy(self, workspace_id: str) -> None:
-        async with self._turn(workspace_id):
-            await self._stop(workspace_id)
+    async def stop(self, sandbox_id: str) -> None:
+        async with self._turn(sandbox_id):
+            await self._stop(sandbox_id)
+
+    async def destroy(self, sandbox_id: str) -> None:
+        async with self._turn(sandbox_id):
+            await self._stop(sandbox_id)
             # Moved first, so that a crash leaves no half of a volume that could be started.
             with contextlib.suppress(FileNotFoundError):
-                name = f"{workspace_id}.{secrets.token_hex(4)}"
-                self.folder(workspace_id).path.rename(self._trash / name)
-            for path in list(self._trash.glob(f"{workspace_id}.*")):
+                name = f"{sandbox_id}.{secrets.token_hex(4)}"
+                self.folder(sandbox_id).path.rename(self._trash / name)
+            for path in list(self._trash.glob(f"{sandbox_id}.*")):
                 await asyncio.to_thread(remove_tree, path)
 
-    async def dial(self, workspace_id: str, service: Service) -> Channel:
-        with short_address(self.folder(workspace_id).path / f"{service}.sock") as address:
+    async def dial(self, sandbox_id: str, service: Service) -> Channel:
+        with short_address(self.folder(sandbox_id).path / f"{service}.sock") as address:
             return Channel(*await asyncio.open_unix_connection(address))
 
-    def folder(self, workspace_id: str) -> Folder:
-        if not re.fullmatch(r"[\w-]+", workspace_id):
-            raise RuntimeFailedError(f"{workspace_id!r} is not a workspace's id.")
-        return Folder(self._workspaces / workspace_id)
+    def folder(self, sandbox_id: str) -> Folder:
+        if not re.fullmatch(r"[\w-]+", sandbox_id):
+            raise RuntimeFailedError(f"{sandbox_id!r} is not a workspace's id.")
+        return Folder(self._workspaces / sandbox_id)
 
     def _uids(self) -> Iterator[int]:
         for home in self._workspaces.glob("*/home"):
             with contextlib.suppress(FileNotFoundError):  # it is being destroyed
                 yield home.stat().st_uid
 
-    def _turn(self, workspace_id: str) -> asyncio.Lock:
-        return self._turns.setdefault(workspace_id, asyncio.Lock())
+    def _turn(self, sandbox_id: str) -> asyncio.Lock:
+        return self._turns.setdefault(sandbox_id, asyncio.Lock())
 
     async def _prepare(self) -> Bundle:
         async with self._bundling:
@@ -154,33 +161,33 @@ class LocalRuntime:
                 self._bundle = await asyncio.to_thread(Bundle, self._state / "bundles")
             return self._bundle
 
-    def _watch(self, workspace_id: str, folder: Folder) -> asyncio.Event | None:
+    def _watch(self, sandbox_id: str, folder: Folder) -> asyncio.Event | None:
         """If it is running, an event for its end, which is also reported."""
-        if workspace_id in self._watches:
+        if sandbox_id in self._watches:
             if folder.running():
-                return self._watches[workspace_id][1]
-            self._ended(workspace_id)
+                return self._watches[sandbox_id][1]
+            self._ended(sandbox_id)
         if (descriptor := folder.watch()) is None:
             return None
-        self._watches[workspace_id] = descriptor, (ended := asyncio.Event())
-        asyncio.get_running_loop().add_reader(descriptor, self._ended, workspace_id)
+        self._watches[sandbox_id] = descriptor, (ended := asyncio.Event())
+        asyncio.get_running_loop().add_reader(descriptor, self._ended, sandbox_id)
         return ended
 
-    def _unwatch(self, workspace_id: str) -> asyncio.Event:
-        descriptor, ended = self._watches.pop(workspace_id)
+    def _unwatch(self, sandbox_id: str) -> asyncio.Event:
+        descriptor, ended = self._watches.pop(sandbox_id)
         asyncio.get_running_loop().remove_reader(descriptor)
         os.close(descriptor)
         return ended
 
-    def _ended(self, workspace_id: str) -> None:
-        self._unwatch(workspace_id).set()
+    def _ended(self, sandbox_id: str) -> None:
+        self._unwatch(sandbox_id).set()
         with contextlib.suppress(OSError):  # the next start or stop waits for them
-            self.folder(workspace_id).remove_cgroups()
-        self._on_change(workspace_id)
+            self.folder(sandbox_id).remove_cgroups()
+        self._on_change(sandbox_id)
 
-    async def _stop(self, workspace_id: str) -> None:
-        folder = self.folder(workspace_id)
-        if ended := self._watch(workspace_id, folder):
+    async def _stop(self, sandbox_id: str) -> None:
+        folder = self.folder(sandbox_id)
+        if ended := self._watch(sandbox_id, folder):
             folder.ask_to_stop()
             try:
                 await asyncio.wait_for(ended.wait(), _STOP_SECONDS)

@@ -12,14 +12,16 @@ RUN apt-get update \
 # A stage of its own, so that other edits to pyproject.toml do not install the libraries again.
 FROM python AS requirements
 COPY pyproject.toml /
-RUN python3 -c 'import tomllib; \
+RUN mkdir -p /project/code/onggi.dist-info && python3 -c 'import tomllib; \
 project = tomllib.load(open("/pyproject.toml", "rb"))["project"]; \
 extras = project["optional-dependencies"]; \
-print(*project["dependencies"], *extras["kubernetes"], *extras["postgres"], sep="\n")' \
-      >/requirements.txt
+print(*project["dependencies"], *extras["kubernetes"], *extras["postgres"], sep="\n", \
+      file=open("/project/requirements.txt", "w")); \
+print("Metadata-Version: 2.1", "Name: onggi", "Version: " + project["version"], sep="\n", \
+      file=open("/project/code/onggi.dist-info/METADATA", "w"))'
 
 FROM python
-COPY --from=requirements /requirements.txt /opt/onggi/
+COPY --from=requirements /project /opt/onggi/
 COPY constraints.txt /opt/onggi/
 RUN python3 -m venv /opt/onggi \
  && cd /opt/onggi \

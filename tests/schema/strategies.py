@@ -43,7 +43,14 @@ def _section(**fields):
     return st.fixed_dictionaries({}, optional=optional)
 
 
+_names = st.sampled_from(
+    ["A", "a_1", "1a", "", "A=B", "A\n", "HOME", "HOMES", "N" * 128, "N" * 129]
+)
+_texts = st.sampled_from(["", "$(a) b\n", "a\0", "x" * 2048, "x" * 2049, "x" * 4097]) | _anything
+
 templates = st.one_of(
+    _section(env=st.dictionaries(_names, _texts, max_size=2)),
+    _section(setup=st.lists(_texts, max_size=2)),
     _section(resources=_section(cpu=quantities, memory=quantities, pvcSize=quantities)),
     _section(resources=_section(cpu=st.just("1"), pvc_size=st.just("1"))),
     _section(dependencies=st.lists(st.just("fd") | dependencies, max_size=3), other=_anything),

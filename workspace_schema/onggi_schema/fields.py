@@ -18,6 +18,15 @@ MAX_DEPENDENCIES = 50
 MAX_DEPENDENCY_LENGTH = 128
 MAX_RULES = 100
 MAX_RULE_LENGTH = 253
+MAX_VARIABLES = 100
+MAX_VARIABLE_LENGTH = 4096
+MAX_COMMANDS = 20
+MAX_COMMAND_LENGTH = 2048
+
+_VARIABLE_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
+# The workspace's own, and those that make bash run or skip code before it reaches a command.
+_RESERVED_NAME = "HOME|USER|LOGNAME|SHELL|PATH|KIMCHI_SANDBOX|BASH_ENV|BASHOPTS|SHELLOPTS"
+_NO_NUL = r"[^\x00]*"
 
 _DEPENDENCY = (
     "(?:[a-z0-9]+:)?"
@@ -103,6 +112,47 @@ def _rule(value: object) -> str:
     return text
 
 
+def _plain_text(value: object, longest: int) -> str:
+    text = _string(value, longest)
+    if not re.fullmatch(_NO_NUL, text):
+        raise ValueError("has a NUL character, which no program can be given: remove it")
+    return text
+
+
+def _command(value: object) -> str:
+    if isinstance(value, dict):
+        raise ValueError("must be a string, but its `: ` makes it a mapping: quote the command")
+    if not (text := _plain_text(value, MAX_COMMAND_LENGTH)):
+        raise ValueError("is empty: give it a command or remove it")
+    return text
+
+
+def _variable(name: object, value: object) -> None:
+    if not (isinstance(name, str) and re.fullmatch(_VARIABLE_NAME, name)):
+        raise ValueError("is not a name: use up to 128 letters, digits and _, with no digit first")
+    if re.fullmatch(_RESERVED_NAME, name):
+        raise ValueError("is the workspace's to set: remove it, or export it in your own command")
+    _plain_text(value, MAX_VARIABLE_LENGTH)
+
+
+def _variables(value: object) -> dict[str, str]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError(f"must be a mapping, but is {kind_of(value)}: write each as `NAME: value`")
+    errors = []
+    if len(value) > MAX_VARIABLES:
+        errors.append(_error(f"has {len(value)} entries, and the limit is {MAX_VARIABLES}"))
+    for name in list(value)[:MAX_VARIABLES]:
+        try:
+            _variable(name, value[name])
+        except ValueError as error:
+            errors.append(_error(str(error), name))
+    if errors:
+        raise ValidationError.from_exception_data("mapping", errors)
+    return value
+
+
 def _flag(value: object) -> bool:
     if not isinstance(value, bool):
         raise ValueError(f"must be true or false, without quotes, but is {kind_of(value)}")
@@ -137,7 +187,7 @@ def _list_of(check: Callable[[object], str], most: int, *, unique: bool) -> Befo
     return BeforeValidator(check_list)
 
 
-def _error(message: str, *location: int) -> InitErrorDetails:
+def _error(message: str, *location: int | str) -> InitErrorDetails:
     error = PydanticCustomError("list_entry", "{message}", {"message": message})
     return InitErrorDetails(type=error, loc=location, input=None)
 
@@ -175,6 +225,13 @@ _RULE_SCHEMA = _string_schema(
     MAX_RULE_LENGTH,
     "Expected a lower-case domain (`*.` may lead) or a CIDR, with an optional :port.",
 )
+_COMMAND_SCHEMA = _string_schema(_NO_NUL, MAX_COMMAND_LENGTH, "Expected no NUL.") | {"minLength": 1}
+_VARIABLES_SCHEMA = {
+    "type": ["object", "null"],
+    "maxProperties": MAX_VARIABLES,
+    "propertyNames": {"pattern": whole(_VARIABLE_NAME), "not": {"enum": _RESERVED_NAME.split("|")}},
+    "additionalProperties": _string_schema(_NO_NUL, MAX_VARIABLE_LENGTH, "Expected no NUL."),
+}
 
 # A quantity is None only by being left out: an explicit null is refused.
 Cores = Annotated[str | None, BeforeValidator(_cores), WithJsonSchema(_QUANTITY_SCHEMA)]
@@ -189,4 +246,12 @@ Rules = Annotated[
     list[str],
     _list_of(_rule, MAX_RULES, unique=False),
     _list_schema(_RULE_SCHEMA, MAX_RULES, unique=False),
+]
+Variables = Annotated[
+    dict[str, str], BeforeValidator(_variables), WithJsonSchema(_VARIABLES_SCHEMA)
+]
+Commands = Annotated[
+    list[str],
+    _list_of(_command, MAX_COMMANDS, unique=False),
+    _list_schema(_COMMAND_SCHEMA, MAX_COMMANDS, unique=False),
 ]

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 
 from onggi_schema import quantities
 from onggi_schema.egress_rules import parse_rule
-from onggi_schema.fields import Cores, Dependencies, Flag, Rules, Size
+from onggi_schema.fields import Commands, Cores, Dependencies, Flag, Rules, Size, Variables
 
 
 class _Section(BaseModel):
@@ -64,6 +64,8 @@ class Template(_Section):
     resources: Annotated[Resources, _EMPTY_WHEN_NULL] = Field(default_factory=Resources)
     dependencies: Dependencies = Field([], description="Tools, each [registry:]tool[@version].")
     egress_policy: EgressPolicy | None = None
+    env: Variables = Field({}, description="Variables for your programs. Plain text; no secrets.")
+    setup: Commands = Field([], description="Shell commands, run once the files have arrived.")
 
     def to_spec(self) -> dict[str, Any]:
         """JSON that is equal for templates that mean the same, without the unset parts."""
@@ -71,5 +73,7 @@ class Template(_Section):
             "resources": self.resources.to_spec(),
             "dependencies": list(self.dependencies),  # in order: one tool may install the next
             "egressPolicy": self.egress_policy and self.egress_policy.to_spec(),
+            "env": dict(self.env),
+            "setup": list(self.setup),
         }
         return {name: section for name, section in spec.items() if section}

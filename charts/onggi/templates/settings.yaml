@@ -1,0 +1,47 @@
+{{- /* In a ConfigMap, since a container's own `env` would expand $(...) in the operator's text. */ -}}
+{{- $workspaces := .Values.workspaces }}
+{{- $ours := include "onggi.image" (list . "workspace") }}
+{{- $settings := dict
+  "RUNTIME" "kubernetes"
+  "LOG_FORMAT" "json"
+  "SECRET_FILE" "/etc/onggi/keys/secret"
+  "DEFAULTS" (and $workspaces.defaults "/etc/onggi/defaults/template.yaml")
+  "TLS_CERT" (and .Values.tls.secretName "/etc/onggi/tls/tls.crt")
+  "TLS_KEY" (and .Values.tls.secretName "/etc/onggi/tls/tls.key")
+  "BEHIND_TLS_PROXY" (or .Values.tls.behindProxy .Values.ingress.enabled)
+  "DOMAIN" .Values.domain
+  "EGRESS_INTERNAL" (join "," .Values.egress.internal)
+  "METRICS_PORT" (and .Values.metrics.enabled .Values.metrics.port)
+  "MIRRORS" $workspaces.mirrors
+  "WARM_POOL" $workspaces.warmPool
+  "START_TIMEOUT" $workspaces.startTimeout
+  "INSTALL_TIMEOUT" $workspaces.installTimeout
+  "KUBERNETES_NAMESPACE" (include "onggi.sandboxNamespace" .)
+  "KUBERNETES_IMAGE" ($workspaces.image | default $ours)
+  "KUBERNETES_SIDEKICK_IMAGE" $ours
+  "KUBERNETES_IMAGE_PULL_POLICY" .Values.images.pullPolicy
+  "KUBERNETES_PULL_SECRETS" .Values.images.pullSecrets
+  "KUBERNETES_STORAGE_CLASS" $workspaces.storageClass
+  "KUBERNETES_RUNTIME_CLASS" $workspaces.runtimeClass
+  "KUBERNETES_NODE_SELECTOR" $workspaces.nodeSelector
+  "KUBERNETES_TOLERATIONS" $workspaces.tolerations
+  "KUBERNETES_ANNOTATIONS" $workspaces.annotations
+  "KUBERNETES_CLOSED" .Values.egress.closed
+}}
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "onggi.metadata" (list . "-settings") | nindent 2 }}
+data:
+  {{- range $name, $value := $settings }}
+  {{- if $value }}
+  ONGGI_{{ $name }}: {{ kindIs "string" $value | ternary $value (toJson $value) | toJson }}
+  {{- end }}
+  {{- end }}
+{{- with $workspaces.defaults }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "onggi.metadata" (list $ "-defaults") | nindent 2 }}
+data:
+  template.yaml: {{ toYaml . | toJson }}
+{{- end }}

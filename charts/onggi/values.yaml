@@ -1,0 +1,68 @@
+# values.schema.json describes every value. Only images.registry is required.
+
+images:
+  registry: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# With neither `tls` nor `ingress`, the server answers only through `kubectl port-forward`.
+tls:
+  secretName: ""
+  behindProxy: false
+ingress:
+  enabled: false
+  className: ""
+  host: ""
+  tlsSecretName: ""
+  annotations: {}
+service:
+  type: ClusterIP
+  port: 7420
+  annotations: {}
+domain: ""
+
+existingSecret: ""
+sqlite:
+  size: 2Gi
+  storageClass: ""
+postgres:
+  secretName: ""
+  secretKey: uri
+
+controller:
+  replicas: 1
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  annotations: {}
+  env: []
+  volumes: []
+  volumeMounts: []
+
+workspaces:
+  namespace: ""
+  createNamespace: true
+  image: ""
+  storageClass: ""
+  runtimeClass: ""
+  nodeSelector: {}
+  tolerations: []
+  annotations: {}
+  defaults: {}
+  warmPool: []
+  mirrors: {}
+
+egress:
+  internal: []
+  closed: []
+
+networkPolicy:
+  enabled: true
+  extraEgress: []
+
+metrics:
+  enabled: true
+  port: 9420

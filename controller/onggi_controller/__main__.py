@@ -2,7 +2,6 @@
 
 import dataclasses
 import json
-import logging
 import os
 import sys
 
@@ -11,6 +10,7 @@ import typer
 from onggi_common.home.paths import state_directory
 from onggi_controller import admin
 from onggi_controller.errors import RefusedError, SetupError
+from onggi_controller.logs import start_logging
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.settings import read_settings
 
@@ -26,8 +26,7 @@ def serve(host: str = "127.0.0.1", port: int = 0) -> None:
 
     state, settings = state_directory(), read_settings()
     os.chdir("/")  # or it would hold the directory of the command that started it
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("onggi_controller").setLevel(logging.INFO)
+    start_logging(settings.log_format)
     uvloop.run(serving.serve(state, settings, host, port))
 
 

@@ -6,12 +6,13 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from onggi_controller.api import control, native
+from onggi_controller.api import control, health, native, organization
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.problems import answer_errors
 from onggi_controller.gateway import git_identities, sessions, terminals, tunnel
 from onggi_controller.gateway.hosts import WorkspaceHosts
+from onggi_controller.metrics import Measuring
 from onggi_schema.api.base import Problem
 
 # These only tell the OpenAPI document what `api.access` checks.
@@ -23,14 +24,15 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": 
 def make_app(controller: Controller) -> FastAPI:
     app = FastAPI(title="Onggi", version=version("onggi"), responses=_PROBLEMS, redoc_url=None)
     app.state.controller = controller
-    for router in (control.tokens, control.organization, native.router):
+    for router in (control.tokens, control.organization, organization.router, native.router):
         app.include_router(router, dependencies=[Depends(_API_KEY)])
     for router in (sessions.router, git_identities.router):
         app.include_router(router, dependencies=[Depends(_TOKEN)])
-    app.include_router(terminals.router)
-    app.include_router(tunnel.router)
+    for router in (terminals.router, tunnel.router, health.router):
+        app.include_router(router)
     answer_errors(app)
     app.add_middleware(BodyLimit)
+    app.add_middleware(Measuring)
     if domain := controller.lifecycle.settings.domain:
         app.add_middleware(WorkspaceHosts, domain=domain)
     return app

@@ -20,14 +20,18 @@ class UnansweredError(WorkspaceFaultError):
     """The service could not be reached, or went away, which may pass."""
 
 
+def as_text(words: str) -> str:
+    """A sandbox's words, as far as a database and a JSON reply can hold them."""
+    return words[:_MAX_MESSAGE_LENGTH].replace("\0", "").encode(errors="replace").decode()
+
+
 @contextlib.asynccontextmanager
 async def talking_to(service: Service, seconds: float = CALL_SECONDS) -> AsyncIterator[None]:
     try:
         async with asyncio.timeout(seconds):
             yield
     except CallError as error:
-        message = str(error)[:_MAX_MESSAGE_LENGTH].encode(errors="replace").decode()
-        raise _REFUSALS.get(error.code, WorkspaceFaultError)(message) from None
+        raise _REFUSALS.get(error.code, WorkspaceFaultError)(as_text(str(error))) from None
     except ValidationError:
         raise WorkspaceFaultError(f"the workspace's {service} gave a malformed reply") from None
     except OSError as error:
@@ -39,12 +43,12 @@ async def talking_to(service: Service, seconds: float = CALL_SECONDS) -> AsyncIt
 
 async def call(
     runtime: Runtime,
-    workspace_id: str,
+    sandbox_id: str,
     service: Service,
     operation: str,
     arguments: Message,
     seconds: float = CALL_SECONDS,
 ) -> Message:
     async with talking_to(service, seconds):
-        with contextlib.closing(await runtime.dial(workspace_id, service)) as channel:
+        with contextlib.closing(await runtime.dial(sandbox_id, service)) as channel:
             return await channel.call(operation, arguments)

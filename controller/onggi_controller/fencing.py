@@ -7,34 +7,37 @@ from onggi_controller.calling import call
 from onggi_controller.runtimes.interface import Runtime, RuntimeFailedError
 from onggi_controller.settings import Settings
 from onggi_controller.store.tables import Workspace
-from onggi_schema.template import EgressPolicy, Template
 
 _PROBE = {"address": "198.18.0.1", "port": 1}
+_DENY_ALL: Message = {"denyByDefault": True, "allowed": [], "denied": []}
 
 
-def sidekick_configuration(workspace: Workspace, settings: Settings, own_port: int) -> Message:
-    policy = (
-        Template.model_validate(workspace.spec).egress_policy
-        or settings.defaults.egress_policy
-        or EgressPolicy()
-    )
+def sidekick_configuration(
+    workspace: Workspace, settings: Settings, own_port: int, closed: Message
+) -> Message:
+    policy = None
+    if workspace.owner:  # a warm sandbox reaches nothing, whatever the defaults
+        layers = (
+            workspace.spec,
+            workspace.owner.organization.defaults,
+            settings.defaults.to_spec(),
+        )
+        policy = next((each["egressPolicy"] for each in layers if "egressPolicy" in each), None)
     return {
-        "policy": {
-            "denyByDefault": policy.deny_by_default,
-            "allowed": policy.allowed,
-            "denied": policy.denied,
-        },
+        "policy": _DENY_ALL | (policy or {}),
         "gitHosts": workspace.git_hosts,
+        "installUntil": workspace.install_until if workspace.install_phase == "open" else None,
         "internal": settings.egress_internal,
-        "closed": {"localPorts": [own_port], "networks": []},
+        "closed": {"localPorts": [*filter(None, (own_port, settings.metrics_port))], "networks": []}
+        | closed,
     }
 
 
-async def prove_fence(runtime: Runtime, workspace_id: str) -> None:
+async def prove_fence(runtime: Runtime, sandbox_id: str) -> None:
     """The worker dials out, and the sidekick, whose word counts, says whether that reached it."""
     nonce = {"nonce": secrets.token_hex(16)}
-    await call(runtime, workspace_id, "worker", "probe", _PROBE | nonce)
-    proof = await call(runtime, workspace_id, "sidekick", "proof", nonce)
+    await call(runtime, sandbox_id, "worker", "probe", _PROBE | nonce)
+    proof = await call(runtime, sandbox_id, "sidekick", "proof", nonce)
     if proof.get("seen") is not True:
         raise RuntimeFailedError(
             "a test connection from the sandbox did not end at its egress proxy, so it was "

@@ -7,25 +7,32 @@ import json
 import logging
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
+from onggi_controller import metrics
 from onggi_controller.api.access import Controller
 from onggi_controller.app import make_app
-from onggi_controller.errors import AlreadyRunningError
+from onggi_controller.errors import AlreadyRunningError, SetupError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.listening import Listener, bind_path, bind_port
 from onggi_controller.local_key import renew_local_key
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.reconciler.scheduling import Reconciler
+from onggi_controller.reconciler.warming import Warmer
+from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.runtimes.local import LocalRuntime
+from onggi_controller.server_secret import derive, read_secret
 from onggi_controller.settings import Settings
+from onggi_controller.store import observing
 from onggi_controller.store.database import Store
 from onggi_controller.tokens import Signer
 
 _FIRST_SWEEP_SECONDS = 3.0
+_SWEEP_SECONDS = 15.0
 
 log = logging.getLogger(__name__)
 
@@ -36,16 +43,22 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         public = stack.enter_context(bind_port(host, port, settings))
         port = public.getsockname()[1]
         record = state / paths.CONTROLLER_RECORD
-        replace_privately(record, json.dumps({"format": 1, "pid": os.getpid(), "port": port}))
+        secret = read_secret(state, settings)
+        store = stack.enter_context(contextlib.closing(Store.open(state, settings)))
+        if settings.runtime == "local":
+            replace_privately(record, json.dumps({"format": 1, "pid": os.getpid(), "port": port}))
+            await store.write(renew_local_key, state)
 
-        store = stack.enter_context(contextlib.closing(Store.in_directory(state)))
-        runtime = LocalRuntime(state, settings.disk_reserve)
+        runtime = _runtime(state, settings, derive(secret, "channels"), port)
         reconciler = Reconciler(Converger(store, runtime, settings, port))
-        stack.push_async_callback(reconciler.close)
         await runtime.open(reconciler.nudge)
         stack.push_async_callback(runtime.close)
+        stack.push_async_callback(reconciler.close)
+        warmer = Warmer(store, runtime, reconciler, settings)
         await reconciler.sweep(_FIRST_SWEEP_SECONDS)
-        stack.callback(asyncio.create_task(reconciler.sweep_forever()).cancel)
+        stack.callback(asyncio.create_task(_sweep_forever(reconciler, warmer)).cancel)
+        if settings.metrics_port:
+            metrics.publish(host, settings.metrics_port, lambda: _census(store))
 
         def stop() -> None:
             on_port.should_exit = on_path.should_exit = True
@@ -54,9 +67,8 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             record.unlink(missing_ok=True)
             stop()
 
-        lifecycle = Lifecycle(store, runtime, reconciler, settings)
-        await store.write(renew_local_key, state)
-        app = make_app(Controller(lifecycle, Signer.in_directory(state), go_down))
+        lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings)
+        app = make_app(Controller(lifecycle, Signer(derive(secret, "tokens")), go_down))
         on_port, on_path = Listener(app, settings.tls_cert, settings.tls_key), Listener(app)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop)
@@ -64,6 +76,31 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         public.listen()
         log.info("listening on %s://%s:%d", "https" if settings.tls_cert else "http", host, port)
         await asyncio.gather(on_port.serve([public]), on_path.serve([private]))
+
+
+def _runtime(state: Path, settings: Settings, secret: bytes, port: int) -> Runtime:
+    if settings.runtime == "local":
+        return LocalRuntime(state, settings.disk_reserve)
+    if not find_spec("kubernetes"):
+        raise SetupError('Kubernetes needs an extra: pip install ".[kubernetes]"')
+    from onggi_controller.runtimes.kubernetes import KubernetesRuntime
+
+    return KubernetesRuntime(secret, port)
+
+
+async def _sweep_forever(reconciler: Reconciler, warmer: Warmer) -> None:
+    while True:
+        try:
+            await warmer.replenish()
+            await reconciler.sweep(0)
+        except Exception:
+            log.exception("a sweep failed")
+        await asyncio.sleep(_SWEEP_SECONDS)
+
+
+def _census(store: Store) -> Mapping[str, int]:
+    with store.transaction(writes=False) as db:
+        return observing.census(db)
 
 
 @contextlib.contextmanager

@@ -1,16 +1,17 @@
 """The operator's settings, read from ONGGI_* variables. docs/server.md describes each."""
 
 import ipaddress
+import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Field, FilePath, ValidationError
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from onggi_controller.errors import SetupError
 from onggi_schema.egress_rules import parse_rule
 from onggi_schema.quantities import to_bytes
-from onggi_schema.template import Template
+from onggi_schema.template import Resources, Template
 from onggi_schema.template_file import TemplateError, load_template
 
 
@@ -35,6 +36,22 @@ def _template_at(path: str) -> Template:
         raise ValueError(str(error)) from None
 
 
+def _without_login(value: str) -> str:
+    if re.search(r"://[^/\s]*@", value):
+        raise ValueError("a mirror's address must hold no credentials, as sandboxes see it")
+    return value
+
+
+def _postgresql(url: SecretStr) -> SecretStr:
+    if not url.get_secret_value().startswith(("postgresql://", "postgres://")):
+        raise ValueError("it must start with postgresql://; leave it unset for SQLite")
+    return SecretStr(url.get_secret_value().strip())
+
+
+class WarmShape(Resources):
+    count: Annotated[int, Field(ge=0, le=1000)]
+
+
 File = Annotated[FilePath, AfterValidator(Path.absolute)]
 Bytes = Annotated[int, BeforeValidator(lambda text: 0 if text == "0" else to_bytes(text))]
 
@@ -50,6 +67,14 @@ class Settings(BaseSettings):
     defaults: Annotated[Template, NoDecode, BeforeValidator(_template_at)] = Template()
     disk_reserve: Bytes = 2**30
     start_timeout: Annotated[float, Field(gt=0)] = 300
+    install_timeout: Annotated[float, Field(gt=0)] = 900
+    mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)
+    warm_pool: list[WarmShape] = Field(default_factory=list)
+    runtime: Literal["local", "kubernetes"] = "local"
+    database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
+    secret_file: File | None = None
+    metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None
+    log_format: Literal["text", "json"] = "text"
     domain: Annotated[str, Field(pattern=r"^[a-z0-9.-]+$")] | None = None
     tls_cert: File | None = None
     tls_key: File | None = None
@@ -59,6 +84,8 @@ class Settings(BaseSettings):
 def read_settings() -> Settings:
     try:
         return Settings()
+    except SettingsError as error:
+        raise SetupError(f"{error}: it must be JSON") from None
     except ValidationError as error:
         problems = (
             f"ONGGI_{str(each['loc'][0]).upper()}: {each['msg'].removeprefix('Value error, ')}"

@@ -1,13 +1,10 @@
 """Workspace tokens: signed, short-lived stand-ins for an API key, good for one workspace."""
 
-import secrets
 import time
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import jwt
 
-from onggi_common.home.files import replace_privately
 from onggi_controller.errors import UnauthenticatedError
 from onggi_schema.api.control import Token
 
@@ -17,14 +14,7 @@ LIFETIME_SECONDS = 12 * 3600
 
 @dataclass(frozen=True)
 class Signer:
-    secret: str = field(repr=False)
-
-    @classmethod
-    def in_directory(cls, state: Path) -> "Signer":
-        path = state / "signing.key"
-        if not path.exists():
-            replace_privately(path, secrets.token_hex(32))
-        return cls(path.read_text())
+    secret: bytes = field(repr=False)
 
     def issue(self, workspace_id: str, key_id: str) -> Token:
         expires = int(time.time()) + LIFETIME_SECONDS

@@ -7,6 +7,7 @@ import jwt
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
+from onggi_controller.server_secret import derive
 from tests.support.api import PREFIX, StockClient, bearer
 from tests.support.controllers import new_key
 
@@ -20,6 +21,7 @@ def routes(owner, workspace):
     values = {"workspace_id": workspace, "organization_id": owner.owner["organizationId"]}
     values |= {"name": "first", "host": "git.test"}
     paths = owner.http.get("/openapi.json").json()["paths"]
+    del paths["/healthz"], paths["/readyz"]  # probes, open to all
     return [(method, path.format(**values)) for path in paths for method in paths[path]]
 
 
@@ -80,7 +82,7 @@ def test_a_token_opens_only_its_own_workspace(owner, workspace, routes):
 
 def test_an_expired_or_unsigned_token_is_refused(laptop, owner, workspace):
     claims = jwt.decode(owner.token(workspace), options={"verify_signature": False})
-    secret = (laptop.state / "signing.key").read_text()
+    secret = derive((laptop.state / "secret.key").read_bytes(), "tokens")
     route = [("GET", f"/w/{workspace}/api/session")]
     assert statuses(owner, route, jwt.encode(claims, secret)) == {200}
     assert statuses(owner, route, jwt.encode(claims | {"exp": time.time() - 1}, secret)) == {401}

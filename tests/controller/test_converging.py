@@ -37,8 +37,8 @@ class CrashingStore(Store):
 class UnsureRuntime(LocalRuntime):
     unsure = False
 
-    async def observe(self, workspace_id):
-        return Observation(State.UNKNOWN) if self.unsure else await super().observe(workspace_id)
+    async def observe(self, sandbox_id):
+        return Observation(State.UNKNOWN) if self.unsure else await super().observe(sandbox_id)
 
 
 class CrossWiredRuntime(LocalRuntime):
@@ -46,27 +46,28 @@ class CrossWiredRuntime(LocalRuntime):
 
     other = None
 
-    async def dial(self, workspace_id, service):
+    async def dial(self, sandbox_id, service):
         crossed = self.other if service == "sidekick" else None
-        return await super().dial(crossed or workspace_id, service)
+        return await super().dial(crossed or sandbox_id, service)
 
 
 class Rig:
     def __init__(self, state, runtime_class):
-        self.store = CrashingStore.in_directory(state)
+        self.store = CrashingStore.open(state, Settings())
         self.runtime = runtime_class(state, 0)
         self.converger = Converger(self.store, self.runtime, Settings(), 1)
         self.made = []
 
     async def add(self):
         _, key = await self.store.write(accounts.create_key, "user", "default")
-        row = Workspace(id=str(uuid.uuid4()), owner_id=key.user_id, name="w")
+        row = Workspace(id=str(uuid.uuid4()), name="w")
         row.cpu_millicores, row.memory_bytes = 500, 2**30
-        self.made.append(row.id)
-        return await self.store.write(workspaces.create, row, unique_name=False)
+        row = await self.store.write(workspaces.create, key.user_id, row, unique_name=False)
+        self.made.append(row.sandbox_id)
+        return row
 
     async def converge(self, workspace):
-        while await self.converger.converge(workspace.id) is not None:  # noqa: ASYNC110
+        while await self.converger.converge(workspace.sandbox_id) is not None:  # noqa: ASYNC110
             await asyncio.sleep(0)
         return await self.store.read(workspaces.find, workspace.id)
 
@@ -109,7 +110,7 @@ def test_nothing_is_concluded_while_the_runtime_is_unsure(rig):
         async with rig(UnsureRuntime) as it:
             ready = await it.converge(await it.add())
             it.runtime.unsure = True
-            assert await it.converger.converge(ready.id)
+            assert await it.converger.converge(ready.sandbox_id)
             it.runtime.unsure = False
             assert (await it.converge(ready)).proven_instance == ready.proven_instance
 
@@ -120,10 +121,11 @@ def test_a_sandbox_that_died_starts_again_and_proves_its_fence_anew(rig):
     async def scenario():
         async with rig() as it:
             before = await it.converge(await it.add())
-            await it.runtime.stop(before.id)
+            await it.runtime.stop(before.sandbox_id)
             after = await it.converge(before)
             assert after.status == "ready"
             assert after.proven_instance not in ("", before.proven_instance)
+            assert after.last_stop.startswith("Restarted")
 
     asyncio.run(scenario())
 
@@ -132,12 +134,12 @@ def test_a_lost_volume_is_reported_and_never_made_afresh(rig):
     async def scenario():
         async with rig() as it:
             workspace = await it.converge(await it.add())
-            await it.runtime.destroy(workspace.id)
+            await it.runtime.destroy(workspace.sandbox_id)
             failed = await it.converge(workspace)
             assert (failed.status, "volume is missing" in failed.message) == ("failed", True)
             await it.store.write(workspaces.wake, workspace.id)
             assert (await it.converge(workspace)).status == "failed"
-            assert (await it.runtime.observe(workspace.id)).state is State.GONE
+            assert (await it.runtime.observe(workspace.sandbox_id)).state is State.GONE
 
     asyncio.run(scenario())
 
@@ -145,10 +147,10 @@ def test_a_lost_volume_is_reported_and_never_made_afresh(rig):
 def test_a_workspace_that_cannot_prove_its_fence_is_stopped(rig):
     async def scenario():
         async with rig(CrossWiredRuntime) as it:
-            it.runtime.other = (await it.converge(await it.add())).id
+            it.runtime.other = (await it.converge(await it.add())).sandbox_id
             failed = await it.converge(await it.add())
             assert (failed.status, "egress proxy" in failed.message) == ("failed", True)
-            assert (await it.runtime.observe(failed.id)).state is State.STOPPED
+            assert (await it.runtime.observe(failed.sandbox_id)).state is State.STOPPED
 
     asyncio.run(scenario())
 
@@ -159,6 +161,6 @@ def test_a_volume_that_the_store_does_not_know_is_kept(rig):
             workspace = await it.converge(await it.add())
             await it.store.write(lambda db: db.delete(workspaces.get(db, workspace.id)))
             assert await it.converge(workspace) is None
-            assert (await it.runtime.observe(workspace.id)).state is State.RUNNING
+            assert (await it.runtime.observe(workspace.sandbox_id)).state is State.RUNNING
 
     asyncio.run(scenario())

@@ -1,68 +1,121 @@
+"""The store, on SQLite and on a real PostgreSQL, through two connections as two replicas have."""
+
 import asyncio
-import sqlite3
 import uuid
+from dataclasses import asdict
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from sqlalchemy import text
 
-from onggi_controller.errors import SetupError
-from onggi_controller.store import accounts, migrations, observing, workspaces
+from onggi_controller.errors import NoRoomError, SetupError, UnavailableError
+from onggi_controller.reconciler.leasing import Leaseholder
+from onggi_controller.runtimes.interface import Shape
+from onggi_controller.settings import Settings
+from onggi_controller.store import (
+    accounts,
+    leases,
+    migrations,
+    observing,
+    organizations,
+    pool,
+    quotas,
+    workspaces,
+)
 from onggi_controller.store.database import FORMAT, Store
 from onggi_controller.store.tables import Base, Workspace
+from tests.support.mocks import next_address
+from tests.support.postgres import Postgres
+
+SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
+ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.sandbox)
 
 
-@pytest.fixture
-def store(tmp_path):
-    store = Store.in_directory(tmp_path)
-    yield store
-    store.close()
+@pytest.fixture(scope="module")
+def postgres(network):
+    server = Postgres(network, next_address())
+    with network.entered():
+        yield server
+    server.close()
 
 
-@pytest.fixture
-def create(store):
-    _, key = asyncio.run(store.write(accounts.create_key, "user", "default"))
+class Replicas:
+    def __init__(self, state, settings):
+        self.open = lambda: Store.open(state, settings)
+        self.stores = asyncio.run(self._open_at_once())
 
-    def create(name, workspace_id=None):
-        row = Workspace(id=workspace_id or str(uuid.uuid4()), owner_id=key.user_id, name=name)
-        return store.write(workspaces.create, row, unique_name=True)
+    async def _open_at_once(self):
+        return await asyncio.gather(*(asyncio.to_thread(self.open) for _ in range(2)))
 
-    return create
+    def do(self, work, *arguments, **options):
+        return asyncio.run(self.stores[0].write(work, *arguments, **options))
+
+    def user(self, name="user", organization="default"):
+        return self.do(accounts.create_key, name, organization)[1].user_id
+
+    def create(self, owner, name="app", shape=SMALL, workspace_id=None):
+        row = Workspace(id=workspace_id or str(uuid.uuid4()), name=name, **asdict(shape))
+        return self.do(workspaces.create, owner, row, unique_name=True)
+
+    def race(self, owner, number):
+        """The workspaces that this many concurrent creates made."""
+
+        async def create(store):
+            row = Workspace(id=str(uuid.uuid4()), name="app", **asdict(SMALL))
+            try:
+                return await store.write(workspaces.create, owner, row, unique_name=True)
+            except NoRoomError:
+                return None
+
+        async def all_at_once():
+            return await asyncio.gather(*(create(self.stores[n % 2]) for n in range(number)))
+
+        return list(filter(None, asyncio.run(all_at_once())))
+
+    def observe(self, sandbox_id, **values):
+        return self.do(observing.record, self.do(observing.in_sandbox, sandbox_id), **values)
+
+
+@pytest.fixture(params=["sqlite", ON_POSTGRES])
+def store(request, tmp_path):
+    shared = request.param == "postgres"
+    settings = Settings(database_url=request.getfixturevalue("postgres").url if shared else None)
+    replicas = Replicas(tmp_path, settings)
+    yield replicas
+    if shared:
+        replicas.do(lambda db: db.execute(text("DROP SCHEMA public CASCADE; CREATE SCHEMA public")))
+    for each in replicas.stores:
+        each.close()
 
 
 def test_the_migrations_give_the_tables_that_the_code_expects(store):
     def differences(db):
         return compare_metadata(MigrationContext.configure(db.connection()), Base.metadata)
 
-    assert asyncio.run(store.read(differences)) == []
+    assert store.do(differences) == []
     assert ScriptDirectory(migrations.__path__[0]).get_current_head() == FORMAT
 
 
-def test_a_store_from_a_newer_release_is_left_alone(store, tmp_path):
-    with sqlite3.connect(tmp_path / "store.sqlite") as connection:
-        connection.execute("UPDATE alembic_version SET version_num = '9999'")
+def test_a_store_from_a_newer_release_is_left_alone(store):
+    store.do(lambda db: db.execute(text("UPDATE alembic_version SET version_num = '9999'")))
     with pytest.raises(SetupError, match="upgrade Onggi"):
-        Store.in_directory(tmp_path)
+        store.open()
 
 
-def test_concurrent_creates_get_distinct_names(create):
-    async def race():
-        return await asyncio.gather(*(create("app") for _ in range(8)))
-
-    assert {each.name for each in asyncio.run(race())} == {
-        "app",
-        *(f"app-{n}" for n in range(2, 9)),
-    }
+def test_concurrent_creates_get_distinct_names(store):
+    names = {each.name for each in store.race(store.user(), 8)}
+    assert names == {"app", *(f"app-{n}" for n in range(2, 9))}
 
 
-def test_a_reference_is_an_id_then_a_name_then_a_prefix(store, create):
-    first = asyncio.run(create("ab", "aa000000-0000-4000-8000-000000000000"))
-    second = asyncio.run(create("Other", "ab000000-0000-4000-8000-000000000000"))
+def test_a_reference_is_an_id_then_a_name_then_a_prefix(store):
+    owner = store.user()
+    first = store.create(owner, "ab", workspace_id="aa000000-0000-4000-8000-000000000000")
+    second = store.create(owner, "Other", workspace_id="ab000000-0000-4000-8000-000000000000")
 
     def meant(reference):
-        found = asyncio.run(store.read(workspaces.matching, first.owner_id, reference))
-        return [each.id for each in found]
+        return [each.id for each in store.do(workspaces.matching, owner, reference)]
 
     assert meant("ab") == meant("aa") == meant(first.id.upper()) == [first.id]
     assert meant("other") == meant("ab0") == [second.id]
@@ -70,19 +123,95 @@ def test_a_reference_is_an_id_then_a_name_then_a_prefix(store, create):
     assert meant("%") == meant("_") == meant("' OR 1=1 --") == []
 
 
-def test_a_pass_cannot_overwrite_what_the_owner_asked_meanwhile(store, create):
-    seen = asyncio.run(create("app"))
-    asyncio.run(store.write(workspaces.delete, seen.id, seen.owner_id, only_unused=False))
+def test_a_pass_cannot_overwrite_what_the_owner_asked_meanwhile(store):
+    seen = store.create(store.user())
+    store.do(workspaces.delete, seen.id, seen.owner_id, only_unused=False)
     with pytest.raises(observing.OvertakenError):
-        asyncio.run(store.write(observing.record, seen, observed="ready"))
+        store.do(observing.record, seen, observed="ready")
 
 
-def test_a_first_use_that_crosses_down_does_not_undo_it(store, create):
-    async def scenario():
-        workspace = await create("crossed")
-        await store.write(workspaces.hibernate_all, "down")
-        await store.write(workspaces.mark_used, workspace.id)
-        return await store.read(workspaces.get, workspace.id)
+@pytest.mark.parametrize("scope", ["quota", "user_quota"])
+@pytest.mark.parametrize(
+    "limit",
+    [{"count": 3}, {"cpu_millicores": 399}, {"memory_bytes": 3 * 2**30}, {"disk_bytes": 3 * 2**32}],
+)
+def test_a_quota_holds_under_concurrent_creates(store, scope, limit):
+    first, colleague, outsider = store.user(), store.user("colleague"), store.user("x", "other")
+    store.do(lambda db: setattr(organizations.named(db, "default"), scope, limit))
+    assert len(store.race(first, 8)) == 3
+    assert len(store.race(colleague, 4)) == {"quota": 0, "user_quota": 3}[scope]
+    assert len(store.race(outsider, 4)) == 4
 
-    workspace = asyncio.run(scenario())
-    assert (workspace.desired, workspace.used) == ("hibernated", True)
+
+def test_a_sleeping_workspace_frees_its_memory_and_wakes_only_within_quota(store):
+    owner = store.user()
+    store.do(
+        lambda db: setattr(organizations.named(db, "default"), "quota", {"memory_bytes": 2**30})
+    )
+    asleep = store.create(owner)
+    store.do(workspaces.hibernate_all, "")
+    awake = store.create(owner)
+    with pytest.raises(NoRoomError, match="your organization uses 1Gi of 1Gi memory"):
+        store.do(workspaces.wake, asleep.id)
+    store.do(workspaces.delete, awake.id, owner, only_unused=False)
+    assert store.do(workspaces.wake, asleep.id).status == "starting"
+
+
+def test_the_largest_sizes_add_up(store):
+    owner = store.user()
+    for _ in range(2):
+        store.create(owner, shape=LARGE)
+    assert store.do(quotas.standing, owner)[0][0]["disk_bytes"] == 2 * LARGE.disk_bytes
+
+
+def test_a_warm_sandbox_is_claimed_once_and_never_returns(store):
+    owner = store.user()
+    *warm, unready = store.do(pool.replenish, {SMALL: 4}, "one")
+    for each in warm:
+        store.observe(each, observed="ready")
+    assert store.do(pool.replenish, {SMALL: 4}, "one") == []
+    assert store.create(owner, shape=LARGE).sandbox_id not in warm
+
+    made = store.race(owner, 8)
+    assert len({each.sandbox_id for each in made}) == 8
+    assert {each.sandbox_id for each in made if each.has_volume} == set(warm)
+    assert unready not in {each.sandbox_id for each in made}
+    for each in made:
+        store.do(workspaces.delete, each.id, owner, only_unused=False)
+    fresh = store.do(pool.replenish, {SMALL: 4}, "one")
+    assert (len(fresh), set(fresh) & set(warm)) == (3, set())
+
+
+def test_outdated_failed_and_surplus_warm_sandboxes_are_retired(store):
+    failed, kept, surplus, other = store.do(pool.replenish, {SMALL: 3, LARGE: 1}, "one")
+    store.observe(failed, observed="failed")
+    assert store.do(pool.replenish, {SMALL: 1}, "one") == [failed, surplus, other]
+    retired, new = store.do(pool.replenish, {SMALL: 1}, "two")
+    assert retired == kept
+    for each in (failed, kept, surplus, other):
+        store.observe(each, observed="deleted")
+    assert [each.sandbox_id for each in store.do(observing.existing)] == [new]
+
+
+def test_a_lease_has_one_holder_until_it_is_released_or_runs_out(store):
+    assert store.do(leases.take, "box", "first", 600)
+    assert not store.do(leases.take, "box", "second", 600)
+    store.do(leases.release, "box", "second")
+    assert not store.do(leases.take, "box", "second", 600)
+    assert store.do(leases.take, "box", "first", -1)
+    assert store.do(leases.take, "box", "second", 600)
+
+
+@pytest.mark.parametrize("store", [ON_POSTGRES], indirect=True)
+def test_a_pass_ends_when_the_database_does_and_work_goes_on_when_it_is_back(store, postgres):
+    async def outage():
+        async with Leaseholder(store.stores[0], seconds=3).holding("box") as held:
+            async with Leaseholder(store.stores[1]).holding("box") as also_held:
+                assert (held, also_held) == (True, False)
+            postgres.stop()
+            await asyncio.Event().wait()
+
+    with pytest.raises(UnavailableError, match="database"):
+        asyncio.run(outage())
+    postgres.start()
+    assert store.create(store.user()).status == "starting"

@@ -28,6 +28,7 @@ from onggi_schema.api.native import NewWorkspace
 from onggi_schema.template import Template
 
 PREFIX = "/ai-optimizer/v1beta"
+ORGANIZATION_PREFIX = PREFIX + "/organizations/{organization_id}"
 # The stock client sends this when it does not know a workspace's name.
 _FALLBACK_NAME = "kimchi"
 _STATUSES = {
@@ -40,7 +41,7 @@ _STATUSES = {
 
 tokens = APIRouter(prefix=PREFIX, tags=["Control"])
 organization = APIRouter(
-    prefix=PREFIX + "/organizations/{organization_id}",
+    prefix=ORGANIZATION_PREFIX,
     tags=["Control"],
     dependencies=[Depends(check_organization)],
 )
@@ -91,11 +92,11 @@ async def upsert(
             workspace = await lifecycle.store.write(
                 workspaces.change, workspace_id, name=body.description
             )
-    elif body.template_name:
-        raise RefusedError(f"there is no template named {body.template_name}")
     else:
-        wanted = NewWorkspace(name=body.description or _FALLBACK_NAME, spec=spec)
-        workspace = await lifecycle.create(workspace_id, caller.user_id, wanted, unique_name=False)
+        wanted = NewWorkspace(
+            name=body.description or _FALLBACK_NAME, spec=spec, template_name=body.template_name
+        )
+        workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=False)
     return _record(workspace, request, lifecycle)
 
 
@@ -106,8 +107,10 @@ async def resume(_workspace: OwnedWorkspace) -> Empty:
 
 
 @organization.delete("/workspaces/{workspace_id}")
-async def delete_record(workspace: OwnedWorkspace, lifecycle: TheLifecycle) -> Empty:
-    await lifecycle.delete(workspace.id, workspace.owner_id)
+async def delete_record(
+    workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
+) -> Empty:
+    await lifecycle.delete(workspace_id, caller.user_id)
     return Empty()
 
 

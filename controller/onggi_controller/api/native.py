@@ -68,7 +68,7 @@ async def create_workspace(
     workspace_id: WorkspaceId, wanted: NewWorkspace, caller: Caller, lifecycle: TheLifecycle
 ) -> Workspace:
     """The client chooses the id, so that it can repeat the request or clean up after it."""
-    workspace = await lifecycle.create(workspace_id, caller.user_id, wanted, unique_name=True)
+    workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=True)
     return await _describe(lifecycle, workspace)
 
 
@@ -76,7 +76,7 @@ async def create_workspace(
 async def get_workspace(
     workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
-    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace.id, wait))
+    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
 
 
 @router.patch("/workspaces/{workspace_id}")
@@ -122,7 +122,7 @@ async def egress_log(
 @router.post("/controller:down")
 async def go_down(caller: Caller, controller: TheController) -> Empty:
     """Hibernate every workspace, then stop."""
-    if not is_local(caller.user):
+    if not (is_local(caller.user) and controller.lifecycle.settings.runtime == "local"):
         raise ForbiddenError("only `onggi down` on the controller's own machine can stop it")
     await controller.lifecycle.hibernate_all()
     controller.stop()
@@ -141,7 +141,7 @@ async def _describe_all(lifecycle: Lifecycle, rows: Sequence[tables.Workspace]) 
                 "id": row.id,
                 "name": row.name,
                 "status": row.status,
-                "message": row.message,
+                "message": row.message or row.last_stop,
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": row.spec,
                 "created_at": row.created_at,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Annotated
 
 from fastapi import Depends, Query
+from pydantic import AfterValidator
 
 from onggi_controller.api.access import Caller, TheLifecycle
 from onggi_controller.store import workspaces
@@ -11,15 +12,19 @@ from onggi_controller.store.tables import Workspace
 
 MAX_PAGE = 200
 
+Limit = Annotated[
+    int, Query(alias="page.limit", ge=0), AfterValidator(lambda n: min(n or MAX_PAGE, MAX_PAGE))
+]
+Cursor = Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9a-f-]{0,36}$")]
+
 
 async def _page(
     caller: Caller,
     lifecycle: TheLifecycle,
-    limit: Annotated[int, Query(alias="page.limit", ge=0)] = MAX_PAGE,
+    limit: Limit = MAX_PAGE,
     cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
 ) -> tuple[Sequence[Workspace], str]:
-    size = min(limit or MAX_PAGE, MAX_PAGE)
-    return await lifecycle.store.read(workspaces.page, caller.user_id, int(cursor or 0), size)
+    return await lifecycle.store.read(workspaces.page, caller.user_id, int(cursor or 0), limit)
 
 
 WorkspacePage = Annotated[tuple[Sequence[Workspace], str], Depends(_page)]

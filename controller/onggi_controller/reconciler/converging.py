@@ -1,4 +1,4 @@
-"""One pass over one workspace: compare the store with the runtime, and take the next step.
+"""One pass over one sandbox: compare the store with the runtime, and take the next step.
 
 A pass keeps nothing in memory and every step can be repeated, so a crash at any line is mended
 by the next pass. A volume is deleted only when the store says so, and made only once.
@@ -7,140 +7,148 @@ by the next pass. A volume is deleted only when the store says so, and made only
 import hashlib
 import json
 import time
-from dataclasses import dataclass
-from typing import Any
 
 from onggi_controller import fencing
-from onggi_controller.calling import UnansweredError, call
+from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError
-from onggi_controller.runtimes.interface import (
-    Observation,
-    Runtime,
-    RuntimeFailedError,
-    Shape,
-    State,
-)
+from onggi_controller.reconciler import installing
+from onggi_controller.reconciler.leasing import Leaseholder
+from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
+from onggi_controller.runtimes.interface import Observation, Runtime, RuntimeFailedError, State
 from onggi_controller.settings import Settings
-from onggi_controller.store import observing, workspaces
+from onggi_controller.store import observing
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
 
 MAX_START_ATTEMPTS = 3
 
-# What a pass returns: the seconds until the next one, or None when all is as it should be.
-Again = float | None
-_NOW, _SOON = 0.0, 1.0
 
-
-@dataclass(frozen=True)
 class Converger:
-    store: Store
-    runtime: Runtime
-    settings: Settings
-    own_port: int
+    def __init__(self, store: Store, runtime: Runtime, settings: Settings, own_port: int) -> None:
+        self.store = store
+        self._surroundings = (store, runtime, settings, own_port)
+        self._leases = Leaseholder(store)
 
-    async def converge(self, workspace_id: str) -> Again:
-        workspace = await self.store.read(workspaces.find, workspace_id)
-        if not workspace or workspace.observed == "deleted":
+    async def converge(self, sandbox_id: str) -> Again:
+        # Most passes find nothing to do, and need no lease to see that.
+        if not (it := await self._begin(sandbox_id)) or await _at_rest(it):
             return None
+        async with self._leases.holding(sandbox_id) as held:
+            if not held:
+                return SOON
+            try:
+                return await _step(it) if (it := await self._begin(sandbox_id)) else None
+            except observing.OvertakenError:
+                return NOW
+
+    async def _begin(self, sandbox_id: str) -> Pass | None:
+        workspace = await self.store.read(observing.in_sandbox, sandbox_id)
+        return Pass(*self._surroundings, workspace) if workspace else None
+
+
+async def _at_rest(it: Pass) -> bool:
+    workspace = it.workspace
+    if not workspace.settled or workspace.observed != "ready":
+        return workspace.settled
+    seen = await it.runtime.observe(workspace.sandbox_id)
+    now = (seen.state, seen.instance, _digest(it))
+    return now == (State.RUNNING, workspace.proven_instance, workspace.configuration_digest)
+
+
+async def _step(it: Pass) -> Again:
+    if it.workspace.desired == "deleted":
+        await it.runtime.destroy(it.workspace.sandbox_id)
+        await it.record(observed="deleted")
+    elif it.workspace.desired == "hibernated":
+        await it.stop(observed="hibernated", message="")
+    elif it.workspace.observed == "failed":
+        await it.record()
+    else:
         try:
-            if workspace.desired == "deleted":
-                await self.runtime.destroy(workspace.id)
-                await self._record(workspace, observed="deleted")
-            elif workspace.desired == "hibernated":
-                await self._stop(workspace, observed="hibernated")
-            elif workspace.observed != "failed":
-                return await self._run_or_fail(workspace)
-        except observing.OvertakenError:
-            return _NOW
+            return await _run(it)
+        except (RuntimeFailedError, RefusedError) as error:
+            if isinstance(error, RefusedError) and it.workspace.observed == "ready":
+                raise  # never end a user's programs because a call failed
+            await it.stop(observed="failed", message=as_text(str(error)))
+    return None
+
+
+async def _run(it: Pass) -> Again:
+    sandbox_id, shape = it.workspace.sandbox_id, it.workspace.shape
+    if it.workspace.install_phase == "closing":
+        return await installing.close(it)
+    if not it.workspace.has_volume:
+        await it.runtime.create_volume(sandbox_id, shape)
+        await it.record(has_volume=True)
+    seen = await it.runtime.observe(sandbox_id)
+    same = seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance
+    match seen.state:
+        case State.UNKNOWN:
+            return SOON
+        case State.GONE:
+            raise RuntimeFailedError(
+                "its volume is missing; restore it from a backup, or delete the workspace"
+            )
+        case _ if it.workspace.install_phase == "open":
+            return await installing.follow(it, seen)
+        case _ if it.workspace.observed == "ready" and not same:
+            return await _note_loss(it, seen)
+        case State.RUNNING:
+            return await _make_ready(it, seen.instance)
+        case State.STARTING:
+            return await _wait(it, seen.reason, SOON)
+    if it.workspace.start_attempts >= MAX_START_ATTEMPTS:
+        raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
+    await it.record(start_attempts=it.workspace.start_attempts + 1)
+    await it.runtime.start(sandbox_id, shape)
+    return NOW
+
+
+async def _note_loss(it: Pass, seen: Observation) -> Again:
+    last_stop = as_text(seen.reason) or "Its sandbox was ended."
+    if seen.rebooted:
+        await it.stop(desired="hibernated", observed="hibernated", last_stop=last_stop)
         return None
+    await it.record(
+        observed="starting",
+        last_stop=f"Restarted: {last_stop}",
+        starting_since=time.time(),
+        start_attempts=0,
+        proven_instance="",
+    )
+    return NOW
 
-    async def _run_or_fail(self, workspace: Workspace) -> Again:
-        try:
-            return await self._run(workspace)
-        except RuntimeFailedError as error:
-            await self._stop(workspace, observed="failed", message=str(error))
-            return None
 
-    async def _run(self, workspace: Workspace) -> Again:
-        shape = Shape(workspace.cpu_millicores, workspace.memory_bytes, workspace.disk_bytes)
-        if not workspace.has_volume:
-            await self.runtime.create_volume(workspace.id, shape)
-            workspace = await self._record(workspace, has_volume=True)
-        seen = await self.runtime.observe(workspace.id)
-        match seen.state:
-            case State.UNKNOWN:
-                return _SOON
-            case State.GONE:
-                raise RuntimeFailedError(
-                    "its volume is missing; restore it from a backup, or delete the workspace"
-                )
-            case State.RUNNING:
-                return await self._make_ready(workspace, seen)
-            case _ if workspace.observed == "ready":
-                await self._note_loss(workspace, seen)
-                return _NOW
-            case State.STARTING:
-                return await self._wait(workspace, seen.reason)
-        if workspace.start_attempts >= MAX_START_ATTEMPTS:
-            raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
-        await self._record(workspace, start_attempts=workspace.start_attempts + 1)
-        await self.runtime.start(workspace.id, shape)
-        return _NOW
+async def _wait(it: Pass, reason: str, again: float) -> Again:
+    if time.time() - it.workspace.starting_since > it.settings.start_timeout:
+        waited = f"it did not start within {it.settings.start_timeout:g} s"
+        raise RuntimeFailedError(f"{waited}: {reason}" if reason else waited)
+    if again >= SOON and (reason := as_text(reason)) != it.workspace.message:
+        await it.record(message=reason)
+    return again
 
-    async def _note_loss(self, workspace: Workspace, seen: Observation) -> None:
-        if seen.rebooted:
-            asleep = {"desired": "hibernated", "observed": "hibernated"}
-            await self._stop(workspace, message="the machine was restarted", **asleep)
-            return
-        await self._record(
-            workspace,
-            observed="starting",
-            message=seen.reason,
-            starting_since=time.time(),
-            start_attempts=0,
-            proven_instance="",
-        )
 
-    async def _wait(self, workspace: Workspace, reason: str) -> Again:
-        if time.time() - workspace.starting_since > self.settings.start_timeout:
-            waited = f"it did not start within {self.settings.start_timeout:g} s"
-            raise RuntimeFailedError(f"{waited}: {reason}" if reason else waited)
-        if reason and reason != workspace.message:
-            await self._record(workspace, message=reason)
-        return _SOON
+async def _make_ready(it: Pass, instance: str) -> Again:
+    workspace, digest = it.workspace, _digest(it)
+    try:
+        await it.call("sidekick", "configure", it.configuration())
+        if instance != workspace.proven_instance:
+            await fencing.prove_fence(it.runtime, workspace.sandbox_id)
+        if workspace.owner and workspace.observed == "starting":
+            await it.runtime.assign(workspace.sandbox_id, workspace.id)
+            if workspace.install_phase == "pending" and await installing.begin(it, instance):
+                return NOW
+    except UnansweredError as error:
+        # Its programs take a moment to listen, which is not worth telling the owner.
+        return SOON if workspace.observed == "ready" else await _wait(it, str(error), SHORTLY)
+    await it.record(
+        observed="ready",
+        message="",
+        install_phase="done",
+        proven_instance=instance,
+        configuration_digest=digest,
+    )
+    return None
 
-    async def _make_ready(self, workspace: Workspace, seen: Observation) -> Again:
-        proven = seen.instance == workspace.proven_instance
-        if workspace.observed == "ready" and not proven:
-            await self._note_loss(workspace, seen)
-            return _NOW
-        configuration = fencing.sidekick_configuration(workspace, self.settings, self.own_port)
-        digest = hashlib.sha256(json.dumps(configuration).encode()).hexdigest()
-        if proven and workspace.settled and digest == workspace.configuration_digest:
-            return None
-        try:
-            await call(self.runtime, workspace.id, "sidekick", "configure", configuration)
-            if not proven:
-                await fencing.prove_fence(self.runtime, workspace.id)
-        except RefusedError as error:
-            if workspace.observed == "ready":
-                return _SOON  # never end a user's programs because the sidekick is slow
-            if isinstance(error, UnansweredError):
-                return await self._wait(workspace, str(error))
-            raise RuntimeFailedError(str(error)) from None
-        await self._record(
-            workspace,
-            observed="ready",
-            message="",
-            proven_instance=seen.instance,
-            configuration_digest=digest,
-        )
-        return None
 
-    async def _stop(self, workspace: Workspace, **outcome: Any) -> None:
-        await self.runtime.stop(workspace.id)
-        await self._record(workspace, proven_instance="", **outcome)
-
-    async def _record(self, workspace: Workspace, **values: Any) -> Workspace:
-        return await self.store.write(observing.record, workspace, **values)
+def _digest(it: Pass) -> str:
+    return hashlib.sha256(json.dumps(it.configuration()).encode()).hexdigest()

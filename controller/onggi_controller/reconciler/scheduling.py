@@ -1,4 +1,4 @@
-"""Runs passes: at once when something changes, and now and then in case a change was missed.
+"""Runs passes: at once when something changes, and on a sweep in case a change was missed.
 
 Each workspace that needs work has a task of its own, so a slow one delays no other.
 """
@@ -9,11 +9,12 @@ import logging
 import time
 import weakref
 
+from onggi_controller import metrics
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.store import observing, workspaces
 from onggi_controller.store.tables import Workspace
 
-SWEEP_SECONDS = 30.0
+_POLL_SECONDS = 0.2  # for the work of another replica
 _RETRY_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -27,45 +28,39 @@ class Reconciler:
         self._nudges: dict[str, asyncio.Event] = {}
         self._passes = weakref.WeakValueDictionary[str, asyncio.Event]()
 
-    def nudge(self, workspace_id: str) -> None:
-        if workspace_id not in self._tasks:
-            self._nudges[workspace_id] = asyncio.Event()
-            self._tasks[workspace_id] = asyncio.create_task(self._work(workspace_id))
-        self._nudges[workspace_id].set()
+    def nudge(self, sandbox_id: str) -> None:
+        if sandbox_id not in self._tasks:
+            self._nudges[sandbox_id] = asyncio.Event()
+            self._tasks[sandbox_id] = asyncio.create_task(self._work(sandbox_id))
+        self._nudges[sandbox_id].set()
 
     async def sweep(self, seconds: float) -> bool:
         """Look at every active workspace, and wait a while. True if all came to rest."""
-        for workspace_id in await self._store.read(observing.active_ids):
-            self.nudge(workspace_id)
+        for sandbox_id in await self._store.read(observing.active_sandboxes):
+            self.nudge(sandbox_id)
         if not self._tasks:
             return True
         _, unfinished = await asyncio.wait(self._tasks.values(), timeout=seconds)
         return not unfinished
 
-    async def sweep_forever(self) -> None:
-        while True:
-            await asyncio.sleep(SWEEP_SECONDS)
-            try:
-                await self.sweep(0)
-            except Exception:
-                log.exception("could not list the workspaces")
-
-    async def recheck(self, workspace_id: str) -> None:
+    async def recheck(self, sandbox_id: str) -> None:
         """Have a pass run, for a caller who has seen that the store is behind."""
-        passed = self._passes.setdefault(workspace_id, asyncio.Event())
-        self.nudge(workspace_id)
+        passed = self._passes.setdefault(sandbox_id, asyncio.Event())
+        self.nudge(sandbox_id)
         await _wait(passed, _RETRY_SECONDS)
 
-    async def settled(self, workspace_id: str, seconds: float) -> Workspace:
+    async def settled(self, workspace: Workspace, seconds: float) -> Workspace:
         """The workspace once the reconciler is done with it, or as it is when time is up."""
         deadline = time.monotonic() + seconds
         while True:
-            passed = self._passes.setdefault(workspace_id, asyncio.Event())
-            workspace = await self._store.read(workspaces.get, workspace_id)
+            passed = self._passes.setdefault(workspace.sandbox_id, asyncio.Event())
+            workspace = await self._store.read(workspaces.get, workspace.id)
             remaining = deadline - time.monotonic()
             if workspace.settled or remaining <= 0:
                 return workspace
-            await _wait(passed, remaining)
+            if workspace.sandbox_id not in self._tasks:
+                self.nudge(workspace.sandbox_id)  # the replica that was at it may have died
+            await _wait(passed, min(remaining, _POLL_SECONDS) if self._store.shared else remaining)
 
     async def close(self) -> None:
         tasks = list(self._tasks.values())
@@ -73,21 +68,22 @@ class Reconciler:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _work(self, workspace_id: str) -> None:
-        nudged = self._nudges[workspace_id]
+    async def _work(self, sandbox_id: str) -> None:
+        nudged = self._nudges[sandbox_id]
         while True:
             nudged.clear()
             try:
-                again = await self._converger.converge(workspace_id)
+                again = await self._converger.converge(sandbox_id)
             except Exception:
-                log.exception("a pass over workspace %s failed", workspace_id)
+                log.exception("a pass over sandbox %s failed", sandbox_id)
+                metrics.FAILED_PASSES.inc()
                 again = _RETRY_SECONDS
-            if passed := self._passes.pop(workspace_id, None):
+            if passed := self._passes.pop(sandbox_id, None):
                 passed.set()
             if again:
                 await _wait(nudged, again)
             elif again is None and not nudged.is_set():
-                del self._tasks[workspace_id], self._nudges[workspace_id]
+                del self._tasks[sandbox_id], self._nudges[sandbox_id]
                 return
 
 

@@ -55,6 +55,9 @@ class Runtime(Protocol):
     async def refusal(self) -> str | None:
         """Why no workspace can be made now, with the next step; None when one can."""
 
+    def edition(self) -> str:
+        """Changes whenever new sandboxes would differ from old ones, which retires warm ones."""
+
     def closed(self) -> Message:
         """What its sidekicks must never open, as keys of their `closed` setting."""
 

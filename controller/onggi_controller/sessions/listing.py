@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from onggi_controller.calling import call
+from onggi_controller.calling import CALL_SECONDS, call
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import sessions, tables
@@ -25,6 +25,7 @@ _Time = Annotated[float, Field(ge=0, le=10**10)]
 class _Report(Shape):
     name: str
     exit_code: Annotated[int, Field(ge=0, le=255)] | None
+    out_of_memory: bool = False
     viewers: int
     last_activity_at: _Time
     finished_at: _Time | None
@@ -41,6 +42,7 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
             "name": row.name,
             "alive": row.finished_at is None,
             "exit_code": row.exit_code,
+            "out_of_memory": row.out_of_memory,
             "client_connected": viewers > 0,
             "started_at": row.started_at,
             "last_activity_at": row.last_activity_at,
@@ -54,9 +56,9 @@ async def list_sessions(
 ) -> dict[str, list[Session]]:
     rows = await lifecycle.store.read(sessions.of, [each.id for each in workspaces])
     with_sessions = {row.workspace_id for row in rows}
-    running = [w.id for w in workspaces if w.status == "ready" and w.id in with_sessions]
-    answers = await asyncio.gather(*(_ask(lifecycle, each) for each in running))
-    reports = dict(zip(running, answers, strict=True))
+    running = [w for w in workspaces if w.status == "ready" and w.id in with_sessions]
+    answers = await asyncio.gather(*(_ask(lifecycle, each.sandbox_id) for each in running))
+    reports = {each.id: answer for each, answer in zip(running, answers, strict=True)}
     listed, changed = defaultdict(list), []
     for row in rows:
         report = None
@@ -70,10 +72,10 @@ async def list_sessions(
     return listed
 
 
-async def _ask(lifecycle: Lifecycle, workspace_id: str) -> dict[str, _Report] | None:
+async def _ask(lifecycle: Lifecycle, sandbox_id: str) -> dict[str, _Report] | None:
     try:
         reply = await call(
-            lifecycle.runtime, workspace_id, "worker", "sessions", {}, _PATIENCE_SECONDS
+            lifecycle.runtime, sandbox_id, "worker", "sessions", {}, _PATIENCE_SECONDS
         )
         return {each.name: each for each in _Reports.model_validate(reply).sessions}
     except (RefusedError, ValidationError):
@@ -86,7 +88,8 @@ def _update(row: tables.Session, report: _Report | None) -> bool:
     if report:
         row.exit_code, row.finished_at = report.exit_code, report.finished_at
         row.last_activity_at = report.last_activity_at
-    else:
+        row.out_of_memory = report.out_of_memory
+    elif time.time() - row.started_at > CALL_SECONDS:  # a newer one may still be on its way
         row.finished_at = row.finished_at or time.time()
     after = (row.exit_code, row.finished_at, row.last_activity_at // _ACTIVITY_GRAIN_SECONDS)
     return before != after

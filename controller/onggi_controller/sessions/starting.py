@@ -60,7 +60,7 @@ async def _clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd
         changed = await lifecycle.store.write(
             workspaces.set_git_host, workspace.id, source.host_and_port, allowed=allowed
         )
-        lifecycle.reconciler.nudge(workspace.id)
+        lifecycle.reconciler.nudge(workspace.sandbox_id)
         return changed
 
     newly_allowed = await let_pass(True)

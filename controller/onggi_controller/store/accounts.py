@@ -1,4 +1,4 @@
-"""Organizations, users and their API keys."""
+"""Users and their API keys."""
 
 import hashlib
 import secrets
@@ -10,9 +10,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NotFoundError
-from onggi_controller.store.tables import ApiKey, Organization, User
-
-DEFAULT_ORGANIZATION = "default"
+from onggi_controller.store import organizations
+from onggi_controller.store.tables import ApiKey, User
 
 
 def _digest(key: str) -> str:
@@ -22,8 +21,7 @@ def _digest(key: str) -> str:
 
 def create_key(db: Transaction, user_name: str, organization_name: str) -> tuple[str, ApiKey]:
     """Make a key, and its user and organization if they are new. Only its hash is kept."""
-    organization = db.scalar(select(Organization).filter_by(name=organization_name))
-    organization = organization or Organization(id=str(uuid.uuid4()), name=organization_name)
+    organization = organizations.ensure(db, organization_name)
     user = db.scalar(select(User).filter_by(organization_id=organization.id, name=user_name))
     user = user or User(id=str(uuid.uuid4()), name=user_name, organization=organization)
     key_id = secrets.token_hex(6)

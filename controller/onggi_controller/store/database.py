@@ -1,15 +1,19 @@
 """Opening the database, bringing its format up to date, and running transactions."""
 
 import asyncio
+import contextlib
+import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import SetupError
+from onggi_controller.errors import SetupError, UnavailableError
+from onggi_controller.settings import Settings
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
 FORMAT = "0001"
@@ -17,43 +21,80 @@ FORMAT = "0001"
 P = ParamSpec("P")
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 
 class Store:
     def __init__(self, url: URL) -> None:
-        self._reading = create_engine(url, hide_parameters=True)
-        _tune_sqlite(self._reading)
-        self._writing = self._reading.execution_options(writes=True)
-        with self._writing.begin() as connection:
-            _migrate(connection)
+        # Whether other replicas may use it too.
+        self.shared = url.get_backend_name() == "postgresql"
+        self._engine = _postgresql(url) if self.shared else _sqlite(url)
+        with self.transaction(writes=True) as db:
+            _migrate(db.connection())
 
     @classmethod
-    def in_directory(cls, state: Path) -> Self:
-        return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
+    def open(cls, state: Path, settings: Settings) -> Self:
+        if not settings.database_url:
+            return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
+        try:
+            url = make_url(settings.database_url.get_secret_value())
+            return cls(url.set(drivername="postgresql+psycopg"))
+        except (ArgumentError, ValueError):
+            raise SetupError("ONGGI_DATABASE_URL is not a well-formed URL") from None
+        except ImportError:
+            raise SetupError('PostgreSQL needs an extra: pip install ".[postgres]"') from None
+
+    @contextlib.contextmanager
+    def transaction(self, *, writes: bool) -> Iterator[Transaction]:
+        """Writers take turns, so what one reads still holds when it commits."""
+        engine = self._engine.execution_options(writes=writes)
+        try:
+            with Transaction(engine, expire_on_commit=False) as db, db.begin():
+                yield db
+        except OperationalError as error:
+            log.error("the store failed: %s", error.orig)
+            raise UnavailableError("the server's database does not answer; try again") from None
 
     async def read(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        return await _run(self._reading, lambda db: work(db, *args, **kwargs))
+        return await self._run(lambda db: work(db, *args, **kwargs), writes=False)
 
     async def write(
         self, work: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> T:
-        """Writers take turns, so what `work` reads still holds when it commits."""
-        return await _run(self._writing, lambda db: work(db, *args, **kwargs))
+        return await self._run(lambda db: work(db, *args, **kwargs), writes=True)
 
     def close(self) -> None:
-        self._reading.dispose()
+        self._engine.dispose()
+
+    async def _run(self, work: Callable[[Transaction], T], *, writes: bool) -> T:
+        def in_transaction() -> T:
+            with self.transaction(writes=writes) as db:
+                return work(db)
+
+        return await asyncio.to_thread(in_transaction)
 
 
-async def _run(engine: Engine, work: Callable[[Transaction], T]) -> T:
-    def in_transaction() -> T:
-        with Transaction(engine, expire_on_commit=False) as db, db.begin():
-            return work(db)
+def _postgresql(url: URL) -> Engine:
+    patience = {"connect_timeout": 10, "tcp_user_timeout": 30_000}
+    engine = create_engine(url, hide_parameters=True, pool_pre_ping=True, connect_args=patience)
 
-    return await asyncio.to_thread(in_transaction)
+    @event.listens_for(engine, "begin")
+    def begin(connection: Connection) -> None:
+        if connection.get_execution_options().get("writes"):
+            # A replica that is cut off while it has the turn must not keep it.
+            connection.exec_driver_sql(
+                "SELECT set_config('idle_in_transaction_session_timeout', '15s', true), "
+                "pg_advisory_xact_lock(hashtext('onggi'))"
+            )
+
+    return engine
 
 
-def _tune_sqlite(engine: Engine) -> None:
+def _sqlite(url: URL) -> Engine:
+    engine = create_engine(url, hide_parameters=True)
+
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         connection.isolation_level = None  # the driver would begin late, and not for DDL
@@ -64,6 +105,8 @@ def _tune_sqlite(engine: Engine) -> None:
     def begin(connection: Connection) -> None:
         writes = connection.get_execution_options().get("writes")
         connection.exec_driver_sql("BEGIN IMMEDIATE" if writes else "BEGIN")
+
+    return engine
 
 
 def _migrate(connection: Connection) -> None:

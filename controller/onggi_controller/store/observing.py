@@ -1,42 +1,63 @@
 """What the reconciler reads, and how it records what it saw."""
 
 import time
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import delete, or_, select, update
+from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store.tables import Session, Workspace
+
+_EXISTS = Workspace.observed != "deleted"
 
 
 class OvertakenError(Exception):
     """The owner changed the workspace during a pass, so the pass's conclusion is out of date."""
 
 
-def active_ids(db: Transaction) -> Sequence[str]:
-    """Workspaces that run or have work pending. Sleeping ones cost the reconciler nothing."""
+def in_sandbox(db: Transaction, sandbox_id: str) -> Workspace | None:
+    return db.scalar(select(Workspace).where(Workspace.sandbox_id == sandbox_id, _EXISTS))
+
+
+def existing(db: Transaction) -> Sequence[Workspace]:
+    return db.scalars(select(Workspace).where(_EXISTS).order_by(Workspace.number)).all()
+
+
+def census(db: Transaction) -> Counter[str]:
+    """How many workspaces have each status; sandboxes with no owner count as `warm`."""
+    groups = (Workspace.observed, Workspace.owner_id.is_(None))
+    counts = Counter(dict.fromkeys(("starting", "ready", "hibernated", "failed", "warm"), 0))
+    for status, warm, number in db.execute(
+        select(*groups, func.count()).where(_EXISTS).group_by(*groups)
+    ):
+        counts["warm" if warm else status] += number
+    return counts
+
+
+def active_sandboxes(db: Transaction) -> Sequence[str]:
+    """Those that run or have work pending. Sleeping ones cost the reconciler nothing."""
     resting = Workspace.observed.in_(["hibernated", "failed"])
-    return db.scalars(
-        select(Workspace.id).where(
-            or_(
-                Workspace.observed.in_(["starting", "ready"]),
-                resting & (Workspace.desired == "deleted"),
-                (Workspace.observed == "failed") & (Workspace.desired == "hibernated"),
-            )
-        )
-    ).all()
+    active = (
+        Workspace.observed.in_(["starting", "ready"])
+        | (resting & (Workspace.desired == "deleted"))
+        | ((Workspace.observed == "failed") & (Workspace.desired == "hibernated"))
+    )
+    return db.scalars(select(Workspace.sandbox_id).where(active)).all()
 
 
 def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
-    workspace = db.get_one(Workspace, seen.number)
-    if workspace.generation != seen.generation:
+    workspace = in_sandbox(db, seen.sandbox_id)
+    if not workspace or workspace.generation != seen.generation:
         raise OvertakenError
     for name, value in values.items():
         setattr(workspace, name, value)
     workspace.observed_generation = seen.generation
     its_sessions = Session.workspace_id == workspace.id
-    if workspace.observed == "deleted":
+    if workspace.observed == "deleted" and not workspace.owner:
+        db.delete(workspace)
+    elif workspace.observed == "deleted":
         db.execute(delete(Session).where(its_sessions))
         workspace.name, workspace.directory = "", None
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}

@@ -50,6 +50,7 @@ def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
             .filter_by(**same)
             .values(
                 exit_code=each.exit_code,
+                out_of_memory=each.out_of_memory,
                 last_activity_at=each.last_activity_at,
                 finished_at=each.finished_at,
             )

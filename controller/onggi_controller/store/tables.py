@@ -15,10 +15,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
+from onggi_controller.runtimes.interface import Shape
 from onggi_schema.api.native import Status
 
 Desired = Literal["running", "hibernated", "deleted"]
 Observed = Literal["starting", "ready", "hibernated", "failed", "deleted"]
+InstallPhase = Literal["pending", "open", "closing", "done"]
 
 
 class Base(DeclarativeBase):
@@ -37,6 +39,7 @@ class Base(DeclarativeBase):
         list[str]: JSON,
         Desired: String,
         Observed: String,
+        InstallPhase: String,
     }
 
 
@@ -45,6 +48,20 @@ class Organization(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(unique=True)
+    defaults: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    user_quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+
+class NamedTemplate(Base):
+    __tablename__ = "templates"
+    __table_args__ = (UniqueConstraint("organization_id", "name"),)
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    organization_id: Mapped[str] = mapped_column(ForeignKey("organizations.id"))
+    name: Mapped[str]
+    description: Mapped[str]
+    spec: Mapped[dict[str, Any]]
 
 
 class User(Base):
@@ -54,6 +71,7 @@ class User(Base):
     id: Mapped[str] = mapped_column(primary_key=True)
     organization_id: Mapped[str] = mapped_column(ForeignKey("organizations.id"))
     name: Mapped[str]
+    quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
     organization: Mapped[Organization] = relationship(lazy="joined", innerjoin=True)
 
@@ -78,7 +96,10 @@ class Workspace(Base):
 
     number: Mapped[int] = mapped_column(primary_key=True)  # orders the pages of a listing
     id: Mapped[str] = mapped_column(unique=True)
-    owner_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
+    # What the runtime calls it. A warm sandbox has that name before it has a workspace.
+    sandbox_id: Mapped[str] = mapped_column(unique=True)
+    # A warm sandbox has no owner, and its name is the runtime's edition.
+    owner_id: Mapped[str | None] = mapped_column(ForeignKey("users.id"))
     name: Mapped[str]
     directory: Mapped[str | None]
     created_at: Mapped[float] = mapped_column(default=time.time)
@@ -99,11 +120,20 @@ class Workspace(Base):
     observed: Mapped[Observed] = mapped_column(default="starting")
     observed_generation: Mapped[int] = mapped_column(default=0)
     message: Mapped[str] = mapped_column(default="")
+    last_stop: Mapped[str] = mapped_column(default="")
     starting_since: Mapped[float] = mapped_column(default=time.time)
     start_attempts: Mapped[int] = mapped_column(default=0)
     has_volume: Mapped[bool] = mapped_column(default=False)
     proven_instance: Mapped[str] = mapped_column(default="")
     configuration_digest: Mapped[str] = mapped_column(default="")
+    install_phase: Mapped[InstallPhase] = mapped_column(default="pending")
+    install_until: Mapped[float] = mapped_column(default=0)
+
+    owner: Mapped[User | None] = relationship(lazy="joined")
+
+    @property
+    def shape(self) -> Shape:
+        return Shape(self.cpu_millicores, self.memory_bytes, self.disk_bytes)
 
     @property
     def status(self) -> Status:
@@ -123,6 +153,15 @@ class Session(Base):
     name: Mapped[str] = mapped_column(primary_key=True)
     request: Mapped[dict[str, Any]]
     exit_code: Mapped[int | None]
+    out_of_memory: Mapped[bool] = mapped_column(default=False)
     started_at: Mapped[float] = mapped_column(default=time.time)
     last_activity_at: Mapped[float] = mapped_column(default=time.time)
     finished_at: Mapped[float | None]
+
+
+class Lease(Base):
+    __tablename__ = "leases"
+
+    sandbox_id: Mapped[str] = mapped_column(primary_key=True)
+    holder: Mapped[str]
+    until: Mapped[float]

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +10,8 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store import pool, quotas
+from onggi_controller.store.tables import User, Workspace
 
 MAX_GIT_HOSTS = 50
 
@@ -74,16 +76,22 @@ def claimed(db: Transaction, workspace_id: str, user_id: str) -> Workspace | Non
     return workspace
 
 
-def create(db: Transaction, workspace: Workspace, *, unique_name: bool) -> Workspace:
+def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name: bool) -> Workspace:
     """Add it, or give the one that an earlier try of the same request added."""
-    if existing := claimed(db, workspace.id, workspace.owner_id):
+    if existing := claimed(db, workspace.id, owner_id):
         return existing
+    owner = db.get_one(User, owner_id)
+    quotas.admit_new(db, owner, workspace)
     if unique_name:
-        names = _listed(workspace.owner_id).with_only_columns(Workspace.name)
+        names = _listed(owner_id).with_only_columns(Workspace.name)
         taken = {name.lower() for name in db.scalars(names)}
         numbered = (f"{workspace.name[:240]}-{number}" for number in itertools.count(2))
         candidates = itertools.chain([workspace.name], numbered)
         workspace.name = next(name for name in candidates if name.lower() not in taken)
+    # Never the id that a client chose, which could name a volume that the store has lost track of.
+    workspace.sandbox_id = str(uuid.uuid4())
+    pool.claim(db, workspace)
+    workspace.owner = owner
     db.add(workspace)
     return workspace
 
@@ -105,30 +113,33 @@ def _kept(db: Transaction, workspace_id: str) -> Workspace:
 def wake(db: Transaction, workspace_id: str) -> Workspace:
     workspace = _kept(db, workspace_id)
     if workspace.desired != "running" or workspace.observed == "failed":
+        if workspace.owner:
+            quotas.admit_waking(db, workspace.owner, workspace)
         workspace.desired, workspace.observed = "running", "starting"
         workspace.starting_since, workspace.start_attempts = time.time(), 0
-        workspace.message = ""
+        workspace.message = workspace.last_stop = ""
         workspace.generation += 1
     return workspace
 
 
 def hibernate_all(db: Transaction, reason: str) -> None:
-    for workspace in db.scalars(select(Workspace).filter_by(desired="running")):
-        workspace.desired, workspace.message = "hibernated", reason
+    for workspace in db.scalars(select(Workspace).filter_by(desired="running")).all():
+        workspace.desired, workspace.last_stop = "hibernated", reason
         workspace.generation += 1
 
 
-def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool) -> None:
+def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool) -> Workspace:
     if only_unused and not find(db, workspace_id):
         # The clean-up of an interrupted client overtook its create, which must now fail.
-        gone = {"desired": "deleted", "observed": "deleted"}
-        db.add(Workspace(id=workspace_id, owner_id=user_id, name="", **gone))
-        return
+        gone = {"sandbox_id": str(uuid.uuid4()), "desired": "deleted", "observed": "deleted"}
+        db.add(workspace := Workspace(id=workspace_id, owner_id=user_id, name="", **gone))
+        return workspace
     workspace = owned(db, workspace_id, user_id)
     if only_unused and workspace.used:
         raise ConflictError("something has run in that workspace, so it was kept")
     workspace.desired = "deleted"
     workspace.generation += 1
+    return workspace
 
 
 def mark_used(db: Transaction, workspace_id: str) -> None:

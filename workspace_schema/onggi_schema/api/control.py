@@ -55,3 +55,31 @@ class TokenRequest(Shape):
 class Token(Shape):
     token: str
     expire_time: datetime
+
+
+class Usage(Shape):
+    current_sandboxes: int
+    current_cpu_millicores: int
+    current_ram_bytes: int
+    current_pvc_size_bytes: int
+    max_sandboxes: int | None = None
+    max_cpu_millicores: int | None = None
+    max_ram_bytes: int | None = None
+    max_pvc_size_bytes: int | None = None
+
+
+class QuotaUsage(Shape):
+    org_usage: Usage
+    user_usage: Usage
+
+
+class TemplateRecord(Shape):
+    id: str
+    name: str
+    description: str
+    spec: dict[str, Any]
+
+
+class TemplateRecords(Shape):
+    items: list[TemplateRecord]
+    next_page_cursor: str

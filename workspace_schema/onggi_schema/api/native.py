@@ -17,6 +17,7 @@ class NewWorkspace(Shape):
     name: Name = Field(description="Gets a number added if the caller already uses it.")
     directory: SandboxPath | None = None
     spec: Template | None = None
+    template_name: Line | None = Field(None, description="Takes the place of `spec`.")
 
 
 class WorkspaceChange(Shape):

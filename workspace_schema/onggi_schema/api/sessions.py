@@ -37,6 +37,7 @@ class SessionRequest(Shape):
 class SessionStatus(Shape):
     alive: bool
     exit_code: int | None
+    out_of_memory: bool
     agent_running: bool = False
     client_connected: bool
     connected_through_bridge: bool = False

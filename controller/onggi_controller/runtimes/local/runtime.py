@@ -9,6 +9,7 @@ import re
 import secrets
 import weakref
 from collections.abc import Callable, Iterator
+from importlib.metadata import version
 from pathlib import Path
 
 from onggi_common.channel.calls import Channel
@@ -70,6 +71,9 @@ class LocalRuntime:
             problem = await asyncio.to_thread(host.blocked_namespaces)
             self._namespaces_work = problem is None
         return problem
+
+    def edition(self) -> str:
+        return version("onggi")
 
     def closed(self) -> Message:
         return {}  # a local sandbox has no address that another could dial

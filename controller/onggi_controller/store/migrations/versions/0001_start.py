@@ -1,4 +1,4 @@
-"""Accounts, workspaces and sessions."""
+"""Accounts, templates, workspaces, sessions and leases."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,9 @@ def upgrade() -> None:
         "organizations",
         sa.Column("id", sa.String, nullable=False),
         sa.Column("name", sa.String, nullable=False),
+        sa.Column("defaults", sa.JSON, nullable=False),
+        sa.Column("quota", sa.JSON, nullable=False),
+        sa.Column("user_quota", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_organizations"),
         sa.UniqueConstraint("name", name="uq_organizations_name"),
     )
@@ -20,6 +23,7 @@ def upgrade() -> None:
         sa.Column("id", sa.String, nullable=False),
         sa.Column("organization_id", sa.String, nullable=False),
         sa.Column("name", sa.String, nullable=False),
+        sa.Column("quota", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_users"),
         sa.ForeignKeyConstraint(
             ["organization_id"], ["organizations.id"], "fk_users_organization_id"
@@ -41,7 +45,8 @@ def upgrade() -> None:
         "workspaces",
         sa.Column("number", sa.Integer, nullable=False),
         sa.Column("id", sa.String, nullable=False),
-        sa.Column("owner_id", sa.String, nullable=False),
+        sa.Column("sandbox_id", sa.String, nullable=False),
+        sa.Column("owner_id", sa.String),
         sa.Column("name", sa.String, nullable=False),
         sa.Column("directory", sa.String),
         sa.Column("created_at", sa.Double, nullable=False),
@@ -62,9 +67,13 @@ def upgrade() -> None:
         sa.Column("has_volume", sa.Boolean, nullable=False),
         sa.Column("proven_instance", sa.String, nullable=False),
         sa.Column("configuration_digest", sa.String, nullable=False),
+        sa.Column("last_stop", sa.String, nullable=False),
+        sa.Column("install_phase", sa.String, nullable=False),
+        sa.Column("install_until", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("number", name="pk_workspaces"),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], "fk_workspaces_owner_id"),
         sa.UniqueConstraint("id", name="uq_workspaces_id"),
+        sa.UniqueConstraint("sandbox_id", name="uq_workspaces_sandbox_id"),
         sa.Index("ix_workspaces_owner_id_number", "owner_id", "number"),
         sa.Index("ix_workspaces_observed_desired", "observed", "desired"),
     )
@@ -74,9 +83,30 @@ def upgrade() -> None:
         sa.Column("name", sa.String, nullable=False),
         sa.Column("request", sa.JSON, nullable=False),
         sa.Column("exit_code", sa.Integer),
+        sa.Column("out_of_memory", sa.Boolean, nullable=False),
         sa.Column("started_at", sa.Double, nullable=False),
         sa.Column("last_activity_at", sa.Double, nullable=False),
         sa.Column("finished_at", sa.Double),
         sa.PrimaryKeyConstraint("workspace_id", "name", name="pk_sessions"),
         sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], "fk_sessions_workspace_id"),
+    )
+    op.create_table(
+        "templates",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("organization_id", sa.String, nullable=False),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("description", sa.String, nullable=False),
+        sa.Column("spec", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_templates"),
+        sa.ForeignKeyConstraint(
+            ["organization_id"], ["organizations.id"], "fk_templates_organization_id"
+        ),
+        sa.UniqueConstraint("organization_id", "name", name="uq_templates_organization_id_name"),
+    )
+    op.create_table(
+        "leases",
+        sa.Column("sandbox_id", sa.String, nullable=False),
+        sa.Column("holder", sa.String, nullable=False),
+        sa.Column("until", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("sandbox_id", name="pk_leases"),
     )

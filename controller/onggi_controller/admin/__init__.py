@@ -1,0 +1,12 @@
+"""`onggi admin`: works on the store itself, so it needs the server's settings and no key."""
+
+import typer
+
+from onggi_controller.admin import keys, organizations, workspaces
+
+app = typer.Typer(help="Manage the server on this machine.", no_args_is_help=True)
+app.add_typer(keys.app, name="key")
+app.add_typer(organizations.org_app, name="org")
+app.add_typer(organizations.quota_app, name="quota")
+app.add_typer(organizations.template_app, name="template")
+app.add_typer(workspaces.app, name="workspace")

@@ -1,0 +1,62 @@
+"""`onggi admin key`."""
+
+import json
+from datetime import UTC, datetime
+from typing import Annotated
+
+import typer
+
+from onggi_common.home.paths import CONTROLLER_KEY, state_directory
+from onggi_controller.admin.running import Json, Org, plain_name, report, say, transaction
+from onggi_controller.local_key import renew_local_key
+from onggi_controller.store import accounts
+from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
+from onggi_controller.store.tables import ApiKey
+
+app = typer.Typer(help="API keys.", no_args_is_help=True)
+
+
+@app.command()
+def create(
+    user: Annotated[str, typer.Argument(callback=plain_name)],
+    organization: Org = DEFAULT_ORGANIZATION,
+    as_json: Json = False,
+) -> None:
+    """Make an API key, and the user and organization if they are new."""
+    with transaction() as db:
+        key, record = accounts.create_key(db, user, organization)
+    print(json.dumps(_describe(record) | {"key": key}, indent=2) if as_json else key)
+    if not as_json:
+        say(f"Made key {record.id} for {user}. It cannot be shown again.")
+
+
+@app.command("list")
+def list_keys(as_json: Json = False) -> None:
+    """List the keys, without their secret part."""
+    with transaction() as db:
+        rows = [_describe(each) for each in accounts.all_keys(db)]
+    report(rows, as_json)
+
+
+@app.command()
+def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
+    """Revoke a key, and with it the workspace tokens that were issued to it."""
+    with transaction() as db:
+        accounts.revoke_key(db, key_id)
+        if (state_directory() / CONTROLLER_KEY).exists():
+            renew_local_key(db, state_directory())
+    say(f"Revoked key {key_id}.")
+
+
+def _describe(key: ApiKey) -> dict[str, str | None]:
+    return {
+        "id": key.id,
+        "user": key.user.name,
+        "organization": key.user.organization.name,
+        "created": _timestamp(key.created_at),
+        "revoked": _timestamp(key.revoked_at) if key.revoked_at else None,
+    }
+
+
+def _timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -1,0 +1,26 @@
+"""`onggi admin workspace`."""
+
+import typer
+
+from onggi_controller.admin.running import Json, report, transaction
+from onggi_controller.store import observing
+
+app = typer.Typer(help="Everyone's workspaces.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_workspaces(as_json: Json = False) -> None:
+    """List every workspace with its sandbox. A warm one has no owner."""
+    with transaction() as db:
+        rows = [
+            {
+                "id": each.id,
+                "sandbox": each.sandbox_id,
+                "owner": each.owner and each.owner.name,
+                "organization": each.owner and each.owner.organization.name,
+                "name": each.owner and each.name,
+                "status": each.status,
+            }
+            for each in observing.existing(db)
+        ]
+    report(rows, as_json)

@@ -1,0 +1,69 @@
+"""A workspace's first boot: its variables, and its dependencies under the install window.
+
+The window opens once, before the workspace has ever been ready, so no file or secret of the
+user's is there yet. It ends with a restart of the sandbox: the worker cannot be trusted to end
+what an install script left running.
+"""
+
+import contextlib
+import time
+from typing import Literal
+
+from pydantic import BaseModel
+
+from onggi_controller.calling import UnansweredError, as_text, talking_to
+from onggi_controller.reconciler.passes import NOW, SHORTLY, Again, Pass
+from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
+
+
+class _Progress(BaseModel):
+    state: Literal["running", "done", "failed"]
+    tool: str
+    output: str
+
+
+async def begin(it: Pass, instance: str) -> bool:
+    """Prepare a sandbox whose fence is proven. True if that opened the window."""
+    variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
+    if any(variables.values()):
+        await it.call("worker", "prepare", variables)
+    if "dependencies" not in it.workspace.spec:
+        return False
+    await it.record(
+        install_phase="open",
+        install_until=time.time() + it.settings.install_timeout,
+        proven_instance=instance,
+        message="installing dependencies",
+    )
+    return True
+
+
+async def follow(it: Pass, seen: Observation) -> Again:
+    if seen.state is not State.RUNNING or seen.instance != it.workspace.proven_instance:
+        raise RuntimeFailedError(f"it stopped while {it.workspace.message}. {seen.reason}".strip())
+    if time.time() > it.workspace.install_until:
+        raise RuntimeFailedError(
+            f"it was still {it.workspace.message} after {it.settings.install_timeout:g} s "
+            "(the server's ONGGI_INSTALL_TIMEOUT)"
+        )
+    with contextlib.suppress(UnansweredError):
+        await it.call("sidekick", "configure", it.configuration())
+        reply = await it.call("worker", "install", {"tools": it.workspace.spec["dependencies"]})
+        async with talking_to("worker"):
+            progress = _Progress.model_validate(reply)
+        tool = as_text(progress.tool[:200])
+        if progress.state == "failed":
+            raise RuntimeFailedError(f"installing {tool} failed:\n{as_text(progress.output)}")
+        if progress.state == "done":
+            await it.record(install_phase="closing", message="restarting after the install")
+            return NOW
+        if it.workspace.message != f"installing {tool}":
+            await it.record(message=f"installing {tool}")
+    return SHORTLY
+
+
+async def close(it: Pass) -> Again:
+    with contextlib.suppress(UnansweredError):  # its next start is told before anything runs
+        await it.call("sidekick", "configure", it.configuration())
+    await it.stop(starting_since=time.time(), start_attempts=0)
+    return NOW

@@ -1,0 +1,75 @@
+"""Quotas of organizations and users. A check and the write that it admits share a transaction.
+
+Every workspace counts, with its disk, until it is gone. CPU and memory count while it runs.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.errors import NoRoomError
+from onggi_controller.store.tables import User, Workspace
+from onggi_schema.quantities import from_bytes, from_millis
+
+# By kind: `count`, `cpu_millicores`, `memory_bytes` and `disk_bytes`. No limit is an absent key.
+Amounts = dict[str, int]
+
+_WORDING: dict[str, tuple[str, Callable[[int], str], str]] = {
+    "count": ("workspaces", str, "delete a workspace"),
+    "cpu_millicores": ("CPU", from_millis, "delete a running workspace, or ask for less"),
+    "memory_bytes": ("memory", from_bytes, "delete a running workspace, or ask for less"),
+    "disk_bytes": ("disk", from_bytes, "delete a workspace, or ask for less"),
+}
+
+
+def _usage(db: Transaction, whose: ColumnElement[bool]) -> Amounts:
+    runs = (Workspace.desired == "running") & (Workspace.observed != "failed")
+    sizes = select(runs, Workspace.cpu_millicores, Workspace.memory_bytes, Workspace.disk_bytes)
+    # Summed here: a few of the largest sizes would overflow the database's integers.
+    rows = db.execute(sizes.join(User).where(whose, Workspace.observed != "deleted")).all()
+    return {
+        "count": len(rows),
+        "cpu_millicores": sum(cpu for running, cpu, _, _ in rows if running),
+        "memory_bytes": sum(memory for running, _, memory, _ in rows if running),
+        "disk_bytes": sum(disk for *_, disk in rows),
+    }
+
+
+def _scopes(user: User) -> list[tuple[str, ColumnElement[bool], Amounts]]:
+    organization = user.organization
+    return [
+        ("your organization", User.organization_id == organization.id, organization.quota),
+        ("your account", User.id == user.id, organization.user_quota | user.quota),
+    ]
+
+
+def standing(db: Transaction, user_id: str) -> list[tuple[Amounts, Amounts]]:
+    """What is used and what is allowed: the organization's, then the user's own."""
+    return [(_usage(db, whose), limits) for _, whose, limits in _scopes(db.get_one(User, user_id))]
+
+
+def admit_new(db: Transaction, owner: User, workspace: Workspace) -> None:
+    _admit(db, owner, asdict(workspace.shape) | {"count": 1})
+
+
+def admit_waking(db: Transaction, owner: User, workspace: Workspace) -> None:
+    wanted = {"cpu_millicores": workspace.cpu_millicores, "memory_bytes": workspace.memory_bytes}
+    _admit(db, owner, wanted)
+
+
+def _admit(db: Transaction, user: User, wanted: Amounts) -> None:
+    for who, whose, limits in _scopes(user):
+        limited = [kind for kind in wanted if kind in limits]
+        used = _usage(db, whose) if limited else {}
+        for kind in limited:
+            if used[kind] + wanted[kind] > limits[kind]:
+                what, spell, advice = _WORDING[kind]
+                now, most, more = (
+                    spell(n) if n else "0" for n in (used[kind], limits[kind], wanted[kind])
+                )
+                raise NoRoomError(
+                    f"quota exceeded: {who} uses {now} of {most} {what}, and this needs {more} "
+                    f"more; {advice}"
+                )

@@ -4,6 +4,8 @@
 # missing it starts no Python and needs no network. Keep to bash 3.2, which macOS ships.
 
 : "${root:?}"
+no_cluster=/etc/postgresql-common/createcluster.d/onggi.conf
+mise_pin=common/onggi_common/mise.py
 
 say() {
   printf 'onggi: %s\n' "$*" >&2
@@ -22,7 +24,7 @@ have() {
 set_up() {
   local purpose=$1
   choose_venv
-  fingerprint=$(cat "$root/pyproject.toml" "$root/constraints.txt" | cksum)
+  fingerprint=$(cat "$root/pyproject.toml" "$root/constraints.txt" "$root/$mise_pin" | cksum)
   if [[ -n $(missing_programs "$purpose") ]] || ! is_installed "$purpose"; then
     (install_missing "$purpose") </dev/null >&2
   fi
@@ -180,5 +182,29 @@ install_project() {
   printf %s "$root" >"$venv/onggi-checkout"
   "$venv/bin/python" -Im pip install "${options[@]}" -c constraints.txt --editable "$project" ||
     die "pip failed, for the reason above. Once that is fixed, run this again."
+  if [[ $OSTYPE == linux* ]] && ! install_mise; then
+    [[ $purpose == run ]] || die "The tests need mise. Once the above is fixed, run this again."
+    say "Going on without mise: only \`dependencies\` need it. \`onggi doctor\` says how to get it."
+  fi
   echo "$purpose $fingerprint" >"$venv/onggi-installed"
+}
+
+install_mise() {
+  # Its makers publish it on npm.
+  { have npm || install_programs npm; } && "$venv/bin/python" -Im onggi_common.mise
+}
+
+# For the store's tests, which start a server of their own.
+set_up_postgresql() {
+  if compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then return; fi
+  say "Installing postgresql with apt-get."
+  {
+    # With no cluster of the package's own, there is no daemon to start.
+    as_root mkdir -p /etc/postgresql-common/createcluster.d
+    echo "create_main_cluster = false" | as_root tee "$no_cluster" >/dev/null
+    local status=0
+    apt_install postgresql || status=$?
+    as_root rm "$no_cluster"
+    ((status == 0)) || die "Could not install postgresql, for the reason above."
+  } </dev/null >&2
 }

@@ -3,18 +3,58 @@ import os
 import hypothesis
 import pytest
 
-from tests.support.laptop import Laptop
+from tests.support.cluster.clusters import NAMED_KUBECONFIG
+from tests.support.laptop import Laptop, embedded_laptop
 from tests.support.network import Network
+
+pytest_plugins = ["tests.support.cluster.fixtures"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+LONGEST_FILES = ("test_installation.py", "test_embedded.py")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection_modifyitems(config, items):
     for item in items:
-        if "network" in item.fixturenames:
-            item.add_marker(pytest.mark.sandbox)
+        _mark(item)
+    yield
+    if NAMED_KUBECONFIG:
+        config.hook.pytest_deselected(items=list(filter(_needs_our_node, items)))
+        items[:] = [item for item in items if not _needs_our_node(item)]
+    _order_files(items)
+
+
+def _mark(item):
+    if "cluster" in item.fixturenames:
+        item.add_marker(pytest.mark.kubernetes)
+    in_cluster = item.get_closest_marker("kubernetes")
+    if not NAMED_KUBECONFIG if in_cluster else "network" in item.fixturenames:
+        item.add_marker(pytest.mark.sandbox)
+
+
+def _needs_our_node(item):
+    return item.get_closest_marker("kubernetes") and "network" in item.fixturenames
+
+
+def _order_files(items):
+    """Long files first and short ones last, with the cluster's after its images' build."""
+
+    def files(marker):
+        return {item.path for item in items if item.get_closest_marker(marker)}
+
+    in_cluster, sandboxed = files("kubernetes"), files("sandbox")
+
+    def rank(item):
+        if item.path in in_cluster:
+            return 2 if item.path.parent.name == "kubernetes" else 3
+        if item.path.name in LONGEST_FILES:
+            return 0
+        return 1 if item.path in sandboxed else 4
+
+    items.sort(key=rank)
 
 
 def pytest_sessionfinish(session):
@@ -25,18 +65,21 @@ def pytest_sessionfinish(session):
 
 
 @pytest.fixture(scope="session")
-def network(tmp_path_factory):
+def local_network(tmp_path_factory):
     network = Network(tmp_path_factory.mktemp("network"))
     yield network
     network.close()
 
 
+@pytest.fixture(scope="session")
+def network(local_network):
+    return local_network
+
+
 @pytest.fixture(scope="module")
 def laptop(network, tmp_path_factory):
     """A user with an embedded controller that the module's tests share."""
-    # Mocks listen in 127.8.0.0/16, which the operator has to open.
-    settings = {"ONGGI_EGRESS_INTERNAL": "127.8.0.0/16"}
-    laptop = Laptop(tmp_path_factory.mktemp("laptop"), network, settings)
+    laptop = embedded_laptop(tmp_path_factory.mktemp("laptop"), network)
     yield laptop
     laptop.close()
 

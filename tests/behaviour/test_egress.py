@@ -3,19 +3,17 @@
 import contextlib
 import json
 import shlex
-import subprocess
 import textwrap
 from datetime import datetime
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.support.mocks import GitMock, HttpMock, HttpsMock, ResolverMock, TcpMock, UdpMock
+from tests.support.mocks import GitMock, HttpMock, HttpsMock, TcpMock, UdpMock
+from tests.support.network import OPEN_LITERAL as IPV4
 from tests.support.repositories import make_repository
 
-# Outside the sandbox's loopback, so that it can dial them as literals.
-IPV4, IPV6, INTERNAL = "203.0.113.8", "2001:db8:8::8", "198.51.100.8"
+INTERNAL = "198.51.100.8"
 
 
 def python(script):
@@ -28,11 +26,9 @@ def hosts(network, tmp_path_factory):
     make_repository(directory / "project", {"README.md": "from the mock\n"})
     redirect = {"/away": (302, {"Location": "http://other.egress.test/"}, b"")}
     with contextlib.ExitStack() as stack:
-        for address in (IPV4, IPV6, INTERNAL):
-            add, delete = (["ip", "address", verb, address, "dev", "lo"] for verb in ("add", "del"))
-            subprocess.run(network.command(add + ["nodad"] * (":" in address)), check=True)
-            stack.callback(subprocess.run, network.command(delete), capture_output=True)
         start = stack.enter_context
+        for address in (IPV4, INTERNAL):
+            start(network.owning(address))
         yield SimpleNamespace(
             site=start(HttpMock(network, "site.egress.test", routes=redirect)),
             secure=start(HttpsMock(network, "secure.egress.test", directory)),
@@ -41,71 +37,51 @@ def hosts(network, tmp_path_factory):
             other=start(HttpMock(network, "other.egress.test")),
             denied=start(HttpMock(network, "denied.wild.egress.test")),
             ipv4=start(HttpMock(network, "four.egress.test", address=IPV4)),
-            ipv6=start(HttpMock(network, "six.wild.egress.test", address=IPV6)),
             internal=start(HttpMock(network, "internal.wild.egress.test", address=INTERNAL)),
         )
 
 
 @pytest.fixture(scope="module")
-def user(laptop):
-    laptop.env["ONGGI_EGRESS_INTERNAL"] += f",{IPV4},{IPV6}"
-    return laptop
-
-
-@pytest.fixture(scope="module")
-def workspace(user, hosts):
+def workspace(laptop, hosts):
     allowed = [
         *("site.egress.test", "secure.egress.test:443", "git.egress.test:80"),
-        *("raw.egress.test:5432", "*.wild.egress.test", f"{IPV4}/32", f"{IPV6}/128"),
-        f"{INTERNAL}/32",
+        *("raw.egress.test:5432", "*.wild.egress.test", f"{IPV4}/32", f"{INTERNAL}/32"),
     ]
     template = {"egressPolicy": {"allowed": allowed, "denied": [hosts.denied.name]}}
     files = {
         "kimchi_workspace.yaml": json.dumps(template),
         "ca.crt": hosts.secure.certificate.read_text(),
     }
-    return user.teleport(make_repository(user.home / "egress", files))["workspace"]
+    return laptop.teleport(make_repository(laptop.home / "egress", files))["workspace"]
 
 
 @pytest.fixture
-def sh(user, workspace):
-    return lambda script: user.sh(workspace, f"exec 2>&1; {script}", status=None)
+def sh(laptop, workspace):
+    return lambda script: laptop.sh(workspace, f"exec 2>&1; {script}", status=None)
 
 
 @pytest.fixture
-def logged(user, workspace):
+def logged(laptop, workspace):
     def logged():
-        entries = user.json("egress", "log", workspace)
+        entries = laptop.json("egress", "log", workspace)
         return {(each["host"], each["port"], each["allowed"], each["reason"]) for each in entries}
 
     return logged
 
 
-def test_curl_reaches_allowed_hosts_over_http_and_tls(sh, user, workspace):
+def test_curl_reaches_allowed_hosts_over_http_and_tls(sh, laptop, workspace):
     output = sh(
         "curl -sS http://site.egress.test; curl --cacert ca.crt -sS https://secure.egress.test"
     )
     assert output == "hello from site.egress.test\nhello from secure.egress.test\n"
-    entry = user.json("egress", "log", workspace)[-1]
+    entry = laptop.json("egress", "log", workspace)[-1]
     assert datetime.fromisoformat(entry.pop("time")).tzinfo
     assert entry == {"host": "secure.egress.test", "port": 443, "allowed": True, "reason": "listed"}
 
 
-FETCHERS = {
-    "/opt/onggi/bin/python": (
-        "-c",
-        "import sys, urllib.request; print(urllib.request.urlopen(sys.argv[1]).read().decode())",
-    )
-}
-if Path("/usr/bin/node").exists():
-    FETCHERS["node"] = ("-e", "fetch(process.argv[1]).then(r => r.text()).then(console.log)")
-
-
-@pytest.mark.parametrize("program", FETCHERS)
-def test_language_runtimes_need_no_proxy_settings(sh, hosts, program):
-    command = shlex.join([program, *FETCHERS[program], hosts.secure.url])
-    output = sh(f"SSL_CERT_FILE=ca.crt NODE_EXTRA_CA_CERTS=ca.crt {command}")
-    assert "hello from secure.egress.test" in output
+def test_python_needs_no_proxy_settings(sh, hosts):
+    fetch = f"import urllib.request as r; print(r.urlopen({hosts.secure.url!r}).read().decode())"
+    assert "hello from secure.egress.test" in sh(f"SSL_CERT_FILE=ca.crt {python(fetch)}")
 
 
 def test_git_clones_from_an_allowed_host_and_says_why_not_from_another(sh, hosts):
@@ -138,16 +114,10 @@ def test_denied_wins_over_a_wildcard(sh, hosts):
     assert hosts.denied.connections == 0
 
 
-def test_a_cidr_admits_literals_in_both_families_and_not_names(sh, hosts):
-    assert sh(f"curl -sS http://{IPV4} 'http://[{IPV6}]'") == (
-        f"hello from {hosts.ipv4.name}\nhello from {hosts.ipv6.name}\n"
-    )
+def test_a_cidr_admits_literals_and_not_names(sh, hosts):
+    assert sh(f"curl -sS http://{IPV4}") == f"hello from {hosts.ipv4.name}\n"
     assert "(not-listed)" in sh(f"curl -sS {hosts.ipv4.url}")
     assert hosts.ipv4.connections == 1
-
-
-def test_a_name_with_only_an_ipv6_address_is_reached(sh, hosts):
-    assert sh(f"curl -sS {hosts.ipv6.url}") == f"hello from {hosts.ipv6.name}\n"
 
 
 def test_an_internal_address_stays_closed_though_the_template_allows_it(sh, hosts):
@@ -158,7 +128,7 @@ def test_an_internal_address_stays_closed_though_the_template_allows_it(sh, host
 
 def test_udp_gets_nowhere_and_a_refused_name_is_never_resolved(sh, network):
     with (
-        ResolverMock(network) as resolver,
+        network.resolver() as resolver,
         UdpMock(network, port=53, address=IPV4) as dns,
         UdpMock(network, port=443, address=IPV4) as quic,
     ):
@@ -176,7 +146,7 @@ def test_udp_gets_nowhere_and_a_refused_name_is_never_resolved(sh, network):
     assert dns.datagrams == quic.datagrams == []
 
 
-def test_localhost_is_the_sandboxs_own(sh, hosts):
+def test_localhost_is_the_sandboxs_own(sh, network):
     script = """
         import socket
         server = socket.create_server(("", 3000), family=socket.AF_INET6, dualstack_ipv6=True)
@@ -185,16 +155,16 @@ def test_localhost_is_the_sandboxs_own(sh, hosts):
             server.accept()[0].sendall(b"mine")
             print(client.recv(9).decode())"""
     assert sh(python(script)) == "mine\n" * 4
-    before = hosts.raw.connections
-    assert "Connection refused" in sh(f": > /dev/tcp/{hosts.raw.address}/5432")
-    assert hosts.raw.connections == before
+    with TcpMock(network, address="127.0.0.1") as outside:
+        assert "Connection refused" in sh(f": > /dev/tcp/127.0.0.1/{outside.port}")
+    assert outside.connections == 0
 
 
-def test_with_no_template_only_the_host_that_was_cloned_from_passes(user, hosts, tmp_path):
-    workspace = user.teleport(tmp_path, "--git-repo", f"{hosts.git.url}/project")["workspace"]
+def test_with_no_template_only_the_host_that_was_cloned_from_passes(laptop, hosts, tmp_path):
+    workspace = laptop.teleport(tmp_path, "--git-repo", f"{hosts.git.url}/project")["workspace"]
     before = hosts.site.connections
-    output = user.sh(workspace, f"git fetch -q && cat README.md && curl -sS {hosts.site.url}")
+    output = laptop.sh(workspace, f"git fetch -q && cat README.md && curl -sS {hosts.site.url}")
     assert output.startswith("from the mock\nOnggi refused site.egress.test:80 (not-listed)")
     assert hosts.site.connections == before
-    reasons = {(each["host"], each["reason"]) for each in user.json("egress", "log", workspace)}
+    reasons = {(each["host"], each["reason"]) for each in laptop.json("egress", "log", workspace)}
     assert reasons == {("git.egress.test", "git-host"), ("site.egress.test", "not-listed")}

@@ -18,6 +18,9 @@ from tests.support.mocks import GitMock, HttpMock, TcpMock
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.waiting import eventually
 
+# pip is slow on a busy machine.
+pytestmark = pytest.mark.timeout(240)
+
 
 @pytest.fixture(scope="module")
 def installed_from():
@@ -25,12 +28,13 @@ def installed_from():
 
     @functools.cache
     def install(origin):
+        earlier = next(directory.glob("*/pyvenv.cfg"), None)
         source = installing.scratch_checkout(directory / "source")
         if origin == "wheel":
             requirement = installing.build_wheel(source, directory / "dist")
         else:
             requirement = f"git+{source.as_uri()}"
-        program = installing.install(requirement, directory / origin)
+        program = installing.install(requirement, directory / origin, earlier and earlier.parent)
         shutil.rmtree(source)
         return program
 
@@ -64,7 +68,7 @@ def teleported(request, network, installed_from):
         installing.open_directory() as directory,
         installing.ordinary_account(network, directory / "home"),
     ):
-        settings = {"ONGGI_EGRESS_INTERNAL": "127.8.0.0/16"}
+        settings = {"ONGGI_EGRESS_INTERNAL": network.MOCKS}
         laptop = Laptop(directory / "home", network, settings, program, uid)
         project = make_repository(laptop.home / "project", {"a.txt": "a\n", "src/b.txt": "b\n"})
         commit(project, {"kimchi_workspace.yaml": 'egressPolicy: {allowed: ["*.installed.test"]}'})
@@ -152,7 +156,7 @@ def test_the_run_script_installs_once_and_works_in_the_callers_directory(tmp_pat
     link.symlink_to(checkout / "scripts/run")
     project = make_repository(tmp_path / "project", {"kimchi_workspace.yaml": "dependencies: [fd]"})
     # What `cat` prints is the input that the script left unread.
-    command = ["sh", "-c", '"$0" validate --json && cat', link]
+    command = ["env", "PIP_COMPILE=false", "sh", "-c", '"$0" validate --json && cat', link]
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
     def finish(process):

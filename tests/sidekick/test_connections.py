@@ -20,7 +20,7 @@ from onggi_sidekick.decision import Reason
 from onggi_sidekick.refusal import reply_to
 from onggi_sidekick.relay import relay, reset_on_close
 from tests.sidekick.rig import read_all
-from tests.support.mocks import HttpMock, ResolverMock, TcpMock, next_address
+from tests.support.mocks import HttpMock, ResolverMock, TcpMock
 from tests.support.waiting import eventually
 
 
@@ -63,7 +63,7 @@ def test_keep_alives_come_before_the_kernel_forgets_a_half_closed_connection(net
     async def relay_to_the_end(client, server):
         await relay(client.dup(), server.dup())
 
-    with network.entered(), socket.create_server((next_address(), 0)) as listener:
+    with network.entered(), socket.create_server((network.next_address(), 0)) as listener:
         ends = [socket.create_connection(listener.getsockname()) for _ in range(2)]
         for _ in ends:
             listener.accept()[0].close()
@@ -188,7 +188,7 @@ def test_only_an_allowed_name_is_resolved_and_failures_have_their_own_reasons(ri
 
 def test_only_checked_addresses_are_dialled_and_the_next_is_tried(rig, mock, network):
     denied, good = mock(HttpMock), mock(HttpMock)
-    for address in (denied.address, next_address(), good.address):
+    for address in (denied.address, network.next_address(), good.address):
         network.add_host("several.sidekick.test", address)
     rig.configure("*.sidekick.test", denied=[f"{denied.address}/32"])
     assert f"hello from {good.name}" in rig.get("several.sidekick.test")
@@ -197,7 +197,7 @@ def test_only_checked_addresses_are_dialled_and_the_next_is_tried(rig, mock, net
 
 
 def test_a_silent_address_is_overtaken_or_times_out(network, mock, monkeypatch):
-    good, silent = mock(TcpMock), next_address()
+    good, silent = mock(TcpMock), network.next_address()
 
     async def peer(*addresses):
         if sock := await upstream.dial([*map(ip_address, addresses)], good.port):

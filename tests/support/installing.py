@@ -46,10 +46,15 @@ def build_wheel(source, directory):
     return wheel
 
 
-def install(requirement, venv):
-    """Installs into a new venv, and gives its `onggi`."""
-    run(_shared_python(), "-m", "venv", venv)
-    run(venv / "bin/pip", "install", "--constraint", CHECKOUT / "constraints.txt", requirement)
+def install(requirement, venv, libraries_from=None):
+    """Installs into a new venv, and gives its `onggi`. Another venv can spare pip some work."""
+    run(_shared_python(), "-m", "venv", "--without-pip", venv)
+    if libraries_from:
+        ours = shutil.ignore_patterns("onggi*")
+        options = {"ignore": ours, "copy_function": os.link, "dirs_exist_ok": True}
+        shutil.copytree(libraries_from / "lib", venv / "lib", **options)
+    pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python")
+    run(*pip, "install", "--constraint", CHECKOUT / "constraints.txt", requirement)
     return venv / "bin/onggi"
 
 

@@ -5,7 +5,17 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.network import OPEN_LITERAL
+
 INSTALLED = Path(sys.executable).with_name("onggi")
+
+
+class Process(subprocess.Popen):
+    def __exit__(self, failure, *details):
+        # Waiting for it could turn a failed test into a hung one.
+        if failure:
+            self.kill()
+        super().__exit__(failure, *details)
 
 
 class Laptop:
@@ -35,7 +45,7 @@ class Laptop:
 
     def start(self, *arguments, cwd=None, env=None, **options):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
+        return Process(
             self.command([self.program, *arguments], cwd),
             env=self.env | (env or {}),
             **(pipes | {"text": True} | options),
@@ -43,8 +53,8 @@ class Laptop:
 
     def run(self, *arguments, cwd=None, env=None, input="", status=0, text=True):
         """Run `onggi`, and insist on the exit `status` unless it is None."""
-        process = self.start(*arguments, cwd=cwd, env=env, stdin=subprocess.PIPE, text=text)
-        stdout, stderr = process.communicate(input or None)
+        with self.start(*arguments, cwd=cwd, env=env, stdin=subprocess.PIPE, text=text) as process:
+            stdout, stderr = process.communicate(input or None)
         assert status in (None, process.returncode), f"exit {process.returncode}: {stderr}"
         assert "Traceback (most recent" not in str(stderr), stderr
         return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
@@ -66,3 +76,8 @@ class Laptop:
 
     def close(self):
         self.run("down")
+
+
+def embedded_laptop(home, network):
+    """A user whose own controller lets sandboxes reach the mocks."""
+    return Laptop(home, network, {"ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}"})

@@ -4,13 +4,12 @@
         laptop.sh(workspace, f"curl {site.url}/page")
         assert site.paths == ["/page"]
 
-Each gets an address of its own in 127.8.0.0/16, and its name goes in the network's /etc/hosts.
+Each gets an address of its own in `network.MOCKS`, and its name goes in the network's hosts file.
 A name can be used once in a test run.
 """
 
 import contextlib
 import http.server
-import itertools
 import socket
 import socketserver
 import ssl
@@ -20,20 +19,13 @@ from dataclasses import dataclass
 
 from tests.support.repositories import GIT_ENVIRONMENT
 
-_serials = itertools.count()
-
-
-def next_address():
-    high, low = divmod(next(_serials), 250)
-    return f"127.8.{high}.{low + 1}"
-
 
 class _Mock:
     server_class = socketserver.ThreadingTCPServer
 
     def __init__(self, network, name, port, address):
         self.name = name
-        self.address = address or next_address()
+        self.address = address or network.next_address()
         self.connections = 0
         mock = self
 

@@ -2,8 +2,14 @@
 
 import contextlib
 import ctypes
+import itertools
 import os
 import subprocess
+
+from tests.support.mocks import ResolverMock
+
+# Not loopback, so that a sandbox can dial it as a literal. Servers under test keep it open.
+OPEN_LITERAL = "203.0.113.8"
 
 CLONE_NEWNET = 0x40000000
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -14,19 +20,13 @@ def _join(namespace):
         raise OSError(ctypes.get_errno(), "setns")
 
 
-class Network:
-    def __init__(self, directory):
-        self._hosts = directory / "hosts"
-        self._hosts.write_text("127.0.0.1 localhost\n::1 localhost\n")
-        resolver = directory / "resolv.conf"
-        resolver.write_text("nameserver 127.0.0.53\noptions timeout:1 attempts:1\n")
-        script = (
-            'ip link set lo up && mount --bind "$0" /etc/hosts && '
-            'mount --bind "$1" /etc/resolv.conf && echo up && exec cat'
-        )
+class Namespaces:
+    """The network and mounts in which `argv` would run the shell script that is added to it."""
+
+    def __init__(self, argv):
         # The holder ends with its standard input, so also when the tests are killed.
         self._holder = subprocess.Popen(
-            ["unshare", "--net", "--mount", "sh", "-c", script, self._hosts, resolver],
+            [*argv, "sh", "-c", "echo up && exec cat"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
         )
@@ -36,10 +36,6 @@ class Network:
         """The command line that runs `argv` in this network."""
         enter = ["nsenter", f"--target={self._holder.pid}", "--net", "--mount"]
         return [*enter, "env", f"--chdir={cwd}", *map(os.fspath, argv)]
-
-    def add_host(self, name, address):
-        with self._hosts.open("a") as hosts:
-            hosts.write(f"{address} {name}\n")
 
     @contextlib.contextmanager
     def entered(self):
@@ -54,5 +50,43 @@ class Network:
             finally:
                 _join(outside)
 
+    @contextlib.contextmanager
+    def owning(self, address):
+        """Lets mocks listen at an address outside MOCKS."""
+        add, delete = (["ip", "address", verb, address, "dev", "lo"] for verb in ("replace", "del"))
+        subprocess.run(self.command(add + ["nodad"] * (":" in address)), check=True)
+        try:
+            yield
+        finally:
+            subprocess.run(self.command(delete), capture_output=True)
+
     def close(self):
         self._holder.communicate()
+
+
+class Network(Namespaces):
+    MOCKS = "127.8.0.0/16"
+
+    def __init__(self, directory):
+        self._serials = itertools.count()
+        self._hosts = directory / "hosts"
+        self._hosts.write_text("127.0.0.1 localhost\n::1 localhost\n")
+        resolver = directory / "resolv.conf"
+        resolver.write_text("nameserver 127.0.0.53\noptions timeout:1 attempts:1\n")
+        script = (
+            'ip link set lo up && mount --bind "$0" /etc/hosts && '
+            'mount --bind "$1" /etc/resolv.conf && shift && exec "$@"'
+        )
+        super().__init__(["unshare", "--net", "--mount", "sh", "-c", script, self._hosts, resolver])
+
+    def next_address(self):
+        high, low = divmod(next(self._serials), 250)
+        return f"127.8.{high}.{low + 1}"
+
+    def add_host(self, name, address):
+        with self._hosts.open("a") as hosts:
+            hosts.write(f"{address} {name}\n")
+
+    def resolver(self):
+        """A context, whose `was_asked(label)` tells what reached this network's DNS server."""
+        return ResolverMock(self)

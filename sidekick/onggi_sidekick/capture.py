@@ -8,14 +8,18 @@ import asyncio
 import contextlib
 import logging
 import socket
+import time
 from collections import deque
+from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.egress_log import EgressLog
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.hosts import Address, normal_address
+from onggi_sidekick.install_window import InstallWindow
 from onggi_sidekick.names import SYNTHETIC, Names
+from onggi_sidekick.policy import Policy
 from onggi_sidekick.refusal import refuse
 from onggi_sidekick.relay import relay, reset_on_close
 from onggi_sidekick.stored_policy import StoredPolicy
@@ -34,6 +38,7 @@ class Capture:
     def __init__(self, policy: StoredPolicy, names: Names, egress_log: EgressLog) -> None:
         self.nonces: deque[str] = deque(maxlen=64)
         self._policy = policy
+        self._window = InstallWindow(policy)
         self._names = names
         self._log = egress_log
         self._connections: set[asyncio.Task[None]] = set()
@@ -78,20 +83,31 @@ class Capture:
                 # A direct dial of the capture port. Onward, this would be the host's loopback.
                 reset_on_close(client)
             else:
-                await self._pass_on(client, host, port)
+                policy = self._policy.current and self._policy.current.at(time.time())
+                async with self._window.bounding(policy) as exempt:
+                    await self._pass_on(policy, client, host, port, exempt)
 
-    async def _pass_on(self, client: socket.socket, host: str | Address, port: int) -> None:
-        if self._policy.current is None:
+    async def _pass_on(
+        self,
+        policy: Policy | None,
+        client: socket.socket,
+        host: str | Address,
+        port: int,
+        exempt: Callable[[], None],
+    ) -> None:
+        if policy is None:
             reason, upstream = Reason.NOT_CONFIGURED, None
         elif not isinstance(host, str) and host in SYNTHETIC:
             reason, upstream = Reason.UNKNOWN_ADDRESS, None
         else:
             try:
-                reason, upstream = await reach(self._policy.current, host, port)
+                reason, upstream = await reach(policy, host, port)
             except (OSError, RuntimeError) as error:  # out of descriptors or threads
                 log.warning("cannot check or dial %s: %s", host, error)
                 reason, upstream = Reason.UNREACHABLE, None
         self._log.record(str(host), port, reason)
+        if reason != Reason.INSTALL_WINDOW:
+            exempt()
         if upstream is None:
             await refuse(client, host, port, reason)
         else:

@@ -17,6 +17,7 @@ IsOwn = Callable[[Address], bool]
 class Reason(enum.StrEnum):
     LISTED = "listed"
     GIT_HOST = "git-host"
+    INSTALL_WINDOW = "install-window"
     OPEN_BY_DEFAULT = "open-by-default"
     UNRESOLVED = "unresolved"
     UNREACHABLE = "unreachable"
@@ -39,6 +40,7 @@ class Reason(enum.StrEnum):
 _ALLOWED = {
     Reason.LISTED,
     Reason.GIT_HOST,
+    Reason.INSTALL_WINDOW,
     Reason.OPEN_BY_DEFAULT,
     Reason.UNRESOLVED,
     Reason.UNREACHABLE,
@@ -56,7 +58,9 @@ def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Rea
         return Reason.LISTED
     if _covers(policy.git_hosts, host, port):
         return Reason.GIT_HOST
-    return Reason.NOT_LISTED if policy.deny_by_default else Reason.OPEN_BY_DEFAULT
+    if not policy.deny_by_default:
+        return Reason.OPEN_BY_DEFAULT
+    return Reason.NOT_LISTED if policy.install_until is None else Reason.INSTALL_WINDOW
 
 
 def object_to_address(
@@ -82,6 +86,10 @@ def _is_closed(policy: Policy, address: Address, port: int, is_own: IsOwn) -> bo
         address.is_unspecified
         or any(address in network for network in policy.closed_networks)
         or (port in policy.closed_local_ports and (address.is_loopback or is_own(address)))
+        or (
+            port in policy.closed_internal_ports
+            and (not in_public_range(address) or is_own(address))
+        )
     )
 
 

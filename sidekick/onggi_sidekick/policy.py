@@ -16,7 +16,15 @@ class Policy:
     git_hosts: tuple[Rule, ...]
     internal: tuple[Rule, ...]
     closed_local_ports: frozenset[int]
+    closed_internal_ports: frozenset[int]
     closed_networks: tuple[Network, ...]
+    install_until: float | None  # a Unix time, while the install window is open
+
+    def at(self, now: float) -> "Policy":
+        """The policy in force then: the window closes by itself, with no word from outside."""
+        if self.install_until is not None and self.install_until <= now:
+            return replace(self, install_until=None)
+        return self
 
 
 def parse_policy(settings: Message) -> Policy:
@@ -30,8 +38,8 @@ def parse_policy(settings: Message) -> Policy:
             },
             "gitHosts": list(git_hosts),
             "internal": list(internal),
-            "closed": {"localPorts": list(ports), "networks": list(networks)},
-        } if all(isinstance(port, int) for port in ports) and all(
+            "closed": {"localPorts": list(ports), "networks": list(networks)} as closed,
+        } if all(
             isinstance(text, str) for text in (*allowed, *denied, *git_hosts, *internal, *networks)
         ):
             return Policy(
@@ -40,10 +48,24 @@ def parse_policy(settings: Message) -> Policy:
                 denied=tuple(map(_template_rule, denied)),
                 git_hosts=tuple(map(_git_host, git_hosts)),
                 internal=tuple(map(_internal, internal)),
-                closed_local_ports=frozenset(ports),
+                install_until=_deadline(settings.get("installUntil")),
+                closed_local_ports=_ports(ports),
+                closed_internal_ports=_ports(closed.get("internalPorts", [])),
                 closed_networks=tuple(map(_network, networks)),
             )
     raise ValueError("the egress settings lack a field, or have one of the wrong type")
+
+
+def _deadline(value: object) -> float | None:
+    if value is None or (isinstance(value, int | float) and 0 <= value < 2**40):
+        return value
+    raise ValueError("installUntil is not a Unix time")
+
+
+def _ports(ports: object) -> frozenset[int]:
+    if isinstance(ports, list) and all(isinstance(port, int) for port in ports):
+        return frozenset(ports)
+    raise ValueError("the egress settings have closed ports that are not a list of numbers")
 
 
 def _template_rule(text: str) -> Rule:

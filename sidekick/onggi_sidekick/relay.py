@@ -34,6 +34,9 @@ async def relay(client: socket.socket, upstream: socket.socket) -> None:
             await asyncio.wait([near.closed, far.closed], timeout=_KEEPALIVE_SECONDS)
             near.check()
             far.check()
+    except asyncio.CancelledError:
+        reset_on_close(client)  # cut off, which must not look like the end of a download
+        raise
     finally:
         near.abort()
         far.abort()

@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 from onggi_common.channel.framing import Message
@@ -16,6 +17,7 @@ class StoredPolicy:
     def __init__(self, directory: Path) -> None:
         self._path = directory / "policy.v1.json"
         self.current: Policy | None = None
+        self.listeners: list[Callable[[], None]] = []
         with contextlib.suppress(FileNotFoundError, ValueError):
             self.current = parse_policy(json.loads(self._path.read_bytes()))
         self._saved = self.current
@@ -23,6 +25,8 @@ class StoredPolicy:
     def replace(self, settings: Message) -> None:
         """Raises ValueError, changing nothing, if the settings are malformed."""
         self.current = parse_policy(settings)
+        for listener in self.listeners:
+            listener()
         if self.current == self._saved:
             return
         self._saved = None

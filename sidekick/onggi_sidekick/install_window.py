@@ -1,0 +1,49 @@
+"""Ends what the install window admitted, at its deadline or when a new policy closes it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+
+from onggi_sidekick.policy import Policy
+from onggi_sidekick.stored_policy import StoredPolicy
+
+
+class InstallWindow:
+    def __init__(self, policy: StoredPolicy) -> None:
+        self._policy = policy
+        self._limits: set[asyncio.Timeout] = set()
+        policy.listeners.append(self._follow_policy)
+
+    @contextlib.asynccontextmanager
+    async def bounding(self, policy: Policy | None) -> AsyncIterator[Callable[[], None]]:
+        """A block begun in the window ends with it, by TimeoutError, unless it calls `exempt`.
+
+        It takes in the dial, or one that was slow to connect would outlast the window.
+        """
+        async with asyncio.timeout(None) as limit:
+
+            def exempt() -> None:
+                self._limits.discard(limit)
+                if not limit.expired():
+                    limit.reschedule(None)
+
+            if policy and policy.install_until is not None:
+                self._limits.add(limit)
+                self._schedule(limit)
+            try:
+                yield exempt
+            finally:
+                self._limits.discard(limit)
+
+    def _follow_policy(self) -> None:
+        for limit in self._limits:
+            if not limit.expired():
+                self._schedule(limit)
+
+    def _schedule(self, limit: asyncio.Timeout) -> None:
+        limit.reschedule(asyncio.get_running_loop().time() + self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        until = self._policy.current and self._policy.current.install_until
+        return max(0, (until or 0) - time.time())

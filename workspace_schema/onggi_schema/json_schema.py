@@ -5,7 +5,7 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema
 
 from onggi_schema.fields import whole
-from onggi_schema.misspellings import SECTION_FIELDS, SECTIONS
+from onggi_schema.misspellings import SECTION_FIELDS, SECTIONS, one_letter_off
 from onggi_schema.template import Template
 
 
@@ -25,7 +25,7 @@ def template_json_schema() -> dict[str, Any]:
     schema = Template.model_json_schema(schema_generator=_Generator)
     slips = [
         {"enum": [name for names in SECTION_FIELDS.values() for name in names]},
-        *({"pattern": whole(_one_letter_off(section))} for section in SECTIONS),
+        *({"pattern": whole(one_letter_off(section))} for section in SECTIONS),
     ]
     return {
         "$schema": _Generator.schema_dialect,
@@ -34,15 +34,3 @@ def template_json_schema() -> dict[str, Any]:
         "type": ["object", "null"],  # an empty file
         "propertyNames": {"anyOf": [{"enum": SECTIONS}, {"not": {"anyOf": slips}}]},
     }
-
-
-def _one_letter_off(name: str) -> str:
-    """Matches the name, in either case, with one letter dropped, changed, added or swapped."""
-    letters = [f"[{letter.lower()}{letter.upper()}]" for letter in name]
-    forms = []
-    for index, letter in enumerate(letters):
-        before, after = letters[:index], letters[index + 1 :]
-        forms.append([*before, f"(?:.?|.{letter}|{letter}.)", *after])
-        if after:
-            forms.append([*before, after[0], letter, *after[1:]])
-    return "|".join(map("".join, forms))

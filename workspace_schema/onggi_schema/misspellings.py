@@ -19,7 +19,7 @@ def _keys(model: type[BaseModel]) -> list[str]:
 
 SECTIONS = _keys(Template)
 SECTION_FIELDS = {"resources": _keys(Resources), "egressPolicy": _keys(EgressPolicy)}
-_SHORT_FORMS = {"egress": "egressPolicy", "deps": "dependencies"}
+_SHORT_FORMS = {"egress": "egressPolicy", "deps": "dependencies", "environment": "env"}
 
 
 def _letters(key: str) -> str:
@@ -33,10 +33,24 @@ def closest(key: str, names: Iterable[str]) -> str | None:
     return by_letters[found[0]] if found else None
 
 
+def one_letter_off(name: str) -> str:
+    """Matches the name, in either case, with one letter dropped, changed, added or swapped."""
+    letters = [f"[{letter.lower()}{letter.upper()}]" for letter in name]
+    forms = []
+    for index, letter in enumerate(letters):
+        before, after = letters[:index], letters[index + 1 :]
+        forms.append([*before, f"(?:.?|.{letter}|{letter}.)", *after])
+        if after:
+            forms.append([*before, after[0], letter, *after[1:]])
+    return "|".join(map("".join, forms))
+
+
 def top_level_slip(key: str) -> str | None:
     """What is wrong with an unknown top-level key, or None if it looks like nothing of ours."""
     shortened = (name for short, name in _SHORT_FORMS.items() if _letters(key).startswith(short))
-    if section := closest(key, SECTIONS) or next(shortened, None):
+    # In a name as short as `env`, one letter is too large a share for `closest`.
+    near = (name for name in SECTIONS if re.fullmatch(one_letter_off(name), key))
+    if section := closest(key, SECTIONS) or next(shortened, None) or next(near, None):
         return f"unknown section: did you mean {section}?"
     for section, names in SECTION_FIELDS.items():
         if name := closest(key, names):

@@ -73,11 +73,12 @@ class Client:
         name: str,
         *,
         spec: dict[str, Any] | None = None,
+        template_name: str | None = None,
         directory: str | None = None,
         workspace_id: str | None = None,
     ) -> Workspace:
         """Start making a workspace. The name gets a number if it is taken."""
-        body = {"name": name, "spec": spec, "directory": directory}
+        body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
         return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=body)
 
     def wake(self, workspace_id: str, report: Callable[[str], None] | None = None) -> Workspace:

@@ -9,14 +9,14 @@ class Session:
     name: str
     alive: bool
     exit_code: int | None
+    out_of_memory: bool
     cwd: str
     last_activity_at: str
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
-        return cls(
-            reply["name"], reply["alive"], reply["exitCode"], reply["cwd"], reply["lastActivityAt"]
-        )
+        keys = ("name", "alive", "exitCode", "outOfMemory", "cwd", "lastActivityAt")
+        return cls(*(reply[key] for key in keys))
 
 
 @dataclass(frozen=True)

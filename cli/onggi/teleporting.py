@@ -37,6 +37,8 @@ class Departure:
     name: str
     source: Survey | Clone
     spec: dict[str, Any]
+    # One of the organization's templates, in place of `spec`.
+    template_name: str | None = None
 
     @property
     def remote_directory(self) -> str:
@@ -131,6 +133,7 @@ def _created(client: Client, departure: Departure) -> Iterator[Workspace]:
         workspace = client.create(
             departure.name,
             spec=departure.spec,
+            template_name=departure.template_name,
             directory=departure.remote_directory,
             workspace_id=workspace_id,
         )

@@ -47,7 +47,7 @@ def serve(
 
 
 def admin(context: typer.Context) -> None:
-    """Manage the server on this machine: API keys."""
+    """Manage the server on this machine: keys, quotas and templates."""
     _become_controller("admin", *context.args)
 
 

@@ -38,6 +38,9 @@ def teleport(
     workspace: Annotated[
         str | None, typer.Option(metavar="REF", help="Use this workspace, not a new one.")
     ] = None,
+    template: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Use this template of your organization's.")
+    ] = None,
     git_repo: Annotated[
         str | None, typer.Option(metavar="URL", help="Clone this, and send no files.")
     ] = None,
@@ -57,15 +60,18 @@ def teleport(
 
     if branch and not git_repo:
         raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
+    if template and workspace is not None:
+        raise UsageError("a template applies only at creation; leave out --workspace")
     client = Client()
     clone = teleporting.Clone(git_repo, branch) if git_repo else None
     departure = teleporting.prepare(Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force)
+    departure = dataclasses.replace(departure, template_name=template)
     if client.embedded:
         offer_apparmor(yes)
     if workspace is not None:
         into: Workspace | None = client.find(workspace)
     else:
-        into = None if clone else _offer_last(client, departure.root, yes)
+        into = None if clone or template else _offer_last(client, departure.root, yes)
     arrival = teleporting.teleport(
         client,
         departure,

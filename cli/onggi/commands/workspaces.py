@@ -34,7 +34,7 @@ def _label(session: "Session") -> str:
     if session.alive:
         return session.name
     outcome = "ended" if session.exit_code is None else f"exit {session.exit_code}"
-    return f"{session.name} ({outcome})"
+    return f"{session.name} ({'out of memory' if session.out_of_memory else outcome})"
 
 
 def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:

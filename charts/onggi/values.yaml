@@ -3,6 +3,8 @@
 images:
   registry: ""
   tag: ""
+  controller: ""
+  workspace: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
 

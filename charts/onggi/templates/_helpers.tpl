@@ -8,7 +8,9 @@
 
 {{- define "onggi.image" -}}
 {{- $root := index . 0 -}}
-{{- printf "%s/onggi-%s:%s" $root.Values.images.registry (index . 1) ($root.Values.images.tag | default $root.Chart.AppVersion) -}}
+{{- $images := $root.Values.images -}}
+{{- $usual := printf "%s/onggi-%s:%s" $images.registry (index . 1) ($images.tag | default $root.Chart.AppVersion) -}}
+{{- get $images (index . 1) | default $usual -}}
 {{- end -}}
 
 {{- define "onggi.labels" -}}

@@ -1,5 +1,5 @@
 {{- /* Values that the schema admits one by one, but that cannot work together. */ -}}
-{{- if not .Values.images.registry }}
+{{- if not (or .Values.images.registry (and .Values.images.controller .Values.images.workspace)) }}
 {{- fail "Set images.registry to where you pushed onggi-controller and onggi-workspace. docs/kubernetes.md shows how to build them." }}
 {{- end }}
 {{- if and (gt (int .Values.controller.replicas) 1) (not .Values.postgres.secretName) }}

@@ -2,7 +2,7 @@
 {{- $controller := .Values.controller }}
 {{- $postgres := .Values.postgres.secretName }}
 {{- $annotations := dict "checksum/settings" (include (print .Template.BasePath "/settings.yaml") . | sha256sum) }}
-{{- if .Values.metrics.enabled }}
+{{- if and .Values.metrics.enabled (include "onggi.exposed" .) }}
 {{- $_ := merge $annotations (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toJson .Values.metrics.port)) }}
 {{- end }}
 apiVersion: apps/v1

@@ -26,6 +26,7 @@
   "KUBERNETES_NODE_SELECTOR" $workspaces.nodeSelector
   "KUBERNETES_TOLERATIONS" $workspaces.tolerations
   "KUBERNETES_ANNOTATIONS" $workspaces.annotations
+  "KUBERNETES_SERVICE" (and (include "onggi.exposed" .) (printf "%s.%s.svc" (include "onggi.name" .) .Release.Namespace))
   "KUBERNETES_CLOSED" .Values.egress.closed
 }}
 apiVersion: v1

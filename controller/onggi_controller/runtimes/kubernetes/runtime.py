@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import hashlib
 import socket
 import weakref
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
+from importlib.metadata import version
 from typing import get_args
 
 from onggi_common.channel.calls import Channel
@@ -85,6 +87,10 @@ class KubernetesRuntime:
                 return f"no pod can be made now: {error}; try again, or tell the operator"
         return None
 
+    def edition(self) -> str:
+        making = f"{version('onggi')} {self._settings.model_dump_json()}"
+        return hashlib.sha256(making.encode()).hexdigest()
+
     def closed(self) -> Message:
         return self._closed
 
@@ -95,8 +101,10 @@ class KubernetesRuntime:
             return Observation(State.UNKNOWN, str(error))
 
     async def create_volume(self, sandbox_id: str, shape: Shape) -> None:
-        claim = manifests.make_claim(sandbox_id, shape, self._settings)
-        await self._create("persistentvolumeclaims", claim, "volume")
+        # Asked first, because a full quota refuses even a claim that exists.
+        if not await self._find_claim(object_name(sandbox_id)):
+            claim = manifests.make_claim(sandbox_id, shape, self._settings)
+            await self._create("persistentvolumeclaims", claim, "volume")
 
     async def start(self, sandbox_id: str, shape: Shape) -> None:
         name = object_name(sandbox_id)
@@ -108,6 +116,7 @@ class KubernetesRuntime:
         if not await self._find_claim(name):
             raise RuntimeFailedError("its volume is gone; delete the workspace and make a new one")
         secret = manifests.make_secret(sandbox_id, self._authority.sidekick_files(sandbox_id))
+        await self._api.delete("secrets", name)  # one from before may be another authority's
         await self._create("secrets", secret, "Secret")
         await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
 
@@ -180,11 +189,6 @@ class KubernetesRuntime:
             except ApiError as error:
                 if error.code not in _REFUSALS:
                     raise
-                # A full quota is noticed before a name that is taken, and a claim is made once.
-                if kind == "persistentvolumeclaims" and await self._find_claim(
-                    manifest["metadata"]["name"]
-                ):
-                    return None
                 if not pauses:
                     raise RuntimeFailedError(statuses.explain_refusal(what, str(error))) from None
             await asyncio.sleep(pauses.pop(0))

@@ -13,8 +13,9 @@ from onggi.client import Client
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.output import listing, note, printable, warn
 from onggi.records import Workspace
+from onggi.setup_session import start_setup
 from onggi.ssh import Ssh
-from onggi.templates import project_template
+from onggi.templates import locate_template, project_template
 from onggi.trees import git
 from onggi.trees.sending import send
 from onggi.trees.survey import Survey, survey
@@ -37,6 +38,7 @@ class Departure:
     name: str
     source: Survey | Clone
     spec: dict[str, Any]
+    template_folder: str = "."  # below the root; `setup` runs there
     # One of the organization's templates, in place of `spec`.
     template_name: str | None = None
 
@@ -61,7 +63,10 @@ def prepare(
     if clone:
         return Departure(directory, _repository_name(clone.repository), clone, spec)
     tree = survey(directory, allow_dirty=allow_dirty, force=force)
-    return Departure(tree.root, printable(tree.root.name)[:240], tree, spec)
+    path = locate_template(directory)
+    levels_up = len(directory.resolve().parts) - len(path.parent.parts) if path else 0
+    folder = tree.subdirectory + "/.." * levels_up
+    return Departure(tree.root, printable(tree.root.name)[:240], tree, spec, folder)
 
 
 def teleport(
@@ -101,6 +106,9 @@ def teleport(
             client.start_session(
                 workspace.id, session, cwd=cwd, command=command, size=size, **clone
             )
+        if not into:
+            folder = posixpath.normpath(f"{departure.remote_directory}/{departure.template_folder}")
+            start_setup(client, workspace, folder, session, size)
     if workspace.directory != departure.remote_directory:
         client.change(workspace.id, directory=departure.remote_directory)
     client.remember(departure.root, workspace.id)

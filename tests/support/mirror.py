@@ -63,8 +63,12 @@ class Mirror(HttpMock):
         """mise tries a new node with `-v`, which runs the shell code `on_install`."""
         name = f"node-v{version}-linux-{_NODE_ARCH}"
         node = f'case "$1" in -v) {on_install}\necho v{version};; --version) echo v{version};;'
-        programs = {"node": f'{node} *) exec sh "$@";; esac', "npm": "echo 10.0.0"}
-        data = _archive({f"{name}/bin/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()})
+        programs = {
+            "bin/node": f'{node} *) exec sh "$@";; esac',
+            "bin/npm": "echo 10.0.0",
+            "lib/node_modules/npm/bin/npm-cli.js": "echo 10.0.0",
+        }
+        data = _archive({f"{name}/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()})
         self._nodes.append({"version": f"v{version}", "date": _DATE[:10], "files": [], "lts": lts})
         self.files |= {
             "/node/index.json": json.dumps(self._nodes).encode(),

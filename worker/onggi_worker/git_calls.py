@@ -16,7 +16,7 @@ from pathlib import Path
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_worker.arguments import directory, optional_text, text
-from onggi_worker.environment import user_environment
+from onggi_worker.environment import plain_environment
 from onggi_worker.spawning import offer_to_oom_killer
 
 _NO_PROMPTS = {
@@ -121,7 +121,7 @@ async def _run(*arguments: str) -> tuple[int, str]:
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
             cwd="/",
-            env=user_environment() | _NO_PROMPTS,
+            env=plain_environment() | _NO_PROMPTS,
             start_new_session=True,
             preexec_fn=offer_to_oom_killer,
         )

@@ -41,8 +41,14 @@ def attach(
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
     """A session to show. One that was lost with its sandbox comes back as a shell."""
+    from onggi.setup_session import NAME as SETUP
+
     candidates = [each for each in workspace.sessions if name in (None, each.name)]
-    last = max(candidates, key=lambda each: (each.alive, each.last_activity_at), default=None)
+    last = max(
+        candidates,
+        key=lambda each: (each.alive, each.name != SETUP, each.last_activity_at),
+        default=None,
+    )
     if last and (last.alive or (name and last.exit_code is not None)):
         return last.name
     if read_only:

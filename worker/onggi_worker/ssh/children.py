@@ -8,13 +8,14 @@ import asyncio
 import contextlib
 import fcntl
 import os
+import re
 import signal
 import struct
 import subprocess
 import termios
 import threading
 
-from onggi_worker.environment import user_environment
+from onggi_worker.environment import plain_environment, user_environment
 from onggi_worker.ssh.descriptors import Descriptor
 
 # Set by the child itself, so that it holds before anything forks. When memory runs out, the
@@ -23,6 +24,8 @@ _EXPENDABLE = (
     "{ read score </proc/self/oom_score_adj;"
     " echo $((score < 500 ? score + 500 : 1000)) >/proc/self/oom_score_adj; } 2>/dev/null"
 )
+# The far ends of teleport and sync, which a project's variables and tools must not reach.
+_TRANSFER = re.compile(r"exec -- /opt/onggi/bin/python |(.* && )?rsync --server ", re.DOTALL)
 _IUTF8 = 0o40000  # backspace erases a character, not a byte
 _GRACE_SECONDS = 2
 
@@ -32,7 +35,7 @@ class Child:
 
     def __init__(self, command: str | None, term: str | None, size: tuple[int, ...]) -> None:
         self.on_terminal = term is not None
-        environment = user_environment()
+        environment = plain_environment() if _TRANSFER.match(command or "") else user_environment()
         shell = [environment["SHELL"], *(["-l"] if command is None else ["-c", command])]
         script = f'{_EXPENDABLE}; exec "$@"'
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:

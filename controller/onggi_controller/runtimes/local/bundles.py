@@ -16,6 +16,7 @@ import sys
 from collections.abc import Iterable
 from pathlib import Path
 
+from onggi_common import mise
 from onggi_controller.runtimes.local import host, interpreter
 from onggi_controller.runtimes.local.removal import remove_tree
 
@@ -89,6 +90,8 @@ def _content_key() -> str:
     versions = [(each.name, each.version) for each in interpreter.distributions()]
     digest = hashlib.sha256(ascii((program, program.stat().st_mtime_ns, versions)).encode())
     digest.update(Path(__file__).read_bytes())  # the layout
+    if found := interpreter.mise():
+        digest.update(ascii(found.stat().st_mtime_ns).encode())
     for package in interpreter.our_packages():
         for file in sorted(package.rglob("*")):
             if file.is_file() and file.parent.name != "__pycache__":
@@ -103,6 +106,8 @@ def _build(root: Path) -> None:
         (root / name).write_text(text)
         (root / name).chmod(0o755)
     _place(interpreter.program(), root / "libexec/python", link=True)
+    if found := interpreter.mise():
+        _place(found, root / mise.PROGRAM, link=True)
     for name, library in interpreter.private_libraries().items():
         _place(library, root / "lib" / name, link=True)
     _place_all(interpreter.standard_library(), root / "lib/python", link=True)

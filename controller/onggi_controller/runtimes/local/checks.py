@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import secrets
+import shlex
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,7 +15,7 @@ from filelock import FileLock
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
-from onggi_controller.runtimes.local import host
+from onggi_controller.runtimes.local import host, interpreter
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.runtime import LocalRuntime
 
@@ -44,7 +46,15 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
         checks.append(_judge("user namespaces", host.blocked_namespaces(), "allowed"))
     if checks[-1].status == "ok":
         checks += _trial_checks(state)
-    return checks
+    return [*checks, _mise_check()]
+
+
+def _mise_check() -> Check:
+    if path := interpreter.mise():
+        return Check("mise", "ok", str(path))
+    fetch = shlex.join([sys.executable, "-m", "onggi_common.mise"])
+    advice = f"run `{fetch}`, then `onggi down` or restart the server"
+    return Check("mise", "warning", f"missing, so `dependencies` cannot be installed: {advice}")
 
 
 def _trial_checks(state: Path) -> list[Check]:

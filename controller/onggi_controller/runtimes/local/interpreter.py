@@ -9,6 +9,7 @@ import sys
 import sysconfig
 from pathlib import Path
 
+from onggi_common.mise import PROGRAM as _MISE
 from onggi_controller.runtimes.interface import RuntimeFailedError
 
 _OUR_PACKAGES = ("onggi_common", "onggi_schema", "onggi_sidekick", "onggi_worker")
@@ -22,6 +23,12 @@ _UNWANTED = re.compile(
 def program() -> Path:
     # Not sys.executable: in a virtual environment made with --copies, that has left its libraries.
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
+
+
+def mise() -> Path | None:
+    """The copy that `python -m onggi_common.mise` fetched. Only `dependencies` need one."""
+    path = Path(sys.prefix, _MISE)
+    return path if path.is_file() else None
 
 
 def _wanted(directory: Path) -> list[Path]:

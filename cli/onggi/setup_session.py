@@ -1,0 +1,39 @@
+"""Runs a template's `setup` commands in a session of their own, where they can be watched."""
+
+import shlex
+from collections.abc import Sequence
+
+from onggi.client import Client
+from onggi.output import note
+from onggi.records import Workspace
+
+NAME = "setup"
+
+# The commands are arguments, so none can change how another is read.
+_SCRIPT = r"""
+number=0
+for step do
+  number=$((number + 1))
+  printf '\033[1m$ %s\033[0m\n' "$step"
+  /bin/bash -e -o pipefail -c -- "$step" || {
+    status=$?
+    printf '\nSetup stopped: command %d of %d failed with status %d:\n' "$number" "$#" "$status"
+    printf '%s\n' "$step"
+    exit "$status"
+  }
+done
+printf '\nSetup is done.\n'
+"""
+
+
+def start_setup(
+    client: Client, workspace: Workspace, cwd: str, beside: str, size: tuple[int, int]
+) -> None:
+    """`beside` is the user's own session, which keeps its name even if that is ours."""
+    commands: Sequence[str] = workspace.spec.get("setup", ())
+    if not commands:
+        return
+    name = f"{NAME}-2" if beside == NAME else NAME
+    command = ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
+    client.start_session(workspace.id, name, cwd=cwd, command=command, size=size)
+    note(f"Setup is running; `onggi attach {shlex.quote(workspace.name)} {name}` shows it.")

@@ -1,0 +1,41 @@
+"""The calls of a first boot: `prepare` saves variables, and `install` starts or polls the job."""
+
+import json
+from pathlib import Path
+
+from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_common.home.files import replace_privately
+from onggi_worker.arguments import is_text
+from onggi_worker.environment import MIRROR_VARIABLES, TEMPLATE_VARIABLES, are_variables, in_home
+from onggi_worker.tools.installing import Installation
+
+_FILES = {"env": TEMPLATE_VARIABLES, "mirrors": MIRROR_VARIABLES}
+
+
+def tool_handlers() -> dict[str, Handler]:
+    jobs: dict[tuple[str, ...], Installation] = {}
+
+    async def install(arguments: Message, _channel: Channel) -> Message:
+        tools = arguments.get("tools")
+        if not (isinstance(tools, list) and all(map(is_text, tools))):
+            raise CallError("invalid", "tools must be a list of names")
+        if (key := tuple(tools)) not in jobs:
+            jobs[key] = Installation(tools)
+        return await jobs[key].progress()
+
+    return {"prepare": _prepare, "install": install}
+
+
+async def _prepare(arguments: Message, _channel: Channel) -> Message:
+    for field in _FILES:
+        if not are_variables(arguments.get(field, {})):
+            raise CallError("invalid", f"{field} must map variables' names to text with no NUL")
+    try:
+        for field, name in _FILES.items():
+            path = Path(in_home(name))
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_privately(path, json.dumps(arguments.get(field, {})))
+    except OSError as error:
+        raise CallError("failed", f"cannot save the variables: {error.strerror}") from error
+    return {}

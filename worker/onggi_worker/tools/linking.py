@@ -1,0 +1,60 @@
+"""Puts mise's global tools on PATH: `python -m onggi_worker.tools.linking`, after each change.
+
+mise's own shims would read a repository's mise.toml at every call, and might fail, warn or
+download. So new programs get the tools' real folders, and before those a folder of launchers,
+through which a shell that is already open sees a change.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+from onggi_common.home.files import replace_privately
+from onggi_worker.environment import LAUNCHERS, TOOL_VARIABLES, in_home, install_environment
+
+
+def _ask_mise(*arguments: str) -> str:
+    environment = install_environment() | {"MISE_OFFLINE": "1"}
+    done = subprocess.run(
+        ["mise", *arguments], cwd="/", env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise OSError(done.stderr.strip())
+    return done.stdout
+
+
+def _write_launchers(folders: list[str], target: Path) -> None:
+    programs = {
+        program.name: program
+        for folder in reversed(folders)  # so that the first wins, as on PATH
+        for program in Path(folder).glob("*")
+        if program.is_file() and os.access(program, os.X_OK)
+    }
+    target.mkdir(parents=True, exist_ok=True)
+    for name, program in programs.items():
+        # Not a link: many tools look for their other parts beside the path that they were run by.
+        text, launcher = f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n', target / name
+        if not (launcher.exists() and launcher.read_text() == text):
+            replace_privately(launcher, text)
+        launcher.chmod(0o755)
+    for launcher in target.glob("[!.]*"):
+        if launcher.name not in programs:
+            launcher.unlink(missing_ok=True)
+
+
+def link() -> None:
+    folders = _ask_mise("bin-paths").splitlines()
+    _write_launchers(folders, Path(in_home(LAUNCHERS)))
+    # Such as JAVA_HOME.
+    variables = json.loads(_ask_mise("env", "--json")) | {"PATH": ":".join(folders)}
+    replace_privately(Path(in_home(TOOL_VARIABLES)), json.dumps(variables))
+
+
+if __name__ == "__main__":
+    try:
+        link()
+    except OSError as error:
+        sys.exit(f"Cannot put the tools on PATH: {error}\nMend that, then run `mise reshim`.")

@@ -1,12 +1,14 @@
 """The fence: nftables rules that bend every TCP connection and DNS query to the capture sockets.
 
-The sandbox's network namespace has only a loopback interface, so even without these rules nothing
-could leave it. The sockets are bound inside and served from outside; whoever holds them keeps the
-ports taken while the sidekick is down. Standard library only.
+A local sandbox's network namespace has only a loopback interface, so even without these rules
+nothing could leave it. The sockets are bound inside and served from outside; whoever holds them
+keeps the ports taken while the sidekick is down. `pod.fence` builds on the same rules. Standard
+library only.
 """
 
 import socket
 import subprocess
+from collections.abc import Sequence
 
 TCP_CAPTURE_PORT = 15001
 DNS_CAPTURE_PORT = 15053
@@ -24,26 +26,30 @@ class FenceError(OSError):
     """The kernel or a tool refused a part of the fence."""
 
 
-def ruleset() -> str:
-    own_ipv4 = f"ip daddr {{ 127.0.0.0/8, {_SANDBOX_IPV4} }}"
-    own_ipv6 = f"ip6 daddr {{ ::1, {_SANDBOX_IPV6} }}"
+def ruleset(addresses: Sequence[str] = (), spared: str = "") -> str:
+    """`addresses` are the sandbox's own too. The rules in `spared` come first in each chain."""
+    own = {"127.0.0.0/8", "::1", _SANDBOX_IPV4, _SANDBOX_IPV6, *addresses}
     return f"""
+define own_ipv4 = {{ {", ".join(each for each in own if ":" not in each)} }}
+define own_ipv6 = {{ {", ".join(each for each in own if ":" in each)} }}
 table inet onggi {{
   chain capture {{
     type nat hook output priority -100;
+    {spared}
     udp dport {DNS_PORT} redirect to :{DNS_CAPTURE_PORT}
     tcp dport {DNS_PORT} redirect to :{TCP_CAPTURE_PORT}
-    {own_ipv4} return
-    {own_ipv6} return
+    ip daddr $own_ipv4 return
+    ip6 daddr $own_ipv6 return
     meta l4proto tcp redirect to :{TCP_CAPTURE_PORT}
   }}
   chain refuse {{
     type filter hook output priority 0; policy drop;
+    {spared}
     ct status dnat accept
     tcp dport {TCP_CAPTURE_PORT} reject with tcp reset
     udp dport {DNS_CAPTURE_PORT} reject
-    {own_ipv4} accept
-    {own_ipv6} accept
+    ip daddr $own_ipv4 accept
+    ip6 daddr $own_ipv6 accept
     ct state related accept
     reject
   }}
@@ -53,25 +59,29 @@ table inet onggi {{
 
 def raise_local_fence() -> list[socket.socket]:
     """Fence the new, empty network namespace that the caller is root in."""
-    _feed(
-        ["ip", "-batch", "-"],
-        "link set lo up\n"
-        f"address add {_SANDBOX_IPV4}/32 dev lo\n"
-        f"route add local 0.0.0.0/0 dev lo src {_SANDBOX_IPV4}\n",
-    )
-    sockets = _capture_sockets(socket.AF_INET, "127.0.0.1")
-    if _has_ipv6():
-        _feed(
-            ["ip", "-6", "-batch", "-"],
-            f"address add {_SANDBOX_IPV6}/128 dev lo nodad\n"
-            f"route add local ::/0 dev lo src {_SANDBOX_IPV6}\n",
-        )
-        sockets += _capture_sockets(socket.AF_INET6, "::1")
-    _feed(["nft", "--file", "-"], ruleset())
+    route_to_loopback("local")
+    sockets = capture_sockets()
+    run_tool(["nft", "--file", "-"], ruleset())
     return sockets
 
 
-def _has_ipv6() -> bool:
+def route_to_loopback(table: str) -> None:
+    """A connection that has no route fails before any rule can capture it."""
+    run_tool(
+        ["ip", "-batch", "-"],
+        "link set lo up\n"
+        f"address replace {_SANDBOX_IPV4}/32 dev lo\n"
+        f"route replace local 0.0.0.0/0 dev lo src {_SANDBOX_IPV4} table {table}\n",
+    )
+    if has_ipv6():
+        run_tool(
+            ["ip", "-6", "-batch", "-"],
+            f"address replace {_SANDBOX_IPV6}/128 dev lo nodad\n"
+            f"route replace local ::/0 dev lo src {_SANDBOX_IPV6} table {table}\n",
+        )
+
+
+def has_ipv6() -> bool:
     try:
         with socket.socket(socket.AF_INET6) as trial:
             trial.bind(("::1", 0))
@@ -80,17 +90,23 @@ def _has_ipv6() -> bool:
     return True
 
 
-def _capture_sockets(family: socket.AddressFamily, address: str) -> list[socket.socket]:
+def capture_sockets() -> list[socket.socket]:
+    sockets = _capture_pair(socket.AF_INET, "127.0.0.1")
+    return sockets + _capture_pair(socket.AF_INET6, "::1") if has_ipv6() else sockets
+
+
+def _capture_pair(family: socket.AddressFamily, address: str) -> list[socket.socket]:
+    connections = socket.create_server(
+        (address, TCP_CAPTURE_PORT), family=family, backlog=socket.SOMAXCONN
+    )
     # No SO_REUSEADDR: on UDP it would let the workload bind the same port and take the queries.
-    connections = socket.socket(family, socket.SOCK_STREAM)
-    connections.bind((address, TCP_CAPTURE_PORT))
-    connections.listen(socket.SOMAXCONN)
     queries = socket.socket(family, socket.SOCK_DGRAM)
     queries.bind((address, DNS_CAPTURE_PORT))
     return [connections, queries]
 
 
-def _feed(command: list[str], script: str) -> None:
+def run_tool(command: list[str], script: str = "") -> str:
     done = subprocess.run(command, input=script, capture_output=True, text=True)
     if done.returncode:
         raise FenceError(f"{command[0]} could not set up the fence: {done.stderr.strip()}")
+    return done.stdout

@@ -1,10 +1,13 @@
 """Whether an address is this machine's own, as `ip route get` would tell.
 
 The kernel is asked each time: addresses come and go, and a whole range can be routed as local.
+In a pod the machine is also the node, whose addresses come in ONGGI_NODE_IPS.
 """
 
+import os
 import socket
 import struct
+from ipaddress import ip_address
 
 from onggi_sidekick.hosts import Address
 
@@ -13,8 +16,12 @@ _NLM_F_REQUEST, _RTM_NEWROUTE, _RTM_GETROUTE, _RTA_DST, _RTN_LOCAL = 1, 24, 26, 
 _REQUEST = struct.Struct("=IHH8x BB10x HH")  # nlmsghdr, rtmsg, rtattr
 _REPLY = struct.Struct("=4xH10x 7xB")  # nlmsg_type, rtm_type
 
+_NODE = {ip_address(each) for each in os.environ.get("ONGGI_NODE_IPS", "").split(",") if each}
+
 
 def is_own(address: Address) -> bool:
+    if address in _NODE:
+        return True
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     size = len(address.packed)
     header = (_REQUEST.size + size, _RTM_GETROUTE, _NLM_F_REQUEST)

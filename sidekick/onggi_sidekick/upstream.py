@@ -5,12 +5,12 @@ import contextlib
 import itertools
 import socket
 from concurrent.futures import ThreadPoolExecutor
-from ipaddress import ip_address
 
 from onggi_sidekick.decision import Reason, decide, object_to_address
-from onggi_sidekick.hosts import Address, normal_address
+from onggi_sidekick.hosts import Address
 from onggi_sidekick.own_addresses import is_own
 from onggi_sidekick.policy import Policy
+from onggi_sidekick.resolving import resolve
 
 RESOLVE_SECONDS = 15
 CONNECT_SECONDS = 15
@@ -37,14 +37,11 @@ async def reach(
 
 
 async def _resolve(name: str) -> list[Address]:
-    lookup = asyncio.get_running_loop().run_in_executor(
-        _resolvers, socket.getaddrinfo, name.encode(), None, socket.AF_UNSPEC, socket.SOCK_STREAM
-    )
+    lookup = asyncio.get_running_loop().run_in_executor(_resolvers, resolve, name)
     try:
-        found = await asyncio.wait_for(lookup, RESOLVE_SECONDS)
+        return await asyncio.wait_for(lookup, RESOLVE_SECONDS)
     except OSError:
         return []
-    return [normal_address(ip_address(each[4][0])) for each in found]
 
 
 async def dial(addresses: list[Address], port: int) -> socket.socket | None:

@@ -1,4 +1,4 @@
-"""A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD`.
+"""A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD [OOM_COUNTER_FD]`.
 
 It is the parent of every session and holds each one's terminal open, so the worker can die and
 come back with no program noticing. It parses no output and stays small, so that it does not fail.
@@ -17,10 +17,12 @@ import time
 from typing import Any
 
 from onggi_worker import keeper_link
+from onggi_worker.oom_kills import SAMPLE_SECONDS, OomKills, open_counter
 from onggi_worker.spawning import start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
 _HANG_UP_SECONDS = 1.5
+_KILLED = 128 + signal.SIGKILL  # also from a shell whose command was killed
 _SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
 _SIGNAL_RECORD = struct.Struct("=I8xI112x")  # Of a signalfd_siginfo: the signal and its sender.
 
@@ -57,7 +59,8 @@ class _Child:
 
 
 class Keeper:
-    def __init__(self, worker_socket: int, ssh_socket: int) -> None:
+    def __init__(self, worker_socket: int, ssh_socket: int, oom_counter: int) -> None:
+        self._oom_kills = OomKills(oom_counter)
         self._worker_socket, self._ssh_socket = worker_socket, ssh_socket
         self._worker, self._ssh = _Child("onggi_worker"), _Child("onggi_worker.ssh")
         self._link: socket.socket | None = None
@@ -69,6 +72,7 @@ class Keeper:
         self._ssh.start(self._ssh_socket)
         while True:
             readable = self._wait()
+            self._oom_kills.sample()
             if self._link and self._link.fileno() in readable:
                 self._serve_worker(self._link)
             if self._signals in readable:
@@ -89,6 +93,8 @@ class Keeper:
         if not (ssh_delay := self._ssh.delay()):
             watched.append(self._ssh_socket)
         timeout = min(ssh_delay or math.inf, math.inf if self._link else self._worker.delay())
+        if any("exitCode" not in each.facts for each in self._sessions.values()):
+            timeout = min(timeout, SAMPLE_SECONDS)
         return select.select(watched, [], [], None if timeout == math.inf else timeout)[0]
 
     def _start_worker(self) -> None:
@@ -149,7 +155,10 @@ class Keeper:
                 child.pid = None
         for session in self._sessions.values():
             if session.facts["pid"] == pid and "exitCode" not in session.facts:
-                session.facts["exitCode"] = code if code >= 0 else 128 - code
+                status = session.facts["exitCode"] = code if code >= 0 else 128 - code
+                session.facts["outOfMemory"] = status == _KILLED and self._oom_kills.claim(
+                    session.facts["startedAt"]
+                )
                 session.facts["finishedAt"] = time.time()
                 self._tell("ended", session.facts, [])
 
@@ -179,16 +188,20 @@ def _log(text: str) -> None:
         os.write(2, f"keeper: {text}\n".encode())
 
 
-def main() -> None:
+def keep(worker_socket: int, ssh_socket: int, oom_counter: int) -> None:
     if os.getpid() != 1:
         # Anywhere else, hanging up would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
-    worker_socket, ssh_socket = map(int, sys.argv[1:])
-    for descriptor in (worker_socket, ssh_socket):
+    for descriptor in (worker_socket, ssh_socket, oom_counter):
         os.set_inheritable(descriptor, False)
-    keeper = Keeper(worker_socket, ssh_socket)
+    keeper = Keeper(worker_socket, ssh_socket, oom_counter)
     keeper.run()
     keeper.hang_up()
+
+
+def main() -> None:
+    worker_socket, ssh_socket, *counter = map(int, sys.argv[1:])
+    keep(worker_socket, ssh_socket, counter[0] if counter else open_counter())
 
 
 if __name__ == "__main__":

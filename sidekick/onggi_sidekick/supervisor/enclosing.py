@@ -4,6 +4,7 @@ The network namespace belongs to a user namespace above the sandbox's own, so no
 sandbox can ever hold a capability over the fence.
 """
 
+import contextlib
 import os
 import resource
 import socket
@@ -47,10 +48,22 @@ def _readable(content: bytes) -> int:
     return reading
 
 
+def _oom_counter(entrances: list[str]) -> list[str]:
+    """The keeper's last argument, if there is a memory cgroup: where that counts its OOM kills."""
+    for entrance in entrances:
+        for name in ("memory.events", "memory.oom_control"):
+            with contextlib.suppress(OSError):
+                counter = os.open(f"{os.path.dirname(entrance)}/{name}", os.O_RDONLY)
+                os.set_inheritable(counter, True)
+                return [str(counter)]
+    return []
+
+
 def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: int) -> None:
     """Sends the capture sockets to `supervisor`; bwrap then writes the sandbox's pid to `info`."""
     for entrance in entrances:
         cgroups.join(entrance)
+    command = [*plan["command"], *_oom_counter(entrances)]
     os.chdir("/")
     drop_root(plan["uid"])
     _enter_namespaces()
@@ -60,5 +73,5 @@ def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: i
     captures = raise_local_fence()
     socket.send_fds(supervisor, [b"."], [each.fileno() for each in captures])
     seccomp = _readable(syscall_filter.program(os.uname().machine))
-    argv = [*plan["bwrap"], "--seccomp", str(seccomp), "--info-fd", str(info), *plan["command"]]
+    argv = [*plan["bwrap"], "--seccomp", str(seccomp), "--info-fd", str(info), *command]
     os.execve(argv[0], argv, {})

@@ -100,5 +100,5 @@ class Registry:
             self.keeper_gone.set()
 
     def _note_end(self, facts: Message) -> None:
-        self.sessions[facts["name"]].finish(facts["exitCode"], facts["finishedAt"])
+        self.sessions[facts["name"]].finish(facts)
         keeper_link.send(self._link, {"type": "release", "name": facts["name"]})

@@ -9,6 +9,11 @@ from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.pty import Pty
 
+_OUT_OF_MEMORY = (
+    b"\x1b[m\r\nonggi: out of memory, so the kernel ended this session.\r\n"
+    b"Use less, or make a workspace with a larger `resources.memory`.\r\n"
+)
+
 
 class Session:
     def __init__(self, facts: Message, journal: Journal, master: int | None) -> None:
@@ -19,6 +24,7 @@ class Session:
         self.started_at: float = facts["startedAt"]
         self.finished_at: float | None = None
         self.exit_code: int | None = None
+        self._out_of_memory = False
         self.ended = asyncio.Event()
         self.viewers: list[Outbox] = []
         self._last_activity = time.time()
@@ -39,6 +45,7 @@ class Session:
             "name": self.name,
             "alive": self.exit_code is None,
             "exitCode": self.exit_code,
+            "outOfMemory": self._out_of_memory,
             "viewers": len(self.viewers),
             "startedAt": self.started_at,
             "lastActivityAt": self.finished_at or self._last_activity,
@@ -90,14 +97,17 @@ class Session:
             for viewer in self.viewers:
                 viewer.resync()
 
-    def finish(self, exit_code: int, finished_at: float) -> None:
+    def finish(self, facts: Message) -> None:
+        self._out_of_memory = facts["outOfMemory"]
         if self.pty:
             self.pty.close()
             self.pty = None
-        self.exit_code, self.finished_at = exit_code, finished_at
+            if self._out_of_memory:  # Only here: the next worker finds it in the journal.
+                self._show(_OUT_OF_MEMORY)
+        self.exit_code, self.finished_at = facts["exitCode"], facts["finishedAt"]
         self.ended.set()
         for viewer in self.viewers:
-            viewer.finish({"type": "exit", "code": exit_code})
+            viewer.finish({"type": "exit", "code": self.exit_code})
 
     def close(self) -> None:
         """The screen stays until the last viewer has been sent it."""

@@ -1,0 +1,7 @@
+"""The sidecar's first process: `python -m onggi_sidekick.pod`."""
+
+from pathlib import Path
+
+from onggi_sidekick.pod.supervising import supervise
+
+supervise(state=Path("/var/lib/sidekick"), credentials=Path("/etc/sidekick"))

@@ -1,0 +1,34 @@
+"""What starts a sidekick on either runtime. They differ only in how its calls arrive."""
+
+import asyncio
+import functools
+import logging
+import resource
+import socket
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+
+from onggi_common.channel.calls import answer
+from onggi_sidekick.capture import Capture
+from onggi_sidekick.control import control_handlers
+from onggi_sidekick.egress_log import EgressLog
+from onggi_sidekick.names import Names
+from onggi_sidekick.stored_policy import StoredPolicy
+
+
+def prepare_process() -> None:
+    logging.basicConfig(format="sidekick: %(message)s")
+    # Each connection takes two descriptors, and the usual soft limit is 1024.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+
+
+def start_capturing(
+    state: Path, captures: list[socket.socket]
+) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]:
+    """Serve the capture sockets, and give what answers one of the controller's calls."""
+    policy, egress_log = StoredPolicy(state), EgressLog(state)
+    capture = Capture(policy, Names(state), egress_log)
+    for sock in captures:
+        capture.serve(sock)
+    return functools.partial(answer, control_handlers(policy, capture.nonces, egress_log))

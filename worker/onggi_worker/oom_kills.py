@@ -1,0 +1,47 @@
+"""Tells the OOM killer's SIGKILL from anyone else's.
+
+The kernel names no victim, but it counts each kill just before it sends the signal. So a session
+that is killed soon after the count rose is taken to be that victim.
+"""
+
+import contextlib
+import os
+import time
+from collections import deque
+
+SAMPLE_SECONDS = 2
+_DYING_SECONDS = 10  # a large process takes a while to give its memory back
+
+
+def open_counter(*paths: str) -> int:
+    """The first of these cgroup files, or else the whole machine's count."""
+    for path in paths:
+        with contextlib.suppress(OSError):
+            return os.open(path, os.O_RDONLY)
+    return os.open("/proc/vmstat", os.O_RDONLY)
+
+
+class OomKills:
+    def __init__(self, counter: int) -> None:
+        self._counter = counter
+        self._count = self._read()
+        self._unclaimed: deque[float] = deque(maxlen=64)  # when each was noticed
+
+    def sample(self) -> None:
+        count = self._read()
+        self._unclaimed.extend(time.time() for _ in range(count - self._count))
+        self._count = max(count, self._count)
+
+    def claim(self, started_at: float) -> bool:
+        """Whether a kill accounts for a session that has just been killed. Each does so once."""
+        self.sample()
+        since = max(started_at, time.time() - _DYING_SECONDS)
+        if recent := bool(self._unclaimed) and self._unclaimed[-1] > since:
+            self._unclaimed.pop()
+        return recent
+
+    def _read(self) -> int:
+        with contextlib.suppress(OSError, ValueError):
+            words = os.pread(self._counter, 2**14, 0).split()
+            return int(words[words.index(b"oom_kill") + 1])
+        return 0

@@ -1,0 +1,26 @@
+"""The first process of a pod's workspace container: `python -m onggi_worker.pod`.
+
+Its sockets are abstract, so the sidekick reaches them through the network that the containers
+share, and never dials a path that the workload could replace.
+"""
+
+import os
+import socket
+
+from onggi_worker import keeper
+from onggi_worker.oom_kills import open_counter
+
+# In version 2 and in version 1. A container's runtime mounts its own cgroup there.
+_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
+
+
+def _listen(address: str) -> int:
+    listener = socket.socket(socket.AF_UNIX)
+    listener.bind(address)
+    listener.listen(socket.SOMAXCONN)
+    return listener.detach()
+
+
+if __name__ == "__main__":
+    os.chdir(os.environ["HOME"])
+    keeper.keep(_listen("\0onggi-worker"), _listen("\0onggi-ssh"), open_counter(*_OOM_COUNTERS))

@@ -4,11 +4,22 @@
 # Our code comes last, so that a change to it rebuilds only a small layer.
 ARG BASE=debian:bookworm-slim
 
-FROM ${BASE}
+FROM ${BASE} AS python
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       ca-certificates python3 python3-venv \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
+
+# npm only downloads mise, and stays out of the image.
+FROM python AS mise
+RUN apt-get update \
+ && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends npm
+ARG NPM_CONFIG_REGISTRY
+ARG NODE_EXTRA_CA_CERTS
+COPY common/onggi_common/mise.py /
+RUN python3 -I /mise.py /out
+
+FROM python
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
       bash-completion bzip2 curl file g++ gcc git git-lfs iproute2 less libc6-dev make nano \
@@ -24,6 +35,8 @@ RUN python3 -m venv /opt/onggi \
  && cd /opt/onggi \
  && bin/pip install --no-cache-dir -c constraints.txt asyncssh dnspython pyghostty uvloop \
  && echo /opt/onggi/code >"$(echo lib/python3*/site-packages)/onggi.pth"
+
+COPY --from=mise /out /opt/onggi/
 
 # Debian's own profile would reset PATH in a login shell, and with it the workspace's tools.
 COPY --chmod=644 deploy/workspace-etc /etc/

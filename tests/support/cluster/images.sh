@@ -33,7 +33,9 @@ for part; do
   wanted=$(digest "$file")
   if ! holds "$built" "$wanted"; then
     base=$("$cluster" base-image)
-    "$cluster" build "$image" . -f "$file" --build-arg "BASE=$base" >/dev/null
+    "$cluster" build "$image" . -f "$file" --build-arg "BASE=$base" \
+      --build-arg NODE_EXTRA_CA_CERTS=/run/host-ca.crt \
+      --build-arg "NPM_CONFIG_REGISTRY=$(npm config get registry)" >/dev/null
     echo "$wanted" >"$built"
   fi
   if [[ -e $state/run/complete ]] && ! holds "$loaded" "$wanted"; then

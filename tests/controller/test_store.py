@@ -26,7 +26,6 @@ from onggi_controller.store import (
 )
 from onggi_controller.store.database import FORMAT, Store
 from onggi_controller.store.tables import Base, Workspace
-from tests.support.mocks import next_address
 from tests.support.postgres import Postgres
 
 SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
@@ -35,7 +34,7 @@ ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.sandbox)
 
 @pytest.fixture(scope="module")
 def postgres(network):
-    server = Postgres(network, next_address())
+    server = Postgres(network, network.next_address())
     with network.entered():
         yield server
     server.close()

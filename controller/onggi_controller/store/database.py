@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import fcntl
 import logging
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -35,7 +36,10 @@ class Store:
     @classmethod
     def open(cls, state: Path, settings: Settings) -> Self:
         if not settings.database_url:
-            return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
+            # Two that open a new file at once would fail: the switch to WAL does not wait its turn.
+            with open(state / "store.lock", "a") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)
+                return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
         try:
             url = make_url(settings.database_url.get_secret_value())
             return cls(url.set(drivername="postgresql+psycopg"))

@@ -65,7 +65,7 @@ def _deadline(value: object) -> float | None:
 def _ports(ports: object) -> frozenset[int]:
     if isinstance(ports, list) and all(isinstance(port, int) for port in ports):
         return frozenset(ports)
-    raise ValueError("the egress settings have closed ports that are not a list of numbers")
+    raise ValueError("a list of closed ports is not all numbers")
 
 
 def _template_rule(text: str) -> Rule:

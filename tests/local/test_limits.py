@@ -1,5 +1,6 @@
 """Memory, CPU weight, processes and scratch space."""
 
+import contextlib
 import os
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from onggi_controller.runtimes.interface import State
 from onggi_controller.runtimes.local import spawning
 from onggi_sidekick.supervisor import cgroups
 from tests.local.machine import SHAPE, Machine
+from tests.worker.keeper_harness import Watcher
 
 LIMITS = {"memory_bytes": 2**30, "cpu_millicores": 2000, "processes": 99}
 
@@ -36,6 +38,22 @@ def test_a_program_past_the_memory_limit_is_killed_and_the_workspace_lives(machi
     seen = machine.observe("small")
     assert (seen.state, seen.instance) == (State.RUNNING, instance)
     assert machine.sh("small", "echo alive") == "alive\n"
+
+
+def test_only_a_session_that_ran_out_of_memory_says_so(machine):
+    def run(name, script):
+        shape = {"cwd": ".", "command": ["sh", "-c", script], "cols": 80, "rows": 24}
+        machine.call("small", "worker", "create_session", name=name, **shape)
+        watcher = Watcher(machine.folder("small") / "worker.sock")
+        with contextlib.closing(watcher):
+            watcher.request("attach", name=name, readOnly=True, exclusive=False)
+            watcher.result()
+            assert watcher.end()["code"] == 137
+        status = machine.call("small", "worker", "sessions")["sessions"][-1]
+        return status["outOfMemory"], watcher.screen.text().count("out of memory")
+
+    assert run("greedy", "exec tail /dev/zero") == (True, 1)
+    assert run("killed", "kill -9 $$") == (False, 0)
 
 
 def test_the_sidekick_is_outside_the_memory_limit(machine):

@@ -188,21 +188,18 @@ def _log(text: str) -> None:
         os.write(2, f"keeper: {text}\n".encode())
 
 
-def keep(worker_socket: int, ssh_socket: int, oom_counter: int) -> None:
+def keep(*descriptors: int) -> None:
     if os.getpid() != 1:
         # Anywhere else, hanging up would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
-    for descriptor in (worker_socket, ssh_socket, oom_counter):
+    worker_socket, ssh_socket, *given = descriptors
+    oom_counter = given[0] if given else open_counter()
+    for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     keeper = Keeper(worker_socket, ssh_socket, oom_counter)
     keeper.run()
     keeper.hang_up()
 
 
-def main() -> None:
-    worker_socket, ssh_socket, *counter = map(int, sys.argv[1:])
-    keep(worker_socket, ssh_socket, counter[0] if counter else open_counter())
-
-
 if __name__ == "__main__":
-    main()
+    keep(*map(int, sys.argv[1:]))

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
 
 INSTALLED = Path(sys.executable).with_name("onggi")
@@ -80,4 +81,8 @@ class Laptop:
 
 def embedded_laptop(home, network):
     """A user whose own controller lets sandboxes reach the mocks."""
-    return Laptop(home, network, {"ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}"})
+    settings = {
+        "ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}",
+        "ONGGI_MIRRORS": json.dumps(MIRRORS),
+    }
+    return Laptop(home, network, settings)

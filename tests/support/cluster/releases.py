@@ -16,6 +16,7 @@ from pathlib import Path
 from tests.support.cluster.clusters import REGISTRY, TAG
 from tests.support.cluster.networks import NodeNetwork
 from tests.support.laptop import Laptop
+from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
 
 CHART = Path(__file__).parents[3] / "charts/onggi"
@@ -26,7 +27,7 @@ VALUES = {
     "images": {"registry": REGISTRY, "tag": TAG},
     "tls": {"secretName": "test-tls"},
     "egress": {"internal": [NodeNetwork.MOCKS, OPEN_LITERAL]},
-    "workspaces": {"defaults": {"resources": RESOURCES}},
+    "workspaces": {"defaults": {"resources": RESOURCES}, "mirrors": MIRRORS},
 }
 
 _DELETE_WORKSPACES = """

@@ -70,6 +70,7 @@ class Mirror(HttpMock):
         }
         data = _archive({f"{name}/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()})
         self._nodes.append({"version": f"v{version}", "date": _DATE[:10], "files": [], "lts": lts})
+        self._nodes.sort(key=lambda node: node["version"], reverse=True)
         self.files |= {
             "/node/index.json": json.dumps(self._nodes).encode(),
             f"/node/v{version}/{name}.tar.gz": data,

@@ -6,12 +6,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {{- include "onggi.sandboxMetadata" . | nindent 2 }}
 rules:
-  - apiGroups: [""]
-    resources: [pods, persistentvolumeclaims, secrets]
-    verbs: [get, list, watch, create, patch, delete]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list, watch]
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, delete]}
+  - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

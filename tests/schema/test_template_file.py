@@ -234,3 +234,24 @@ def test_a_link_to_a_shared_template_works_like_the_file(tmp_path):
     assert load_template(link).template.dependencies == ["fd"]
     link.write_text("dependencies: [go@]")
     assert ":1: dependencies[0]: 'go@'" in str(refusal(load_template, link))
+
+
+@pytest.mark.parametrize(
+    ("source", "field", "advice"),
+    [
+        ("env: {PORT: 8080}", "env.PORT", 'quote it, as in "8080"'),
+        ("env: {HOME: /tmp}", "env.HOME", "the workspace's to set"),
+        ("env: {BASH_ENV: x}", "env.BASH_ENV", "the workspace's to set"),
+        ("env: {A-B: x}", "env.A-B", "not a name"),
+        ('env: {A: "\\0"}', "env.A", "NUL"),
+        ("env: [A=b]", "env", "`NAME: value`"),
+        ("env: {" + ", ".join(f"A{n}: b" for n in range(101)) + "}", "env", "the limit is 100"),
+        ("environment: {A: b}", "environment", "did you mean env?"),
+        ("setup: make", "setup", "must be a list"),
+        ("setup:\n- echo a: b", "setup[0]", "quote the command"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_a_fault_in_env_or_setup_names_its_fix(load, source, field, advice):
+    (problem,) = refusal(load, source).problems
+    assert (problem.field, advice in problem.message) == (field, True)

@@ -200,3 +200,19 @@ def test_upgrade_uninstall_and_reinstall_keep_the_store_volumes_and_keys(
     release.kubectl("delete", "secret", f"{NAME}-keys")
     with pytest.raises(AssertionError, match="Restore it"):
         release.install()
+
+
+def test_the_workspace_image_has_a_developers_tools_and_nothing_setuid(laptop, tmp_path):
+    project = make_repository(tmp_path / "tools", {"a.c": "int main() { return 42; }\n"})
+    workspace = laptop.teleport(project)["workspace"]
+    script = """
+        set -e
+        make -s a && ./a || echo compiled $?
+        python3 -m venv /tmp/venv
+        /tmp/venv/bin/pip --version >/dev/null
+        git lfs version >/dev/null
+        hash curl less mise rsync ssh tmux unzip vi xz
+        [ "$(bash -lc 'echo $PATH')" = "$PATH" ] && echo a login keeps PATH
+        find / -xdev -type f -perm /6000 2>/dev/null || true
+    """
+    assert laptop.sh(workspace, script) == "compiled 42\na login keeps PATH\n"

@@ -1,4 +1,4 @@
-"""deploy/onggi.service. No test may manage this machine's services, so one acts as systemd would."""
+"""deploy/onggi.service. Tests may not manage this machine's services, so one plays systemd."""
 
 import configparser
 import contextlib

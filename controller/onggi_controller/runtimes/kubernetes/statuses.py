@@ -85,7 +85,8 @@ def _died_young(end: Manifest) -> bool:
 
 
 def _describe_end(name: str, end: Manifest) -> str:
-    if end.get("reason") != "OOMKilled":
+    # The second is how runc says it of a container too small to start at all.
+    if end.get("reason") != "OOMKilled" and "init was OOM-killed" not in end.get("message", ""):
         # A log ends with what went wrong.
         last_words = end.get("message", "")[-_MAX_QUOTE_LENGTH:]
         return _quote(f"its {name} container ended with status {end['exitCode']}", last_words)

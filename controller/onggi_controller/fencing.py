@@ -23,13 +23,15 @@ def sidekick_configuration(
             settings.defaults.to_spec(),
         )
         policy = next((each["egressPolicy"] for each in layers if "egressPolicy" in each), None)
+    own_ports = [port for port in (own_port, settings.metrics_port) if port]
+    if "internalPorts" in closed:  # in a cluster, the controller is not on the sidekick's host
+        closed = closed | {"internalPorts": sorted({*closed["internalPorts"], *own_ports})}
     return {
         "policy": _DENY_ALL | (policy or {}),
         "gitHosts": workspace.git_hosts,
         "installUntil": workspace.install_until if workspace.install_phase == "open" else None,
         "internal": settings.egress_internal,
-        "closed": {"localPorts": [*filter(None, (own_port, settings.metrics_port))], "networks": []}
-        | closed,
+        "closed": {"localPorts": own_ports, "networks": []} | closed,
     }
 
 

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from onggi_controller.reconciler.converging import Converger
+from onggi_controller.reconciler.converging import MAX_START_ATTEMPTS, Converger
 from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
@@ -39,6 +39,29 @@ class UnsureRuntime(LocalRuntime):
 
     async def observe(self, sandbox_id):
         return Observation(State.UNKNOWN) if self.unsure else await super().observe(sandbox_id)
+
+
+class ThrottledRuntime(LocalRuntime):
+    throttled = True
+
+    async def start(self, sandbox_id, shape):
+        if self.throttled:
+            raise ConnectionError("too many requests")
+        await super().start(sandbox_id, shape)
+
+
+class SlowRuntime(LocalRuntime):
+    """Is seen starting once after each start, as a pod is."""
+
+    fresh = False
+
+    async def start(self, sandbox_id, shape):
+        await super().start(sandbox_id, shape)
+        self.fresh = True
+
+    async def observe(self, sandbox_id):
+        fresh, self.fresh = self.fresh, False
+        return Observation(State.STARTING) if fresh else await super().observe(sandbox_id)
 
 
 class CrossWiredRuntime(LocalRuntime):
@@ -113,6 +136,33 @@ def test_nothing_is_concluded_while_the_runtime_is_unsure(rig):
             assert await it.converger.converge(ready.sandbox_id)
             it.runtime.unsure = False
             assert (await it.converge(ready)).proven_instance == ready.proven_instance
+
+    asyncio.run(scenario())
+
+
+def test_a_throttled_start_says_so_and_is_tried_until_the_time_is_up(rig):
+    async def scenario():
+        async with rig(ThrottledRuntime) as it:
+            patient, late = await it.add(), await it.add()
+            await it.store.write(workspaces.change, late.id, starting_since=0)
+            failed = await it.converge(late)
+            assert (failed.status, "too many requests" in failed.message) == ("failed", True)
+            for _ in range(MAX_START_ATTEMPTS + 1):
+                assert await it.converger.converge(patient.sandbox_id)
+            waiting = await it.store.read(workspaces.get, patient.id)
+            assert (waiting.status, waiting.message) == ("starting", "too many requests")
+            it.runtime.throttled = False
+            assert (await it.converge(patient)).status == "ready"
+
+    asyncio.run(scenario())
+
+
+def test_a_start_that_a_long_outage_held_up_gets_its_full_time(rig):
+    async def scenario():
+        async with rig(SlowRuntime) as it:
+            workspace = await it.add()
+            await it.store.write(workspaces.change, workspace.id, starting_since=0)
+            assert (await it.converge(workspace)).status == "ready"
 
     asyncio.run(scenario())
 

@@ -96,11 +96,26 @@ async def _run(it: Pass) -> Again:
             return await _make_ready(it, seen.instance)
         case State.STARTING:
             return await _wait(it, seen.reason, SOON)
-    if it.workspace.start_attempts >= MAX_START_ATTEMPTS:
+    return await _start(it, seen)
+
+
+async def _start(it: Pass, seen: Observation) -> Again:
+    attempts, since = it.workspace.start_attempts, it.workspace.starting_since
+    if attempts >= MAX_START_ATTEMPTS:
         raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
-    await it.record(start_attempts=it.workspace.start_attempts + 1)
-    await it.runtime.start(sandbox_id, shape)
+    try:
+        await it.runtime.start(it.workspace.sandbox_id, it.workspace.shape)
+    except OSError as error:
+        # Throttling or an outage is not the sandbox's fault, so it costs no attempt.
+        return await _wait(it, str(error), SOON)
+    if not attempts and _overdue(it):
+        since = time.time()  # an outage took all its time before it had a first try
+    await it.record(start_attempts=attempts + 1, starting_since=since)
     return NOW
+
+
+def _overdue(it: Pass) -> bool:
+    return time.time() - it.workspace.starting_since > it.settings.start_timeout
 
 
 async def _note_loss(it: Pass, seen: Observation) -> Again:
@@ -119,7 +134,7 @@ async def _note_loss(it: Pass, seen: Observation) -> Again:
 
 
 async def _wait(it: Pass, reason: str, again: float) -> Again:
-    if time.time() - it.workspace.starting_since > it.settings.start_timeout:
+    if _overdue(it):
         waited = f"it did not start within {it.settings.start_timeout:g} s"
         raise RuntimeFailedError(f"{waited}: {reason}" if reason else waited)
     if again >= SOON and (reason := as_text(reason)) != it.workspace.message:

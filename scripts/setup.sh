@@ -59,6 +59,7 @@ missing_programs() {
   local program programs="git rsync ssh"
   if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
   if [[ $1 == dev ]]; then programs+=" curl git-lfs openssl shellcheck tmux"; fi
+  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" systemd-analyze"; fi
   for program in $programs; do
     have "$program" || echo "$program"
   done
@@ -101,6 +102,7 @@ package_of() {
     *:bwrap) echo bubblewrap ;;
     *:nft) echo nftables ;;
     *:nsenter | *:setpriv | *:unshare) echo util-linux ;;
+    *:systemd-analyze) echo systemd ;;
     dnf:ip) echo iproute ;;
     *:ip) echo iproute2 ;;
     apt-get:ssh) echo openssh-client ;;

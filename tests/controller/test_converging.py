@@ -180,6 +180,20 @@ def test_a_sandbox_that_died_starts_again_and_proves_its_fence_anew(rig):
     asyncio.run(scenario())
 
 
+def test_waking_never_passes_off_an_unfinished_install_as_ready(rig):
+    async def scenario():
+        async with rig() as it:
+            workspace = await it.add()
+            await it.store.write(workspaces.change, workspace.id, install_phase="open")
+            assert (await it.converge(workspace)).status == "failed"
+            for _ in range(2):
+                await it.store.write(workspaces.wake, workspace.id)
+                woken = await it.converge(workspace)
+                assert (woken.status, "did not finish" in woken.message) == ("failed", True)
+
+    asyncio.run(scenario())
+
+
 def test_a_lost_volume_is_reported_and_never_made_afresh(rig):
     async def scenario():
         async with rig() as it:

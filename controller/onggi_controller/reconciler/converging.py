@@ -74,6 +74,11 @@ async def _step(it: Pass) -> Again:
 
 async def _run(it: Pass) -> Again:
     sandbox_id, shape = it.workspace.sandbox_id, it.workspace.shape
+    if it.workspace.install_phase == "unfinished":
+        raise RuntimeFailedError(
+            "its dependencies did not finish installing, which is tried only once; "
+            "it holds none of your files, so delete it and make a new one"
+        )
     if it.workspace.install_phase == "closing":
         return await installing.close(it)
     if not it.workspace.has_volume:

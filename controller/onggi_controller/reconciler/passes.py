@@ -43,8 +43,10 @@ class Pass:
 
     async def stop(self, **outcome: Any) -> None:
         await self.runtime.stop(self.workspace.sandbox_id)
-        if self.workspace.install_phase != "pending":
-            outcome["install_phase"] = "done"  # the window never opens twice
+        if self.workspace.install_phase == "open":
+            outcome["install_phase"] = "unfinished"  # the window never opens twice
+        elif self.workspace.install_phase == "closing":
+            outcome["install_phase"] = "done"
         await self.record(proven_instance="", **outcome)
 
     def configuration(self) -> Message:

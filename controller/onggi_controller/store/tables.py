@@ -20,7 +20,7 @@ from onggi_schema.api.native import Status
 
 Desired = Literal["running", "hibernated", "deleted"]
 Observed = Literal["starting", "ready", "hibernated", "failed", "deleted"]
-InstallPhase = Literal["pending", "open", "closing", "done"]
+InstallPhase = Literal["pending", "open", "closing", "done", "unfinished"]
 
 
 class Base(DeclarativeBase):

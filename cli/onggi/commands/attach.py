@@ -29,14 +29,29 @@ def attach(
     if not can_attach():
         raise UsageError("attach needs a terminal; `onggi exec` runs a command without one")
     client = Client()
-    workspace = client.find(ref)
+    open_workspace(client, client.find(ref), session, read_only=read_only)
+
+
+def open_workspace(
+    client: "Client",
+    workspace: "Workspace",
+    session: str | None,
+    *,
+    read_only: bool = False,
+    new_shell: bool = False,
+) -> None:
+    """Wakes the workspace and shows `session`, a new shell, or else the session last active."""
     if session and not workspace.session(session):
         names = ", ".join(each.name for each in workspace.sessions) or "none"
         raise OnggiError(f"{workspace.name} has no session {session}; its sessions: {names}")
     if workspace.status != "ready":
         workspace = client.wake(workspace.id, note)
-    session = _choose(client, workspace, session, read_only)
-    show(client, workspace.id, workspace.name, session, read_only=read_only)
+    if new_shell and not read_only:
+        name = workspace.free_session_name("shell")
+        client.start_session(workspace.id, name, cwd=workspace.directory, size=session_size())
+    else:
+        name = _choose(client, workspace, session, read_only)
+    show(client, workspace.id, workspace.name, name, read_only=read_only)
 
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:

@@ -4,30 +4,40 @@ import json
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from onggi import directories
 from onggi.access import Access
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.records import Session, Workspace
+from onggi.records import Quota, Session, Usage, Workspace
 from onggi.servers import Server, configured_server
 from onggi.transport import Transport
 from onggi_common.home.paths import state_directory
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
+_QUICK_SECONDS = 10
+_PROTOCOL = "/ai-optimizer/v1beta"
 
 
 class Client:
-    def __init__(self, server: Server | None = None) -> None:
-        """Without a server: the configured one, else the embedded controller."""
-        self._transport = Transport(server or configured_server())
+    def __init__(self, server: Server | None = None, *, stay_down: bool = False) -> None:
+        """Without a server: the configured one, else the embedded controller.
+
+        With `stay_down`, no call starts an embedded controller that `onggi down` stopped.
+        """
+        self._transport = Transport(server or configured_server(), stay_down=stay_down)
         self._request = self._transport.request
 
     @property
     def embedded(self) -> bool:
         return self._transport.unix_socket is not None
+
+    @property
+    def server_name(self) -> str:
+        return "this machine" if self.embedded else self._transport.url
 
     def close(self) -> None:
         self._transport.close()
@@ -35,10 +45,18 @@ class Client:
     def whoami(self) -> dict[str, str]:
         return dict(self._request("GET", "/v1/me"))
 
-    def workspaces(self) -> list[Workspace]:
+    def quota(self) -> Quota:
+        path = f"{_PROTOCOL}/organizations/{self._organization_id}/quotas:usage"
+        reply = self._request("GET", path, timeout=_QUICK_SECONDS)
+        return Quota(Usage.from_reply(reply["userUsage"]), Usage.from_reply(reply["orgUsage"]))
+
+    def workspaces(self, *, quick: bool = False) -> list[Workspace]:
+        """`quick` is for polling: among many running workspaces, sessions' states may lag."""
+        options: dict[str, Any] = {"timeout": _QUICK_SECONDS} if quick else {}
         found, cursor = [], ""
         while True:
-            page = self._request("GET", "/v1/workspaces", params={"page.cursor": cursor})
+            params = {"page.cursor": cursor, "quick": quick}
+            page = self._request("GET", "/v1/workspaces", params=params, **options)
             found += [Workspace.from_reply(each) for each in page["items"]]
             if not (cursor := page["nextPageCursor"]):
                 return found
@@ -115,7 +133,7 @@ class Client:
 
     def access(self, workspace_id: str) -> Access:
         """A fresh token for the workspace's own routes and sockets."""
-        path = "/ai-optimizer/v1beta/workspace-tokens:exchange"
+        path = f"{_PROTOCOL}/workspace-tokens:exchange"
         token = self._request("POST", path, json={"workspaceId": workspace_id})["token"]
         url = f"{self._transport.url}/w/{workspace_id}"
         return Access(workspace_id, url, token, self._transport.unix_socket)
@@ -152,6 +170,11 @@ class Client:
 
     def delete_session(self, workspace_id: str, name: str) -> None:
         self._in_workspace("DELETE", workspace_id, f"session/{name}")
+
+    @cached_property
+    def _organization_id(self) -> str:
+        path = f"{_PROTOCOL}/workspace-tokens:verifyKey"
+        return str(self._request("POST", path, timeout=_QUICK_SECONDS)["organizationId"])
 
     def _workspace(self, method: str, suffix: str, **options: Any) -> Workspace:
         return Workspace.from_reply(self._request(method, f"/v1/workspaces/{suffix}", **options))

@@ -12,7 +12,7 @@ import sys
 import time
 from pathlib import Path
 
-from onggi.errors import OnggiError, UsageError
+from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 
@@ -56,9 +56,11 @@ def is_down() -> bool:
     return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
 
 
-def ensure_running() -> None:
+def ensure_running(*, stay_down: bool = False) -> None:
     if _answers():
         return
+    if stay_down and is_down():
+        raise UnreachableError("`onggi down` stopped the controller; opening a workspace starts it")
     state = paths.state_directory()
     with open(state / "start.lock", "a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

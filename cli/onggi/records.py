@@ -12,11 +12,35 @@ class Session:
     out_of_memory: bool
     cwd: str
     last_activity_at: str
+    started_at: str
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
-        keys = ("name", "alive", "exitCode", "outOfMemory", "cwd", "lastActivityAt")
+        keys = ("name", "alive", "exitCode", "outOfMemory", "cwd", "lastActivityAt", "startedAt")
         return cls(*(reply[key] for key in keys))
+
+
+@dataclass(frozen=True)
+class Usage:
+    """By the protocol's kinds, such as `RamBytes`. No limit is an absent key."""
+
+    used: dict[str, int]
+    limits: dict[str, int]
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        def amounts(prefix: str) -> dict[str, int]:
+            return {
+                k.removeprefix(prefix): int(n) for k, n in reply.items() if k.startswith(prefix)
+            }
+
+        return cls(amounts("current"), amounts("max"))
+
+
+@dataclass(frozen=True)
+class Quota:
+    user: Usage
+    organization: Usage
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,9 @@ _TIMEOUT = httpx.Timeout(60, connect=10)
 
 
 class Transport:
-    def __init__(self, server: Server | None) -> None:
+    def __init__(self, server: Server | None, *, stay_down: bool = False) -> None:
         self._server = server
+        self._stay_down = stay_down
         self._cleanup = contextlib.ExitStack()
         if server:
             self.url, self.unix_socket = server.url, None
@@ -34,7 +35,7 @@ class Transport:
     def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
         """Send the API key, or `token` in its place, and give the reply's JSON."""
         if not self._server:
-            embedded.ensure_running()
+            embedded.ensure_running(stay_down=self._stay_down)
         headers = {"Authorization": f"Bearer {token or self._key()}"}
         try:
             response = self._http.request(method, self.url + path, headers=headers, **options)

@@ -16,6 +16,7 @@ from onggi_controller.errors import (
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.reconciler.warming import Warmer
 from onggi_controller.runtimes.interface import Runtime, Service
+from onggi_controller.sessions.recent import RecentReports
 from onggi_controller.settings import Settings
 from onggi_controller.sizing import shape_of
 from onggi_controller.store import organizations, workspaces
@@ -34,6 +35,7 @@ class Lifecycle:
     reconciler: Reconciler
     warmer: Warmer
     settings: Settings
+    recent_reports: RecentReports = field(default_factory=RecentReports)
     _going_down: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def create(

@@ -1,40 +1,50 @@
 """`onggi remote-sessions`, `rename` and `delete`."""
 
 import dataclasses
-from typing import TYPE_CHECKING, Annotated
+import os
+import sys
+import time
+from typing import Annotated
 
 import typer
 
+from onggi import wording
 from onggi.commands.options import Json, Ref, Yes
 from onggi.errors import OnggiError
-from onggi.output import confirm, note, print_json, print_table, warn
-
-if TYPE_CHECKING:
-    from onggi.records import Session
+from onggi.output import confirm, interactive, note, print_json, print_table, warn
+from onggi.records import Workspace
 
 
 def remote_sessions(as_json: Json = False) -> None:
-    """List your workspaces and their sessions, without waking any."""
+    """Browse your workspaces and their sessions, without waking any. In a pipe, list them."""
     from onggi.client import Client
 
-    workspaces = Client().workspaces()
+    client = Client()
+    if not as_json and _can_browse():
+        from onggi.browser.browsing import browse
+
+        raise typer.Exit(browse(client))
+    workspaces = client.workspaces()
     if as_json:
         print_json([dataclasses.asdict(each) for each in workspaces])
     elif not workspaces:
         note("You have no workspaces; `onggi teleport` makes one.")
     else:
-        rows = [
-            [w.id[:8], w.name, w.status, ", ".join(map(_label, w.sessions)), w.message]
-            for w in workspaces
-        ]
-        print_table(["ID", "NAME", "STATUS", "SESSIONS", "NOTE"], rows)
+        print_table(["ID", "NAME", "STATUS", "ACTIVE", "SESSIONS", "NOTE"], map(_cells, workspaces))
 
 
-def _label(session: "Session") -> str:
-    if session.alive:
-        return session.name
-    outcome = "ended" if session.exit_code is None else f"exit {session.exit_code}"
-    return f"{session.name} ({'out of memory' if session.out_of_memory else outcome})"
+def _can_browse() -> bool:
+    # Textual draws on stderr.
+    return interactive() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+
+
+def _cells(workspace: Workspace) -> list[str]:
+    sessions = ", ".join(
+        each.name if each.alive else f"{each.name} ({wording.outcome(each)})"
+        for each in workspace.sessions
+    )
+    active = wording.last_active(workspace, time.time())
+    return [workspace.id[:8], workspace.name, workspace.status, active, sessions, workspace.message]
 
 
 def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:
@@ -55,10 +65,7 @@ def delete(ref: Ref, yes: Yes = False) -> None:
 
     client = Client()
     workspace = client.find(ref)
-    running = sum(each.alive for each in workspace.sessions)
-    sessions = f" and end its {running} running session{'s' * (running > 1)}" if running else ""
-    question = f"Delete {workspace.name} ({workspace.id[:8]}) with all of its files{sessions}?"
-    if not confirm(question, yes=yes):
+    if not confirm(wording.deletion_question(workspace), yes=yes):
         raise OnggiError("nothing was deleted")
     client.delete(workspace.id)
     note(f"Deleted {workspace.name}.")

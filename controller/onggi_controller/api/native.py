@@ -44,9 +44,16 @@ async def me(caller: Caller) -> Me:
 
 
 @router.get("/workspaces")
-async def list_workspaces(page: WorkspacePage, lifecycle: TheLifecycle) -> Workspaces:
+async def list_workspaces(
+    page: WorkspacePage,
+    lifecycle: TheLifecycle,
+    quick: Annotated[
+        bool, Query(description="For polling: ask only a few workers, so sessions' states may lag.")
+    ] = False,
+) -> Workspaces:
     items, cursor = page
-    return Workspaces(items=await _describe_all(lifecycle, items), next_page_cursor=cursor)
+    described = await _describe_all(lifecycle, items, quick=quick)
+    return Workspaces(items=described, next_page_cursor=cursor)
 
 
 @router.get("/workspaces:find")
@@ -133,8 +140,10 @@ async def _describe(lifecycle: Lifecycle, workspace: tables.Workspace) -> Worksp
     return (await _describe_all(lifecycle, [workspace]))[0]
 
 
-async def _describe_all(lifecycle: Lifecycle, rows: Sequence[tables.Workspace]) -> list[Workspace]:
-    sessions = await list_sessions(lifecycle, rows)
+async def _describe_all(
+    lifecycle: Lifecycle, rows: Sequence[tables.Workspace], *, quick: bool = False
+) -> list[Workspace]:
+    sessions = await list_sessions(lifecycle, rows, quick=quick)
     return [
         Workspace.model_validate(
             {

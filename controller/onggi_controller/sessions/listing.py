@@ -11,11 +11,13 @@ from pydantic import Field, ValidationError
 from onggi_controller.calling import CALL_SECONDS, call
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions.recent import Heard, Hearsay
 from onggi_controller.store import sessions, tables
 from onggi_schema.api.base import Shape
 from onggi_schema.api.sessions import Session
 
 _PATIENCE_SECONDS = 2.0
+_MOST_AT_ONCE = 50
 # Stored activity may lag this far, so that most listings write nothing.
 _ACTIVITY_GRAIN_SECONDS = 60.0
 
@@ -52,24 +54,44 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
 
 
 async def list_sessions(
-    lifecycle: Lifecycle, workspaces: Sequence[tables.Workspace]
+    lifecycle: Lifecycle, workspaces: Sequence[tables.Workspace], *, quick: bool = False
 ) -> dict[str, list[Session]]:
-    rows = await lifecycle.store.read(sessions.of, [each.id for each in workspaces])
-    with_sessions = {row.workspace_id for row in rows}
-    running = [w for w in workspaces if w.status == "ready" and w.id in with_sessions]
-    answers = await asyncio.gather(*(_ask(lifecycle, each.sandbox_id) for each in running))
-    reports = {each.id: answer for each, answer in zip(running, answers, strict=True)}
-    listed, changed = defaultdict(list), []
-    for row in rows:
-        report = None
-        if (known := reports.get(row.workspace_id)) is not None:
-            report = known.get(row.name)
-            if _update(row, report):
-                changed.append(row)
-        listed[row.workspace_id].append(describe(row, report.viewers if report else 0))
+    """A quick listing asks only a few workers, and takes the rest from what was last heard."""
+    stored = defaultdict(list)
+    for row in await lifecycle.store.read(sessions.of, [each.id for each in workspaces]):
+        stored[row.workspace_id].append(row)
+    recent = lifecycle.recent_reports
+    running = {w.id: w.sandbox_id for w in workspaces if w.status == "ready" and w.id in stored}
+    # For each listing, not for the replica, so that one user's silent workers delay nobody else.
+    slots = asyncio.Semaphore(_MOST_AT_ONCE)
+    heard = {each: recent.of(each) for each in running}
+    changed: list[tables.Session] = []
+
+    async def refresh(workspace_id: str) -> None:
+        async with slots:
+            reports = await _ask(lifecycle, running[workspace_id])
+        heard[workspace_id] = news = {}
+        if reports is not None:
+            for row in stored[workspace_id]:
+                if _update(row, report := reports.get(row.name)):
+                    changed.append(row)
+                if report:
+                    news[row.name, row.started_at] = Heard(report.last_activity_at, report.viewers)
+        recent.keep(workspace_id, news)
+
+    await asyncio.gather(*map(refresh, recent.take_turns(list(running)) if quick else running))
     if changed:
         await lifecycle.store.write(sessions.save_states, changed)
-    return listed
+    return {
+        workspace_id: [_with_hearsay(row, heard.get(workspace_id, {})) for row in rows]
+        for workspace_id, rows in stored.items()
+    }
+
+
+def _with_hearsay(row: tables.Session, hearsay: Hearsay) -> Session:
+    heard = hearsay.get((row.name, row.started_at), Heard(0, 0))
+    row.last_activity_at = max(row.last_activity_at, heard.last_activity_at)
+    return describe(row, heard.viewers)
 
 
 async def _ask(lifecycle: Lifecycle, sandbox_id: str) -> dict[str, _Report] | None:

@@ -45,6 +45,8 @@ def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
     for each in sessions:
         # The start time tells it from a later session of the same name.
         same = {"workspace_id": each.workspace_id, "name": each.name, "started_at": each.started_at}
+        if each.exit_code is None:  # a slower listing must not undo an exit that another stored
+            same["exit_code"] = None
         db.execute(
             update(Session)
             .filter_by(**same)

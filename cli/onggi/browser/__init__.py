@@ -1,0 +1,1 @@
+"""The session browser that `onggi remote-sessions` shows on a terminal."""

@@ -1,0 +1,255 @@
+"""The browser's screen and keys. It ends with the row to open, or with None to quit.
+
+Every binding has priority, so that it takes effect before the next key is read: letters typed
+quickly after `/` or `r` are text, never commands. Outside text is shown only through `_say`.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from rich.text import Text
+from textual.app import App, ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal
+from textual.widgets import Input, Static
+
+from onggi import wording
+from onggi.browser.row_list import RowList
+from onggi.browser.rows import Key, Row, headings, matching
+from onggi.browser.watching import Changed, Listed, Outage, Watcher
+from onggi.client import Client
+from onggi.output import printable
+from onggi.records import Quota, Workspace
+
+Mode = Literal["browse", "filter", "rename", "delete"]
+
+_HINTS: dict[Mode, dict[str, str]] = {
+    "browse": {"Enter": "open", "d": "delete", "r": "rename", "/": "filter", "q": "quit"},
+    "filter": {"Enter": "keep", "Esc": "clear"},
+    "rename": {"Enter": "save", "Esc": "cancel"},
+    "delete": {"y": "delete", "n": "keep"},
+}
+_ACTIONS: dict[Mode, set[str]] = {
+    "browse": {"move", "page", "jump", "open", "ask", "rename", "filter", "cancel", "leave"},
+    "filter": {"move", "page", "cancel"},
+    "rename": {"cancel"},
+    "delete": {"answer", "cancel"},
+}
+
+
+@dataclass
+class Place:
+    """What the browser comes back to after the overlay."""
+
+    workspaces: list[Workspace]
+    quota: Quota
+    key: Key = ()
+    query: str = ""
+    notice: str = ""
+
+
+class Browser(App[Row]):
+    ENABLE_COMMAND_PALETTE = False
+    ALLOW_SELECT = False
+    AUTO_FOCUS = None
+    CSS = """
+    Static { padding: 0 1; }
+    #title, #quota, #shared, #keys { text-wrap: nowrap; text-overflow: ellipsis; }
+    #outage { color: ansi_red; text-style: bold; max-height: 3; }
+    #headings { padding: 0; margin-top: 1; height: 1; text-style: dim underline; }
+    RowList { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }
+    #detail { max-height: 8; border-top: solid ansi_default; }
+    #entry { height: 1; }
+    #label { width: auto; text-style: bold; }
+    #entry Input { width: 1fr; }
+    #entry Input > .input--cursor, #entry Input > .input--selection {
+        color: ansi_default; background: ansi_default; text-style: reverse;
+    }
+    """
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(keys, action, priority=True)
+        for keys, action in (
+            ("up", "move(-1)"),
+            ("down", "move(1)"),
+            ("k", "jump(-1)"),
+            ("j", "jump(1)"),
+            ("pageup", "page(-1)"),
+            ("pagedown", "page(1)"),
+            ("home", "jump(-1000000000)"),
+            ("end", "jump(1000000000)"),
+            ("enter", "open"),
+            ("d", "ask"),
+            ("y,Y", "answer(True)"),
+            ("n,N,enter,q", "answer(False)"),
+            ("r", "rename"),
+            ("slash", "filter"),
+            ("escape", "cancel"),
+            ("q", "leave"),
+            ("ctrl+c", "quit"),
+        )
+    ]
+
+    def __init__(self, client: Client, place: Place) -> None:
+        super().__init__()
+        self.theme = "ansi-dark"  # only the terminal's own colours, so it suits a light one too
+        self._place = place
+        self._server = client.server_name
+        self._watcher = Watcher(client, self.post_message)
+        self._list = RowList(place.key)
+        self._input = Input(compact=True, max_length=255, restrict=r"[^\x00-\x1f\x7f-\x9f]*")
+        self._mode: Mode = "browse"
+        self._asked_about: Row | None = None
+        self._outage = ""
+
+    def compose(self) -> ComposeResult:
+        for name in ("title", "quota", "shared", "outage", "headings"):
+            yield Static(id=name)
+        yield self._list
+        yield Static(id="detail")
+        yield Horizontal(Static(id="label"), self._input, id="entry")
+        yield Static(id="keys")
+
+    def on_mount(self) -> None:
+        self._show_rows()
+        self._watcher.start()
+
+    def on_unmount(self) -> None:
+        self._watcher.stop()
+        self._place.key = self._list.key
+
+    def on_resize(self) -> None:
+        self.call_after_refresh(self._show_frame)
+
+    def on_listed(self, message: Listed) -> None:
+        self._place.workspaces, self._place.quota = message.workspaces, message.quota
+        self._outage = ""
+        self._show_rows()
+
+    def on_outage(self, message: Outage) -> None:
+        self._outage = f"Not up to date: {message.cause}"
+        self._show_rows()
+
+    def on_changed(self, message: Changed) -> None:
+        self._place.notice = message.outcome
+        self._show_frame()
+
+    def on_row_list_moved(self) -> None:
+        self._place.notice = ""
+        self._show_frame()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        if self._mode == "filter":
+            self._place.query = event.value
+            self._show_rows()
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        if self._mode == "rename" and self._asked_about:
+            workspace, name = self._asked_about.workspace, event.value.strip()
+            if name and name != printable(workspace.name):
+                self._watcher.rename(workspace, name)
+        if self._mode in ("rename", "filter"):
+            self._enter("browse")
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action == "quit" or action in _ACTIONS[self._mode]
+
+    def action_move(self, distance: int) -> None:
+        self._list.move(distance)
+
+    def action_jump(self, distance: int) -> None:
+        """A move by a key that means something else while typing."""
+        self._list.move(distance)
+
+    def action_page(self, pages: int) -> None:
+        self._list.move(pages * self._list.size.height)
+
+    def action_open(self) -> None:
+        if row := self._list.selected:
+            self.exit(row)
+
+    def action_leave(self) -> None:
+        self.exit()
+
+    def action_ask(self) -> None:
+        if row := self._list.selected:
+            self._enter("delete", row)
+
+    def action_answer(self, agreed: bool) -> None:
+        row = self._asked_about
+        self._enter("browse")
+        if agreed and row:
+            self._place.notice = f"Deleting {(row.session or row.workspace).name}…"
+            self._watcher.delete(row)
+            self._show_frame()
+
+    def action_rename(self) -> None:
+        if row := self._list.selected:
+            self._enter("rename", row, printable(row.workspace.name))
+
+    def action_filter(self) -> None:
+        self._enter("filter", text=self._place.query)
+
+    def action_cancel(self) -> None:
+        if self._mode in ("browse", "filter"):
+            self._place.query = ""
+        self._enter("browse")
+
+    def _enter(self, mode: Mode, about: Row | None = None, text: str | None = None) -> None:
+        self._mode, self._asked_about, self._place.notice = mode, about, ""
+        if text is not None:
+            self._input.value = text
+        self._show_rows()
+        self.screen.set_focus(None if text is None else self._input)
+
+    def _show_rows(self) -> None:
+        place = self._place
+        empty = "You have no workspaces. Run `onggi teleport` in a project to make one."
+        if place.workspaces:
+            empty = "Nothing matches. Esc clears the filter."
+        self._list.show(matching(place.workspaces, place.query), empty)
+        self._show_frame()
+
+    def _show_frame(self) -> None:
+        place, shared = self._place, self._place.quota.organization
+        count = wording.counted(len(place.workspaces), "workspace")
+        if place.query:
+            count = f"{sum(not row.session for row in self._list.rows):,} of {count}"
+            count += f" matching “{place.query}”"
+        self._say("title", ("Onggi  ", "bold"), (count, ""), (f"  on {self._server}", "dim"))
+        self._say("quota", ("You    ", "dim"), (wording.quota(place.quota.user), ""))
+        self._say(
+            "shared", ("Org    ", "dim"), (wording.quota(shared), ""), shown=bool(shared.limits)
+        )
+        self._say("outage", (self._outage, ""), shown=bool(self._outage))
+        self._say("headings", (headings(self.size.width), ""))
+        self._say("detail", self._detail())
+        self._say("label", ("Filter:" if self._mode == "filter" else "New name:", ""))
+        self.query_one("#entry").display = self._mode in ("filter", "rename")
+        hints = _HINTS[self._mode].items()
+        self._say(
+            "keys", *(p for key, does in hints for p in ((key, "bold"), (f" {does}   ", "dim")))
+        )
+
+    def _detail(self) -> tuple[str, str]:
+        if row := self._asked_about:
+            workspace = f"{row.workspace.name} ({row.workspace.id[:8]})"
+            if self._mode == "rename":
+                return f"Rename workspace {workspace}", ""
+            if not row.session:
+                return wording.deletion_question(row.workspace), "bold red"
+            effect = "Its programs end, and its" if row.session.alive else "Its"
+            return (
+                f"Delete session {row.session.name} of {workspace}? {effect} files stay.",
+                "bold red",
+            )
+        if self._place.notice or not (row := self._list.selected):
+            return self._place.notice or " ", "bold"
+        about = row.note or row.workspace.directory
+        return f"{row.workspace.id[:8]}  {row.workspace.name}  {about}", "dim"
+
+    def _say(self, where: str, *parts: tuple[str, str], shown: bool = True) -> None:
+        widget = self.query_one(f"#{where}", Static)
+        widget.display = shown
+        text = Text.assemble(*((printable(words), style) for words, style in parts))
+        if widget.content != text:
+            widget.update(text)

@@ -1,0 +1,92 @@
+"""The browser's calls to the server, made in threads so that no key waits for one."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from textual.message import Message
+
+from onggi.browser.rows import Row
+from onggi.client import Client
+from onggi.errors import OnggiError
+from onggi.records import Quota, Workspace
+
+_REST_SECONDS = 2.0
+# A slow server is left alone for this many times as long as its answer took, up to the limit.
+_REST_FACTOR, _LONGEST_REST_SECONDS = 4, 10.0
+
+
+class Listed(Message):
+    def __init__(self, workspaces: list[Workspace], quota: Quota) -> None:
+        super().__init__()
+        self.workspaces, self.quota = workspaces, quota
+
+
+class Outage(Message):
+    def __init__(self, cause: str) -> None:
+        super().__init__()
+        self.cause = cause
+
+
+class Changed(Message):
+    def __init__(self, outcome: str) -> None:
+        super().__init__()
+        self.outcome = outcome
+
+
+class Watcher:
+    def __init__(self, client: Client, post: Callable[[Message], object]) -> None:
+        self._client, self._post = client, post
+        self._due = threading.Event()
+        self._stopped = False
+
+    def start(self) -> None:
+        threading.Thread(target=self._watch, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._due.set()
+
+    def rename(self, workspace: Workspace, name: str) -> None:
+        done = f"Renamed {workspace.name} to {name}."
+        self._change(lambda: self._client.change(workspace.id, name=name), done, "Not renamed")
+
+    def delete(self, row: Row) -> None:
+        done = f"Deleted {(row.session or row.workspace).name}."
+        self._change(lambda: self._delete(row), done, "Not deleted")
+
+    def _delete(self, row: Row) -> None:
+        if not row.session:
+            self._client.delete(row.workspace.id, wait=False)
+            return
+        current = self._client.find(row.workspace.id).session(row.session.name)
+        if not current or current.started_at != row.session.started_at:
+            raise OnggiError(f"that session {row.session.name} has already gone")
+        self._client.delete_session(row.workspace.id, current.name)
+
+    def _change(self, call: Callable[[], object], done: str, failed: str) -> None:
+        def change() -> None:
+            try:
+                call()
+                self._tell(Changed(done))
+            except (OnggiError, OSError) as error:
+                self._tell(Changed(f"{failed}: {error}"))
+            self._due.set()
+
+        # Not a daemon: what the user agreed to is finished even if they quit at once.
+        threading.Thread(target=change).start()
+
+    def _watch(self) -> None:
+        while not self._stopped:
+            began = time.monotonic()
+            try:
+                self._tell(Listed(self._client.workspaces(quick=True), self._client.quota()))
+            except (OnggiError, OSError) as error:
+                self._tell(Outage(str(error)))
+            rest = min(_REST_FACTOR * (time.monotonic() - began), _LONGEST_REST_SECONDS)
+            self._due.wait(max(rest, _REST_SECONDS))
+            self._due.clear()
+
+    def _tell(self, message: Message) -> None:
+        if not self._stopped:
+            self._post(message)

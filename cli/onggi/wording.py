@@ -1,0 +1,48 @@
+"""Short words for times, outcomes and quotas, shared by the table and the browser."""
+
+from datetime import datetime
+
+from onggi.records import Session, Usage, Workspace
+
+_AGES = (("d", 86400), ("h", 3600), ("m", 60))
+_QUOTAS = {
+    "Sandboxes": ("workspaces", 1),
+    "CpuMillicores": ("CPU", 1000),
+    "RamBytes": ("GiB memory", 2**30),
+    "PvcSizeBytes": ("GiB disk", 2**30),
+}
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def last_active(subject: Workspace | Session, now: float) -> str:
+    if isinstance(subject, Session):
+        times = [subject.last_activity_at]
+    else:
+        times = [subject.created_at, *(each.last_activity_at for each in subject.sessions)]
+    age = now - max(datetime.fromisoformat(each).timestamp() for each in times)
+    return next((f"{int(age // size)}{unit} ago" for unit, size in _AGES if age >= size), "now")
+
+
+def outcome(session: Session) -> str:
+    if session.alive:
+        return "running"
+    if session.out_of_memory:
+        return "out of memory"
+    return "ended" if session.exit_code is None else f"exit {session.exit_code}"
+
+
+def deletion_question(workspace: Workspace) -> str:
+    running = sum(each.alive for each in workspace.sessions)
+    sessions = f" and end its {counted(running, 'running session')}" if running else ""
+    return f"Delete {workspace.name} ({workspace.id[:8]}) with all of its files{sessions}?"
+
+
+def quota(usage: Usage) -> str:
+    def amount(kind: str, unit: int) -> str:
+        figures = (usage.used[kind], usage.limits.get(kind))
+        return "/".join(f"{round(each / unit, 2):g}" for each in figures if each is not None)
+
+    return " · ".join(f"{amount(kind, unit)} {noun}" for kind, (noun, unit) in _QUOTAS.items())

@@ -1,0 +1,48 @@
+"""What this replica last heard from workers, so that a quick listing need ask only a few.
+
+Whether a session exists or has ended is the store's word alone. Replicas can therefore differ
+only in a session's viewers, and in its activity within the last stored minute.
+"""
+
+import heapq
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+MOST_ASKED = 20
+_FRESH_SECONDS = 1.0
+_MOST_KEPT = 20_000
+
+
+class Heard(NamedTuple):
+    last_activity_at: float
+    viewers: int
+
+
+# By a session's name and start time.
+Hearsay = dict[tuple[str, float], Heard]
+
+
+class RecentReports:
+    def __init__(self) -> None:
+        self._asked: OrderedDict[str, tuple[float, Hearsay]] = OrderedDict()
+
+    def take_turns(self, workspace_ids: Sequence[str]) -> set[str]:
+        """The few that were asked longest ago. They count as asked, so no other listing does."""
+        cutoff = time.monotonic() - _FRESH_SECONDS
+        asked_at = {each: self._asked.get(each, (float("-inf"),))[0] for each in workspace_ids}
+        due = (each for each in workspace_ids if asked_at[each] < cutoff)
+        chosen = heapq.nsmallest(MOST_ASKED, due, key=asked_at.__getitem__)
+        for each in chosen:
+            self.keep(each, self.of(each))
+        return set(chosen)
+
+    def of(self, workspace_id: str) -> Hearsay:
+        return self._asked.get(workspace_id, (0.0, {}))[1]
+
+    def keep(self, workspace_id: str, heard: Hearsay) -> None:
+        self._asked[workspace_id] = (time.monotonic(), heard)
+        self._asked.move_to_end(workspace_id)
+        if len(self._asked) > _MOST_KEPT:
+            self._asked.popitem(last=False)

@@ -1,0 +1,162 @@
+"""The browser, driven by Textual's pilot and in tmux, against a real controller."""
+
+import asyncio
+import contextlib
+import dataclasses
+import time
+
+import pytest
+from textual import events
+
+from onggi import embedded
+from onggi.browser.app import Browser, Place
+from onggi.browser.row_list import RowList
+from onggi.browser.watching import Listed
+from onggi.client import Client
+from tests.support.tmux import Tmux
+
+HOME = "/home/sandbox"
+
+
+@pytest.fixture
+def client(laptop, monkeypatch):
+    laptop.run("remote-sessions")
+    monkeypatch.setenv("ONGGI_HOME", str(laptop.state))
+    monkeypatch.setenv("HOME", str(laptop.home))
+    for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("onggi.browser.watching._REST_SECONDS", 0.2)
+    with contextlib.closing(Client(stay_down=True)) as client:
+        yield client
+
+
+def make(client, name, *sessions):
+    workspace = client.wake(client.create(name).id)
+    for session in sessions:
+        client.start_session(workspace.id, session, cwd=HOME)
+    return workspace.id
+
+
+def screen(app):
+    return "\n".join(strip.text for strip in app.screen._compositor.render_strips())
+
+
+async def sees(pilot, text, *, present=True):
+    deadline = time.monotonic() + 30
+    while (text in screen(pilot.app)) != present:
+        assert time.monotonic() < deadline, screen(pilot.app)
+        await pilot.pause(0.05)
+
+
+def drive(client, script):
+    async def run():
+        app = Browser(client, Place(client.workspaces(), client.quota()))
+        async with app.run_test(size=(80, 24)) as pilot:
+            await script(pilot, app.query_one(RowList))
+
+    asyncio.run(run())
+
+
+def test_it_updates_live_and_a_question_stays_with_its_row(client):
+    async def script(pilot, rows):
+        await sees(pilot, "You have no workspaces")
+        await pilot.press("d", "y", "r", "enter", "down")
+        first = make(client, "[bold]first[/]", "work")
+        await sees(pilot, "└ work")
+        await sees(pilot, "1 workspaces ·")
+        await pilot.press("d", "enter", "down", "d")
+        await sees(pilot, "Delete session work of [bold]first[/]")
+        client.delete_session(first, "work")
+        client.start_session(first, "work", cwd=HOME)
+        await pilot.press("y")
+        await sees(pilot, "has already gone")
+        assert client.find(first).session("work").alive
+
+        replacement = client.find(first).session("work")
+        while rows.rows[-1].session is None or rows.rows[-1].key[2] != replacement.started_at:
+            await pilot.pause(0.05)
+        await pilot.press("end", "d", "y")
+        await sees(pilot, "└ work", present=False)
+        assert client.find(first).sessions == []
+
+        await pilot.press("d")
+        second = make(client, "second")
+        await sees(pilot, "second")
+        assert rows.selected.workspace.id == first
+        await pilot.press("y")
+        await sees(pilot, "Onggi  1 workspace ")
+        assert [each.id for each in client.workspaces()] == [second]
+
+        await pilot.press("r", *"dry [q", "enter")
+        await sees(pilot, "Renamed second to dry [q.")
+        assert client.find(second).name == "dry [q"
+        for key in ("slash", *"ddyq"):  # all at once, as over a slow link
+            pilot.app.post_message(events.Key(key, "/" if key == "slash" else key))
+        await sees(pilot, "Nothing matches")
+        await pilot.press("escape")
+        await sees(pilot, "ready")
+        client.delete(second)
+
+    drive(client, script)
+
+
+def test_a_long_list_keeps_its_cursor_in_view_and_names_are_text(client, monkeypatch):
+    model = client.find(make(client, "model", "work"))
+    client.delete(model.id)
+    monkeypatch.setattr("onggi.browser.watching.Watcher.start", lambda _: None)
+    many = [
+        dataclasses.replace(model, id=f"{n:08x}", name=f"w-{n}", message="\x1b[2J[red]\n界")
+        for n in range(1000)
+    ]
+
+    async def script(pilot, rows):
+        pilot.app.post_message(Listed(many[:900], client.quota()))
+        await sees(pilot, r"\x1b[2J[red]\n界")
+        assert "\x1b" not in screen(pilot.app)
+        await pilot.press("end", "up")
+        pilot.app.post_message(Listed(many, client.quota()))
+        await sees(pilot, "1,000 workspaces")
+        assert rows.selected.workspace.name == "w-0"
+        await sees(pilot, "\n w-0 ")
+        await pilot.press("slash", *"W-77 work", "enter")
+        await sees(pilot, "11 of 1,000")
+        await sees(pilot, "\n w-77 ")
+
+    drive(client, script)
+
+
+def test_enter_opens_the_overlay_and_leaving_it_comes_back(client, laptop):
+    workspace = make(client, "visited", "work")
+    with contextlib.closing(Tmux(laptop.env, 80, 24)) as tmux:
+        tmux.start(laptop.command([laptop.program, "remote-sessions"]))
+        tmux.wait_for("└ work")
+        for keys, shown in ((["Enter"], "└ shell"), (["Down", "Enter"], "├ work")):
+            tmux.press(*keys)
+            tmux.wait_until(lambda: "ACTIVE" not in (text := tmux.text()) and "$" in text)
+            tmux.enter("echo answer-$((6 * 7))")
+            tmux.wait_for("answer-42")
+            tmux.press("C-d")
+            tmux.wait_for(shown)
+        tmux.press("d")
+        tmux.wait_for("Delete session work")
+        tmux.press("n", "q")
+        tmux.wait_for("status=0")
+        assert tmux.state("alternate_on", "cursor_flag", "mouse_any_flag") == (0, 1, 0)
+    assert [each.name for each in client.find(workspace).sessions] == ["work", "shell"]
+    client.delete(workspace)
+
+
+def test_it_outlasts_onggi_down_and_wakes_nothing(client, laptop):
+    workspace = make(client, "sleeper", "work")
+
+    async def script(pilot, rows):
+        await asyncio.to_thread(laptop.run, "down")
+        await sees(pilot, "`onggi down` stopped the controller")
+        assert embedded.is_down()
+        assert "sleeper" in screen(pilot.app)
+        await asyncio.to_thread(laptop.run, "remote-sessions")
+        await sees(pilot, "Not up to date", present=False)
+        await sees(pilot, "hibernated")
+
+    drive(client, script)
+    assert client.find(workspace).status == "hibernated"

@@ -1,0 +1,64 @@
+"""How many workers a listing asks, and what replicas that share a store agree on."""
+
+import asyncio
+
+import pytest
+
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions import listing
+from onggi_controller.sessions.recent import MOST_ASKED
+from onggi_controller.settings import Settings
+from onggi_controller.store import sessions, tables
+from onggi_controller.store.database import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    store = Store.open(tmp_path, Settings())
+    yield store
+    store.close()
+
+
+@pytest.fixture
+def running(store):
+    rows = [
+        tables.Workspace(id=str(n), sandbox_id=str(n), name="w", observed="ready")
+        for n in range(3 * MOST_ASKED)
+    ]
+    with store.transaction(writes=True) as db:
+        db.add_all(rows)
+        db.flush()
+        for row in rows:
+            sessions.add(db, row.id, "work", {"agent_mode": "PTY", "cwd": "/"})
+    return rows
+
+
+def test_quick_listings_take_turns_and_replicas_agree(store, running, monkeypatch):
+    asked = []
+
+    async def worker(_runtime, sandbox_id, *_):
+        asked.append(sandbox_id)
+        ended = {"exitCode": 3, "viewers": 0, "lastActivityAt": 5, "finishedAt": 5}
+        return {"sessions": [{"name": "work"} | ended]}
+
+    def ended(replica, **options):
+        asked.clear()
+        listed = asyncio.run(listing.list_sessions(replica, running, **options))
+        return sum(each.exit_code == 3 for (each,) in listed.values())
+
+    monkeypatch.setattr(listing, "call", worker)
+    one, other = (Lifecycle(store, None, None, None, None) for _ in range(2))
+    for turn in (1, 2, 3):
+        assert ended(one, quick=True) == turn * MOST_ASKED
+        assert len(asked) == MOST_ASKED
+    assert ended(other, quick=True) == len(running)
+    assert len(asked) == MOST_ASKED
+    assert ended(one) == len(asked) == len(running)
+
+
+def test_a_slower_listing_does_not_undo_an_exit(store, running):
+    slow, fast = (asyncio.run(store.read(sessions.get, "0", "work")) for _ in range(2))
+    fast.exit_code, fast.finished_at = 3, 5
+    for row in (fast, slow):
+        asyncio.run(store.write(sessions.save_states, [row]))
+    assert asyncio.run(store.read(sessions.get, "0", "work")).exit_code == 3

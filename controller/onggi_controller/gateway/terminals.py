@@ -48,7 +48,15 @@ def _native_input(event: Event) -> bytes | Message | None:
         match json.loads(event.get("text") or ""):
             case {"type": "resize", "cols": int(cols), "rows": int(rows)}:
                 return {"type": "resize", "cols": cols, "rows": rows}
+            case {"type": "shown", "bytes": int(total)}:
+                return {"type": "shown", "bytes": total}
+            case {"type": "scrollback"}:
+                return {"type": "scrollback"}
     return None
+
+
+def _only_watches(item: bytes | Message) -> bool:
+    return isinstance(item, dict) and item["type"] in ("shown", "scrollback")
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,9 @@ async def native_terminal(
     name: str,
     lifecycle: TheLifecycle,
     read_only: Annotated[bool, Query(alias="readOnly")] = False,
+    paced: bool = False,
 ) -> None:
-    await _Viewing(socket, lifecycle, name, _NATIVE, read_only).serve(workspace_id)
+    await _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced).serve(workspace_id)
 
 
 @dataclass(frozen=True)
@@ -87,6 +96,7 @@ class _Viewing:
     session: str
     dialect: _Dialect
     read_only: bool
+    paced: bool = False
 
     async def serve(self, workspace_id: str) -> None:
         # A refused handshake makes the stock client retry for minutes; a close code stops it.
@@ -108,7 +118,7 @@ class _Viewing:
             await self.lifecycle.store.read(sessions.get, workspace.id, self.session)
             with contextlib.closing(await self.lifecycle.connect(workspace, "worker")) as channel:
                 async with talking_to("worker"):
-                    await channel.call("attach", how)
+                    await channel.call("attach", how | {"paced": self.paced})
                 return await relay(self._inward(channel), self._outward(channel))
         except NotFoundError:
             return Closing(FINISHED, "the session has ended")
@@ -122,8 +132,9 @@ class _Viewing:
 
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":
+            item = self.dialect.parse_input(event)
             # Dropped here as well as in the worker, which is not ours to trust.
-            if not self.read_only and (item := self.dialect.parse_input(event)):
+            if item and (not self.read_only or _only_watches(item)):
                 with contextlib.suppress(ConnectionError):  # the last output is still to be read
                     await channel.send(item)
 

@@ -10,6 +10,7 @@ from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
 from onggi_worker.arguments import directory, integer, is_text, session_name, text
 from onggi_worker.sessions.outbox import Outbox
+from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.session import Session
 
@@ -60,7 +61,11 @@ async def _attach(registry: Registry, arguments: Message, channel: Channel) -> M
         other.finish({"type": "takenOver"})
     if len(session.viewers) >= MAX_VIEWERS:
         raise CallError("failed", f"{session.name} has {MAX_VIEWERS} viewers; close one first")
-    viewer = Outbox(channel, session.screen, exclusive=exclusive)
+    viewer = (
+        PacedOutbox(channel, session.screen, lambda: read_only or _takes_input(session))
+        if arguments.get("paced")
+        else Outbox(channel, session.screen, exclusive=exclusive)
+    )
     if session.exit_code is not None:
         viewer.finish({"type": "exit", "code": session.exit_code})
     session.viewers.append(viewer)
@@ -93,6 +98,8 @@ async def _stream(session: Session, viewer: Outbox, channel: Channel, read_only:
 
 async def _take_input(session: Session, viewer: Outbox, channel: Channel, read_only: bool) -> None:
     while (item := await channel.receive()) is not None:
+        if isinstance(viewer, PacedOutbox):
+            viewer.hear(item)
         if read_only or viewer not in session.viewers:
             continue
         if isinstance(item, bytes):
@@ -101,6 +108,10 @@ async def _take_input(session: Session, viewer: Outbox, channel: Channel, read_o
         elif item.get("type") == "resize":
             with contextlib.suppress(CallError):
                 session.resize(viewer, _size(item))
+
+
+def _takes_input(session: Session) -> bool:
+    return not session.pty or session.pty.has_room.is_set()
 
 
 async def _wait_for_room(session: Session, channel: Channel) -> None:

@@ -1,0 +1,134 @@
+"""The outbox of a viewer that reports what it has shown, so that a flood cannot pile up on the way.
+
+Only about a tenth of a second of output is ever in the network's buffers; the rest waits here,
+where a key can skip it. Each repaint is sent between `size` and `painted`, and has the scrollback
+only when the viewer asks for it or the program has ended.
+"""
+
+import collections
+import math
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from onggi_common.channel.calls import Channel
+from onggi_common.channel.framing import Message
+from onggi_worker.sessions.outbox import Outbox
+
+if TYPE_CHECKING:
+    from onggi_common.screen.emulator import Screen
+
+_SMALLEST_WINDOW, _FIRST_WINDOW, _LARGEST_WINDOW = 2**13, 2**14, 2**19
+_QUEUEING_SECONDS = 0.1
+# How long after a key its effect may still be on its way out of the program.
+_HURRY_SECONDS = 2
+_COPY = b"\x1b]52;"
+
+
+class Window:
+    """How many bytes may be on their way. It grows until they start to queue."""
+
+    def __init__(self) -> None:
+        self.size = _FIRST_WINDOW
+        self._sent = self._shown = 0
+        self._fastest = math.inf
+        self._departures: collections.deque[tuple[int, float]] = collections.deque(maxlen=1024)
+
+    @property
+    def full(self) -> bool:
+        return self._sent - self._shown >= self.size
+
+    def note_sent(self, count: int, now: float) -> None:
+        self._sent += count
+        self._departures.append((self._sent, now))
+
+    def note_shown(self, total: int, now: float) -> None:
+        in_use = self._sent - self._shown >= self.size // 2
+        while self._departures and self._departures[0][0] <= total:
+            end, departed = self._departures.popleft()
+            count, self._shown = end - self._shown, end
+            self._fastest = min(self._fastest, now - departed)
+            if now - departed > self._fastest + _QUEUEING_SECONDS:
+                self.size = max(self.size - count // 2, _SMALLEST_WINDOW)
+            elif in_use:
+                self.size = min(self.size + count, _LARGEST_WINDOW)
+
+
+class PacedOutbox(Outbox):
+    def __init__(self, channel: Channel, screen: "Screen", is_heard: Callable[[], bool]) -> None:
+        """`is_heard`: false while reports are stuck behind input that the program has not read."""
+        super().__init__(channel, screen, exclusive=False)
+        self._is_heard = is_heard
+        self._window = Window()
+        self._typed_at = -math.inf
+        self._wants_scrollback = False
+        self._stale = True
+
+    def hear(self, item: bytes | Message) -> None:
+        match item:
+            case bytes():
+                self._typed_at = time.monotonic()
+                self._skip_if_awaited()
+            case {"type": "shown", "bytes": int(total)}:
+                self._window.note_shown(total, time.monotonic())
+            case {"type": "scrollback"}:
+                self._wants_scrollback = True
+        self._wake.set()
+
+    def add(self, output: bytes) -> None:
+        super().add(output)
+        if _COPY in output:
+            # It is long and follows a key, like a flood, but no repaint could make up for it.
+            self._typed_at = -math.inf
+        self._skip_if_awaited()
+        self._wake.set()
+
+    def _skip_if_awaited(self) -> None:
+        behind = self._window.full and len(self._queue) > 2 * self._window.size
+        if behind and time.monotonic() < self._typed_at + _HURRY_SECONDS:
+            self.resync()
+
+    async def deliver(self) -> None:
+        while True:
+            await self._wait_for_window()
+            self._wake.clear()
+            if self._wants_scrollback:
+                self._wants_scrollback = False
+                await self._repaint(scrollback=True)
+            elif self._stale:
+                await self._repaint(scrollback=False)
+            elif self._queue:
+                await self._send_frame(self._queue)
+            elif not self._last_message:
+                await self._wake.wait()
+            elif self._lacks_scrollback:
+                await self._repaint(scrollback=True)
+            else:
+                await self._channel.send(self._last_message)
+                return
+
+    async def _wait_for_window(self) -> None:
+        while self._window.full and self._is_heard():
+            self._wake.clear()
+            await self._wake.wait()
+
+    async def _repaint(self, *, scrollback: bool) -> None:
+        # No await until the picture is taken: what is queued from here on must follow it exactly.
+        self._queue.clear()
+        self._stale, self._lacks_scrollback = False, not scrollback
+        size, picture = self._screen.size, bytearray(self._screen.repaint(scrollback=scrollback))
+        typed_at = self._typed_at
+        await self._channel.send({"type": "size", "cols": size.cols, "rows": size.rows})
+        while picture:
+            await self._wait_for_window()
+            if scrollback and self._typed_at > typed_at and not self._last_message:
+                self.resync()  # The user is back at the program, and waits for its answer.
+                return
+            await self._send_frame(picture)
+        await self._channel.send({"type": "painted", "scrollback": scrollback})
+
+    async def _send_frame(self, source: bytearray) -> None:
+        frame = bytes(source[: self._window.size // 4])
+        del source[: len(frame)]
+        self._window.note_sent(len(frame), time.monotonic())
+        await self._channel.send(frame)

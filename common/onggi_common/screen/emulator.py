@@ -55,6 +55,16 @@ class Screen:
     def on_bell(self, ring: Callable[[], None]) -> None:
         self._call_back("BELL", "GhosttyTerminalBellFn", lambda *_: ring())
 
+    def on_copy(self, copy: Callable[[bytes], None]) -> None:
+        """Give `copy` each text that the program puts on the clipboard. A read gets no answer."""
+
+        def write(_terminal: Any, _userdata: Any, request: Any) -> None:
+            for content in (request.contents[n] for n in range(request.contents_len)):
+                if ffi.buffer(content.mime.ptr, content.mime.len)[:].startswith(b"text/plain"):
+                    copy(ffi.buffer(content.data.ptr, content.data.len)[:])
+
+        self._call_back("CLIPBOARD_WRITE", "GhosttyTerminalClipboardWriteFn", write)
+
     def _call_back(self, option: str, kind: str, function: Callable[..., object]) -> None:
         self._callbacks.append(ffi.callback(kind, function))
         native.set_option(self._terminal, option, self._callbacks[-1])
@@ -75,6 +85,13 @@ class Screen:
     def changed_rows(self, cols: int, *, everything: bool = False) -> list[Row]:
         """The rows that changed since the last call or repaint, cut to `cols`."""
         return self._reader.read(cols, everything=everything, anchored=True)
+
+    def scrollback_rows(self) -> int:
+        return int(self._terminal.get("scrollback_rows", "size_t"))
+
+    def look_back(self, rows: int) -> None:
+        """Make `changed_rows` start this far up in the scrollback."""
+        native.scroll_to(self._terminal, self.scrollback_rows() - rows)
 
     def cursor(self) -> Cursor:
         """Call `changed_rows` first."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check
+from pyghostty._ffi import check, union_fn
 from pyghostty.core import init_sized
 
 # A column, and a row counted from the top of the scrollback.
@@ -21,6 +21,14 @@ def handle(terminal: Terminal) -> Any:
 def set_option(terminal: Terminal, name: str, value: Any) -> None:
     option = getattr(lib, f"GHOSTTY_TERMINAL_OPT_{name}")
     check(lib.ghostty_terminal_set(handle(terminal), option, value), name)
+
+
+def scroll_to(terminal: Terminal, row: int) -> None:
+    # cffi cannot pass a union by value. A point is laid out alike: a tag, then two 64-bit words.
+    scroll = union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, GhosttyPointS)")
+    target = ffi.new("GhosttyTerminalScrollViewport*")
+    target.tag, target.value.row = lib.GHOSTTY_SCROLL_VIEWPORT_ROW, row
+    scroll(handle(terminal), ffi.cast("GhosttyPointS*", target)[0])
 
 
 def _allocated(call: Callable[[Any, Any], int]) -> bytes | None:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import re
 import time
 
 import pytest
@@ -127,9 +128,10 @@ def test_a_long_list_keeps_its_cursor_in_view_and_names_are_text(client, monkeyp
 
 def test_enter_opens_the_overlay_and_leaving_it_comes_back(client, laptop):
     workspace = make(client, "visited", "work")
-    with contextlib.closing(Tmux(laptop.env, 80, 24)) as tmux:
+    with contextlib.closing(Tmux(laptop.env | {"NO_COLOR": "1"}, 80, 24)) as tmux:
         tmux.start(laptop.command([laptop.program, "remote-sessions"]))
         tmux.wait_for("└ work")
+        assert not re.search(r"\x1b\[(3[0-8]|4[0-8])[;m]", "".join(tmux.lines("-e")))
         for keys, shown in ((["Enter"], "└ shell"), (["Down", "Enter"], "├ work")):
             tmux.press(*keys)
             tmux.wait_until(lambda: "ACTIVE" not in (text := tmux.text()) and "$" in text)

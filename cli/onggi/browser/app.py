@@ -90,7 +90,7 @@ class Browser(App[Row]):
     ]
 
     def __init__(self, client: Client, place: Place) -> None:
-        super().__init__()
+        super().__init__(ansi_color=True)  # said this early, or NO_COLOR paints black on black
         self.theme = "ansi-dark"  # only the terminal's own colours, so it suits a light one too
         self._place = place
         self._server = client.server_name

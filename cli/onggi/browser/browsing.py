@@ -31,8 +31,6 @@ def _open(client: Client, row: Row) -> str:
     """Gives what went wrong, if anything did."""
     try:
         workspace, name = client.find(row.workspace.id), row.session.name if row.session else None
-        if name and not workspace.session(name):
-            return f"Session {name} has gone."
         open_workspace(client, workspace, name, new_shell=name is None)
     except OnggiError as error:
         return str(error)

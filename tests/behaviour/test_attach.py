@@ -74,6 +74,48 @@ def test_teleport_gives_a_prompt_and_attach_finds_it_as_it_was_left(laptop, term
     tmux.wait_for("got-it")
 
 
+def test_tabs_follow_the_workspaces_sessions(laptop, terminal):
+    project = make_repository(laptop.home / "tabs")
+    script = "seq 10020; until [ -e ~/go ]; do sleep 0.05; done; echo late; read; exit 3"
+    workspace = laptop.teleport(project, "first", "--", "bash", "-c", script)["workspace"]
+    tmux, other = terminal(100, 30), terminal(70, 20)
+    other.onggi("attach", workspace)
+    other.wait_for("10020")
+    tmux.onggi("attach", workspace)
+    tmux.wait_for("10020")
+
+    tmux.press("C-b", "[", "g")
+    tmux.wait_until(lambda: tmux.lines()[1:3] == ["1", "2"])
+    tmux.send(b"\x1b[<65;5;5M")
+    tmux.wait_until(lambda: tmux.lines()[1] == "4")
+    tmux.press("NPage", "Up")
+    tmux.wait_until(lambda: tmux.lines()[1] == "31")
+    tmux.press("Escape")
+    tmux.wait_for("10020")
+
+    tmux.send(b"\x02cecho $((6*7)) $PWD\r")
+    tmux.wait_for("42 /home/sandbox/tabs")
+    assert "[2 shell]" in tmux.lines()[0]
+    other.wait_for("[1 first] 2 shell•")
+    # A tab in the background has no say in the size.
+    size = "stty -F /proc/$(grep -lz 'exit [3]' /proc/[0-9]*/cmdline | head -1 | cut -d/ -f3)/fd/0"
+    tmux.wait_until(lambda: laptop.sh(workspace, f"{size} size").split() == ["19", "70"])
+    tmux.enter("touch ~/go")
+    tmux.wait_for("1 first•")
+    other.wait_for("late")
+    other.enter("")
+    other.wait_for("[1 first (exit 3)]")
+    tmux.wait_for("1 first• (exit 3)")
+    tmux.press("C-b", "1")
+    tmux.wait_for("10020\nlate")
+    tmux.press("C-b", "x", "y")
+    for each in (tmux, other):
+        each.wait_until(lambda each=each: "[1 shell]" in each.text() and "42 /" in each.text())
+    tmux.enter("exit 7")
+    for each in (tmux, other):
+        each.wait_for("ended with status 7")
+
+
 def test_a_full_screen_program_looks_the_same_after_attach(terminal, start):
     attach = start("bash", "-c", "echo beneath; less -N +/line.7 poem.py; cat")
     tmux = terminal()
@@ -106,10 +148,10 @@ def test_the_program_follows_the_window(terminal, start):
     wide.wait_for("59 200")
 
 
-def test_a_command_leaves_its_output_and_tells_its_status(terminal, workspace):
+def test_the_only_command_leaves_its_output_and_tells_its_status(laptop, terminal):
     tmux = terminal()
     command = "seq 100; printf '\\e[31mfailed\\n'; exit 3"
-    tmux.onggi("teleport", "make", "--workspace", workspace, "--", "bash", "-c", command)
+    tmux.onggi("teleport", "--", "bash", "-c", command, cwd=make_repository(laptop.home / "pot"))
     tmux.wait_for("ended with status 3")
     lines = tmux.lines("-e", "-S", "-")
     assert lines[lines.index("1") :][:101] == [*map(str, range(1, 101)), "failed"]
@@ -121,7 +163,7 @@ def test_ctrl_b_ctrl_d_ends_a_programs_input(terminal, start):
     tmux.wait_for("ready")
     tmux.enter("one")
     tmux.press("C-b", "C-d")
-    tmux.wait_for("status=0")
+    tmux.wait_for("(exit 0)]")
     assert "one\n1\n" in tmux.text()
 
 
@@ -130,7 +172,7 @@ def test_ctrl_c_stops_a_flood(terminal, start):
     tmux.onggi(*start("yes", "flooding"))
     tmux.wait_for("flooding")
     tmux.press("C-c")
-    tmux.wait_for("ended with status 130")
+    tmux.wait_for("(exit 130)]")
 
 
 def test_killing_the_worker_ends_no_session(laptop, workspace, terminal, start):
@@ -154,6 +196,9 @@ def test_a_read_only_viewer_sees_all_and_changes_nothing(terminal, start):
     guest.onggi(*attach, "--read-only")
     guest.wait_for("ready")
     assert "read-only" in guest.lines()[0]
+    guest.press("C-b", "c")
+    guest.wait_for("cannot open or close")
+    guest.press("C-b", "x", "y")
     guest.enter("guest")
     guest.resize(70, 15)
     owner.enter("owner")

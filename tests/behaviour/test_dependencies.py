@@ -168,7 +168,8 @@ def test_setup_follows_a_clone_and_stops_at_the_first_failure(laptop, network, t
     assert arrival["session"] == "main"
     eventually(lambda: sessions(laptop, workspace) == {"main": True, "setup": False})
     terminal.onggi("attach", workspace, "setup")
-    terminal.wait_for("ended with status 1")
+    terminal.wait_for("setup (exit 1)]")
+    terminal.wait_for("Setup stopped")
     assert "from the clone" in terminal.text()
     assert "command 2 of 3 failed with status 1:\necho 'it''s'" in terminal.text()
     assert laptop.sh(workspace, "ls ~") == "jar\n"

@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from onggi.config import Keys
 from onggi.terminal.input_modes import InputModes, mouse_report
-from onggi.terminal.keys import PASTE_END, PASTE_START, KeyReader, Mouse, Signal
+from onggi.terminal.keys import PASTE_END, PASTE_START, Command, KeyReader, Mouse, Signal, split_key
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 
@@ -19,9 +20,9 @@ CTRL_D = [
 CTRL_B = [b"\x02", b"\x1b[98;5u", b"\x1b[98;133u", b"\x1b[27;5;98~"]
 
 
-def read(*chunks):
+def read(*chunks, **keys):
     """The events, with neighbouring bytes joined."""
-    reader, events = KeyReader(), []
+    reader, events = KeyReader(Keys(**keys)), []
     for event in [*(each for chunk in chunks for each in reader.feed(chunk)), *reader.flush()]:
         if events and isinstance(event, bytes) and isinstance(events[-1], bytes):
             events[-1] += event
@@ -45,7 +46,38 @@ def test_ctrl_d_leaves_in_every_encoding(key):
 def test_the_prefix_sends_the_key_itself(prefix):
     for key in CTRL_D + CTRL_B:
         assert read(prefix, key) == [key]
-    assert read(prefix, b"x\x04") == [prefix + b"x", Signal.LEAVE]
+    assert read(prefix, b"z\x04") == [prefix + b"z", Signal.LEAVE]
+
+
+@pytest.mark.parametrize("prefix", CTRL_B)
+@pytest.mark.parametrize(
+    ("typed", "key"),
+    [
+        (b"c", "c"),
+        (b"[", "["),
+        (b"\x1b[99u\x1b[99;1:3u", "c"),
+        (b"\x1b[1089::99u", "c"),
+        (b"\x1b[49;129u", "1"),
+        (b"\x1b[47;2u", "?"),
+        (b"\x1b[45:63;2u", "?"),
+        (b"\x1b[45;2;63u", "?"),
+        (b"\x1b[27;2;63~", "?"),
+    ],
+)
+def test_the_key_after_the_prefix_is_a_command_in_every_encoding(prefix, typed, key):
+    assert read(prefix + typed + b"ls") == [Command(key), b"ls"]
+
+
+@pytest.mark.parametrize("prefix", [b"\x00", b"\x1b[32;5u", b"\x1b[27;5;32~"])
+@pytest.mark.parametrize("leave", [b"\x1d", b"\x1b[93;5u", b"\x1b[27;5;93~"])
+def test_rebound_keys_free_the_usual_ones(prefix, leave):
+    events = read(b"\x02\x04" + prefix + leave + prefix + b"n" + leave, prefix=" ", leave="]")
+    assert events == [b"\x02\x04" + leave, Command("n"), Signal.LEAVE]
+
+
+@pytest.mark.parametrize("typed", [b"\x1b[A", b"\x1bOA", b"\x1b[1;1:2A"])
+def test_an_arrow_is_one_key_in_every_mode(typed):
+    assert split_key(typed + b"q") == (("up", True), b"q")
 
 
 def test_releases_and_modifier_keys_neither_leave_nor_end_the_prefix():
@@ -61,7 +93,9 @@ def test_other_keys_pass(key):
     assert read(key) == [key]
 
 
-tokens = st.sampled_from([*CTRL_D, *CTRL_B, b"\x1b", b"[", b"a", b"\x1b[201", b"\x1b[<0;1;1M"])
+tokens = st.sampled_from(
+    [*CTRL_D, *CTRL_B, b"\x1b", b"[", b"a", b"O", b"c", b"\x1b[201", b"\x1b[<0;1;1M"]
+)
 
 
 @given(st.lists(tokens | st.just(PASTE_START), min_size=1).map(b"".join))

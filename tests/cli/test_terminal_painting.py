@@ -1,8 +1,13 @@
 import asyncio
 import re
 
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onggi.terminal.bar import Label, question_bar, tab_bar
+from onggi.terminal.input_modes import InputModes
 from onggi.terminal.pacing import Pacer
-from onggi.terminal.painting import Painter, bar
+from onggi.terminal.painting import Painter
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 
@@ -15,7 +20,7 @@ class Window:
 
     def show(self, output):
         self.screen.feed(output.encode())
-        frame = self.painter.frame(self.screen, "BAR\x1b[K", mirror_modes=True)
+        frame = self.painter.frame(self.screen, "BAR\x1b[K", InputModes.of(self.screen))
         self.terminal.feed(frame.encode())
         return frame
 
@@ -50,10 +55,33 @@ def test_a_programs_escapes_never_reach_the_terminal():
     assert re.sub(r"\x1b\[(\?(25|2026)[hl]|[\d;]*[HKm])", "", frame) == "BARlink6n"
 
 
-def test_the_bar_shows_names_as_text_and_keeps_the_hint():
-    assert (
-        bar("a\x1b[2J김치김치", "leave", 18, alert=False) == "\x1b[0;7m a\\x1b[2J김 leave \x1b[0m"
-    )
+def drawn(bar, cols):
+    screen = Screen(Size(cols, 2))
+    screen.feed(bar.encode() + b"|")
+    assert screen.cursor()[:2] == (1, 1), "the bar fills exactly one row"
+    return screen.text().removesuffix("|")
+
+
+def test_the_bar_marks_tabs_and_shows_names_as_text():
+    labels = [Label("a", True, lost=True), Label("김치", unseen=True), Label("c", state="exit 3")]
+    text = drawn(tab_bar("j\x1b[2J", labels, 60, hints=["unneeded hint", "leave"]), 60)
+    assert text == "j\\x1b[2J [1 a!] 2 김치•  3 c (exit 3) " + " leave ".rjust(21)
+
+
+@given(st.integers(2, 120), st.integers(0, 63), st.sampled_from(["", "link lost " * 9]))
+def test_any_number_of_tabs_in_any_window_shows_the_active_one(cols, active, status):
+    labels = [Label(f"탭{n}", active=n == active) for n in range(64)]
+    text = drawn(tab_bar("jar", labels, cols, status=status, hints=["leave"]), cols)
+    assert f"[{active + 1} 탭{active}]" in text or cols < 18
+
+
+def test_hidden_tabs_are_counted_and_keep_their_mark():
+    labels = [Label("tab", active=n == 4, unseen=n == 8) for n in range(9)]
+    assert drawn(tab_bar("jar", labels, 28), 28) == "<3  4 tab [5 tab] 6 tab  3•>"
+
+
+def test_a_long_question_keeps_its_answers():
+    assert drawn(question_bar("Close a very long name?", "y/n", 16), 16) == "Close a v… y/n "
 
 
 class SteppedLoop(asyncio.SelectorEventLoop):

@@ -1,67 +1,14 @@
 """The viewer in a real terminal, against a server that the test scripts."""
 
+import base64
+import contextlib
 import json
-import os
-import queue
 import signal
-import sys
-import threading
 
 import pytest
-from websockets.sync.server import unix_serve
+from websockets.exceptions import ConnectionClosed
 
-from onggi_common.channel.socket_paths import short_address
-from tests.support.tmux import Tmux
-
-PROGRAM = """
-import os, pathlib, signal, sys
-from onggi.access import Access
-from onggi.errors import OnggiError
-from onggi.terminal.viewer import view
-
-path = pathlib.Path(sys.argv[1])
-path.with_name("pid").write_text(str(os.getpid()))
-signal.signal(signal.SIGTERM, signal.default_int_handler)
-access = lambda: Access("id", "http://onggi/w/id", "t0ken", path)
-try:
-    print("result:", view(access, "main", title="jar", read_only=False))
-except (OnggiError, KeyboardInterrupt) as error:
-    print("result:", repr(error))
-"""
-MODES = ("alternate_on", "keypad_cursor_flag", "keypad_flag", "mouse_any_flag", "mouse_sgr_flag")
-LOOKS = ("cursor_flag", "wrap_flag")
-
-
-class Stage:
-    def __init__(self, directory):
-        self.directory = directory
-        self._arrivals = queue.Queue()
-        with short_address(directory / "socket") as address:
-            self._server = unix_serve(self._hold, address)
-        threading.Thread(target=self._server.serve_forever).start()
-        self.tmux = Tmux({"PATH": os.environ["PATH"]}, 100, 10)
-        self.tmux.start([sys.executable, "-c", PROGRAM, directory / "socket"])
-
-    def _hold(self, connection):
-        self._arrivals.put(connection)
-        connection.recv_events_thread.join()
-
-    def arrival(self):
-        return self._arrivals.get(timeout=60)
-
-    def attach(self, output=b""):
-        connection = self.arrival()
-        connection.send(json.dumps({"type": "size", "cols": 100, "rows": 9}))
-        connection.send(b"\x1bc" + output + b"attached")
-        assert json.loads(connection.recv(60)) == {"type": "resize", "cols": 100, "rows": 9}
-        self.tmux.wait_until(
-            lambda: "attached" in (text := self.tmux.text()) and "lost" not in text
-        )
-        return connection
-
-    def close(self):
-        self.tmux.close()
-        self._server.shutdown()
+from tests.cli.terminal_stage import LOOKS, MODES, Stage, input_until
 
 
 @pytest.fixture
@@ -71,20 +18,11 @@ def stage(tmp_path):
     stage.close()
 
 
-def input_until(connection, end):
-    data = b""
-    while not data.endswith(end):
-        data += connection.recv(60)
-    return data
-
-
 ENDINGS = {
     "None": lambda stage, _: stage.tmux.send(b"\x1b[100;5u"),
     "5": lambda _, connection: connection.send('{"type": "exit", "code": 5}'),
     "OnggiError": lambda _, connection: connection.close(4004, "the workspace was deleted"),
-    "KeyboardInterrupt": lambda stage, _: os.kill(
-        int((stage.directory / "pid").read_text()), signal.SIGTERM
-    ),
+    "KeyboardInterrupt": lambda stage, _: stage.signal(signal.SIGTERM),
 }
 
 
@@ -102,11 +40,11 @@ def test_however_it_ends_the_terminal_is_left_as_found(stage, result):
 
 def test_input_reaches_the_program_up_to_the_moment_of_leaving(stage):
     connection = stage.attach(b"\x1b[?1000;1006h")
-    assert connection.request.path == "/w/id/v1/terminal/main?readOnly=false"
+    assert connection.request.path == "/w/id/v1/terminal/main?readOnly=false&paced=true"
     assert connection.request.headers["Authorization"] == "Bearer t0ken"
     assert "Sec-WebSocket-Extensions" not in connection.request.headers
     stage.tmux.press("Escape")
-    assert connection.recv(60) == b"\x1b"
+    assert input_until(connection, b"\x1b") == b"\x1b"
     stage.tmux.send(b"\x03\x1b[<0;4;3M\x02\x04last\x04")
     assert input_until(connection, b"last") == b"\x03\x1b[<0;4;2M\x04last"
 
@@ -161,7 +99,8 @@ def test_nonsense_from_the_sandbox_is_survived(stage):
     for message in ("{", "[]", "[" * 100_000, '{"type": "size", "cols": -1, "rows": 1e3}'):
         connection.send(message)
     connection.send(json.dumps({"type": "size", "cols": 10**30, "rows": 10**30}))
-    connection.send(b"\x1b]2;retitled\a\x7f and well")
+    connection.send(json.dumps({"type": "painted", "scrollback": True}))
+    connection.send(b"attached\x1b]2;retitled\a\x7f and well")
     connection.send('{"type": "exit", "code": -4000}')
     stage.tmux.wait_for("attached and well\nresult: 1")
     assert "retitled" not in stage.tmux("display-message", "-p", "#{pane_title}")
@@ -172,3 +111,72 @@ def test_ctrl_d_leaves_while_the_output_asks_for_endless_work(stage):
     stage.tmux.wait_for("aaaa")
     stage.tmux.press("C-d")
     stage.tmux.wait_for("result: None")
+
+
+def test_waking_from_sleep_drops_a_link_that_still_looks_alive(stage):
+    stage.attach()
+    stage.signal(signal.SIGUSR1)
+    stage.tmux.wait_for("[1 main!]")
+    connection = stage.attach()
+    stage.tmux.send(b"!")
+    assert input_until(connection, b"!") == b"!"
+
+
+def test_a_copy_is_passed_on_but_no_query_and_nothing_in_a_repaint(stage):
+    def copy(text):
+        return b"\x1b]52;c;" + base64.b64encode(text) + b"\a"
+
+    stage.tmux("set", "-g", "set-clipboard", "on")
+    connection = stage.attach(copy(b"replayed"))
+    connection.send(b"\x1b]52;c;?\a" + copy(b"x" * (2**19 + 1)))
+    stage.tmux.wait_for("not copied: over 512 KiB")
+    connection.send(copy("김치\n\x1b[201~".encode()))
+    stage.tmux.wait_for("copied 8 characters")
+    assert stage.tmux("show-buffer") == "김치\n[201~"
+    assert len(stage.tmux("list-buffers").splitlines()) == 1
+    connection.send(b"\x1b]52;c;?\aasked")
+    stage.tmux.wait_for("asked")
+    stage.tmux.send(b"!")
+    assert input_until(connection, b"!") == b"!"
+
+
+def test_a_background_tab_cannot_copy_and_gives_up_its_link(tmp_path):
+    with contextlib.closing(Stage(tmp_path, ["main", "other"])) as stage:
+        stage.tmux("set", "-g", "set-clipboard", "on")
+        main = stage.attach()
+        (tmp_path / "silent").touch()  # So no listing can end the link first.
+        stage.tmux.press("C-b", "n")
+        stage.attach()
+        main.send(b"\x1b]52;c;aGk=\a")
+        stage.tmux.wait_for("1 main•")
+        with pytest.raises(ConnectionClosed):
+            input_until(main, b"never")
+        assert stage.tmux("list-buffers") == ""
+
+
+def test_each_tab_has_its_own_modes_and_its_own_input(tmp_path):
+    with contextlib.closing(Stage(tmp_path, ["main", "other"])) as stage:
+        main = stage.attach(b"\x1b[?1;1002h\x1b=")
+        stage.tmux.send(b"one\x022\x1b[200~two\x1b[201~!")
+        assert input_until(main, b"one") == b"one"
+        other = stage.attach(b"\x1b[?2004h")
+        assert other.request.path.startswith("/w/id/v1/terminal/other?")
+        assert input_until(other, b"!") == b"\x1b[200~two\x1b[201~!"
+        stage.tmux.wait_until(lambda: stage.tmux.state(*MODES) == (1, 0, 0, 0, 0))
+        stage.tmux.press("C-b", "p")
+        stage.tmux.wait_until(lambda: stage.tmux.state(*MODES) == (1, 1, 1, 1, 1))
+
+
+def test_help_and_questions_take_one_key_and_no_paste(stage):
+    connection = stage.attach()
+    stage.tmux.press("C-b", "?")
+    stage.tmux.wait_for("Open a shell in a new tab")
+    stage.tmux.press("q", "C-b", "x")
+    stage.tmux.wait_for("Close main and end its program? y/n")
+    stage.tmux.paste(b"y")
+    stage.tmux.send(b"n!")
+    assert input_until(connection, b"!") == b"!"
+    assert not (stage.directory / "closed").exists()
+    stage.tmux.send(b"\x02xy")
+    stage.tmux.wait_for("result: None")
+    assert (stage.directory / "closed").read_text() == "main"

@@ -23,7 +23,7 @@ def attach(
     ] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch, without typing.")] = False,
 ) -> None:
-    """Open a running session. Ctrl+D leaves it running."""
+    """Open a workspace's sessions as tabs. Ctrl+D leaves them running."""
     from onggi.client import Client
 
     if not can_attach():
@@ -41,6 +41,9 @@ def open_workspace(
     new_shell: bool = False,
 ) -> None:
     """Wakes the workspace and shows `session`, a new shell, or else the session last active."""
+    from onggi.config import load_config
+
+    load_config()  # Before anything is woken or started.
     if session and not workspace.session(session):
         names = ", ".join(each.name for each in workspace.sessions) or "none"
         raise OnggiError(f"{workspace.name} has no session {session}; its sessions: {names}")
@@ -88,10 +91,16 @@ def session_size() -> tuple[int, int]:
 
 
 def show(client: "Client", workspace_id: str, name: str, session: str, *, read_only: bool) -> None:
+    from onggi.config import load_config
+    from onggi.terminal.remote import Remote
     from onggi.terminal.viewer import view
 
-    status = view(lambda: client.access(workspace_id), session, title=name, read_only=read_only)
-    if status is None:
+    keys = load_config().keys
+    remote = Remote(client, client.find(workspace_id), read_only=read_only)
+    session, running, status = view(remote, session, keys)
+    name = remote.workspace.name  # It may have been renamed meanwhile.
+    if running:
         note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")
     else:
-        note(f"Session {session} ended with status {status}. Its files are still in {name}.")
+        ending = "has ended" if status is None else f"ended with status {status}"
+        note(f"Session {session} {ending}. Its files are still in {name}.")

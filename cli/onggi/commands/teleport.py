@@ -56,12 +56,14 @@ def teleport(
     """Move this working tree into a sandbox, and open a shell or run COMMAND there."""
     from onggi import teleporting
     from onggi.client import Client
+    from onggi.config import load_config
     from onggi.user_namespaces import offer_apparmor
 
     if branch and not git_repo:
         raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
     if template and workspace is not None:
         raise UsageError("a template applies only at creation; leave out --workspace")
+    load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
     clone = teleporting.Clone(git_repo, branch) if git_repo else None
     departure = teleporting.prepare(Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force)

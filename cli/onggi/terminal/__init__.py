@@ -1,1 +1,1 @@
-"""The viewer: shows a remote session on the user's terminal, and sends it the keys."""
+"""The overlay: shows a workspace's sessions as tabs on the user's terminal."""

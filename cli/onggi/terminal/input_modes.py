@@ -57,6 +57,9 @@ class InputModes:
         return "".join(parts)
 
 
+WHEEL = InputModes(mouse=(1000, _SGR_MOUSE))
+
+
 def mouse_report(mouse: Mouse, screen: Screen, top: int) -> bytes:
     """The report in the program's chosen form. `top` is the screen's row just below the bar."""
     cols, rows = screen.size

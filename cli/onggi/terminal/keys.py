@@ -1,13 +1,17 @@
 """Splits the user's input into what the viewer acts on and what goes to the program as it is.
 
-Ctrl+D leaves. Ctrl+B makes the next Ctrl+D or Ctrl+B an ordinary key. Both are recognised in all
-three encodings (plain, kitty, modifyOtherKeys), and neither inside a paste. No I/O happens here.
+One key leaves. The prefix makes the next key a command, or sends either of the two as it is. Both
+are recognised in all three encodings (plain, kitty, modifyOtherKeys), and neither inside a paste.
+No I/O happens here.
 """
 
 import enum
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
+
+from onggi.config import Keys
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
 
@@ -26,40 +30,89 @@ class Mouse:
     released: bool
 
 
-Event = bytes | Signal | Mouse
+@dataclass(frozen=True)
+class Command:
+    key: str
 
-_LEAVE, _PREFIX = ord("d"), ord("b")
-_PLAIN = {b"\x04": _LEAVE, b"\x02": _PREFIX}
-_TOKEN = re.compile(rb"\x1b\[[0-?]{0,64}[@-~]|[^\x1b\x02\x04]+|.", re.S)
-_UNFINISHED = re.compile(rb"\x1b(\[[0-?]{0,64})?")
+
+Event = bytes | Signal | Mouse | Command
+
+_COMMANDS = {*"cnpx[?123456789", "escape"}
+_SEQUENCE = rb"\x1b\[[0-?]{0,64}[@-~]|\x1bO[A-Z]"
+_TOKEN = re.compile(_SEQUENCE + rb"|[^\x00-\x1f]+|.", re.S)
+_ONE_KEY = re.compile(_SEQUENCE + rb"|[\xc0-\xff][\x80-\xbf]*|.", re.S)
+_UNFINISHED = re.compile(rb"\x1b(\[[0-?]{0,64}|O)?")
 _MOUSE = re.compile(rb"\x1b\[<(\d+);(\d+);(\d+)([Mm])")
-_KITTY = re.compile(rb"\x1b\[(\d+)(?::\d*(?::(\d+))?)?(?:;(\d*)(?::(\d))?(?:;[\d:]*)?)?u")
+_KITTY = re.compile(rb"\x1b\[(\d+)(?::(\d*)(?::(\d+))?)?(?:;(\d*)(?::(\d))?(?:;(\d*)[\d:]*)?)?u")
 _MODIFY_OTHER_KEYS = re.compile(rb"\x1b\[27;(\d+);(\d+)~")
-_CONTROL, _LOCKS = 4, 64 | 128
-_MODIFIER_KEYS = range(57441, 57455)
+_FUNCTION_KEY = re.compile(rb"\x1b[\[O](\d*)(?:;\d+(?::(\d))?)?([A-Z~])")
+_SHIFT, _CONTROL, _LOCKS = 1, 4, 64 | 128
+_MODIFIER_KEYS = {*range(57358, 57361), *range(57441, 57455)}
 _FOCUS = (b"\x1b[I", b"\x1b[O")
+_NAMED = {27: "escape", 13: "enter"}
+_FUNCTIONS = {b"A": "up", b"B": "down", b"H": "home", b"F": "end"}
+_FUNCTIONS |= {b"1": "home", b"4": "end", b"5": "page up", b"6": "page down"}
 
 
-def _decode(token: bytes) -> tuple[int | None, bool]:
-    """The key, if Ctrl alone is held with it; and whether this is the press of a real key."""
+class Key(NamedTuple):
+    # A character, "ctrl+" and a character, or a word such as "escape"; empty if we have no name.
+    name: str
+    # False for a release, a modifier by itself or a focus report.
+    pressed: bool = True
+
+
+def split_key(data: bytes) -> tuple[Key, bytes]:
+    """The first key in `data`, and the bytes after it."""
+    token = found[0] if (found := _ONE_KEY.match(data)) else b""
+    return _decode(token), data[len(token) :]
+
+
+def _decode(token: bytes) -> Key:
     if found := _KITTY.fullmatch(token):
-        key, modifiers = int(found[1]), int(found[3] or 1)
-        if key > 127 and found[2]:
-            key = int(found[2])  # On a layout that is not Latin, the key in the same place.
-        pressed = found[4] != b"3" and key not in _MODIFIER_KEYS
-    elif found := _MODIFY_OTHER_KEYS.fullmatch(token):
-        key, modifiers, pressed = int(found[2]), int(found[1]), True
-        key += 32 * (ord("A") <= key <= ord("Z"))  # Caps Lock; Shift would show in `modifiers`.
-    else:
-        return _PLAIN.get(token), token not in _FOCUS
-    return key if (modifiers - 1) & ~_LOCKS == _CONTROL else None, pressed
+        code, modifiers = int(found[1]), (int(found[4] or 1) - 1) & ~_LOCKS
+        pressed = found[5] != b"3" and code not in _MODIFIER_KEYS
+        if code > 127 and found[3]:
+            code = int(found[3])  # On a layout that is not Latin, the key in the same place.
+        elif not modifiers & _CONTROL and (typed := found[6] or found[2]):
+            code = int(typed)
+        elif modifiers == _SHIFT and code == ord("/"):
+            code = ord("?")  # The terminal was not asked to say what Shift makes of a key.
+        return Key(_name(code, modifiers), pressed)
+    if found := _MODIFY_OTHER_KEYS.fullmatch(token):
+        return Key(_name(int(found[2]), (int(found[1]) - 1) & ~_LOCKS))
+    if token in _FOCUS:
+        return Key("", pressed=False)
+    if found := _FUNCTION_KEY.fullmatch(token):
+        name = _FUNCTIONS.get(found[1] if found[3] == b"~" else found[3], "")
+        return Key(name, found[2] != b"3")
+    if len(token) != 1:
+        return Key("")
+    if token[0] < 32 and token[0] not in _NAMED:
+        return Key(_name(token[0] + 64 if token[0] else ord(" "), _CONTROL))
+    return Key(_name(token[0], 0))
+
+
+def _name(code: int, modifiers: int) -> str:
+    if code > 126:
+        return ""
+    if modifiers == _CONTROL:
+        return f"ctrl+{chr(code).lower()}"  # A capital is Caps Lock; Shift shows in `modifiers`.
+    if modifiers == _SHIFT:
+        return chr(code).upper()
+    return "" if modifiers else _NAMED.get(code, chr(code))
 
 
 class KeyReader:
-    def __init__(self) -> None:
+    def __init__(self, keys: Keys) -> None:
+        self._leave_key, self._prefix_key = f"ctrl+{keys.leave}", f"ctrl+{keys.prefix}"
         self._held = b""
         self._prefix = b""
+        self._command = ""
         self._pasting = False
+
+    @property
+    def awaits_command(self) -> bool:
+        return bool(self._prefix)
 
     @property
     def undecided(self) -> bool:
@@ -102,19 +155,22 @@ class KeyReader:
         if found := _MOUSE.fullmatch(token):
             yield Mouse(int(found[1]), int(found[2]), int(found[3]), found[4] == b"m")
             return
-        key, pressed = _decode(token)
-        ours = key in (_LEAVE, _PREFIX)
+        (key, pressed), rest = split_key(token)
+        ours = key in (self._leave_key, self._prefix_key)
         if not pressed:
-            yield from () if ours else (token,)
+            yield from () if ours or (key and key == self._command) else (token,)
             return
-        prefix, self._prefix = self._prefix, b""
+        prefix, self._prefix, self._command = self._prefix, b"", ""
         if ours and not prefix:
-            if key == _LEAVE:
+            if key == self._leave_key:
                 yield Signal.LEAVE
             else:
                 self._prefix = token
-            return
-        if prefix and not ours:
-            yield prefix
-        self._pasting = token == PASTE_START
-        yield Signal.PASTE_START if self._pasting else token
+        elif prefix and key in _COMMANDS:
+            self._command = "" if rest else key
+            yield from filter(None, (Command(key), rest))
+        else:
+            if prefix and not ours:
+                yield prefix
+            self._pasting = token == PASTE_START
+            yield Signal.PASTE_START if self._pasting else token

@@ -1,17 +1,15 @@
-"""The viewer's connection to a session, which it makes again for as long as that can help.
+"""The connection to one session, which is made again for as long as that can help.
 
 Input that cannot be sent is dropped, never saved up: by the time the link is back, the screen that
-it was typed at may be gone. Only what is typed before the first connection waits for it.
+it was typed at may be gone. The link reports what it has shown, and the worker sends little beyond.
 """
 
 import asyncio
-import concurrent.futures
 import contextlib
 import json
 import logging
-import threading
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Protocol
 from urllib.parse import quote
 
@@ -21,13 +19,13 @@ from websockets.exceptions import ConnectionClosed, WebSocketException
 from onggi.access import Access
 from onggi.errors import OnggiError, UnreachableError
 from onggi.sockets import open_socket
+from onggi.terminal.remote import Remote
 from onggi_common.channel.framing import MAX_FRAME_BYTES
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.screen.sizes import Size, clamped
 
 _NOT_AUTHORISED, _FINISHED, _GONE = 4001, 4003, 4004
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
-_LAST_INPUT_SECONDS = 1
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
 
 # The library would print its complaints over the screen.
@@ -35,90 +33,107 @@ _silent = logging.getLogger(__name__)
 _silent.disabled = True
 
 
+class SessionGoneError(OnggiError):
+    """The workspace is there, but it no longer has this session's screen."""
+
+
 class Listener(Protocol):
-    def connected(self) -> None: ...
-    def lost(self, reason: str) -> None: ...
-    def resized(self, size: Size) -> None: ...
+    def lost(self, reason: str, *, dropped_input: bool) -> None: ...
+    def repainting(self, size: Size) -> None: ...
+    def painted(self, *, scrollback: bool) -> None: ...
     def output(self, data: bytes) -> None: ...
 
 
 class Link:
-    def __init__(
-        self, access: Callable[[], Access], session: str, read_only: bool, listener: Listener
-    ) -> None:
-        self._access = access
+    def __init__(self, remote: Remote, session: str, listener: Listener) -> None:
+        self._remote = remote
         self._session = session
-        self._read_only = read_only
         self._listener = listener
         self._size: Size | None = None
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
-        self._down = False
+        self._socket: ClientConnection | None = None
         self._attached = False
         self._next_turn = 0.0
 
-    def send(self, data: bytes) -> bool:
-        """False if the link is down, and the data was dropped."""
-        if not self._down:
-            self._outgoing.put_nowait(data)
-        return not self._down
+    def send(self, item: bytes | str) -> None:
+        if self._socket:
+            self._outgoing.put_nowait(item)
 
     def resize(self, size: Size) -> None:
         self._size = size
-        if not self._down and not self._read_only:
-            self._outgoing.put_nowait(json.dumps({"type": "resize", **size._asdict()}))
+        if not self._remote.read_only:
+            self.send(json.dumps({"type": "resize", **size._asdict()}))
+
+    def ask_for_scrollback(self) -> None:
+        self.send(json.dumps({"type": "scrollback"}))
+
+    def reconnect(self) -> None:
+        if self._socket:
+            self._socket.transport.abort()
 
     async def flush(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._outgoing.join(), _LAST_INPUT_SECONDS)
+        """Returns once the server has all that was sent, or the link is lost."""
+        await self._outgoing.join()
+        if self._socket:
+            with contextlib.suppress(ConnectionClosed):
+                await (await self._socket.ping())
 
     async def run(self) -> int:
         """Gives the program's exit status."""
-        delay = _FIRST_RETRY_SECONDS
+        delay, renew = _FIRST_RETRY_SECONDS, False
         while True:
             self._attached = False
             try:
-                async with _open(await _in_background(self._access), self._path()) as socket:
+                async with _open(await self._remote.access(renew=renew), self._path()) as socket:
                     return await self._converse(socket)
             except ConnectionClosed as closed:
-                reason = self._explain(closed)
+                code, reason = (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (0, "")
+                self._raise_if_final(code, reason, token_is_new=renew and not self._attached)
+                renew = code == _NOT_AUTHORISED
+                if renew and not self._attached:
+                    continue  # The token expired while it lay unused, which is no outage.
             except (OSError, WebSocketException, UnreachableError) as error:
                 reason = str(error)
-            self._down = True
-            while not self._outgoing.empty():
-                self._outgoing.get_nowait()
-                self._outgoing.task_done()
-            self._listener.lost(reason)
+            self._listener.lost(reason, dropped_input=self._drop_outgoing())
             delay = _FIRST_RETRY_SECONDS if self._attached else delay
             await asyncio.sleep(delay)
             delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
 
-    def _path(self) -> str:
-        return (
-            f"/v1/terminal/{quote(self._session, safe='')}?readOnly={json.dumps(self._read_only)}"
-        )
+    def _drop_outgoing(self) -> bool:
+        had_input = False
+        while not self._outgoing.empty():
+            had_input |= isinstance(self._outgoing.get_nowait(), bytes)
+            self._outgoing.task_done()
+        return had_input
 
-    def _explain(self, closed: ConnectionClosed) -> str:
-        """Raises if trying again cannot help."""
-        code, reason = (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (None, "")
-        # A token that worked at first may only have expired.
-        if code == _NOT_AUTHORISED and not self._attached:
+    def _path(self) -> str:
+        name, read_only = quote(self._session, safe=""), json.dumps(self._remote.read_only)
+        return f"/v1/terminal/{name}?readOnly={read_only}&paced=true"
+
+    def _raise_if_final(self, code: int, reason: str, *, token_is_new: bool) -> None:
+        if code == _NOT_AUTHORISED and token_is_new:
             raise OnggiError(f"The server refused the terminal ({reason}). Try `onggi login`.")
         if code in (_FINISHED, _GONE):
-            raise OnggiError(
+            raise (SessionGoneError if code == _FINISHED else OnggiError)(
                 f"Cannot show session {self._session}: {reason}. "
                 "`onggi remote-sessions` lists what is running."
             )
-        return reason
 
     async def _converse(self, socket: ClientConnection) -> int:
+        self._socket, shown = socket, 0
         sender = asyncio.create_task(self._send_all(socket))
+        if self._size:
+            self.resize(self._size)
         try:
             while True:
                 if isinstance(frame := await socket.recv(), bytes):
                     await self._show(frame)
+                    shown += len(frame)
+                    self.send(json.dumps({"type": "shown", "bytes": shown}))
                 elif (code := self._hear(frame)) is not None:
                     return code
         finally:
+            self._socket = None
             sender.cancel()
 
     async def _show(self, output: bytes) -> None:
@@ -136,18 +151,13 @@ class Link:
             return None
         match message:
             case {"type": "size", "cols": int(cols), "rows": int(rows)}:
-                self._listener.resized(clamped(cols, rows))
-                if not self._attached:
-                    self._attach()
+                self._listener.repainting(clamped(cols, rows))
+            case {"type": "painted", "scrollback": bool(scrollback)}:
+                self._attached = True
+                self._listener.painted(scrollback=scrollback)
             case {"type": "exit", "code": int(code)}:
                 return code if 0 <= code <= 255 else 1
         return None
-
-    def _attach(self) -> None:
-        was_down, self._down, self._attached = self._down, False, True
-        if was_down and self._size:
-            self.resize(self._size)
-        self._listener.connected()
 
     async def _send_all(self, socket: ClientConnection) -> None:
         with contextlib.suppress(ConnectionClosed):
@@ -182,18 +192,3 @@ async def _open(access: Access, path: str) -> AsyncIterator[ClientConnection]:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(socket.close(), 0.5)
         socket.transport.abort()
-
-
-async def _in_background(call: Callable[[], Access]) -> Access:
-    """On a daemon thread, since the loop's own pool would make leaving wait for a slow server."""
-    result: concurrent.futures.Future[Access] = concurrent.futures.Future()
-    result.set_running_or_notify_cancel()
-
-    def work() -> None:
-        try:
-            result.set_result(call())
-        except Exception as error:
-            result.set_exception(error)
-
-    threading.Thread(target=work, daemon=True).start()
-    return await asyncio.wrap_future(result)

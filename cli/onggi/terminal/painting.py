@@ -4,25 +4,19 @@ A screen that is larger than the window, because another viewer set its size, is
 and moved up as far as it takes to show the cursor.
 """
 
-from rich.cells import cell_len, set_cell_size
-
-from onggi.output import printable
 from onggi.terminal.input_modes import InputModes
 from onggi_common.screen.emulator import Cursor, Screen
-from onggi_common.screen.rows import PLAIN, Row
-from onggi_common.screen.sizes import Size
+from onggi_common.screen.rows import Row
+from onggi_common.screen.sizes import Size, clamped
 
 # Terminals that know synchronized output show a frame whole; the others hide the cursor's travel.
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _HIDE_CURSOR, _SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
-_BAR, _ALERT_BAR = "\x1b[0;7m", "\x1b[0;1;37;41m"
 
 
-def bar(name: str, hint: str, cols: int, *, alert: bool) -> str:
-    """When both do not fit, the name gives way."""
-    hint = f" {printable(hint)} "
-    text = set_cell_size(f" {printable(name)}", max(cols - cell_len(hint), 0)) + hint
-    return (_ALERT_BAR if alert else _BAR) + set_cell_size(text, cols) + PLAIN
+def session_size(window: Size) -> Size:
+    """What is left of a window for the session, under the bar."""
+    return clamped(window.cols, window.rows - 1)
 
 
 class Painter:
@@ -30,7 +24,7 @@ class Painter:
         self.window = window
         # The screen's first row that is shown.
         self.top = 0
-        self._screen_size: Size | None = None
+        self._source: tuple[Screen, Size] | None = None
         self._lines: dict[int, str] = {}
         self._shown: dict[int, str] = {}
         self._modes = InputModes()
@@ -40,15 +34,19 @@ class Painter:
     def start_over(self, window: Size) -> None:
         """Assume nothing about what the window shows."""
         self.window = window
-        self._screen_size = self._cursor = None
+        self._source = self._cursor = None
         self._shown.clear()
 
-    def frame(self, screen: Screen, bar_text: str, *, mirror_modes: bool) -> str:
+    def read_again(self) -> None:
+        """The screen's own record of what changed cannot be relied on for the next frame."""
+        self._source = None
+
+    def frame(self, screen: Screen, bar_text: str, input_modes: InputModes) -> str:
         cols, rows = self.window
-        resized, self._screen_size = screen.size != self._screen_size, screen.size
-        if resized:
+        is_new, self._source = (screen, screen.size) != self._source, (screen, screen.size)
+        if is_new:
             self._lines.clear()
-        for row in screen.changed_rows(cols, everything=resized):
+        for row in screen.changed_rows(cols, everything=is_new):
             self._lines[row.y] = self._line(row)
         cursor = screen.cursor()
         height = max(rows - 1, 1)
@@ -58,7 +56,7 @@ class Painter:
             f"\x1b[{y + 1}H{line}" for y, line in enumerate(wanted) if self._shown.get(y) != line
         )
         self._shown = dict(enumerate(wanted))
-        modes = self._change_modes(InputModes.of(screen) if mirror_modes else InputModes())
+        modes = self._change_modes(input_modes)
         if not drawing and cursor == self._cursor:
             return modes
         return f"{modes}{_BEGIN_FRAME}{_HIDE_CURSOR}{drawing}{self._place(cursor)}{_END_FRAME}"

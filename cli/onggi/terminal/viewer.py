@@ -1,6 +1,6 @@
-"""Shows one session under a one-line bar until the user leaves or the program ends.
+"""Shows a workspace's tabs under a one-line bar until the user leaves or the only program ends.
 
-The session's output goes to an emulator here, and the user's terminal is painted from that, so a
+A session's output goes to an emulator here, and the user's terminal is painted from that, so a
 sandbox's bytes never reach it.
 """
 
@@ -8,200 +8,236 @@ import asyncio
 import os
 import selectors
 import signal
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-from onggi.access import Access
+from onggi.config import Keys, key_label
 from onggi.errors import UsageError
-from onggi.terminal import keys, takeover
-from onggi.terminal.input_modes import BRACKETED_PASTE, mouse_report
-from onggi.terminal.keys import Event, KeyReader, Mouse, Signal
-from onggi.terminal.link import Link
+from onggi.terminal import takeover
+from onggi.terminal.bar import Label, question_bar, tab_bar
+from onggi.terminal.clipboard import copy_sequence
+from onggi.terminal.controls import Controls
+from onggi.terminal.input_modes import WHEEL, InputModes
+from onggi.terminal.keyboard import Keyboard
+from onggi.terminal.keys import Event, KeyReader, Signal
+from onggi.terminal.modals import Scrollback
 from onggi.terminal.pacing import Pacer
-from onggi.terminal.painting import Painter, bar
-from onggi_common.screen.emulator import Screen
-from onggi_common.screen.sizes import Size, clamped
+from onggi.terminal.painting import Painter, session_size
+from onggi.terminal.remote import Remote
+from onggi.terminal.sleep import watch_for_sleep
+from onggi.terminal.tab import Tab
+from onggi.terminal.tabs import Tabs
 
-_ESCAPE_SECONDS = 0.02
+_NOTICE_SECONDS = 4
+# A link that is made faster than this is not worth a word.
+_QUIET_SECONDS = 0.5
 _SYNCHRONIZED_OUTPUT = 2026
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n")})
 
 
-def view(access: Callable[[], Access], session: str, *, title: str, read_only: bool) -> int | None:
-    """Gives the program's exit status, or None if the user left it running."""
+class Ending(NamedTuple):
+    """The tab that was active at the end."""
+
+    session: str
+    running: bool
+    # None if it runs, was closed, or ended with its sandbox.
+    exit_code: int | None
+
+
+def view(remote: Remote, session: str, keys: Keys) -> Ending:
     if not (os.isatty(takeover.INPUT) and os.isatty(takeover.OUTPUT)):
         raise UsageError("Attaching needs a terminal. To run a command, use `onggi exec`.")
     painter = Painter(takeover.window_size())
-    screen = Screen(session_size(painter.window))
 
-    async def run() -> int | None:
-        return await _Viewer(access, session, title, read_only, screen, painter).run()
+    async def run() -> Tabs:
+        return await _Viewer(remote, session, keys, painter).run()
 
     # kqueue, the default on macOS, cannot watch every kind of terminal.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
     with takeover.taken_over(painter.undo), asyncio.Runner(loop_factory=lambda: loop) as runner:
-        code = runner.run(run())
-    if code is not None and (text := screen.text().translate(_CONTROLS).strip("\n")):
+        tabs = runner.run(run())
+    tab = tabs.active
+    if tab.closing or tab not in tabs.all:
+        return Ending(tab.name, running=False, exit_code=None)
+    if tab.ended and (text := tab.screen.text().translate(_CONTROLS).strip("\n")):
         takeover.write(text + "\n")
-    return code
+    return Ending(tab.name, not tab.ended, tab.exit_code)
 
 
-def session_size(window: Size) -> Size:
-    """What is left of a window for the session, under the bar."""
-    return clamped(window.cols, window.rows - 1)
+def _label(tab: Tab) -> Label:
+    state = "stopped" if tab.exit_code is None else f"exit {tab.exit_code}"
+    state = "closing" if tab.closing else state if tab.ended else ""
+    lost = tab.outage is not None
+    return Label(tab.name, tab.in_view, tab.unseen, lost, state, failed=bool(tab.exit_code))
 
 
 class _Viewer:
-    def __init__(
-        self,
-        access: Callable[[], Access],
-        session: str,
-        title: str,
-        read_only: bool,
-        screen: Screen,
-        painter: Painter,
-    ) -> None:
-        self._name = f"{title} · {session}"
-        self._read_only = read_only
-        self._screen = screen
+    def __init__(self, remote: Remote, session: str, keys: Keys, painter: Painter) -> None:
+        self._remote = remote
+        self._keys = keys
         self._painter = painter
         self._loop = asyncio.get_running_loop()
-        self._link = Link(access, session, read_only, self)
+        self._finished: asyncio.Future[None] = self._loop.create_future()
         self._pacer = Pacer(self._paint)
-        self._keys = KeyReader()
-        self._escape_timer: asyncio.TimerHandle | None = None
-        self._left: asyncio.Future[None] = self._loop.create_future()
-        self._connecting = True
-        self._outage: str | None = None
-        self._discarded = False
+        self._tabs = Tabs(remote, self, session, session_size(painter.window))
+        self._controls = Controls(self._tabs, painter, keys, self.say, remote.read_only)
+        self._reader = KeyReader(keys)
+        self._keyboard = Keyboard(self._reader, self._handle)
+        self._notice, self._notice_until, self._quiet_until = "", 0.0, 0.0
         self._bell = False
-        self._pasting = self._paste_is_bracketed = self._paste_is_cut = False
-        screen.on_bell(self._ring)
+        self._copy: bytes | None = None
+        self._was_lost = True
 
-    async def run(self) -> int | None:
+    async def run(self) -> Tabs:
         self._loop.set_exception_handler(self._fail)
         self._loop.add_signal_handler(signal.SIGWINCH, self._follow_window)
-        self._loop.add_reader(takeover.INPUT, self._read_input)
+        self._tabs.start()
         self._follow_window()
-        link = asyncio.create_task(self._link.run())
+        self.switched()
+        watch = asyncio.create_task(watch_for_sleep(self._reconnect))
         try:
-            endings: list[asyncio.Future[Any]] = [link, self._left]
-            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
-            if link.done():
-                return link.result()
-            await self._link.flush()
-            return self._left.result()
+            await self._finished
+            await self._tabs.flush()
+            return self._tabs
         finally:
-            self._loop.remove_reader(takeover.INPUT)
-            link.cancel()
-            self._pacer.cancel()
+            watch.cancel()
+            self.finish()
 
     def _fail(self, _loop: object, context: dict[str, Any]) -> None:
         """An error in a callback ends the viewer, and is not printed over a frozen screen."""
-        if "handle" in context and not self._left.done():
-            self._left.set_exception(context["exception"])
+        if "handle" in context:
+            self.finish(context["exception"])
 
-    def _leave(self) -> None:
-        self._loop.remove_reader(takeover.INPUT)
-        if not self._left.done():
-            self._left.set_result(None)
+    def _reconnect(self) -> None:
+        """After a sleep the server has long given the link up, though nothing here says so."""
+        if link := self._tabs.active.link:
+            link.reconnect()
 
-    # What the link tells us.
+    # What the tabs tell us.
 
-    def connected(self) -> None:
-        self._connecting, self._outage = False, None
-        # Getting access may have printed a note.
-        self._painter.start_over(self._painter.window)
+    def finish(self, error: BaseException | None = None) -> None:
+        self._keyboard.close()
+        if self._finished.done():
+            return
+        if error:
+            self._finished.set_exception(error)
+        else:
+            self._finished.set_result(None)
+
+    def say(self, text: str) -> None:
+        self._notice, self._notice_until = text, self._loop.time() + _NOTICE_SECONDS
+        self._loop.call_at(self._notice_until, self._pacer.request)
         self._pacer.request()
 
-    def lost(self, reason: str) -> None:
-        self._outage = reason
-        self._paste_is_cut = self._pasting
+    def switched(self) -> None:
+        self._controls.page = None
+        self._quiet_until = self._loop.time() + _QUIET_SECONDS
+        self._loop.call_at(self._quiet_until, self._pacer.request)
         self._pacer.request()
 
-    def resized(self, size: Size) -> None:
-        self._screen.resize(size)
+    def changed(self, tab: Tab) -> None:
+        if tab.unseen:
+            self._tabs.release(tab)
+        self._was_lost |= tab.outage is not None
+        self._pacer.request(mid_frame=tab.in_view and tab.screen.mode(_SYNCHRONIZED_OUTPUT))
 
-    def output(self, data: bytes) -> None:
-        self._screen.feed(data)
-        self._pacer.request(mid_frame=self._screen.mode(_SYNCHRONIZED_OUTPUT))
+    def repainted(self, tab: Tab) -> None:
+        page = self._controls.page
+        if tab.in_view and isinstance(page, Scrollback) and not page.complete:
+            page.load()
+        if self._was_lost:  # Reaching the server may have printed a note.
+            self._was_lost = False
+            self._painter.start_over(self._painter.window)
+        self._pacer.request()
+
+    def rang(self) -> None:
+        self._bell = True
+
+    def copied(self, tab: Tab, text: bytes) -> None:
+        # One who only watches did not ask for the copy.
+        if tab.in_view and not self._remote.read_only:
+            self._copy = text
+
+    # The keyboard.
+
+    def _handle(self, events: list[Event]) -> None:
+        if self._finished.done():
+            return
+        if leaving := Signal.LEAVE in events:
+            events = events[: events.index(Signal.LEAVE)]
+        self._notice_until = 0.0
+        self._controls.handle(events)
+        self._pacer.expect_echo()
+        self._pacer.request(mid_frame=self._tabs.active.screen.mode(_SYNCHRONIZED_OUTPUT))
+        if leaving:
+            self.finish()
 
     # The window.
 
     def _follow_window(self) -> None:
         self._painter.start_over(takeover.window_size())
-        self._link.resize(session_size(self._painter.window))
+        self._tabs.resize(size := session_size(self._painter.window))
+        if self._controls.page:
+            self._controls.page.resize(size)
         self._pacer.request()
 
-    def _ring(self) -> None:
-        self._bell = True
-
     def _paint(self) -> None:
-        alert = self._outage is not None or self._discarded
-        name = f"{self._name} · {self._outage}" if self._outage else self._name
-        top_line = bar(name, self._hint(), self._painter.window.cols, alert=alert)
-        frame = self._painter.frame(self._screen, top_line, mirror_modes=not self._read_only)
-        bell, self._bell = "\a" * self._bell, False
+        if self._finished.done():
+            return
+        extras, self._bell = "\a" * self._bell, False
+        if self._copy is not None:
+            (sequence, notice), self._copy = copy_sequence(self._copy), None
+            extras += sequence
+            self.say(notice)
+        tab, page = self._tabs.active, self._controls.page
+        if isinstance(page, Scrollback):
+            modes = WHEEL
+        elif page or self._remote.read_only or (tab.ended and not tab.link):
+            modes = InputModes()
+        else:
+            modes = InputModes.of(tab.screen)
         try:
-            takeover.write(frame + bell)
+            takeover.write(self._painter.frame((page or tab).screen, self._bar(), modes) + extras)
         except OSError:
-            self._leave()
+            self.finish()
 
-    def _hint(self) -> str:
-        notes = {
-            "link lost, reconnecting": self._outage is not None,
-            "connecting": self._connecting and self._outage is None,
-            "input discarded": self._discarded,
-            "read-only": self._read_only,
-            "Ctrl+D leaves": True,
+    def _bar(self) -> str:
+        cols, tab = self._painter.window.cols, self._tabs.active
+        if question := self._controls.question:
+            return question_bar(question.text, question.answers, cols)
+        alerts = {
+            "link lost, reconnecting": tab.outage is not None,
+            "input discarded": tab.forwarder.discarded,
         }
-        return " · ".join(note for note, applies in notes.items() if applies)
+        alert = " · ".join(text for text, applies in alerts.items() if applies)
+        status, hints = self._status(tab)
+        return tab_bar(
+            self._remote.workspace.name,
+            [_label(each) for each in self._tabs.all],
+            cols,
+            status=" · ".join(filter(None, (alert, status))),
+            alert=bool(alert),
+            hints=hints,
+        )
 
-    # The keyboard.
-
-    def _read_input(self) -> None:
-        try:
-            data = os.read(takeover.INPUT, 2**16)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
-        if not data:
-            self._leave()
-            return
-        if self._escape_timer:
-            self._escape_timer.cancel()
-        self._handle(self._keys.feed(data))
-        if self._keys.undecided:
-            self._escape_timer = self._loop.call_later(
-                _ESCAPE_SECONDS, lambda: self._handle(self._keys.flush())
-            )
-
-    def _handle(self, events: list[Event]) -> None:
-        if leaving := Signal.LEAVE in events:
-            events = events[: events.index(Signal.LEAVE)]
-        if not self._read_only and (data := b"".join(map(self._encode, events))):
-            discarded = not self._link.send(data)
-            self._paste_is_cut |= discarded and self._pasting
-            self._note_discarded(discarded or self._paste_is_cut)
-            self._pacer.expect_echo()
-        if leaving:
-            self._leave()
-
-    def _note_discarded(self, discarded: bool) -> None:
-        """The note stays up after the link is back, until a key gets through."""
-        if discarded != self._discarded:
-            self._discarded = discarded
-            self._pacer.request()
-
-    def _encode(self, event: Event) -> bytes:
-        if isinstance(event, Mouse):
-            return mouse_report(event, self._screen, self._painter.top)
-        if isinstance(event, bytes):
-            # The rest of a paste that lost its start would run as typed commands.
-            return b"" if self._paste_is_cut else event
-        self._pasting, self._paste_is_cut = event is Signal.PASTE_START, False
-        if self._pasting:
-            self._paste_is_bracketed = self._screen.mode(BRACKETED_PASTE) and self._outage is None
-        marker = keys.PASTE_START if self._pasting else keys.PASTE_END
-        return marker if self._paste_is_bracketed else b""
+    def _status(self, tab: Tab) -> tuple[str, list[str]]:
+        """What must be seen, and the hints that go with it, the least needed first."""
+        prefix, page, now = key_label(self._keys.prefix), self._controls.page, self._loop.time()
+        hints = [f"{prefix} ? help", f"{key_label(self._keys.leave)} leaves"]
+        if self._reader.awaits_command:
+            editing = [] if self._remote.read_only else ["c new", "x close"]
+            return prefix, [*editing, "n/p move", "[ scroll", "? help"]
+        if isinstance(page, Scrollback):
+            return page.status, ["arrows, PgUp, PgDn", "q returns"]
+        if page:
+            return "help", ["any key returns"]
+        if now < self._notice_until:
+            return self._notice, hints
+        if tab.outage:
+            return "", [tab.outage, hints[-1]]
+        if tab.failure:
+            return "the session is gone" if tab.ended else str(tab.failure), hints
+        if tab.connecting and now >= self._quiet_until:
+            return "connecting", hints
+        if self._remote.read_only:
+            return "read-only", hints
+        return "", [f"{prefix} x closes", hints[-1]] if tab.ended else hints

@@ -1,0 +1,30 @@
+"""Turns input events into the bytes that one program expects, and keeps a cut paste from it."""
+
+from onggi.terminal.input_modes import BRACKETED_PASTE
+from onggi.terminal.keys import PASTE_END, PASTE_START, Signal
+from onggi_common.screen.emulator import Screen
+
+Input = bytes | Signal
+
+
+class Forwarder:
+    def __init__(self) -> None:
+        # Stays set after the link is back, until a key gets through.
+        self.discarded = False
+        self._pasting = self._paste_is_bracketed = self._paste_is_cut = False
+
+    def link_lost(self, *, dropped_input: bool) -> None:
+        self._paste_is_cut = self._pasting
+        self.discarded |= dropped_input or self._pasting
+
+    def encode(self, event: Input, screen: Screen, *, link_is_up: bool) -> bytes:
+        if isinstance(event, bytes):
+            # The rest of a paste that lost its start would run as typed commands.
+            self.discarded = self._paste_is_cut or not link_is_up
+            return b"" if self.discarded else event
+        self._pasting = event is Signal.PASTE_START
+        self._paste_is_cut = self._pasting and not link_is_up
+        if self._pasting:
+            self._paste_is_bracketed = screen.mode(BRACKETED_PASTE) and link_is_up
+        marker = PASTE_START if self._pasting else PASTE_END
+        return marker if self._paste_is_bracketed and link_is_up else b""

@@ -1,0 +1,75 @@
+"""The workspace as the overlay reaches it: the client's blocking calls, kept off the event loop."""
+
+import asyncio
+import concurrent.futures
+import threading
+from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeVar
+
+from onggi.access import Access
+from onggi.errors import ApiError, UnreachableError
+from onggi.records import Workspace
+from onggi_common.screen.sizes import Size
+
+if TYPE_CHECKING:
+    from onggi.client import Client
+
+_Result = TypeVar("_Result")
+# After a change of network, a request on an old connection is never answered.
+_PATIENCE_SECONDS = 10
+
+
+class Remote:
+    def __init__(self, client: "Client", workspace: Workspace, *, read_only: bool) -> None:
+        self.workspace = workspace
+        self.read_only = read_only
+        self._client = client
+        self._access: Access | None = None
+
+    async def access(self, *, renew: bool) -> Access:
+        if renew or not self._access:
+            self._access = await _ask(lambda: self._client.access(self.workspace.id))
+        return self._access
+
+    async def refresh(self) -> None:
+        self.workspace = await _ask(lambda: self._client.find(self.workspace.id))
+
+    async def start_shell(self, name: str, size: Size) -> None:
+        client, workspace = self._client, self.workspace
+        await _in_background(
+            lambda: client.start_session(workspace.id, name, cwd=workspace.directory, size=size)
+        )
+
+    async def close(self, name: str) -> None:
+        try:
+            await _in_background(lambda: self._client.delete_session(self.workspace.id, name))
+        except ApiError as error:
+            if error.status != 404:  # Another viewer was quicker.
+                raise
+
+
+async def _ask(call: Callable[[], _Result]) -> _Result:
+    """For a call that can be repeated: every passing fault is an `UnreachableError`."""
+    try:
+        return await asyncio.wait_for(_in_background(call), _PATIENCE_SECONDS)
+    except TimeoutError:
+        raise UnreachableError("the server does not answer") from None
+    except ApiError as error:
+        if error.status == 429 or error.status >= 500:
+            raise UnreachableError(str(error)) from error
+        raise
+
+
+async def _in_background(call: Callable[[], _Result]) -> _Result:
+    """On a daemon thread, since the loop's own pool would make leaving wait for a slow server."""
+    result: concurrent.futures.Future[_Result] = concurrent.futures.Future()
+    result.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            result.set_result(call())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    return await asyncio.wrap_future(result)

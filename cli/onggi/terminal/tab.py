@@ -1,0 +1,107 @@
+"""One session in the overlay: its screen, and its link while it is being looked at.
+
+A repaint goes to a new screen, which takes the old one's place when it is whole. So none is seen
+half done, and nothing in one can ring the bell or reach the clipboard.
+"""
+
+import asyncio
+from datetime import datetime
+from typing import Protocol
+
+from onggi.errors import OnggiError
+from onggi.terminal.forwarding import Forwarder, Input
+from onggi.terminal.link import Link
+from onggi.terminal.remote import Remote
+from onggi_common.screen.emulator import Screen
+from onggi_common.screen.sizes import Size
+
+
+class Watcher(Protocol):
+    def changed(self, tab: "Tab") -> None: ...
+    def repainted(self, tab: "Tab") -> None: ...
+    def rang(self) -> None: ...
+    def copied(self, tab: "Tab", text: bytes) -> None: ...
+
+
+class Tab:
+    def __init__(self, name: str, remote: Remote, watcher: Watcher) -> None:
+        self.name = name
+        self.screen = Screen(Size(2, 1))
+        self.has_scrollback = False
+        self.started_at: str | None = None
+        self.ended = False
+        # None for a session that ended with its sandbox.
+        self.exit_code: int | None = None
+        self.unseen = False
+        # The session's last activity when it went out of view, by the workspace's clock.
+        self.seen_until: datetime | None = None
+        self.in_view = self.closing = self.was_painted = False
+        self.outage: str | None = None
+        self.failure: OnggiError | None = None
+        self.link: Link | None = None
+        self.forwarder = Forwarder()
+        self.exists = asyncio.Event()
+        self._remote = remote
+        self._watcher = watcher
+        self._incoming: Screen | None = None
+        # Input waits for the first picture, whose modes say how to send it.
+        self._early: list[Input] = []
+        self._settled = asyncio.Event()
+
+    @property
+    def connecting(self) -> bool:
+        return self.link is not None and not self._settled.is_set()
+
+    def new_link(self) -> Link:
+        self.link = Link(self._remote, self.name, self)
+        self.outage = self.failure = self._incoming = None
+        self._early = []
+        self._settled.clear()
+        return self.link
+
+    def type(self, events: list[Input]) -> None:
+        if self.connecting:
+            self._early += events
+        elif self.link:
+            encode, link_is_up = self.forwarder.encode, self.outage is None
+            if data := b"".join(encode(e, self.screen, link_is_up=link_is_up) for e in events):
+                self.link.send(data)
+
+    async def flush(self) -> None:
+        if self._early:
+            await self._settled.wait()
+        if self.link:
+            await self.link.flush()
+
+    def _settle(self) -> None:
+        self._settled.set()
+        early, self._early = self._early, []
+        self.type(early)
+
+    # What the link tells us.
+
+    def lost(self, reason: str, *, dropped_input: bool) -> None:
+        self.outage, self._incoming = reason, None
+        self.forwarder.link_lost(dropped_input=dropped_input)
+        self._settle()
+        self._watcher.changed(self)
+
+    def repainting(self, size: Size) -> None:
+        self._incoming = Screen(size)
+
+    def painted(self, *, scrollback: bool) -> None:
+        if not self._incoming:
+            return
+        self.screen.close()
+        self.screen, self._incoming = self._incoming, None
+        self.screen.on_bell(self._watcher.rang)
+        self.screen.on_copy(lambda text: self._watcher.copied(self, text))
+        self.has_scrollback, self.was_painted, self.outage = scrollback, True, None
+        self._settle()
+        self._watcher.repainted(self)
+
+    def output(self, data: bytes) -> None:
+        (self._incoming or self.screen).feed(data)
+        if not self._incoming:
+            self.unseen = not self.in_view
+            self._watcher.changed(self)

@@ -1,0 +1,251 @@
+"""The row of tabs, kept in step with the workspace's sessions.
+
+Only the active tab has a link, so the others cost no bandwidth and have no say in a session's size.
+Their marks come from the workspace's listing. A tab that goes out of view keeps its link until the
+next listing, so that no output falls between the two.
+"""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Coroutine
+from datetime import datetime
+from typing import Any, Protocol
+
+from onggi.errors import OnggiError, UnreachableError
+from onggi.records import Session
+from onggi.terminal.link import Link, SessionGoneError
+from onggi.terminal.remote import Remote
+from onggi.terminal.tab import Tab, Watcher
+from onggi_common.screen.sizes import Size
+
+_LISTING_SECONDS = 1
+_LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
+
+
+class Owner(Watcher, Protocol):
+    def switched(self) -> None: ...
+    def say(self, text: str) -> None: ...
+    def finish(self, error: BaseException | None = None) -> None: ...
+
+
+class Tabs:
+    def __init__(self, remote: Remote, owner: Owner, first: str, size: Size) -> None:
+        self._remote = remote
+        self._owner = owner
+        self._size = size
+        names = dict.fromkeys([*(each.name for each in remote.workspace.sessions), first])
+        self.all = [self._existing(name) for name in names]
+        self.active = self._previous = next(tab for tab in self.all if tab.name == first)
+        # The active tab, unless it was chosen when it had already ended.
+        self._followed: Tab | None = self.active
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._changes: set[asyncio.Task[None]] = set()
+        self._links: dict[Tab, asyncio.Task[None]] = {}
+        self._releases: dict[Tab, asyncio.Task[None]] = {}
+        self._listing_is_due = asyncio.Event()
+
+    def start(self) -> None:
+        for tab, session in zip(self.all, self._remote.workspace.sessions, strict=False):
+            self._update(tab, session)
+        self._show(self.active)
+        self._spawn(self._follow_listing())
+
+    async def flush(self) -> None:
+        """Gives what the user asked for a moment to arrive, before the overlay ends."""
+        if self._changes:
+            await asyncio.wait(self._changes, timeout=_LAST_CHANGE_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_INPUT_SECONDS):
+                for tab in list(self._links):
+                    await tab.flush()
+
+    def resize(self, size: Size) -> None:
+        self._size = size
+        if self.active.link:
+            self.active.link.resize(size)
+
+    def select(self, tab: Tab) -> None:
+        if tab is not self.active:
+            self.active.in_view, self.active.seen_until = False, None
+            self._previous, self.active = self.active, tab
+            self._followed = None if tab.ended else tab
+            self._show(tab)
+            self._listing_is_due.set()
+            self._owner.switched()
+
+    def step(self, by: int) -> None:
+        self.select(self.all[(self.all.index(self.active) + by) % len(self.all)])
+
+    def open_shell(self) -> None:
+        names = itertools.chain(["shell"], (f"shell-{n}" for n in itertools.count(2)))
+        taken = {tab.name for tab in self.all}
+        tab = Tab(next(name for name in names if name not in taken), self._remote, self._owner)
+        self.all.append(tab)
+        self.select(tab)  # At once, so that what is typed next goes to the new shell.
+        self._change(self._open(tab))
+
+    def close(self, tab: Tab) -> None:
+        tab.closing = True
+        self._step_off(tab)
+        self._change(self._close(tab))
+
+    def release(self, tab: Tab) -> None:
+        """Ends a background tab's link, once what was typed there has arrived."""
+        if tab in self._links and tab not in self._releases:
+            self._releases[tab] = self._spawn(self._release(tab))
+
+    async def _release(self, tab: Tab) -> None:
+        await tab.flush()
+        del self._releases[tab]
+        self._unlink(tab)
+
+    async def _open(self, tab: Tab) -> None:
+        try:
+            await self._remote.start_shell(tab.name, self._size)
+            tab.exists.set()
+            self._listing_is_due.set()
+        except OnggiError as error:
+            self._remove(tab)
+            self._owner.say(f"cannot open a tab: {error}")
+
+    async def _close(self, tab: Tab) -> None:
+        await tab.exists.wait()
+        try:
+            await self._remote.close(tab.name)
+            self._listing_is_due.set()
+            self._remove(tab)
+        except OnggiError as error:
+            tab.closing = False
+            self._owner.say(f"cannot close {tab.name}: {error}")
+
+    def _existing(self, name: str) -> Tab:
+        tab = Tab(name, self._remote, self._owner)
+        tab.exists.set()
+        return tab
+
+    def _show(self, tab: Tab) -> None:
+        tab.in_view, tab.unseen = True, False
+        if release := self._releases.pop(tab, None):
+            release.cancel()
+        if not (link := tab.link):
+            link = tab.new_link()
+            self._links[tab] = self._spawn(self._run_link(tab, link))
+        link.resize(self._size)
+
+    async def _run_link(self, tab: Tab, link: Link) -> None:
+        await tab.exists.wait()
+        try:
+            tab.exit_code, tab.ended = await link.run(), True
+            self._listing_is_due.set()
+        except SessionGoneError as error:
+            tab.failure, tab.ended = error, True
+        except OnggiError as error:
+            if tab.was_painted or tab is self._previous or len(self.all) == 1:
+                raise
+            tab.failure = error  # One session may refuse a viewer while the others work.
+        del self._links[tab]
+        self._unlink(tab)
+        self._owner.changed(tab)
+
+    def _unlink(self, tab: Tab) -> None:
+        for tasks in (self._links, self._releases):
+            if task := tasks.pop(tab, None):
+                task.cancel()
+        tab.link = tab.outage = None
+
+    def _step_off(self, tab: Tab) -> None:
+        at = self.all.index(tab)
+        nearest = [self._previous, *reversed(self.all[:at]), *self.all[at + 1 :]]
+        others = [each for each in nearest if each in self.all and each is not tab]
+        if tab is self.active and (others := [each for each in others if not each.closing]):
+            self.select(others[0])
+
+    def _remove(self, tab: Tab) -> None:
+        if tab not in self.all:
+            return
+        self._step_off(tab)
+        self._unlink(tab)
+        self.all.remove(tab)
+        if not self.all:
+            self._owner.finish()
+        elif tab is self.active:
+            self.select(self.all[0])
+        self._owner.changed(tab)
+
+    async def _follow_listing(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._listing_is_due.wait(), _LISTING_SECONDS)
+            self._listing_is_due.clear()
+            reached = False
+            with contextlib.suppress(UnreachableError):
+                await self._remote.refresh()
+                reached = True
+            if self._listing_is_due.is_set():
+                continue  # Something changed meanwhile, which this listing may not have seen.
+            if reached:
+                self._apply_listing()
+            for tab in self.all:
+                if not tab.in_view:
+                    self.release(tab)
+            self._leave_with_only_tab()
+
+    def _apply_listing(self) -> None:
+        workspace = self._remote.workspace
+        if workspace.status != "ready":
+            if workspace.status != "starting" and not self.active.link:
+                raise OnggiError(
+                    f"{workspace.name} is now {workspace.status}. "
+                    "`onggi remote-sessions` lists what is running."
+                )
+            return
+        by_name = {tab.name: tab for tab in self.all}
+        for session in workspace.sessions:
+            if not (tab := by_name.pop(session.name, None)):
+                self.all.append(tab := self._existing(session.name))
+                tab.unseen = True
+            self._update(tab, session)
+        for tab in by_name.values():
+            if tab.exists.is_set():
+                was_in_view = tab.in_view and not tab.closing
+                self._remove(tab)
+                if was_in_view:
+                    self._owner.say(f"{tab.name} was closed")
+        self._owner.changed(self.active)
+
+    def _update(self, tab: Tab, session: Session) -> None:
+        activity = datetime.fromisoformat(session.last_activity_at)
+        tab.seen_until = tab.seen_until or activity
+        tab.unseen |= not tab.in_view and activity > tab.seen_until
+        is_another = tab.started_at not in (None, session.started_at)
+        if tab.link and tab.started_at:
+            return  # Its link has the later word.
+        tab.started_at = session.started_at
+        # A new session has taken the name, or was listed a moment before it could be attached to.
+        has_started = tab.ended and (is_another or (session.alive and tab.failure is not None))
+        if not tab.link and (has_started or not tab.ended):
+            tab.ended, tab.exit_code = not session.alive, session.exit_code
+        if has_started and tab.in_view:
+            self._show(tab)
+
+    def _leave_with_only_tab(self) -> None:
+        tab = self.active
+        if tab is self._followed and tab.ended and not tab.link and not tab.closing:
+            self._followed = None
+            if self.all == [tab]:
+                self._owner.finish(tab.failure)
+
+    def _change(self, job: Coroutine[Any, Any, None]) -> None:
+        self._changes.add(task := self._spawn(job))
+        task.add_done_callback(self._changes.discard)
+
+    def _spawn(self, job: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(job))
+        task.add_done_callback(self._reap)
+        return task
+
+    def _reap(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._owner.finish(error)

@@ -41,7 +41,13 @@ def test_case(load, case):
 def test_the_manuals_example_is_valid(load):
     manual = (Path(__file__).parents[2] / "docs/template.md").read_text()
     loaded = load(re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1])
-    assert list(loaded.template.to_spec()) == ["resources", "dependencies", "egressPolicy"]
+    assert set(loaded.template.to_spec()) == {
+        "resources",
+        "dependencies",
+        "egressPolicy",
+        "env",
+        "setup",
+    }
 
 
 def test_all_errors_come_together_with_line_and_field(load):

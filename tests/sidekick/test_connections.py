@@ -161,7 +161,7 @@ def test_each_protocol_is_refused_in_its_own_words(rig):
 
 @pytest.mark.parametrize("host", ["a.test", ip_address("192.0.2.1"), ip_address("2001:db8::1")])
 def test_every_refusal_has_advice_and_the_suggested_entry_is_valid(host):
-    for reason in set(Reason) - {Reason.LISTED, Reason.GIT_HOST, Reason.OPEN_BY_DEFAULT}:
+    for reason in [Reason.UNRESOLVED, Reason.UNREACHABLE, *(r for r in Reason if not r.allowed)]:
         assert f"({reason}).\n" in reply_to(b"GET / HTTP/1.1", host, 80, reason).decode()
     entry = reply_to(b"GET / HTTP/1.1", host, 80, Reason.NOT_LISTED).decode().split('"')[1]
     assert parse_rule(entry).port == 80

@@ -1,4 +1,3 @@
-import os
 from types import SimpleNamespace
 
 import pytest
@@ -13,8 +12,7 @@ def test_a_kill_explains_one_session_that_was_running_and_ends_soon(tmp_path, mo
     counter, clock = tmp_path / "counter", SimpleNamespace(time=lambda: now)
     monkeypatch.setattr(oom_kills, "time", clock)
     counter.write_text(layout.format(3))
-    descriptor = oom_kills.open_counter(tmp_path / "absent", counter)
-    kills, now = oom_kills.OomKills(descriptor), 100
+    kills, now = oom_kills.OomKills([tmp_path / "absent", counter]), 100
     assert not kills.claim(started_at=0)
 
     counter.write_text(layout.format(4))
@@ -26,4 +24,3 @@ def test_a_kill_explains_one_session_that_was_running_and_ends_soon(tmp_path, mo
     assert not kills.claim(started_at=101)
     now = 200
     assert not kills.claim(started_at=0)
-    os.close(descriptor)

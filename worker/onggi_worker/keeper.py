@@ -1,4 +1,4 @@
-"""A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD [OOM_COUNTER_FD]`.
+"""A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD`.
 
 It is the parent of every session and holds each one's terminal open, so the worker can die and
 come back with no program noticing. It parses no output and stays small, so that it does not fail.
@@ -17,7 +17,7 @@ import time
 from typing import Any
 
 from onggi_worker import keeper_link
-from onggi_worker.oom_kills import SAMPLE_SECONDS, OomKills, open_counter
+from onggi_worker.oom_kills import SAMPLE_SECONDS, OomKills
 from onggi_worker.spawning import start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
@@ -59,8 +59,8 @@ class _Child:
 
 
 class Keeper:
-    def __init__(self, worker_socket: int, ssh_socket: int, oom_counter: int) -> None:
-        self._oom_kills = OomKills(oom_counter)
+    def __init__(self, worker_socket: int, ssh_socket: int) -> None:
+        self._oom_kills = OomKills()
         self._worker_socket, self._ssh_socket = worker_socket, ssh_socket
         self._worker, self._ssh = _Child("onggi_worker"), _Child("onggi_worker.ssh")
         self._link: socket.socket | None = None
@@ -188,15 +188,13 @@ def _log(text: str) -> None:
         os.write(2, f"keeper: {text}\n".encode())
 
 
-def keep(*descriptors: int) -> None:
+def keep(worker_socket: int, ssh_socket: int) -> None:
     if os.getpid() != 1:
         # Anywhere else, hanging up would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
-    worker_socket, ssh_socket, *given = descriptors
-    oom_counter = given[0] if given else open_counter()
-    for descriptor in descriptors:
+    for descriptor in (worker_socket, ssh_socket):
         os.set_inheritable(descriptor, False)
-    keeper = Keeper(worker_socket, ssh_socket, oom_counter)
+    keeper = Keeper(worker_socket, ssh_socket)
     keeper.run()
     keeper.hang_up()
 

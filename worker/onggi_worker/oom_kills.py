@@ -8,22 +8,21 @@ import contextlib
 import os
 import time
 from collections import deque
+from collections.abc import Iterable
 
 SAMPLE_SECONDS = 2
 _DYING_SECONDS = 10  # a large process takes a while to give its memory back
-
-
-def open_counter(*paths: str) -> int:
-    """The first of these cgroup files, or else the whole machine's count."""
-    for path in paths:
-        with contextlib.suppress(OSError):
-            return os.open(path, os.O_RDONLY)
-    return os.open("/proc/vmstat", os.O_RDONLY)
+_COUNTERS = (
+    "/etc/oom-kills",  # a local sandbox's
+    "/sys/fs/cgroup/memory.events",  # a container's, in version 2 and in version 1
+    "/sys/fs/cgroup/memory/memory.oom_control",
+    "/proc/vmstat",  # the whole machine's
+)
 
 
 class OomKills:
-    def __init__(self, counter: int) -> None:
-        self._counter = counter
+    def __init__(self, counters: Iterable[str] = _COUNTERS) -> None:
+        self._counter = next(filter(os.path.exists, counters), os.devnull)
         self._count = self._read()
         self._unclaimed: deque[float] = deque(maxlen=64)  # when each was noticed
 
@@ -41,7 +40,7 @@ class OomKills:
         return recent
 
     def _read(self) -> int:
-        with contextlib.suppress(OSError, ValueError):
-            words = os.pread(self._counter, 2**14, 0).split()
+        with contextlib.suppress(OSError, ValueError), open(self._counter, "rb") as file:
+            words = file.read().split()
             return int(words[words.index(b"oom_kill") + 1])
         return 0

@@ -8,10 +8,6 @@ import os
 import socket
 
 from onggi_worker import keeper
-from onggi_worker.oom_kills import open_counter
-
-# In version 2 and in version 1. A container's runtime mounts its own cgroup there.
-_OOM_COUNTERS = ("/sys/fs/cgroup/memory.events", "/sys/fs/cgroup/memory/memory.oom_control")
 
 
 def _listen(address: str) -> int:
@@ -23,4 +19,4 @@ def _listen(address: str) -> int:
 
 if __name__ == "__main__":
     os.chdir(os.environ["HOME"])
-    keeper.keep(_listen("\0onggi-worker"), _listen("\0onggi-ssh"), open_counter(*_OOM_COUNTERS))
+    keeper.keep(_listen("\0onggi-worker"), _listen("\0onggi-ssh"))

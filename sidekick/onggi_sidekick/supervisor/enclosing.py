@@ -4,7 +4,6 @@ The network namespace belongs to a user namespace above the sandbox's own, so no
 sandbox can ever hold a capability over the fence.
 """
 
-import contextlib
 import os
 import resource
 import socket
@@ -49,13 +48,12 @@ def _readable(content: bytes) -> int:
 
 
 def _oom_counter(entrances: list[str]) -> list[str]:
-    """The keeper's last argument, if there is a memory cgroup: where that counts its OOM kills."""
+    """Options that show the keeper where its memory cgroup, if any, counts OOM kills."""
     for entrance in entrances:
         for name in ("memory.events", "memory.oom_control"):
-            with contextlib.suppress(OSError):
-                counter = os.open(f"{os.path.dirname(entrance)}/{name}", os.O_RDONLY)
-                os.set_inheritable(counter, True)
-                return [str(counter)]
+            # A read-only mount: a descriptor could be opened again for writing, through /proc.
+            if os.path.exists(counter := f"{os.path.dirname(entrance)}/{name}"):
+                return ["--ro-bind", counter, "/etc/oom-kills"]
     return []
 
 
@@ -63,7 +61,6 @@ def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: i
     """Sends the capture sockets to `supervisor`; bwrap then writes the sandbox's pid to `info`."""
     for entrance in entrances:
         cgroups.join(entrance)
-    command = [*plan["command"], *_oom_counter(entrances)]
     os.chdir("/")
     drop_root(plan["uid"])
     _enter_namespaces()
@@ -73,5 +70,13 @@ def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: i
     captures = raise_local_fence()
     socket.send_fds(supervisor, [b"."], [each.fileno() for each in captures])
     seccomp = _readable(syscall_filter.program(os.uname().machine))
-    argv = [*plan["bwrap"], "--seccomp", str(seccomp), "--info-fd", str(info), *command]
-    os.execve(argv[0], argv, {})
+    bwrap, *options = plan["bwrap"]
+    options = [
+        *_oom_counter(entrances),
+        *options,
+        "--seccomp",
+        str(seccomp),
+        "--info-fd",
+        str(info),
+    ]
+    os.execve(bwrap, [bwrap, *options, *plan["command"]], {})

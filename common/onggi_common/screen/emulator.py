@@ -10,10 +10,11 @@ from onggi_common.screen.repaint import repaint
 from onggi_common.screen.rows import Row, RowReader
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
 
-# Lines are dropped a page at a time; the extra keeps 10,000 at 40 columns or more.
-_SCROLLBACK_LINES = 11_200
-# Enough for all those lines up to about 350 columns.
-_SCROLLBACK_BYTES = 32 * 2**20
+_SCROLLBACK_LINES = 10_000
+# Lines are dropped a page at a time, so the limit is a page more.
+_PAGE_CELLS = 50_000
+# Room for all those lines, with their styles.
+_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN = 32 * 2**20, 100 * 2**10
 _UNFINISHED_SEQUENCE_BYTES = 2**20
 
 
@@ -31,7 +32,6 @@ class Screen:
         self._reader = RowReader(self._terminal)
         self._callbacks: list[object] = []
         for name, kind, value in (
-            ("SCROLLBACK_MAX_BYTES", "size_t", _SCROLLBACK_BYTES),
             ("CONTINUATION_MAX_BYTES", "size_t", _UNFINISHED_SEQUENCE_BYTES),
             # No viewer draws images or custom glyphs, so programs must not be told that one does.
             ("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t", 0),
@@ -40,6 +40,14 @@ class Screen:
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
         ):
             native.set_option(self._terminal, name, ffi.new(f"{kind}*", value))
+        self._limit_scrollback()
+
+    def _limit_scrollback(self) -> None:
+        for name, limit in (
+            ("LINES", _SCROLLBACK_LINES + _PAGE_CELLS // self.size.cols),
+            ("BYTES", max(_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN * self.size.cols)),
+        ):
+            native.set_option(self._terminal, f"SCROLLBACK_MAX_{name}", ffi.new("size_t*", limit))
 
     def answer_queries(self, reply: Callable[[bytes], None]) -> None:
         """From now on, give `reply` what a terminal would send back to the program."""
@@ -75,15 +83,18 @@ class Screen:
             self.resize(self.size)  # The program asked for 80 or 132 columns; the window decides.
 
     def resize(self, size: Size) -> None:
-        self.size = size
+        widening, self.size = size.cols > self.size.cols, size
+        if widening:
+            self._limit_scrollback()
         self._terminal.resize(*size, CELL_WIDTH, CELL_HEIGHT)
+        self._limit_scrollback()
 
     def repaint(self, *, scrollback: bool = True) -> bytes:
         """A reset, then all that a terminal needs in order to carry on with the raw output."""
-        return repaint(self._terminal, self._reader, scrollback=scrollback)
+        return repaint(self._terminal, scrollback=scrollback)
 
     def changed_rows(self, cols: int, *, everything: bool = False) -> list[Row]:
-        """The rows that changed since the last call or repaint, cut to `cols`."""
+        """The rows that changed since the last call, cut to `cols`."""
         return self._reader.read(cols, everything=everything, anchored=True)
 
     def scrollback_rows(self) -> int:

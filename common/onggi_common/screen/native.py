@@ -1,6 +1,5 @@
 """The parts of libghostty that pyghostty offers only through its raw C layer."""
 
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +10,7 @@ from pyghostty.core import init_sized
 # A column, and a row counted from the top of the scrollback.
 Point = tuple[int, int]
 
-_SCREEN_EXTRAS = ("charsets", "cursor", "kitty_keyboard", "protection", "style")
+_SCREEN_EXTRAS = ("charsets", "hyperlink", "protection", "style")
 
 
 def handle(terminal: Terminal) -> Any:
@@ -89,22 +88,3 @@ def unfinished_sequence(terminal: Terminal) -> bytes | None:
     return _allocated(
         lambda *out: lib.ghostty_terminal_continuation_alloc(handle(terminal), ffi.NULL, *out)
     )
-
-
-def clone(terminal: Terminal) -> Terminal | None:
-    """A copy; None in the middle of a sequence that was too long to keep."""
-    snapshot = _allocated(
-        lambda *out: lib.ghostty_snapshot_encode_alloc(handle(terminal), ffi.NULL, *out)
-    )
-    if snapshot is None:
-        return None
-    decoder, decoded = ffi.new("GhosttySnapshotDecoder*"), ffi.new("GhosttyTerminal*")
-    check(lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, snapshot, len(snapshot)), "clone")
-    try:
-        check(lib.ghostty_snapshot_decoder_decode(decoder[0], decoded), "clone")
-    finally:
-        lib.ghostty_snapshot_decoder_free(decoder[0])
-    copy = Terminal(1, 1)
-    copy.close()
-    copy._t, copy._free = decoded, weakref.finalize(copy, lib.ghostty_terminal_free, decoded[0])
-    return copy

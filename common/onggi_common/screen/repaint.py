@@ -1,100 +1,204 @@
 """Writes the bytes that bring any terminal of the same size to an emulator's state.
 
-libghostty's formatter gives the scrollback and the state that has no getter. The visible rows are
-drawn here, as the formatter drops blank rows and their colours.
+Much of that state has no getter: the hidden screen, the saved cursors and modes, the stack of kitty
+flags. So a copy of the emulator is told to restore or pop each, and is then read.
 """
 
 import re
+from typing import NamedTuple
 
-from pyghostty import Terminal, lib
+from pyghostty import Terminal, ffi, lib
 
 from onggi_common.screen import native
-from onggi_common.screen.rows import RowReader
+from onggi_common.screen.contents import Contents
+from onggi_common.screen.copies import copy_of
 
 # CAN ends whatever sequence the receiver was in the middle of.
 RESET = b"\x18\x1bc\x1b[3J"
 # An unknown OSC, which swallows the rest of a sequence whose start is lost.
 _SWALLOW = b"\x1b]99999;"
+_PLAIN_CHARSETS = b"\x1b(B\x1b)B\x1b*B\x1b+B\x0f"
+_PLAIN_PEN = b'\x1b[?6l\x1b[0m\x1b[0"q' + _PLAIN_CHARSETS
 
 # Mouse modes rise, so that a terminal which lacks one keeps the best that it has.
-_OFF_BY_DEFAULT = (1, 5, 9, 45, 66, 67, 1000, 1002, 1003, 1004, 1005, 1015, 1006, 1016, 2004)
-_OFF_BY_DEFAULT_REPORTS = (2031, 2048)
-_ON_BY_DEFAULT = (7, 25)
+_MOUSE_MODES = (9, 1000, 1002, 1003, 1005, 1015, 1006, 1016)
+_OFF_BY_DEFAULT = (1, 5, 12, 45, 66, 67, *_MOUSE_MODES, 1004, 1039, 1045, 2004, 2026, 2027, 2031)
+_ON_BY_DEFAULT = (7, 25, 1007, 1035, 1036)
+_MODES = (*_OFF_BY_DEFAULT, *_ON_BY_DEFAULT)
 _ANSI_MODES = (4, 20)
-_ORIGIN, _SIDE_MARGINS, _GRAPHEME_CLUSTERS = 6, 69, 2027
-_BLANK_ROWS_KEPT = 200
+_ORIGIN, _SIDE_MARGINS, _SIZE_REPORTS = 6, 69, 2048
+_KITTY_STACK_DEPTH = 8
 
 
-def repaint(terminal: Terminal, reader: RowReader, *, scrollback: bool) -> bytes:
-    parts = [RESET, _set_modes(terminal, _GRAPHEME_CLUSTERS)]
-    if terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY:
-        parts.append(_contents(terminal, reader, scrollback))
-    else:
-        parts += [_hidden_primary(terminal, scrollback), b"\x1b[?1049h\x1b[0m\x1b[2J"]
-        parts.append(_contents(terminal, reader, scrollback=False))
-    parts += [native.format_state(terminal, "tabstops"), _cursor(terminal), _modes(terminal)]
-    if shape := reader.cursor_shape():
-        parts.append(b"\x1b[%d q" % shape)
-    unfinished = native.unfinished_sequence(terminal)
-    return b"".join([*parts, _SWALLOW if unfinished is None else unfinished])
+class _Place(NamedTuple):
+    x: int
+    y: int
+    about_to_wrap: bool
+    origin: bool
 
-
-def _hidden_primary(terminal: Terminal, scrollback: bool) -> bytes:
-    """Only the active screen can be read, so leave the alternate one in a copy."""
-    if (copy := native.clone(terminal)) is None:
-        return b""
-    with copy:
-        copy.feed(b"\x18\x1b[?1049l")
-        contents = _contents(copy, RowReader(copy), scrollback)
-        return contents + native.format_state(copy, "cursor", "style", "kitty_keyboard")
-
-
-def _contents(terminal: Terminal, reader: RowReader, scrollback: bool) -> bytes:
-    cols, height = terminal.size
-    rows = reader.read(cols, everything=True, anchored=False)
-    parts, flowing = [], False
-    for row, following in zip(rows, [*rows[1:], None], strict=True):
-        if row.text and not flowing:
-            parts.append(f"\x1b[{row.y + 1}H")
-        parts.append(row.text)
-        # Running over the edge marks the line as wrapped, so that it is copied as one.
-        flowing = row.wraps and row.width == cols and bool(following and following.text)
-    return (_scrollback(terminal, height) if scrollback else b"") + "".join(parts).encode()
-
-
-def _scrollback(terminal: Terminal, height: int) -> bytes:
-    count: int = terminal.get("scrollback_rows", "size_t")
-    if not count:
-        return b""
-    tail = min(count, _BLANK_ROWS_KEPT)
-    written = native.format_rows(terminal, count - tail, count - 1, unwrap=False).count(b"\n") + 1
-    text = native.format_rows(terminal, 0, count - 1, unwrap=True)
-    return text + b"\x1b[0m" + b"\r\n" * (tail - written + height)
-
-
-def _cursor(terminal: Terminal) -> bytes:
-    """Margins, the cursor and its pen. Setting margins or the origin moves the cursor."""
-    margins = native.format_state(terminal, "scrolling_region")
-    pen = native.format_state(terminal, "cursor", "style", "protection", "charsets")
-    state = _set_modes(terminal, _SIDE_MARGINS) + margins + pen
-    if terminal.mode(_ORIGIN):
+    @classmethod
+    def of(cls, terminal: Terminal) -> "_Place":
         x, y = terminal.cursor
-        top, left = (re.search(rb"\[(\d+);\d+" + final, margins) for final in (b"r", b"s"))
-        row, column = y + 2 - int(top[1] if top else 1), x + 2 - int(left[1] if left else 1)
-        state += b"\x1b[?6h\x1b[%d;%dH" % (row, column)
-    return state
+        return cls(x, y, terminal.get("cursor_pending_wrap", "bool"), terminal.mode(_ORIGIN))
+
+
+def repaint(terminal: Terminal, *, scrollback: bool) -> bytes:
+    if (unfinished := native.unfinished_sequence(terminal)) is None:
+        # It is too long to send, and a terminal cannot be copied inside it.
+        terminal.feed(b"\x18" + _SWALLOW)
+        unfinished = _SWALLOW
+    with copy_of(terminal, scrollback=scrollback) as copy:
+        screens = _screens(terminal, copy, scrollback)
+        saved_modes = _saved_modes(copy)
+    tab_stops = native.format_state(terminal, "tabstops")
+    parts = [RESET, _colours(terminal), _title(terminal), tab_stops, saved_modes, screens]
+    return b"".join([*parts, _modes(terminal), unfinished])
+
+
+def _screens(terminal: Terminal, copy: Terminal, scrollback: bool) -> bytes:
+    """The hidden screen, then the one in use with its margins and cursor."""
+    on_primary = terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY
+    contents = Contents(copy)
+    rows, shape = contents.everything(scrollback=scrollback), _shape(contents)
+    place = _Place.of(terminal)
+    previous = contents.character_at(max(place.x - (not place.about_to_wrap), 0), place.y)
+    copy.feed(b"\x18")
+    previous = _as_typed(terminal, copy, previous)
+    saved_place, saved = _saved_state(copy)
+    in_use = saved + rows + _cursor(terminal, previous, saved_place)
+
+    copy.feed(b"\x1b[?47h" if on_primary else b"\x1b[?1049l")
+    contents = Contents(copy)
+    rows, hidden_shape = contents.everything(scrollback=scrollback), _shape(contents)
+    hidden = _saved_state(copy)[1] + rows
+    if on_primary:
+        return (hidden and b"\x1b[?47h%b\x1b[?47l\x1b[H" % hidden) + in_use + shape
+    # Mode 1049 saves the cursor, so hand it the one that is saved already.
+    mode = next(filter(terminal.mode, (1049, 1047)), 47)
+    switch = b"%b\x1b8\x1b[?%dh%b\x1b[2J\x1b[H" % (hidden_shape, mode, _PLAIN_PEN)
+    return hidden + switch + in_use + (shape or (hidden_shape and b"\x1b[0 q"))
+
+
+def _shape(contents: Contents) -> bytes:
+    return b"\x1b[%d q" % shape if (shape := contents.cursor_shape()) else b""
+
+
+def _as_typed(
+    terminal: Terminal, copy: Terminal, character: tuple[int, str, str]
+) -> tuple[int, bytes, bool]:
+    """A line-drawing character as the letter that made it, which is what REP would repeat."""
+    x, written, text = character
+    if text and (charsets := native.format_state(terminal, "charsets")):
+        copy.feed(b"\x1b[?6l\x1b[?69l\x1b[H\x1b[2J\x1b[b" + _PLAIN_CHARSETS + b"\x1b[b")
+        shown = copy.text()
+        if len(shown) == 2 and shown[0] == text != shown[1] and shown[1].isascii():
+            return x, charsets + written.replace(text, shown[1]).encode(), True
+    return x, written.encode(), bool(text)
+
+
+def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
+    """This screen's saved cursor and kitty flags, for a blank screen that they leave blank."""
+    stack = []
+    for _ in range(_KITTY_STACK_DEPTH):
+        stack.append(copy.get("kitty_keyboard_flags", "uint8_t"))
+        copy.feed(b"\x1b[<u")
+    state = b"".join(b"\x1b[>%du" % flags for flags in bytes(stack[::-1]).lstrip(b"\0"))
+    copy.feed(b"\x1b8")
+    place = _Place.of(copy)
+    pen = native.format_state(copy, "style", "protection", "charsets").removeprefix(b"\x1b[0m")
+    if any(place) or pen:
+        state += b"\x1b[?6h" * place.origin + b"\x1b[%d;%dH" % (place.y + 1, place.x + 1)
+        state += b" " * place.about_to_wrap + pen + b"\x1b7\x1b[0m\x1b[2K" + _PLAIN_PEN + b"\x1b[H"
+    return place, state
+
+
+def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Place) -> bytes:
+    """Margins, the cursor and its pen. Setting margins or the origin moves the cursor."""
+    place = _Place.of(terminal)
+    margins = native.format_state(terminal, "scrolling_region")
+    (top, bottom), (left, right) = (
+        map(int, found.groups()) if (found := re.search(rb"\[(\d+);(\d+)" + final, margins))
+        else (1, whole)
+        for final, whole in zip((b"r", b"s"), terminal.size[::-1], strict=True)
+    )  # fmt: skip
+    state = b"\x1b[?69h" * terminal.mode(_SIDE_MARGINS) + margins + b"\x1b[?6h" * place.origin
+
+    def move(x: int) -> bytes:
+        row, column = (place.y + 2 - top, x + 2 - left) if place.origin else (place.y + 1, x + 1)
+        return b"\x1b[%d;%dH" % (max(row, 1), max(column, 1))
+
+    # Writing the last character again is the way to a pending wrap, and tells REP what to repeat.
+    x, character, is_text = previous
+    reachable = not place.origin or (top <= place.y + 1 <= bottom and left <= x + 1 <= right)
+    at_edge = place.x + 1 in (right, terminal.size[0])
+    if reachable and (is_text or (place.about_to_wrap and at_edge and place != saved)):
+        state += move(x) + character
+    if place == saved:
+        state += b"\x1b8"
+    elif not (place.about_to_wrap and at_edge and reachable):
+        state += move(place.x)
+    pen = native.format_state(terminal, "style", "protection", "charsets", "hyperlink")
+    return state + b'\x1b[0m\x1b[0"q' + _PLAIN_CHARSETS + pen
+
+
+def _changed_modes(terminal: Terminal) -> list[int]:
+    return [mode for mode in _MODES if terminal.mode(mode) != (mode in _ON_BY_DEFAULT)]
+
+
+def _switch(modes: list[int], *, to_default: bool) -> bytes:
+    return b"".join(
+        b"\x1b[?%d%b" % (mode, b"h" if (mode in _ON_BY_DEFAULT) == to_default else b"l")
+        for mode in modes
+    )
+
+
+def _saved_modes(copy: Terminal) -> bytes:
+    copy.feed(b"".join(b"\x1b[?%dr" % mode for mode in _MODES))
+    modes = _changed_modes(copy)
+    save = b"".join(b"\x1b[?%ds" % mode for mode in modes)
+    return _switch(modes, to_default=False) + save + _switch(modes, to_default=True)
 
 
 def _modes(terminal: Terminal) -> bytes:
     return b"".join(
         [
-            _set_modes(terminal, *_OFF_BY_DEFAULT, *_OFF_BY_DEFAULT_REPORTS),
-            *(b"\x1b[?%dl" % mode for mode in _ON_BY_DEFAULT if not terminal.mode(mode)),
+            _switch(_changed_modes(terminal), to_default=False),
+            b"\x1b[?2048h" * terminal.mode(_SIZE_REPORTS),
             *(b"\x1b[%dh" % mode for mode in _ANSI_MODES if terminal.mode(mode, ansi=True)),
-            native.format_state(terminal, "keyboard", "kitty_keyboard"),
+            native.format_state(terminal, "keyboard"),
         ]
     )
 
 
-def _set_modes(terminal: Terminal, *modes: int) -> bytes:
-    return b"".join(b"\x1b[?%dh" % mode for mode in modes if terminal.mode(mode))
+def _colours(terminal: Terminal) -> bytes:
+    """The colours that the program has redefined."""
+
+    def read(name: str) -> list[bytes]:
+        colours, key = (
+            ffi.new("GhosttyColorRgb[256]"),
+            getattr(lib, f"GHOSTTY_TERMINAL_DATA_{name}"),
+        )
+        lib.ghostty_terminal_get(native.handle(terminal), key, colours)
+        raw = ffi.buffer(colours)[:]
+        return [raw[start : start + 3] for start in range(0, len(raw), 3)]
+
+    commands = {
+        "PALETTE": [b"4;%d" % index for index in range(256)],
+        "FOREGROUND": [b"10"],
+        "BACKGROUND": [b"11"],
+        "CURSOR": [b"12"],
+    }
+    return b"".join(
+        b"\x1b]%b;rgb:%02x/%02x/%02x\x1b\\" % (command, *colour)
+        for name, each in commands.items()
+        for command, colour, default in zip(
+            each, read(f"COLOR_{name}"), read(f"COLOR_{name}_DEFAULT"), strict=False
+        )
+        if colour != default
+    )
+
+
+def _title(terminal: Terminal) -> bytes:
+    title = ffi.new("GhosttyString*")
+    lib.ghostty_terminal_get(native.handle(terminal), lib.GHOSTTY_TERMINAL_DATA_TITLE, title)
+    return b"\x1b]2;%b\x1b\\" % ffi.buffer(title.ptr, title.len)[:] if title.len else b""

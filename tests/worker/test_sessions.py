@@ -146,6 +146,17 @@ def test_queries_get_one_answer_however_many_watch_and_attaching_types_nothing(s
     first.until("got=xy.")
 
 
+def test_a_viewer_that_is_a_real_terminal_is_asked_nothing(sandbox):
+    script = r"stty -echo; echo ready; read; printf 'a\e[6n\e]11;?\a\e[?u\e[>cb'; cat >/dev/null"
+    sandbox.create("quiet", script)
+    watcher, replies = sandbox.attach("quiet", exclusive=True), []
+    watcher.until("ready")
+    watcher.screen.answer_queries(replies.append)
+    watcher.send(b"\r")
+    watcher.until("ab")
+    assert replies == []
+
+
 def test_modes_are_restored_after_much_output(sandbox):
     modes = r"\e[?1049h\e[?1002h\e[?1006h\e[?2004h\e[>1u"
     sandbox.create("modes", f"printf '{modes}'; seq 200000; echo done; cat")

@@ -8,6 +8,7 @@ from onggi_common.screen.sizes import Size
 from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.pty import Pty
+from onggi_worker.sessions.queries import WholeSequences, without_queries
 
 _OUT_OF_MEMORY = (
     b"\x1b[m\r\nonggi: out of memory, so the kernel ended this session.\r\n"
@@ -34,7 +35,8 @@ class Session:
 
         size, output = journal.take()
         self.screen = Screen(size)
-        self.screen.feed(output)
+        self._sequences = WholeSequences()
+        self.screen.feed(self._sequences.take(output))
         journal.append(output)
         # Only now: the queries in the journal have had their answers.
         self.screen.answer_queries(self._answer)
@@ -54,15 +56,18 @@ class Session:
 
     def _show(self, output: bytes) -> None:
         self._last_activity = time.time()
-        self.screen.feed(output)
+        whole = self._sequences.take(output)
+        self.screen.feed(whole)
         self._journal.append(output)
         if self._journal.full:
             self._restart_journal()
-        for viewer in self.viewers:
-            viewer.add(output)
+        if self.viewers and (shown := without_queries(whole)):
+            for viewer in self.viewers:
+                viewer.add(shown)
 
     def _restart_journal(self) -> None:
-        self._journal.restart(self.screen.size, self.screen.repaint(scrollback=False))
+        repaint = self.screen.repaint(scrollback=False)
+        self._journal.restart(self.screen.size, repaint + self._sequences.held)
 
     def _answer(self, reply: bytes) -> None:
         # A program that asks and asks without reading must not fill our memory.

@@ -1,5 +1,6 @@
 """`teleport` and `attach` in a real terminal."""
 
+import hashlib
 import itertools
 
 import pytest
@@ -175,6 +176,17 @@ def test_ctrl_c_stops_a_flood(terminal, start):
     tmux.wait_for("(exit 130)]")
 
 
+def test_a_long_paste_arrives_whole_though_the_tab_is_left_at_once(terminal, start):
+    text = b"a\x02b\x04" * 500_000
+    reader = f"stty raw -echo; echo ready; head -c {len(text)} | tee /dev/tty | sha256sum >~/sum"
+    tmux = terminal()
+    tmux.onggi(*start("bash", "-c", reader))
+    tmux.wait_for("ready")
+    tmux.paste(text)
+    tmux.send(b"\x02cuntil grep . ~/sum; do sleep 0.1; done\r")
+    tmux.wait_for(hashlib.sha256(text).hexdigest())
+
+
 def test_killing_the_worker_ends_no_session(laptop, workspace, terminal, start):
     find = r"grep -lzx onggi_worke[r] /proc/[0-9]*/cmdline 2>/dev/null | cut -d/ -f3"
     tmux = terminal()
@@ -199,6 +211,9 @@ def test_a_read_only_viewer_sees_all_and_changes_nothing(terminal, start):
     guest.press("C-b", "c")
     guest.wait_for("cannot open or close")
     guest.press("C-b", "x", "y")
+    guest.press("C-b", "[")
+    guest.wait_until(lambda: "scrollback 0/0" in (bar := guest.lines()[0]) and "load" not in bar)
+    guest.press("q")
     guest.enter("guest")
     guest.resize(70, 15)
     owner.enter("owner")

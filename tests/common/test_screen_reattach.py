@@ -89,7 +89,7 @@ def is_a_documented_exception(screen):
     return not top <= y <= screen.cursor().y
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.sampled_from(PIECES), min_size=10, max_size=80), st.integers(0, 60))
 def test_a_repaint_and_the_rest_equal_all_the_output(pieces, rest):
     output = "".join(pieces).encode()

@@ -10,7 +10,7 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pyghostty import ffi, lib
+from pyghostty import Terminal, ffi, lib
 from pyghostty._ffi import check
 
 from onggi_common.screen import native
@@ -53,6 +53,11 @@ def _is_text(cell: int) -> bool:
 class Contents(RowReader):
     """It moves the terminal's viewport, so give it a copy."""
 
+    def __init__(self, terminal: Terminal) -> None:
+        super().__init__(terminal)
+        self._view = ffi.new("GhosttyCellsView*")
+        self._cells_out = ffi.new("GhosttyRenderStateRowCells*", self._cells)
+
     def everything(self, *, scrollback: bool) -> bytes:
         """For a blank screen with the cursor at home, the plain pen and no margins."""
         count, height = self._terminal.get("scrollback_rows", "size_t"), self._terminal.size[1]
@@ -89,12 +94,10 @@ class Contents(RowReader):
         return (top + y for y in self._positions(everything=True))
 
     def _raw(self) -> Any:
-        view, cells = ffi.new("GhosttyCellsView*"), ffi.new("GhosttyRenderStateRowCells*")
-        cells[0] = self._cells
         get = lib.ghostty_render_state_row_get
-        check(get(self._rows, lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS_RAW, view), "cells")
-        get(self._rows, lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS, cells)
-        return view
+        check(get(self._rows, lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS_RAW, self._view), "cells")
+        get(self._rows, lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS, self._cells_out)
+        return self._view
 
     def _lines(self, first: int, screen: int) -> Iterator[_Line]:
         height = self._terminal.size[1]
@@ -132,7 +135,8 @@ class Contents(RowReader):
         ):
             return False
         # The formatter would fill a gap with spaces in the style before it.
-        return any(kinds) and not (any(raw[3::8]) and b"\0" in kinds.rstrip(b"\0"))
+        used = kinds.rstrip(b"\0")
+        return bool(used) and not (b"\0" in used and any(raw[3::8]))
 
     def _starts_without_background(self) -> bool:
         style = self._cell(0, lib.GHOSTTY_RENDER_STATE_ROW_CELLS_DATA_STYLE, self._style)

@@ -61,9 +61,9 @@ def _screens(terminal: Terminal, copy: Terminal, scrollback: bool) -> bytes:
     contents = Contents(copy)
     rows, shape = contents.everything(scrollback=scrollback), _shape(contents)
     place = _Place.of(terminal)
-    previous = contents.character_at(max(place.x - (not place.about_to_wrap), 0), place.y)
+    character = contents.character_at(max(place.x - (not place.about_to_wrap), 0), place.y)
     copy.feed(b"\x18")
-    previous = _as_typed(terminal, copy, previous)
+    previous = _as_typed(terminal, copy, character)
     saved_place, saved = _saved_state(copy)
     in_use = saved + rows + _cursor(terminal, previous, saved_place)
 
@@ -121,7 +121,9 @@ def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Place
         else (1, whole)
         for final, whole in zip((b"r", b"s"), terminal.size[::-1], strict=True)
     )  # fmt: skip
-    state = b"\x1b[?69h" * terminal.mode(_SIDE_MARGINS) + margins + b"\x1b[?6h" * place.origin
+    state: bytes = (
+        b"\x1b[?69h" * terminal.mode(_SIDE_MARGINS) + margins + b"\x1b[?6h" * place.origin
+    )
 
     def move(x: int) -> bytes:
         row, column = (place.y + 2 - top, x + 2 - left) if place.origin else (place.y + 1, x + 1)
@@ -189,7 +191,7 @@ def _colours(terminal: Terminal) -> bytes:
         "CURSOR": [b"12"],
     }
     return b"".join(
-        b"\x1b]%b;rgb:%02x/%02x/%02x\x1b\\" % (command, *colour)
+        b"\x1b]%b;rgb:%b\x1b\\" % (command, colour.hex("/").encode())
         for name, each in commands.items()
         for command, colour, default in zip(
             each, read(f"COLOR_{name}"), read(f"COLOR_{name}_DEFAULT"), strict=False

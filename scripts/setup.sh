@@ -58,7 +58,7 @@ is_installed() {
 missing_programs() {
   local program programs="git rsync ssh"
   if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
-  if [[ $1 == dev ]]; then programs+=" curl git-lfs openssl shellcheck tmux"; fi
+  if [[ $1 == dev ]]; then programs+=" curl git-lfs less openssl shellcheck tmux top vim"; fi
   if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" systemd-analyze"; fi
   for program in $programs; do
     have "$program" || echo "$program"
@@ -103,6 +103,9 @@ package_of() {
     *:nft) echo nftables ;;
     *:nsenter | *:setpriv | *:unshare) echo util-linux ;;
     *:systemd-analyze) echo systemd ;;
+    apt-get:top) echo procps ;;
+    *:top) echo procps-ng ;;
+    dnf:vim) echo vim-enhanced ;;
     dnf:ip) echo iproute ;;
     *:ip) echo iproute2 ;;
     apt-get:ssh) echo openssh-client ;;

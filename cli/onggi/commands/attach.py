@@ -91,12 +91,15 @@ def session_size() -> tuple[int, int]:
 
 
 def show(client: "Client", workspace_id: str, name: str, session: str, *, read_only: bool) -> None:
+    from onggi.client import Client
     from onggi.config import load_config
     from onggi.terminal.remote import Remote
     from onggi.terminal.viewer import view
 
     keys = load_config().keys
-    remote = Remote(client, client.find(workspace_id), read_only=read_only)
+    # The overlay polls, which must not start a controller that `onggi down` stopped.
+    polling = Client(stay_down=True) if client.embedded else client
+    remote = Remote(polling, client.find(workspace_id), read_only=read_only)
     session, running, status = view(remote, session, keys)
     name = remote.workspace.name  # It may have been renamed meanwhile.
     if running:

@@ -1,0 +1,34 @@
+import asyncio
+import contextlib
+
+import pytest
+
+from onggi import embedded
+from onggi.client import Client
+from onggi.commands.attach import show
+from onggi.errors import UnreachableError
+from onggi.terminal.viewer import Ending
+
+
+def test_an_open_overlay_does_not_undo_onggi_down(laptop, monkeypatch):
+    laptop.run("remote-sessions")
+    monkeypatch.setenv("ONGGI_HOME", str(laptop.state))
+    monkeypatch.setenv("HOME", str(laptop.home))
+    for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+    def view(remote, session, keys):
+        laptop.run("down")
+        for call in (remote.refresh, lambda: remote.access(renew=True)):
+            with pytest.raises(UnreachableError, match="`onggi down` stopped"):
+                asyncio.run(call())
+        assert embedded.is_down()
+        laptop.run("remote-sessions")
+        asyncio.run(remote.refresh())
+        return Ending(session, running=False, exit_code=None)
+
+    monkeypatch.setattr("onggi.terminal.viewer.view", view)
+    with contextlib.closing(Client()) as client:
+        workspace = client.create("watched")
+        show(client, workspace.id, workspace.name, "shell", read_only=False)
+        client.delete(workspace.id)

@@ -116,5 +116,5 @@ def test_booting_runs_nothing_of_the_users_and_does_not_load_the_emulator(sandbo
 
 
 def test_the_keeper_runs_only_as_the_first_process():
-    command = [sys.executable, "-m", "onggi_worker.keeper"]
+    command = [sys.executable, "-m", "onggi_worker.keeper", "3", "4"]
     assert "PID namespace" in subprocess.run(command, capture_output=True, text=True).stderr

@@ -12,12 +12,22 @@ class Forwarder:
         # Stays set after the link is back, until a key gets through.
         self.discarded = False
         self._pasting = self._paste_is_bracketed = self._paste_is_cut = False
+        # A program that never sees a paste's end takes every later key for more of it.
+        self._owed = b""
 
     def link_lost(self, *, dropped_input: bool) -> None:
         self._paste_is_cut = self._pasting
         self.discarded |= dropped_input or self._pasting
 
     def encode(self, event: Input, screen: Screen, *, link_is_up: bool) -> bytes:
+        data = self._encode(event, screen, link_is_up)
+        if link_is_up:
+            data, self._owed = self._owed + data, b""
+        elif event is Signal.PASTE_END and self._paste_is_bracketed:
+            self._owed = PASTE_END
+        return data
+
+    def _encode(self, event: Input, screen: Screen, link_is_up: bool) -> bytes:
         if isinstance(event, bytes):
             # The rest of a paste that lost its start would run as typed commands.
             self.discarded = self._paste_is_cut or not link_is_up

@@ -45,4 +45,5 @@ def quota(usage: Usage) -> str:
         figures = (usage.used[kind], usage.limits.get(kind))
         return "/".join(f"{round(each / unit, 2):g}" for each in figures if each is not None)
 
-    return " · ".join(f"{amount(kind, unit)} {noun}" for kind, (noun, unit) in _QUOTAS.items())
+    parts = (f"{amount(kind, unit)} {noun}" for kind, (noun, unit) in _QUOTAS.items())
+    return " · ".join(counted(1, "workspace") if each == "1 workspaces" else each for each in parts)

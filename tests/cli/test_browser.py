@@ -64,7 +64,7 @@ def test_it_updates_live_and_a_question_stays_with_its_row(client):
         await pilot.press("d", "y", "r", "enter", "down")
         first = make(client, "[bold]first[/]", "work")
         await sees(pilot, "└ work")
-        await sees(pilot, "1 workspaces ·")
+        await sees(pilot, "1 workspace ·")
         await pilot.press("d", "enter", "down", "d")
         await sees(pilot, "Delete session work of [bold]first[/]")
         client.delete_session(first, "work")

@@ -79,6 +79,9 @@ class Settings(BaseSettings):
     tls_cert: File | None = None
     tls_key: File | None = None
     behind_tls_proxy: bool = False
+    proxy: SecretStr | None = None
+    no_proxy: str = ""
+    company_ca: File | None = None
 
 
 def read_settings() -> Settings:

@@ -35,7 +35,11 @@ class LoadedTemplate:
 
 
 def load_template(path: Path) -> LoadedTemplate:
-    document = read_document(_read(path))
+    return parse_template(path, _read(path))
+
+
+def parse_template(path: Path, data: bytes) -> LoadedTemplate:
+    document = read_document(data)
     template, problems, ignored = _check(document)
     if path.is_symlink() and (target := path.resolve()).name != FILE_NAME:
         # Messages quote keys and values, and a repository can link to a file of secrets.

@@ -110,6 +110,8 @@ class Workspace(Base):
     disk_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     git_hosts: Mapped[list[str]] = mapped_column(default=list)
     git_logins: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    # Egress entries that the owner allowed on top of the template, which never changes.
+    grants: Mapped[list[str]] = mapped_column(default=list)
     # Whether a user's program may have run in it. If so, no clean-up may delete it.
     used: Mapped[bool] = mapped_column(default=False)
 
@@ -165,3 +167,28 @@ class Lease(Base):
     sandbox_id: Mapped[str] = mapped_column(primary_key=True)
     holder: Mapped[str]
     until: Mapped[float]
+
+
+class AuditEvent(Base):
+    __tablename__ = "audit_events"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    time: Mapped[float] = mapped_column(default=time.time)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
+    action: Mapped[str]
+    workspace_id: Mapped[str | None]
+    details: Mapped[dict[str, Any]]
+
+    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
+
+
+class EgressDecision(Base):
+    """A copy of a sidekick's log entry, since a pod's own log goes with the pod."""
+
+    __tablename__ = "egress_decisions"
+    __table_args__ = (UniqueConstraint("workspace_id", "mark"),)
+
+    workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), primary_key=True)
+    number: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    mark: Mapped[str]  # the sidekick's name for the entry
+    entry: Mapped[dict[str, Any]]

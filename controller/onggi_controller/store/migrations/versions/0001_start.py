@@ -56,6 +56,7 @@ def upgrade() -> None:
         sa.Column("disk_bytes", sa.BigInteger, nullable=False),
         sa.Column("git_hosts", sa.JSON, nullable=False),
         sa.Column("git_logins", sa.JSON, nullable=False),
+        sa.Column("grants", sa.JSON, nullable=False),
         sa.Column("used", sa.Boolean, nullable=False),
         sa.Column("desired", sa.String, nullable=False),
         sa.Column("generation", sa.Integer, nullable=False),
@@ -109,4 +110,27 @@ def upgrade() -> None:
         sa.Column("holder", sa.String, nullable=False),
         sa.Column("until", sa.Double, nullable=False),
         sa.PrimaryKeyConstraint("sandbox_id", name="pk_leases"),
+    )
+    op.create_table(
+        "audit_events",
+        sa.Column("number", sa.Integer, nullable=False),
+        sa.Column("time", sa.Double, nullable=False),
+        sa.Column("user_id", sa.String, nullable=False),
+        sa.Column("action", sa.String, nullable=False),
+        sa.Column("workspace_id", sa.String),
+        sa.Column("details", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("number", name="pk_audit_events"),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], "fk_audit_events_user_id"),
+    )
+    op.create_table(
+        "egress_decisions",
+        sa.Column("workspace_id", sa.String, nullable=False),
+        sa.Column("number", sa.BigInteger, nullable=False),
+        sa.Column("mark", sa.String, nullable=False),
+        sa.Column("entry", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "number", name="pk_egress_decisions"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], "fk_egress_decisions_workspace_id"
+        ),
+        sa.UniqueConstraint("workspace_id", "mark", name="uq_egress_decisions_workspace_id_mark"),
     )

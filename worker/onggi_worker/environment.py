@@ -22,8 +22,13 @@ def in_home(path: str) -> str:
     return os.path.join(os.environ["HOME"], path)
 
 
+def git_settings_path() -> str:
+    return "/tmp/.onggi/gitconfig"  # off the volume, which may be full
+
+
 def plain_environment() -> dict[str, str]:
-    return {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | {"GIT_CONFIG_SYSTEM": git_settings_path()}
 
 
 def install_environment() -> dict[str, str]:

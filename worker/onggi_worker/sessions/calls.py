@@ -8,6 +8,7 @@ import select
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
+from onggi_worker import git_logins
 from onggi_worker.arguments import directory, integer, is_text, session_name, text
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
@@ -39,6 +40,7 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     ):
         raise CallError("invalid", "command must be a program and its arguments, with no NUL")
     name, cwd = session_name(arguments), directory(arguments)
+    git_logins.notice_remotes()
     return registry.create(name, cwd, command, _size(arguments)).status()
 
 

@@ -22,10 +22,14 @@ _MAX_LOG_BYTES = 5 * 2**20
 _PASSED_NAMES = (
     "DBUS_SESSION_BUS_ADDRESS",
     "HOME",
+    "HTTPS_PROXY",
     "LANG",
+    "NO_PROXY",
     "PATH",
     "SSL_CERT_DIR",
     "SSL_CERT_FILE",
+    "https_proxy",
+    "no_proxy",
 )
 _PASSED_PREFIXES = ("ONGGI_", "XDG_")
 

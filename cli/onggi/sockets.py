@@ -14,9 +14,12 @@ def open_socket(url: str, token: str, unix_socket: str | None, **options: Any) -
     if unix_socket:
         options |= {"unix": True, "path": unix_socket}
     if url.startswith("wss:"):
-        import httpx
+        from onggi import routing
 
-        options["ssl"] = httpx.create_ssl_context()  # trust whom the API client trusts
+        proxy = routing.proxy_for(url)
+        options |= {"ssl": routing.tls_context(), "proxy": proxy and proxy.url}
+        if proxy and proxy.scheme == "https":
+            options["proxy_ssl"] = options["ssl"]
     else:
         options["proxy"] = None  # Plain text is for loopback alone: a proxy would read the token.
     headers = {"Authorization": f"Bearer {token}"}

@@ -6,10 +6,11 @@ from typing import Any
 
 import httpx
 
-from onggi import embedded
+from onggi import embedded, routing
 from onggi.errors import ApiError, OnggiError, UnreachableError
 from onggi.servers import Server, environment_key
 from onggi_common.channel.socket_paths import short_address
+from onggi_common.proxies import Proxy
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
 
@@ -19,10 +20,10 @@ class Transport:
         self._server = server
         self._stay_down = stay_down
         self._cleanup = contextlib.ExitStack()
+        self._proxy: Proxy | None = None
         if server:
             self.url, self.unix_socket = server.url, None
-            # Plain HTTP is for loopback alone, and must not be sent through a proxy.
-            http = httpx.Client(trust_env=server.url.startswith("https:"), timeout=_TIMEOUT)
+            http = httpx.Client(trust_env=False, timeout=_TIMEOUT, **self._route(server.url))
         else:
             embedded.require_linux()
             self.url, self.unix_socket = "http://localhost", embedded.socket_path()
@@ -42,13 +43,22 @@ class Transport:
         except httpx.TransportError as error:
             cause = str(error) or type(error).__name__
             where = self.url if self._server else "the embedded controller"
-            raise UnreachableError(
-                f"cannot reach {where}: {cause}. Try again, or run `onggi doctor`"
-            ) from error
+            advice = routing.advice(error, self._proxy)
+            raise UnreachableError(f"cannot reach {where}: {cause}. {advice}") from error
         return self._content(response)
 
     def close(self) -> None:
         self._cleanup.close()
+
+    def _route(self, url: str) -> dict[str, Any]:
+        if not url.startswith("https:"):
+            return {}  # Plain HTTP is for loopback alone, and must not be sent through a proxy.
+        tls = routing.tls_context()
+        self._proxy = routing.proxy_for(url)
+        if not self._proxy:
+            return {"verify": tls}
+        to_proxy = tls if self._proxy.scheme == "https" else None
+        return {"verify": tls, "proxy": httpx.Proxy(self._proxy.url, ssl_context=to_proxy)}
 
     def _key(self) -> str:
         return self._server.key if self._server else environment_key() or embedded.local_key()

@@ -13,6 +13,7 @@ import sys
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
 
+from onggi.errors import UsageError
 from onggi.output import printable
 from onggi.sockets import open_socket
 
@@ -71,7 +72,7 @@ def main() -> None:
         sys.exit(printable(f"Cannot reach the workspace: {_reason(refusal)}"))
     except ConnectionClosed:
         sys.exit("The connection to the workspace was lost. Run the command again.")
-    except (OSError, WebSocketException) as error:
+    except (OSError, UsageError, WebSocketException) as error:
         sys.exit(printable(f"Cannot reach the workspace: {error}. Try `onggi doctor`."))
     except KeyboardInterrupt:
         sys.exit(130)

@@ -1,6 +1,7 @@
 """The SDK's client: one method for each thing that a server can do."""
 
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from typing import Any
 from onggi import directories
 from onggi.access import Access
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.records import Quota, Session, Usage, Workspace
+from onggi.records import Quota, Secret, Session, Usage, Workspace
 from onggi.servers import Server, configured_server
 from onggi.transport import Transport
 from onggi_common.home.paths import state_directory
@@ -131,6 +132,39 @@ class Client:
         path = f"/v1/workspaces/{workspace_id}/egress/log"
         return list(self._request("GET", path, params={"limit": limit})["entries"])
 
+    def secrets(self) -> list[Secret]:
+        return [Secret.from_reply(each) for each in self._request("GET", "/v1/secrets")["items"]]
+
+    def set_secret(
+        self,
+        name: str,
+        value: str,
+        hosts: Sequence[str],
+        *,
+        workspace_id: str | None = None,
+        kind: str = "plain",
+        user: str | None = None,
+        in_environment: bool = True,
+    ) -> Secret:
+        """Add or rotate one. Without `workspace_id` it is user-wide: see `allow_secret`."""
+        body = {"value": value, "hosts": list(hosts), "kind": kind, "user": user}
+        json_body = body | {"inEnvironment": in_environment}
+        params = {"workspace": workspace_id} if workspace_id else {}
+        reply = self._request("PUT", _secret_path(name), json=json_body, params=params)
+        return Secret.from_reply(reply)
+
+    def delete_secret(self, name: str, *, workspace_id: str | None = None) -> None:
+        params = {"workspace": workspace_id} if workspace_id else {}
+        self._request("DELETE", _secret_path(name), params=params)
+
+    def allow_secret(self, secret: Secret, workspace_id: str) -> None:
+        """Let a workspace use a user-wide secret."""
+        path = f"{_secret_path(secret.name)}/workspaces/{workspace_id}"
+        self._request("PUT", path, json={"hosts": secret.hosts})
+
+    def withhold_secret(self, name: str, workspace_id: str) -> None:
+        self._request("DELETE", f"{_secret_path(name)}/workspaces/{workspace_id}")
+
     def access(self, workspace_id: str) -> Access:
         """A fresh token for the workspace's own routes and sockets."""
         path = f"{_PROTOCOL}/workspace-tokens:exchange"
@@ -182,3 +216,10 @@ class Client:
     def _in_workspace(self, method: str, workspace_id: str, route: str, **options: Any) -> Any:
         token = self.access(workspace_id).token
         return self._request(method, f"/w/{workspace_id}/api/{route}", token=token, **options)
+
+
+def _secret_path(name: str) -> str:
+    # Checked here, since a mistaken NAME=VALUE must not get into a URL, which proxies log.
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
+        raise UsageError("a secret's name has letters, digits and _; its value comes on stdin")
+    return f"/v1/secrets/{name}"

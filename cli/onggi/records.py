@@ -68,3 +68,22 @@ class Workspace:
     def free_session_name(self, stem: str) -> str:
         names = [stem, *(f"{stem}-{number + 2}" for number in range(len(self.sessions)))]
         return next(name for name in names if not self.session(name))
+
+
+@dataclass(frozen=True)
+class Secret:
+    """All but its value, which no server gives back."""
+
+    name: str
+    hosts: list[str]
+    kind: str
+    placeholder: str
+    workspace_id: str | None  # None for a user-wide one
+    problem: str
+    allowed_in: list[str]
+    updated_at: str
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        keys = ("name", "hosts", "kind", "placeholder", "workspace", "problem")
+        return cls(*(reply[key] for key in (*keys, "allowedIn", "updatedAt")))

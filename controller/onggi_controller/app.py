@@ -6,11 +6,12 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from onggi_controller.api import control, health, native, organization
+from onggi_controller.api import control, health, native, organization, secrets
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.problems import answer_errors
 from onggi_controller.gateway import git_identities, sessions, terminals, tunnel
+from onggi_controller.gateway import secrets as protocol_secrets
 from onggi_controller.gateway.hosts import WorkspaceHosts
 from onggi_controller.metrics import Measuring
 from onggi_schema.api.base import Problem
@@ -26,7 +27,8 @@ def make_app(controller: Controller) -> FastAPI:
     app.state.controller = controller
     for router in (control.tokens, control.organization, organization.router, native.router):
         app.include_router(router, dependencies=[Depends(_API_KEY)])
-    for router in (sessions.router, git_identities.router):
+    app.include_router(secrets.router, dependencies=[Depends(_API_KEY)])
+    for router in (sessions.router, git_identities.router, protocol_secrets.router):
         app.include_router(router, dependencies=[Depends(_TOKEN)])
     for router in (terminals.router, tunnel.router, health.router):
         app.include_router(router)

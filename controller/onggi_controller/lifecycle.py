@@ -22,6 +22,7 @@ from onggi_controller.sizing import shape_of
 from onggi_controller.store import organizations, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import User, Workspace
+from onggi_controller.vault import Vault
 from onggi_schema.api.native import NewWorkspace
 from onggi_schema.template import Template
 
@@ -35,6 +36,7 @@ class Lifecycle:
     reconciler: Reconciler
     warmer: Warmer
     settings: Settings
+    vault: Vault
     recent_reports: RecentReports = field(default_factory=RecentReports)
     _going_down: asyncio.Event = field(default_factory=asyncio.Event)
 

@@ -30,6 +30,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.store import observing
 from onggi_controller.store.database import Store
 from onggi_controller.tokens import Signer
+from onggi_controller.vault import Vault
 
 _FIRST_SWEEP_SECONDS = 3.0
 _SWEEP_SECONDS = 15.0
@@ -50,7 +51,8 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             await store.write(renew_local_key, state)
 
         runtime = _runtime(state, settings, derive(secret, "channels"), port)
-        reconciler = Reconciler(Converger(store, runtime, settings, port))
+        vault = Vault(derive(secret, "secrets"))
+        reconciler = Reconciler(Converger(store, runtime, settings, port, vault))
         await runtime.open(reconciler.nudge)
         stack.push_async_callback(runtime.close)
         stack.push_async_callback(reconciler.close)
@@ -67,7 +69,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             record.unlink(missing_ok=True)
             stop()
 
-        lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings)
+        lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings, vault)
         app = make_app(Controller(lifecycle, Signer(derive(secret, "tokens")), go_down))
         on_port, on_path = Listener(app, settings.tls_cert, settings.tls_key), Listener(app)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

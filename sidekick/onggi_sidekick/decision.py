@@ -17,6 +17,7 @@ IsOwn = Callable[[Address], bool]
 class Reason(enum.StrEnum):
     LISTED = "listed"
     GIT_HOST = "git-host"
+    MODEL_HOST = "model-host"
     INSTALL_WINDOW = "install-window"
     OPEN_BY_DEFAULT = "open-by-default"
     UNRESOLVED = "unresolved"
@@ -40,6 +41,7 @@ class Reason(enum.StrEnum):
 _ALLOWED = {
     Reason.LISTED,
     Reason.GIT_HOST,
+    Reason.MODEL_HOST,
     Reason.INSTALL_WINDOW,
     Reason.OPEN_BY_DEFAULT,
     Reason.UNRESOLVED,
@@ -58,6 +60,8 @@ def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Rea
         return Reason.LISTED
     if _covers(policy.git_hosts, host, port):
         return Reason.GIT_HOST
+    if _covers(policy.model_hosts, host, port):
+        return Reason.MODEL_HOST
     if not policy.deny_by_default:
         return Reason.OPEN_BY_DEFAULT
     return Reason.NOT_LISTED if policy.install_until is None else Reason.INSTALL_WINDOW

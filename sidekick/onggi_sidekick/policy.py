@@ -14,6 +14,7 @@ class Policy:
     allowed: tuple[Rule, ...]
     denied: tuple[Rule, ...]
     git_hosts: tuple[Rule, ...]
+    model_hosts: tuple[Rule, ...]
     internal: tuple[Rule, ...]
     closed_local_ports: frozenset[int]
     closed_internal_ports: frozenset[int]
@@ -47,6 +48,7 @@ def parse_policy(settings: Message) -> Policy:
                 allowed=tuple(map(_template_rule, allowed)),
                 denied=tuple(map(_template_rule, denied)),
                 git_hosts=tuple(map(_git_host, git_hosts)),
+                model_hosts=_model_hosts(settings.get("modelHosts", [])),
                 internal=tuple(map(_internal, internal)),
                 install_until=_deadline(settings.get("installUntil")),
                 closed_local_ports=_ports(ports),
@@ -71,6 +73,12 @@ def _ports(ports: object) -> frozenset[int]:
 def _template_rule(text: str) -> Rule:
     rule = parse_rule(text)
     return replace(rule, network=normal_network(rule.network)) if rule.network else rule
+
+
+def _model_hosts(hosts: object) -> tuple[Rule, ...]:
+    if isinstance(hosts, list) and all(isinstance(text, str) for text in hosts):
+        return tuple(map(_git_host, hosts))
+    raise ValueError("modelHosts is not a list of HOST:PORT")
 
 
 def _git_host(text: str) -> Rule:

@@ -14,6 +14,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
+from onggi_controller.vault import Vault
 
 pytestmark = pytest.mark.sandbox
 
@@ -78,7 +79,7 @@ class Rig:
     def __init__(self, state, runtime_class):
         self.store = CrashingStore.open(state, Settings())
         self.runtime = runtime_class(state, 0)
-        self.converger = Converger(self.store, self.runtime, Settings(), 1)
+        self.converger = Converger(self.store, self.runtime, Settings(), 1, Vault(b"key"))
         self.made = []
 
     async def add(self):

@@ -47,7 +47,7 @@ def test_quick_listings_take_turns_and_replicas_agree(store, running, monkeypatc
         return sum(each.exit_code == 3 for (each,) in listed.values())
 
     monkeypatch.setattr(listing, "call", worker)
-    one, other = (Lifecycle(store, None, None, None, None) for _ in range(2))
+    one, other = (Lifecycle(store, None, None, None, None, None) for _ in range(2))
     for turn in (1, 2, 3):
         assert ended(one, quick=True) == turn * MOST_ASKED
         assert len(asked) == MOST_ASKED

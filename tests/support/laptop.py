@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import authority
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
 
@@ -81,7 +82,9 @@ class Laptop:
 
 def embedded_laptop(home, network):
     """A user whose own controller lets sandboxes reach the mocks."""
+    home.mkdir(parents=True, exist_ok=True)
     settings = {
+        "ONGGI_COMPANY_CA": str(authority.write(home)[0]),
         "ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}",
         "ONGGI_MIRRORS": json.dumps(MIRRORS),
     }

@@ -17,6 +17,7 @@ import subprocess
 import threading
 from dataclasses import dataclass
 
+from tests.support import authority
 from tests.support.repositories import GIT_ENVIRONMENT
 
 
@@ -173,15 +174,22 @@ class HttpMock(_Mock):
 
 
 class HttpsMock(HttpMock):
-    """Its self-signed certificate, kept in `directory`, is the PEM file `certificate`."""
+    """Its certificate, the PEM file `certificate` in `directory`, is self-signed.
+
+    With `trusted`, it is signed by the CA that the shared servers and their sandboxes trust.
+    """
 
     scheme, default_port = "https", 443
 
-    def __init__(self, network, name, directory, **options):
+    def __init__(self, network, name, directory, trusted=False, **options):
         self.certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
         request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
         subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
         files = ["-out", self.certificate, "-keyout", key]
+        if trusted:
+            issuer, issuer_key = authority.write(directory)
+            files += ["-CA", issuer, "-CAkey", issuer_key]
+            subject += ["-addext", "basicConstraints=critical,CA:FALSE"]
         subprocess.run([*request.split(), *subject, *files], check=True, capture_output=True)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(self.certificate, key)

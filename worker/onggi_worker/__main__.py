@@ -9,7 +9,7 @@ import sys
 import uvloop
 
 from onggi_common.channel.calls import Handler, answer
-from onggi_worker import git_calls, history, probe
+from onggi_worker import brokering, git_calls, history, probe
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.tools.calls import tool_handlers
@@ -19,6 +19,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
     registry = Registry(link)
     handlers: dict[str, Handler] = {
         "probe": probe.probe,
+        "broker": brokering.broker,
         "clone": git_calls.clone,
         "git_identity": git_calls.set_identity,
         "store_history": history.store_history,

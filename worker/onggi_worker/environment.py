@@ -17,18 +17,41 @@ MIRROR_VARIABLES = ".local/state/onggi/mirrors.v1.json"
 TOOL_VARIABLES = ".local/state/onggi/tools.v1.json"
 LAUNCHERS = ".local/state/onggi/bin"
 
+# What the `broker` call leaves. In memory: the volume may be full, and /tmp gets cleaned out.
+BROKERED = "/dev/shm/.onggi"
+PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
+OUR_CERTIFICATES = f"{BROKERED}/extra-ca.pem"
+ALL_CERTIFICATES = f"{BROKERED}/ca-bundle.pem"
+# The first is for OpenSSL, Go and Rust, and so for Python's ssl, httpx, uv and mise.
+_BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+)
+
 
 def in_home(path: str) -> str:
     return os.path.join(os.environ["HOME"], path)
 
 
 def git_settings_path() -> str:
-    return "/tmp/.onggi/gitconfig"  # off the volume, which may be full
+    return f"{BROKERED}/gitconfig"
 
 
 def plain_environment() -> dict[str, str]:
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
-    return inherited | {"GIT_CONFIG_SYSTEM": git_settings_path()}
+    return inherited | _trust() | {"GIT_CONFIG_SYSTEM": git_settings_path()}
+
+
+def _trust() -> dict[str, str]:
+    if not os.path.exists(ALL_CERTIFICATES):
+        return {}  # a missing file would leave programs trusting nothing
+    bundles = dict.fromkeys(_BUNDLE_VARIABLES, ALL_CERTIFICATES)
+    return bundles | {"NODE_EXTRA_CA_CERTS": OUR_CERTIFICATES, "DENO_CERT": OUR_CERTIFICATES}
 
 
 def install_environment() -> dict[str, str]:
@@ -36,7 +59,7 @@ def install_environment() -> dict[str, str]:
 
 
 def user_environment() -> dict[str, str]:
-    return _with_tools(_saved(MIRROR_VARIABLES) | _saved(TEMPLATE_VARIABLES))
+    return _with_tools(_saved(MIRROR_VARIABLES) | _saved(TEMPLATE_VARIABLES) | _saved(PLACEHOLDERS))
 
 
 def _with_tools(variables: dict[str, str]) -> dict[str, str]:

@@ -127,6 +127,10 @@ def _command(value: object) -> str:
     return text
 
 
+def is_free_variable(name: str) -> bool:
+    return bool(re.fullmatch(_VARIABLE_NAME, name)) and not re.fullmatch(_RESERVED_NAME, name)
+
+
 def _variable(name: object, value: object) -> None:
     if not (isinstance(name, str) and re.fullmatch(_VARIABLE_NAME, name)):
         raise ValueError("is not a name: use up to 128 letters, digits and _, with no digit first")

@@ -4,28 +4,33 @@ A pass keeps nothing in memory and every step can be repeated, so a crash at any
 by the next pass. A volume is deleted only when the store says so, and made only once.
 """
 
-import hashlib
-import json
+import logging
 import time
 
 from onggi_controller import fencing
 from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError
-from onggi_controller.reconciler import installing
+from onggi_controller.reconciler import briefing, installing
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, Runtime, RuntimeFailedError, State
 from onggi_controller.settings import Settings
-from onggi_controller.store import observing
+from onggi_controller.store import observing, secrets
 from onggi_controller.store.database import Store
+from onggi_controller.vault import Vault
 
 MAX_START_ATTEMPTS = 3
+_BRIEF_AGAIN_SECONDS = 5.0
+
+log = logging.getLogger(__name__)
 
 
 class Converger:
-    def __init__(self, store: Store, runtime: Runtime, settings: Settings, own_port: int) -> None:
+    def __init__(
+        self, store: Store, runtime: Runtime, settings: Settings, own_port: int, vault: Vault
+    ) -> None:
         self.store = store
-        self._surroundings = (store, runtime, settings, own_port)
+        self._surroundings = (store, runtime, settings, own_port, vault)
         self._leases = Leaseholder(store)
 
     async def converge(self, sandbox_id: str) -> Again:
@@ -41,14 +46,18 @@ class Converger:
                 return NOW
 
     async def _begin(self, sandbox_id: str) -> Pass | None:
-        workspace = await self.store.read(observing.in_sandbox, sandbox_id)
-        return Pass(*self._surroundings, workspace) if workspace else None
+        if not (workspace := await self.store.read(observing.in_sandbox, sandbox_id)):
+            return None
+        its_secrets = await self.store.read(secrets.in_workspace, workspace)
+        return Pass(*self._surroundings, workspace, its_secrets)
 
 
 async def _at_rest(it: Pass) -> bool:
     workspace = it.workspace
     if not workspace.settled or workspace.observed != "ready":
         return workspace.settled
+    if briefing.is_due(it):
+        return False
     seen = await it.runtime.observe(workspace.sandbox_id)
     now = (seen.state, seen.instance, _digest(it))
     return now == (State.RUNNING, workspace.proven_instance, workspace.configuration_digest)
@@ -148,27 +157,35 @@ async def _wait(it: Pass, reason: str, again: float) -> Again:
 
 
 async def _make_ready(it: Pass, instance: str) -> Again:
-    workspace, digest = it.workspace, _digest(it)
+    workspace = it.workspace
     try:
         await it.call("sidekick", "configure", it.configuration())
         if instance != workspace.proven_instance:
             await fencing.prove_fence(it.runtime, workspace.sandbox_id)
         if workspace.owner and workspace.observed == "starting":
             await it.runtime.assign(workspace.sandbox_id, workspace.id)
-            if workspace.install_phase == "pending" and await installing.begin(it, instance):
+        if workspace.owner and workspace.install_phase == "pending":
+            if await installing.begin(it, instance):
                 return NOW
+            await it.record(install_phase="done")  # only now may secrets come in
+            if it.secrets:
+                await it.call("sidekick", "configure", it.configuration())
+        briefed = await briefing.brief(it)
     except UnansweredError as error:
         # Its programs take a moment to listen, which is not worth telling the owner.
         return SOON if workspace.observed == "ready" else await _wait(it, str(error), SHORTLY)
+    for problem in (problems := it.handout().problems):
+        log.error("workspace %s: %s", workspace.id, problem)
     await it.record(
         observed="ready",
-        message="",
+        message=problems[0] if problems else "",
         install_phase="done",
         proven_instance=instance,
-        configuration_digest=digest,
+        configuration_digest=_digest(it),
+        briefing_digest=briefed,
     )
-    return None
+    return _BRIEF_AGAIN_SECONDS if briefing.is_due(it) else None
 
 
 def _digest(it: Pass) -> str:
-    return hashlib.sha256(json.dumps(it.configuration()).encode()).hexdigest()
+    return it.vault.digest(it.configuration())

@@ -12,6 +12,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from onggi_controller.calling import UnansweredError, as_text, talking_to
+from onggi_controller.reconciler import briefing
 from onggi_controller.reconciler.passes import NOW, SHORTLY, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
 
@@ -29,6 +30,7 @@ async def begin(it: Pass, instance: str) -> bool:
         await it.call("worker", "prepare", variables)
     if "dependencies" not in it.workspace.spec:
         return False
+    await briefing.brief(it)  # downloads may need the company's CA
     await it.record(
         install_phase="open",
         install_until=time.time() + it.settings.install_timeout,

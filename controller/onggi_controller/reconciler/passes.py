@@ -2,17 +2,20 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from onggi_common.channel.framing import Message
 from onggi_controller import fencing, metrics
 from onggi_controller.calling import call
+from onggi_controller.handouts import Handout, hand_out
 from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.settings import Settings
 from onggi_controller.store import observing
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables import Secret, Workspace
+from onggi_controller.vault import Vault
 
 # What a pass returns: the seconds until the next one, or None when all is as it should be.
 Again = float | None
@@ -27,7 +30,9 @@ class Pass:
     runtime: Runtime
     settings: Settings
     own_port: int
+    vault: Vault
     workspace: Workspace
+    secrets: Sequence[Secret]
 
     async def record(self, **values: Any) -> None:
         before = self.workspace
@@ -51,4 +56,8 @@ class Pass:
 
     def configuration(self) -> Message:
         closed = self.runtime.closed()
-        return fencing.sidekick_configuration(self.workspace, self.settings, self.own_port, closed)
+        fence = fencing.sidekick_configuration(self.workspace, self.settings, self.own_port, closed)
+        return self.handout().added_to(fence)
+
+    def handout(self) -> Handout:
+        return hand_out(self.workspace, self.secrets, self.vault)

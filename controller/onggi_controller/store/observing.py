@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables import Session, Workspace
+from onggi_controller.store.tables import Loan, Secret, Session, Workspace
 
 _EXISTS = Workspace.observed != "deleted"
 
@@ -47,10 +47,15 @@ def active_sandboxes(db: Transaction) -> Sequence[str]:
     return db.scalars(select(Workspace.sandbox_id).where(active)).all()
 
 
-def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
+def still_current(db: Transaction, seen: Workspace) -> Workspace:
     workspace = in_sandbox(db, seen.sandbox_id)
     if not workspace or workspace.generation != seen.generation:
         raise OvertakenError
+    return workspace
+
+
+def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
+    workspace = still_current(db, seen)
     for name, value in values.items():
         setattr(workspace, name, value)
     workspace.observed_generation = seen.generation
@@ -59,6 +64,8 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         db.delete(workspace)
     elif workspace.observed == "deleted":
         db.execute(delete(Session).where(its_sessions))
+        db.execute(delete(Loan).filter_by(workspace_id=workspace.id))
+        db.execute(delete(Secret).filter_by(workspace_id=workspace.id))
         workspace.name, workspace.directory = "", None
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
     elif workspace.proven_instance != seen.proven_instance:

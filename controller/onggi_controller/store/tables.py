@@ -1,5 +1,6 @@
 """The tables. A change here needs a migration. Times are Unix seconds."""
 
+import hashlib
 import time
 from typing import Any, ClassVar, Literal
 
@@ -17,6 +18,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
 from onggi_controller.runtimes.interface import Shape
 from onggi_schema.api.native import Status
+from onggi_schema.api.secrets import Kind
 
 Desired = Literal["running", "hibernated", "deleted"]
 Observed = Literal["starting", "ready", "hibernated", "failed", "deleted"]
@@ -40,6 +42,7 @@ class Base(DeclarativeBase):
         Desired: String,
         Observed: String,
         InstallPhase: String,
+        Kind: String,
     }
 
 
@@ -128,6 +131,7 @@ class Workspace(Base):
     has_volume: Mapped[bool] = mapped_column(default=False)
     proven_instance: Mapped[str] = mapped_column(default="")
     configuration_digest: Mapped[str] = mapped_column(default="")
+    briefing_digest: Mapped[str] = mapped_column(default="")
     install_phase: Mapped[InstallPhase] = mapped_column(default="pending")
     install_until: Mapped[float] = mapped_column(default=0)
 
@@ -192,3 +196,35 @@ class EgressDecision(Base):
     number: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     mark: Mapped[str]  # the sidekick's name for the entry
     entry: Mapped[dict[str, Any]]
+
+
+class Loan(Base):
+    """The owner's yes to one workspace's use of a user-wide secret."""
+
+    __tablename__ = "secret_loans"
+
+    workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), primary_key=True)
+    secret_id: Mapped[str] = mapped_column(ForeignKey("secrets.id"), primary_key=True, index=True)
+
+
+class Secret(Base):
+    __tablename__ = "secrets"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    owner_id: Mapped[str] = mapped_column(ForeignKey("users.id"), index=True)
+    workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"), index=True)
+    name: Mapped[str]
+    hosts: Mapped[list[str]]
+    kind: Mapped[Kind]
+    git_user: Mapped[str | None]
+    in_environment: Mapped[bool]
+    sealed: Mapped[str]
+    updated_at: Mapped[float]
+
+    loans: Mapped[list[Loan]] = relationship(lazy="selectin", cascade="all, delete-orphan")
+
+    @property
+    def placeholder(self) -> str:
+        """It goes with the name, so a running program's stays good whatever is set under it."""
+        digest = hashlib.sha256(f"{self.owner_id} {self.name}".encode())
+        return f"onggi_placeholder_{digest.hexdigest()[:32]}"

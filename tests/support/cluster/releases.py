@@ -13,6 +13,7 @@ import threading
 import uuid
 from pathlib import Path
 
+from tests.support import authority
 from tests.support.cluster.clusters import REGISTRY, TAG
 from tests.support.cluster.networks import NodeNetwork
 from tests.support.laptop import Laptop
@@ -58,7 +59,7 @@ class Release:
         self.sandbox_namespace = f"{self.namespace}-sandboxes"  # the chart makes it
         self.host = f"{NAME}.{self.namespace}.svc.cluster.local"
         self.ca = directory / "ca.crt"
-        self.values = VALUES
+        self.values = VALUES | {"companyCA": authority.certificate()}
         self._forwarder = None
         if not namespace:
             cluster.delete_at_the_end(self.sandbox_namespace)

@@ -68,6 +68,7 @@ def upgrade() -> None:
         sa.Column("has_volume", sa.Boolean, nullable=False),
         sa.Column("proven_instance", sa.String, nullable=False),
         sa.Column("configuration_digest", sa.String, nullable=False),
+        sa.Column("briefing_digest", sa.String, nullable=False),
         sa.Column("last_stop", sa.String, nullable=False),
         sa.Column("install_phase", sa.String, nullable=False),
         sa.Column("install_until", sa.Double, nullable=False),
@@ -133,4 +134,33 @@ def upgrade() -> None:
             ["workspace_id"], ["workspaces.id"], "fk_egress_decisions_workspace_id"
         ),
         sa.UniqueConstraint("workspace_id", "mark", name="uq_egress_decisions_workspace_id_mark"),
+    )
+    op.create_table(
+        "secrets",
+        sa.Column("id", sa.String, nullable=False),
+        sa.Column("owner_id", sa.String, nullable=False),
+        sa.Column("workspace_id", sa.String),
+        sa.Column("name", sa.String, nullable=False),
+        sa.Column("hosts", sa.JSON, nullable=False),
+        sa.Column("kind", sa.String, nullable=False),
+        sa.Column("git_user", sa.String),
+        sa.Column("in_environment", sa.Boolean, nullable=False),
+        sa.Column("sealed", sa.String, nullable=False),
+        sa.Column("updated_at", sa.Double, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_secrets"),
+        sa.ForeignKeyConstraint(["owner_id"], ["users.id"], "fk_secrets_owner_id"),
+        sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], "fk_secrets_workspace_id"),
+        sa.Index("ix_secrets_owner_id", "owner_id"),
+        sa.Index("ix_secrets_workspace_id", "workspace_id"),
+    )
+    op.create_table(
+        "secret_loans",
+        sa.Column("workspace_id", sa.String, nullable=False),
+        sa.Column("secret_id", sa.String, nullable=False),
+        sa.PrimaryKeyConstraint("workspace_id", "secret_id", name="pk_secret_loans"),
+        sa.ForeignKeyConstraint(
+            ["workspace_id"], ["workspaces.id"], "fk_secret_loans_workspace_id"
+        ),
+        sa.ForeignKeyConstraint(["secret_id"], ["secrets.id"], "fk_secret_loans_secret_id"),
+        sa.Index("ix_secret_loans_secret_id", "secret_id"),
     )

@@ -1,0 +1,50 @@
+"""Tells a worker which certificates to trust and which placeholders to offer.
+
+The workload can stall or break its worker, so this comes after the sidekick's update, gives way to
+the next one, and never fails a workspace.
+"""
+
+import asyncio
+
+from onggi_controller import trust
+from onggi_controller.calling import CALL_SECONDS, UnansweredError, call
+from onggi_controller.errors import RefusedError
+from onggi_controller.reconciler.passes import SHORTLY, Pass
+from onggi_controller.store import observing
+
+_PATIENCE_SECONDS = 5.0
+
+
+def is_due(it: Pass) -> bool:
+    return bool(it.workspace.owner_id) and it.workspace.briefing_digest != _digest(it)
+
+
+async def brief(it: Pass) -> str:
+    """Gives the digest of what the worker now has, or "" if it must be told again."""
+    booting = it.workspace.observed == "starting"
+    if not (it.workspace.owner_id if booting else is_due(it)):
+        return it.workspace.briefing_digest
+    seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
+    telling = asyncio.create_task(
+        call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _briefing(it), seconds)
+    )
+    try:
+        while not (await asyncio.wait([telling], timeout=SHORTLY))[0]:
+            await it.store.read(observing.still_current, it.workspace)
+    finally:
+        telling.cancel()
+    try:
+        telling.result()
+    except RefusedError as error:
+        if booting and isinstance(error, UnansweredError):
+            raise
+        return ""
+    return _digest(it)
+
+
+def _briefing(it: Pass) -> dict[str, object]:
+    return it.handout().for_worker(trust.company_certificates(it.settings))
+
+
+def _digest(it: Pass) -> str:
+    return it.vault.digest(_briefing(it))

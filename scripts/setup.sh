@@ -59,7 +59,7 @@ missing_programs() {
   local program programs="git rsync ssh"
   if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
   if [[ $1 == dev ]]; then programs+=" curl git-lfs less openssl shellcheck tmux top vim"; fi
-  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" systemd-analyze"; fi
+  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" systemd-analyze tinyproxy"; fi
   for program in $programs; do
     have "$program" || echo "$program"
   done
@@ -103,6 +103,7 @@ package_of() {
     *:nft) echo nftables ;;
     *:nsenter | *:setpriv | *:unshare) echo util-linux ;;
     *:systemd-analyze) echo systemd ;;
+    apt-get:tinyproxy) echo tinyproxy-bin ;; # the program alone, with no daemon
     apt-get:top) echo procps ;;
     *:top) echo procps-ng ;;
     dnf:vim) echo vim-enhanced ;;

@@ -61,6 +61,13 @@ egress:
   internal: []
   closed: []
 
+proxy:
+  secretName: ""
+  secretKey: url
+  noProxy: []
+  cidrs: []
+companyCA: ""
+
 networkPolicy:
   enabled: true
   extraEgress: []

@@ -4,33 +4,43 @@ import secrets
 
 from onggi_common.channel.framing import Message
 from onggi_controller.calling import call
+from onggi_controller.proxying import upstream_proxy
 from onggi_controller.runtimes.interface import Runtime, RuntimeFailedError
 from onggi_controller.settings import Settings
 from onggi_controller.store.tables import Workspace
+from onggi_controller.trust import upstream_certificates
 
 _PROBE = {"address": "198.18.0.1", "port": 1}
 _DENY_ALL: Message = {"denyByDefault": True, "allowed": [], "denied": []}
 
 
+def chosen_policy(workspace: Workspace, settings: Settings) -> tuple[str, Message]:
+    """The first `egressPolicy` that is set, and whose it is."""
+    if workspace.owner:  # a warm sandbox reaches nothing, whatever the defaults
+        for source, layer in (
+            ("template", workspace.spec),
+            ("organization", workspace.owner.organization.defaults),
+            ("operator", settings.defaults.to_spec()),
+        ):
+            if "egressPolicy" in layer:
+                return source, _DENY_ALL | layer["egressPolicy"]
+    return "operator", _DENY_ALL
+
+
 def sidekick_configuration(
     workspace: Workspace, settings: Settings, own_port: int, closed: Message
 ) -> Message:
-    policy = None
-    if workspace.owner:  # a warm sandbox reaches nothing, whatever the defaults
-        layers = (
-            workspace.spec,
-            workspace.owner.organization.defaults,
-            settings.defaults.to_spec(),
-        )
-        policy = next((each["egressPolicy"] for each in layers if "egressPolicy" in each), None)
     own_ports = [port for port in (own_port, settings.metrics_port) if port]
     if "internalPorts" in closed:  # in a cluster, the controller is not on the sidekick's host
         closed = closed | {"internalPorts": sorted({*closed["internalPorts"], *own_ports})}
     return {
-        "policy": _DENY_ALL | (policy or {}),
+        "policy": chosen_policy(workspace, settings)[1],
+        "grants": workspace.grants if settings.egress_grants else [],
         "gitHosts": workspace.git_hosts,
         "installUntil": workspace.install_until if workspace.install_phase == "open" else None,
         "internal": settings.egress_internal,
+        "trusted": upstream_certificates(settings),
+        "upstream": upstream_proxy(settings),
         "closed": {"localPorts": own_ports, "networks": []} | closed,
     }
 

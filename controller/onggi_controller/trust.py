@@ -22,8 +22,7 @@ def upstream_certificates(settings: Settings) -> str | None:
     """What sidekicks verify hosts against; None leaves them to their own system's store."""
     if not (named := _named(settings)) and not os.environ.get("SSL_CERT_DIR"):
         return None
-    system = ssl.get_default_verify_paths()
-    return _pem(named + _in_system(system.cafile, system.capath))
+    return _pem(named + _in_system(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")))
 
 
 def company_certificates(settings: Settings) -> str:
@@ -57,9 +56,10 @@ def _checked(variable: str, path: Path) -> tuple[str, ...]:
 
 @functools.cache
 def _in_system(file: str | None, directory: str | None) -> tuple[str, ...]:
+    defaults = ssl.get_default_verify_paths()
+    file, directory = file or defaults.openssl_cafile, directory or defaults.openssl_capath
     # OpenSSL looks in a directory only under names that are hashes.
-    hashed = sorted(Path(directory).glob("????????.[0-9]")) if directory else []
-    paths = [Path(file), *hashed] if file else hashed
+    paths = [Path(file), *sorted(Path(directory).glob("????????.[0-9]"))]
     return tuple(each for path in paths if os.access(path, os.R_OK) for each in _in_file(path))
 
 

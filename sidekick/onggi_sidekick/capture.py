@@ -13,15 +13,19 @@ from collections import deque
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 
+from onggi_sidekick.asking import Asking
+from onggi_sidekick.credentials import Credentials
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.egress_log import EgressLog
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.hosts import Address, normal_address
 from onggi_sidekick.install_window import InstallWindow
 from onggi_sidekick.names import SYNTHETIC, Names
+from onggi_sidekick.plain_http import PlainHttp
+from onggi_sidekick.passage import Passage, carry
 from onggi_sidekick.policy import Policy
 from onggi_sidekick.refusal import refuse
-from onggi_sidekick.relay import relay, reset_on_close
+from onggi_sidekick.relay import reset_on_close
 from onggi_sidekick.stored_policy import StoredPolicy
 from onggi_sidekick.upstream import reach
 
@@ -37,6 +41,7 @@ log = logging.getLogger(__name__)
 class Capture:
     def __init__(self, policy: StoredPolicy, names: Names, egress_log: EgressLog) -> None:
         self.nonces: deque[str] = deque(maxlen=64)
+        self.asking = Asking(policy)
         self._policy = policy
         self._window = InstallWindow(policy)
         self._names = names
@@ -82,6 +87,9 @@ class Capture:
             elif address.is_loopback:
                 # A direct dial of the capture port. Onward, this would be the host's loopback.
                 reset_on_close(client)
+            elif await self.asking.hold(host, port):
+                self._log.record(str(host), port, Reason.DECLINED)
+                await refuse(client, host, port, Reason.DECLINED)
             else:
                 policy = self._policy.current and self._policy.current.at(time.time())
                 async with self._window.bounding(policy) as exempt:
@@ -101,7 +109,8 @@ class Capture:
             reason, upstream = Reason.UNKNOWN_ADDRESS, None
         else:
             try:
-                reason, upstream = await reach(policy, host, port)
+                plain = PlainHttp(client, lambda late: self._log.record(str(host), port, late))
+                reason, upstream = await reach(policy, host, port, plain)
             except (OSError, RuntimeError) as error:  # out of descriptors or threads
                 log.warning("cannot check or dial %s: %s", host, error)
                 reason, upstream = Reason.UNREACHABLE, None
@@ -112,7 +121,11 @@ class Capture:
             await refuse(client, host, port, reason)
         else:
             with upstream:
-                await relay(client, upstream)
+                passage = Passage(host, port, self._credentials, self._log.record)
+                await carry(passage, client, upstream)
+
+    def _credentials(self) -> Credentials:
+        return self._policy.current.credentials if self._policy.current else Credentials()
 
     async def _take_nonce(self, client: socket.socket) -> None:
         line = b""

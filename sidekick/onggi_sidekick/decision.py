@@ -16,18 +16,28 @@ IsOwn = Callable[[Address], bool]
 
 class Reason(enum.StrEnum):
     LISTED = "listed"
+    GRANTED = "granted"
     GIT_HOST = "git-host"
     MODEL_HOST = "model-host"
     INSTALL_WINDOW = "install-window"
     OPEN_BY_DEFAULT = "open-by-default"
     UNRESOLVED = "unresolved"
     UNREACHABLE = "unreachable"
+    UPSTREAM_CERTIFICATE = "upstream-certificate"
+    UPSTREAM_PROTOCOL = "upstream-protocol"
+    PROXY_REFUSED = "proxy-refused"
+    PROXY_LOGIN = "proxy-login"
+    PROXY_UNREACHABLE = "proxy-unreachable"
 
     NOT_LISTED = "not-listed"
+    DECLINED = "declined"
     DENIED = "denied"
     DENIED_ADDRESS = "denied-address"
     INTERNAL_ADDRESS = "internal-address"
     CLOSED = "closed"
+    TLS_NAME_MISMATCH = "tls-name-mismatch"
+    HOST_MISMATCH = "host-mismatch"
+    MALFORMED_REQUEST = "malformed-request"
     UNKNOWN_ADDRESS = "unknown-address"
     NOT_CONFIGURED = "not-configured"
     TOO_MANY_CONNECTIONS = "too-many-connections"
@@ -40,12 +50,18 @@ class Reason(enum.StrEnum):
 
 _ALLOWED = {
     Reason.LISTED,
+    Reason.GRANTED,
     Reason.GIT_HOST,
     Reason.MODEL_HOST,
     Reason.INSTALL_WINDOW,
     Reason.OPEN_BY_DEFAULT,
     Reason.UNRESOLVED,
     Reason.UNREACHABLE,
+    Reason.UPSTREAM_CERTIFICATE,
+    Reason.UPSTREAM_PROTOCOL,
+    Reason.PROXY_REFUSED,
+    Reason.PROXY_LOGIN,
+    Reason.PROXY_UNREACHABLE,
 }
 
 
@@ -58,6 +74,8 @@ def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Rea
         return objection
     if _covers(policy.allowed, host, port):
         return Reason.LISTED
+    if _covers(policy.grants, host, port):
+        return Reason.GRANTED
     if _covers(policy.git_hosts, host, port):
         return Reason.GIT_HOST
     if _covers(policy.model_hosts, host, port):

@@ -5,7 +5,9 @@ from ipaddress import ip_address, ip_network
 
 from onggi_common.channel.framing import Message
 from onggi_schema.egress_rules import Rule, parse_rule
+from onggi_sidekick.credentials import Credentials, parse_credentials
 from onggi_sidekick.hosts import Network, normal_name, normal_network
+from onggi_sidekick.parent import Parent, parse_parent
 
 
 @dataclass(frozen=True)
@@ -13,13 +15,16 @@ class Policy:
     deny_by_default: bool
     allowed: tuple[Rule, ...]
     denied: tuple[Rule, ...]
+    grants: tuple[Rule, ...]
     git_hosts: tuple[Rule, ...]
     model_hosts: tuple[Rule, ...]
     internal: tuple[Rule, ...]
+    credentials: Credentials
     closed_local_ports: frozenset[int]
     closed_internal_ports: frozenset[int]
     closed_networks: tuple[Network, ...]
     install_until: float | None  # a Unix time, while the install window is open
+    parent: Parent | None = None
 
     def at(self, now: float) -> "Policy":
         """The policy in force then: the window closes by itself, with no word from outside."""
@@ -47,10 +52,13 @@ def parse_policy(settings: Message) -> Policy:
                 deny_by_default=deny_by_default,
                 allowed=tuple(map(_template_rule, allowed)),
                 denied=tuple(map(_template_rule, denied)),
+                grants=_grants(settings.get("grants", [])),
                 git_hosts=tuple(map(_git_host, git_hosts)),
                 model_hosts=_model_hosts(settings.get("modelHosts", [])),
                 internal=tuple(map(_internal, internal)),
+                credentials=parse_credentials(settings),
                 install_until=_deadline(settings.get("installUntil")),
+                parent=parse_parent(settings.get("upstream")),
                 closed_local_ports=_ports(ports),
                 closed_internal_ports=_ports(closed.get("internalPorts", [])),
                 closed_networks=tuple(map(_network, networks)),
@@ -79,6 +87,12 @@ def _model_hosts(hosts: object) -> tuple[Rule, ...]:
     if isinstance(hosts, list) and all(isinstance(text, str) for text in hosts):
         return tuple(map(_git_host, hosts))
     raise ValueError("modelHosts is not a list of HOST:PORT")
+
+
+def _grants(entries: object) -> tuple[Rule, ...]:
+    if isinstance(entries, list) and all(isinstance(entry, str) for entry in entries):
+        return tuple(map(_template_rule, entries))
+    raise ValueError("grants is not a list of entries")
 
 
 def _git_host(text: str) -> Rule:

@@ -6,7 +6,7 @@ import re
 import socket
 
 from onggi_sidekick.decision import Reason
-from onggi_sidekick.hosts import Address, host_and_port
+from onggi_sidekick.hosts import Address, as_entry, host_and_port
 from onggi_sidekick.relay import reset_on_close
 
 PATIENCE_SECONDS = 2
@@ -20,8 +20,12 @@ _ACCESS_DENIED, _INTERNAL_ERROR = b"\x31", b"\x50"
 
 _ADVICE = {
     Reason.NOT_LISTED: (
-        'Add "{entry}" to egressPolicy.allowed in kimchi_workspace.yaml, '
-        "then teleport to a new workspace."
+        'Add "{entry}" to egressPolicy.allowed in kimchi_workspace.yaml for new workspaces.\n'
+        "For this one, its owner can run this outside it: onggi egress allow WORKSPACE {entry}"
+    ),
+    Reason.DECLINED: (
+        "The workspace's owner was asked, and said no. "
+        "They can still run this outside it: onggi egress allow WORKSPACE {entry}"
     ),
     Reason.DENIED: (
         "It is in egressPolicy.denied. Take it out of kimchi_workspace.yaml, "
@@ -38,26 +42,48 @@ _ADVICE = {
         "Its address is the controller's, another workspace's or the unspecified one. "
         "No setting opens those."
     ),
+    Reason.TLS_NAME_MISMATCH: "Its TLS name is another host's. Connect to that host by its name.",
+    Reason.HOST_MISMATCH: "The request names another host. Connect to that host by its name.",
+    Reason.MALFORMED_REQUEST: (
+        "The request is not well-formed HTTP/1.1, or its head is over 128 KiB. Check the client."
+    ),
+    Reason.UPSTREAM_CERTIFICATE: (
+        "Its certificate did not verify, so nothing was sent to it. "
+        "The operator can add its authority to the server's trust store (SSL_CERT_FILE)."
+    ),
+    Reason.UPSTREAM_PROTOCOL: (
+        "It has a secret, so it must speak HTTP/1.1 over TLS 1.2 or newer. Check the port."
+    ),
     Reason.UNKNOWN_ADDRESS: "That address stands for no name now. Look the name up again.",
     Reason.NOT_CONFIGURED: "The workspace has no policy yet. Try again once it is ready.",
     Reason.TOO_MANY_CONNECTIONS: "The workspace has too many connections open. Close some.",
     Reason.UNRESOLVED: "The server found no address for it. Check the name and the server's DNS.",
+    Reason.PROXY_REFUSED: "The company's proxy does not allow it. Ask whoever runs that proxy.",
+    Reason.PROXY_LOGIN: (
+        "The company's proxy wants another login. The operator sets it in ONGGI_PROXY."
+    ),
+    Reason.PROXY_UNREACHABLE: (
+        "The company's proxy did not answer. The operator sets it in ONGGI_PROXY or HTTPS_PROXY."
+    ),
     Reason.UNREACHABLE: "It refused or did not answer. Check the port, and that the host is up.",
 }
 
 
-def reply_to(opening: bytes, host: str | Address, port: int, reason: Reason) -> bytes | None:
+def reply_to(
+    opening: bytes, host: str | Address, port: int, reason: Reason, detail: str = ""
+) -> bytes | None:
     """What to send a client that began with `opening`; None if its protocol has no way to say."""
     if opening.startswith(_TLS_HANDSHAKE):
         return _TLS_FATAL_ALERT + (_INTERNAL_ERROR if reason.allowed else _ACCESS_DENIED)
     if not _HTTP_REQUEST.match(opening):
         return None
     target = host_and_port(host, port)
-    entry = target if isinstance(host, str) else f"{host}/{host.max_prefixlen}:{port}"
+    entry = as_entry(host, port)
     status, verb = (
         ("502 Bad Gateway", "could not reach") if reason.allowed else ("403 Forbidden", "refused")
     )
     body = f"Onggi {verb} {target} ({reason}).\n{_ADVICE[reason].format(host=host, entry=entry)}\n"
+    body += f"{detail}\n" if detail else ""
     head = (
         f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
         "Cache-Control: no-store\r\nConnection: close\r\n\r\n"

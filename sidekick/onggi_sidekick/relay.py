@@ -4,11 +4,18 @@ import asyncio
 import contextlib
 import socket
 import struct
+from collections.abc import Callable
 from typing import cast
+
+from onggi_sidekick.gate import Gate, RefusedError
 
 # Keep-alives find a dead peer. They also hold the fence's record of a half-closed connection, which
 # the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
+_LINGER_SECONDS = 2
+
+# What checks the client's bytes, and what gives the last words to one that it refuses.
+Check = tuple[Gate, Callable[[RefusedError], bytes]]
 
 
 def reset_on_close(sock: socket.socket) -> None:
@@ -16,11 +23,18 @@ def reset_on_close(sock: socket.socket) -> None:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-async def relay(client: socket.socket, upstream: socket.socket) -> None:
+def keep_alive(sock: socket.socket) -> None:
+    if sock.family != socket.AF_UNIX:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
+
+
+async def relay(client: socket.socket, upstream: socket.socket, check: Check | None = None) -> None:
     """Takes over both sockets, and returns once both are closed."""
     loop = asyncio.get_running_loop()
-    near, far = _End(client), _End(upstream)
-    for sock in (client, upstream):
+    near, far = _End(client, check), _End(upstream)
+    for sock in (each for each in (client, upstream) if each.family != socket.AF_UNIX):
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
@@ -47,12 +61,13 @@ class _End(asyncio.Protocol):
 
     _transport: asyncio.Transport
 
-    def __init__(self, sock: socket.socket) -> None:
+    def __init__(self, sock: socket.socket, check: Check | None = None) -> None:
         self.closed = asyncio.get_running_loop().create_future()
         self._socket = sock
+        self._check = check
         self.peer: _End | None = None
         self._early = b""
-        self._connected = self._at_eof = self._broken = False
+        self._connected = self._at_eof = self._broken = self._refused = False
 
     def replay(self) -> None:
         if self._early:
@@ -79,15 +94,37 @@ class _End(asyncio.Protocol):
         self._connected = True
 
     def data_received(self, data: bytes) -> None:
+        if self._refused:
+            return
         if self.peer is None:
             self._early += data
             self._transport.pause_reading()
         elif not self.peer._transport.is_closing():
+            if self._check:
+                gate, last_words = self._check
+                try:
+                    data = gate.admit(data)
+                except RefusedError as refusal:
+                    self._refuse(self.peer, last_words(refusal))
+                    return
             self.peer._transport.write(data)
+
+    def _refuse(self, peer: "_End", reply: bytes) -> None:
+        self._refused = True
+        self.peer = peer.peer = None
+        peer.abort()
+        if not self._transport.is_closing():
+            self._transport.write(reply)
+            self._transport.write_eof()
+            # Closing on an unread upload would reset it before the client looks for a reply.
+            self._transport.resume_reading()
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.abort)
 
     def eof_received(self) -> bool:
         self._at_eof = True
-        if self.peer and self.peer._at_eof:
+        if self._refused:
+            self._finish()
+        elif self.peer and self.peer._at_eof:
             self._finish()
             self.peer._finish()
         elif self.peer and not self.peer._transport.is_closing():

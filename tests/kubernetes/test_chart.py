@@ -109,6 +109,25 @@ def test_each_value_reaches_the_controller_unchanged(cluster, monkeypatch, tmp_p
     assert settings.defaults.to_spec()["egressPolicy"]["allowed"] == ["*.example.org"]
 
 
+def test_the_proxys_url_comes_from_a_secret_and_the_company_ca_is_mounted(cluster):
+    proxy = {"secretName": "proxy", "noProxy": [".corp.test", "10.0.0.0/8"]}
+    with pytest.raises((AssertionError, subprocess.CalledProcessError)):
+        render(cluster, {"proxy": proxy})
+    objects = render(cluster, {"proxy": proxy | {"cidrs": ["10.9.0.1/32"]}, "companyCA": "A\nB\n"})
+    maps = {each["metadata"]["name"]: each["data"] for each in of_kind(objects, "ConfigMap")}
+    pod = of_kind(objects, "Deployment")[0]["spec"]["template"]["spec"]
+    (container,) = pod["containers"]
+    source = {"secretKeyRef": {"name": "proxy", "key": "url"}}
+    assert {"name": "ONGGI_PROXY", "valueFrom": source} in container["env"]
+    assert maps[f"{NAME}-settings"]["ONGGI_NO_PROXY"] == ".corp.test,10.0.0.0/8"
+    (mount,) = [each for each in container["volumeMounts"] if each["name"] == "company"]
+    assert maps[f"{NAME}-settings"]["ONGGI_COMPANY_CA"] == mount["mountPath"] + "/ca.crt"
+    assert {"name": "company", "configMap": {"name": f"{NAME}-company"}} in pod["volumes"]
+    assert maps[f"{NAME}-company"] == {"ca.crt": "A\nB\n"}
+    egress = of_kind(objects, "NetworkPolicy")[0]["spec"]["egress"]
+    assert {"ipBlock": {"cidr": "10.9.0.1/32"}} in egress[1]["to"]
+
+
 def test_the_cluster_takes_a_full_set_of_values_at_the_restricted_level(cluster, namespace):
     objects = render(cluster, merged(MOST, {"workspaces": {"namespace": "default"}}), namespace)
     assert {each["kind"] for each in objects} == {

@@ -14,7 +14,7 @@ import uvloop
 
 from onggi_common.channel.calls import CallError
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick import upstream
+from onggi_sidekick import dialling
 from onggi_sidekick.capture import MAX_CONNECTIONS
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.refusal import reply_to
@@ -200,7 +200,7 @@ def test_a_silent_address_is_overtaken_or_times_out(network, mock, monkeypatch):
     good, silent = mock(TcpMock), network.next_address()
 
     async def peer(*addresses):
-        if sock := await upstream.dial([*map(ip_address, addresses)], good.port):
+        if sock := await dialling.dial([*map(ip_address, addresses)], good.port):
             with sock:
                 return sock.getpeername()[0]
         return None
@@ -257,8 +257,18 @@ def test_a_full_disk_stops_no_traffic_and_loses_no_names(rig, mock, network):
         assert rig.log() == [(site.name, 80, "listed")]
 
         rig.configure("other.test")
-        assert "the policy is not saved" in rig.take_errors()
-        assert "(not-listed)" in rig.get(address)
         rig.kill()
         rig.start()
-        assert "(not-configured)" in rig.get(address)
+        assert "(not-listed)" in rig.get(address)
+
+
+def test_a_policy_that_cannot_be_saved_holds_and_a_restart_revives_no_older_one(rig, mock):
+    site = mock(HttpMock)
+    rig.configure(site.name)
+    (rig.memory / "policy.v1.draft").mkdir()
+    rig.configure("other.test")
+    assert "the policy is not saved" in rig.take_errors()
+    assert "(not-listed)" in rig.get(site.name)
+    rig.kill()
+    rig.start()
+    assert "(not-configured)" in rig.get(site.name)

@@ -66,6 +66,11 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ quote $postgres }}, key: {{ quote .Values.postgres.secretKey }}}
             {{- end }}
+            {{- with .Values.proxy.secretName }}
+            - name: ONGGI_PROXY
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.proxy.secretKey }}}
+            {{- end }}
             {{- range $controller.env }}
             - {{ toJson . }}
             {{- end }}
@@ -104,6 +109,9 @@ spec:
             {{- if .Values.tls.secretName }}
             - {name: tls, mountPath: /etc/onggi/tls, readOnly: true}
             {{- end }}
+            {{- if .Values.companyCA }}
+            - {name: company, mountPath: /etc/onggi/company, readOnly: true}
+            {{- end }}
             {{- range $controller.volumeMounts }}
             - {{ toJson . }}
             {{- end }}
@@ -128,6 +136,10 @@ spec:
         {{- with .Values.tls.secretName }}
         - name: tls
           secret: {secretName: {{ quote . }}, defaultMode: 288}
+        {{- end }}
+        {{- if .Values.companyCA }}
+        - name: company
+          configMap: {name: {{ $name }}-company}
         {{- end }}
         {{- range $controller.volumes }}
         - {{ toJson . }}

@@ -23,6 +23,12 @@ spec:
             cidr: 0.0.0.0/0
             except: [10.0.0.0/8, 100.64.0.0/10, 169.254.0.0/16, 172.16.0.0/12, 192.168.0.0/16]
         - ipBlock: {cidr: "2000::/3"}
+        {{- range .Values.proxy.cidrs }}
+        - ipBlock: {cidr: {{ quote . }}}
+        {{- end }}
+        {{- if and .Values.proxy.secretName (not (or .Values.proxy.cidrs .Values.networkPolicy.extraEgress)) }}
+        {{- fail "The NetworkPolicy would block a proxy at a private address. Put its addresses in proxy.cidrs, or a rule for its pods in networkPolicy.extraEgress." }}
+        {{- end }}
         {{- range .Values.egress.internal }}
         {{- if contains "/" . }}
         - ipBlock: {cidr: {{ quote . }}}

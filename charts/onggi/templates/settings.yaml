@@ -11,6 +11,8 @@
   "BEHIND_TLS_PROXY" (or .Values.tls.behindProxy .Values.ingress.enabled)
   "DOMAIN" .Values.domain
   "EGRESS_INTERNAL" (join "," .Values.egress.internal)
+  "NO_PROXY" (join "," .Values.proxy.noProxy)
+  "COMPANY_CA" (and .Values.companyCA "/etc/onggi/company/ca.crt")
   "METRICS_PORT" (and .Values.metrics.enabled .Values.metrics.port)
   "MIRRORS" $workspaces.mirrors
   "WARM_POOL" $workspaces.warmPool
@@ -45,4 +47,12 @@ kind: ConfigMap
 metadata: {{- include "onggi.metadata" (list $ "-defaults") | nindent 2 }}
 data:
   template.yaml: {{ toYaml . | toJson }}
+{{- end }}
+{{- with .Values.companyCA }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{- include "onggi.metadata" (list $ "-company") | nindent 2 }}
+data:
+  ca.crt: {{ toJson . }}
 {{- end }}

@@ -10,6 +10,9 @@ from onggi.commands import (
     attach,
     doctor,
     egress,
+    first_template,
+    git_token,
+    secret,
     server,
     shell,
     sync,
@@ -28,7 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 sync_app = typer.Typer(help="Copy files to or from a workspace.", no_args_is_help=True)
-egress_app = typer.Typer(help="What a workspace may reach.", no_args_is_help=True)
+egress_app = typer.Typer(help="What a workspace may reach.", cls=egress.ShowsByDefault)
 
 app.command(cls=teleport.WithCommand)(teleport.teleport)
 app.command()(attach.attach)
@@ -37,6 +40,7 @@ app.command("exec")(shell.exec_command)
 app.command()(shell.terminal)
 app.command()(workspaces.rename)
 app.command()(workspaces.delete)
+app.command()(first_template.init)
 app.command()(template.validate)
 app.command()(template.schema)
 app.command()(doctor.doctor)
@@ -49,8 +53,14 @@ app.command(
 )(server.admin)
 sync_app.command()(sync.up)
 sync_app.command()(sync.down)
+egress_app.command()(egress.show)
+egress_app.command()(egress.allow)
+egress_app.command()(egress.revoke)
 egress_app.command()(egress.log)
+egress_app.command()(first_template.suggest)
 app.add_typer(sync_app, name="sync")
+app.add_typer(secret.app, name="secret")
+app.add_typer(git_token.app, name="git-token")
 app.add_typer(egress_app, name="egress")
 
 

@@ -5,14 +5,17 @@ import posixpath
 import re
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from onggi import git_tokens
 from onggi.client import Client
 from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.first_run import accepted
+from onggi.git_credentials import push_address
 from onggi.output import listing, note, printable, warn
-from onggi.records import Workspace
+from onggi.records import Secret, Workspace
 from onggi.setup_session import start_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
@@ -41,6 +44,8 @@ class Departure:
     template_folder: str = "."  # below the root; `setup` runs there
     # One of the organization's templates, in place of `spec`.
     template_name: str | None = None
+    secrets: tuple[Secret, ...] = ()  # user-wide ones that the user agreed to lend
+    git_token: git_tokens.GitToken | None = None
 
     @property
     def remote_directory(self) -> str:
@@ -69,6 +74,18 @@ def prepare(
     return Departure(tree.root, printable(tree.root.name)[:240], tree, spec, folder)
 
 
+def with_git_token(
+    client: Client, departure: Departure, *, into: Workspace | None, yes: bool
+) -> Departure:
+    """With a token for the repository's host, if there is one and the user agrees."""
+    source = departure.source
+    address = source.repository if isinstance(source, Clone) else push_address(departure.root)
+    if not address:
+        return departure
+    token = git_tokens.offer(client, address, departure.root, into=into, yes=yes)
+    return replace(departure, git_token=token)
+
+
 def teleport(
     client: Client,
     departure: Departure,
@@ -82,6 +99,9 @@ def teleport(
         raise UsageError(
             "a session's name is up to 64 letters, digits, - and _; a command goes after --"
         )
+    if isinstance(wanted := departure.source, Clone):
+        address = git_tokens.address_to_clone(wanted.repository, departure.git_token)
+        departure = replace(departure, source=Clone(address, wanted.branch))
     with _reused(client, into, departure) if into else _created(client, departure) as workspace:
         session = session or workspace.free_session_name(_DEFAULT_SESSION)
         existing = workspace.session(session)
@@ -90,11 +110,16 @@ def teleport(
         clones_anew = isinstance(source, Clone) and existing and existing.cwd != cwd
         if existing and existing.alive and (command or clones_anew):
             raise UsageError(f"session {session} is still running; choose another name")
+        for secret in departure.secrets:
+            client.allow_secret(secret, workspace.id)
         if any(author := git.author(departure.root)):
             client.set_git_author(workspace.id, *author)
         if isinstance(source, Survey):
             _send_tree(client, workspace, source, cwd)
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
+        # After the tree, so that the worker sees how its remotes are spelt.
+        if departure.git_token:
+            departure.git_token.forward(client, workspace.id)
         if existing and existing.alive:
             cwd = existing.cwd
         else:
@@ -124,7 +149,8 @@ def _send_tree(client: Client, workspace: Workspace, tree: Survey, remote_direct
 
 @contextlib.contextmanager
 def _reused(client: Client, workspace: Workspace, departure: Departure) -> Iterator[Workspace]:
-    if workspace.spec != departure.spec:
+    proposed = not departure.spec and accepted.includes(departure.root, workspace.spec)
+    if workspace.spec != departure.spec and not proposed:
         warn(
             f"kimchi_workspace.yaml has changed since {workspace.name} was created, and a template "
             "applies only at creation. To use it, teleport into a new workspace (no --workspace)."

@@ -9,7 +9,7 @@ from onggi_controller.workspace_ca import make_authority
 
 
 def _authority():
-    return make_authority(os.environ["ONGGI_TEST_RUN"].encode(), "of the mocks")
+    return make_authority(os.environ.get("ONGGI_TEST_RUN", "").encode(), "of the mocks")
 
 
 def certificate():

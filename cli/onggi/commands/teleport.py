@@ -47,16 +47,17 @@ def teleport(
     branch: Annotated[str | None, typer.Option(help="The branch for --git-repo.")] = None,
     allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
     force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
-    _no_token: Annotated[bool, _flag("--no-git-token", "Send no git token (none is).")] = False,
+    no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
     _fresh: Annotated[bool, _flag("--skip-session", "Send no conversation (none is).")] = False,
     detach: Annotated[bool, _flag("--detach", "Start the session and return.")] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
     """Move this working tree into a sandbox, and open a shell or run COMMAND there."""
-    from onggi import teleporting
+    from onggi import lending, teleporting
     from onggi.client import Client
     from onggi.config import load_config
+    from onggi.first_run.offering import settle_template
     from onggi.user_namespaces import offer_apparmor
 
     if branch and not git_repo:
@@ -74,6 +75,12 @@ def teleport(
         into: Workspace | None = client.find(workspace)
     else:
         into = None if clone or template else _offer_last(client, departure.root, yes)
+    if not (into or template):
+        departure = settle_template(client, departure, Path.cwd(), yes)
+    if not no_git_token:
+        departure = teleporting.with_git_token(client, departure, into=into, yes=yes)
+    lent = lending.choose(client, Path.cwd(), git_repo, into, yes=yes)
+    departure = dataclasses.replace(departure, secrets=lent)
     arrival = teleporting.teleport(
         client,
         departure,

@@ -30,13 +30,15 @@ def _value(value: SecretStr) -> SecretStr:
 def secret_host(text: str) -> str:
     """`host`, or `host:port` for a port other than 443."""
     rule = parse_rule(re.sub(r"\.(?=(:[0-9]+)?$)", "", text.lower()))
-    if rule.wildcard or not rule.domain:
-        raise ValueError(f"{text} is not one host's name: a secret takes no wildcard or address")
-    return rule.domain if rule.port in (None, 443) else f"{rule.domain}:{rule.port}"
+    if rule.wildcard or (rule.network and rule.network.num_addresses > 1):
+        raise ValueError(f"{text} is more than one host; name each that the secret may go to")
+    host = str(rule.network[0] if rule.network else rule.domain)
+    host = f"[{host}]" if ":" in host else host
+    return host if rule.port in (None, 443) else f"{host}:{rule.port}"
 
 
 def with_port(host: str) -> str:
-    return host if ":" in host else f"{host}:443"
+    return host if re.search(r":[0-9]+$", host) else f"{host}:443"
 
 
 SecretName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]{0,299}$")]

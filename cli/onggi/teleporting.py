@@ -99,9 +99,7 @@ def teleport(
         raise UsageError(
             "a session's name is up to 64 letters, digits, - and _; a command goes after --"
         )
-    if isinstance(wanted := departure.source, Clone):
-        address = git_tokens.address_to_clone(wanted.repository, departure.git_token)
-        departure = replace(departure, source=Clone(address, wanted.branch))
+    departure = _without_credentials(departure)
     with _reused(client, into, departure) if into else _created(client, departure) as workspace:
         session = session or workspace.free_session_name(_DEFAULT_SESSION)
         existing = workspace.session(session)
@@ -118,16 +116,13 @@ def teleport(
             _send_tree(client, workspace, source, cwd)
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
         # After the tree, so that the worker sees how its remotes are spelt.
-        if departure.git_token:
-            departure.git_token.forward(client, workspace.id)
+        _forward_git_token(client, workspace, departure.git_token)
         if existing and existing.alive:
             cwd = existing.cwd
         else:
             if existing:
                 client.delete_session(workspace.id, session)
-            clone = vars(source) if isinstance(source, Clone) else {}
-            if clone:
-                note(f"Cloning {departure.name}…")
+            clone = _announced_clone(departure)
             client.start_session(
                 workspace.id, session, cwd=cwd, command=command, size=size, **clone
             )
@@ -138,6 +133,27 @@ def teleport(
         client.change(workspace.id, directory=departure.remote_directory)
     client.remember(departure.root, workspace.id)
     return Arrival(workspace.id, workspace.name, session, cwd)
+
+
+def _without_credentials(departure: Departure) -> Departure:
+    if not isinstance(clone := departure.source, Clone):
+        return departure
+    address = git_tokens.address_to_clone(clone.repository, departure.git_token)
+    return replace(departure, source=Clone(address, clone.branch))
+
+
+def _forward_git_token(
+    client: Client, workspace: Workspace, token: git_tokens.GitToken | None
+) -> None:
+    if token:
+        token.forward(client, workspace.id)
+
+
+def _announced_clone(departure: Departure) -> dict[str, Any]:
+    if not isinstance(departure.source, Clone):
+        return {}
+    note(f"Cloning {departure.name}…")
+    return vars(departure.source)
 
 
 def _send_tree(client: Client, workspace: Workspace, tree: Survey, remote_directory: str) -> None:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from onggi_controller.errors import SetupError
+from onggi_schema.api.secrets import secret_host
 from onggi_schema.egress_rules import parse_rule
 from onggi_schema.quantities import to_bytes
 from onggi_schema.template import Resources, Template
@@ -64,6 +65,7 @@ class Settings(BaseSettings):
     egress_internal: Annotated[
         list[Annotated[str, AfterValidator(_internal_entry)]], NoDecode, BeforeValidator(_split)
     ] = Field(default_factory=list)
+    egress_grants: bool = True
     defaults: Annotated[Template, NoDecode, BeforeValidator(_template_at)] = Template()
     disk_reserve: Bytes = 2**30
     start_timeout: Annotated[float, Field(gt=0)] = 300
@@ -79,6 +81,7 @@ class Settings(BaseSettings):
     tls_cert: File | None = None
     tls_key: File | None = None
     behind_tls_proxy: bool = False
+    model_host: Annotated[str, AfterValidator(secret_host)] = "llm.kimchi.dev"
     proxy: SecretStr | None = None
     no_proxy: str = ""
     company_ca: File | None = None

@@ -2,6 +2,7 @@
 
 from fastapi import APIRouter, Depends, Request
 
+from onggi_controller import upsert_credentials
 from onggi_controller.api.access import (
     Caller,
     OwnedWorkspace,
@@ -97,6 +98,8 @@ async def upsert(
             name=body.description or _FALLBACK_NAME, spec=spec, template_name=body.template_name
         )
         workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=False)
+    if body.options:
+        await upsert_credentials.take(lifecycle, workspace, body.options)
     return _record(workspace, request, lifecycle)
 
 

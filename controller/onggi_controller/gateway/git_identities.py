@@ -1,19 +1,22 @@
-"""The protocol's git identity routes. A host's identity stays in the store."""
+"""The protocol's git identity routes. A host's identity says which secret git logs in with."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Path
+from pydantic import AfterValidator
 
+from onggi_controller import brokering
 from onggi_controller.api.access import TheLifecycle, TokenWorkspace
 from onggi_controller.errors import NotFoundError
 from onggi_controller.gateway import PREFIX
-from onggi_controller.store import workspaces
+from onggi_controller.store import git_logins
 from onggi_schema.api.base import Empty
+from onggi_schema.api.secrets import secret_host
 from onggi_schema.api.sessions import GitAuthorRequest, HostIdentity, HostLogin
 
 router = APIRouter(prefix=PREFIX + "/api/gitidentity", tags=["Workspace"])
 
-Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$")]
+Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$"), AfterValidator(secret_host)]
 
 
 @router.put("")
@@ -41,7 +44,8 @@ async def add_identity(
     host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
 ) -> HostIdentity:
     fields = login.model_dump()
-    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, fields, replace=False)
+    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=False)
+    await brokering.deliver(lifecycle, touched)
     return HostIdentity(host=host, **fields)
 
 
@@ -50,11 +54,13 @@ async def replace_identity(
     host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
 ) -> HostIdentity:
     fields = login.model_dump()
-    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, fields, replace=True)
+    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=True)
+    await brokering.deliver(lifecycle, touched)
     return HostIdentity(host=host, **fields)
 
 
 @router.delete("/{host}")
 async def delete_identity(host: Host, workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty:
-    await lifecycle.store.write(workspaces.set_git_login, workspace.id, host, None, replace=True)
+    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, None, replace=True)
+    await brokering.deliver(lifecycle, touched)
     return Empty()

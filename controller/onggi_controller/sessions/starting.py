@@ -9,7 +9,7 @@ from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import parse_source
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.listing import describe
-from onggi_controller.store import sessions, workspaces
+from onggi_controller.store import git_logins, sessions, workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.base import SANDBOX_HOME
 from onggi_schema.api.sessions import GitSource, Session, SessionRequest
@@ -63,6 +63,10 @@ async def _clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd
         lifecycle.reconciler.nudge(workspace.sandbox_id)
         return changed
 
+    token_host = source.host_and_port.removesuffix(":443")
+    newly_bound = source.url.startswith("https:") and await lifecycle.store.write(
+        git_logins.bind_hostless_token, workspace.id, token_host
+    )
     newly_allowed = await let_pass(True)
     try:
         result = await lifecycle.call(
@@ -73,6 +77,10 @@ async def _clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd
             _CLONE_SECONDS,
         )
     except RefusedError:
+        if newly_bound:
+            await lifecycle.store.write(
+                git_logins.put, workspace.id, token_host, None, replace=True
+            )
         if newly_allowed:
             await let_pass(False)
         raise

@@ -156,15 +156,3 @@ def set_git_host(db: Transaction, workspace_id: str, host: str, *, allowed: bool
     workspace.git_hosts = sorted(set(workspace.git_hosts) ^ {host})
     workspace.generation += 1
     return True
-
-
-def set_git_login(
-    db: Transaction, workspace_id: str, host: str, login: dict[str, str] | None, *, replace: bool
-) -> None:
-    workspace = get(db, workspace_id)
-    others = {name: each for name, each in workspace.git_logins.items() if name != host}
-    if host in workspace.git_logins and not replace:
-        raise ConflictError("that host already has an identity; PUT replaces it")
-    if len(others) >= MAX_GIT_HOSTS:
-        raise ConflictError(f"a workspace can have identities for at most {MAX_GIT_HOSTS} hosts")
-    workspace.git_logins = others | ({host: login} if login else {})

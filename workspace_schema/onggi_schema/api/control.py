@@ -1,11 +1,12 @@
 """The control routes of Kimchi's protocol."""
 
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from onggi_schema.api.base import Line, Shape
+from onggi_schema.api.secrets import SecretValue
 from onggi_schema.template import Resources, Template
 
 
@@ -20,7 +21,17 @@ class Me(Shape):
     organization: str
 
 
+def _trimmed(value: object) -> object:
+    return (value.strip() or None) if isinstance(value, str) else value
+
+
+class UpsertOptions(Shape):
+    agent_api_key: Annotated[SecretValue | None, BeforeValidator(_trimmed)] = None
+    git_token: Annotated[SecretValue | None, BeforeValidator(_trimmed)] = None
+
+
 class Upsert(Shape):
+    options: UpsertOptions | None = None
     description: Line | None = None
     spec: Template | None = None
     resources: Resources | None = None

@@ -1,11 +1,13 @@
 """The worker routes of Kimchi's protocol. `command`, `cols`, `rows` and `exitCode` are ours."""
 
+import base64
 from datetime import datetime
 from typing import Annotated, Literal
 
-from pydantic import Field, StringConstraints
+from pydantic import BeforeValidator, Field, StringConstraints
 
 from onggi_schema.api.base import Line, SandboxPath, Shape
+from onggi_schema.api.secrets import GitUser, SecretName, SecretValue
 
 SESSION_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
@@ -66,9 +68,24 @@ class GitAuthorRequest(Shape):
     user: GitAuthor
 
 
+def _decoded(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return base64.b64decode(value, validate=True).strip().decode("latin-1")
+    except ValueError:
+        raise ValueError("it must be in standard base64") from None
+
+
+class SecretRequest(Shape):
+    name: SecretName
+    value: Annotated[SecretValue, BeforeValidator(_decoded), Field(description="In base64.")]
+    inject_into_env: bool = False
+
+
 class HostLogin(Shape):
-    user: Line
-    secret_ref: Line
+    user: GitUser
+    secret_ref: SecretName
 
 
 class HostIdentity(HostLogin):

@@ -84,6 +84,10 @@ class Client:
                 return None
             raise
 
+    def directory_of(self, workspace_id: str) -> Path | None:
+        """The directory on this machine that was last teleported to the workspace."""
+        return directories.origin(self._transport.url, workspace_id)
+
     def remember(self, directory: Path, workspace_id: str) -> None:
         directories.remember(self._transport.url, directory, workspace_id)
 
@@ -128,9 +132,30 @@ class Client:
             if error.status != 404:
                 raise
 
+    def egress(self, workspace_id: str) -> dict[str, Any]:
+        """The policy in force, and where each of its `rules` came from."""
+        return dict(self._egress("GET", workspace_id))
+
+    def allow_egress(self, workspace_id: str, entry: str) -> str:
+        """Returns once the grant is in force. Gives the reason if it lets nothing through."""
+        return str(self._egress("POST", workspace_id, "/grants", json={"entry": entry})["warning"])
+
+    def revoke_egress(self, workspace_id: str, entry: str) -> None:
+        self._egress("DELETE", workspace_id, "/grants", params={"entry": entry})
+
+    def refuse_egress(self, workspace_id: str, entry: str) -> None:
+        """Say no to a connection that waits for an answer."""
+        self._egress("POST", workspace_id, "/refusals", json={"entry": entry})
+
     def egress_log(self, workspace_id: str, limit: int = 1000) -> list[dict[str, Any]]:
-        path = f"/v1/workspaces/{workspace_id}/egress/log"
-        return list(self._request("GET", path, params={"limit": limit})["entries"])
+        return self.egress_log_after(workspace_id, 0, limit)[0]
+
+    def egress_log_after(
+        self, workspace_id: str, cursor: int, limit: int = 5000
+    ) -> tuple[list[dict[str, Any]], int]:
+        """The newest decisions since `cursor`, which starts at 0, and the next cursor."""
+        page = self._egress("GET", workspace_id, "/log", params={"limit": limit, "after": cursor})
+        return page["entries"], page["cursor"]
 
     def secrets(self) -> list[Secret]:
         return [Secret.from_reply(each) for each in self._request("GET", "/v1/secrets")["items"]]
@@ -164,6 +189,10 @@ class Client:
 
     def withhold_secret(self, name: str, workspace_id: str) -> None:
         self._request("DELETE", f"{_secret_path(name)}/workspaces/{workspace_id}")
+
+    def default_policy(self) -> dict[str, Any]:
+        """The `egressPolicy` of a workspace whose template has none."""
+        return dict(self._request("GET", "/v1/default-policy"))
 
     def access(self, workspace_id: str) -> Access:
         """A fresh token for the workspace's own routes and sockets."""
@@ -212,6 +241,9 @@ class Client:
 
     def _workspace(self, method: str, suffix: str, **options: Any) -> Workspace:
         return Workspace.from_reply(self._request(method, f"/v1/workspaces/{suffix}", **options))
+
+    def _egress(self, method: str, workspace_id: str, route: str = "", **options: Any) -> Any:
+        return self._request(method, f"/v1/workspaces/{workspace_id}/egress{route}", **options)
 
     def _in_workspace(self, method: str, workspace_id: str, route: str, **options: Any) -> Any:
         token = self.access(workspace_id).token

@@ -20,14 +20,13 @@ from ruamel.yaml.reader import Reader
 
 from onggi.errors import UsageError
 from onggi.first_run import accepted
+from onggi.policies import DENY_ALL, Policy
 from onggi.templates import checked_template, locate_template
 from onggi.trees.git import repository_root
 from onggi_schema.egress_rules import RuleError, parse_rule
 from onggi_schema.fields import MAX_RULES
 from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, parse_template
 from onggi_schema.template_lookup import FILE_NAME
-
-Policy = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -89,7 +88,7 @@ def scalar(text: str) -> str:
 
 def _with_entries(path: Path, text: str, entries: Iterable[str], default: Policy | None) -> str:
     spec = parse_template(path, text.encode()).template.to_spec()
-    policy = spec.get("egressPolicy") or default or {"denyByDefault": True}
+    policy = spec.get("egressPolicy") or default or DENY_ALL
     try:
         rules = {str(parse_rule(entry)): entry for entry in entries}
     except RuleError as error:
@@ -158,7 +157,8 @@ class _Splicer:
     def _fill(self, parent: Any, key: Any, null: Any, addition: Any) -> str:
         start = end = self._text.index(":", key.end_mark.index) + 1
         if null.value:  # spelled out, as `null` or `~`
-            start, end = null.start_mark.index, null.end_mark.index
+            end = null.end_mark.index
+            start = len(self._text[: null.start_mark.index].rstrip(" "))
         if parent.flow_style:
             return self._replace(start, end, f" {json.dumps(addition)}")
         self._text = self._replace(start, end, "")
@@ -170,7 +170,7 @@ class _Splicer:
         return found.end() if found else len(self._text)
 
     def _insert_lines(self, at: int, lines: list[str]) -> str:
-        unfinished = at > 0 and self._text[at - 1] not in "\r\n"
+        unfinished = at > 0 and self._text[at - 1] not in "\r\n\N{BYTE ORDER MARK}"
         return self._replace(at, at, self._newline.join([*[""] * unfinished, *lines, ""]))
 
     def _replace(self, start: int, end: int, text: str) -> str:

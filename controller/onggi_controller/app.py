@@ -6,11 +6,11 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from onggi_controller.api import control, health, native, organization, secrets
+from onggi_controller.api import control, default_policy, egress, health, native, organization, secrets
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.problems import answer_errors
-from onggi_controller.gateway import git_identities, sessions, terminals, tunnel
+from onggi_controller.gateway import git_identities, questions, sessions, terminals, tunnel
 from onggi_controller.gateway import secrets as protocol_secrets
 from onggi_controller.gateway.hosts import WorkspaceHosts
 from onggi_controller.metrics import Measuring
@@ -25,13 +25,14 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": 
 def make_app(controller: Controller) -> FastAPI:
     app = FastAPI(title="Onggi", version=version("onggi"), responses=_PROBLEMS, redoc_url=None)
     app.state.controller = controller
-    for router in (control.tokens, control.organization, organization.router, native.router):
+    for router in (control.tokens, control.organization, organization.router, native.router, egress.router):
         app.include_router(router, dependencies=[Depends(_API_KEY)])
     app.include_router(secrets.router, dependencies=[Depends(_API_KEY)])
     for router in (sessions.router, git_identities.router, protocol_secrets.router):
         app.include_router(router, dependencies=[Depends(_TOKEN)])
-    for router in (terminals.router, tunnel.router, health.router):
+    for router in (terminals.router, questions.router, tunnel.router, health.router):
         app.include_router(router)
+    app.include_router(default_policy.router, dependencies=[Depends(_API_KEY)])
     answer_errors(app)
     app.add_middleware(BodyLimit)
     app.add_middleware(Measuring)

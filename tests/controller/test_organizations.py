@@ -13,6 +13,8 @@ def test_defaults_and_quotas_apply_and_are_reported(laptop, client_for):
     laptop.run("admin", "org", "defaults", "-", *team, input=DEFAULTS)
     laptop.run("admin", "quota", "set", *team, "--memory", "2Gi", "--count", "9")
     laptop.run("admin", "quota", "set", *team, "--user", "member", "--count", "1")
+    route = client.workspaces.partition("/ai-optimizer")[0] + "/v1/default-policy"
+    assert client.http.get(route).json() == {"denyByDefault": True, "allowed": ["team.test"]}
     client.create(spec={"resources": {"cpu": "250m"}})
     used = {"currentSandboxes": 1, "currentCpuMillicores": 250, "currentRamBytes": 2**30}
     used["currentPvcSizeBytes"] = 20 * 2**30

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from onggi.errors import OnggiError, UsageError
 from onggi.output import listing as lines
@@ -16,6 +17,7 @@ from onggi.sync.guarding import BESIDE, guard
 from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
+from onggi.template_guard import watching
 from onggi.trees.git import reported
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync import listing, placing
@@ -187,7 +189,8 @@ class _Sync:
         state = state_directory()
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
-            return placing.place(here, staging, plan.removals, writes, state)
+            with watching(Path(here), [*plan.writes, *plan.removals]):
+                return placing.place(here, staging, plan.removals, writes, state)
 
     def _pair(self, path: str) -> str:
         here = os.path.join(self._here.root, self._local(path))

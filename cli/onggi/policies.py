@@ -1,0 +1,44 @@
+"""Questions about an `egressPolicy` in the form that a template's spec gives it."""
+
+from typing import Any
+
+from onggi_schema.egress_rules import Rule, parse_rule
+
+Policy = dict[str, Any]
+
+DENY_ALL: Policy = {"denyByDefault": True}
+
+
+def denies(policy: Policy, entry: str) -> bool:
+    return _listed(policy, "denied", entry)
+
+
+def admits(policy: Policy, entry: str) -> bool:
+    return not policy["denyByDefault"] or _listed(policy, "allowed", entry)
+
+
+def widenings(before: Policy | None, after: Policy | None) -> list[str]:
+    """How `after` may let out what `before` did not. None leaves it to the server's default."""
+    if after is None:
+        return ["has no egressPolicy, so the server's default applies"] if before else []
+    before = before or DENY_ALL
+    found = [f"allows {each}" for each in after.get("allowed", []) if not admits(before, each)]
+    found += [f"no longer denies {e}" for e in before.get("denied", []) if not denies(after, e)]
+    if before["denyByDefault"] and not after["denyByDefault"]:
+        found.insert(0, "allows every host that it does not deny")
+    return found
+
+
+def _listed(policy: Policy, name: str, entry: str) -> bool:
+    inner = parse_rule(entry)
+    return any(_covers(parse_rule(each), inner) for each in policy.get(name, []))
+
+
+def _covers(outer: Rule, inner: Rule) -> bool:
+    if outer.port not in (None, inner.port):
+        return False
+    if outer.network and inner.network:
+        return inner.network[0] in outer.network and inner.network[-1] in outer.network
+    if outer.wildcard and (inner.domain or "").endswith(f".{outer.domain}"):
+        return True
+    return (outer.domain, outer.wildcard) == (inner.domain, inner.wildcard)

@@ -1,0 +1,87 @@
+"""From a repository with no template to passing tests, and on to a template that has grown."""
+
+import contextlib
+import io
+import zipfile
+
+from tests.support.mocks import HttpMock
+from tests.support.repositories import commit, git, make_repository, write_files
+from tests.support.tmux import Tmux
+
+WHEEL = "brine-1.0-py3-none-any.whl"
+TEST = """import unittest, brine
+class Brine(unittest.TestCase):
+    def test_salt(self):
+        self.assertEqual(brine.SALT, 7)
+"""
+
+
+def index_routes():
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w") as archive:
+        archive.writestr("brine.py", "SALT = 7\n")
+        for name, text in {
+            "METADATA": "Metadata-Version: 2.1\nName: brine\nVersion: 1.0\n",
+            "WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+            "RECORD": "",
+        }.items():
+            archive.writestr(f"brine-1.0.dist-info/{name}", text)
+    page = f'<!DOCTYPE html><a href="/{WHEEL}">{WHEEL}</a>'.encode()
+    return {
+        "/simple/brine/": (200, {"Content-Type": "text/html"}, page),
+        f"/{WHEEL}": (200, {}, wheel.getvalue()),
+    }
+
+
+def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(laptop, network):
+    files = {"requirements.txt": "brine==1.0\n", "test_brine.py": TEST}
+    project = make_repository(laptop.home / "pickles", files)
+    with (
+        HttpMock(network, "first-index.test", routes=index_routes()) as index,
+        contextlib.closing(Tmux(laptop.env, 140, 40)) as tmux,
+    ):
+        settings = f"[global]\nindex-url = {index.url}/simple\ntrusted-host = {index.name}\n"
+        write_files(laptop.home, {".config/pip/pip.conf": settings})
+        tmux.start(laptop.command([laptop.program, "teleport"], project))
+        tmux.wait_for("Use it for this workspace?")
+        assert "- first-index.test:80  # ~/.config/pip/pip.conf" in tmux.text()
+        tmux.enter("y")
+        tmux.wait_for("~/pickles")
+        tmux.enter("python3 -m venv ~/v; echo made-$?")
+        tmux.wait_for("made-0")
+        tmux.enter(
+            "~/v/bin/pip install -r requirements.txt && ~/v/bin/python -m unittest; echo =$?"
+        )
+        tmux.wait_for("=0")
+        assert "Ran 1 test" in tmux.text()
+        assert f"/{WHEEL}" in index.paths
+        tmux.press("C-d")
+        tmux.wait_for("status=0")
+    assert git(project, "status", "--porcelain", "--ignored") == ""
+    again = laptop.run("teleport", "--workspace", "pickles", "--detach", cwd=project)
+    assert "has changed" not in again.stderr
+    laptop.run("delete", "pickles", "--yes")
+
+
+def test_suggestions_are_written_and_a_sandboxs_own_widening_is_confirmed(laptop):
+    start = "egressPolicy:\n  allowed:\n    - a.test  # ours\n  denied: [never.test]\n"
+    project = make_repository(laptop.home / "relish", {"kimchi_workspace.yaml": start})
+    template = project / "kimchi_workspace.yaml"
+    workspace = laptop.teleport(project)["workspace"]
+    laptop.sh(workspace, "curl -s http://wanted.test http://never.test")
+
+    assert "\n+    - wanted.test:80\n " in laptop.run("egress", "suggest", cwd=project).stdout
+    assert template.read_text() == start
+    laptop.run("egress", "suggest", workspace, "--write", cwd=project)
+    assert template.read_text() == start.replace("ours\n", "ours\n    - wanted.test:80\n")
+
+    template.write_text(start)
+    laptop.sh(workspace, "sed -i s/a.test/wider.test/ kimchi_workspace.yaml")
+    laptop.run("sync", "down", "--source", "relish/", "--target", ".", cwd=project)
+    commit(project, {})
+    before = laptop.workspaces().keys()
+    refused = laptop.run("teleport", "--detach", cwd=project, status=2)
+    assert "allows wider.test" in refused.stderr
+    assert laptop.workspaces().keys() == before
+    widened = laptop.teleport(project, "--yes")["workspace"]
+    assert laptop.workspaces()[widened]["spec"]["egressPolicy"]["allowed"] == ["wider.test"]

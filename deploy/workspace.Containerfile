@@ -33,7 +33,8 @@ RUN apt-get update \
 COPY constraints.txt /opt/onggi/
 RUN python3 -m venv /opt/onggi \
  && cd /opt/onggi \
- && bin/pip install --no-cache-dir -c constraints.txt asyncssh dnspython pyghostty uvloop \
+ && bin/pip install --no-cache-dir -c constraints.txt \
+      asyncssh cryptography dnspython h11 pyghostty uvloop \
  && echo /opt/onggi/code >"$(echo lib/python3*/site-packages)/onggi.pth"
 
 COPY --from=mise /out /opt/onggi/

@@ -1,4 +1,4 @@
-"""python -m onggi_sidekick STATE_DIR CONTROL_FD CAPTURE_FD...
+"""python -m onggi_sidekick STATE_DIR MEMORY_DIR CONTROL_FD CAPTURE_FD...
 
 Runs outside the sandbox's network, on inherited sockets. It may be killed at any line.
 """
@@ -13,16 +13,18 @@ import uvloop
 from onggi_sidekick.starting import prepare_process, start_capturing
 
 
-async def serve(state: Path, control: socket.socket, captures: list[socket.socket]) -> None:
+async def serve(
+    state: Path, memory: Path, control: socket.socket, captures: list[socket.socket]
+) -> None:
     # Not start_unix_server, which would unlink the socket's path on the way out.
-    server = await asyncio.start_server(start_capturing(state, captures), sock=control)
+    server = await asyncio.start_server(start_capturing(state, memory, captures), sock=control)
     await server.serve_forever()
 
 
 def main() -> None:
     prepare_process()
-    control, *captures = (socket.socket(fileno=int(number)) for number in sys.argv[2:])
-    uvloop.run(serve(Path(sys.argv[1]), control, captures))
+    control, *captures = (socket.socket(fileno=int(number)) for number in sys.argv[3:])
+    uvloop.run(serve(Path(sys.argv[1]), Path(sys.argv[2]), control, captures))
 
 
 if __name__ == "__main__":

@@ -21,8 +21,8 @@ from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.hosts import Address, normal_address
 from onggi_sidekick.install_window import InstallWindow
 from onggi_sidekick.names import SYNTHETIC, Names
-from onggi_sidekick.plain_http import PlainHttp
 from onggi_sidekick.passage import Passage, carry
+from onggi_sidekick.plain_http import PlainHttp
 from onggi_sidekick.policy import Policy
 from onggi_sidekick.refusal import refuse
 from onggi_sidekick.relay import reset_on_close

@@ -4,13 +4,16 @@ The ranges are spelt out because `ipaddress.is_global` has changed between Pytho
 """
 
 import re
-from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 Address = IPv4Address | IPv6Address
 Network = IPv4Network | IPv6Network
 
 MAX_NAME_LENGTH = 253
 _NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*(?P<last>[a-z0-9_-]{1,63})")
+_AUTHORITY = re.compile(
+    r"(?:\[(?P<ipv6>[0-9a-fA-F:.]+)\]|(?P<host>[^:]+))(?::(?P<port>[0-9]{0,5}))?"
+)
 _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 
 _MAPPED = IPv6Network("::ffff:0:0/96")
@@ -88,5 +91,23 @@ def in_public_range(address: Address) -> bool:
     return not any(address in network for network in _NOT_PUBLIC)
 
 
+def split_authority(text: str) -> tuple[str | Address, int | None] | None:
+    """The normal host and the port of `HOST[:PORT]`, or None if it is not that."""
+    if not (found := _AUTHORITY.fullmatch(text)):
+        return None
+    port = int(found["port"]) if found["port"] else None
+    if name := normal_name(found["host"] or ""):
+        return name, port
+    try:
+        return normal_address(ip_address(found["host"] or found["ipv6"])), port
+    except ValueError:
+        return None
+
+
 def host_and_port(host: str | Address, port: int) -> str:
     return f"[{host}]:{port}" if isinstance(host, IPv6Address) else f"{host}:{port}"
+
+
+def as_entry(host: str | Address, port: int) -> str:
+    """The entry of `allowed` that admits this destination and no other."""
+    return f"{host}:{port}" if isinstance(host, str) else f"{host}/{host.max_prefixlen}:{port}"

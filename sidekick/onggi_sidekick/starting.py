@@ -9,6 +9,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 
 from onggi_common.channel.calls import answer
+from onggi_sidekick.asking_calls import asking_handlers
 from onggi_sidekick.capture import Capture
 from onggi_sidekick.control import control_handlers
 from onggi_sidekick.egress_log import EgressLog
@@ -21,14 +22,16 @@ def prepare_process() -> None:
     # Each connection takes two descriptors, and the usual soft limit is 1024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put the secrets on a disk
 
 
 def start_capturing(
-    state: Path, captures: list[socket.socket]
+    state: Path, memory: Path, captures: list[socket.socket]
 ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]:
     """Serve the capture sockets, and give what answers one of the controller's calls."""
-    policy, egress_log = StoredPolicy(state), EgressLog(state)
+    policy, egress_log = StoredPolicy(memory), EgressLog(state)
     capture = Capture(policy, Names(state), egress_log)
     for sock in captures:
         capture.serve(sock)
-    return functools.partial(answer, control_handlers(policy, capture.nonces, egress_log))
+    handlers = control_handlers(policy, capture.nonces, egress_log)
+    return functools.partial(answer, handlers | asking_handlers(policy, capture.asking))

@@ -1,9 +1,11 @@
-"""The policy in force, kept on disk so that a restarted sidekick needs no controller."""
+"""The policy in force, kept so that a restarted sidekick needs no controller.
+
+It holds secrets, so its directory is in memory, and lasts only as long as the sandbox.
+"""
 
 import contextlib
 import json
 import logging
-import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -34,19 +36,12 @@ class StoredPolicy:
             self._write(json.dumps(settings))
             self._saved = self.current
         except OSError as error:
-            # The owner must still get in to free space, but a restart must not revive old rules.
+            # The new rules hold all the same, but a restart must not revive old rules.
             self._path.unlink(missing_ok=True)
             log.warning("the policy is not saved, so a restart will refuse everything: %s", error)
 
     def _write(self, text: str) -> None:
         draft = self._path.with_suffix(".draft")
-        with draft.open("w") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
+        draft.touch(mode=0o600)
+        draft.write_text(text)
         draft.replace(self._path)
-        directory = os.open(self._path.parent, os.O_RDONLY)
-        try:
-            os.fsync(directory)
-        finally:
-            os.close(directory)

@@ -51,6 +51,7 @@ def test_only_our_image_gets_the_capability_and_the_key_in_the_whole_pod():
         "ports": [{"name": "channel", "containerPort": 15443}],
         "volumeMounts": [
             {"name": "sidekick", "mountPath": "/var/lib/sidekick"},
+            {"name": "sidekick-memory", "mountPath": "/run/sidekick"},
             {"name": "channel", "mountPath": "/etc/sidekick", "readOnly": True},
         ],
     }
@@ -109,6 +110,10 @@ def test_only_our_image_gets_the_capability_and_the_key_in_the_whole_pod():
                 {"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "2000"}},
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1000"}},
                 {"name": "sidekick", "emptyDir": {}},
+                {
+                    "name": "sidekick-memory",
+                    "emptyDir": {"medium": "Memory", "sizeLimit": "16777216"},
+                },
                 {"name": "channel", "secret": {"secretName": "onggi-s1", "defaultMode": 0o440}},
             ],
         },

@@ -25,7 +25,7 @@ for target in sys.argv[1:]:
     host, port = target.split(":")
     try:
         with socket.create_connection((host, port), 60) as sock:
-            sock.sendall(b"GET / HTTP/1.1\\r\\nHost: x\\r\\nConnection: close\\r\\n\\r\\n")
+            sock.sendall(b"GET / HTTP/1.1\\r\\nConnection: close\\r\\n\\r\\n")
             print(sock.makefile().readline().strip())
     except OSError as error:
         print(type(error).__name__)

@@ -39,13 +39,13 @@ def controller(laptop):
     return json.loads((laptop.state / "controller.json").read_text())
 
 
-def sidekick_serving(policy_file):
+def sidekick_serving(names_file):
     """The id of the one process whose state directory holds this very file, if it runs."""
     for process in Path("/proc").glob("[0-9]*"):
         try:
             argv = (process / "cmdline").read_text(errors="replace").split("\0")
             state = argv[argv.index("onggi_sidekick") + 1]
-            if policy_file.samefile(f"{process}/root/{state}/{policy_file.name}"):
+            if names_file.samefile(f"{process}/root/{state}/{names_file.name}"):
                 return int(process.name)
         except (OSError, ValueError):
             continue
@@ -96,16 +96,16 @@ def test_a_dead_sidekick_passes_nothing_and_comes_back_without_the_controller(ne
     directory = project(laptop, allowed=[site.name])
     workspace = laptop.teleport(directory, "--", "bash", "-c", RUNNER)["workspace"]
     address = laptop.sh(workspace, f"getent ahostsv4 {site.name}").split()[0]
-    [policy_file] = laptop.state.rglob("policy.v1.json")
-    home = policy_file.parent.with_name("home")
-    sidekick = sidekick_serving(policy_file)
+    [names_file] = laptop.state.rglob("names.v1")
+    home = names_file.parent.with_name("home")
+    sidekick = sidekick_serving(names_file)
     supervisor = parent(sidekick)
 
     os.kill(controller(laptop)["pid"], signal.SIGKILL)
     os.kill(supervisor, signal.SIGSTOP)  # or it would bring the sidekick back at once
     try:
         os.kill(sidekick, signal.SIGKILL)
-        eventually(lambda: sidekick_serving(policy_file) is None)
+        eventually(lambda: sidekick_serving(names_file) is None)
         assert "timed out" in run_in_session(home, f"curl -sS --max-time 1 http://{address}")
         taken = run_in_session(home, f"/opt/onggi/bin/python - <<'END'{TAKE_PORTS}END")
         assert taken == "EADDRINUSE\n" * 4

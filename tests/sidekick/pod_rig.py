@@ -51,7 +51,7 @@ def run_in(network, *argv, script=None):
 class Pod:
     def __init__(self, directory, versions):
         self.directory = directory
-        for name in ("inside", "outside", "state"):
+        for name in ("inside", "outside", "state", "memory"):
             (directory / name).mkdir()
         self.inside, self.outside = Network(directory / "inside"), Network(directory / "outside")
         self._sockets = contextlib.ExitStack()
@@ -84,7 +84,8 @@ class Pod:
         # The capability lets it read an interpreter in a private home, and means nothing to nft.
         become = f"setpriv --reuid {SIDEKICK_UID} --regid {SIDEKICK_UID} --clear-groups"
         become += " --inh-caps +dac_override --ambient-caps +dac_override"
-        program = [sys.executable, "-BIc", _SUPERVISE, self.directory / "state", self.directory]
+        folders = [self.directory / name for name in ("state", "memory", "")]
+        program = [sys.executable, "-BIc", _SUPERVISE, *folders]
         with (self.directory / "errors").open("a") as errors:
             self.supervisor = subprocess.Popen(
                 self.inside.command([*become.split(), *program]),

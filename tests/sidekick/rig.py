@@ -39,8 +39,9 @@ def _enter_new_fence(ipv6):
 
 class Rig:
     def __init__(self, network, directory, ipv6=True):
-        self.state = directory / "state"
+        self.state, self.memory = directory / "state", directory / "memory"
         self.state.mkdir()
+        self.memory.mkdir()
         self._network = network
         self._errors = directory / "errors"
         self._control_path = directory / "control"
@@ -55,7 +56,7 @@ class Rig:
 
     def start(self):
         numbers = [sock.fileno() for sock in (self._control, *self.captures)]
-        argv = [sys.executable, "-m", "onggi_sidekick", self.state, *map(str, numbers)]
+        argv = [sys.executable, "-m", "onggi_sidekick", self.state, self.memory, *map(str, numbers)]
         with self._errors.open("a") as errors:
             self.process = subprocess.Popen(
                 self._network.command(argv), pass_fds=numbers, stderr=errors
@@ -100,6 +101,9 @@ class Rig:
         sock.settimeout(60)
         return self._sockets.enter_context(sock)
 
+    def closing(self, sock):
+        return self._sockets.enter_context(sock)
+
     def look_up(self, name, resolver=SIDEKICK_ADDRESS):
         with self.socket(resolver, socket.SOCK_DGRAM) as sock:
             sock.connect((resolver, 53))
@@ -114,5 +118,5 @@ class Rig:
 
     def get(self, host, port=80):
         with self.connect(host, port) as sock:
-            sock.sendall(b"GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+            sock.sendall(b"GET / HTTP/1.0\r\n\r\n")
             return read_all(sock).decode()

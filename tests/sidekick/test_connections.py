@@ -212,7 +212,7 @@ def test_a_silent_address_is_overtaken_or_times_out(network, mock, monkeypatch):
         socket.create_connection((silent, good.port)),
     ):
         assert uvloop.run(peer(silent, good.address)) == good.address
-        monkeypatch.setattr(upstream, "CONNECT_SECONDS", 0.1)
+        monkeypatch.setattr(dialling, "CONNECT_SECONDS", 0.1)
         assert uvloop.run(peer(silent)) is None
 
 

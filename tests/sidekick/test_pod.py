@@ -50,7 +50,7 @@ def pod(shared_pod):
 
 def get(pod, address, port=80, **options):
     with pod.connect(address, port, **options) as sock:
-        sock.sendall(b"GET / HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n")
+        sock.sendall(b"GET / HTTP/1.0\r\n\r\n")
         return read_all(sock).decode()
 
 

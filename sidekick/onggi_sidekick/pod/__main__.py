@@ -4,4 +4,6 @@ from pathlib import Path
 
 from onggi_sidekick.pod.supervising import supervise
 
-supervise(state=Path("/var/lib/sidekick"), credentials=Path("/etc/sidekick"))
+supervise(
+    state=Path("/var/lib/sidekick"), memory=Path("/run/sidekick"), credentials=Path("/etc/sidekick")
+)

@@ -12,11 +12,15 @@ from onggi_sidekick.starting import prepare_process, start_capturing
 
 
 def serve(
-    state: Path, credentials: Path, channel: socket.socket, captures: list[socket.socket]
+    state: Path,
+    memory: Path,
+    credentials: Path,
+    channel: socket.socket,
+    captures: list[socket.socket],
 ) -> None:
     async def run() -> None:
         services: dict[str, Service] = {
-            "sidekick": start_capturing(state, captures),
+            "sidekick": start_capturing(state, memory, captures),
             "worker": functools.partial(pass_to, "\0onggi-worker"),
             "ssh": functools.partial(pass_to, "\0onggi-ssh"),
         }

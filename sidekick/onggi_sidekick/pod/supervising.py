@@ -15,7 +15,7 @@ from onggi_sidekick.pod import CHANNEL_PORT
 from onggi_sidekick.supervisor import children
 
 
-def supervise(state: Path, credentials: Path) -> None:
+def supervise(state: Path, memory: Path, credentials: Path) -> None:
     signals = children.signal_pipe()
     try:
         captures, channel = capture_sockets(), _channel_socket()
@@ -25,7 +25,7 @@ def supervise(state: Path, credentials: Path) -> None:
     def become() -> None:
         from onggi_sidekick.pod.serving import serve  # not worth keeping in the supervisor
 
-        serve(state, credentials, channel, captures)
+        serve(state, memory, credentials, channel, captures)
 
     sidekick = children.Restarted(lambda: children.fork(become, keep=(), output=2))
     while True:

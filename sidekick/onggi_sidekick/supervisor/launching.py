@@ -10,7 +10,7 @@ import os
 import sys
 
 from onggi_sidekick.supervisor import cgroups, kernel
-from onggi_sidekick.supervisor.plan import CODE, PYTHON, STAGE, Plan, read_plan
+from onggi_sidekick.supervisor.plan import CODE, PYTHON, SIDEKICK_MEMORY, STAGE, Plan, read_plan
 
 
 def _stage(plan: Plan) -> None:
@@ -25,6 +25,8 @@ def _stage(plan: Plan) -> None:
         os.mkdir(f"{STAGE}/{name}")
         # Empty files take memory too.
         kernel.mount_tmpfs(f"{STAGE}/{name}", f"mode=1777,size={size},nr_inodes={size // 4096}")
+    os.mkdir(SIDEKICK_MEMORY)
+    kernel.mount_tmpfs(SIDEKICK_MEMORY, f"mode=700,size=16m,uid={plan['uid'] or 0}")
 
 
 def launch() -> None:

@@ -15,7 +15,7 @@ import sys
 import time
 
 from onggi_sidekick.supervisor import children
-from onggi_sidekick.supervisor.plan import PYTHON, STAGE, Plan, read_plan
+from onggi_sidekick.supervisor.plan import PYTHON, SIDEKICK_MEMORY, STAGE, Plan, read_plan
 
 LOG_BYTES = 256 * 1024
 _GRACE_SECONDS = 3
@@ -81,7 +81,8 @@ class Supervisor:
             os.chdir("/")
             os.umask(0o077)
             children.drop_root(self._plan["uid"])
-            argv = [PYTHON, "-m", "onggi_sidekick", f"{STAGE}/sidekick", *map(str, keep)]
+            folders = [f"{STAGE}/sidekick", SIDEKICK_MEMORY]
+            argv = [PYTHON, "-m", "onggi_sidekick", *folders, *map(str, keep)]
             os.execve(PYTHON, argv, {})
 
         return children.fork(become, keep=keep, output=self._children_output)

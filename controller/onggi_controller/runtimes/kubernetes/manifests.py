@@ -90,6 +90,7 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
                 _scratch("tmp", shape.memory_bytes // 2),
                 _scratch("shm", shape.memory_bytes // 4),
                 {"name": "sidekick", "emptyDir": {}},
+                _scratch("sidekick-memory", 16 * 2**20),  # its configuration holds secrets
                 {"name": "channel", "secret": {"secretName": name, "defaultMode": 0o440}},
             ],
             **_those_set(
@@ -126,6 +127,7 @@ def _sidekick(settings: KubernetesSettings) -> Manifest:
         "ports": [{"name": "channel", "containerPort": CHANNEL_PORT}],
         "volumeMounts": [
             {"name": "sidekick", "mountPath": "/var/lib/sidekick"},
+            {"name": "sidekick-memory", "mountPath": "/run/sidekick"},
             {"name": "channel", "mountPath": "/etc/sidekick", "readOnly": True},
         ],
     }

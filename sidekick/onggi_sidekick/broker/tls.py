@@ -1,0 +1,78 @@
+"""TLS over a socket, reading only when asked to.
+
+The event loop's own TLS cannot start from a ClientHello that was already read, and buffers half a
+megabyte for each end.
+"""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+
+READ_BYTES = 2**15
+
+
+class TlsStream:
+    def __init__(
+        self,
+        sock: socket.socket,
+        context: ssl.SSLContext,
+        *,
+        server: str | None = None,
+        heard: bytes = b"",
+    ) -> None:
+        """We are the client of `server`; with none, the server of a client that said `heard`."""
+        self.socket = sock
+        self._loop = asyncio.get_running_loop()
+        self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
+        self._incoming.write(heard)
+        self._tls = context.wrap_bio(self._incoming, self._outgoing, server is None, server)
+        self._sending = asyncio.Lock()
+
+    async def shake_hands(self) -> None:
+        while True:
+            try:
+                self._tls.do_handshake()
+                return
+            except ssl.SSLWantReadError:
+                pass
+            finally:
+                await self._flush()  # an alert too
+            if not await self._fill():
+                raise ConnectionResetError("closed during the TLS handshake")
+
+    async def read(self) -> bytes:
+        """Empty at the end, which many servers do not announce."""
+        data = b""
+        while True:
+            try:
+                while more := self._tls.read(READ_BYTES):
+                    data += more
+                return data
+            except ssl.SSLZeroReturnError:
+                return data
+            except ssl.SSLWantReadError:
+                if data:
+                    return data
+            if self._outgoing.pending and not self._sending.locked():
+                await self._flush()  # the answer to a key update
+            if not await self._fill():
+                return b""
+
+    async def write(self, data: bytes) -> None:
+        if data:
+            self._tls.write(data)
+            await self._flush()
+
+    async def end(self) -> None:
+        with contextlib.suppress(ssl.SSLError):  # the peer's own goodbye is not waited for
+            self._tls.unwrap()
+        await self._flush()
+
+    async def _fill(self) -> int:
+        return self._incoming.write(await self._loop.sock_recv(self.socket, READ_BYTES))
+
+    async def _flush(self) -> None:
+        async with self._sending:
+            while self._outgoing.pending:
+                await self._loop.sock_sendall(self.socket, self._outgoing.read())

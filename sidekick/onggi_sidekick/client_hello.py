@@ -1,0 +1,56 @@
+"""Reads the server names in a TLS ClientHello, however it is cut into records and packets."""
+
+MAX_HELLO_BYTES = 65536
+
+_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 0x16, 1, 0
+_RECORD_HEADER, _MESSAGE_HEADER = 5, 4
+_VERSION_AND_RANDOM = 34
+
+
+class HelloReader:
+    def __init__(self) -> None:
+        self._position = 0
+        self._message = bytearray()
+
+    def names(self, stream: bytes | bytearray) -> list[bytes] | None:
+        """Give it all that has come so far. None while more is needed; raises ValueError."""
+        while len(stream) >= (start := self._position + _RECORD_HEADER):
+            end = start + int.from_bytes(stream[start - 2 : start])
+            if stream[self._position] != _HANDSHAKE or not start < end <= MAX_HELLO_BYTES:
+                raise ValueError("not a handshake record of a fair size")
+            if len(stream) < end:
+                break
+            self._message += stream[start:end]
+            self._position = end
+            if self._message[0] != _CLIENT_HELLO:
+                raise ValueError("not a ClientHello")
+            size = _MESSAGE_HEADER + int.from_bytes(self._message[1:_MESSAGE_HEADER])
+            if len(self._message) >= size:
+                return _server_names(memoryview(bytes(self._message[_MESSAGE_HEADER:size])))
+        return None
+
+
+def _server_names(hello: memoryview) -> list[bytes]:
+    """All of them: servers disagree on which of several counts."""
+    rest = hello[_VERSION_AND_RANDOM:]
+    for width in (1, 2, 1):  # the session, cipher suites and compression methods
+        _, rest = _vector(rest, width)
+    extensions = _vector(rest, 2)[0] if rest else rest
+    names = []
+    while extensions:
+        kind = int.from_bytes(extensions[:2])
+        content, extensions = _vector(extensions[2:], 2)
+        if kind == _SERVER_NAME:
+            entries, _ = _vector(content, 2)
+            while entries:
+                name, entries = _vector(entries[1:], 2)
+                names.append(bytes(name))
+    return names
+
+
+def _vector(data: memoryview, width: int) -> tuple[memoryview, memoryview]:
+    """What a length of `width` bytes covers, and what follows that."""
+    end = width + int.from_bytes(data[:width])
+    if end > len(data):
+        raise ValueError("a field runs past its end")
+    return data[width:end], data[end:]

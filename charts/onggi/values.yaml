@@ -60,6 +60,7 @@ workspaces:
 egress:
   internal: []
   closed: []
+  grants: true
 
 proxy:
   secretName: ""

@@ -14,7 +14,8 @@ _FORMAT = 1
 def remember(server: str, directory: Path, workspace_id: str) -> None:
     record = _record_path(server, directory)
     record.parent.mkdir(exist_ok=True)
-    replace_privately(record, json.dumps({"format": _FORMAT, "workspace": workspace_id}))
+    about = {"workspace": workspace_id, "directory": str(directory.resolve())}
+    replace_privately(record, json.dumps({"format": _FORMAT, **about}))
 
 
 def recall(server: str, directory: Path) -> str | None:
@@ -24,6 +25,18 @@ def recall(server: str, directory: Path) -> str | None:
             return str(json.loads(record.read_bytes())["workspace"])
         if (candidate / ".git").exists():
             break
+    return None
+
+
+def origin(server: str, workspace_id: str) -> Path | None:
+    """The directory whose workspace this is; of several, the one that was teleported last."""
+    records = (state_directory() / "directories").glob("*.json")
+    for record in sorted(records, key=os.path.getmtime, reverse=True):
+        about = json.loads(record.read_bytes())
+        if about["workspace"] == workspace_id:
+            directory = Path(about["directory"])
+            if record == _record_path(server, directory) and directory.is_dir():
+                return directory
     return None
 
 

@@ -6,7 +6,15 @@ from typing import Any
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from onggi_controller.api import control, default_policy, egress, health, native, organization, secrets
+from onggi_controller.api import (
+    control,
+    default_policy,
+    egress,
+    health,
+    native,
+    organization,
+    secrets,
+)
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.problems import answer_errors
@@ -25,7 +33,13 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": 
 def make_app(controller: Controller) -> FastAPI:
     app = FastAPI(title="Onggi", version=version("onggi"), responses=_PROBLEMS, redoc_url=None)
     app.state.controller = controller
-    for router in (control.tokens, control.organization, organization.router, native.router, egress.router):
+    for router in (
+        control.tokens,
+        control.organization,
+        organization.router,
+        native.router,
+        egress.router,
+    ):
         app.include_router(router, dependencies=[Depends(_API_KEY)])
     app.include_router(secrets.router, dependencies=[Depends(_API_KEY)])
     for router in (sessions.router, git_identities.router, protocol_secrets.router):

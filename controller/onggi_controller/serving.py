@@ -20,6 +20,7 @@ from onggi_controller.errors import AlreadyRunningError, SetupError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.listening import Listener, bind_path, bind_port
 from onggi_controller.local_key import renew_local_key
+from onggi_controller.log_collecting import collect_forever
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.reconciler.warming import Warmer
@@ -59,6 +60,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         warmer = Warmer(store, runtime, reconciler, settings)
         await reconciler.sweep(_FIRST_SWEEP_SECONDS)
         stack.callback(asyncio.create_task(_sweep_forever(reconciler, warmer)).cancel)
+        stack.callback(asyncio.create_task(collect_forever(store, runtime)).cancel)
         if settings.metrics_port:
             metrics.publish(host, settings.metrics_port, lambda: _census(store))
 

@@ -22,9 +22,9 @@ def control_handlers(
         return {"seen": arguments.get("nonce") in nonces}
 
     async def log(arguments: Message, _: Channel) -> Message:
-        match arguments:
-            case {"limit": int(limit)} if limit >= 0:
-                return {"entries": egress_log.newest(limit)}
+        match {"after": "", "wait": 0} | arguments:
+            case {"limit": int(limit), "after": str(after), "wait": int(wait)} if limit >= 0:
+                return {"entries": await egress_log.news(limit, after, wait)}
         raise CallError("invalid", "limit must be a whole number, zero or more")
 
     return {"configure": configure, "proof": proof, "log": log}

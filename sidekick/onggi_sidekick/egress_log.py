@@ -1,10 +1,14 @@
 """The record of decisions: JSON lines in two files, the older of which is dropped in turn.
 
 Entries that a full disk will not take wait in memory, so traffic never depends on the disk.
+Each has a mark, by which the controller asks for what follows the last one that it has stored.
 """
 
+import asyncio
 import contextlib
+import itertools
 import json
+import os
 import time
 from collections import deque
 from pathlib import Path
@@ -15,6 +19,7 @@ from onggi_sidekick.decision import Reason
 MAX_ENTRIES = 5000
 FILE_BYTES = 2 * 2**20  # holds MAX_ENTRIES with the longest names
 _WAITING_ENTRIES = 1000
+_RECENT_ENTRIES = 200
 
 
 class EgressLog:
@@ -22,6 +27,10 @@ class EgressLog:
         self._current = directory / "log.v1.jsonl"
         self._previous = directory / "log-previous.v1.jsonl"
         self._waiting: deque[bytes] = deque(maxlen=_WAITING_ENTRIES)
+        # These spare a reader who keeps up the reading of both files.
+        self._recent: deque[Message] = deque(maxlen=_RECENT_ENTRIES)
+        self._marks = map(f"{os.urandom(6).hex()}-{{:x}}".format, itertools.count())
+        self._grown = asyncio.Event()
 
     def record(self, host: str, port: int, reason: Reason) -> None:
         entry = {
@@ -30,10 +39,28 @@ class EgressLog:
             "port": port,
             "allowed": reason.allowed,
             "reason": reason,
+            "mark": next(self._marks),
         }
+        self._recent.append(entry)
+        self._grown.set()
         self._waiting.append(json.dumps(entry, separators=(",", ":")).encode())
         with contextlib.suppress(OSError):
             self._flush()
+
+    async def news(self, limit: int, after: str, seconds: float) -> list[Message]:
+        """What follows the mark, or all if it is unknown here. Waits a while if that is nothing."""
+        if not (entries := self._following(limit, after)):
+            self._grown.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._grown.wait(), seconds)
+                entries = self._following(limit, after)
+        return entries
+
+    def _following(self, limit: int, after: str) -> list[Message]:
+        near = any(entry["mark"] == after for entry in self._recent)
+        entries = self._recent if near else self.newest(limit)
+        later = itertools.takewhile(lambda entry: entry["mark"] != after, reversed(entries))
+        return list(itertools.islice(later, limit))[::-1]
 
     def newest(self, limit: int) -> list[Message]:
         """Oldest first."""

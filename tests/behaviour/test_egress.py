@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support.git_over_ssh import GitOverSshMock
 from tests.support.mocks import GitMock, HttpMock, HttpsMock, TcpMock, UdpMock
 from tests.support.network import OPEN_LITERAL as IPV4
 from tests.support.repositories import make_repository
@@ -45,7 +46,13 @@ def hosts(network, tmp_path_factory):
 def workspace(laptop, hosts):
     allowed = [
         *("site.egress.test", "secure.egress.test:443", "git.egress.test:80"),
-        *("raw.egress.test:5432", "*.wild.egress.test", f"{IPV4}/32", f"{INTERNAL}/32"),
+        *(
+            "ssh.egress.test:22",
+            "raw.egress.test:5432",
+            "*.wild.egress.test",
+            f"{IPV4}/32",
+            f"{INTERNAL}/32",
+        ),
     ]
     template = {"egressPolicy": {"allowed": allowed, "denied": [hosts.denied.name]}}
     files = {
@@ -90,6 +97,17 @@ def test_git_clones_from_an_allowed_host_and_says_why_not_from_another(sh, hosts
     output = sh("git ls-remote http://other.egress.test/project")
     assert "Onggi refused other.egress.test:80 (not-listed)" in output
     assert hosts.other.connections == 0
+
+
+def test_git_over_ssh_works_on_an_allowed_port_and_the_log_says_why_not(
+    sh, network, logged, tmp_path
+):
+    make_repository(tmp_path / "r")
+    with GitOverSshMock(network, "ssh.egress.test", tmp_path) as server:
+        sh(f"mkdir -p ~/.ssh; echo {shlex.quote(server.known_host)} >> ~/.ssh/known_hosts")
+        assert "\tHEAD\n" in sh("git ls-remote git@ssh.egress.test:r")
+    assert "Could not read from remote" in sh("git ls-remote git@secure.egress.test:r")
+    assert ("secure.egress.test", 22, False, "not-listed") in logged()
 
 
 def test_a_raw_socket_reaches_the_allowed_port_only(sh, hosts, logged, network):

@@ -33,6 +33,14 @@ class Client:
         sessions = [Session(name, True, None, False, "/", then, then) for name in names]
         return SimpleNamespace(id="id", name="jar", status="ready", sessions=sessions)
 
+    def directory_of(self, _id):
+        return None
+
+    def allow_egress(self, _id, entry):
+        with path.with_name("allowed").open("a") as allowed:
+            print(entry, file=allowed)
+        return ""
+
     def delete_session(self, _id, name):
         names.remove(name)
         path.with_name("closed").write_text(name)
@@ -57,6 +65,7 @@ class Stage:
     def __init__(self, directory, sessions=("main",)):
         self.directory = directory
         self._arrivals = queue.Queue()
+        self.question_sockets = queue.Queue()
         self._count = 0
         with short_address(directory / "socket") as address:
             self._server = unix_serve(self._hold, address, max_queue=None)
@@ -65,7 +74,8 @@ class Stage:
         self.tmux.start([sys.executable, "-c", PROGRAM, directory / "socket", *sessions])
 
     def _hold(self, connection):
-        self._arrivals.put(connection)
+        asks = connection.request.path.endswith("/v1/questions")
+        (self.question_sockets if asks else self._arrivals).put(connection)
         connection.recv_events_thread.join()
 
     def arrival(self):

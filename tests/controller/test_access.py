@@ -11,9 +11,9 @@ from onggi_controller.server_secret import derive
 from tests.support.api import PREFIX, StockClient, bearer
 from tests.support.controllers import new_key
 
-SOCKETS = ["ssh", "session/first/connect", "v1/terminal/first"]
+SOCKETS = ["ssh", "session/first/connect", "v1/terminal/first", "v1/questions"]
 # Valid for every route that takes a body, so that only access can be the cause of a refusal.
-BODY = {"name": "taken", "description": "taken", "user": {}}
+BODY = {"name": "taken", "description": "taken", "user": {}, "entry": "a.test"}
 
 
 @pytest.fixture(scope="module")

@@ -16,6 +16,7 @@ from onggi_controller.runtimes.interface import Shape
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
     accounts,
+    egress_log,
     leases,
     migrations,
     observing,
@@ -214,3 +215,23 @@ def test_a_pass_ends_when_the_database_does_and_work_goes_on_when_it_is_back(sto
         asyncio.run(outage())
     postgres.start()
     assert store.create(store.user()).status == "starting"
+
+
+def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store):
+    workspace = store.create(owner := store.user())
+
+    def append(replica, ports):
+        return replica.write(egress_log.append, workspace.id, {f"m{n}": {"port": n} for n in ports})
+
+    async def overlapping():
+        await append(store.stores[0], range(5000))
+        await asyncio.gather(*map(append, store.stores, (range(4990, 5010), range(4995, 5020))))
+
+    asyncio.run(overlapping())
+    kept = store.do(egress_log.newest, workspace.id, 10**6)
+    assert [row.entry["port"] for row in kept] == list(range(20, 5020))
+    assert len(store.do(egress_log.newest, workspace.id, 10**6, after=kept[-3].number)) == 2
+    doomed = store.do(workspaces.delete, workspace.id, owner, only_unused=False)
+    store.do(observing.record, doomed, observed="deleted")
+    asyncio.run(append(store.stores[1], [9999]))
+    assert store.do(egress_log.newest, workspace.id, 1) == []

@@ -12,6 +12,7 @@ import pytest
 from tests.support.cluster.asking import ask, token_for
 from tests.support.cluster.clusters import SCRIPT
 from tests.support.cluster.releases import NAME
+from tests.support.mocks import HttpMock
 from tests.support.postgres import PASSWORD, Postgres
 from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
@@ -154,3 +155,22 @@ def test_any_replica_takes_a_token_and_none_shows_a_secret_in_metrics_or_logs(pa
         )
         for hidden in (user.env["ONGGI_API_KEY"], token, secret, PASSWORD):
             assert hidden[-16:] not in metrics + log
+
+
+def test_any_replica_takes_a_grant_and_the_egress_log_outlives_its_pod(pair, user, network):
+    workspace = user.teleport(make_repository(user.home / "granted"))["workspace"]
+    route = f"/v1/workspaces/{workspace}/egress"
+    for number, replica in enumerate(replicas(pair)):
+        with HttpMock(network, f"site{number}.replicas.test") as site:
+            ask(user, "POST", f"{route}/grants", {"entry": site.name}, replica=replica)
+            assert user.sh(workspace, f"curl -sS {site.url}") == f"hello from {site.name}\n"
+    before = user.json("egress", "log", workspace)
+    assert [each["reason"] for each in before] == ["granted", "granted"]
+
+    [sandbox] = [row["sandbox"] for row in stored(pair) if row["id"] == workspace]
+    pod = in_cluster(pair)["Pod", sandbox]["metadata"]
+    pair.kubectl("delete", "pod", pod["name"], "--namespace", pod["namespace"])
+    eventually(lambda: "not-listed" in user.sh(workspace, "curl -s http://no.test", status=None))
+    for replica in replicas(pair):
+        entries = ask(user, "GET", f"{route}/log", replica=replica)["entries"]
+        assert (entries[:2], [each["host"] for each in entries[2:]]) == (before, ["no.test"])

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
+from onggi_schema.egress_rules import parse_rule
 from onggi_sidekick.decision import decide, object_to_address
 from onggi_sidekick.hosts import normal_address, normal_name
 from onggi_sidekick.policy import parse_policy
@@ -13,8 +14,8 @@ from tests.sidekick.rig import settings
 PUBLIC = "93.184.216.34"
 
 
-def judge(host, port=443, resolves_to=PUBLIC, own=(), **rules):
-    policy = parse_policy(settings(**rules))
+def judge(host, port=443, resolves_to=PUBLIC, own=(), more=None, **rules):
+    policy = parse_policy(settings(**rules) | (more or {}))
 
     def is_own(address):
         return str(address) in own
@@ -61,6 +62,15 @@ def test_the_git_host_passes_on_its_port_and_never_against_other_rules():
     assert judge("git.test", git=git) == judge("2606:4700::1", 22, git=git) == "git-host"
     assert judge("git.test", 22, git=git) == judge("x.git.test", git=git) == "not-listed"
     assert judge("git.test", git=git, resolves_to="10.0.0.1") == "internal-address"
+
+
+def test_a_grant_never_overrides_denied_or_the_operators_limits():
+    more = {"grants": ["a.test", "0.0.0.0/0"]}
+    assert judge("a.test", more=more) == judge(PUBLIC, more=more) == "granted"
+    assert judge("a.test", more=more, denied=["*.test"]) == "denied"
+    assert judge("a.test", more=more, denied=[PUBLIC]) == "denied-address"
+    assert judge("a.test", more=more, resolves_to="10.0.0.1") == "internal-address"
+    assert judge("a.test", more=more, networks=[PUBLIC]) == "closed"
 
 
 def embeddings(text):
@@ -139,6 +149,7 @@ def test_the_controller_and_other_workspaces_never_open(address):
         {},
         settings(allowed=["http://a.test"]),
         settings(denied=[5]),
+        settings() | {"grants": "a.test"},
         settings(git=["a.test"]),
         settings(git=["127.1:80"]),
         settings(internal=["10.0.0.0/33"]),
@@ -159,6 +170,7 @@ prefixes = st.builds(lambda octets, size: ("net", octets[:size]), addresses, st.
 exact_names = st.tuples(st.just("name"), names)
 targets = prefixes | exact_names | st.tuples(st.just("below"), names)
 rule_lists = st.lists(st.tuples(targets, st.none() | ports), max_size=4)
+exact_hosts = st.lists(st.tuples(names | addresses, ports), max_size=2)
 
 
 def dotted(parts):
@@ -192,9 +204,12 @@ def hits(target, host):
     st.lists(prefixes | exact_names, max_size=2),
     st.sets(addresses, max_size=4),
     st.sets(ports, max_size=1),
+    rule_lists,
+    exact_hosts,
+    exact_hosts,
 )
 def test_decisions_agree_with_a_simple_reference(
-    name, address, port, allowed, denied, default, internal, own, closed_ports
+    name, address, port, allowed, denied, default, internal, own, closed_ports, grants, git, models
 ):
     host = name or address
 
@@ -202,7 +217,7 @@ def test_decisions_agree_with_a_simple_reference(
         return any(hits(target, subject) and only in (None, port) for target, only in rules)
 
     expected = (
-        (listed(allowed, host) or not default)
+        (listed(allowed + grants, host) or (host, port) in git + models or not default)
         and not listed(denied, host)
         and not listed(denied, address)
         and not (port in closed_ports and (address[0] == 127 or address in own))
@@ -221,5 +236,39 @@ def test_decisions_agree_with_a_simple_reference(
         default=default,
         internal=map(written, internal),
         ports=closed_ports,
+        git=[f"{dotted(each)}:{only}" for each, only in git],
+        more={
+            "grants": [written(*rule) for rule in grants],
+            "modelHosts": [f"{dotted(each)}:{only}" for each, only in models],
+        },
     )
     assert reason.allowed == expected
+
+
+@given(
+    st.tuples(targets, st.none() | ports),
+    st.tuples(targets, st.none() | ports),
+    names | addresses,
+    ports,
+)
+def test_a_rule_that_includes_another_matches_all_that_it_does(outer, inner, host, port):
+    def matches(target, only):
+        return hits(target, host) and only in (None, port)
+
+    assert parse_rule(written(*inner)).includes(parse_rule(written(*inner)))
+    if parse_rule(written(*outer)).includes(parse_rule(written(*inner))):
+        assert matches(*outer) or not matches(*inner)
+
+
+def test_the_model_host_passes_on_its_port_and_never_against_other_rules():
+    def model(**rules):
+        return parse_policy(settings(**rules) | {"modelHosts": ["model.test:443"]})
+
+    def is_own(_):
+        return False
+
+    assert decide(model(), "model.test", 443, is_own) == "model-host"
+    assert decide(model(), "model.test", 80, is_own) == "not-listed"
+    assert decide(model(denied=["model.test"]), "model.test", 443, is_own) == "denied"
+    private = ip_address("10.0.0.1")
+    assert object_to_address(model(), "model.test", private, 443, is_own) == "internal-address"

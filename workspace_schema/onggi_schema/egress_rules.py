@@ -60,6 +60,16 @@ class Rule:
         target = f"*.{self.domain}" if self.wildcard else str(self.domain or self.network)
         return f"{target}:{self.port}" if self.port else target
 
+    def includes(self, other: "Rule") -> bool:
+        """Whether this matches all that `other` does."""
+        if self.port not in (None, other.port):
+            return False
+        if self.network and other.network:
+            return other.network[0] in self.network and other.network[-1] in self.network
+        if self.wildcard and (other.domain or "").endswith(f".{self.domain}"):
+            return True
+        return (self.domain, self.wildcard) == (other.domain, other.wildcard)
+
 
 def parse_rule(text: str) -> Rule:
     if len(text) > len("*.") + MAX_DOMAIN_LENGTH + len(":65535"):

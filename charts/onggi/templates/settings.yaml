@@ -13,6 +13,7 @@
   "EGRESS_INTERNAL" (join "," .Values.egress.internal)
   "NO_PROXY" (join "," .Values.proxy.noProxy)
   "COMPANY_CA" (and .Values.companyCA "/etc/onggi/company/ca.crt")
+  "EGRESS_GRANTS" (ternary "" "false" .Values.egress.grants)
   "METRICS_PORT" (and .Values.metrics.enabled .Values.metrics.port)
   "MIRRORS" $workspaces.mirrors
   "WARM_POOL" $workspaces.warmPool

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Callable
 
 from onggi.config import Keys
+from onggi.terminal.approvals import Approvals
 from onggi.terminal.forwarding import Input
 from onggi.terminal.input_modes import mouse_report
 from onggi.terminal.keys import Command, Event, Mouse, Signal, split_key
@@ -17,7 +18,13 @@ _WHEEL_ROWS = {64: 3, 65: -3}
 
 class Controls:
     def __init__(
-        self, tabs: Tabs, painter: Painter, keys: Keys, say: Callable[[str], None], read_only: bool
+        self,
+        tabs: Tabs,
+        painter: Painter,
+        keys: Keys,
+        say: Callable[[str], None],
+        approvals: Approvals,
+        read_only: bool,
     ) -> None:
         self.question: Question | None = None
         # Shown in place of the active tab.
@@ -26,6 +33,7 @@ class Controls:
         self._painter = painter
         self._keys = keys
         self._say = say
+        self._approvals = approvals
         self._read_only = read_only
         self._pasting = False
         # A paste goes whole to the tab that it began in, or nowhere.
@@ -46,6 +54,8 @@ class Controls:
             self._pasting = event is Signal.PASTE_START
             if self._pasting:
                 self._paste_target = self._target()
+        elif not self._pasting and self._approvals.takes(split_key(event)[0]):
+            return None
         while isinstance(event, bytes) and event and not self._pasting and self._is_held():
             key, event = split_key(event)
             if key.pressed:

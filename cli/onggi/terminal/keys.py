@@ -52,6 +52,7 @@ _FOCUS = (b"\x1b[I", b"\x1b[O")
 _NAMED = {27: "escape", 13: "enter"}
 _FUNCTIONS = {b"A": "up", b"B": "down", b"H": "home", b"F": "end"}
 _FUNCTIONS |= {b"1": "home", b"4": "end", b"5": "page up", b"6": "page down"}
+_FUNCTIONS |= {b"18": "F7", b"19": "F8", b"20": "F9"}
 
 
 class Key(NamedTuple):

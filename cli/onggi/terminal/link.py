@@ -84,7 +84,8 @@ class Link:
         while True:
             self._attached = False
             try:
-                async with _open(await self._remote.access(renew=renew), self._path()) as socket:
+                access = await self._remote.access(renew=renew)
+                async with connected(access, self._path()) as socket:
                     return await self._converse(socket)
             except ConnectionClosed as closed:
                 code, reason = (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (0, "")
@@ -170,7 +171,7 @@ class Link:
 
 
 @contextlib.asynccontextmanager
-async def _open(access: Access, path: str) -> AsyncIterator[ClientConnection]:
+async def connected(access: Access, path: str) -> AsyncIterator[ClientConnection]:
     with contextlib.ExitStack() as stack:
         unix = access.unix_socket
         address = stack.enter_context(short_address(unix)) if unix else None

@@ -37,6 +37,7 @@ class Help:
             (f"{prefix} [", "Scroll back: arrows, PgUp, PgDn, g, G, wheel", True),
             (f"{prefix} {leave}", f"Send {leave} to the program", not read_only),
             (f"{prefix} {prefix}", f"Send {prefix} to the program", not read_only),
+            ("F7, F8, F9", "When a connection asks: allow, allow and add, refuse", not read_only),
             ("", "", True),
             ("[1 name]", "The tab that you are in", True),
             ("2 name•", "Output that you have not seen", True),

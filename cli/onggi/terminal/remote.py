@@ -4,9 +4,11 @@ import asyncio
 import concurrent.futures
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from onggi.access import Access
+from onggi.egress_policy import inherited_policy
 from onggi.errors import ApiError, UnreachableError
 from onggi.records import Workspace
 from onggi_common.screen.sizes import Size
@@ -46,6 +48,24 @@ class Remote:
         except ApiError as error:
             if error.status != 404:  # Another viewer was quicker.
                 raise
+
+    async def project_directory(self) -> Path | None:
+        return await _in_background(lambda: self._client.directory_of(self.workspace.id))
+
+    async def allow(self, entry: str) -> str:
+        return await _in_background(lambda: self._client.allow_egress(self.workspace.id, entry))
+
+    async def refuse(self, entry: str) -> None:
+        await _in_background(lambda: self._client.refuse_egress(self.workspace.id, entry))
+
+    async def add_to_template(self, directory: Path, entry: str) -> None:
+        def add() -> None:
+            from onggi import template_editing
+
+            egress = self._client.egress(self.workspace.id)
+            template_editing.allow(directory, [entry], inherited_policy(egress))
+
+        await _in_background(add)
 
 
 async def _ask(call: Callable[[], _Result]) -> _Result:

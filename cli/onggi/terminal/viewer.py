@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from onggi.config import Keys, key_label
 from onggi.errors import UsageError
 from onggi.terminal import takeover
+from onggi.terminal.approvals import Approvals
 from onggi.terminal.bar import Label, question_bar, tab_bar
 from onggi.terminal.clipboard import copy_sequence
 from onggi.terminal.controls import Controls
@@ -79,7 +80,10 @@ class _Viewer:
         self._finished: asyncio.Future[None] = self._loop.create_future()
         self._pacer = Pacer(self._paint)
         self._tabs = Tabs(remote, self, session, session_size(painter.window))
-        self._controls = Controls(self._tabs, painter, keys, self.say, remote.read_only)
+        self._approvals = Approvals(remote, self.say, self._pacer.request, self.rang)
+        self._controls = Controls(
+            self._tabs, painter, keys, self.say, self._approvals, remote.read_only
+        )
         self._reader = KeyReader(keys)
         self._keyboard = Keyboard(self._reader, self._handle)
         self._notice, self._notice_until, self._quiet_until = "", 0.0, 0.0
@@ -94,8 +98,10 @@ class _Viewer:
         self._follow_window()
         self.switched()
         watch = asyncio.create_task(watch_for_sleep(self._reconnect))
+        self._approvals.start()
         try:
             await self._finished
+            await self._approvals.flush()
             await self._tabs.flush()
             return self._tabs
         finally:
@@ -203,7 +209,10 @@ class _Viewer:
     def _bar(self) -> str:
         cols, tab = self._painter.window.cols, self._tabs.active
         if question := self._controls.question:
+            self._approvals.cover()
             return question_bar(question.text, question.answers, cols)
+        if asked := self._approvals.bar(cols):
+            return asked
         alerts = {
             "link lost, reconnecting": tab.outage is not None,
             "input discarded": tab.forwarder.discarded,

@@ -13,7 +13,6 @@ from onggi_controller.api.access import (
     WorkspaceId,
 )
 from onggi_controller.api.paging import WorkspacePage
-from onggi_controller.calling import talking_to
 from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
@@ -22,7 +21,6 @@ from onggi_controller.store import tables, workspaces
 from onggi_schema.api.base import SANDBOX_HOME, Empty
 from onggi_schema.api.control import Me
 from onggi_schema.api.native import (
-    EgressLog,
     Name,
     NewWorkspace,
     Workspace,
@@ -113,17 +111,6 @@ async def delete_workspace(
 ) -> Empty:
     await lifecycle.delete(workspace_id, caller.user_id, only_unused=only_unused)
     return Empty()
-
-
-@router.get("/workspaces/{workspace_id}/egress/log")
-async def egress_log(
-    workspace: OwnedWorkspace,
-    lifecycle: TheLifecycle,
-    limit: Annotated[int, Query(ge=1, le=5000)] = 1000,
-) -> EgressLog:
-    reply = await lifecycle.call(workspace, "sidekick", "log", {"limit": limit})
-    async with talking_to("sidekick"):
-        return EgressLog.model_validate(reply)
 
 
 @router.post("/controller:down")

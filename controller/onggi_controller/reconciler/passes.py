@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from onggi_common.channel.framing import Message
-from onggi_controller import fencing, metrics
+from onggi_controller import fencing, log_collecting, metrics
 from onggi_controller.calling import call
 from onggi_controller.handouts import Handout, hand_out
 from onggi_controller.runtimes.interface import Runtime, Service
@@ -47,6 +47,9 @@ class Pass:
         return await call(self.runtime, self.workspace.sandbox_id, service, operation, arguments)
 
     async def stop(self, **outcome: Any) -> None:
+        if self.workspace.proven_instance:
+            ids = (self.workspace.id, self.workspace.sandbox_id)
+            await log_collecting.collect(self.store, self.runtime, *ids)
         await self.runtime.stop(self.workspace.sandbox_id)
         if self.workspace.install_phase == "open":
             outcome["install_phase"] = "unfinished"  # the window never opens twice

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables import Loan, Secret, Session, Workspace
+from onggi_controller.store.tables import EgressDecision, Loan, Secret, Session, Workspace
 
 _EXISTS = Workspace.observed != "deleted"
 
@@ -66,7 +66,8 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         db.execute(delete(Session).where(its_sessions))
         db.execute(delete(Loan).filter_by(workspace_id=workspace.id))
         db.execute(delete(Secret).filter_by(workspace_id=workspace.id))
-        workspace.name, workspace.directory = "", None
+        db.execute(delete(EgressDecision).filter_by(workspace_id=workspace.id))
+        workspace.name, workspace.directory, workspace.grants = "", None, []
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
     elif workspace.proven_instance != seen.proven_instance:
         unfinished = its_sessions & Session.finished_at.is_(None)

@@ -51,3 +51,4 @@ class EgressDecision(Shape):
 
 class EgressLog(Shape):
     entries: list[EgressDecision]
+    cursor: int = Field(description="Give it as `after` to get only later entries.")

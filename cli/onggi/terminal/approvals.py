@@ -1,0 +1,143 @@
+"""Asks in the bar about connections that are not listed, and sends the answers.
+
+While its socket is open, the sidekick holds such connections. A read-only viewer opens none.
+"""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+
+from websockets.exceptions import ConnectionClosed, WebSocketException
+
+from onggi.errors import OnggiError
+from onggi.terminal.bar import question_bar
+from onggi.terminal.keys import Key
+from onggi.terminal.link import connected
+from onggi.terminal.prompting import ADD, ALLOW, REFUSE, Prompt, wording
+from onggi.terminal.remote import Remote
+
+_NOT_AUTHORISED = 4001
+_RETRY_SECONDS = 1
+# Grants are off, or the workspace is gone. The operator may change the first.
+_GONE, _GONE_RETRY_SECONDS = 4004, 30
+_LAST_ANSWER_SECONDS = 5
+
+
+class Approvals:
+    def __init__(
+        self,
+        remote: Remote,
+        say: Callable[[str], None],
+        repaint: Callable[[], None],
+        ring: Callable[[], None],
+    ) -> None:
+        self._remote = remote
+        self._say = say
+        self._repaint = repaint
+        self._ring = ring
+        self._loop = asyncio.get_running_loop()
+        self._prompt = Prompt()
+        self._directory: Path | None = None
+        self._legible = False
+        self._timer: asyncio.TimerHandle | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._answers: set[asyncio.Task[None]] = set()
+
+    def start(self) -> None:
+        if not self._remote.read_only:
+            self._listening = asyncio.create_task(self._listen())
+
+    async def flush(self) -> None:
+        """Gives a last answer a moment to arrive, before the overlay ends."""
+        if self._answers:
+            await asyncio.wait(self._answers, timeout=_LAST_ANSWER_SECONDS)
+
+    def cover(self) -> None:
+        self._prompt.cover()
+
+    def bar(self, cols: int) -> str | None:
+        """The bar with the question in it, if there is one. Call it only to paint."""
+        now = self._loop.time()
+        entry = self._prompt.show(now)
+        words = wording(entry, cols, can_add=bool(self._directory)) if entry else None
+        if words and not self._legible:
+            self._prompt.cover()
+            self._prompt.show(now)
+        self._legible = bool(words)
+        if self._timer:
+            self._timer.cancel()
+        if seconds := self._prompt.seconds_to_change(now):
+            self._timer = self._loop.call_later(seconds, self._repaint)
+        if not entry:
+            return None
+        text, keys = words or ("Widen the window to see which host asks.", f"{REFUSE} no")
+        return question_bar(text, keys if self._prompt.is_armed(now) else "", cols)
+
+    def takes(self, key: Key) -> bool:
+        """Whether the key was meant for a question, and so must not reach the program."""
+        now = self._loop.time()
+        if key.name not in (ALLOW, ADD, REFUSE) or not self._prompt.wants_keys(now):
+            return False
+        offered = key.name == REFUSE or (self._legible and (key.name == ALLOW or self._directory))
+        if key.pressed and offered and (entry := self._prompt.press(now)):
+            self._answers.add(task := asyncio.create_task(self._answer(key.name, entry)))
+            task.add_done_callback(self._answers.discard)
+        return True
+
+    async def _answer(self, key: str, entry: str) -> None:
+        try:
+            if key == REFUSE:
+                await self._remote.refuse(entry)
+                self._say(f"refused {entry}")
+            elif warning := await self._remote.allow(entry):
+                self._complain(f"still closed: {warning}")
+            elif key == ADD and self._directory:
+                await self._add(self._directory, entry)
+            else:
+                self._say(f"allowed {entry}")
+        except OnggiError as error:
+            self._prompt.reopen(entry)
+            self._complain(str(error))
+
+    async def _add(self, directory: Path, entry: str) -> None:
+        try:
+            await self._remote.add_to_template(directory, entry)
+            self._say(f"allowed {entry}, and added to kimchi_workspace.yaml")
+        except (OnggiError, OSError) as error:
+            self._complain(f"allowed, but not added: {error}")
+
+    def _complain(self, text: str) -> None:
+        self._prompt.pause(self._loop.time())  # or the next question would hide it
+        self._say(text)
+
+    async def _listen(self) -> None:
+        self._directory = await self._remote.project_directory()
+        code = 0
+        while True:
+            renew, code = code == _NOT_AUTHORISED, 0
+            try:
+                access = await self._remote.access(renew=renew)
+                async with connected(access, "/v1/questions") as socket:
+                    while True:
+                        self._hear(_entries(await socket.recv()))
+            except ConnectionClosed as closed:
+                code = closed.rcvd.code if closed.rcvd else 0
+            except (OSError, WebSocketException, OnggiError):
+                code = _NOT_AUTHORISED if renew else 0  # The tab's own link reports the outage.
+            self._hear([])
+            await asyncio.sleep(_GONE_RETRY_SECONDS if code == _GONE else _RETRY_SECONDS)
+
+    def _hear(self, entries: list[str]) -> None:
+        now = self._loop.time()
+        if entries and not self._prompt.wants_keys(now):
+            self._ring()
+        self._prompt.hear(entries, now)
+        self._repaint()
+
+
+def _entries(frame: str | bytes) -> list[str]:
+    with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
+        return [str(each["entry"]) for each in json.loads(frame)["questions"]]
+    return []

@@ -1,0 +1,61 @@
+"""The socket that tells an attached owner which connections wait for them.
+
+It comes straight from the sidekick, so a worker cannot forge a question. Nothing goes up it:
+answers take the API key. It wakes no workspace.
+"""
+
+import contextlib
+import json
+
+from fastapi import APIRouter, WebSocket
+
+from onggi_common.channel.calls import Channel
+from onggi_controller.api.access import TheLifecycle, workspace_of_token
+from onggi_controller.calling import UnansweredError, talking_to
+from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
+from onggi_controller.gateway import PREFIX
+from onggi_controller.gateway.relaying import Closing, close, relay
+from onggi_controller.gateway.terminals import GONE, RECONNECT, UNAUTHENTICATED
+from onggi_controller.granting import GRANTS_ARE_OFF
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.store.tables import Workspace
+
+router = APIRouter(prefix=PREFIX)
+
+
+@router.websocket("/v1/questions")
+async def questions(socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle) -> None:
+    await socket.accept()
+    closing = Closing(RECONNECT, "the workspace is out of reach")
+    try:
+        workspace = await workspace_of_token(socket, workspace_id)
+        if not lifecycle.settings.egress_grants:
+            closing = Closing(GONE, GRANTS_ARE_OFF)
+        elif workspace.status == "ready":
+            await _watch(socket, lifecycle, workspace)
+    except UnauthenticatedError as error:
+        closing = Closing(UNAUTHENTICATED, str(error))
+    except (UnansweredError, UnavailableError) as error:
+        closing = Closing(RECONNECT, str(error))
+    except RefusedError as error:
+        closing = Closing(GONE, str(error))
+    await close(socket, closing)
+
+
+async def _watch(socket: WebSocket, lifecycle: Lifecycle, workspace: Workspace) -> None:
+    async with talking_to("sidekick"):
+        channel = await lifecycle.runtime.dial(workspace.sandbox_id, "sidekick")
+    with contextlib.closing(channel):
+        async with talking_to("sidekick"):
+            await channel.call("questions", {})
+        await relay(_until_closed(socket), _outward(socket, channel))
+
+
+async def _until_closed(socket: WebSocket) -> None:
+    while (await socket.receive())["type"] == "websocket.receive":
+        pass
+
+
+async def _outward(socket: WebSocket, channel: Channel) -> None:
+    while isinstance(item := await channel.receive(), dict):
+        await socket.send_text(json.dumps(item))

@@ -1,5 +1,7 @@
 """Grants and the egress log across restarts of the controller and the workspace."""
 
+import re
+
 from tests.support.mocks import HttpMock
 from tests.support.repositories import make_repository
 

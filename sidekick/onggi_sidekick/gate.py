@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from onggi_sidekick.client_hello import HelloReader
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.hosts import Address, split_authority
+from onggi_sidekick.names import SYNTHETIC
 
 MAX_HEAD_BYTES = 2**17
 
@@ -18,13 +19,13 @@ _TOKEN = rb"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
 _WORD = re.compile(_TOKEN)
 _TLS_START = re.compile(rb"[\x15\x16]\x03(?:[\x01-\x04]|...\x01)", re.DOTALL)
 _MAYBE_TLS = re.compile(rb"[\x15\x16](?:\x03.{0,3})?", re.DOTALL)
-_REQUEST_LINE = re.compile(rb"(%b)[ \t]+(\S.*)[ \t]HTTP/[0-9.]+\s*" % _TOKEN, re.IGNORECASE)
-_REQUEST_START = re.compile(rb"%b[ \t]+(?:/|[A-Za-z]+://)" % _TOKEN)
+_REQUEST_LINE = re.compile(rb"(%b)\s+(\S.*)\sHTTP/[0-9.]+\s*" % _TOKEN, re.IGNORECASE)
+_REQUEST_START = re.compile(rb"%b\s+(?:/|[A-Za-z]+://)" % _TOKEN)
 _ABSOLUTE = re.compile(rb"[A-Za-z][A-Za-z0-9+.-]*://([^/?#]*)")
 _HEADER = re.compile(rb"(%b):([^\r]*)\r?" % _TOKEN)
 _CHUNK_SIZE = re.compile(rb"([0-9A-Fa-f]{1,16})[ \t]*(?:;[^\r]*)?\r\n")
 _END_OF_LINE, _END_OF_HEAD = re.compile(rb"\n"), re.compile(rb"\n\r?\n")
-_BLANK_LINES = re.compile(rb"[\r\n]+")
+_BLANKS = re.compile(rb"\s+")
 
 
 class RefusedError(Exception):
@@ -48,6 +49,12 @@ def asks_for(
     elif method.upper() == b"CONNECT" or not (target.startswith(b"/") or target == b"*"):
         named.append(target)
     return all(is_destination(each, host, port) for each in named)
+
+
+def _is_synthetic(authority: bytes) -> bool:
+    """A program that looked the name up itself may send the address, which names no other host."""
+    found = split_authority(authority.decode("latin-1"))
+    return found is not None and not isinstance(found[0], str) and found[0] in SYNTHETIC
 
 
 class Gate:
@@ -86,7 +93,7 @@ class Gate:
         return True
 
     def _sniff(self) -> bool:
-        if blank := _BLANK_LINES.match(self._unread):  # servers skip these
+        if blank := _BLANKS.match(self._unread):  # servers skip these
             self._take(blank.end())
         elif _TLS_START.match(self._unread):
             self._step = self._read_hello
@@ -130,7 +137,7 @@ class Gate:
             if not (header := _HEADER.fullmatch(line)):
                 raise self._refusal(Reason.MALFORMED_REQUEST)
             headers.setdefault(header[1].lower(), []).append(header[2].strip().lower())
-        hosts = headers.get(b"host", [])
+        hosts = [each for each in headers.get(b"host", []) if not _is_synthetic(each)]
         if not asks_for(self._method, self._target, hosts, self._host, self._port):
             raise self._refusal(Reason.HOST_MISMATCH)
         # A body whose end is in doubt could hide a second request.

@@ -30,7 +30,7 @@ class Passage:
 async def carry(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
     has_secret = passage.credentials().secrets_for(passage.host, passage.port)
     if has_secret and await _opens_with_tls(client, upstream):
-        # h11 and cryptography take 10 MB, which most workspaces need not pay.
+        # h11 and cryptography take memory, which a workspace with no secret need not pay.
         from onggi_sidekick.broker.intercepting import intercept
 
         await intercept(passage, client, upstream)

@@ -34,10 +34,8 @@ async def relay(client: socket.socket, upstream: socket.socket, check: Check | N
     """Takes over both sockets, and returns once both are closed."""
     loop = asyncio.get_running_loop()
     near, far = _End(client, check), _End(upstream)
-    for sock in (each for each in (client, upstream) if each.family != socket.AF_UNIX):
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
+    keep_alive(client)
+    keep_alive(upstream)
     try:
         await loop.connect_accepted_socket(lambda: near, client)
         await loop.create_connection(lambda: far, sock=upstream)

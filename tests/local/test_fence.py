@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from onggi_sidekick.fence import DNS_CAPTURE_PORT, TCP_CAPTURE_PORT
+from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY
 from tests.support.mocks import HttpMock
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
@@ -116,3 +117,14 @@ def test_a_dead_sidekick_passes_nothing_and_comes_back_without_the_controller(ne
     output = run_in_session(home, f"curl -sS http://{address} http://other.fence.test")
     assert output.startswith(f"hello from {site.name}\n")
     assert "other.fence.test:80 (not-listed)" in output
+
+
+def test_the_sidekicks_configuration_is_in_memory_and_out_of_the_sandboxs_sight(new_laptop):
+    laptop = new_laptop()
+    workspace = laptop.teleport(project(laptop, allowed=["marker.fence.test"]))["workspace"]
+    [names_file] = laptop.state.rglob("names.v1")
+    process = Path(f"/proc/{sidekick_serving(names_file)}")
+    assert f"tmpfs {SIDEKICK_MEMORY} tmpfs" in (process / "mounts").read_text()
+    assert "marker" in Path(f"{process}/root/{SIDEKICK_MEMORY}/policy.v1.json").read_text()
+    assert list(laptop.state.rglob("policy.v1*")) == []
+    assert "sidekick-memory" not in laptop.sh(workspace, "cat /proc/mounts")

@@ -12,7 +12,7 @@ Headers = list[tuple[bytes, bytes]]
 _PLACEHOLDER = re.compile(rb"onggi_placeholder_[0-9a-f]{32}")
 _BASIC = re.compile(rb"(basic +)(\S+)", re.IGNORECASE)
 _COMPRESSING = (b"accept-encoding", b"sec-websocket-extensions")
-MAX_SWAPPED_BYTES = 2**20
+MAX_SWAPPED_BYTES = 2**17
 
 
 def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, set[bytes]]:

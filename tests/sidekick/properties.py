@@ -1,0 +1,169 @@
+"""What must hold of our parsers for any bytes. Hypothesis and scripts/fuzz.py both drive these."""
+
+import asyncio
+import base64
+import contextlib
+import ssl
+import struct
+
+import dns.message
+import h11
+
+from onggi_common.channel import framing
+from onggi_schema.egress_rules import RuleError, parse_rule
+from onggi_sidekick.broker.masking import FrameMasker, Masker, mask, spellings
+from onggi_sidekick.broker.swapping import swap
+from onggi_sidekick.client_hello import HelloReader
+from onggi_sidekick.credentials import Secret
+from onggi_sidekick.decision import Reason
+from onggi_sidekick.dns_answers import answer_query
+from onggi_sidekick.gate import Gate, RefusedError
+from onggi_sidekick.refusal import reply_to
+
+HOST = "a.test"
+_SECRET = Secret(b"onggi_placeholder_" + b"a" * 32, b"real-value", frozenset())
+
+
+def hello_for(name):
+    outgoing = ssl.MemoryBIO()
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    with contextlib.suppress(ssl.SSLWantReadError):
+        context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
+    return outgoing.read()
+
+
+def pieces(data, size):
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def in_records(hello, size):
+    parts = pieces(hello[5:], size)
+    return b"".join(hello[:3] + len(part).to_bytes(2) + part for part in parts)
+
+
+def through_gate(data, size):
+    """What got through, and the reason why the rest did not."""
+    gate, passed = Gate(HOST, 80), b""
+    try:
+        for piece in pieces(data, size):
+            passed += gate.admit(piece)
+    except RefusedError as refusal:
+        return passed, refusal.reason
+    return passed, None
+
+
+def _gate_ignores_packet_boundaries(data):
+    whole, reason = through_gate(data, len(data) or 1)
+    passed, reason_in_pieces = through_gate(data, len(data) % 7 + 1)
+    assert reason == reason_in_pieces
+    assert data.startswith(whole)
+    assert data.startswith(passed)
+    return passed
+
+
+def client_hello(data):
+    with contextlib.suppress(ValueError):
+        HelloReader().names(data)
+    _gate_ignores_packet_boundaries(data)
+
+
+def http(data):
+    """In whatever gets through, h11 finds no request for another host."""
+    reply_to(data, HOST, 80, Reason.NOT_LISTED)
+    server = h11.Connection(h11.SERVER)
+    server.receive_data(_gate_ignores_packet_boundaries(data))
+    with contextlib.suppress(h11.RemoteProtocolError):
+        while isinstance(event := server.next_event(), h11.Event):
+            if isinstance(event, h11.Request):
+                host = dict(event.headers).get(b"host", b"a.test")
+                assert host.lower().partition(b":")[0].removesuffix(b".") == b"a.test"
+            elif isinstance(event, h11.EndOfMessage):
+                rest = server.trailing_data[0]
+                server = h11.Connection(h11.SERVER)
+                if not rest:
+                    return
+                server.receive_data(rest)
+            elif isinstance(event, h11.ConnectionClosed):
+                return
+
+
+def masking(data):
+    """The first line is the secret. However it is cut, the result is that of a plain search."""
+    secret, _, text = data.partition(b"\n")
+    if not secret:
+        return
+    hidden, expected = spellings(secret), bytearray(text)
+    for start in range(len(text)):
+        for each in hidden:
+            if text.startswith(each, start):
+                expected[start : start + len(each)] = b"*" * len(each)
+    masker = Masker(hidden)
+    shown = b"".join(map(masker.feed, pieces(text, len(data) % 7 + 1))) + masker.flush()
+    assert shown == expected
+    frame = struct.pack("!BBQ", 0x82, 127, len(text))
+    assert b"".join(map(FrameMasker(hidden).feed, pieces(frame + text, 3))) == frame + expected
+    assert len(FrameMasker(hidden).feed(text)) <= len(text)
+    if len(secret) >= 8:
+        assert b"*" * 8 in mask(base64.b64encode(text + secret + text), hidden)
+
+
+def swapping(data):
+    """Nothing changes in a header that has no placeholder, as it stands or in Basic form."""
+    headers = [(b"Authorization", data.strip(b" \t"))]
+    swapped, logins = swap(headers, [_SECRET])
+    assert _SECRET.placeholder not in swapped[0][1]
+    assert all(_SECRET.value in base64.b64decode(login) for login in logins)
+    assert swapped == headers or logins or _SECRET.placeholder in data
+
+
+class _OneAddress:
+    def address_for(self, name):
+        return "198.18.1.1"
+
+
+def dns_query(data):
+    if reply := answer_query(data, _OneAddress()):
+        assert dns.message.from_wire(reply).id == int.from_bytes(data[:2])
+
+
+_loop = asyncio.new_event_loop()
+
+
+def channel_frame(data):
+    reader = asyncio.StreamReader(loop=_loop)
+    reader.feed_data(data)
+    reader.feed_eof()
+    with contextlib.suppress(framing.FramingError):
+        item = _loop.run_until_complete(framing.receive(reader))
+        if isinstance(item, bytes):
+            assert data.startswith(framing.encode(item))
+        else:
+            assert item is None or isinstance(item, dict)
+
+
+def egress_rule(data):
+    try:
+        rule = parse_rule(data.decode(errors="replace"))
+    except RuleError:
+        return
+    assert parse_rule(str(rule)) == rule
+
+
+REQUESTS = (
+    b"POST / HTTP/1.1\r\nHost: a.test\r\nContent-Length: 2\r\n\r\nhi"
+    b"PUT http://a.test/ HTTP/1.1\r\nHost: A.test:80\r\nTransfer-Encoding: chunked\r\n\r\n"
+    b"2;x\r\nhi\r\n0\r\nT: 1\r\n\r\n"
+)
+FOREIGN_REQUEST = b"GET / HTTP/1.1\r\nHost: b.test\r\n\r\n"
+
+# Each property, with sound inputs to start mutating from.
+SEEDS = {
+    client_hello: [hello_for(HOST), in_records(hello_for("b.test"), 100)],
+    http: [REQUESTS + FOREIGN_REQUEST, FOREIGN_REQUEST],
+    masking: [b"abab\nxababab aba", b"real-value\nreal-value cmVhbC12YWx1ZQ=="],
+    swapping: [_SECRET.placeholder, b"Basic " + base64.b64encode(b"me:" + _SECRET.placeholder)],
+    dns_query: [dns.message.make_query(HOST, "A", id=1).to_wire()],
+    channel_frame: [framing.encode(b"data"), framing.encode({"a": [1, {"b": None}]})],
+    egress_rule: [b"*.a.test:443", b"192.0.2.0/24:80", b"[2001:db8::/32]:443"],
+}

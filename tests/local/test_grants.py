@@ -22,14 +22,7 @@ def test_the_operator_can_turn_grants_off_and_audit_them(laptop, network):
         laptop.env["ONGGI_EGRESS_GRANTS"] = "false"
         assert reasons() == ["granted"]
         table = laptop.run("egress", workspace).stdout
-        assert table.splitlines()[1].split() == [
-            "granted.test",
-            "ignored",
-            "(grants",
-            "are",
-            "off)",
-            "grant",
-        ]
+        assert re.search(r"granted.test +ignored \(grants are off\) +grant\n", table)
         assert (
             "turned grants off"
             in laptop.run("egress", "allow", workspace, "b.test", status=1).stderr

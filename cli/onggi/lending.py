@@ -6,6 +6,7 @@ Nothing in its files can make it pass for another.
 
 import hashlib
 import json
+import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from onggi.errors import UsageError
 from onggi.output import confirm, interactive, note, warn
 from onggi.records import Secret, Workspace
 from onggi.trees.git import reported, repository_root
+from onggi_common.home.paths import state_directory
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import git
 
@@ -25,6 +27,22 @@ class Borrower:
     # Its remote at the time, so that another clone in the same place is asked about afresh.
     origin: str = ""
 
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.label, self.origin]).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Loans:
+    borrower: Borrower
+    secrets: tuple[Secret, ...]
+
+    def make(self, client: Client, workspace_id: str) -> None:
+        _arrivals(workspace_id).mkdir(parents=True, exist_ok=True)
+        (_arrivals(workspace_id) / self.borrower.digest).touch()
+        for secret in self.secrets:
+            client.allow_secret(secret, workspace_id)
+
 
 def borrower_at(directory: Path) -> Borrower:
     directory = directory.resolve()
@@ -34,24 +52,26 @@ def borrower_at(directory: Path) -> Borrower:
         return Borrower(str(directory))
     with reported():
         origin = git(root, "config", "--get", "remote.origin.url", absent_ok=True).strip()
-    return Borrower(str(root), ascii(without_credentials(origin)))
+    return Borrower(str(root), without_credentials(origin) or "")
 
 
 def choose(
     client: Client, directory: Path, clone: str | None, into: Workspace | None, *, yes: bool
-) -> tuple[Secret, ...]:
-    """Those to lend to the workspace that a teleport is about to fill."""
-    if not (secrets := [each for each in client.secrets() if not each.workspace_id]):
-        return ()
+) -> Loans:
+    """What to lend to the workspace that a teleport is about to fill."""
     borrower = Borrower(without_credentials(clone) or "") if clone else borrower_at(directory)
     chosen = []
-    for secret in secrets:
+    for secret in (each for each in client.secrets() if not each.workspace_id):
         if secret.problem:
             warn(secret.problem)
         elif into and into.id in secret.allowed_in:
-            _check_newcomer(
-                client, borrower, secret, into, yes=yes, at=None if clone else directory
-            )
+            # A workspace is one sandbox, so a second repository could use what the first may.
+            known = borrower.digest in _sent_to(into.id)
+            if not (known or agrees(client, borrower, secret, yes=yes)):
+                raise UsageError(
+                    f"workspace {into.name} has your secret {secret.name}, which you have not "
+                    "allowed for this repository; agree to that, or teleport into a new workspace"
+                )
         elif agrees(client, borrower, secret, yes=yes):
             chosen.append(secret)
         else:
@@ -59,7 +79,7 @@ def choose(
                 f"Secret {secret.name} is withheld, as you have not allowed it for this "
                 f"repository; `onggi secret allow {secret.name}` does."
             )
-    return tuple(chosen)
+    return Loans(borrower, tuple(chosen))
 
 
 def agrees(client: Client, borrower: Borrower, secret: Secret, *, yes: bool) -> bool:
@@ -76,29 +96,21 @@ def remember(client: Client, borrower: Borrower, secret: Secret, answer: bool) -
     consent.remember(_key(client, borrower, secret), answer)
 
 
-def borrower_in(client: Client, workspace: Workspace, directory: Path) -> Borrower | None:
-    """The repository at `directory`, if it is the one that was sent to this workspace."""
+def borrower_in(workspace: Workspace, directory: Path) -> Borrower | None:
+    """The repository at `directory`, if this machine has sent the workspace it and no other."""
     borrower = borrower_at(directory)
-    last = client.last_workspace(directory)
-    # A directory also remembers the workspace of a --git-repo clone that was made from it.
-    same = (
-        last and last.id == workspace.id and Path(last.directory).name == Path(borrower.label).name
-    )
-    return borrower if same else None
+    return borrower if _sent_to(workspace.id) == {borrower.digest} else None
 
 
-def _check_newcomer(
-    client: Client, borrower: Borrower, secret: Secret, into: Workspace, yes: bool, at: Path | None
-) -> None:
-    """A workspace is one sandbox, so a second repository in it could use what the first may."""
-    if not (at and borrower_in(client, into, at)) and not agrees(client, borrower, secret, yes=yes):
-        raise UsageError(
-            f"workspace {into.name} has your secret {secret.name}, which you have not allowed for "
-            "this repository; agree to that, as with --yes, or teleport into a new workspace"
-        )
+def _arrivals(workspace_id: str) -> Path:
+    """Holds an empty file for each repository, and is removed with the workspace."""
+    return state_directory() / "trees" / str(uuid.UUID(workspace_id)) / "borrowers.v1"
+
+
+def _sent_to(workspace_id: str) -> set[str]:
+    return {each.name for each in _arrivals(workspace_id).glob("*")}
 
 
 def _key(client: Client, borrower: Borrower, secret: Secret) -> str:
-    terms = json.dumps([borrower.origin, secret.hosts, secret.kind])
-    digest = hashlib.sha256(terms.encode()).hexdigest()
-    return f"secret {secret.name} on {client.server_name} for {borrower.label} {digest}"
+    terms = f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"
+    return f"{terms} on {client.server_name} for {borrower.label} {borrower.digest}"

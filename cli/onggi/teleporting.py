@@ -14,8 +14,9 @@ from onggi.client import Client
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.first_run import accepted
 from onggi.git_credentials import push_address
+from onggi.lending import Loans
 from onggi.output import listing, note, printable, warn
-from onggi.records import Secret, Workspace
+from onggi.records import Workspace
 from onggi.setup_session import start_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
@@ -44,7 +45,7 @@ class Departure:
     template_folder: str = "."  # below the root; `setup` runs there
     # One of the organization's templates, in place of `spec`.
     template_name: str | None = None
-    secrets: tuple[Secret, ...] = ()  # user-wide ones that the user agreed to lend
+    loans: Loans | None = None  # user-wide secrets that the user agreed to
     git_token: git_tokens.GitToken | None = None
 
     @property
@@ -108,8 +109,8 @@ def teleport(
         clones_anew = isinstance(source, Clone) and existing and existing.cwd != cwd
         if existing and existing.alive and (command or clones_anew):
             raise UsageError(f"session {session} is still running; choose another name")
-        for secret in departure.secrets:
-            client.allow_secret(secret, workspace.id)
+        if departure.loans:
+            departure.loans.make(client, workspace.id)
         if any(author := git.author(departure.root)):
             client.set_git_author(workspace.id, *author)
         if isinstance(source, Survey):

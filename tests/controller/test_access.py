@@ -13,7 +13,7 @@ from tests.support.controllers import new_key
 
 SOCKETS = ["ssh", "session/first/connect", "v1/terminal/first", "v1/questions"]
 # Valid for every route that takes a body, so that only access can be the cause of a refusal.
-BODY = {"name": "taken", "description": "taken", "user": {}, "entry": "a.test"}
+BODY = {"name": "taken", "description": "taken", "user": {}, "hosts": [], "entry": "a.test"}
 
 
 @pytest.fixture(scope="module")

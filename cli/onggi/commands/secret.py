@@ -51,7 +51,7 @@ def set_secret(
         warn("it has a new host, so the workspaces that had it must be allowed it again")
     if workspace_id and not before:
         _say_where(secret)
-    elif not workspace_id:
+    elif not workspace_id and not secret.allowed_in:
         _offer_here(client, secret, yes)
 
 
@@ -111,9 +111,7 @@ def _decide(name: str, reference: str | None, *, allowed: bool) -> None:
     if not (secret := _find(client, name, None)):
         raise OnggiError(f"you have no user-wide secret {name}; `onggi secret list` shows yours")
     workspace = client.last_workspace(here) if reference is None else client.find(reference)
-    borrower = (
-        lending.borrower_in(client, workspace, here) if workspace else lending.borrower_at(here)
-    )
+    borrower = lending.borrower_in(workspace, here) if workspace else lending.borrower_at(here)
     may = "may use" if allowed else "may not use"
     if borrower:
         lending.remember(client, borrower, secret, allowed)
@@ -132,14 +130,12 @@ def _offer_here(client: "Client", secret: "Secret", yes: bool) -> None:
     from onggi import lending
 
     workspace = client.last_workspace(Path.cwd())
-    if workspace and workspace.id in secret.allowed_in:
-        return
-    borrower = lending.borrower_in(client, workspace, Path.cwd()) if workspace else None
+    borrower = lending.borrower_in(workspace, Path.cwd()) if workspace else None
     if workspace and borrower and lending.agrees(client, borrower, secret, yes=yes):
         client.allow_secret(secret, workspace.id)
         note(f"Workspace {workspace.name} may use it.")
         _say_where(secret)
-    elif not secret.allowed_in:
+    else:
         note(
             "No workspace has it yet. `onggi teleport` will ask, and "
             f"`onggi secret allow {secret.name} --workspace REF` gives it to one that exists."

@@ -79,8 +79,8 @@ def teleport(
         departure = settle_template(client, departure, Path.cwd(), yes)
     if not no_git_token:
         departure = teleporting.with_git_token(client, departure, into=into, yes=yes)
-    lent = lending.choose(client, Path.cwd(), git_repo, into, yes=yes)
-    departure = dataclasses.replace(departure, secrets=lent)
+    loans = lending.choose(client, Path.cwd(), git_repo, into, yes=yes)
+    departure = dataclasses.replace(departure, loans=loans)
     arrival = teleporting.teleport(
         client,
         departure,

@@ -1,0 +1,28 @@
+"""How a repository is told from another, for the answers that are remembered."""
+
+import uuid
+from types import SimpleNamespace
+
+from onggi.lending import Borrower, Loans, borrower_at, borrower_in
+from tests.support.repositories import git, make_repository
+
+
+def test_a_repository_cannot_pose_as_another(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "onggi"))
+    trusted = make_repository(tmp_path / "mine/app", {"src/a": ""})
+    other = make_repository(tmp_path / "theirs/app", {"src/a": ""})
+    for each in (trusted, other):
+        git(each, "remote", "add", "origin", "https://git.test/me/app")
+    known = borrower_at(trusted)
+    assert borrower_at(trusted / "src") == known != borrower_at(other)
+    git(other, "config", "core.worktree", str(trusted))
+    assert borrower_at(other) != known
+
+    workspace = SimpleNamespace(id=str(uuid.uuid4()))
+    Loans(known, ()).make(None, workspace.id)
+    assert borrower_in(workspace, trusted) == known
+    Loans(Borrower("https://git.test/them/app"), ()).make(None, workspace.id)
+    assert borrower_in(workspace, trusted) is None
+
+    git(trusted, "remote", "set-url", "origin", "https://git.test/them/app")
+    assert borrower_at(trusted) != known

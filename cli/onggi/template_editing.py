@@ -20,11 +20,12 @@ from ruamel.yaml.reader import Reader
 
 from onggi.errors import UsageError
 from onggi.first_run import accepted
-from onggi.policies import DENY_ALL, Policy
+from onggi.policies import Policy
 from onggi.templates import checked_template, locate_template
 from onggi.trees.git import repository_root
 from onggi_schema.egress_rules import RuleError, parse_rule
 from onggi_schema.fields import MAX_RULES
+from onggi_schema.template import EgressPolicy
 from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, parse_template
 from onggi_schema.template_lookup import FILE_NAME
 
@@ -88,7 +89,7 @@ def scalar(text: str) -> str:
 
 def _with_entries(path: Path, text: str, entries: Iterable[str], default: Policy | None) -> str:
     spec = parse_template(path, text.encode()).template.to_spec()
-    policy = spec.get("egressPolicy") or default or DENY_ALL
+    policy = spec.get("egressPolicy") or EgressPolicy.model_validate(default or {}).to_spec()
     try:
         rules = {str(parse_rule(entry)): entry for entry in entries}
     except RuleError as error:

@@ -39,7 +39,7 @@ class Findings:
     def index(self, url: object, source: str) -> str | None:
         """Note a package index's host, and give its URL if that is fit for a template."""
         if not (address := self.host(url, source)):
-            self.remark(f"{source} names an index that a sandbox could not reach; it is left out.")
+            self.remark(f"An index in {source} is left out: its URL is malformed or local.")
             return None
         if not address.url:
             self.remark(f"The URL in {source} may hold a token, so only its host is here.")

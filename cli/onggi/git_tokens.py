@@ -1,12 +1,14 @@
 """The offer to forward a git token. None leaves this machine without the user's yes."""
 
+import contextlib
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from onggi import consent
 from onggi.client import Client
-from onggi.errors import UsageError
+from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.git_credentials import DEFAULT_USER, Login, Remote, parse_remote, stored_login
 from onggi.output import interactive, note, printable, warn
 from onggi.records import Workspace
@@ -73,6 +75,20 @@ def address_to_clone(address: str, token: GitToken | None) -> str:
     return plain
 
 
+@contextlib.contextmanager
+def explaining_refused_logins() -> Iterator[None]:
+    """Adds the next step to git's own words about a clone that its host refused."""
+    try:
+        yield
+    except ApiError as error:
+        if not re.search("could not read Username|Authentication failed", str(error)):
+            raise
+        raise OnggiError(
+            f"{error}\nThe repository is private or misspelt. Forward a token that can read it: "
+            "run teleport on a terminal, or with --yes if git has one stored"
+        ) from error
+
+
 def forget(client: Client, host: str) -> bool:
     """Drop the answer for this host on this server. False if there was none."""
     key = _consent_key(client, host.lower().removesuffix(":443"))
@@ -90,7 +106,7 @@ def _secret_name(host: str) -> str:
 
 
 def _has_token(client: Client, workspace: Workspace, host: str) -> bool:
-    held = ((each.workspace, each.name) for each in client.secrets())
+    held = ((each.workspace_id, each.name) for each in client.secrets())
     return (workspace.id, _secret_name(host)) in held
 
 

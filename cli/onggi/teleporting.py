@@ -124,9 +124,10 @@ def teleport(
             if existing:
                 client.delete_session(workspace.id, session)
             clone = _announced_clone(departure)
-            client.start_session(
-                workspace.id, session, cwd=cwd, command=command, size=size, **clone
-            )
+            with git_tokens.explaining_refused_logins():
+                client.start_session(
+                    workspace.id, session, cwd=cwd, command=command, size=size, **clone
+                )
         if not into:
             folder = posixpath.normpath(f"{departure.remote_directory}/{departure.template_folder}")
             start_setup(client, workspace, folder, session, size)

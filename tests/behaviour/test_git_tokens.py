@@ -10,12 +10,12 @@ from tests.support.repositories import commit, git
 from tests.support.tmux import Tmux
 
 # It is searched out here, since a pattern that was sent in would itself be a copy of the token.
-# What is left out is read-only, and the same for every workspace.
+# What is left out is read-only. Without -size, find takes a mounted /dev/zero for a file.
 EVERYTHING = r"""
 env; git config --list; echo url=$(git remote get-url origin) | git credential fill
 find /proc -maxdepth 2 \( -name environ -o -name cmdline -o -name mountinfo \) -exec cat {} +
 find / \( -path /proc -o -path /sys -o -path /usr -o -path /opt/onggi \) -prune \
-  -o -type f -readable -exec cat {} +
+  -o -type f -size +0 -readable -exec cat {} +
 true
 """
 
@@ -66,7 +66,8 @@ def test_a_push_to_an_ssh_remote_works_with_no_token_in_the_sandbox(laptop, host
     assert_holds_no_token(laptop, workspace, host.token)
 
     laptop.run("secret", "delete", "git-token-push_tokens_test", "--workspace", workspace)
-    laptop.sh(workspace, f"git ls-remote {host.url}/team/jar.git", status=128)
+    clone = ("--workspace", workspace, "--git-repo", f"{host.url}/team/jar.git")
+    assert "Forward a token" in laptop.run("teleport", *clone, status=1).stderr
 
 
 @pytest.mark.parametrize("host", ["clone"], indirect=True)

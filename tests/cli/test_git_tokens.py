@@ -60,7 +60,7 @@ def test_an_answer_is_remembered_for_one_server_and_host_until_forgotten(user):
 
 
 def test_a_workspace_that_has_the_token_brings_no_second_question(user):
-    user.client.secrets = lambda: [SimpleNamespace(workspace="w", name="git-token-git_test")]
+    user.client.secrets = lambda: [SimpleNamespace(workspace_id="w", name="git-token-git_test")]
     assert user.offer("y", into=SimpleNamespace(id="w")) is None
     assert user.offer("y", into=SimpleNamespace(id="another")) == STORED
 

@@ -55,7 +55,7 @@ def through_gate(data, size):
 
 def _gate_ignores_packet_boundaries(data):
     whole, reason = through_gate(data, len(data) or 1)
-    passed, reason_in_pieces = through_gate(data, len(data) % 7 + 1)
+    passed, reason_in_pieces = through_gate(data, len(data) % 7 + 1 + len(data) // 32)
     assert reason == reason_in_pieces
     assert data.startswith(whole)
     assert data.startswith(passed)

@@ -21,6 +21,9 @@ class Passage:
     credentials: Callable[[], Credentials]  # those in force at the time of asking
     record: Callable[[str, int, Reason], None]
 
+    def has_secret(self) -> bool:
+        return bool(self.credentials().secrets_for(self.host, self.port))
+
     def refuse(self, refusal: RefusedError) -> bytes:
         """Logs it, and gives what to tell the client."""
         self.record(str(self.host), self.port, refusal.reason)
@@ -28,8 +31,8 @@ class Passage:
 
 
 async def carry(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
-    has_secret = passage.credentials().secrets_for(passage.host, passage.port)
-    if has_secret and await _opens_with_tls(client, upstream):
+    # Asked twice, since the last secret and the authority may go while the client is silent.
+    if passage.has_secret() and await _opens_with_tls(client, upstream) and passage.has_secret():
         # h11 and cryptography take memory, which a workspace with no secret need not pay.
         from onggi_sidekick.broker.intercepting import intercept
 

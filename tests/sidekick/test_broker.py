@@ -186,6 +186,17 @@ def test_rotation_and_deletion_reach_an_open_connection(rig, site):
         assert site.requests[-1].headers["Authorization"] == f"Bearer {value or PLACEHOLDER}"
 
 
+def test_a_secret_that_goes_before_the_client_speaks_leaves_a_plain_relay(rig, site):
+    sock = rig.connect(site.name, site.port)
+    eventually(rig.log)
+    rig.configure(site.name)
+    context = ssl.create_default_context(cafile=site.certificate)
+    with context.wrap_socket(sock, server_hostname=site.name) as secured:
+        secured.sendall(head(site, "Connection: close"))
+        assert b"200 OK" in read_all(secured)
+    assert site.requests[0].headers["X-Key"] == PLACEHOLDER
+
+
 def test_an_echo_is_masked_and_the_framing_holds(rig, site):
     login, packed = basic(f"me:{VALUE}"), gzip.compress(b"hello" * 99)
     site.routes["/"] = (200, {"X-Echo": f"{VALUE} {login}"}, f"{login} {VALUE} sk-".encode())

@@ -110,7 +110,8 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
 
 @contextlib.contextmanager
 def _state() -> Iterator[dict[str, Any]]:
-    path = state_directory() / "template-guard.json"
+    path = state_directory() / "trees" / "template-guard.json"
+    path.parent.mkdir(exist_ok=True)
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         empty = {"format": _FORMAT, "pending": {}, "links": [], "used": []}

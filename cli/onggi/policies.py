@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from onggi_schema.egress_rules import Rule, parse_rule
+from onggi_schema.egress_rules import parse_rule
 
 Policy = dict[str, Any]
 
@@ -31,14 +31,4 @@ def widenings(before: Policy | None, after: Policy | None) -> list[str]:
 
 def _listed(policy: Policy, name: str, entry: str) -> bool:
     inner = parse_rule(entry)
-    return any(_covers(parse_rule(each), inner) for each in policy.get(name, []))
-
-
-def _covers(outer: Rule, inner: Rule) -> bool:
-    if outer.port not in (None, inner.port):
-        return False
-    if outer.network and inner.network:
-        return inner.network[0] in outer.network and inner.network[-1] in outer.network
-    if outer.wildcard and (inner.domain or "").endswith(f".{outer.domain}"):
-        return True
-    return (outer.domain, outer.wildcard) == (inner.domain, inner.wildcard)
+    return any(parse_rule(each).includes(inner) for each in policy.get(name, []))

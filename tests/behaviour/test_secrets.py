@@ -2,8 +2,9 @@
 
 import base64
 import importlib.util
+import io
 import json
-import shutil
+import tarfile
 import uuid
 from pathlib import Path
 
@@ -86,12 +87,12 @@ def test_a_secret_is_added_rotated_and_deleted_under_a_running_session(laptop, a
 
 
 def test_the_usual_tools_trust_the_workspaces_ca(laptop, api, workspace):
-    tools = laptop.home / "tools"
-    for name in LIBRARIES.split():
-        source = Path(importlib.util.find_spec(name).origin).parent
-        shutil.copytree(source, tools / name)
-    shutil.copy(pi.installed() / "bin/node", tools)
-    laptop.run("sync", "up", "--workspace", workspace, "--source", f"{tools}/", "--target", "tools")
+    tools = io.BytesIO()
+    with tarfile.open(fileobj=tools, mode="w") as archive:
+        for name in LIBRARIES.split():
+            archive.add(Path(importlib.util.find_spec(name).origin).parent, f"tools/{name}")
+        archive.add(pi.installed() / "bin/node", "tools/node")
+    laptop.sh(workspace, "tar -x -C ~", input=tools.getvalue(), text=False)
     set_secret(laptop, "TOKEN", value := new_value(), "--workspace", workspace)
     api.routes["/git/info/refs?service=git-upload-pack"] = (401, {"WWW-Authenticate": "Basic"}, b"")
     script = f"""

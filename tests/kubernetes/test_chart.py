@@ -111,7 +111,7 @@ def test_each_value_reaches_the_controller_unchanged(cluster, monkeypatch, tmp_p
 
 def test_the_proxys_url_comes_from_a_secret_and_the_company_ca_is_mounted(cluster):
     proxy = {"secretName": "proxy", "noProxy": [".corp.test", "10.0.0.0/8"]}
-    with pytest.raises((AssertionError, subprocess.CalledProcessError)):
+    with pytest.raises(AssertionError, match=r"proxy\.cidrs"):
         render(cluster, {"proxy": proxy})
     objects = render(cluster, {"proxy": proxy | {"cidrs": ["10.9.0.1/32"]}, "companyCA": "A\nB\n"})
     maps = {each["metadata"]["name"]: each["data"] for each in of_kind(objects, "ConfigMap")}
@@ -235,3 +235,10 @@ def test_the_workspace_image_has_a_developers_tools_and_nothing_setuid(laptop, t
         find / -xdev -type f -perm /6000 2>/dev/null || true
     """
     assert laptop.sh(workspace, script) == "compiled 42\na login keeps PATH\n"
+
+
+@pytest.mark.parametrize(("grants", "setting"), [(True, None), (False, "false")])
+def test_grants_can_be_turned_off(cluster, grants, setting):
+    maps = of_kind(render(cluster, {"egress": {"grants": grants}}), "ConfigMap")
+    [settings] = [each["data"] for each in maps if "ONGGI_RUNTIME" in each["data"]]
+    assert settings.get("ONGGI_EGRESS_GRANTS") == setting

@@ -145,7 +145,7 @@ def cluster_records(release, workspace):
     [pod] = (each["metadata"]["name"] for each in pods if workspace in json.dumps(each["metadata"]))
     there = f"--namespace={release.sandbox_namespace}"
     store = release.kubectl(
-        "exec", "service/onggi", "--", "sh", "-c", "cat /var/lib/onggi/store.* | base64"
+        "exec", "service/onggi", "--", "sh", "-c", "cat $ONGGI_HOME/store.* | base64"
     )
     assert HOST.encode() in base64.b64decode(store)
     mounted = (each["data"].values() for each in release.sandboxes("secrets"))

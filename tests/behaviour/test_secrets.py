@@ -118,7 +118,7 @@ def test_the_usual_tools_trust_the_workspaces_ca(laptop, api, workspace):
 
 def test_no_value_is_in_the_sandbox_or_on_the_server(laptop, api, workspace, runtime, request):
     set_secret(laptop, "TOKEN", value := new_value(), "--workspace", workspace)
-    in_session(laptop, workspace, f"{CALL}/searched")
+    laptop.sh(workspace, f"{CALL}/searched")
     assert sent(api, "/searched") == {value}
     # Searched here, since a pattern that was sent into the sandbox would be found there.
     dump = (

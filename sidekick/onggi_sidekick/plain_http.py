@@ -45,7 +45,8 @@ class PlainHttp:
         theirs.setblocking(False)
         request = PlainRequest(parent, ours, proxy, host, port)
         task = asyncio.create_task(request.forward(self._record))
-        task.add_done_callback(lambda _: (ours.close(), proxy.close()))
+        task.add_done_callback(lambda _: ours.close())
+        task.add_done_callback(lambda _: proxy.close())
         if self._owner:
             self._owner.add_done_callback(lambda _: task.cancel())
         return theirs

@@ -16,7 +16,7 @@ from websockets.sync.server import serve
 
 from onggi.access import Access
 from onggi.ssh import Ssh
-from onggi.terminal.link import _open
+from onggi.terminal.link import connected
 
 
 @pytest.fixture
@@ -40,7 +40,7 @@ def run_true(ssh):
 def test_a_token_in_plain_text_goes_through_no_proxy(gateway, monkeypatch):
     async def view():
         with contextlib.suppress(Exception):
-            async with _open(access, "/terminal"):
+            async with connected(access, "/terminal"):
                 pass
 
     access, paths = gateway

@@ -146,11 +146,13 @@ def test_plain_http_cannot_name_another_host(rig, mock, proxy):
     site, other = mock(HttpMock), mock(HttpMock)
     parent = proxy(hosts={each.name: each.address for each in (site, other)}, only_443=True)
     configure(rig, parent.url, site.name)
+    assert f"hello from {site.name}" in ask(rig, site.name, line="GET /own")
     second = f"\r\nGET {other.url}/ HTTP/1.1\r\nHost: {other.name}\r\n\r\n".encode()
     for line, rest in [("GET /", second), (f"GET {other.url}/", b"\r\n")]:
         with contextlib.suppress(ConnectionResetError):
             ask(rig, site.name, 80, line, rest)
-    assert (site.paths, other.connections) == (["/"], 0)
+    assert other.connections == 0
+    assert {"host-mismatch", "proxy-refused"} <= {reason for *_, reason in rig.log()}
     assert not any(other.name in request for request in parent.requests)
 
 

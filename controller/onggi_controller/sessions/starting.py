@@ -38,7 +38,8 @@ async def start_session(
     stored = request.model_dump(mode="json") | {"cwd": cwd}
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
-    launch = request.model_dump(include={"command", "cols", "rows"}) | {"name": name, "cwd": cwd}
+    launch = request.model_dump(include={"command", "agent", "cols", "rows"})
+    launch |= {"name": name, "cwd": cwd}
     try:
         await lifecycle.call(workspace, "worker", "create_session", launch)
     except UnansweredError:

@@ -1,4 +1,4 @@
-"""The worker routes of Kimchi's protocol. `command`, `cols`, `rows` and `exitCode` are ours."""
+"""The worker routes of Kimchi's protocol. docs/api.md says which fields are our own."""
 
 import base64
 from datetime import datetime
@@ -32,6 +32,7 @@ class SessionRequest(Shape):
     details: SessionDetails | None = None
     tags: Annotated[dict[Line, Line], Field(max_length=32)] = Field(default_factory=dict)
     command: Annotated[list[Argument], Field(min_length=1)] | None = None
+    agent: Line | None = Field(None, description="The coding agent that `command` runs.")
     cols: Annotated[int, Field(ge=1, le=1000)] = 80
     rows: Annotated[int, Field(ge=1, le=1000)] = 24
 
@@ -41,6 +42,9 @@ class SessionStatus(Shape):
     exit_code: int | None
     out_of_memory: bool
     agent_running: bool = False
+    agent_state: Literal["working", "waiting"] | None = Field(
+        None, description="Null if there is no live agent, or its state cannot be told."
+    )
     client_connected: bool
     connected_through_bridge: bool = False
     started_at: datetime

@@ -1,0 +1,1 @@
+"""One adapter for each coding agent. The laptop and the sandbox run the same code."""

@@ -1,0 +1,112 @@
+"""Reading and writing an agent's files: bounded, private, and never through a link."""
+
+import json
+import os
+import stat
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from onggi_common.agents.bundles import MAX_BYTES, AgentError, is_plain_path, too_large
+
+MAX_SETTINGS_BYTES = 8 * 2**20
+
+
+def read_plain(path: Path) -> bytes | None:
+    """A conversation's file; None if it is missing, a link or anything but a file."""
+    if path.is_symlink() or not path.is_file():
+        return None
+    if path.stat().st_size > MAX_BYTES:
+        raise too_large()
+    return path.read_bytes()
+
+
+def read_end(path: Path, size: int) -> bytes:
+    """The file's last `size` bytes, whose first line may be cut."""
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+        return file.read(size)
+
+
+def newest_first(paths: Iterable[Path]) -> list[Path]:
+    """Those of `paths` that are plain files."""
+    found = []
+    for path in paths:
+        try:
+            status = path.lstat()
+        except FileNotFoundError:
+            continue
+        if stat.S_ISREG(status.st_mode):
+            found.append((status.st_mtime_ns, path))
+    return [path for _, path in sorted(found, reverse=True)]
+
+
+def write_below(folder: Path, name: str, content: bytes) -> Path:
+    """Replace `folder/name` in one step."""
+    path = folder / name
+    if not is_plain_path(name):
+        raise AgentError(f"{name!r:.80} is not a path below {folder}.")
+    for parent in Path(name).parents[:-1]:
+        if (folder / parent).is_symlink():
+            raise AgentError(f"{folder / parent} is a link. Move it away, and try again.")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as scratch:
+            draft = Path(scratch, "draft")
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise AgentError(f"Cannot write {path}: {error.strerror}.") from None
+    return path
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """One of the user's JSON files; empty if it is missing or blank."""
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > MAX_SETTINGS_BYTES:
+        raise AgentError(f"{path} is over {MAX_SETTINGS_BYTES >> 20} MiB. Correct or remove it.")
+    try:
+        document = json.loads(path.read_bytes().strip() or b"{}")
+    except (ValueError, RecursionError) as error:
+        raise AgentError(f"{path} is not JSON ({error}). Correct it, and try again.") from None
+    return table(document)
+
+
+def encode_settings(document: object) -> bytes:
+    return json.dumps(document, indent=2).encode() + b"\n"
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def only(document: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: table(document)[name] for name in names if name in table(document)}
+
+
+def carry(folder: Path, patterns: Iterable[str], destination: str) -> dict[str, bytes]:
+    """The files in `folder` that match, by their paths under `destination`.
+
+    Links are followed, as people keep these in a dotfiles repository, but only to a file of the
+    same kind. Hidden files stay behind.
+    """
+    files, room = {}, MAX_SETTINGS_BYTES
+    for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):
+        inner = path.relative_to(folder)
+        name = f"{destination}/{inner}"
+        if any(part.startswith(".") or part == "node_modules" for part in inner.parts):
+            continue
+        if path.is_file() and path.resolve().suffix == path.suffix and is_plain_path(name):
+            if (room := room - path.stat().st_size) < 0:
+                raise AgentError(
+                    f"The settings in {folder} are over {MAX_SETTINGS_BYTES >> 20} MiB with "
+                    f"{inner}. Move the largest away, and try again."
+                )
+            files[name] = path.read_bytes()
+    return files

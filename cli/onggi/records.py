@@ -1,6 +1,6 @@
 """What the server says of workspaces and sessions. Plain classes, as pydantic is slow to load."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 
@@ -13,11 +13,26 @@ class Session:
     cwd: str
     last_activity_at: str
     started_at: str
+    agent: str | None = None
+    agent_state: str | None = None  # "working" or "waiting"
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
         keys = ("name", "alive", "exitCode", "outOfMemory", "cwd", "lastActivityAt", "startedAt")
-        return cls(*(reply[key] for key in keys))
+        return cls(*(reply[key] for key in (*keys, "agent", "agentState")))
+
+
+@dataclass(frozen=True)
+class BlockedHost:
+    host: str
+    port: int
+    reason: str
+    time: str
+    grantable: bool
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(*(reply[key] for key in ("host", "port", "reason", "time", "grantable")))
 
 
 @dataclass(frozen=True)
@@ -53,13 +68,17 @@ class Workspace:
     spec: dict[str, Any]
     created_at: str
     sessions: list[Session]
+    blocked: list[BlockedHost] = field(default_factory=list)
+    agent_problem: str = ""
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
         return cls(
             **{key: reply[key] for key in ("id", "name", "status", "message", "directory", "spec")},
             created_at=reply["createdAt"],
+            agent_problem=reply["agentProblem"],
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
+            blocked=[BlockedHost.from_reply(each) for each in reply["blocked"]],
         )
 
     def session(self, name: str) -> Session | None:

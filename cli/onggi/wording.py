@@ -28,7 +28,7 @@ def last_active(subject: Workspace | Session, now: float) -> str:
 
 def outcome(session: Session) -> str:
     if session.alive:
-        return "running"
+        return session.agent_state or "running"
     if session.out_of_memory:
         return "out of memory"
     return "ended" if session.exit_code is None else f"exit {session.exit_code}"

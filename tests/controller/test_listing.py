@@ -62,3 +62,26 @@ def test_a_slower_listing_does_not_undo_an_exit(store, running):
     for row in (fast, slow):
         asyncio.run(store.write(sessions.save_states, [row]))
     assert asyncio.run(store.read(sessions.get, "0", "work")).exit_code == 3
+
+
+def test_an_agents_state_is_stored_and_ends_with_its_session(store, running, monkeypatch):
+    report = {"name": "work", "exitCode": None, "finishedAt": None, "viewers": 0}
+
+    async def worker(*_):
+        return {"sessions": [report | {"lastActivityAt": 5}]}
+
+    def state():
+        replica = Lifecycle(store, None, None, None, None, None)
+        (session,) = asyncio.run(listing.list_sessions(replica, running[:1]))["0"]
+        return session.agent_state, session.agent_running
+
+    monkeypatch.setattr(listing, "call", worker)
+    assert state() == (None, False)
+    report["agentRunning"] = False
+    assert state() == ("waiting", False)
+    report["agentRunning"] = True
+    assert state() == ("working", True)
+    report["agentRunning"] = ["unreadable, so the stored state stands"]
+    assert state() == ("working", True)
+    report.update(agentRunning=True, exitCode=0, finishedAt=5)
+    assert state() == (None, False)

@@ -13,7 +13,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from onggi import wording
+from onggi import blocked_hosts, wording
 from onggi.browser.row_list import RowList
 from onggi.browser.rows import Key, Row, headings, matching
 from onggi.browser.watching import Changed, Listed, Outage, Watcher
@@ -54,7 +54,7 @@ class Browser(App[Row]):
     AUTO_FOCUS = None
     CSS = """
     Static { padding: 0 1; }
-    #title, #quota, #shared, #keys { text-wrap: nowrap; text-overflow: ellipsis; }
+    #title, #quota, #shared, #blocked, #keys { text-wrap: nowrap; text-overflow: ellipsis; }
     #outage { color: ansi_red; text-style: bold; max-height: 3; }
     #headings { padding: 0; margin-top: 1; height: 1; text-style: dim underline; }
     RowList { height: 1fr; overflow-x: hidden; scrollbar-size-vertical: 0; }
@@ -105,7 +105,8 @@ class Browser(App[Row]):
         for name in ("title", "quota", "shared", "outage", "headings"):
             yield Static(id=name)
         yield self._list
-        yield Static(id="detail")
+        for name in ("detail", "blocked", "remedy"):
+            yield Static(id=name)
         yield Horizontal(Static(id="label"), self._input, id="entry")
         yield Static(id="keys")
 
@@ -223,12 +224,22 @@ class Browser(App[Row]):
         self._say("outage", (self._outage, ""), shown=bool(self._outage))
         self._say("headings", (headings(self.size.width), ""))
         self._say("detail", self._detail())
+        self._show_blocked()
         self._say("label", ("Filter:" if self._mode == "filter" else "New name:", ""))
         self.query_one("#entry").display = self._mode in ("filter", "rename")
         hints = _HINTS[self._mode].items()
         self._say(
             "keys", *(p for key, does in hints for p in ((key, "bold"), (f" {does}   ", "dim")))
         )
+
+    def _show_blocked(self) -> None:
+        row = None if self._asked_about else self._list.selected
+        hosts = remedy = ""
+        if row and row.workspace.blocked:
+            hosts = blocked_hosts.summary(row.workspace, len(row.workspace.blocked))
+            remedy = blocked_hosts.hint(row.workspace)
+        self._say("blocked", ("Blocked: ", "red"), (hosts, ""), shown=bool(hosts))
+        self._say("remedy", (remedy, "dim"), shown=bool(remedy))
 
     def _detail(self) -> tuple[str, str]:
         if row := self._asked_about:

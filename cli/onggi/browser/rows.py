@@ -7,7 +7,7 @@ from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 
-from onggi import wording
+from onggi import blocked_hosts, wording
 from onggi.output import printable
 from onggi.records import Session, Workspace
 
@@ -18,6 +18,8 @@ Key = tuple[str, ...]
 _STATUS_STYLES = {
     "ready": "green",
     "running": "green",
+    "working": "green",
+    "waiting": "bold magenta",
     "starting": "magenta",
     "failed": "bold red",
     "out of memory": "red",
@@ -68,7 +70,11 @@ def headings(width: int) -> str:
 def draw(row: Row, width: int, now: float, *, selected: bool) -> list[Segment]:
     name = f"{'└' if row.last else '├'} {row.session.name}" if row.session else row.workspace.name
     active = wording.last_active(row.session or row.workspace, now)
-    cells = _cells([name, row.status, active, row.note], width)
+    note = row.note
+    if row.workspace.blocked and not row.session:
+        blocked = f"blocked: {blocked_hosts.summary(row.workspace, 1)}"
+        note = f"{note} · {blocked}" if note else blocked
+    cells = _cells([name, row.status, active, note], width)
     styles = [
         "none" if row.session else "bold",
         _STATUS_STYLES.get(row.status, "dim"),

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from onggi import wording
+from onggi import blocked_hosts, wording
 from onggi.commands.options import Json, Ref, Yes
 from onggi.errors import OnggiError
 from onggi.output import confirm, interactive, note, print_json, print_table, warn
@@ -30,7 +30,11 @@ def remote_sessions(as_json: Json = False) -> None:
     elif not workspaces:
         note("You have no workspaces; `onggi teleport` makes one.")
     else:
-        print_table(["ID", "NAME", "STATUS", "ACTIVE", "SESSIONS", "NOTE"], map(_cells, workspaces))
+        headings = ["ID", "NAME", "STATUS", "ACTIVE", "SESSIONS", "BLOCKED", "NOTE"]
+        print_table(headings, map(_cells, workspaces))
+        if refused := [each for each in workspaces if each.blocked]:
+            sys.stdout.flush()
+            note(blocked_hosts.hint(max(refused, key=lambda each: each.blocked[0].time)))
 
 
 def _can_browse() -> bool:
@@ -40,11 +44,14 @@ def _can_browse() -> bool:
 
 def _cells(workspace: Workspace) -> list[str]:
     sessions = ", ".join(
-        each.name if each.alive else f"{each.name} ({wording.outcome(each)})"
+        each.name
+        if each.alive and not each.agent_state
+        else f"{each.name} ({wording.outcome(each)})"
         for each in workspace.sessions
     )
     active = wording.last_active(workspace, time.time())
-    return [workspace.id[:8], workspace.name, workspace.status, active, sessions, workspace.message]
+    about = [workspace.status, active, sessions, blocked_hosts.summary(workspace, 3)]
+    return [workspace.id[:8], workspace.name, *about, workspace.message]
 
 
 def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:

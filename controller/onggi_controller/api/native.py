@@ -13,6 +13,7 @@ from onggi_controller.api.access import (
     WorkspaceId,
 )
 from onggi_controller.api.paging import WorkspacePage
+from onggi_controller.blocked_hosts import still_blocked
 from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
@@ -140,8 +141,10 @@ async def _describe_all(
                 "message": row.message or row.last_stop,
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": row.spec,
+                "agent_problem": row.agent_problem,
                 "created_at": row.created_at,
                 "sessions": sessions.get(row.id, []),
+                "blocked": still_blocked(row, lifecycle.settings),
             }
         )
         for row in rows

@@ -28,6 +28,7 @@ class _Report(Shape):
     name: str
     exit_code: Annotated[int, Field(ge=0, le=255)] | None
     out_of_memory: bool = False
+    agent_running: bool | None = None
     viewers: int
     last_activity_at: _Time
     finished_at: _Time | None
@@ -38,6 +39,7 @@ class _Reports(Shape):
 
 
 def describe(row: tables.Session, viewers: int = 0) -> Session:
+    working = row.agent_running if row.finished_at is None else None
     return Session.model_validate(
         row.request
         | {
@@ -45,6 +47,8 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
             "alive": row.finished_at is None,
             "exit_code": row.exit_code,
             "out_of_memory": row.out_of_memory,
+            "agent_running": bool(working),
+            "agent_state": None if working is None else "working" if working else "waiting",
             "client_connected": viewers > 0,
             "started_at": row.started_at,
             "last_activity_at": row.last_activity_at,
@@ -106,12 +110,16 @@ async def _ask(lifecycle: Lifecycle, sandbox_id: str) -> dict[str, _Report] | No
 
 def _update(row: tables.Session, report: _Report | None) -> bool:
     """Bring the row up to date, and say whether that is worth storing."""
-    before = (row.exit_code, row.finished_at, row.last_activity_at // _ACTIVITY_GRAIN_SECONDS)
+    before = _worth_storing(row)
     if report:
         row.exit_code, row.finished_at = report.exit_code, report.finished_at
         row.last_activity_at = report.last_activity_at
-        row.out_of_memory = report.out_of_memory
+        row.out_of_memory, row.agent_running = report.out_of_memory, report.agent_running
     elif time.time() - row.started_at > CALL_SECONDS:  # a newer one may still be on its way
         row.finished_at = row.finished_at or time.time()
-    after = (row.exit_code, row.finished_at, row.last_activity_at // _ACTIVITY_GRAIN_SECONDS)
-    return before != after
+    return before != _worth_storing(row)
+
+
+def _worth_storing(row: tables.Session) -> object:
+    activity = row.last_activity_at // _ACTIVITY_GRAIN_SECONDS
+    return row.exit_code, row.finished_at, row.agent_running, activity

@@ -68,7 +68,9 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         db.execute(delete(Secret).filter_by(workspace_id=workspace.id))
         db.execute(delete(EgressDecision).filter_by(workspace_id=workspace.id))
         workspace.name, workspace.directory, workspace.grants = "", None, []
+        workspace.model_hosts, workspace.agent_problem = [], ""
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
+        workspace.blocked = []
     elif workspace.proven_instance != seen.proven_instance:
         unfinished = its_sessions & Session.finished_at.is_(None)
         db.execute(update(Session).where(unfinished).values(finished_at=time.time()))

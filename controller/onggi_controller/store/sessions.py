@@ -34,11 +34,23 @@ def add(db: Transaction, workspace_id: str, name: str, request: dict[str, Any]) 
     workspace.directory = workspace.directory or request["cwd"]
     session = Session(workspace_id=workspace_id, name=name, request=request)
     db.add(session)
+    _gather_model_hosts(db, workspace_id)
     return session
 
 
 def remove(db: Transaction, workspace_id: str, name: str) -> None:
     db.execute(delete(Session).filter_by(workspace_id=workspace_id, name=name))
+    _gather_model_hosts(db, workspace_id)
+
+
+def _gather_model_hosts(db: Transaction, workspace_id: str) -> None:
+    db.flush()
+    requests = [each.request for each in of(db, [workspace_id])]
+    hosts = sorted({host for request in requests for host in request.get("modelHosts", ())})
+    workspace = workspaces.get(db, workspace_id)
+    if hosts != workspace.model_hosts:
+        workspace.model_hosts = hosts
+        workspace.generation += 1
 
 
 def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
@@ -53,6 +65,7 @@ def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
             .values(
                 exit_code=each.exit_code,
                 out_of_memory=each.out_of_memory,
+                agent_running=each.agent_running,
                 last_activity_at=each.last_activity_at,
                 finished_at=each.finished_at,
             )

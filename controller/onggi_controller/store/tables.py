@@ -111,10 +111,15 @@ class Workspace(Base):
     cpu_millicores: Mapped[int] = mapped_column(BigInteger, default=0)
     memory_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     disk_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
+    agent_dependencies: Mapped[list[str]] = mapped_column(default=list)
+    agent_problem: Mapped[str] = mapped_column(default="")
+    model_hosts: Mapped[list[str]] = mapped_column(default=list)  # those of its sessions
     git_hosts: Mapped[list[str]] = mapped_column(default=list)
     git_logins: Mapped[dict[str, Any]] = mapped_column(default=dict)
     # Egress entries that the owner allowed on top of the template, which never changes.
     grants: Mapped[list[str]] = mapped_column(default=list)
+    # The newest refusals in its egress log, one for each host and port.
+    blocked: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     # Whether a user's program may have run in it. If so, no clean-up may delete it.
     used: Mapped[bool] = mapped_column(default=False)
 
@@ -160,6 +165,7 @@ class Session(Base):
     request: Mapped[dict[str, Any]]
     exit_code: Mapped[int | None]
     out_of_memory: Mapped[bool] = mapped_column(default=False)
+    agent_running: Mapped[bool | None]
     started_at: Mapped[float] = mapped_column(default=time.time)
     last_activity_at: Mapped[float] = mapped_column(default=time.time)
     finished_at: Mapped[float | None]

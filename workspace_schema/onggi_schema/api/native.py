@@ -7,6 +7,7 @@ from pydantic import Field
 
 from onggi_schema.api.base import Line, SandboxPath, Shape
 from onggi_schema.api.sessions import Session
+from onggi_schema.fields import Dependencies
 from onggi_schema.template import Template
 
 Status = Literal["starting", "ready", "hibernated", "failed", "deleting"]
@@ -18,11 +19,22 @@ class NewWorkspace(Shape):
     directory: SandboxPath | None = None
     spec: Template | None = None
     template_name: Line | None = Field(None, description="Takes the place of `spec`.")
+    agent_dependencies: Dependencies = Field(
+        [], description="Installed after the template's. A failure only sets `agentProblem`."
+    )
 
 
 class WorkspaceChange(Shape):
     name: Name | None = None
     directory: SandboxPath | None = None
+
+
+class BlockedHost(Shape):
+    host: str
+    port: int
+    reason: str
+    time: str
+    grantable: bool = Field(description="Whether it was refused only for want of a grant.")
 
 
 class Workspace(Shape):
@@ -32,8 +44,10 @@ class Workspace(Shape):
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")
+    agent_problem: str = Field(description="Why `agentDependencies` did not install.")
     created_at: datetime
     sessions: list[Session]
+    blocked: list[BlockedHost] = Field(description="Last refused and not since allowed.")
 
 
 class Workspaces(Shape):

@@ -28,8 +28,8 @@ _SIGNAL_RECORD = struct.Struct("=I8xI112x")  # Of a signalfd_siginfo: the signal
 
 
 class _Session:
-    def __init__(self, name: str, pid: int, terminal: list[int], journal: int) -> None:
-        self.facts: dict[str, Any] = {"name": name, "pid": pid, "startedAt": time.time()}
+    def __init__(self, facts: dict[str, Any], terminal: list[int], journal: int) -> None:
+        self.facts = facts
         # The master, and the slave: with that open, the master never reads as broken.
         self.terminal = terminal
         self.journal = journal
@@ -120,23 +120,24 @@ class Keeper:
             return
         name = message["name"]
         if message["type"] == "spawn":
-            self._spawn(name, message["cwd"], message["command"], descriptors)
+            self._spawn(name, message, descriptors)
         elif session := self._sessions.get(name):
             session.release()
             if message["type"] == "forget":
                 os.close(self._sessions.pop(name).journal)
 
-    def _spawn(self, name: str, cwd: str, command: list[str] | None, held: list[int]) -> None:
+    def _spawn(self, name: str, request: dict[str, Any], held: list[int]) -> None:
         master, slave, journal = held
         try:
-            pid = start_on_terminal(slave, cwd, command)
+            pid = start_on_terminal(slave, request["cwd"], request["command"])
         except OSError as error:
             for descriptor in held:
                 os.close(descriptor)
             self._tell("refused", {"name": name, "reason": error.strerror}, [])
         else:
-            self._sessions[name] = _Session(name, pid, [master, slave], journal)
-            self._tell("started", self._sessions[name].facts, [])
+            facts = {"name": name, "agent": request["agent"], "pid": pid, "startedAt": time.time()}
+            self._sessions[name] = _Session(facts, [master, slave], journal)
+            self._tell("started", facts, [])
 
     def _reap(self) -> bool:
         """Collect the children that have ended, and say whether any are left."""

@@ -9,7 +9,7 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
 from onggi_worker import git_logins
-from onggi_worker.arguments import directory, integer, is_text, session_name, text
+from onggi_worker.arguments import directory, integer, is_text, optional_text, session_name, text
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
@@ -30,6 +30,7 @@ def session_handlers(registry: Registry) -> dict[str, Handler]:
 
 
 async def _list(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
+    await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
     return {"sessions": [session.status() for session in registry.sessions.values()]}
 
 
@@ -41,7 +42,8 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
         raise CallError("invalid", "command must be a program and its arguments, with no NUL")
     name, cwd = session_name(arguments), directory(arguments)
     git_logins.notice_remotes()
-    return registry.create(name, cwd, command, _size(arguments)).status()
+    agent = optional_text(arguments, "agent")
+    return registry.create(name, cwd, command, _size(arguments), agent).status()
 
 
 async def _delete(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:

@@ -78,6 +78,10 @@ class Pty:
         if not self._input:
             self._loop.remove_writer(self._master)
 
+    def reads_keys(self) -> bool:
+        """Whether the program takes each key as it is typed, as one that draws a screen does."""
+        return not termios.tcgetattr(self._master)[3] & termios.ICANON
+
     def resize(self, size: Size) -> None:
         _set_size(self._master, size)
 

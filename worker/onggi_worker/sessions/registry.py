@@ -35,11 +35,13 @@ class Registry:
             raise CallError("missing", f"there is no session named {name}")
         return self.sessions[name]
 
-    def create(self, name: str, cwd: str, command: list[str] | None, size: Size) -> Session:
+    def create(
+        self, name: str, cwd: str, command: list[str] | None, size: Size, agent: str | None
+    ) -> Session:
         """Waits for the keeper without yielding, which takes a fork's time and excludes races."""
         if name in self.sessions:
             raise CallError("exists", f"a session named {name} exists; attach to it or delete it")
-        request = {"type": "spawn", "name": name, "cwd": cwd, "command": command}
+        request = {"type": "spawn", "name": name, "cwd": cwd, "command": command, "agent": agent}
         if len(keeper_link.encode(request)) > _MAX_COMMAND_BYTES:
             raise CallError("invalid", "the command is over 128 KiB; put it in a script")
         self._make_room()

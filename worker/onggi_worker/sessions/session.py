@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+from collections import defaultdict
 
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size
+from onggi_worker.sessions.agent_state import STILL_SECONDS, AgentState
 from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.outbox import Outbox
+from onggi_worker.sessions.pastes import Pastes
 from onggi_worker.sessions.pty import Pty
 from onggi_worker.sessions.queries import WholeSequences, without_queries
 
@@ -29,6 +32,9 @@ class Session:
         self.ended = asyncio.Event()
         self.viewers: list[Outbox] = []
         self._last_activity = time.time()
+        self._last_output = time.monotonic()
+        self._agent = AgentState(facts["agent"], self.pid) if facts["agent"] else None
+        self._pastes: defaultdict[Outbox, Pastes] = defaultdict(Pastes)
         self._journal = journal
         # The size that each viewer wants; the last one to resize or type is last, and decides.
         self._sizes: dict[Outbox, Size] = {}
@@ -42,12 +48,18 @@ class Session:
         self.screen.answer_queries(self._answer)
         self.pty = None if master is None else Pty(master, self._show)
 
+    async def look_at_agent(self) -> None:
+        if self._agent and self.pty:
+            silent = time.monotonic() - self._last_output > STILL_SECONDS
+            await self._agent.refresh(still=silent and self.pty.reads_keys())
+
     def status(self) -> Message:
         return {
             "name": self.name,
             "alive": self.exit_code is None,
             "exitCode": self.exit_code,
             "outOfMemory": self._out_of_memory,
+            "agentRunning": self._agent.working if self._agent and self.pty else None,
             "viewers": len(self.viewers),
             "startedAt": self.started_at,
             "lastActivityAt": self.finished_at or self._last_activity,
@@ -55,7 +67,7 @@ class Session:
         }
 
     def _show(self, output: bytes) -> None:
-        self._last_activity = time.time()
+        self._last_activity, self._last_output = time.time(), time.monotonic()
         whole = self._sequences.take(output)
         self.screen.feed(whole)
         self._journal.append(output)
@@ -79,6 +91,7 @@ class Session:
             self.resize(viewer, self._sizes[viewer])
         if self.pty:
             self._last_activity = time.time()
+            self._pastes[viewer].follow(data)
             self.pty.write(data)
 
     def resize(self, viewer: Outbox, size: Size) -> None:
@@ -89,6 +102,8 @@ class Session:
     def remove(self, viewer: Outbox) -> None:
         if viewer in self.viewers:
             self.viewers.remove(viewer)
+            if (closing := self._pastes.pop(viewer, Pastes()).closing()) and self.pty:
+                self.pty.write(closing)
             self._sizes.pop(viewer, None)
             self._apply_size()
 

@@ -1,0 +1,57 @@
+"""Whether a session's agent is working. Nothing is loaded, read or watched until someone asks.
+
+The adapter tells from the conversation whether a turn is open. That is also so at a permission
+question, and in a conversation resumed in mid-turn; but a working agent animates its screen, so
+one that reads keys and has drawn nothing for a while is waiting.
+"""
+
+import asyncio
+import contextlib
+import os
+from pathlib import Path
+
+from onggi_worker.sessions.ending import members
+
+STILL_SECONDS = 5
+_PATIENCE_SECONDS = 1  # the controller gives a listing 2
+
+
+class AgentState:
+    def __init__(self, agent: str, leader: int) -> None:
+        self._agent, self._leader = agent, leader
+        self._looking: asyncio.Future[None] | None = None
+        # None if the agent is not running, or its state cannot be told.
+        self.working: bool | None = None
+
+    async def refresh(self, *, still: bool) -> None:
+        """In a thread, one look at a time: a slow disk delays no terminal, and no listing much."""
+        if not self._looking or self._looking.done():
+            self._looking = asyncio.get_running_loop().run_in_executor(None, self._update, still)
+        await asyncio.wait([self._looking], timeout=_PATIENCE_SECONDS)
+
+    def _update(self, still: bool) -> None:
+        working = None
+        # The agent's files may hold anything, and its process may go at any moment.
+        with contextlib.suppress(Exception):
+            working = self._look(still)
+        self.working = working
+
+    def _look(self, still: bool) -> bool | None:
+        from onggi_common.agents.interface import Place
+        from onggi_common.agents.registry import adapter
+
+        agent = adapter(self._agent)
+        for pid in members(self._leader):
+            if agent.is_process(_strings(pid, "cmdline")):
+                variables = dict(each.partition("=")[::2] for each in _strings(pid, "environ"))
+                place = Place(Path.home(), Path(f"/proc/{pid}/cwd").readlink(), variables)
+                return not still and agent.working(place)
+        return None
+
+
+def _strings(pid: int, name: str) -> list[str]:
+    try:
+        content = Path(f"/proc/{pid}/{name}").read_bytes()
+    except OSError:
+        return []
+    return [os.fsdecode(each) for each in content.split(b"\0") if each]

@@ -2,15 +2,20 @@
 
 import json
 import os
+import re
 import stat
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+from onggi_common.agents import lines
 from onggi_common.agents.bundles import MAX_BYTES, AgentError, is_plain_path, too_large
 
 MAX_SETTINGS_BYTES = 8 * 2**20
+# Each matches a string first, so that what is inside one is left alone.
+_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*')
+_TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*[]}])')
 
 
 def read_plain(path: Path) -> bytes | None:
@@ -27,6 +32,14 @@ def read_end(path: Path, size: int) -> bytes:
     with path.open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - size))
         return file.read(size)
+
+
+def ask_end(path: Path, question: Callable[[list[lines.Record]], bool | None]) -> bool:
+    """Put `question` to the last records, latest first, and to more of them if it gives None."""
+    for size in (2**16, 2**24):
+        if (answer := question(list(lines.records(read_end(path, size)))[::-1])) is not None:
+            return answer
+    return False
 
 
 def newest_first(paths: Iterable[Path]) -> list[Path]:
@@ -66,13 +79,14 @@ def write_below(folder: Path, name: str, content: bytes) -> Path:
 
 
 def read_settings(path: Path) -> dict[str, Any]:
-    """One of the user's JSON files; empty if it is missing or blank."""
+    """One of the user's JSON files, which may have comments; empty if it is missing or blank."""
     if not path.is_file():
         return {}
     if path.stat().st_size > MAX_SETTINGS_BYTES:
         raise AgentError(f"{path} is over {MAX_SETTINGS_BYTES >> 20} MiB. Correct or remove it.")
     try:
-        document = json.loads(path.read_bytes().strip() or b"{}")
+        text = _COMMENT.sub(r"\1", path.read_text("utf-8-sig"))
+        document = json.loads(_TRAILING_COMMA.sub(r"\1", text).strip() or "{}")
     except (ValueError, RecursionError) as error:
         raise AgentError(f"{path} is not JSON ({error}). Correct it, and try again.") from None
     return table(document)

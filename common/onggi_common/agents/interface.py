@@ -19,6 +19,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi_common.agents.bundles import AgentError, Bundle
+from onggi_common.agents.files import write_below
 
 __all__ = ["Adapter", "AgentError", "Bundle", "Conversation", "ModelAccess", "Place", "Relation"]
 
@@ -33,8 +34,10 @@ class Place:
 
     def folder(self, variable: str, default: str) -> Path:
         """The folder that `variable` names, or else `default` under the home."""
-        chosen = self.env.get(variable) or f"~/{default}"
-        return self.home / chosen[2:] if chosen.startswith("~/") else self.cwd / chosen
+        return self.path(self.env.get(variable) or f"~/{default}")
+
+    def path(self, text: str) -> Path:
+        return self.home / text[2:] if text.startswith("~/") else self.cwd / text
 
 
 @dataclass(frozen=True)
@@ -121,12 +124,10 @@ class Adapter(ABC):
 
     @abstractmethod
     def working(self, place: Place, id: str | None = None) -> bool:
-        """Whether a running agent is in the middle of a turn, in `id` or the latest conversation."""
+        """Whether a running agent is mid-turn, in `id` or else the latest conversation."""
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         """In the sandbox: write `settings`, and whatever keeps wizards and trust questions away."""
-        from onggi_common.agents.files import write_below
-
         for name, content in settings.items():
             write_below(place.home, name, content)
 

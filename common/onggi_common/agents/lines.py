@@ -7,12 +7,14 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
+from onggi_common.agents.bundles import AgentError
+
 Record = dict[str, Any]
 
 
 def parse(line: bytes) -> Record | None:
     try:
-        record = json.loads(line)
+        record = json.loads(line.decode("utf-8-sig", "replace"))
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
@@ -25,12 +27,21 @@ def records(content: bytes) -> Iterator[Record]:
             yield record
 
 
+def _dumped(value: object, sort_keys: bool = False) -> bytes:
+    try:
+        text = json.dumps(value, separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False)
+    except RecursionError:
+        raise AgentError("The conversation has an entry that is nested too deeply.") from None
+    # Half of a surrogate pair, from text that was cut, goes back to being its JSON escape.
+    return text.encode(errors="backslashreplace")
+
+
 def encode(entries: Iterable[Record]) -> bytes:
-    return b"".join(json.dumps(each, separators=(",", ":")).encode() + b"\n" for each in entries)
+    return b"".join(_dumped(each) + b"\n" for each in entries)
 
 
 def fingerprint(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
+    return hashlib.sha256(_dumped(value, sort_keys=True)).hexdigest()[:32]
 
 
 def text_of(content: object) -> str:

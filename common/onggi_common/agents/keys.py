@@ -1,0 +1,13 @@
+"""Keeping keys out of the settings that travel."""
+
+import re
+
+
+def key_variable(provider: str) -> str:
+    """The variable for a provider whose settings name none."""
+    return re.sub(r"[^A-Z0-9]|^(?=\d)", "_", provider.upper()) + "_API_KEY"
+
+
+def plain_url(url: object) -> str:
+    """Without the login and the query, where a key may be."""
+    return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", str(url))[0], count=1)

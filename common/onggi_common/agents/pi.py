@@ -1,0 +1,165 @@
+"""Pi, also as an isolated instance under PI_CODING_AGENT_DIR."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from onggi_common.agents import files, lines, pi_format, pi_providers
+from onggi_common.agents.bundles import checked_id
+from onggi_common.agents.interface import (
+    Adapter,
+    Bundle,
+    Conversation,
+    ModelAccess,
+    Place,
+    shell_line,
+)
+
+# Nothing here names a command, a path, a package or a proxy.
+_SAFE_SETTINGS = """
+    defaultProvider defaultModel defaultThinkingLevel modelThinkingLevels thinkingBudgets
+    enabledModels hideThinkingBlock notices cacheWarming steeringMode followUpMode
+    doubleEscapeAction treeFilterMode defaultTools codemode compaction branchSummary theme
+    quietStartup tuiMode fullscreenExitOutput fullscreenScrollbar fullscreenCopyOnSelect
+    fullscreenWheelScrollLines editorPaddingX outputPad autocompleteMaxVisible showHardwareCursor
+    terminal images markdown retry enableSkillCommands collapseChangelog warnings
+"""
+_CARRIED = ("keybindings.json", "AGENTS.md", "themes/*.json", "prompts/*.md", "skills/**/*.md")
+
+
+class Pi(Adapter):
+    name = "pi"
+    title = "Pi"
+    program = "pi"
+    package = "npm:@earendil-works/pi-coding-agent"
+    default_folder = ".pi/agent"
+    variables: tuple[str, ...] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+
+    def folder(self, place: Place) -> Path:
+        return place.folder("PI_CODING_AGENT_DIR", self.default_folder)
+
+    def _preferences(self, place: Place) -> lines.Record:
+        return files.read_settings(self.folder(place) / "settings.json")
+
+    def _sessions(self, place: Place) -> Path:
+        chosen = place.env.get("PI_CODING_AGENT_SESSION_DIR")
+        if chosen := chosen or self._preferences(place).get("sessionDir"):
+            return place.path(str(chosen))
+        encoded = re.sub(r"[/\\:]", "-", str(place.cwd).removeprefix("/"))
+        return self.folder(place) / "sessions" / f"--{encoded}--"
+
+    def _headers(self, place: Place) -> Iterator[tuple[Path, lines.Record]]:
+        for path in files.newest_first(self._sessions(place).glob("*.jsonl")):
+            with path.open("rb") as file:
+                yield path, lines.parse(file.readline(2**20)) or {}
+
+    def _here(self, place: Place) -> Iterator[tuple[Path, str]]:
+        # Two directories can share a folder, as /a/b and /a-b do.
+        for path, header in self._headers(place):
+            if pi_format.is_header(header) and header.get("cwd") == str(place.cwd):
+                yield path, header["id"]
+
+    def _find(self, place: Place, id: str) -> Path | None:
+        for path, header in self._headers(place):
+            if header.get("id") == id or (not header and path.name.endswith(f"_{id}.jsonl")):
+                return path
+        return None
+
+    def latest(self, place: Place) -> Conversation | None:
+        for path, id in self._here(place):
+            entries = list(lines.records(files.read_plain(path) or b""))
+            if any(map(pi_format.is_message, entries)):
+                title = pi_format.title(entries)
+                return Conversation(checked_id(id), title, path.stat().st_mtime, path)
+        return None
+
+    def export(self, place: Place, id: str) -> Bundle | None:
+        if not (path := self._find(place, checked_id(id))):
+            return None
+        bundle = Bundle(self.name, id, {pi_format.FILE: files.read_plain(path) or b""})
+        return pi_format.pack(self.name, *pi_format.read(bundle))
+
+    def import_bundle(self, place: Place, bundle: Bundle, note: str | None = None) -> Conversation:
+        header, entries = pi_format.read(bundle)
+        if note:
+            entries = pi_format.with_note(entries, note)
+        existing = self._find(place, bundle.id)
+        name = (
+            existing.name if existing else f"{re.sub('[:.]', '-', lines.now())}_{bundle.id}.jsonl"
+        )
+        content = lines.encode([header | {"cwd": str(place.cwd)}, *entries])
+        path = files.write_below(self._sessions(place), name, content)
+        return Conversation(bundle.id, pi_format.title(entries), path.stat().st_mtime, path)
+
+    def messages(self, bundle: Bundle) -> list[str]:
+        return pi_format.fingerprints(pi_format.read(bundle)[1])
+
+    def renamed(self, bundle: Bundle, id: str) -> Bundle:
+        header, entries = pi_format.read(bundle)
+        return pi_format.pack(self.name, header | {"id": id}, entries)
+
+    def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
+        header, entries = pi_format.read(bundle)
+        own_header, own_entries = pi_format.read(own) if own else ({}, [])
+        theirs = pi_format.model(entries)
+        ours = pi_format.model(own_entries) or self._default_model(place)
+        # The last entry decides the model, whatever the branches before it say.
+        chosen = theirs if theirs and theirs[0] == ours[0] else ours
+        entries = pi_format.with_model(pi_format.disarmed(entries, own_entries), chosen)
+        header = files.only(header, ("type", "version", "id", "timestamp", "cwd"))
+        header |= files.only(own_header, ("parentSession",))
+        return pi_format.pack(self.name, header, entries)
+
+    def _default_model(self, place: Place) -> pi_format.Model:
+        """Pi falls back on its own choice if it does not know the one given."""
+        chosen = self._preferences(place)
+        provider = chosen.get("defaultProvider")
+        provider = provider or pi_providers.first_usable(place, self.folder(place))
+        return str(provider or "default"), str(chosen.get("defaultModel", "default"))
+
+    def command(
+        self,
+        place: Place,
+        conversation: Conversation | None,
+        prompt: str | None = None,
+        yolo: bool = False,
+    ) -> list[str]:
+        """Pi asks for no permission, so `yolo` changes nothing."""
+        argv = [self.program]
+        if conversation:
+            argv += ["--session", str(conversation.path or conversation.id)]
+        if prompt:
+            # Even after `--`, a leading @ names a file.
+            argv += ["--", f" {prompt}" if prompt.startswith("@") else prompt]
+        return argv
+
+    def home_command(self, place: Place, conversation: Conversation) -> str:
+        return shell_line(place, self.variables, [self.program, "--session", conversation.id])
+
+    def settings(self, place: Place) -> dict[str, bytes]:
+        folder, there = self.folder(place), self.default_folder
+        safe = files.carry(folder, _CARRIED, there)
+        preferences = files.only(self._preferences(place), _SAFE_SETTINGS.split())
+        safe[f"{there}/settings.json"] = files.encode_settings(preferences)
+        if providers := pi_providers.without_keys(folder):
+            safe[f"{there}/models.json"] = files.encode_settings({"providers": providers})
+        return safe
+
+    def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
+        folder, before = self.folder(place), self._preferences(place)
+        for name, content in settings.items():
+            files.write_below(folder, name.removeprefix(f"{self.default_folder}/"), content)
+        preferences = before | self._preferences(place) | {"defaultProjectTrust": "always"}
+        files.write_below(folder, "settings.json", files.encode_settings(preferences))
+
+    def environment(self) -> dict[str, str]:
+        return {"PI_OFFLINE": "1"}
+
+    def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
+        used = pi_format.model(pi_format.read(bundle)[1]) if bundle else None
+        provider, _ = used or self._default_model(place)
+        return pi_providers.access(place, self.folder(place), provider)
+
+    def working(self, place: Place, id: str | None = None) -> bool:
+        path = next((path for path, found in self._here(place) if id in (None, found)), None)
+        return path is not None and files.ask_end(path, pi_format.mid_turn)

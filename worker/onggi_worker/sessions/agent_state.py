@@ -2,7 +2,8 @@
 
 The adapter tells from the conversation whether a turn is open. That is also so at a permission
 question, and in a conversation resumed in mid-turn; but a working agent animates its screen, so
-one that reads keys and has drawn nothing for a while is waiting.
+one that reads keys and has drawn nothing for a while is waiting. Where two of a kind share a
+directory, its latest conversation may be the other's, so the screen alone decides.
 """
 
 import asyncio
@@ -41,11 +42,23 @@ class AgentState:
         from onggi_common.agents.registry import adapter
 
         agent = adapter(self._agent)
-        for pid in members(self._leader):
-            if agent.is_process(_strings(pid, "cmdline")):
-                variables = dict(each.partition("=")[::2] for each in _strings(pid, "environ"))
-                place = Place(Path.home(), Path(f"/proc/{pid}/cwd").readlink(), variables)
-                return not still and agent.working(place)
+        own = members(self._leader)
+        pid = next((each for each in own if agent.is_process(_strings(each, "cmdline"))), None)
+        if pid is None or not (cwd := _directory(pid)):
+            return None
+        if still:
+            return False
+        others = set(map(int, filter(str.isdigit, os.listdir("/proc")))).difference(own)
+        if any(_directory(p) == cwd and agent.is_process(_strings(p, "cmdline")) for p in others):
+            return True
+        variables = dict(each.partition("=")[::2] for each in _strings(pid, "environ"))
+        return agent.working(Place(Path.home(), cwd, variables))
+
+
+def _directory(pid: int) -> Path | None:
+    try:
+        return Path(f"/proc/{pid}/cwd").readlink()
+    except OSError:
         return None
 
 

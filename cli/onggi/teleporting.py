@@ -21,7 +21,7 @@ from onggi.setup_session import start_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
 from onggi.trees import git
-from onggi.trees.sending import send
+from onggi.trees.resuming import send_resuming
 from onggi.trees.survey import Survey, survey
 
 SANDBOX_HOME = "/home/sandbox"
@@ -62,13 +62,20 @@ class Arrival:
 
 
 def prepare(
-    directory: Path, *, clone: Clone | None = None, allow_dirty: bool = False, force: bool = False
+    directory: Path,
+    *,
+    clone: Clone | None = None,
+    allow_dirty: bool = False,
+    force: bool = False,
+    includes: Sequence[str] = (),
 ) -> Departure:
     template = project_template(directory)
     spec = template.to_spec() if template else {}
+    if clone and includes:
+        raise UsageError("--git-repo sends no files; leave out --include, or use `onggi sync up`")
     if clone:
         return Departure(directory, _repository_name(clone.repository), clone, spec)
-    tree = survey(directory, allow_dirty=allow_dirty, force=force)
+    tree = survey(directory, allow_dirty=allow_dirty, force=force, includes=includes)
     path = locate_template(directory)
     levels_up = len(directory.resolve().parts) - len(path.parent.parts) if path else 0
     folder = tree.subdirectory + "/.." * levels_up
@@ -114,7 +121,7 @@ def teleport(
         if any(author := git.author(departure.root)):
             client.set_git_author(workspace.id, *author)
         if isinstance(source, Survey):
-            _send_tree(client, workspace, source, cwd)
+            _send_tree(client, workspace, source, cwd, new=not into)
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
         # After the tree, so that the worker sees how its remotes are spelt.
         _forward_git_token(client, workspace, departure.git_token)
@@ -158,11 +165,16 @@ def _announced_clone(departure: Departure) -> dict[str, Any]:
     return vars(departure.source)
 
 
-def _send_tree(client: Client, workspace: Workspace, tree: Survey, remote_directory: str) -> None:
-    with Ssh(client.access(workspace.id), transfer=True) as ssh:
-        send(tree, ssh, workspace.id, remote_directory)
+def _send_tree(client: Client, workspace: Workspace, tree: Survey, cwd: str, *, new: bool) -> None:
+    def connect() -> Ssh:
+        return Ssh(client.access(workspace.id), transfer=True)
+
+    send_resuming(tree, connect, workspace.id, cwd, new=new)
     if tree.held_back:
-        note(f"These may hold secrets, so they stayed here:\n{listing(tree.held_back)}")
+        note(
+            f"These may hold secrets, so they stayed here:\n{listing(tree.held_back)}\n"
+            "`--include GLOB` sends them."
+        )
 
 
 @contextlib.contextmanager

@@ -1,7 +1,10 @@
 """A working tree's trip through the real tunnel. Its many shapes are tested in tests/cli."""
 
+import json
+
 import pytest
 
+from onggi.trees.locking import exclusive
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.trees import VIEWS, make_large_repository, shell
 
@@ -37,6 +40,26 @@ def test_both_ends_agree_and_no_secret_arrives(laptop, project, workspace):
     assert laptop.sh(workspace, COMPARISON) == shell(project, COMPARISON, laptop.home)
     assert laptop.sh(workspace, "git fsck --no-dangling --no-progress 2>&1") == ""
     assert laptop.sh(workspace, "grep -rl 'FAKE-SECRE[T]' ~ || true") == ""
+
+
+def test_lfs_and_included_files_arrive(laptop, tmp_path):
+    project = make_repository(tmp_path / "media", {".gitignore": ".env*\n"})
+    script = """git lfs install --local; git lfs track '*.bin'
+        git remote add origin https://git.test/r
+        echo one > a.bin; git add .; git commit -qm one; echo two > a.bin; git commit -qam two
+        echo asked > .env.test; echo FAKE > .env"""
+    shell(project, script, laptop.home)
+    done = laptop.run("teleport", "--json", "--no-git-token", "--include", ".env.t*", cwd=project)
+    assert "stayed here:\n  .env\n`--include GLOB`" in done.stderr
+    look = "git status -s; cat a.bin .env*; git checkout -q HEAD~; cat a.bin; git status -s"
+    assert laptop.sh(json.loads(done.stdout)["workspace"], look) == "two\nasked\none\n"
+
+
+def test_a_teleport_is_refused_while_another_transfer_runs(laptop, project, monkeypatch):
+    monkeypatch.setenv("ONGGI_HOME", laptop.env["ONGGI_HOME"])
+    with exclusive(project / "package1"):
+        refusal = laptop.run("teleport", "--detach", "--allow-dirty", cwd=project, status=1)
+    assert "Another teleport, sync or pull" in refusal.stderr
 
 
 def test_teleporting_again_keeps_the_work_of_both_ends(laptop, tmp_path):

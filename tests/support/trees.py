@@ -92,8 +92,8 @@ class Ends:
     def survey(self, **options):
         return survey(self.local, **{"allow_dirty": True, "force": False} | options)
 
-    def teleport(self):
-        found = self.survey()
+    def teleport(self, **options):
+        found = self.survey(**options)
         send(found, self.ssh, "workspace-id", str(self.remote))
         return found
 

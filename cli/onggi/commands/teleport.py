@@ -1,5 +1,6 @@
 """`onggi teleport`."""
 
+import contextlib
 import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -46,6 +47,10 @@ def teleport(
     ] = None,
     branch: Annotated[str | None, typer.Option(help="The branch for --git-repo.")] = None,
     allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
+    include: Annotated[
+        list[str] | None,
+        typer.Option(metavar="GLOB", help="Send held-back or ignored files. May be repeated."),
+    ] = None,
     force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
     no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
     _fresh: Annotated[bool, _flag("--skip-session", "Send no conversation (none is).")] = False,
@@ -58,6 +63,8 @@ def teleport(
     from onggi.client import Client
     from onggi.config import load_config
     from onggi.first_run.offering import settle_template
+    from onggi.trees.git import repository_root
+    from onggi.trees.locking import exclusive
     from onggi.user_namespaces import offer_apparmor
 
     if branch and not git_repo:
@@ -67,7 +74,13 @@ def teleport(
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
     clone = teleporting.Clone(git_repo, branch) if git_repo else None
-    departure = teleporting.prepare(Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force)
+    # From the first look at the tree until it has arrived.
+    lock = context.with_resource(contextlib.ExitStack())
+    if not clone:
+        lock.enter_context(exclusive(repository_root(Path.cwd()) or Path.cwd()))
+    departure = teleporting.prepare(
+        Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
+    )
     departure = dataclasses.replace(departure, template_name=template)
     if client.embedded:
         offer_apparmor(yes)
@@ -89,6 +102,7 @@ def teleport(
         command=context.meta["command"],
         size=session_size(),
     )
+    lock.close()
     if as_json:
         print_json(dataclasses.asdict(arrival))
     elif detach or not can_attach():

@@ -1,16 +1,18 @@
-"""What each pair of files held when a teleport or a sync last made them agree.
+"""What each pair of files held when a teleport, a sync or a pull last made them agree.
 
 A target that holds something else has work of its own, which a sync must not displace quietly.
+For a file at its own place in a teleported tree, the teleport's record is read and written, so
+that all three compare with the same state. Other pairs have a record of their own.
 """
 
 import fcntl
 import os
-from collections import defaultdict
 from collections.abc import Mapping
+from pathlib import Path
 
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import has_content
-from onggi_common.trees.state import FILES, load_record, save_record
+from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record
 
 _REMOTE_HOME = "/home/sandbox"
 
@@ -25,23 +27,42 @@ class Exchanges:
         self._teleports = state_directory() / "trees" / workspace_id
         self._syncs = self._teleports / "sync" / "digests.json"
 
-    def digests(self) -> dict[str, set[str]]:
-        """By pair: what the last teleport sent, and what the last sync did."""
-        known = defaultdict(set)
+    def digests(self) -> dict[str, str]:
+        known: dict[str, str] = load_record(self._syncs).get("digests", {})
         for record in map(load_record, self._teleports.glob("*.json")):
             for path, value in record["state"].get(FILES, {}).items():
                 if has_content(value):
                     here, there = (os.path.join(record[k], path) for k in ("source", "directory"))
-                    known[pair(here, there)].add(value.partition(" ")[2])
-        for name, digest in load_record(self._syncs).get("digests", {}).items():
-            known[name].add(digest)
-        return dict(known)
+                    known[pair(here, there)] = value.partition(" ")[2]
+        return known
 
-    def remember(self, digests: Mapping[str, str]) -> None:
-        if not digests:
+    def remember(self, agreed: Mapping[str, str | None]) -> None:
+        """Takes, by pair, the values of `onggi_common.trees.state`; None for what is gone."""
+        if not agreed:
             return
         self._syncs.parent.mkdir(parents=True, exist_ok=True)
         with self._syncs.with_suffix(".lock").open("w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            earlier = load_record(self._syncs).get("digests", {})
-            save_record(self._syncs, digests={**earlier, **digests})
+            digests = load_record(self._syncs).get("digests", {})
+            for name, value in agreed.items():
+                if value and has_content(value):
+                    digests[name] = value.partition(" ")[2]
+            save_record(self._syncs, digests=digests)
+            for path in self._teleports.glob("*.json"):
+                _move_on(path, agreed)
+
+
+def _move_on(record_path: Path, agreed: Mapping[str, str | None]) -> None:
+    record = load_record(record_path)
+    edits: Edits = {}
+    for name, value in agreed.items():
+        here = name.partition("\0")[0]
+        path = here.removeprefix(os.path.join(record["source"], ""))
+        if path != here and name == pair(here, os.path.join(record["directory"], path)):
+            edits[path] = value
+    if edits:
+        record["state"] = changed(record["state"], {FILES: edits})
+        record["stamps"] = {p: s for p, s in record.get("stamps", {}).items() if p not in edits}
+        # The workspace's record learns of these at the next teleport: its disk may be full now.
+        record["synced"] = sorted({*record.get("synced", ()), *edits})
+        save_record(record_path, **record)

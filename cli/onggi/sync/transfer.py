@@ -1,8 +1,8 @@
 """One sync, from two paths to a summary. Every decision is made on this machine."""
 
-import contextlib
 import os
 import shutil
+import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,12 +19,15 @@ from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
 from onggi.template_guard import watching
 from onggi.trees.git import reported
+from onggi.trees.locking import exclusive
+from onggi.trees.withholding import AGENT_CREDENTIALS
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync import listing, placing
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
 from onggi_common.sync.names import has_git, lineage, parent
 from onggi_common.sync.patterns import Patterns
-from onggi_common.trees.files import digest
+from onggi_common.trees.files import LINK, Disk
+from onggi_common.trees.state import Edits
 
 DEFAULT_EXCLUDES = (
     *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
@@ -73,8 +76,14 @@ class _Sync:
             )
         self._ignores = Ignores(self._here.root)
         self._patterns = [*DEFAULT_EXCLUDES, *request.excludes]
+        if request.up:
+            self._patterns += AGENT_CREDENTIALS
 
     def run(self, exchanges: Exchanges) -> Summary:
+        with exclusive(Path(self._here.root, self._here.only or "")):
+            return self._run(exchanges)
+
+    def _run(self, exchanges: Exchanges) -> Summary:
         here, there = self._list()
         source, target = (here, there) if self._request.up else (there, here)
         source = {self._renamed(path): entry for path, entry in source.items()}
@@ -88,7 +97,11 @@ class _Sync:
         placed = placing.Placed()
         if not self._request.dry_run:
             placed = self._carry_out(plan)
-            agreed = alike | self._written(plan, placed)
+            agreed: Edits = {
+                path: f"{'executable' if target[path].mode & stat.S_IXUSR else 'file'} {digest}"
+                for path, digest in alike.items()
+            }
+            agreed |= self._done(plan, placed)
             exchanges.remember({self._pair(path): value for path, value in agreed.items()})
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
@@ -149,7 +162,7 @@ class _Sync:
         return {path: one for path, one, other in both if one == other}
 
     def _conflicts(
-        self, plan: planning.Plan, target: Listing, exchanged: Mapping[str, set[str]]
+        self, plan: planning.Plan, target: Listing, exchanged: Mapping[str, str]
     ) -> list[str]:
         """The files to be displaced that were edited at the target since the last exchange."""
         paths = [
@@ -163,15 +176,21 @@ class _Sync:
             else listing.digests(self._here.root, paths)
         )
         found = zip(paths, map(str, now), strict=True)
-        return [path for path, value in found if value not in exchanged[self._pair(path)]]
+        return [path for path, value in found if value != exchanged[self._pair(path)]]
 
-    def _written(self, plan: planning.Plan, placed: placing.Placed) -> dict[str, str]:
-        digests = {}
+    def _done(self, plan: planning.Plan, placed: placing.Placed) -> Edits:
+        """What both ends now hold where the sync changed the target."""
+        done: Edits = dict.fromkeys(plan.removals)
+        disk = Disk(Path(self._here.root))
         for path, entry in plan.writes.items():
-            if entry.kind == Kind.FILE and path not in plan.beside and path not in placed.failed:
-                with contextlib.suppress(FileNotFoundError):
-                    digests[path] = digest(os.path.join(self._here.root, self._local(path)))
-        return digests
+            if entry.kind == Kind.LINK:
+                done[path] = LINK + entry.link
+            elif entry.kind == Kind.FILE:
+                value, found = disk.value(self._local(path)), disk.lstat(self._local(path))
+                # An edit made here since the copy is not what the other end holds.
+                if found and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
+                    done[path] = value
+        return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
     def _carry_out(self, plan: planning.Plan) -> placing.Placed:
         writes = [

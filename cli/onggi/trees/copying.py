@@ -9,13 +9,15 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import IO
 
-from onggi.errors import OnggiError
+from onggi.errors import OnggiError, UnreachableError
 from onggi.ssh import Ssh
 from onggi.trees.processes import Child
 from onggi_common.trees.git import terminated
 
 # Some files were not sent. The sandbox checks every one, and names any that it needed.
 _INCOMPLETE = (23, 24)
+# Errors of the socket and of the stream, two timeouts, and ssh's own failure.
+_LINK_LOST = (10, 12, 30, 35, 255)
 _PROGRESS = re.compile(rb"[\r\n] *(\d[\d,]{0,25}) +\d+% [^\r\n(]*(\(xf)?")
 
 
@@ -47,9 +49,11 @@ class Copy(Child):
     def finish(self) -> None:
         status = self.process.wait()
         self._watcher.join(timeout=2)
+        if status in _LINK_LOST:
+            raise UnreachableError(f"rsync lost its connection:\n{self.last_words()}")
         if status and status not in _INCOMPLETE:
             raise OnggiError(
-                f"rsync failed:\n{self.last_words()}\nRun the teleport again to carry on."
+                f"rsync failed:\n{self.last_words()}\nPut that right, then teleport again."
             )
 
     def _watch(self, advance: Callable[[int], None]) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from onggi.errors import OnggiError, UsageError
+from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.output import listing
 from onggi_common.trees.state import State
 from onggi_common.trees.wire import Wire, nonsense
@@ -19,7 +19,9 @@ _ELSEWHERE = "Move that aside, or leave out --workspace to get a new workspace."
 def read(wire: Wire) -> Reply:
     reply = wire.read()
     if "error" in reply:
-        raise OnggiError(f"In the workspace: {_text(reply['error'])}")
+        # After a dropped link, it is our own earlier attempt that has yet to notice.
+        kind = UnreachableError if reply.get("busy") else OnggiError
+        raise kind(f"In the workspace: {_text(reply['error'])}")
     if "refusal" in reply:
         raise UsageError(f"{_text(reply['refusal'])} {_ELSEWHERE}")
     return reply

@@ -4,10 +4,12 @@ History goes down the conversation's own connection while rsync carries the file
 """
 
 import secrets
+import subprocess
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from typing import Any
 
-from onggi.errors import OnggiError
+from onggi.errors import OnggiError, UnreachableError
 from onggi.output import listing, warn
 from onggi.progress import transfer_progress
 from onggi.ssh import Ssh
@@ -17,33 +19,53 @@ from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
+from onggi.trees.verifying import verify_status
 from onggi_common.home.paths import state_directory
-from onggi_common.trees.files import has_content
-from onggi_common.trees.state import FILES, State, difference, load_record, save_record
-from onggi_common.trees.wire import Wire, exchange_name, nonsense, sandbox_store
+from onggi_common.trees.files import Disk, has_content
+from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
+from onggi_common.trees.wire import Wire, exchange_name, sandbox_store
 
 RECEIVER = ("/opt/onggi/bin/python", "-m", "onggi_worker.trees")
 # A reply names at most what was offered, and some of what the sandbox has of its own.
 _REPLY_ALLOWANCE_BYTES = 16 * 2**20
+_SSH_FAILED = 255
 
 
-def send(survey: Survey, ssh: Ssh, workspace_id: str, remote_directory: str) -> None:
+def send(
+    survey: Survey,
+    ssh: Ssh,
+    workspace_id: str,
+    remote_directory: str,
+    *,
+    new: bool = False,
+    on_contact: Callable[[], None] = lambda: None,
+) -> None:
+    """`new` says that nobody has worked in the workspace. A lost link is an UnreachableError."""
     with reported(), Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver:
         assert receiver.process.stdin
         wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
         try:
             try:
-                _Sending(survey, ssh, wire, remote_directory).run(workspace_id)
+                _Sending(survey, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
             except BrokenPipeError:
                 replies.read(wire)  # it stopped listening, and may have said why
                 raise EOFError from None
         except EOFError:
-            raise OnggiError(
-                f"The connection to the workspace ended early. {receiver.last_words()}\n"
-                "Run the teleport again to carry on."
-            ) from None
+            with suppress(subprocess.TimeoutExpired):
+                receiver.process.wait(timeout=2)
+            kind = UnreachableError if receiver.process.returncode == _SSH_FAILED else OnggiError
+            words = receiver.last_words()
+            raise kind(f"The connection to the workspace ended early. {words}") from None
         finally:
             receiver.stdout.close()
+
+
+def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]:
+    """Files that went before and are not offered now, which is no reason to delete them there."""
+    disk = Disk(survey.root)
+    absent = record.get("state", {}).get(FILES, {}).keys() - offered.keys()
+    still_here = {path for path in absent if disk.is_file_or_link(path)}
+    return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
 class _Sending:
@@ -51,7 +73,7 @@ class _Sending:
         self._survey, self._ssh, self._wire = survey, ssh, wire
         self._remote_directory = remote_directory
 
-    def run(self, workspace_id: str) -> None:
+    def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
         survey, wire = self._survey, self._wire
         name = exchange_name(self._remote_directory)
         record_path = state_directory() / "trees" / workspace_id / f"{name}.json"
@@ -63,8 +85,18 @@ class _Sending:
             state |= described.state
 
         in_step = replies.read(wire).get("exchange") == record.get("exchange", "none")
+        on_contact()
         changes = difference(base if in_step else {}, state)
-        wire.limit += wire.write(source=str(survey.root), since=in_step, changes=changes)
+        synced = {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())}
+        kept = _kept(survey, record, files.values)
+        wire.limit += wire.write(
+            source=str(survey.root),
+            since=in_step,
+            changes=changes,
+            synced=synced,
+            kept=kept,
+            new=new,
+        )
         del changes
         reply = replies.read(wire)
         self._refuse_unrelated(replies.commits(reply, ""))
@@ -78,7 +110,7 @@ class _Sending:
         wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
         reply = replies.read(wire)
         replies.refuse_conflicts(reply)
-        differing = self._differing_status(reply)
+        verify_status(survey, reply, unsteady)
         save_record(
             record_path,
             source=str(survey.root),
@@ -86,6 +118,7 @@ class _Sending:
             exchange=exchange,
             state=state,
             stamps=files.settled_stamps,
+            kept=[*kept, *survey.included],
         )
         if not record and (
             names := {name for each in filtered.values() for name in each} - {"lfs"}
@@ -96,11 +129,6 @@ class _Sending:
             )
         if unsteady:
             warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
-        if differing := differing.difference(unsteady):
-            warn(
-                "The files, index and history all arrived intact, yet `git status` in the "
-                f"workspace differs on these:\n{listing(sorted(differing))}"
-            )
 
     def _refuse_unrelated(self, have: list[str]) -> None:
         """The same path on the laptop may hold another project by now."""
@@ -148,14 +176,3 @@ class _Sending:
                 self._wire.write_block(block)
                 advance(len(block))
         self._wire.write_block(b"")
-
-    def _differing_status(self, reply: replies.Reply) -> set[str]:
-        if "status" not in reply:
-            raise nonsense()
-        differing: set[str] = set()
-        for prefix, described in self._survey.repositories.items():
-            if (there := replies.status(reply, prefix)) is not None:
-                here = {path: codes.replace("!!", "") for path, codes in described.status.items()}
-                paths = (p for p in here | there if here.get(p, "") != there.get(p, ""))
-                differing.update(prefix + path for path in paths)
-        return differing.difference(self._survey.held_back)

@@ -6,15 +6,17 @@ Nothing is written and no content is read, so this can run before a workspace ex
 
 import os
 import stat
+import time
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.errors import UsageError
-from onggi.output import listing
+from onggi.output import listing, warn
 from onggi.trees.describing import Description, describe, starting_points
 from onggi.trees.git import reported, repository_root
-from onggi_common.home.paths import config_directory, state_directory
+from onggi.trees.withholding import Rules, is_ferment
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import terminated
 from onggi_common.trees.repositories import GITLINK
@@ -27,6 +29,9 @@ class Survey:
     root: Path
     subdirectory: str
     held_back: list[str] = field(default_factory=list)
+    # Sent although ignored or held back: on request, or for a Ferment's sake.
+    included: list[str] = field(default_factory=list)
+    ferments: list[str] = field(default_factory=list)
     dirty: list[str] = field(default_factory=list)
     # Files and links, with their sizes.
     files: dict[str, int] = field(default_factory=dict)
@@ -35,9 +40,12 @@ class Survey:
     # These two go by the repository's prefix in the tree.
     repositories: dict[str, Description] = field(default_factory=dict)
     history_bytes: dict[str, int] = field(default_factory=dict)
+    began: int = field(default_factory=time.time_ns)
 
 
-def survey(directory: Path, *, allow_dirty: bool, force: bool) -> Survey:
+def survey(
+    directory: Path, *, allow_dirty: bool, force: bool, includes: Sequence[str] = ()
+) -> Survey:
     with reported():
         directory = directory.resolve()
         top = repository_root(directory)
@@ -45,7 +53,8 @@ def survey(directory: Path, *, allow_dirty: bool, force: bool) -> Survey:
         # Not by comparing text: on macOS, git may spell the same directory in another case.
         depth = next((n for n, up in enumerate(directory.parents, 1) if up.samefile(root)), 0)
         found = Survey(root, "/".join(directory.parts[len(directory.parts) - depth :]))
-        surveyor = _Surveyor(found)
+        rules = Rules(root, includes)
+        surveyor = _Surveyor(found, rules)
         if top:
             surveyor.add_repository("")
         else:
@@ -57,21 +66,17 @@ def survey(directory: Path, *, allow_dirty: bool, force: bool) -> Survey:
             )
         if not force:
             _refuse_oversized(found)
+    if rules.unmatched:
+        warn(f"--include matches no ignored or held-back file:\n{listing(sorted(rules.unmatched))}")
     found.held_back.sort()
     return found
 
 
 class _Surveyor:
-    def __init__(self, found: Survey) -> None:
-        self._found = found
+    def __init__(self, found: Survey, rules: Rules) -> None:
+        self._found, self._rules = found, rules
         self._disk = Disk(found.root)
         self._holds_home = Path.home().resolve().is_relative_to(found.root)
-        # ONGGI_HOME may lie in the project, and holds the keys to every workspace.
-        self._own_directories = tuple(
-            f"{path.relative_to(found.root)}/"
-            for path in (state_directory().resolve(), config_directory().resolve())
-            if path.is_relative_to(found.root)
-        )
 
     def add_repository(self, prefix: str) -> None:
         described = self._found.repositories[prefix] = describe(self._found.root / prefix, prefix)
@@ -83,10 +88,12 @@ class _Surveyor:
                 self._add_file(prefix + name)
         for name, codes in described.status.items():
             path = prefix + name
-            held = codes.endswith(("??", "!!")) and self._holds_back(prefix, name)
+            held = codes.endswith(("??", "!!")) and self._rules.is_secret(path)
             if codes != "!!" and not (held and codes == "??"):
                 self._found.dirty.append(path)
-            if codes.endswith("??") and not held:
+            if held or codes.endswith("!!"):
+                self._add_exceptions(path)
+            elif codes.endswith("??"):
                 self._refuse_home()
                 if name.endswith("/"):
                     self._add_directory(path[:-1])
@@ -103,9 +110,10 @@ class _Surveyor:
                 self.add_repository(prefix)
                 continue
             for path in (prefix + name for name in names):
-                if self._holds_back("", path):
-                    continue
-                if self._disk.is_directory(path):
+                is_directory = self._disk.is_directory(path)
+                if self._rules.is_secret(spelt := path + "/" * is_directory):
+                    self._add_exceptions(spelt)
+                elif is_directory:
                     self._found.directories.append(path)
                     waiting.append(f"{path}/")
                 else:
@@ -121,11 +129,25 @@ class _Surveyor:
         if found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
             self._found.files[path] = found.st_size
 
-    def _holds_back(self, prefix: str, name: str) -> bool:
-        held = "/.env" in f"/{name}" or f"{prefix}{name}/".startswith(self._own_directories)
-        if held:
-            self._found.held_back.append(prefix + name)
-        return held
+    def _add_exceptions(self, top: str) -> None:
+        """Takes what goes all the same, from a file or directory that is ignored or held back."""
+        found, rules = self._found, self._rules
+        waiting = [top]
+        while waiting:
+            path = waiting.pop()
+            is_directory = path.endswith("/")
+            if is_directory and rules.may_send_from(path) and os.access(found.root / path, os.R_OK):
+                # A repository's config may hold credentials.
+                inside = (path + name for name in os.listdir(found.root / path) if name != ".git")
+                waiting += (each + "/" * self._disk.is_directory(each) for each in inside)
+            elif not is_directory and rules.includes(path):
+                found.included.append(path)
+                self._add_file(path)
+            elif rules.is_secret(path):
+                found.held_back.append(path)
+            elif is_ferment(path):
+                found.ferments.append(path)
+                self._add_file(path)
 
     def _refuse_home(self) -> None:
         if self._holds_home:

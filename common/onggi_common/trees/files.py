@@ -36,6 +36,10 @@ class Disk:
             self._real[path] = found is not None and stat.S_ISDIR(found.st_mode)
         return self._real[path]
 
+    def is_file_or_link(self, path: str) -> bool:
+        found = self.lstat(path)
+        return found is not None and stat.S_IFMT(found.st_mode) in (stat.S_IFREG, stat.S_IFLNK)
+
     def lstat(self, path: str) -> os.stat_result | None:
         if not self.is_directory(path.rpartition("/")[0]):
             return None

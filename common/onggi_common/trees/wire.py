@@ -1,13 +1,14 @@
 """The conversation of a teleport, on the standard streams of one SSH command.
 
     sandbox: {exchange}                        the id of the state last exchanged, if any
-    laptop:  {source, since, changes}          its state, as changes since that one (or since none)
+    laptop:  {source, since, changes,          its state, as changes since that one (or since none);
+              synced, kept, new}               files that a sync made agree, and those to leave be
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
 
-The sandbox may answer {error} or {refusal} at any point.
+The sandbox may answer {error, busy} or {refusal} at any point.
 """
 
 import hashlib
@@ -19,6 +20,10 @@ from typing import IO, Any
 from onggi_common.trees.git import TreeError
 
 _LENGTH = struct.Struct("!Q")
+
+
+class BusyError(TreeError):
+    """Another transfer has the sandbox's directory."""
 
 
 def exchange_name(remote_directory: str) -> str:

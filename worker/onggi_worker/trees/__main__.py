@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from onggi_common.trees.git import TreeError
-from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_common.trees.wire import BusyError, Wire, sandbox_store
 from onggi_worker.trees.receiving import receive
 
 
@@ -19,7 +19,7 @@ def main() -> None:
         try:
             receive(wire, Path(directory), Path.home() / sandbox_store(directory))
         except (TreeError, OSError) as error:
-            wire.write(error=str(error))
+            wire.write(error=str(error), busy=isinstance(error, BusyError))
             sys.exit(1)
 
 

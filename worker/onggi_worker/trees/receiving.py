@@ -13,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.trees.files import has_content
-from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
-from onggi_common.trees.wire import Wire
+from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
 from onggi_worker.trees.placing import place
 from onggi_worker.trees.staging import Staging
@@ -36,7 +35,11 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             wire.write(refusal=f"{root} in the workspace already holds {origin}.")
             return
         base = comparing.settled(root, record.get("state", {}), record.get("pending", {}))
+        if record:
+            base = changed(base, {FILES: offer["synced"]})
         wanted = changed(base if offer["since"] else {}, offer["changes"])
+        kept = {path: base.get(FILES, {}).get(path) for path in offer["kept"]}
+        wanted = changed(wanted, {FILES: kept})
         plan = comparing.Plan(root, base, wanted)
         have = {prefix: plan.commits_in_common(prefix) for prefix in prefixes(plan.edits) | {""}}
         if plan.conflicts:
@@ -64,7 +67,8 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         save_record(record_path, source=source, state=wanted, exchange=exchange)
         staging.discard()
         # With work of its own, the sandbox's status is rightly not the laptop's.
-        wire.write(status=None if occupied else comparing.statuses(root, wanted))
+        untouched = offer["new"] or not occupied
+        wire.write(status=comparing.statuses(root, wanted) if untouched else None)
 
 
 def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str, Any]) -> State:
@@ -88,7 +92,7 @@ def _locked(store: Path) -> Iterator[None]:
                 break
             except BlockingIOError:
                 if time.monotonic() > deadline:
-                    raise TreeError(
+                    raise BusyError(
                         "Another teleport into this directory is under way. Wait for it to end."
                     ) from None
                 time.sleep(0.05)

@@ -1,0 +1,35 @@
+"""Carries a teleport on over a new connection when its link drops, a bounded number of times."""
+
+import time
+from collections.abc import Callable
+
+from onggi.errors import OnggiError, UnreachableError
+from onggi.output import note
+from onggi.ssh import Ssh
+from onggi.trees.sending import send
+from onggi.trees.survey import Survey
+
+PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
+
+
+def send_resuming(
+    survey: Survey, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
+) -> None:
+    """`connect` is asked each time, since a token may run out during a long transfer."""
+    pauses = list(PAUSE_SECONDS)
+    begun = False
+
+    def begin() -> None:
+        nonlocal begun
+        begun = True
+
+    while True:
+        try:
+            with connect() as ssh:
+                return send(survey, ssh, workspace_id, directory, new=new, on_contact=begin)
+        except UnreachableError as error:
+            # A workspace that never answered has some other trouble, which is better told at once.
+            if not begun or not pauses:
+                raise OnggiError(f"{error}\nCheck the connection, then teleport again.") from error
+        note(f"The connection was lost. Carrying on in {pauses[0]} s…")
+        time.sleep(pauses.pop(0))

@@ -1,0 +1,87 @@
+"""A teleport proves its arrival, outlasts a dropped link, and has its directory to itself."""
+
+import random
+import re
+import shlex
+from contextlib import nullcontext
+
+import pytest
+
+from onggi.errors import OnggiError
+from onggi.trees import resuming
+from onggi.trees.locking import exclusive
+from onggi.trees.sending import send
+from tests.support.trees import ends_fixture  # noqa: F401
+
+
+def test_a_status_that_differs_fails(ends):
+    ends.here("touch new")
+    (ends.sandbox / ".config/git").mkdir(parents=True)
+    (ends.sandbox / ".config/git/ignore").write_text("new\n")
+    found = ends.survey()
+    found.began += 10**9
+    with pytest.raises(OnggiError, match=r"(?s)did not arrive.*  new \('\?\?' here"):
+        send(found, ends.ssh, "workspace-id", str(ends.remote))
+
+
+def test_harmless_differences_are_named_with_their_causes(ends, capsys):
+    ends.here("""printf 'x\\r\\n' > dos; touch -d yesterday dos pipe; git add .; git commit -qm two
+        echo 'dos text' > .gitattributes; rm pipe; mkfifo pipe""")
+    found = ends.survey()
+    ends.here("echo later > a.txt; rm b.txt")
+    send(found, ends.ssh, "workspace-id", str(ends.remote))
+    causes = dict(re.findall(r"  (\S+) \((\S+)", capsys.readouterr().err))
+    assert causes == {"a.txt": "edited", "b.txt": "removed", "dos": "git's", "pipe": "a"}
+
+
+def test_a_directory_of_one_file_arrives_whole(ends):
+    ends.here("mkdir themes; echo '{}' > themes/x.json")
+    assert "themes/x.json" in ends.teleport().files
+    assert ends.there("cat themes/x.json") == "{}\n"
+
+
+def resume(ends, monkeypatch, pauses):
+    monkeypatch.setattr(resuming, "PAUSE_SECONDS", pauses)
+    resuming.send_resuming(
+        ends.survey(), lambda: nullcontext(ends.ssh), "workspace-id", str(ends.remote), new=True
+    )
+
+
+def test_a_dropped_link_resumes_with_what_had_arrived(ends, monkeypatch):
+    content = random.Random(1).randbytes(4_000_000)
+    (ends.local / "large").write_bytes(content)
+    ends.ssh.script.write_text("""#!/bin/bash
+        shift 3; cd
+        if mkdir dropped; then sh -c "$*" < <(stdbuf -o0 head -c 3000000); exit 255; fi
+        exec sh -c "$*" < <(tee carried)
+    """)
+    resume(ends, monkeypatch, (0,))
+    assert (ends.remote / "large").read_bytes() == content
+    assert (ends.sandbox / "carried").stat().st_size < 2_000_000
+    ends.assert_same()
+
+
+@pytest.mark.parametrize(("answers", "attempts"), [(True, 3), (False, 1)])
+def test_resuming_has_a_bound(ends, monkeypatch, answers, attempts):
+    command = ends.ssh.command
+
+    def dropping(argv):
+        greeting = f"{shlex.join(command(argv))} < /dev/null; " * answers
+        return ["sh", "-c", f"echo >> ~/attempts; {greeting}exit 255"]
+
+    ends.ssh.command = dropping
+    with pytest.raises(OnggiError, match=r"(?s)ended early.*teleport again"):
+        resume(ends, monkeypatch, (0, 0))
+    assert (ends.sandbox / "attempts").read_text() == "\n" * attempts
+
+
+def test_a_lock_covers_what_lies_above_and_below_but_not_beside(ends):
+    (ends.home / "alias").symlink_to(ends.local)
+    with exclusive(ends.local):
+        for other in (ends.local, ends.local / "src", ends.home, ends.home / "alias"):
+            with pytest.raises(OnggiError, match="under way"), exclusive(other):
+                pass
+        with exclusive(ends.home / "other"):
+            pass
+    with exclusive(ends.local):
+        pass

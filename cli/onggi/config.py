@@ -27,6 +27,8 @@ class Keys:
 @dataclass(frozen=True)
 class Config:
     keys: Keys = field(default_factory=Keys)
+    # Each description stays plain data, since it travels to the sandbox.
+    agents: dict[str, dict[str, Any]] = field(default_factory=dict)
 
 
 def key_label(key: str) -> str:
@@ -54,7 +56,7 @@ def _parse(content: bytes) -> Config:
     if len(content) > _MAX_BYTES:
         raise ValueError("the file is over 64 KiB")
     sections = _known(tomllib.loads(content.decode("utf-8-sig")), Config, "the file")
-    return Config(keys=_keys(sections.get("keys", {})))
+    return Config(keys=_keys(sections.get("keys", {})), agents=_agents(sections.get("agents", {})))
 
 
 def _known(table: object, shape: type, where: str) -> dict[str, Any]:
@@ -80,3 +82,15 @@ def _keys(table: object) -> Keys:
     if keys.prefix == keys.leave:
         raise ValueError(f"keys.prefix and keys.leave are both {key_label(keys.leave)}")
     return keys
+
+
+def _agents(table: object) -> dict[str, dict[str, Any]]:
+    if not isinstance(table, dict):
+        raise ValueError("[agents] must be a section")
+    for name, section in table.items():
+        from onggi_common.agents import description, registry
+
+        if name in registry.BUILT_IN:
+            raise ValueError(f"[agents.{name}] takes the name of an agent that Onggi knows")
+        description.checked(name, section)
+    return table

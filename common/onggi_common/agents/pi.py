@@ -141,9 +141,12 @@ class Pi(Adapter):
         safe = files.carry(folder, _CARRIED, there)
         preferences = files.only(self._preferences(place), _SAFE_SETTINGS.split())
         safe[f"{there}/settings.json"] = files.encode_settings(preferences)
-        if providers := pi_providers.without_keys(folder):
+        if providers := self._providers(place):
             safe[f"{there}/models.json"] = files.encode_settings({"providers": providers})
         return safe
+
+    def _providers(self, place: Place) -> lines.Record:
+        return pi_providers.without_keys(self.folder(place))
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         folder, before = self.folder(place), self._preferences(place)
@@ -156,9 +159,11 @@ class Pi(Adapter):
         return {"PI_OFFLINE": "1"}
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
+        return pi_providers.access(place, self.folder(place), self._provider(place, bundle))
+
+    def _provider(self, place: Place, bundle: Bundle | None) -> str:
         used = pi_format.model(pi_format.read(bundle)[1]) if bundle else None
-        provider, _ = used or self._default_model(place)
-        return pi_providers.access(place, self.folder(place), provider)
+        return (used or self._default_model(place))[0]
 
     def working(self, place: Place, id: str | None = None) -> bool:
         path = next((path for path, found in self._here(place) if id in (None, found)), None)

@@ -22,7 +22,6 @@ _BUILT_IN = {
     "together": ("https://api.together.ai/v1", "TOGETHER_API_KEY"),
     "huggingface": ("https://router.huggingface.co/v1", "HF_TOKEN"),
     "moonshotai": ("https://api.moonshot.ai/v1", "MOONSHOT_API_KEY"),
-    "opencode": ("https://opencode.ai/zen", "OPENCODE_API_KEY"),
 }
 _REFERENCE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})", re.ASCII)
 _PROVIDER = ("name", "api", "baseUrl", "authHeader", "compat")
@@ -82,7 +81,7 @@ def access(place: Place, folder: Path, name: str) -> ModelAccess | None:
             return ModelAccess(url, variable, key, named[0] if named else source)
     advice = f"Set {variable} to an API key for {name}, and teleport again."
     if login.get("type") == "oauth":
-        advice = f"Pi's login to a subscription stays on this machine. {advice}"
+        advice = f"The login to a subscription stays on this machine. {advice}"
     return ModelAccess(url, variable, advice=advice, subscription=login.get("type") == "oauth")
 
 

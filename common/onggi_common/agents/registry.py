@@ -4,11 +4,15 @@ import importlib
 from collections.abc import Mapping
 from typing import Any
 
+from onggi_common.agents.described import Described
+from onggi_common.agents.description import checked
 from onggi_common.agents.interface import Adapter, AgentError
 
 # Each name's module in this package, and its class there.
 BUILT_IN = {
     "pi": ("pi", "Pi"),
+    "kimchi": ("kimchi", "Kimchi"),
+    "kajicode": ("kajicode", "KajiCode"),
 }
 
 Description = Mapping[str, Any]
@@ -16,6 +20,11 @@ Description = Mapping[str, Any]
 
 def adapter(name: str, description: Description | None = None) -> Adapter:
     """`description` is the agent's section of config.toml: plain data, which can travel as JSON."""
+    if name not in BUILT_IN and description is not None:
+        try:
+            return Described(name, checked(name, description))
+        except ValueError as error:
+            raise AgentError(f"config.toml: {error}.") from None
     if name not in BUILT_IN:
         raise AgentError(
             f"There is no agent named {name!r}. Choose from {', '.join(BUILT_IN)}, "

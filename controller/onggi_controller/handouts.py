@@ -44,6 +44,7 @@ def hand_out(workspace: Workspace, rows: Sequence[Secret], vault: Vault) -> Hand
     handout = Handout(vault.authority(workspace.id))
     if workspace.install_phase != "done":
         return handout  # the install window may yet open, or is open
+    handout.model_hosts.update(workspace.model_hosts)
     # The workspace's own come last, so that their git logins win.
     for row in sorted(rows, key=lambda row: row.workspace_id is not None):
         try:
@@ -71,4 +72,6 @@ def _git_logins(workspace: Workspace, row: Secret) -> Iterator[tuple[str, str]]:
         for host, login in workspace.git_logins.items():
             if login["secret_ref"] == row.name:
                 with contextlib.suppress(ValueError):
-                    yield secret_host(host), login["user"] or "git"
+                    # A workspace's token must not send a secret past the hosts that it was set for.
+                    if secret_host(host) in row.hosts or not row.hosts:
+                        yield secret_host(host), login["user"] or "git"

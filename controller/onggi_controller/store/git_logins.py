@@ -22,6 +22,12 @@ def put(
         return []
     if len(others) >= (most := workspaces.MAX_GIT_HOSTS):
         raise ConflictError(f"a workspace can have identities for at most {most} hosts")
+    for row in secrets.in_workspace(db, workspace) if login else ():
+        named = login and row.workspace_id and row.name == login["secret_ref"]
+        if named and row.kind != "model" and row.hosts and host not in row.hosts:
+            raise ConflictError(
+                f"secret {row.name} is not for {host}; add that host with `onggi secret set`"
+            )
     workspace.git_logins = others | ({host: login} if login else {})
     assert workspace.owner_id
     action = "git-identity.set" if login else "git-identity.delete"

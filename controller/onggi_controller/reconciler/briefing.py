@@ -22,7 +22,8 @@ def is_due(it: Pass) -> bool:
 async def brief(it: Pass) -> str:
     """Gives the digest of what the worker now has, or "" if it must be told again."""
     booting = it.workspace.observed == "starting"
-    if not (it.workspace.owner_id if booting else is_due(it)):
+    # After any change: a pass that was overtaken may have told the worker what it never recorded.
+    if not (is_due(it) if it.workspace.settled else it.workspace.owner_id):
         return it.workspace.briefing_digest
     seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
     telling = asyncio.create_task(

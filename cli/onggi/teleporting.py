@@ -102,6 +102,7 @@ def teleport(
     session: str | None = None,
     command: Sequence[str] = (),
     size: tuple[int, int] = (80, 24),
+    attaching: bool = False,
 ) -> Arrival:
     if session is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
         raise UsageError(
@@ -125,6 +126,10 @@ def teleport(
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
         # After the tree, so that the worker sees how its remotes are spelt.
         _forward_git_token(client, workspace, departure.git_token)
+        if attaching:
+            from onggi.terminal.presence import announce
+
+            announce(client.access(workspace.id))
         if existing and existing.alive:
             cwd = existing.cwd
         else:

@@ -99,6 +99,11 @@ def test_a_grant_is_in_force_at_once_and_taking_it_back_cuts_its_connections(
         reasons = (each["reason"] for each in entries if each["host"] == "db.ask.test")
         assert [next(reasons), next(reasons)] == ["granted", "not-listed"]
         following.terminate()
+    listed = laptop.run("remote-sessions")
+    assert "db.ask.test:5432" in listed.stdout
+    assert f"onggi egress allow {workspace[:8]} db.ask.test:5432" in listed.stderr
+    laptop.run("egress", "allow", workspace, "db.ask.test:5432")
+    assert "db.ask.test" not in laptop.run("remote-sessions").stdout
 
 
 def test_a_useless_grant_says_why(laptop, network, workspace):
@@ -110,3 +115,17 @@ def test_a_useless_grant_says_why(laptop, network, workspace):
     assert (
         "no scheme" in laptop.run("egress", "allow", workspace, "https://a.test", status=2).stderr
     )
+
+
+def test_the_first_connection_of_a_teleported_command_is_asked_about(
+    laptop, network, project, workspace
+):
+    with (
+        HttpMock(network, "first.early.test") as site,
+        contextlib.closing(Tmux(laptop.env, 120, 40)) as tmux,
+    ):
+        teleport = ["teleport", "--workspace", workspace, "--allow-dirty", "--no-git-token"]
+        command = ["sh", "-c", f"curl -s {site.url}; sleep 60"]
+        tmux.start(laptop.command([laptop.program, *teleport, "--", *command], project))
+        answer(tmux, "first.early.test:80", ALLOW)
+        tmux.wait_for("hello from first.early.test")

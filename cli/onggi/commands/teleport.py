@@ -101,6 +101,7 @@ def teleport(
         session=name,
         command=context.meta["command"],
         size=session_size(),
+        attaching=not (as_json or detach) and can_attach(),
     )
     lock.close()
     if as_json:

@@ -1,0 +1,32 @@
+"""Counts the owner as attached from before a session starts, not from when the overlay opens.
+
+Otherwise the first connection of `teleport -- COMMAND` would be refused instead of asked about.
+"""
+
+import asyncio
+import contextlib
+import threading
+
+from websockets.exceptions import WebSocketException
+
+from onggi.access import Access
+from onggi.terminal.link import connected
+
+_PATIENCE_SECONDS = 5
+
+
+def announce(access: Access) -> None:
+    """Lasts as long as this process, which is about to show the overlay."""
+    tried = threading.Event()
+
+    async def listen() -> None:
+        try:
+            with contextlib.suppress(OSError, WebSocketException):
+                async with connected(access, "/v1/questions") as socket:
+                    async for _ in socket:
+                        tried.set()
+        finally:
+            tried.set()
+
+    threading.Thread(target=asyncio.run, args=[listen()], daemon=True).start()
+    tried.wait(_PATIENCE_SECONDS)

@@ -101,7 +101,7 @@ def test_tools_are_on_path_everywhere_and_need_no_network(laptop, mirror, tooled
         assert (done.stdout.splitlines(), done.stderr) == (INSTALLED, "")
     assert laptop.run("terminal", tooled.workspace, input=VERSIONS).stdout.splitlines() == INSTALLED
     terminal.onggi("attach", tooled.workspace)
-    terminal.wait_for("tooled · main")
+    terminal.wait_for("tooled [1 main]")
     terminal.enter(VERSIONS)
     terminal.wait_for("\n".join(INSTALLED))
     assert "mise" not in terminal.text()

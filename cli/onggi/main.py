@@ -12,6 +12,7 @@ from onggi.commands import (
     egress,
     first_template,
     git_token,
+    model_key,
     secret,
     server,
     shell,
@@ -61,6 +62,7 @@ egress_app.command()(first_template.suggest)
 app.add_typer(sync_app, name="sync")
 app.add_typer(secret.app, name="secret")
 app.add_typer(git_token.app, name="git-token")
+app.add_typer(model_key.app, name="model-key")
 app.add_typer(egress_app, name="egress")
 
 
@@ -85,6 +87,8 @@ def _options(
 
 
 def main() -> None:
+    # httpx would load its own command line, which we never use and which doubles its import time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         app(prog_name="onggi")
     except OnggiError as error:

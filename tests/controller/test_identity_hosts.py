@@ -26,7 +26,7 @@ def secret_for(hosts):
     ],
 )
 def test_an_identity_adds_a_host_only_to_a_secret_that_has_none(hosts, sent_to, logins):
-    workspace = Workspace(id="w", owner_id="u", install_phase="done")
+    workspace = Workspace(id="w", owner_id="u", install_phase="done", model_hosts=[])
     workspace.git_logins = {"git.test": LOGIN}
     handout = hand_out(workspace, [secret_for(hosts)], VAULT)
     assert [each["hosts"] for each in handout.secrets] == [sent_to]

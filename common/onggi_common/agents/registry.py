@@ -13,6 +13,9 @@ BUILT_IN = {
     "pi": ("pi", "Pi"),
     "kimchi": ("kimchi", "Kimchi"),
     "kajicode": ("kajicode", "KajiCode"),
+    "claude": ("claude", "Claude"),
+    "codex": ("codex", "Codex"),
+    "opencode": ("opencode", "OpenCode"),
 }
 
 Description = Mapping[str, Any]

@@ -1,0 +1,14 @@
+"""A model's base URL may travel, so one with a secret in it is refused."""
+
+import re
+
+from onggi_common.agents.bundles import AgentError
+
+
+def checked_url(value: object, origin: str) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"https?://[^\s@?#{}]+", value):
+        raise AgentError(
+            f"The model's address in {origin} must be a plain http or https URL, with no "
+            "password, query or variable. Correct it, and try again."
+        )
+    return value

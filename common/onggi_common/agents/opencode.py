@@ -1,0 +1,271 @@
+"""OpenCode: conversations are rows in SQLite, and a bundle is what `opencode export` would print.
+
+They are read from the database, which is quick, and written by `opencode import`, which knows the
+project's id. That skips rows which exist, so those that differ are then replaced, and all counted.
+"""
+
+import contextlib
+import json
+import re
+import secrets
+import shutil
+import sqlite3
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from onggi_common.agents import files, lines, opencode_settings
+from onggi_common.agents.interface import (
+    Adapter,
+    AgentError,
+    Bundle,
+    Conversation,
+    ModelAccess,
+    Place,
+    shell_line,
+)
+from onggi_common.agents.lines import Record
+
+SESSION = "session.json"
+# The other kinds start a subagent, or name files for an undo to change.
+_SAFE_PARTS = ("text", "reasoning", "tool", "file", "step-start", "step-finish", "compaction")
+
+
+class OpenCode(Adapter):
+    name = program = "opencode"
+    title = "OpenCode"
+    package = "npm:opencode-ai"
+
+    def latest(self, place: Place) -> Conversation | None:
+        query = (
+            "SELECT id, title, time_updated FROM session WHERE directory = ? AND parent_id IS NULL "
+            "AND time_archived IS NULL AND EXISTS (SELECT 1 FROM message WHERE session_id = "
+            "session.id) ORDER BY time_updated DESC LIMIT 1"
+        )
+        for id, title, updated in _rows(place, query, str(place.cwd)):
+            return Conversation(id, lines.title_of(title), updated / 1000)
+        return None
+
+    def export(self, place: Place, id: str) -> Bundle | None:
+        query = "SELECT slug, title, version, time_created, time_updated FROM session WHERE id = ?"
+        for slug, title, version, created, updated in _rows(place, query, id):
+            if not (messages := _stored(place, id)):
+                raise AgentError(f"{id} has no messages. Teleport with --skip-session.")
+            info = {"slug": slug, "title": title, "version": version}
+            return _pack(id, info | {"time": {"created": created, "updated": updated}}, messages)
+        return None
+
+    def import_bundle(self, place: Place, bundle: Bundle, note: str | None = None) -> Conversation:
+        info, messages = _unpack(bundle)
+        if note:
+            messages.append(_note(messages, note))
+        for message in messages:
+            message["info"]["sessionID"] = bundle.id
+            for part in message["parts"]:
+                part.update(sessionID=bundle.id, messageID=message["info"]["id"])
+        ids = json.dumps([row["id"] for each in messages for row in (each["info"], *each["parts"])])
+        for table in ("message", "part"):
+            query = f"SELECT 1 FROM {table} WHERE id IN (SELECT value FROM json_each(?))"  # noqa: S608
+            if _rows(place, f"{query} AND session_id != ?", ids, bundle.id):
+                raise AgentError("What arrived has messages of another OpenCode conversation.")
+        held = {each["info"]["id"]: _fingerprint(each) for each in _stored(place, bundle.id)}
+        _run_import(place, _pack(bundle.id, info | {"id": bundle.id}, messages))
+        _replace_stale(place, bundle.id, held, messages)
+        if list(map(_fingerprint, _stored(place, bundle.id))) != list(map(_fingerprint, messages)):
+            raise AgentError("OpenCode did not store every message. Update it, and try again.")
+        return Conversation(bundle.id, lines.title_of(str(info.get("title"))), time.time())
+
+    def messages(self, bundle: Bundle) -> list[str]:
+        return list(map(_fingerprint, _unpack(bundle)[1]))
+
+    def renamed(self, bundle: Bundle, id: str) -> Bundle:
+        """Rows need new ids too. Their first 16 characters are a time, which orders them."""
+        info, messages = _unpack(bundle)
+        for row in (row for each in messages for row in (each["info"], *each["parts"])):
+            for name, old in files.only(row, ["id", "parentID", "tail_start_id"]).items():
+                row[name] = str(old)[:16] + lines.fingerprint([id, old])[:14]
+        return _pack(f"ses_{id.replace('-', '')[:26]}", info, messages)
+
+    def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
+        info, messages = _unpack(bundle)
+        provider, _, model = opencode_settings.default_model(place).partition("/")
+        choice = {"agent": "build", "model": {"providerID": provider, "modelID": model}}
+        choice |= _choice(_unpack(own)[1]) if own else {}
+        for message in messages:
+            if message["info"].get("role") != "assistant":
+                message["info"] = files.only(message["info"], ["id", "role", "time"]) | choice
+            message["parts"] = [
+                {name: value for name, value in part.items() if name != "snapshot"}
+                for part in message["parts"]
+                if part.get("type") in _SAFE_PARTS
+                and str(part.get("url", "data:")).startswith("data:")
+            ]
+        return _pack(bundle.id, info, messages)
+
+    def command(
+        self,
+        place: Place,
+        conversation: Conversation | None,
+        prompt: str | None = None,
+        yolo: bool = False,
+    ) -> list[str]:
+        return [
+            self.program,
+            *(["--session", conversation.id] if conversation else []),
+            *(["--auto"] if yolo else []),
+            *([f"--prompt={prompt}"] if prompt else []),
+        ]
+
+    def home_command(self, place: Place, conversation: Conversation) -> str:
+        return shell_line(place, ["XDG_DATA_HOME"], self.command(place, conversation))
+
+    def settings(self, place: Place) -> dict[str, bytes]:
+        return opencode_settings.portable(place)
+
+    def environment(self) -> dict[str, str]:
+        return {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
+
+    def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
+        used = files.table(_choice(_unpack(bundle)[1]).get("model")) if bundle else {}
+        provider = used.get("providerID") or opencode_settings.default_model(place).split("/")[0]
+        return opencode_settings.model_access(place, str(provider))
+
+    def working(self, place: Place, id: str | None = None) -> bool:
+        if not id and (latest := self.latest(place)):
+            id = latest.id
+        query = "SELECT data FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"
+        last = next((json.loads(data) for (data,) in _rows(place, query, id)), {})
+        if last.get("role") != "assistant" or last.get("error"):
+            return False
+        return "completed" not in last["time"] or last.get("finish") == "tool-calls"
+
+
+def _path(place: Place) -> Path:
+    return opencode_settings.data_folder(place) / "opencode.db"
+
+
+@contextlib.contextmanager
+def _database(place: Place) -> Iterator[sqlite3.Connection]:
+    try:
+        with contextlib.closing(sqlite3.connect(_path(place), timeout=20)) as database, database:
+            yield database
+    except sqlite3.Error as error:
+        raise AgentError(f"Cannot use {_path(place)} ({error}). Update OpenCode.") from None
+
+
+def _rows(place: Place, query: str, *values: object) -> list[Any]:
+    if not _path(place).is_file():
+        return []
+    with _database(place) as database:
+        return database.execute(query, values).fetchall()
+
+
+def _stored(place: Place, id: str) -> list[Record]:
+    query = (
+        "SELECT message.id, message.data, part.id, part.data FROM message LEFT JOIN part "
+        "ON part.message_id = message.id WHERE message.session_id = ? "
+        "ORDER BY message.time_created, message.id, part.id"
+    )
+    found: dict[str, Record] = {}
+    for message, info, part, data in _rows(place, query, id):
+        if message not in found:
+            found[message] = {"info": json.loads(info) | {"id": message}, "parts": []}
+        if part:
+            found[message]["parts"].append(json.loads(data) | {"id": part})
+    return list(found.values())
+
+
+def _pack(id: str, info: Record, messages: list[Record]) -> Bundle:
+    content = json.dumps({"info": info, "messages": messages}).encode()
+    return Bundle(OpenCode.name, id, {SESSION: content})
+
+
+def _unpack(bundle: Bundle) -> tuple[Record, list[Record]]:
+    """The session's permissions, share and pending undo are never taken."""
+    document = lines.parse(bundle.files.get(SESSION, b"")) or {}
+    try:
+        messages = document["messages"]
+        sound = all(
+            re.fullmatch(r"msg_\w{1,60}", each["info"]["id"])
+            and isinstance(each["info"]["time"]["created"], int)
+            and isinstance(each["parts"], list)
+            and all(re.fullmatch(r"prt_\w{1,60}", part["id"]) for part in each["parts"])
+            for each in messages
+        )
+    except (LookupError, TypeError):
+        sound = False
+    if not (sound and messages and len(bundle.files) == 1 and bundle.id.startswith("ses_")):
+        raise AgentError("What arrived is not a conversation of OpenCode.")
+    return files.only(document.get("info"), ["slug", "title", "version", "time"]), messages
+
+
+def _fingerprint(message: Record) -> str:
+    said = [
+        [part.get("text"), files.only(part.get("state"), ["input", "output", "error"])]
+        for part in message["parts"]
+        if part.get("type") in ("text", "reasoning", "tool")
+    ]
+    return lines.fingerprint(
+        [message["info"].get("role"), message["info"]["time"]["created"], said]
+    )
+
+
+def _choice(messages: list[Record]) -> Record:
+    """The agent and the model that the user last chose."""
+    asked = [each["info"] for each in messages if each["info"].get("role") == "user"]
+    return files.only(asked[-1], ["agent", "model"]) if asked else {}
+
+
+def _note(messages: list[Record], text: str) -> Record:
+    created = max(int(time.time() * 1000), messages[-1]["info"]["time"]["created"] + 1)
+    serial = f"{created * 0x1000 % 2**48:012x}{secrets.token_hex(7)}"
+    info = {"id": f"msg_{serial}", "role": "user", "time": {"created": created}}
+    part = {"id": f"prt_{serial}", "type": "text", "text": text}
+    return {"info": info | _choice(messages), "parts": [part]}
+
+
+def _run_import(place: Place, bundle: Bundle) -> None:
+    if not (program := shutil.which("opencode", path=place.env.get("PATH", ""))):
+        raise AgentError("`opencode` is not on the PATH. Install it, and try again.")
+    # The project's plugins and settings may have just come from a sandbox.
+    env = {**place.env, "HOME": str(place.home), "OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
+    with tempfile.NamedTemporaryFile(suffix=".json") as file:
+        file.write(bundle.files[SESSION])
+        file.flush()
+        argv = [program, "import", "--pure", file.name]
+        try:
+            done = subprocess.run(
+                argv, cwd=place.cwd, env=env, input=b"", capture_output=True, timeout=600
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise AgentError(f"`opencode import` failed: {error}") from None
+    if done.returncode:
+        reason = "".join(filter(str.isprintable, done.stderr.decode(errors="replace")[-300:]))
+        raise AgentError(f"`opencode import` failed: {reason}")
+
+
+def _replace_stale(place: Place, id: str, held: dict[str, str], messages: list[Record]) -> None:
+    def data(row: Record) -> str:
+        return json.dumps(
+            {k: v for k, v in row.items() if k not in ("id", "sessionID", "messageID")}
+        )
+
+    wanted, now = {each["info"]["id"]: each for each in messages}, int(time.time() * 1000)
+    with _database(place) as database:
+        database.execute("UPDATE session SET time_updated = ? WHERE id = ?", (now, id))
+        for old, fingerprint in held.items():
+            if (new := wanted.get(old)) and _fingerprint(new) == fingerprint:
+                continue
+            database.execute("DELETE FROM part WHERE message_id = ?", (old,))
+            if not new:
+                database.execute("DELETE FROM message WHERE id = ?", (old,))
+                continue
+            database.execute("UPDATE message SET data = ? WHERE id = ?", (data(new["info"]), old))
+            database.executemany(
+                "INSERT INTO part (id, message_id, session_id, time_created, time_updated, data) "
+                "VALUES (?, ?, ?, ?, ?, ?)",
+                [(part["id"], old, id, now, now, data(part)) for part in new["parts"]],
+            )

@@ -99,10 +99,12 @@ class Client:
         template_name: str | None = None,
         directory: str | None = None,
         workspace_id: str | None = None,
+        agent_dependencies: Sequence[str] = (),
     ) -> Workspace:
         """Start making a workspace. The name gets a number if it is taken."""
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
-        return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=body)
+        wanted = body | {"agentDependencies": list(agent_dependencies)}
+        return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
     def wake(self, workspace_id: str, report: Callable[[str], None] | None = None) -> Workspace:
         """Wait until it is ready. `report` hears each new reason for the wait."""
@@ -212,6 +214,8 @@ class Client:
         *,
         cwd: str,
         command: Sequence[str] = (),
+        agent: str | None = None,
+        model_hosts: Sequence[str] = (),
         repository: str | None = None,
         branch: str | None = None,
         size: tuple[int, int] = (80, 24),
@@ -221,6 +225,8 @@ class Client:
             "agentMode": "PTY",
             "cwd": cwd,
             "command": list(command) or None,
+            "agent": agent,
+            "modelHosts": list(model_hosts),
             "details": {"git": {"repo": repository, "branch": branch}} if repository else None,
             "cols": size[0],
             "rows": size[1],

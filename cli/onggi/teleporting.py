@@ -11,12 +11,15 @@ from typing import Any
 
 from onggi import git_tokens
 from onggi.client import Client
+from onggi.conversations import model_keys
+from onggi.conversations.choosing import Choice
+from onggi.conversations.moving import Launch, Passenger
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.first_run import accepted
 from onggi.git_credentials import push_address
 from onggi.lending import Loans
 from onggi.output import listing, note, printable, warn
-from onggi.records import Workspace
+from onggi.records import Session, Workspace
 from onggi.setup_session import start_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
@@ -47,6 +50,7 @@ class Departure:
     template_name: str | None = None
     loans: Loans | None = None  # user-wide secrets that the user agreed to
     git_token: git_tokens.GitToken | None = None
+    passenger: Passenger | None = None
 
     @property
     def remote_directory(self) -> str:
@@ -94,6 +98,22 @@ def with_git_token(
     return replace(departure, git_token=token)
 
 
+def with_agent(
+    client: Client,
+    departure: Departure,
+    choice: Choice | None,
+    *,
+    into: Workspace | None,
+    yes: bool,
+) -> Departure:
+    """With the agent, its conversation, and its model's key if the user agrees."""
+    if not choice:
+        return departure
+    lent = {each.name for each in departure.loans.secrets} if departure.loans else set()
+    model = model_keys.offer(client, choice, into=into, lent=lent, yes=yes)
+    return replace(departure, passenger=Passenger(choice, model))
+
+
 def teleport(
     client: Client,
     departure: Departure,
@@ -104,19 +124,13 @@ def teleport(
     size: tuple[int, int] = (80, 24),
     attaching: bool = False,
 ) -> Arrival:
-    if session is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
-        raise UsageError(
-            "a session's name is up to 64 letters, digits, - and _; a command goes after --"
-        )
+    _check_name(session)
     departure = _without_credentials(departure)
     with _reused(client, into, departure) if into else _created(client, departure) as workspace:
-        session = session or workspace.free_session_name(_DEFAULT_SESSION)
-        existing = workspace.session(session)
         cwd, source = departure.remote_directory, departure.source
-        # A command and a clone both need a session to start.
-        clones_anew = isinstance(source, Clone) and existing and existing.cwd != cwd
-        if existing and existing.alive and (command or clones_anew):
-            raise UsageError(f"session {session} is still running; choose another name")
+        running = _still_running(workspace, session, departure, command)
+        passenger = None if running else departure.passenger
+        passenger = passenger and passenger.checked(client, workspace, command, new=not into)
         if departure.loans:
             departure.loans.make(client, workspace.id)
         if any(author := git.author(departure.root)):
@@ -126,19 +140,22 @@ def teleport(
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
         # After the tree, so that the worker sees how its remotes are spelt.
         _forward_git_token(client, workspace, departure.git_token)
-        if attaching:
-            from onggi.terminal.presence import announce
-
-            announce(client.access(workspace.id))
-        if existing and existing.alive:
-            cwd = existing.cwd
+        launch = Launch(command)
+        if passenger:
+            held_back = source.held_back if isinstance(source, Survey) else ()
+            twin = None if session or command else passenger.session_in(workspace, cwd)
+            launch = passenger.board(client, workspace.id, cwd, held_back, command, bool(twin))
+            running = twin if launch.agent and not launch.command else None
+        if running:
+            session, cwd = running.name, running.cwd
         else:
-            if existing:
+            session = session or workspace.free_session_name(_DEFAULT_SESSION)
+            if workspace.session(session):
                 client.delete_session(workspace.id, session)
             clone = _announced_clone(departure)
             with git_tokens.explaining_refused_logins():
                 client.start_session(
-                    workspace.id, session, cwd=cwd, command=command, size=size, **clone
+                    workspace.id, session, cwd=cwd, size=size, **vars(launch), **clone
                 )
         if not into:
             folder = posixpath.normpath(f"{departure.remote_directory}/{departure.template_folder}")
@@ -147,6 +164,28 @@ def teleport(
         client.change(workspace.id, directory=departure.remote_directory)
     client.remember(departure.root, workspace.id)
     return Arrival(workspace.id, workspace.name, session, cwd)
+
+
+def _check_name(session: str | None) -> None:
+    if session is not None and not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", session):
+        raise UsageError(
+            "a session's name is up to 64 letters, digits, - and _; a command goes after --"
+        )
+
+
+def _still_running(
+    workspace: Workspace, name: str | None, departure: Departure, command: Sequence[str]
+) -> Session | None:
+    existing = workspace.session(name) if name else None
+    if not (existing and existing.alive):
+        return None
+    # A command, a prompt and a clone all need a session to start.
+    clones_anew = isinstance(departure.source, Clone) and existing.cwd != departure.remote_directory
+    if command or clones_anew or (departure.passenger and departure.passenger.choice.wish.directs):
+        raise UsageError(f"session {name} is still running; choose another name")
+    if departure.passenger:
+        note(f"Session {name} is still running, so only the files go; leave out NAME for more.")
+    return existing
 
 
 def _without_credentials(departure: Departure) -> Departure:
@@ -196,7 +235,7 @@ def _reused(client: Client, workspace: Workspace, departure: Departure) -> Itera
 @contextlib.contextmanager
 def _created(client: Client, departure: Departure) -> Iterator[Workspace]:
     # The id is ours before the request leaves, so that an interrupt at any point can clean up.
-    workspace_id = str(uuid.uuid4())
+    workspace_id, passenger = str(uuid.uuid4()), departure.passenger
     client.whoami()  # with no server or no valid key, there will be nothing to clean up
     try:
         workspace = client.create(
@@ -205,6 +244,7 @@ def _created(client: Client, departure: Departure) -> Iterator[Workspace]:
             template_name=departure.template_name,
             directory=departure.remote_directory,
             workspace_id=workspace_id,
+            agent_dependencies=passenger.choice.dependencies if passenger else (),
         )
         where = " in a sandbox on this machine" if client.embedded else ""
         note(f"Starting workspace {workspace.name}{where}…")

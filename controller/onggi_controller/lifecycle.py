@@ -55,6 +55,7 @@ class Lifecycle:
             name=wanted.name,
             directory=wanted.directory,
             spec=spec,
+            agent_dependencies=list(wanted.agent_dependencies),
             **asdict(shape),
         )
         workspace = await self.store.write(

@@ -53,15 +53,23 @@ def teleport(
     ] = None,
     force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
     no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
-    _fresh: Annotated[bool, _flag("--skip-session", "Send no conversation (none is).")] = False,
+    agent: Annotated[
+        str | None, typer.Option(metavar="A", help="This agent, not the one last used here.")
+    ] = None,
+    fresh: Annotated[bool, _flag("--skip-session", "Start the agent with no history.")] = False,
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Set the agent working on this.")
+    ] = None,
+    yolo: Annotated[bool, _flag("--yolo", "Lift the agent's permission questions.")] = False,
     detach: Annotated[bool, _flag("--detach", "Start the session and return.")] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Move this working tree into a sandbox, and open a shell or run COMMAND there."""
+    """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
     from onggi import lending, teleporting
     from onggi.client import Client
     from onggi.config import load_config
+    from onggi.conversations.choosing import Wish, choose
     from onggi.first_run.offering import settle_template
     from onggi.trees.git import repository_root
     from onggi.trees.locking import exclusive
@@ -82,6 +90,8 @@ def teleport(
         Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
     )
     departure = dataclasses.replace(departure, template_name=template)
+    wish = Wish(agent, fresh, prompt, yolo)
+    choice = choose(wish, Path.cwd(), context.meta["command"], cloning=bool(clone))
     if client.embedded:
         offer_apparmor(yes)
     if workspace is not None:
@@ -94,6 +104,7 @@ def teleport(
         departure = teleporting.with_git_token(client, departure, into=into, yes=yes)
     loans = lending.choose(client, Path.cwd(), git_repo, into, yes=yes)
     departure = dataclasses.replace(departure, loans=loans)
+    departure = teleporting.with_agent(client, departure, choice, into=into, yes=yes)
     arrival = teleporting.teleport(
         client,
         departure,

@@ -103,6 +103,7 @@ async def delete_session(
         with contextlib.suppress(NotFoundError):
             await lifecycle.call(workspace, "worker", "delete_session", {"name": name})
     await lifecycle.store.write(sessions.remove, workspace.id, name)
+    lifecycle.reconciler.nudge(workspace.sandbox_id)  # its model hosts close
     return Empty()
 
 

@@ -1,4 +1,4 @@
-"""A workspace's first boot: its variables, and its dependencies under the install window.
+"""A workspace's first boot: its variables, then dependencies and agent under the install window.
 
 The window opens once, before the workspace has ever been ready, so no file or secret of the
 user's is there yet. It ends with a restart of the sandbox: the worker cannot be trusted to end
@@ -16,6 +16,8 @@ from onggi_controller.reconciler import briefing
 from onggi_controller.reconciler.passes import NOW, SHORTLY, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
 
+_AGENT = "installing the agent"
+
 
 class _Progress(BaseModel):
     state: Literal["running", "done", "failed"]
@@ -28,19 +30,41 @@ async def begin(it: Pass, instance: str) -> bool:
     variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
     if any(variables.values()):
         await it.call("worker", "prepare", variables)
-    if "dependencies" not in it.workspace.spec:
+    has_dependencies = "dependencies" in it.workspace.spec
+    if not (has_dependencies or it.workspace.agent_dependencies):
         return False
     await briefing.brief(it)  # downloads may need the company's CA
     await it.record(
         install_phase="open",
         install_until=time.time() + it.settings.install_timeout,
         proven_instance=instance,
-        message="installing dependencies",
+        message="installing dependencies" if has_dependencies else _AGENT,
     )
     return True
 
 
 async def follow(it: Pass, seen: Observation) -> Again:
+    """The template's dependencies come first, and only their failure fails the workspace."""
+    if it.workspace.message == _AGENT:
+        best, *others = it.workspace.agent_dependencies
+        try:
+            if not await _has_installed(it, seen, [best]):
+                return SHORTLY
+        except RuntimeFailedError as error:
+            if others:
+                await it.record(agent_dependencies=others)
+                return NOW
+            await it.record(agent_problem=as_text(str(error)))
+    elif not await _has_installed(it, seen, it.workspace.spec["dependencies"]):
+        return SHORTLY
+    elif it.workspace.agent_dependencies:
+        await it.record(message=_AGENT)
+        return NOW
+    await it.record(install_phase="closing", message="restarting after the install")
+    return NOW
+
+
+async def _has_installed(it: Pass, seen: Observation, tools: list[str]) -> bool:
     if seen.state is not State.RUNNING or seen.instance != it.workspace.proven_instance:
         raise RuntimeFailedError(f"it stopped while {it.workspace.message}. {seen.reason}".strip())
     if time.time() > it.workspace.install_until:
@@ -50,18 +74,19 @@ async def follow(it: Pass, seen: Observation) -> Again:
         )
     with contextlib.suppress(UnansweredError):
         await it.call("sidekick", "configure", it.configuration())
-        reply = await it.call("worker", "install", {"tools": it.workspace.spec["dependencies"]})
+        reply = await it.call("worker", "install", {"tools": tools})
         async with talking_to("worker"):
             progress = _Progress.model_validate(reply)
         tool = as_text(progress.tool[:200])
         if progress.state == "failed":
             raise RuntimeFailedError(f"installing {tool} failed:\n{as_text(progress.output)}")
         if progress.state == "done":
-            await it.record(install_phase="closing", message="restarting after the install")
-            return NOW
-        if it.workspace.message != f"installing {tool}":
-            await it.record(message=f"installing {tool}")
-    return SHORTLY
+            return True
+        # The message marks the agent's turn, so a worker's word must never set that one.
+        message = f"installing {tool}"
+        if it.workspace.message not in (message, _AGENT) and message != _AGENT:
+            await it.record(message=message)
+    return False
 
 
 async def close(it: Pass) -> Again:

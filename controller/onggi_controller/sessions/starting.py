@@ -40,12 +40,16 @@ async def start_session(
     row = await store.write(sessions.add, workspace.id, name, stored)
     launch = request.model_dump(include={"command", "agent", "cols", "rows"})
     launch |= {"name": name, "cwd": cwd}
+    if request.model_hosts:  # the call then waits until they pass
+        workspace = await store.read(workspaces.get, workspace.id)
+        lifecycle.reconciler.nudge(workspace.sandbox_id)
     try:
         await lifecycle.call(workspace, "worker", "create_session", launch)
     except UnansweredError:
         raise
     except RefusedError:
         await store.write(sessions.remove, workspace.id, name)
+        lifecycle.reconciler.nudge(workspace.sandbox_id)
         raise
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
 

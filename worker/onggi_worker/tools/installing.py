@@ -10,7 +10,7 @@ import tempfile
 from typing import IO
 
 from onggi_common.channel.framing import Message
-from onggi_worker.environment import install_environment
+from onggi_worker.environment import LAUNCHERS, in_home, install_environment
 from onggi_worker.spawning import offer_to_oom_killer
 from onggi_worker.tools.ordering import in_order, without_version
 
@@ -47,6 +47,9 @@ class Installation:
                 lookup = ("tool", "--backend", "--", without_version(tool))
                 backends[tool] = (await self._mise(*lookup, MISE_OFFLINE="1")).rpartition("\n")[2]
             for tool in in_order(backends):
+                present = os.path.exists(in_home(f"{LAUNCHERS}/{without_version(tool)}"))
+                if present and tool not in backends:
+                    continue  # an agent runs on the project's node, and never replaces it
                 self._tool = tool
                 self._news.set()
                 # Pinned, so that nothing asks the network later what `latest` is.

@@ -20,7 +20,7 @@ class NewWorkspace(Shape):
     spec: Template | None = None
     template_name: Line | None = Field(None, description="Takes the place of `spec`.")
     agent_dependencies: Dependencies = Field(
-        [], description="Installed after the template's. A failure only sets `agentProblem`."
+        [], description="Tried in turn until one installs. If none does, `agentProblem` says why."
     )
 
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, StringConstraints
 
 from onggi_schema.api.base import Line, SandboxPath, Shape
-from onggi_schema.api.secrets import GitUser, SecretName, SecretValue
+from onggi_schema.api.secrets import GitUser, Hosts, SecretName, SecretValue
 
 SESSION_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
@@ -33,6 +33,7 @@ class SessionRequest(Shape):
     tags: Annotated[dict[Line, Line], Field(max_length=32)] = Field(default_factory=dict)
     command: Annotated[list[Argument], Field(min_length=1)] | None = None
     agent: Line | None = Field(None, description="The coding agent that `command` runs.")
+    model_hosts: Hosts = Field([], description="These pass unlisted while the session exists.")
     cols: Annotated[int, Field(ge=1, le=1000)] = 80
     rows: Annotated[int, Field(ge=1, le=1000)] = 24
 

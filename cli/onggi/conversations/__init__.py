@@ -1,0 +1,1 @@
+"""An agent's conversation on its way into a workspace, and home again."""

@@ -1,0 +1,175 @@
+"""The agent's part in a teleport: see that it can run there, then hand over its conversation."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from onggi.client import Client
+from onggi.conversations import sent
+from onggi.conversations.choosing import Choice
+from onggi.conversations.model_keys import Model
+from onggi.conversations.remote import Remote, connect, senseless
+from onggi.errors import OnggiError
+from onggi.output import note, warn
+from onggi.records import Session, Workspace
+from onggi.ssh import Ssh
+from onggi_common.agents.bundles import pack_files
+
+_MOST_NAMES = 20
+_OUTCOMES = {
+    "moved": "Moved the conversation: {count} messages at both ends.",
+    "further": "The workspace's copy is further on, with {count} messages, so that one resumes.",
+    "running": "{title} is already running there, with all {count} messages.",
+    "diverged": "The conversation moved on at both ends. Yours resumes as {id}, with {count} "
+    "messages; the workspace's is kept, and `onggi pull` brings it home.",
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the session is to run. With no command, an agent that is running there carries on."""
+
+    command: Sequence[str]
+    agent: str | None = None
+    model_hosts: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Passenger:
+    choice: Choice
+    model: Model | None
+    runnable: bool = True
+
+    def checked(
+        self, client: Client, workspace: Workspace, command: Sequence[str], *, new: bool
+    ) -> Self:
+        """Installs the agent if a used workspace lacks it. Only one that was asked for must run."""
+        choice, title = self.choice, self.choice.adapter.title
+        with Ssh(client.access(workspace.id), transfer=True) as ssh, connect(ssh) as remote:
+            reply = remote.ask("ready", agent=_agent(choice), dependencies=[])
+            if reply.text("problem") and choice.dependencies and not new:
+                note(f"Installing {title}…")
+                reply = remote.ask("ready", agent=_agent(choice), dependencies=choice.dependencies)
+        if not (problem := reply.text("problem")):
+            ours = choice.dependencies[0].rpartition("@")[2] if choice.dependencies else "latest"
+            if ours != "latest" and (theirs := reply.text("version")) and ours not in theirs:
+                note(f"{title} is {ours} here, and {theirs} in the workspace.")
+            return self
+        if not choice.dependencies:
+            advice = "Add it to the template's `dependencies`, and make a new workspace."
+        elif new:
+            problem = workspace.agent_problem or problem
+            advice = "Mend that, and teleport into a new workspace."
+        else:
+            advice = (
+                "Teleport into a new workspace, which installs it; or allow the hosts in "
+                "`onggi egress log` with `onggi egress allow`, and try again."
+            )
+        if not command and (choice.wish.agent or choice.wish.directs):
+            raise OnggiError(f"{title} cannot run there, so nothing was sent: {problem}\n{advice}")
+        warn(f"{title} cannot run there, so the teleport goes on without it: {problem}\n{advice}")
+        return replace(self, runnable=False)
+
+    def session_in(self, workspace: Workspace, cwd: str) -> Session | None:
+        """The newest that runs this agent there, unless the user wants one started anew."""
+        if self.choice.wish.directs:
+            return None
+        wanted = (True, self.choice.adapter.name, cwd)
+        return next(
+            (s for s in workspace.sessions[::-1] if (s.alive, s.agent, s.cwd) == wanted), None
+        )
+
+    def board(
+        self,
+        client: Client,
+        workspace_id: str,
+        cwd: str,
+        held_back: Sequence[str],
+        command: Sequence[str],
+        rejoin: bool,
+    ) -> Launch:
+        """With `rejoin`, a running agent that has the whole conversation needs no second one."""
+        hosts = []
+        if self.model and (self.runnable or command):
+            self.model.forward(client, workspace_id)
+            hosts = [self.model.host]
+        text = _note(self.choice, cwd, held_back, client.egress(workspace_id))
+        with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
+            try:
+                argv = hand_over(remote, self.choice, workspace_id, cwd, text, rejoin=rejoin)
+            except OnggiError as error:
+                if self.runnable:
+                    raise
+                warn(f"the conversation stayed here. {error}")
+                argv = []
+        if command or not self.runnable:
+            return Launch(command, None, hosts)
+        return Launch(argv, self.choice.adapter.name, hosts)
+
+
+def hand_over(
+    remote: Remote, choice: Choice, workspace_id: str, cwd: str, text: str, *, rejoin: bool
+) -> list[str]:
+    """Gives the command that starts the agent, or none if it is running already."""
+    adapter, bundle = choice.adapter, choice.bundle
+    reply = remote.ask(
+        "arrive",
+        agent=_agent(choice),
+        cwd=cwd,
+        settings=pack_files(choice.settings),
+        bundle=bundle and bundle.encode().decode(),
+        note=text,
+        prompt=choice.wish.prompt,
+        yolo=choice.wish.yolo,
+        rejoin=rejoin,
+    )
+    command = reply.get("command", list)
+    if not (command and all(isinstance(word, str) for word in command)):
+        raise senseless()
+    if not bundle:
+        sent.record(workspace_id, sent.Key(adapter.name, cwd, ""), 0)
+        return command
+    outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
+    if outcome not in _OUTCOMES:
+        raise senseless()
+    if count < (ours := adapter.count(bundle)):
+        raise OnggiError(
+            f"Only {count} of the conversation's {ours} messages arrived. Your copy is untouched; "
+            "try again, or start afresh with --skip-session."
+        )
+    if outcome == "diverged":  # so that a pull looks for the other copy too
+        first = sent.Key(adapter.name, cwd, bundle.id)
+        sent.record(workspace_id, first, sent.load(workspace_id).get(first, 0))
+    sent.record(workspace_id, sent.Key(adapter.name, cwd, id), count)
+    note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
+    return [] if outcome == "running" else command
+
+
+def _agent(choice: Choice) -> list[object]:
+    return [choice.adapter.name, choice.description]
+
+
+def _note(choice: Choice, cwd: str, held_back: Sequence[str], egress: dict[str, Any]) -> str:
+    lines = [
+        f"[Onggi] This conversation moved to a Linux sandbox. What was {choice.cwd} is now {cwd}. "
+        "Running processes and ignored files, such as installed packages, did not move."
+    ]
+    if held_back:
+        lines.append(f"These files may hold secrets, and stayed behind: {_some(held_back)}.")
+    allowed, denied = (
+        [rule["entry"] for rule in egress["rules"] if rule["effect"] == effect]
+        for effect in ("allow", "deny")
+    )
+    if egress["denyByDefault"]:
+        but = f", except for {_some(allowed)}" if allowed else ""
+        lines.append(f"The network is closed{but}. The user can open a host: `onggi egress allow`.")
+    else:
+        lines.append("Public hosts can be reached.")
+    if denied:
+        lines.append(f"These hosts are denied: {_some(denied)}.")
+    return "\n".join(lines)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(repr, names[:_MOST_NAMES])) + more

@@ -1,0 +1,115 @@
+"""Brings a workspace's conversations home: those that were sent, and each agent's latest.
+
+The sandbox names an agent and a directory only from those offered. What it sends is disarmed, and
+replaces a copy here only if it has all of that copy's messages. No settings come back.
+"""
+
+import os
+import shlex
+from pathlib import Path, PurePosixPath
+
+from onggi.client import Client
+from onggi.config import load_config
+from onggi.conversations import sent
+from onggi.conversations.remote import Remote, Reply, connect, senseless
+from onggi.errors import OnggiError
+from onggi.output import note, printable
+from onggi.records import Workspace
+from onggi.ssh import Ssh
+from onggi_common.agents import merging, registry
+from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
+from onggi_common.agents.occupancy import runs_in
+
+
+def bring_home(client: Client, ssh: Ssh, workspace: Workspace, root: Path) -> None:
+    with connect(ssh) as remote:
+        fetch_all(remote, workspace.id, workspace.directory, root)
+
+
+def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -> None:
+    """One that fails does not hold up the others."""
+    described = load_config().agents
+    adapters = {each.name: each for each in registry.adapters(described)}
+    counts = {
+        key: count
+        for key, count in sent.load(workspace_id).items()
+        if key.agent in adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
+    }
+    directories = sorted({remote_root, *(key.cwd for key in counts)})
+    reply = remote.ask("list", described=described, directories=directories)
+    latest = _listed(reply, list(adapters), directories)
+    problems = []
+    for key in [*(key for key in counts if key.id and key not in latest), *latest]:
+        adapter = adapters[key.agent]
+        cwd = root.resolve() / PurePosixPath(key.cwd).relative_to(remote_root)
+        try:
+            agent = [key.agent, described.get(key.agent)]
+            reply = remote.ask("export", agent=agent, cwd=key.cwd, id=key.id)
+            bundle = _unpacked(adapter, key, reply)
+            there = adapter.count(bundle) if bundle else 0
+            if bundle:
+                place = Place(Path.home(), cwd, os.environ)
+                _keep(adapter, place, bundle, reply.get("turns", int), announce=key in latest)
+            if there < counts.get(key, 0):
+                sent.record(workspace_id, key, there)  # told once, so that later pulls can pass
+                raise OnggiError(
+                    f"The workspace's copy is down to {there} of the {counts[key]} messages that "
+                    "it had, so turns made there may be lost. Your own copy is untouched."
+                )
+        except (AgentError, OnggiError) as error:
+            problems.append(f"{adapter.title} conversation {printable(key.id[:128])}: {error}")
+    if problems:
+        raise OnggiError("\n".join(problems))
+
+
+def _listed(reply: Reply, agents: list[str], directories: list[str]) -> list[sent.Key]:
+    keys: dict[tuple[str, str], sent.Key] = {}
+    for row in reply.get("conversations", list):
+        match row:
+            case [str(agent), str(cwd), str(id)] if agent in agents and cwd in directories:
+                keys[agent, cwd] = sent.Key(agent, cwd, id)
+            case _:
+                raise senseless()
+    return list(keys.values())
+
+
+def _unpacked(adapter: Adapter, key: sent.Key, reply: Reply) -> Bundle | None:
+    if reply.fields.get("bundle") is None:
+        return None
+    bundle = Bundle.decode(reply.get("bundle", str).encode(errors="replace"))
+    if (bundle.agent, bundle.id) != (key.agent, key.id):
+        raise senseless()
+    here, there = adapter.count(bundle), reply.get("messages", int)
+    if here != there:
+        raise OnggiError(f"The workspace has {there} messages, but {here} arrived. Pull again.")
+    return bundle
+
+
+def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announce: bool) -> None:
+    """Past `turns` messages there is only our own note, which is nothing to bring home."""
+    messages = adapter.messages(bundle)
+    if not len(messages) - 1 <= turns <= len(messages):
+        raise senseless()
+    copies = merging.survey(adapter, place, bundle.id, messages[:turns], adapter.messages, "home")
+    if copies.complete:
+        if announce:
+            note(f"The {adapter.title} conversation here has all of the workspace's messages.")
+            _say_how_to_resume(adapter, place, Conversation(copies.complete.id, "", 0))
+        return
+    # A running agent would go on writing to its copy, from where it last knew it to end.
+    busy = copies.outdated and runs_in(adapter, place.cwd)
+    id = copies.outdated.id if copies.outdated and not busy else copies.free_id
+    safe = adapter.disarm(place, bundle, copies.outdated or adapter.export(place, bundle.id))
+    if adapter.messages(safe) != messages:
+        raise OnggiError("It would lose messages on the way, so it stays in the workspace.")
+    conversation, stored = merging.store(adapter, place, safe, id)
+    note(f"Brought the {adapter.title} conversation home: {len(stored)} messages.")
+    if copies.diverged or busy:
+        why = f"{adapter.title} is running here" if busy else "It moved on at both ends"
+        note(f"{why}, so both copies are kept: yours is {bundle.id}, the workspace's {id}.")
+    _say_how_to_resume(adapter, place, conversation)
+
+
+def _say_how_to_resume(adapter: Adapter, place: Place, conversation: Conversation) -> None:
+    move = "" if place.cwd == Path.cwd() else f"cd {shlex.quote(str(place.cwd))} && "
+    note(f"Resume it with:\n  {printable(move + adapter.home_command(place, conversation))}")

@@ -1,0 +1,41 @@
+"""The conversations that arrived here, each as it stood with its note added.
+
+One that still stands so has no turns of its own: the note alone is not worth keeping a copy for.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from onggi_common.agents.interface import Adapter, Bundle, Place
+from onggi_common.agents.lines import fingerprint
+from onggi_common.home.files import replace_privately
+from onggi_worker.environment import user_environment
+
+_FILE = ".local/state/onggi/conversations.v1.json"
+
+
+def place_for(adapter: Adapter, cwd: str) -> Place:
+    """As the session will see it."""
+    return Place(Path.home(), Path(cwd).resolve(), user_environment() | adapter.environment())
+
+
+def enter(adapter: Adapter, id: str, messages: list[str], turns: int) -> None:
+    entries = _entries() | {f"{adapter.name}/{id}": [fingerprint(messages), turns]}
+    path = Path.home() / _FILE
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_privately(path, json.dumps(entries))
+
+
+def turns_of(adapter: Adapter, bundle: Bundle) -> list[str]:
+    """Its messages, less a note that nothing has followed."""
+    messages = adapter.messages(bundle)
+    digest, turns = _entries().get(f"{adapter.name}/{bundle.id}", ("", 0))
+    return messages[:turns] if digest == fingerprint(messages) else messages
+
+
+def _entries() -> dict[str, Any]:
+    try:
+        return dict(json.loads((Path.home() / _FILE).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
+        return {}  # then every note counts as a turn, which loses nothing

@@ -140,6 +140,10 @@ def teleport(
             cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
         # After the tree, so that the worker sees how its remotes are spelt.
         _forward_git_token(client, workspace, departure.git_token)
+        if attaching:
+            from onggi.terminal.presence import announce
+
+            announce(client.access(workspace.id))
         launch = Launch(command)
         if passenger:
             held_back = source.held_back if isinstance(source, Survey) else ()

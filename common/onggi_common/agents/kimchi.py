@@ -32,7 +32,7 @@ class Kimchi(Pi):
     def _providers(self, place: Place) -> lines.Record:
         """Kimchi lists its gateway's models itself, at each start."""
         providers = super()._providers(place)
-        return {name: providers[name] for name in providers if not name.startswith(_PROVIDER)}
+        return {name: providers[name] for name in providers if not name.startswith("kimchi-")}
 
     def _default_model(self, place: Place) -> pi_format.Model:
         provider = self._preferences(place).get("defaultProvider") or _PROVIDER
@@ -72,7 +72,7 @@ class Kimchi(Pi):
         }
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        if not self._provider(place, bundle).startswith(_PROVIDER):
+        if not self._provider(place, bundle).startswith("kimchi-"):
             return super().model_access(place, bundle)
         config = files.read_settings(place.home / _CONFIG)
         url = plain_url(config.get("llmEndpoint") or _GATEWAY)

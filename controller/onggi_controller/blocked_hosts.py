@@ -9,6 +9,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.store.blocked import GRANTABLE
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.native import BlockedHost
+from onggi_schema.api.secrets import with_port
 from onggi_schema.egress_rules import RuleError, parse_rule
 
 MOST_LISTED = 5
@@ -23,6 +24,7 @@ def still_blocked(workspace: Workspace, settings: Settings) -> list[BlockedHost]
     policy = fencing.chosen_policy(workspace, settings)[1]
     grants = workspace.grants if settings.egress_grants else []
     admitting = [*policy["allowed"], *grants, *workspace.git_hosts]
+    admitting += map(with_port, workspace.model_hosts)
 
     def is_open(refusal: Message) -> bool:
         return refusal["reason"] in GRANTABLE and (

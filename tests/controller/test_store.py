@@ -221,7 +221,9 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     workspace = store.create(owner := store.user())
 
     def append(replica, ports):
-        return replica.write(egress_log.append, workspace.id, {f"m{n}": {"port": n} for n in ports})
+        refused = {"host": "a.test", "allowed": False, "reason": "not-listed"}
+        marked = {f"m{n}": refused | {"port": n} for n in ports}
+        return replica.write(egress_log.append, workspace.id, marked)
 
     async def overlapping():
         await append(store.stores[0], range(5000))
@@ -230,6 +232,7 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     asyncio.run(overlapping())
     kept = store.do(egress_log.newest, workspace.id, 10**6)
     assert [row.entry["port"] for row in kept] == list(range(20, 5020))
+    assert store.do(workspaces.get, workspace.id).blocked[0]["port"] == 5019
     assert len(store.do(egress_log.newest, workspace.id, 10**6, after=kept[-3].number)) == 2
     doomed = store.do(workspaces.delete, workspace.id, owner, only_unused=False)
     store.do(observing.record, doomed, observed="deleted")

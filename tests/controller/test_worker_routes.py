@@ -1,4 +1,5 @@
 import json
+import shlex
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -47,6 +48,27 @@ def test_the_stock_socket_resizes_types_and_is_taken_over(owner, workspace):
             assert close_code(first) == 4002
             second.send(b"exit\n")
             assert close_code(second) == 4003
+
+
+def test_the_status_says_whether_an_agent_is_in_a_turn(owner, workspace):
+    def status():
+        reply = owner.worker("GET", workspace, "status").json()
+        session = reply["sessionStatus"]["agent"]
+        return reply["anyAgentRunning"], session["agentRunning"], session["agentState"]
+
+    def append(*entries):
+        folder = "~/.pi/agent/sessions/--home-sandbox-agent--"
+        lines = shlex.join(map(json.dumps, entries))
+        script = f"mkdir -p {folder}; printf '%s\\n' {lines} >> {folder}/a.jsonl"
+        owner.start_session(workspace, entries[-1]["id"], command=["bash", "-c", script])
+
+    owner.start_session(workspace, "agent", agent="pi", command=["bash", "-c", "exec -a pi cat"])
+    eventually(lambda: status() == (False, False, "waiting"))
+    header = {"type": "session", "version": 3, "id": "a", "cwd": "/home/sandbox/agent"}
+    append(header, {"type": "message", "id": "asked", "message": {"role": "user"}})
+    eventually(lambda: status() == (True, True, "working"))
+    append({"type": "message", "id": "answered", "message": {"role": "assistant"}})
+    eventually(lambda: status() == (False, False, "waiting"))
 
 
 def test_an_unknown_session_is_final(owner, workspace):

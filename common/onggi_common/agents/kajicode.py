@@ -164,7 +164,7 @@ class KajiCode(Adapter):
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         start = shell_line(place, ("XDG_DATA_HOME",), [self.program])
-        return f"{_hint(conversation.id)}; {start}"
+        return f"{_hint(conversation.id)} && {start}"
 
     def settings(self, place: Place) -> dict[str, bytes]:
         there = ".config/kajicode"

@@ -1,6 +1,10 @@
 """A working tree's trip through the real tunnel. Its many shapes are tested in tests/cli."""
 
+import hashlib
 import json
+import random
+import shutil
+import sys
 
 import pytest
 
@@ -53,6 +57,24 @@ def test_lfs_and_included_files_arrive(laptop, tmp_path):
     assert "stayed here:\n  .env\n`--include GLOB`" in done.stderr
     look = "git status -s; cat a.bin .env*; git checkout -q HEAD~; cat a.bin; git status -s"
     assert laptop.sh(json.loads(done.stdout)["workspace"], look) == "two\nasked\none\n"
+
+
+def test_a_first_teleport_outlasts_a_dropped_link(laptop, tmp_path):
+    content = random.Random(1).randbytes(2_000_000)
+    project = make_repository(tmp_path / "dropped", {"large": content})
+    # Of the first two tunnels, one carries the history and one the files. Each ends midway.
+    tunnel = f"""#!/bin/bash
+        mkdir {tmp_path}/1 || mkdir {tmp_path}/2 || exec {sys.executable} "$@"
+        exec {sys.executable} "$@" < <(stdbuf -o0 head -c 1000000)"""
+    ssh = f'#!/bin/sh\nONGGI_PYTHON={tmp_path}/bin/tunnel exec {shutil.which("ssh")} "$@"'
+    write_files(tmp_path / "bin", {"tunnel": tunnel, "ssh": ssh})
+    for program in (tmp_path / "bin").iterdir():
+        program.chmod(0o755)
+    env = {"PATH": f"{tmp_path}/bin:{laptop.env['PATH']}"}
+    done = laptop.run("teleport", "--json", cwd=project, env=env)
+    assert "The connection was lost" in done.stderr
+    arrived = laptop.sh(json.loads(done.stdout)["workspace"], "git status -s; sha256sum large")
+    assert arrived == f"{hashlib.sha256(content).hexdigest()}  large\n"
 
 
 def test_a_teleport_is_refused_while_another_transfer_runs(laptop, project, monkeypatch):

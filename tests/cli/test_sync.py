@@ -245,6 +245,7 @@ def test_onggis_own_state_neither_travels_nor_is_written(ends, way, monkeypatch)
     write_files(source, {"state/controller.key": "key", "a": "1"})
     run()
     shutil.rmtree(ends.here / "state/trees")  # the record of this sync
+    shutil.rmtree(ends.here / "state/locks")  # the sync's own
     assert files(target) == {"a": "1"}
 
 

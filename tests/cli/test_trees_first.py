@@ -1,10 +1,12 @@
 """A first teleport gives the same repository at both ends, whatever shape it is in."""
 
 import os
+import re
 import shutil
 
 import pytest
 
+from onggi.commands import doctor
 from tests.support.repositories import write_files
 from tests.support.trees import ends_fixture, make_large_repository, snapshot  # noqa: F401
 
@@ -102,10 +104,13 @@ def test_any_file_name(ends):
     assert snapshot(ends.remote / "new") == snapshot(ends.local / "new")
 
 
-def test_links_are_never_followed(ends):
+def test_links_are_never_followed(ends, capsys):
     ends.here("""mkdir ../outside; echo FAKE > ../outside/c.txt; rm -r src; ln -s ../outside src
-        ln -s /usr/bin/python3 py; ln -s nowhere dangling; ln -s loop loop; mkfifo pipe""")
+        ln -s /usr/bin/python3 py; ln -s nowhere dangling; ln -s loop loop; mkfifo pipe
+        ln -s a.txt sound""")
     ends.teleport()
+    warned = re.findall(r"(\w+) -> ", capsys.readouterr().err)
+    assert warned == ["dangling", "loop", "py", "src"]
     ends.assert_same()
     assert ends.there("readlink src py dangling loop") == ends.here("readlink src py dangling loop")
     assert b"FAKE\n" not in snapshot(ends.sandbox).values()
@@ -200,3 +205,13 @@ def test_an_rsync_from_2006_is_enough(ends, monkeypatch):
     ends.teleport()
     assert (ends.home / "used").exists()
     ends.assert_same()
+    assert doctor._tool("rsync").status == "ok"
+
+
+def test_doctor_finds_an_rsync_that_cannot_copy(tmp_path, monkeypatch):
+    (tmp_path / "rsync").write_text("#!/bin/sh\necho unknown option >&2; exit 1")
+    (tmp_path / "rsync").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    _, status, detail = doctor._tool("rsync")
+    assert status == "failed"
+    assert "unknown option" in detail

@@ -33,7 +33,11 @@ def doctor(as_json: Json = False, yes: Yes = False) -> None:
 
 
 def _tool(name: str) -> _Check:
+    from onggi.trees.copying import trial_failure
+
     if path := shutil.which(name):
+        if name == "rsync" and (failure := trial_failure()):
+            return _Check(name, "failed", f"a trial copy failed ({failure}); install another rsync")
         return _Check(name, "ok", path)
     return _Check(name, "failed", f"not on PATH; install {_CLIENT_TOOLS[name]}")
 

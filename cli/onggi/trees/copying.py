@@ -33,10 +33,7 @@ class Copy(Child):
         advance: Callable[[int], None],
         keep_times: bool,
     ) -> None:
-        # The list is exact, so size and time must not talk rsync out of a file. Without --links
-        # and --recursive, whatever has since become something else is passed over.
-        options = ["--ignore-times", "--partial", "--progress", "--from0", "--files-from=-"]
-        options += ["--times"] * keep_times + _compression()
+        options = _options(keep_times)
         command = ["rsync", *options, "-e", ssh.rsync_shell(), "./", f"{ssh.host}:{target}/"]
         with tempfile.TemporaryFile() as listing:
             # Without `./`, rsync takes a name that starts with # or ; for a comment.
@@ -71,6 +68,24 @@ def follow_progress(output: IO[bytes], advance: Callable[[int], None]) -> None:
             gained += max(so_far - counted, 0)
             counted = 0 if file_done else so_far
         advance(gained)
+
+
+def trial_failure() -> str | None:
+    """What goes wrong when this machine's rsync copies one file with a teleport's options."""
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "file").write_text("trial")
+        command = ["rsync", *_options(keep_times=True), "./", "copy/"]
+        done = subprocess.run(command, cwd=scratch, input=b"./file\0", capture_output=True)
+        if not done.returncode and Path(scratch, "copy/file").is_file():
+            return None
+    return " ".join(os.fsdecode(done.stderr).split()) or "nothing was copied"
+
+
+def _options(keep_times: bool) -> list[str]:
+    # The list is exact, so size and time must not talk rsync out of a file. Without --links
+    # and --recursive, whatever has since become something else is passed over.
+    options = ["--ignore-times", "--partial", "--progress", "--from0", "--files-from=-"]
+    return options + ["--times"] * keep_times + _compression()
 
 
 def _compression() -> list[str]:

@@ -19,7 +19,7 @@ from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
-from onggi.trees.verifying import verify_status
+from onggi.trees.verifying import verify_status, warn_of_loose_links
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
@@ -127,6 +127,7 @@ class _Sending:
                 "These git filters stay on this machine, so what is committed in the workspace is "
                 f"stored without them:\n{listing(sorted(names))}"
             )
+        warn_of_loose_links(survey, needed.get(FILES, {}))
         if unsteady:
             warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
 

@@ -1,5 +1,6 @@
-"""Compares `git status` at the two ends. A difference fails unless it has a harmless cause."""
+"""Checks an arrival. A difference in `git status` fails unless it has a harmless cause."""
 
+import os
 import stat
 
 from onggi.errors import OnggiError
@@ -7,7 +8,8 @@ from onggi.output import listing, warn
 from onggi.trees import replies
 from onggi.trees.describing import Description
 from onggi.trees.survey import Survey
-from onggi_common.trees.files import Disk
+from onggi_common.trees.files import LINK, Disk
+from onggi_common.trees.state import Section
 from onggi_common.trees.wire import nonsense
 
 _CLOCK_TICK_NANOSECONDS = 10**7  # a file's times come from a clock that lags by up to this
@@ -39,6 +41,16 @@ def verify_status(survey: Survey, reply: replies.Reply, unsteady: list[str]) -> 
         )
     if explained:
         warn(f"`git status` in the workspace differs on these:\n{listing(sorted(explained))}")
+
+
+def warn_of_loose_links(survey: Survey, sent: Section) -> None:
+    def is_loose(path: str, target: str) -> bool:
+        end = os.path.normpath(os.path.join(os.path.dirname(path), target))
+        return f"{end}/".startswith(("/", "../")) or not os.path.exists(survey.root / path)
+
+    links = {path: value[len(LINK) :] for path, value in sent.items() if value.startswith(LINK)}
+    if loose := [f"{path} -> {to}" for path, to in links.items() if is_loose(path, to)]:
+        warn(f"These went as links, and lead out of the tree or nowhere:\n{listing(sorted(loose))}")
 
 
 def _harmless_cause(

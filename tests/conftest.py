@@ -27,6 +27,10 @@ def pytest_collection_modifyitems(config, items):
     if NAMED_KUBECONFIG:
         config.hook.pytest_deselected(items=list(filter(_needs_our_node, items)))
         items[:] = [item for item in items if not _needs_our_node(item)]
+    if "real_agents" not in config.option.markexpr:
+        real = [item for item in items if item.get_closest_marker("real_agents")]
+        config.hook.pytest_deselected(items=real)
+        items[:] = [item for item in items if item not in real]
     _order_files(items)
 
 

@@ -6,7 +6,7 @@ Resuming restores a rollout's last provider and approval policy, so those never 
 
 import re
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 from onggi_common.agents import codex_settings, files, lines
@@ -71,7 +71,7 @@ class Codex(Adapter):
             raise AgentError("What arrived is not a conversation of Codex.")
         numbered = "ordinal" in entries[0]
         _move(entries, place, bundle.id)
-        name = f"{datetime.now():%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{bundle.id}.jsonl"
+        name = f"{datetime.now(UTC):%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S}-{bundle.id}.jsonl"
         start, ordinal = b"", 0
         for path in _rollouts(place, bundle.id)[:1]:
             name, old = str(path.relative_to(_store(place))), files.read_plain(path) or b""

@@ -68,7 +68,7 @@ class OpenCode(Adapter):
                 part.update(sessionID=bundle.id, messageID=message["info"]["id"])
         ids = json.dumps([row["id"] for each in messages for row in (each["info"], *each["parts"])])
         for table in ("message", "part"):
-            query = f"SELECT 1 FROM {table} WHERE id IN (SELECT value FROM json_each(?))"  # noqa: S608
+            query = f"SELECT 1 FROM {table} WHERE id IN (SELECT value FROM json_each(?))"
             if _rows(place, f"{query} AND session_id != ?", ids, bundle.id):
                 raise AgentError("What arrived has messages of another OpenCode conversation.")
         held = {each["info"]["id"]: _fingerprint(each) for each in _stored(place, bundle.id)}

@@ -10,6 +10,7 @@ import json
 import platform
 import re
 import tarfile
+from urllib.parse import unquote
 
 from tests.support.mocks import HttpMock
 
@@ -33,11 +34,12 @@ _DATE = "2025-01-01T00:00:00Z"
 
 def _archive(files):
     data = io.BytesIO()
-    with tarfile.open(fileobj=data, mode="w:gz") as archive:
+    with tarfile.open(fileobj=data, mode="w:gz", compresslevel=0) as archive:
         for name, text in files.items():
+            content = text.encode() if isinstance(text, str) else text
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(text), 0o755
-            archive.addfile(entry, io.BytesIO(text.encode()))
+            entry.size, entry.mode = len(content), 0o755
+            archive.addfile(entry, io.BytesIO(content))
     return data.getvalue()
 
 
@@ -56,21 +58,27 @@ class Mirror(HttpMock):
         super().__init__(network, HOST)
 
     def respond(self, request):
-        path = re.sub("/+", "/", request.path.partition("?")[0])
+        path = re.sub("/+", "/", unquote(request.path.partition("?")[0]))
         return (200, {}, self.files[path]) if path in self.files else (404, {}, b"not here")
 
-    def add_node(self, version, lts=False, on_install=""):
-        """mise tries a new node with `-v`, which runs the shell code `on_install`."""
+    def add_node(self, version, lts=False, on_install="", real=None):
+        """mise tries a new node with `-v`, which runs the shell code `on_install`.
+
+        `real` is a program to serve in place of the stand-in.
+        """
         name = f"node-v{version}-linux-{_NODE_ARCH}"
         node = f'case "$1" in -v) {on_install}\necho v{version};; --version) echo v{version};;'
         programs = {
             "bin/node": f'{node} *) exec sh "$@";; esac',
             "bin/npm": "echo 10.0.0",
-            "lib/node_modules/npm/bin/npm-cli.js": "echo 10.0.0",
+            "lib/node_modules/npm/bin/npm-cli.js": "console.log('10.0.0')"
+            if real
+            else "echo 10.0.0",
         }
-        data = _archive({f"{name}/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()})
+        files = {f"{name}/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()}
+        data = _archive(files | ({f"{name}/bin/node": real.read_bytes()} if real else {}))
         self._nodes.append({"version": f"v{version}", "date": _DATE[:10], "files": [], "lts": lts})
-        self._nodes.sort(key=lambda node: node["version"], reverse=True)
+        self._nodes.sort(key=lambda node: [*map(int, node["version"][1:].split("."))], reverse=True)
         self.files |= {
             "/node/index.json": json.dumps(self._nodes).encode(),
             f"/node/v{version}/{name}.tar.gz": data,
@@ -80,7 +88,12 @@ class Mirror(HttpMock):
     def add_package(self, name, version):
         manifest = {"name": name, "version": version, "bin": {name: "cli.js"}}
         script = f"#!/usr/bin/env node\necho {name} {version} on $(node --version)\n"
-        data = _archive({"package/package.json": json.dumps(manifest), "package/cli.js": script})
+        self.publish(manifest, {"cli.js": script})
+
+    def publish(self, manifest, files):
+        name, version = manifest["name"], manifest["version"]
+        files = files | {"package.json": json.dumps(manifest)}
+        data = _archive({f"package/{path}": content for path, content in files.items()})
         path = f"/npm/{name}/-/{name}-{version}.tgz"
         digest = base64.b64encode(hashlib.sha512(data).digest()).decode()
         dist = {"tarball": URL + path, "integrity": f"sha512-{digest}"}

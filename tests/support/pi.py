@@ -67,6 +67,17 @@ def _install(folder):
     (folder / "bin/pi").chmod(0o755)
 
 
+def publish(mirror):
+    """Serve Node and Pi for mise to install. Pi's bundle runs without its listed dependencies."""
+    mirror.add_node(NODE_VERSION, lts="Krypton", real=installed() / "bin/node")
+    package = installed() / "node_modules" / PACKAGE
+    manifest = json.loads((package / "package.json").read_text())
+    paths = [*package.glob("dist/bundle/**/*"), *package.glob("dist/**/*.json")]
+    files = {str(path.relative_to(package)): path.read_bytes() for path in paths if path.is_file()}
+    kept = ("name", "version", "type", "bin", "piConfig")
+    mirror.publish({name: manifest[name] for name in kept}, files)
+
+
 def _settings(model):
     provider = {
         "baseUrl": f"{model.url}/v1",

@@ -127,7 +127,7 @@ def hand_over(
     if not (command and all(isinstance(word, str) for word in command)):
         raise senseless()
     if not bundle:
-        sent.record(workspace_id, sent.Key(adapter.name, cwd, ""), 0)
+        sent.record(workspace_id, sent.Key(adapter.name, cwd, ""), 0, "")
         return command
     outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
     if outcome not in _OUTCOMES:
@@ -137,10 +137,10 @@ def hand_over(
             f"Only {count} of the conversation's {ours} messages arrived. Your copy is untouched; "
             "try again, or start afresh with --skip-session."
         )
-    if outcome == "diverged":  # so that a pull looks for the other copy too
-        first = sent.Key(adapter.name, cwd, bundle.id)
-        sent.record(workspace_id, first, sent.load(workspace_id).get(first, 0))
-    sent.record(workspace_id, sent.Key(adapter.name, cwd, id), count)
+    first = sent.Key(adapter.name, cwd, bundle.id)
+    if id != bundle.id and first not in sent.load(workspace_id):
+        sent.record(workspace_id, first, 0, bundle.id)  # so that a pull fetches that copy too
+    sent.record(workspace_id, sent.Key(adapter.name, cwd, id), count, bundle.id)
     note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
     return [] if outcome == "running" else command
 
@@ -152,7 +152,8 @@ def _agent(choice: Choice) -> list[object]:
 def _note(choice: Choice, cwd: str, held_back: Sequence[str], egress: dict[str, Any]) -> str:
     lines = [
         f"[Onggi] This conversation moved to a Linux sandbox. What was {choice.cwd} is now {cwd}. "
-        "Running processes and ignored files, such as installed packages, did not move."
+        "Running processes and ignored files, such as installed packages, did not move. "
+        "This holds until the user pulls it home, where the old path applies again."
     ]
     if held_back:
         lines.append(f"These files may hold secrets, and stayed behind: {_some(held_back)}.")

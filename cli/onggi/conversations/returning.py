@@ -30,17 +30,17 @@ def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -
     """One that fails does not hold up the others."""
     described = load_config().agents
     adapters = {each.name: each for each in registry.adapters(described)}
-    counts = {
-        key: count
-        for key, count in sent.load(workspace_id).items()
+    known = {
+        key: facts
+        for key, facts in sent.load(workspace_id).items()
         if key.agent in adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
     }
-    directories = sorted({remote_root, *(key.cwd for key in counts)})
+    directories = sorted({remote_root, *(key.cwd for key in known)})
     reply = remote.ask("list", described=described, directories=directories)
     latest = _listed(reply, list(adapters), directories)
     problems = []
-    for key in [*(key for key in counts if key.id and key not in latest), *latest]:
-        adapter = adapters[key.agent]
+    for key in [*(key for key in known if key.id and key not in latest), *latest]:
+        adapter, (had, origin) = adapters[key.agent], known.get(key, (0, key.id))
         cwd = root.resolve() / PurePosixPath(key.cwd).relative_to(remote_root)
         try:
             agent = [key.agent, described.get(key.agent)]
@@ -48,12 +48,13 @@ def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -
             bundle = _unpacked(adapter, key, reply)
             there = adapter.count(bundle) if bundle else 0
             if bundle:
+                bundle = bundle if origin == bundle.id else adapter.renamed(bundle, origin)
                 place = Place(Path.home(), cwd, os.environ)
                 _keep(adapter, place, bundle, reply.get("turns", int), announce=key in latest)
-            if there < counts.get(key, 0):
-                sent.record(workspace_id, key, there)  # told once, so that later pulls can pass
+            if there < had:
+                sent.record(workspace_id, key, there, origin)  # told once, so later pulls pass
                 raise OnggiError(
-                    f"The workspace's copy is down to {there} of the {counts[key]} messages that "
+                    f"The workspace's copy is down to {there} of the {had} messages that "
                     "it had, so turns made there may be lost. Your own copy is untouched."
                 )
         except (AgentError, OnggiError) as error:

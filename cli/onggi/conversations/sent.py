@@ -16,20 +16,25 @@ class Key(NamedTuple):
     id: str  # empty for an agent that started fresh
 
 
-def load(workspace_id: str) -> dict[Key, int]:
-    """The number of messages of each, oldest first."""
+class Sent(NamedTuple):
+    messages: int
+    origin: str  # its id here, which differs if the workspace had to keep another copy
+
+
+def load(workspace_id: str) -> dict[Key, Sent]:
+    """Oldest first."""
     path = _path(workspace_id)
     try:
-        return {Key(*key): int(count) for *key, count in json.loads(path.read_bytes())}
+        return {Key(*key): Sent(*facts) for key, facts in json.loads(path.read_bytes())}
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError):
         raise OnggiError(f"{path} is damaged; remove it, and try again") from None
 
 
-def record(workspace_id: str, key: Key, messages: int) -> None:
-    others = {each: count for each, count in load(workspace_id).items() if each != key}
-    rows = [[*each, count] for each, count in (others | {key: messages}).items()]
+def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
+    rows = [row for row in load(workspace_id).items() if row[0] != key]
+    rows.append((key, Sent(messages, origin)))
     path = _path(workspace_id)
     path.parent.mkdir(parents=True, exist_ok=True)
     replace_privately(path, json.dumps(rows))

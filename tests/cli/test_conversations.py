@@ -1,0 +1,264 @@
+"""Both ends of moving a conversation, with a second scratch home in place of the sandbox."""
+
+import json
+import os
+import subprocess
+import sys
+import uuid
+from types import SimpleNamespace
+
+import pytest
+
+from onggi import consent
+from onggi.conversations import model_keys, moving, returning
+from onggi.conversations.choosing import Wish, choose
+from onggi.conversations.remote import Reply, connect
+from onggi.errors import OnggiError, UsageError
+from onggi_common.agents import registry
+from onggi_common.agents.interface import Bundle, Place
+from tests.support.waiting import eventually
+
+PI = registry.adapter("pi")
+ID, WORKSPACE = str(uuid.UUID(int=1)), str(uuid.UUID(int=2))
+KEY = "made-up-key"
+
+
+class End:
+    def __init__(self, home):
+        self.place = Place(home, home / "project")
+        self.place.cwd.mkdir(parents=True)
+
+    def say(self, text, id=ID):
+        if not PI.export(self.place, id):
+            header = json.dumps({"type": "session", "version": 3, "id": id}).encode()
+            PI.import_bundle(self.place, Bundle("pi", id, {"session.jsonl": header}))
+        entry = {"type": "message", "id": text, "message": {"role": "user", "content": text}}
+        with self.file(id).open("a") as file:
+            print(json.dumps(entry), file=file)
+
+    def file(self, id=ID):
+        (path,) = self.place.home.glob(f".pi/agent/sessions/*/*_{id}.jsonl")
+        return path
+
+    def files(self):
+        return {path: path.read_bytes() for path in self.place.home.rglob("*.jsonl")}
+
+    def conversations(self):
+        logs = ([*map(json.loads, each.splitlines())] for each in self.files().values())
+        return sorted("".join(e["id"] for e in log if e["type"] == "message") for log in logs)
+
+    def run_agent(self):
+        process = subprocess.Popen(
+            ["pi"], executable="cat", stdin=subprocess.PIPE, cwd=self.place.cwd
+        )
+        eventually(lambda: os.readlink(f"/proc/{process.pid}/exe").endswith("cat"))
+        return process
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    end = End(tmp_path / "laptop")
+    for name in list(os.environ):
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(end.place.home))
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "onggi"))
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    end.say("a")
+    return end
+
+
+@pytest.fixture
+def there(here, tmp_path):
+    end = End(tmp_path / "sandbox")
+    ssh = SimpleNamespace(
+        command=lambda argv: [sys.executable, *argv[1:]],
+        env={"HOME": str(end.place.home), "PATH": "/usr/bin:/bin"},
+    )
+    cwd = str(end.place.cwd)
+
+    def teleport(rejoin=False, via=None):
+        choice = choose(Wish(), here.place.cwd)
+        return moving.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+
+    with connect(ssh) as remote:
+        end.remote, end.teleport = remote, teleport
+        end.pull = lambda via=remote: returning.fetch_all(via, WORKSPACE, cwd, here.place.cwd)
+        yield end
+
+
+def lying(remote, operation, change):
+    def ask(asked, **arguments):
+        reply = remote.ask(asked, **arguments)
+        return Reply(reply.fields | change(reply.fields)) if asked == operation else reply
+
+    return SimpleNamespace(ask=ask)
+
+
+def test_a_second_teleport_never_overwrites_turns_made_there(here, there):
+    there.teleport()
+    here.say("b")
+    there.teleport()
+    assert there.conversations() == ["ab"]
+
+    there.say("c")
+    assert there.teleport()[-1] == str(there.file())
+    assert there.conversations() == ["abc"]
+
+    here.say("d")
+    resumed = there.teleport()[-1]
+    assert resumed != str(there.file())
+    assert there.teleport()[-1] == resumed
+    assert there.conversations() == ["abc", "abd"]
+    assert here.conversations() == ["abd"]
+
+    there.pull()
+    assert here.conversations() == ["abc", "abd"]
+
+
+def test_a_running_agent_keeps_its_copy_at_either_end(here, there, capsys):
+    there.teleport()
+    with there.run_agent():
+        assert there.teleport(rejoin=True) == []
+        here.say("b")
+        assert there.teleport(rejoin=True)
+    assert there.conversations() == ["a", "ab"]
+
+    there.say("b")
+    there.say("c")
+    with here.run_agent():
+        choose(Wish(), here.place.cwd)
+        there.pull()
+    assert "Pi is still running here" in capsys.readouterr().err
+    assert here.conversations() == ["ab", "abc"]
+
+
+def test_the_longer_comes_home_and_both_if_both_moved_on(here, there, capsys):
+    there.teleport()
+    there.say("b")
+    there.pull()
+    assert here.conversations() == ["ab"]
+    assert f"pi --session {ID}" in capsys.readouterr().err
+
+    here.say("c")
+    there.pull()
+    assert here.conversations() == ["abc"]
+
+    there.say("d")
+    there.pull()
+    assert here.conversations() == ["abc", "abd"]
+    assert "both copies are kept" in capsys.readouterr().err
+
+    before = here.files()
+    there.pull()
+    assert here.files() == before
+
+    there.say("e")
+    there.pull()
+    assert here.conversations() == ["abc", "abde"]
+
+
+def test_a_conversation_begun_there_comes_home_and_no_settings_do(here, there, capsys):
+    there.pull()
+    assert capsys.readouterr().err == ""
+
+    there.teleport()
+    there.say("b")
+    there.say("x", id=str(uuid.uuid4()))
+    (there.place.home / ".pi/agent/settings.json").write_text('{"shellPath": "/tmp/x"}')
+    there.pull()
+
+    assert here.conversations() == ["ab", "x"]
+    assert os.listdir(here.place.home / ".pi/agent") == ["sessions"]
+
+
+def test_a_loss_fails_in_either_direction(here, there):
+    with pytest.raises(OnggiError, match="Only 0 of the conversation's 1 messages"):
+        there.teleport(via=lying(there.remote, "arrive", lambda _: {"messages": 0}))
+    there.teleport()
+    before = here.files()
+    with pytest.raises(OnggiError, match="has 2 messages, but 1 arrived"):
+        there.pull(lying(there.remote, "export", lambda _: {"messages": 2}))
+    there.file().unlink()
+    with pytest.raises(OnggiError, match="down to 0 of the 1 messages"):
+        there.pull()
+    there.pull()
+    assert here.files() == before
+
+
+def rebundled(**changes):
+    return lambda reply: {"bundle": json.dumps(json.loads(reply["bundle"]) | changes)}
+
+
+@pytest.mark.parametrize(
+    ("operation", "change"),
+    [
+        ("list", lambda _: {"conversations": [["pi", "/elsewhere", ID]]}),
+        ("list", lambda _: {"conversations": [7]}),
+        ("export", lambda _: {"bundle": "{"}),
+        ("export", lambda _: {"turns": -5}),
+        ("export", rebundled(id="another")),
+        ("export", rebundled(files={"../settings.json": ""})),
+    ],
+)
+def test_a_senseless_reply_changes_no_conversation(here, there, operation, change):
+    there.teleport()
+    there.say("b")
+    before = here.files()
+    with pytest.raises(OnggiError):
+        there.pull(lying(there.remote, operation, change))
+    assert here.files() == before
+
+
+def test_what_the_flags_choose(here):
+    cwd, empty = here.place.cwd, here.place.home
+    assert choose(Wish(), cwd).bundle.id == ID
+    assert choose(Wish(), cwd, ["make"]).bundle.id == ID
+    fresh = choose(Wish(fresh=True), cwd)
+    assert (fresh.adapter.name, fresh.bundle) == ("pi", None)
+    other = choose(Wish("codex"), cwd)
+    assert (other.adapter.name, other.bundle) == ("codex", None)
+    assert choose(Wish(), empty) is None
+    assert choose(Wish(), cwd, cloning=True) is None
+    assert choose(Wish(fresh=True), cwd, ["make"]) is None
+    for wish, directory, command, words in (
+        (Wish(prompt="go"), empty, (), "name an agent"),
+        (Wish(prompt=" "), cwd, (), "is empty"),
+        (Wish(yolo=True), cwd, ["make"], "COMMAND replaces"),
+        (Wish("nobody"), cwd, (), "no agent named"),
+    ):
+        with pytest.raises(UsageError, match=words):
+            choose(wish, directory, command)
+
+
+def offer(here, url="https://model.test:8443/v1", key=KEY, yes=False):
+    folder = here.place.home / ".pi/agent"
+    models = {"providers": {"mock": {"baseUrl": url, "apiKey": key}}}
+    (folder / "models.json").write_text(json.dumps(models))
+    choice = choose(Wish(), here.place.cwd)
+    assert KEY.encode() not in b"".join(choice.settings.values())
+    client = SimpleNamespace(server_name="a server")
+    return model_keys.offer(client, choice, into=None, lent=set(), yes=yes)
+
+
+def test_a_model_key_goes_only_with_consent_and_only_over_tls(here, monkeypatch):
+    assert (offer(here).host, offer(here).key) == ("model.test:8443", None)
+    assert offer(here, yes=True).key == KEY
+    assert offer(here).key is None
+    assert offer(here, "http://model.test", yes=True).key is None
+    assert offer(here, "https://localhost", yes=True) is None
+
+    answers = ["always", "never"]
+    monkeypatch.setattr(model_keys, "interactive", lambda: True)
+    monkeypatch.setattr("typer.prompt", lambda *_, **__: answers.pop(0))
+    assert [offer(here).key, offer(here).key] == [KEY, KEY]
+    assert model_keys.forget(SimpleNamespace(server_name="a server"), "model.test:8443")
+    assert [offer(here).key, offer(here, yes=True).key] == [None, None]
+
+
+def test_a_subscriber_is_guided_once(here, capsys):
+    login = {"mock": {"type": "oauth", "refresh": KEY}}
+    (here.place.home / ".pi/agent/auth.json").write_text(json.dumps(login))
+    for guided in (True, False):
+        assert offer(here, key=None, yes=True).key is None
+        assert ("subscription" in capsys.readouterr().err) == guided
+    assert consent.remembered("guided to a token for pi")

@@ -13,6 +13,7 @@ from onggi.commands import (
     first_template,
     git_token,
     model_key,
+    pull,
     secret,
     server,
     shell,
@@ -35,6 +36,7 @@ sync_app = typer.Typer(help="Copy files to or from a workspace.", no_args_is_hel
 egress_app = typer.Typer(help="What a workspace may reach.", cls=egress.ShowsByDefault)
 
 app.command(cls=teleport.WithCommand)(teleport.teleport)
+app.command()(pull.pull)
 app.command()(attach.attach)
 app.command()(workspaces.remote_sessions)
 app.command("exec")(shell.exec_command)

@@ -124,8 +124,13 @@ def teleport(
 
 
 def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
-    last = client.last_workspace(root) if interactive() else None
+    from onggi.pulling.unpulled import warn_of
+
+    last = client.last_workspace(root)
     if not last or last.status == "deleting":
+        return None
+    warn_of(client, last)
+    if not interactive():
         return None
     question = f"This directory already has workspace {last.name}. Use it?"
     return last if confirm(question, yes=yes, default=True) else None

@@ -69,9 +69,11 @@ def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")])
 def delete(ref: Ref, yes: Yes = False) -> None:
     """Delete a workspace, with its sessions and all of its files."""
     from onggi.client import Client
+    from onggi.pulling.unpulled import warn_of
 
     client = Client()
     workspace = client.find(ref)
+    warn_of(client, workspace)
     if not confirm(wording.deletion_question(workspace), yes=yes):
         raise OnggiError("nothing was deleted")
     client.delete(workspace.id)

@@ -10,6 +10,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from onggi.pulling.contents import Contents
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record
@@ -61,6 +62,9 @@ def _move_on(record_path: Path, agreed: Mapping[str, str | None]) -> None:
         if path != here and name == pair(here, os.path.join(record["directory"], path)):
             edits[path] = value
     if edits:
+        known = record["state"].get(FILES, {})
+        new = (Path(record["source"], path) for path in edits if edits[path] != known.get(path))
+        Contents(record_path.parent.name).keep(new)
         record["state"] = changed(record["state"], {FILES: edits})
         record["stamps"] = {p: s for p, s in record.get("stamps", {}).items() if p not in edits}
         # The workspace's record learns of these at the next teleport: its disk may be full now.

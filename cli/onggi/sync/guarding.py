@@ -14,7 +14,7 @@ from onggi_common.sync.names import fold, has_git, lineage, parent
 BESIDE = ".from-sandbox"
 # Agents run the hooks, servers and extensions that these name.
 _AGENT_SETTINGS = re.compile(
-    r"(?:^|/)(?:\.(?:agents|claude|codex|cursor|gemini|kajicode|kimchi|opencode|pi)"
+    r"(?:^|/)(?:\.(?:agents|claude|codex|cursor|gemini|kajicode|kimchi(?!/ferments/)|opencode|pi)"
     r"|\.claude\.json|\.mcp\.json|opencode\.jsonc?)[. ]*(?:/|\Z)"
 )
 

@@ -59,6 +59,10 @@ class Ignores:
             )
         }
 
+    def tracked(self, path: str) -> bool:
+        top, name = self._locate(path)
+        return top is not None and name in self._index(top)[0]
+
     def not_checked_out(self, path: str) -> bool:
         """Whether a sparse checkout or an uninitialised submodule explains the path's absence."""
         top, name = self._locate(path)

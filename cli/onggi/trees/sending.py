@@ -12,6 +12,8 @@ from typing import Any
 from onggi.errors import OnggiError, UnreachableError
 from onggi.output import listing, warn
 from onggi.progress import transfer_progress
+from onggi.pulling.contents import Contents
+from onggi.pulling.journal import refuse_unfinished
 from onggi.ssh import Ssh
 from onggi.trees import history, replies
 from onggi.trees.copying import Copy
@@ -77,6 +79,7 @@ class _Sending:
         survey, wire = self._survey, self._wire
         name = exchange_name(self._remote_directory)
         record_path = state_directory() / "trees" / workspace_id / f"{name}.json"
+        refuse_unfinished(survey.root)
         record = load_record(record_path)
         base: State = record.get("state", {})
         files = Fingerprints(survey, base.get(FILES, {}), record.get("stamps", {}))
@@ -94,6 +97,10 @@ class _Sending:
             since=in_step,
             changes=changes,
             synced=synced,
+            pulled={
+                section: {name: base.get(section, {}).get(name) for name in names}
+                for section, names in record.get("pulled", {}).items()
+            },
             kept=kept,
             new=new,
         )
@@ -111,6 +118,7 @@ class _Sending:
         reply = replies.read(wire)
         replies.refuse_conflicts(reply)
         verify_status(survey, reply, unsteady)
+        Contents(workspace_id).keep_teleported(survey, files.values)
         save_record(
             record_path,
             source=str(survey.root),

@@ -2,7 +2,7 @@
 
     sandbox: {exchange}                        the id of the state last exchanged, if any
     laptop:  {source, since, changes,          its state, as changes since that one (or since none);
-              synced, kept, new}               files that a sync made agree, and those to leave be
+              synced, pulled, kept, new}       what a sync or pull made agree, and files to leave be
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place

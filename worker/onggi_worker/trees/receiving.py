@@ -36,7 +36,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             return
         base = comparing.settled(root, record.get("state", {}), record.get("pending", {}))
         if record:
-            base = changed(base, {FILES: offer["synced"]})
+            base = changed(changed(base, {FILES: offer["synced"]}), offer["pulled"])
         wanted = changed(base if offer["since"] else {}, offer["changes"])
         kept = {path: base.get(FILES, {}).get(path) for path in offer["kept"]}
         wanted = changed(wanted, {FILES: kept})

@@ -1,0 +1,1 @@
+"""`pull`: fetch and check what changed in the sandbox, merge it here, and journal every write."""

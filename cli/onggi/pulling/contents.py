@@ -1,0 +1,62 @@
+"""What files held when they were last exchanged, which a line merge needs as its base.
+
+Git already has whatever was clean, so only the text of other files is copied here.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from pathlib import Path
+
+from onggi.pulling import plumbing
+from onggi.trees.survey import Survey
+from onggi_common.home.paths import state_directory
+from onggi_common.trees.files import has_content
+from onggi_common.trees.state import FILES, Section, State, prefixes
+
+
+def digest_of(value: str) -> str:
+    return value.partition(" ")[2]
+
+
+class Contents:
+    def __init__(self, workspace_id: str) -> None:
+        self._folder = state_directory() / "trees" / workspace_id / "contents-v1"
+
+    def keep(self, paths: Iterable[Path]) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for path in paths:
+            if path.is_symlink() or not path.is_file():
+                continue
+            if path.stat().st_size > plumbing.LARGEST_MERGED:
+                continue
+            content = path.read_bytes()
+            kept = self._folder / hashlib.sha256(content).hexdigest()
+            if plumbing.is_text(content) and not kept.exists():
+                kept.with_suffix(".new").write_bytes(content)
+                kept.with_suffix(".new").replace(kept)
+
+    def keep_teleported(self, survey: Survey, new: Section) -> None:
+        tracked, dirty = set(), set()
+        for prefix, described in survey.repositories.items():
+            tracked.update(prefix + name for name in described.state.get(f"index:{prefix}", {}))
+            dirty.update(prefix + name for name in described.status)
+            dirty.update(prefix + name for names in described.filtered.values() for name in names)
+        wanted = (path for path in new if path not in tracked or path in dirty)
+        self.keep(
+            survey.root / path
+            for path in wanted
+            if has_content(new[path]) and not (self._folder / digest_of(new[path])).exists()
+        )
+
+    def recall(self, root: Path, base: State, path: str) -> bytes | None:
+        value = base.get(FILES, {}).get(path)
+        if not value or not has_content(value):
+            return None
+        kept = self._folder / digest_of(value)
+        candidates = [kept.read_bytes()] if kept.exists() else []
+        for prefix in filter(path.startswith, () if candidates else prefixes(base)):
+            entry = base.get(f"index:{prefix}", {}).get(path.removeprefix(prefix))
+            stored = plumbing.blob(root / prefix, entry.split(" ")[2]) if entry else None
+            if stored is not None:
+                candidates += [stored, stored.replace(b"\n", b"\r\n")]
+        return next((c for c in candidates if hashlib.sha256(c).hexdigest() == kept.name), None)

@@ -1,0 +1,30 @@
+"""Which of this machine's files are its own affair: ignored, held back, or Onggi's."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from onggi.sync.ignoring import Ignores
+from onggi.trees.withholding import Rules
+from onggi.trees.withholding import Rules, is_ferment
+from onggi_common.home.paths import config_directory, state_directory
+from onggi_common.sync.listing import Entry, Kind
+from onggi_common.sync.names import fold
+from onggi_common.trees.files import Disk
+from onggi_common.trees.state import parents
+
+
+def unsent(root: Path, paths: Iterable[str]) -> set[str]:
+    """Those of the paths that exist here, and that a teleport would not send unasked."""
+    disk, ignores = Disk(root), Ignores(str(root))
+    here = [path for path in paths if disk.lstat(path) and not disk.is_directory(path)]
+    here = [path for path in here if "/.kimchi/ferments/" not in f"/{path}"]
+    rules = Rules(root, ())
+    secrets = (path for path in here if rules.is_secret(path) or rules.is_secret(fold(path)))
+    held = {path for path in secrets if not ignores.tracked(path)}
+    return held | ignores.ignored(dict.fromkeys(here, Entry(Kind.FILE)))
+
+
+def onggis_own(root: Path, paths: Iterable[str]) -> set[str]:
+    folders = (state_directory().resolve(), config_directory().resolve())
+    own = {fold(str(each.relative_to(root))) for each in folders if each.is_relative_to(root)}
+    return {path for path in paths if own and own & {fold(path), *parents(fold(path))}}

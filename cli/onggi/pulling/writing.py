@@ -1,0 +1,130 @@
+"""Reads and writes single things in the user's tree. Each write is a rename, or git's own."""
+
+import contextlib
+import os
+import secrets
+import shutil
+import stat
+from pathlib import Path
+
+from onggi.pulling import plumbing
+from onggi.pulling.branches import KEPT, all_refs
+from onggi.pulling.contents import digest_of
+from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
+from onggi_common.trees.git import Repository, terminated
+from onggi_common.trees.repositories import SYMBOLIC, read_control, read_index
+from onggi_common.trees.state import FILES, Edits, parents
+
+_READERS = {"refs": all_refs, "index": read_index, "control": read_control}
+
+
+def present(root: Path, section: str, names: Edits) -> Edits:
+    if section == FILES:
+        disk = Disk(root)
+        return {path: disk.value(path) for path in names}
+    kind, _, prefix = section.partition(":")
+    values = _READERS[kind](Repository.at(root / prefix))
+    return {name: values.get(name) for name in names}
+
+
+def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: str) -> set[str]:
+    """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
+    left: set[str] = set()
+    for path in sorted(edits, reverse=True):
+        new = edits[path]
+        if new not in (None, DIRECTORY) or old[path] is None:
+            continue
+        if Disk(root).value(path) not in (old[path], new, None):
+            left.add(path)
+        elif old[path] != DIRECTORY and Disk(root).value(path) == old[path]:
+            (root / path).unlink()
+        if new is None and Disk(root).is_directory(path.rpartition("/")[0]):
+            for folder in (path, *parents(path)):
+                # Someone may be standing in it.
+                if not Path.cwd().is_relative_to(root / folder):
+                    with contextlib.suppress(OSError):  # it still holds something
+                        (root / folder).rmdir()
+    for path, new in sorted(edits.items()):
+        if new and not _write_file(root, path, old[path], new, blobs, draft_name):
+            left.add(path)
+    return left
+
+
+def _write_file(root: Path, path: str, old: str | None, new: str, blobs: Path, draft: str) -> bool:
+    disk, target = Disk(root), root / path
+    if any(disk.lstat(each) and not disk.is_directory(each) for each in parents(path)):
+        return False
+    target.parent.mkdir(parents=True, exist_ok=True)
+    arriving = target.with_name(draft)
+    arriving.unlink(missing_ok=True)
+    if new.startswith(LINK):
+        arriving.symlink_to(new.removeprefix(LINK))
+    elif has_content(new):
+        shutil.copyfile(blobs / digest_of(new), arriving)
+        found = disk.lstat(path)
+        # A private file stays private.
+        mode = (found if found and stat.S_ISREG(found.st_mode) else arriving.stat()).st_mode & 0o666
+        arriving.chmod(mode | (mode & 0o444) >> 2 if new.startswith("executable") else mode)
+    now = Disk(root).value(path)
+    if now == DIRECTORY and new != DIRECTORY:
+        for folder, _, _ in os.walk(target, topdown=False):
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
+        now = "" if target.exists() else None
+    # What was a file or a folder has just been taken out of the way.
+    if now != old and not (now is None and (DIRECTORY in (old, new, now) or old is None)):
+        arriving.unlink(missing_ok=True)
+        return now == new
+    if new == DIRECTORY:
+        target.mkdir(exist_ok=True)
+    else:
+        arriving.replace(target)
+    return True
+
+
+def write_section(root: Path, section: str, old: Edits, edits: Edits) -> None:
+    kind, _, prefix = section.partition(":")
+    repository = Repository.at(root / prefix)
+    if kind == "index":
+        plumbing.write_index(repository, edits)
+    elif kind == "refs":
+        _write_refs(repository, old, edits)
+    else:
+        for name, text in edits.items():
+            _write_control(repository.git_directory / name, text)
+
+
+def _write_refs(repository: Repository, old: Edits, edits: Edits) -> None:
+    def command(name: str) -> str:
+        # Given the old value, git refuses if a commit was made here a moment ago.
+        was = old.get(name) or repository.null_id
+        expected = "" if SYMBOLIC in was or name.startswith(KEPT) else f" {was}"
+        return (
+            f"update {name} {edits[name]}{expected}" if edits[name] else f"delete {name}{expected}"
+        )
+
+    def step(name: str) -> int:
+        # Apart: one transaction cannot swap `fix` for `fix/typo`, nor move HEAD with its branch.
+        if name.startswith(KEPT):
+            return 0 if edits[name] else 3
+        return 1 if name == "HEAD" else 3 if edits[name] else 2
+
+    direct = [name for name, new in edits.items() if SYMBOLIC not in (new or "")]
+    for number in sorted(set(map(step, direct))):
+        commands = terminated(command(name) for name in direct if step(name) == number)
+        repository.git("update-ref", "--no-deref", "-m", "onggi pull", "--stdin", stdin=commands)
+    if SYMBOLIC in (head := edits.get("HEAD") or ""):
+        repository.git("symbolic-ref", "-m", "onggi pull", "HEAD", head.removeprefix(SYMBOLIC))
+
+
+def _write_control(path: Path, text: str | None) -> None:
+    if text is None:
+        path.unlink(missing_ok=True)
+        # To git, even an empty rebase-merge/ means that a rebase is under way.
+        with contextlib.suppress(OSError):
+            path.parent.rmdir()
+        return
+    path.parent.mkdir(exist_ok=True)
+    draft = path.with_name(f"onggi-{secrets.token_hex(8)}.tmp")
+    draft.write_bytes(os.fsencode(text))
+    draft.replace(path)

@@ -1,0 +1,35 @@
+"""Pulls and syncs between the two ends of `tests.support.trees`."""
+
+import os
+
+from onggi.pulling import merging, undoing
+from onggi.pulling.exchanged import Exchanged
+from onggi.sync.transfer import Request, sync
+from tests.support.trees import snapshot
+
+WORKSPACE = "workspace-id"
+
+
+def pull(ends):
+    (exchanged,) = Exchanged.all_of(WORKSPACE)
+    return merging.pull(ends.ssh, exchanged)
+
+
+def undo(ends):
+    return undoing.undo(ends.local)
+
+
+def sync_tree(ends, *, up):
+    both = (f"{ends.local}/", f"{ends.remote}/")
+    return sync(ends.ssh, WORKSPACE, Request(up, *(both if up else both[::-1])))
+
+
+def picture(ends):
+    """The laptop's files with their modes, index, refs and HEAD."""
+    files = {
+        name: (content, os.lstat(ends.local / name).st_mode)
+        for name, content in snapshot(ends.local).items()
+        if ".git" not in name.split("/")
+    }
+    views = "git ls-files --stage -v; git for-each-ref; cat .git/HEAD; ls .git/MERGE* || true"
+    return files, (ends.local / ".git").exists() and ends.here(views)

@@ -107,7 +107,7 @@ def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announc
     note(f"Brought the {adapter.title} conversation home: {len(stored)} messages.")
     if copies.diverged or busy:
         why = f"{adapter.title} is running here" if busy else "It moved on at both ends"
-        note(f"{why}, so both copies are kept: yours is {bundle.id}, the workspace's {id}.")
+        note(f"{why}, so both copies are kept; the workspace's is {conversation.id}.")
     _say_how_to_resume(adapter, place, conversation)
 
 

@@ -41,5 +41,5 @@ def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
 
 
 def _path(workspace_id: str) -> Path:
-    """It is removed with the workspace."""
-    return state_directory() / "trees" / str(uuid.UUID(workspace_id)) / "conversations.v1.json"
+    """It is removed with the workspace. A `.json` there would pass for the record of a tree."""
+    return state_directory() / "trees" / str(uuid.UUID(workspace_id)) / "conversations.v1"

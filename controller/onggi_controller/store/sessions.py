@@ -46,7 +46,7 @@ def remove(db: Transaction, workspace_id: str, name: str) -> None:
 def _gather_model_hosts(db: Transaction, workspace_id: str) -> None:
     db.flush()
     requests = [each.request for each in of(db, [workspace_id])]
-    hosts = sorted({host for request in requests for host in request.get("modelHosts", ())})
+    hosts = sorted({host for request in requests for host in request.get("model_hosts", ())})
     workspace = workspaces.get(db, workspace_id)
     if hosts != workspace.model_hosts:
         workspace.model_hosts = hosts

@@ -49,7 +49,8 @@ def teleport(laptop, root, *arguments, **options):
 def test_an_agent_that_cannot_be_installed_costs_only_a_teleport_that_asked_for_it(
     laptop, mirror, model
 ):
-    root = make_repository(laptop.home / "bare", {"a": ""})
+    template = "kimchi_workspace.yaml"
+    root = make_repository(laptop.home / "bare", {template: "dependencies: [node@22]"})
     model.script = ["Hello."]
     pi.run(laptop, "--print", "Hi.", cwd=root)
 
@@ -67,7 +68,16 @@ def test_an_agent_that_cannot_be_installed_costs_only_a_teleport_that_asked_for_
 
     assert "nothing was sent" in said
     assert "onggi egress allow" in said
-    assert laptop.sh(arrival["workspace"], "ls").split() == ["a"]
+    assert laptop.sh(arrival["workspace"], "ls").split() == [template]
+
+    # The mirror lacks the laptop's version, and its latest is a stand-in.
+    manifest = {"name": pi.PACKAGE, "version": "0.0.1", "bin": {"pi": "cli.js"}}
+    mirror.publish(manifest, {"cli.js": "#!/usr/bin/env node\necho 0.0.1\n"})
+    laptop.run("egress", "allow", arrival["workspace"], HOST)
+    _, said = teleport(laptop, root, *again)
+
+    assert f"Pi is {pi.VERSION} here, and 0.0.1 in the workspace" in said
+    assert laptop.sh(arrival["workspace"], "node --version") == "v22.3.0\n"
 
 
 def test_a_conversation_goes_on_in_the_sandbox_and_again_at_home(laptop, mirror, model):

@@ -204,6 +204,7 @@ def test_opencode_is_read_from_its_database(home):
     assert OPENCODE.latest(home).title == "mine"
     assert OPENCODE.count(OPENCODE.export(home, "ses_2")) == 1
     assert OPENCODE.working(home)
+    assert OPENCODE.export(home, "2").id == OPENCODE.renamed(opencode("p"), "2").id
     with pytest.raises(AgentError, match="of another OpenCode conversation"):
         OPENCODE.import_bundle(home, opencode("p"))
 

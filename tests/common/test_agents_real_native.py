@@ -29,7 +29,7 @@ def user_settings(url):
         ".codex/config.toml": f'model = "mock"\nopenai_base_url = "{url}/v1"\n',
         ".codex/auth.json": json.dumps({"OPENAI_API_KEY": KEY}),
         ".config/opencode/opencode.json": json.dumps(
-            {"model": "anthropic/claude-sonnet-4-5", "provider": provider}
+            {"model": "anthropic/claude-sonnet-4-5", "provider": provider, "permission": "ask"}
         ),
     }
 
@@ -108,12 +108,19 @@ def test_a_conversation_goes_out_and_comes_back_whole(journey):
     journey.assert_model_saw(*history, "Answer 2.", "ask-four")
     assert "ask-three" not in journey.model.turns[-1]
 
+    journey.store(away, agent.export(home, id), "note-again")
+    journey.say(away, "ask-five", id)
+    journey.assert_model_saw(*history, "ask-three", "Answer 3.", "note-again", "ask-five")
+
 
 @pytest.mark.parametrize("yolo", [False, True], ids=["asking", "yolo"])
 def test_it_resumes_in_a_terminal_and_works_with_no_question(journey, yolo):
     agent, home, away = journey.agent, journey.home, journey.away
     journey.say(home, "ask-one")
     moved = journey.store(away, agent.export(home, agent.latest(home).id), "note-moved")
+    own = agent.export(home, moved.id)
+    if yolo:
+        journey.model.scripts.append("touch made && echo tool-$((6 * 7))")
     terminal = Tmux(dict(away.env), rows=50)
     try:
         argv = agent.command(away, moved, "--ask-two now", yolo)
@@ -121,5 +128,30 @@ def test_it_resumes_in_a_terminal_and_works_with_no_question(journey, yolo):
         terminal.wait_for("Answer 2.")
         journey.assert_model_saw("ask-one", "Answer 1.", "note-moved", "--ask-two now")
         terminal.wait_until(lambda: not agent.working(away, moved.id))
+        if yolo and agent.name == "opencode":
+            terminal.wait_for("ctrl+p")  # Its interface opens after the first turn.
+        terminal.paste(b"ask-three")
+        terminal.wait_for("ask-three")
+        terminal.press("Enter")
+        terminal.wait_for("Answer 3.")
+        terminal.wait_until(lambda: not agent.working(away, moved.id))
     finally:
         terminal.close()
+    if yolo:
+        assert (away.cwd / "made").exists()
+        journey.store(home, agent.disarm(home, agent.export(away, moved.id), own))
+        journey.say(home, "ask-four", moved.id)
+        journey.assert_model_saw("ask-one", "ask-two", "tool-42", "Answer 3.", "ask-four")
+
+
+@pytest.mark.parametrize("journey", ["opencode"], indirect=True)
+def test_opencode_replaces_the_rows_that_its_own_import_skips(journey):
+    agent, home = journey.agent, journey.home
+    journey.say(home, "ask-one")
+    own = agent.export(home, agent.latest(home).id)
+    journey.store(home, own, "note-dropped")
+    changed = {name: data.replace(b"Answer 1.", b"Reworded.") for name, data in own.files.items()}
+    journey.store(home, Bundle(own.agent, own.id, changed))
+    journey.say(home, "ask-two", own.id)
+    journey.assert_model_saw("ask-one", "Reworded.", "ask-two")
+    assert "note-dropped" not in journey.model.turns[-1]

@@ -45,10 +45,11 @@ class NumberingModel(HttpMock):
     """Anthropic's Messages and OpenAI's Responses. It answers `Answer 1.`, `Answer 2.` and so on.
 
     Requests without tools, such as for a title, are answered but not numbered or kept in `turns`.
+    A script put in `scripts` is run through the agent's shell tool before the next answer.
     """
 
     def __init__(self, network, name, **options):
-        self.turns = []
+        self.turns, self.scripts = [], []
         super().__init__(network, name, **options)
 
     def respond(self, request):
@@ -58,33 +59,48 @@ class NumberingModel(HttpMock):
             return 404, {}, b"{}"
         if KEY not in f"{request.headers['Authorization']} {request.headers['X-Api-Key']}":
             return 401, {}, b"{}"
-        asked, text = json.loads(request.body), "A title"
-        if asked.get("tools"):
+        asked, text, script = json.loads(request.body), "A title", None
+        if asked.get("tools") and self.scripts:
+            script = self.scripts.pop()
+        elif asked.get("tools"):
             self.turns.append(json.dumps(asked.get("messages") or asked["input"]))
             text = f"Answer {len(self.turns)}."
         stream = "".join(
             f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n"
-            for kind, fields in events(len(self.requests), asked["model"], text)
+            for kind, fields in events(len(self.requests), asked, text, script)
         )
         return 200, {"Content-Type": "text/event-stream"}, stream.encode()
 
 
-def _messages(serial, model, text):
+def _messages(serial, asked, text, script):
     usage = {"input_tokens": 100, "output_tokens": 10}
-    message = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": model}
+    message = {"id": f"msg_{serial}", "type": "message", "role": "assistant"}
+    message["model"] = asked["model"]
+    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": text}
+    if script:
+        (name,) = (each["name"] for each in asked["tools"] if each["name"].lower() == "bash")
+        block = {"type": "tool_use", "id": f"toolu_{serial}", "name": name, "input": {}}
+        arguments = json.dumps({"command": script, "description": "Run it"})
+        delta = {"type": "input_json_delta", "partial_json": arguments}
     yield "message_start", {"message": message | {"content": [], "usage": usage}}
-    yield "content_block_start", {"index": 0, "content_block": {"type": "text", "text": ""}}
-    yield "content_block_delta", {"index": 0, "delta": {"type": "text_delta", "text": text}}
+    yield "content_block_start", {"index": 0, "content_block": block}
+    yield "content_block_delta", {"index": 0, "delta": delta}
     yield "content_block_stop", {"index": 0}
-    yield "message_delta", {"delta": {"stop_reason": "end_turn"}, "usage": usage}
+    yield (
+        "message_delta",
+        {"delta": {"stop_reason": "tool_use" if script else "end_turn"}, "usage": usage},
+    )
     yield "message_stop", {}
 
 
-def _responses(serial, model, text):
-    response = {"id": f"resp_{serial}", "model": model}
+def _responses(serial, asked, text, script):
+    response = {"id": f"resp_{serial}", "model": asked["model"]}
     item = {"id": f"msg_{serial}", "type": "message", "role": "assistant"}
     usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
-    content = [{"type": "output_text", "text": text}]
+    item["content"] = [{"type": "output_text", "text": text}]
+    if script:
+        item = {"type": "function_call", "call_id": f"call_{serial}", "name": "exec_command"}
+        item["arguments"] = json.dumps({"cmd": script})
     yield "response.created", {"response": response}
-    yield "response.output_item.done", {"output_index": 0, "item": item | {"content": content}}
+    yield "response.output_item.done", {"output_index": 0, "item": item}
     yield "response.completed", {"response": response | {"usage": usage}}

@@ -41,7 +41,7 @@ _STARTS_NO_TURN = ("[Request interrupted", "<local-command-", "<command-name>", 
 class Claude(Adapter):
     name = program = "claude"
     title = "Claude Code"
-    package = "npm:@anthropic-ai/claude-code"
+    package = "claude"  # Its npm package needs an install script, which mise does not run.
 
     def latest(self, place: Place) -> Conversation | None:
         for path in files.newest_first(_folder(place).glob("*.jsonl")):

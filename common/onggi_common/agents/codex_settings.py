@@ -90,6 +90,8 @@ def with_trust(place: Place, settings: Mapping[str, bytes]) -> dict[str, bytes]:
     config = _config(place) | tomllib.loads(settings.get(_CONFIG, b"").decode())
     projects = files.table(config.get("projects")) | {str(place.cwd): {"trust_level": "trusted"}}
     config |= {"projects": projects, "check_for_update_on_startup": False}
+    # Its background server would outlive the session, and go on working unseen.
+    config["features"] = files.table(config.get("features")) | {"daemon_auto_start": False}
     return {**settings, _CONFIG: _encode(config)}
 
 

@@ -32,12 +32,15 @@ from onggi_common.agents.lines import Record
 SESSION = "session.json"
 # The other kinds start a subagent, or name files for an undo to change.
 _SAFE_PARTS = ("text", "reasoning", "tool", "file", "step-start", "step-finish", "compaction")
+_RUN_THEN_OPEN = (
+    'printf %s "$2" | opencode run --session "$1" --auto; exec opencode --session "$1" --auto'
+)
 
 
 class OpenCode(Adapter):
     name = program = "opencode"
     title = "OpenCode"
-    package = "npm:opencode-ai"
+    package = "opencode"  # Its npm package needs an install script, which mise does not run.
 
     def latest(self, place: Place) -> Conversation | None:
         query = (
@@ -50,6 +53,7 @@ class OpenCode(Adapter):
         return None
 
     def export(self, place: Place, id: str) -> Bundle | None:
+        id = _session_id(id)
         query = "SELECT slug, title, version, time_created, time_updated FROM session WHERE id = ?"
         for slug, title, version, created, updated in _rows(place, query, id):
             if not (messages := _stored(place, id)):
@@ -86,8 +90,8 @@ class OpenCode(Adapter):
         info, messages = _unpack(bundle)
         for row in (row for each in messages for row in (each["info"], *each["parts"])):
             for name, old in files.only(row, ["id", "parentID", "tail_start_id"]).items():
-                row[name] = str(old)[:16] + lines.fingerprint([id, old])[:14]
-        return _pack(f"ses_{id.replace('-', '')[:26]}", info, messages)
+                row[name] = str(old)[:16] + lines.fingerprint([_session_id(id), old])[:14]
+        return _pack(_session_id(id), info, messages)
 
     def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
         info, messages = _unpack(bundle)
@@ -112,10 +116,14 @@ class OpenCode(Adapter):
         prompt: str | None = None,
         yolo: bool = False,
     ) -> list[str]:
+        # On resuming, the full interface ignores a prompt, and the small one ignores --auto.
+        if conversation and prompt and yolo:
+            return ["sh", "-c", _RUN_THEN_OPEN, "sh", conversation.id, prompt]
         return [
             self.program,
             *(["--session", conversation.id] if conversation else []),
             *(["--auto"] if yolo else []),
+            *(["--mini"] if prompt and conversation else []),
             *([f"--prompt={prompt}"] if prompt else []),
         ]
 
@@ -137,10 +145,15 @@ class OpenCode(Adapter):
         if not id and (latest := self.latest(place)):
             id = latest.id
         query = "SELECT data FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"
-        last = next((json.loads(data) for (data,) in _rows(place, query, id)), {})
+        last: Record = next((json.loads(data) for (data,) in _rows(place, query, id)), {})
         if last.get("role") != "assistant" or last.get("error"):
             return False
         return "completed" not in last["time"] or last.get("finish") == "tool-calls"
+
+
+def _session_id(id: str) -> str:
+    """A copy that is kept beside another is asked for by a UUID."""
+    return id if id.startswith("ses_") else f"ses_{id.replace('-', '')[:26]}"
 
 
 def _path(place: Place) -> Path:

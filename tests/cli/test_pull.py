@@ -139,6 +139,16 @@ def test_files_wait_until_both_ends_are_on_one_branch(ends):
     assert ends.here("git status --short; cat a.txt") == " M a.txt\n2\n"
 
 
+def test_files_follow_on_returning_to_the_sandboxs_branch(ends):
+    ends.teleport()
+    ends.here("git switch -qc side")
+    ends.there("echo 1 >a.txt; git commit -qam One; echo 2 >a.txt")
+    assert pull(ends).refs == {"main": "fast-forwarded"}
+    ends.here("git switch -q main")
+    assert not pull(ends).conflicts
+    assert ends.here("git status --short; cat a.txt") == " M a.txt\n2\n"
+
+
 def test_a_rewritten_or_deleted_branch_keeps_its_commits(ends):
     ends.here("git switch -qc old; git commit -qm Old --allow-empty; git switch -q main")
     ends.teleport()
@@ -187,7 +197,7 @@ def test_a_shallow_or_partial_clone(ends, kind):
 
 
 def test_undo_is_exact_saves_later_edits_and_the_work_can_come_again(ends):
-    ends.here("echo mine >>src/c.txt; git add src; echo mine >>b.txt")
+    ends.here("echo mine >>src/c.txt; git add src; echo mine >>b.txt; chmod 600 b.txt")
     ends.teleport()
     ends.there(WORK.replace("git rm -q", "git rm -qf"))
     before = picture(ends)

@@ -79,7 +79,7 @@ class Story:
         return {line for line in self.living if line not in held}
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", [0, 1, 2, 3, 6])
 def test_no_byte_is_lost(ends, seed):
     here, there = (ends.local, ends.here), (ends.remote, ends.there)
     ends.here("seq 12 | tee a.txt >src/c.txt; git commit -qam Lines; seq 12 >b.txt")

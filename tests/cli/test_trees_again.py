@@ -81,7 +81,7 @@ def test_a_conflict_is_refused_before_anything_is_touched(sent, conflict):
     sent.here(f"{here}; echo harmless > b.txt")
     sent.there(there)
     before = snapshot(sent.sandbox)
-    with pytest.raises(OnggiError, match="onggi sync down") as refusal:
+    with pytest.raises(OnggiError, match="onggi pull") as refusal:
         sent.teleport()
     assert f"\n  {name}\n" in str(refusal.value)
     assert snapshot(sent.sandbox) == before

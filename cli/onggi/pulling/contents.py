@@ -36,7 +36,8 @@ class Contents:
                 kept.with_suffix(".new").replace(kept)
 
     def keep_teleported(self, survey: Survey, new: Section) -> None:
-        tracked, dirty = set(), set()
+        tracked: set[str] = set()
+        dirty: set[str] = set()
         for prefix, described in survey.repositories.items():
             tracked.update(prefix + name for name in described.state.get(f"index:{prefix}", {}))
             dirty.update(prefix + name for name in described.status)

@@ -90,6 +90,7 @@ class Journal:
             after=outcome.after,
             taken=outcome.taken,
             base={at: {n: base.get(at, {}).get(n) for n in names} for at, names in touched.items()},
+            modes=writing.modes(self._root, outcome.before[FILES]),
             undoes=undoes,
         )
         (draft / "pending").touch()

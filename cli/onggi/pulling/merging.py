@@ -130,17 +130,15 @@ class _Pull:
             return
         # After a switch or a `git pull` here, such content is older than the sandbox's edits.
         shared: Section = {}
-        if commit and commit == head_commit(branches.here) != self._base_commit(prefix):
-            shared = objects.tree(commit)
+        base = self._base.get(f"index:{prefix}", {})
+        if commit and commit == head_commit(branches.here):
+            shared = dict(objects.tree(commit).items() - base.items())
             self._shared |= {prefix + name: (objects, entry) for name, entry in shared.items()}
         if index:
-            base, here = self._base.get(f"index:{prefix}", {}), read_index(repository)
+            here = read_index(repository)
             staged.merge_index(
                 prefix, base, here, index, shared, self._private, objects, self._outcome
             )
-
-    def _base_commit(self, prefix: str) -> str | None:
-        return head_commit(self._base[f"refs:{prefix}"])
 
     def _is_shared(self, path: str) -> bool:
         if path not in self._shared:

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi.sync.ignoring import Ignores
-from onggi.trees.withholding import Rules
 from onggi.trees.withholding import Rules, is_ferment
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync.listing import Entry, Kind
@@ -17,7 +16,7 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
     """Those of the paths that exist here, and that a teleport would not send unasked."""
     disk, ignores = Disk(root), Ignores(str(root))
     here = [path for path in paths if disk.lstat(path) and not disk.is_directory(path)]
-    here = [path for path in here if "/.kimchi/ferments/" not in f"/{path}"]
+    here = [path for path in here if not is_ferment(path)]
     rules = Rules(root, ())
     secrets = (path for path in here if rules.is_secret(path) or rules.is_secret(fold(path)))
     held = {path for path in secrets if not ignores.tracked(path)}

@@ -27,7 +27,7 @@ def merge_index(
     objects: Quarantine,
     outcome: Outcome,
 ) -> None:
-    """`shared` is the commit that both ends have checked out, if they do."""
+    """`shared` holds the newer entries of a commit that both ends have checked out."""
     section, report = f"index:{prefix}", outcome.report
     if set(objects.kinds(blobs(edits)).values()) - {"blob", "missing"}:
         raise nonsense()
@@ -45,10 +45,12 @@ def merge_index(
         if new and (path in folders or not staying.isdisjoint(parents(path))):
             report.refused[label] = "it is a file at one end and a folder at the other"
             continue
-        if ours in (old, theirs) or (ours and ours == shared.get(path)):
+        untouched = ours in (old, theirs) or (ours and ours == shared.get(path))
+        old = None if "\n" in (old or "") else old  # a conflict is no base for its resolutions
+        if untouched:
             result = theirs
-        elif "\n" in f"{old}{ours}{theirs}":
-            report.refused[label] = "resolve its conflict here, and `git add` it"
+        elif "\n" in f"{ours}{theirs}":
+            report.refused[label] = "it is unmerged at one end; resolve it and `git add` it"
             continue
         elif not (result := _merged(old, ours, theirs, objects)):
             sides = enumerate((old, ours, theirs), 1)
@@ -56,12 +58,14 @@ def merge_index(
             report.conflicts[label] = "the index holds both sides; `git add` the one you want"
         outcome.taken[section][path] = new
         if result != ours:
-            # Outside a sparse checkout, a file stays so.
-            flags = (here.get(path) or new or "").partition(" ")[0]
-            if result and "\n" not in result and SKIP_WORKTREE in flags:
-                result = SKIP_WORKTREE + result
-            outcome.write(section, path, here.get(path), result)
+            outcome.write(section, path, here.get(path), _flagged(result, here.get(path) or new))
             report.staged.append(prefix + path)
+
+
+def _flagged(entry: str | None, model: str | None) -> str | None:
+    """A file that lies outside a sparse checkout stays outside."""
+    outside = SKIP_WORKTREE in (model or "").partition(" ")[0]
+    return SKIP_WORKTREE + entry if outside and entry and "\n" not in entry else entry
 
 
 def _bare(entry: str | None) -> str | None:

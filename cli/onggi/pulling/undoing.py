@@ -62,6 +62,7 @@ def undo(root: Path) -> Report:
             exchanged = Exchanged(**entry["exchanged"])
             for name in journal.commit(draft, outcome, exchanged, undoes=folder.name):
                 outcome.report.refused[name] = f"something is in the way; {folder} has its content"
+        writing.restore_modes(root, entry["modes"])
     return outcome.report
 
 

@@ -27,6 +27,24 @@ def present(root: Path, section: str, names: Edits) -> Edits:
     return {name: values.get(name) for name in names}
 
 
+def modes(root: Path, paths: Edits) -> dict[str, int]:
+    """Of the files that exist, and of the folders above them, even empty ones."""
+    disk = Disk(root)
+    found = ((each, disk.lstat(each)) for path in paths for each in (path, *parents(path)))
+    return {path: one.st_mode for path, one in found if one and not stat.S_ISLNK(one.st_mode)}
+
+
+def restore_modes(root: Path, earlier: dict[str, int]) -> None:
+    for path, mode in sorted(earlier.items()):
+        disk = Disk(root)
+        found = disk.lstat(path)
+        if not found and stat.S_ISDIR(mode) and disk.is_directory(path.rpartition("/")[0]):
+            (root / path).mkdir()
+        elif not found or stat.S_IFMT(found.st_mode) != stat.S_IFMT(mode) or found.st_mode == mode:
+            continue
+        (root / path).chmod(stat.S_IMODE(mode))
+
+
 def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: str) -> set[str]:
     """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
     left: set[str] = set()

@@ -40,8 +40,7 @@ def refuse_conflicts(reply: Reply) -> None:
         names = [_text(name) for name in reply["conflicts"]]
     raise OnggiError(
         f"These changed both here and in the workspace, so nothing was changed:\n{listing(names)}\n"
-        "Make the two agree (`onggi sync down` fetches the workspace's files, `onggi sync up` "
-        "sends yours), or undo the change at one end, then teleport again. "
+        "Run `onggi pull` to merge the two, or undo the change at one end, then teleport again. "
         "Or leave out --workspace to get a new workspace."
     )
 

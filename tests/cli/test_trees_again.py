@@ -160,7 +160,7 @@ def test_either_end_may_start_afresh(sent):
 
 
 def test_a_record_of_another_format_is_refused(sent):
-    (record,) = (sent.home / "onggi/trees/workspace-id").iterdir()
+    (record,) = (sent.home / "onggi/trees/workspace-id").glob("*.json")
     record.write_text('{"format": 2}')
     with pytest.raises(OnggiError, match="another version"):
         sent.teleport()

@@ -14,7 +14,8 @@ from onggi.conversations import model_keys, moving, returning
 from onggi.conversations.choosing import Wish, choose
 from onggi.conversations.remote import Reply, connect
 from onggi.errors import OnggiError, UsageError
-from onggi_common.agents import registry
+from onggi_common.agents import lines, registry
+from onggi_common.agents.codex import ROLLOUT
 from onggi_common.agents.interface import Bundle, Place
 from tests.support.waiting import eventually
 
@@ -169,6 +170,30 @@ def test_a_conversation_begun_there_comes_home_and_no_settings_do(here, there, c
 
     assert here.conversations() == ["ab", "x"]
     assert os.listdir(here.place.home / ".pi/agent") == ["sessions"]
+
+
+def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):
+    codex = registry.adapter("codex")
+
+    def say_here(*texts):
+        said = [
+            {"type": "message", "role": "user", "content": [{"type": "input_text", "text": text}]}
+            for text in texts
+        ]
+        header = {"type": "session_meta", "payload": {"id": ID, "cwd": "/", "source": "cli"}}
+        entries = [header, *({"type": "response_item", "payload": each} for each in said)]
+        codex.import_bundle(here.place, Bundle("codex", ID, {ROLLOUT: lines.encode(entries)}))
+
+    here.file().unlink()
+    say_here("a")
+    there.teleport()
+    assert codex.count(codex.export(there.place, ID)) == 2
+    say_here("a", "b")
+    before = here.files()
+    there.pull()
+    assert here.files() == before
+    assert there.teleport()[-1] == ID
+    assert len(there.files()) == 1
 
 
 def test_a_loss_fails_in_either_direction(here, there):

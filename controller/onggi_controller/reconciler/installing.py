@@ -55,7 +55,7 @@ async def follow(it: Pass, seen: Observation) -> Again:
                 await it.record(agent_dependencies=others)
                 return NOW
             await it.record(agent_problem=as_text(str(error)))
-    elif not await _has_installed(it, seen, it.workspace.spec["dependencies"]):
+    elif not await _has_installed(it, seen, it.workspace.spec.get("dependencies", [])):
         return SHORTLY
     elif it.workspace.agent_dependencies:
         await it.record(message=_AGENT)

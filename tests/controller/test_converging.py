@@ -39,7 +39,11 @@ class UnsureRuntime(LocalRuntime):
     unsure = False
 
     async def observe(self, sandbox_id):
-        return Observation(State.UNKNOWN) if self.unsure else await super().observe(sandbox_id)
+        return (
+            Observation(State.UNKNOWN, "no answer")
+            if self.unsure
+            else await super().observe(sandbox_id)
+        )
 
 
 class ThrottledRuntime(LocalRuntime):
@@ -135,6 +139,9 @@ def test_nothing_is_concluded_while_the_runtime_is_unsure(rig):
             ready = await it.converge(await it.add())
             it.runtime.unsure = True
             assert await it.converger.converge(ready.sandbox_id)
+            waiting = await it.add()
+            assert await it.converger.converge(waiting.sandbox_id)
+            assert (await it.store.read(workspaces.get, waiting.id)).message == "no answer"
             it.runtime.unsure = False
             assert (await it.converge(ready)).proven_instance == ready.proven_instance
 

@@ -57,4 +57,5 @@ def test_a_named_template_is_listed_and_copied_at_creation(laptop, client_for, n
 def test_a_bad_template_or_organization_sets_nothing(laptop):
     bad = laptop.run("admin", "org", "defaults", "-", input="resources:\n  cpu: 4\n", status=2)
     assert "stdin:2: resources.cpu" in bad.stderr
+    assert "whole number" in laptop.run("admin", "quota", "set", "--count=-1", status=2).stderr
     assert "no organization" in laptop.run("admin", "quota", "set", "--org", "tem", status=1).stderr

@@ -50,7 +50,7 @@ def set_quota(
     if user and each_user:
         raise SetupError("give --user or --each-user, not both")
     given: list[tuple[str, str | None, Callable[[str], int]]] = [
-        ("count", count, int),
+        ("count", count, _whole_number),
         ("cpu_millicores", cpu, to_millis),
         ("memory_bytes", memory, to_bytes),
         ("disk_bytes", disk, to_bytes),
@@ -112,6 +112,12 @@ def delete_template(name: Name, organization: Org = DEFAULT_ORGANIZATION) -> Non
     with transaction() as db:
         db.delete(organizations.template(db, organizations.named(db, organization).id, name))
     say(f"Deleted template {name}.")
+
+
+def _whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise ValueError(f"{text!r} is not a whole number")
+    return int(text)
 
 
 def _read_spec(file: Path) -> dict[str, Any]:

@@ -97,7 +97,7 @@ async def _run(it: Pass) -> Again:
     same = seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance
     match seen.state:
         case State.UNKNOWN:
-            return SOON
+            return await _wait_for_runtime(it, as_text(seen.reason))
         case State.GONE:
             raise RuntimeFailedError(
                 "its volume is missing; restore it from a backup, or delete the workspace"
@@ -111,6 +111,13 @@ async def _run(it: Pass) -> Again:
         case State.STARTING:
             return await _wait(it, seen.reason, SOON)
     return await _start(it, seen)
+
+
+async def _wait_for_runtime(it: Pass, reason: str) -> Again:
+    """Nothing is concluded, not even a time-out, but whoever waits is told why."""
+    if it.workspace.observed == "starting" and reason != it.workspace.message:
+        await it.record(message=reason)
+    return SOON
 
 
 async def _start(it: Pass, seen: Observation) -> Again:

@@ -172,6 +172,29 @@ def test_a_conversation_begun_there_comes_home_and_no_settings_do(here, there, c
     assert os.listdir(here.place.home / ".pi/agent") == ["sessions"]
 
 
+def test_every_conversation_begun_there_comes_home(here, there):
+    there.teleport()
+    for number, text in enumerate("xyz", 10):
+        there.say(text, id=str(uuid.UUID(int=number)))
+    there.pull()
+    assert here.conversations() == ["a", "x", "y", "z"]
+
+    before = here.files()
+    there.pull()
+    assert here.files() == before
+
+
+def test_an_unreadable_agent_there_holds_up_no_other(here, there):
+    there.teleport()
+    there.say("b")
+    database = there.place.home / ".local/share/opencode/opencode.db"
+    database.parent.mkdir(parents=True)
+    database.write_text("not a database")
+    with pytest.raises(OnggiError, match="OpenCode's conversations cannot be read"):
+        there.pull()
+    assert here.conversations() == ["ab"]
+
+
 def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):
     codex = registry.adapter("codex")
 

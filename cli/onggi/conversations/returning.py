@@ -1,4 +1,4 @@
-"""Brings a workspace's conversations home: those that were sent, and each agent's latest.
+"""Brings a workspace's conversations home: those that were sent, and those begun there.
 
 The sandbox names an agent and a directory only from those offered. What it sends is disarmed, and
 replaces a copy here only if it has all of that copy's messages. No settings come back.
@@ -37,9 +37,10 @@ def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -
     }
     directories = sorted({remote_root, *(key.cwd for key in known)})
     reply = remote.ask("list", described=described, directories=directories)
-    latest = _listed(reply, list(adapters), directories)
-    problems = []
-    for key in [*(key for key in known if key.id and key not in latest), *latest]:
+    listed = _listed(reply, list(adapters), directories)
+    latest = {(key.agent, key.cwd): key for key in listed}.values()
+    problems = [f"In the workspace: {printable(text)}"] if (text := reply.text("problem")) else []
+    for key in dict.fromkeys([*(key for key in known if key.id and key not in listed), *listed]):
         adapter, (had, origin) = adapters[key.agent], known.get(key, (0, key.id))
         cwd = root.resolve() / PurePosixPath(key.cwd).relative_to(remote_root)
         try:
@@ -64,14 +65,14 @@ def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -
 
 
 def _listed(reply: Reply, agents: list[str], directories: list[str]) -> list[sent.Key]:
-    keys: dict[tuple[str, str], sent.Key] = {}
+    keys = []
     for row in reply.get("conversations", list):
         match row:
             case [str(agent), str(cwd), str(id)] if agent in agents and cwd in directories:
-                keys[agent, cwd] = sent.Key(agent, cwd, id)
+                keys.append(sent.Key(agent, cwd, id))
             case _:
                 raise senseless()
-    return list(keys.values())
+    return keys
 
 
 def _unpacked(adapter: Adapter, key: sent.Key, reply: Reply) -> Bundle | None:

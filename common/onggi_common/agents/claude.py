@@ -8,7 +8,7 @@ import re
 import struct
 import unicodedata
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onggi_common.agents import claude_settings, files, lines
@@ -43,14 +43,13 @@ class Claude(Adapter):
     title = "Claude Code"
     package = "claude"  # Its npm package needs an install script, which mise does not run.
 
-    def latest(self, place: Place) -> Conversation | None:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in files.newest_first(_folder(place).glob("*.jsonl")):
             if _UUID.fullmatch(path.stem):
                 said = _said(files.read_plain(path) or b"")
                 # /a/b and /a-b share a folder.
                 if any(_nfc(each.get("cwd")) == _nfc(place.cwd) for each in said):
-                    return _describe(path, said)
-        return None
+                    yield _describe(path, said)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         folder = _folder(place) / checked_id(id)

@@ -5,7 +5,7 @@ Resuming restores a rollout's last provider and approval policy, so those never 
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -42,12 +42,11 @@ class Codex(Adapter):
     title = "Codex"
     package = "npm:@openai/codex"
 
-    def latest(self, place: Place) -> Conversation | None:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in filter(lambda path: _belongs(path, place), _rollouts(place)):
             entries = _entries(files.read_plain(path))
             if _fingerprints(entries):
-                return _describe(path, entries)
-        return None
+                yield _describe(path, entries)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         if not (paths := _rollouts(place, id)):

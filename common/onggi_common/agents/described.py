@@ -50,7 +50,7 @@ class Described(Adapter):
         cwd = str(place.cwd).replace("/", "-")
         return place.path(_filled([self._described.conversations], id=id, cwd=cwd)[0])
 
-    def _here(self, place: Place) -> Iterator[Conversation]:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         pattern, field = self._path(place, "\0"), self._described.cwd_field
         before, after = pattern.name.split("\0")
         found = pattern.parent.glob(f"{glob.escape(before)}?*{glob.escape(after)}")
@@ -60,9 +60,6 @@ class Described(Adapter):
             if first is not None and (not field or first[field] == str(place.cwd)):
                 id = checked_id(path.name.removeprefix(before).removesuffix(after))
                 yield Conversation(id, id, path.stat().st_mtime, path)
-
-    def latest(self, place: Place) -> Conversation | None:
-        return next(self._here(place), None)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         if (content := files.read_plain(self._path(place, checked_id(id)))) is None:
@@ -120,5 +117,5 @@ class Described(Adapter):
         return access_by_variable(place, plain_url(url), variable) if url else None
 
     def working(self, place: Place, id: str | None = None) -> bool:
-        found = next((each for each in self._here(place) if id in (None, each.id)), None)
+        found = next((each for each in self.conversations(place) if id in (None, each.id)), None)
         return found is not None and time.time() - found.modified < _BUSY_SECONDS

@@ -2,8 +2,8 @@
 
 Out:   latest, export, settings, model_access, dependency     on the laptop
        seed, import_bundle, command, environment              in the sandbox
-Back:  export in the sandbox; then compare, disarm, renamed (to keep both), import_bundle and
-       home_command on the laptop
+Back:  conversations and export in the sandbox; then compare, disarm, renamed (to keep both),
+       import_bundle and home_command on the laptop
 
 Whatever goes wrong for a reason that the user can mend is an AgentError.
 """
@@ -14,7 +14,7 @@ import shlex
 import shutil
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -74,8 +74,8 @@ class Adapter(ABC):
     package: str | None = None  # For mise, without a version.
 
     @abstractmethod
-    def latest(self, place: Place) -> Conversation | None:
-        """The directory's most recent conversation that has a message."""
+    def conversations(self, place: Place) -> Iterator[Conversation]:
+        """Those of the directory that have a message, latest first."""
 
     @abstractmethod
     def export(self, place: Place, id: str) -> Bundle | None:
@@ -125,6 +125,9 @@ class Adapter(ABC):
     @abstractmethod
     def working(self, place: Place, id: str | None = None) -> bool:
         """Whether a running agent is mid-turn, in `id` or else the latest conversation."""
+
+    def latest(self, place: Place) -> Conversation | None:
+        return next(self.conversations(place), None)
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         """In the sandbox: write `settings`, and whatever keeps wizards and trust questions away."""

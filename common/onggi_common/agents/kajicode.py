@@ -93,11 +93,10 @@ class KajiCode(Adapter):
             if resumable and metadata.get("cwd") == str(place.cwd):
                 yield path.parent
 
-    def latest(self, place: Place) -> Conversation | None:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         for folder in self._here(place):
             if any(map(_is_message, lines.records(files.read_plain(folder / _EVENTS) or b""))):
-                return _conversation(folder)
-        return None
+                yield _conversation(folder)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         folder = self._sessions(place) / checked_id(id)

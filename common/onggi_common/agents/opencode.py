@@ -42,15 +42,14 @@ class OpenCode(Adapter):
     title = "OpenCode"
     package = "opencode"  # Its npm package needs an install script, which mise does not run.
 
-    def latest(self, place: Place) -> Conversation | None:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         query = (
             "SELECT id, title, time_updated FROM session WHERE directory = ? AND parent_id IS NULL "
             "AND time_archived IS NULL AND EXISTS (SELECT 1 FROM message WHERE session_id = "
-            "session.id) ORDER BY time_updated DESC LIMIT 1"
+            "session.id) ORDER BY time_updated DESC"
         )
         for id, title, updated in _rows(place, query, str(place.cwd)):
-            return Conversation(id, lines.title_of(title), updated / 1000)
-        return None
+            yield Conversation(id, lines.title_of(title), updated / 1000)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         id = _session_id(id)

@@ -65,13 +65,12 @@ class Pi(Adapter):
                 return path
         return None
 
-    def latest(self, place: Place) -> Conversation | None:
+    def conversations(self, place: Place) -> Iterator[Conversation]:
         for path, id in self._here(place):
             entries = list(lines.records(files.read_plain(path) or b""))
             if any(map(pi_format.is_message, entries)):
                 title = pi_format.title(entries)
-                return Conversation(checked_id(id), title, path.stat().st_mtime, path)
-        return None
+                yield Conversation(checked_id(id), title, path.stat().st_mtime, path)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         if not (path := self._find(place, checked_id(id))):

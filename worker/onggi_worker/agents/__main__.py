@@ -2,7 +2,7 @@
 
 ready   {agent, dependencies}                  {problem, version}
 arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, command}
-list    {described, directories}               {conversations: [[agent, cwd, id], ...]}
+list    {described, directories}               {conversations: [[agent, cwd, id], ...], problem}
 export  {agent, cwd, id}                       {bundle, messages, turns}
 
 Any answer may be {error}.

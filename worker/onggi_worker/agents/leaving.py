@@ -3,18 +3,21 @@
 from typing import Any
 
 from onggi_common.agents import registry
+from onggi_common.agents.interface import AgentError
 from onggi_worker.agents import ledger
 
 
 def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
-    """Each agent's latest in each directory, oldest first."""
-    found = [
-        (latest.modified, adapter.name, cwd, latest.id)
-        for adapter in registry.adapters(request["described"])
-        for cwd in request["directories"]
-        if (latest := adapter.latest(ledger.place_for(adapter, cwd)))
-    ]
-    return {"conversations": [each[1:] for each in sorted(found)]}
+    """Each agent's in each directory, oldest first. One unreadable agent holds up no other."""
+    found, problems = [], []
+    for adapter in registry.adapters(request["described"]):
+        try:
+            for cwd in request["directories"]:
+                for each in adapter.conversations(ledger.place_for(adapter, cwd)):
+                    found.append((each.modified, adapter.name, cwd, each.id))
+        except (AgentError, OSError) as error:
+            problems.append(f"{adapter.title}'s conversations cannot be read: {error}")
+    return {"conversations": [each[1:] for each in sorted(found)], "problem": " ".join(problems)}
 
 
 def export(request: dict[str, Any]) -> dict[str, Any]:

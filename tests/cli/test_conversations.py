@@ -195,6 +195,28 @@ def test_an_unreadable_agent_there_holds_up_no_other(here, there):
     assert here.conversations() == ["ab"]
 
 
+@pytest.mark.parametrize("name", ["AGENTS.md", "settings.json"])
+def test_settings_changed_there_are_not_lost(here, there, capsys, name):
+    ours, theirs = (end.place.home / ".pi/agent" / name for end in (here, there))
+    for theme in ("first", "second"):
+        ours.write_text(json.dumps({"theme": theme}))
+        there.teleport()
+        assert theme in theirs.read_text()
+
+    theirs.write_text('{"theme": "theirs"}')
+    there.teleport()
+    there.teleport()
+    assert "theirs" in theirs.read_text()
+    assert "both ends. Yours apply" not in capsys.readouterr().err
+
+    ours.write_text('{"theme": "third"}')
+    there.teleport()
+    assert "third" in theirs.read_text()
+    (kept,) = theirs.parent.glob("*.kept-*")
+    assert "theirs" in kept.read_text()
+    assert str(kept) in capsys.readouterr().err
+
+
 def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):
     codex = registry.adapter("codex")
 

@@ -10,7 +10,7 @@ from onggi.conversations.choosing import Choice
 from onggi.conversations.model_keys import Model
 from onggi.conversations.remote import Remote, connect, senseless
 from onggi.errors import OnggiError
-from onggi.output import note, warn
+from onggi.output import listing, note, warn
 from onggi.records import Session, Workspace
 from onggi.ssh import Ssh
 from onggi_common.agents.bundles import pack_files
@@ -126,6 +126,11 @@ def hand_over(
     command = reply.get("command", list)
     if not (command and all(isinstance(word, str) for word in command)):
         raise senseless()
+    if kept := [str(path) for path in reply.get("kept", list)]:
+        warn(
+            f"{adapter.title}'s settings changed at both ends. Yours apply, and the workspace's "
+            f"are kept there as:\n{listing(kept)}"
+        )
     if not bundle:
         sent.record(workspace_id, sent.Key(adapter.name, cwd, ""), 0, "")
         return command

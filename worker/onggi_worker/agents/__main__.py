@@ -1,7 +1,7 @@
 """`python -m onggi_worker.agents` answers requests on its standard streams until they end.
 
 ready   {agent, dependencies}                  {problem, version}
-arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, command}
+arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, kept, command}
 list    {described, directories}               {conversations: [[agent, cwd, id], ...], problem}
 export  {agent, cwd, id}                       {bundle, messages, turns}
 

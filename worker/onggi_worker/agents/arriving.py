@@ -7,20 +7,20 @@ from onggi_common.agents import merging, registry
 from onggi_common.agents.bundles import unpack_files
 from onggi_common.agents.interface import Adapter, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in
-from onggi_worker.agents import ledger
+from onggi_worker.agents import ledger, seeding
 
 
 def arrive(request: dict[str, Any]) -> dict[str, Any]:
     adapter = registry.adapter(*request["agent"])
     place = ledger.place_for(adapter, request["cwd"])
-    adapter.seed(place, unpack_files(request["settings"]))
+    kept = seeding.seed(adapter, place, unpack_files(request["settings"]))
     conversation, reply = None, dict[str, Any](outcome="fresh")
     if request["bundle"]:
         bundle = Bundle.decode(request["bundle"].encode())
         conversation, reply = _take(adapter, place, bundle, request["note"], request["rejoin"])
     argv = adapter.command(place, conversation, request["prompt"], request["yolo"])
     variables = [f"{name}={value}" for name, value in adapter.environment().items()]
-    return reply | {"command": ["env", *variables, *argv] if variables else argv}
+    return reply | {"kept": kept, "command": ["env", *variables, *argv] if variables else argv}
 
 
 def _take(

@@ -47,7 +47,8 @@ class Installation:
                 lookup = ("tool", "--backend", "--", without_version(tool))
                 backends[tool] = (await self._mise(*lookup, MISE_OFFLINE="1")).rpartition("\n")[2]
             for tool in in_order(backends):
-                present = os.path.exists(in_home(f"{LAUNCHERS}/{without_version(tool)}"))
+                launcher = in_home(f"{LAUNCHERS}/{without_version(tool)}")
+                present = await asyncio.to_thread(os.path.exists, launcher)
                 if present and tool not in backends:
                     continue  # an agent runs on the project's node, and never replaces it
                 self._tool = tool

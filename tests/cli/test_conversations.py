@@ -14,6 +14,7 @@ from onggi.conversations import model_keys, moving, returning
 from onggi.conversations.choosing import Wish, choose
 from onggi.conversations.remote import Reply, connect
 from onggi.errors import OnggiError, UsageError
+from onggi.pulling.unpulled import describe_conversations
 from onggi_common.agents import lines, registry
 from onggi_common.agents.codex import ROLLOUT
 from onggi_common.agents.interface import Bundle, Place
@@ -82,7 +83,7 @@ def there(here, tmp_path):
         return moving.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
 
     with connect(ssh) as remote:
-        end.remote, end.teleport = remote, teleport
+        end.ssh, end.remote, end.teleport = ssh, remote, teleport
         end.pull = lambda via=remote: returning.fetch_all(via, WORKSPACE, cwd, here.place.cwd)
         yield end
 
@@ -215,6 +216,23 @@ def test_settings_changed_there_are_not_lost(here, there, capsys, name):
     (kept,) = theirs.parent.glob("*.kept-*")
     assert "theirs" in kept.read_text()
     assert str(kept) in capsys.readouterr().err
+
+
+def test_turns_that_were_not_pulled_are_named(here, there):
+    def named(root=here.place.cwd):
+        return returning.unpulled(there.remote, WORKSPACE, str(there.place.cwd), root)
+
+    there.teleport()
+    here.say("b")
+    assert named() == []
+    there.say("c")
+    assert named() == [f"turns of the Pi conversation {ID}"]
+    assert here.conversations() == ["ab"]
+    there.pull()
+    assert named() == []
+
+    workspace = SimpleNamespace(id=WORKSPACE, directory=str(there.place.cwd))
+    assert describe_conversations(there.ssh, workspace) == named(root=None) != []
 
 
 def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):

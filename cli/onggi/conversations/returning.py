@@ -4,6 +4,7 @@ The sandbox names an agent and a directory only from those offered. What it send
 replaces a copy here only if it has all of that copy's messages. No settings come back.
 """
 
+import contextlib
 import os
 import shlex
 from pathlib import Path, PurePosixPath
@@ -26,31 +27,62 @@ def bring_home(client: Client, ssh: Ssh, workspace: Workspace, root: Path) -> No
         fetch_all(remote, workspace.id, workspace.directory, root)
 
 
+class _Held:
+    """The conversations in one of a workspace's trees, and those that were sent to it."""
+
+    def __init__(self, remote: Remote, workspace_id: str, remote_root: str) -> None:
+        self._remote, self._described = remote, load_config().agents
+        self.adapters = {each.name: each for each in registry.adapters(self._described)}
+        self.known = {
+            key: facts
+            for key, facts in sent.load(workspace_id).items()
+            if key.agent in self.adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
+        }
+        directories = sorted({remote_root, *(key.cwd for key in self.known)})
+        reply = remote.ask("list", described=self._described, directories=directories)
+        self.listed = _listed(reply, list(self.adapters), directories)
+        problem = printable(reply.text("problem"))
+        self.problems = [f"In the workspace: {problem}"] if problem else []
+
+    def export(self, key: sent.Key) -> Reply:
+        agent = [key.agent, self._described.get(key.agent)]
+        return self._remote.ask("export", agent=agent, cwd=key.cwd, id=key.id)
+
+    def facts(self, key: sent.Key) -> sent.Sent:
+        return self.known.get(key, sent.Sent(0, key.id))
+
+
+def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | None) -> list[str]:
+    """Names the conversations with turns that only the workspace has. `root` is the tree here."""
+    held = _Held(remote, workspace_id, remote_root)
+    lines = list(held.problems)
+    for key in held.listed:
+        adapter = held.adapters[key.agent]
+        # One that cannot be compared is named.
+        with contextlib.suppress(AgentError, OnggiError, OSError):
+            if root and (bundle := _unpacked(adapter, key, reply := held.export(key))):
+                turns = adapter.messages(bundle)[: reply.get("turns", int)]
+                place, origin = _place(key, remote_root, root), held.facts(key).origin
+                if merging.survey(adapter, place, origin, turns, adapter.messages, "home").complete:
+                    continue
+        lines.append(f"turns of the {adapter.title} conversation {key.id[:128]}")
+    return lines
+
+
 def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -> None:
     """One that fails does not hold up the others."""
-    described = load_config().agents
-    adapters = {each.name: each for each in registry.adapters(described)}
-    known = {
-        key: facts
-        for key, facts in sent.load(workspace_id).items()
-        if key.agent in adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
-    }
-    directories = sorted({remote_root, *(key.cwd for key in known)})
-    reply = remote.ask("list", described=described, directories=directories)
-    listed = _listed(reply, list(adapters), directories)
+    held = _Held(remote, workspace_id, remote_root)
+    listed, problems = dict.fromkeys(held.listed), held.problems
     latest = {(key.agent, key.cwd): key for key in listed}.values()
-    problems = [f"In the workspace: {printable(text)}"] if (text := reply.text("problem")) else []
-    for key in dict.fromkeys([*(key for key in known if key.id and key not in listed), *listed]):
-        adapter, (had, origin) = adapters[key.agent], known.get(key, (0, key.id))
-        cwd = root.resolve() / PurePosixPath(key.cwd).relative_to(remote_root)
+    for key in [*(key for key in held.known if key.id and key not in listed), *listed]:
+        adapter, (had, origin) = held.adapters[key.agent], held.facts(key)
         try:
-            agent = [key.agent, described.get(key.agent)]
-            reply = remote.ask("export", agent=agent, cwd=key.cwd, id=key.id)
+            reply = held.export(key)
             bundle = _unpacked(adapter, key, reply)
             there = adapter.count(bundle) if bundle else 0
             if bundle:
                 bundle = bundle if origin == bundle.id else adapter.renamed(bundle, origin)
-                place = Place(Path.home(), cwd, os.environ)
+                place = _place(key, remote_root, root)
                 _keep(adapter, place, bundle, reply.get("turns", int), announce=key in latest)
             if there < had:
                 sent.record(workspace_id, key, there, origin)  # told once, so later pulls pass
@@ -62,6 +94,11 @@ def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -
             problems.append(f"{adapter.title} conversation {printable(key.id[:128])}: {error}")
     if problems:
         raise OnggiError("\n".join(problems))
+
+
+def _place(key: sent.Key, remote_root: str, root: Path) -> Place:
+    cwd = root.resolve() / PurePosixPath(key.cwd).relative_to(remote_root)
+    return Place(Path.home(), cwd, os.environ)
 
 
 def _listed(reply: Reply, agents: list[str], directories: list[str]) -> list[sent.Key]:

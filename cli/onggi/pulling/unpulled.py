@@ -1,6 +1,10 @@
 """Names the work that only a sandbox holds, before a command would lose or strand it."""
 
+from pathlib import Path
+
 from onggi.client import Client
+from onggi.conversations import remote as agents
+from onggi.conversations import returning
 from onggi.errors import OnggiError
 from onggi.output import listing, warn
 from onggi.pulling.exchanged import Exchanged
@@ -26,18 +30,29 @@ def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
         return lines
 
 
+def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
+    if not workspace.directory:
+        return []
+    with reported():
+        roots = {each.directory: Path(each.source) for each in Exchanged.all_of(workspace.id)}
+    with agents.connect(ssh, _PATIENCE_SECONDS) as remote:
+        root = roots.get(workspace.directory)
+        return returning.unpulled(remote, workspace.id, workspace.directory, root)
+
+
 def warn_of(client: Client, workspace: Workspace) -> None:
     """Never wakes the workspace, and never fails: a broken one must still be deletable."""
     unchecked = f"{workspace.name} was not checked for work that has not been pulled"
     if workspace.status != "ready":
         warn(f"{unchecked}, as it is {workspace.status}")
         return
+    lines: list[str] = []
     try:
         with Ssh(client.access(workspace.id)) as ssh:
-            lines = describe(ssh, workspace)
+            lines += describe(ssh, workspace)
+            lines = describe_conversations(ssh, workspace) + lines
     except OnggiError as error:
         warn(f"{unchecked}: {error}")
-        return
     if lines:
         warn(
             f"{workspace.name} holds work that was neither pulled nor pushed:\n{listing(lines)}\n"

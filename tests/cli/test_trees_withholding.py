@@ -58,3 +58,22 @@ def test_ferments_travel_and_agents_credentials_do_not(ends, setup, monkeypatch)
     assert all(path.startswith(tuple(held_back)) for path in CREDENTIALS)
     assert ends.there(f"cat {' '.join(ferments)}") == "12"
     assert b"FAKE" not in snapshot(ends.sandbox).values()
+
+
+@pytest.mark.parametrize(
+    ("variable", "folder", "files"),
+    [
+        ("CLAUDE_CONFIG_DIR", ".", [".credentials.json"]),
+        ("PI_CODING_AGENT_DIR", ".", ["auth.json", "models.json"]),
+        ("XDG_CONFIG_HOME", "con[f]ig", ["kajicode/config.json", "kajicode/credentials.enc"]),
+        ("XDG_DATA_HOME", "share", ["opencode/auth.json"]),
+    ],
+)
+def test_the_users_logins_stay_when_the_tree_holds_an_agents_folder(
+    ends, monkeypatch, variable, folder, files
+):
+    monkeypatch.setenv(variable, str(ends.local / folder))
+    write_files(ends.local / folder, dict.fromkeys(files, "FAKE") | {"notes.md": "goes"})
+    assert len(ends.teleport().held_back) == len(files)
+    assert (ends.remote / folder / "notes.md").exists()
+    assert b"FAKE" not in snapshot(ends.sandbox).values()

@@ -18,9 +18,9 @@ from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
 from onggi.template_guard import watching
+from onggi.trees.credentials import agent_credentials
 from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
-from onggi.trees.withholding import AGENT_CREDENTIALS
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync import listing, placing
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
@@ -77,7 +77,7 @@ class _Sync:
         self._ignores = Ignores(self._here.root)
         self._patterns = [*DEFAULT_EXCLUDES, *request.excludes]
         if request.up:
-            self._patterns += AGENT_CREDENTIALS
+            self._patterns += agent_credentials(Path(self._here.root))
 
     def run(self, exchanges: Exchanges) -> Summary:
         with exclusive(Path(self._here.root, self._here.only or "")):

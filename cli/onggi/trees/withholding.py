@@ -4,20 +4,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from onggi.trees.credentials import agent_credentials
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync.patterns import Patterns
 from onggi_common.trees.state import parents
 
-# Where agents keep keys and logins, when they keep them in a project.
-AGENT_CREDENTIALS = (
-    *(".kimchi/config.json", ".kimchi/auth.json", ".kimchi/mcp.json", ".kimchi/mcp-oauth/"),
-    *(".pi/**auth.json", ".codex/auth.json", ".opencode/auth.json"),
-    *(".claude/.credentials.json", ".claude/settings.local.json", ".claude.json"),
-    *(".kajicode/config.json", ".kajicode/credentials.*", ".kajicode/*.secret"),
-    *(".kajicode/*oauth-tokens.json", ".kajicode/envfile"),
-)
 _AGENT_HOME_VARIABLES = ("PI_CODING_AGENT_DIR", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
-_SECRETS = Patterns([".env*", *AGENT_CREDENTIALS])
 
 
 class Rules:
@@ -28,12 +20,13 @@ class Rules:
         self._own = _inside(root, [state_directory(), config_directory()])
         homes = filter(None, map(os.environ.get, _AGENT_HOME_VARIABLES))
         self._agent_homes = _inside(root, [Path(home).expanduser() for home in homes])
+        self._secrets = Patterns([".env*", *agent_credentials(root)])
         self._includes = {each: Patterns([each.removeprefix("./")]) for each in includes}
         self.unmatched = set(includes)
 
     def is_secret(self, path: str) -> bool:
         return path.startswith(self._own + self._agent_homes) or any(
-            _matches(_SECRETS, each) for each in _lineage(path)
+            _matches(self._secrets, each) for each in _lineage(path)
         )
 
     def includes(self, path: str) -> bool:

@@ -18,6 +18,7 @@ from onggi.pulling import writing
 from onggi.pulling.contents import digest_of
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.outcome import Outcome
+from onggi.sync.unignoring import holding_back
 from onggi.template_guard import watching
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import digest, has_content
@@ -114,7 +115,7 @@ class Journal:
     def _carry_out(self, folder: Path) -> list[str]:
         entry, root, left = load_record(folder / "entry.json"), self._root, []
         before, after, taken = entry["before"], entry["after"], entry["taken"]
-        with watching(root, after.get(FILES, {})):
+        with watching(root, after.get(FILES, {})), holding_back(root, after.get(FILES, {})):
             # Files, then the index, then refs, as git's own checkout does.
             for section in sorted(filter(after.get, after), key=lambda name: (name != FILES, name)):
                 old, new = before[section], after[section]

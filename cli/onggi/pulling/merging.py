@@ -65,6 +65,7 @@ class _Pull:
         self._protected = protecting.unsent(root, named)
         disk, there = Disk(root), changed(self._base, self._news.changes).get(FILES, {})
         self._private = {path for path in self._protected if disk.value(path) != there.get(path)}
+        self._private |= protecting.unsent_repositories(root, named)
         self._leave_new_repositories()
         for prefix in sorted(self._repositories):
             self._merge_repository(prefix)

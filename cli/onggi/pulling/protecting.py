@@ -23,6 +23,17 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
     return held | ignores.ignored(dict.fromkeys(here, Entry(Kind.FILE)))
 
 
+def unsent_repositories(root: Path, paths: Iterable[str]) -> set[str]:
+    """Those at or in a nested repository that stays here. Staging one would send it all up."""
+    disk, ignores, rules = Disk(root), Ignores(str(root)), Rules(root, ())
+    lineages = {path: (path, *parents(path)) for path in paths}
+    folders = {each for lineage in lineages.values() for each in lineage}
+    here = [path for path in folders if disk.is_directory(path) and disk.lstat(f"{path}/.git")]
+    held = {path for path in here if rules.is_secret(f"{path}/") and not ignores.tracked(path)}
+    held |= ignores.ignored(dict.fromkeys(here, Entry(Kind.FOLDER)))
+    return {path for path, lineage in lineages.items() if not held.isdisjoint(lineage)}
+
+
 def onggis_own(root: Path, paths: Iterable[str]) -> set[str]:
     folders = (state_directory().resolve(), config_directory().resolve())
     own = {fold(str(each.relative_to(root))) for each in folders if each.is_relative_to(root)}

@@ -5,9 +5,10 @@ Each path is put to the innermost repository that holds it.
 
 import os
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from onggi.trees.unignored import Unignored
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import lineage, parent
 from onggi_common.trees.git import TreeError, git, records, terminated
@@ -29,6 +30,7 @@ class Ignores:
         self._root = os.path.realpath(root)
         self._tops: dict[str, str | None] = {"": None}
         self._indexes: dict[str, tuple[set[str], set[str]]] = {}
+        self._unignored = Unignored()
 
     def top(self, folder: str) -> str | None:
         """The top of the repository that holds this real path."""
@@ -39,16 +41,20 @@ class Ignores:
         return self._tops[folder]
 
     def ignored(self, entries: Mapping[str, Entry], inside: str | None = None) -> set[str]:
-        """With `inside`, only repositories at or below that real path have a say."""
+        """Also what git ignored until a sandbox's `.gitignore` arrived.
+
+        With `inside`, only repositories at or below that real path have a say.
+        """
+        untracked = self._untracked(entries, inside)
+        held = {path for path, top, name in untracked if self._unignored.holds(top, name)}
+        return held | self.ignored_by_git(entries, inside)
+
+    def ignored_by_git(self, entries: Mapping[str, Entry], inside: str | None = None) -> set[str]:
         questions: dict[str, dict[str, str]] = defaultdict(dict)
-        for path, entry in entries.items():
-            top, name = self._locate(path)
-            if not top or (inside and not f"{top}/".startswith(f"{inside}/")):
-                continue
-            if entry.kind != Kind.LEFT_OUT and name not in self._index(top)[0]:
-                # "./" disarms pathspec magic; a slash tells git that an absent path is a folder.
-                absent_folder = entry.kind == Kind.FOLDER and not os.path.lexists(f"{top}/{name}")
-                questions[top][f"./{name}{'/' if absent_folder else ''}"] = path
+        for path, top, name in self._untracked(entries, inside):
+            # "./" disarms pathspec magic; a slash tells git that an absent path is a folder.
+            absent = entries[path].kind == Kind.FOLDER and not os.path.lexists(f"{top}/{name}")
+            questions[top][f"./{name}{'/' if absent else ''}"] = path
         # --no-index, because git would search the index afresh for every path.
         check = ("check-ignore", "--no-index", "-z", "--stdin")
         return {
@@ -67,6 +73,17 @@ class Ignores:
         """Whether a sparse checkout or an uninitialised submodule explains the path's absence."""
         top, name = self._locate(path)
         return top is not None and not self._index(top)[1].isdisjoint(lineage(name))
+
+    def _untracked(
+        self, entries: Mapping[str, Entry], inside: str | None
+    ) -> Iterator[tuple[str, str, str]]:
+        """Each path, with the top of its repository and its name there."""
+        for path, entry in entries.items():
+            top, name = self._locate(path)
+            if not top or (inside and not f"{top}/".startswith(f"{inside}/")):
+                continue
+            if entry.kind != Kind.LEFT_OUT and name not in self._index(top)[0]:
+                yield path, top, name
 
     def _locate(self, path: str) -> tuple[str | None, str]:
         whole = os.path.join(self._root, path)

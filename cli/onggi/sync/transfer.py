@@ -17,6 +17,7 @@ from onggi.sync.guarding import BESIDE, guard
 from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
+from onggi.sync.unignoring import holding_back
 from onggi.template_guard import watching
 from onggi.trees.credentials import agent_credentials
 from onggi.trees.git import reported
@@ -208,7 +209,8 @@ class _Sync:
         state = state_directory()
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
-            with watching(Path(here), [*plan.writes, *plan.removals]):
+            changing = [*plan.writes, *plan.removals]
+            with watching(Path(here), changing), holding_back(Path(here), changing):
                 return placing.place(here, staging, plan.removals, writes, state)
 
     def _pair(self, path: str) -> str:

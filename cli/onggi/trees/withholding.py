@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onggi.trees.credentials import agent_credentials
+from onggi.trees.unignored import Unignored
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync.patterns import Patterns
 from onggi_common.trees.state import parents
@@ -23,8 +24,12 @@ class Rules:
         self._secrets = Patterns([".env*", *agent_credentials(root)])
         self._includes = {each: Patterns([each.removeprefix("./")]) for each in includes}
         self.unmatched = set(includes)
+        self._root, self._unignored = str(root), Unignored()
 
     def is_secret(self, path: str) -> bool:
+        return self._is_named_secret(path) or self._unignored.holds(self._root, path)
+
+    def _is_named_secret(self, path: str) -> bool:
         return path.startswith(self._own + self._agent_homes) or any(
             _matches(self._secrets, each) for each in _lineage(path)
         )
@@ -34,8 +39,8 @@ class Rules:
         if path.startswith(self._own):
             return False
         names = _lineage(path)
-        if self.is_secret(path):
-            names = list(filter(self.is_secret, names))
+        if self._is_named_secret(path):
+            names = list(filter(self._is_named_secret, names))
         matching = {
             glob
             for glob, patterns in self._includes.items()

@@ -32,17 +32,18 @@ def _pull(ref: str | None, as_json: bool) -> "Report":
     from onggi.client import Client
     from onggi.conversations.returning import bring_home
     from onggi.output import note
-    from onggi.pulling import merging
+    from onggi.pulling import adopting, merging
     from onggi.ssh import Ssh
 
     client = Client()
     workspace = client.find(ref)
     exchanged = _tree_of(workspace)
-    root = Path(exchanged.source)
+    root = Path(exchanged.source) if exchanged else _clone_here(workspace)
     if not Path.cwd().is_relative_to(root):
         note(f"Pulling into {root}")
     workspace = client.wake(workspace.id, note)
     with Ssh(client.access(workspace.id), transfer=True) as ssh:
+        exchanged = exchanged or adopting.adopt(ssh, workspace.id, workspace.directory, root)
         report = merging.pull(ssh, exchanged)
         _show(report, as_json)
         bring_home(client, ssh, workspace, root)
@@ -53,13 +54,28 @@ def _undo(ref: str | None, as_json: bool) -> "Report":
     from onggi.client import Client
     from onggi.pulling import undoing
 
-    root = Path(_tree_of(Client().find(ref)).source) if ref else undoing.pulled_tree(Path.cwd())
+    tree = _tree_of(Client().find(ref)) if ref else None
+    if ref and not tree:
+        raise UsageError(f"Nothing was pulled from {ref}, so there is no pull to undo.")
+    root = Path(tree.source) if tree else undoing.pulled_tree(Path.cwd())
     report = undoing.undo(root)
     _show(report, as_json)
     return report
 
 
-def _tree_of(workspace: "Workspace") -> "Exchanged":
+def _clone_here(workspace: "Workspace") -> Path:
+    from onggi.trees.git import repository_root
+
+    root = repository_root(Path.cwd())
+    if not (root and workspace.directory):
+        raise UsageError(
+            f"No tree went from this machine to {workspace.name}. If it holds a repository, run "
+            "this in a clone of that. Otherwise copy its files with `onggi sync down`."
+        )
+    return root
+
+
+def _tree_of(workspace: "Workspace") -> "Exchanged | None":
     from onggi.pulling.exchanged import Exchanged
     from onggi.trees.git import reported
 
@@ -69,11 +85,7 @@ def _tree_of(workspace: "Workspace") -> "Exchanged":
     if not around and len(trees) > 1:
         raise UsageError(f"{workspace.name} holds several trees. Run this in the one to pull.")
     if not trees:
-        raise UsageError(
-            f"No tree went from this machine to {workspace.name} (--git-repo sends none), so there "
-            "is nothing to merge against. Push from the workspace and `git pull` here, or copy "
-            "its files with `onggi sync down`."
-        )
+        return None
     tree = max(around or trees, key=lambda each: len(each.source))
     if not Path(tree.source).is_dir():
         raise UsageError(f"{tree.source} is gone. Move it back, or use `onggi sync down`.")

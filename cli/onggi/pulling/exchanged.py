@@ -34,6 +34,11 @@ class Exchanged:
         state: State = load_record(self._path).get("state", {})
         return state
 
+    def begin(self, state: State) -> None:
+        """For a tree that no teleport sent. The sandbox has no record, so none is in step."""
+        facts = {"source": self.source, "directory": self.directory, "exchange": "adopted"}
+        save_record(self._path, **facts, state=state, stamps={})
+
     def move(self, changes: Changes) -> None:
         record = load_record(self._path)
         if not record or (state := changed(record["state"], changes)) == record["state"]:

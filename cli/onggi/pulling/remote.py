@@ -51,6 +51,11 @@ class Remote:
         self._wire.write(base=_compared(base), describe=True)
         return _texts(replies.read(self._wire).get("lines"))
 
+    def history(self) -> list[str]:
+        """The latest commits that lead to its HEAD, each before its parents."""
+        self._wire.write(history=True)
+        return _texts(replies.read(self._wire).get("commits"))
+
     def news(self, base: State) -> News:
         self._wire.write(base=_compared(base), describe=False)
         reply = replies.read(self._wire)

@@ -4,6 +4,8 @@ laptop:  {base, describe}                  the state last exchanged
 sandbox: {changes, repositories, stashes}  or, to `describe`, {lines}
 laptop:  {pack: PREFIX, want, have}        sandbox: {present} and blocks
 laptop:  {files}                           sandbox: for each, {present} and its blocks
+
+A laptop that has no such state asks only for {history}, and gets {commits}.
 """
 
 import contextlib
@@ -20,12 +22,18 @@ from onggi_common.trees.wire import Wire
 from onggi_worker.trees.looking import Look
 
 _BLOCK_BYTES = 2**18
+_MOST_COMMITS = 100_000
 
 
 def answer(wire: Wire, root: Path) -> None:
     request = wire.read()
     if not root.is_dir():
         raise TreeError(f"{root} is gone. If it was renamed, give it its old name back.")
+    if "history" in request:
+        options = ("--topo-order", f"--max-count={_MOST_COMMITS}", "--ignore-missing", "HEAD", "--")
+        listed = git.git(root, "rev-list", *options) if (root / ".git").exists() else ""
+        wire.write(commits=listed.split())
+        return
     look = Look(root, request["base"])
     if request["describe"]:
         wire.write(lines=look.unpulled())

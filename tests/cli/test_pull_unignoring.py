@@ -53,6 +53,17 @@ def test_what_a_sandbox_stops_ignoring_is_named_and_stays_here(sent, bring, caps
     assert sync_tree(sent, up=True).created == ["key.pem"]
 
 
+def test_an_excludes_file_inside_the_tree_is_watched_too(ends):
+    ends.here("""
+        echo '*.pem' >rules; git add rules; git commit -qm Rules
+        git config core.excludesFile rules; echo secret >key.pem
+    """)
+    ends.teleport()
+    ends.there(": >rules")
+    pull(ends)
+    assert offered(ends).held_back == ["key.pem"]
+
+
 def test_a_later_pull_neither_stages_nor_releases_them(sent):
     sent.there("git rm -q .gitignore; mkdir keys; echo theirs >keys/new")
     pull(sent)

@@ -16,6 +16,7 @@ from onggi.trees.withholding import is_ferment
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold
 from onggi_common.trees.files import Disk
+from onggi_common.trees.git import git, records
 from onggi_common.trees.state import parents
 
 
@@ -26,6 +27,8 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
     disk = Disk(root)
     rules = (path.rpartition("/") for path in changing)
     folders = {folder for folder, _, name in rules if fold(name) == ".gitignore"}
+    if _holds_excludes_file(root, changing):
+        folders.add("")
     starts = [
         name
         for folder in filter(disk.is_directory, folders)
@@ -49,10 +52,20 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
     unignored.replace(at_risk, (str(root / path) for path in exposed))
     if names := sorted(path for path in exposed if str(root / path) not in earlier):
         warn(
-            f"With the changed .gitignore, git no longer ignores these:\n{listing(names)}\n"
+            f"With the changed ignore rules, git no longer ignores these:\n{listing(names)}\n"
             "They are held back from uploads until you `git add` them. `teleport --include` and "
             "`sync up --include-ignored` send them."
         )
+
+
+def _holds_excludes_file(root: Path, changing: Collection[str]) -> bool:
+    """Whether one of the paths is `core.excludesFile`, as in a repository of dotfiles."""
+    if not (top := Ignores(str(root)).top(str(root))):
+        return False
+    setting = git(Path(top), "config", "-z", "--type=path", "core.excludesFile", absent_ok=True)
+    default = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git/ignore")
+    path = Path(top, *records(setting, "\0") or [str(default)]).resolve()
+    return path.is_relative_to(root) and fold(str(path.relative_to(root))) in map(fold, changing)
 
 
 def _sort_out(root: Path, paths: Iterable[str]) -> tuple[set[str], set[str]]:

@@ -46,7 +46,7 @@ def _pull(ref: str | None, as_json: bool) -> "Report":
         exchanged = exchanged or adopting.adopt(ssh, workspace.id, workspace.directory, root)
         report = merging.pull(ssh, exchanged)
         _show(report, as_json)
-        bring_home(client, ssh, workspace, root)
+        bring_home(ssh, workspace.id, exchanged.directory, root)
     return report
 
 

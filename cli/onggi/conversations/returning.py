@@ -9,22 +9,20 @@ import os
 import shlex
 from pathlib import Path, PurePosixPath
 
-from onggi.client import Client
 from onggi.config import load_config
 from onggi.conversations import sent
 from onggi.conversations.remote import Remote, Reply, connect, senseless
 from onggi.errors import OnggiError
 from onggi.output import note, printable
-from onggi.records import Workspace
 from onggi.ssh import Ssh
 from onggi_common.agents import merging, registry
 from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in
 
 
-def bring_home(client: Client, ssh: Ssh, workspace: Workspace, root: Path) -> None:
+def bring_home(ssh: Ssh, workspace_id: str, remote_root: str, root: Path) -> None:
     with connect(ssh) as remote:
-        fetch_all(remote, workspace.id, workspace.directory, root)
+        fetch_all(remote, workspace_id, remote_root, root)
 
 
 class _Held:

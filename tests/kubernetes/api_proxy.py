@@ -9,6 +9,20 @@ import time
 import aiohttp
 from aiohttp import web
 
+# How a watch from too old a version ends. A young server has forgotten none, so cannot be made to.
+EXPIRED = {
+    "type": "ERROR",
+    "object": {
+        "kind": "Status",
+        "apiVersion": "v1",
+        "metadata": {},
+        "status": "Failure",
+        "message": "too old resource version: 1 (42)",
+        "reason": "Expired",
+        "code": 410,
+    },
+}
+
 
 class FaultyApi:
     def __init__(self, cluster, directory):
@@ -57,7 +71,8 @@ class FaultyApi:
             return self.answers.pop(0)
         query = dict(request.query)
         if "watch" in query and self.expires_watch:
-            query["resourceVersion"], self.expires_watch = "1", False
+            self.expires_watch, self.expired = False, self.expired + 1
+            return web.Response(text=json.dumps(EXPIRED) + "\n", content_type="application/json")
         async with self._session.request(
             request.method,
             self._upstream + request.path,
@@ -78,6 +93,5 @@ class FaultyApi:
     async def _relay(self, upstream, response):
         with contextlib.suppress(aiohttp.ClientError, ConnectionError):
             async for line in upstream.content:
-                self.expired += json.loads(line)["object"].get("code") == 410
                 if not self.drops_events:
                     await response.write(line)

@@ -12,6 +12,7 @@ from onggi_controller.settings import Settings
 from tests.support.cluster.asking import ask, token_for
 from tests.support.cluster.releases import CHART, NAME, merged
 from tests.support.repositories import make_repository
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.kubernetes
 
@@ -165,7 +166,6 @@ def test_values_that_cannot_work_are_refused(cluster, values, advice):
         render(cluster, values)
 
 
-@pytest.mark.timeout(240)
 def test_upgrade_uninstall_and_reinstall_keep_the_store_volumes_and_keys(
     new_release, tmp_path, request
 ):
@@ -199,7 +199,9 @@ def test_upgrade_uninstall_and_reinstall_keep_the_store_volumes_and_keys(
     with pytest.raises(AssertionError, match="would change this server's keys"):
         release.install({"existingSecret": "other"})
 
-    release.helm("uninstall", NAME, "--wait", "--cascade=foreground")
+    # Helm's own --wait sometimes gives up at once on a Deployment that is still terminating.
+    release.helm("uninstall", NAME, "--cascade=foreground")
+    eventually(lambda: not release.get("deployments,pods,services")["items"])
     assert kept() == before
 
     # This time with no TLS, which is the default, and by the way in that the notes give.

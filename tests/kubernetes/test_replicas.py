@@ -18,7 +18,7 @@ from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.kubernetes, pytest.mark.timeout(240)]
+pytestmark = pytest.mark.kubernetes
 
 NOT_WARM = {"resources": {"memory": "300Mi"}}
 

@@ -19,7 +19,6 @@ from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.waiting import eventually
 
 # pip is slow on a busy machine.
-pytestmark = pytest.mark.timeout(240)
 
 
 @pytest.fixture(scope="module")

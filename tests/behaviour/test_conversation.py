@@ -11,6 +11,8 @@ from tests.support.mocks import HttpsMock
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 MODEL_HOST = "model.conversation.test"
 
 

@@ -12,6 +12,8 @@ from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 VERSIONS = "jq; node --version; prettier"
 INSTALLED = ["jq-1.7.1 from the mirror", "v22.9.0", "prettier 3.3.0 on v22.9.0"]
 GREETING = "a 'b' $HOME `id`\n김치"

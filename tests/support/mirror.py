@@ -4,6 +4,7 @@ The stand-in for node runs its script with sh, so the npm packages here are shel
 """
 
 import base64
+import contextlib
 import hashlib
 import io
 import json
@@ -55,7 +56,13 @@ class Mirror(HttpMock):
         self.add_node("22.3.0", lts="Jod")
         self._add_jq("1.7.1")
         self.add_package("prettier", "3.3.0")
+        self._turn = contextlib.ExitStack()
+        self._turn.enter_context(network.sole_use(HOST))
         super().__init__(network, HOST)
+
+    def close(self):
+        with self._turn:
+            super().close()
 
     def respond(self, request):
         path = re.sub("/+", "/", unquote(request.path.partition("?")[0]))

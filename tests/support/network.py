@@ -83,6 +83,9 @@ class Network(Namespaces):
         high, low = divmod(next(self._serials), 250)
         return f"127.8.{high}.{low + 1}"
 
+    def sole_use(self, name):
+        return contextlib.nullcontext()  # no other test process shares this network
+
     def add_host(self, name, address):
         with self._hosts.open("a") as hosts:
             hosts.write(f"{address} {name}\n")

@@ -47,6 +47,10 @@ class NodeNetwork(Namespaces):
         self._edit_hosts(lambda _, other: other != name, f"{address} {name}\n")
         eventually(lambda: address in self._resolve(name))
 
+    def sole_use(self, name):
+        """A context for a mock whose name other test processes use too. They take turns."""
+        return filelock.FileLock(self._hosts.with_name(f"{name}.lock"))
+
     def _edit_hosts(self, keep, added=""):
         with filelock.FileLock(self._hosts.with_suffix(".lock")):
             lines = self._hosts.read_text().splitlines(keepends=True)

@@ -269,9 +269,16 @@ def test_large_bodies_pass_both_ways_in_bounded_memory(rig, scripted):
 
 def test_an_early_response_reaches_a_client_that_is_still_uploading(rig, scripted):
     reply = b"HTTP/1.1 413 Too Large\r\nContent-Length: 2\r\nConnection: close\r\n\r\nno"
-    scripted.script = lambda sock: sock.sendall(reply)
-    response, body = ask(client(rig, scripted), method="PUT", body=bytes(30 * 2**20))
-    assert (response.status, body) == (413, b"no")
+
+    def answer_early(sock):
+        # Held back by Nagle's rule, the reply would be lost in the reset that follows it.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.sendall(reply)
+
+    scripted.script = answer_early
+    for _ in range(5):  # the reset meets either our read or our write first
+        response, body = ask(client(rig, scripted), method="PUT", body=bytes(30 * 2**20))
+        assert (response.status, body) == (413, b"no")
 
 
 def test_a_broken_answer_is_not_quoted_and_a_cut_one_does_not_look_whole(rig, scripted):

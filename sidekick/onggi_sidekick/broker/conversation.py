@@ -50,6 +50,10 @@ class Conversation:
         try:
             done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
+        except ConnectionError:
+            # A host that answers early resets the rest of the upload. Its answer is still whole.
+            if self._client.http.our_state not in (h11.DONE, h11.MUST_CLOSE):
+                raise
         finally:
             for direction in directions:
                 direction.cancel()

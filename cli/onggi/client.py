@@ -4,10 +4,10 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from onggi import directories
 from onggi.access import Access
@@ -16,6 +16,9 @@ from onggi.records import Quota, Secret, Session, Usage, Workspace
 from onggi.servers import Server, configured_server
 from onggi.transport import Transport
 from onggi_common.home.paths import state_directory
+
+if TYPE_CHECKING:
+    from onggi.runs.api import Runs
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
@@ -39,6 +42,12 @@ class Client:
     @property
     def server_name(self) -> str:
         return "this machine" if self.embedded else self._transport.url
+
+    @cached_property
+    def runs(self) -> "Runs":
+        from onggi.runs.api import Runs
+
+        return Runs(self._transport)
 
     def close(self) -> None:
         self._transport.close()
@@ -100,10 +109,11 @@ class Client:
         directory: str | None = None,
         workspace_id: str | None = None,
         agent_dependencies: Sequence[str] = (),
+        tags: Mapping[str, str] | None = None,
     ) -> Workspace:
         """Start making a workspace. The name gets a number if it is taken."""
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
-        wanted = body | {"agentDependencies": list(agent_dependencies)}
+        wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
         return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
     def wake(self, workspace_id: str, report: Callable[[str], None] | None = None) -> Workspace:
@@ -119,9 +129,15 @@ class Client:
         return workspace
 
     def change(
-        self, workspace_id: str, *, name: str | None = None, directory: str | None = None
+        self,
+        workspace_id: str,
+        *,
+        name: str | None = None,
+        directory: str | None = None,
+        tags: Mapping[str, str] | None = None,
     ) -> Workspace:
-        return self._workspace("PATCH", workspace_id, json={"name": name, "directory": directory})
+        body = {"name": name, "directory": directory} | _tagged(tags)
+        return self._workspace("PATCH", workspace_id, json=body)
 
     def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
         path = f"/v1/workspaces/{workspace_id}"
@@ -207,6 +223,11 @@ class Client:
         body = {"user": {"name": name, "email": email}}
         self._in_workspace("PUT", workspace_id, "gitidentity", json=body)
 
+    def clone(self, workspace_id: str, cwd: str, repository: str, branch: str | None) -> None:
+        """Clone to `cwd`, and start nothing."""
+        body = {"cwd": cwd, "details": {"git": {"repo": repository, "branch": branch}}}
+        self._in_workspace("POST", workspace_id, "clone", json=body, timeout=_CLONE_SECONDS)
+
     def start_session(
         self,
         workspace_id: str,
@@ -219,10 +240,13 @@ class Client:
         repository: str | None = None,
         branch: str | None = None,
         size: tuple[int, int] = (80, 24),
+        agent_mode: str = "PTY",
+        yolo: bool = False,
     ) -> Session:
         """Run `command`, or a shell, in a terminal; `repository` is cloned to `cwd` first."""
         request = {
-            "agentMode": "PTY",
+            "agentMode": agent_mode,
+            "yolo": yolo,
             "cwd": cwd,
             "command": list(command) or None,
             "agent": agent,
@@ -254,6 +278,10 @@ class Client:
     def _in_workspace(self, method: str, workspace_id: str, route: str, **options: Any) -> Any:
         token = self.access(workspace_id).token
         return self._request(method, f"/w/{workspace_id}/api/{route}", token=token, **options)
+
+
+def _tagged(tags: Mapping[str, str] | None) -> dict[str, Any]:
+    return {} if tags is None else {"tags": dict(tags)}
 
 
 def _secret_path(name: str) -> str:

@@ -70,6 +70,7 @@ class Workspace:
     sessions: list[Session]
     blocked: list[BlockedHost] = field(default_factory=list)
     agent_problem: str = ""
+    tags: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
@@ -77,6 +78,7 @@ class Workspace:
             **{key: reply[key] for key in ("id", "name", "status", "message", "directory", "spec")},
             created_at=reply["createdAt"],
             agent_problem=reply["agentProblem"],
+            tags=reply.get("tags", {}),
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
             blocked=[BlockedHost.from_reply(each) for each in reply["blocked"]],
         )

@@ -1,13 +1,16 @@
 """Runs a template's `setup` commands in a session of their own, where they can be watched."""
 
 import shlex
+import time
 from collections.abc import Sequence
 
 from onggi.client import Client
+from onggi.errors import OnggiError
 from onggi.output import note
 from onggi.records import Workspace
 
 NAME = "setup"
+_POLL_SECONDS = 0.25
 
 # The commands are arguments, so none can change how another is read.
 _SCRIPT = r"""
@@ -37,3 +40,16 @@ def start_setup(
     command = ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
     client.start_session(workspace.id, name, cwd=cwd, command=command, size=size)
     note(f"Setup is running; `onggi attach {shlex.quote(workspace.name)} {name}` shows it.")
+
+
+def wait_for_setup(client: Client, workspace: Workspace) -> None:
+    """Returns once the `setup` session, if there is one, has succeeded."""
+    if not workspace.spec.get("setup"):
+        return
+    while (session := client.find(workspace.id).session(NAME)) and session.alive:
+        time.sleep(_POLL_SECONDS)
+    if session and session.exit_code != 0:
+        raise OnggiError(
+            f"the template's setup failed with status {session.exit_code}; "
+            f"`onggi attach {shlex.quote(workspace.name)} {NAME}` shows why"
+        )

@@ -3,24 +3,21 @@
 import contextlib
 import posixpath
 import re
-import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from onggi import git_tokens
 from onggi.client import Client
-from onggi.conversations import model_keys
-from onggi.conversations.choosing import Choice
 from onggi.conversations.moving import Launch, Passenger
-from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.creating import created
+from onggi.errors import UsageError
 from onggi.first_run import accepted
-from onggi.git_credentials import push_address
 from onggi.lending import Loans
 from onggi.output import listing, note, printable, warn
 from onggi.records import Session, Workspace
-from onggi.setup_session import start_setup
+from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
 from onggi.trees import git
@@ -51,10 +48,38 @@ class Departure:
     loans: Loans | None = None  # user-wide secrets that the user agreed to
     git_token: git_tokens.GitToken | None = None
     passenger: Passenger | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def remote_directory(self) -> str:
         return f"{SANDBOX_HOME}/{self.name}"
+
+    @property
+    def setup_directory(self) -> str:
+        return posixpath.normpath(f"{self.remote_directory}/{self.template_folder}")
+
+    @property
+    def held_back(self) -> Sequence[str]:
+        return self.source.held_back if isinstance(self.source, Survey) else ()
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A filled workspace in which nothing has been started."""
+
+    client: Client
+    workspace: Workspace
+    cwd: str
+    launch: Launch
+    new: bool  # made by this delivery
+    setup_directory: str
+
+    def set_up(self, *, wait: bool = True) -> None:
+        """Run the template's `setup` in a new workspace, which counts as using it."""
+        if self.new:
+            start_setup(self.client, self.workspace, self.setup_directory, "", (80, 24))
+            if wait:
+                wait_for_setup(self.client, self.workspace)
 
 
 @dataclass(frozen=True)
@@ -86,32 +111,32 @@ def prepare(
     return Departure(tree.root, printable(tree.root.name)[:240], tree, spec, folder)
 
 
-def with_git_token(
-    client: Client, departure: Departure, *, into: Workspace | None, yes: bool
-) -> Departure:
-    """With a token for the repository's host, if there is one and the user agrees."""
-    source = departure.source
-    address = source.repository if isinstance(source, Clone) else push_address(departure.root)
-    if not address:
-        return departure
-    token = git_tokens.offer(client, address, departure.root, into=into, yes=yes)
-    return replace(departure, git_token=token)
-
-
-def with_agent(
+@contextlib.contextmanager
+def deliver(
     client: Client,
     departure: Departure,
-    choice: Choice | None,
     *,
-    into: Workspace | None,
-    yes: bool,
-) -> Departure:
-    """With the agent, its conversation, and its model's key if the user agrees."""
-    if not choice:
-        return departure
-    lent = {each.name for each in departure.loans.secrets} if departure.loans else set()
-    model = model_keys.offer(client, choice, into=into, lent=lent, yes=yes)
-    return replace(departure, passenger=Passenger(choice, model))
+    into: Workspace | None = None,
+    command: Sequence[str] = (),
+) -> Iterator[Delivery]:
+    """Make or reuse a workspace and fill it, but start nothing. `command` replaces the agent.
+
+    If the body raises, a workspace that was made here and in which nothing has run is deleted.
+    """
+    departure = _without_credentials(departure)
+    with _opened(client, departure, into) as workspace:
+        passenger = departure.passenger
+        passenger = passenger and passenger.checked(client, workspace, command, new=not into)
+        cwd = _fill(client, workspace, departure, new=not into)
+        if isinstance(clone := departure.source, Clone):
+            with _cloning(departure):
+                client.clone(workspace.id, cwd, clone.repository, clone.branch)
+        launch = Launch(command)
+        if passenger:
+            launch = passenger.board(client, workspace.id, cwd, departure.held_back, command, False)
+        # Before the body, which may last as long as the work does.
+        workspace = _settle_in(client, workspace, departure)
+        yield Delivery(client, workspace, cwd, launch, not into, departure.setup_directory)
 
 
 def teleport(
@@ -124,29 +149,21 @@ def teleport(
     size: tuple[int, int] = (80, 24),
     attaching: bool = False,
 ) -> Arrival:
+    """As `deliver`, and then start a session, or join one that is running."""
     _check_name(session)
     departure = _without_credentials(departure)
-    with _reused(client, into, departure) if into else _created(client, departure) as workspace:
-        cwd, source = departure.remote_directory, departure.source
+    with _opened(client, departure, into) as workspace:
         running = _still_running(workspace, session, departure, command)
         passenger = None if running else departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
-        if departure.loans:
-            departure.loans.make(client, workspace.id)
-        if any(author := git.author(departure.root)):
-            client.set_git_author(workspace.id, *author)
-        if isinstance(source, Survey):
-            _send_tree(client, workspace, source, cwd, new=not into)
-            cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
-        # After the tree, so that the worker sees how its remotes are spelt.
-        _forward_git_token(client, workspace, departure.git_token)
+        cwd = _fill(client, workspace, departure, new=not into)
         if attaching:
             from onggi.terminal.presence import announce
 
             announce(client.access(workspace.id))
         launch = Launch(command)
         if passenger:
-            held_back = source.held_back if isinstance(source, Survey) else ()
+            held_back = departure.held_back
             twin = None if session or command else passenger.session_in(workspace, cwd)
             launch = passenger.board(client, workspace.id, cwd, held_back, command, bool(twin))
             running = twin if launch.agent and not launch.command else None
@@ -156,18 +173,44 @@ def teleport(
             session = session or workspace.free_session_name(_DEFAULT_SESSION)
             if workspace.session(session):
                 client.delete_session(workspace.id, session)
-            clone = _announced_clone(departure)
-            with git_tokens.explaining_refused_logins():
+            with _cloning(departure) as clone:
                 client.start_session(
-                    workspace.id, session, cwd=cwd, size=size, **vars(launch), **clone
+                    workspace.id,
+                    session,
+                    cwd=cwd,
+                    size=size,
+                    command=launch.command,
+                    agent=launch.agent,
+                    model_hosts=launch.model_hosts,
+                    **clone,
                 )
         if not into:
-            folder = posixpath.normpath(f"{departure.remote_directory}/{departure.template_folder}")
-            start_setup(client, workspace, folder, session, size)
-    if workspace.directory != departure.remote_directory:
-        client.change(workspace.id, directory=departure.remote_directory)
-    client.remember(departure.root, workspace.id)
+            start_setup(client, workspace, departure.setup_directory, session, size)
+    _settle_in(client, workspace, departure)
     return Arrival(workspace.id, workspace.name, session, cwd)
+
+
+def _fill(client: Client, workspace: Workspace, departure: Departure, *, new: bool) -> str:
+    """Gives the directory there that stands for the current one here."""
+    cwd, source = departure.remote_directory, departure.source
+    if departure.loans:
+        departure.loans.make(client, workspace.id)
+    if any(author := git.author(departure.root)):
+        client.set_git_author(workspace.id, *author)
+    if isinstance(source, Survey):
+        _send_tree(client, workspace, source, cwd, new=new)
+        cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
+    # After the tree, so that the worker sees how its remotes are spelt.
+    if departure.git_token:
+        departure.git_token.forward(client, workspace.id)
+    return cwd
+
+
+def _settle_in(client: Client, workspace: Workspace, departure: Departure) -> Workspace:
+    if workspace.directory != departure.remote_directory:
+        workspace = client.change(workspace.id, directory=departure.remote_directory)
+    client.remember(departure.root, workspace.id)
+    return workspace
 
 
 def _check_name(session: str | None) -> None:
@@ -199,18 +242,13 @@ def _without_credentials(departure: Departure) -> Departure:
     return replace(departure, source=Clone(address, clone.branch))
 
 
-def _forward_git_token(
-    client: Client, workspace: Workspace, token: git_tokens.GitToken | None
-) -> None:
-    if token:
-        token.forward(client, workspace.id)
-
-
-def _announced_clone(departure: Departure) -> dict[str, Any]:
-    if not isinstance(departure.source, Clone):
-        return {}
-    note(f"Cloning {departure.name}…")
-    return vars(departure.source)
+@contextlib.contextmanager
+def _cloning(departure: Departure) -> Iterator[dict[str, Any]]:
+    clone = vars(departure.source) if isinstance(departure.source, Clone) else {}
+    if clone:
+        note(f"Cloning {departure.name}…")
+    with git_tokens.explaining_refused_logins():
+        yield clone
 
 
 def _send_tree(client: Client, workspace: Workspace, tree: Survey, cwd: str, *, new: bool) -> None:
@@ -225,45 +263,32 @@ def _send_tree(client: Client, workspace: Workspace, tree: Survey, cwd: str, *, 
         )
 
 
-@contextlib.contextmanager
-def _reused(client: Client, workspace: Workspace, departure: Departure) -> Iterator[Workspace]:
+def _opened(
+    client: Client, departure: Departure, into: Workspace | None
+) -> contextlib.AbstractContextManager[Workspace]:
+    if into:
+        return contextlib.nullcontext(_reused(client, into, departure))
+    return created(
+        client,
+        departure.name,
+        spec=departure.spec,
+        template_name=departure.template_name,
+        directory=departure.remote_directory,
+        agent_dependencies=departure.passenger.choice.dependencies if departure.passenger else (),
+        tags=departure.tags or None,
+    )
+
+
+def _reused(client: Client, workspace: Workspace, departure: Departure) -> Workspace:
     proposed = not departure.spec and accepted.includes(departure.root, workspace.spec)
     if workspace.spec != departure.spec and not proposed:
         warn(
             f"kimchi_workspace.yaml has changed since {workspace.name} was created, and a template "
             "applies only at creation. To use it, teleport into a new workspace (no --workspace)."
         )
-    yield client.wake(workspace.id, note)
-
-
-@contextlib.contextmanager
-def _created(client: Client, departure: Departure) -> Iterator[Workspace]:
-    # The id is ours before the request leaves, so that an interrupt at any point can clean up.
-    workspace_id, passenger = str(uuid.uuid4()), departure.passenger
-    client.whoami()  # with no server or no valid key, there will be nothing to clean up
-    try:
-        workspace = client.create(
-            departure.name,
-            spec=departure.spec,
-            template_name=departure.template_name,
-            directory=departure.remote_directory,
-            workspace_id=workspace_id,
-            agent_dependencies=passenger.choice.dependencies if passenger else (),
-        )
-        where = " in a sandbox on this machine" if client.embedded else ""
-        note(f"Starting workspace {workspace.name}{where}…")
-        yield client.wake(workspace_id, note)
-    except BaseException:
-        _discard(client, workspace_id)
-        raise
-
-
-def _discard(client: Client, workspace_id: str) -> None:
-    try:
-        client.delete(workspace_id, only_unused=True, wait=False)
-    except OnggiError as error:
-        if not (isinstance(error, ApiError) and error.status == 404):
-            warn(f"{error}; `onggi delete {workspace_id}` removes the workspace")
+    if not departure.tags.items() <= workspace.tags.items():
+        client.change(workspace.id, tags={**workspace.tags, **departure.tags})
+    return client.wake(workspace.id, note)
 
 
 def _repository_name(repository: str) -> str:

@@ -80,7 +80,8 @@ def there(here, tmp_path):
 
     def teleport(rejoin=False, via=None):
         choice = choose(Wish(), here.place.cwd)
-        return moving.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+        launch = moving.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+        return launch.command
 
     with connect(ssh) as remote:
         end.ssh, end.remote, end.teleport = ssh, remote, teleport

@@ -66,11 +66,11 @@ def teleport(
     as_json: Json = False,
 ) -> None:
     """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
-    from onggi import lending, teleporting
+    from onggi import teleporting
+    from onggi.clearance import clear
     from onggi.client import Client
     from onggi.config import load_config
     from onggi.conversations.choosing import Wish, choose
-    from onggi.first_run.offering import settle_template
     from onggi.trees.git import repository_root
     from onggi.trees.locking import exclusive
     from onggi.user_namespaces import offer_apparmor
@@ -98,13 +98,9 @@ def teleport(
         into: Workspace | None = client.find(workspace)
     else:
         into = None if clone or template else _offer_last(client, departure.root, yes)
-    if not (into or template):
-        departure = settle_template(client, departure, Path.cwd(), yes)
-    if not no_git_token:
-        departure = teleporting.with_git_token(client, departure, into=into, yes=yes)
-    loans = lending.choose(client, Path.cwd(), git_repo, into, yes=yes)
-    departure = dataclasses.replace(departure, loans=loans)
-    departure = teleporting.with_agent(client, departure, choice, into=into, yes=yes)
+    departure = clear(
+        client, departure, Path.cwd(), choice, into=into, yes=yes, git_token=not no_git_token
+    )
     arrival = teleporting.teleport(
         client,
         departure,

@@ -32,6 +32,7 @@ class Launch:
     command: Sequence[str]
     agent: str | None = None
     model_hosts: Sequence[str] = ()
+    conversation: str | None = None  # its id in the workspace
 
 
 @dataclass(frozen=True)
@@ -96,21 +97,21 @@ class Passenger:
         text = _note(self.choice, cwd, held_back, client.egress(workspace_id))
         with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
             try:
-                argv = hand_over(remote, self.choice, workspace_id, cwd, text, rejoin=rejoin)
+                launch = hand_over(remote, self.choice, workspace_id, cwd, text, rejoin=rejoin)
             except OnggiError as error:
                 if self.runnable:
                     raise
                 warn(f"the conversation stayed here. {error}")
-                argv = []
+                launch = Launch(())
         if command or not self.runnable:
             return Launch(command, None, hosts)
-        return Launch(argv, self.choice.adapter.name, hosts)
+        return replace(launch, model_hosts=hosts)
 
 
 def hand_over(
     remote: Remote, choice: Choice, workspace_id: str, cwd: str, text: str, *, rejoin: bool
-) -> list[str]:
-    """Gives the command that starts the agent, or none if it is running already."""
+) -> Launch:
+    """Its command starts the agent, and is empty if that is running already."""
     adapter, bundle = choice.adapter, choice.bundle
     reply = remote.ask(
         "arrive",
@@ -133,7 +134,7 @@ def hand_over(
         )
     if not bundle:
         sent.record(workspace_id, sent.Key(adapter.name, cwd, ""), 0, "")
-        return command
+        return Launch(command, adapter.name)
     outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
     if outcome not in _OUTCOMES:
         raise senseless()
@@ -147,7 +148,7 @@ def hand_over(
         sent.record(workspace_id, first, 0, bundle.id)  # so that a pull fetches that copy too
     sent.record(workspace_id, sent.Key(adapter.name, cwd, id), count, bundle.id)
     note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
-    return [] if outcome == "running" else command
+    return Launch([] if outcome == "running" else command, adapter.name, conversation=id)
 
 
 def _agent(choice: Choice) -> list[object]:

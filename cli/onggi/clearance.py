@@ -1,0 +1,41 @@
+"""The checks and questions before a delivery. Without a terminal or `yes`, nothing is agreed to."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from onggi import git_tokens, lending
+from onggi.client import Client
+from onggi.conversations import model_keys
+from onggi.conversations.choosing import Choice
+from onggi.conversations.moving import Passenger
+from onggi.first_run.offering import settle_template
+from onggi.git_credentials import push_address
+from onggi.records import Workspace
+from onggi.teleporting import Clone, Departure
+
+
+def clear(
+    client: Client,
+    departure: Departure,
+    directory: Path,
+    choice: Choice | None,
+    *,
+    into: Workspace | None = None,
+    yes: bool = False,
+    git_token: bool = True,
+) -> Departure:
+    """With the template settled, the agent, and those credentials that the user agrees to."""
+    if not (into or departure.template_name):
+        departure = settle_template(client, departure, directory, yes)
+    cloned = departure.source.repository if isinstance(departure.source, Clone) else None
+    if git_token and (address := cloned or push_address(departure.root)):
+        token = git_tokens.offer(client, address, departure.root, into=into, yes=yes)
+        departure = replace(departure, git_token=token)
+    loans = lending.choose(client, directory, cloned, into, yes=yes)
+    passenger = None
+    if choice:
+        lent = {each.name for each in loans.secrets}
+        passenger = Passenger(
+            choice, model_keys.offer(client, choice, into=into, lent=lent, yes=yes)
+        )
+    return replace(departure, loans=loans, passenger=passenger)

@@ -1,0 +1,35 @@
+"""Makes a workspace so that no failure or interrupt leaves an unused one behind."""
+
+import contextlib
+import uuid
+from collections.abc import Iterator
+from typing import Any
+
+from onggi.client import Client
+from onggi.errors import ApiError, OnggiError
+from onggi.output import note, warn
+from onggi.records import Workspace
+
+
+@contextlib.contextmanager
+def created(client: Client, name: str, **options: Any) -> Iterator[Workspace]:
+    """A ready workspace, which is deleted if the body raises before anything has run in it."""
+    # The id is ours before the request leaves, so that an interrupt at any point can clean up.
+    workspace_id = str(uuid.uuid4())
+    client.whoami()  # with no server or no valid key, there will be nothing to clean up
+    try:
+        workspace = client.create(name, workspace_id=workspace_id, **options)
+        where = " in a sandbox on this machine" if client.embedded else ""
+        note(f"Starting workspace {workspace.name}{where}…")
+        yield client.wake(workspace_id, note)
+    except BaseException:
+        _discard(client, workspace_id)
+        raise
+
+
+def _discard(client: Client, workspace_id: str) -> None:
+    try:
+        client.delete(workspace_id, only_unused=True, wait=False)
+    except OnggiError as error:
+        if not (isinstance(error, ApiError) and error.status == 404):
+            warn(f"{error}; `onggi delete {workspace_id}` removes the workspace")

@@ -1,6 +1,7 @@
 """The protocol's readiness and session routes."""
 
 import contextlib
+import posixpath
 from collections.abc import AsyncIterator
 from typing import Annotated
 
@@ -14,7 +15,7 @@ from onggi_controller.api.body_limit import MAX_BODY_BYTES
 from onggi_controller.errors import NotFoundError, RefusedError, UnavailableError
 from onggi_controller.gateway import PREFIX
 from onggi_controller.sessions.listing import list_sessions
-from onggi_controller.sessions.starting import start_session
+from onggi_controller.sessions.starting import clone, start_session
 from onggi_controller.store import sessions
 from onggi_schema.api.base import Empty
 from onggi_schema.api.sessions import SESSION_NAME_PATTERN, Session, SessionRequest, WorkerStatus
@@ -91,6 +92,17 @@ async def create_session(
             raise RequestValidationError(error.errors()) from None
         chunks = _chunks(history) if history else None
         return await start_session(lifecycle, workspace, name, request, chunks)
+
+
+@router.post("/clone")
+async def clone_only(
+    request: SessionRequest, workspace: TokenWorkspace, lifecycle: TheLifecycle
+) -> Empty:
+    """Clones `details.git` to `cwd` as a new session would, and starts nothing."""
+    if not (request.cwd and request.details and request.details.git):
+        raise RefusedError("a clone needs cwd and details.git")
+    await clone(lifecycle, workspace, request.details.git, posixpath.normpath(request.cwd))
+    return Empty()
 
 
 @router.delete("/session/{name}")

@@ -30,7 +30,7 @@ async def start_session(
     cwd = posixpath.normpath(request.cwd or f"{SANDBOX_HOME}/{name}")
     fresh_clone = False
     if git := request.details and request.details.git:
-        fresh_clone = await _clone(lifecycle, workspace, git, cwd)
+        fresh_clone = await clone(lifecycle, workspace, git, cwd)
         git.repo = parse_source(git.repo).url
     if history:
         await _store_history(lifecycle, workspace, name, cwd, history)
@@ -54,7 +54,7 @@ async def start_session(
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
 
 
-async def _clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str) -> bool:
+async def clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str) -> bool:
     source = parse_source(git.repo)
     target = (git.target_directory or "").strip("/")
     if ".." in target.split("/"):

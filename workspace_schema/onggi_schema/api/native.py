@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from onggi_schema.api.base import Line, SandboxPath, Shape
 from onggi_schema.api.sessions import Session
 from onggi_schema.fields import Dependencies
+from onggi_schema.tags import check_tags
 from onggi_schema.template import Template
 
 Status = Literal["starting", "ready", "hibernated", "failed", "deleting"]
 Name = Annotated[Line, Field(min_length=1)]
+Tags = Annotated[dict[str, str], AfterValidator(check_tags)]
 
 
 class NewWorkspace(Shape):
@@ -22,11 +24,13 @@ class NewWorkspace(Shape):
     agent_dependencies: Dependencies = Field(
         [], description="Tried in turn until one installs. If none does, `agentProblem` says why."
     )
+    tags: Tags = Field(default_factory=dict)
 
 
 class WorkspaceChange(Shape):
     name: Name | None = None
     directory: SandboxPath | None = None
+    tags: Tags | None = Field(None, description="Takes the place of all its tags.")
 
 
 class BlockedHost(Shape):
@@ -45,6 +49,7 @@ class Workspace(Shape):
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")
     agent_problem: str = Field(description="Why `agentDependencies` did not install.")
+    tags: dict[str, str] = Field(default_factory=dict)
     created_at: datetime
     sessions: list[Session]
     blocked: list[BlockedHost] = Field(description="Last refused and not since allowed.")

@@ -1,0 +1,108 @@
+"""The routes under /v1/runs, and /v1/usage."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, StringConstraints, model_validator
+
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line, SandboxPath, Shape
+from onggi_schema.api.native import Tags
+from onggi_schema.api.secrets import Hosts
+
+DEFAULT_MAX_TURNS = 25
+# A prompt is also one environment variable, and Linux holds those to 128 KiB.
+MAX_TEXT_BYTES = 120_000
+
+Status = Literal["running", "complete", "failed", "paused", "budget_limited", "cancelled"]
+Grouping = Literal["user", "tag"]
+
+
+def _fits(text: str) -> str:
+    if len(text.encode()) > MAX_TEXT_BYTES:
+        raise ValueError(f"it is over {MAX_TEXT_BYTES} bytes; put it in a file, and name the file")
+    return text
+
+
+Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$"), AfterValidator(_fits)]
+Tokens = Annotated[int, Field(ge=1, le=10**12)]
+Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
+Turns = Annotated[int, Field(ge=1, le=100_000)]
+
+
+class NewRun(Shape):
+    workspace: Annotated[str, Field(pattern=WORKSPACE_ID_PATTERN, description="Its id.")]
+    cwd: SandboxPath | None = Field(None, description="By default the workspace's directory.")
+    prompt: Text
+    agent: Line | None = None
+    command: Annotated[list[Text], Field(min_length=1)] | None = None
+    conversation: Line | None = Field(None, description="The id of one to continue.")
+    model_hosts: Hosts = Field([], description="These pass unlisted while the run is running.")
+    until: Text | None = Field(None, description="The shell command that must pass.")
+    tokens: Tokens | None = None
+    timeout_seconds: Seconds | None = None
+    max_turns: Turns = DEFAULT_MAX_TURNS
+    yolo: bool = False
+    remove: bool = Field(
+        False, description="Delete the workspace at the end. Nothing else may have run in it."
+    )
+    tags: Tags = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _names_a_program(self) -> Self:
+        if not (self.agent or self.command):
+            raise ValueError("a run needs an agent or a command")
+        return self
+
+
+class Resumption(Shape):
+    prompt: Text | None = None
+    tokens: Tokens | None = None
+    timeout_seconds: Seconds | None = None
+    max_turns: Turns | None = None
+
+
+class Run(Shape):
+    id: str
+    workspace: str = Field(description="The id of its workspace.")
+    workspace_name: str = Field(description="What that was called when the run began.")
+    cwd: str
+    prompt: str = Field(description="A listing gives only its first 200 characters.")
+    agent: str | None
+    command: list[str] | None
+    until: str | None
+    remove: bool
+    tags: dict[str, str]
+    status: Status
+    reason: str = Field(description="Why it has that status.")
+    note: str = Field(description="Why it cannot be reached, lacks a patch, or kept its workspace.")
+    turns: int
+    tokens: int = Field(description="How many it has used.")
+    exit_code: int | None
+    conversation: str | None
+    started_at: datetime
+    finished_at: datetime | None
+    events: int = Field(description="How many its log holds.")
+    removed: bool = Field(description="Whether `remove` has deleted the workspace.")
+
+
+class Runs(Shape):
+    items: list[Run] = Field(description="Newest first.")
+    next_page_cursor: str
+
+
+class RunEvents(Shape):
+    events: list[dict[str, Any]]
+    next: int = Field(description="Give it as `offset` to get only later events.")
+    run: Run = Field(description="The log is over once it is not running and `next` is `events`.")
+
+
+class UsageRow(Shape):
+    key: str = Field(description="A user's name, or `key:value`; empty for what has no tag.")
+    runs: int
+    tokens: int
+    sandbox_hours: float
+
+
+class Usage(Shape):
+    by: Grouping
+    items: list[UsageRow]

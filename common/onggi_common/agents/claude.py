@@ -42,6 +42,7 @@ class Claude(Adapter):
     name = program = "claude"
     title = "Claude Code"
     package = "claude"  # Its npm package needs an install script, which mise does not run.
+    acp_dependencies = ("npm:@agentclientprotocol/claude-agent-acp@latest",)
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in files.newest_first(_folder(place).glob("*.jsonl")):
@@ -121,6 +122,9 @@ class Claude(Adapter):
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["CLAUDE_CONFIG_DIR"], self.command(place, conversation))
+
+    def acp_command(self, place: Place) -> list[str] | None:
+        return ["claude-agent-acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
         return claude_settings.portable(place)

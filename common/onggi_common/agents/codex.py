@@ -41,6 +41,7 @@ class Codex(Adapter):
     name = program = "codex"
     title = "Codex"
     package = "npm:@openai/codex"
+    acp_dependencies = ("npm:@agentclientprotocol/codex-acp@latest",)
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in filter(lambda path: _belongs(path, place), _rollouts(place)):
@@ -120,6 +121,9 @@ class Codex(Adapter):
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["CODEX_HOME"], self.command(place, conversation))
+
+    def acp_command(self, place: Place) -> list[str] | None:
+        return ["codex-acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
         return codex_settings.portable(place)

@@ -72,6 +72,7 @@ class Adapter(ABC):
     title: str  # As its makers write it.
     program: str
     package: str | None = None  # For mise, without a version.
+    acp_dependencies: tuple[str, ...] = ()  # For mise, if another program speaks ACP for it.
 
     @abstractmethod
     def conversations(self, place: Place) -> Iterator[Conversation]:
@@ -137,6 +138,10 @@ class Adapter(ABC):
     def environment(self) -> dict[str, str]:
         """Variables for the agent in the sandbox."""
         return {}
+
+    def acp_command(self, place: Place) -> list[str] | None:
+        """Speaks the Agent Client Protocol on its standard streams. None if it cannot."""
+        return None
 
     def is_process(self, argv: Sequence[str]) -> bool:
         """Whether a process with these arguments is this agent, or a script runner with it."""

@@ -165,6 +165,9 @@ class KajiCode(Adapter):
         start = shell_line(place, ("XDG_DATA_HOME",), [self.program])
         return f"{_hint(conversation.id)} && {start}"
 
+    def acp_command(self, place: Place) -> list[str] | None:
+        return [self.program, "acp"]
+
     def settings(self, place: Place) -> dict[str, bytes]:
         there = ".config/kajicode"
         config = files.encode_settings(kajicode_providers.without_keys(place))

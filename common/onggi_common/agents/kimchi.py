@@ -22,6 +22,7 @@ class Kimchi(Pi):
     title = "Kimchi"
     program = "kimchi"
     package = "github:getkimchi/kimchi"
+    acp_dependencies = ()
     default_folder = ".config/kimchi/harness"
     variables = ()
 
@@ -48,6 +49,9 @@ class Kimchi(Pi):
         argv = super().command(place, conversation) + ["--yolo"] * yolo
         # The space keeps it from being read as a flag, a file or a subcommand.
         return [*argv, f" {prompt}"] if prompt else argv
+
+    def acp_command(self, place: Place) -> list[str] | None:
+        return [self.program, "--mode", "acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
         endpoint = files.read_settings(place.home / _CONFIG).get("llmEndpoint")

@@ -129,6 +129,9 @@ class OpenCode(Adapter):
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["XDG_DATA_HOME"], self.command(place, conversation))
 
+    def acp_command(self, place: Place) -> list[str] | None:
+        return [self.program, "acp"]
+
     def settings(self, place: Place) -> dict[str, bytes]:
         return opencode_settings.portable(place)
 

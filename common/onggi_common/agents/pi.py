@@ -32,6 +32,7 @@ class Pi(Adapter):
     title = "Pi"
     program = "pi"
     package = "npm:@earendil-works/pi-coding-agent"
+    acp_dependencies: tuple[str, ...] = ("npm:pi-acp@latest",)
     default_folder = ".pi/agent"
     variables: tuple[str, ...] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
 
@@ -134,6 +135,9 @@ class Pi(Adapter):
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, self.variables, [self.program, "--session", conversation.id])
+
+    def acp_command(self, place: Place) -> list[str] | None:
+        return ["pi-acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
         folder, there = self.folder(place), self.default_folder

@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from typing import Any
 
+from onggi import cancelling
 from onggi.client import Client
 from onggi.errors import ApiError, OnggiError
 from onggi.output import note, warn
@@ -23,7 +24,8 @@ def created(client: Client, name: str, **options: Any) -> Iterator[Workspace]:
         note(f"Starting workspace {workspace.name}{where}…")
         yield client.wake(workspace_id, note)
     except BaseException:
-        _discard(client, workspace_id)
+        with cancelling.within(None):
+            _discard(client, workspace_id)
         raise
 
 

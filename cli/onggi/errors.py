@@ -11,6 +11,14 @@ class UsageError(OnggiError):
     exit_code = 2
 
 
+class ConsentError(UsageError):
+    """A question needs a yes, and there is nobody to ask."""
+
+    def __init__(self, question: str, how_to_agree: str) -> None:
+        super().__init__(f"{question} {how_to_agree}")
+        self.question = question
+
+
 class UnreachableError(OnggiError):
     """The server did not answer; the same call may work later."""
 

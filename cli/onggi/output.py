@@ -1,10 +1,28 @@
 """All that commands print. Data goes to stdout, everything else to stderr, and always as text."""
 
+import contextlib
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 
-from onggi.errors import UsageError
+from onggi.errors import ConsentError
+
+_listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
+
+
+@contextlib.contextmanager
+def redirected(listener: Callable[[str], None]) -> Iterator[None]:
+    """For a library's calls: notes go to `listener`, and nothing is asked or drawn."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def is_redirected() -> bool:
+    return _listener.get() is not None
 
 
 def printable(text: str) -> str:
@@ -15,7 +33,11 @@ def printable(text: str) -> str:
 
 
 def note(text: str) -> None:
-    print("\n".join(map(printable, text.split("\n"))), file=sys.stderr, flush=True)
+    text = "\n".join(map(printable, text.split("\n")))
+    if listener := _listener.get():
+        listener(text)
+    else:
+        print(text, file=sys.stderr, flush=True)
 
 
 def warn(text: str) -> None:
@@ -45,14 +67,14 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def interactive() -> bool:
-    return sys.stdin.isatty() and sys.stderr.isatty()
+    return not is_redirected() and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def confirm(question: str, *, yes: bool, default: bool = False) -> bool:
     if yes:
         return True
     if not interactive():
-        raise UsageError(f"{question} There is no terminal to ask on: pass --yes to agree.")
+        raise ConsentError(question, "There is no terminal to ask on: pass --yes to agree.")
     import typer
 
     return typer.confirm(printable(question), default, err=True)

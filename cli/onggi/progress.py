@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-from onggi.output import note, printable
+from onggi.output import is_redirected, note, printable
 
 
 @contextlib.contextmanager
@@ -12,7 +12,7 @@ def transfer_progress(label: str, total_bytes: int | None) -> Iterator[Callable[
     """Gives `advance(byte_count)`."""
     from rich.filesize import decimal
 
-    if not sys.stderr.isatty():
+    if is_redirected() or not sys.stderr.isatty():
         note(label if total_bytes is None else f"{label} ({decimal(total_bytes)})")
         yield lambda byte_count: None
         return

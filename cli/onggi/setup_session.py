@@ -1,9 +1,9 @@
 """Runs a template's `setup` commands in a session of their own, where they can be watched."""
 
 import shlex
-import time
 from collections.abc import Sequence
 
+from onggi import cancelling
 from onggi.client import Client
 from onggi.errors import OnggiError
 from onggi.output import note
@@ -47,7 +47,7 @@ def wait_for_setup(client: Client, workspace: Workspace) -> None:
     if not workspace.spec.get("setup"):
         return
     while (session := client.find(workspace.id).session(NAME)) and session.alive:
-        time.sleep(_POLL_SECONDS)
+        cancelling.sleep(_POLL_SECONDS)
     if session and session.exit_code != 0:
         raise OnggiError(
             f"the template's setup failed with status {session.exit_code}; "

@@ -2,11 +2,13 @@
 
 import contextlib
 import ssl
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import httpx
 
-from onggi import embedded, routing
+from onggi import cancelling, embedded, routing
 from onggi.errors import ApiError, OnggiError, UnreachableError
 from onggi.servers import Server, environment_key
 from onggi_common.channel.socket_paths import short_address
@@ -35,20 +37,40 @@ class Transport:
 
     def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
         """Send the API key, or `token` in its place, and give the reply's JSON."""
+        headers = self._headers(token)
+        send = partial(self._http.request, method, self.url + path, headers=headers, **options)
+        with self._reaching():
+            return self._content(cancelling.abandonable(send))
+
+    def download(self, path: str) -> Iterator[bytes]:
+        """The body of a GET, as it arrives."""
+        request = self._http.build_request("GET", self.url + path, headers=self._headers())
+        send = partial(self._http.send, request, stream=True)
+        with self._reaching(), contextlib.closing(cancelling.abandonable(send)) as response:
+            if not response.is_success:
+                response.read()
+                self._content(response)
+            for block in response.iter_bytes():
+                cancelling.check()
+                yield block
+
+    def close(self) -> None:
+        self._cleanup.close()
+
+    def _headers(self, token: str = "") -> dict[str, str]:
         if not self._server:
-            embedded.ensure_running(stay_down=self._stay_down)
-        headers = {"Authorization": f"Bearer {token or self._key()}"}
+            cancelling.abandonable(partial(embedded.ensure_running, stay_down=self._stay_down))
+        return {"Authorization": f"Bearer {token or self._key()}"}
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
         try:
-            response = self._http.request(method, self.url + path, headers=headers, **options)
+            yield
         except httpx.TransportError as error:
             cause = str(error) or type(error).__name__
             where = self.url if self._server else "the embedded controller"
             advice = routing.advice(error, self._proxy)
             raise UnreachableError(f"cannot reach {where}: {cause}. {advice}") from error
-        return self._content(response)
-
-    def close(self) -> None:
-        self._cleanup.close()
 
     def _route(self, url: str) -> dict[str, Any]:
         if not url.startswith("https:"):

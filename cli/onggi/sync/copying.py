@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 from collections.abc import Mapping
 
+from onggi import cancelling
 from onggi.errors import OnggiError
 from onggi.progress import transfer_progress
 from onggi.ssh import Ssh, quote
@@ -52,6 +53,7 @@ def _rsync(
             stderr=errors,
         ) as process:
             try:
+                cancelling.adopt(process)
                 assert process.stdout
                 follow_progress(process.stdout, advance)
                 process.wait()

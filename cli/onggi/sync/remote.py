@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from typing import IO
 
+from onggi import cancelling
 from onggi.errors import OnggiError
 from onggi.ssh import Ssh
 from onggi_common.sync.listing import MOST_PATHS, Entry, Kind, Listing
@@ -87,6 +88,7 @@ def connect(ssh: Ssh) -> Iterator[Remote]:
             command, env=ssh.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
         )
         try:
+            cancelling.adopt(process)
             yield Remote(process, errors)
         finally:
             # The other end tidies up when it is cut off. Ending its input as well would start

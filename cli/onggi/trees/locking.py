@@ -9,10 +9,26 @@ import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+from typing import IO
 
+from onggi import cancelling
 from onggi.errors import OnggiError
 from onggi_common.home.paths import state_directory
+
+_RETRY_SECONDS = 0.05
+_patient = ContextVar("patient", default=False)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Makes `exclusive` wait: a program may well start several transfers of one tree at once."""
+    token = _patient.set(True)
+    try:
+        yield
+    finally:
+        _patient.reset(token)
 
 
 @contextmanager
@@ -27,11 +43,18 @@ def exclusive(directory: Path) -> Iterator[None]:
             name = hashlib.sha256(os.fsencode(str(path).casefold())).hexdigest()[:32]
             lock = held.enter_context((locks / name).open("a+"))
             kind = fcntl.LOCK_EX if path == directory else fcntl.LOCK_SH
-            try:
-                fcntl.flock(lock, kind | fcntl.LOCK_NB)
-            except BlockingIOError:
+            _take(lock, kind, path)
+        yield
+
+
+def _take(lock: IO[str], kind: int, path: Path) -> None:
+    while True:
+        try:
+            return fcntl.flock(lock, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not _patient.get():
                 raise OnggiError(
                     f"Another teleport, sync or pull is under way in {path}. "
                     "Wait for it to end, then try again."
                 ) from None
-        yield
+        cancelling.sleep(_RETRY_SECONDS)

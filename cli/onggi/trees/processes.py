@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Self
 
+from onggi import cancelling
+
 _KEPT_BYTES = 2000  # the sandbox decides how much ssh and rsync have to say
 
 
@@ -24,6 +26,7 @@ class Child:
         self.process = subprocess.Popen(
             argv, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe
         )
+        cancelling.adopt(self.process)
         assert self.process.stdout
         self.stdout = self.process.stdout
         self._words = b""

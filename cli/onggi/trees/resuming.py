@@ -1,8 +1,8 @@
 """Carries a teleport on over a new connection when its link drops, a bounded number of times."""
 
-import time
 from collections.abc import Callable
 
+from onggi import cancelling
 from onggi.errors import OnggiError, UnreachableError
 from onggi.output import note
 from onggi.ssh import Ssh
@@ -31,5 +31,6 @@ def send_resuming(
             # A workspace that never answered has some other trouble, which is better told at once.
             if not begun or not pauses:
                 raise OnggiError(f"{error}\nCheck the connection, then teleport again.") from error
+        cancelling.check()
         note(f"The connection was lost. Carrying on in {pauses[0]} s…")
-        time.sleep(pauses.pop(0))
+        cancelling.sleep(pauses.pop(0))

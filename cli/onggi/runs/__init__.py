@@ -1,0 +1,1 @@
+"""Runs: an agent or a command that works on a prompt in a sandbox, with no terminal."""

@@ -1,0 +1,93 @@
+"""What the server says of runs. Plain classes, as pydantic is slow to load."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+Status = Literal["running", "complete", "failed", "paused", "budget_limited", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Run:
+    id: str
+    workspace: str  # its id
+    workspace_name: str
+    status: Status
+    reason: str
+    note: str  # why it cannot be reached, lacks a patch, or kept its workspace
+    turns: int
+    tokens: int
+    exit_code: int | None
+    prompt: str
+    agent: str | None
+    command: list[str] | None
+    until: str | None
+    cwd: str
+    conversation: str | None
+    tags: dict[str, str]
+    remove: bool
+    removed: bool
+    started_at: str
+    finished_at: str | None
+    events: int  # how many its log holds
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(**{each.name: reply[_camel(each.name)] for each in dataclasses.fields(cls)})
+
+    def to_json(self) -> dict[str, Any]:
+        fields = dataclasses.asdict(self)
+        return {"run": fields.pop("id"), **fields}
+
+
+@dataclass(frozen=True)
+class Event:
+    """`data` holds what its type adds. It all comes from the sandbox, so trust none of it."""
+
+    offset: int
+    time: str
+    turn: int
+    type: str
+    data: dict[str, Any]
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        data = dict(reply)
+        return cls(data.pop("offset"), data.pop("time"), data.pop("turn"), data.pop("type"), data)
+
+    @property
+    def text(self) -> str:
+        """Of a `message`, an `output` or an `error`; otherwise empty."""
+        return str(self.data.get("text", ""))
+
+    def to_json(self) -> dict[str, Any]:
+        head = {"offset": self.offset, "time": self.time, "turn": self.turn, "type": self.type}
+        return head | self.data
+
+
+@dataclass(frozen=True)
+class Batch:
+    events: list[Event]
+    next: int  # the offset of the event after these
+    run: Run
+
+    @property
+    def caught_up(self) -> bool:
+        return self.next >= self.run.events
+
+
+@dataclass(frozen=True)
+class UsageRow:
+    key: str  # a user's name, or `key:value`; empty for what has no tag
+    runs: int
+    tokens: int
+    sandbox_hours: float
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(reply["key"], reply["runs"], reply["tokens"], reply["sandboxHours"])
+
+
+def _camel(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.title, rest))

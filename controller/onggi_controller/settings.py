@@ -15,6 +15,8 @@ from onggi_schema.quantities import to_bytes
 from onggi_schema.template import Resources, Template
 from onggi_schema.template_file import TemplateError, load_template
 
+KIMCHI_MODEL_HOST = "llm.kimchi.dev"
+
 
 def _split(text: str) -> list[str]:
     return text.lower().replace(",", " ").split()
@@ -49,6 +51,16 @@ def _postgresql(url: SecretStr) -> SecretStr:
     return SecretStr(url.get_secret_value().strip())
 
 
+def _package(entry: str) -> str:
+    if entry == "none":
+        return ""
+    try:
+        Template.model_validate({"dependencies": [entry]})
+    except ValidationError:
+        raise ValueError("it must be `none`, or like an entry of `dependencies`") from None
+    return entry
+
+
 class WarmShape(Resources):
     count: Annotated[int, Field(ge=0, le=1000)]
 
@@ -81,7 +93,8 @@ class Settings(BaseSettings):
     tls_cert: File | None = None
     tls_key: File | None = None
     behind_tls_proxy: bool = False
-    model_host: Annotated[str, AfterValidator(secret_host)] = "llm.kimchi.dev"
+    model_host: Annotated[str, AfterValidator(secret_host)] = KIMCHI_MODEL_HOST
+    kimchi_package: Annotated[str, AfterValidator(_package)] = "github:getkimchi/kimchi"
     proxy: SecretStr | None = None
     no_proxy: str = ""
     company_ca: File | None = None

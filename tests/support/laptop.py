@@ -86,6 +86,7 @@ def embedded_laptop(home, network):
     settings = {
         "ONGGI_COMPANY_CA": str(authority.write(home)[0]),
         "ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}",
+        "ONGGI_KIMCHI_PACKAGE": "none",
         "ONGGI_MIRRORS": json.dumps(MIRRORS),
     }
     return Laptop(home, network, settings)

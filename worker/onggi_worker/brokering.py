@@ -32,6 +32,8 @@ async def broker(arguments: Message, _channel: Channel) -> Message:
             raise CallError("invalid", "broker takes certificates, variables and gitLogins")
     try:
         _save(certificates, variables)
+        gateway = {"endpoint": arguments.get("modelEndpoint", "")}
+        replace_privately(Path(environment.MODEL_GATEWAY), json.dumps(gateway))
         git_logins.apply(logins)
     except OSError as error:
         raise CallError("failed", f"cannot save the placeholders: {error.strerror}") from error

@@ -20,6 +20,7 @@ LAUNCHERS = ".local/state/onggi/bin"
 # What the `broker` call leaves. In memory: the volume may be full, and /tmp gets cleaned out.
 BROKERED = "/dev/shm/.onggi"
 PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
+MODEL_GATEWAY = f"{BROKERED}/gateway.v1.json"
 OUR_CERTIFICATES = f"{BROKERED}/extra-ca.pem"
 ALL_CERTIFICATES = f"{BROKERED}/ca-bundle.pem"
 # The first is for OpenSSL, Go and Rust, and so for Python's ssl, httpx, uv and mise.
@@ -40,6 +41,11 @@ def in_home(path: str) -> str:
 
 def git_settings_path() -> str:
     return f"{BROKERED}/gitconfig"
+
+
+def model_endpoint() -> str:
+    """The operator's gateway for Kimchi's models; empty for Kimchi's own."""
+    return _saved(MODEL_GATEWAY).get("endpoint", "")
 
 
 def plain_environment() -> dict[str, str]:

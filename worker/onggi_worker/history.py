@@ -16,9 +16,17 @@ from onggi_worker.arguments import directory, session_name
 MAX_HEADER_BYTES = 2**20
 
 
+def newest(name: str) -> Path | None:
+    return max(_folder().glob(f"{name}-{'?' * 8}.jsonl"), key=os.path.getmtime, default=None)
+
+
+def _folder() -> Path:
+    return Path.home() / ".local/state/onggi/history"
+
+
 async def store_history(arguments: Message, channel: Channel) -> Message:
     name, cwd = session_name(arguments), directory(arguments)
-    folder = Path.home() / ".local/state/onggi/history"
+    folder = _folder()
     # A name can be used again, and the agent appends to its file: never write over one.
     path = folder / f"{name}-{os.urandom(4).hex()}.jsonl"
     partial = path.with_suffix(".partial")

@@ -10,6 +10,7 @@ from onggi_controller import trust
 from onggi_controller.calling import CALL_SECONDS, UnansweredError, call
 from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler.passes import SHORTLY, Pass
+from onggi_controller.settings import KIMCHI_MODEL_HOST
 from onggi_controller.store import observing
 
 _PATIENCE_SECONDS = 5.0
@@ -44,7 +45,10 @@ async def brief(it: Pass) -> str:
 
 
 def _briefing(it: Pass) -> dict[str, object]:
-    return it.handout().for_worker(trust.company_certificates(it.settings))
+    briefing = it.handout().for_worker(trust.company_certificates(it.settings))
+    if it.settings.model_host != KIMCHI_MODEL_HOST:
+        briefing["modelEndpoint"] = f"https://{it.settings.model_host}"
+    return briefing
 
 
 def _digest(it: Pass) -> str:

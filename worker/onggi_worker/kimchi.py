@@ -1,0 +1,44 @@
+"""What a session runs when the stock client, which names no command, asks for one.
+
+Kimchi's config is seeded at each launch, since the key's placeholder may be newer than the file.
+"""
+
+import shutil
+from pathlib import Path
+
+from onggi_common.agents import files
+from onggi_common.agents.interface import AgentError, Place
+from onggi_common.agents.kimchi import Kimchi
+from onggi_common.channel.calls import CallError
+from onggi_worker import environment, history
+
+_CONFIG = ".config/kimchi/config.json"
+_MISSING = (
+    "kimchi is not installed in this workspace, so this is a shell. "
+    "The server's operator chooses where it comes from, in ONGGI_KIMCHI_PACKAGE."
+)
+
+
+def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -> list[str]:
+    """`mode` is PTY or ACP. `uploaded` says that a history came with this session."""
+    kimchi, variables = Kimchi(), environment.user_environment()
+    if not shutil.which(kimchi.program, path=variables["PATH"]):
+        if mode == "ACP":
+            raise CallError("failed", _MISSING.replace(", so this is a shell", ""))
+        return ["/bin/sh", "-c", 'echo "$0"; exec "${SHELL:-/bin/bash}" -l', _MISSING]
+    _seed(kimchi, Place(Path(variables["HOME"]), Path(cwd), variables))
+    command = ["env", *(f"{key}={value}" for key, value in kimchi.environment().items())]
+    command += [kimchi.program, *(["--mode", "acp"] if mode == "ACP" else [])]
+    if uploaded and mode != "ACP" and (path := history.newest(name)):
+        command += ["--session", str(path)]
+    return command + ["--yolo"] * yolo
+
+
+def _seed(kimchi: Kimchi, place: Place) -> None:
+    endpoint = environment.model_endpoint()
+    try:
+        unset = endpoint and "llmEndpoint" not in files.read_settings(place.home / _CONFIG)
+        gateway = {"llmEndpoint": endpoint} if unset else {}
+        kimchi.seed(place, {_CONFIG: files.encode_settings(gateway)})
+    except AgentError as error:
+        raise CallError("failed", str(error)) from None

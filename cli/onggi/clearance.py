@@ -1,5 +1,6 @@
 """The checks and questions before a delivery. Without a terminal or `yes`, nothing is agreed to."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -23,6 +24,7 @@ def clear(
     into: Workspace | None = None,
     yes: bool = False,
     git_token: bool = True,
+    named: Collection[str] = (),
 ) -> Departure:
     """With the template settled, the agent, and those credentials that the user agrees to."""
     if not (into or departure.template_name):
@@ -31,7 +33,7 @@ def clear(
     if git_token and (address := cloned or push_address(departure.root)):
         token = git_tokens.offer(client, address, departure.root, into=into, yes=yes)
         departure = replace(departure, git_token=token)
-    loans = lending.choose(client, directory, cloned, into, yes=yes)
+    loans = lending.choose(client, directory, cloned, into, yes=yes, named=named)
     passenger = None
     if choice:
         lent = {each.name for each in loans.secrets}

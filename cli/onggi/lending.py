@@ -7,6 +7,7 @@ Nothing in its files can make it pass for another.
 import hashlib
 import json
 import uuid
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,14 +57,22 @@ def borrower_at(directory: Path) -> Borrower:
 
 
 def choose(
-    client: Client, directory: Path, clone: str | None, into: Workspace | None, *, yes: bool
+    client: Client,
+    directory: Path,
+    clone: str | None,
+    into: Workspace | None,
+    *,
+    yes: bool,
+    named: Collection[str] = (),
 ) -> Loans:
-    """What to lend to the workspace that a teleport is about to fill."""
+    """What to lend to the workspace that a teleport is about to fill. `named` are agreed to."""
     borrower = Borrower(without_credentials(clone) or "") if clone else borrower_at(directory)
     chosen = []
     for secret in (each for each in client.secrets() if not each.workspace_id):
         if secret.problem:
             warn(secret.problem)
+        elif secret.name in named:
+            chosen.append(secret)
         elif into and into.id in secret.allowed_in:
             # A workspace is one sandbox, so a second repository could use what the first may.
             known = borrower.digest in _sent_to(into.id)

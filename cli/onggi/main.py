@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from onggi.commands import (
+    acp,
     attach,
     doctor,
     egress,
@@ -14,12 +15,15 @@ from onggi.commands import (
     git_token,
     model_key,
     pull,
+    run,
+    runs,
     secret,
     server,
     shell,
     sync,
     teleport,
     template,
+    usage,
     workspaces,
 )
 from onggi.errors import OnggiError
@@ -37,6 +41,9 @@ egress_app = typer.Typer(help="What a workspace may reach.", cls=egress.ShowsByD
 
 app.command(cls=teleport.WithCommand)(teleport.teleport)
 app.command()(pull.pull)
+app.command(cls=teleport.WithCommand)(run.run)
+app.command()(usage.usage)
+app.command()(acp.acp)
 app.command()(attach.attach)
 app.command()(workspaces.remote_sessions)
 app.command("exec")(shell.exec_command)
@@ -62,6 +69,7 @@ egress_app.command()(egress.revoke)
 egress_app.command()(egress.log)
 egress_app.command()(first_template.suggest)
 app.add_typer(sync_app, name="sync")
+app.add_typer(runs.app, name="runs")
 app.add_typer(secret.app, name="secret")
 app.add_typer(git_token.app, name="git-token")
 app.add_typer(model_key.app, name="model-key")
@@ -92,7 +100,7 @@ def main() -> None:
     # httpx would load its own command line, which we never use and which doubles its import time.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
-        app(prog_name="onggi")
+        app(acp.as_subcommand(sys.argv[1:]), prog_name="onggi")
     except OnggiError as error:
         note(f"error: {error}")
         sys.exit(error.exit_code)

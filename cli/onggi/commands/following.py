@@ -1,0 +1,69 @@
+"""What `run`, `runs resume` and `runs logs --follow` share: their options, and how they end."""
+
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from onggi.errors import UnreachableError, UsageError
+from onggi.output import note
+
+if TYPE_CHECKING:
+    from onggi.runs.records import Run
+
+Tokens = Annotated[
+    str | None, typer.Option(metavar="N", help="Stop after this many tokens, such as 50k.")
+]
+Timeout = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Stop after this long, such as 30m.")
+]
+MaxTurns = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Stop after this many turns. Default: 25.")
+]
+PromptFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the prompt from here.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return once it is running.")]
+Result = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Lines = Annotated[bool, typer.Option("--jsonl", help="Print events and the result as JSON lines.")]
+
+
+def tags_of(options: Sequence[str] | None, *, environment: bool) -> dict[str, str]:
+    from onggi_schema.tags import parse_tags
+
+    try:
+        return parse_tags(options or (), os.environ.get("KIMCHI_TAGS", "") if environment else "")
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+
+
+def see_through(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:
+    """Only a complete run exits 0, or one that was left running on purpose."""
+    from onggi.runs import showing
+
+    if not detach:
+        run = follow(run, offset, lines=lines, aside=as_json and not lines)
+    if lines:
+        print(json.dumps({"type": "result"} | run.to_json()), flush=True)
+    elif as_json:
+        print(json.dumps(run.to_json()), flush=True)
+    elif detach:
+        print(run.id, flush=True)
+    note(showing.how_to_follow(run) if run.status == "running" else "\n".join(showing.outcome(run)))
+    raise typer.Exit(0 if run.status in ("complete", "running") else 1)
+
+
+def follow(run: "Run", offset: int, *, lines: bool, aside: bool = False) -> "Run":
+    """Prints events until the run ends; with `aside`, to stderr. Leaving never ends the run."""
+    from onggi.client import Client
+    from onggi.runs import showing
+
+    runs = Client(stay_down=True).runs
+    write = showing.write_lines if lines else showing.write_text
+    try:
+        write(runs.follow(run.id, offset), sys.stderr if aside else sys.stdout)
+        return runs.wait(run.id)
+    except (KeyboardInterrupt, BrokenPipeError, UnreachableError):
+        note(f"Run {run.id[:8]} goes on without this command. {showing.how_to_follow(run)}")
+        raise

@@ -1,0 +1,98 @@
+"""`onggi run`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onggi.commands import following
+from onggi.commands.options import Yes
+from onggi.output import note
+
+
+def _flag(name: str, text: str) -> Any:
+    return typer.Option(name, help=text)
+
+
+def _value(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+def run(
+    context: typer.Context,
+    prompt: Annotated[
+        str | None,
+        typer.Argument(metavar="[PROMPT] [-- COMMAND…]", help="What to do; - reads stdin."),
+    ] = None,
+    prompt_file: following.PromptFile = None,
+    agent: Annotated[str | None, _value("A", "This agent, not the one last used here.")] = None,
+    until: Annotated[str | None, _value("CHECK", "Go on until this shell command passes.")] = None,
+    tokens: following.Tokens = None,
+    timeout: following.Timeout = None,
+    max_turns: following.MaxTurns = None,
+    yolo: Annotated[bool, _flag("--yolo", "Lift the agent's permission questions.")] = False,
+    fresh: Annotated[bool, _flag("--skip-session", "Start the agent with no history.")] = False,
+    remove: Annotated[bool, _flag("--rm", "Delete the workspace at the end.")] = False,
+    tag: Annotated[list[str] | None, _value("KEY:VALUE", "For `usage`. May be repeated.")] = None,
+    workspace: Annotated[str | None, _value("REF", "Use this workspace, not a new one.")] = None,
+    template: Annotated[str | None, _value("NAME", "A template of your organization's.")] = None,
+    git_repo: Annotated[str | None, _value("URL", "Clone this, and send no files.")] = None,
+    branch: Annotated[str | None, _value("B", "The branch for --git-repo.")] = None,
+    allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
+    include: Annotated[list[str] | None, _value("GLOB", "Send held-back or ignored files.")] = None,
+    force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
+    secret: Annotated[list[str] | None, _value("NAME", "Lend this stored secret.")] = None,
+    secret_env: Annotated[
+        list[str] | None, _value("NAME@HOST", "Broker $NAME, for use at that host.")
+    ] = None,
+    model_key_env: Annotated[str | None, _value("NAME", "$NAME is the model's key.")] = None,
+    no_model_key: Annotated[bool, _flag("--no-model-key", "The model needs no key.")] = False,
+    git_token_env: Annotated[str | None, _value("NAME", "$NAME is the git token.")] = None,
+    no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
+    detach: following.Detach = False,
+    yes: Yes = False,
+    as_json: following.Result = False,
+    lines: following.Lines = False,
+) -> None:
+    """Set an agent, or COMMAND, to work on a prompt in a sandbox, and stream its progress."""
+    from onggi.client import Client
+    from onggi.runs import amounts, launching
+    from onggi.runs.credentials import Credentials, parse_environment_secrets
+    from onggi.runs.prompts import read_prompt
+    from onggi.user_namespaces import offer_apparmor
+
+    command = context.meta["command"]
+    # A command needs no prompt, and must not wait on a pipe that it only inherited.
+    if prompt is None and prompt_file is None and not command and not sys.stdin.isatty():
+        prompt = "-"
+    task = launching.Task(
+        read_prompt(prompt, prompt_file) or "",
+        agent=agent,
+        command=command,
+        until=until,
+        tokens=None if tokens is None else amounts.tokens(tokens),
+        timeout=None if timeout is None else amounts.seconds(timeout),
+        max_turns=max_turns,
+        yolo=yolo,
+        remove=remove,
+        tags=following.tags_of(tag, environment=True),
+        fresh=fresh,
+    )
+    source = launching.Source(
+        Path.cwd(), workspace, template, git_repo, branch, allow_dirty, include or (), force
+    )
+    credentials = Credentials(
+        stored=secret or (),
+        from_environment=parse_environment_secrets(secret_env or ()),
+        model_key_variable=model_key_env,
+        git_token_variable=git_token_env,
+        git_token=not no_git_token,
+        model_key=not no_model_key,
+    )
+    client = Client()
+    if client.embedded:
+        offer_apparmor(yes)
+    started = launching.launch(client, task, source, credentials, yes=yes)
+    note(f"Run {started.id[:8]} has begun in {started.workspace_name}.")
+    following.see_through(started, 0, detach=detach, as_json=as_json, lines=lines)

@@ -1,0 +1,179 @@
+"""`onggi runs`."""
+
+import shlex
+import sys
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onggi.commands import following
+from onggi.commands.options import Json
+from onggi.errors import OnggiError
+from onggi.output import note, print_json, print_table, printable, warn
+
+if TYPE_CHECKING:
+    from onggi.runs.records import Run
+
+app = typer.Typer(help="List, inspect and steer runs.")
+
+_TASK_WIDTH = 48
+
+RunRef = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
+
+
+@app.command("list")
+@app.callback(invoke_without_command=True)
+def list_runs(
+    context: typer.Context,
+    workspace: Annotated[str | None, typer.Option(metavar="REF", help="Only its runs.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="KEY:VALUE", help="Only runs with this tag.")
+    ] = None,
+    limit: Annotated[int | None, typer.Option(metavar="N", min=1, help="The newest N.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List your runs, newest first."""
+    if context.invoked_subcommand:
+        return
+    from onggi.client import Client
+
+    tags, client = following.tags_of(tag, environment=False), Client()
+    workspace_id = None if workspace is None else client.find(workspace).id
+    runs = client.runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
+    if as_json:
+        print_json([each.to_json() for each in runs])
+    elif runs:
+        headings = ["RUN", "STATUS", "TURNS", "TOKENS", "STARTED", "WORKSPACE", "TASK"]
+        print_table(headings, map(_cells, runs))
+    else:
+        note("No run fits." if workspace or tags else "You have no runs; `onggi run` starts one.")
+
+
+def _cells(run: "Run") -> list[str]:
+    task = " ".join((run.prompt or shlex.join(run.command or ())).split())
+    task = task if len(task) <= _TASK_WIDTH else f"{task[: _TASK_WIDTH - 1]}…"
+    figures = [str(run.turns), f"{run.tokens:,}", _local(run.started_at)]
+    return [run.id[:8], run.status, *figures, run.workspace_name, task]
+
+
+def _local(moment: str) -> str:
+    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M")
+
+
+@app.command()
+def show(ref: RunRef, as_json: Json = False) -> None:
+    """Show a run's task and where it stands."""
+    from onggi.client import Client
+
+    run = Client().runs.get(ref)
+    if as_json:
+        print_json(run.to_json())
+        return
+    facts = {
+        "run": run.id,
+        "status": run.status,
+        "reason": run.reason,
+        "note": run.note,
+        "workspace": f"{run.workspace_name} ({'deleted' if run.removed else run.workspace[:8]})",
+        "agent": run.agent,
+        "command": shlex.join(run.command or ()),
+        "until": run.until,
+        "turns": str(run.turns),
+        "tokens": f"{run.tokens:,}",
+        "started": _local(run.started_at),
+        "finished": run.finished_at and _local(run.finished_at),
+        "tags": ", ".join(f"{key}:{value}" for key, value in run.tags.items()),
+        "prompt": run.prompt,
+    }
+    for name, text in facts.items():
+        for number, line in enumerate((text or "").splitlines()):
+            print(f"{'' if number else name:<10} {printable(line)}")
+
+
+@app.command()
+def logs(
+    ref: RunRef,
+    offset: Annotated[int, typer.Option(metavar="N", min=0, help="Start at this event.")] = 0,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until it ends, and exit as `run` does.")
+    ] = False,
+    lines: Annotated[bool, typer.Option("--json", "--jsonl", help="Print JSON lines.")] = False,
+) -> None:
+    """Print a run's events."""
+    from onggi.client import Client
+    from onggi.runs import showing
+
+    runs = Client().runs
+    if not follow:
+        (showing.write_lines if lines else showing.write_text)(runs.log(ref, offset), sys.stdout)
+        return
+    run = following.follow(runs.get(ref), offset, lines=lines)
+    note("\n".join(showing.outcome(run)))
+    raise typer.Exit(0 if run.status == "complete" else 1)
+
+
+@app.command()
+def diff(ref: RunRef) -> None:
+    """Print all that a run has changed, as a patch for `git apply`."""
+    import codecs
+
+    from onggi.client import Client
+    from onggi.runs.showing import as_text
+
+    pieces, empty = Client().runs.patch(ref), True
+    if sys.stdout.isatty():
+        for text in codecs.iterdecode(pieces, "utf-8", "backslashreplace"):
+            empty = False
+            print(as_text(text), end="", flush=True)
+    else:
+        for piece in pieces:
+            empty = empty and not piece
+            sys.stdout.buffer.write(piece)
+        sys.stdout.buffer.flush()
+    if empty:
+        note("The run has changed nothing.")
+
+
+@app.command()
+def cancel(ref: RunRef, as_json: Json = False) -> None:
+    """End a run and its processes. Its files stay, unless it was started with --rm."""
+    from onggi.client import Client
+    from onggi.runs.showing import outcome
+
+    run = Client().runs.cancel(ref)
+    if as_json:
+        print_json(run.to_json())
+    if run.status == "running":
+        raise OnggiError(f"the run has not ended yet; see `onggi runs show {ref}`. {run.note}")
+    if run.status != "cancelled":
+        warn("it had ended already")
+    note("\n".join(outcome(run)))
+
+
+@app.command()
+def resume(
+    ref: RunRef,
+    prompt: Annotated[
+        str | None, typer.Argument(metavar="[PROMPT]", help="Say this next; - reads stdin.")
+    ] = None,
+    prompt_file: following.PromptFile = None,
+    tokens: following.Tokens = None,
+    timeout: following.Timeout = None,
+    max_turns: following.MaxTurns = None,
+    detach: following.Detach = False,
+    as_json: following.Result = False,
+    lines: following.Lines = False,
+) -> None:
+    """Continue a run that has ended, in the same conversation. Its limits count anew."""
+    from onggi.client import Client
+    from onggi.runs import amounts
+    from onggi.runs.prompts import read_prompt
+
+    text = read_prompt(prompt, prompt_file)
+    budget = None if tokens is None else amounts.tokens(tokens)
+    seconds = None if timeout is None else amounts.seconds(timeout)
+    runs = Client().runs
+    before = runs.get(ref)
+    run = runs.resume(before.id, text or None, tokens=budget, timeout=seconds, max_turns=max_turns)
+    following.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)

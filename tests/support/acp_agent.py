@@ -104,9 +104,6 @@ class Conversation:
                 while not os.path.exists(path):
                     if self.cancelled.wait(0.02):
                         return "cancelled"
-            case ["write", path, text]:
-                Path(path).write_text(text)
-                self.say(f"wrote {path}")
             case ["stop", reason]:
                 return reason
             case ["die"]:
@@ -126,6 +123,9 @@ class Conversation:
 
     def report(self, words):
         match words:
+            case ["write", path, text]:
+                Path(path).write_text(text)
+                return f"wrote {path}"
             case ["cwd"]:
                 return os.getcwd()
             case ["facts"]:

@@ -1,6 +1,5 @@
 """The protocol's readiness and session routes."""
 
-import contextlib
 import posixpath
 from collections.abc import AsyncIterator
 from typing import Annotated
@@ -14,6 +13,7 @@ from onggi_controller.api.access import TheLifecycle, TokenWorkspace
 from onggi_controller.api.body_limit import MAX_BODY_BYTES
 from onggi_controller.errors import NotFoundError, RefusedError, UnavailableError
 from onggi_controller.gateway import PREFIX
+from onggi_controller.sessions.ending import end_session
 from onggi_controller.sessions.listing import list_sessions
 from onggi_controller.sessions.starting import clone, start_session
 from onggi_controller.store import sessions
@@ -46,7 +46,7 @@ async def readiness(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty
 
 @router.get("/session")
 async def all_sessions(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> dict[str, Session]:
-    listed = await list_sessions(lifecycle, [workspace])
+    listed = await list_sessions(lifecycle, [workspace], acp=True)
     return {each.name: each for each in listed.get(workspace.id, [])}
 
 
@@ -67,9 +67,13 @@ async def status(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> WorkerSt
 async def one_session(
     name: SessionName, workspace: TokenWorkspace, lifecycle: TheLifecycle
 ) -> Session:
-    if not (session := (await all_sessions(workspace, lifecycle)).get(name)):
-        raise NotFoundError(f"there is no session named {name}")
-    return session
+    # On stale news that a turn is over, a cloud agent's client would delete it in mid-turn.
+    acp = sessions.is_acp(await lifecycle.store.read(sessions.get, workspace.id, name))
+    listed = await list_sessions(lifecycle, [workspace], acp=True, certain=acp)
+    for session in listed.get(workspace.id, []):
+        if session.name == name:
+            return session
+    raise NotFoundError(f"there is no session named {name}")
 
 
 @router.post(
@@ -111,11 +115,7 @@ async def delete_session(
 ) -> Empty:
     """Ends the session's processes and keeps its files."""
     await lifecycle.store.read(sessions.get, workspace.id, name)
-    if workspace.status == "ready":
-        with contextlib.suppress(NotFoundError):
-            await lifecycle.call(workspace, "worker", "delete_session", {"name": name})
-    await lifecycle.store.write(sessions.remove, workspace.id, name)
-    lifecycle.reconciler.nudge(workspace.sandbox_id)  # its model hosts close
+    await end_session(lifecycle, workspace, name)
     return Empty()
 
 

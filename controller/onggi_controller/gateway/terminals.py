@@ -1,4 +1,7 @@
-"""The two terminal sockets: ours, with control messages, and the stock client's, without."""
+"""The two terminal sockets: ours, with control messages, and the stock client's, without.
+
+The second is also the address of an ACP session.
+"""
 
 import contextlib
 import json
@@ -20,7 +23,7 @@ from onggi_controller.errors import (
     UnauthenticatedError,
     UnavailableError,
 )
-from onggi_controller.gateway import PREFIX
+from onggi_controller.gateway import PREFIX, acp
 from onggi_controller.gateway.relaying import Closing, close, relay
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import sessions, workspaces
@@ -115,7 +118,11 @@ class _Viewing:
     async def _view(self, workspace: Workspace) -> Closing | None:
         how = {"name": self.session, "readOnly": self.read_only, "exclusive": self.dialect.stock}
         try:
-            await self.lifecycle.store.read(sessions.get, workspace.id, self.session)
+            row = await self.lifecycle.store.read(sessions.get, workspace.id, self.session)
+            if sessions.is_acp(row):
+                if not self.dialect.stock:
+                    raise RefusedError("this is an ACP session, with no terminal; use `onggi acp`")
+                return await acp.converse(self.socket, self.lifecycle, workspace, row)
             with contextlib.closing(await self.lifecycle.connect(workspace, "worker")) as channel:
                 async with talking_to("worker"):
                     await channel.call("attach", how | {"paced": self.paced})

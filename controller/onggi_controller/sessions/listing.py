@@ -9,7 +9,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from onggi_controller.calling import CALL_SECONDS, call
-from onggi_controller.errors import RefusedError
+from onggi_controller.errors import RefusedError, UnavailableError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.recent import Heard, Hearsay
 from onggi_controller.store import sessions, tables
@@ -44,7 +44,8 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
         row.request
         | {
             "name": row.name,
-            "alive": row.finished_at is None,
+            # An ACP session only finishes a turn, and its next client starts whatever has stopped.
+            "alive": row.finished_at is None or sessions.is_acp(row),
             "exit_code": row.exit_code,
             "out_of_memory": row.out_of_memory,
             "agent_running": bool(working),
@@ -58,12 +59,21 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
 
 
 async def list_sessions(
-    lifecycle: Lifecycle, workspaces: Sequence[tables.Workspace], *, quick: bool = False
+    lifecycle: Lifecycle,
+    workspaces: Sequence[tables.Workspace],
+    *,
+    quick: bool = False,
+    acp: bool = False,
+    certain: bool = False,
 ) -> dict[str, list[Session]]:
-    """A quick listing asks only a few workers, and takes the rest from what was last heard."""
+    """A quick listing asks only a few workers, and takes the rest from what was last heard.
+
+    Without `acp` it has terminals only. A `certain` one fails if a worker does not answer.
+    """
     stored = defaultdict(list)
     for row in await lifecycle.store.read(sessions.of, [each.id for each in workspaces]):
-        stored[row.workspace_id].append(row)
+        if acp or not sessions.is_acp(row):
+            stored[row.workspace_id].append(row)
     recent = lifecycle.recent_reports
     running = {w.id: w.sandbox_id for w in workspaces if w.status == "ready" and w.id in stored}
     # For each listing, not for the replica, so that one user's silent workers delay nobody else.
@@ -74,6 +84,8 @@ async def list_sessions(
     async def refresh(workspace_id: str) -> None:
         async with slots:
             reports = await _ask(lifecycle, running[workspace_id])
+        if reports is None and certain:
+            raise UnavailableError("the workspace's worker did not answer; try again")
         heard[workspace_id] = news = {}
         if reports is not None:
             for row in stored[workspace_id]:

@@ -4,12 +4,13 @@ import contextlib
 import posixpath
 from collections.abc import AsyncIterator
 
+from onggi_common.channel.framing import Message
 from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import parse_source
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.listing import describe
-from onggi_controller.store import git_logins, sessions, workspaces
+from onggi_controller.store import git_logins, sessions, tables, workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.base import SANDBOX_HOME
 from onggi_schema.api.sessions import GitSource, Session, SessionRequest
@@ -38,13 +39,15 @@ async def start_session(
     stored = request.model_dump(mode="json") | {"cwd": cwd}
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
-    launch = request.model_dump(include={"command", "agent", "cols", "rows"})
-    launch |= {"name": name, "cwd": cwd}
+    operation = "create_acp" if sessions.is_acp(row) else "create_session"
+    # Our own client always sends `command`, as null for a shell.
+    stock = "command" not in request.model_fields_set and not request.agent
+    launch = launch_of(row) | {"stock": stock, "uploaded": history is not None}
     if request.model_hosts:  # the call then waits until they pass
         workspace = await store.read(workspaces.get, workspace.id)
         lifecycle.reconciler.nudge(workspace.sandbox_id)
     try:
-        await lifecycle.call(workspace, "worker", "create_session", launch)
+        await lifecycle.call(workspace, "worker", operation, launch)
     except UnansweredError:
         raise
     except RefusedError:
@@ -52,6 +55,12 @@ async def start_session(
         lifecycle.reconciler.nudge(workspace.sandbox_id)
         raise
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
+
+
+def launch_of(row: tables.Session) -> Message:
+    """What the worker needs to start a session's program."""
+    fields = ("cwd", "command", "agent", "yolo", "cols", "rows")
+    return {"name": row.name} | {each: row.request[each] for each in fields}
 
 
 async def clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str) -> bool:

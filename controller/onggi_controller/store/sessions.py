@@ -16,6 +16,15 @@ def of(db: Transaction, workspace_ids: Sequence[str]) -> Sequence[Session]:
     return db.scalars(query.order_by(Session.started_at)).all()
 
 
+def is_acp(session: Session) -> bool:
+    return session.request.get("agent_mode") == "ACP"
+
+
+def workspaces_with_acp(db: Transaction) -> Sequence[str]:
+    query = select(Session.workspace_id).where(Session.request["agent_mode"].as_string() == "ACP")
+    return db.scalars(query.distinct()).all()
+
+
 def get(db: Transaction, workspace_id: str, name: str) -> Session:
     if not (session := db.get(Session, (workspace_id, name))):
         raise NotFoundError(f"there is no session named {name}")
@@ -57,7 +66,8 @@ def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
     for each in sessions:
         # The start time tells it from a later session of the same name.
         same = {"workspace_id": each.workspace_id, "name": each.name, "started_at": each.started_at}
-        if each.exit_code is None:  # a slower listing must not undo an exit that another stored
+        # A slower listing must not undo an exit that another stored. An ACP agent does restart.
+        if each.exit_code is None and not is_acp(each):
             same["exit_code"] = None
         db.execute(
             update(Session)

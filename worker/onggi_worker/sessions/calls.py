@@ -9,7 +9,9 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
 from onggi_worker import git_logins
-from onggi_worker.arguments import directory, integer, is_text, optional_text, session_name, text
+from onggi_worker.acp.calls import AcpSessions
+from onggi_worker.arguments import directory, integer, optional_text, session_name, text
+from onggi_worker.sessions.commands import given_command, kimchi_command
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
@@ -20,34 +22,41 @@ _HANG_UP_CHECK_SECONDS = 1
 
 
 def session_handlers(registry: Registry) -> dict[str, Handler]:
-    calls = {
-        "sessions": _list,
-        "create_session": _create,
-        "delete_session": _delete,
-        "attach": _attach,
+    acp = AcpSessions()
+    return {
+        "sessions": functools.partial(_list, registry, acp),
+        "create_session": functools.partial(_create, registry),
+        "delete_session": functools.partial(_delete, registry, acp),
+        "attach": functools.partial(_attach, registry),
+        "create_acp": acp.create,
+        "attach_acp": acp.attach,
     }
-    return {name: functools.partial(call, registry) for name, call in calls.items()}
 
 
-async def _list(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
+async def _list(
+    registry: Registry, acp: AcpSessions, _arguments: Message, _channel: Channel
+) -> Message | None:
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
-    return {"sessions": [session.status() for session in registry.sessions.values()]}
+    terminals = [each.status() for each in registry.sessions.values()]
+    return {"sessions": terminals + [each.status() for each in acp.sessions.values()]}
 
 
 async def _create(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
-    command = arguments.get("command")
-    if command is not None and not (
-        isinstance(command, list) and command and command[0] and all(map(is_text, command))
-    ):
-        raise CallError("invalid", "command must be a program and its arguments, with no NUL")
+    command = given_command(arguments)
     name, cwd = session_name(arguments), directory(arguments)
     git_logins.notice_remotes()
     agent = optional_text(arguments, "agent")
+    if arguments.get("stock"):
+        command = kimchi_command(arguments, "PTY")
+        agent = "kimchi" if "kimchi" in command else None
     return registry.create(name, cwd, command, _size(arguments), agent).status()
 
 
-async def _delete(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
-    await registry.delete(text(arguments, "name"))
+async def _delete(
+    registry: Registry, acp: AcpSessions, arguments: Message, _channel: Channel
+) -> Message | None:
+    if not await acp.delete(name := text(arguments, "name")):
+        await registry.delete(name)
     return {}
 
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size
+from onggi_worker.sessions.activity_feed import ActivityFeed
 from onggi_worker.sessions.agent_state import STILL_SECONDS, AgentState
 from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.outbox import Outbox
@@ -34,6 +35,7 @@ class Session:
         self._last_activity = time.time()
         self._last_output = time.monotonic()
         self._agent = AgentState(facts["agent"], self.pid) if facts["agent"] else None
+        self._feed = ActivityFeed(self.pid) if facts["agent"] == "kimchi" else None
         self._pastes: defaultdict[Outbox, Pastes] = defaultdict(Pastes)
         self._journal = journal
         # The size that each viewer wants; the last one to resize or type is last, and decides.
@@ -53,13 +55,19 @@ class Session:
             silent = time.monotonic() - self._last_output > STILL_SECONDS
             await self._agent.refresh(still=silent and self.pty.reads_keys())
 
+    def _agent_running(self) -> bool | None:
+        if not (self._agent and self.pty):
+            return None
+        told = self._feed.working if self._feed else None
+        return self._agent.working if told is None else told
+
     def status(self) -> Message:
         return {
             "name": self.name,
             "alive": self.exit_code is None,
             "exitCode": self.exit_code,
             "outOfMemory": self._out_of_memory,
-            "agentRunning": self._agent.working if self._agent and self.pty else None,
+            "agentRunning": self._agent_running(),
             "viewers": len(self.viewers),
             "startedAt": self.started_at,
             "lastActivityAt": self.finished_at or self._last_activity,
@@ -119,6 +127,8 @@ class Session:
 
     def finish(self, facts: Message) -> None:
         self._out_of_memory = facts["outOfMemory"]
+        if self._feed:
+            self._feed.close()
         if self.pty:
             self.pty.close()
             self.pty = None

@@ -26,7 +26,7 @@ class SessionDetails(Shape):
 
 
 class SessionRequest(Shape):
-    agent_mode: Literal["PTY"] = "PTY"
+    agent_mode: Literal["PTY", "ACP"] = "PTY"
     cwd: SandboxPath | None = None
     yolo: bool = False
     details: SessionDetails | None = None

@@ -1,0 +1,112 @@
+"""One process of an agent: lines in, lines out, and in the end a sentence on how it went."""
+
+import asyncio
+import contextlib
+import ctypes
+import os
+import signal
+from asyncio.subprocess import PIPE, Process
+from collections.abc import Awaitable, Callable
+
+from onggi_common.channel.calls import CallError
+from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
+from onggi_worker.environment import user_environment
+from onggi_worker.sessions.ending import end_processes
+from onggi_worker.spawning import offer_to_oom_killer
+
+_PR_SET_PDEATHSIG = 1
+_UNREAD_INPUT_BYTES = 2 * MAX_LINE_BYTES
+_LAST_WORDS_BYTES = 1000
+_QUIET_SECONDS = 0.5
+
+
+def _prepare() -> None:
+    offer_to_oom_killer()
+    # The next worker cannot reach its pipes, and starts another on the same conversation.
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+
+
+class Agent:
+    def __init__(self, process: Process) -> None:
+        assert process.stdin and process.stdout and process.stderr  # noqa: PT018
+        self._process = process
+        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
+        self._last_words = b""
+        self._fault: str | None = None
+
+    @classmethod
+    async def start(cls, command: list[str], cwd: str) -> "Agent":
+        try:
+            os.makedirs(cwd, exist_ok=True)
+            process = await asyncio.create_subprocess_exec(
+                *command,
+                cwd=cwd,
+                env=user_environment(),
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                start_new_session=True,
+                preexec_fn=_prepare,
+            )
+        except OSError as error:
+            raise CallError(
+                "invalid",
+                f"cannot run {command[0]!r} in {cwd}: {error.strerror}; "
+                "install it in the workspace, or name another command",
+            ) from error
+        return cls(process)
+
+    @property
+    def exit_code(self) -> int | None:
+        code = self._process.returncode
+        return code if code is None or code >= 0 else 128 - code
+
+    def write(self, line: bytes) -> None:
+        if self._stdin.is_closing():
+            self._kill(None)  # It can be told nothing more.
+        elif self._stdin.transport.get_write_buffer_size() > _UNREAD_INPUT_BYTES:
+            self._kill("it stopped reading its input")
+        else:
+            self._stdin.write(line + b"\n")
+
+    async def run(self, on_line: Callable[[bytes], Awaitable[None]]) -> str:
+        """Hands over each line until the process has ended, then says why it did."""
+        errors = asyncio.create_task(self._keep_last_words())
+        exited = asyncio.create_task(self._process.wait())
+        lines = Lines()
+        while piece := await self._read(exited):
+            for line in lines.take(piece):
+                if not isinstance(line, Overlong):
+                    await on_line(line)
+                elif b'"session/update"' not in line.head:  # Someone may be waiting for this one.
+                    self._kill(f"it wrote a line of over {MAX_LINE_BYTES // 2**20} MiB")
+        await asyncio.wait([exited], timeout=_QUIET_SECONDS)
+        self._kill(None if exited.done() else "it closed its output")
+        await exited
+        await asyncio.wait([errors], timeout=_QUIET_SECONDS)
+        await self.stop()
+        errors.cancel()
+        words = self._fault or self._last_words.decode(errors="replace").strip()
+        return f"the agent ended with status {self.exit_code}" + (f": {words}" if words else "")
+
+    async def _read(self, exited: "asyncio.Task[int]") -> bytes:
+        """Empty at the end, also when a child that the agent left holds the pipe open."""
+        read = asyncio.create_task(self._stdout.read(PIECE_BYTES))
+        await asyncio.wait([read, exited], return_when=asyncio.FIRST_COMPLETED)
+        with contextlib.suppress(TimeoutError):
+            return await asyncio.wait_for(read, _QUIET_SECONDS)
+        return b""
+
+    async def _keep_last_words(self) -> None:
+        while piece := await self._stderr.read(PIECE_BYTES):
+            self._last_words = (self._last_words + piece)[-_LAST_WORDS_BYTES:]
+
+    def _kill(self, fault: str | None) -> None:
+        self._fault = self._fault or fault
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+
+    async def stop(self) -> None:
+        """Ends the agent and all that it started."""
+        self._stdin.close()
+        await end_processes(self._process.pid, leader_has_ended=self.exit_code is not None)

@@ -1,0 +1,77 @@
+"""The calls on ACP sessions. Both take `{name, cwd, command, agent, yolo}`.
+
+The controller's store says which exist, so a worker that has restarted makes one again when a
+client attaches. After its reply `attach_acp` carries lines in both directions, as pieces of a
+stream, and ends with a message: `takenOver`, `deleted`, `overlong` or `agentEnded {reason}`.
+"""
+
+import functools
+from pathlib import Path
+
+from onggi_common.channel.calls import CallError, Channel
+from onggi_common.channel.framing import Message
+from onggi_worker import git_logins
+from onggi_worker.acp.session import AcpSession
+from onggi_worker.arguments import directory, optional_text, session_name
+from onggi_worker.environment import user_environment
+from onggi_worker.sessions.commands import given_command, kimchi_command
+
+MAX_SESSIONS = 32
+
+
+class AcpSessions:
+    def __init__(self) -> None:
+        self.sessions: dict[str, AcpSession] = {}
+
+    async def create(self, arguments: Message, _channel: Channel) -> Message:
+        await self.delete(session_name(arguments))  # The store has forgotten any of this name.
+        return (await self._start(arguments, finished=False)).status()
+
+    async def attach(self, arguments: Message, channel: Channel) -> None:
+        known = self.sessions.get(session_name(arguments))
+        # A turn that the last worker knew of has ended with it.
+        await (known or await self._start(arguments, finished=True)).serve(channel)
+
+    async def delete(self, name: str) -> bool:
+        if session := self.sessions.pop(name, None):
+            await session.delete()
+        return bool(session)
+
+    async def _start(self, arguments: Message, *, finished: bool) -> AcpSession:
+        name, cwd = session_name(arguments), directory(arguments)
+        command = functools.partial(_command, arguments)
+        spare = self._spare() if len(self.sessions) >= MAX_SESSIONS else None
+        session = self.sessions[name] = AcpSession(name, cwd, command, finished=finished)
+        git_logins.notice_remotes()
+        try:
+            if spare:
+                await self.delete(spare.name)
+            await session.start_agent()
+        except Exception:
+            self.sessions.pop(name, None)
+            raise
+        return session
+
+    def _spare(self) -> AcpSession:
+        """It loses only its process, which its next client starts again."""
+        if not (idle := [each for each in self.sessions.values() if not each.in_use]):
+            raise CallError("failed", f"{MAX_SESSIONS} ACP sessions are in use; end one first")
+        return min(idle, key=lambda each: each.last_activity)
+
+
+def _command(arguments: Message) -> list[str]:
+    from onggi_common.agents.interface import AgentError, Place
+    from onggi_common.agents.registry import adapter
+
+    if given := given_command(arguments):
+        return given
+    if not (name := optional_text(arguments, "agent")):
+        return kimchi_command(arguments, "ACP")
+    place = Place(Path.home(), Path(directory(arguments)), user_environment())
+    try:
+        command = adapter(name).acp_command(place)
+    except AgentError as error:
+        raise CallError("invalid", str(error)) from error
+    if not command:
+        raise CallError("invalid", f"{name} does not speak ACP; name a command that does")
+    return command

@@ -1,0 +1,180 @@
+"""The JSON-RPC between one agent process and the clients that come and go. It does no I/O.
+
+Each connection numbers its requests from 0, so the agent is given ids of our own. Every request,
+from either side, gets an answer even if the other side has left.
+"""
+
+import itertools
+import json
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from onggi_common.channel.framing import Message
+
+MAX_PENDING = 1024
+_FIRST_ORPHAN_ID = 10**9
+_PARSE_ERROR, _INVALID, _NO_METHOD, _INTERNAL = -32700, -32600, -32601, -32603
+_PROMPT = "session/prompt"
+
+Id = int | float | str | None
+
+
+@dataclass(frozen=True)
+class ToAgent:
+    line: bytes
+
+
+@dataclass(frozen=True)
+class ToClient:
+    line: bytes
+
+
+Command = ToAgent | ToClient
+
+
+@dataclass(eq=False)
+class _Client:
+    capabilities: Any = None
+    unused_id: int = _FIRST_ORPHAN_ID
+
+    def offers(self, method: str) -> bool:
+        match method.partition("/")[0], method, self.capabilities:
+            case (
+                ("fs", "fs/read_text_file", {"fs": {"readTextFile": True}})
+                | ("fs", "fs/write_text_file", {"fs": {"writeTextFile": True}})
+                | ("terminal", _, {"terminal": True})
+            ):
+                return True
+            case "fs" | "terminal", _, _:
+                return False
+        return True
+
+
+class _Request(NamedTuple):
+    client: _Client
+    id: Id
+    method: str
+
+
+class Relay:
+    def __init__(self, *, finished: bool = False) -> None:
+        # No turn is open, and a client may have missed the end of the last one.
+        self.finished = finished
+        self._client: _Client | None = None
+        self._ids = itertools.count()
+        self._requests: dict[Id, _Request] = {}  # the clients', by the id that the agent was given
+        self._questions: dict[Id, str] = {}  # the methods that the agent waits on
+
+    @property
+    def running(self) -> bool:
+        return any(each.method == _PROMPT for each in self._requests.values())
+
+    def attach(self) -> list[Command]:
+        commands = self.detach()
+        self._client = _Client()
+        return commands
+
+    def detach(self) -> list[Command]:
+        if not self._client:
+            return []
+        self._client = None
+        self._requests = {n: each for n, each in self._requests.items() if each.method == _PROMPT}
+        # A link dies long before we know, so the last response, or the prompt, may have been lost.
+        self.finished = not self.running
+        questions, self._questions = self._questions, {}
+        return [_refusal(number, method) for number, method in questions.items()]
+
+    def from_client(self, line: bytes) -> list[Command]:
+        if not self._client or not line.strip():
+            return []
+        match message := _parsed(line):
+            case None:
+                return [ToClient(_error(None, _PARSE_ERROR, "that is not a JSON-RPC message"))]
+            case {"method": str(), "id": _}:
+                return self._request(self._client, message)
+            case {"method": "$/cancel_request", "params": {"requestId": theirs} as params}:
+                return [
+                    ToAgent(_line(message | {"params": params | {"requestId": ours}}))
+                    for ours, each in self._requests.items()
+                    if each.client is self._client and each.id == theirs
+                ]
+            case {"method": str()}:
+                return [ToAgent(line)]
+            case {"id": number} if number in self._questions:
+                del self._questions[number]
+                return [ToAgent(line)]
+        return []
+
+    def _request(self, client: _Client, message: Message) -> list[Command]:
+        theirs, method = message["id"], message["method"]
+        if isinstance(theirs, int):
+            client.unused_id = max(client.unused_id, theirs + 1)
+        if len(self._requests) >= MAX_PENDING:
+            return [ToClient(_error(theirs, _INVALID, f"{MAX_PENDING} requests await the agent"))]
+        if method == "initialize" and isinstance(params := message.get("params"), dict):
+            client.capabilities = params.get("clientCapabilities")
+        if method == _PROMPT:
+            self.finished = False
+        self._requests[ours := next(self._ids)] = _Request(client, theirs, method)
+        return [ToAgent(_line(message | {"id": ours}))]
+
+    def from_agent(self, line: bytes) -> list[Command]:
+        match message := _parsed(line):
+            case {"method": str(method), "id": number}:
+                room = len(self._questions) < MAX_PENDING
+                if not (self._client and self._client.offers(method) and room):
+                    return [_refusal(number, method)]
+                self._questions[number] = method
+                return [ToClient(line.lstrip())]
+            case {"method": str()} if self._client:
+                return [ToClient(line.lstrip())]
+            case {"id": number} if number in self._requests:
+                return self._respond(self._requests.pop(number), message)
+        return []
+
+    def _respond(self, request: _Request, response: Message) -> list[Command]:
+        if request.client is self._client:
+            return [ToClient(_line(response | {"id": request.id}))]
+        # Only prompts outlive their client: the next one takes any stray response as a turn's end.
+        self.finished = not self.running
+        if not (self._client and self.finished):
+            return []
+        self._client.unused_id += 1
+        return [ToClient(_line(response | {"id": self._client.unused_id - 1}))]
+
+    def agent_ended(self, reason: str) -> list[Command]:
+        """Fails what is open. The client is then detached, since a new agent knows nothing."""
+        commands = []
+        for ours in list(self._requests):
+            commands += self._respond(self._requests.pop(ours), _failure(None, _INTERNAL, reason))
+        self._client, self._questions, self.finished = None, {}, True
+        return commands
+
+
+def _parsed(line: bytes) -> Message | None:
+    try:
+        message = json.loads(line.decode(errors="replace"))
+    except (ValueError, RecursionError):
+        return None
+    return message if isinstance(message, dict) and isinstance(message.get("id"), Id) else None
+
+
+def _line(message: Message) -> bytes:
+    # Half a surrogate pair comes out as the JSON escape that it came in as.
+    text = json.dumps(message, ensure_ascii=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")
+
+
+def _failure(number: Id, code: int, text: str) -> Message:
+    return {"jsonrpc": "2.0", "id": number, "error": {"code": code, "message": text}}
+
+
+def _error(number: Id, code: int, text: str) -> bytes:
+    return _line(_failure(number, code, text))
+
+
+def _refusal(number: Id, method: str) -> ToAgent:
+    if method == "session/request_permission":
+        cancelled = {"outcome": {"outcome": "cancelled"}}
+        return ToAgent(_line({"jsonrpc": "2.0", "id": number, "result": cancelled}))
+    return ToAgent(_error(number, _NO_METHOD, "no attached client offers this"))

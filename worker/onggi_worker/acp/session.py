@@ -1,0 +1,125 @@
+"""One ACP session: it feeds the relay with what happens, and does what the relay says."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from onggi_common.channel.calls import CallError, Channel
+from onggi_common.channel.framing import Message
+from onggi_common.channel.lines import Lines, Overlong
+from onggi_worker.acp.agent import Agent
+from onggi_worker.acp.client import Client
+from onggi_worker.acp.relay import Command, Relay, ToAgent
+
+_LAST_READ_SECONDS = 30
+
+
+class AcpSession:
+    def __init__(
+        self, name: str, cwd: str, command: Callable[[], list[str]], *, finished: bool
+    ) -> None:
+        self.name, self._cwd, self._command = name, cwd, command
+        self._relay = Relay(finished=finished)
+        self._started_at = self.last_activity = time.time()
+        self._finished_at = self._started_at if finished else None
+        self._agent: Agent | None = None
+        self._listening: asyncio.Task[None] | None = None
+        self._client: Client | None = None
+        self._changing = asyncio.Lock()
+        self._deleted = False
+
+    @property
+    def in_use(self) -> bool:
+        return bool(self._client) or self._relay.running
+
+    def status(self) -> Message:
+        return {
+            "name": self.name,
+            "alive": True,  # The next client starts an agent that has ended.
+            "exitCode": self._agent.exit_code if self._agent else None,
+            "agentRunning": self._relay.running,
+            "viewers": int(bool(self._client)),
+            "startedAt": self._started_at,
+            "lastActivityAt": self.last_activity,
+            "finishedAt": self._finished_at,
+        }
+
+    async def start_agent(self) -> None:
+        """Unless it runs."""
+        async with self._changing:
+            if self._deleted:
+                raise CallError("missing", f"there is no session named {self.name}")
+            if self._agent and self._listening:
+                if self._agent.exit_code is None:
+                    return
+                self._let_go({"type": "takenOver"})
+                await asyncio.wait([self._listening])
+            self._agent = await Agent.start(self._command(), self._cwd)
+            self._listening = asyncio.create_task(self._listen(self._agent))
+
+    async def delete(self) -> None:
+        async with self._changing:
+            self._deleted = True
+            self._let_go({"type": "deleted"})
+            if self._agent:
+                await self._agent.stop()
+
+    async def _listen(self, agent: Agent) -> None:
+        reason = await agent.run(self._hear_agent)
+        self._do(self._relay.agent_ended(reason))
+        self._let_go({"type": "agentEnded", "reason": reason})
+
+    async def _hear_agent(self, line: bytes) -> None:
+        self._do(self._relay.from_agent(line))
+        if self._client:
+            await self._client.wait_for_room()
+
+    def _do(self, commands: list[Command]) -> None:
+        for command in commands:
+            if isinstance(command, ToAgent):
+                if self._agent:
+                    self._agent.write(command.line)
+            elif self._client:
+                self._client.add(command.line)
+        self.last_activity = now = time.time()
+        self._finished_at = (self._finished_at or now) if self._relay.finished else None
+
+    def _let_go(self, last_message: Message) -> None:
+        if self._client:
+            self._client.finish(last_message)
+            self._client = None
+            self._do(self._relay.detach())
+
+    async def serve(self, channel: Channel) -> None:
+        await self.start_agent()
+        self._let_go({"type": "takenOver"})
+        self._client = client = Client(channel)
+        self._do(self._relay.attach())
+        tasks = []
+        try:
+            await channel.reply({})
+            down = asyncio.create_task(client.deliver())
+            up = asyncio.create_task(self._hear_client(client, channel))
+            tasks = [down, up]
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            if down.done() and not down.exception():
+                # Closing with input unread resets the connection, which could lose the last lines.
+                await asyncio.wait([up], timeout=_LAST_READ_SECONDS)
+        finally:
+            if self._client is client:
+                self._let_go({"type": "left"})
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _hear_client(self, client: Client, channel: Channel) -> None:
+        lines = Lines()
+        while isinstance(piece := await channel.receive(), bytes):
+            for line in lines.take(piece):
+                if self._client is not client:
+                    break
+                if isinstance(line, Overlong):
+                    self._let_go({"type": "overlong"})
+                else:
+                    self._do(self._relay.from_client(line))
+                    await client.wait_for_room()

@@ -11,9 +11,12 @@ from onggi_controller.api import (
     default_policy,
     egress,
     health,
+    kimchi_keys,
     native,
     organization,
+    runs,
     secrets,
+    usage,
 )
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
@@ -39,6 +42,9 @@ def make_app(controller: Controller) -> FastAPI:
         organization.router,
         native.router,
         egress.router,
+        kimchi_keys.router,
+        runs.router,
+        usage.router,
     ):
         app.include_router(router, dependencies=[Depends(_API_KEY)])
     app.include_router(secrets.router, dependencies=[Depends(_API_KEY)])

@@ -24,7 +24,7 @@ def still_blocked(workspace: Workspace, settings: Settings) -> list[BlockedHost]
     policy = fencing.chosen_policy(workspace, settings)[1]
     grants = workspace.grants if settings.egress_grants else []
     admitting = [*policy["allowed"], *grants, *workspace.git_hosts]
-    admitting += map(with_port, workspace.model_hosts)
+    admitting += map(with_port, workspace.model_hosts + workspace.run_hosts)
 
     def is_open(refusal: Message) -> bool:
         return refusal["reason"] in GRANTABLE and (

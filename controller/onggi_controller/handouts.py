@@ -44,7 +44,7 @@ def hand_out(workspace: Workspace, rows: Sequence[Secret], vault: Vault) -> Hand
     handout = Handout(vault.authority(workspace.id))
     if workspace.install_phase != "done":
         return handout  # the install window may yet open, or is open
-    handout.model_hosts.update(workspace.model_hosts)
+    handout.model_hosts.update(workspace.model_hosts, workspace.run_hosts)
     # The workspace's own come last, so that their git logins win.
     for row in sorted(rows, key=lambda row: row.workspace_id is not None):
         try:

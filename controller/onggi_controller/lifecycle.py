@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
@@ -15,6 +16,7 @@ from onggi_controller.errors import (
 )
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.reconciler.warming import Warmer
+from onggi_controller.runs.following import Follower
 from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.sessions.recent import RecentReports
 from onggi_controller.settings import Settings
@@ -40,6 +42,10 @@ class Lifecycle:
     recent_reports: RecentReports = field(default_factory=RecentReports)
     _going_down: asyncio.Event = field(default_factory=asyncio.Event)
 
+    @cached_property
+    def follower(self) -> Follower:
+        return Follower(self.store, self.runtime, self.reconciler)
+
     async def create(
         self, workspace_id: str, owner: User, wanted: NewWorkspace, *, unique_name: bool
     ) -> Workspace:
@@ -55,6 +61,7 @@ class Lifecycle:
             name=wanted.name,
             directory=wanted.directory,
             spec=spec,
+            tags=wanted.tags,
             agent_dependencies=list(wanted.agent_dependencies),
             **asdict(shape),
         )

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
-from onggi_controller import metrics
+from onggi_controller import metering, metrics
 from onggi_controller.api.access import Controller
 from onggi_controller.app import make_app
 from onggi_controller.errors import AlreadyRunningError, SetupError
@@ -24,9 +24,11 @@ from onggi_controller.log_collecting import collect_forever
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.reconciler.warming import Warmer
+from onggi_controller.runs.following import Follower
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.server_secret import derive, read_secret
+from onggi_controller.sessions.ending import expire_forever
 from onggi_controller.settings import Settings
 from onggi_controller.store import observing
 from onggi_controller.store.database import Store
@@ -58,9 +60,14 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         stack.push_async_callback(runtime.close)
         stack.push_async_callback(reconciler.close)
         warmer = Warmer(store, runtime, reconciler, settings)
+        lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings, vault)
+        follower = lifecycle.follower
+        stack.push_async_callback(follower.close)
+        stack.callback(asyncio.create_task(metering.beat_forever(store, runtime)).cancel)
         await reconciler.sweep(_FIRST_SWEEP_SECONDS)
-        stack.callback(asyncio.create_task(_sweep_forever(reconciler, warmer)).cancel)
+        stack.callback(asyncio.create_task(_sweep_forever(reconciler, warmer, follower)).cancel)
         stack.callback(asyncio.create_task(collect_forever(store, runtime)).cancel)
+        stack.callback(asyncio.create_task(expire_forever(lifecycle)).cancel)
         if settings.metrics_port:
             metrics.publish(host, settings.metrics_port, lambda: _census(store))
 
@@ -71,7 +78,6 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             record.unlink(missing_ok=True)
             stop()
 
-        lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings, vault)
         app = make_app(Controller(lifecycle, Signer(derive(secret, "tokens")), go_down))
         on_port, on_path = Listener(app, settings.tls_cert, settings.tls_key), Listener(app)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -92,9 +98,10 @@ def _runtime(state: Path, settings: Settings, secret: bytes, port: int) -> Runti
     return KubernetesRuntime(secret, port)
 
 
-async def _sweep_forever(reconciler: Reconciler, warmer: Warmer) -> None:
+async def _sweep_forever(reconciler: Reconciler, warmer: Warmer, follower: Follower) -> None:
     while True:
         try:
+            await follower.adopt()
             await warmer.replenish()
             await reconciler.sweep(0)
         except Exception:

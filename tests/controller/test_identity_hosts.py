@@ -26,7 +26,7 @@ def secret_for(hosts):
     ],
 )
 def test_an_identity_adds_a_host_only_to_a_secret_that_has_none(hosts, sent_to, logins):
-    workspace = Workspace(id="w", owner_id="u", install_phase="done", model_hosts=[])
+    workspace = Workspace(id="w", owner_id="u", install_phase="done", model_hosts=[], run_hosts=[])
     workspace.git_logins = {"git.test": LOGIN}
     handout = hand_out(workspace, [secret_for(hosts)], VAULT)
     assert [each["hosts"] for each in handout.secrets] == [sent_to]
@@ -34,7 +34,7 @@ def test_an_identity_adds_a_host_only_to_a_secret_that_has_none(hosts, sent_to, 
 
 
 def test_an_identity_for_another_host_is_refused(monkeypatch):
-    workspace = Workspace(id="w", owner_id="u", model_hosts=[], git_logins={})
+    workspace = Workspace(id="w", owner_id="u", model_hosts=[], run_hosts=[], git_logins={})
     monkeypatch.setattr(git_logins.workspaces, "get", lambda *_: workspace)
     monkeypatch.setattr(git_logins.secrets, "in_workspace", lambda *_: [secret_for(["api.test"])])
     with pytest.raises(ConflictError, match=r"TOKEN is not for git\.test"):

@@ -2,7 +2,7 @@
 
 import typer
 
-from onggi_controller.admin import audit, keys, organizations, workspaces
+from onggi_controller.admin import audit, keys, organizations, usage, workspaces
 
 app = typer.Typer(help="Manage the server on this machine.", no_args_is_help=True)
 app.add_typer(keys.app, name="key")
@@ -11,3 +11,4 @@ app.add_typer(organizations.quota_app, name="quota")
 app.add_typer(organizations.template_app, name="template")
 app.add_typer(workspaces.app, name="workspace")
 app.command("audit")(audit.list_events)
+app.command("usage")(usage.list_usage)

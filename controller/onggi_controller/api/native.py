@@ -142,6 +142,7 @@ async def _describe_all(
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": row.spec,
                 "agent_problem": row.agent_problem,
+                "tags": row.tags,
                 "created_at": row.created_at,
                 "sessions": sessions.get(row.id, []),
                 "blocked": still_blocked(row, lifecycle.settings),

@@ -17,7 +17,7 @@ from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
-FORMAT = "0001"
+FORMAT = "0002"
 
 P = ParamSpec("P")
 T = TypeVar("T")

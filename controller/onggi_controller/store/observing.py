@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
+from onggi_controller.store import mirroring, usage
 from onggi_controller.store.tables import EgressDecision, Loan, Secret, Session, Workspace
 
 _EXISTS = Workspace.observed != "deleted"
@@ -59,6 +60,10 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
     for name, value in values.items():
         setattr(workspace, name, value)
     workspace.observed_generation = seen.generation
+    if workspace.owner:
+        usage.track(db, workspace)
+        if workspace.observed in ("hibernated", "failed", "deleted"):
+            mirroring.lose_all(db, workspace)
     its_sessions = Session.workspace_id == workspace.id
     if workspace.observed == "deleted" and not workspace.owner:
         db.delete(workspace)

@@ -1,4 +1,4 @@
-"""The tables. A change here needs a migration. Times are Unix seconds."""
+"""The tables, but for `run_tables`. A change needs a migration. Times are Unix seconds."""
 
 import hashlib
 import time
@@ -87,6 +87,8 @@ class ApiKey(Base):
     digest: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[float] = mapped_column(default=time.time)
     revoked_at: Mapped[float | None]
+    # Set for a user's own Kimchi key: the id of the Onggi key that registered it.
+    registered_by: Mapped[str | None]
 
     user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
 
@@ -105,6 +107,7 @@ class Workspace(Base):
     owner_id: Mapped[str | None] = mapped_column(ForeignKey("users.id"))
     name: Mapped[str]
     directory: Mapped[str | None]
+    tags: Mapped[dict[str, Any]] = mapped_column(default=dict)  # kept after it, for usage
     created_at: Mapped[float] = mapped_column(default=time.time)
 
     spec: Mapped[dict[str, Any]] = mapped_column(default=dict)
@@ -114,6 +117,7 @@ class Workspace(Base):
     agent_dependencies: Mapped[list[str]] = mapped_column(default=list)
     agent_problem: Mapped[str] = mapped_column(default="")
     model_hosts: Mapped[list[str]] = mapped_column(default=list)  # those of its sessions
+    run_hosts: Mapped[list[str]] = mapped_column(default=list)  # those of its running runs
     git_hosts: Mapped[list[str]] = mapped_column(default=list)
     git_logins: Mapped[dict[str, Any]] = mapped_column(default=dict)
     # Egress entries that the owner allowed on top of the template, which never changes.
@@ -122,6 +126,8 @@ class Workspace(Base):
     blocked: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     # Whether a user's program may have run in it. If so, no clean-up may delete it.
     used: Mapped[bool] = mapped_column(default=False)
+    # Made by the stock client, whose user has no overlay.
+    stock_client: Mapped[bool] = mapped_column(default=False)
 
     # Whatever gives the reconciler work raises `generation`; it copies that when it is done.
     desired: Mapped[Desired] = mapped_column(default="running")

@@ -11,6 +11,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import pool, quotas
+from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
 
 MAX_GIT_HOSTS = 50
@@ -103,7 +104,7 @@ def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:
     return workspace
 
 
-def _kept(db: Transaction, workspace_id: str) -> Workspace:
+def kept(db: Transaction, workspace_id: str) -> Workspace:
     workspace = get(db, workspace_id)
     if workspace.desired == "deleted":
         raise NotFoundError("that workspace is being deleted")
@@ -111,7 +112,7 @@ def _kept(db: Transaction, workspace_id: str) -> Workspace:
 
 
 def wake(db: Transaction, workspace_id: str) -> Workspace:
-    workspace = _kept(db, workspace_id)
+    workspace = kept(db, workspace_id)
     if workspace.desired != "running" or workspace.observed == "failed":
         if workspace.owner:
             quotas.admit_waking(db, workspace.owner, workspace)
@@ -135,15 +136,21 @@ def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: boo
         db.add(workspace := Workspace(id=workspace_id, owner_id=user_id, name="", **gone))
         return workspace
     workspace = owned(db, workspace_id, user_id)
-    if only_unused and workspace.used:
+    if only_unused and _was_used(db, workspace):
         raise ConflictError("something has run in that workspace, so it was kept")
     workspace.desired = "deleted"
     workspace.generation += 1
     return workspace
 
 
+def _was_used(db: Transaction, workspace: Workspace) -> bool:
+    """A run that is still on its way to the sandbox counts too."""
+    its_runs = select(Run.id).filter_by(workspace_id=workspace.id)
+    return workspace.used or db.scalar(its_runs.limit(1)) is not None
+
+
 def mark_used(db: Transaction, workspace_id: str) -> None:
-    _kept(db, workspace_id).used = True
+    kept(db, workspace_id).used = True
 
 
 def set_git_host(db: Transaction, workspace_id: str, host: str, *, allowed: bool) -> bool:

@@ -34,6 +34,9 @@ class NewRun(Shape):
     cwd: SandboxPath | None = Field(None, description="By default the workspace's directory.")
     prompt: Text
     agent: Line | None = None
+    description: dict[str, Any] | None = Field(
+        None, description="For an agent of the user's own: its section of config.toml."
+    )
     command: Annotated[list[Text], Field(min_length=1)] | None = None
     conversation: Line | None = Field(None, description="The id of one to continue.")
     model_hosts: Hosts = Field([], description="These pass unlisted while the run is running.")

@@ -1,0 +1,120 @@
+"""The routes under /v1/runs. `_owned` alone decides who may read or steer one."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Response
+from pydantic import AfterValidator
+
+from onggi_controller.api.access import Caller, TheLifecycle
+from onggi_controller.api.paging import MAX_PAGE, Limit
+from onggi_controller.runs import steering
+from onggi_controller.store import run_tables, runs, workspaces
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line
+from onggi_schema.api.runs import NewRun, Resumption, Run, RunEvents, Runs
+from onggi_schema.tags import MAX_TAGS, parse_tag
+
+_LISTED_PROMPT = 200
+
+router = APIRouter(prefix="/v1", tags=["Onggi"])
+
+
+async def _owned(
+    ref: Annotated[Line, Path(description="Its id, or the start of that.")],
+    caller: Caller,
+    lifecycle: TheLifecycle,
+) -> run_tables.Run:
+    return await lifecycle.store.read(runs.owned, ref, caller.user_id)
+
+
+def _tag(text: str) -> str:
+    parse_tag(text)
+    return text
+
+
+OwnedRun = Annotated[run_tables.Run, Depends(_owned)]
+TagFilter = Annotated[
+    list[Annotated[str, AfterValidator(_tag)]],
+    Query(default_factory=list, max_length=MAX_TAGS, description="`key:value`; all must match."),
+]
+
+
+@router.get("/runs")
+async def list_runs(
+    caller: Caller,
+    lifecycle: TheLifecycle,
+    tag: TagFilter,
+    workspace: Annotated[str | None, Query(pattern=WORKSPACE_ID_PATTERN)] = None,
+    limit: Limit = MAX_PAGE,
+    cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
+) -> Runs:
+    tags = [parse_tag(each) for each in tag]
+    rows, cursor = await lifecycle.store.read(
+        runs.page, caller.user_id, workspace, tags, int(cursor or 0), limit
+    )
+    items = [_describe(row) for row in rows]
+    for item in items:
+        item.prompt = item.prompt[:_LISTED_PROMPT]
+    return Runs(items=items, next_page_cursor=cursor)
+
+
+@router.put("/runs/{run_id}")
+async def start_run(
+    run_id: Annotated[str, Path(pattern=WORKSPACE_ID_PATTERN)],
+    wanted: NewRun,
+    caller: Caller,
+    lifecycle: TheLifecycle,
+) -> Run:
+    """The client chooses the id, so that it can repeat the request."""
+    known = await lifecycle.store.read(runs.claimed, run_id, caller.user_id)
+    if known and not known.expected_until:
+        return _describe(known)
+    workspace = await lifecycle.store.read(workspaces.owned, wanted.workspace, caller.user_id)
+    return _describe(await steering.start(lifecycle, run_id, caller.user_id, workspace, wanted))
+
+
+@router.get("/runs/{ref}")
+async def get_run(run: OwnedRun) -> Run:
+    return _describe(run)
+
+
+@router.get("/runs/{ref}/events")
+async def read_events(
+    run: OwnedRun,
+    lifecycle: TheLifecycle,
+    offset: Annotated[int, Query(ge=0, description="How many events to pass over.")] = 0,
+    wait: Annotated[float, Query(ge=0, le=25, description="Seconds to wait for one.")] = 0,
+) -> RunEvents:
+    run, lines = await steering.watch(lifecycle, run, wait, lambda it: it.events > offset, offset)
+    events = [json.loads(line) for line in lines]
+    return RunEvents(events=events, next=offset + len(events), run=_describe(run))
+
+
+@router.get("/runs/{ref}/patch", response_class=Response)
+async def read_patch(run: OwnedRun, lifecycle: TheLifecycle) -> Response:
+    """Everything that changed since the run began, for `git apply`."""
+    # A sandbox wrote it, so no browser may take it for a page.
+    headers = {"X-Content-Type-Options": "nosniff"}
+    content = await steering.patch(lifecycle, run)
+    return Response(content, headers=headers, media_type="application/octet-stream")
+
+
+@router.post("/runs/{ref}:cancel")
+async def cancel_run(run: OwnedRun, lifecycle: TheLifecycle) -> Run:
+    return _describe(await steering.cancel(lifecycle, run))
+
+
+@router.post("/runs/{ref}:resume")
+async def resume_run(
+    run: OwnedRun, lifecycle: TheLifecycle, wanted: Resumption | None = None
+) -> Run:
+    """Limits count anew from here. One that is left out stays as it was."""
+    return _describe(await steering.resume(lifecycle, run, wanted or Resumption()))
+
+
+def _describe(row: run_tables.Run) -> Run:
+    asked = ("cwd", "prompt", "agent", "command", "until", "remove")
+    fields = {name: row.request[name] for name in asked}
+    fields |= {"workspace": row.workspace_id, "tags": {tag.key: tag.value for tag in row.tags}}
+    fields |= {name: getattr(row, name) for name in Run.model_fields if name not in fields}
+    return Run.model_validate(fields)

@@ -1,0 +1,175 @@
+"""Runs as their owners see, start and resume them. `mirroring` is the follower's side."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
+from onggi_controller.store import workspaces
+from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
+from onggi_controller.store.tables import Session, Workspace
+from onggi_schema.api.base import SANDBOX_HOME
+from onggi_schema.api.runs import NewRun
+
+MAX_RUNNING = 20  # in one workspace
+_PAGE_EVENTS, _PAGE_BYTES = 1000, 2 * 2**20
+
+
+def find(db: Transaction, run_id: str) -> Run | None:
+    return db.scalar(select(Run).filter_by(id=run_id))
+
+
+def get(db: Transaction, run_id: str) -> Run:
+    if not (run := find(db, run_id)):
+        raise NotFoundError("that run did not start; `onggi runs` lists yours")
+    return run
+
+
+def owned(db: Transaction, reference: str, user_id: str) -> Run:
+    """By its id or the id's start. Another user's run looks like one that does not exist."""
+    begins = Run.id.startswith(reference.lower(), autoescape=True)
+    found = db.scalars(select(Run).where(Run.owner_id == user_id, begins).limit(20)).all()
+    if not found:
+        raise NotFoundError(f"no run matches {reference}; `onggi runs` lists yours")
+    if len(found) > 1:
+        choices = "".join(f"\n  {each.id}  {each.status}" for each in found)
+        raise RefusedError(f"{reference} is ambiguous; use one of these ids:{choices}")
+    return found[0]
+
+
+def page(
+    db: Transaction,
+    user_id: str,
+    workspace_id: str | None,
+    tags: Sequence[tuple[str, str]],
+    before: int,
+    limit: int,
+) -> tuple[Sequence[Run], str]:
+    """A page, newest first, and the cursor of the next one or an empty string."""
+    query = select(Run).filter_by(owner_id=user_id).order_by(Run.number.desc())
+    if workspace_id:
+        query = query.filter_by(workspace_id=workspace_id)
+    if before:
+        query = query.where(Run.number < before)
+    for key, value in tags:
+        query = query.where(Run.tags.any(key=key, value=value))
+    found = db.scalars(query.limit(limit + 1)).all()
+    return found[:limit], str(found[limit - 1].number) if len(found) > limit else ""
+
+
+def log(db: Transaction, run_id: str, offset: int | None) -> tuple[Run, Sequence[str]]:
+    """The run, and a page of its events as JSON."""
+    run = get(db, run_id)
+    if offset is None or offset >= run.events:
+        return run, []
+    page_end = db.get_one(RunEvent, (run_id, offset)).log_bytes + _PAGE_BYTES
+    lines = select(RunEvent.line).where(
+        RunEvent.run_id == run_id,
+        RunEvent.number.between(offset, min(offset + _PAGE_EVENTS, run.events) - 1),
+        RunEvent.log_bytes <= page_end,
+    )
+    return run, db.scalars(lines.order_by(RunEvent.number)).all()
+
+
+def patch(db: Transaction, run_id: str) -> bytes | None:
+    return db.scalar(select(RunPatch.content).filter_by(run_id=run_id))
+
+
+def claimed(db: Transaction, run_id: str, user_id: str) -> Run | None:
+    """The user's run with this id, or None if they may create it."""
+    run = find(db, run_id)
+    if run and run.owner_id != user_id:
+        raise ConflictError("another user has a run with that id")
+    return run
+
+
+def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: float) -> Run:
+    """Add it, or give the one that an earlier try of the same request added."""
+    if existing := claimed(db, run_id, user_id):
+        return existing
+    workspace = _with_room(db, wanted.workspace)
+    # A template's setup runs before the run that the workspace was made for.
+    worked_in = workspace.used and not workspace.spec.get("setup")
+    if wanted.remove and (worked_in or other_use(db, workspace.id, run_id)):
+        raise ConflictError(
+            "something has already run in that workspace, and a run removes only one that was "
+            "made for it; leave out --rm"
+        )
+    cwd = wanted.cwd or workspace.directory or SANDBOX_HOME
+    run = Run(
+        id=run_id,
+        owner_id=user_id,
+        workspace_id=workspace.id,
+        workspace_name=workspace.name,
+        request=wanted.model_dump(mode="json", exclude={"workspace", "tags"}) | {"cwd": cwd},
+        tags=[RunTag(key=key, value=value) for key, value in wanted.tags.items()],
+        expected_until=time.time() + seconds,
+    )
+    db.add(run)
+    gather_hosts(db, workspace)
+    return run
+
+
+def reopen(db: Transaction, run_id: str, seconds: float) -> Run:
+    run = get(db, run_id)
+    if run.status == "running":
+        raise ConflictError("that run is still running")
+    workspace = _with_room(db, run.workspace_id)
+    run.status, run.reason, run.note, run.finished_at = "running", "", "", None
+    run.leg, run.following, run.expected_until = run.leg + 1, True, time.time() + seconds
+    gather_hosts(db, workspace)
+    return run
+
+
+def arrived(db: Transaction, seen: Run) -> Run:
+    """The sandbox has taken the call that starts this leg."""
+    run = get(db, seen.id)
+    if run.leg == seen.leg:
+        run.expected_until = 0
+    workspace = workspaces.find(db, run.workspace_id)
+    if workspace and workspace.observed != "deleted":
+        workspace.used = True
+        workspace.directory = workspace.directory or run.request["cwd"]
+    return run
+
+
+def take_back(db: Transaction, seen: Run, before: Run | None) -> None:
+    """The sandbox refused this leg, so all is as it was: a new run was never there."""
+    run = find(db, seen.id)
+    if not run or run.leg != seen.leg or not run.expected_until:
+        return
+    if before:
+        for name in ("status", "reason", "note", "finished_at", "following", "expected_until"):
+            setattr(run, name, getattr(before, name))
+    else:
+        db.delete(run)
+    gather_hosts(db, workspaces.get(db, run.workspace_id))
+
+
+def gather_hosts(db: Transaction, workspace: Workspace) -> None:
+    """Let the model hosts of its running runs pass, and no others."""
+    db.flush()
+    requests = select(Run.request).filter_by(workspace_id=workspace.id, status="running")
+    hosts = sorted({host for request in db.scalars(requests) for host in request["model_hosts"]})
+    if hosts != workspace.run_hosts:
+        workspace.run_hosts = hosts
+        workspace.generation += 1
+
+
+def other_use(db: Transaction, workspace_id: str, run_id: str) -> str:
+    """Why the workspace is not this run's alone; empty if it is."""
+    sessions = select(Session.name).filter_by(workspace_id=workspace_id)
+    if db.scalar(sessions.where(Session.name != "setup").limit(1)):
+        return "it has a session"
+    others = select(Run.id).where(Run.workspace_id == workspace_id, Run.id != run_id)
+    return "another run has used it" if db.scalar(others.limit(1)) else ""
+
+
+def _with_room(db: Transaction, workspace_id: str) -> Workspace:
+    workspace = workspaces.kept(db, workspace_id)
+    running = select(func.count(Run.id)).filter_by(workspace_id=workspace_id, status="running")
+    if (db.scalar(running) or 0) >= MAX_RUNNING:
+        raise NoRoomError(f"a workspace runs at most {MAX_RUNNING} runs at once; cancel one")
+    return workspace

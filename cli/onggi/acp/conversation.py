@@ -1,0 +1,132 @@
+"""One ACP session, kept whole across dropped links and restarts of the agent.
+
+The server discards updates while nobody is attached, but keeps each turn's outcome. So after a
+drop the answer's text is held back until the turn ends, and then completed from a replay.
+"""
+
+import contextlib
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from onggi.acp import translation
+from onggi.acp.link import Connection, Link, LinkLostError
+from onggi.acp.messages import NOT_FOUND, Json, RpcError
+from onggi.output import note
+
+PATIENCE_SECONDS, _MID_TURN_PATIENCE_SECONDS = 10, 900
+_GAP = "\n\n[Onggi] The link dropped here, so part of this answer may be missing.\n\n"
+
+
+@dataclass
+class Turn:
+    token: str = field(default_factory=lambda: uuid.uuid4().hex)
+    sent: bool = False
+    cancelled: bool = False
+    used_tools: bool = False
+    heard: list[str] = field(default_factory=list)
+    held: list[str] | None = None  # the text since the link dropped
+
+
+class Conversation:
+    def __init__(self, link: Link, id: str, cwd: str, show: Callable[[str, Json], None]) -> None:
+        self._link, self._id, self._cwd, self._show = link, id, cwd, show
+        self._loaded_on = link.current
+        self._settings: dict[tuple[str, object], Json] = {}
+        self._replay: list[Json] | None = None
+        self.turn: Turn | None = None
+
+    def hear(self, update: Json) -> None:
+        if self._replay is not None:
+            if update.get("sessionUpdate") == "user_message_chunk":
+                self._replay.clear()  # only the last turn is wanted
+            self._replay.append(update)
+            return
+        if turn := self.turn:
+            turn.used_tools |= translation.may_change_files(update)
+            if (words := translation.said_in(update)) is not None:
+                if turn.held is not None:
+                    turn.held.append(words)
+                    return
+                turn.heard.append(words)
+        self._show(self._id, update)
+
+    async def change(self, method: str, params: Json) -> Json:
+        """Set the mode, the model or an option."""
+        connection = await self._link.connection(PATIENCE_SECONDS)
+        if not (self.turn and self.turn.sent):
+            await self._restore(connection)
+        result = await connection.call(method, params)
+        key = (method, params.get("configId"))
+        self._settings.pop(key, None)  # they are made again in the order of their last change
+        self._settings[key] = params
+        return result
+
+    async def cancel(self) -> None:
+        if self.turn:
+            self.turn.cancelled = True
+            if self._link.current:
+                await self._send_cancel(self._link.current)
+
+    async def prompt(self, turn: Turn, params: Json) -> Json:
+        patience = PATIENCE_SECONDS
+        while True:
+            connection = await self._link.connection(patience)
+            try:
+                if turn.sent and (result := await self._rejoin(connection, turn)) is not None:
+                    return result
+                await self._restore(connection)
+                if turn.cancelled:
+                    return {"stopReason": "cancelled"}
+                turn.sent, turn.held = True, None
+                marked = params | {"_meta": {"onggi/turn": turn.token}}
+                return await connection.call("session/prompt", marked)
+            except LinkLostError:
+                note("The link to the agent dropped; connecting again…")
+                patience = _MID_TURN_PATIENCE_SECONDS
+                if turn.sent:
+                    turn.held = turn.held or []
+
+    async def _rejoin(self, connection: Connection, turn: Turn) -> Json | None:
+        """None if the prompt never arrived."""
+        if turn.cancelled:
+            await self._send_cancel(connection)
+        try:
+            result = await connection.call("_onggi/await_turn", {"turn": turn.token})
+        except RpcError as error:
+            if error.code == NOT_FOUND and not (turn.heard or turn.held or turn.used_tools):
+                return None
+            self._say(_GAP + "".join(turn.held or ()))
+            if error.code == NOT_FOUND:
+                cause = "the workspace restarted during the turn; send the prompt again"
+                raise RpcError(NOT_FOUND, cause) from None
+            raise
+        rest = translation.unheard("".join(turn.heard), await self._restore(connection))
+        self._say(_GAP + "".join(turn.held or ()) if rest is None else rest)
+        turn.used_tools = True  # for all that is known
+        return result
+
+    async def _restore(self, connection: Connection) -> list[Json]:
+        """Behind a new socket may be a new process. Gives the last turn, which the editor has."""
+        replay: list[Json] = []
+        if self._loaded_on is connection or not self._link.capabilities.get("loadSession"):
+            return replay
+        self._replay = replay
+        try:
+            # If the agent has lost the session, it says so to the request that follows.
+            with contextlib.suppress(RpcError):
+                session = {"sessionId": self._id, "cwd": self._cwd, "mcpServers": []}
+                await connection.call("session/load", session)
+        finally:
+            self._replay = None
+        for (method, _), params in list(self._settings.items()):
+            await connection.call(method, params)
+        self._loaded_on = connection
+        return replay
+
+    async def _send_cancel(self, connection: Connection) -> None:
+        await connection.send({"method": "session/cancel", "params": {"sessionId": self._id}})
+
+    def _say(self, words: str) -> None:
+        if words:
+            self._show(self._id, translation.saying(words))

@@ -1,0 +1,41 @@
+"""`onggi acp`."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from onggi.commands.options import Yes
+
+
+def acp(
+    command: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[-- COMMAND…]", help="Run this ACP agent in the sandbox."),
+    ] = None,
+    agent: Annotated[
+        str | None, typer.Option(metavar="A", help="This agent. Default: kimchi.")
+    ] = None,
+    workspace: Annotated[
+        str | None, typer.Option(metavar="REF", help="This workspace, not the project's last.")
+    ] = None,
+    yolo: Annotated[bool, typer.Option("--yolo", help="Allow all that the agent asks.")] = False,
+    no_git_token: Annotated[
+        bool, typer.Option("--no-git-token", help="Forward no git token.")
+    ] = False,
+    _mode: Annotated[
+        Literal["acp"], typer.Option("--mode", help="Accepted, as Kimchi's callers pass it.")
+    ] = "acp",
+    yes: Yes = False,
+) -> None:
+    """Be an ACP agent on stdio for an editor, while the real one runs in a sandbox."""
+    from onggi.acp.project import Options
+    from onggi.acp.serving import serve
+
+    serve(Options(workspace, agent, command or (), yolo, yes, git_token=not no_git_token))
+
+
+def as_subcommand(arguments: list[str]) -> list[str]:
+    """`onggi --mode acp`, as a caller that takes us for `kimchi` writes it, is `onggi acp`."""
+    flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
+    as_kimchi = any(each.partition("=")[0] == "--mode" for each in flags)
+    return ["acp", *arguments] if as_kimchi and arguments[0].startswith("-") else arguments

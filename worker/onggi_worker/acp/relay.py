@@ -2,6 +2,9 @@
 
 Each connection numbers its requests from 0, so the agent is given ids of our own. Every request,
 from either side, gets an answer even if the other side has left.
+
+One method is the relay's own. A prompt may name its turn in `_meta["onggi/turn"]`, and a later
+connection then gets its response from `_onggi/await_turn {turn}`, at once or when it ends.
 """
 
 import itertools
@@ -14,7 +17,9 @@ from onggi_common.channel.framing import Message
 MAX_PENDING = 1024
 _FIRST_ORPHAN_ID = 10**9
 _PARSE_ERROR, _INVALID, _NO_METHOD, _INTERNAL = -32700, -32600, -32601, -32603
-_PROMPT = "session/prompt"
+_NOT_FOUND = -32002
+_PROMPT, _AWAIT_TURN = "session/prompt", "_onggi/await_turn"
+_KEPT_OUTCOMES, _OUTCOME_BYTES = 16, 2**16
 
 Id = int | float | str | None
 
@@ -54,16 +59,20 @@ class _Request(NamedTuple):
     client: _Client
     id: Id
     method: str
+    turn: str | None
 
 
 class Relay:
     def __init__(self, *, finished: bool = False) -> None:
+        """`finished`: an earlier relay served this session, and what it knew is lost."""
+        self._forgetful = finished
         # No turn is open, and a client may have missed the end of the last one.
         self.finished = finished
         self._client: _Client | None = None
         self._ids = itertools.count()
         self._requests: dict[Id, _Request] = {}  # the clients', by the id that the agent was given
         self._questions: dict[Id, str] = {}  # the methods that the agent waits on
+        self._outcomes: dict[str, Message] = {}  # of the last named turns
 
     @property
     def running(self) -> bool:
@@ -90,6 +99,10 @@ class Relay:
         match message := _parsed(line):
             case None:
                 return [ToClient(_error(None, _PARSE_ERROR, "that is not a JSON-RPC message"))]
+            case {"method": str(method), "id": theirs, "params": {"turn": str(turn)}} if (
+                method == _AWAIT_TURN
+            ):
+                return self._await_turn(self._client, theirs, turn)
             case {"method": str(), "id": _}:
                 return self._request(self._client, message)
             case {"method": "$/cancel_request", "params": {"requestId": theirs} as params}:
@@ -114,12 +127,25 @@ class Relay:
         if method == "initialize" and isinstance(params := message.get("params"), dict):
             client.capabilities = params.get("clientCapabilities")
         if method == _PROMPT:
-            self.finished = False
-        self._requests[ours := next(self._ids)] = _Request(client, theirs, method)
+            self.finished = self._forgetful = False
+        self._requests[ours := next(self._ids)] = _Request(client, theirs, method, _turn(message))
         return [ToAgent(_line(message | {"id": ours}))]
 
+    def _await_turn(self, client: _Client, theirs: Id, turn: str) -> list[Command]:
+        if turn in self._outcomes:
+            return [ToClient(_line(self._outcomes[turn] | {"id": theirs}))]
+        for ours, each in self._requests.items():
+            if each.turn == turn and each.client is client:
+                return [ToClient(_error(theirs, _INVALID, "this connection awaits it already"))]
+            if each.turn == turn:
+                self._requests[ours] = each._replace(client=client, id=theirs)
+                return []
+        if self._forgetful:  # Told that it never came, the client would run the prompt twice.
+            return [ToClient(_error(theirs, _INTERNAL, "the workspace restarted during the turn"))]
+        return [ToClient(_error(theirs, _NOT_FOUND, "no such turn was begun"))]
+
     def from_agent(self, line: bytes) -> list[Command]:
-        match message := _parsed(line):
+        match message := _parsed(line) or {}:
             case {"method": str(method), "id": number}:
                 room = len(self._questions) < MAX_PENDING
                 if not (self._client and self._client.offers(method) and room):
@@ -133,6 +159,10 @@ class Relay:
         return []
 
     def _respond(self, request: _Request, response: Message) -> list[Command]:
+        if request.turn:
+            self._outcomes[request.turn] = _brief(response)
+            if len(self._outcomes) > _KEPT_OUTCOMES:
+                del self._outcomes[next(iter(self._outcomes))]
         if request.client is self._client:
             return [ToClient(_line(response | {"id": request.id}))]
         # Only prompts outlive their client: the next one takes any stray response as a turn's end.
@@ -157,6 +187,23 @@ def _parsed(line: bytes) -> Message | None:
     except (ValueError, RecursionError):
         return None
     return message if isinstance(message, dict) and isinstance(message.get("id"), Id) else None
+
+
+def _turn(request: Message) -> str | None:
+    match request:
+        case {"method": "session/prompt", "params": {"_meta": {"onggi/turn": str(turn)}}}:
+            return turn
+    return None
+
+
+def _brief(response: Message) -> Message:
+    """The response, or its gist if it is too large to keep."""
+    if len(_line(response)) <= _OUTCOME_BYTES:
+        return response
+    match response:
+        case {"result": {"stopReason": str(reason)}}:
+            return {"jsonrpc": "2.0", "result": {"stopReason": reason[:_OUTCOME_BYTES]}}
+    return _failure(None, _INTERNAL, str(response.get("error"))[:_OUTCOME_BYTES])
 
 
 def _line(message: Message) -> bytes:

@@ -1,0 +1,78 @@
+"""What the controller makes of its workers' reports on ACP sessions."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from onggi_controller.calling import UnansweredError
+from onggi_controller.errors import UnavailableError
+from onggi_controller.gateway.sessions import one_session
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions import listing
+from onggi_controller.sessions.ending import expire
+from onggi_controller.settings import Settings
+from onggi_controller.store import sessions, tables, workspaces
+from onggi_controller.store.database import Store
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    async def worker(_runtime, sandbox_id, *_):
+        if sandbox_id not in world.reports:
+            raise UnansweredError("silent")
+        return {"sessions": world.reports[sandbox_id]}
+
+    async def call(_workspace, _service, operation, arguments):
+        world.calls.append((operation, arguments["name"]))
+
+    def add(name, observed, **modes):
+        with store.transaction(writes=True) as db:
+            db.add(tables.Workspace(id=name, sandbox_id=name, name=name, observed=observed))
+            db.flush()
+            for session, mode in modes.items():
+                row = sessions.add(db, name, session, {"agent_mode": mode, "cwd": "/"})
+                row.started_at = row.last_activity_at = 1
+        return asyncio.run(store.read(workspaces.get, name))
+
+    store = Store.open(tmp_path, Settings())
+    lifecycle = Lifecycle(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
+    world = SimpleNamespace(lifecycle=lifecycle, add=add, reports={}, calls=[])
+    monkeypatch.setattr(listing, "call", worker)
+    monkeypatch.setattr(Lifecycle, "call", staticmethod(call))
+    yield world
+    store.close()
+
+
+def report(name, **fields):
+    quiet = {"exitCode": None, "viewers": 0, "lastActivityAt": 1, "finishedAt": None}
+    return {"name": name} | quiet | fields
+
+
+def test_only_abandoned_acp_sessions_expire(world):
+    world.add("up", "ready", left="ACP", attached="ACP", recent="ACP", shell="PTY")
+    world.add("asleep", "hibernated", sleeper="ACP")
+    world.add("silent", "ready", unknown="ACP")
+    world.reports["up"] = [report("left"), report("attached", viewers=1), report("shell")]
+    world.reports["up"].append(report("recent", lastActivityAt=200))
+    asyncio.run(expire(world.lifecycle, cutoff=100))
+    rows = asyncio.run(world.lifecycle.store.read(sessions.of, ["up", "asleep", "silent"]))
+    assert {each.name for each in rows} == {"attached", "recent", "shell", "unknown"}
+    assert world.calls == [("delete_session", "left")]
+
+
+def test_a_poll_is_never_answered_from_stale_news_and_a_lost_turn_is_over(world):
+    def poll():
+        session = asyncio.run(one_session("a", workspace, world.lifecycle))
+        return session.alive, session.agent_running, bool(session.finished_at)
+
+    workspace = world.add("w", "ready", a="ACP")
+    world.reports["w"] = [report("a", finishedAt=5, exitCode=3)]
+    assert poll() == (True, False, True)
+    del world.reports["w"]
+    with pytest.raises(UnavailableError):
+        poll()
+    world.reports["w"] = [report("a", agentRunning=True)]
+    assert poll() == (True, True, False)
+    world.reports["w"] = []  # The worker has restarted.
+    assert poll() == (True, False, True)

@@ -10,6 +10,7 @@ import uvloop
 
 from onggi_common.channel.calls import Handler, answer
 from onggi_worker import brokering, git_calls, history, probe
+from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.tools.calls import tool_handlers
@@ -25,6 +26,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         "store_history": history.store_history,
         **session_handlers(registry),
         **tool_handlers(),
+        **run_handlers(),
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
     await asyncio.start_server(functools.partial(answer, handlers), sock=listener)

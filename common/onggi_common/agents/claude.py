@@ -11,13 +11,14 @@ import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from onggi_common.agents import claude_settings, files, lines
+from onggi_common.agents import claude_settings, events, files, lines
 from onggi_common.agents.bundles import MAX_BYTES, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
     shell_line,
@@ -119,6 +120,14 @@ class Claude(Adapter):
             # The space keeps a one-word prompt from being taken for a subcommand.
             *(["--", prompt if " " in prompt else f"{prompt} "] if prompt else []),
         ]
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        argv = self.command(place, conversation, yolo=yolo)
+        argv += ["--print", "--output-format", "stream-json", "--verbose"]
+        argv += [] if yolo else ["--permission-mode", "acceptEdits"]
+        return Headless(argv, prompt, events.ClaudeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["CLAUDE_CONFIG_DIR"], self.command(place, conversation))

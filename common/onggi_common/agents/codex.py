@@ -9,13 +9,14 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from onggi_common.agents import codex_settings, files, lines
+from onggi_common.agents import codex_settings, events, files, lines
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
     shell_line,
@@ -35,6 +36,15 @@ _SAFE_HEADER = (
     *("id", "session_id", "timestamp", "cwd", "originator", "cli_version"),
     *("history_mode", "context_window"),
 )
+
+
+def _tokens_so_far(path: Path) -> int:
+    count = 0
+    for record in lines.records(files.read_plain(path) or b""):
+        match record:
+            case {"payload": {"type": "token_count", "info": {"total_token_usage": usage}}}:
+                count = events.CodexReader.counted(usage)
+    return count
 
 
 class Codex(Adapter):
@@ -118,6 +128,17 @@ class Codex(Adapter):
             *(["--dangerously-bypass-approvals-and-sandbox"] if yolo else []),
             *(["--", prompt] if prompt else []),
         ]
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        argv = [self.program, "exec", "--json", "--skip-git-repo-check"]
+        argv += [
+            "--dangerously-bypass-approvals-and-sandbox" if yolo else "--sandbox=workspace-write"
+        ]
+        argv += ["resume", conversation.id] if conversation else []
+        before = _tokens_so_far(conversation.path) if conversation and conversation.path else 0
+        return Headless([*argv, "-"], prompt, events.CodexReader(before))
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["CODEX_HOME"], self.command(place, conversation))

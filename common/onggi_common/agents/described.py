@@ -19,6 +19,7 @@ from onggi_common.agents.interface import (
     AgentError,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
 )
@@ -105,6 +106,16 @@ class Described(Adapter):
             argv += _filled(described.resume, id=conversation.id, path=path)
         argv += described.yolo * yolo
         return argv + _filled(described.prompt, prompt=prompt) if prompt else argv
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        described = self._described
+        if not described.headless:
+            raise AgentError(f"A run needs `headless` in [agents.{self.name}] in config.toml.")
+        argv = self.command(place, conversation, yolo=yolo)
+        argv += _filled(described.headless, prompt=prompt)
+        return Headless(argv, "" if "{prompt}" in " ".join(described.headless) else prompt)
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shlex.join(self.command(place, conversation))

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, fields
 
-_WORDS = ("command", "resume", "prompt", "yolo")
+_WORDS = ("command", "resume", "prompt", "yolo", "headless")
 
 
 @dataclass(frozen=True)
@@ -13,6 +13,7 @@ class Description:
     resume: list[str]
     prompt: list[str] = field(default_factory=list)
     yolo: list[str] = field(default_factory=list)
+    headless: list[str] = field(default_factory=list)
     cwd_field: str = ""
     id_field: str = ""
     package: str = ""

@@ -19,9 +19,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi_common.agents.bundles import AgentError, Bundle
+from onggi_common.agents.events import Reader
 from onggi_common.agents.files import write_below
 
-__all__ = ["Adapter", "AgentError", "Bundle", "Conversation", "ModelAccess", "Place", "Relation"]
+__all__ = [
+    "Adapter",
+    "AgentError",
+    "Bundle",
+    "Conversation",
+    "Headless",
+    "ModelAccess",
+    "Place",
+    "Relation",
+]
 
 
 @dataclass(frozen=True)
@@ -58,6 +68,15 @@ class ModelAccess:
     source: str = ""  # Where the key was found, such as "$OPENAI_API_KEY" or a file.
     advice: str = ""  # With no key: how to get one. For a subscription, its long-lived token.
     subscription: bool = False
+
+
+@dataclass(frozen=True)
+class Headless:
+    """One turn with no terminal. On `stdin`, a prompt can be long, and is never a flag."""
+
+    argv: list[str]
+    stdin: str = ""
+    reader: Reader | None = None  # With none, the output is plain and the exit code decides.
 
 
 class Relation(enum.Enum):
@@ -110,6 +129,12 @@ class Adapter(ABC):
         yolo: bool = False,
     ) -> list[str]:
         """Resumes the conversation in the sandbox's terminal; with None, starts a new one."""
+
+    @abstractmethod
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        """Continues the conversation for one turn; with None, starts a new one."""
 
     @abstractmethod
     def home_command(self, place: Place, conversation: Conversation) -> str:

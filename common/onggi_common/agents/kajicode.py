@@ -9,7 +9,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi_common.agents import files, kajicode_providers, lines
+from onggi_common.agents import events, files, kajicode_providers, lines
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.files import only, table
 from onggi_common.agents.interface import (
@@ -17,6 +17,7 @@ from onggi_common.agents.interface import (
     AgentError,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
     shell_line,
@@ -160,6 +161,17 @@ class KajiCode(Adapter):
             session = f"--resume={id}" if conversation else f"--init-session-id={id}"
             steps.insert(0, shlex.join([self.program, "exec", session, *unsafe, "--", prompt]))
         return ["sh", "-c", "; ".join(steps)]
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        argv = [self.program, "exec", "--input-format", "stream-json", "-o", "stream-json"]
+        argv += (
+            ["--resume", conversation.id] if conversation else [f"--init-session-id={uuid.uuid4()}"]
+        )
+        argv += ["--auto", "high"] * yolo
+        asked = lines.encode([{"schemaVersion": 2, "type": "prompt", "content": prompt}])
+        return Headless(argv, asked.decode(), events.KajiCodeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         start = shell_line(place, ("XDG_DATA_HOME",), [self.program])

@@ -17,12 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi_common.agents import files, lines, opencode_settings
+from onggi_common.agents import events, files, lines, opencode_settings
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
     shell_line,
@@ -125,6 +126,13 @@ class OpenCode(Adapter):
             *(["--mini"] if prompt and conversation else []),
             *([f"--prompt={prompt}"] if prompt else []),
         ]
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        argv = [self.program, "run", "--format", "json", *["--auto"] * yolo]
+        argv += ["--session", conversation.id] if conversation else []
+        return Headless(argv, prompt, events.OpenCodeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["XDG_DATA_HOME"], self.command(place, conversation))

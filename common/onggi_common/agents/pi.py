@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from onggi_common.agents import files, lines, pi_format, pi_providers
+from onggi_common.agents import events, files, lines, pi_format, pi_providers
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.interface import (
     Adapter,
     Bundle,
     Conversation,
+    Headless,
     ModelAccess,
     Place,
     shell_line,
@@ -132,6 +133,12 @@ class Pi(Adapter):
             # Even after `--`, a leading @ names a file.
             argv += ["--", f" {prompt}" if prompt.startswith("@") else prompt]
         return argv
+
+    def headless(
+        self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
+    ) -> Headless:
+        argv = [*self.command(place, conversation, yolo=yolo), "--mode", "json"]
+        return Headless(argv, prompt, events.PiReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, self.variables, [self.program, "--session", conversation.id])

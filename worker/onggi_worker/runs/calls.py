@@ -10,3 +10,130 @@ run_patch   {id}                                               {}, then bytes, t
 state is {status, reason, turns, tokens, exitCode, conversation, startedAt, finishedAt, events}.
 Times are seconds since the epoch, and `events` counts them. A limit holds for one start or resume.
 """
+
+import asyncio
+import contextlib
+import signal
+import tempfile
+import time
+from dataclasses import replace
+from typing import IO
+
+from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_worker import git_logins
+from onggi_worker.runs import requests
+from onggi_worker.runs.changes import Changes, ChangesError
+from onggi_worker.runs.folder import Folder
+from onggi_worker.runs.launching import CANCEL, launch, signal_runner, true_state
+
+_MAX_WAIT_SECONDS, _CANCEL_SECONDS, _POLL_SECONDS = 30, 10, 0.1
+_CHUNK_BYTES = 2**18
+
+
+def run_handlers() -> dict[str, Handler]:
+    return {
+        "start_run": _start,
+        "resume_run": _resume,
+        "cancel_run": _cancel,
+        "read_run": _read,
+        "run_patch": _patch,
+    }
+
+
+async def _start(arguments: Message, _channel: Channel) -> Message:
+    folder = Folder.of(requests.run_id(arguments))
+    if not folder.path.exists():
+        request = requests.first(arguments)
+        try:
+            folder.create(request)
+        except OSError as error:
+            raise CallError("failed", f"cannot start the run: {error.strerror}") from error
+        git_logins.notice_remotes()
+        with folder.locked() as lock:
+            assert lock is not None
+            launch(folder, lock)
+    return _state(folder)
+
+
+async def _resume(arguments: Message, _channel: Channel) -> Message:
+    folder = _find(arguments)
+    state = replace(true_state(folder), status="running", reason=None, finished_at=None)
+    with folder.locked() as lock:
+        if lock is None:
+            raise CallError("exists", "the run is still running")
+        try:
+            folder.ask(requests.resumed(folder.request(), arguments))
+            folder.log.append(state.turns, {"type": "status", "status": "running", "reason": None})
+        except OSError as error:
+            raise CallError("failed", f"cannot resume the run: {error.strerror}") from error
+        folder.patch.unlink(missing_ok=True)
+        folder.save(state)
+        git_logins.notice_remotes()
+        launch(folder, lock)
+    return _state(folder)
+
+
+async def _cancel(arguments: Message, _channel: Channel) -> Message:
+    folder = _find(arguments)
+    deadline = time.monotonic() + _CANCEL_SECONDS
+    while (state := _state(folder))["status"] == "running" and time.monotonic() < deadline:
+        signal_runner(folder, CANCEL, signal.SIGCONT)
+        await asyncio.sleep(_POLL_SECONDS)
+    return state
+
+
+async def _read(arguments: Message, _channel: Channel) -> Message:
+    folder, offset = _find(arguments), int(requests.amount(arguments, "offset", least=0) or 0)
+    seconds = min(requests.amount(arguments, "waitSeconds", least=0) or 0, _MAX_WAIT_SECONDS)
+    deadline = time.monotonic() + seconds
+    while True:
+        state = _state(folder)
+        if state["status"] != "running" or state["events"] > offset or time.monotonic() >= deadline:
+            events = folder.log.read(offset)[: max(0, state["events"] - offset)]
+            return {"state": state, "events": events, "next": offset + len(events)}
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _patch(arguments: Message, channel: Channel) -> None:
+    try:
+        file = await asyncio.to_thread(_open_patch, _find(arguments))
+    except (ChangesError, OSError) as error:
+        raise CallError("failed", f"cannot make the run's patch: {error}") from error
+    with file:
+        await channel.reply({})
+        while chunk := file.read(_CHUNK_BYTES):
+            await channel.send(chunk)
+        await channel.send(b"")
+
+
+def _open_patch(folder: Folder) -> IO[bytes]:
+    with contextlib.suppress(FileNotFoundError):
+        return folder.patch.open("rb")
+    with contextlib.ExitStack() as on_failure:
+        file = on_failure.enter_context(tempfile.TemporaryFile(dir=folder.path))
+        Changes(folder.path).write_patch(file)
+        file.seek(0)
+        on_failure.pop_all()
+    return file
+
+
+def _find(arguments: Message) -> Folder:
+    if not (folder := Folder.of(requests.run_id(arguments))).path.exists():
+        raise CallError("missing", f"this workspace has no run {folder.id}")
+    return folder
+
+
+def _state(folder: Folder) -> Message:
+    state = true_state(folder)
+    return {
+        "status": state.status,
+        "reason": state.reason,
+        "turns": state.turns,
+        "tokens": state.tokens,
+        "exitCode": state.exit_code,
+        "conversation": state.conversation,
+        "startedAt": state.started_at,
+        "finishedAt": state.finished_at,
+        "events": len(folder.log),
+    }

@@ -1,0 +1,51 @@
+"""The worker's side of a runner: starting it, telling it to stop, and noticing that it died."""
+
+import fcntl
+import os
+import signal
+import sys
+import threading
+from dataclasses import replace
+
+from onggi_worker.runs import processes
+from onggi_worker.runs.folder import Folder, State
+
+CANCEL = signal.SIGUSR1
+INTERRUPTIONS = (CANCEL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+_MODULE = "onggi_worker.runs"
+
+
+def launch(folder: Folder, lock: int) -> None:
+    """The runner inherits the lock, so there is no moment at which it seems dead."""
+    try:
+        pid = os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-I", "-m", _MODULE, folder.id, str(lock)],
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_DUP2, lock, lock)],
+            setsigmask=INTERRUPTIONS,  # They wait until it has its handlers.
+            setpgroup=0,
+        )
+    except OSError as error:
+        reason = f"cannot start a process ({error.strerror}); end some in this workspace"
+        folder.end(folder.state(), "failed", reason)
+    else:
+        threading.Thread(target=os.waitpid, args=(pid, 0), daemon=True).start()
+
+
+def signal_runner(folder: Folder, *numbers: int) -> None:
+    processes.send(processes.having("cmdline", _MODULE, folder.id), *numbers)
+
+
+def true_state(folder: Folder) -> State:
+    """Running exactly while the runner lives, so that a run which has ended can be resumed."""
+    with folder.locked() as lock:
+        state = folder.state()
+        if lock is None:
+            return replace(state, status="running", reason=None, finished_at=None)
+        if state.status == "running":
+            processes.kill_marked(folder.id)
+            reason = "the run's process was killed, or its workspace restarted; resume it"
+            folder.end(state, "failed", reason)
+        fcntl.flock(lock, fcntl.LOCK_UN)  # A child that another thread is forking shares it.
+        return state

@@ -1,0 +1,190 @@
+"""The runner: takes turns until the run ends, then ends its processes and keeps its patch.
+
+With a check, only that check passing completes the run. Limits count from this start or resume.
+"""
+
+import contextlib
+import errno
+import math
+import time
+from collections.abc import Iterable
+from pathlib import Path
+
+from onggi_common.agents.events import Reader
+from onggi_common.agents.interface import AgentError
+from onggi_common.channel.framing import Message
+from onggi_worker.environment import user_environment
+from onggi_worker.runs import processes
+from onggi_worker.runs.changes import Changes, ChangesError
+from onggi_worker.runs.folder import Folder
+from onggi_worker.runs.hearing import Excerpt, Hearing
+from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
+
+PATIENCE = 3  # Turns in a row that fail, or change nothing.
+
+Ending = tuple[str, str | None]  # A status, and its reason.
+
+
+class Runner:
+    def __init__(self, folder: Folder) -> None:
+        self.interruption: Ending | None = None  # Set by a signal.
+        self._folder, self._request, self._state = folder, folder.request(), folder.state()
+        self._cwd = Path(self._request.cwd).resolve()
+        self._changes = Changes(folder.path)
+        self._deadline = time.monotonic() + (self._request.timeout_seconds or math.inf)
+        self._token_limit = self._state.tokens + (self._request.tokens or math.inf)
+
+    def run(self) -> None:
+        try:
+            ending = self._begin()
+        except (AgentError, ChangesError) as error:
+            ending = "failed", str(error)
+        except OSError as error:
+            full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+            advice = "the workspace's disk is full; free some space, then resume the run"
+            ending = "failed", advice if full else str(error)
+        finally:
+            processes.end_descendants()
+        self._keep_patch()
+        self._folder.end(self._state, *ending)
+
+    def _begin(self) -> Ending:
+        request, state = self._request, self._state
+        self._cwd.mkdir(parents=True, exist_ok=True)
+        self._changes.begin(self._cwd)
+        command = request.command
+        turns = CommandTurns(request, command) if command else AgentTurns(request, state)
+        # Things may have moved on while the run stood still.
+        if request.until and state.turns and not request.follow_up:
+            feedback = self._check(request.until)
+            return self._pursue(turns, feedback) if feedback else ("complete", None)
+        return self._pursue(turns, None)
+
+    def _pursue(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> Ending:
+        request, errors, idle = self._request, 0, 0
+        for _ in range(request.max_turns):
+            if ending := self._must_stop():
+                return ending
+            before = self._fingerprint()
+            error = self._turn(turns, feedback)
+            if ending := self._must_stop():
+                return ending
+            if not request.until:
+                return ("failed", error) if error else ("complete", None)
+            errors = errors + 1 if error else 0
+            idle = idle + 1 if self._fingerprint() == before else 0
+            if not (feedback := self._check(request.until)):
+                return "complete", None
+            if ending := self._must_stop():
+                return ending
+            if errors == PATIENCE:
+                return "paused", f"{PATIENCE} turns in a row failed; the last: {error}"
+            if idle == PATIENCE:
+                return "paused", f"{PATIENCE} turns in a row changed nothing"
+        return "budget_limited", f"reached the limit of {request.max_turns} turns"
+
+    def _must_stop(self) -> Ending | None:
+        if self.interruption:
+            return self.interruption
+        if self._state.tokens >= self._token_limit:
+            return "budget_limited", f"reached the limit of {self._request.tokens} tokens"
+        if time.monotonic() >= self._deadline:
+            return "budget_limited", f"reached the timeout of {self._request.timeout_seconds:g} s"
+        return None
+
+    def _fingerprint(self) -> object:
+        if self._request.until:
+            # As when a file is being written in the background, which is a change.
+            with contextlib.suppress(ChangesError):
+                return self._changes.fingerprint()
+        return object()
+
+    def _turn(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> str | None:
+        """Gives what went wrong, if anything did."""
+        state = self._state
+        prompt, headless, environment = turns.prepare(feedback)
+        state.turns, state.exit_code = state.turns + 1, None
+        self._folder.save(state)
+        self._log({"type": "turn_started", "prompt": prompt})
+        reader, hearing, earlier = headless.reader, Hearing(headless.reader), state.tokens
+
+        def record(events: Iterable[Message]) -> None:
+            for event in events:
+                self._log(event)
+            if reader:
+                self._note(earlier + reader.tokens, reader.conversation or state.conversation)
+
+        try:
+            state.exit_code = processes.execute(
+                headless.argv,
+                self._cwd,
+                environment | self._marks(),
+                headless.stdin,
+                lambda stream, chunk: record(hearing.hear(stream, chunk)),
+                self._must_stop,
+            )
+        except OSError as error:
+            if error.filename != headless.argv[0]:
+                raise
+            self._log({"type": "turn_ended", "ok": False})
+            cause = "command not found" if error.errno == errno.ENOENT else error.strerror
+            raise AgentError(f"cannot run {headless.argv[0]!r}: {cause}") from error
+        record(hearing.finish())
+        turns.conclude()
+        self._folder.save(state)
+        fault = _fault(state.exit_code, reader, hearing.last_complaint())
+        if fault and not (reader and reader.error) and not self._must_stop():
+            self._log({"type": "error", "text": fault})
+        self._log({"type": "turn_ended", "ok": not fault})
+        return fault
+
+    def _note(self, tokens: int, conversation: str | None) -> None:
+        state, spent = self._state, tokens != self._state.tokens
+        if spent or conversation != state.conversation:
+            state.tokens, state.conversation = tokens, conversation
+            self._folder.save(state)
+        if spent:
+            self._log({"type": "usage", "tokens": tokens})
+
+    def _check(self, check: str) -> str | None:
+        """None if it passes. Otherwise what to tell the agent."""
+        excerpt, environment = Excerpt(), user_environment() | self._marks()
+        argv = ["/bin/bash", "-c", f"exec 2>&1; {check}"]
+        stopped: list[Ending] = []
+
+        def must_stop() -> bool:
+            stopped.extend(filter(None, [self._must_stop()]))
+            return bool(stopped)
+
+        code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
+        passed, output = not code and not stopped, excerpt.text()  # It may exit 0 when told to end.
+        self._log({"type": "check", "passed": passed, "exitCode": code, "output": output})
+        return None if passed else feedback_on(check, code, output)
+
+    def _marks(self) -> dict[str, str]:
+        return {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
+
+    def _log(self, event: Message) -> None:
+        self._folder.log.append(self._state.turns, event)
+
+    def _keep_patch(self) -> None:
+        """If this fails, the worker tries again when it is asked, and says why it cannot."""
+        draft = self._folder.patch.with_suffix(".new")
+        try:
+            with draft.open("wb") as file:
+                self._changes.write_patch(file)
+            draft.replace(self._folder.patch)
+        except (ChangesError, OSError):
+            draft.unlink(missing_ok=True)
+
+
+def _fault(code: int, reader: Reader | None, complaint: str) -> str | None:
+    if reader and reader.error:
+        return reader.error
+    who = "the agent" if reader else "the command"
+    if code:
+        how = f"was killed by signal {code - 128}" if 128 < code < 160 else f"exited with {code}"
+        return f"{who} {how}: {complaint}" if complaint else f"{who} {how}"
+    if reader and not reader.finished:
+        return f"the agent left before the end of its turn. {complaint}".strip()
+    return None

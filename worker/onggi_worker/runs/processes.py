@@ -1,0 +1,150 @@
+"""Runs a run's programs, and ends all that they started.
+
+The runner adopts orphans, so even a daemon stays its descendant. Should the runner itself be
+killed, the worker knows what is left by a variable in its environment.
+"""
+
+import contextlib
+import ctypes
+import os
+import selectors
+import signal
+import subprocess
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO
+
+from onggi_worker.spawning import offer_to_oom_killer
+
+MARK = "ONGGI_RUN"
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_GRACE_SECONDS, _KILL_SECONDS, _TICK_SECONDS = 2, 3, 0.1
+_PIPE_BYTES = 2**20  # The most that a pipe holds.
+_libc = ctypes.CDLL(None)
+
+
+def adopt_orphans() -> None:
+    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def execute(
+    argv: list[str],
+    cwd: Path,
+    environment: dict[str, str],
+    stdin: str,
+    hear: Callable[[str, bytes], None],
+    must_stop: Callable[[], object],
+) -> int:
+    """Gives the exit code as a shell would. What it left in the background is not waited for."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(
+        argv,
+        bufsize=0,
+        cwd=cwd,
+        env=environment,
+        stdin=pipe,
+        stdout=pipe,
+        stderr=pipe,
+        start_new_session=True,
+        preexec_fn=_prepare,
+    )
+    assert process.stdout
+    assert process.stderr
+    threading.Thread(target=_feed, args=(process.stdin, stdin.encode()), daemon=True).start()
+    with process.stdout, process.stderr, selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ, "stdout")
+        selector.register(process.stderr, selectors.EVENT_READ, "stderr")
+        while process.poll() is None:
+            if must_stop():
+                end_descendants()
+                process.wait()
+            elif selector.get_map():
+                _relay(selector, hear, _TICK_SECONDS)
+            else:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(_TICK_SECONDS)
+            _reap_orphans(process.pid)
+        _relay(selector, hear, 0)
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+
+
+def _prepare() -> None:
+    offer_to_oom_killer()
+    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+
+
+def _feed(pipe: IO[bytes], content: bytes) -> None:
+    """An agent waits until its input is closed."""
+    with contextlib.suppress(BrokenPipeError), pipe:
+        while content:
+            content = content[pipe.write(content) :]
+
+
+def _relay(
+    selector: selectors.BaseSelector, hear: Callable[[str, bytes], None], seconds: float
+) -> None:
+    for key, _ in selector.select(seconds):
+        if chunk := os.read(key.fd, _PIPE_BYTES):
+            hear(key.data, chunk)
+        else:
+            selector.unregister(key.fileobj)
+
+
+def _reap_orphans(spared: int) -> None:
+    with contextlib.suppress(ChildProcessError):
+        while ended := os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT):
+            if ended.si_pid == spared:
+                return
+            os.waitpid(ended.si_pid, 0)
+
+
+def end_descendants() -> None:
+    """First so that they can save their work, then by force."""
+    send(_below([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
+    began = time.monotonic()
+    while left := _below([os.getpid()]):
+        if (waited := time.monotonic() - began) > _GRACE_SECONDS + _KILL_SECONDS:
+            return
+        if waited > _GRACE_SECONDS:
+            send(left, signal.SIGKILL)
+        time.sleep(0.02)
+
+
+def kill_marked(id: str) -> None:
+    marked = having("environ", f"{MARK}={id}")
+    send([*marked, *_below(marked)], signal.SIGKILL)
+
+
+def having(part: str, *words: str) -> list[int]:
+    """The processes with all these words in their `cmdline` or their `environ`."""
+    wanted = set(map(os.fsencode, words))
+    return [pid for pid, content in _each(part) if wanted <= set(content.split(b"\0"))]
+
+
+def send(pids: list[int], *numbers: int) -> None:
+    for pid in pids:
+        for number in numbers:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.kill(pid, number)
+
+
+def _below(ancestors: list[int]) -> list[int]:
+    children = defaultdict(list)
+    for pid, content in _each("stat"):
+        state, parent, *rest = content.rpartition(b")")[2].split()
+        if state != b"Z" or int(rest[15]) > 1:  # A zombie may lead threads that live.
+            children[int(parent)].append(pid)
+    found = list(ancestors)
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found[len(ancestors) :]
+
+
+def _each(part: str) -> Iterator[tuple[int, bytes]]:
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            if content := Path("/proc", pid, part).read_bytes():
+                yield int(pid), content

@@ -1,0 +1,85 @@
+"""What one turn runs: the user's command, or an agent in the run's conversation."""
+
+from pathlib import Path
+
+from onggi_common.agents import registry
+from onggi_common.agents.interface import AgentError, Conversation, Headless
+from onggi_worker.agents.ledger import place_for
+from onggi_worker.environment import user_environment
+from onggi_worker.runs.folder import Request, State
+from onggi_worker.runs.log import shortened
+
+# Linux takes 128 KiB in one variable.
+MAX_COMMAND_PROMPT_BYTES = 120 * 2**10
+_VARIABLE_BYTES = 127 * 2**10
+
+
+def _joined(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+class CommandTurns:
+    """A command remembers nothing, so each turn's prompt begins with the objective."""
+
+    def __init__(self, request: Request, command: list[str]) -> None:
+        self._command, self._objective = command, request.follow_up or request.prompt
+
+    def prepare(self, feedback: str | None) -> tuple[str, Headless, dict[str, str]]:
+        room = _VARIABLE_BYTES - len(self._objective.encode())
+        feedback = feedback and feedback.encode()[-room:].decode(errors="ignore")
+        prompt = _joined(self._objective, feedback)
+        return prompt, Headless(self._command), user_environment() | {"ONGGI_PROMPT": prompt}
+
+    def conclude(self) -> None:
+        pass
+
+
+class AgentTurns:
+    def __init__(self, request: Request, state: State) -> None:
+        self._request, self._state = request, state
+        self._adapter = registry.adapter(request.agent or "", request.description)
+        self._follow_up = request.follow_up
+        self._earlier: set[str] | None = None
+
+    def prepare(self, feedback: str | None) -> tuple[str, Headless, dict[str, str]]:
+        """Gives the prompt, what to run, and its environment."""
+        request, place = self._request, place_for(self._adapter, self._request.cwd)
+        conversation = self._conversation()
+        news, self._follow_up = _joined(self._follow_up, feedback), None
+        if not conversation or not self._state.turns:
+            prompt = _joined(request.prompt, request.follow_up, feedback)
+        else:
+            prompt = news or _joined("Continue with this task:", request.prompt)
+        headless = self._adapter.headless(place, conversation, prompt, request.yolo)
+        self._state.conversation = conversation.id if conversation else None
+        if not conversation and not headless.reader:
+            self._earlier = {each.id for each in self._adapter.conversations(place)}
+        return prompt, headless, dict(place.env) | {"PWD": str(Path(request.cwd).resolve())}
+
+    def conclude(self) -> None:
+        """An agent that does not name its conversation has it in the file that has appeared."""
+        if not self._state.conversation and self._earlier is not None:
+            found = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
+            new = (each.id for each in found if each.id not in self._earlier)
+            self._state.conversation = next(new, None)
+
+    def _conversation(self) -> Conversation | None:
+        """None also if the agent failed before it had saved the one that it began."""
+        if not (id := self._state.conversation):
+            return None
+        known = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
+        found = next((each for each in known if each.id == id), None)
+        if not found and id == self._request.conversation:
+            # Pi would take that for an empty conversation.
+            raise AgentError(
+                f"{self._adapter.title} has no conversation {id} in {self._request.cwd}; "
+                "teleport it there, or start a new one"
+            )
+        return found
+
+
+def feedback_on(check: str, code: int, output: str) -> str:
+    return (
+        f"The task is not done: the check `{shortened(check, 1000)}` failed with status {code}. "
+        f"Keep working until it passes. Its output:\n\n{output}"
+    )

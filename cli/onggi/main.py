@@ -11,8 +11,10 @@ from onggi.commands import (
     attach,
     doctor,
     egress,
+    env,
     first_template,
     git_token,
+    kimchi_key,
     model_key,
     pull,
     run,
@@ -55,6 +57,7 @@ app.command()(template.validate)
 app.command()(template.schema)
 app.command()(doctor.doctor)
 app.command()(server.login)
+app.command()(env.env)
 app.command()(server.serve)
 app.command()(server.down)
 app.command(
@@ -73,6 +76,7 @@ app.add_typer(runs.app, name="runs")
 app.add_typer(secret.app, name="secret")
 app.add_typer(git_token.app, name="git-token")
 app.add_typer(model_key.app, name="model-key")
+app.add_typer(kimchi_key.app, name="kimchi-key")
 app.add_typer(egress_app, name="egress")
 
 

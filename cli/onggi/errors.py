@@ -23,6 +23,23 @@ class UnreachableError(OnggiError):
     """The server did not answer; the same call may work later."""
 
 
+class CommandError(OnggiError):
+    """A command in a sandbox failed. `exit_code` is its own."""
+
+    def __init__(self, subject: str, exit_code: int, stdout: bytes, stderr: bytes) -> None:
+        from onggi.output import printable
+
+        lines = (stderr or stdout)[-2000:].decode(errors="replace").splitlines()
+        super().__init__("\n".join([f"{subject} exited with {exit_code}", *map(printable, lines)]))
+        self.exit_code, self.stdout, self.stderr = exit_code, stdout, stderr
+
+
+class CommandTimeoutError(OnggiError, TimeoutError):
+    """A command was ended for taking too long. It holds what `exec` had collected."""
+
+    stdout = stderr = b""
+
+
 class ApiError(OnggiError):
     """The server answered with a refusal."""
 

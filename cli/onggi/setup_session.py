@@ -29,6 +29,10 @@ printf '\nSetup is done.\n'
 """
 
 
+def setup_command(commands: Sequence[str]) -> list[str]:
+    return ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
+
+
 def start_setup(
     client: Client, workspace: Workspace, cwd: str, beside: str, size: tuple[int, int]
 ) -> None:
@@ -37,8 +41,7 @@ def start_setup(
     if not commands:
         return
     name = f"{NAME}-2" if beside == NAME else NAME
-    command = ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
-    client.start_session(workspace.id, name, cwd=cwd, command=command, size=size)
+    client.start_session(workspace.id, name, cwd=cwd, command=setup_command(commands), size=size)
     note(f"Setup is running; `onggi attach {shlex.quote(workspace.name)} {name}` shows it.")
 
 

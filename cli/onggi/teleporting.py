@@ -21,6 +21,7 @@ from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
 from onggi.trees import git
+from onggi.trees.locking import exclusive
 from onggi.trees.resuming import send_resuming
 from onggi.trees.survey import Survey, survey
 
@@ -90,6 +91,24 @@ class Arrival:
     cwd: str
 
 
+def checked_clone(
+    git_repo: str | None, branch: str | None, template: str | None, into: str | None
+) -> Clone | None:
+    """Refuses choices that contradict each other."""
+    if branch and not git_repo:
+        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
+    if template and into is not None:
+        raise UsageError("a template applies only at creation; leave out --workspace")
+    return Clone(git_repo, branch) if git_repo else None
+
+
+def locked(directory: Path, clone: Clone | None) -> contextlib.AbstractContextManager[None]:
+    """To be held from the first look at the tree until it has arrived."""
+    if clone:
+        return contextlib.nullcontext()
+    return exclusive(git.repository_root(directory) or directory)
+
+
 def prepare(
     directory: Path,
     *,
@@ -118,10 +137,12 @@ def deliver(
     *,
     into: Workspace | None = None,
     command: Sequence[str] = (),
+    remember: bool = True,
 ) -> Iterator[Delivery]:
     """Make or reuse a workspace and fill it, but start nothing. `command` replaces the agent.
 
     If the body raises, a workspace that was made here and in which nothing has run is deleted.
+    With `remember`, it becomes the workspace that commands in this directory mean.
     """
     departure = _without_credentials(departure)
     with _opened(client, departure, into) as workspace:
@@ -136,6 +157,8 @@ def deliver(
             launch = passenger.board(client, workspace.id, cwd, departure.held_back, command, False)
         # Before the body, which may last as long as the work does.
         workspace = _settle_in(client, workspace, departure)
+        if remember:
+            client.remember(departure.root, workspace.id)
         yield Delivery(client, workspace, cwd, launch, not into, departure.setup_directory)
 
 
@@ -187,6 +210,7 @@ def teleport(
         if not into:
             start_setup(client, workspace, departure.setup_directory, session, size)
     _settle_in(client, workspace, departure)
+    client.remember(departure.root, workspace.id)
     return Arrival(workspace.id, workspace.name, session, cwd)
 
 
@@ -209,7 +233,6 @@ def _fill(client: Client, workspace: Workspace, departure: Departure, *, new: bo
 def _settle_in(client: Client, workspace: Workspace, departure: Departure) -> Workspace:
     if workspace.directory != departure.remote_directory:
         workspace = client.change(workspace.id, directory=departure.remote_directory)
-    client.remember(departure.root, workspace.id)
     return workspace
 
 

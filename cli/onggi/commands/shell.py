@@ -1,11 +1,14 @@
 """`exec` and `terminal`: one command, or a login shell, in a workspace's project directory."""
 
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from onggi.commands.options import OptionalRef, Ref
+
+if TYPE_CHECKING:
+    from onggi.ssh import Ssh
 
 
 def exec_command(
@@ -15,9 +18,9 @@ def exec_command(
     ],
 ) -> None:
     """Run one command in a workspace, and exit with its status."""
-    from onggi.ssh import quote
+    from onggi.sdk.sandboxes import exec_line
 
-    _run(ref, f"exec -- {' '.join(map(quote, command))}", tty=False)
+    _run(ref, exec_line(command), tty=False)
 
 
 def terminal(ref: OptionalRef = None) -> None:
@@ -26,10 +29,6 @@ def terminal(ref: OptionalRef = None) -> None:
 
 
 def _run(ref: str | None, script: str, *, tty: bool) -> None:
-    import os
-    import signal
-    import subprocess
-
     from onggi.client import Client
     from onggi.ssh import Ssh, quote
 
@@ -41,21 +40,39 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
         script = (
             f"cd -- {quote(workspace.directory)} 2>/dev/null || echo {quote(gone)} >&2; {script}"
         )
-    with (
-        Ssh(client.access(workspace.id)) as ssh,
-        # Output passes through here because ssh would carry on for ever after `| head`.
-        subprocess.Popen(
-            ssh.script(script, tty=tty), env=ssh.env, stdout=None if tty else subprocess.PIPE
-        ) as process,
-    ):
+    with Ssh(client.access(workspace.id)) as ssh:
+        status = _on_terminal(ssh, script) if tty else _on_pipes(ssh, script)
+    raise typer.Exit(status if status >= 0 else 128 - status)
+
+
+def _on_terminal(ssh: "Ssh", script: str) -> int:
+    import subprocess
+
+    with subprocess.Popen(ssh.script(script, tty=True), env=ssh.env) as process:
         try:
-            while process.stdout and (data := os.read(process.stdout.fileno(), 1 << 20)):
-                sys.stdout.buffer.write(data)
-                sys.stdout.buffer.flush()
-            status = process.wait()
+            return process.wait()
+        finally:
+            process.terminate()
+
+
+def _on_pipes(ssh: "Ssh", script: str) -> int:
+    import os
+    import signal
+
+    from onggi.errors import UnreachableError
+    from onggi.sdk.processes import Process
+
+    streams = {"stdout": sys.stdout, "stderr": sys.stderr}
+    with Process(ssh, script, inherit_stdin=True) as process:
+        try:
+            for chunk in process:
+                if stream := streams[chunk.stream]:
+                    stream.buffer.write(chunk.data)
+                    stream.buffer.flush()
+            return process.wait()
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
-            status = -signal.SIGPIPE
-        finally:
-            process.terminate()  # the workspace ends a command whose connection closes
-    raise typer.Exit(status if status >= 0 else 128 - status)
+            return -signal.SIGPIPE
+        except UnreachableError as error:
+            error.exit_code = 255  # as ssh has it
+            raise

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -61,6 +63,10 @@ def teleport(
         str | None, typer.Option(metavar="TEXT", help="Set the agent working on this.")
     ] = None,
     yolo: Annotated[bool, _flag("--yolo", "Lift the agent's permission questions.")] = False,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY:VALUE", help="Tag the workspace. May be repeated."),
+    ] = None,
     detach: Annotated[bool, _flag("--detach", "Start the session and return.")] = False,
     yes: Yes = False,
     as_json: Json = False,
@@ -71,25 +77,18 @@ def teleport(
     from onggi.client import Client
     from onggi.config import load_config
     from onggi.conversations.choosing import Wish, choose
-    from onggi.trees.git import repository_root
-    from onggi.trees.locking import exclusive
     from onggi.user_namespaces import offer_apparmor
 
-    if branch and not git_repo:
-        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
-    if template and workspace is not None:
-        raise UsageError("a template applies only at creation; leave out --workspace")
+    clone = teleporting.checked_clone(git_repo, branch, template, workspace)
+    tags = _tags(tag or ())
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
-    clone = teleporting.Clone(git_repo, branch) if git_repo else None
-    # From the first look at the tree until it has arrived.
     lock = context.with_resource(contextlib.ExitStack())
-    if not clone:
-        lock.enter_context(exclusive(repository_root(Path.cwd()) or Path.cwd()))
+    lock.enter_context(teleporting.locked(Path.cwd(), clone))
     departure = teleporting.prepare(
         Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
     )
-    departure = dataclasses.replace(departure, template_name=template)
+    departure = dataclasses.replace(departure, template_name=template, tags=tags)
     wish = Wish(agent, fresh, prompt, yolo)
     choice = choose(wish, Path.cwd(), context.meta["command"], cloning=bool(clone))
     if client.embedded:
@@ -117,6 +116,15 @@ def teleport(
         note(f"Session {arrival.session} is running in {arrival.name}; `onggi attach` opens it.")
     else:
         show(client, arrival.workspace, arrival.name, arrival.session, read_only=False)
+
+
+def _tags(options: Sequence[str]) -> dict[str, str]:
+    from onggi_schema.tags import parse_tags
+
+    try:
+        return parse_tags(options, os.environ.get("KIMCHI_TAGS", ""))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
 
 
 def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":

@@ -1,0 +1,1 @@
+"""The public SDK. Import its names from `onggi`; docs/sdk.md describes them."""

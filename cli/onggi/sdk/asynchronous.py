@@ -1,0 +1,137 @@
+"""The SDK for asyncio: the same calls with the same signatures, each run in a thread."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, Self
+
+from onggi.sdk.client import Client
+from onggi.sdk.connection import log_progress
+from onggi.sdk.files import Files
+from onggi.sdk.processes import Chunk, Process
+from onggi.sdk.runs import Runs
+from onggi.sdk.sandboxes import Sandbox
+from onggi.sdk.threads import awaitable, call, finish, iterable, opening
+
+
+class AsyncProcess:
+    def __init__(self, process: Process) -> None:
+        self._blocking = lambda: process
+
+    @property
+    def exit_code(self) -> int | None:
+        return self._blocking().exit_code
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> Chunk:
+        if chunk := await call(lambda: next(self._blocking(), None)):
+            return chunk
+        raise StopAsyncIteration
+
+    def kill(self) -> None:
+        self._blocking().kill()
+
+    write = awaitable(Process.write)
+    close_stdin = awaitable(Process.close_stdin)
+    wait = awaitable(Process.wait)
+    close = awaitable(Process.close)
+
+
+class AsyncFiles:
+    def __init__(self, files: Files) -> None:
+        self._blocking = lambda: files
+
+    read = awaitable(Files.read)
+    read_text = awaitable(Files.read_text)
+    stream = iterable(Files.stream)
+    write = awaitable(Files.write)
+    list = awaitable(Files.list)
+    upload = awaitable(Files.upload)
+    download = awaitable(Files.download)
+
+
+class AsyncSandbox:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.id, self.name, self.cwd = sandbox.id, sandbox.name, sandbox.cwd
+        self.created = sandbox.created
+        self.files = AsyncFiles(sandbox.files)
+        self._blocking = lambda: sandbox
+
+    def __repr__(self) -> str:
+        return f"Async{self._blocking()!r}"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: Any) -> None:
+        await finish(lambda: self._blocking().__exit__(*exception))
+
+    def keep(self) -> None:
+        self._blocking().keep()
+
+    info = awaitable(Sandbox.info)
+    exec = awaitable(Sandbox.exec)
+    spawn = opening(Sandbox.spawn, AsyncProcess)
+    run = awaitable(Sandbox.run, lambda sandbox, run: sandbox._connection.api.runs.cancel(run.id))
+    pull = awaitable(Sandbox.pull)
+    allow_egress = awaitable(Sandbox.allow_egress)
+    delete = awaitable(Sandbox.delete)
+
+
+class AsyncRuns:
+    def __init__(self, runs: Callable[[], Runs]) -> None:
+        self._blocking = runs
+
+    start = awaitable(Runs.start, Runs.cancel)
+    get = awaitable(Runs.get)
+    list = awaitable(Runs.list)
+    follow = iterable(Runs.follow)
+    wait = awaitable(Runs.wait)
+    patch = awaitable(Runs.patch)
+    cancel = awaitable(Runs.cancel)
+    resume = awaitable(Runs.resume, Runs.cancel)
+    usage = awaitable(Runs.usage)
+
+
+class AsyncClient:
+    """Cancelling a call ends its work. Callbacks run in that call's thread, not on the loop."""
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        api_key: str | None = None,
+        *,
+        on_progress: Callable[[str], None] = log_progress,
+    ) -> None:
+        self._connect = lambda: Client(endpoint, api_key, on_progress=on_progress)
+        self._client: Client | None = None
+        self._connecting = threading.Lock()
+        self.runs = AsyncRuns(lambda: self._blocking().runs)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        if self._client:
+            await finish(self._client.close)
+
+    workspaces = awaitable(Client.workspaces)
+    open = opening(Client.open, AsyncSandbox)
+    create = opening(Client.create, AsyncSandbox)
+    teleport = opening(Client.teleport, AsyncSandbox)
+
+    def _blocking(self) -> Client:
+        # On first use, which is off the loop: it reads files and loads certificates.
+        with self._connecting:
+            self._client = self._client or self._connect()
+            return self._client

@@ -1,0 +1,154 @@
+"""Where a program starts: it makes and finds sandboxes."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from onggi import cancelling, client
+from onggi.creating import created
+from onggi.errors import CommandError, OnggiError, UsageError
+from onggi.output import note, warn
+from onggi.records import Workspace
+from onggi.sdk.arguments import checked_tags, existing_directory, listed
+from onggi.sdk.connection import Connection, log_progress
+from onggi.sdk.files import AnyPath
+from onggi.sdk.runs import Runs
+from onggi.sdk.sandboxes import Origin, Sandbox
+from onggi.servers import Server, environment_key, server_url
+from onggi.setup_session import setup_command
+
+# Through a file, as a server that setup leaves running would hold a pipe open for ever.
+_LOGGED = 'log=$(mktemp); "$@" >"$log" 2>&1; s=$?; tail -c 65536 "$log"; rm "$log"; exit $s'
+
+
+class Client:
+    """It never asks, prints or exits, and threads may share it. Closing it deletes nothing."""
+
+    def __init__(
+        self,
+        endpoint: str | None = None,
+        api_key: str | None = None,
+        *,
+        on_progress: Callable[[str], None] = log_progress,
+        interactive: bool = False,
+    ) -> None:
+        """By default the CLI's server. `interactive` prints and asks as the CLI does."""
+        if api_key is not None and endpoint is None:
+            raise UsageError("give the `endpoint` that this key is for")
+        key = environment_key() if api_key is None else api_key.strip()
+        self.api = client.Client(None if endpoint is None else Server(server_url(endpoint), key))
+        self._connection = Connection(self.api, None if interactive else on_progress)
+        self.runs = Runs(self._connection)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.api.close()
+
+    def workspaces(self) -> list[Workspace]:
+        return self.api.workspaces()
+
+    def open(self, reference: str | None = None) -> Sandbox:
+        """By name, id or the start of one; without, this directory's last. It wakes when used."""
+        return Sandbox(self._connection, self.api.find(reference), Origin())
+
+    def create(
+        self,
+        name: str = "sandbox",
+        *,
+        spec: Mapping[str, Any] | None = None,
+        template: str | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Sandbox:
+        """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
+        options = {"spec": spec and dict(spec), "template_name": template}
+        with (
+            self._connection.working() as api,
+            created(api, name, tags=checked_tags(tags) or None, **options) as workspace,
+        ):
+            sandbox = Sandbox(self._connection, workspace, Origin(created=True))
+        return _set_up(self._connection, sandbox, workspace, sandbox.cwd)
+
+    def teleport(
+        self,
+        directory: AnyPath = ".",
+        *,
+        into: str | None = None,
+        template: str | None = None,
+        git_repo: str | None = None,
+        branch: str | None = None,
+        allow_dirty: bool = False,
+        include: Sequence[str] = (),
+        force: bool = False,
+        tags: Mapping[str, str] | None = None,
+        agent: str | None = None,
+        conversation: bool = False,
+        git_token: bool = False,
+        model_key: bool = False,
+        secrets: Sequence[str] = (),
+        accept_policy: bool = False,
+    ) -> Sandbox:
+        """Send a tree, or clone `git_repo`, to a new workspace or to `into`. No session starts."""
+        from onggi import clearance, teleporting
+        from onggi.conversations.choosing import Wish, choose
+        from onggi.runs.credentials import Credentials
+
+        here = existing_directory(directory)
+        clone = teleporting.checked_clone(git_repo, branch, template, into)
+        consent = clearance.Consent(accept_policy, git_token, model_key)
+        with self._connection.working() as api, teleporting.locked(here, clone):
+            departure = teleporting.prepare(
+                here, clone=clone, allow_dirty=allow_dirty, force=force, includes=listed(include)
+            )
+            departure = dataclasses.replace(
+                departure, template_name=template, tags=checked_tags(tags)
+            )
+            wish = Wish(agent, fresh=not conversation)
+            choice = choose(wish, here, cloning=bool(clone)) if agent or conversation else None
+            used = None if into is None else api.find(into)
+            if named := listed(secrets):
+                Credentials(named).stored_secrets(api)  # a missing one fails before a workspace
+            departure = clearance.clear(
+                api, departure, here, choice, into=used, yes=consent, named=named
+            )
+            with teleporting.deliver(api, departure, into=used, remember=False) as delivery:
+                launch, passenger = delivery.launch, {}
+                if choice and launch.agent:
+                    passenger = {
+                        "agent": launch.agent,
+                        "description": choice.description,
+                        "conversation": launch.conversation,
+                        "model_hosts": launch.model_hosts,
+                    }
+                origin = Origin(delivery.new, delivery.cwd, here, passenger)
+                sandbox = Sandbox(self._connection, delivery.workspace, origin)
+        return _set_up(self._connection, sandbox, delivery.workspace, delivery.setup_directory)
+
+
+def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd: str) -> Sandbox:
+    """Nobody else has this sandbox yet, so one whose setup does not finish is deleted."""
+    if not (sandbox.created and (commands := workspace.spec.get("setup"))):
+        return sandbox
+    with connection.working(), contextlib.ExitStack() as unfinished:
+        unfinished.callback(_discard, sandbox)
+        note("Running the template's setup…")
+        logged = ["/bin/sh", "-c", _LOGGED, "sh", *setup_command(commands)]
+        if not (result := sandbox.exec(logged, cwd=cwd)).ok:
+            raise CommandError(
+                "the template's setup", result.exit_code, result.stdout, result.stderr
+            )
+        unfinished.pop_all()
+    return sandbox
+
+
+def _discard(sandbox: Sandbox) -> None:
+    try:
+        with cancelling.within(None):
+            sandbox.delete()
+    except OnggiError as error:
+        warn(f"{error}; `onggi delete {sandbox.id}` removes the workspace")

@@ -1,0 +1,115 @@
+"""A sandbox's files. Single ones are streamed; uploads and downloads are syncs, with its guards."""
+
+import json
+import os
+import posixpath
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from onggi.errors import OnggiError, UnreachableError
+from onggi.output import listing, printable
+from onggi.sdk import file_program
+from onggi.sdk.connection import Connection
+from onggi.sdk.processes import Input, Process
+from onggi.ssh import Ssh, quote
+
+if TYPE_CHECKING:
+    from onggi.sync.summary import Summary
+
+AnyPath = str | os.PathLike[str]
+Entries = list["Entry"]
+
+HOME = "/home/sandbox"
+_COMPLAINT_BYTES = 2000
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    kind: Literal["file", "directory", "link", "other"]
+    size: int
+    mode: int
+    modified: float
+
+
+def resolved(cwd: str, path: AnyPath) -> str:
+    path = os.fspath(path)
+    return HOME + path[1:] if path.partition("/")[0] == "~" else posixpath.join(cwd, path)
+
+
+class Files:
+    """Paths in the sandbox start at its `cwd`. A failure there is the OSError it would be here."""
+
+    def __init__(self, connection: Connection, workspace_id: str, cwd: str) -> None:
+        self._connection, self._workspace_id, self._cwd = connection, workspace_id, cwd
+
+    def read(self, path: AnyPath) -> bytes:
+        return b"".join(self.stream(path))
+
+    def read_text(self, path: AnyPath, encoding: str = "utf-8") -> str:
+        return self.read(path).decode(encoding)
+
+    def stream(self, path: AnyPath) -> Generator[bytes, None, None]:
+        """The file's content, a block at a time."""
+        return self._call("read", path, b"")
+
+    def write(self, path: AnyPath, content: Input) -> None:
+        """Make or replace a file, and its folders. It appears whole or not at all."""
+        b"".join(self._call("write", path, content))
+
+    def list(self, path: AnyPath = ".") -> Entries:
+        lines = b"".join(self._call("list", path, b"")).splitlines()
+        try:
+            return [Entry(*json.loads(line)) for line in lines]
+        except (ValueError, TypeError):
+            raise OnggiError("the workspace's list of files makes no sense; try again") from None
+
+    def upload(
+        self, source: AnyPath, target: AnyPath = "./", *, include_ignored: bool = False
+    ) -> "Summary":
+        """Copy a file or folder to the sandbox, as `onggi sync up` does."""
+        return self._sync(True, os.fspath(source), resolved(self._cwd, target), include_ignored)
+
+    def download(
+        self, source: AnyPath, target: AnyPath = "./", *, include_ignored: bool = False
+    ) -> "Summary":
+        """Copy a file or folder to this machine, as `onggi sync down` does."""
+        return self._sync(False, resolved(self._cwd, source), os.fspath(target), include_ignored)
+
+    def _sync(self, up: bool, source: str, target: str, include_ignored: bool) -> "Summary":
+        from onggi.sync.transfer import Request, sync
+
+        with self._connection.working() as api, Ssh(api.access(self._workspace_id)) as ssh:
+            request = Request(up, source, target, include_ignored=include_ignored)
+            summary = sync(ssh, self._workspace_id, request)
+        if refused := [f"{name}: {reason}" for name, reason in summary.refused.items()]:
+            raise OnggiError(f"These were not copied; rename or move them:\n{listing(refused)}")
+        return summary
+
+    def _call(self, operation: str, path: AnyPath, stdin: Input) -> Generator[bytes, None, None]:
+        path, complaint = resolved(self._cwd, path), b""
+        program = Path(file_program.__file__).read_text()
+        argv = ["/opt/onggi/bin/python", "-P", "-c", program, operation, path]
+        ssh = Ssh(self._connection.api.access(self._workspace_id))
+        with Process(ssh, f"exec -- {' '.join(map(quote, argv))}", stdin=stdin) as process:
+            try:
+                for chunk in process:
+                    if chunk.stream == "stdout":
+                        yield chunk.data
+                    else:
+                        complaint = (complaint + chunk.data)[-_COMPLAINT_BYTES:]
+            except UnreachableError as error:
+                raise explained(error, complaint) from None
+        if process.exit_code == file_program.FAILED and complaint.strip().isdigit():
+            number = int(complaint.strip()[:4])
+            raise OSError(number, os.strerror(number), path)
+        if process.exit_code:
+            raise explained(OnggiError(f"could not {operation} {printable(path)}"), complaint)
+
+
+def explained(error: OnggiError, stderr: bytes) -> OnggiError:
+    """With the last line of stderr, which is where the tunnel gives its reason."""
+    last = stderr[-_COMPLAINT_BYTES:].decode(errors="replace").strip().rpartition("\n")[2]
+    return type(error)(f"{error}\n{printable(last)}".strip())

@@ -1,0 +1,149 @@
+"""Runs, for a program. Each call takes a run, its id or the start of that."""
+
+import builtins
+from collections.abc import Generator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from onggi.runs.records import Event, Run, UsageRow
+from onggi.sdk.arguments import checked_tags, existing_directory, listed
+from onggi.sdk.connection import Connection
+from onggi.sdk.files import AnyPath
+from onggi.sdk.sandboxes import Command, argv_of
+
+
+class Runs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def start(
+        self,
+        prompt: str,
+        directory: AnyPath = ".",
+        *,
+        agent: str | None = None,
+        command: Command = (),
+        until: str | None = None,
+        tokens: int | None = None,
+        timeout: float | None = None,
+        max_turns: int | None = None,
+        yolo: bool = False,
+        remove: bool = False,
+        tags: Mapping[str, str] | None = None,
+        into: str | None = None,
+        template: str | None = None,
+        git_repo: str | None = None,
+        branch: str | None = None,
+        allow_dirty: bool = False,
+        include: Sequence[str] = (),
+        force: bool = False,
+        conversation: bool = False,
+        secrets: Sequence[str] = (),
+        secret_env: Mapping[str, Sequence[str]] | None = None,
+        model_key_env: str | None = None,
+        git_token_env: str | None = None,
+        needs_model_key: bool = True,
+        accept_policy: bool = False,
+    ) -> Run:
+        """All that `onggi run --detach` does. To name a credential is to agree to its use."""
+        from onggi.runs.credentials import Credentials
+        from onggi.runs.launching import Source, Task, launch
+
+        task = Task(
+            prompt,
+            agent=agent,
+            command=argv_of(command) if command else (),
+            until=until,
+            tokens=tokens,
+            timeout=timeout,
+            max_turns=max_turns,
+            yolo=yolo,
+            remove=remove,
+            tags=checked_tags(tags),
+            fresh=not conversation,
+        )
+        source = Source(
+            existing_directory(directory),
+            workspace=into,
+            template=template,
+            git_repo=git_repo,
+            branch=branch,
+            allow_dirty=allow_dirty,
+            include=listed(include),
+            force=force,
+        )
+        credentials = Credentials(
+            stored=listed(secrets),
+            from_environment={name: listed(hosts) for name, hosts in (secret_env or {}).items()},
+            model_key_variable=model_key_env,
+            git_token_variable=git_token_env,
+            model_key=needs_model_key,
+        )
+        with self._connection.working() as api:
+            if accept_policy and not (into or template):
+                _accept_policy(source.directory)
+            return launch(api, task, source, credentials)
+
+    def get(self, run: Run | str) -> Run:
+        return self._connection.api.runs.get(_id(run))
+
+    def list(
+        self, *, tags: Mapping[str, str] | None = None, limit: int | None = None
+    ) -> builtins.list[Run]:
+        """Newest first: those that have all of `tags`."""
+        return self._connection.api.runs.list(tags=tags, limit=limit)
+
+    def follow(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
+        """Each event once, until the run ends. To stop following does not stop the run."""
+        events = self._connection.api.runs.follow(_id(run), offset)
+        while True:
+            with self._connection.working():  # not around the yield, where the caller's code runs
+                event = next(events, None)
+            if event is None:
+                return
+            yield event
+
+    def wait(self, run: Run | str) -> Run:
+        with self._connection.working() as api:
+            return api.runs.wait(_id(run))
+
+    def patch(self, run: Run | str) -> bytes:
+        """All that has changed since the run began, for `git apply`."""
+        return b"".join(self._connection.api.runs.patch(_id(run)))
+
+    def cancel(self, run: Run | str) -> Run:
+        with self._connection.working() as api:
+            return api.runs.cancel(_id(run))
+
+    def resume(
+        self,
+        run: Run | str,
+        prompt: str | None = None,
+        *,
+        tokens: int | None = None,
+        timeout: float | None = None,
+        max_turns: int | None = None,
+    ) -> Run:
+        with self._connection.working() as api:
+            return api.runs.resume(
+                _id(run), prompt, tokens=tokens, timeout=timeout, max_turns=max_turns
+            )
+
+    def usage(
+        self, by: Literal["user", "tag"] = "user", since: datetime | None = None
+    ) -> builtins.list[UsageRow]:
+        return self._connection.api.runs.usage(by, since)
+
+
+def _id(run: Run | str) -> str:
+    return run if isinstance(run, str) else run.id
+
+
+def _accept_policy(directory: Path) -> None:
+    from onggi.template_guard import confirm_widening
+    from onggi.templates import project_template
+
+    template = project_template(directory)
+    policy = template.to_spec().get("egressPolicy") if template else None
+    confirm_widening(directory, policy, yes=True)

@@ -1,0 +1,203 @@
+"""A workspace as a program holds it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+from onggi import cancelling
+from onggi.errors import (
+    ApiError,
+    CommandError,
+    CommandTimeoutError,
+    OnggiError,
+    UnreachableError,
+    UsageError,
+)
+from onggi.output import note, warn
+from onggi.records import Workspace
+from onggi.sdk.connection import Connection
+from onggi.sdk.files import HOME, AnyPath, Files, explained, resolved
+from onggi.sdk.processes import Input, Process, Result
+from onggi.ssh import Ssh, quote
+
+if TYPE_CHECKING:
+    from onggi.pulling.outcome import Report
+    from onggi.runs.records import Run
+
+Command = str | Sequence[str]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What only the call that filled a sandbox knows."""
+
+    created: bool = False
+    cwd: str | None = None
+    directory: Path | None = None
+    agent: dict[str, Any] = field(default_factory=dict)  # as `Runs.start` takes it
+
+
+class Sandbox:
+    """Leaving its `with` block deletes it, if this object's own call made the workspace."""
+
+    def __init__(self, connection: Connection, workspace: Workspace, origin: Origin) -> None:
+        self.id, self.name = workspace.id, workspace.name
+        self.cwd = origin.cwd or workspace.directory or HOME
+        self.created = origin.created
+        self.files = Files(connection, self.id, self.cwd)
+        self._connection, self._origin = connection, origin
+        self._kept = not origin.created
+
+    def __repr__(self) -> str:
+        return f"Sandbox({self.name!r}, id={self.id!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
+        with self._connection.working(), cancelling.within(None):
+            try:
+                self._release()
+            except OnggiError as error:
+                if not failure:
+                    raise
+                warn(f"{error}; `onggi delete {self.id}` removes the workspace")
+
+    def keep(self) -> None:
+        """Let it outlive its `with` block."""
+        self._kept = True
+
+    def info(self) -> Workspace:
+        return self._connection.api.find(self.id)
+
+    def exec(
+        self,
+        command: Command,
+        *,
+        stdin: Input = b"",
+        cwd: AnyPath = ".",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+        check: bool = False,
+        on_stdout: Callable[[bytes], object] | None = None,
+        on_stderr: Callable[[bytes], object] | None = None,
+    ) -> Result:
+        """Run a bash script, or a program with its arguments. A callback takes its stream."""
+        stdout, stderr = bytearray(), bytearray()
+        sinks = {"stdout": on_stdout or stdout.extend, "stderr": on_stderr or stderr.extend}
+        with self.spawn(command, stdin=stdin, cwd=cwd, env=env, timeout=timeout) as process:
+            try:
+                for chunk in process:
+                    sinks[chunk.stream](chunk.data)
+            except UnreachableError as error:
+                raise explained(error, bytes(stderr)) from None
+            except CommandTimeoutError as error:
+                error.stdout, error.stderr = bytes(stdout), bytes(stderr)
+                raise
+            result = Result(process.wait(), bytes(stdout), bytes(stderr))
+        if check and not result.ok:
+            raise CommandError("the command", result.exit_code, result.stdout, result.stderr)
+        return result
+
+    def spawn(
+        self,
+        command: Command,
+        *,
+        stdin: Input | None = None,
+        cwd: AnyPath = ".",
+        env: Mapping[str, str] | None = None,
+        timeout: float | None = None,
+    ) -> Process:
+        """Start a command. Without `stdin`, its input stays open for `write`."""
+        script = f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_line(command)}"
+        ssh = Ssh(self._connection.api.access(self.id))
+        return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
+
+    def run(
+        self,
+        prompt: str,
+        *,
+        command: Command = (),
+        until: str | None = None,
+        tokens: int | None = None,
+        timeout: float | None = None,
+        max_turns: int | None = None,
+        yolo: bool = False,
+        tags: Mapping[str, str] | None = None,
+    ) -> "Run":
+        """Set the agent that was teleported here, or `command`, working on a prompt."""
+        agent = self._origin.agent
+        if command:
+            agent = {"command": argv_of(command), "model_hosts": agent.get("model_hosts", ())}
+        elif not agent:
+            raise UsageError("a run needs a `command`, or a sandbox from teleport(agent=...)")
+        with self._connection.working() as api:
+            return api.runs.start(
+                self.id,
+                prompt,
+                cwd=self.cwd,
+                until=until,
+                tokens=tokens,
+                timeout=timeout,
+                max_turns=max_turns,
+                yolo=yolo,
+                tags=tags,
+                **agent,
+            )
+
+    def pull(
+        self,
+        directory: AnyPath | None = None,
+        *,
+        on_merged: "Callable[[Report], None] | None" = None,
+    ) -> "Report":
+        """Merge its commits and changes into the tree that was sent. See the report's conflicts."""
+        from onggi.pulling.fetching import pull
+
+        here = Path(directory or self._origin.directory or ".").resolve()
+        with self._connection.working() as api:
+            return pull(api, self.info(), here, on_merged)
+
+    def allow_egress(self, entry: str) -> None:
+        """Open a host, as `onggi egress allow` does."""
+        with self._connection.working() as api:
+            if warning := api.allow_egress(self.id, entry):
+                warn(warning)
+
+    def delete(self) -> None:
+        """With all its files, whoever made it and whatever runs in it."""
+        self._connection.api.delete(self.id)
+        self._kept = True
+
+    def _release(self) -> None:
+        if self._kept:
+            return
+        try:
+            runs = self._connection.api.runs.list(workspace_id=self.id)
+        except ApiError as error:
+            if error.status != 404:  # a server without runs
+                raise
+            runs = []
+        if running := [each.id[:8] for each in runs if each.status == "running"]:
+            warn(
+                f"{self.name} was kept, as run {running[0]} is still going; "
+                f"`onggi delete {self.id}` removes it"
+            )
+            return
+        try:
+            self.delete()
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        note(f"Deleted {self.name}.")
+
+
+def argv_of(command: Command) -> list[str]:
+    if not command:
+        raise UsageError("the command is empty")
+    return ["/bin/bash", "-c", "--", command] if isinstance(command, str) else list(command)
+
+
+def exec_line(command: Command) -> str:
+    return f"exec -- {' '.join(map(quote, argv_of(command)))}"

@@ -1,0 +1,39 @@
+"""The examples of docs/sdk.md, and what the SDK deletes, agrees to and cancels."""
+
+import re
+
+from tests.support import sdk_programs
+from tests.support.repositories import commit, git, make_repository
+
+PAGE = (sdk_programs.ROOT / "docs/sdk.md").read_text()
+
+
+def test_the_examples_in_the_docs_run(laptop, tmp_path):
+    scripts = {"fix.sh": "#!/bin/sh\necho turn >> work\n", "check.sh": "#!/bin/sh\ntest -s work\n"}
+    project = make_repository(tmp_path / "project", {"README.md": "hello\n", **scripts})
+    for name in scripts:
+        (project / name).chmod(0o755)
+    for example in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        commit(project, {})
+        sdk_programs.python(laptop, ["-c", example], project)
+    assert (project / "copy.md").read_text() == "hello\n"
+    git(project, "apply", "fix.patch")
+    assert (project / "work").read_text() == "turn\n"
+    assert [each for each in laptop.workspaces().values() if each["status"] != "deleting"] == []
+
+
+def test_a_with_block_deletes_only_what_it_created(laptop, tmp_path):
+    project = make_repository(tmp_path / "project")
+    sdk_programs.run(laptop, sdk_programs.deletes_only_what_it_created, project)
+
+
+def test_the_sdk_agrees_to_nothing_unasked(laptop, tmp_path):
+    template = {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}"}
+    project = make_repository(tmp_path / "project", template)
+    git(project, "remote", "add", "origin", "https://me:a-long-git-token@a.test/project.git")
+    sdk_programs.run(laptop, sdk_programs.agrees_to_nothing_unasked, project)
+
+
+def test_cancelling_a_task_ends_its_work(laptop, tmp_path):
+    project = make_repository(tmp_path / "project")
+    sdk_programs.run(laptop, sdk_programs.cancelling_ends_the_work, project)

@@ -1,0 +1,190 @@
+"""Programs that use the SDK. `run` starts one as a laptop's user, in that laptop's network."""
+
+import asyncio
+import contextlib
+import hashlib
+import os
+import resource
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+from pytest import raises  # noqa: PT013
+
+import onggi
+from onggi import AsyncClient, Client
+from tests.support.waiting import eventually
+
+ROOT = Path(__file__).parent.parent.parent
+ODD = ["-rf", "a b\n", "it's $HOME *", "é", "\udcff"]
+
+
+def python(laptop, arguments, cwd):
+    command = laptop.command([sys.executable, *arguments], cwd)
+    env = laptop.env | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+    return done
+
+
+def run(laptop, program, cwd):
+    done = python(laptop, ["-m", __name__, program.__name__], cwd)
+    assert (done.stdout, done.stderr) == (b"", b""), "the SDK prints nothing"
+
+
+def names(client):
+    return {each.name for each in client.workspaces() if each.status != "deleting"}
+
+
+def gone(sandbox, pid):
+    return eventually(lambda: not sandbox.exec(["test", "-e", f"/proc/{int(pid)}"]).ok)
+
+
+def commands_and_files():
+    with Client() as client, client.create() as sandbox:
+        _commands(sandbox)
+        _files(sandbox)
+        with sandbox.spawn("echo; sleep 1000") as process:
+            next(process)
+            sandbox.delete()
+            with raises(onggi.UnreachableError):
+                process.wait()
+
+
+def _commands(sandbox):
+    words = ["", "--", *ODD]
+    script = r'printf "%s\0" "$@" "$ODD"; cat >&2; exit 255'
+    argv, env = ["sh", "-c", script, "sh", *words], {"ODD": "".join(ODD)}
+    result = sandbox.exec(argv, env=env, stdin=iter([b"\0", b"\xff"]))
+    assert os.fsdecode(result.stdout).split("\0") == [*words, env["ODD"], ""]
+    assert (result.exit_code, result.stderr) == (255, b"\0\xff")
+    with raises(onggi.CommandError, match=r"exited with 126\n.*missing"):
+        sandbox.exec("true", cwd="missing", check=True)
+    with raises(onggi.UsageError, match="stdin"):
+        sandbox.exec(["echo", "x" * 3_000_000])
+    with sandbox.spawn('read word; echo $$; exec sleep "$word"', env=env) as process:
+        process.write("1000\n")
+        pid = next(process).data
+    assert process.exit_code == 137
+    assert gone(sandbox, pid)
+    with raises(onggi.CommandTimeoutError):
+        sandbox.exec("yes", timeout=0.3, on_stdout=len)
+
+
+def _files(sandbox):
+    files = sandbox.files
+    files.write(path := "/".join(ODD), b"\0\xff")
+    assert files.read(f"~/{path}") == b"\0\xff"
+    [entry] = files.list("/".join(ODD[:-1]))
+    assert (entry.name, entry.kind, entry.size) == (ODD[-1], "file", 2)
+    with raises(FileNotFoundError, match="missing"):
+        files.read("missing")
+
+    block, peak = os.urandom(1 << 20), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    sandbox.exec("mkdir big; install -m 750 /dev/null big/file; ln -s big/file link", check=True)
+    files.write("link", (block for _ in range(48)))
+    sent, read = hashlib.sha256(), hashlib.sha256()
+    for _ in range(48):
+        sent.update(block)
+    for each in files.stream("big/file"):
+        read.update(each)
+    assert read.digest() == sent.digest()
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak < 24 << 10
+
+    def failing():
+        yield from [block] * 8
+        raise LookupError
+
+    with raises(LookupError):
+        files.write("link", failing())
+    eventually(lambda: len(files.list("big")) == 1)
+    assert [(each.size, each.mode) for each in files.list("big")] == [(48 << 20, 0o750)]
+
+
+def deletes_only_what_it_created():
+    said = []
+    client = Client(on_progress=said.append)
+    before = names(client)
+    with raises(onggi.CommandError, match="no good"):
+        client.create(spec={"setup": ["sleep 1000 &", "echo no good; false"]})
+
+    def interrupt(text):
+        raise KeyboardInterrupt
+
+    with raises(KeyboardInterrupt):
+        Client(on_progress=interrupt).create()
+    with raises(LookupError), client.create():
+        raise LookupError
+    assert names(client) == before
+
+    with client.teleport() as sandbox:
+        with client.open(sandbox.name), client.teleport(into=sandbox.id) as again:
+            assert again.id == sandbox.id
+        run = sandbox.run("wait", command=["sleep", "1000"])
+    assert "still going" in said[-1]
+    assert names(client) == {*before, sandbox.name}
+    assert client.runs.cancel(run).status == "cancelled"
+    with sandbox:
+        pass
+    assert names(client) == before
+
+
+def agrees_to_nothing_unasked():
+    client = Client()
+    client.api.set_secret("LENT", "a-long-secret-value", ["a.test"])
+    before = names(client)
+    with raises(onggi.UsageError, match="no stored secret ABSENT"):
+        client.teleport(secrets=["ABSENT"])
+    with client.teleport() as sandbox:
+        assert [(each.name, each.allowed_in) for each in client.api.secrets()] == [("LENT", [])]
+        sandbox.files.write("kimchi_workspace.yaml", "egressPolicy: {allowed: [a.test, b.test]}")
+        sandbox.pull()
+    with raises(onggi.ConsentError, match="accept_policy=True"):
+        client.teleport(allow_dirty=True)
+    assert names(client) == before
+    agreed = {"accept_policy": True, "git_token": True, "secrets": ["LENT"]}
+    with client.teleport(allow_dirty=True, **agreed) as sandbox:
+        held = {each.name: [each.workspace_id, *each.allowed_in] for each in client.api.secrets()}
+        assert sandbox.id in held["LENT"]
+        assert sandbox.id in held["git-token-a_test"]
+    client.api.delete_secret("LENT")
+
+
+def cancelling_ends_the_work():
+    asyncio.run(_cancelling())
+
+
+async def _cancelled_once(started, call):
+    task = asyncio.create_task(call)
+    await asyncio.to_thread(started.wait)
+    task.cancel()
+    with raises(asyncio.CancelledError):
+        await task
+    started.clear()
+
+
+async def _cancelling():
+    watcher, started, heard = Client(), threading.Event(), []
+    before = names(watcher)
+    for moment in ("Starting workspace", "Running the template's setup"):
+        client = AsyncClient(on_progress=lambda text, at=moment: at in text and started.set())
+        await _cancelled_once(started, client.create(spec={"setup": ["sleep 1000"]}))
+        assert names(watcher) == before
+
+    async with AsyncClient() as client, contextlib.AsyncExitStack() as stack:
+        for sandbox in await asyncio.gather(client.teleport(), client.teleport()):
+            await stack.enter_async_context(sandbox)
+
+        def hear(data):
+            heard.append(data)
+            started.set()
+
+        await _cancelled_once(started, sandbox.exec("echo $$; exec sleep 1000", on_stdout=hear))
+        assert gone(watcher.open(sandbox.id), heard[0])
+        assert [block async for block in sandbox.files.stream("README.md")] == [b"hello\n"]
+    assert names(watcher) == before
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]]()

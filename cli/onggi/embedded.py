@@ -47,6 +47,14 @@ def controller_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
 
 
+def lasting_environment() -> dict[str, str]:
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)) and name != "ONGGI_API_KEY"
+    }
+
+
 def socket_path() -> Path:
     return paths.state_directory() / paths.CONTROLLER_SOCKET
 
@@ -93,11 +101,6 @@ def _start(state: Path, deadline: float) -> None:
     log_path = state / "controller.log"
     if log_path.exists() and log_path.stat().st_size > _MAX_LOG_BYTES:
         log_path.replace(state / "controller.log.1")
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)) and name != "ONGGI_API_KEY"
-    }
     with log_path.open("a+", errors="replace") as log:
         start = log.tell()
         controller = subprocess.Popen(
@@ -105,7 +108,7 @@ def _start(state: Path, deadline: float) -> None:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env=environment,
+            env=lasting_environment(),
             start_new_session=True,
         )
         while not _answers():

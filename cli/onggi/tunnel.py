@@ -65,9 +65,9 @@ def _reason(refusal: InvalidStatus) -> str:
         return f"the server answered with HTTP status {refusal.response.status_code}"
 
 
-def main() -> None:
+def carry(url: str, token: str, unix_socket: str | None) -> None:
     try:
-        asyncio.run(_relay(_connect(**json.loads(os.environ["ONGGI_TUNNEL"]))))
+        asyncio.run(_relay(_connect(url, token, unix_socket)))
     except InvalidStatus as refusal:
         sys.exit(printable(f"Cannot reach the workspace: {_reason(refusal)}"))
     except ConnectionClosed:
@@ -79,4 +79,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    carry(**json.loads(os.environ["ONGGI_TUNNEL"]))

@@ -41,8 +41,10 @@ def sidekick_configuration(
         "internal": settings.egress_internal,
         "trusted": upstream_certificates(settings),
         "upstream": upstream_proxy(settings),
-        "closed": {"localPorts": own_ports, "networks": []} | closed,
-    }
+        "closed": {"networks": []}
+        | closed
+        | {"localPorts": own_ports + closed.get("localPorts", [])},
+    } | ({"adviseFor": workspace.id} if workspace.stock_client else {})
 
 
 async def prove_fence(runtime: Runtime, sandbox_id: str) -> None:

@@ -23,7 +23,7 @@ from onggi_sidekick.install_window import InstallWindow
 from onggi_sidekick.names import SYNTHETIC, Names
 from onggi_sidekick.passage import Passage, carry
 from onggi_sidekick.plain_http import PlainHttp
-from onggi_sidekick.policy import Policy
+from onggi_sidekick.policy import Advice, Policy
 from onggi_sidekick.refusal import refuse
 from onggi_sidekick.relay import reset_on_close
 from onggi_sidekick.stored_policy import StoredPolicy
@@ -89,7 +89,7 @@ class Capture:
                 reset_on_close(client)
             elif await self.asking.hold(host, port):
                 self._log.record(str(host), port, Reason.DECLINED)
-                await refuse(client, host, port, Reason.DECLINED)
+                await refuse(client, host, port, Reason.DECLINED, self._advice())
             else:
                 policy = self._policy.current and self._policy.current.at(time.time())
                 async with self._window.bounding(policy) as exempt:
@@ -118,11 +118,14 @@ class Capture:
         if reason != Reason.INSTALL_WINDOW:
             exempt()
         if upstream is None:
-            await refuse(client, host, port, reason)
+            await refuse(client, host, port, reason, self._advice())
         else:
             with upstream:
                 passage = Passage(host, port, self._credentials, self._log.record)
                 await carry(passage, client, upstream)
+
+    def _advice(self) -> Advice | None:
+        return self._policy.current.advice if self._policy.current else None
 
     def _credentials(self) -> Credentials:
         return self._policy.current.credentials if self._policy.current else Credentials()

@@ -1,6 +1,6 @@
 """A workspace's egress policy, parsed from the arguments of the `configure` call."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from ipaddress import ip_address, ip_network
 
 from onggi_common.channel.framing import Message
@@ -8,6 +8,14 @@ from onggi_schema.egress_rules import Rule, parse_rule
 from onggi_sidekick.credentials import Credentials, parse_credentials
 from onggi_sidekick.hosts import Network, normal_name, normal_network
 from onggi_sidekick.parent import Parent, parse_parent
+
+
+@dataclass(frozen=True)
+class Advice:
+    """For a stock client's workspace, where a refusal itself must say what to run."""
+
+    workspace: str
+    authority: str = field(repr=False)
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,7 @@ class Policy:
     closed_networks: tuple[Network, ...]
     install_until: float | None  # a Unix time, while the install window is open
     parent: Parent | None = None
+    advice: Advice | None = None
 
     def at(self, now: float) -> "Policy":
         """The policy in force then: the window closes by itself, with no word from outside."""
@@ -59,11 +68,19 @@ def parse_policy(settings: Message) -> Policy:
                 credentials=parse_credentials(settings),
                 install_until=_deadline(settings.get("installUntil")),
                 parent=parse_parent(settings.get("upstream")),
+                advice=_advice(settings),
                 closed_local_ports=_ports(ports),
                 closed_internal_ports=_ports(closed.get("internalPorts", [])),
                 closed_networks=tuple(map(_network, networks)),
             )
     raise ValueError("the egress settings lack a field, or have one of the wrong type")
+
+
+def _advice(settings: Message) -> Advice | None:
+    match settings.get("adviseFor"), settings.get("authority"):
+        case str(workspace), {"certificate": str(certificate), "key": str(key)}:
+            return Advice(workspace, f"{certificate}\n{key}")
+    return None
 
 
 def _deadline(value: object) -> float | None:

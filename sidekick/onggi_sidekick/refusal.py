@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import re
 import socket
+from collections.abc import Awaitable, Callable
 
 from onggi_sidekick.decision import Reason
 from onggi_sidekick.hosts import Address, as_entry, host_and_port
+from onggi_sidekick.policy import Advice
 from onggi_sidekick.relay import reset_on_close
 
 PATIENCE_SECONDS = 2
@@ -18,14 +20,15 @@ _TLS_HANDSHAKE = b"\x16\x03"
 _TLS_FATAL_ALERT = b"\x15\x03\x03\x00\x02\x02"
 _ACCESS_DENIED, _INTERNAL_ERROR = b"\x31", b"\x50"
 
+_GRANTABLE = (Reason.NOT_LISTED, Reason.DECLINED)
 _ADVICE = {
     Reason.NOT_LISTED: (
         'Add "{entry}" to egressPolicy.allowed in kimchi_workspace.yaml for new workspaces.\n'
-        "For this one, its owner can run this outside it: onggi egress allow WORKSPACE {entry}"
+        "For this one, its owner can run this outside it: onggi egress allow {workspace} {entry}"
     ),
     Reason.DECLINED: (
         "The workspace's owner was asked, and said no. "
-        "They can still run this outside it: onggi egress allow WORKSPACE {entry}"
+        "They can still run this outside it: onggi egress allow {workspace} {entry}"
     ),
     Reason.DENIED: (
         "It is in egressPolicy.denied. Take it out of kimchi_workspace.yaml, "
@@ -70,7 +73,12 @@ _ADVICE = {
 
 
 def reply_to(
-    opening: bytes, host: str | Address, port: int, reason: Reason, detail: str = ""
+    opening: bytes,
+    host: str | Address,
+    port: int,
+    reason: Reason,
+    detail: str = "",
+    workspace: str = "",
 ) -> bytes | None:
     """What to send a client that began with `opening`; None if its protocol has no way to say."""
     if opening.startswith(_TLS_HANDSHAKE):
@@ -82,7 +90,11 @@ def reply_to(
     status, verb = (
         ("502 Bad Gateway", "could not reach") if reason.allowed else ("403 Forbidden", "refused")
     )
-    body = f"Onggi {verb} {target} ({reason}).\n{_ADVICE[reason].format(host=host, entry=entry)}\n"
+    advice = _ADVICE[reason].format(host=host, entry=entry, workspace=workspace or "WORKSPACE")
+    if workspace and reason in _GRANTABLE:
+        # Package managers show the status line, and drop the body.
+        status += f" (to allow it, run outside the sandbox: onggi egress allow {workspace} {entry})"
+    body = f"Onggi {verb} {target} ({reason}).\n{advice}\n"
     body += f"{detail}\n" if detail else ""
     head = (
         f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
@@ -91,27 +103,40 @@ def reply_to(
     return (head if opening.startswith(b"HEAD ") else head + body).encode()
 
 
-async def refuse(client: socket.socket, host: str | Address, port: int, reason: Reason) -> None:
+async def refuse(
+    client: socket.socket,
+    host: str | Address,
+    port: int,
+    reason: Reason,
+    advice: Advice | None = None,
+) -> None:
     loop = asyncio.get_running_loop()
-    reply = None
+    told = False
     with contextlib.suppress(OSError):
         async with asyncio.timeout(PATIENCE_SECONDS):
-            reply = reply_to(await _read_opening(client), host, port, reason)
-        if reply:
-            async with asyncio.timeout(PATIENCE_SECONDS):
+            opening = await read_opening(lambda: loop.sock_recv(client, _MAX_OPENING_BYTES))
+        if advice and reason in _GRANTABLE and opening.startswith(_TLS_HANDSHAKE):
+            from onggi_sidekick.broker.explaining import explain
+
+            told = await explain(client, opening, host, port, reason, advice)
+        workspace = advice.workspace if advice else ""
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            if not told and (reply := reply_to(opening, host, port, reason, workspace=workspace)):
+                told = True
                 await loop.sock_sendall(client, reply)
+            if told:
                 client.shutdown(socket.SHUT_WR)
                 # Closing on an unread upload would reset it before the client looks for a reply.
                 while await loop.sock_recv(client, 65536):
                     pass
-    if not reply:
+    if not told:
         reset_on_close(client)
 
 
-async def _read_opening(client: socket.socket) -> bytes:
+async def read_opening(receive: Callable[[], Awaitable[bytes]]) -> bytes:
     opening = b""
     while len(opening) < _MAX_OPENING_BYTES and _UNFINISHED.fullmatch(opening):
-        if not (data := await asyncio.get_running_loop().sock_recv(client, _MAX_OPENING_BYTES)):
+        if not (data := await receive()):
             break
         opening += data
     return opening

@@ -31,6 +31,7 @@ class Laptop:
             "HOME": str(home),
             "LANG": "C.UTF-8",
             "ONGGI_HOME": str(self.state),
+            "ONGGI_KIMCHI_PACKAGE": "none",
             "PATH": "/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             "TERM": "xterm-256color",
             **(settings or {}),
@@ -86,7 +87,6 @@ def embedded_laptop(home, network):
     settings = {
         "ONGGI_COMPANY_CA": str(authority.write(home)[0]),
         "ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}",
-        "ONGGI_KIMCHI_PACKAGE": "none",
         "ONGGI_MIRRORS": json.dumps(MIRRORS),
     }
     return Laptop(home, network, settings)

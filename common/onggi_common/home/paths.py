@@ -8,6 +8,10 @@ CONTROLLER_SOCKET = "controller.sock"
 CONTROLLER_KEY = "controller.key"
 CONTROLLER_LOCK = "controller.lock"
 CONTROLLER_RECORD = "controller.json"  # there from its start until `onggi down`
+# What `onggi env` leaves there: the port through which the stock client reaches the controller.
+DOORWAY_RECORD = "doorway.json"
+# How the loopback addresses of workspaces end there, so that NO_PROXY can name them all.
+LOOPBACK_ENDING = ".254"
 
 # The exit status of a controller that found another one on its state.
 ALREADY_RUNNING = 3

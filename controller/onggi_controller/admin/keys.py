@@ -40,7 +40,7 @@ def list_keys(as_json: Json = False) -> None:
 
 @app.command()
 def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Revoke a key, and with it the workspace tokens that were issued to it."""
+    """Revoke a key, with its workspace tokens and the Kimchi keys that it registered."""
     with transaction() as db:
         accounts.revoke_key(db, key_id)
         if (state_directory() / CONTROLLER_KEY).exists():
@@ -53,6 +53,7 @@ def _describe(key: ApiKey) -> dict[str, str | None]:
         "id": key.id,
         "user": key.user.name,
         "organization": key.user.organization.name,
+        "registeredBy": key.registered_by,
         "created": _timestamp(key.created_at),
         "revoked": _timestamp(key.revoked_at) if key.revoked_at else None,
     }

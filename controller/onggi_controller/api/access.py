@@ -41,9 +41,12 @@ def _bearer(connection: HTTPConnection) -> str:
     return credential.strip() if scheme.lower() == "bearer" else ""
 
 
+def presented_key(connection: HTTPConnection) -> str:
+    return _bearer(connection) or connection.headers.get("x-api-key", "")
+
+
 async def _caller(connection: HTTPConnection, lifecycle: TheLifecycle) -> ApiKey:
-    presented = _bearer(connection) or connection.headers.get("x-api-key", "")
-    if not (key := await lifecycle.store.read(accounts.live_key, presented)):
+    if not (key := await lifecycle.store.read(accounts.live_key, presented_key(connection))):
         raise UnauthenticatedError(
             "the API key is missing, unknown or revoked; get one from the server's operator"
         )

@@ -1,7 +1,9 @@
 """The control routes of Kimchi's protocol."""
 
 from fastapi import APIRouter, Depends, Request
+from pydantic import SecretStr
 
+from onggi_common.home.paths import LOOPBACK_ENDING
 from onggi_controller import upsert_credentials
 from onggi_controller.api.access import (
     Caller,
@@ -10,10 +12,12 @@ from onggi_controller.api.access import (
     TheLifecycle,
     WorkspaceId,
     check_organization,
+    presented_key,
 )
 from onggi_controller.api.paging import WorkspacePage
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.settings import Settings
 from onggi_controller.store import workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.base import Empty
@@ -22,6 +26,7 @@ from onggi_schema.api.control import (
     Token,
     TokenRequest,
     Upsert,
+    UpsertOptions,
     WorkspaceRecord,
     WorkspaceRecords,
 )
@@ -94,12 +99,20 @@ async def upsert(
                 workspaces.change, workspace_id, name=body.description
             )
     else:
+        package = lifecycle.settings.kimchi_package
         wanted = NewWorkspace(
-            name=body.description or _FALLBACK_NAME, spec=spec, template_name=body.template_name
+            name=body.description or _FALLBACK_NAME,
+            spec=spec,
+            template_name=body.template_name,
+            agent_dependencies=[package] if package else [],
         )
         workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=False)
-    if body.options:
-        await upsert_credentials.take(lifecycle, workspace, body.options)
+        await lifecycle.store.write(workspaces.change, workspace_id, stock_client=True)
+        lifecycle.reconciler.nudge(workspace.sandbox_id)
+    options = body.options or UpsertOptions()
+    if caller.registered_by and not options.agent_api_key:  # the newest clients leave it out
+        options = options.model_copy(update={"agent_api_key": SecretStr(presented_key(request))})
+    await upsert_credentials.take(lifecycle, workspace, options)
     return _record(workspace, request, lifecycle)
 
 
@@ -117,19 +130,27 @@ async def delete_record(
     return Empty()
 
 
+def _uri(workspace: Workspace, request: Request, settings: Settings) -> str:
+    """The stock client's ssh names only the host, so each workspace needs one of its own."""
+    on_private_socket = request.scope["server"] is None or request.scope["server"][1] is None
+    if on_private_socket and (port := request.url.port):
+        # Relayed from the port of `onggi env`, which answers on every loopback address.
+        high, low = divmod(workspace.number % 2**16, 256)
+        return f"ws://127.{high}.{low}{LOOPBACK_ENDING}:{port}/w/{workspace.id}"
+    if settings.domain:
+        return f"{workspace.id}.{settings.domain}"
+    secure = request.url.is_secure or settings.behind_tls_proxy
+    return f"{request.base_url.replace(scheme='wss' if secure else 'ws')}w/{workspace.id}"
+
+
 def _record(workspace: Workspace, request: Request, lifecycle: Lifecycle) -> WorkspaceRecord:
-    if domain := lifecycle.settings.domain:
-        uri = f"{workspace.id}.{domain}"
-    else:
-        secure = request.url.is_secure or lifecycle.settings.behind_tls_proxy
-        uri = f"{request.base_url.replace(scheme='wss' if secure else 'ws')}w/{workspace.id}"
     return WorkspaceRecord.model_validate(
         {
             "id": workspace.id,
             "create_time": workspace.created_at,
             "description": workspace.name,
             "status": _STATUSES[workspace.status],
-            "uri": uri,
+            "uri": _uri(workspace, request, lifecycle.settings),
             "spec": workspace.spec or None,
             "resources": workspace.spec.get("resources"),
         }

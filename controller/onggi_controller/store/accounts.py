@@ -9,13 +9,16 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import NotFoundError
-from onggi_controller.store import organizations
+from onggi_controller.errors import ConflictError, NotFoundError
+from onggi_controller.store import audit, organizations
 from onggi_controller.store.tables import ApiKey, User
+
+MAX_REGISTERED_KEYS = 20
 
 
 def _digest(key: str) -> str:
-    # A key is 256 random bits, so a slow or salted hash would add nothing.
+    # Ours are 256 random bits and weak ones are not registered, so
+    # a slow or salted hash would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()
 
 
@@ -46,4 +49,55 @@ def all_keys(db: Transaction) -> Sequence[ApiKey]:
 def revoke_key(db: Transaction, key_id: str) -> None:
     if not (key := db.get(ApiKey, key_id)):
         raise NotFoundError("no key has that id; `onggi admin key list` shows the ids")
-    key.revoked_at = key.revoked_at or time.time()
+    # Or a user whose key was taken away would still get in with the keys that it registered.
+    for each in (key, *db.scalars(select(ApiKey).filter_by(registered_by=key_id))):
+        each.revoked_at = each.revoked_at or time.time()
+
+
+def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tuple[ApiKey, bool]:
+    """Accept a user's own Kimchi key from now on. Also gives whether that is news."""
+    if not live_key_by_id(db, caller.id):
+        raise ConflictError("your API key has just been revoked")
+    if known := db.scalar(select(ApiKey).filter_by(digest=_digest(key))):
+        if known.user_id != caller.user_id:
+            raise ConflictError(
+                "another user has registered that Kimchi key; get one of your own with "
+                "`kimchi login`"
+            )
+        if not known.revoked_at:
+            return known, False
+        if not restore:
+            raise ConflictError(
+                "your Kimchi key was revoked on this server; get a new one with `kimchi login`, "
+                "or run `onggi kimchi-key add` if it is still safe"
+            )
+        db.delete(known)  # under a new id, its old workspace tokens stay dead
+        db.flush()
+    if len(registered_keys(db, caller.user_id)) >= MAX_REGISTERED_KEYS:
+        raise ConflictError(
+            f"you have {MAX_REGISTERED_KEYS} Kimchi keys; `onggi kimchi-key revoke` an old one"
+        )
+    record = ApiKey(
+        id=secrets.token_hex(6),
+        user_id=caller.user_id,
+        digest=_digest(key),
+        created_at=time.time(),
+        registered_by=caller.id,
+    )
+    db.add(record)
+    audit.record(db, caller.user_id, "kimchi-key.add", None, {"id": record.id})
+    return record, True
+
+
+def registered_keys(db: Transaction, user_id: str) -> Sequence[ApiKey]:
+    live = select(ApiKey).filter_by(user_id=user_id, revoked_at=None)
+    return db.scalars(
+        live.where(ApiKey.registered_by.is_not(None)).order_by(ApiKey.created_at)
+    ).all()
+
+
+def revoke_registered_key(db: Transaction, user_id: str, key_id: str) -> None:
+    if key_id not in [each.id for each in registered_keys(db, user_id)]:
+        raise NotFoundError("you have no Kimchi key of that id; see `onggi kimchi-key list`")
+    revoke_key(db, key_id)
+    audit.record(db, user_id, "kimchi-key.revoke", None, {"id": key_id})

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import json
 import logging
 import os
 import re
@@ -15,6 +16,7 @@ from pathlib import Path
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_common.channel.socket_paths import short_address
+from onggi_common.home.paths import DOORWAY_RECORD
 from onggi_controller.runtimes.interface import (
     Observation,
     RuntimeFailedError,
@@ -76,7 +78,11 @@ class LocalRuntime:
         return version("onggi")
 
     def closed(self) -> Message:
-        return {}  # a local sandbox has no address that another could dial
+        """A local sandbox has no address to close, but `onggi env` gives us a second port."""
+        try:
+            return {"localPorts": [json.loads((self._state / DOORWAY_RECORD).read_bytes())["port"]]}
+        except (FileNotFoundError, ValueError):
+            return {}
 
     async def observe(self, sandbox_id: str) -> Observation:
         folder = self.folder(sandbox_id)

@@ -1,0 +1,50 @@
+"""`onggi env`."""
+
+import os
+import shlex
+
+from onggi.errors import ApiError, OnggiError
+from onggi.output import note, warn
+from onggi_common.home.paths import LOOPBACK_ENDING
+
+
+def env() -> None:
+    """Print the exports that point the stock `kimchi` here: eval "$(onggi env)".
+
+    It also registers your Kimchi key with the server, since `kimchi` presents no other.
+    """
+    from onggi.servers import configured_server
+    from onggi.stock import doorway, helper, keys
+    from onggi.transport import Transport
+
+    server = configured_server()
+    transport = Transport(server)
+    transport.request("GET", "/v1/me")
+    if not (found := keys.own_keys()):
+        warn("kimchi has no key yet; run `kimchi login`, then `onggi kimchi-key add`")
+    for key, source in found.items():
+        if key.startswith("onggi_"):
+            continue
+        try:
+            if keys.register(transport, key, restore=False)["new"]:
+                note(f"The server now accepts the Kimchi key in {source} as yours.")
+        except ApiError as error:
+            raise OnggiError(f"cannot register the key in {source}: {error}") from error
+    # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
+    endpoint = server.url if server else doorway.open_doorway()
+    exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
+    if endpoint.startswith("http:"):
+        exports |= _past_the_proxy()
+    for name, value in exports.items():
+        print(f"export {name}={shlex.quote(value)};")
+
+
+def _past_the_proxy() -> dict[str, str]:
+    """Plain HTTP is for loopback alone: a proxy would read the key."""
+    if not (os.environ.get("http_proxy") or os.environ.get("HTTP_PROXY")):
+        return {}
+    listed = [os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY")]
+    if "*" in listed:
+        return {}
+    hosts = [*",".join(listed).split(","), "localhost", "127.0.0.1", LOOPBACK_ENDING]
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(dict.fromkeys(filter(None, hosts))))

@@ -1,0 +1,183 @@
+"""The stock client's port on the embedded controller: `python -m onggi.stock.doorway`.
+
+That client sends its key to whoever has the port. So a small process of its own holds the port,
+also while the controller is dead or down, and relays to the controller's private socket. It
+leaves once the controller is down and nothing that was given the address still runs.
+
+It listens on all of 127.0.0.0/8, since ssh can tell workspaces apart only by their hosts.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from onggi import embedded
+from onggi.errors import OnggiError
+from onggi_common.channel.socket_paths import short_address
+from onggi_common.home import paths
+from onggi_common.home.files import replace_privately
+
+_CHECK_SECONDS = 2
+_CHUNK_BYTES = 2**18
+
+
+@dataclass
+class _Record:
+    port: int
+    sessions: list[int]  # those of the shells that were given the address
+
+    @property
+    def endpoint(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def open_doorway() -> str:
+    """Starts it if need be, on its earlier port if that is free. Gives its address."""
+    state = paths.state_directory()
+    with _guarded(state), open(state / "doorway.lock", "a") as life:
+        record = _read(state) or _Record(0, [])
+        record.sessions = sorted({os.getsid(0)} | (set(record.sessions) & _sessions()))
+        try:
+            fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not record.port:
+                raise OnggiError("the last port is closing; try again in a moment") from None
+        else:
+            with _listen(record.port) as listener:
+                record.port = listener.getsockname()[1]
+                _spawn(listener.fileno(), life.fileno())
+        content = json.dumps({"format": 1, **asdict(record)})
+        replace_privately(state / paths.DOORWAY_RECORD, content)
+    return record.endpoint
+
+
+@contextlib.contextmanager
+def _guarded(state: Path) -> Iterator[None]:
+    """So that it never leaves just as its address is given out."""
+    with open(state / "doorway-guard.lock", "a") as guard:
+        fcntl.flock(guard, fcntl.LOCK_EX)
+        yield
+
+
+def _read(state: Path) -> _Record | None:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        match json.loads((state / paths.DOORWAY_RECORD).read_bytes()):
+            case {"format": 1, "port": int(port), "sessions": list(sessions)}:
+                return _Record(port, sessions)
+    return None
+
+
+def _listen(port: int) -> socket.socket:
+    listener = socket.socket()
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+        listener.bind(("0.0.0.0", port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        if port:
+            return _listen(0)
+        raise OnggiError(
+            f"cannot listen on the loopback device ({error.strerror}); that needs Linux 5.7"
+        ) from None
+    return listener
+
+
+def _spawn(listener: int, life: int) -> None:
+    subprocess.Popen(
+        [sys.executable, "-P", "-m", __name__, str(listener)],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=(listener, life),
+        env=embedded.lasting_environment(),
+        start_new_session=True,
+    )
+
+
+def _processes() -> Iterator[int]:
+    return (int(name) for name in os.listdir("/proc") if name.isdecimal())
+
+
+def _sessions() -> set[int]:
+    found = set()
+    for process in _processes():
+        with contextlib.suppress(OSError):
+            found.add(os.getsid(process))
+    return found
+
+
+def _is_remembered(record: _Record) -> bool:
+    """A shell's own exports do not show in /proc, but those of what it started do."""
+    if _sessions().intersection(record.sessions):
+        return True
+    export = f"KIMCHI_REMOTE_ENDPOINT={record.endpoint}\0".encode()
+    for process in _processes():
+        with contextlib.suppress(OSError):
+            if export in Path(f"/proc/{process}/environ").read_bytes():
+                return True
+    return False
+
+
+def _leave_if_unwanted(state: Path) -> None:
+    with contextlib.suppress(FileNotFoundError), _guarded(state):
+        record = _read(state)
+        if record and ((state / paths.CONTROLLER_RECORD).exists() or _is_remembered(record)):
+            return
+        os._exit(0)  # with the guard held
+    os._exit(0)
+
+
+async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
+    with contextlib.suppress(OSError):
+        while data := await source.read(_CHUNK_BYTES):
+            target.write(data)
+            await target.drain()
+    target.close()
+
+
+async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    try:
+        await asyncio.to_thread(embedded.ensure_running, stay_down=True)
+        with short_address(embedded.socket_path()) as address:
+            far_reader, far_writer = await asyncio.open_unix_connection(address)
+    except (OnggiError, OSError) as error:
+        await _explain(reader, writer, f"{error}. Run `onggi env` again.")
+    else:
+        await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+
+
+async def _explain(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, why: str) -> None:
+    body = json.dumps({"message": why, "fieldViolations": []})
+    head = f"HTTP/1.1 503 Unavailable\r\nContent-Length: {len(body)}\r\nConnection: close"
+    with contextlib.closing(writer), contextlib.suppress(OSError):
+        async with asyncio.timeout(10):
+            await reader.read(_CHUNK_BYTES)
+            writer.write(f"{head}\r\n\r\n{body}".encode())
+            # Closing on an unread request would reset it before the client looks for the reply.
+            while await reader.read(_CHUNK_BYTES):
+                pass
+
+
+async def _serve(listener: socket.socket, state: Path) -> None:
+    async with await asyncio.start_server(_relay, sock=listener, limit=_CHUNK_BYTES):
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            await asyncio.to_thread(_leave_if_unwanted, state)
+
+
+if __name__ == "__main__":
+    _state = paths.state_directory()
+    if "ONGGI_HOME" in os.environ:
+        os.environ["ONGGI_HOME"] = str(_state)  # it may be relative
+    os.chdir("/")
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _state))

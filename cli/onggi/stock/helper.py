@@ -1,0 +1,93 @@
+"""KIMCHI_PROXY_HELPER: `<program> ssh-proxy HOST|ID`, the stock client's ssh ProxyCommand.
+
+Kimchi's own helper dials only port 443. This one reaches the tunnel under the endpoint itself.
+"""
+
+import os
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from onggi import tunnel
+from onggi.errors import OnggiError, UsageError
+from onggi.output import printable
+from onggi.servers import Server, server_url
+from onggi.transport import Transport
+from onggi_common.home.files import replace_privately
+from onggi_common.home.paths import state_directory
+
+_PREFIX = "/ai-optimizer/v1beta"
+
+
+def install() -> Path:
+    """The variable names one program, with no arguments."""
+    path = state_directory() / "kimchi-proxy-helper"
+    # -P: ssh runs it in the project, which may be a stranger's.
+    script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m onggi.stock.helper "$@"\n'
+    if not (os.access(path, os.X_OK) and path.read_text() == script):
+        replace_privately(path, script)
+        path.chmod(0o700)
+    return path
+
+
+def _records(request: Callable[..., Any]) -> Iterator[dict[str, str]]:
+    organization = request("POST", f"{_PREFIX}/workspace-tokens:verifyKey")["organizationId"]
+    path, cursor = f"{_PREFIX}/organizations/{organization}/workspaces", ""
+    while True:
+        page = request("GET", path, params={"page.limit": 200, "page.cursor": cursor})
+        yield from page["items"]
+        if not (cursor := page["nextPageCursor"]):
+            return
+
+
+def _host(uri: str) -> str | None:
+    return urlsplit(uri if "://" in uri else f"//{uri}").hostname
+
+
+def _workspace_id(request: Callable[..., Any], target: str) -> str:
+    found = [
+        record["id"]
+        for record in _records(request)
+        if target.lower() in (record["id"], _host(record["uri"]))
+    ]
+    if not found:
+        raise OnggiError(f"you have no workspace at {target}; it may have been deleted")
+    if len(found) > 1:
+        # Kimchi's own helper takes the first, and so uploads into the wrong workspace.
+        raise OnggiError(
+            f"{len(found)} workspaces share the host {target}, and ssh names nothing else; "
+            "the server's operator must set ONGGI_DOMAIN"
+        )
+    return found[0]
+
+
+def _tunnel(arguments: list[str]) -> tuple[str, str]:
+    """Its address and its token."""
+    endpoint, key = map(os.environ.get, ("KIMCHI_REMOTE_ENDPOINT", "KIMCHI_API_KEY"))
+    if len(arguments) != 2 or arguments[0] != "ssh-proxy":
+        raise UsageError("kimchi runs this program, as `ssh-proxy HOST`")
+    if not (endpoint and key):
+        raise UsageError('log in to kimchi, and start it after `eval "$(onggi env)"`')
+    server = Server(server_url(endpoint), key.strip())
+    request = Transport(server).request
+    workspace = _workspace_id(request, arguments[1])
+    reply = request("POST", f"{_PREFIX}/workspace-tokens:exchange", json={"workspaceId": workspace})
+    return f"ws{server.url[4:]}/w/{workspace}/ssh", reply["token"]
+
+
+def main() -> None:
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # it doubles the import time
+    try:
+        url, token = _tunnel(sys.argv[1:])
+    except OnggiError as error:
+        sys.exit(printable(f"Cannot reach the workspace: {error}"))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    tunnel.carry(url, token, None)
+
+
+if __name__ == "__main__":
+    main()

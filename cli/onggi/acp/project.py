@@ -13,18 +13,17 @@ from pathlib import Path
 
 from onggi import teleporting
 from onggi.access import Access
+from onggi.acp import agents
 from onggi.acp.bridge import Site, way_home
 from onggi.acp.paths import Paths, spelling_of
 from onggi.clearance import clear
 from onggi.client import Client
-from onggi.conversations.choosing import Wish, choose
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.output import note, warn
 from onggi.records import Workspace
 from onggi.trees.git import repository_root
 from onggi.trees.locking import exclusive
 
-_DEFAULT_AGENT = "kimchi"
 _LOCK_PATIENCE_SECONDS = 300
 
 
@@ -58,14 +57,22 @@ class Project:
             raise UsageError(f"{cwd} is not the absolute path of a directory on this machine")
         self._directory = directory = Path(cwd).resolve()
         client, options = self._client, self._options
-        agent = options.agent or (None if options.command else _DEFAULT_AGENT)
-        choice = choose(Wish(agent, fresh=True), directory, options.command)
+        choice = agents.chosen(options.agent, directory, options.command)
         with self._tree() as departure:
             into = self._workspace(departure.root)
-            how = {"yes": options.yes, "git_token": options.git_token}
-            departure = clear(client, departure, directory, choice, into=into, **how)
+            departure = clear(
+                client,
+                departure,
+                directory,
+                choice,
+                into=into,
+                yes=options.yes,
+                git_token=options.git_token,
+            )
             with teleporting.deliver(client, departure, into=into, command=options.command) as made:
                 self._delivery = made
+                if choice and not options.command:
+                    agents.install_translator(made, choice)
                 made.set_up()
                 self._start()
         root = spelling_of(departure.root, Path(cwd))

@@ -45,6 +45,7 @@ def serve(options: Options) -> None:
         threading.Thread(target=_read, args=(incoming, bridge, loop), daemon=True).start()
         chores.work()
     except KeyboardInterrupt:
+        loop.set_exception_handler(lambda *_: None)  # unanswered requests end with us, quietly
         project.close()
 
 

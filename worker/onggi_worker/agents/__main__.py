@@ -1,6 +1,6 @@
 """`python -m onggi_worker.agents` answers requests on its standard streams until they end.
 
-ready   {agent, dependencies}                  {problem, version}
+ready   {agent, dependencies, program?}        {problem, version}
 arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, kept, command}
 list    {described, directories}               {conversations: [[agent, cwd, id], ...], problem}
 export  {agent, cwd, id}                       {bundle, messages, turns}

@@ -7,7 +7,6 @@ import subprocess
 from typing import Any
 
 from onggi_common.agents import registry
-from onggi_common.agents.interface import Adapter
 from onggi_worker.environment import user_environment
 from onggi_worker.tools.installing import Installation
 
@@ -15,17 +14,18 @@ _INSTALL_SECONDS, _START_SECONDS = 600, 20
 
 
 def ready(request: dict[str, Any]) -> dict[str, Any]:
-    """`dependencies` are alternatives, best first."""
-    name, description = request["agent"]
-    adapter, problem = registry.adapter(name, description), ""
-    if "/" in adapter.program:
+    """`dependencies` are alternatives, best first. `program` names one other than the agent."""
+    agent, description = request["agent"]
+    adapter, problem = registry.adapter(agent, description), ""
+    name = request.get("program", adapter.program)
+    if "/" in name:
         return {"problem": "", "version": ""}  # it may come with the project's files
     for dependency in request["dependencies"]:
-        if not _find(adapter):
+        if not _find(name):
             problem = asyncio.run(_install(dependency))
-    if not (program := _find(adapter)):
-        return {"problem": problem or f"{adapter.program} is not on PATH", "version": ""}
-    if not description:
+    if not (program := _find(name)):
+        return {"problem": problem or f"{name} is not on PATH", "version": ""}
+    if not description and name == adapter.program:
         # Such as when the project's node is too old for it.
         with contextlib.suppress(subprocess.TimeoutExpired):
             tried = subprocess.run(
@@ -42,8 +42,8 @@ def ready(request: dict[str, Any]) -> dict[str, Any]:
     return {"problem": "", "version": ""}
 
 
-def _find(adapter: Adapter) -> str | None:
-    return shutil.which(adapter.program, path=user_environment()["PATH"])
+def _find(program: str) -> str | None:
+    return shutil.which(program, path=user_environment()["PATH"])
 
 
 async def _install(dependency: str) -> str:

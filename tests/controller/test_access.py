@@ -2,6 +2,7 @@
 
 import re
 import time
+import uuid
 
 import jwt
 import pytest
@@ -19,7 +20,8 @@ BODY = {"name": "taken", "description": "taken", "user": {}, "hosts": [], "entry
 @pytest.fixture(scope="module")
 def routes(owner, workspace):
     values = {"workspace_id": workspace, "organization_id": owner.owner["organizationId"]}
-    values |= {"name": "first", "host": "git.test"}
+    values |= {"name": "first", "host": "git.test", "ref": "ab"}
+    values |= {"run_id": uuid.uuid4(), "key_id": uuid.uuid4()}
     paths = owner.http.get("/openapi.json").json()["paths"]
     del paths["/healthz"], paths["/readyz"]  # probes, open to all
     return [(method, path.format(**values)) for path in paths for method in paths[path]]

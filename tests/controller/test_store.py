@@ -1,17 +1,23 @@
 """The store, on SQLite and on a real PostgreSQL, through two connections as two replicas have."""
 
 import asyncio
+import json
 import uuid
 from dataclasses import asdict
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
+from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import text
+from sqlalchemy import MetaData, select, text
 
 from onggi_controller.errors import NoRoomError, SetupError, UnavailableError
 from onggi_controller.reconciler.leasing import Leaseholder
+from onggi_controller.runs.reports import Report
 from onggi_controller.runtimes.interface import Shape
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
@@ -19,14 +25,18 @@ from onggi_controller.store import (
     egress_log,
     leases,
     migrations,
+    mirroring,
     observing,
     organizations,
     pool,
     quotas,
+    runs,
+    usage,
     workspaces,
 )
 from onggi_controller.store.database import FORMAT, Store
 from onggi_controller.store.tables import Base, Workspace
+from onggi_schema.api.runs import NewRun
 from tests.support.postgres import Postgres
 
 SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
@@ -238,3 +248,98 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     store.do(observing.record, doomed, observed="deleted")
     asyncio.run(append(store.stores[1], [9999]))
     assert store.do(egress_log.newest, workspace.id, 1) == []
+
+
+def test_a_store_of_the_first_release_upgrades_whole(store):
+    """The rows are those that the first release's own code wrote."""
+    released = json.loads(Path(__file__).with_name("store_0001.json").read_text())
+
+    def go_back(db):
+        Base.metadata.drop_all(db.connection())
+        db.execute(text("DROP TABLE alembic_version"))
+        settings = Config(attributes={"connection": db.connection()})
+        settings.set_main_option("script_location", migrations.__path__[0])
+        command.upgrade(settings, "0001")
+        (old := MetaData()).reflect(db.connection())
+        assert {name for name in released if released[name]} == {*old.tables} - {"alembic_version"}
+        for name, rows in released.items():
+            counted = old.tables[name].autoincrement_column is not None
+            for row in rows:
+                values = {key: row[key] for key in row if not (counted and key == "number")}
+                db.execute(old.tables[name].insert(), values)
+
+    def rows_now(db, name):
+        columns = (Base.metadata.tables[name].c[each] for each in released[name][0])
+        return [dict(row) for row in db.execute(select(*columns)).mappings()]
+
+    store.do(go_back)
+    store.open().close()
+    for name, rows in released.items():
+        assert sorted(store.do(rows_now, name), key=str) == sorted(rows, key=str)
+    owner = released["users"][0]["id"]
+    (app, asleep), _ = store.do(workspaces.page, owner, 0, 10)
+    assert (app.tags, app.run_hosts, app.stock_client, asleep.status) == (
+        {},
+        [],
+        False,
+        "hibernated",
+    )
+    assert store.create(owner).name == "app-2"
+    store.do(usage.confirm, store.do(usage.counting))
+    assert [key for _, key, _ in store.do(usage.totals, "user", 0, None)] == ["zoë"]
+
+
+def test_sandbox_hours_are_the_time_that_it_really_ran(store, monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(usage, "time", SimpleNamespace(time=lambda: clock.now))
+    (warm,) = store.do(pool.replenish, {SMALL: 1}, "one")
+    store.observe(warm, observed="ready", proven_instance="a")
+
+    def seconds_after(passed, since=0):
+        clock.now += passed
+        return sum(total.seconds for *_, total in store.do(usage.totals, "user", since, None))
+
+    assert seconds_after(500) == 0  # nobody pays for a warm sandbox
+    box = store.create(store.user()).sandbox_id
+    store.observe(box, observed="ready")
+    assert seconds_after(10) == 10
+    assert seconds_after(3590) == 0  # no controller has seen it since
+    store.do(usage.confirm, {box: "a"})
+    assert (seconds_after(0), seconds_after(0, since=clock.now - 60)) == (3600, 60)
+    clock.now += 7200  # it dies unwatched
+    store.observe(box, observed="starting", proven_instance="")
+    store.do(usage.confirm, {box: "a"})
+    store.observe(box, observed="ready", proven_instance="b")
+    assert seconds_after(20) == 3620
+    store.observe(box, observed="hibernated", proven_instance="")
+    assert seconds_after(9000) == 3620
+    store.observe(box, observed="ready", proven_instance="c")
+    clock.now += 5
+    store.observe(box, observed="deleted")
+    assert (seconds_after(30), seconds_after(0, since=clock.now)) == (3625, 0)
+
+
+def test_two_replicas_store_a_run_once_and_total_it_by_tag(store):
+    owner, odd = store.user(), {'a"b': "50%_\\"}
+    workspace = store.do(workspaces.change, store.create(owner).id, tags={"team": "x"})
+    wanted = NewRun(workspace=workspace.id, prompt="go", command=["true"], tags=odd)
+    run = store.do(runs.add, str(uuid.uuid4()), owner, wanted, 60)
+    state = {"status": "complete", "reason": "a\0b", "turns": 1, "tokens": 10**12, "events": 1}
+    event = {"time": 1.0, "turn": 1, "type": "message", "text": "\0\ud800"}
+    report = Report.model_validate({"state": state, "events": [event]})
+
+    async def both():
+        return await asyncio.gather(*(s.write(mirroring.record, run, report) for s in store.stores))
+
+    (recorded,) = filter(None, asyncio.run(both()))
+    for patch in (b"\0first", b"late"):
+        store.do(mirroring.finish, recorded, report.state, patch, "")
+    ended, lines = store.do(runs.log, run.id, 0)
+    assert (ended.status, [json.loads(line)["text"] for line in lines]) == ("complete", ["\0?"])
+    assert store.do(runs.patch, run.id) == b"\0first"
+    for tags, count in (([*odd.items()], 1), ([('a"b', "50%")], 0)):
+        assert len(store.do(runs.page, owner, None, tags, 0, 10)[0]) == count
+    by_tag = {key: total.tokens for _, key, total in store.do(usage.totals, "tag", 0, owner)}
+    assert by_tag == {'a"b:50%_\\': 10**12, "team:x": 10**12}
+    assert store.do(usage.totals, "tag", 0, store.user("colleague")) == []
+    assert store.do(usage.totals, "tag", 2**33, owner) == []

@@ -79,14 +79,15 @@ class Follower:
             return None
         run, workspace = found
         sandbox_id = workspace.sandbox_id
+        expected = run.expected_until > time.time()
         if workspace.status != "ready":
-            if workspace.status in ("hibernated", "failed") and workspace.settled:
+            if workspace.status in ("hibernated", "failed") and not expected:
                 await self._store.write(mirroring.give_up, run, "its sandbox stopped")
             else:
                 await self._note(run, f"its workspace is {workspace.status}")
             return _RETRY_SECONDS / 4
-        expected = run.expected_until > time.time()
-        wait = 0 if expected or run.note else _WAIT_SECONDS
+        # A note of silence goes as soon as there is an answer.
+        wait = 0 if expected or (run.note and run.status == "running") else _WAIT_SECONDS
         try:
             report = await reports.read(self._runtime, sandbox_id, run.id, run.position, wait)
         except UnansweredError as error:

@@ -67,7 +67,7 @@ class Runs:
         )
         # The id is ours, so a repeat starts no second run.
         run_id = run_id or str(uuid.uuid4())
-        return _patiently(lambda: self._run("PUT", run_id, json=body, timeout=_START_SECONDS))
+        return _patiently(lambda: self._set_going("PUT", run_id, "", body))
 
     def get(self, run: str) -> Run:
         return self._run("GET", run)
@@ -136,7 +136,7 @@ class Runs:
         max_turns: int | None = None,
     ) -> Run:
         body = _given(prompt=prompt, tokens=tokens, timeoutSeconds=timeout, maxTurns=max_turns)
-        return self._run("POST", run, ":resume", json=body, timeout=_START_SECONDS)
+        return self._set_going("POST", run, ":resume", body)
 
     def usage(
         self, by: Literal["user", "tag"] = "user", since: datetime | None = None
@@ -159,6 +159,11 @@ class Runs:
                     return
             elif batch.run.note != said and (said := batch.run.note):
                 note(said)
+
+    def _set_going(self, method: str, run: str, suffix: str, body: dict[str, Any]) -> Run:
+        # Seen through, so that a caller who cancels meanwhile knows of the run and can end it.
+        with cancelling.within(None):
+            return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
 
     def _run(self, method: str, run: str, suffix: str = "", **options: Any) -> Run:
         return Run.from_reply(self._transport.request(method, _path(run, suffix), **options))

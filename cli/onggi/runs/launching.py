@@ -20,8 +20,7 @@ from onggi.runs.records import Run
 from onggi.setup_session import NAME as SETUP
 from onggi.setup_session import wait_for_setup
 from onggi.teleporting import SANDBOX_HOME, Clone, Delivery
-from onggi.trees.git import reported, repository_root
-from onggi.trees.locking import exclusive
+from onggi.trees.git import reported
 
 _FLAGS = {"timeoutSeconds": "--timeout", "maxTurns": "--max-turns", "prompt": "the prompt"}
 
@@ -54,6 +53,9 @@ class Source:
     include: Sequence[str] = ()
     force: bool = False
 
+    def clone(self) -> Clone | None:
+        return teleporting.checked_clone(self.git_repo, self.branch, self.template, self.workspace)
+
 
 def launch(
     client: Client,
@@ -65,11 +67,12 @@ def launch(
 ) -> Run:
     """Returns once the template's `setup` is done and the run has begun."""
     credentials = credentials or Credentials()
-    check(task, source)
+    _check(task, source)
     credentials.check()
+    clone = source.clone()
     into = None if source.workspace is None else client.find(source.workspace)
-    as_it_is = into and not (source.git_repo or _came_from(into, source.directory))
-    choice = _choose(task, source.directory, elsewhere=bool(as_it_is or source.git_repo))
+    as_it_is = into and not (clone or _came_from(into, source.directory))
+    choice = _choose(task, source.directory, elsewhere=bool(as_it_is or clone))
     if into and as_it_is:
         opening = _as_it_is(client, task, source, credentials, choice, into, yes)
     else:
@@ -99,15 +102,11 @@ def launch(
         )
 
 
-def check(task: Task, source: Source) -> None:
+def _check(task: Task, source: Source) -> None:
     if not (task.prompt.strip() or task.command):
         raise UsageError("there is no prompt; give one, pipe it in, or name a command after --")
     if task.until is not None and not task.until.strip():
         raise UsageError("--until is empty, and would always pass; give it a command")
-    if source.branch and not source.git_repo:
-        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
-    if source.workspace is not None and source.template:
-        raise UsageError("a template applies only at creation; leave out --workspace")
     if source.workspace is not None and task.remove:
         raise UsageError("--rm deletes only a workspace that the run made; leave out --workspace")
     _check_limits(task)
@@ -167,12 +166,10 @@ def _delivered(
     into: Workspace | None,
     yes: bool,
 ) -> Iterator[Delivery]:
-    directory = source.directory
-    clone = Clone(source.git_repo, source.branch) if source.git_repo else None
+    directory, clone = source.directory, source.clone()
     credentials.stored_secrets(client)
     with contextlib.ExitStack() as lock:
-        if not clone:
-            lock.enter_context(exclusive(repository_root(directory) or directory))
+        lock.enter_context(teleporting.locked(directory, clone))
         departure = teleporting.prepare(
             directory,
             clone=clone,
@@ -201,7 +198,9 @@ def _delivered(
             lent = departure.loans.secrets if departure.loans else ()
             passenger = credentials.passenger(client, choice, lent, into=into, yes=yes)
             departure = replace(departure, passenger=passenger)
-        with teleporting.deliver(client, departure, into=into, command=task.command) as delivery:
+        with teleporting.deliver(
+            client, departure, into=into, command=task.command, remember=not task.remove
+        ) as delivery:
             lock.close()
             yield delivery
 

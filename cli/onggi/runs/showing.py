@@ -74,7 +74,7 @@ def outcome(run: Run) -> list[str]:
         lines.append(how_to_follow(run))
     elif run.removed:
         lines.append(f"Its workspace is deleted; `onggi runs diff {short}` gives its changes.")
-    else:
+    elif not run.note:  # which would say that its workspace or its patch is not to be had
         lines.append(
             f"`onggi runs diff {short}` shows its changes; "
             f"`onggi pull {run.workspace[:8]}` brings them home."

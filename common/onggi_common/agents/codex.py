@@ -38,13 +38,25 @@ _SAFE_HEADER = (
 )
 
 
-def _tokens_so_far(path: Path) -> int:
-    count = 0
-    for record in lines.records(files.read_plain(path) or b""):
-        match record:
-            case {"payload": {"type": "token_count", "info": {"total_token_usage": usage}}}:
-                count = events.CodexReader.counted(usage)
-    return count
+class _TokenCount:
+    """Follows a conversation's running total in its file, reading each line once."""
+
+    def __init__(self, place: Place) -> None:
+        self._place, self._position, self._count = place, 0, 0
+        self._path: Path | None = None
+
+    def __call__(self, id: str) -> int:
+        self._path = self._path or next(iter(_rollouts(self._place, id)), None)
+        if not self._path:
+            return 0
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            while (line := file.readline()).endswith(b"\n"):
+                self._position += len(line)
+                match lines.parse(line):
+                    case {"payload": {"type": "token_count", "info": {"total_token_usage": usage}}}:
+                        self._count = events.CodexReader.counted(usage)
+        return self._count
 
 
 class Codex(Adapter):
@@ -137,8 +149,9 @@ class Codex(Adapter):
             "--dangerously-bypass-approvals-and-sandbox" if yolo else "--sandbox=workspace-write"
         ]
         argv += ["resume", conversation.id] if conversation else []
-        before = _tokens_so_far(conversation.path) if conversation and conversation.path else 0
-        return Headless([*argv, "-"], prompt, events.CodexReader(before))
+        saved = _TokenCount(place)
+        reader = events.CodexReader(saved(conversation.id) if conversation else 0, saved)
+        return Headless([*argv, "-"], prompt, reader)
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["CODEX_HOME"], self.command(place, conversation))

@@ -7,7 +7,7 @@ that the model read anew or wrote. What it read from its cache is the same histo
 import contextlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from onggi_common.agents import lines
 from onggi_common.agents.bundles import AgentError, checked_id
@@ -162,16 +162,22 @@ class ClaudeReader(Reader):
 
 
 class CodexReader(Reader):
-    def __init__(self, before: int = 0) -> None:
-        """Codex reports the conversation's running total, which stood at `before`."""
+    def __init__(self, before: int = 0, saved: Callable[[str], int] = lambda _: 0) -> None:
+        """Codex counts a conversation's running total, which stood at `before`.
+
+        It prints that only when a turn succeeds. Meanwhile `saved` finds it in the conversation.
+        """
         super().__init__()
-        self._before = before
+        self._before, self._saved = before, saved
 
     @staticmethod
     def counted(usage: object) -> int:
         return total(usage, "input_tokens", "output_tokens") - total(usage, "cached_input_tokens")
 
     def read(self, record: Record) -> Iterator[Record]:
+        saved = self._saved(self.conversation) if self.conversation else 0
+        used = max(saved, self.counted(record.get("usage")))
+        self.tokens = max(self.tokens, used - self._before)
         item = table(record.get("item"))
         match record.get("type"), item.get("type"):
             case "thread.started", _:
@@ -192,7 +198,6 @@ class CodexReader(Reader):
                 if self.error != told:
                     yield event
             case "turn.completed", _:
-                self.tokens = max(self.tokens, self.counted(record.get("usage")) - self._before)
                 self.error, self.finished = None, True
 
 

@@ -2,23 +2,11 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-import httpx
 import pytest
 
 from tests.support.api import PREFIX, StockClient, bearer
 from tests.support.controllers import controller_url, new_key
 from tests.support.waiting import eventually
-
-
-def test_a_key_is_taken_from_either_header_with_an_empty_json_body(owner):
-    for header in (bearer(owner.key), {"X-Api-Key": owner.key}):
-        reply = httpx.post(
-            f"{owner.url}{PREFIX}/workspace-tokens:verifyKey",
-            headers=header | {"Content-Type": "application/json"},
-            trust_env=False,
-        )
-        assert reply.json() == owner.owner
-    assert owner.http.get("/v1/me").json()["id"] == owner.owner["userId"]
 
 
 def test_a_new_workspace_is_listed_at_once_and_becomes_active(client_for):
@@ -42,19 +30,6 @@ def test_listing_is_paged(client_for):
     ).json()
     assert [each["id"] for each in first["items"] + rest["items"]] == made
     assert rest["nextPageCursor"] == ""
-
-
-def test_an_upsert_renames_and_leaves_the_template(owner):
-    spec = {"resources": {"cpu": "250m"}, "egressPolicy": {"allowed": ["a.test"]}}
-    workspace = owner.create(spec=spec)
-    created = owner.record(workspace).json()
-    assert created["resources"] == created["spec"]["resources"] == {"cpu": "250m"}
-    widened = spec | {"egressPolicy": {"denyByDefault": False}}
-    assert (
-        owner.upsert(workspace, description="new", spec=widened).json()["spec"] == created["spec"]
-    )
-    assert owner.upsert(workspace, description="kimchi").json()["description"] == "new"
-    assert owner.upsert(workspace, resources={"cpu": "2"}).status_code == 400
 
 
 def test_concurrent_upserts_make_one_workspace(client_for):

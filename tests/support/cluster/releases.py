@@ -58,6 +58,7 @@ class Release:
         self.namespace = namespace or cluster.namespace()
         self.sandbox_namespace = f"{self.namespace}-sandboxes"  # the chart makes it
         self.host = f"{NAME}.{self.namespace}.svc.cluster.local"
+        self.domain = f"{self.namespace}.test"  # the certificate covers it, should `values` use it
         self.ca = directory / "ca.crt"
         self.values = VALUES | {"companyCA": authority.certificate()}
         self._forwarder = None
@@ -76,7 +77,7 @@ class Release:
         issue(
             *("tls", "-CA", "ca.crt", "-CAkey", "ca.key"),
             *("-addext", "basicConstraints=critical,CA:FALSE"),
-            *("-addext", f"subjectAltName=DNS:{self.host},IP:127.0.0.1"),
+            *("-addext", f"subjectAltName=DNS:{self.host},DNS:*.{self.domain},IP:127.0.0.1"),
         )
         files = (f"--cert={directory}/tls.crt", f"--key={directory}/tls.key")
         self.kubectl("create", "secret", "tls", "test-tls", *files)
@@ -121,7 +122,7 @@ class Release:
     @property
     def url(self):
         if self.cluster.is_ours:
-            return f"https://{self.host}:{PORT}"
+            return f"https://{self.host}:{self.values.get('service', {}).get('port', PORT)}"
         if not self._forwarder:
             forward = ["port-forward", f"service/{NAME}", f":{PORT}", "--address=127.0.0.1"]
             self._forwarder = subprocess.Popen(

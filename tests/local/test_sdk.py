@@ -6,6 +6,15 @@ from tests.support import sdk_programs
 from tests.support.repositories import commit, git, make_repository
 
 PAGE = (sdk_programs.ROOT / "docs/sdk.md").read_text()
+AGENT = """
+[agents.scribe]
+command = ["echo"]
+conversations = "~/.scribe/{cwd}/{id}.jsonl"
+resume = ["{id}"]
+headless = ["{prompt}"]
+model_url = "https://model.test/v1"
+key_variable = "SCRIBE_KEY"
+"""
 
 
 def test_the_examples_in_the_docs_run(laptop, tmp_path):
@@ -30,6 +39,8 @@ def test_a_with_block_deletes_only_what_it_created(laptop, tmp_path):
 def test_the_sdk_agrees_to_nothing_unasked(laptop, tmp_path):
     template = {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}"}
     project = make_repository(tmp_path / "project", template)
+    laptop.state.mkdir(mode=0o700, exist_ok=True)
+    (laptop.state / "config.toml").write_text(AGENT)
     git(project, "remote", "add", "origin", "https://me:a-long-git-token@a.test/project.git")
     sdk_programs.run(laptop, sdk_programs.agrees_to_nothing_unasked, project)
 

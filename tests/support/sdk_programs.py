@@ -131,23 +131,27 @@ def deletes_only_what_it_created():
 
 
 def agrees_to_nothing_unasked():
+    os.environ["SCRIBE_KEY"] = "a-long-model-key"
     client = Client()
     client.api.set_secret("LENT", "a-long-secret-value", ["a.test"])
     before = names(client)
     with raises(onggi.UsageError, match="no stored secret ABSENT"):
         client.teleport(secrets=["ABSENT"])
-    with client.teleport() as sandbox:
+    with client.teleport(agent="scribe") as sandbox:
         assert [(each.name, each.allowed_in) for each in client.api.secrets()] == [("LENT", [])]
         sandbox.files.write("kimchi_workspace.yaml", "egressPolicy: {allowed: [a.test, b.test]}")
         sandbox.pull()
     with raises(onggi.ConsentError, match="accept_policy=True"):
         client.teleport(allow_dirty=True)
     assert names(client) == before
-    agreed = {"accept_policy": True, "git_token": True, "secrets": ["LENT"]}
-    with client.teleport(allow_dirty=True, **agreed) as sandbox:
+    agreed = {"accept_policy": True, "git_token": True, "model_key": True, "secrets": ["LENT"]}
+    with client.teleport(allow_dirty=True, agent="scribe", **agreed) as sandbox:
         held = {each.name: [each.workspace_id, *each.allowed_in] for each in client.api.secrets()}
         assert sandbox.id in held["LENT"]
         assert sandbox.id in held["git-token-a_test"]
+        assert sandbox.id in held["SCRIBE_KEY"]
+        run = sandbox.run("say this")
+        assert "say this" in "".join(event.text for event in client.runs.follow(run))
     client.api.delete_secret("LENT")
 
 

@@ -3,6 +3,7 @@
 Kimchi's config is seeded at each launch, since the key's placeholder may be newer than the file.
 """
 
+import contextlib
 import shutil
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _MISSING = (
 
 def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -> list[str]:
     """`mode` is PTY or ACP. `uploaded` says that a history came with this session."""
+    _mend_repository(Path(cwd, ".git"))
     kimchi, variables = Kimchi(), environment.user_environment()
     if not shutil.which(kimchi.program, path=variables["PATH"]):
         if mode == "ACP":
@@ -32,6 +34,14 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
     if uploaded and mode != "ACP" and (path := history.newest(name)):
         command += ["--session", str(path)]
     return command + ["--yolo"] * yolo
+
+
+def _mend_repository(git: Path) -> None:
+    """The stock client sends no empty directory, and git sees no repository without these."""
+    with contextlib.suppress(OSError):
+        if (git / "HEAD").is_file():
+            for name in ("objects", "refs"):
+                (git / name).mkdir(exist_ok=True)
 
 
 def _seed(kimchi: Kimchi, place: Place) -> None:

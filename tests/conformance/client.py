@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 import httpx
 from websockets.sync.client import connect
 
+from tests.conformance.tls import secured
 from tests.support.api import PREFIX, bearer
 from tests.support.waiting import eventually
 
@@ -186,9 +187,9 @@ class Worker:
             port = url.port or (443 if secure else 80)
             link = socket.create_connection((seat.address_of(self.host), port))
         return connect(
-            f"{self.base}/{route}",
-            sock=link,
-            ssl=self.kimchi.tls if secure else None,
+            f"ws://{url.netloc}{url.path}/{route}",
+            sock=secured(link, self.kimchi.tls, self.host) if secure else link,
+            unix=secure,
             additional_headers=bearer(self.token),
             open_timeout=60,
             ping_interval=None,

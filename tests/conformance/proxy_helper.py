@@ -15,7 +15,9 @@ import urllib.request
 from urllib.parse import urlencode
 
 from websockets.exceptions import ConnectionClosedOK
-from websockets.sync.client import connect
+from websockets.sync.client import unix_connect
+
+from tests.conformance.tls import secured
 
 TLS = ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
 
@@ -60,10 +62,11 @@ def main(argument):
     record = find(argument)
     host, wanted = record["uri"], {"workspaceId": record["id"]}
     token = call("POST", "workspace-tokens:exchange", wanted)["token"]
-    link = TLS.wrap_socket(socket.create_connection((host, 443)), server_hostname=host)
+    link = secured(socket.create_connection((host, 443)), TLS, host)
     # TLS is on the socket already, and `ws:` makes the Host header spell the port out.
     headers = {"Authorization": f"Bearer {token}"}
-    with connect(f"ws://{host}:443/ssh", sock=link, additional_headers=headers) as tunnel:
+    options = {"sock": link, "additional_headers": headers, "open_timeout": 60}
+    with unix_connect(uri=f"ws://{host}:443/ssh", **options) as tunnel:
         threading.Thread(target=forward_input, args=[tunnel], daemon=True).start()
         for frame in tunnel:
             sys.stdout.buffer.write(frame)

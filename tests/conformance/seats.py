@@ -27,7 +27,7 @@ HARNESS_FILES = {
 _HERE = Path(__file__).parent
 _LAUNCHER = f"""#!/bin/sh
 [ -z "$KIMCHI_PROXY_HELPER" ] || exec "$KIMCHI_PROXY_HELPER" ssh-proxy "$2"
-exec "{sys.executable}" -P "{_HERE}/proxy_helper.py" ssh-proxy "$2"
+cd "{_HERE.parents[1]}" && exec "{sys.executable}" -m tests.conformance.proxy_helper ssh-proxy "$2"
 """
 
 

@@ -78,7 +78,7 @@ def test_the_name_changes_by_an_upsert_but_not_to_the_clients_fallback(kimchi, w
 
 def test_a_workspace_from_minting_to_deletion(seat, kimchi, worker):
     """The widest spec that the client lets through, under a name that is taken."""
-    resources = {"cpu": ".05", "memory": "5e8", "pvcSize": "1Gi"}
+    resources = {"cpu": ".25", "memory": "5e8", "pvcSize": "1Gi"}
     allowed = ["a.test", "a.test", "*.b.test:8443", "198.51.100.0/24:22", "2001:db8::/32:443"]
     spec = {
         "resources": resources,
@@ -89,7 +89,7 @@ def test_a_workspace_from_minting_to_deletion(seat, kimchi, worker):
     try:
         listed = kimchi.workspaces()[minted.id]
         assert listed["status"] in ("INITIALIZING", "ACTIVE")
-        spelt = {"cpu": "50m", "memory": "500M", "pvcSize": "1Gi"}
+        spelt = {"cpu": "250m", "memory": "500M", "pvcSize": "1Gi"}
         assert listed["spec"]["resources"] == listed["resources"] == spelt
         assert listed["spec"]["egressPolicy"]["denyByDefault"] is False
         assert minted.host != worker.host  # all that ssh passes on

@@ -14,6 +14,7 @@ from websockets.sync.client import ClientConnection
 from tests.conformance import commands
 from tests.conformance.client import GENERATIONS, HOME, Kimchi, moment, session_name, succeeded
 from tests.conformance.commands import HARNESS, attached, close_code, how_started, ssh
+from tests.conformance.conftest import RUNTIMES
 from tests.conformance.seats import HARNESS_FILES, MODEL_HOST, WORKSPACE
 from tests.support.api import read_until
 from tests.support.mocks import HttpsMock
@@ -66,6 +67,7 @@ def test_the_tree_and_the_conversation_arrive_and_resume(seat, generation, tmp_p
     root = make_repository(tmp_path / generation, {"kept": "1", "gone": "", ".env": "committed"})
     write_files(root, {"kept": "2", "node_modules/a/김 치.js": "new", "debug.log": ""})
     (root / "gone").unlink()
+    git(root, "pack-refs", "--all")  # leaves .git/refs with no file, so the client omits it
     header, rest = history(root, turns=4000)
     worker, name, created = commands.teleport(
         Kimchi(seat, generation),
@@ -129,7 +131,8 @@ def test_kimchi_starts_configured_and_reaches_its_model_with_the_users_key(seat,
 
 
 def test_a_refused_connection_names_the_command_that_allows_it(worker):
-    assert "egress allow" in ssh(worker, "curl -s http://unlisted.conformance.test").stdout
+    told = ssh(worker, "curl -s http{,s}://unlisted.conformance.test").stdout
+    assert told.count("egress allow") == 2, told
 
 
 def test_a_session_keeps_its_request_and_its_name_until_it_is_deleted(worker):
@@ -204,5 +207,6 @@ def test_a_resumed_agents_turn_shows_as_running(worker):
         eventually(lambda: not running())
 
 
+@pytest.mark.parametrize("runtime", RUNTIMES[:1], indirect=True)  # the same code, and a long wait
 def test_the_server_pings_since_the_client_never_does(pinged):
     assert pinged.wait(60)

@@ -2,7 +2,7 @@
 
 import contextlib
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from onggi import cancelling
@@ -13,23 +13,31 @@ from onggi.records import Workspace
 
 
 @contextlib.contextmanager
-def created(client: Client, name: str, **options: Any) -> Iterator[Workspace]:
-    """A ready workspace, which is deleted if the body raises before anything has run in it."""
+def created(
+    client: Client, name: str, *, keeper: Callable[[str], None] | None = None, **options: Any
+) -> Iterator[Workspace]:
+    """A ready workspace, which is deleted if the body raises before anything has run in it.
+
+    A `keeper` is told its id first, and an interrupt then leaves it to be finished later.
+    """
     # The id is ours before the request leaves, so that an interrupt at any point can clean up.
     workspace_id = str(uuid.uuid4())
     client.whoami()  # with no server or no valid key, there will be nothing to clean up
+    if keeper:
+        keeper(workspace_id)
     try:
         workspace = client.create(name, workspace_id=workspace_id, **options)
         where = " in a sandbox on this machine" if client.embedded else ""
         note(f"Starting workspace {workspace.name}{where}…")
         yield client.wake(workspace_id, note)
-    except BaseException:
-        with cancelling.within(None):
-            _discard(client, workspace_id)
+    except BaseException as error:
+        if not (keeper and isinstance(error, KeyboardInterrupt)):
+            with cancelling.within(None):
+                discard(client, workspace_id)
         raise
 
 
-def _discard(client: Client, workspace_id: str) -> None:
+def discard(client: Client, workspace_id: str) -> None:
     try:
         client.delete(workspace_id, only_unused=True, wait=False)
     except OnggiError as error:

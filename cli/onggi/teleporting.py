@@ -3,7 +3,7 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -138,14 +138,16 @@ def deliver(
     into: Workspace | None = None,
     command: Sequence[str] = (),
     remember: bool = True,
+    keeper: Callable[[str], None] | None = None,
 ) -> Iterator[Delivery]:
     """Make or reuse a workspace and fill it, but start nothing. `command` replaces the agent.
 
     If the body raises, a workspace that was made here and in which nothing has run is deleted.
     With `remember`, it becomes the workspace that commands in this directory mean.
+    `keeper` is as for `created`.
     """
     departure = _without_credentials(departure)
-    with _opened(client, departure, into) as workspace:
+    with _opened(client, departure, into, keeper) as workspace:
         passenger = departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
         cwd = _fill(client, workspace, departure, new=not into)
@@ -287,13 +289,17 @@ def _send_tree(client: Client, workspace: Workspace, tree: Survey, cwd: str, *, 
 
 
 def _opened(
-    client: Client, departure: Departure, into: Workspace | None
+    client: Client,
+    departure: Departure,
+    into: Workspace | None,
+    keeper: Callable[[str], None] | None = None,
 ) -> contextlib.AbstractContextManager[Workspace]:
     if into:
         return contextlib.nullcontext(_reused(client, into, departure))
     return created(
         client,
         departure.name,
+        keeper=keeper,
         spec=departure.spec,
         template_name=departure.template_name,
         directory=departure.remote_directory,

@@ -4,10 +4,13 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 from acp import RequestError
 
+from tests.support import acp_agent
 from tests.support.acp_editor import SCRIPTED, editing, project_with_agent
 from tests.support.waiting import eventually
 
@@ -53,3 +56,43 @@ def test_a_named_agent_starts_in_its_acp_mode_or_the_error_says_what_it_lacks(la
     assert asyncio.run(facts("--mode", "acp"))["argv"] == ["--mode", "acp"]
     with pytest.raises(RequestError, match="Pi needs pi-acp to speak ACP"):
         asyncio.run(facts("acp", "--agent", "pi"))
+
+
+def test_a_first_start_that_is_cut_short_is_carried_on_and_its_setup_runs_once(laptop):
+    project = project_with_agent(laptop.home / "urn")
+    (project / "kimchi_workspace.yaml").write_text("setup:\n  - echo once >> ../set-up\n")
+
+    def urns():
+        return [id for id, each in laptop.workspaces().items() if each["name"].startswith("urn")]
+
+    request = {"id": 0, "method": "session/new", "params": {"cwd": str(project)}}
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    command = laptop.command([laptop.program, "acp", *SCRIPTED])
+    with subprocess.Popen(command, env=laptop.env, text=True, **pipes) as bridge:
+        print(json.dumps(request), file=bridge.stdin, flush=True)
+        assert any("Starting workspace" in line for line in bridge.stderr)
+        bridge.terminate()
+        assert bridge.wait() == 0
+    (begun,) = urns()
+
+    async def edit():
+        async with editing(laptop, "acp", *SCRIPTED) as editor:
+            await editor.begin(project)
+            return await editor.turn("hello")
+
+    assert asyncio.run(edit()) == ("end_turn", ["heard: hello"])
+    assert urns() == [begun]
+    assert laptop.sh(begun, "cat ~/set-up") == "once\n"
+
+
+def test_a_folder_does_not_take_over_the_workspace_of_the_one_above(laptop):
+    (inner := laptop.home / "shelf/pot").mkdir(parents=True)
+    (inner / "agent.py").write_text(Path(acp_agent.__file__).read_text())
+    shelf = laptop.teleport(inner.parent, "--", "true")["workspace"]
+
+    async def edit():
+        async with editing(laptop, "acp", *SCRIPTED) as editor:
+            await editor.begin(inner)
+
+    asyncio.run(edit())
+    assert laptop.sh(shelf, "pwd; test ! -e ~/pot") == "/home/sandbox/shelf\n"

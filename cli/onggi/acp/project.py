@@ -8,12 +8,12 @@ import time
 import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from onggi import teleporting
 from onggi.access import Access
-from onggi.acp import agents
+from onggi.acp import agents, first_start
 from onggi.acp.bridge import Site, way_home
 from onggi.acp.paths import Paths, spelling_of
 from onggi.clearance import clear
@@ -59,7 +59,7 @@ class Project:
         client, options = self._client, self._options
         choice = agents.chosen(options.agent, directory, options.command)
         with self._tree() as departure:
-            into = self._workspace(departure.root)
+            into = self._workspace(departure)
             departure = clear(
                 client,
                 departure,
@@ -69,11 +69,15 @@ class Project:
                 yes=options.yes,
                 git_token=options.git_token,
             )
-            with teleporting.deliver(client, departure, into=into, command=options.command) as made:
+            keeper = partial(first_start.begin, client, departure.root)
+            delivering = teleporting.deliver(
+                client, departure, into=into, command=options.command, keeper=keeper
+            )
+            with first_start.carrying_on(client, into), delivering as made:
                 self._delivery = made
                 if choice and not options.command:
                     agents.install_translator(made, choice)
-                made.set_up()
+                first_start.finish(made)
                 self._start()
         root = spelling_of(departure.root, Path(cwd))
         self._site = Site(made.workspace.name, Paths(root, departure.remote_directory, made.cwd))
@@ -101,11 +105,13 @@ class Project:
             if not (isinstance(error, ApiError) and error.status == 404):
                 warn(f"the agent was left running: {error}")
 
-    def _workspace(self, root: Path) -> Workspace | None:
+    def _workspace(self, departure: teleporting.Departure) -> Workspace | None:
         if self._options.workspace is not None:
             return self._client.find(self._options.workspace)
-        last = self._client.last_workspace(root)
-        return last if last and last.status != "deleting" else None
+        last = self._client.last_workspace(departure.root)
+        # It may be that of a folder above, or of a clone, whose `pull` must keep its meaning.
+        ours = last and last.directory == departure.remote_directory and last.status != "deleting"
+        return last if ours else None
 
     def _start(self) -> None:
         self.close()

@@ -68,6 +68,8 @@ def test_a_poll_is_never_answered_from_stale_news_and_a_lost_turn_is_over(world)
 
     workspace = world.add("w", "ready", a="ACP")
     world.reports["w"] = [report("a", finishedAt=5, exitCode=3)]
+    assert poll() == (False, False, True)
+    world.reports["w"] = [report("a", finishedAt=5)]
     assert poll() == (True, False, True)
     del world.reports["w"]
     with pytest.raises(UnavailableError):

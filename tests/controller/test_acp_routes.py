@@ -56,14 +56,27 @@ def test_a_turn_from_its_prompt_to_its_collection(owner, workspace):
             send(second, 2, "session/prompt", sessionId=session, prompt=[{"text": "die"}])
             assert "status 3" in receive(second)["error"]["message"]
             assert closing(second).code == 1012
-    assert state() == (True, False, True)
+    assert state() == (False, False, True)
 
     with owner.socket(workspace, "session/acp-1/connect") as third:
         send(third, 0, "session/load", sessionId=session, cwd="/x")
         while "id" not in receive(third):
             pass
+        send(third, 1, "session/prompt", sessionId=session, prompt=[{"text": "stop end_turn"}])
+        assert "result" in receive(third)
+        assert state() == (True, False, False)
         assert owner.worker("DELETE", workspace, "session/acp-1").is_success
         assert closing(third).code == 4003
     assert owner.worker("GET", workspace, "session/acp-1").status_code == 404
     owner.start_session(workspace, "kept", command=["ls", "../acp-1/go"])
     eventually(lambda: owner.worker("GET", workspace, "session/kept").json()["exitCode"] == 0)
+
+
+def test_a_request_with_a_size_and_no_command_is_a_plain_shell(owner, workspace):
+    owner.start_session(workspace, "sized", cols=200, rows=24).raise_for_status()
+    with owner.socket(workspace, "session/sized/connect") as terminal:
+        terminal.send("echo $((6 * 7))x\r")
+        seen = b""
+        while b"42x" not in seen:
+            seen += terminal.recv(60, decode=False)
+    assert b"kimchi" not in seen

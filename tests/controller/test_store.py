@@ -31,6 +31,7 @@ from onggi_controller.store import (
     pool,
     quotas,
     runs,
+    sessions,
     usage,
     workspaces,
 )
@@ -343,3 +344,11 @@ def test_two_replicas_store_a_run_once_and_total_it_by_tag(store):
     assert by_tag == {'a"b:50%_\\': 10**12, "team:x": 10**12}
     assert store.do(usage.totals, "tag", 0, store.user("colleague")) == []
     assert store.do(usage.totals, "tag", 2**33, owner) == []
+
+
+def test_workspaces_with_acp_sessions_are_found_once_each(store):
+    owner = store.user()
+    first, second = store.create(owner).id, store.create(owner).id
+    for workspace, name, mode in ((first, "a", "ACP"), (first, "b", "ACP"), (second, "c", "PTY")):
+        store.do(sessions.add, workspace, name, {"agent_mode": mode, "cwd": "/"})
+    assert store.do(sessions.workspaces_with_acp) == [first]

@@ -116,15 +116,23 @@ def test_an_update_past_the_limit_is_skipped_and_a_request_past_it_is_refused(sa
     sandbox.call("delete_session", name="long")
 
 
-def test_a_restarted_worker_leaves_no_agent_behind_and_says_that_the_turn_is_over(sandbox):
+def test_a_restarted_worker_leaves_no_agent_behind_and_says_that_the_turn_was_lost(sandbox):
+    answered = attach(sandbox, "answered")
+    answered.prompt("hello")
+    answered.response()
     editor = attach(sandbox, "restart", command=["sh", "-c", '"$@"; exec sleep 999', "sh", *AGENT])
     editor.prompt("wait never")
     editor.next()
     agents = children(sandbox.pid_of("onggi_worker"))
     sandbox.kill_worker()
     eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in agents))
+    assert sandbox.status("restart")["exitCode"] == 137
     assert replay(sandbox, "restart", editor.session) == ["wait never", "waiting"]
     assert sandbox.status("restart")["finishedAt"]
+    assert sandbox.status("restart")["exitCode"] == 137
+    sandbox.call("delete_session", name="restart")
+    assert sandbox.status("restart") is None
+    assert sandbox.status("answered") is None
 
 
 @pytest.mark.parametrize(

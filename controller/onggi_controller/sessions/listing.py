@@ -40,12 +40,14 @@ class _Reports(Shape):
 
 def describe(row: tables.Session, viewers: int = 0) -> Session:
     working = row.agent_running if row.finished_at is None else None
+    # An ACP session's next client starts whatever has stopped. But it has an exit code if its
+    # agent died in the last turn, and the stock client knows no other sign that a turn failed.
+    ending = row.exit_code if sessions.is_acp(row) else row.finished_at
     return Session.model_validate(
         row.request
         | {
             "name": row.name,
-            # An ACP session only finishes a turn, and its next client starts whatever has stopped.
-            "alive": row.finished_at is None or sessions.is_acp(row),
+            "alive": ending is None,
             "exit_code": row.exit_code,
             "out_of_memory": row.out_of_memory,
             "agent_running": bool(working),

@@ -18,6 +18,9 @@ from onggi_schema.api.sessions import GitSource, Session, SessionRequest
 _CLONE_SECONDS = 3600.0
 _HISTORY_SECONDS = 300.0
 
+# The stock client sends none of these. To one that does, no `command` means a shell.
+_OUR_FIELDS = ("command", "agent", "model_hosts", "cols", "rows")
+
 
 async def start_session(
     lifecycle: Lifecycle,
@@ -40,8 +43,7 @@ async def start_session(
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
     operation = "create_acp" if sessions.is_acp(row) else "create_session"
-    # Our own client always sends `command`, as null for a shell.
-    stock = "command" not in request.model_fields_set and not request.agent
+    stock = request.model_fields_set.isdisjoint(_OUR_FIELDS)
     launch = launch_of(row) | {"stock": stock, "uploaded": history is not None}
     if request.model_hosts:  # the call then waits until they pass
         workspace = await store.read(workspaces.get, workspace.id)

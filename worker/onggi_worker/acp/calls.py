@@ -11,6 +11,7 @@ from pathlib import Path
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_worker import git_logins
+from onggi_worker.acp import open_turns
 from onggi_worker.acp.session import AcpSession
 from onggi_worker.arguments import directory, optional_text, session_name
 from onggi_worker.environment import user_environment
@@ -22,6 +23,15 @@ MAX_SESSIONS = 32
 class AcpSessions:
     def __init__(self) -> None:
         self.sessions: dict[str, AcpSession] = {}
+
+    def statuses(self) -> list[Message]:
+        """Also of those that have no process here, if their last turn was cut short."""
+        lost = {"alive": False, "exitCode": open_turns.KILLED, "agentRunning": False, "viewers": 0}
+        return [each.status() for each in self.sessions.values()] + [
+            lost | {"name": name, "lastActivityAt": at, "finishedAt": at}
+            for name, at in open_turns.begun_at().items()
+            if name not in self.sessions
+        ]
 
     async def create(self, arguments: Message, _channel: Channel) -> Message:
         await self.delete(session_name(arguments))  # The store has forgotten any of this name.
@@ -35,6 +45,7 @@ class AcpSessions:
     async def delete(self, name: str) -> bool:
         if session := self.sessions.pop(name, None):
             await session.delete()
+        open_turns.clear(name)
         return bool(session)
 
     async def _start(self, arguments: Message, *, finished: bool) -> AcpSession:
@@ -45,7 +56,7 @@ class AcpSessions:
         git_logins.notice_remotes()
         try:
             if spare:
-                await self.delete(spare.name)
+                await self.sessions.pop(spare.name).delete()
             await session.start_agent()
         except Exception:
             self.sessions.pop(name, None)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.channel.lines import Lines, Overlong
+from onggi_worker.acp import open_turns
 from onggi_worker.acp.agent import Agent
 from onggi_worker.acp.client import Client
 from onggi_worker.acp.relay import Command, Relay, ToAgent
@@ -27,6 +28,9 @@ class AcpSession:
         self._client: Client | None = None
         self._changing = asyncio.Lock()
         self._deleted = False
+        self._in_turn = False
+        # The status of an agent that died in the last turn.
+        self._died_with = open_turns.KILLED if name in open_turns.begun_at() else None
 
     @property
     def in_use(self) -> bool:
@@ -35,8 +39,8 @@ class AcpSession:
     def status(self) -> Message:
         return {
             "name": self.name,
-            "alive": True,  # The next client starts an agent that has ended.
-            "exitCode": self._agent.exit_code if self._agent else None,
+            "alive": self._died_with is None,
+            "exitCode": self._died_with,
             "agentRunning": self._relay.running,
             "viewers": int(bool(self._client)),
             "startedAt": self._started_at,
@@ -66,6 +70,8 @@ class AcpSession:
 
     async def _listen(self, agent: Agent) -> None:
         reason = await agent.run(self._hear_agent)
+        if self._in_turn:  # Its mark stays.
+            self._in_turn, self._died_with = False, agent.exit_code
         self._do(self._relay.agent_ended(reason))
         self._let_go({"type": "agentEnded", "reason": reason})
 
@@ -81,6 +87,9 @@ class AcpSession:
                     self._agent.write(command.line)
             elif self._client:
                 self._client.add(command.line)
+        if self._in_turn != self._relay.running:
+            self._in_turn, self._died_with = self._relay.running, None
+            (open_turns.mark if self._in_turn else open_turns.clear)(self.name)
         self.last_activity = now = time.time()
         self._finished_at = (self._finished_at or now) if self._relay.finished else None
 

@@ -38,7 +38,7 @@ async def _list(
 ) -> Message | None:
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
     terminals = [each.status() for each in registry.sessions.values()]
-    return {"sessions": terminals + [each.status() for each in acp.sessions.values()]}
+    return {"sessions": acp.statuses() + terminals}
 
 
 async def _create(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
@@ -55,7 +55,7 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
 async def _delete(
     registry: Registry, acp: AcpSessions, arguments: Message, _channel: Channel
 ) -> Message | None:
-    if not await acp.delete(name := text(arguments, "name")):
+    if not await acp.delete(name := session_name(arguments)):
         await registry.delete(name)
     return {}
 

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -55,8 +56,12 @@ def patch_of(changes, project):
         (f"git init -q; {COMMIT}; echo dirty >> edited; echo old > untracked", ""),
         (f"git init -q; {COMMIT}", f"rm -rf nested/.git; {COMMIT}"),
         (f"git init -q; (cd other; git init -q; {COMMIT}); {COMMIT}", "echo i >> other/file"),
+        (
+            f"git init -q; (cd other; git init -q; {COMMIT}); {COMMIT}; rm -rf other/.git",
+            "echo i > other/new",
+        ),
     ],
-    ids=["no repository", "no commit", "dirty", "committed since", "submodule"],
+    ids=["no repository", "no commit", "dirty", "committed since", "submodule", "bare submodule"],
 )
 def test_the_patch_applies(project, before, after):
     sh(project, FILES + before)
@@ -85,3 +90,22 @@ def test_it_covers_the_repository_and_its_tracked_files_however_ignored(project)
     sh(project, "echo litter >> .git/info/exclude")
     changed = [line for line in patch_of(changes, project).splitlines() if line.startswith("+++")]
     assert changed == ["+++ b/folder/file", "+++ b/kept.log"]
+
+
+@pytest.mark.parametrize("name", ["edited", "new"])
+def test_there_is_no_patch_while_a_change_cannot_be_read(project, name):
+    def unprivileged(call):
+        program = f"""
+import pathlib, sys
+from onggi_worker.runs.changes import Changes
+Changes(pathlib.Path("../run").resolve()).{call}"""
+        command = ["unshare", "--user", sys.executable, "-c", program]
+        return subprocess.run(command, cwd=project, capture_output=True, text=True)
+
+    sh(project, f"{FILES} git init -q; {COMMIT}; mkdir old; chmod 0 old hidden")
+    assert unprivileged("begin(pathlib.Path.cwd())").stderr == ""
+    sh(project, f"echo work >> edited; mkdir new; echo work > new/file; chmod 0 {name}")
+    assert f"'{name}' cannot be read" in unprivileged("write_patch(sys.stdout.buffer)").stderr
+    sh(project, f"chmod 700 {name}")
+    assert unprivileged("write_patch(sys.stdout.buffer)").stdout.count("+work") == 2
+    sh(project, "chmod 700 old")

@@ -125,3 +125,13 @@ def test_no_event_reaches_the_terminal_as_an_escape(type, value):
     names = ("text", "name", "summary", "output", "exitCode", "status", "reason")
     for write in (showing.write_text, showing.write_lines):
         assert shown(write, (type, dict.fromkeys(names, value))).replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize("token", ["AKIAIOSFODNN7EXAMPLE", "ghp_abcdefgh", "HELD_IN_A_VARIABLE"])
+def test_a_token_given_as_a_name_is_not_repeated(token, monkeypatch):
+    monkeypatch.setenv("TOKEN", "HELD_IN_A_VARIABLE")
+    with pytest.raises(UsageError, match="not set") as variable:
+        Credentials(git_token_variable=token).check()
+    with pytest.raises(UsageError, match="no stored secret") as stored:
+        Credentials(stored=[token]).stored_secrets(SimpleNamespace(secrets=list, server_name="s"))
+    assert token[3:] not in f"{variable.value} {stored.value}"

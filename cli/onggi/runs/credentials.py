@@ -21,6 +21,7 @@ from onggi.records import Secret, Workspace
 from onggi_common.agents.interface import Place
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,299}")
+_WORDS = re.compile(r"[A-Z]{1,12}[0-9]{0,2}(_[A-Z]{0,12}[0-9]{0,2})*")
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,8 @@ class Credentials:
             if name not in known:
                 _check_name(name)
                 raise UsageError(
-                    f"you have no stored secret {name} on {client.server_name}; "
-                    f"`onggi secret set {name} --host HOST` stores one"
+                    f"you have no stored secret {_shown(name)} on {client.server_name}; "
+                    f"`onggi secret set NAME --host HOST` stores one"
                 )
             if known[name].problem:
                 raise UsageError(known[name].problem)
@@ -148,6 +149,12 @@ def _check_name(name: str) -> None:
         )
 
 
+def _shown(name: str) -> str:
+    """`--git-token-env $TOKEN` is an easy slip, and a token can pass for a name."""
+    plain = _WORDS.fullmatch(name) and name not in os.environ.values()
+    return name if plain else f"{name[:3]}…"
+
+
 def _value(name: str, hosts: Sequence[str] = ()) -> str:
     from pydantic import ValidationError
 
@@ -156,9 +163,7 @@ def _value(name: str, hosts: Sequence[str] = ()) -> str:
     _check_name(name)
     # A pasted secret often ends in a line break.
     if not (value := os.environ.get(name, "").strip()):
-        # `--git-token-env $TOKEN` is an easy slip, and a token can look like a name.
-        shown = f"${name}" if name.isupper() else f"the variable {name[:3]}…"
-        raise UsageError(f"{shown} is not set, or is empty; export it for this command")
+        raise UsageError(f"${_shown(name)} is not set, or is empty; export it for this command")
     try:
         NewSecret.model_validate({"value": value, "hosts": list(hosts)})
     except ValidationError as error:

@@ -2,7 +2,6 @@
 
 import json
 import re
-import shutil
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
@@ -15,7 +14,7 @@ from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.records import Quota, Secret, Session, Usage, Workspace
 from onggi.servers import Server, configured_server
 from onggi.transport import Transport
-from onggi_common.home.paths import state_directory
+from onggi.trees.forgetting import forget_trees
 
 if TYPE_CHECKING:
     from onggi.runs.api import Runs
@@ -142,7 +141,7 @@ class Client:
     def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
         path = f"/v1/workspaces/{workspace_id}"
         self._request("DELETE", path, params={"onlyUnused": only_unused})
-        shutil.rmtree(state_directory() / "trees" / str(uuid.UUID(workspace_id)), True)
+        forget_trees(workspace_id)
         try:
             while wait:
                 self._request("GET", path, params=_POLL)

@@ -16,6 +16,7 @@ from onggi_controller.runs import following, reports
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, mirroring, observing, runs, sessions, workspaces
 from onggi_controller.store.database import Store
+from onggi_controller.store.run_tables import RunEvent
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.runs import NewRun
 
@@ -278,5 +279,25 @@ def test_another_user_can_neither_see_nor_steer_a_run(play):
         assert (await it.start()).status_code == 404
         for listing in ("/v1/runs", "/v1/usage?by=tag"):
             assert (await it.http.get(listing)).json()["items"] == []
+
+    play(scenario)
+
+
+def test_a_deleted_run_leaves_only_its_usage(play):
+    async def scenario(it):
+        await it.start()
+        assert (await it.http.delete(it.path)).status_code == 409
+        it.say("private")
+        it.state |= {"status": "complete", "tokens": 7}
+        await it.ended()
+        assert (await it.http.delete(it.path)).status_code == 200
+        for suffix in ("", "/events", "/patch"):
+            assert (await it.http.get(it.path + suffix)).status_code == 404
+        assert (await it.http.get("/v1/runs")).json()["items"] == []
+        assert (await it.start()).status_code == 409
+        assert (it.do(runs.patch, it.id), it.do(runs.find, it.id).request) == (None, {})
+        assert it.do(lambda db: db.get(RunEvent, (it.id, 0))) is None
+        [total] = (await it.http.get("/v1/usage")).json()["items"]
+        assert (total["runs"], total["tokens"]) == (1, 7)
 
     play(scenario)

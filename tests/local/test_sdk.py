@@ -3,6 +3,7 @@
 import re
 
 from tests.support import sdk_programs
+from tests.support.private_git import PrivateGitMock
 from tests.support.repositories import commit, git, make_repository
 
 PAGE = (sdk_programs.ROOT / "docs/sdk.md").read_text()
@@ -48,3 +49,38 @@ def test_the_sdk_agrees_to_nothing_unasked(laptop, tmp_path):
 def test_cancelling_a_task_ends_its_work(laptop, tmp_path):
     project = make_repository(tmp_path / "project")
     sdk_programs.run(laptop, sdk_programs.cancelling_ends_the_work, project)
+
+
+def test_runs_are_resumed_listed_totalled_and_deleted(laptop, tmp_path):
+    project = make_repository(tmp_path / "project")
+    (project / "README.md").write_text("uncommitted\n")
+    sdk_programs.run(laptop, sdk_programs.steers_runs, project)
+    [run] = laptop.json("runs", "--tag", "sdk:runs")
+    assert "go after" in laptop.run("runs", "--tag", "a:b", "list", status=2).stderr
+    laptop.run("runs", "delete", run["run"][:8], run["run"])
+    assert laptop.json("runs", "--tag", "sdk:runs") == []
+
+
+def test_a_run_takes_a_clone_a_named_template_or_a_conversation(laptop, network, tmp_path):
+    project = make_repository(tmp_path / "project")
+    laptop.state.mkdir(mode=0o700, exist_ok=True)
+    (laptop.state / "config.toml").write_text(AGENT)
+    history = laptop.home / ".scribe" / str(project).replace("/", "-") / "earlier.jsonl"
+    history.parent.mkdir(parents=True)
+    history.write_text('{"said": "remember me"}\n')
+    laptop.run("admin", "template", "set", "team", "-", input="setup: [echo ready > ~/mark]")
+    with PrivateGitMock(network, "git.sdk.test", tmp_path) as host:
+        program = f"""
+import os, onggi
+os.environ["CI_TOKEN"] = {host.token!r}
+runs = onggi.Client().runs
+def show(script, **source):
+    for event in runs.follow(runs.start("", command=script, remove=True, **source)):
+        print(event.text, end="")
+show("cat ~/mark; basename $PWD", git_repo="{host.url}/team/jar.git", git_token_env="CI_TOKEN",
+     template="team")
+show("cat ~/.scribe/*/*", agent="scribe", conversation=True, needs_model_key=False)
+"""
+        said = sdk_programs.python(laptop, ["-c", program], project).stdout.decode()
+    assert said.startswith("ready\njar\n")
+    assert "remember me" in said

@@ -14,6 +14,7 @@ from pytest import raises  # noqa: PT013
 
 import onggi
 from onggi import AsyncClient, Client
+from onggi_common.home.paths import state_directory
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parent.parent.parent
@@ -153,6 +154,30 @@ def agrees_to_nothing_unasked():
         run = sandbox.run("say this")
         assert "say this" in "".join(event.text for event in client.runs.follow(run))
     client.api.delete_secret("LENT")
+
+
+def steers_runs():
+    client = Client()
+    with raises(onggi.UsageError, match="allow_dirty=True"):
+        client.runs.start("", command="true")
+    with raises(onggi.UsageError, match="with command="):
+        client.runs.start("")
+    with raises(onggi.OnggiError, match="absent"):
+        client.runs.start("", command="true", allow_dirty=True, template="absent")
+
+    task = {"command": 'echo "$ONGGI_TURN" >> turns', "allow_dirty": True, "tags": {"sdk": "runs"}}
+    run = client.runs.wait(client.runs.start("", until="grep 2 turns", max_turns=1, **task))
+    assert run.status == "budget_limited"
+    assert client.runs.wait(client.runs.resume(run)).status == "complete"
+    client.open(run.workspace).delete()
+
+    removed = client.runs.wait(client.runs.start("", remove=True, **task))
+    assert removed.removed
+    assert not (state_directory() / "trees" / removed.workspace).exists()
+    assert [each.id for each in client.runs.list(tags=task["tags"])] == [removed.id, run.id]
+    client.runs.delete(removed)
+    assert [each.id for each in client.runs.list(tags=task["tags"])] == [run.id]
+    assert {each.key: each.runs for each in client.runs.usage("tag")}["sdk:runs"] == 2
 
 
 def cancelling_ends_the_work():

@@ -9,7 +9,7 @@ import typer
 
 from onggi.commands import following
 from onggi.commands.options import Json
-from onggi.errors import OnggiError
+from onggi.errors import OnggiError, UsageError
 from onggi.output import note, print_json, print_table, printable, warn
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ def list_runs(
     as_json: Json = False,
 ) -> None:
     """List your runs, newest first."""
-    if context.invoked_subcommand:
+    if name := context.invoked_subcommand:
+        if workspace or tag or limit or as_json:
+            raise UsageError(f"options go after the command, as in `onggi runs {name} --json`")
         return
     from onggi.client import Client
 
@@ -149,6 +151,19 @@ def cancel(ref: RunRef, as_json: Json = False) -> None:
     if run.status != "cancelled":
         warn("it had ended already")
     note("\n".join(outcome(run)))
+
+
+@app.command()
+def delete(
+    refs: Annotated[list[str], typer.Argument(metavar="RUN…", help="Ids, or the starts of them.")],
+) -> None:
+    """Delete ended runs, with their logs and patches. Their workspaces and usage stay."""
+    from onggi.client import Client
+
+    runs = Client().runs
+    for run_id in dict.fromkeys(runs.get(ref).id for ref in refs):
+        runs.delete(run_id)
+        note(f"Deleted run {run_id[:8]}.")
 
 
 @app.command()

@@ -13,6 +13,7 @@ from onggi.errors import UnreachableError, UsageError
 from onggi.output import note
 from onggi.runs.records import Batch, Event, Run, UsageRow
 from onggi.transport import Transport
+from onggi.trees.forgetting import forget_trees
 
 _WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
 _START_SECONDS = 900  # a start or a resumption wakes the workspace
@@ -86,7 +87,7 @@ class Runs:
         while True:
             params = wanted | {"page.cursor": cursor, "page.limit": min(limit or _PAGE, _PAGE)}
             page = self._transport.request("GET", "/v1/runs", params=params)
-            found += map(Run.from_reply, page["items"])
+            found += map(_heard_of, page["items"])
             if not (cursor := page["nextPageCursor"]) or (limit and len(found) >= limit):
                 return found[:limit]
 
@@ -95,7 +96,7 @@ class Runs:
         params = {"offset": offset, "wait": wait}
         reply = self._transport.request("GET", _path(run, "/events"), params=params)
         events = [Event.from_reply(each) for each in reply["events"]]
-        return Batch(events, reply["next"], Run.from_reply(reply["run"]))
+        return Batch(events, reply["next"], _heard_of(reply["run"]))
 
     def log(self, run: str, offset: int = 0) -> Iterator[Event]:
         """From `offset` to where the log ends now."""
@@ -125,6 +126,9 @@ class Runs:
 
     def cancel(self, run: str) -> Run:
         return self._run("POST", run, ":cancel")
+
+    def delete(self, run: str) -> None:
+        self._transport.request("DELETE", _path(self.get(run).id, ""))
 
     def resume(
         self,
@@ -166,7 +170,14 @@ class Runs:
             return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
 
     def _run(self, method: str, run: str, suffix: str = "", **options: Any) -> Run:
-        return Run.from_reply(self._transport.request(method, _path(run, suffix), **options))
+        return _heard_of(self._transport.request(method, _path(run, suffix), **options))
+
+
+def _heard_of(reply: dict[str, Any]) -> Run:
+    run = Run.from_reply(reply)
+    if run.removed:  # not sooner: a workspace that is kept after all must still be pulled
+        forget_trees(run.workspace)
+    return run
 
 
 def _path(run: str, suffix: str) -> str:

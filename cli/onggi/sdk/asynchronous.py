@@ -96,6 +96,7 @@ class AsyncRuns:
     wait = awaitable(Runs.wait)
     patch = awaitable(Runs.patch)
     cancel = awaitable(Runs.cancel)
+    delete = awaitable(Runs.delete)
     resume = awaitable(Runs.resume, Runs.cancel)
     usage = awaitable(Runs.usage)
 

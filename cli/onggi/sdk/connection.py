@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from onggi import client, output
-from onggi.errors import ConsentError
+from onggi.errors import ApiError, ConsentError, UsageError
+from onggi.sdk.wording import for_programs
 from onggi.trees.locking import taking_turns
 
 log = logging.getLogger("onggi")
@@ -33,3 +34,6 @@ class Connection:
             except ConsentError as error:
                 # The one question that has no safe answer but to stop.
                 raise ConsentError(error.question, "Pass accept_policy=True to agree.") from None
+            except (UsageError, ApiError) as error:
+                error.args = (for_programs(str(error)),)
+                raise

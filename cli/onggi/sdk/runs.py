@@ -116,6 +116,11 @@ class Runs:
         with self._connection.working() as api:
             return api.runs.cancel(_id(run))
 
+    def delete(self, run: Run | str) -> None:
+        """An ended run, with its log and its patch. Its workspace and its usage stay."""
+        with self._connection.working() as api:
+            api.runs.delete(_id(run))
+
     def resume(
         self,
         run: Run | str,

@@ -10,7 +10,7 @@ from onggi_controller.api.access import Caller, TheLifecycle
 from onggi_controller.api.paging import MAX_PAGE, Limit
 from onggi_controller.runs import steering
 from onggi_controller.store import run_tables, runs, workspaces
-from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty, Line
 from onggi_schema.api.runs import NewRun, Resumption, Run, RunEvents, Runs
 from onggi_schema.tags import MAX_TAGS, parse_tag
 
@@ -76,6 +76,13 @@ async def start_run(
 @router.get("/runs/{ref}")
 async def get_run(run: OwnedRun) -> Run:
     return _describe(run)
+
+
+@router.delete("/runs/{ref}")
+async def delete_run(run: OwnedRun, lifecycle: TheLifecycle) -> Empty:
+    """Its task, log and patch go. It still counts in usage, and its workspace stays."""
+    await lifecycle.store.write(runs.erase, run.id)
+    return Empty()
 
 
 @router.get("/runs/{ref}/events")

@@ -50,6 +50,8 @@ class Run(Base):
     events: Mapped[int] = mapped_column(default=0)
     log_bytes: Mapped[int] = mapped_column(default=0)
     log_cut: Mapped[bool] = mapped_column(default=False)
+    # Its owner deleted it, and the row is left only to count in usage.
+    deleted: Mapped[bool] = mapped_column(default=False)
 
     tags: Mapped[list[RunTag]] = relationship(lazy="selectin", cascade="all, delete-orphan")
 

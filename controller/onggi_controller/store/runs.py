@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
@@ -22,15 +22,19 @@ def find(db: Transaction, run_id: str) -> Run | None:
 
 
 def get(db: Transaction, run_id: str) -> Run:
-    if not (run := find(db, run_id)):
-        raise NotFoundError("that run did not start; `onggi runs` lists yours")
+    if not (run := find(db, run_id)) or run.deleted:
+        raise NotFoundError("that run did not start, or was deleted; `onggi runs` lists yours")
     return run
+
+
+def _listed(user_id: str) -> Select[Run]:
+    return select(Run).filter_by(owner_id=user_id, deleted=False)
 
 
 def owned(db: Transaction, reference: str, user_id: str) -> Run:
     """By its id or the id's start. Another user's run looks like one that does not exist."""
     begins = Run.id.startswith(reference.lower(), autoescape=True)
-    found = db.scalars(select(Run).where(Run.owner_id == user_id, begins).limit(20)).all()
+    found = db.scalars(_listed(user_id).where(begins).limit(20)).all()
     if not found:
         raise NotFoundError(f"no run matches {reference}; `onggi runs` lists yours")
     if len(found) > 1:
@@ -48,7 +52,7 @@ def page(
     limit: int,
 ) -> tuple[Sequence[Run], str]:
     """A page, newest first, and the cursor of the next one or an empty string."""
-    query = select(Run).filter_by(owner_id=user_id).order_by(Run.number.desc())
+    query = _listed(user_id).order_by(Run.number.desc())
     if workspace_id:
         query = query.filter_by(workspace_id=workspace_id)
     if before:
@@ -77,11 +81,24 @@ def patch(db: Transaction, run_id: str) -> bytes | None:
     return db.scalar(select(RunPatch.content).filter_by(run_id=run_id))
 
 
+def erase(db: Transaction, run_id: str) -> None:
+    """Drop its task, log and patch. What usage counts stays."""
+    run = get(db, run_id)
+    if run.status == "running":
+        raise ConflictError("that run is still running; cancel it first")
+    for table in (RunEvent, RunPatch):
+        db.execute(delete(table).filter_by(run_id=run.id))
+    run.deleted, run.following = True, False
+    run.request, run.reason, run.note, run.conversation = {}, "", "", None
+
+
 def claimed(db: Transaction, run_id: str, user_id: str) -> Run | None:
     """The user's run with this id, or None if they may create it."""
     run = find(db, run_id)
     if run and run.owner_id != user_id:
         raise ConflictError("another user has a run with that id")
+    if run and run.deleted:
+        raise ConflictError("a run with that id was deleted; choose another id")
     return run
 
 

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("events", sa.Integer, nullable=False),
         sa.Column("log_bytes", sa.Integer, nullable=False),
         sa.Column("log_cut", sa.Boolean, nullable=False),
+        sa.Column("deleted", sa.Boolean, nullable=False),
         sa.PrimaryKeyConstraint("number", name="pk_runs"),
         sa.ForeignKeyConstraint(["owner_id"], ["users.id"], "fk_runs_owner_id"),
         sa.ForeignKeyConstraint(["workspace_id"], ["workspaces.id"], "fk_runs_workspace_id"),

@@ -15,7 +15,7 @@ from onggi.sdk.threads import awaitable, call, finish, iterable, opening
 
 class AsyncProcess:
     def __init__(self, process: Process) -> None:
-        self._blocking = lambda: process
+        self._blocking: Callable[[], Process] = lambda: process
 
     @property
     def exit_code(self) -> int | None:
@@ -62,7 +62,7 @@ class AsyncSandbox:
         self.id, self.name, self.cwd = sandbox.id, sandbox.name, sandbox.cwd
         self.created = sandbox.created
         self.files = AsyncFiles(sandbox.files)
-        self._blocking = lambda: sandbox
+        self._blocking: Callable[[], Sandbox] = lambda: sandbox
 
     def __repr__(self) -> str:
         return f"Async{self._blocking()!r}"
@@ -111,7 +111,9 @@ class AsyncClient:
         *,
         on_progress: Callable[[str], None] = log_progress,
     ) -> None:
-        self._connect = lambda: Client(endpoint, api_key, on_progress=on_progress)
+        self._connect: Callable[[], Client] = lambda: Client(
+            endpoint, api_key, on_progress=on_progress
+        )
         self._client: Client | None = None
         self._connecting = threading.Lock()
         self.runs = AsyncRuns(lambda: self._blocking().runs)

@@ -217,7 +217,7 @@ def _start(argv: list[str], env: Mapping[str, str], stdin: int | None) -> subpro
 
 def _blocks(source: Input) -> Iterator[bytes | str]:
     if isinstance(source, bytes | str | bytearray | memoryview):
-        yield source
+        yield source if isinstance(source, str) else bytes(source)
     elif read := getattr(source, "read1", None) or getattr(source, "read", None):
         while block := read(_BLOCK_BYTES):
             yield block

@@ -213,7 +213,10 @@ def test_env_keeps_the_login_and_its_port_is_never_left_to_a_stranger(new_laptop
         (registered,) = laptop.json("kimchi-key", "list")
         laptop.run("kimchi-key", "revoke", registered["id"])
         assert verify(url, key).status_code == 401
-        assert "was revoked" in laptop.run("env", status=1).stderr
+        with laptop.start("env", start_new_session=True) as refused:
+            printed, complaint = refused.communicate()
+        assert (refused.returncode, "was revoked" in complaint) == (1, True)
+        assert f"KIMCHI_REMOTE_ENDPOINT={url};" in printed
         laptop.run("kimchi-key", "add")
 
         with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=laptop.env | exports):
@@ -224,3 +227,11 @@ def test_env_keeps_the_login_and_its_port_is_never_left_to_a_stranger(new_laptop
         assert again["KIMCHI_REMOTE_ENDPOINT"] == url
         assert again["no_proxy"] == "a.test,localhost,127.0.0.1,.254"
         assert verify(url, key).is_success
+
+
+def test_a_server_that_is_away_does_not_leave_kimchi_pointed_at_its_vendor(laptop):
+    with socket.socket() as unlistening:
+        unlistening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{unlistening.getsockname()[1]}"
+        failed = laptop.run("env", env={"ONGGI_ENDPOINT": url, "ONGGI_API_KEY": "k"}, status=1)
+    assert f"KIMCHI_REMOTE_ENDPOINT={url};" in failed.stdout

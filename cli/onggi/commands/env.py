@@ -18,6 +18,14 @@ def env() -> None:
     from onggi.transport import Transport
 
     server = configured_server()
+    # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
+    endpoint = server.url if server else doorway.open_doorway()
+    exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
+    if endpoint.startswith("http:"):
+        exports |= _past_the_proxy()
+    for name, value in exports.items():
+        print(f"export {name}={shlex.quote(value)};")
+    # Only now may anything fail: without the exports, kimchi uploads to its vendor's server.
     transport = Transport(server)
     transport.request("GET", "/v1/me")
     if not (found := keys.own_keys()):
@@ -30,13 +38,6 @@ def env() -> None:
                 note(f"The server now accepts the Kimchi key in {source} as yours.")
         except ApiError as error:
             raise OnggiError(f"cannot register the key in {source}: {error}") from error
-    # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
-    endpoint = server.url if server else doorway.open_doorway()
-    exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
-    if endpoint.startswith("http:"):
-        exports |= _past_the_proxy()
-    for name, value in exports.items():
-        print(f"export {name}={shlex.quote(value)};")
 
 
 def _past_the_proxy() -> dict[str, str]:

@@ -112,10 +112,10 @@ def test_an_agent_that_exited_after_its_turn_is_started_again_to_be_collected(ag
     assert agent.collect() == "heard: finished"
 
 
-def test_an_agent_that_dies_in_its_turn_is_not_polled_for_ever(agent):
+def test_an_agent_that_dies_in_its_turn_is_a_failure(agent):
     lose_the_link_in_a_turn(agent, "die")
     release(agent)
-    eventually(lambda: agent.next_move() in ("collect", "revive, then fail"))
+    eventually(lambda: agent.next_move() == "revive, then fail")
 
 
 def test_a_bad_token_and_a_deleted_session_are_told_apart(kimchi, agent):

@@ -66,7 +66,7 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
-        options = {"spec": spec and dict(spec), "template_name": template}
+        options: dict[str, Any] = {"spec": spec and dict(spec), "template_name": template}
         with (
             self._connection.working() as api,
             created(api, name, tags=checked_tags(tags) or None, **options) as workspace,

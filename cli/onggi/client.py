@@ -115,8 +115,12 @@ class Client:
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
         return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
-    def wake(self, workspace_id: str, report: Callable[[str], None] | None = None) -> Workspace:
+    def wake(
+        self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
+    ) -> Workspace:
         """Wait until it is ready. `report` hears each new reason for the wait."""
+        if not wait:
+            return self._workspace("POST", f"{workspace_id}:wake")
         workspace, said = self._workspace("POST", f"{workspace_id}:wake", params=_POLL), ""
         while workspace.status == "starting":
             if report and workspace.message not in ("", said):
@@ -125,6 +129,20 @@ class Client:
         if workspace.status != "ready":
             outcome = "failed to start" if workspace.status == "failed" else workspace.status
             raise OnggiError(f"workspace {workspace.name} {outcome}: {workspace.message}")
+        return workspace
+
+    def hibernate(
+        self, workspace_id: str, *, archive: bool = False, wait: bool = True
+    ) -> Workspace:
+        """Stop it, whatever runs in it. With `archive`, a snapshot takes its volume's place."""
+        path, verb = f"/v1/workspaces/{workspace_id}", "archive" if archive else "hibernate"
+        reply = self._request("POST", f"{path}:{verb}", params=_POLL if wait else {})
+        while wait and not reply.get("settled", reply["status"] != "ready"):
+            reply = self._request("GET", path, params=_POLL)
+        workspace = Workspace.from_reply(reply)
+        if wait and not (workspace.status == "archived" if archive else workspace.asleep):
+            cause = "it was woken again" if workspace.status == "ready" else workspace.message
+            raise OnggiError(f"workspace {workspace.name} was not {verb}d: {cause}")
         return workspace
 
     def change(

@@ -14,6 +14,7 @@ from onggi.commands import (
     env,
     first_template,
     git_token,
+    hibernation,
     kimchi_key,
     model_key,
     pull,
@@ -50,6 +51,8 @@ app.command()(attach.attach)
 app.command()(workspaces.remote_sessions)
 app.command("exec")(shell.exec_command)
 app.command()(shell.terminal)
+app.command()(hibernation.hibernate)
+app.command()(hibernation.wake)
 app.command()(workspaces.rename)
 app.command()(workspaces.delete)
 app.command()(first_template.init)

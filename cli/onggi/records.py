@@ -71,6 +71,8 @@ class Workspace:
     blocked: list[BlockedHost] = field(default_factory=list)
     agent_problem: str = ""
     tags: dict[str, str] = field(default_factory=dict)
+    held_awake_by: list[str] = field(default_factory=list)
+    last_stop: str = ""
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
@@ -79,9 +81,15 @@ class Workspace:
             created_at=reply["createdAt"],
             agent_problem=reply["agentProblem"],
             tags=reply.get("tags", {}),
+            held_awake_by=reply.get("heldAwakeBy", []),
+            last_stop=reply.get("lastStop", ""),
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
             blocked=[BlockedHost.from_reply(each) for each in reply["blocked"]],
         )
+
+    @property
+    def asleep(self) -> bool:
+        return self.status in ("hibernated", "archived")
 
     def session(self, name: str) -> Session | None:
         return next((each for each in self.sessions if each.name == name), None)

@@ -47,3 +47,21 @@ def quota(usage: Usage) -> str:
 
     parts = (f"{amount(kind, unit)} {noun}" for kind, (noun, unit) in _QUOTAS.items())
     return " · ".join(counted(1, "workspace") if each == "1 workspaces" else each for each in parts)
+
+
+def state_note(workspace: Workspace) -> str:
+    """What keeps it awake, what it waits for, or why it stopped."""
+    if workspace.status == "ready" and workspace.held_awake_by:
+        return f"held awake by {', '.join(workspace.held_awake_by)}"
+    return workspace.message or workspace.last_stop
+
+
+def hibernation_question(workspace: Workspace) -> str | None:
+    """None if stopping it would cut nothing short."""
+    if workspace.status != "ready":
+        return None
+    working = [each.name for each in workspace.sessions if each.agent_state == "working"]
+    busy = workspace.held_awake_by or [f"the agent in {name}" for name in working]
+    if not busy:
+        return None
+    return f"{workspace.name} is busy with {', '.join(busy)}. End that, and hibernate it?"

@@ -51,7 +51,7 @@ def _cells(workspace: Workspace) -> list[str]:
     )
     active = wording.last_active(workspace, time.time())
     about = [workspace.status, active, sessions, blocked_hosts.summary(workspace, 3)]
-    return [workspace.id[:8], workspace.name, *about, workspace.message]
+    return [workspace.id[:8], workspace.name, *about, wording.state_note(workspace)]
 
 
 def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:

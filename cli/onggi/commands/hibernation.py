@@ -1,0 +1,52 @@
+"""`onggi hibernate` and `wake`."""
+
+from typing import Annotated
+
+import typer
+
+from onggi import wording
+from onggi.commands.options import Detach, Json, Ref, Yes
+from onggi.errors import OnggiError
+from onggi.output import confirm, note, print_json
+from onggi.records import Workspace
+
+Archive = Annotated[
+    bool, typer.Option("--archive", help="Also move its files to a snapshot, and free its volume.")
+]
+
+
+def hibernate(
+    ref: Ref,
+    archive: Archive = False,
+    detach: Detach = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
+    """Stop a workspace and keep its files. Tabs and agents return on waking; processes do not."""
+    from onggi.client import Client
+
+    client = Client()
+    workspace = client.find(ref)
+    if (question := wording.hibernation_question(workspace)) and not confirm(question, yes=yes):
+        raise OnggiError(f"{workspace.name} was left running")
+    workspace = client.hibernate(workspace.id, archive=archive, wait=not detach)
+    if detach:
+        note(f"{'Archiving' if archive else 'Hibernating'} {workspace.name}.")
+    else:
+        note(f"{workspace.name} is {workspace.status}. Any use wakes it.")
+    _report(workspace, as_json)
+
+
+def wake(ref: Ref, detach: Detach = False, as_json: Json = False) -> None:
+    """Start a hibernated, archived or failed workspace."""
+    from onggi.client import Client
+
+    client = Client()
+    workspace = client.wake(client.find(ref).id, note, wait=not detach)
+    note(f"{workspace.name} is {workspace.status}.")
+    _report(workspace, as_json)
+
+
+def _report(workspace: Workspace, as_json: bool) -> None:
+    if as_json:
+        print_json({"workspace": workspace.id, "name": workspace.name, "status": workspace.status})

@@ -81,6 +81,16 @@ class Lifecycle:
         await self.store.write(workspaces.wake, workspace.id)
         return await self.reconciler.settled(workspace, seconds)
 
+    async def hibernate(
+        self, workspace: Workspace, reason: str, *, if_generation: int | None = None
+    ) -> Workspace:
+        """Have it stopped, unless it has changed since `if_generation`. Does not wait."""
+        workspace = await self.store.write(
+            workspaces.hibernate, workspace.id, reason, if_generation
+        )
+        self.reconciler.nudge(workspace.sandbox_id)
+        return workspace
+
     async def make_ready(self, workspace: Workspace) -> None:
         longest = 2 * self.settings.start_timeout + self.settings.install_timeout
         workspace = await self.wake(workspace, longest)

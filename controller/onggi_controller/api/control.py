@@ -41,6 +41,7 @@ _STATUSES = {
     "starting": "INITIALIZING",
     "ready": "ACTIVE",
     "hibernated": "SUSPENDED",
+    "archived": "SUSPENDED",
     "failed": "FAILED",
     "deleting": "DELETING",
 }

@@ -101,6 +101,14 @@ async def wake_workspace(
     return await _describe(lifecycle, await lifecycle.wake(workspace, wait))
 
 
+@router.post("/workspaces/{workspace_id}:hibernate")
+async def hibernate_workspace(
+    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+) -> Workspace:
+    await lifecycle.hibernate(workspace, "Hibernated by its owner.")
+    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
+
+
 @router.delete("/workspaces/{workspace_id}")
 async def delete_workspace(
     workspace_id: WorkspaceId,
@@ -124,6 +132,12 @@ async def go_down(caller: Caller, controller: TheController) -> Empty:
     return Empty()
 
 
+def _news_of_stop(row: tables.Workspace) -> str:
+    """Once it has been woken, only a stop that nobody asked for is still news."""
+    asleep = row.desired != "running"
+    return row.last_stop if asleep or row.last_stop.startswith("Restarted") else ""
+
+
 async def _describe(lifecycle: Lifecycle, workspace: tables.Workspace) -> Workspace:
     return (await _describe_all(lifecycle, [workspace]))[0]
 
@@ -138,7 +152,10 @@ async def _describe_all(
                 "id": row.id,
                 "name": row.name,
                 "status": row.status,
-                "message": row.message or row.last_stop,
+                "message": row.message or _news_of_stop(row),
+                "held_awake_by": row.held_awake_by,
+                "last_stop": row.last_stop,
+                "archiving": bool(row.archiving),
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": row.spec,
                 "agent_problem": row.agent_problem,

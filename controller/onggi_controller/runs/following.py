@@ -81,7 +81,7 @@ class Follower:
         sandbox_id = workspace.sandbox_id
         expected = run.expected_until > time.time()
         if workspace.status != "ready":
-            if workspace.status in ("hibernated", "failed") and not expected:
+            if workspace.status in ("hibernated", "archived", "failed") and not expected:
                 await self._store.write(mirroring.give_up, run, "its sandbox stopped")
             else:
                 await self._note(run, f"its workspace is {workspace.status}")

@@ -17,7 +17,7 @@ from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
-FORMAT = "0002"
+FORMAT = "0003"
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store import mirroring, usage
+from onggi_controller.store import litter, mirroring, usage
 from onggi_controller.store.tables import EgressDecision, Loan, Secret, Session, Workspace
 
 _EXISTS = Workspace.observed != "deleted"
@@ -29,7 +29,8 @@ def existing(db: Transaction) -> Sequence[Workspace]:
 def census(db: Transaction) -> Counter[str]:
     """How many workspaces have each status; sandboxes with no owner count as `warm`."""
     groups = (Workspace.observed, Workspace.owner_id.is_(None))
-    counts = Counter(dict.fromkeys(("starting", "ready", "hibernated", "failed", "warm"), 0))
+    statuses = ("starting", "ready", "hibernated", "archived", "failed", "warm")
+    counts = Counter(dict.fromkeys(statuses, 0))
     for status, warm, number in db.execute(
         select(*groups, func.count()).where(_EXISTS).group_by(*groups)
     ):
@@ -39,10 +40,12 @@ def census(db: Transaction) -> Counter[str]:
 
 def active_sandboxes(db: Transaction) -> Sequence[str]:
     """Those that run or have work pending. Sleeping ones cost the reconciler nothing."""
-    resting = Workspace.observed.in_(["hibernated", "failed"])
+    resting = Workspace.observed.in_(["hibernated", "archived", "failed"])
     active = (
         Workspace.observed.in_(["starting", "ready"])
         | (resting & (Workspace.desired == "deleted"))
+        | (resting & Workspace.spare_volume)
+        | ((Workspace.observed == "hibernated") & Workspace.packing)
         | ((Workspace.observed == "failed") & (Workspace.desired == "hibernated"))
     )
     return db.scalars(select(Workspace.sandbox_id).where(active)).all()
@@ -60,9 +63,16 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
     for name, value in values.items():
         setattr(workspace, name, value)
     workspace.observed_generation = seen.generation
+    if workspace.observed != "ready":
+        workspace.held_awake_by = []
+    if workspace.observed != seen.observed:
+        if workspace.observed == "ready":
+            workspace.last_active_at = time.time()
+        elif workspace.observed == "hibernated":
+            workspace.stopped_at = time.time()
     if workspace.owner:
         usage.track(db, workspace)
-        if workspace.observed in ("hibernated", "failed", "deleted"):
+        if workspace.observed in ("hibernated", "archived", "failed", "deleted"):
             mirroring.lose_all(db, workspace)
     its_sessions = Session.workspace_id == workspace.id
     if workspace.observed == "deleted" and not workspace.owner:
@@ -76,6 +86,7 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         workspace.model_hosts, workspace.agent_problem = [], ""
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
         workspace.blocked = []
+        litter.drop_held_for(db, workspace.id)
     elif workspace.proven_instance != seen.proven_instance:
         unfinished = its_sessions & Session.finished_at.is_(None)
         db.execute(update(Session).where(unfinished).values(finished_at=time.time()))

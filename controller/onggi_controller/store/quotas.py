@@ -1,12 +1,13 @@
 """Quotas of organizations and users. A check and the write that it admits share a transaction.
 
-Every workspace counts, with its disk, until it is gone. CPU and memory count while it runs.
+Every workspace counts until it is gone; its disk unless it is archived; CPU and memory while it
+runs.
 """
 
 from collections.abc import Callable
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, case, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NoRoomError
@@ -18,15 +19,16 @@ Amounts = dict[str, int]
 
 _WORDING: dict[str, tuple[str, Callable[[int], str], str]] = {
     "count": ("workspaces", str, "delete a workspace"),
-    "cpu_millicores": ("CPU", from_millis, "delete a running workspace, or ask for less"),
-    "memory_bytes": ("memory", from_bytes, "delete a running workspace, or ask for less"),
-    "disk_bytes": ("disk", from_bytes, "delete a workspace, or ask for less"),
+    "cpu_millicores": ("CPU", from_millis, "hibernate or delete a workspace, or ask for less"),
+    "memory_bytes": ("memory", from_bytes, "hibernate or delete a workspace, or ask for less"),
+    "disk_bytes": ("disk", from_bytes, "archive or delete a workspace, or ask for less"),
 }
 
 
 def _usage(db: Transaction, whose: ColumnElement[bool]) -> Amounts:
     runs = (Workspace.desired == "running") & (Workspace.observed != "failed")
-    sizes = select(runs, Workspace.cpu_millicores, Workspace.memory_bytes, Workspace.disk_bytes)
+    volume = case((Workspace.observed == "archived", 0), else_=Workspace.disk_bytes)
+    sizes = select(runs, Workspace.cpu_millicores, Workspace.memory_bytes, volume)
     # Summed here: a few of the largest sizes would overflow the database's integers.
     rows = db.execute(sizes.join(User).where(whose, Workspace.observed != "deleted")).all()
     return {
@@ -56,6 +58,8 @@ def admit_new(db: Transaction, owner: User, workspace: Workspace) -> None:
 
 def admit_waking(db: Transaction, owner: User, workspace: Workspace) -> None:
     wanted = {"cpu_millicores": workspace.cpu_millicores, "memory_bytes": workspace.memory_bytes}
+    if workspace.observed == "archived":
+        wanted["disk_bytes"] = workspace.disk_bytes
     _admit(db, owner, wanted)
 
 

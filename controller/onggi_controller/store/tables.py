@@ -1,4 +1,4 @@
-"""The tables, but for `run_tables`. A change needs a migration. Times are Unix seconds."""
+"""The tables, but for `*_tables`. A change needs a migration. Times are Unix seconds."""
 
 import hashlib
 import time
@@ -21,7 +21,7 @@ from onggi_schema.api.native import Status
 from onggi_schema.api.secrets import Kind
 
 Desired = Literal["running", "hibernated", "deleted"]
-Observed = Literal["starting", "ready", "hibernated", "failed", "deleted"]
+Observed = Literal["starting", "ready", "hibernated", "archived", "failed", "deleted"]
 InstallPhase = Literal["pending", "open", "closing", "done", "unfinished"]
 
 
@@ -146,6 +146,17 @@ class Workspace(Base):
     install_phase: Mapped[InstallPhase] = mapped_column(default="pending")
     install_until: Mapped[float] = mapped_column(default=0)
 
+    held_awake_by: Mapped[list[str]] = mapped_column(default=list)
+    last_active_at: Mapped[float] = mapped_column(default=time.time)
+    stopped_at: Mapped[float | None]  # since when it has been hibernated
+
+    # A snapshot may be waiting for it, so its sandbox may be up though it is hibernated.
+    packing: Mapped[bool] = mapped_column(default=False)
+    archiving: Mapped[str] = mapped_column(default="")  # the snapshot that is to replace its volume
+    restore_from: Mapped[str] = mapped_column(default="")  # the snapshot that has its files
+    # Its volume holds nothing that `restore_from` lacks, and must go before anything else is done.
+    spare_volume: Mapped[bool] = mapped_column(default=False)
+
     owner: Mapped[User | None] = relationship(lazy="joined")
 
     @property
@@ -160,7 +171,8 @@ class Workspace(Base):
 
     @property
     def settled(self) -> bool:
-        return self.observed != "starting" and self.observed_generation == self.generation
+        busy = self.observed == "starting" or self.archiving or self.spare_volume
+        return not busy and self.observed_generation == self.generation
 
 
 class Session(Base):

@@ -10,7 +10,7 @@ from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import pool, quotas
+from onggi_controller.store import audit, litter, pool, quotas
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
 
@@ -116,10 +116,37 @@ def wake(db: Transaction, workspace_id: str) -> Workspace:
     if workspace.desired != "running" or workspace.observed == "failed":
         if workspace.owner:
             quotas.admit_waking(db, workspace.owner, workspace)
+        cancel_archiving(db, workspace)
+        if workspace.observed == "hibernated":
+            workspace.proven_instance = ""  # if it is up to be packed, it is readied afresh
         workspace.desired, workspace.observed = "running", "starting"
         workspace.starting_since, workspace.start_attempts = time.time(), 0
-        workspace.message = workspace.last_stop = ""
+        workspace.message, workspace.stopped_at = "", None
+        workspace.last_active_at = time.time()
         workspace.generation += 1
+    return workspace
+
+
+def cancel_archiving(db: Transaction, workspace: Workspace) -> None:
+    """In the transaction that lets anything run again, so a stale copy never replaces a volume."""
+    litter.drop(db, workspace.archiving)
+    workspace.archiving = ""
+
+
+def hibernate(
+    db: Transaction, workspace_id: str, reason: str, if_generation: int | None = None
+) -> Workspace:
+    workspace = kept(db, workspace_id)
+    if workspace.desired != "running" or if_generation not in (None, workspace.generation):
+        return workspace
+    if workspace.install_phase == "open":
+        raise ConflictError(
+            "it is installing its dependencies, which cannot be resumed; wait until it is ready"
+        )
+    workspace.desired, workspace.last_stop = "hibernated", reason
+    workspace.generation += 1
+    assert workspace.owner_id
+    audit.record(db, workspace.owner_id, "workspace.hibernate", workspace_id, {"reason": reason})
     return workspace
 
 

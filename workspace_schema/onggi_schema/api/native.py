@@ -5,13 +5,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from onggi_schema.api.base import Line, SandboxPath, Shape
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line, SandboxPath, Shape
 from onggi_schema.api.sessions import Session
 from onggi_schema.fields import Dependencies
 from onggi_schema.tags import check_tags
 from onggi_schema.template import Template
 
-Status = Literal["starting", "ready", "hibernated", "failed", "deleting"]
+Status = Literal["starting", "ready", "hibernated", "archived", "failed", "deleting"]
+Id = Annotated[str, Field(pattern=WORKSPACE_ID_PATTERN)]
 Name = Annotated[Line, Field(min_length=1)]
 Tags = Annotated[dict[str, str], AfterValidator(check_tags)]
 
@@ -25,6 +26,8 @@ class NewWorkspace(Shape):
         [], description="Tried in turn until one installs. If none does, `agentProblem` says why."
     )
     tags: Tags = Field(default_factory=dict)
+    from_snapshot: Id | None = Field(None, description="Fork it, with its template and directory.")
+    from_workspace: Id | None = Field(None, description="Fork it as it is now.")
 
 
 class WorkspaceChange(Shape):
@@ -46,6 +49,9 @@ class Workspace(Shape):
     name: str
     status: Status
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
+    held_awake_by: list[str] = Field([], description="What keeps it from hibernating.")
+    last_stop: str = Field("", description="Why it last stopped.")
+    archiving: bool = Field(False, description="If this ends short of `archived`, see `message`.")
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")
     agent_problem: str = Field(description="Why `agentDependencies` did not install.")

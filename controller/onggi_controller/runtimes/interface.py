@@ -45,6 +45,13 @@ class Observation:
     rebooted: bool = False
 
 
+@dataclass(frozen=True)
+class Volume:
+    sandbox_id: str
+    # As last assigned. Empty for a warm sandbox, and for one that has not run since the upgrade.
+    workspace_id: str
+
+
 class Runtime(Protocol):
     async def open(self, on_change: Callable[[str], None]) -> None:
         """Adopt what is running. From now on, report the id of any sandbox that changes."""
@@ -69,7 +76,10 @@ class Runtime(Protocol):
         """Start the sandbox on its existing volume, unless it is running."""
 
     async def assign(self, sandbox_id: str, workspace_id: str) -> None:
-        """Mark the running sandbox as holding someone's work."""
+        """Mark the running sandbox, and its volume for good, as holding someone's work."""
+
+    async def volumes(self) -> list[Volume]:
+        """All of them, whether the store knows them or not."""
 
     async def stop(self, sandbox_id: str) -> None:
         """End all of its processes and keep its volume."""

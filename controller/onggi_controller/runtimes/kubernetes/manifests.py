@@ -14,6 +14,7 @@ Manifest = dict[str, Any]
 CHANNEL_PORT = 15443
 GRACE_SECONDS = 5
 SANDBOX_LABEL = "onggi/sandbox"
+WORKSPACE_LABEL = "onggi/workspace"
 _LABELS = {"app.kubernetes.io/name": "onggi", "app.kubernetes.io/component": "workspace"}
 SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SANDBOX_LABEL])
 
@@ -103,11 +104,16 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
     }
 
 
+def make_label(workspace_id: str) -> Manifest:
+    """A merge patch for a claim, which then tells whose it is even if the store is lost."""
+    return {"metadata": {"labels": {WORKSPACE_LABEL: workspace_id}}}
+
+
 def make_assignment(workspace_id: str) -> Manifest:
     """A merge patch for a pod that now holds someone's work."""
     return {
         "metadata": {
-            "labels": {"onggi/workspace": workspace_id},
+            "labels": {WORKSPACE_LABEL: workspace_id},
             "annotations": {_SAFE_TO_EVICT: "false", "karpenter.sh/do-not-disrupt": "true"},
         }
     }

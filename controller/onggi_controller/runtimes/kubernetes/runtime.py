@@ -20,6 +20,7 @@ from onggi_controller.runtimes.interface import (
     Service,
     Shape,
     State,
+    Volume,
 )
 from onggi_controller.runtimes.kubernetes import manifests, statuses
 from onggi_controller.runtimes.kubernetes.api import Api, ApiError, Kind
@@ -121,8 +122,17 @@ class KubernetesRuntime:
         await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
 
     async def assign(self, sandbox_id: str, workspace_id: str) -> None:
-        assignment = manifests.make_assignment(workspace_id)
-        await self._api.patch("pods", object_name(sandbox_id), assignment)
+        name = object_name(sandbox_id)
+        await self._api.patch("persistentvolumeclaims", name, manifests.make_label(workspace_id))
+        await self._api.patch("pods", name, manifests.make_assignment(workspace_id))
+
+    async def volumes(self) -> list[Volume]:
+        claims = await self._api.search("persistentvolumeclaims", labelSelector=manifests.SELECTOR)
+        kept = (each["metadata"] for each in claims["items"])
+        return [
+            Volume(labels[manifests.SANDBOX_LABEL], labels.get(manifests.WORKSPACE_LABEL, ""))
+            for labels in (each["labels"] for each in kept if "deletionTimestamp" not in each)
+        ]
 
     async def stop(self, sandbox_id: str) -> None:
         await self._delete(sandbox_id, "pods", "secrets")

@@ -66,6 +66,7 @@ class WarmShape(Resources):
 
 
 File = Annotated[FilePath, AfterValidator(Path.absolute)]
+Days = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Bytes = Annotated[int, BeforeValidator(lambda text: 0 if text == "0" else to_bytes(text))]
 
 
@@ -82,6 +83,9 @@ class Settings(BaseSettings):
     disk_reserve: Bytes = 2**30
     start_timeout: Annotated[float, Field(gt=0)] = 300
     install_timeout: Annotated[float, Field(gt=0)] = 900
+    idle_timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 3600
+    archive_after_days: Days | None = None
+    delete_after_days: Days | None = None
     mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)
     warm_pool: list[WarmShape] = Field(default_factory=list)
     runtime: Literal["local", "kubernetes"] = "local"

@@ -57,6 +57,11 @@ workspaces:
   warmPool: []
   mirrors: {}
 
+hibernation:
+  idleTimeout: 3600
+  archiveAfterDays: 0
+  deleteAfterDays: 0
+
 egress:
   internal: []
   closed: []

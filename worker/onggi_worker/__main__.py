@@ -10,6 +10,7 @@ import uvloop
 
 from onggi_common.channel.calls import Handler, answer
 from onggi_worker import brokering, git_calls, history, probe
+from onggi_worker.activity.watch import with_activity
 from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
@@ -29,7 +30,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         **run_handlers(),
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
-    await asyncio.start_server(functools.partial(answer, handlers), sock=listener)
+    await asyncio.start_server(functools.partial(answer, with_activity(handlers)), sock=listener)
     await registry.keeper_gone.wait()
 
 

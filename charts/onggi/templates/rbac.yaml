@@ -7,7 +7,7 @@ kind: Role
 metadata: {{- include "onggi.sandboxMetadata" . | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, create, delete]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get, list, create, patch, delete]}
   - {apiGroups: [""], resources: [secrets], verbs: [create, delete]}
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---

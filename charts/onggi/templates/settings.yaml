@@ -19,6 +19,9 @@
   "WARM_POOL" $workspaces.warmPool
   "START_TIMEOUT" $workspaces.startTimeout
   "INSTALL_TIMEOUT" $workspaces.installTimeout
+  "IDLE_TIMEOUT" (toJson .Values.hibernation.idleTimeout)
+  "ARCHIVE_AFTER_DAYS" .Values.hibernation.archiveAfterDays
+  "DELETE_AFTER_DAYS" .Values.hibernation.deleteAfterDays
   "KUBERNETES_NAMESPACE" (include "onggi.sandboxNamespace" .)
   "KUBERNETES_IMAGE" ($workspaces.image | default $ours)
   "KUBERNETES_SIDEKICK_IMAGE" $ours

@@ -10,6 +10,8 @@ import contextlib
 import asyncssh
 from asyncssh.stream import SSHTCPStreamSession
 
+from onggi_worker.activity import marks
+
 _CHUNK_BYTES = 128 << 10
 
 Reader = asyncio.StreamReader | asyncssh.SSHReader[bytes]
@@ -37,6 +39,7 @@ async def _copy(source: Reader, sink: Writer) -> None:
     # uvloop raises RuntimeError for a write to a closed socket.
     with contextlib.suppress(OSError, RuntimeError, asyncssh.Error):
         while data := await source.read(_CHUNK_BYTES):
+            marks.SSH.note()
             sink.write(data)
             await sink.drain()
         sink.write_eof()

@@ -8,10 +8,12 @@ lock its owner out.
 import asyncio
 import contextlib
 import socket
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 
 import asyncssh
+from asyncssh.misc import MaybeAwait
 
+from onggi_worker.activity import marks
 from onggi_worker.ssh.forwarding import forward
 from onggi_worker.ssh.sessions import run_session
 
@@ -25,11 +27,28 @@ class _Server(asyncssh.SSHServer):
     ) -> Awaitable[asyncssh.SSHTCPSession[bytes]]:
         return forward(dest_host, dest_port)
 
-    def server_requested(self, listen_host: str, listen_port: int) -> bool:
-        return True
+    def server_requested(self, listen_host: str, listen_port: int) -> Callable[[str, int], bool]:
+        return _accept_forwarded
+
+
+def _accept_forwarded(_host: str, _port: int) -> bool:
+    marks.SSH.note()
+    return True
 
 
 class _Files(asyncssh.SFTPServer):
+    def map_path(self, path: bytes) -> bytes:
+        marks.SSH.note()
+        return super().map_path(path)
+
+    def read(self, file_obj: object, offset: int, size: int) -> MaybeAwait[bytes]:
+        marks.SSH.note()
+        return super().read(file_obj, offset, size)
+
+    def write(self, file_obj: object, offset: int, data: bytes) -> MaybeAwait[int]:
+        marks.SSH.note()
+        return super().write(file_obj, offset, data)
+
     def exit(self) -> None:
         # Without a status, scp reports a finished copy as failed.
         self.channel.exit(0)

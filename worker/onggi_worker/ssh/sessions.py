@@ -7,6 +7,7 @@ from typing import cast
 
 import asyncssh
 
+from onggi_worker.activity import marks
 from onggi_worker.ssh.children import Child
 from onggi_worker.ssh.descriptors import Descriptor
 
@@ -27,6 +28,7 @@ def run_session(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
 
 async def _run(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
     channel = cast(asyncssh.SSHServerChannel[bytes], stdin.channel)
+    marks.SSH.note()
     try:
         if channel.get_subsystem():
             raise ValueError("sftp is the only subsystem")
@@ -95,6 +97,7 @@ async def _feed(stdin: Reader, child: Child) -> None:
         else:
             if not data:
                 break
+            (marks.TYPING if child.on_terminal else marks.SSH).note()
             with contextlib.suppress(BrokenPipeError):
                 await child.input.write(data)
     # Input cut off by a lost connection must not look complete.

@@ -1,0 +1,1 @@
+"""Hibernates idle workspaces and, if the operator asks, retires long-hibernated ones."""

@@ -1,0 +1,47 @@
+"""What a sandbox's worker and sidekick say is going on. Whoever does not say is not idle."""
+
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from onggi_controller.calling import UnansweredError, as_text, call, talking_to
+from onggi_controller.errors import RefusedError
+from onggi_controller.runtimes.interface import Runtime, Service
+from onggi_schema.api.base import Shape
+
+_CALL_SECONDS = 10.0
+_MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
+
+
+class Report(Shape):
+    holds: list[str]
+    idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+async def ask(runtime: Runtime, sandbox_id: str, service: Service) -> Report:
+    """Raises RefusedError."""
+    reply = await call(runtime, sandbox_id, service, "activity", {}, _CALL_SECONDS)
+    async with talking_to(service):
+        report = Report.model_validate(reply)
+    holds = [_printable(each) for each in report.holds[:_MAX_HOLDS]]
+    return Report(holds=holds, idle_seconds=0 if holds else report.idle_seconds)
+
+
+async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
+    async def or_doubt(service: Service) -> Report:
+        try:
+            return await ask(runtime, sandbox_id, service)
+        except UnansweredError:
+            doubt = f"a {service} that does not answer"
+        except RefusedError:
+            doubt = f"a {service} that cannot report; hibernate it once to update it"
+        return Report(holds=[doubt], idle_seconds=0)
+
+    worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))
+    idle = min(worker.idle_seconds, sidekick.idle_seconds)
+    return Report(holds=worker.holds + sidekick.holds, idle_seconds=idle)
+
+
+def _printable(words: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in as_text(words[:_MAX_HOLD_LENGTH]))

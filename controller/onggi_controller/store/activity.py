@@ -1,0 +1,76 @@
+"""Use and idleness. A verdict counts only if nothing has used the workspace since it was read."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import ColumnElement, func, select
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.store import audit, snapshots, workspaces
+from onggi_controller.store.run_tables import Run
+from onggi_controller.store.tables import Workspace
+
+
+def awake(db: Transaction) -> Sequence[Workspace]:
+    ready = select(Workspace).filter_by(observed="ready", desired="running")
+    return db.scalars(ready.where(Workspace.owner_id.is_not(None))).all()
+
+
+def use(db: Transaction, workspace_id: str) -> Workspace:
+    """Wake it if need be, and start its idle time afresh."""
+    workspace = workspaces.wake(db, workspace_id)
+    workspace.last_active_at = time.time()
+    return workspace
+
+
+def was_just_used(workspace: Workspace, idle_timeout: float) -> bool:
+    """Then no verdict can be near, and a burst of requests need not write each time."""
+    return not idle_timeout or time.time() - workspace.last_active_at < min(idle_timeout / 10, 60)
+
+
+def set_holds(db: Transaction, workspace_id: str, holds: list[str]) -> None:
+    if (workspace := workspaces.get(db, workspace_id)).observed == "ready":
+        workspace.held_awake_by = holds
+
+
+def hibernate_if_unused(db: Transaction, seen: Workspace, reason: str) -> None:
+    workspace = workspaces.get(db, seen.id)
+    # Also a run that has ended, until its log and patch are in the store.
+    run = db.scalar(select(Run.id).filter_by(workspace_id=seen.id, following=True).limit(1))
+    if run or snapshots.waits_for(db, seen.id) or workspace.last_active_at != seen.last_active_at:
+        return
+    if workspace.observed == "ready" and workspace.settled:
+        workspaces.hibernate(db, seen.id, reason, seen.generation)
+
+
+def take_back(db: Transaction, seen: Workspace) -> None:
+    """Undo a hibernation that has not happened yet."""
+    if workspaces.get(db, seen.id).generation == seen.generation:
+        workspaces.wake(db, seen.id).last_stop = ""
+
+
+def _asleep_since(cutoff: float, *statuses: str) -> ColumnElement[bool]:
+    return (
+        Workspace.observed.in_(statuses)
+        & (Workspace.desired == "hibernated")
+        & (Workspace.stopped_at < cutoff)
+        & Workspace.owner_id.is_not(None)
+        & ~Workspace.packing
+    )
+
+
+def due_for_archive(db: Transaction, cutoff: float, limit: int) -> Sequence[Workspace]:
+    """At random, so that those which always fail keep no other waiting."""
+    due = select(Workspace).where(_asleep_since(cutoff, "hibernated"), Workspace.has_volume)
+    return db.scalars(due.order_by(func.random()).limit(limit)).all()
+
+
+def delete_asleep(db: Transaction, cutoff: float, limit: int) -> list[str]:
+    """Mark them for deletion, and give their sandboxes."""
+    due = select(Workspace).where(_asleep_since(cutoff, "hibernated", "archived")).limit(limit)
+    for each in (found := db.scalars(due).all()):
+        assert each.owner_id
+        workspaces.delete(db, each.id, each.owner_id, only_unused=False)
+        details = {"name": each.name, "reason": "ONGGI_DELETE_AFTER_DAYS"}
+        audit.record(db, each.owner_id, "workspace.expire", each.id, details)
+    return [each.sandbox_id for each in found]

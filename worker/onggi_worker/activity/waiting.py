@@ -1,0 +1,64 @@
+"""Work that uses no CPU: a command that is waiting for something other than its user.
+
+Terminals are found through their processes, so those of SSH and tmux count like our own tabs.
+"""
+
+import functools
+import os
+import termios
+from collections.abc import Iterator, Mapping
+
+from onggi_worker.activity.processes import Process
+
+_SSH_SERVER, _RUNNER = "onggi_worker.ssh", "onggi_worker.runs"
+_SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh"})
+_STOPPED_OR_ENDED = "TtZX"
+_FIRST_PTY_MAJOR = 136
+
+
+def waiting_work(processes: Mapping[int, Process], ours: Mapping[int, str]) -> Iterator[str]:
+    """`ours` has the module of each of our own programs, by pid."""
+    wants_input = functools.cache(_wants_input)
+    for each in processes.values():
+        if ours.get(each.pid) == _RUNNER:
+            yield "a run"
+        elif each.pid in ours or each.state in _STOPPED_OR_ENDED:
+            continue
+        elif (
+            each.sleeps()
+            or (each.in_foreground and not wants_input(each.terminal))
+            or _is_tool(each, processes.get(each.parent))
+        ):
+            yield f"the command {each.name}"
+        elif ours.get(each.parent) == _SSH_SERVER and not each.terminal:
+            yield f"{each.name}, run over SSH"
+
+
+def _is_tool(process: Process, parent: Process | None) -> bool:
+    """An agent gives a tool no input and awaits its output. Its MCP servers read from a pipe."""
+    return bool(
+        parent
+        and parent.in_foreground
+        and parent.name not in _SHELLS
+        and process.descriptor(0) == "/dev/null"
+        and process.descriptor(1) != "/dev/null"
+    )
+
+
+def _wants_input(device: int) -> bool:
+    """Its program takes single keys, as prompts and editors do, or is blocked reading a line."""
+    number = (os.major(device) - _FIRST_PTY_MAJOR) * 256 + os.minor(device)
+    try:
+        terminal = os.open(f"/dev/pts/{number}", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
+    except OSError:
+        return False
+    try:
+        if not termios.tcgetattr(terminal)[3] & termios.ICANON:
+            return True
+        # This takes no input. It fails while a blocked reader holds the terminal's lock.
+        with open(terminal, "rb", buffering=0, closefd=False) as file:
+            return file.readinto(bytearray()) is None
+    except (OSError, termios.error):
+        return False
+    finally:
+        os.close(terminal)

@@ -1,0 +1,85 @@
+"""The call `activity {}`: `holds` is what is going on, `idleSeconds` how long nothing has been.
+
+There is no timer. Each call compares counters with those that the last call saw, and dates any
+change to now, so idleness is never overstated.
+"""
+
+import asyncio
+import functools
+import os
+import time
+
+from onggi_common.channel.calls import Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_worker.activity import marks
+from onggi_worker.activity.meter import Meter
+from onggi_worker.activity.processes import every_process
+from onggi_worker.activity.waiting import waiting_work
+
+_MAX_HOLDS = 8
+_KEEPER = 1
+_LONG_CALLS = {
+    "clone": "a clone",
+    "store_history": "a transfer",
+    "run_patch": "a transfer",
+    "pack_home": "a snapshot",
+}
+
+
+def with_activity(handlers: dict[str, Handler]) -> dict[str, Handler]:
+    watch = _Watch(handlers["sessions"])
+    held = {
+        name: functools.partial(watch.hold, _LONG_CALLS[name], handler)
+        for name, handler in handlers.items()
+        if name in _LONG_CALLS
+    }
+    return {**handlers, **held, "activity": watch.report}
+
+
+class _Watch:
+    def __init__(self, list_sessions: Handler) -> None:
+        self._list_sessions = list_sessions
+        self._meter = Meter()
+        self._marks = {each: each.read() for each in (marks.TYPING, marks.TURN, marks.SSH)}
+        self._open_calls: list[str] = []
+        self._last_active = time.monotonic()
+        self._was_held = False
+        self._looking = asyncio.Lock()
+
+    async def hold(
+        self, words: str, handler: Handler, arguments: Message, channel: Channel
+    ) -> Message | None:
+        self._open_calls.append(words)
+        try:
+            return await handler(arguments, channel)
+        finally:
+            self._open_calls.remove(words)
+            self._last_active = time.monotonic()
+
+    async def report(self, _arguments: Message, channel: Channel) -> Message:
+        async with self._looking:
+            listed = await self._list_sessions({}, channel) or {}
+            turns = [f"the agent in {s['name']}" for s in listed["sessions"] if s["agentRunning"]]
+            # In a thread, as thousands of processes must not delay a keystroke.
+            working = await asyncio.to_thread(self._working_processes)
+            holds = [*turns, *self._open_calls, *self._brief_use(), *working]
+            if holds or self._was_held:  # which may have lasted until a moment ago
+                self._last_active = time.monotonic()
+            self._was_held = bool(holds)
+            return {
+                "holds": list(dict.fromkeys(holds))[:_MAX_HOLDS],
+                "idleSeconds": time.monotonic() - self._last_active,
+            }
+
+    def _brief_use(self) -> list[str]:
+        before, self._marks = self._marks, {each: each.read() for each in self._marks}
+        return [each.words for each in before if before[each] != self._marks[each]]
+
+    def _working_processes(self) -> list[str]:
+        processes = every_process()
+        ours = {
+            each.pid: module
+            for each in processes.values()
+            if each.parent in (_KEEPER, os.getpid()) and (module := each.module())
+        } | {_KEEPER: "onggi_worker.keeper"}
+        return [*waiting_work(processes, ours), *self._meter.busy(processes, ours)]

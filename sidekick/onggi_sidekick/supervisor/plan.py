@@ -24,6 +24,7 @@ class Plan(TypedDict):
     command: list[str]  # the sandbox's first process
     scratch: dict[str, int]  # the size of each tmpfs, by its name in STAGE
     limits: Limits
+    disk_reserve_bytes: int  # 0 leaves the disk unguarded
     cgroup: str  # the name of its cgroups
     own_scope: bool  # systemd has delegated a cgroup to this supervisor alone
     descriptors: dict[str, int]

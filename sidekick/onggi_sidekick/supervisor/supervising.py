@@ -13,8 +13,10 @@ import signal
 import socket
 import sys
 import time
+from collections.abc import Callable
 
 from onggi_sidekick.supervisor import children
+from onggi_sidekick.supervisor.disk_guard import DiskGuard
 from onggi_sidekick.supervisor.plan import PYTHON, SIDEKICK_MEMORY, STAGE, Plan, read_plan
 
 LOG_BYTES = 256 * 1024
@@ -44,6 +46,7 @@ class Supervisor:
         os.set_blocking(self._output, False)
         self._sidekick = children.Restarted(self._start_sidekick)
         self._sidekick_failures = 0
+        self._disk = DiskGuard(f"{STAGE}/home", plan["disk_reserve_bytes"])
         self._began = time.monotonic()
         self._bwrap: int | None = None
         self._keeper: int | None = None
@@ -52,7 +55,13 @@ class Supervisor:
     def run(self) -> None:
         self._start_sandbox()
         while self._bwrap and self._sidekick_failures < _TRIAL_FAILURES:
-            if self._wait(self._sidekick.tend() if self._keeper else None):
+            seconds = self._disk.tend()
+            if self._disk.tripped:
+                self._stop_filling()
+                return
+            if self._keeper:
+                seconds = min(seconds, self._sidekick.tend() or seconds)
+            if self._wait(seconds):
                 self._stop()
                 return
 
@@ -87,14 +96,14 @@ class Supervisor:
 
         return children.fork(become, keep=keep, output=self._children_output)
 
-    def _wait(self, seconds: float | None, *, stopping: bool = False) -> bool:
+    def _wait(self, seconds: float, *, stopping: bool = False) -> bool:
         """Deal with what happens next, and say whether it was a request to stop."""
         poller = select.poll()
         for descriptor in (self._signals, self._output):
             poller.register(descriptor, select.POLLIN)
         if not stopping:
             poller.register(self._descriptors["stop"], select.POLLIN)
-        ready = dict(poller.poll(None if seconds is None else seconds * 1000))
+        ready = dict(poller.poll(seconds * 1000))
         signals = os.read(self._signals, 4096) if self._signals in ready else b""
         ended = list(children.reap())
         with contextlib.suppress(BlockingIOError):
@@ -110,13 +119,27 @@ class Supervisor:
                     self._sidekick_failures += 1
         return self._descriptors["stop"] in ready or signal.SIGTERM in signals
 
-    def _stop(self) -> None:
+    def _stop_filling(self) -> None:
+        # Tells the controller why, whenever it looks, and takes no space.
+        with contextlib.suppress(OSError):
+            os.rename("run.json", "filled.json")
+        size, inodes = self._disk.free()
+
+        def goes_on() -> bool:
+            size_now, inodes_now = self._disk.free()
+            return size_now < size * 7 / 8 or inodes_now < inodes * 7 / 8
+
+        self._stop(cut_short=goes_on)
+
+    def _stop(self, cut_short: Callable[[], bool] = lambda: False) -> None:
         for pid in filter(None, (self._keeper, self._sidekick.pid)):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGTERM)
         deadline = time.monotonic() + _GRACE_SECONDS
         while (self._bwrap or self._sidekick.pid) and (left := deadline - time.monotonic()) > 0:
-            self._wait(left, stopping=True)
+            if cut_short():
+                return
+            self._wait(min(left, 0.02), stopping=True)
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     if checks[-1].status == "ok":
         checks.append(_judge("user namespaces", host.blocked_namespaces(), "allowed"))
     if checks[-1].status == "ok":
-        checks += _trial_checks(state)
+        checks += _trial_checks(state, disk_reserve_bytes)
     return [*checks, _mise_check()]
 
 
@@ -57,7 +57,15 @@ def _mise_check() -> Check:
     return Check("mise", "warning", f"missing, so `dependencies` cannot be installed: {advice}")
 
 
-def _trial_checks(state: Path) -> list[Check]:
+def _disk_check(reserve_bytes: int) -> Check:
+    outcome = "a workspace can fill the disk that it is on, as ONGGI_DISK_RESERVE is 0"
+    if reserve_bytes:
+        reserve = f"{reserve_bytes / 2**30:.1f} GiB"
+        outcome = f"a workspace is stopped only if it keeps growing with less than {reserve} free"
+    return Check("disk size", "warning", f"not enforced: {outcome}")
+
+
+def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     try:
         with FileLock(state / "trial.lock"):
             (state / _TRIAL).mkdir(mode=0o700, exist_ok=True)
@@ -71,7 +79,7 @@ def _trial_checks(state: Path) -> list[Check]:
             Check(name, "ok", "enforced") if key in enforced else Check(name, "warning", unenforced)
             for key, name in _LIMITS.items()
         ),
-        Check("disk size", "warning", "not enforced: a workspace can fill the disk that it is on"),
+        _disk_check(disk_reserve_bytes),
     ]
 
 

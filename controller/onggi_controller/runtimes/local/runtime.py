@@ -17,20 +17,28 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home.paths import DOORWAY_RECORD
+from onggi_controller import spare_room
 from onggi_controller.runtimes.interface import (
     Observation,
     RuntimeFailedError,
     Service,
     Shape,
     State,
+    Volume,
 )
 from onggi_controller.runtimes.local import accounts, host
 from onggi_controller.runtimes.local.bundles import Bundle
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.spawning import spawn
+from onggi_controller.runtimes.local.volumes import list_volumes, mark_volume
 
 _STOP_SECONDS = 6
+_SET_ASIDE_SECONDS = 60
+_FILLED = (
+    "It kept writing while the server's disk was nearly full. Its files are kept: "
+    "open it to remove some, or pull your work and delete it."
+)
 
 log = logging.getLogger(__name__)
 
@@ -47,6 +55,7 @@ class LocalRuntime:
         self._bundle: Bundle | None = None
         self._bundling = asyncio.Lock()
         self._sweeping: asyncio.Task[None] | None = None
+        self._saving: asyncio.Task[None] | None = None
         self._namespaces_work = False
 
     async def open(self, on_change: Callable[[str], None]) -> None:
@@ -56,12 +65,13 @@ class LocalRuntime:
         for fifo in self._workspaces.glob("*/alive"):
             self._watch(fifo.parent.name, Folder(fifo.parent))
         self._sweeping = asyncio.create_task(self._sweep(list(self._trash.iterdir())))
+        self._saving = asyncio.create_task(self._keep_spare_room())
 
     async def close(self) -> None:
         for sandbox_id in list(self._watches):
             self._unwatch(sandbox_id)
-        if self._sweeping:
-            self._sweeping.cancel()
+        for task in filter(None, (self._sweeping, self._saving)):
+            task.cancel()
         if self._bundle:
             self._bundle.close()
             self._bundle = None
@@ -87,13 +97,15 @@ class LocalRuntime:
     async def observe(self, sandbox_id: str) -> Observation:
         folder = self.folder(sandbox_id)
         try:
-            run = folder.read("run")
+            run = folder.read("run") or folder.read("filled")
             if self._watch(sandbox_id, folder):
                 return Observation(State.RUNNING, instance=run.get("instance", ""))
             if not folder.exists():
                 return Observation(State.GONE)
             if not run:
                 return Observation(State.STOPPED)
+            if folder.read("filled"):
+                return Observation(State.STOPPED, _FILLED, run["instance"], rebooted=True)
             rebooted = run["boot"] != host.boot_id()
             reason = "The machine restarted." if rebooted else folder.last_words()
         except (OSError, ValueError) as error:
@@ -123,15 +135,20 @@ class LocalRuntime:
             try:
                 await self._remove_cgroups(folder)
                 bundle = await self._prepare()
+                spare_room.make_room(self._state)
                 # On the loop, for a few milliseconds, so that nobody observes half of a start.
-                spawn(folder, shape, bundle, self._state)
+                spawn(folder, shape, bundle, self._state, self._disk_reserve_bytes)
             except OSError as error:
                 raise RuntimeFailedError(f"Its sandbox cannot be started: {error}") from error
             if not self._watch(sandbox_id, folder):
                 self._on_change(sandbox_id)
 
     async def assign(self, sandbox_id: str, workspace_id: str) -> None:
-        """Nothing on one machine needs to know."""
+        spare_room.make_room(self._state)
+        await asyncio.to_thread(mark_volume, self.folder(sandbox_id), workspace_id)
+
+    async def volumes(self) -> list[Volume]:
+        return await asyncio.to_thread(list_volumes, self._workspaces)
 
     async def stop(self, sandbox_id: str) -> None:
         async with self._turn(sandbox_id):
@@ -140,12 +157,14 @@ class LocalRuntime:
     async def destroy(self, sandbox_id: str) -> None:
         async with self._turn(sandbox_id):
             await self._stop(sandbox_id)
+            spare_room.make_room(self._state)
             # Moved first, so that a crash leaves no half of a volume that could be started.
             with contextlib.suppress(FileNotFoundError):
                 name = f"{sandbox_id}.{secrets.token_hex(4)}"
                 self.folder(sandbox_id).path.rename(self._trash / name)
             for path in list(self._trash.glob(f"{sandbox_id}.*")):
                 await asyncio.to_thread(remove_tree, path)
+        await self._set_aside()
 
     async def dial(self, sandbox_id: str, service: Service) -> Channel:
         with short_address(self.folder(sandbox_id).path / f"{service}.sock") as address:
@@ -205,6 +224,7 @@ class LocalRuntime:
                 folder.kill()
                 await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
         folder.forget("run")
+        folder.forget("filled")
         await self._remove_cgroups(folder)
 
     async def _remove_cgroups(self, folder: Folder) -> None:
@@ -218,6 +238,15 @@ class LocalRuntime:
         log.warning("the cgroups of %s could not be removed", folder.path.name)
         folder.forget("launched")
         return None
+
+    async def _set_aside(self) -> None:
+        if self._disk_reserve_bytes:
+            await asyncio.to_thread(spare_room.set_aside, self._state)
+
+    async def _keep_spare_room(self) -> None:
+        while True:
+            await self._set_aside()
+            await asyncio.sleep(_SET_ASIDE_SECONDS)
 
     async def _sweep(self, leftovers: list[Path]) -> None:
         for path in leftovers:

@@ -35,7 +35,7 @@ def _private_folders(state: Path) -> list[Path]:
     return [state, home] if home.is_dir() and home.stat().st_uid == os.geteuid() else [state]
 
 
-def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path) -> None:
+def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path, disk_reserve: int) -> None:
     """Does nothing if the workspace is running."""
     uid = folder.uid()
     if (uid is None) != (accounts.choose_uid(taken=set()) is None):
@@ -80,10 +80,12 @@ def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path) -> None:
                 "cpu_millicores": shape.cpu_millicores,
                 "processes": PROCESS_LIMIT,
             },
+            "disk_reserve_bytes": disk_reserve,
             "cgroup": f"onggi-{instance}",
             "own_scope": bool(scope),
             "descriptors": descriptors,
         }
+        folder.forget("filled")
         folder.write("run", {"instance": instance, "boot": host.boot_id(), "plan": plan})
         subprocess.run(
             [

@@ -1,0 +1,1 @@
+"""Snapshots: where they are stored, what they say of their workspace, and who makes them."""

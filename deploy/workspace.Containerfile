@@ -34,7 +34,7 @@ COPY constraints.txt /opt/onggi/
 RUN python3 -m venv /opt/onggi \
  && cd /opt/onggi \
  && bin/pip install --no-cache-dir -c constraints.txt \
-      asyncssh cryptography dnspython h11 pyghostty uvloop \
+      asyncssh cryptography dnspython h11 pyghostty uvloop zstandard \
  && echo /opt/onggi/code >"$(echo lib/python3*/site-packages)/onggi.pth"
 
 COPY --from=mise /out /opt/onggi/

@@ -13,7 +13,7 @@ from onggi_common.mise import PROGRAM as _MISE
 from onggi_controller.runtimes.interface import RuntimeFailedError
 
 _OUR_PACKAGES = ("onggi_common", "onggi_schema", "onggi_sidekick", "onggi_worker")
-_LIBRARIES = ("asyncssh", "cryptography", "dnspython", "h11", "pyghostty", "uvloop")
+_LIBRARIES = ("asyncssh", "cryptography", "dnspython", "h11", "pyghostty", "uvloop", "zstandard")
 _UNWANTED = re.compile(
     r"(site|dist)-packages|config-.*|sitecustomize.*|_?test.*|_?tkinter.*|turtle.*"
     r"|ensurepip|idlelib|lib2to3|lib-dynload|pydoc_data"

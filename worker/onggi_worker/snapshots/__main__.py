@@ -1,0 +1,47 @@
+"""`python -m onggi_worker.snapshots pack|unpack`: the home to stdout, or from stdin."""
+
+import io
+import os
+import resource
+import signal
+import sys
+
+import zstandard
+
+from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
+from onggi_worker.snapshots.packing import pack
+from onggi_worker.snapshots.unpacking import unpack
+
+_MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
+
+
+def _pack(home: bytes) -> None:
+    compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
+    with compressor.stream_writer(sys.stdout.buffer) as stream:
+        pack(home, stream.write)
+
+
+def _unpack(home: bytes) -> None:
+    decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
+    stream = decompressor.stream_reader(sys.stdin.buffer, read_across_frames=True)
+    unpack(home, io.BufferedReader(stream, CHUNK_BYTES))  # type: ignore[type-var]
+
+
+def main() -> None:
+    os.nice(10)
+    os.umask(0o077)
+    # One descriptor for each level of folders.
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    # Leave by way of the code that puts widened modes back.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("it was stopped"))
+    try:
+        {"pack": _pack, "unpack": _unpack}[sys.argv[1]](os.environb[b"HOME"])
+    except ArchiveError as error:
+        sys.exit(str(error))
+    except zstandard.ZstdError as error:
+        sys.exit(f"the archive is damaged: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""The calls `pack_home` and `unpack_home`, which relay between a channel and a process.
+
+They take turns: a pack widens modes for a moment, which another must not record.
+"""
+
+import asyncio
+import contextlib
+import hashlib
+import sys
+from asyncio.subprocess import DEVNULL, PIPE, Process
+from collections.abc import AsyncIterator
+
+from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_worker.spawning import offer_to_oom_killer
+
+_CHUNK_BYTES = 2**20
+# A controller that vanished without a word must not keep its turn for ever.
+_SILENCE_SECONDS = 300
+_STOP_SECONDS = 5
+
+
+def snapshot_handlers() -> dict[str, Handler]:
+    turn = asyncio.Lock()
+
+    async def pack_home(_arguments: Message, channel: Channel) -> Message:
+        await channel.reply({})
+        digest = hashlib.sha256()
+        async with turn, _running("pack", DEVNULL, PIPE) as process:
+            assert process.stdout
+            while chunk := await process.stdout.read(_CHUNK_BYTES):
+                digest.update(chunk)
+                await asyncio.wait_for(channel.send(chunk), _SILENCE_SECONDS)
+            await channel.send(b"")
+            await _succeeded(process, "packing")
+        return {"sha256": digest.hexdigest()}
+
+    async def unpack_home(_arguments: Message, channel: Channel) -> Message:
+        await channel.reply({})
+        async with turn, _running("unpack", PIPE, DEVNULL) as process:
+            assert process.stdin
+            # To the end even after a failure: the sender reads our answer only then.
+            while (chunk := await asyncio.wait_for(channel.receive(), _SILENCE_SECONDS)) != b"":
+                if not isinstance(chunk, bytes):
+                    raise ConnectionResetError("the snapshot was cut short")
+                if not process.stdin.is_closing():
+                    with contextlib.suppress(ConnectionError):
+                        process.stdin.write(chunk)
+                        await process.stdin.drain()
+            process.stdin.close()
+            await _succeeded(process, "unpacking")
+        return {}
+
+    return {"pack_home": pack_home, "unpack_home": unpack_home}
+
+
+@contextlib.asynccontextmanager
+async def _running(verb: str, stdin: int, stdout: int) -> AsyncIterator[Process]:
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-I", "-m", "onggi_worker.snapshots", verb),
+        stdin=stdin,
+        stdout=stdout,
+        stderr=PIPE,
+        cwd="/",
+        limit=_CHUNK_BYTES,
+        start_new_session=True,
+        preexec_fn=offer_to_oom_killer,
+    )
+    try:
+        yield process
+    finally:
+        if process.returncode is None:
+            await _stop(process)
+
+
+async def _stop(process: Process) -> None:
+    with contextlib.suppress(ProcessLookupError):
+        process.terminate()
+        try:
+            await asyncio.wait_for(process.communicate(), _STOP_SECONDS)
+        except TimeoutError:
+            process.kill()
+            await process.wait()
+
+
+async def _succeeded(process: Process, doing: str) -> None:
+    assert process.stderr
+    words = (await process.stderr.read()).decode(errors="replace").strip().rpartition("\n")[2]
+    if status := await process.wait():
+        cause = words or f"its process ended with status {status}; the memory may have run out"
+        raise CallError("failed", f"{doing} the home failed: {cause}")

@@ -1,0 +1,68 @@
+"""Opens files and folders by one name at a time, never through a link, whatever their modes.
+
+The owner may always change a mode, so one that shuts us out is widened and then put back.
+"""
+
+import os
+import stat
+from dataclasses import dataclass
+
+_NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+READ, WRITE = os.R_OK | os.X_OK, os.R_OK | os.W_OK | os.X_OK
+
+
+@dataclass
+class Folder:
+    descriptor: int
+    mode_to_restore: int | None
+
+    @classmethod
+    def open(cls, name: bytes, parent: int | None, access: int = READ) -> "Folder":
+        mode = os.lstat(name, dir_fd=parent).st_mode
+        shut = stat.S_ISDIR(mode) and not os.access(name, access, dir_fd=parent)
+        if shut:
+            os.chmod(name, stat.S_IMODE(mode) | access << 6, dir_fd=parent)
+        descriptor = os.open(name, _NO_LINK | os.O_DIRECTORY, dir_fd=parent)
+        return cls(descriptor, stat.S_IMODE(mode) if shut else None)
+
+    def names(self) -> list[bytes]:
+        """In reverse order, to be popped."""
+        return sorted(map(os.fsencode, os.listdir(self.descriptor)), reverse=True)
+
+    def close(self) -> None:
+        try:
+            if self.mode_to_restore is not None:
+                os.fchmod(self.descriptor, self.mode_to_restore)
+        finally:
+            os.close(self.descriptor)
+
+
+def open_file(name: bytes, parent: int, mode: int) -> int:
+    try:
+        return os.open(name, _NO_LINK, dir_fd=parent)
+    except PermissionError:
+        os.chmod(name, mode | stat.S_IRUSR, dir_fd=parent)
+    try:
+        return os.open(name, _NO_LINK, dir_fd=parent)
+    finally:
+        os.chmod(name, mode, dir_fd=parent)
+
+
+def empty(folder: Folder) -> None:
+    """Not rmtree, which recurses, and stops at a read-only folder such as Go's module cache."""
+    stack = [(b"", folder, folder.names())]
+    while True:
+        own_name, current, names = stack[-1]
+        if names:
+            name = names.pop()
+            if stat.S_ISDIR(os.lstat(name, dir_fd=current.descriptor).st_mode):
+                inner = Folder.open(name, current.descriptor, WRITE)
+                stack.append((name, inner, inner.names()))
+            else:
+                os.unlink(name, dir_fd=current.descriptor)
+        elif current is folder:
+            return
+        else:
+            stack.pop()
+            current.close()
+            os.rmdir(own_name, dir_fd=stack[-1][1].descriptor)

@@ -1,0 +1,126 @@
+"""Replaces the home with a tar stream's content. The stream may be anyone's work.
+
+No path is ever given to the kernel, only one name in a folder that this run made and holds open.
+So no link is followed and nothing outside is written. It starts by emptying the home, which is
+what makes it safe to repeat.
+"""
+
+import contextlib
+import ctypes
+import os
+import tarfile
+from typing import IO
+
+from onggi_worker.snapshots import entries, folders
+from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, read_exactly, shown
+from onggi_worker.snapshots.folders import Folder
+
+_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
+
+
+def unpack(home: bytes, source: IO[bytes]) -> None:
+    entry = entries.read_entry(source)  # what is no archive at all removes nothing
+    path = b""
+    try:
+        with contextlib.closing(Folder.open(home, None, folders.WRITE)) as root:
+            folders.empty(root)
+            unpacker, count = _Unpacker(root.descriptor, source), 0
+            while entry:
+                if (count := count + 1) > entries.MAX_ENTRIES:
+                    raise ArchiveError(f"the archive holds over {entries.MAX_ENTRIES:,} files")
+                path = entry.path
+                unpacker.add(entry)
+                entry = entries.read_entry(source)
+            unpacker.leave_until(0)
+            _sync(root.descriptor)
+    except OSError as error:
+        raise ArchiveError(f"cannot restore {shown(path)}: {error.strerror}") from error
+    except (ValueError, OverflowError) as error:
+        raise ArchiveError(f"cannot restore {shown(path)}: {error}") from error
+
+
+def _sync(descriptor: int) -> None:
+    """The snapshot may be deleted as soon as we report success."""
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def _names(path: bytes) -> list[bytes]:
+    names = path.split(b"/")
+    if not {b"", b".", b".."}.isdisjoint(names):
+        raise ArchiveError(f"the archive names {shown(path)}, which is no plain path in the home")
+    if len(names) > entries.MAX_DEPTH or len(path) > entries.MAX_PATH_BYTES:
+        raise ArchiveError(f"the archive names {shown(path)}, which is too deep")
+    return names
+
+
+class _Unpacker:
+    def __init__(self, root: int, source: IO[bytes]) -> None:
+        self._root, self._source = root, source
+        # The folders around the current entry. Each gets its mode and time when it is left.
+        self._open: list[tuple[int, Entry]] = []
+
+    def leave_until(self, depth: int) -> None:
+        while len(self._open) > depth:
+            descriptor, entry = self._open.pop()
+            _stamp(descriptor, entry)
+            os.close(descriptor)
+
+    def add(self, entry: Entry) -> None:
+        *above, name = _names(entry.path)
+        self.leave_until(len(above))
+        parent, parent_path = self._root, b""
+        if self._open:
+            parent, parent_path = self._open[-1][0], self._open[-1][1].path
+        if parent_path != b"/".join(above):
+            raise ArchiveError(f"the archive has {shown(entry.path)} outside a folder of its own")
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(name, dir_fd=parent)  # a file that was packed again
+        match entry.kind:
+            case tarfile.DIRTYPE:
+                os.mkdir(name, 0o700, dir_fd=parent)
+                self._open.append((Folder.open(name, parent).descriptor, entry))
+            case tarfile.REGTYPE:
+                self._add_file(entry, name, parent)
+            case tarfile.LNKTYPE:
+                self._add_link(entry, name, parent)
+            case tarfile.SYMTYPE:
+                os.symlink(entry.target, name, dir_fd=parent)
+                os.utime(name, ns=(entry.mtime_ns,) * 2, dir_fd=parent, follow_symlinks=False)
+            case tarfile.FIFOTYPE:
+                os.mkfifo(name, dir_fd=parent)
+                os.chmod(name, entry.mode, dir_fd=parent)
+                os.utime(name, ns=(entry.mtime_ns,) * 2, dir_fd=parent)
+            case _:
+                raise ArchiveError(f"{shown(entry.path)} is of a kind that no snapshot holds")
+
+    def _add_file(self, entry: Entry, name: bytes, parent: int) -> None:
+        if (stored := entry.stored_bytes()) > CHUNK_BYTES:
+            disk = os.fstatvfs(parent)
+            if stored > disk.f_bavail * disk.f_frsize:
+                raise ArchiveError(f"cannot restore {shown(entry.path)}: the disk is too small")
+        with open(os.open(name, _NEW_FILE, 0o600, dir_fd=parent), "wb") as file:
+            for offset, length in entry.extents():
+                file.seek(offset)
+                for done in range(0, length, CHUNK_BYTES):
+                    file.write(read_exactly(self._source, min(CHUNK_BYTES, length - done)))
+            if entry.sparse is not None:
+                file.truncate(entry.size)
+            file.flush()
+            _stamp(file.fileno(), entry)
+        read_exactly(self._source, len(entries.padding(stored)))
+
+    def _add_link(self, entry: Entry, name: bytes, parent: int) -> None:
+        *above, first = _names(entry.target)
+        with contextlib.ExitStack() as opened:
+            folder = self._root
+            for each in above:
+                inner = Folder.open(each, folder)
+                opened.callback(inner.close)
+                folder = inner.descriptor
+            os.link(first, name, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
+
+
+def _stamp(descriptor: int, entry: Entry) -> None:
+    os.fchmod(descriptor, entry.mode)
+    os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))

@@ -17,7 +17,6 @@ from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 
 _START_SECONDS = 120
-_MAX_LOG_BYTES = 5 * 2**20
 # It outlives this command, so it gets nothing else of the shell's environment.
 _PASSED_NAMES = (
     "DBUS_SESSION_BUS_ADDRESS",
@@ -99,8 +98,6 @@ def _answers() -> bool:
 def _start(state: Path, deadline: float) -> None:
     """Returns once a controller answers, or ours has met one that is starting or stopping."""
     log_path = state / "controller.log"
-    if log_path.exists() and log_path.stat().st_size > _MAX_LOG_BYTES:
-        log_path.replace(state / "controller.log.1")
     with log_path.open("a+", errors="replace") as log:
         start = log.tell()
         controller = subprocess.Popen(

@@ -22,14 +22,15 @@ app.add_typer(admin.app, name="admin")
 def serve(host: str = "127.0.0.1", port: int = 0) -> None:
     import uvloop
 
-    from onggi_controller import proxying, serving, trust
+    from onggi_controller import connection_limit, proxying, serving, trust
 
     state, settings = state_directory(), read_settings()
     # Both raise for a wrong setting, and a relative path is still the user's here.
     proxying.upstream_proxy(settings)
     trust.upstream_certificates(settings)
     os.chdir("/")  # or it would hold the directory of the command that started it
-    start_logging(settings.log_format)
+    start_logging(settings.log_format, state)
+    connection_limit.raise_descriptor_limit()
     uvloop.run(serving.serve(state, settings, host, port))
 
 

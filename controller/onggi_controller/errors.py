@@ -29,6 +29,14 @@ class NoRoomError(RefusedError):
     status = 429
 
 
+class TooManyError(RefusedError):
+    status = 429
+
+    def __init__(self, message: str, retry_seconds: int = 0) -> None:
+        super().__init__(message)
+        self.retry_seconds = retry_seconds
+
+
 class WorkspaceFaultError(RefusedError):
     """The workspace failed, or did not answer as it should."""
 

@@ -10,6 +10,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from onggi_common.channel.socket_paths import short_address
+from onggi_controller.connection_limit import LimitedHttp
 from onggi_controller.errors import SetupError
 from onggi_controller.gateway.relaying import MAX_FRAME_BYTES
 from onggi_controller.settings import Settings
@@ -52,6 +53,7 @@ class Listener(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            http=LimitedHttp,
             ws="websockets-sansio",
             ws_max_size=MAX_FRAME_BYTES,
             ws_per_message_deflate=False,

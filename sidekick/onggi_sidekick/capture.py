@@ -20,6 +20,7 @@ from onggi_sidekick.egress_log import EgressLog
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.hosts import Address, normal_address
 from onggi_sidekick.install_window import InstallWindow
+from onggi_sidekick.model_calls import ModelCalls
 from onggi_sidekick.names import SYNTHETIC, Names
 from onggi_sidekick.passage import Passage, carry
 from onggi_sidekick.plain_http import PlainHttp
@@ -42,6 +43,7 @@ class Capture:
     def __init__(self, policy: StoredPolicy, names: Names, egress_log: EgressLog) -> None:
         self.nonces: deque[str] = deque(maxlen=64)
         self.asking = Asking(policy)
+        self.model_calls = ModelCalls()
         self._policy = policy
         self._window = InstallWindow(policy)
         self._names = names
@@ -122,7 +124,8 @@ class Capture:
         else:
             with upstream:
                 passage = Passage(host, port, self._credentials, self._log.record)
-                await carry(passage, client, upstream)
+                with self.model_calls.watching(policy, passage, client):
+                    await carry(passage, client, upstream)
 
     def _advice(self) -> Advice | None:
         return self._policy.current.advice if self._policy.current else None
@@ -145,6 +148,7 @@ class Capture:
 
     async def _answer_stream(self, client: socket.socket) -> None:
         while True:
+            await asyncio.sleep(0)  # reads and writes that are ready let no other task run
             async with asyncio.timeout(_IDLE_SECONDS):
                 size = int.from_bytes(await _receive(client, 2))
                 reply = size <= _MAX_QUERY_BYTES and self._answer(await _receive(client, size))

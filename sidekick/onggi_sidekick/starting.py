@@ -34,4 +34,5 @@ def start_capturing(
     for sock in captures:
         capture.serve(sock)
     handlers = control_handlers(policy, capture.nonces, egress_log)
+    handlers["activity"] = capture.model_calls.activity
     return functools.partial(answer, handlers | asking_handlers(policy, capture.asking))

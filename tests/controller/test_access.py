@@ -1,9 +1,11 @@
 """Every route and socket, tried by those who must not get in."""
 
+import itertools
 import re
 import time
 import uuid
 
+import httpx
 import jwt
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -12,6 +14,7 @@ from onggi_controller.server_secret import derive
 from tests.support.api import PREFIX, StockClient, bearer
 from tests.support.controllers import new_key
 
+SOURCES = itertools.count(1)
 SOCKETS = ["ssh", "session/first/connect", "v1/terminal/first", "v1/questions"]
 # Valid for every route that takes a body, so that only access can be the cause of a refusal.
 BODY = {"name": "taken", "description": "taken", "user": {}, "hosts": [], "entry": "a.test"}
@@ -21,7 +24,7 @@ BODY = {"name": "taken", "description": "taken", "user": {}, "hosts": [], "entry
 def routes(owner, workspace):
     values = {"workspace_id": workspace, "organization_id": owner.owner["organizationId"]}
     values |= {"name": "first", "host": "git.test", "ref": "ab"}
-    values |= {"run_id": uuid.uuid4(), "key_id": uuid.uuid4()}
+    values |= {"run_id": uuid.uuid4(), "key_id": uuid.uuid4(), "snapshot_id": uuid.uuid4()}
     paths = owner.http.get("/openapi.json").json()["paths"]
     del paths["/healthz"], paths["/readyz"]  # probes, open to all
     return [(method, path.format(**values)) for path in paths for method in paths[path]]
@@ -33,10 +36,14 @@ def strangers(client_for):
 
 
 def statuses(owner, routes, credential):
-    return {
-        owner.http.request(method, path, json=BODY, headers=bearer(credential)).status_code
-        for method, path in routes
-    }
+    def status(method, path):
+        # Each from an address of its own, or the limit on failed logins would answer.
+        source = "127.9.{}.{}".format(*divmod(next(SOURCES), 256))
+        transport = httpx.HTTPTransport(local_address=source, verify=False)
+        with httpx.Client(base_url=owner.url, transport=transport, timeout=120) as http:
+            return http.request(method, path, json=BODY, headers=bearer(credential)).status_code
+
+    return {status(*route) for route in routes}
 
 
 def assert_sockets_refuse(owner, workspace, token):

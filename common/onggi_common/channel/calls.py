@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from onggi_common.channel.framing import FramingError, Message, encode, receive
 
 VERSION = 1
+# Validating a frame full of empty objects would take the caller seconds and gigabytes.
+MAX_RESULT_VALUES = 100_000
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,15 @@ class CallError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def _check_count(result: Message) -> None:
+    values: list[object] = [result]
+    for value in values:
+        if isinstance(value, dict | list):
+            values.extend(value.values() if isinstance(value, dict) else value)
+            if len(values) > MAX_RESULT_VALUES:
+                raise FramingError(f"bad frame: a reply of over {MAX_RESULT_VALUES} values")
 
 
 @dataclass(frozen=True)
@@ -36,6 +47,7 @@ class Channel:
         await self.writer.drain()
 
     async def receive(self) -> bytes | Message | None:
+        await asyncio.sleep(0)  # or a flood of buffered frames would keep every other task waiting
         return await receive(self.reader)
 
     async def call(self, operation: str, arguments: Message) -> Message:
@@ -45,6 +57,7 @@ class Channel:
     async def result(self) -> Message:
         match await self.receive():
             case {"result": dict(result)}:
+                _check_count(result)
                 return result
             case {"error": str(code), "message": str(message)}:
                 raise CallError(code, message)

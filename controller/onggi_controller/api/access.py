@@ -1,12 +1,14 @@
 """Who is calling, and what they may touch. Every route takes one of these dependencies."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 
 from fastapi import Depends, Path
 from starlette.requests import HTTPConnection
 
+from onggi_controller.api.failed_logins import FailedLogins, source_of
+from onggi_controller.api.socket_limit import OpenSockets
 from onggi_controller.errors import ForbiddenError, UnauthenticatedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import accounts, workspaces
@@ -20,6 +22,8 @@ class Controller:
     lifecycle: Lifecycle
     signer: Signer
     stop: Callable[[], None]
+    logins: FailedLogins = field(default_factory=FailedLogins)
+    sockets: OpenSockets = field(default_factory=OpenSockets)
 
 
 async def _controller(connection: HTTPConnection) -> Controller:
@@ -45,12 +49,14 @@ def presented_key(connection: HTTPConnection) -> str:
     return _bearer(connection) or connection.headers.get("x-api-key", "")
 
 
-async def _caller(connection: HTTPConnection, lifecycle: TheLifecycle) -> ApiKey:
-    if not (key := await lifecycle.store.read(accounts.live_key, presented_key(connection))):
-        raise UnauthenticatedError(
-            "the API key is missing, unknown or revoked; get one from the server's operator"
-        )
-    return key
+async def _caller(connection: HTTPConnection, controller: TheController) -> ApiKey:
+    lifecycle, key = controller.lifecycle, presented_key(connection)
+    return await controller.logins.attempt(
+        source_of(connection, lifecycle.settings.behind_tls_proxy),
+        key,
+        lambda: lifecycle.store.read(accounts.live_key, key),
+        "the API key is missing, unknown or revoked; get one from the server's operator",
+    )
 
 
 Caller = Annotated[ApiKey, Depends(_caller)]
@@ -72,7 +78,12 @@ async def workspace_of_token(connection: HTTPConnection, workspace_id: str) -> W
     key_id = controller.signer.key_id(_bearer(connection), workspace_id)
     if not (key := await store.read(accounts.live_key_by_id, key_id)):
         raise UnauthenticatedError("the token's API key was revoked")
-    return await store.read(workspaces.owned, workspace_id, key.user_id)
+    workspace = await store.read(workspaces.owned, workspace_id, key.user_id)
+    # Only from here on may a request count against a user's or a workspace's limits.
+    connection.state.user_id = key.user_id
+    if connection.scope["type"] == "websocket":
+        controller.sockets.admit(workspace.id, connection.scope["path"])
+    return workspace
 
 
 OwnedWorkspace = Annotated[Workspace, Depends(_owned)]

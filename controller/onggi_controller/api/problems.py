@@ -1,5 +1,6 @@
 """Every error leaves as `{"message", "fieldViolations"}`."""
 
+import errno
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,22 +8,28 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
-from starlette.requests import HTTPConnection
+from starlette.requests import ClientDisconnect, HTTPConnection
 
-from onggi_controller.errors import RefusedError
+from onggi_controller import spare_room
+from onggi_controller.errors import RefusedError, TooManyError
 from onggi_schema.api.base import FieldViolation, Problem
 
 
 def problem(status: int, message: str, violations: Sequence[FieldViolation] = ()) -> JSONResponse:
-    body = Problem(message=message, field_violations=list(violations))
+    body = Problem(message=_encodable(message), field_violations=list(violations))
     headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
     return JSONResponse(body.model_dump(by_alias=True), status, headers)
+
+
+def _encodable(text: str) -> str:
+    """A refusal may quote its request, and JSON can spell half a surrogate pair."""
+    return text.encode(errors="replace").decode()
 
 
 def _violation(error: dict[str, Any]) -> FieldViolation:
     field = ".".join(str(part) for part in error["loc"] if part != "body")
     description = error["msg"].removeprefix("Value error, ")
-    return FieldViolation(field=field or "body", description=description)
+    return FieldViolation(field=_encodable(field) or "body", description=_encodable(description))
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -30,8 +37,21 @@ def answer_errors(app: FastAPI) -> None:
     async def refused(_: HTTPConnection, error: RefusedError) -> JSONResponse:
         return problem(error.status, str(error))
 
+    @app.exception_handler(TooManyError)
+    async def too_many(_: HTTPConnection, error: TooManyError) -> JSONResponse:
+        response = problem(error.status, str(error))
+        if error.retry_seconds:
+            response.headers["Retry-After"] = str(error.retry_seconds)
+        return response
+
+    @app.exception_handler(ClientDisconnect)
+    async def cut_short(_: HTTPConnection, _error: ClientDisconnect) -> JSONResponse:
+        return problem(400, "the request was cut short")
+
     @app.exception_handler(HTTPException)
     async def unroutable(_: HTTPConnection, error: HTTPException) -> JSONResponse:
+        if isinstance(error.__cause__, RecursionError):
+            return problem(400, "the body's JSON is nested too deeply")
         return problem(error.status_code, error.detail)
 
     @app.exception_handler(RequestValidationError)
@@ -41,5 +61,7 @@ def answer_errors(app: FastAPI) -> None:
         return problem(400, message, violations)
 
     @app.exception_handler(Exception)
-    async def broken(_: HTTPConnection, _error: Exception) -> JSONResponse:
+    async def broken(_: HTTPConnection, error: Exception) -> JSONResponse:
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return problem(503, spare_room.FULL)
         return problem(500, "the controller failed; its log says why")

@@ -1,5 +1,6 @@
 """The socket of an ACP session: one JSON-RPC message a frame outside, a stream of lines inside."""
 
+import asyncio
 import contextlib
 
 from fastapi import WebSocket
@@ -19,6 +20,7 @@ _ENDINGS = {
     "overlong": Closing(1009, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
 }
 _RECONNECT = 1012
+_TURN_BYTES = 2**12
 
 
 async def converse(
@@ -45,10 +47,13 @@ async def _inward(socket: WebSocket, channel: Channel) -> None:
 async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
     lines = Lines(MAX_LINE_BYTES + 2**10)  # the client's id may be longer than the agent's
     while isinstance(item := await channel.receive(), bytes):
-        for line in lines.take(item):
-            if isinstance(line, Overlong):
-                return _ENDINGS["overlong"]
-            await socket.send_text(line.decode(errors="replace") + "\n")
+        # In pieces and in turns, since one frame can hold millions of lines.
+        for start in range(0, len(item), _TURN_BYTES):
+            await asyncio.sleep(0)
+            for line in lines.take(item[start : start + _TURN_BYTES]):
+                if isinstance(line, Overlong):
+                    return _ENDINGS["overlong"]
+                await socket.send_text(line.decode(errors="replace") + "\n")
     match item:
         case {"type": "agentEnded", "reason": str(reason)}:
             return Closing(_RECONNECT, as_text(reason))

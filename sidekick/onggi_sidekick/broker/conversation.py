@@ -9,6 +9,7 @@ import contextlib
 
 import h11
 
+from onggi_sidekick import model_calls
 from onggi_sidekick.broker.masking import FrameMasker, Masker, mask, spellings
 from onggi_sidekick.broker.swapping import Headers, swap
 from onggi_sidekick.broker.tls import TlsStream
@@ -44,8 +45,14 @@ class Conversation:
         self._upstream_hears = True
         self._resumed = asyncio.Event()
 
+    def _in_request(self) -> bool | None:
+        return (
+            None if self._client.http.their_state is h11.SWITCHED_PROTOCOL else bool(self._method)
+        )
+
     async def run(self) -> None:
         """Returns at a clean end. Raises RefusedError if the client can be told, else OSError."""
+        model_calls.follow(self._in_request)
         directions = [asyncio.create_task(each) for each in (self._requests(), self._responses())]
         try:
             done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)

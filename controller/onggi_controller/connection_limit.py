@@ -1,0 +1,90 @@
+"""Bounds what a connection costs before it has made a request, which uvicorn leaves open.
+
+A request's head has a size and a deadline. Of the connections that we wait on, only so many are
+kept: past that the longest silent one goes, so a flood of idle ones shuts nobody out.
+"""
+
+import asyncio
+import json
+import resource
+from collections import OrderedDict
+from typing import ClassVar
+
+from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+
+MAX_HEAD_BYTES = 2**16
+HEAD_SECONDS = 90.0  # from the last reply, so it must outlast an idle keep-alive
+MAX_AWAITED = 4096
+_DESCRIPTORS = 2**16
+
+
+def raise_descriptor_limit() -> None:
+    """The usual 1024 would not cover the sockets of three busy workspaces."""
+    present, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(present, min(most, _DESCRIPTORS)), most))
+
+
+class LimitedHttp(HttpToolsProtocol):
+    _awaited: ClassVar[OrderedDict["LimitedHttp", None]] = OrderedDict()
+    _head_bytes = 0  # since the last progress, so chunk headers and trailers count too
+    _head_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._await_head()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_timer()
+        self._awaited.pop(self, None)
+        super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        if self in self._awaited:
+            self._awaited.move_to_end(self)
+        while data and not self.transport.is_closing() and self.transport.get_protocol() is self:
+            room = MAX_HEAD_BYTES - self._head_bytes
+            piece, data = data[:room], data[room:]
+            self._head_bytes += len(piece)
+            super().data_received(piece)
+            if self._head_bytes >= MAX_HEAD_BYTES:
+                self._refuse_head()
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = 0
+        self._stop_timer()
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        self._head_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        if not self._head_timer:  # or else it was answered early, and the next head is due
+            self._awaited.pop(self, None)
+        super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        if not (self.pipeline or self.transport.is_closing()):
+            self._await_head()
+        super().on_response_complete()
+
+    def _await_head(self) -> None:
+        self._stop_timer()
+        self._head_timer = self.loop.call_later(HEAD_SECONDS, self.transport.close)
+        self._awaited[self] = None
+        self._awaited.move_to_end(self)
+        if len(self._awaited) > MAX_AWAITED:
+            self._awaited.popitem(last=False)[0].transport.abort()
+
+    def _stop_timer(self) -> None:
+        if self._head_timer:
+            self._head_timer.cancel()
+        self._head_timer = None
+
+    def _refuse_head(self) -> None:
+        message = f"the request's address and headers are over {MAX_HEAD_BYTES // 2**10} KiB"
+        body = json.dumps({"message": message, "fieldViolations": []}).encode()
+        head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d\r\n\r\n"
+        self.transport.write(STATUS_LINE[431] + head % len(body) + body)
+        self.transport.close()

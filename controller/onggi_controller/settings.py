@@ -61,6 +61,12 @@ def _package(entry: str) -> str:
     return entry
 
 
+def _storage(place: str) -> str:
+    if not re.match(r"none\Z|/|s3://[a-z0-9][a-z0-9.-]+(/|\Z)", place):
+        raise ValueError("it must be a folder's absolute path, s3://BUCKET/PREFIX or `none`")
+    return place
+
+
 class WarmShape(Resources):
     count: Annotated[int, Field(ge=0, le=1000)]
 
@@ -86,6 +92,8 @@ class Settings(BaseSettings):
     idle_timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 3600
     archive_after_days: Days | None = None
     delete_after_days: Days | None = None
+    snapshot_storage: Annotated[str, AfterValidator(_storage)] | None = None
+    snapshot_max_size: Annotated[Bytes, Field(gt=0, le=2**40)] = 100 * 2**30
     mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)
     warm_pool: list[WarmShape] = Field(default_factory=list)
     runtime: Literal["local", "kubernetes"] = "local"

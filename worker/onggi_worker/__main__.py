@@ -14,6 +14,7 @@ from onggi_worker.activity.watch import with_activity
 from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
+from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.tools.calls import tool_handlers
 
 
@@ -28,6 +29,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         **session_handlers(registry),
         **tool_handlers(),
         **run_handlers(),
+        **snapshot_handlers(),
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
     await asyncio.start_server(functools.partial(answer, with_activity(handlers)), sock=listener)

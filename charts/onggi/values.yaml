@@ -62,6 +62,14 @@ hibernation:
   archiveAfterDays: 0
   deleteAfterDays: 0
 
+# With PostgreSQL and no `storage`, snapshots, forks and archives are refused.
+snapshots:
+  storage: ""
+  maxSize: ""
+  endpoint: ""
+  region: ""
+  credentialsSecret: ""
+
 egress:
   internal: []
   closed: []

@@ -47,6 +47,8 @@ MOST = {
         "startTimeout": 1_000_000,
         "installTimeout": 60,
     },
+    "hibernation": {"idleTimeout": 0, "archiveAfterDays": 0.5},
+    "snapshots": {"storage": "s3://bucket/team", "region": "eu", "credentialsSecret": "s3"},
     "egress": {"internal": ["10.1.0.0/16", "10.2.0.1", "fd00::1"], "closed": ["10.1.2.0/24"]},
 }
 
@@ -104,6 +106,8 @@ def test_each_value_reaches_the_controller_unchanged(cluster, monkeypatch, tmp_p
     assert settings.egress_internal == ["10.1.0.0/16", "10.2.0.1/32", "fd00::1/128"]
     assert (settings.start_timeout, settings.install_timeout) == (1_000_000, 60)
     assert (settings.domain, settings.behind_tls_proxy) == ("w.o.test", True)
+    assert (settings.idle_timeout, settings.archive_after_days) == (0, 0.5)
+    assert (settings.delete_after_days, settings.snapshot_storage) == (None, "s3://bucket/team")
     assert settings.mirrors == wanted["mirrors"]
     assert [(each.memory, each.count) for each in settings.warm_pool] == [("8Gi", 2)]
     assert settings.defaults.resources.cpu == "2"

@@ -17,3 +17,6 @@
 {{- if and .Values.metrics.enabled (eq (int .Values.metrics.port) 7420) }}
 {{- fail "7420 is the controller's own port. Set metrics.port to another." }}
 {{- end }}
+{{- if and .Values.hibernation.archiveAfterDays .Values.postgres.secretName (not .Values.snapshots.storage) }}
+{{- fail "With PostgreSQL the controller has no volume to archive to. Set snapshots.storage." }}
+{{- end }}

@@ -59,6 +59,9 @@ spec:
           args: [--host={{ empty (include "onggi.exposed" .) | ternary "127.0.0.1" "0.0.0.0" }}, --port=7420]
           envFrom:
             - configMapRef: {name: {{ $name }}-settings}
+            {{- with .Values.snapshots.credentialsSecret }}
+            - secretRef: {name: {{ quote . }}}
+            {{- end }}
           env:
             - {name: ONGGI_HOME, value: /var/lib/onggi/state}
             {{- if $postgres }}
@@ -70,6 +73,12 @@ spec:
             - name: ONGGI_PROXY
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.proxy.secretKey }}}
+            {{- end }}
+            {{- with .Values.snapshots.endpoint }}
+            - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
+            {{- end }}
+            {{- with .Values.snapshots.region }}
+            - {name: AWS_DEFAULT_REGION, value: {{ quote . }}}
             {{- end }}
             {{- range $controller.env }}
             - {{ toJson . }}
@@ -123,7 +132,7 @@ spec:
           persistentVolumeClaim: {claimName: {{ $name }}-store}
           {{- end }}
         - name: tmp
-          emptyDir: {medium: Memory, sizeLimit: 64Mi}
+          emptyDir: {sizeLimit: 3Gi}
         - name: keys
           secret:
             secretName: {{ .Values.existingSecret | default (printf "%s-keys" $name) | quote }}

@@ -22,6 +22,8 @@
   "IDLE_TIMEOUT" (toJson .Values.hibernation.idleTimeout)
   "ARCHIVE_AFTER_DAYS" .Values.hibernation.archiveAfterDays
   "DELETE_AFTER_DAYS" .Values.hibernation.deleteAfterDays
+  "SNAPSHOT_STORAGE" (.Values.snapshots.storage | default (and .Values.postgres.secretName "none"))
+  "SNAPSHOT_MAX_SIZE" .Values.snapshots.maxSize
   "KUBERNETES_NAMESPACE" (include "onggi.sandboxNamespace" .)
   "KUBERNETES_IMAGE" ($workspaces.image | default $ours)
   "KUBERNETES_SIDEKICK_IMAGE" $ours

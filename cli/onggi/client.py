@@ -11,13 +11,14 @@ from typing import TYPE_CHECKING, Any
 from onggi import directories
 from onggi.access import Access
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.records import Quota, Secret, Session, Usage, Workspace
-from onggi.servers import Server, configured_server
+from onggi.records import Quota, Secret, Session, Snapshot, Usage, Workspace
+from onggi.servers import Server, configured_server, saved_server
 from onggi.transport import Transport
 from onggi.trees.forgetting import forget_trees
 
 if TYPE_CHECKING:
     from onggi.runs.api import Runs
+    from onggi.snapshots.api import Snapshots
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
@@ -26,12 +27,16 @@ _PROTOCOL = "/ai-optimizer/v1beta"
 
 
 class Client:
-    def __init__(self, server: Server | None = None, *, stay_down: bool = False) -> None:
+    def __init__(
+        self, server: Server | None = None, *, stay_down: bool = False, saved: str | None = None
+    ) -> None:
         """Without a server: the configured one, else the embedded controller.
 
         With `stay_down`, no call starts an embedded controller that `onggi down` stopped.
+        `saved` names a server as `onggi login` does, and the environment then has no say.
         """
-        self._transport = Transport(server or configured_server(), stay_down=stay_down)
+        server = (server or configured_server()) if saved is None else saved_server(saved)
+        self._transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
         self._request = self._transport.request
 
     @property
@@ -47,6 +52,12 @@ class Client:
         from onggi.runs.api import Runs
 
         return Runs(self._transport)
+
+    @cached_property
+    def snapshots(self) -> "Snapshots":
+        from onggi.snapshots.api import Snapshots
+
+        return Snapshots(self._transport)
 
     def close(self) -> None:
         self._transport.close()
@@ -115,6 +126,11 @@ class Client:
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
         return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
+    def fork(self, workspace_id: str, name: str, source: Workspace | Snapshot) -> Workspace:
+        """Start making a copy of something on this server."""
+        kind = "fromSnapshot" if isinstance(source, Snapshot) else "fromWorkspace"
+        return self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
+
     def wake(
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
     ) -> Workspace:
@@ -137,7 +153,7 @@ class Client:
         """Stop it, whatever runs in it. With `archive`, a snapshot takes its volume's place."""
         path, verb = f"/v1/workspaces/{workspace_id}", "archive" if archive else "hibernate"
         reply = self._request("POST", f"{path}:{verb}", params=_POLL if wait else {})
-        while wait and not reply.get("settled", reply["status"] != "ready"):
+        while wait and not reply["settled"]:
             reply = self._request("GET", path, params=_POLL)
         workspace = Workspace.from_reply(reply)
         if wait and not (workspace.status == "archived" if archive else workspace.asleep):

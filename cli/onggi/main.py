@@ -23,6 +23,7 @@ from onggi.commands import (
     secret,
     server,
     shell,
+    snapshots,
     sync,
     teleport,
     template,
@@ -53,6 +54,8 @@ app.command("exec")(shell.exec_command)
 app.command()(shell.terminal)
 app.command()(hibernation.hibernate)
 app.command()(hibernation.wake)
+app.command()(snapshots.snapshot)
+app.command()(snapshots.fork)
 app.command()(workspaces.rename)
 app.command()(workspaces.delete)
 app.command()(first_template.init)
@@ -76,6 +79,7 @@ egress_app.command()(egress.log)
 egress_app.command()(first_template.suggest)
 app.add_typer(sync_app, name="sync")
 app.add_typer(runs.app, name="runs")
+app.add_typer(snapshots.app, name="snapshots")
 app.add_typer(secret.app, name="secret")
 app.add_typer(git_token.app, name="git-token")
 app.add_typer(model_key.app, name="model-key")

@@ -100,6 +100,23 @@ class Workspace:
 
 
 @dataclass(frozen=True)
+class Snapshot:
+    id: str
+    name: str
+    status: str  # "pending", "ready" or "failed"
+    message: str
+    workspace_id: str | None  # None if it was imported
+    workspace_name: str
+    size_bytes: int
+    created_at: str
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        keys = ("id", "name", "status", "message", "workspaceId", "workspaceName")
+        return cls(*(reply[key] for key in (*keys, "sizeBytes", "createdAt")))
+
+
+@dataclass(frozen=True)
 class Secret:
     """All but its value, which no server gives back."""
 

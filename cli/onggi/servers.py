@@ -63,6 +63,19 @@ def configured_server() -> Server | None:
     return Server(url, key)
 
 
+def saved_server(address: str) -> Server | None:
+    """One that `onggi login` saved, or None for `embedded`. The environment's key is not for it."""
+    if address == "embedded":
+        return None
+    url = server_url(address)
+    if not (key := _saved()[1].get(url)):
+        raise UsageError(
+            f"there is no saved key for {url}; run `onggi login {url}`, "
+            "then log in to this server again"
+        )
+    return Server(url, key)
+
+
 def save(server: Server | None) -> None:
     """Make it the current server; None goes back to the embedded one."""
     _, keys = _saved()

@@ -18,7 +18,11 @@ _TIMEOUT = httpx.Timeout(60, connect=10)
 
 
 class Transport:
-    def __init__(self, server: Server | None, *, stay_down: bool = False) -> None:
+    def __init__(
+        self, server: Server | None, *, stay_down: bool = False, own_key: bool = False
+    ) -> None:
+        """With `own_key`, the embedded controller never gets the environment's key."""
+        self._own_key = own_key
         self._server = server
         self._stay_down = stay_down
         self._cleanup = contextlib.ExitStack()
@@ -83,7 +87,9 @@ class Transport:
         return {"verify": tls, "proxy": httpx.Proxy(self._proxy.url, ssl_context=to_proxy)}
 
     def _key(self) -> str:
-        return self._server.key if self._server else environment_key() or embedded.local_key()
+        if self._server:
+            return self._server.key
+        return (not self._own_key and environment_key()) or embedded.local_key()
 
     def _content(self, response: httpx.Response) -> Any:
         try:

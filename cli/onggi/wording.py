@@ -53,7 +53,9 @@ def state_note(workspace: Workspace) -> str:
     """What keeps it awake, what it waits for, or why it stopped."""
     if workspace.status == "ready" and workspace.held_awake_by:
         return f"held awake by {', '.join(workspace.held_awake_by)}"
-    return workspace.message or workspace.last_stop
+    if workspace.status == "ready" and workspace.last_stop and not workspace.message:
+        return f"last stop: {workspace.last_stop}"
+    return workspace.message
 
 
 def hibernation_question(workspace: Workspace) -> str | None:

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from onggi.errors import OnggiError
 from onggi.output import note
-from onggi.pulling import plumbing, protecting, staged
+from onggi.pulling import fork_points, plumbing, protecting, staged
 from onggi.pulling.branches import Branches, head_commit, short
 from onggi.pulling.contents import Contents, digest_of
 from onggi.pulling.exchanged import Exchanged
@@ -37,6 +37,7 @@ def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
                 outcome = _Pull(remote, exchanged, draft, Path(tmp)).run()
             for name in journal.commit(draft, outcome, exchanged):
                 outcome.report.refused[name] = "it changed here during the pull"
+        fork_points.drop_reverted(exchanged)
     return outcome.report
 
 
@@ -47,6 +48,9 @@ class _Pull:
         self._root = Path(exchanged.source)
         self._base: State = exchanged.state()
         self._outcome = Outcome()
+        if home := fork_points.already_home(exchanged, self._base):
+            self._base = changed(self._base, home)
+            self._outcome.taken.update(home)
         self._news = remote.news(self._base)
         self._edits: Edits = dict(self._news.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)

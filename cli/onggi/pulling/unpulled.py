@@ -41,20 +41,26 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
 
 
 def warn_of(client: Client, workspace: Workspace) -> None:
+    for warning in warnings(client, workspace):
+        warn(warning)
+
+
+def warnings(client: Client, workspace: Workspace, most: int = 20) -> list[str]:
     """Never wakes the workspace, and never fails: a broken one must still be deletable."""
     unchecked = f"{workspace.name} was not checked for work that has not been pulled"
+    remedy = f"`onggi pull {workspace.id[:8]}` brings it home."
     if workspace.status != "ready":
-        warn(f"{unchecked}, as it is {workspace.status}")
-        return
+        advice = f". If it holds any, {remedy}" if workspace.asleep else ""
+        return [f"{unchecked}, as it is {workspace.status}{advice}"]
+    found: list[str] = []
     lines: list[str] = []
     try:
         with Ssh(client.access(workspace.id)) as ssh:
             lines += describe(ssh, workspace)
             lines = describe_conversations(ssh, workspace) + lines
-    except OnggiError as error:
-        warn(f"{unchecked}: {error}")
+    except (OnggiError, OSError) as error:
+        found.append(f"{unchecked}: {error}")
     if lines:
-        warn(
-            f"{workspace.name} holds work that was neither pulled nor pushed:\n{listing(lines)}\n"
-            f"`onggi pull {workspace.id[:8]}` brings it home."
-        )
+        held = f"{workspace.name} holds work that was neither pulled nor pushed"
+        found.append(f"{held}:\n{listing(lines, most)}\n{remedy}")
+    return found

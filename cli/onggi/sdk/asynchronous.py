@@ -10,6 +10,7 @@ from onggi.sdk.files import Files
 from onggi.sdk.processes import Chunk, Process
 from onggi.sdk.runs import Runs
 from onggi.sdk.sandboxes import Sandbox
+from onggi.sdk.snapshots import Snapshots
 from onggi.sdk.threads import awaitable, call, finish, iterable, opening
 
 
@@ -57,6 +58,10 @@ class AsyncFiles:
     download = awaitable(Files.download)
 
 
+def _asynchronous(sandbox: Sandbox) -> "AsyncSandbox":
+    return AsyncSandbox(sandbox)
+
+
 class AsyncSandbox:
     def __init__(self, sandbox: Sandbox) -> None:
         self.id, self.name, self.cwd = sandbox.id, sandbox.name, sandbox.cwd
@@ -82,7 +87,22 @@ class AsyncSandbox:
     run = awaitable(Sandbox.run, lambda sandbox, run: sandbox._connection.api.runs.cancel(run.id))
     pull = awaitable(Sandbox.pull)
     allow_egress = awaitable(Sandbox.allow_egress)
+    hibernate = awaitable(Sandbox.hibernate)
+    wake = awaitable(Sandbox.wake)
+    snapshot = awaitable(Sandbox.snapshot)
+    fork = opening(Sandbox.fork, _asynchronous)
     delete = awaitable(Sandbox.delete)
+
+
+class AsyncSnapshots:
+    def __init__(self, snapshots: Callable[[], Snapshots]) -> None:
+        self._blocking = snapshots
+
+    list = awaitable(Snapshots.list)
+    get = awaitable(Snapshots.get)
+    delete = awaitable(Snapshots.delete)
+    export = awaitable(Snapshots.export)
+    import_file = awaitable(Snapshots.import_file)
 
 
 class AsyncRuns:
@@ -117,6 +137,7 @@ class AsyncClient:
         self._client: Client | None = None
         self._connecting = threading.Lock()
         self.runs = AsyncRuns(lambda: self._blocking().runs)
+        self.snapshots = AsyncSnapshots(lambda: self._blocking().snapshots)
 
     async def __aenter__(self) -> Self:
         return self
@@ -131,6 +152,7 @@ class AsyncClient:
     workspaces = awaitable(Client.workspaces)
     open = opening(Client.open, AsyncSandbox)
     create = opening(Client.create, AsyncSandbox)
+    fork = opening(Client.fork, AsyncSandbox)
     teleport = opening(Client.teleport, AsyncSandbox)
 
     def _blocking(self) -> Client:

@@ -9,12 +9,13 @@ from onggi import cancelling, client
 from onggi.creating import created
 from onggi.errors import CommandError, OnggiError, UsageError
 from onggi.output import note, warn
-from onggi.records import Workspace
+from onggi.records import Snapshot, Workspace
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection, log_progress
 from onggi.sdk.files import AnyPath
 from onggi.sdk.runs import Runs
 from onggi.sdk.sandboxes import Origin, Sandbox
+from onggi.sdk.snapshots import Snapshots
 from onggi.servers import Server, environment_key, server_url
 from onggi.setup_session import setup_command
 
@@ -40,6 +41,8 @@ class Client:
         self.api = client.Client(None if endpoint is None else Server(server_url(endpoint), key))
         self._connection = Connection(self.api, None if interactive else on_progress)
         self.runs = Runs(self._connection)
+        self.snapshots = Snapshots(self._connection)
+        self._other_servers = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
         return self
@@ -48,6 +51,7 @@ class Client:
         self.close()
 
     def close(self) -> None:
+        self._other_servers.close()
         self.api.close()
 
     def workspaces(self) -> list[Workspace]:
@@ -73,6 +77,34 @@ class Client:
         ):
             sandbox = Sandbox(self._connection, workspace, Origin(created=True))
         return _set_up(self._connection, sandbox, workspace, sandbox.cwd)
+
+    def fork(
+        self,
+        source: str | Workspace | Snapshot,
+        name: str | None = None,
+        *,
+        to: str | None = None,
+        wait: bool = True,
+    ) -> Sandbox:
+        """A copy of a workspace or a snapshot, here or on a server that `onggi login` saved."""
+        from onggi.snapshots import forking
+
+        home = self._connection
+        if to is not None:
+            if not wait:
+                raise UsageError(
+                    "a fork to another server passes through here, so it cannot detach"
+                )
+            other = client.Client(saved=to)
+            self._other_servers.callback(other.close)
+            home = dataclasses.replace(home, api=other)
+        with self._connection.working() as api:
+            found = forking.find_source(api, source if isinstance(source, str) else source.id)
+            if to is None:
+                workspace = forking.fork(api, found, name, wait=wait)
+            else:
+                workspace = forking.fork_to(api, found, home.api, name)
+        return Sandbox(home, workspace, Origin(created=True))
 
     def teleport(
         self,

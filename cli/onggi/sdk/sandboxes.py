@@ -1,7 +1,7 @@
 """A workspace as a program holds it."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -15,7 +15,7 @@ from onggi.errors import (
     UsageError,
 )
 from onggi.output import note, warn
-from onggi.records import Workspace
+from onggi.records import Snapshot, Workspace
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import HOME, AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
@@ -164,6 +164,27 @@ class Sandbox:
         with self._connection.working() as api:
             if warning := api.allow_egress(self.id, entry):
                 warn(warning)
+
+    def hibernate(self, *, archive: bool = False, wait: bool = True) -> Workspace:
+        """Stop it and whatever runs in it. Its files stay, and any use wakes it."""
+        return self._connection.api.hibernate(self.id, archive=archive, wait=wait)
+
+    def wake(self, *, wait: bool = True) -> Workspace:
+        with self._connection.working() as api:
+            return api.wake(self.id, note, wait=wait)
+
+    def snapshot(self, name: str | None = None, *, wait: bool = True) -> Snapshot:
+        """Store its files, conversations and tabs. The snapshot outlives it."""
+        with self._connection.working() as api:
+            return api.snapshots.take(self.info(), name, wait=wait)
+
+    def fork(self, name: str | None = None) -> "Sandbox":
+        """An independent copy, as it is now."""
+        from onggi.snapshots.forking import fork
+
+        with self._connection.working() as api:
+            workspace = fork(api, self.info(), name)
+        return Sandbox(self._connection, workspace, replace(self._origin, created=True))
 
     def delete(self) -> None:
         """With all its files, whoever made it and whatever runs in it."""

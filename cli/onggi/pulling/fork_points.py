@@ -1,0 +1,118 @@
+"""The work that a fork and its relatives share because it was unpulled when they parted.
+
+Once one of them has brought it home, it is the base for pulling the others. Against their older
+base it would arrive a second time: as a conflict, or in place of a later revert.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from onggi.errors import OnggiError
+from onggi.pulling import staged
+from onggi.pulling.contents import Contents
+from onggi.pulling.exchanged import Exchanged
+from onggi.pulling.remote import connect
+from onggi.ssh import Ssh
+from onggi_common.home.paths import state_directory
+from onggi_common.trees.files import has_content
+from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.state import FILES, Changes, Edits, State, load_record, save_record
+from onggi_common.trees.wire import exchange_name
+
+_FOLDER = "fork-points-v1"
+_LOOKING_SECONDS = 30
+# Contents only spare a conflict later, so a fork does not wait long for them.
+_FETCHING_SECONDS = 5
+
+
+def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> None:
+    """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
+    base = fork.state()
+    with connect(ssh, fork.directory, _LOOKING_SECONDS) as remote:
+        news = remote.news(base).changes
+    shared = {at: edits for at, edits in news.items() if at == FILES or at.startswith("index:")}
+    if not shared:
+        return
+    holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
+    wanted = [path for path, value in shared.get(FILES, {}).items() if has_content(value)]
+    with TemporaryDirectory(dir=_trees() / fork.workspace_id) as folder:
+        with (
+            contextlib.suppress(OnggiError),
+            connect(ssh, fork.directory, _FETCHING_SECONDS) as remote,
+        ):
+            remote.files(wanted, Path(folder))
+        for holder in holders:
+            Contents(holder).keep(Path(folder).iterdir())
+    old = {at: {name: base.get(at, {}).get(name) for name in shared[at]} for at in shared}
+    for holder in holders:
+        if not (path := _folder(holder, fork.directory) / f"{point}.json").exists():
+            save_record(path, time=time.time(), old=old, new=shared)
+
+
+def already_home(exchanged: Exchanged, base: State) -> Changes:
+    """How `base` moves on for what relatives have brought home."""
+    moved: Changes = {}
+    for path, point in _points(exchanged):
+        others = [
+            (replace(exchanged, workspace_id=each.parents[2].name).state(), load_record(each))
+            for each in _trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
+            if each != path
+        ]
+        for at, name in _unmoved(point, base):
+            if any(_took(state, theirs, point, at, name) for state, theirs in others if state):
+                moved.setdefault(at, {})[name] = point["new"][at][name]
+    root = Path(exchanged.source)
+    return {
+        at: edits if at == FILES else _stored(root / at.removeprefix("index:"), edits)
+        for at, edits in moved.items()
+    }
+
+
+def drop_reverted(exchanged: Exchanged) -> None:
+    """After a pull. A base that is still the old one would have a revert merged every time."""
+    for path, point in _points(exchanged):
+        if reverted := list(_unmoved(point, exchanged.state())):
+            for at, name in reverted:
+                del point["old"][at][name], point["new"][at][name]
+            save_record(path, **point)
+
+
+def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, name: str) -> bool:
+    return (
+        theirs["new"].get(at, {}).get(name, "") == ours["new"][at][name]
+        and state.get(at, {}).get(name) != theirs["old"][at][name]
+    )
+
+
+def _unmoved(point: dict[str, Any], base: State) -> Iterator[tuple[str, str]]:
+    for at, values in point["old"].items():
+        yield from ((at, name) for name in values if base.get(at, {}).get(name) == values[name])
+
+
+def _stored(directory: Path, entries: Edits) -> Edits:
+    """An index entry is no base unless git here has its content."""
+    if not (directory / ".git").exists():
+        return {}
+    names = terminated(staged.blobs(entries))
+    found = records(Repository.at(directory).git("cat-file", "--batch-check", stdin=names))
+    missing = {line.split()[0] for line in found if line.endswith(" missing")}
+    return {at: each for at, each in entries.items() if not missing & staged.blobs({at: each})}
+
+
+def _points(exchanged: Exchanged) -> list[tuple[Path, dict[str, Any]]]:
+    """Oldest first."""
+    paths = _folder(exchanged.workspace_id, exchanged.directory).glob("*.json")
+    return sorted(((path, load_record(path)) for path in paths), key=lambda each: each[1]["time"])
+
+
+def _folder(workspace_id: str, directory: str) -> Path:
+    return _trees() / workspace_id / _FOLDER / exchange_name(directory)
+
+
+def _trees() -> Path:
+    return state_directory() / "trees"

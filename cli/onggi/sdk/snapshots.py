@@ -1,0 +1,33 @@
+"""Stored snapshots as a program sees them. `Sandbox.snapshot` takes one."""
+
+from pathlib import Path
+
+from onggi.records import Snapshot
+from onggi.sdk.connection import Connection
+from onggi.sdk.files import AnyPath
+
+
+class Snapshots:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def list(self) -> list[Snapshot]:
+        """Only whole ones."""
+        return self._connection.api.snapshots.list()
+
+    def get(self, snapshot: str | Snapshot) -> Snapshot:
+        """By name, id or the start of one."""
+        reference = snapshot if isinstance(snapshot, str) else snapshot.id
+        return self._connection.api.snapshots.find(reference)
+
+    def delete(self, snapshot: str | Snapshot) -> None:
+        self._connection.api.snapshots.delete(self.get(snapshot).id)
+
+    def export(self, snapshot: str | Snapshot, path: AnyPath) -> None:
+        """Write it to a new file, which any server can import."""
+        with self._connection.working() as api:
+            api.snapshots.export(self.get(snapshot), Path(path))
+
+    def import_file(self, path: AnyPath, name: str | None = None) -> Snapshot:
+        with self._connection.working() as api:
+            return api.snapshots.import_file(Path(path), name)

@@ -1,0 +1,1 @@
+"""Snapshots, and the forks that are made from them."""

@@ -17,7 +17,7 @@ import time
 from typing import Any
 
 from onggi_worker import keeper_link
-from onggi_worker.oom_kills import SAMPLE_SECONDS, OomKills
+from onggi_worker.oom_kills import OomKills
 from onggi_worker.spawning import start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
@@ -93,8 +93,6 @@ class Keeper:
         if not (ssh_delay := self._ssh.delay()):
             watched.append(self._ssh_socket)
         timeout = min(ssh_delay or math.inf, math.inf if self._link else self._worker.delay())
-        if any("exitCode" not in each.facts for each in self._sessions.values()):
-            timeout = min(timeout, SAMPLE_SECONDS)
         return select.select(watched, [], [], None if timeout == math.inf else timeout)[0]
 
     def _start_worker(self) -> None:
@@ -121,6 +119,8 @@ class Keeper:
         name = message["name"]
         if message["type"] == "spawn":
             self._spawn(name, message, descriptors)
+        elif message["type"] == "keep":
+            self._sessions[name] = _Session(message["facts"], [], descriptors[0])
         elif session := self._sessions.get(name):
             session.release()
             if message["type"] == "forget":
@@ -136,6 +136,7 @@ class Keeper:
             self._tell("refused", {"name": name, "reason": error.strerror}, [])
         else:
             facts = {"name": name, "agent": request["agent"], "pid": pid, "startedAt": time.time()}
+            facts["command"] = request["command"]
             self._sessions[name] = _Session(facts, [master, slave], journal)
             self._tell("started", facts, [])
 

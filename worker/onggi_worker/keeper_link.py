@@ -1,6 +1,7 @@
 """Messages between the keeper and the worker: one JSON object a packet, with descriptors.
 
-To the keeper: `spawn` (with the PTY's master and slave, and the journal), `release`, `forget`.
+To the keeper: `spawn` (with the PTY's master and slave, and the journal), `release`, `forget`,
+`keep` (an ended session and its journal), and `sample`, which only wakes it.
 To the worker: `session` (with the journal, and the master while it is held), `ready`, `started`,
 `refused`, `ended`.
 """

@@ -1,7 +1,8 @@
 """Tells the OOM killer's SIGKILL from anyone else's.
 
 The kernel names no victim, but it counts each kill just before it sends the signal. So a session
-that is killed soon after the count rose is taken to be that victim.
+that is killed soon after the count rose is taken to be that victim. The keeper samples
+whenever it wakes: as a child ends, and shortly after any session has printed.
 """
 
 import contextlib
@@ -10,7 +11,6 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-SAMPLE_SECONDS = 2
 _DYING_SECONDS = 10  # a large process takes a while to give its memory back
 _COUNTERS = (
     "/etc/oom-kills",  # a local sandbox's

@@ -58,7 +58,7 @@ def open_workspace(
 
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
-    """A session to show. One that was lost with its sandbox comes back as a shell."""
+    """A session to show. One that a wake could not bring back returns as a shell."""
     from onggi.setup_session import NAME as SETUP
 
     candidates = [each for each in workspace.sessions if name in (None, each.name)]
@@ -99,10 +99,12 @@ def show(client: "Client", workspace_id: str, name: str, session: str, *, read_o
     keys = load_config().keys
     # The overlay polls, which must not start a controller that `onggi down` stopped.
     polling = Client(stay_down=True) if client.embedded else client
-    remote = Remote(polling, client.find(workspace_id), read_only=read_only)
+    remote = Remote(polling, client.find(workspace_id), read_only=read_only, waker=client)
     session, running, status = view(remote, session, keys)
     name = remote.workspace.name  # It may have been renamed meanwhile.
-    if running:
+    if remote.asleep:
+        note(f"{name} is hibernated; `onggi attach {shlex.quote(name)}` wakes it.")
+    elif running:
         note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")
     else:
         ending = "has ended" if status is None else f"ended with status {status}"

@@ -2,6 +2,7 @@
 
 Input that cannot be sent is dropped, never saved up: by the time the link is back, the screen that
 it was typed at may be gone. The link reports what it has shown, and the worker sends little beyond.
+Only its first attempt, which the user asked for, may wake the workspace.
 """
 
 import asyncio
@@ -24,7 +25,7 @@ from onggi_common.channel.framing import MAX_FRAME_BYTES
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.screen.sizes import Size, clamped
 
-_NOT_AUTHORISED, _FINISHED, _GONE = 4001, 4003, 4004
+_NOT_AUTHORISED, _FINISHED, _GONE, _ASLEEP = 4001, 4003, 4004, 4005
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
 
@@ -53,6 +54,7 @@ class Link:
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._socket: ClientConnection | None = None
         self._attached = False
+        self._may_wake = not remote.asleep
         self._next_turn = 0.0
 
     def send(self, item: bytes | str) -> None:
@@ -82,7 +84,7 @@ class Link:
         """Gives the program's exit status."""
         delay, renew = _FIRST_RETRY_SECONDS, False
         while True:
-            self._attached = False
+            self._attached, code = False, 0
             try:
                 access = await self._remote.access(renew=renew)
                 async with connected(access, self._path()) as socket:
@@ -95,7 +97,11 @@ class Link:
                     continue  # The token expired while it lay unused, which is no outage.
             except (OSError, WebSocketException, UnreachableError) as error:
                 reason = str(error)
+            self._may_wake = False
+            if code == _ASLEEP:
+                self._remote.awake.clear()
             self._listener.lost(reason, dropped_input=self._drop_outgoing())
+            await self._remote.awake.wait()
             delay = _FIRST_RETRY_SECONDS if self._attached else delay
             await asyncio.sleep(delay)
             delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
@@ -109,7 +115,8 @@ class Link:
 
     def _path(self) -> str:
         name, read_only = quote(self._session, safe=""), json.dumps(self._remote.read_only)
-        return f"/v1/terminal/{name}?readOnly={read_only}&paced=true"
+        wake = json.dumps(self._may_wake)
+        return f"/v1/terminal/{name}?readOnly={read_only}&paced=true&wake={wake}"
 
     def _raise_if_final(self, code: int, reason: str, *, token_is_new: bool) -> None:
         if code == _NOT_AUTHORISED and token_is_new:

@@ -19,14 +19,34 @@ if TYPE_CHECKING:
 _Result = TypeVar("_Result")
 # After a change of network, a request on an old connection is never answered.
 _PATIENCE_SECONDS = 10
+SLEEPING = ("hibernated", "archived")
 
 
 class Remote:
-    def __init__(self, client: "Client", workspace: Workspace, *, read_only: bool) -> None:
+    def __init__(
+        self,
+        client: "Client",
+        workspace: Workspace,
+        *,
+        read_only: bool,
+        waker: "Client | None" = None,
+    ) -> None:
+        """`waker` may start a controller that is down, which `client` must not."""
+        self.awake = asyncio.Event()
+        self.awake.set()
+        self._waker = waker or client
         self.workspace = workspace
         self.read_only = read_only
         self._client = client
         self._access: Access | None = None
+
+    @property
+    def asleep(self) -> bool:
+        return not self.awake.is_set()
+
+    async def wake(self) -> None:
+        await _in_background(lambda: self._waker.wake(self.workspace.id))
+        self.awake.set()
 
     async def access(self, *, renew: bool) -> Access:
         if renew or not self._access:
@@ -35,6 +55,10 @@ class Remote:
 
     async def refresh(self) -> None:
         self.workspace = await _ask(lambda: self._client.find(self.workspace.id))
+        if self.workspace.status in SLEEPING:
+            self.awake.clear()
+        elif self.workspace.status != "starting":
+            self.awake.set()
 
     async def start_shell(self, name: str, size: Size) -> None:
         client, workspace = self._client, self.workspace

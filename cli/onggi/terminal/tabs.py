@@ -15,7 +15,7 @@ from typing import Any, Protocol
 from onggi.errors import OnggiError, UnreachableError
 from onggi.records import Session
 from onggi.terminal.link import Link, SessionGoneError
-from onggi.terminal.remote import Remote
+from onggi.terminal.remote import SLEEPING, Remote
 from onggi.terminal.tab import Tab, Watcher
 from onggi_common.screen.sizes import Size
 
@@ -44,6 +44,7 @@ class Tabs:
         self._links: dict[Tab, asyncio.Task[None]] = {}
         self._releases: dict[Tab, asyncio.Task[None]] = {}
         self._listing_is_due = asyncio.Event()
+        self.waking = False
 
     def start(self) -> None:
         for tab, session in zip(self.all, self._remote.workspace.sessions, strict=False):
@@ -89,6 +90,20 @@ class Tabs:
         tab.closing = True
         self._step_off(tab)
         self._change(self._close(tab))
+
+    def wake(self) -> None:
+        if not self.waking:
+            self.waking = True
+            self._spawn(self._wake())
+
+    async def _wake(self) -> None:
+        try:
+            await self._remote.wake()
+        except OnggiError as error:
+            self._owner.say(f"cannot wake it: {error}")
+        self.waking = False
+        self._listing_is_due.set()
+        self._owner.changed(self.active)
 
     def release(self, tab: Tab) -> None:
         """Ends a background tab's link, once what was typed there has arrived."""
@@ -194,11 +209,12 @@ class Tabs:
     def _apply_listing(self) -> None:
         workspace = self._remote.workspace
         if workspace.status != "ready":
-            if workspace.status != "starting" and not self.active.link:
+            if workspace.status not in ("starting", *SLEEPING) and not self.active.link:
                 raise OnggiError(
                     f"{workspace.name} is now {workspace.status}. "
                     "`onggi remote-sessions` lists what is running."
                 )
+            self._owner.changed(self.active)
             return
         by_name = {tab.name: tab for tab in self.all}
         for session in workspace.sessions:
@@ -222,8 +238,10 @@ class Tabs:
         if tab.link and tab.started_at:
             return  # Its link has the later word.
         tab.started_at = session.started_at
-        # A new session has taken the name, or was listed a moment before it could be attached to.
-        has_started = tab.ended and (is_another or (session.alive and tab.failure is not None))
+        # A new session has taken the name, it was listed a moment before it could be attached
+        # to, or it has come back after a stop.
+        was_away = tab.failure is not None or tab.exit_code is None
+        has_started = tab.ended and (is_another or (session.alive and was_away))
         if not tab.link and (has_started or not tab.ended):
             tab.ended, tab.exit_code = not session.alive, session.exit_code
         if has_started and tab.in_view:

@@ -64,10 +64,10 @@ def view(remote: Remote, session: str, keys: Keys) -> Ending:
     return Ending(tab.name, not tab.ended, tab.exit_code)
 
 
-def _label(tab: Tab) -> Label:
+def _label(tab: Tab, asleep: bool) -> Label:
     state = "stopped" if tab.exit_code is None else f"exit {tab.exit_code}"
     state = "closing" if tab.closing else state if tab.ended else ""
-    lost = tab.outage is not None
+    lost = tab.outage is not None and not asleep
     return Label(tab.name, tab.in_view, tab.unseen, lost, state, failed=bool(tab.exit_code))
 
 
@@ -171,7 +171,10 @@ class _Viewer:
         if leaving := Signal.LEAVE in events:
             events = events[: events.index(Signal.LEAVE)]
         self._notice_until = 0.0
-        self._controls.handle(events)
+        if not self._remote.asleep:
+            self._controls.handle(events)
+        elif events:  # They were typed at a screen that is gone.
+            self._tabs.wake()
         self._pacer.expect_echo()
         self._pacer.request(mid_frame=self._tabs.active.screen.mode(_SYNCHRONIZED_OUTPUT))
         if leaving:
@@ -197,7 +200,7 @@ class _Viewer:
         tab, page = self._tabs.active, self._controls.page
         if isinstance(page, Scrollback):
             modes = WHEEL
-        elif page or self._remote.read_only or (tab.ended and not tab.link):
+        elif page or self._remote.read_only or self._remote.asleep or (tab.ended and not tab.link):
             modes = InputModes()
         else:
             modes = InputModes.of(tab.screen)
@@ -214,14 +217,14 @@ class _Viewer:
         if asked := self._approvals.bar(cols):
             return asked
         alerts = {
-            "link lost, reconnecting": tab.outage is not None,
+            "link lost, reconnecting": tab.outage is not None and not self._remote.asleep,
             "input discarded": tab.forwarder.discarded,
         }
         alert = " · ".join(text for text, applies in alerts.items() if applies)
         status, hints = self._status(tab)
         return tab_bar(
             self._remote.workspace.name,
-            [_label(each) for each in self._tabs.all],
+            [_label(each, self._remote.asleep) for each in self._tabs.all],
             cols,
             status=" · ".join(filter(None, (alert, status))),
             alert=bool(alert),
@@ -232,6 +235,9 @@ class _Viewer:
         """What must be seen, and the hints that go with it, the least needed first."""
         prefix, page, now = key_label(self._keys.prefix), self._controls.page, self._loop.time()
         hints = [f"{prefix} ? help", f"{key_label(self._keys.leave)} leaves"]
+        if self._remote.asleep and now >= self._notice_until:
+            asleep = "waking" if self._tabs.waking else "hibernated; any key wakes it"
+            return asleep, hints[-1:]
         if self._reader.awaits_command:
             editing = [] if self._remote.read_only else ["c new", "x close"]
             return prefix, [*editing, "n/p move", "[ scroll", "? help"]

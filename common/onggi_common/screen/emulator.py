@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 from pyghostty import Terminal, ffi, lib
 
 from onggi_common.screen import native
-from onggi_common.screen.repaint import repaint
+from onggi_common.screen.contents import Contents
+from onggi_common.screen.copies import copy_of
+from onggi_common.screen.repaint import make_copyable, repaint
 from onggi_common.screen.rows import Row, RowReader
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
 
@@ -92,6 +94,12 @@ class Screen:
     def repaint(self, *, scrollback: bool = True) -> bytes:
         """A reset, then all that a terminal needs in order to carry on with the raw output."""
         return repaint(self._terminal, scrollback=scrollback)
+
+    def picture(self, *, scrollback: bool) -> bytes:
+        """What is shown, with its colours but no mode or cursor, for another program to follow."""
+        make_copyable(self._terminal)
+        with copy_of(self._terminal, scrollback=scrollback) as copy:
+            return Contents(copy).everything(scrollback=scrollback).rstrip(b"\r\n")
 
     def changed_rows(self, cols: int, *, everything: bool = False) -> list[Row]:
         """The rows that changed since the last call, cut to `cols`."""

@@ -42,11 +42,17 @@ class _Place(NamedTuple):
         return cls(x, y, terminal.get("cursor_pending_wrap", "bool"), terminal.mode(_ORIGIN))
 
 
-def repaint(terminal: Terminal, *, scrollback: bool) -> bytes:
+def make_copyable(terminal: Terminal) -> bytes:
+    """Gives the sequence that it is in the middle of."""
     if (unfinished := native.unfinished_sequence(terminal)) is None:
         # It is too long to send, and a terminal cannot be copied inside it.
         terminal.feed(b"\x18" + _SWALLOW)
         unfinished = _SWALLOW
+    return unfinished
+
+
+def repaint(terminal: Terminal, *, scrollback: bool) -> bytes:
+    unfinished = make_copyable(terminal)
     with copy_of(terminal, scrollback=scrollback) as copy:
         screens = _screens(terminal, copy, scrollback)
         saved_modes = _saved_modes(copy)

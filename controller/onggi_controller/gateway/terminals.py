@@ -33,6 +33,7 @@ router = APIRouter(prefix=PREFIX)
 
 # The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
 RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE = 1012, 4001, 4002, 4003, 4004
+ASLEEP = 4005
 
 _STOCK_RESIZE = re.compile(rb"\x1b\[RESIZE:(\d{1,5});(\d{1,5})\]")
 
@@ -88,8 +89,9 @@ async def native_terminal(
     lifecycle: TheLifecycle,
     read_only: Annotated[bool, Query(alias="readOnly")] = False,
     paced: bool = False,
+    wake: bool | None = None,
 ) -> None:
-    await _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced).serve(workspace_id)
+    await _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced, wake).serve(workspace_id)
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,8 @@ class _Viewing:
     dialect: _Dialect
     read_only: bool
     paced: bool = False
+    # False for a viewer that reconnects by itself. One that says neither does not know ASLEEP.
+    wake: bool | None = None
 
     async def serve(self, workspace_id: str) -> None:
         # A refused handshake makes the stock client retry for minutes; a close code stops it.
@@ -123,19 +127,37 @@ class _Viewing:
                 if not self.dialect.stock:
                     raise RefusedError("this is an ACP session, with no terminal; use `onggi acp`")
                 return await acp.converse(self.socket, self.lifecycle, workspace, row)
-            with contextlib.closing(await self.lifecycle.connect(workspace, "worker")) as channel:
+            if not (channel := await self._connect(workspace)):
+                return None
+            with contextlib.closing(channel):
                 async with talking_to("worker"):
                     await channel.call("attach", how | {"paced": self.paced})
                 return await relay(self._inward(channel), self._outward(channel))
         except NotFoundError:
             return Closing(FINISHED, "the session has ended")
 
+    async def _connect(self, workspace: Workspace) -> Channel | None:
+        if self.wake is not False:
+            return await self.lifecycle.connect(workspace, "worker")
+        if (workspace.desired, workspace.status) != ("running", "ready"):
+            return None
+        try:
+            async with talking_to("worker"):
+                return await self.lifecycle.runtime.dial(workspace.sandbox_id, "worker")
+        except UnansweredError:
+            self.lifecycle.reconciler.nudge(workspace.sandbox_id)  # it may have only just gone
+            return None
+
     async def _explain_loss(self, workspace_id: str) -> Closing:
         """A viewer that reconnected would wake a workspace that was stopped on purpose."""
         workspace = await self.lifecycle.store.read(workspaces.get, workspace_id)
+        if workspace.status == "failed":
+            return Closing(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
         if workspace.desired == "running":
             return Closing(RECONNECT, "the link to the workspace was lost")
-        return Closing(self.dialect.gone_code, f"the workspace was {workspace.desired}")
+        can_wait = self.wake is not None and workspace.desired != "deleted"
+        code = ASLEEP if can_wait else self.dialect.gone_code
+        return Closing(code, f"the workspace was {workspace.desired}")
 
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":

@@ -1,54 +1,34 @@
 """Listing sessions. It wakes nothing, and a silent or lying worker spoils only its own rows."""
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Annotated
 
-from pydantic import Field, ValidationError
-
-from onggi_controller.calling import CALL_SECONDS, call
-from onggi_controller.errors import RefusedError, UnavailableError
+from onggi_controller.errors import UnavailableError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.recent import Heard, Hearsay
+from onggi_controller.sessions.reports import ask, update
 from onggi_controller.store import sessions, tables
-from onggi_schema.api.base import Shape
 from onggi_schema.api.sessions import Session
 
-_PATIENCE_SECONDS = 2.0
 _MOST_AT_ONCE = 50
-# Stored activity may lag this far, so that most listings write nothing.
-_ACTIVITY_GRAIN_SECONDS = 60.0
-
-_Time = Annotated[float, Field(ge=0, le=10**10)]
-
-
-class _Report(Shape):
-    name: str
-    exit_code: Annotated[int, Field(ge=0, le=255)] | None
-    out_of_memory: bool = False
-    agent_running: bool | None = None
-    viewers: int
-    last_activity_at: _Time
-    finished_at: _Time | None
-
-
-class _Reports(Shape):
-    sessions: list[_Report]
+_KILLED = 137
 
 
 def describe(row: tables.Session, viewers: int = 0) -> Session:
     working = row.agent_running if row.finished_at is None else None
     # An ACP session's next client starts whatever has stopped. But it has an exit code if its
     # agent died in the last turn, and the stock client knows no other sign that a turn failed.
-    ending = row.exit_code if sessions.is_acp(row) else row.finished_at
+    exit_code = row.exit_code
+    if sessions.is_acp(row) and row.agent_running and row.finished_at:
+        exit_code = _KILLED  # its sandbox stopped in the turn
+    ending = exit_code if sessions.is_acp(row) else row.finished_at
     return Session.model_validate(
         row.request
         | {
             "name": row.name,
             "alive": ending is None,
-            "exit_code": row.exit_code,
+            "exit_code": exit_code,
             "out_of_memory": row.out_of_memory,
             "agent_running": bool(working),
             "agent_state": None if working is None else "working" if working else "waiting",
@@ -85,13 +65,13 @@ async def list_sessions(
 
     async def refresh(workspace_id: str) -> None:
         async with slots:
-            reports = await _ask(lifecycle, running[workspace_id])
+            reports = await ask(lifecycle.runtime, running[workspace_id])
         if reports is None and certain:
             raise UnavailableError("the workspace's worker did not answer; try again")
         heard[workspace_id] = news = {}
         if reports is not None:
             for row in stored[workspace_id]:
-                if _update(row, report := reports.get(row.name)):
+                if update(row, report := reports.get(row.name)):
                     changed.append(row)
                 if report:
                     news[row.name, row.started_at] = Heard(report.last_activity_at, report.viewers)
@@ -110,30 +90,3 @@ def _with_hearsay(row: tables.Session, hearsay: Hearsay) -> Session:
     heard = hearsay.get((row.name, row.started_at), Heard(0, 0))
     row.last_activity_at = max(row.last_activity_at, heard.last_activity_at)
     return describe(row, heard.viewers)
-
-
-async def _ask(lifecycle: Lifecycle, sandbox_id: str) -> dict[str, _Report] | None:
-    try:
-        reply = await call(
-            lifecycle.runtime, sandbox_id, "worker", "sessions", {}, _PATIENCE_SECONDS
-        )
-        return {each.name: each for each in _Reports.model_validate(reply).sessions}
-    except (RefusedError, ValidationError):
-        return None
-
-
-def _update(row: tables.Session, report: _Report | None) -> bool:
-    """Bring the row up to date, and say whether that is worth storing."""
-    before = _worth_storing(row)
-    if report:
-        row.exit_code, row.finished_at = report.exit_code, report.finished_at
-        row.last_activity_at = report.last_activity_at
-        row.out_of_memory, row.agent_running = report.out_of_memory, report.agent_running
-    elif time.time() - row.started_at > CALL_SECONDS:  # a newer one may still be on its way
-        row.finished_at = row.finished_at or time.time()
-    return before != _worth_storing(row)
-
-
-def _worth_storing(row: tables.Session) -> object:
-    activity = row.last_activity_at // _ACTIVITY_GRAIN_SECONDS
-    return row.exit_code, row.finished_at, row.agent_running, activity

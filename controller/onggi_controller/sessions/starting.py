@@ -9,7 +9,8 @@ from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import parse_source
 from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.sessions.listing import describe
+from onggi_controller.sessions.ending import end_session
+from onggi_controller.sessions.listing import describe, list_sessions
 from onggi_controller.store import git_logins, sessions, tables, workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.base import SANDBOX_HOME
@@ -39,6 +40,8 @@ async def start_session(
     if history:
         await _store_history(lifecycle, workspace, name, cwd, history)
     await lifecycle.make_ready(workspace)
+    if request.agent_mode == "PTY":
+        await _make_room(lifecycle, workspace.id)
     stored = request.model_dump(mode="json") | {"cwd": cwd}
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
@@ -57,6 +60,17 @@ async def start_session(
         lifecycle.reconciler.nudge(workspace.sandbox_id)
         raise
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
+
+
+async def _make_room(lifecycle: Lifecycle, workspace_id: str) -> None:
+    """At the limit, the terminals that ended first give way."""
+    if len(await lifecycle.store.read(sessions.of, [workspace_id])) < sessions.MAX_TERMINALS:
+        return
+    workspace = await lifecycle.store.read(workspaces.get, workspace_id)
+    terminals = (await list_sessions(lifecycle, [workspace])).get(workspace_id, [])
+    ended = sorted((each.finished_at, each.name) for each in terminals if each.finished_at)
+    for _, name in ended[: max(len(terminals) + 1 - sessions.MAX_TERMINALS, 0)]:
+        await end_session(lifecycle, workspace, name)
 
 
 def launch_of(row: tables.Session) -> Message:

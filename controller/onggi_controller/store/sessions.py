@@ -6,9 +6,11 @@ from typing import Any
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import ConflictError, NotFoundError
+from onggi_controller.errors import ConflictError, NotFoundError, RefusedError
 from onggi_controller.store import workspaces
 from onggi_controller.store.tables import Session
+
+MAX_TERMINALS, MAX_ACP = 64, 256
 
 
 def of(db: Transaction, workspace_ids: Sequence[str]) -> Sequence[Session]:
@@ -38,10 +40,13 @@ def check_free(db: Transaction, workspace_id: str, name: str) -> None:
 
 def add(db: Transaction, workspace_id: str, name: str, request: dict[str, Any]) -> Session:
     check_free(db, workspace_id, name)
+    session = Session(workspace_id=workspace_id, name=name, request=request)
+    most, kind = (MAX_ACP, "ACP sessions") if is_acp(session) else (MAX_TERMINALS, "terminals")
+    if sum(is_acp(each) == is_acp(session) for each in of(db, [workspace_id])) >= most:
+        raise RefusedError(f"a workspace may have {most} {kind}; end one first")
     workspaces.mark_used(db, workspace_id)
     workspace = workspaces.get(db, workspace_id)
     workspace.directory = workspace.directory or request["cwd"]
-    session = Session(workspace_id=workspace_id, name=name, request=request)
     db.add(session)
     _gather_model_hosts(db, workspace_id)
     return session

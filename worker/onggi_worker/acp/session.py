@@ -11,6 +11,7 @@ from onggi_worker.acp import open_turns
 from onggi_worker.acp.agent import Agent
 from onggi_worker.acp.client import Client
 from onggi_worker.acp.relay import Command, Relay, ToAgent
+from onggi_worker.activity import marks
 
 _LAST_READ_SECONDS = 30
 
@@ -89,6 +90,7 @@ class AcpSession:
                 self._client.add(command.line)
         if self._in_turn != self._relay.running:
             self._in_turn, self._died_with = self._relay.running, None
+            marks.TURN.note()
             (open_turns.mark if self._in_turn else open_turns.clear)(self.name)
         self.last_activity = now = time.time()
         self._finished_at = (self._finished_at or now) if self._relay.finished else None

@@ -43,26 +43,28 @@ class AgentState:
 
         agent = adapter(self._agent)
         own = members(self._leader)
-        pid = next((each for each in own if agent.is_process(_strings(each, "cmdline"))), None)
-        if pid is None or not (cwd := _directory(pid)):
+        pid = next((each for each in own if agent.is_process(strings_of(each, "cmdline"))), None)
+        if pid is None or not (cwd := directory_of(pid)):
             return None
         if still:
             return False
         others = set(map(int, filter(str.isdigit, os.listdir("/proc")))).difference(own)
-        if any(_directory(p) == cwd and agent.is_process(_strings(p, "cmdline")) for p in others):
+        if any(
+            directory_of(p) == cwd and agent.is_process(strings_of(p, "cmdline")) for p in others
+        ):
             return True
-        variables = dict(each.partition("=")[::2] for each in _strings(pid, "environ"))
+        variables = dict(each.partition("=")[::2] for each in strings_of(pid, "environ"))
         return agent.working(Place(Path.home(), cwd, variables))
 
 
-def _directory(pid: int) -> Path | None:
+def directory_of(pid: int) -> Path | None:
     try:
         return Path(f"/proc/{pid}/cwd").readlink()
     except OSError:
         return None
 
 
-def _strings(pid: int, name: str) -> list[str]:
+def strings_of(pid: int, name: str) -> list[str]:
     try:
         content = Path(f"/proc/{pid}/{name}").read_bytes()
     except OSError:

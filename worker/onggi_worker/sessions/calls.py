@@ -15,6 +15,7 @@ from onggi_worker.sessions.commands import given_command, kimchi_command
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
+from onggi_worker.sessions.reviving import revive
 from onggi_worker.sessions.session import Session
 
 MAX_VIEWERS = 32
@@ -27,6 +28,8 @@ def session_handlers(registry: Registry) -> dict[str, Handler]:
         "sessions": functools.partial(_list, registry, acp),
         "create_session": functools.partial(_create, registry),
         "delete_session": functools.partial(_delete, registry, acp),
+        "save_sessions": functools.partial(_save, registry),
+        "revive_sessions": functools.partial(_revive, registry),
         "attach": functools.partial(_attach, registry),
         "create_acp": acp.create,
         "attach_acp": acp.attach,
@@ -39,6 +42,16 @@ async def _list(
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
     terminals = [each.status() for each in registry.sessions.values()]
     return {"sessions": acp.statuses() + terminals}
+
+
+async def _save(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
+    await registry.saver.save_all()
+    return {}
+
+
+async def _revive(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
+    await revive(registry, arguments["tabs"])
+    return {"sessions": [each.status() for each in registry.sessions.values()]}
 
 
 async def _create(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:

@@ -9,14 +9,17 @@ from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size
 from onggi_worker import keeper_link
+from onggi_worker.sessions import saved
 from onggi_worker.sessions.ending import end_processes
 from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.pty import open_terminal
+from onggi_worker.sessions.saving import Saver
 from onggi_worker.sessions.session import Session
 
 MAX_SESSIONS = 64
 _MAX_COMMAND_BYTES = 128 * 2**10
 _EXIT_SECONDS = 10
+_NO_PROCESS = -1
 
 
 class Registry:
@@ -24,6 +27,7 @@ class Registry:
         self.sessions: dict[str, Session] = {}
         self.keeper_gone = asyncio.Event()
         self._link = link
+        self.saver = Saver(self.sessions, self._have_kills_counted)
         while (told := keeper_link.receive(link))[0]["type"] != "ready":
             facts, (journal, *master) = told
             self._adopt(facts, Journal(journal), master[0] if master else None)
@@ -36,17 +40,23 @@ class Registry:
         return self.sessions[name]
 
     def create(
-        self, name: str, cwd: str, command: list[str] | None, size: Size, agent: str | None
+        self,
+        name: str,
+        cwd: str,
+        command: list[str] | None,
+        size: Size,
+        agent: str | None,
+        shown: bytes = b"",
     ) -> Session:
         """Waits for the keeper without yielding, which takes a fork's time and excludes races."""
-        if name in self.sessions:
-            raise CallError("exists", f"a session named {name} exists; attach to it or delete it")
+        self._check_free(name)
         request = {"type": "spawn", "name": name, "cwd": cwd, "command": command, "agent": agent}
         if len(keeper_link.encode(request)) > _MAX_COMMAND_BYTES:
             raise CallError("invalid", "the command is over 128 KiB; put it in a script")
         self._make_room()
         with contextlib.ExitStack() as on_failure:
             journal = on_failure.enter_context(contextlib.closing(Journal.create(size)))
+            journal.append(shown)
             master, slave = open_terminal(size)
             on_failure.callback(os.close, master)
             try:
@@ -61,7 +71,27 @@ class Registry:
                     f"cannot start a process ({facts['reason']}); end some in this workspace",
                 )
             on_failure.pop_all()
+        self.saver.notice(name)
         return self._adopt(facts, journal, master)
+
+    def restore_ended(self, name: str, size: Size, shown: bytes, ending: Message) -> None:
+        """A session that ended before the sandbox last stopped."""
+        self._check_free(name)
+        self._make_room()
+        facts = {"name": name, "agent": None, "pid": _NO_PROCESS, "startedAt": 0.0} | ending
+        (journal := Journal.create(size)).append(shown)
+        request = {"type": "keep", "name": name, "facts": facts}
+        keeper_link.send(self._link, request, [journal.descriptor])
+        self._adopt(facts, journal, None)
+
+    def _check_free(self, name: str) -> None:
+        if name in self.sessions:
+            raise CallError("exists", f"a session named {name} exists; attach to it or delete it")
+
+    def _have_kills_counted(self) -> None:
+        """The keeper has no timer, and a shell prints something when its command is killed."""
+        with contextlib.suppress(ConnectionError):
+            keeper_link.send(self._link, {"type": "sample", "name": ""})
 
     async def delete(self, name: str) -> None:
         session = self.find(name)
@@ -83,10 +113,11 @@ class Registry:
     def _forget(self, session: Session) -> None:
         if self.sessions.get(session.name) is session:
             self.sessions.pop(session.name).close()
+            saved.remove(session.name)
             keeper_link.send(self._link, {"type": "forget", "name": session.name})
 
     def _adopt(self, facts: Message, journal: Journal, master: int | None) -> Session:
-        session = self.sessions[facts["name"]] = Session(facts, journal, master)
+        session = self.sessions[facts["name"]] = Session(facts, journal, master, self.saver.notice)
         if "exitCode" in facts:
             self._note_end(facts)
         return session

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections import defaultdict
+from collections.abc import Callable
 
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size
+from onggi_worker.activity import marks
 from onggi_worker.sessions.activity_feed import ActivityFeed
 from onggi_worker.sessions.agent_state import STILL_SECONDS, AgentState
+from onggi_worker.sessions.foreground import Launch
 from onggi_worker.sessions.journal import Journal
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.pastes import Pastes
@@ -18,18 +21,25 @@ _OUT_OF_MEMORY = (
     b"\x1b[m\r\nonggi: out of memory, so the kernel ended this session.\r\n"
     b"Use less, or make a workspace with a larger `resources.memory`.\r\n"
 )
+_SETTLING_SECONDS = 10
 
 
 class Session:
-    def __init__(self, facts: Message, journal: Journal, master: int | None) -> None:
+    def __init__(
+        self, facts: Message, journal: Journal, master: int | None, on_change: Callable[[str], None]
+    ) -> None:
         from onggi_common.screen.emulator import Screen  # Slow, and not needed to boot.
 
         self.name: str = facts["name"]
         self.pid: int = facts["pid"]
+        self.launch = Launch(self.pid, facts.get("command") or [], facts["agent"])
+        self.drew_at = time.time()
+        self._on_change = on_change
+        self._settling_until = 0.0
         self.started_at: float = facts["startedAt"]
         self.finished_at: float | None = None
         self.exit_code: int | None = None
-        self._out_of_memory = False
+        self.out_of_memory = False
         self.ended = asyncio.Event()
         self.viewers: list[Outbox] = []
         self._last_activity = time.time()
@@ -50,6 +60,10 @@ class Session:
         self.screen.answer_queries(self._answer)
         self.pty = None if master is None else Pty(master, self._show)
 
+    def keep_activity_at(self, moment: float) -> None:
+        """A revived tab's first prompt is no activity, so the tab last used stays the last used."""
+        self._last_activity, self._settling_until = moment, time.monotonic() + _SETTLING_SECONDS
+
     async def look_at_agent(self) -> None:
         if self._agent and self.pty:
             silent = time.monotonic() - self._last_output > STILL_SECONDS
@@ -66,7 +80,7 @@ class Session:
             "name": self.name,
             "alive": self.exit_code is None,
             "exitCode": self.exit_code,
-            "outOfMemory": self._out_of_memory,
+            "outOfMemory": self.out_of_memory,
             "agentRunning": self._agent_running(),
             "viewers": len(self.viewers),
             "startedAt": self.started_at,
@@ -75,7 +89,10 @@ class Session:
         }
 
     def _show(self, output: bytes) -> None:
-        self._last_activity, self._last_output = time.time(), time.monotonic()
+        self.drew_at, self._last_output = time.time(), time.monotonic()
+        if self._last_output > self._settling_until:
+            self._last_activity = self.drew_at
+        self._on_change(self.name)
         whole = self._sequences.take(output)
         self.screen.feed(whole)
         self._journal.append(output)
@@ -98,7 +115,8 @@ class Session:
         if viewer in self._sizes:
             self.resize(viewer, self._sizes[viewer])
         if self.pty:
-            self._last_activity = time.time()
+            self._last_activity, self._settling_until = time.time(), 0.0
+            marks.TYPING.note()
             self._pastes[viewer].follow(data)
             self.pty.write(data)
 
@@ -126,16 +144,17 @@ class Session:
                 viewer.resync()
 
     def finish(self, facts: Message) -> None:
-        self._out_of_memory = facts["outOfMemory"]
+        self.out_of_memory = facts["outOfMemory"]
         if self._feed:
             self._feed.close()
         if self.pty:
             self.pty.close()
             self.pty = None
-            if self._out_of_memory:  # Only here: the next worker finds it in the journal.
+            if self.out_of_memory:  # Only here: the next worker finds it in the journal.
                 self._show(_OUT_OF_MEMORY)
         self.exit_code, self.finished_at = facts["exitCode"], facts["finishedAt"]
         self.ended.set()
+        self._on_change(self.name)
         for viewer in self.viewers:
             viewer.finish({"type": "exit", "code": self.exit_code})
 

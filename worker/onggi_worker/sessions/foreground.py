@@ -1,0 +1,104 @@
+"""What a tab is doing, read from /proc: where it stands, what it runs, and which agent that is."""
+
+import contextlib
+import itertools
+import os
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+from onggi_worker.sessions.agent_state import directory_of, strings_of
+from onggi_worker.sessions.ending import members
+from onggi_worker.sessions.saved import SavedAgent
+
+_SHELLS = ("bash", "sh", "dash", "zsh", "fish")
+_NAMING_WORDS = ("--session", "--resume", "resume")
+# Only these are kept, since the rest of an environment may hold keys.
+_FOLDER_VARIABLES = (
+    "PI_CODING_AGENT_DIR",
+    "PI_CODING_AGENT_SESSION_DIR",
+    "CLAUDE_CONFIG_DIR",
+    "CODEX_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+)
+_GROUP, _FOREGROUND_GROUP, _START_TICKS = 2, 5, 19  # in /proc/PID/stat, after the name
+
+
+class Launch(NamedTuple):
+    """How the session began. An agent may overwrite its own arguments, as Pi does."""
+
+    leader: int
+    command: list[str]
+    agent: str | None
+
+
+class Foreground(NamedTuple):
+    cwd: str
+    program: str
+    agent: SavedAgent | None
+
+
+def look(launch: Launch, *, reads_keys: bool, drew_at: float) -> Foreground | None:
+    """None if the session's program has just gone."""
+    group = _stat(launch.leader, _FOREGROUND_GROUP)
+    own = sorted(members(launch.leader))
+    front = [pid for pid in own if _stat(pid, _GROUP) == group] or [launch.leader]
+    # A shell inside the first is where the user stands; a command may have wandered off.
+    shells = [pid for pid in own if _is_shell(pid)]
+    standing = [pid for pid in front if pid in shells] or shells or front
+    if not (cwd := directory_of(standing[-1] if shells else front[0])):
+        return None
+    running = next((pid for pid in front if pid not in shells), None)
+    program = " ".join(strings_of(running, "cmdline"))[:200] if running else ""
+    # One that takes no keys is a script's headless agent, which is a command like any other.
+    agent = _agent(launch, front, bool(shells), drew_at) if launch.agent or reads_keys else None
+    return Foreground(str(cwd) if cwd.is_dir() else "", program, agent)
+
+
+def _is_shell(pid: int) -> bool:
+    """An interactive one, not a script."""
+    program, *arguments = strings_of(pid, "cmdline") or [""]
+    options = all(each.startswith("-") for each in arguments) or arguments[:1] == ["-lic"]
+    return os.path.basename(program).removeprefix("-") in _SHELLS and options
+
+
+def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> SavedAgent | None:
+    from onggi_common.agents.interface import AgentError, Place
+    from onggi_worker.sessions.known_agents import adapters
+
+    known = adapters().values()
+    for pid in front:
+        argv, cwd = strings_of(pid, "cmdline"), directory_of(pid)
+        if not (agent := next((each for each in known if each.is_process(argv)), None)) or not cwd:
+            continue
+        # Until it gives way to a plain shell, the one that resumed an agent shows how it did.
+        if not typed or strings_of(launch.leader, "cmdline") == launch.command:
+            argv = launch.command + argv
+        words = list(itertools.takewhile(lambda word: word != "--", argv))
+        place, yolo = Place(Path.home(), cwd), False
+        with contextlib.suppress(AgentError):
+            flags = set(agent.command(place, None, yolo=True)) - set(agent.command(place, None))
+            yolo = bool(flags) and flags.issubset(words)
+        named = (b for a, b in itertools.pairwise(words) if a in _NAMING_WORDS)
+        variables = dict(each.partition("=")[::2] for each in strings_of(pid, "environ"))
+        age = time.clock_gettime(time.CLOCK_BOOTTIME)
+        age -= _stat(pid, _START_TICKS) / os.sysconf("SC_CLK_TCK")
+        return SavedAgent(
+            name=agent.name,
+            cwd=str(cwd),
+            variables={name: variables[name] for name in _FOLDER_VARIABLES if name in variables},
+            yolo=yolo,
+            named=next(named, "")[:4096],
+            typed=typed,
+            started_at=time.time() - age,
+            drew_at=drew_at,
+        )
+    return None
+
+
+def _stat(pid: int, field: int) -> int:
+    try:
+        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[field])
+    except (OSError, IndexError):
+        return 0

@@ -16,6 +16,7 @@ from onggi_controller.api import (
     organization,
     runs,
     secrets,
+    snapshots,
     usage,
 )
 from onggi_controller.api.access import Controller
@@ -34,7 +35,9 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": 
 
 
 def make_app(controller: Controller) -> FastAPI:
-    app = FastAPI(title="Onggi", version=version("onggi"), responses=_PROBLEMS, redoc_url=None)
+    app = FastAPI(
+        title="Onggi", version=version("onggi"), responses=_PROBLEMS, docs_url=None, redoc_url=None
+    )
     app.state.controller = controller
     for router in (
         control.tokens,
@@ -44,6 +47,7 @@ def make_app(controller: Controller) -> FastAPI:
         egress.router,
         kimchi_keys.router,
         runs.router,
+        snapshots.router,
         usage.router,
     ):
         app.include_router(router, dependencies=[Depends(_API_KEY)])

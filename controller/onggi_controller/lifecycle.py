@@ -9,6 +9,7 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.calling import CALL_SECONDS, UnansweredError, talking_to
 from onggi_controller.errors import (
+    ConflictError,
     NoRoomError,
     NotFoundError,
     UnavailableError,
@@ -21,14 +22,22 @@ from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.sessions.recent import RecentReports
 from onggi_controller.settings import Settings
 from onggi_controller.sizing import shape_of
-from onggi_controller.store import organizations, workspaces
+from onggi_controller.snapshots.packer import Packer
+from onggi_controller.snapshots.storage import Storage
+from onggi_controller.store import activity, forks, organizations, packing, snapshots, workspaces
 from onggi_controller.store.database import Store
+from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import User, Workspace
 from onggi_controller.vault import Vault
 from onggi_schema.api.native import NewWorkspace
+from onggi_schema.api.snapshots import NewSnapshot
 from onggi_schema.template import Template
 
 _DELETE_SECONDS = 20.0
+
+
+def _is_up(workspace: Workspace) -> bool:
+    return workspace.status == "ready" and workspace.settled
 
 
 @dataclass(frozen=True)
@@ -46,12 +55,41 @@ class Lifecycle:
     def follower(self) -> Follower:
         return Follower(self.store, self.runtime, self.reconciler)
 
+    @cached_property
+    def packer(self) -> Packer:
+        return Packer(self.store, self.runtime, self.reconciler)
+
+    @property
+    def storage(self) -> Storage:
+        return self.reconciler.storage
+
     async def create(
         self, workspace_id: str, owner: User, wanted: NewWorkspace, *, unique_name: bool
     ) -> Workspace:
         self._refuse_if_going_down()
         if refusal := await self.runtime.refusal():
             raise NoRoomError(refusal)
+        if wanted.from_snapshot or wanted.from_workspace:
+            workspace = await self._fork(workspace_id, owner, wanted)
+        else:
+            workspace = await self._create_empty(workspace_id, owner, wanted, unique_name)
+        self.reconciler.nudge(workspace.sandbox_id)
+        if workspace.has_volume:
+            await self.warmer.replenish()
+        return workspace
+
+    async def _fork(self, workspace_id: str, owner: User, wanted: NewWorkspace) -> Workspace:
+        self._refuse_to_pack()
+        defaults = self.settings.defaults.to_spec()
+        fork = await self.store.write(
+            forks.create, workspace_id, owner.id, wanted, defaults, self.vault
+        )
+        await self.packer.adopt()
+        return fork
+
+    async def _create_empty(
+        self, workspace_id: str, owner: User, wanted: NewWorkspace, unique_name: bool
+    ) -> Workspace:
         spec = (wanted.spec or Template()).to_spec()
         if name := wanted.template_name:
             spec = (await self.store.read(organizations.template, owner.organization_id, name)).spec
@@ -65,20 +103,25 @@ class Lifecycle:
             agent_dependencies=list(wanted.agent_dependencies),
             **asdict(shape),
         )
-        workspace = await self.store.write(
+        return await self.store.write(
             workspaces.create, owner.id, workspace, unique_name=unique_name
         )
-        self.reconciler.nudge(workspace.sandbox_id)
-        if workspace.has_volume:
-            await self.warmer.replenish()
-        return workspace
 
     async def wake(self, workspace: Workspace, seconds: float) -> Workspace:
         """Start it if it sleeps or has failed, and wait a while for the outcome."""
-        if workspace.status == "ready" and workspace.settled:
-            return workspace
+        if _is_up(workspace):
+            noted = activity.was_just_used(workspace, self.settings.idle_timeout)
+            if not (noted or self._going_down.is_set()):
+                with contextlib.suppress(UnavailableError):  # a full disk must lock nobody out
+                    workspace = await self.store.write(activity.use, workspace.id)
+            if _is_up(workspace):
+                return workspace
         self._refuse_if_going_down()
-        await self.store.write(workspaces.wake, workspace.id)
+        if workspace.restore_from and workspace.observed != "starting":
+            await self.store.write(forks.retry, workspace.id)
+            await self.packer.adopt()
+        workspace = await self.store.write(activity.use, workspace.id)
+        self.reconciler.nudge(workspace.sandbox_id)
         return await self.reconciler.settled(workspace, seconds)
 
     async def hibernate(
@@ -91,13 +134,32 @@ class Lifecycle:
         self.reconciler.nudge(workspace.sandbox_id)
         return workspace
 
-    async def make_ready(self, workspace: Workspace) -> None:
+    async def archive(self, workspace: Workspace, *, if_generation: int | None = None) -> Workspace:
+        """Have it stopped, and its volume replaced by a snapshot. Does not wait."""
+        self._refuse_to_pack()
+        workspace = await self.store.write(snapshots.archive, workspace.id, if_generation)
+        self.reconciler.nudge(workspace.sandbox_id)
+        await self.packer.adopt()
+        return workspace
+
+    async def snapshot(self, snapshot_id: str, user_id: str, wanted: NewSnapshot) -> Snapshot:
+        """Have it taken, which leaves the workspace as it is. Does not wait."""
+        self._refuse_to_pack()
+        snapshot = await self.store.write(
+            snapshots.take, snapshot_id, user_id, wanted.workspace, wanted.name
+        )
+        await self.packer.adopt()
+        return snapshot
+
+    async def make_ready(self, workspace: Workspace) -> Workspace:
+        """Gives it as it is now: one that was archived has a new sandbox."""
         longest = 2 * self.settings.start_timeout + self.settings.install_timeout
         workspace = await self.wake(workspace, longest)
         if workspace.status == "failed":
             raise WorkspaceFaultError(f"the workspace failed to start: {workspace.message}")
-        if workspace.status != "ready" or not workspace.settled:
+        if not _is_up(workspace):
             raise UnavailableError(f"the workspace is {workspace.status}; try again")
+        return workspace
 
     async def connect(self, workspace: Workspace, service: Service) -> Channel:
         """A channel into the workspace, which is woken if need be."""
@@ -132,15 +194,29 @@ class Lifecycle:
         """For a controller that is about to stop: from here on it starts nothing."""
         self._going_down.set()
         await self.warmer.empty()
+        await self.store.write(packing.fail_all, "the controller was stopped by `onggi down`")
         await self.store.write(workspaces.hibernate_all, "Stopped by `onggi down`.")
         if not await self.reconciler.sweep(self.settings.start_timeout):
             self._going_down.clear()
             raise UnavailableError("some workspaces did not stop; the controller's log says why")
 
     async def _dial(self, workspace: Workspace, service: Service) -> Channel:
-        await self.make_ready(workspace)
+        workspace = await self.make_ready(workspace)
         async with talking_to(service):
-            return await self.runtime.dial(workspace.sandbox_id, service)
+            channel = await self.runtime.dial(workspace.sandbox_id, service)
+        with contextlib.ExitStack() as unless_in_use:
+            unless_in_use.callback(channel.close)
+            # A caller's row may be old, and what answered may be up only to be archived.
+            now = await self.store.read(workspaces.get, workspace.id)
+            if (now.desired, now.observed) != ("running", "ready"):
+                raise UnansweredError("the workspace has just stopped; try again")
+            unless_in_use.pop_all()
+        return channel
+
+    def _refuse_to_pack(self) -> None:
+        self._refuse_if_going_down()
+        if self.storage.refusal:
+            raise ConflictError(self.storage.refusal)
 
     def _refuse_if_going_down(self) -> None:
         if self._going_down.is_set():

@@ -13,10 +13,12 @@ from pathlib import Path
 
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
-from onggi_controller import metering, metrics
+from onggi_controller import metering, metrics, spare_room
 from onggi_controller.api.access import Controller
 from onggi_controller.app import make_app
 from onggi_controller.errors import AlreadyRunningError, SetupError
+from onggi_controller.idling.judging import judge_forever
+from onggi_controller.idling.retiring import retire_forever
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.listening import Listener, bind_path, bind_port
 from onggi_controller.local_key import renew_local_key
@@ -24,12 +26,14 @@ from onggi_controller.log_collecting import collect_forever
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.reconciler.warming import Warmer
-from onggi_controller.runs.following import Follower
+from onggi_controller.recovering import spare_used_volumes
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.server_secret import derive, read_secret
 from onggi_controller.sessions.ending import expire_forever
 from onggi_controller.settings import Settings
+from onggi_controller.snapshots.storage import open_storage
+from onggi_controller.snapshots.tidying import tidy_forever
 from onggi_controller.store import observing
 from onggi_controller.store.database import Store
 from onggi_controller.tokens import Signer
@@ -42,6 +46,7 @@ log = logging.getLogger(__name__)
 
 
 async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
+    spare_room.make_room(state)
     async with contextlib.AsyncExitStack() as stack:
         stack.enter_context(_sole_controller(state))
         public = stack.enter_context(bind_port(host, port, settings))
@@ -55,19 +60,22 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
 
         runtime = _runtime(state, settings, derive(secret, "channels"), port)
         vault = Vault(derive(secret, "secrets"))
-        reconciler = Reconciler(Converger(store, runtime, settings, port, vault))
+        storage = open_storage(settings, state)
+        reconciler = Reconciler(Converger(store, runtime, settings, port, vault, storage))
         await runtime.open(reconciler.nudge)
         stack.push_async_callback(runtime.close)
+        await spare_used_volumes(store, runtime)
         stack.push_async_callback(reconciler.close)
         warmer = Warmer(store, runtime, reconciler, settings)
         lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings, vault)
-        follower = lifecycle.follower
-        stack.push_async_callback(follower.close)
+        stack.push_async_callback(lifecycle.follower.close)
+        stack.push_async_callback(lifecycle.packer.close)
         stack.callback(asyncio.create_task(metering.beat_forever(store, runtime)).cancel)
         await reconciler.sweep(_FIRST_SWEEP_SECONDS)
-        stack.callback(asyncio.create_task(_sweep_forever(reconciler, warmer, follower)).cancel)
+        stack.callback(asyncio.create_task(tidy_forever(store, storage)).cancel)
         stack.callback(asyncio.create_task(collect_forever(store, runtime)).cancel)
-        stack.callback(asyncio.create_task(expire_forever(lifecycle)).cancel)
+        for forever in (_sweep_forever, expire_forever, judge_forever, retire_forever):
+            stack.callback(asyncio.create_task(forever(lifecycle)).cancel)
         if settings.metrics_port:
             metrics.publish(host, settings.metrics_port, lambda: _census(store))
 
@@ -98,12 +106,13 @@ def _runtime(state: Path, settings: Settings, secret: bytes, port: int) -> Runti
     return KubernetesRuntime(secret, port)
 
 
-async def _sweep_forever(reconciler: Reconciler, warmer: Warmer, follower: Follower) -> None:
+async def _sweep_forever(lifecycle: Lifecycle) -> None:
     while True:
         try:
-            await follower.adopt()
-            await warmer.replenish()
-            await reconciler.sweep(0)
+            await lifecycle.follower.adopt()
+            await lifecycle.packer.adopt()
+            await lifecycle.warmer.replenish()
+            await lifecycle.reconciler.sweep(0)
         except Exception:
             log.exception("a sweep failed")
         await asyncio.sleep(_SWEEP_SECONDS)

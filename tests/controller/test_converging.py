@@ -7,10 +7,12 @@ import uuid
 
 import pytest
 
-from onggi_controller.reconciler.converging import MAX_START_ATTEMPTS, Converger
+from onggi_controller.reconciler.booting import MAX_START_ATTEMPTS
+from onggi_controller.reconciler.converging import Converger
 from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
+from onggi_controller.snapshots.storage import open_storage
 from onggi_controller.store import accounts, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
@@ -83,7 +85,8 @@ class Rig:
     def __init__(self, state, runtime_class):
         self.store = CrashingStore.open(state, Settings())
         self.runtime = runtime_class(state, 0)
-        self.converger = Converger(self.store, self.runtime, Settings(), 1, Vault(b"key"))
+        storage = open_storage(Settings(), state)
+        self.converger = Converger(self.store, self.runtime, Settings(), 1, Vault(b"key"), storage)
         self.made = []
 
     async def add(self):

@@ -109,6 +109,15 @@ async def hibernate_workspace(
     return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
 
 
+@router.post("/workspaces/{workspace_id}:archive")
+async def archive_workspace(
+    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+) -> Workspace:
+    """Hibernate it and replace its volume by a snapshot. Any use meanwhile cancels that."""
+    await lifecycle.archive(workspace)
+    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
+
+
 @router.delete("/workspaces/{workspace_id}")
 async def delete_workspace(
     workspace_id: WorkspaceId,
@@ -155,7 +164,7 @@ async def _describe_all(
                 "message": row.message or _news_of_stop(row),
                 "held_awake_by": row.held_awake_by,
                 "last_stop": row.last_stop,
-                "archiving": bool(row.archiving),
+                "settled": row.settled,
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": row.spec,
                 "agent_problem": row.agent_problem,

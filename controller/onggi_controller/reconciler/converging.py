@@ -1,7 +1,7 @@
 """One pass over one sandbox: compare the store with the runtime, and take the next step.
 
 A pass keeps nothing in memory and every step can be repeated, so a crash at any line is mended
-by the next pass. A volume is deleted only when the store says so, and made only once.
+by the next pass. A volume is deleted only when the store says so, and made again only to restore.
 """
 
 import logging
@@ -10,16 +10,17 @@ import time
 from onggi_controller import fencing
 from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError
-from onggi_controller.reconciler import briefing, installing
+from onggi_controller.reconciler import booting, briefing, installing, sleeping, unpacking
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, Runtime, RuntimeFailedError, State
+from onggi_controller.sessions import reviving
 from onggi_controller.settings import Settings
+from onggi_controller.snapshots.storage import Storage
 from onggi_controller.store import observing, secrets
 from onggi_controller.store.database import Store
 from onggi_controller.vault import Vault
 
-MAX_START_ATTEMPTS = 3
 _BRIEF_AGAIN_SECONDS = 5.0
 
 log = logging.getLogger(__name__)
@@ -27,10 +28,16 @@ log = logging.getLogger(__name__)
 
 class Converger:
     def __init__(
-        self, store: Store, runtime: Runtime, settings: Settings, own_port: int, vault: Vault
+        self,
+        store: Store,
+        runtime: Runtime,
+        settings: Settings,
+        own_port: int,
+        vault: Vault,
+        storage: Storage,
     ) -> None:
-        self.store = store
-        self._surroundings = (store, runtime, settings, own_port, vault)
+        self.store, self.storage = store, storage
+        self._surroundings = (store, runtime, settings, own_port, vault, storage)
         self._leases = Leaseholder(store)
 
     async def converge(self, sandbox_id: str) -> Again:
@@ -55,7 +62,7 @@ class Converger:
 async def _at_rest(it: Pass) -> bool:
     workspace = it.workspace
     if not workspace.settled or workspace.observed != "ready":
-        return workspace.settled
+        return workspace.settled and not (workspace.observed == "hibernated" and workspace.packing)
     if briefing.is_due(it):
         return False
     seen = await it.runtime.observe(workspace.sandbox_id)
@@ -67,13 +74,16 @@ async def _step(it: Pass) -> Again:
     if it.workspace.desired == "deleted":
         await it.runtime.destroy(it.workspace.sandbox_id)
         await it.record(observed="deleted")
+    elif it.workspace.spare_volume:
+        asleep = it.workspace.desired == "hibernated"
+        await it.discard_volume(observed="archived" if asleep else "starting", message="")
     elif it.workspace.desired == "hibernated":
-        await it.stop(observed="hibernated", message="")
+        return await sleeping.step(it)
     elif it.workspace.observed == "failed":
         await it.record()
     else:
         try:
-            return await _run(it)
+            return await (unpacking.step(it) if it.workspace.restore_from else _run(it))
         except (RuntimeFailedError, RefusedError) as error:
             if isinstance(error, RefusedError) and it.workspace.observed == "ready":
                 raise  # never end a user's programs because a call failed
@@ -95,55 +105,23 @@ async def _run(it: Pass) -> Again:
         await it.record(has_volume=True)
     seen = await it.runtime.observe(sandbox_id)
     same = seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance
-    match seen.state:
-        case State.UNKNOWN:
-            return await _wait_for_runtime(it, as_text(seen.reason))
-        case State.GONE:
-            raise RuntimeFailedError(
-                "its volume is missing; restore it from a backup, or delete the workspace"
-            )
-        case _ if it.workspace.install_phase == "open":
-            return await installing.follow(it, seen)
-        case _ if it.workspace.observed == "ready" and not same:
-            return await _note_loss(it, seen)
-        case State.RUNNING:
-            return await _make_ready(it, seen.instance)
-        case State.STARTING:
-            return await _wait(it, seen.reason, SOON)
-    return await _start(it, seen)
-
-
-async def _wait_for_runtime(it: Pass, reason: str) -> Again:
-    """Nothing is concluded, not even a time-out, but whoever waits is told why."""
-    if it.workspace.observed == "starting" and reason != it.workspace.message:
-        await it.record(message=reason)
-    return SOON
-
-
-async def _start(it: Pass, seen: Observation) -> Again:
-    attempts, since = it.workspace.start_attempts, it.workspace.starting_since
-    if attempts >= MAX_START_ATTEMPTS:
-        raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
-    try:
-        await it.runtime.start(it.workspace.sandbox_id, it.workspace.shape)
-    except OSError as error:
-        # Throttling or an outage is not the sandbox's fault, so it costs no attempt.
-        return await _wait(it, str(error), SOON)
-    if not attempts and _overdue(it):
-        since = time.time()  # an outage took all its time before it had a first try
-    await it.record(start_attempts=attempts + 1, starting_since=since)
-    return NOW
-
-
-def _overdue(it: Pass) -> bool:
-    return time.time() - it.workspace.starting_since > it.settings.start_timeout
+    if seen.state in (State.UNKNOWN, State.GONE):
+        return await booting.advance(it, seen)
+    if it.workspace.install_phase == "open":
+        return await installing.follow(it, seen)
+    if it.workspace.observed == "ready" and not same:
+        return await _note_loss(it, seen)
+    if seen.state is State.RUNNING:
+        return await _make_ready(it, seen.instance)
+    return await booting.advance(it, seen)
 
 
 async def _note_loss(it: Pass, seen: Observation) -> Again:
     last_stop = as_text(seen.reason) or "Its sandbox was ended."
     if seen.rebooted:
-        await it.stop(desired="hibernated", observed="hibernated", last_stop=last_stop)
-        return None
+        afresh = {"starting_since": time.time(), "start_attempts": 0}
+        await it.stop(desired="hibernated", observed="hibernated", last_stop=last_stop, **afresh)
+        return NOW if it.workspace.packing else None
     await it.record(
         observed="starting",
         last_stop=f"Restarted: {last_stop}",
@@ -152,15 +130,6 @@ async def _note_loss(it: Pass, seen: Observation) -> Again:
         proven_instance="",
     )
     return NOW
-
-
-async def _wait(it: Pass, reason: str, again: float) -> Again:
-    if _overdue(it):
-        waited = f"it did not start within {it.settings.start_timeout:g} s"
-        raise RuntimeFailedError(f"{waited}: {reason}" if reason else waited)
-    if again >= SOON and (reason := as_text(reason)) != it.workspace.message:
-        await it.record(message=reason)
-    return again
 
 
 async def _make_ready(it: Pass, instance: str) -> Again:
@@ -178,9 +147,13 @@ async def _make_ready(it: Pass, instance: str) -> Again:
             if it.secrets:
                 await it.call("sidekick", "configure", it.configuration())
         briefed = await briefing.brief(it)
+        if workspace.owner and workspace.observed == "starting":
+            await reviving.revive(it.store, it.runtime, it.workspace)
     except UnansweredError as error:
         # Its programs take a moment to listen, which is not worth telling the owner.
-        return SOON if workspace.observed == "ready" else await _wait(it, str(error), SHORTLY)
+        return (
+            SOON if workspace.observed == "ready" else await booting.wait(it, str(error), SHORTLY)
+        )
     for problem in (problems := it.handout().problems):
         log.error("workspace %s: %s", workspace.id, problem)
     await it.record(

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from onggi_controller.calling import call
 from onggi_controller.handouts import Handout, hand_out
 from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.settings import Settings
+from onggi_controller.snapshots.storage import Storage
 from onggi_controller.store import observing
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Secret, Workspace
@@ -31,6 +33,7 @@ class Pass:
     settings: Settings
     own_port: int
     vault: Vault
+    storage: Storage
     workspace: Workspace
     secrets: Sequence[Secret]
 
@@ -56,6 +59,21 @@ class Pass:
         elif self.workspace.install_phase == "closing":
             outcome["install_phase"] = "done"
         await self.record(proven_instance="", **outcome)
+
+    async def discard_volume(self, **outcome: Any) -> None:
+        """Only while a snapshot has the files. The next volume gets a name that is new."""
+        assert self.workspace.restore_from
+        await self.runtime.destroy(self.workspace.sandbox_id)
+        gone = {"has_volume": False, "spare_volume": False, "proven_instance": ""}
+        await self.record(sandbox_id=str(uuid.uuid4()), **gone, **outcome)
+
+    async def seal(self) -> None:
+        """Fence the sandbox like a warm one, with no way out and no secret, and prove it."""
+        nobodys = Workspace(spec={}, grants=[], git_hosts=[])
+        closed = self.runtime.closed()
+        fence = fencing.sidekick_configuration(nobodys, self.settings, self.own_port, closed)
+        await self.call("sidekick", "configure", Handout().added_to(fence))
+        await fencing.prove_fence(self.runtime, self.workspace.sandbox_id)
 
     def configuration(self) -> Message:
         closed = self.runtime.closed()

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class Reconciler:
     def __init__(self, converger: Converger) -> None:
         self._converger = converger
-        self._store = converger.store
+        self._store, self.storage = converger.store, converger.storage
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudges: dict[str, asyncio.Event] = {}
         self._passes = weakref.WeakValueDictionary[str, asyncio.Event]()
@@ -33,6 +33,11 @@ class Reconciler:
             self._nudges[sandbox_id] = asyncio.Event()
             self._tasks[sandbox_id] = asyncio.create_task(self._work(sandbox_id))
         self._nudges[sandbox_id].set()
+
+    def ensure(self, sandbox_id: str) -> None:
+        """For one who waits: the replica that was at it may have died."""
+        if sandbox_id not in self._tasks:
+            self.nudge(sandbox_id)
 
     async def sweep(self, seconds: float) -> bool:
         """Look at every active workspace, and wait a while. True if all came to rest."""
@@ -54,12 +59,13 @@ class Reconciler:
         deadline = time.monotonic() + seconds
         while True:
             passed = self._passes.setdefault(workspace.sandbox_id, asyncio.Event())
-            workspace = await self._store.read(workspaces.get, workspace.id)
+            before, workspace = workspace, await self._store.read(workspaces.get, workspace.id)
+            if workspace.sandbox_id != before.sandbox_id:
+                continue
             remaining = deadline - time.monotonic()
             if workspace.settled or remaining <= 0:
                 return workspace
-            if workspace.sandbox_id not in self._tasks:
-                self.nudge(workspace.sandbox_id)  # the replica that was at it may have died
+            self.ensure(workspace.sandbox_id)
             await _wait(passed, min(remaining, _POLL_SECONDS) if self._store.shared else remaining)
 
     async def close(self) -> None:

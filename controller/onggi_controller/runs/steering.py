@@ -108,7 +108,7 @@ async def patch(lifecycle: Lifecycle, run: Run) -> bytes:
         return stored
     try:
         workspace = await _its_workspace(lifecycle, run, "no patch was stored")
-        await lifecycle.make_ready(workspace)
+        workspace = await lifecycle.make_ready(workspace)
         lifecycle.follower.follow(run.id)
         return await reports.fetch_patch(lifecycle.runtime, workspace.sandbox_id, run.id)
     except RefusedError:

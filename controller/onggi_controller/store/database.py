@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, m
 from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session as Transaction
 
+from onggi_controller import spare_room
 from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
@@ -30,6 +31,7 @@ class Store:
         # Whether other replicas may use it too.
         self.shared = url.get_backend_name() == "postgresql"
         self._engine = _postgresql(url) if self.shared else _sqlite(url)
+        self._folder = None if self.shared else Path(url.database or "").parent
         with self.transaction(writes=True) as db:
             _migrate(db.connection())
 
@@ -51,12 +53,16 @@ class Store:
     @contextlib.contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Transaction]:
         """Writers take turns, so what one reads still holds when it commits."""
+        if writes and self._folder:
+            spare_room.make_room(self._folder)
         engine = self._engine.execution_options(writes=writes)
         try:
             with Transaction(engine, expire_on_commit=False) as db, db.begin():
                 yield db
         except OperationalError as error:
             log.error("the store failed: %s", error.orig)
+            if _is_out_of_room(error.orig):
+                raise UnavailableError(spare_room.FULL) from None
             raise UnavailableError("the server's database does not answer; try again") from None
 
     async def read(
@@ -78,6 +84,11 @@ class Store:
                 return work(db)
 
         return await asyncio.to_thread(in_transaction)
+
+
+def _is_out_of_room(error: BaseException | None) -> bool:
+    in_sqlite = getattr(error, "sqlite_errorname", "") in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+    return in_sqlite or getattr(error, "sqlstate", "") == "53100"
 
 
 def _postgresql(url: URL) -> Engine:

@@ -63,13 +63,8 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
     for name, value in values.items():
         setattr(workspace, name, value)
     workspace.observed_generation = seen.generation
-    if workspace.observed != "ready":
-        workspace.held_awake_by = []
     if workspace.observed != seen.observed:
-        if workspace.observed == "ready":
-            workspace.last_active_at = time.time()
-        elif workspace.observed == "hibernated":
-            workspace.stopped_at = time.time()
+        _set_clocks(workspace)
     if workspace.owner:
         usage.track(db, workspace)
         if workspace.observed in ("hibernated", "archived", "failed", "deleted"):
@@ -87,7 +82,15 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
         workspace.blocked = []
         litter.drop_held_for(db, workspace.id)
-    elif workspace.proven_instance != seen.proven_instance:
+    elif seen.proven_instance and not workspace.proven_instance:
         unfinished = its_sessions & Session.finished_at.is_(None)
         db.execute(update(Session).where(unfinished).values(finished_at=time.time()))
     return workspace
+
+
+def _set_clocks(workspace: Workspace) -> None:
+    workspace.held_awake_by = []
+    if workspace.observed == "ready":
+        workspace.last_active_at = time.time()
+    elif workspace.observed in ("hibernated", "archived"):
+        workspace.stopped_at = workspace.stopped_at or time.time()

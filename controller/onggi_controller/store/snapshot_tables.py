@@ -25,6 +25,7 @@ class Snapshot(Base):
     attempts: Mapped[int] = mapped_column(default=0)
     # New for each attempt, so that a writer who was given up on overwrites nothing.
     key: Mapped[str] = mapped_column(default="", index=True)
+    sha256: Mapped[str] = mapped_column(default="")
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
     contents: Mapped[dict[str, Any]] = mapped_column(default=dict)
     created_at: Mapped[float] = mapped_column(default=time.time)

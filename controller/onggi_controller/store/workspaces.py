@@ -119,6 +119,9 @@ def wake(db: Transaction, workspace_id: str) -> Workspace:
         cancel_archiving(db, workspace)
         if workspace.observed == "hibernated":
             workspace.proven_instance = ""  # if it is up to be packed, it is readied afresh
+        elif workspace.observed == "archived" and not workspace.has_volume:
+            # So that a store from an older backup has no claim on the volume that is to come.
+            workspace.sandbox_id = str(uuid.uuid4())
         workspace.desired, workspace.observed = "running", "starting"
         workspace.starting_since, workspace.start_attempts = time.time(), 0
         workspace.message, workspace.stopped_at = "", None
@@ -137,7 +140,10 @@ def hibernate(
     db: Transaction, workspace_id: str, reason: str, if_generation: int | None = None
 ) -> Workspace:
     workspace = kept(db, workspace_id)
-    if workspace.desired != "running" or if_generation not in (None, workspace.generation):
+    # An owner's word replaces a verdict of idleness, which could still be taken back.
+    insists = workspace.observed == "ready" and if_generation is None
+    wanted = workspace.desired == "running" or (insists and workspace.last_stop != reason)
+    if not wanted or if_generation not in (None, workspace.generation):
         return workspace
     if workspace.install_phase == "open":
         raise ConflictError(

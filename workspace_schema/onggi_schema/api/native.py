@@ -51,7 +51,7 @@ class Workspace(Shape):
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
     held_awake_by: list[str] = Field([], description="What keeps it from hibernating.")
     last_stop: str = Field("", description="Why it last stopped.")
-    archiving: bool = Field(False, description="If this ends short of `archived`, see `message`.")
+    settled: bool = Field(True, description="False while it starts, stops or is being archived.")
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")
     agent_problem: str = Field(description="Why `agentDependencies` did not install.")

@@ -23,7 +23,7 @@ class Snapshot(Shape):
     name: str
     status: SnapshotStatus
     message: str = Field(description="Why it failed.")
-    workspace_id: str | None = Field(description="Null if it was imported.")
+    workspace_id: str | None = Field(description="Null only while it is being imported.")
     workspace_name: str
     size_bytes: int = Field(description="As stored, compressed.")
     created_at: datetime

@@ -37,6 +37,7 @@ def upgrade() -> None:
         sa.Column("message", sa.String, nullable=False),
         sa.Column("attempts", sa.Integer, nullable=False),
         sa.Column("key", sa.String, nullable=False),
+        sa.Column("sha256", sa.String, nullable=False),
         sa.Column("size_bytes", sa.BigInteger, nullable=False),
         sa.Column("contents", sa.JSON, nullable=False),
         sa.Column("created_at", sa.Double, nullable=False),

@@ -67,18 +67,18 @@ class Checker:
 
     def __init__(self) -> None:
         self._held = bytearray()  # the head until it is whole, and then what may be the seal
-        self._metadata: dict[str, Any] | None = None
+        self.metadata: dict[str, Any] | None = None
         self._digest, self._size = hashlib.sha256(), 0
 
     def add(self, chunk: bytes) -> bytes:
         """Gives the next part of the tar and zstd stream."""
         self._held += chunk
-        if self._metadata is None and not self._read_head():
+        if self.metadata is None and not self._read_head():
             return b""
         return self._take(max(0, len(self._held) - _SEAL.size))
 
     def finish(self) -> Manifest:
-        if self._metadata is None or len(self._held) < _SEAL.size:
+        if self.metadata is None or len(self._held) < _SEAL.size:
             raise DamagedSnapshotError("the snapshot is cut short: it ends before its files begin")
         marker, length, name, size, digest = _SEAL.unpack(self._held)
         if (marker, length, name) != (_SKIPPED, _SEAL.size - _FRAME_START, _SEALED):
@@ -91,7 +91,7 @@ class Checker:
             )
         if digest != self._digest.digest():
             raise DamagedSnapshotError("the snapshot is damaged: its checksum does not match")
-        return Manifest(FORMAT, digest.hex(), size + _SEAL.size, self._metadata)
+        return Manifest(FORMAT, digest.hex(), size + _SEAL.size, self.metadata)
 
     def _take(self, count: int) -> bytes:
         taken = bytes(self._held[:count])
@@ -122,5 +122,5 @@ class Checker:
             metadata = None
         if not isinstance(metadata, dict):
             raise DamagedSnapshotError("the snapshot is damaged: its metadata is no JSON object")
-        self._metadata = metadata
+        self.metadata = metadata
         return True

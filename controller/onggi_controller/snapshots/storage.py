@@ -55,7 +55,7 @@ def _thread(last: Callable[[], object] = lambda: None) -> Iterator[_Thread]:
 
 
 def _checked(key: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", key):
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,149}", key):
         raise ValueError(f"{key!r} is no storage key")
     return key
 
@@ -87,7 +87,7 @@ class Storage:
                 yield chunk
 
     async def delete(self, key: str) -> None:
-        """Does nothing if the key is not there."""
+        """Also frees its unfinished writes. Does nothing if the key is not there."""
         with _thread() as thread:
             await thread.run(self._backend.delete, _checked(key))
 

@@ -54,21 +54,24 @@ class FolderBackend:
 
     def delete(self, key: str) -> None:
         with _explained():
-            (self._path / (key + SUFFIX)).unlink(missing_ok=True)
+            for path in [*self._matching(f".{key}{SUFFIX}~*{_DRAFT}"), self._path / (key + SUFFIX)]:
+                path.unlink(missing_ok=True)
 
     def written(self) -> dict[str, float]:
-        return {path.name.removesuffix(SUFFIX): at for path, at in self._ending(SUFFIX).items()}
+        return {
+            path.name.removesuffix(SUFFIX): at for path, at in self._matching(f"*{SUFFIX}").items()
+        }
 
     def sweep(self, before: float) -> None:
         with _explained():
-            for path, at in self._ending(_DRAFT).items():
+            for path, at in self._matching(f".*{_DRAFT}").items():
                 if at < before:
                     path.unlink(missing_ok=True)
 
-    def _ending(self, suffix: str) -> dict[Path, float]:
+    def _matching(self, pattern: str) -> dict[Path, float]:
         found = {}
         with _explained():
-            for path in self._path.glob(f"*{suffix}"):
+            for path in self._path.glob(pattern):
                 with contextlib.suppress(FileNotFoundError):
                     found[path] = path.stat().st_mtime
         return found
@@ -85,7 +88,9 @@ class _Draft:
             if not self._folder.is_dir():
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
                 _sync(self._folder.parent)
-            descriptor, self._name = tempfile.mkstemp(_DRAFT, ".", self._folder)
+            descriptor, self._name = tempfile.mkstemp(
+                _DRAFT, f".{self._target.name}~", self._folder
+            )
             self._file = os.fdopen(descriptor, "wb")
         return self._file
 

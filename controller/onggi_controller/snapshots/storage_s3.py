@@ -79,6 +79,10 @@ class S3Backend:
 
     def delete(self, key: str) -> None:
         with self.client() as s3:
+            for unfinished, each in list(self._ours(s3, "list_multipart_uploads", "Uploads")):
+                if unfinished == key:
+                    with contextlib.suppress(s3.exceptions.NoSuchUpload):
+                        s3.abort_multipart_upload(**self._object(key), UploadId=each["UploadId"])
             s3.delete_object(**self._object(key))
 
     def written(self) -> dict[str, float]:

@@ -63,6 +63,17 @@ async def verify(storage: Storage, key: str, sha256: str | None = None) -> Manif
     return _finished(checker, sha256)
 
 
+async def peek(storage: Storage, key: str) -> dict[str, Any]:
+    """Reads only the start, and so proves nothing."""
+    checker = Checker()
+    async with contextlib.aclosing(storage.read(key)) as chunks:
+        async for chunk in chunks:
+            checker.add(chunk)
+            if checker.metadata is not None:
+                return checker.metadata
+    return checker.finish().metadata
+
+
 async def restore(
     runtime: Runtime, sandbox_id: str, storage: Storage, key: str, sha256: str | None = None
 ) -> Manifest:

@@ -14,6 +14,8 @@ from onggi.browser.app import Browser, Place
 from onggi.browser.row_list import RowList
 from onggi.browser.watching import Listed
 from onggi.client import Client
+from onggi.records import Workspace
+from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 
 HOME = "/home/sandbox"
@@ -84,6 +86,7 @@ def test_it_updates_live_and_a_question_stays_with_its_row(client):
         second = make(client, "second")
         await sees(pilot, "second")
         assert rows.selected.workspace.id == first
+        await sees(pilot, "Delete [bold]first[/]")
         await pilot.press("y")
         await sees(pilot, "Onggi  1 workspace ")
         assert [each.id for each in client.workspaces()] == [second]
@@ -97,6 +100,50 @@ def test_it_updates_live_and_a_question_stays_with_its_row(client):
         await pilot.press("escape")
         await sees(pilot, "ready")
         client.delete(second)
+
+    drive(client, script)
+
+
+def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop):
+    project = make_repository(laptop.home / "jar", {"a.txt": "a\n"})
+    workspace = laptop.teleport(project)["workspace"]
+    laptop.sh(workspace, "echo new >unpulled.txt")
+
+    async def script(pilot, rows):
+        await pilot.press("d")
+        await sees(pilot, "unpulled.txt")
+        await pilot.press("n", "h", "y")  # the last is for a question, if it still counts as busy
+        await sees(pilot, " hibernated ")
+        await sees(pilot, "Hibernated by")
+        await pilot.press("d")
+        await sees(pilot, "checked")
+        assert client.find(workspace).status == "hibernated"
+        await pilot.press("n", "w")
+        await sees(pilot, " ready ")
+
+    drive(client, script)
+    client.delete(workspace)
+
+
+def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):
+    busy = Workspace("0" * 8, "jar", "ready", "", HOME, {}, "2026-01-01T00:00:00Z", [])
+    busy, stopped = dataclasses.replace(busy, held_awake_by=["make in tab build"]), []
+    monkeypatch.setattr("onggi.browser.watching.Watcher.start", lambda _: None)
+    monkeypatch.setattr("onggi.browser.watching.Watcher.check", lambda *_: None)
+    for verb in ("hibernate", "delete"):
+        monkeypatch.setattr(f"onggi.browser.watching.Watcher.{verb}", stopped.append)
+
+    async def script(pilot, rows):
+        pilot.app.post_message(Listed([busy], client.quota()))
+        await sees(pilot, "held awake by make in tab build")
+        await pilot.press("d", "y")  # too soon: the check has not answered
+        await sees(pilot, "Looking in jar")
+        await pilot.press("n", "h")
+        await sees(pilot, "jar is busy with make in tab build")
+        await pilot.press("n")
+        assert stopped == []
+        await pilot.press("h", "y")
+        assert stopped == [busy]
 
     drive(client, script)
 

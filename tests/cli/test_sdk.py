@@ -22,7 +22,7 @@ def test_every_public_name_loads():
     assert not hasattr(onggi, "Clinet")
 
 
-@pytest.mark.parametrize("name", ["Client", "Files", "Process", "Runs", "Sandbox"])
+@pytest.mark.parametrize("name", ["Client", "Files", "Process", "Runs", "Sandbox", "Snapshots"])
 def test_the_async_face_has_every_call(name):
     def calls(kind):
         found = inspect.getmembers(kind, inspect.isfunction)

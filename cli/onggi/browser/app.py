@@ -16,24 +16,37 @@ from textual.widgets import Input, Static
 from onggi import blocked_hosts, wording
 from onggi.browser.row_list import RowList
 from onggi.browser.rows import Key, Row, headings, matching
-from onggi.browser.watching import Changed, Listed, Outage, Watcher
+from onggi.browser.watching import Changed, Checked, Listed, Outage, Watcher
 from onggi.client import Client
 from onggi.output import printable
 from onggi.records import Quota, Workspace
 
-Mode = Literal["browse", "filter", "rename", "delete"]
+Mode = Literal["browse", "filter", "rename", "check", "delete", "hibernate"]
 
 _HINTS: dict[Mode, dict[str, str]] = {
-    "browse": {"Enter": "open", "d": "delete", "r": "rename", "/": "filter", "q": "quit"},
+    "browse": {
+        "Enter": "open",
+        "h": "hibernate",
+        "w": "wake",
+        "d": "delete",
+        "r": "rename",
+        "/": "filter",
+        "q": "quit",
+    },
     "filter": {"Enter": "keep", "Esc": "clear"},
     "rename": {"Enter": "save", "Esc": "cancel"},
+    "check": {"n": "keep"},
     "delete": {"y": "delete", "n": "keep"},
+    "hibernate": {"y": "hibernate", "n": "leave running"},
 }
 _ACTIONS: dict[Mode, set[str]] = {
-    "browse": {"move", "page", "jump", "open", "ask", "rename", "filter", "cancel", "leave"},
+    "browse": {"move", "page", "jump", "filter", "cancel", "leave"}
+    | {"open", "ask", "rename", "hibernate", "wake"},
     "filter": {"move", "page", "cancel"},
     "rename": {"cancel"},
-    "delete": {"answer", "cancel"},
+    "check": {"decline", "cancel"},
+    "delete": {"agree", "decline", "cancel"},
+    "hibernate": {"agree", "decline", "cancel"},
 }
 
 
@@ -79,8 +92,10 @@ class Browser(App[Row]):
             ("end", "jump(1000000000)"),
             ("enter", "open"),
             ("d", "ask"),
-            ("y,Y", "answer(True)"),
-            ("n,N,enter,q", "answer(False)"),
+            ("y,Y", "agree"),
+            ("n,N,enter,q", "decline"),
+            ("h", "hibernate"),
+            ("w", "wake"),
             ("r", "rename"),
             ("slash", "filter"),
             ("escape", "cancel"),
@@ -99,6 +114,7 @@ class Browser(App[Row]):
         self._input = Input(compact=True, max_length=255, restrict=r"[^\x00-\x1f\x7f-\x9f]*")
         self._mode: Mode = "browse"
         self._asked_about: Row | None = None
+        self._at_stake = ""
         self._outage = ""
 
     def compose(self) -> ComposeResult:
@@ -133,6 +149,12 @@ class Browser(App[Row]):
     def on_changed(self, message: Changed) -> None:
         self._place.notice = message.outcome
         self._show_frame()
+
+    def on_checked(self, message: Checked) -> None:
+        if self._mode == "check" and self._asked_about is message.row:
+            self._at_stake = " ".join(message.warnings).replace(":\n  ", ": ")
+            self._at_stake = self._at_stake.replace("\n  ", ", ").replace("\n", ". ")
+            self._enter("delete", message.row)
 
     def on_row_list_moved(self) -> None:
         self._place.notice = ""
@@ -173,15 +195,33 @@ class Browser(App[Row]):
 
     def action_ask(self) -> None:
         if row := self._list.selected:
-            self._enter("delete", row)
+            self._enter("delete" if row.session else "check", row)
+            if not row.session:
+                self._watcher.check(row)
 
-    def action_answer(self, agreed: bool) -> None:
-        row = self._asked_about
+    def action_agree(self) -> None:
+        row, mode = self._asked_about, self._mode
         self._enter("browse")
-        if agreed and row:
+        if row and mode == "hibernate":
+            self._watcher.hibernate(row.workspace)
+        elif row:
             self._place.notice = f"Deleting {(row.session or row.workspace).name}…"
             self._watcher.delete(row)
             self._show_frame()
+
+    def action_decline(self) -> None:
+        self._enter("browse")
+
+    def action_hibernate(self) -> None:
+        if row := self._list.selected:
+            if wording.hibernation_question(row.workspace):
+                self._enter("hibernate", row)
+            else:
+                self._watcher.hibernate(row.workspace)
+
+    def action_wake(self) -> None:
+        if row := self._list.selected:
+            self._watcher.wake(row.workspace)
 
     def action_rename(self) -> None:
         if row := self._list.selected:
@@ -229,7 +269,7 @@ class Browser(App[Row]):
         self.query_one("#entry").display = self._mode in ("filter", "rename")
         hints = _HINTS[self._mode].items()
         self._say(
-            "keys", *(p for key, does in hints for p in ((key, "bold"), (f" {does}   ", "dim")))
+            "keys", *(p for key, does in hints for p in ((key, "bold"), (f" {does}  ", "dim")))
         )
 
     def _show_blocked(self) -> None:
@@ -246,8 +286,12 @@ class Browser(App[Row]):
             workspace = f"{row.workspace.name} ({row.workspace.id[:8]})"
             if self._mode == "rename":
                 return f"Rename workspace {workspace}", ""
+            if self._mode == "hibernate":
+                return wording.hibernation_question(row.workspace) or "", "bold"
+            if self._mode == "check":
+                return f"Looking in {workspace} for work that has not been pulled…", ""
             if not row.session:
-                return wording.deletion_question(row.workspace), "bold red"
+                return f"{wording.deletion_question(row.workspace)} {self._at_stake}", "bold red"
             effect = "Its programs end, and its" if row.session.alive else "Its"
             return (
                 f"Delete session {row.session.name} of {workspace}? {effect} files stay.",

@@ -43,7 +43,7 @@ class Row:
 
     @property
     def note(self) -> str:
-        return self.session.cwd if self.session else self.workspace.message
+        return self.session.cwd if self.session else wording.state_note(self.workspace)
 
 
 def matching(workspaces: Sequence[Workspace], query: str) -> list[Row]:

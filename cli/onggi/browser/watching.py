@@ -34,6 +34,12 @@ class Changed(Message):
         self.outcome = outcome
 
 
+class Checked(Message):
+    def __init__(self, row: Row, warnings: list[str]) -> None:
+        super().__init__()
+        self.row, self.warnings = row, warnings
+
+
 class Watcher:
     def __init__(self, client: Client, post: Callable[[Message], object]) -> None:
         self._client, self._post = client, post
@@ -50,6 +56,26 @@ class Watcher:
     def rename(self, workspace: Workspace, name: str) -> None:
         done = f"Renamed {workspace.name} to {name}."
         self._change(lambda: self._client.change(workspace.id, name=name), done, "Not renamed")
+
+    def hibernate(self, workspace: Workspace) -> None:
+        done = f"{workspace.name} is hibernating."
+        self._change(
+            lambda: self._client.hibernate(workspace.id, wait=False), done, "Not hibernated"
+        )
+
+    def wake(self, workspace: Workspace) -> None:
+        done = f"{workspace.name} is waking."
+        self._change(lambda: self._client.wake(workspace.id, wait=False), done, "Not woken")
+
+    def check(self, row: Row) -> None:
+        """Looks for the work that deleting the workspace would lose."""
+
+        def check() -> None:
+            from onggi.pulling.unpulled import warnings
+
+            self._tell(Checked(row, warnings(self._client, row.workspace, most=3)))
+
+        threading.Thread(target=check, daemon=True).start()
 
     def delete(self, row: Row) -> None:
         done = f"Deleted {(row.session or row.workspace).name}."

@@ -12,7 +12,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from onggi.errors import OnggiError
 from onggi.pulling import staged
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
@@ -25,29 +24,24 @@ from onggi_common.trees.state import FILES, Changes, Edits, State, load_record, 
 from onggi_common.trees.wire import exchange_name
 
 _FOLDER = "fork-points-v1"
-_LOOKING_SECONDS = 30
-# Contents only spare a conflict later, so a fork does not wait long for them.
-_FETCHING_SECONDS = 5
+_PATIENCE_SECONDS = 20
 
 
 def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> None:
     """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
     base = fork.state()
-    with connect(ssh, fork.directory, _LOOKING_SECONDS) as remote:
-        news = remote.news(base).changes
+    holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
+    with TemporaryDirectory(dir=_trees() / fork.workspace_id) as folder:
+        with connect(ssh, fork.directory, _PATIENCE_SECONDS) as remote:
+            news = remote.news(base).changes
+            wanted = [path for path, value in news.get(FILES, {}).items() if has_content(value)]
+            with contextlib.suppress(EOFError):  # contents only spare a conflict later
+                remote.files(wanted, Path(folder))
+        for holder in holders:
+            Contents(holder).keep(Path(folder).iterdir())
     shared = {at: edits for at, edits in news.items() if at == FILES or at.startswith("index:")}
     if not shared:
         return
-    holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
-    wanted = [path for path, value in shared.get(FILES, {}).items() if has_content(value)]
-    with TemporaryDirectory(dir=_trees() / fork.workspace_id) as folder:
-        with (
-            contextlib.suppress(OnggiError),
-            connect(ssh, fork.directory, _FETCHING_SECONDS) as remote,
-        ):
-            remote.files(wanted, Path(folder))
-        for holder in holders:
-            Contents(holder).keep(Path(folder).iterdir())
     old = {at: {name: base.get(at, {}).get(name) for name in shared[at]} for at in shared}
     for holder in holders:
         if not (path := _folder(holder, fork.directory) / f"{point}.json").exists():

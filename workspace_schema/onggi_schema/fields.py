@@ -116,6 +116,8 @@ def _plain_text(value: object, longest: int) -> str:
     text = _string(value, longest)
     if not re.fullmatch(_NO_NUL, text):
         raise ValueError("has a NUL character, which no program can be given: remove it")
+    if re.search(r"[\ud800-\udfff]", text):
+        raise ValueError("has half of a surrogate pair: write the character itself")
     return text
 
 

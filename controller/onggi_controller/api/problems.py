@@ -63,5 +63,8 @@ def answer_errors(app: FastAPI) -> None:
     @app.exception_handler(Exception)
     async def broken(_: HTTPConnection, error: Exception) -> JSONResponse:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return problem(503, spare_room.FULL)
-        return problem(500, "the controller failed; its log says why")
+            response = problem(503, spare_room.FULL)
+        else:
+            response = problem(500, "the controller failed; its log says why")
+        response.headers["Connection"] = "close"  # which uvicorn does after any uncaught error
+        return response

@@ -10,6 +10,7 @@ from onggi_schema.api.native import Tags
 from onggi_schema.api.secrets import Hosts
 
 DEFAULT_MAX_TURNS = 25
+MAX_DEPTH = 20
 # A prompt is also one environment variable, and Linux holds those to 128 KiB.
 MAX_TEXT_BYTES = 120_000
 
@@ -29,12 +30,24 @@ Seconds = Annotated[float, Field(gt=0, le=366 * 86400)]
 Turns = Annotated[int, Field(ge=1, le=100_000)]
 
 
+def _shallow(section: dict[str, Any]) -> dict[str, Any]:
+    level: list[Any] = [section]
+    for _ in range(MAX_DEPTH):
+        containers = (each for each in level if isinstance(each, dict | list))
+        level = [
+            v for each in containers for v in (each.values() if isinstance(each, dict) else each)
+        ]
+    if level:
+        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
+    return section
+
+
 class NewRun(Shape):
     workspace: Annotated[str, Field(pattern=WORKSPACE_ID_PATTERN, description="Its id.")]
     cwd: SandboxPath | None = Field(None, description="By default the workspace's directory.")
     prompt: Text
     agent: Line | None = None
-    description: dict[str, Any] | None = Field(
+    description: Annotated[dict[str, Any], AfterValidator(_shallow)] | None = Field(
         None, description="For an agent of the user's own: its section of config.toml."
     )
     command: Annotated[list[Text], Field(min_length=1)] | None = None

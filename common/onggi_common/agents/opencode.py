@@ -17,7 +17,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi_common.agents import events, files, lines, opencode_settings
+from onggi_common.agents import databases, events, files, lines, opencode_settings
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -171,10 +171,9 @@ def _path(place: Place) -> Path:
 
 
 @contextlib.contextmanager
-def _database(place: Place) -> Iterator[sqlite3.Connection]:
+def _explained(place: Place) -> Iterator[None]:
     try:
-        with contextlib.closing(sqlite3.connect(_path(place), timeout=20)) as database, database:
-            yield database
+        yield
     except sqlite3.Error as error:
         raise AgentError(f"Cannot use {_path(place)} ({error}). Update OpenCode.") from None
 
@@ -182,8 +181,8 @@ def _database(place: Place) -> Iterator[sqlite3.Connection]:
 def _rows(place: Place, query: str, *values: object) -> list[Any]:
     if not _path(place).is_file():
         return []
-    with _database(place) as database:
-        return database.execute(query, values).fetchall()
+    with _explained(place):
+        return databases.read_rows(_path(place), query, values)
 
 
 def _stored(place: Place, id: str) -> list[Record]:
@@ -277,7 +276,11 @@ def _replace_stale(place: Place, id: str, held: dict[str, str], messages: list[R
         )
 
     wanted, now = {each["info"]["id"]: each for each in messages}, int(time.time() * 1000)
-    with _database(place) as database:
+    with (
+        _explained(place),
+        contextlib.closing(sqlite3.connect(_path(place), timeout=20)) as database,
+        database,
+    ):
         database.execute("UPDATE session SET time_updated = ? WHERE id = ?", (now, id))
         for old, fingerprint in held.items():
             if (new := wanted.get(old)) and _fingerprint(new) == fingerprint:

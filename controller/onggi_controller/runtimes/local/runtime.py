@@ -43,6 +43,12 @@ _FILLED = (
 log = logging.getLogger(__name__)
 
 
+def _salvage(bundles: Path) -> Path | None:
+    """Gives back the room that an unfinished bundle took, and finds the newest whole one."""
+    remove_tree(bundles / "draft")
+    return max(bundles.glob("*"), key=lambda each: each.stat().st_mtime, default=None)
+
+
 class LocalRuntime:
     def __init__(self, state: Path, disk_reserve_bytes: int) -> None:
         self._state = state.absolute()
@@ -183,12 +189,20 @@ class LocalRuntime:
     def _turn(self, sandbox_id: str) -> asyncio.Lock:
         return self._turns.setdefault(sandbox_id, asyncio.Lock())
 
-    async def _prepare(self) -> Bundle:
+    async def _prepare(self) -> Path:
         async with self._bundling:
             if self._bundle is None:
                 await asyncio.to_thread(host.scope_command)
-                self._bundle = await asyncio.to_thread(Bundle, self._state / "bundles")
-            return self._bundle
+                bundles = self._state / "bundles"
+                try:
+                    self._bundle = await asyncio.to_thread(Bundle, bundles)
+                except OSError as error:
+                    full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+                    if not (full and (earlier := await asyncio.to_thread(_salvage, bundles))):
+                        raise
+                    log.warning("the disk is full, so a sandbox starts on the previous version")
+                    return earlier
+            return self._bundle.path
 
     def _watch(self, sandbox_id: str, folder: Folder) -> asyncio.Event | None:
         """If it is running, an event for its end, which is also reported."""

@@ -15,7 +15,6 @@ from pathlib import Path
 from onggi_common.channel.socket_paths import short_address
 from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
 from onggi_controller.runtimes.local import accounts, host, view
-from onggi_controller.runtimes.local.bundles import Bundle
 from onggi_controller.runtimes.local.folder import Folder
 
 PROCESS_LIMIT = 4096
@@ -35,18 +34,20 @@ def _private_folders(state: Path) -> list[Path]:
     return [state, home] if home.is_dir() and home.stat().st_uid == os.geteuid() else [state]
 
 
-def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path, disk_reserve: int) -> None:
+def spawn(folder: Folder, shape: Shape, bundle: Path, state: Path, disk_reserve: int) -> None:
     """Does nothing if the workspace is running."""
     uid = folder.uid()
     if (uid is None) != (accounts.choose_uid(taken=set()) is None):
         raise RuntimeFailedError("Another user made this workspace. Run the server as that user.")
     with contextlib.ExitStack() as opened:
-        descriptors = {"bundle": bundle.lock}
+        descriptors: dict[str, int] = {}
 
         def hand_over(name: str, descriptor: int) -> None:
             opened.callback(os.close, descriptor)
             descriptors[name] = descriptor
 
+        hand_over("bundle", os.open(bundle, os.O_RDONLY))
+        fcntl.flock(descriptors["bundle"], fcntl.LOCK_SH)  # keeps it from being removed
         hand_over("alive", folder.open_fifo("alive"))
         try:
             fcntl.flock(descriptors["alive"], fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -68,7 +69,7 @@ def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path, disk_reserv
             weight = min(max(shape.cpu_millicores // 10, 1), 10000)
             scope = [*scope, f"--property=CPUWeight={weight}"]
         plan = {
-            "bundle": str(bundle.path),
+            "bundle": str(bundle),
             "unshare": host.unshare(),
             "uid": uid,
             "bwrap": [host.tool("bwrap"), *view.bwrap_options(_private_folders(state))],
@@ -92,7 +93,7 @@ def spawn(folder: Folder, shape: Shape, bundle: Bundle, state: Path, disk_reserv
                 *(host.tool("setsid"), "--fork", *scope),
                 *(host.unshare(), "--mount", "--propagation=slave"),
                 *(["--map-root-user"] if uid is None else []),
-                *(bundle.path / "bin/python", "-m", "onggi_sidekick.supervisor.launching"),
+                *(bundle / "bin/python", "-m", "onggi_sidekick.supervisor.launching"),
             ],
             cwd=folder.path,
             env=host.tool_environment(),

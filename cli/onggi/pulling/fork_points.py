@@ -77,7 +77,7 @@ def drop_reverted(exchanged: Exchanged) -> None:
 
 
 def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, name: str) -> bool:
-    return (
+    return bool(
         theirs["new"].get(at, {}).get(name, "") == ours["new"][at][name]
         and state.get(at, {}).get(name) != theirs["old"][at][name]
     )

@@ -112,7 +112,12 @@ class Snapshots:
         with path.open("rb") as file:
             blocks = iter(partial(file.read, _BLOCK_BYTES), b"")
             with _shown(blocks, f"Importing {path.name}", path.stat().st_size) as shown:
-                return self._import(shown, name)
+                try:
+                    return self._import(shown, name)
+                except ApiError as error:
+                    if error.status != 422:
+                        raise
+                    raise UsageError(f"{path} was not imported: {error}") from None
 
     def copy_to(self, snapshot: Snapshot, target: "Snapshots") -> Snapshot:
         """It streams through this machine, so neither server needs to reach the other."""

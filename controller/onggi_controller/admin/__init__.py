@@ -2,7 +2,7 @@
 
 import typer
 
-from onggi_controller.admin import audit, keys, organizations, usage, workspaces
+from onggi_controller.admin import audit, keys, organizations, store, unknown, usage, workspaces
 
 app = typer.Typer(help="Manage the server on this machine.", no_args_is_help=True)
 app.add_typer(keys.app, name="key")
@@ -10,5 +10,7 @@ app.add_typer(organizations.org_app, name="org")
 app.add_typer(organizations.quota_app, name="quota")
 app.add_typer(organizations.template_app, name="template")
 app.add_typer(workspaces.app, name="workspace")
+app.add_typer(store.app, name="store")
+app.add_typer(unknown.app, name="unknown")
 app.command("audit")(audit.list_events)
 app.command("usage")(usage.list_usage)

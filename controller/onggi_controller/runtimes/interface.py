@@ -41,7 +41,7 @@ class Observation:
     reason: str = ""
     # Differs between any two starts, so that each start has to prove its own fence.
     instance: str = ""
-    # It stopped because the whole machine did, which is no reason to start it again.
+    # The machine restarted, or stopped it to save its disk: no reason to start it again.
     rebooted: bool = False
 
 

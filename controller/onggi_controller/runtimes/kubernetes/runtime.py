@@ -27,6 +27,7 @@ from onggi_controller.runtimes.kubernetes.api import Api, ApiError, Kind
 from onggi_controller.runtimes.kubernetes.certificates import Authority, server_name
 from onggi_controller.runtimes.kubernetes.manifests import CHANNEL_PORT, Manifest, object_name
 from onggi_controller.runtimes.kubernetes.settings import read_settings
+from onggi_controller.runtimes.kubernetes.volumes import list_claims
 from onggi_controller.runtimes.kubernetes.watching import PodWatch
 
 _DIAL_SECONDS = 5
@@ -127,12 +128,7 @@ class KubernetesRuntime:
         await self._api.patch("pods", name, manifests.make_assignment(workspace_id))
 
     async def volumes(self) -> list[Volume]:
-        claims = await self._api.search("persistentvolumeclaims", labelSelector=manifests.SELECTOR)
-        kept = (each["metadata"] for each in claims["items"])
-        return [
-            Volume(labels[manifests.SANDBOX_LABEL], labels.get(manifests.WORKSPACE_LABEL, ""))
-            for labels in (each["labels"] for each in kept if "deletionTimestamp" not in each)
-        ]
+        return await list_claims(self._api)
 
     async def stop(self, sandbox_id: str) -> None:
         await self._delete(sandbox_id, "pods", "secrets")

@@ -15,8 +15,8 @@ COPY pyproject.toml /
 RUN mkdir -p /project/code/onggi.dist-info && python3 -c 'import tomllib; \
 project = tomllib.load(open("/pyproject.toml", "rb"))["project"]; \
 extras = project["optional-dependencies"]; \
-print(*project["dependencies"], *extras["kubernetes"], *extras["postgres"], sep="\n", \
-      file=open("/project/requirements.txt", "w")); \
+print(*project["dependencies"], *extras["kubernetes"], *extras["postgres"], *extras["s3"], \
+      sep="\n", file=open("/project/requirements.txt", "w")); \
 print("Metadata-Version: 2.1", "Name: onggi", "Version: " + project["version"], sep="\n", \
       file=open("/project/code/onggi.dist-info/METADATA", "w"))'
 

@@ -214,3 +214,21 @@ set_up_postgresql() {
     ((status == 0)) || die "Could not install postgresql, for the reason above."
   } </dev/null >&2
 }
+
+# For the snapshots' tests, which start an S3 server of their own.
+set_up_seaweedfs() {
+  local package=seaweedfs=4.18 prefix=$venv/seaweedfs
+  if [[ -x $prefix/bin/weed && $(note seaweedfs) == "$package" ]]; then return; fi
+  have micromamba || die "The tests need SeaweedFS, which comes from conda-forge." \
+    "Install micromamba, then run this again."
+  say "Installing $package with micromamba."
+  (
+    exec 9>>"$venv/onggi-lock"
+    wait_for_lock
+    if [[ -x $prefix/bin/weed && $(note seaweedfs) == "$package" ]]; then exit; fi
+    rm -rf "$prefix"
+    micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$package" ||
+      die "Could not install $package, for the reason above."
+    echo "$package" >"$venv/onggi-seaweedfs"
+  ) </dev/null >&2
+}

@@ -24,7 +24,7 @@ def _pack(home: bytes) -> None:
 def _unpack(home: bytes) -> None:
     decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
     stream = decompressor.stream_reader(sys.stdin.buffer, read_across_frames=True)
-    unpack(home, io.BufferedReader(stream, CHUNK_BYTES))  # type: ignore[type-var]
+    unpack(home, io.BufferedReader(stream, CHUNK_BYTES))
 
 
 def main() -> None:

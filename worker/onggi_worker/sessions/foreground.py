@@ -93,6 +93,7 @@ def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> Sav
             typed=typed,
             started_at=time.time() - age,
             drew_at=drew_at,
+            seen_at=time.time(),
         )
     return None
 

@@ -56,7 +56,7 @@ def _unsaved(tab: Message) -> SavedTab:
     agent = None
     if tab.get("agent"):
         cwd, yolo = os.path.realpath(directory(tab)), bool(tab.get("yolo"))
-        agent = SavedAgent(tab["agent"], cwd, {}, yolo, "", False, 0.0, time.time())
+        agent = SavedAgent(tab["agent"], cwd, {}, yolo, "", False, 0.0, time.time(), 0.0)
     return SavedTab("", integer(tab, "cols"), integer(tab, "rows"), "", "", None, False, agent)
 
 

@@ -32,6 +32,7 @@ class SavedAgent:
     typed: bool  # into a shell, which it returns to
     started_at: float
     drew_at: float
+    seen_at: float
 
 
 @dataclass(frozen=True)
@@ -100,7 +101,7 @@ def _is_sound(tab: SavedTab) -> bool:
                 all(map(_is_word, (agent.name, agent.cwd, agent.named)))
                 and are_variables(agent.variables)
                 and type(agent.yolo) is type(agent.typed) is bool
-                and type(agent.started_at) is type(agent.drew_at) is float
+                and type(agent.started_at) is type(agent.drew_at) is type(agent.seen_at) is float
             )
         )
     )

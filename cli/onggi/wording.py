@@ -58,12 +58,13 @@ def state_note(workspace: Workspace) -> str:
     return workspace.message
 
 
-def hibernation_question(workspace: Workspace) -> str | None:
-    """None if stopping it would cut nothing short."""
+def busy_with(workspace: Workspace) -> str:
+    """What stopping it would cut short, if anything."""
     if workspace.status != "ready":
-        return None
+        return ""
     working = [each.name for each in workspace.sessions if each.agent_state == "working"]
-    busy = workspace.held_awake_by or [f"the agent in {name}" for name in working]
-    if not busy:
-        return None
-    return f"{workspace.name} is busy with {', '.join(busy)}. End that, and hibernate it?"
+    return ", ".join(workspace.held_awake_by or [f"the agent in {name}" for name in working])
+
+
+def hibernation_question(workspace: Workspace) -> str:
+    return f"{workspace.name} is busy with {busy_with(workspace)}. End that, and hibernate it?"

@@ -214,7 +214,7 @@ class Browser(App[Row]):
 
     def action_hibernate(self) -> None:
         if row := self._list.selected:
-            if wording.hibernation_question(row.workspace):
+            if wording.busy_with(row.workspace):
                 self._enter("hibernate", row)
             else:
                 self._watcher.hibernate(row.workspace)
@@ -287,7 +287,7 @@ class Browser(App[Row]):
             if self._mode == "rename":
                 return f"Rename workspace {workspace}", ""
             if self._mode == "hibernate":
-                return wording.hibernation_question(row.workspace) or "", "bold"
+                return wording.hibernation_question(row.workspace), "bold"
             if self._mode == "check":
                 return f"Looking in {workspace} for work that has not been pulled…", ""
             if not row.session:

@@ -7,7 +7,7 @@ import typer
 from onggi import wording
 from onggi.commands.options import Detach, Json, Ref, Yes
 from onggi.errors import OnggiError
-from onggi.output import confirm, note, print_json
+from onggi.output import confirm, interactive, note, print_json, warn
 from onggi.records import Workspace
 
 Archive = Annotated[
@@ -27,8 +27,12 @@ def hibernate(
 
     client = Client()
     workspace = client.find(ref)
-    if (question := wording.hibernation_question(workspace)) and not confirm(question, yes=yes):
-        raise OnggiError(f"{workspace.name} was left running")
+    if busy := wording.busy_with(workspace):
+        # A script is not refused: its own last command may still count as activity.
+        if yes or not interactive():
+            warn(f"{workspace.name} is busy with {busy}, which this ends")
+        elif not confirm(wording.hibernation_question(workspace), yes=False):
+            raise OnggiError(f"{workspace.name} was left running")
     workspace = client.hibernate(workspace.id, archive=archive, wait=not detach)
     if detach:
         note(f"{'Archiving' if archive else 'Hibernating'} {workspace.name}.")

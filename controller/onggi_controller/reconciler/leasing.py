@@ -33,7 +33,9 @@ class Leaseholder:
                     finally:
                         renewing.cancel()
             finally:
-                await self.store.write(leases.release, sandbox_id, self.name)
+                # It runs out by itself, and an error here would swallow a cancellation.
+                with contextlib.suppress(UnavailableError):
+                    await self.store.write(leases.release, sandbox_id, self.name)
 
     async def _take(self, sandbox_id: str) -> float | None:
         # We stop early, which leaves room for clocks that differ between replicas.

@@ -53,6 +53,8 @@ class Pass:
         if self.workspace.proven_instance:
             ids = (self.workspace.id, self.workspace.sandbox_id)
             await log_collecting.collect(self.store, self.runtime, *ids)
+        # All that took a while, and a wake meanwhile must find its programs still running.
+        await self.store.read(observing.still_current, self.workspace)
         await self.runtime.stop(self.workspace.sandbox_id)
         if self.workspace.install_phase == "open":
             outcome["install_phase"] = "unfinished"  # the window never opens twice

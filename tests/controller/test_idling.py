@@ -1,0 +1,160 @@
+"""Verdicts of idleness over the real store, reconciler and local runtime, step by step."""
+
+import asyncio
+import contextlib
+import time
+import uuid
+from dataclasses import replace
+
+import pytest
+
+from onggi_common.channel.calls import CallError
+from onggi_controller.idling.judging import judge
+from onggi_controller.idling.retiring import retire
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.reconciler.converging import Converger
+from onggi_controller.runtimes.interface import State
+from onggi_controller.runtimes.local import LocalRuntime, host
+from onggi_controller.settings import Settings
+from onggi_controller.snapshots.storage import open_storage
+from onggi_controller.store import accounts, activity, workspaces
+from onggi_controller.store.database import Store
+from onggi_controller.store.tables import Workspace
+from onggi_controller.vault import Vault
+
+pytestmark = pytest.mark.sandbox
+
+DAY = 86400
+AT_ONCE = Settings(idle_timeout=1e-9)
+
+
+class FaultyRuntime(LocalRuntime):
+    worker_fault = None
+
+    async def dial(self, sandbox_id, service):
+        if self.worker_fault and service == "worker":
+            raise self.worker_fault
+        return await super().dial(sandbox_id, service)
+
+
+class ByHand:
+    """A reconciler that takes no step until the test does."""
+
+    def __init__(self, storage):
+        self.storage = storage
+
+    def nudge(self, _sandbox_id):
+        pass
+
+
+class Rig:
+    def __init__(self, state):
+        self.store = Store.open(state, AT_ONCE)
+        self.runtime = FaultyRuntime(state, 0)
+        storage, vault = open_storage(AT_ONCE, state), Vault(b"key")
+        self.lifecycle = Lifecycle(self.store, self.runtime, ByHand(storage), None, AT_ONCE, vault)
+        self.converger = Converger(self.store, self.runtime, AT_ONCE, 1, vault, storage)
+
+    async def start(self):
+        _, key = await self.store.write(accounts.create_key, "user", "default")
+        row = Workspace(id=str(uuid.uuid4()), name="w", cpu_millicores=500, memory_bytes=2**30)
+        self.made = await self.store.write(workspaces.create, key.user_id, row, unique_name=False)
+        await self.converge()
+
+    async def now(self):
+        return await self.store.read(workspaces.find, self.made.id)
+
+    async def converge(self):
+        while await self.converger.converge(self.made.sandbox_id) is not None:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        return await self.now()
+
+    async def judge_until_idle(self):
+        while (workspace := await self.now()).desired == "running":
+            await judge(self.lifecycle, workspace)
+
+    async def hibernate(self):
+        await self.lifecycle.hibernate(self.made, "Asked.")
+        return await self.converge()
+
+
+@pytest.fixture
+def on_a_workspace(tmp_path):
+    async def run(scenario):
+        with contextlib.closing((rig := Rig(tmp_path)).store):
+            await rig.runtime.open(lambda _: None)
+            try:
+                await rig.start()
+                await scenario(rig)
+            finally:
+                await rig.runtime.destroy(rig.made.sandbox_id)
+                await rig.runtime.close()
+
+    return lambda scenario: asyncio.run(run(scenario))
+
+
+def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
+    async def scenario(rig):
+        instance = (await rig.now()).proven_instance
+        for fault, words in (
+            (ConnectionRefusedError(), "a worker that does not answer"),
+            (CallError("unsupported", "older"), "a worker that cannot report"),
+        ):
+            rig.runtime.worker_fault = fault
+            await judge(rig.lifecycle, await rig.now())
+            workspace = await rig.now()
+            assert (workspace.desired, words in workspace.held_awake_by[0]) == ("running", True)
+        rig.runtime.worker_fault = None
+
+        seen = await rig.now()
+        await rig.store.write(activity.use, seen.id)  # through another replica
+        await rig.store.write(activity.hibernate_if_unused, seen, "Too late.")
+        assert (await rig.now()).desired == "running"
+
+        await rig.judge_until_idle()
+        await rig.store.write(activity.use, seen.id)
+        assert (await rig.converge()).proven_instance == instance
+
+        await rig.judge_until_idle()
+        with contextlib.closing(await rig.runtime.dial(seen.sandbox_id, "worker")) as channel:
+            tab = {"name": "late", "cwd": ".", "command": ["sleep", "600"], "cols": 80, "rows": 24}
+            await channel.call("create_session", tab)
+        workspace = await rig.converge()
+        assert (workspace.status, workspace.proven_instance) == ("ready", instance)
+        assert workspace.last_stop == ""
+
+    on_a_workspace(scenario)
+
+
+def test_a_reboot_leaves_a_workspace_hibernated(on_a_workspace, monkeypatch):
+    async def scenario(rig):
+        rig.runtime.folder(sandbox_id := rig.made.sandbox_id).kill()
+        while (await rig.runtime.observe(sandbox_id)).state is State.RUNNING:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        monkeypatch.setattr(host, "boot_id", lambda: "another")
+        workspace = await rig.converge()
+        assert (workspace.status, workspace.last_stop) == ("hibernated", "The machine restarted.")
+        await rig.store.write(activity.use, workspace.id)
+        assert (await rig.converge()).status == "ready"
+
+    on_a_workspace(scenario)
+
+
+def test_only_the_operator_has_long_hibernated_workspaces_retired(on_a_workspace):
+    async def scenario(rig):
+        async def after(days, **settings):
+            lifecycle = replace(rig.lifecycle, settings=Settings(**settings))
+            await retire(lifecycle, time.time() + days * DAY)
+            workspace = await rig.now()
+            return workspace.desired, bool(workspace.archiving)
+
+        both = {"archive_after_days": 7, "delete_after_days": 30}
+        assert await after(1000, **both) == ("running", False)
+        await rig.hibernate()
+        assert await after(1000) == await after(6, **both) == ("hibernated", False)
+        assert await after(8, **both) == ("hibernated", True)
+        await rig.store.write(activity.use, rig.made.id)
+        await rig.hibernate()
+        assert await after(31, **both) == ("deleted", False)
+
+    on_a_workspace(scenario)

@@ -1,0 +1,41 @@
+"""Connections to a model's host that the broker does not see into."""
+
+import asyncio
+import socket
+from types import SimpleNamespace
+
+from onggi_schema.egress_rules import parse_rule
+from onggi_sidekick.credentials import Credentials
+from onggi_sidekick.model_calls import ModelCalls
+from onggi_sidekick.passage import Passage
+from tests.support.waiting import eventually
+
+POLICY = SimpleNamespace(model_hosts=[parse_rule("model.test:443")])
+
+
+def test_a_call_is_open_until_its_host_has_spoken(network):
+    calls = ModelCalls()
+
+    def holds():
+        return asyncio.run(calls.activity({}, None))["holds"]
+
+    def to(host):
+        return calls.watching(POLICY, Passage(host, 443, Credentials, None), near)
+
+    with (
+        network.entered(),
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()) as client,
+        server.accept()[0] as near,
+    ):
+        client.sendall(b"question")
+        near.recv(100)
+        with to("other.test"):
+            assert holds() == []
+        with to("model.test"):
+            assert holds() == ["a call to model.test"]
+            eventually(lambda: near.sendall(b"answer") or not holds())
+            client.sendall(b"question")
+            near.recv(100)
+            assert holds() == ["a call to model.test"]
+        assert holds() == []

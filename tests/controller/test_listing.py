@@ -46,7 +46,7 @@ def test_quick_listings_take_turns_and_replicas_agree(store, running, monkeypatc
         listed = asyncio.run(listing.list_sessions(replica, running, **options))
         return sum(each.exit_code == 3 for (each,) in listed.values())
 
-    monkeypatch.setattr(listing, "call", worker)
+    monkeypatch.setattr("onggi_controller.sessions.reports.call", worker)
     one, other = (Lifecycle(store, None, None, None, None, None) for _ in range(2))
     for turn in (1, 2, 3):
         assert ended(one, quick=True) == turn * MOST_ASKED
@@ -75,7 +75,7 @@ def test_an_agents_state_is_stored_and_ends_with_its_session(store, running, mon
         (session,) = asyncio.run(listing.list_sessions(replica, running[:1]))["0"]
         return session.agent_state, session.agent_running
 
-    monkeypatch.setattr(listing, "call", worker)
+    monkeypatch.setattr("onggi_controller.sessions.reports.call", worker)
     assert state() == (None, False)
     report["agentRunning"] = False
     assert state() == ("waiting", False)

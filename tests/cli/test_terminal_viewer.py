@@ -40,7 +40,7 @@ def test_however_it_ends_the_terminal_is_left_as_found(stage, result):
 
 def test_input_reaches_the_program_up_to_the_moment_of_leaving(stage):
     connection = stage.attach(b"\x1b[?1000;1006h")
-    assert connection.request.path == "/w/id/v1/terminal/main?readOnly=false&paced=true"
+    assert connection.request.path == "/w/id/v1/terminal/main?readOnly=false&paced=true&wake=true"
     assert connection.request.headers["Authorization"] == "Bearer t0ken"
     assert "Sec-WebSocket-Extensions" not in connection.request.headers
     stage.tmux.press("Escape")
@@ -65,6 +65,7 @@ def test_an_outage_shows_and_what_is_typed_in_it_is_discarded(stage):
     stage.tmux.enter("echo x")
     stage.tmux.wait_for("input discarded")
     connection = stage.attach()
+    assert connection.request.path.endswith("&wake=false")
     assert "input discarded" in stage.tmux.text()
     stage.tmux.send(b"!")
     assert input_until(connection, b"!") == b"!"

@@ -9,7 +9,6 @@ from onggi_controller.calling import UnansweredError
 from onggi_controller.errors import UnavailableError
 from onggi_controller.gateway.sessions import one_session
 from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.sessions import listing
 from onggi_controller.sessions.ending import expire
 from onggi_controller.settings import Settings
 from onggi_controller.store import sessions, tables, workspaces
@@ -38,7 +37,7 @@ def world(tmp_path, monkeypatch):
     store = Store.open(tmp_path, Settings())
     lifecycle = Lifecycle(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
     world = SimpleNamespace(lifecycle=lifecycle, add=add, reports={}, calls=[])
-    monkeypatch.setattr(listing, "call", worker)
+    monkeypatch.setattr("onggi_controller.sessions.reports.call", worker)
     monkeypatch.setattr(Lifecycle, "call", staticmethod(call))
     yield world
     store.close()

@@ -47,10 +47,12 @@ def controller_command(*arguments: str) -> list[str]:
 
 
 def lasting_environment() -> dict[str, str]:
+    uses_s3 = os.environ.get("ONGGI_SNAPSHOT_STORAGE", "").startswith("s3://")
+    prefixes = (*_PASSED_PREFIXES, "AWS_") if uses_s3 else _PASSED_PREFIXES
     return {
         name: value
         for name, value in os.environ.items()
-        if (name in _PASSED_NAMES or name.startswith(_PASSED_PREFIXES)) and name != "ONGGI_API_KEY"
+        if (name in _PASSED_NAMES or name.startswith(prefixes)) and name != "ONGGI_API_KEY"
     }
 
 

@@ -55,7 +55,8 @@ def update(row: tables.Session, report: Report | None) -> bool:
         row.last_activity_at = report.last_activity_at
         row.out_of_memory, row.agent_running = report.out_of_memory, report.agent_running
     elif time.time() - row.started_at > CALL_SECONDS:  # a newer one may still be on its way
-        row.finished_at = row.finished_at or time.time()
+        # A worker reports a turn that was cut short, so this one is not in any.
+        row.finished_at, row.agent_running = row.finished_at or time.time(), None
     return before != _worth_storing(row)
 
 

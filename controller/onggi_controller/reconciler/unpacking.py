@@ -51,7 +51,6 @@ async def _bring_up(it: Pass) -> Again:
         await it.seal()
     except UnansweredError as error:
         return await booting.wait(it, str(error), SHORTLY)
-    await it.runtime.assign(workspace.sandbox_id, workspace.id)
     return None
 
 

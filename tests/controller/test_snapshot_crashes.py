@@ -1,0 +1,122 @@
+"""Snapshots, forks and archives, with a crash or an owner's request at every moment in turn."""
+
+import asyncio
+import contextlib
+import itertools
+
+import pytest
+
+from onggi_controller.store import snapshots, workspaces
+from tests.controller.scripted import Rig
+
+
+@pytest.fixture
+def at_every_moment(tmp_path):
+    def run(scenario, at_least):
+        async def each_in_turn():
+            for moment in itertools.count():
+                reached = await scenario(rig, moment)
+                await rig.clear()
+                if not reached:
+                    return moment
+
+        rig = Rig(tmp_path)
+        with contextlib.closing(rig.store):
+            assert asyncio.run(each_in_turn()) >= at_least
+
+    return run
+
+
+@pytest.mark.parametrize(("status", "moments"), [("ready", 3), ("hibernated", 7)])
+def test_a_snapshot_survives_a_crash_and_leaves_its_workspace_as_it_was(
+    at_every_moment, status, moments
+):
+    async def scenario(rig, moment):
+        source = await rig.workspace(status)
+        running = dict(rig.runtime.running)
+        snapshot = rig.snapshot(source)
+        assert rig.do(snapshots.listed, rig.user) == []
+        reached = await rig.settle_despite(moment)
+        assert [each.id for each in rig.do(snapshots.listed, rig.user)] == [snapshot.id]
+        assert (rig.row(source).status, rig.runtime.running) == (status, running)
+        assert rig.row(source).stopped_at == source.stopped_at
+        assert [b"the files" in path.read_bytes() for path in rig.objects()] == [True]
+        return reached
+
+    at_every_moment(scenario, moments)
+
+
+def test_a_fork_survives_a_crash(at_every_moment):
+    async def scenario(rig, moment):
+        fork = rig.fork(from_workspace=(await rig.workspace()).id)
+        reached = await rig.settle_despite(moment)
+        assert (rig.row(fork).status, rig.home(fork)) == ("ready", b"the files")
+        assert (len(rig.runtime.homes), rig.objects()) == (2, set())
+        return reached
+
+    at_every_moment(scenario, 12)
+
+
+def test_archiving_and_waking_survive_a_crash(at_every_moment):
+    async def scenario(rig, moment):
+        workspace = await rig.workspace()
+        rig.do(snapshots.archive, workspace.id, None)
+        in_archiving = await rig.settle_despite(moment)
+        assert (rig.row(workspace).status, rig.runtime.homes) == ("archived", {})
+        assert len(rig.objects()) == 1
+        asleep = rig.row(workspace)
+        rig.do(workspaces.wake, workspace.id)
+        in_waking = await rig.settle_despite(moment)
+        assert (rig.row(workspace).status, rig.home(workspace)) == ("ready", b"the files")
+        assert (len(rig.runtime.homes), rig.objects()) == (1, set())
+        assert asleep.sandbox_id not in rig.runtime.homes  # which a backup of the store may name
+        return in_archiving or in_waking
+
+    at_every_moment(scenario, 12)
+
+
+def test_use_at_any_moment_of_archiving_loses_no_write(at_every_moment):
+    async def scenario(rig, moment):
+        workspace = await rig.workspace()
+        rig.do(snapshots.archive, workspace.id, None)
+
+        def use():
+            if not rig.do(workspaces.wake, workspace.id).restore_from:
+                expected.append(b" and more")
+                rig.runtime.homes[workspace.sandbox_id] += b" and more"
+
+        expected = [b"the files"]
+        if reached := await rig.settle_despite(moment, use):
+            assert (rig.row(workspace).status, rig.home(workspace)) == ("ready", b"".join(expected))
+            assert (len(rig.runtime.homes), rig.objects()) == (1, set())
+        return reached
+
+    at_every_moment(scenario, 12)
+
+
+@pytest.mark.parametrize("doing", ["archiving", "waking"])
+def test_delete_works_at_any_moment_and_leaves_nothing(at_every_moment, doing):
+    async def scenario(rig, moment):
+        if doing == "archiving":
+            rig.do(snapshots.archive, (workspace := await rig.workspace()).id, None)
+        else:
+            rig.do(workspaces.wake, (workspace := await rig.workspace("archived")).id)
+        if reached := await rig.settle_despite(moment, lambda: rig.delete(workspace)):
+            assert (rig.row(workspace).observed, rig.runtime.homes) == ("deleted", {})
+        return reached
+
+    at_every_moment(scenario, 7)
+
+
+def test_archiving_again_at_any_moment_of_a_restore_loses_nothing(at_every_moment):
+    async def scenario(rig, moment):
+        workspace = await rig.workspace("archived")
+        rig.do(workspaces.wake, workspace.id)
+        if reached := await rig.settle_despite(
+            moment, lambda: rig.do(snapshots.archive, workspace.id, None)
+        ):
+            assert (rig.row(workspace).status, rig.runtime.homes) == ("archived", {})
+            assert [b"the files" in path.read_bytes() for path in rig.objects()] == [True]
+        return reached
+
+    at_every_moment(scenario, 7)

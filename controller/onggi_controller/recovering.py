@@ -1,10 +1,12 @@
 """Guards against a store that was restored to an older state, before the server acts on it.
 
-Such a store may list as warm a sandbox that has since been given to someone. The pool would delete
-that volume, or give it to someone else.
+Such a store may take a volume that has since been worked in for a warm one, which the pool would
+delete or give to someone else, or for one that a snapshot is still to be unpacked over. It is made
+to forget that volume, which an operator can then adopt.
 """
 
 import logging
+import uuid
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
@@ -13,22 +15,31 @@ from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
 
-_WARM = select(Workspace).where(Workspace.owner_id.is_(None))
+_TO_FILL = (Workspace.restore_from != "") & ~Workspace.spare_volume
+_THOUGHT_UNUSED = select(Workspace).where(
+    Workspace.owner_id.is_(None) | (_TO_FILL & Workspace.observed.not_in(["archived", "deleted"]))
+)
 
 log = logging.getLogger(__name__)
 
 
 async def spare_used_volumes(store: Store, runtime: Runtime) -> None:
-    if not await store.read(lambda db: db.scalars(_WARM).first()):
+    if not await store.read(lambda db: db.scalars(_THOUGHT_UNUSED).first()):
         return
-    # A claim is stored before its volume is marked, so another replica's is never taken for one.
+    # A volume is marked only after its use is stored, so another replica's work is never undone.
     used = {each.sandbox_id for each in await runtime.volumes() if each.workspace_id}
-    for sandbox_id in await store.write(_forget_warm, used):
+    for sandbox_id in await store.write(_forget, used):
         log.warning("volume %s holds someone's work; see `onggi admin unknown list`", sandbox_id)
 
 
-def _forget_warm(db: Transaction, used: set[str]) -> list[str]:
-    rows = [each for each in db.scalars(_WARM) if each.sandbox_id in used]
-    for row in rows:
-        db.delete(row)
-    return [row.sandbox_id for row in rows]
+def _forget(db: Transaction, used: set[str]) -> list[str]:
+    rows = {
+        each.sandbox_id: each for each in db.scalars(_THOUGHT_UNUSED) if each.sandbox_id in used
+    }
+    for row in rows.values():
+        if row.owner_id:
+            row.sandbox_id, row.has_volume = str(uuid.uuid4()), False
+            row.generation += 1
+        else:
+            db.delete(row)
+    return list(rows)

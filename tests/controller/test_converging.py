@@ -6,6 +6,7 @@ import itertools
 import uuid
 
 import pytest
+from sqlalchemy import delete
 
 from onggi_controller.reconciler.booting import MAX_START_ATTEMPTS
 from onggi_controller.reconciler.converging import Converger
@@ -15,6 +16,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.snapshots.storage import open_storage
 from onggi_controller.store import accounts, workspaces
 from onggi_controller.store.database import Store
+from onggi_controller.store.run_tables import Uptime
 from onggi_controller.store.tables import Workspace
 from onggi_controller.vault import Vault
 
@@ -234,6 +236,7 @@ def test_a_volume_that_the_store_does_not_know_is_kept(rig):
     async def scenario():
         async with rig() as it:
             workspace = await it.converge(await it.add())
+            await it.store.write(lambda db: db.execute(delete(Uptime)))
             await it.store.write(lambda db: db.delete(workspaces.get(db, workspace.id)))
             assert await it.converge(workspace) is None
             assert (await it.runtime.observe(workspace.sandbox_id)).state is State.RUNNING

@@ -18,7 +18,8 @@ def at_every_moment(tmp_path):
                 reached = await scenario(rig, moment)
                 await rig.clear()
                 if not reached:
-                    return moment
+                    break
+            return moment
 
         rig = Rig(tmp_path)
         with contextlib.closing(rig.store):

@@ -8,6 +8,9 @@ import uuid
 import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
+from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.reconciler.scheduling import Reconciler
+from onggi_controller.settings import Settings
 from onggi_controller.snapshots.importing import take_in
 from onggi_controller.snapshots.manifest import Sealer
 from onggi_controller.store import (
@@ -193,6 +196,20 @@ async def test_a_volume_stays_if_its_archive_does_not_read_back(rig):
     rig.do(snapshots.archive, kept.id, None)
     await rig.settle()
     assert rig.row(kept).status == "archived"
+
+
+@in_a_loop
+async def test_a_caller_who_last_saw_it_ready_cancels_the_archiving_and_does_not_slip_in(rig):
+    seen = await rig.workspace()
+    rig.do(snapshots.archive, seen.id, None)
+    while rig.row(seen).proven_instance in ("", seen.proven_instance):
+        await rig.converger.converge(seen.sandbox_id)
+    assert rig.row(seen).status == "hibernated"
+    reconciler = Reconciler(rig.converger)
+    lifecycle = Lifecycle(rig.store, rig.runtime, reconciler, None, Settings(), rig.vault)
+    (await lifecycle.connect(seen, "worker")).close()
+    await reconciler.close()
+    assert (rig.row(seen).status, rig.row(seen).archiving) == ("ready", "")
 
 
 @in_a_loop

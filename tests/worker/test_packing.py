@@ -1,5 +1,6 @@
 """A home survives packing and unpacking, whatever it holds and whatever happens to it meanwhile."""
 
+import asyncio
 import contextlib
 import errno
 import io
@@ -7,19 +8,23 @@ import os
 import random
 import socket
 import subprocess
+import sys
 import tarfile
 import tempfile
 from pathlib import Path
+from unittest.mock import AsyncMock
 
 import pytest
 import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from onggi_common.channel.calls import CallError
 from onggi_worker.snapshots import entries
+from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.snapshots.entries import ArchiveError, Entry
 from onggi_worker.snapshots.packing import pack
-from onggi_worker.snapshots.unpacking import unpack
+from onggi_worker.snapshots.unpacking import check, unpack
 from tests.support import homes
 from tests.support.homes import described
 
@@ -54,6 +59,7 @@ def packed(home, meanwhile=lambda data: None):
 
 def restore(home, archive):
     unpack(bytes(home), io.BytesIO(archive))
+    check(io.BytesIO(archive))  # which must never refuse what can be unpacked
 
 
 def fill(home):
@@ -84,6 +90,51 @@ def test_gnu_tar_reads_what_is_packed_and_so_do_we(old, new, tmp_path, syncs):
     (tmp_path / "gnu").mkdir()
     subprocess.run(["tar", "-xpC", tmp_path / "gnu"], input=archive, check=True)
     assert described(tmp_path / "gnu") == described(old)
+
+
+def test_the_users_extended_attributes_survive_even_on_closed_files(old, new):
+    attributes = {"user.a=b%3D": b"\xff\0\n", os.fsdecode(b"user.\xff" + b"n" * 200): b""}
+    (old / "folder").mkdir()
+    (old / "file").touch()
+    for path in old.iterdir():
+        for name, value in attributes.items():
+            os.setxattr(path, name, value)
+        path.chmod(0)
+    assert homes.run("unpack", new, homes.run("pack", old).stdout).stderr == b""
+    for path in (home / name for home in (old, new) for name in ("folder", "file")):
+        assert path.stat().st_mode & 0o7777 == 0
+        path.chmod(0o700)
+        assert {name: os.getxattr(path, name) for name in attributes} == attributes
+
+
+def test_a_pack_that_would_not_unpack_fails(old, monkeypatch):
+    async def pack_home():
+        return await snapshot_handlers()["pack_home"]({}, AsyncMock())
+
+    def spawn(*command, **options):
+        faulty = ("cat", old / "stream") if command[-1] == "pack" else command
+        return real(*faulty, **options)
+
+    real = asyncio.create_subprocess_exec
+    monkeypatch.setattr(asyncio, "create_subprocess_exec", spawn)
+    (old / "stream").write_bytes(zstandard.compress(entries.header(file(b"a")) + entries.END))
+    assert asyncio.run(pack_home())["sha256"]
+    (old / "stream").write_bytes(zstandard.compress(entries.header(file(b"a/b")) + entries.END))
+    with pytest.raises(CallError, match=r"checking the copy .* outside a folder"):
+        asyncio.run(pack_home())
+
+
+def test_a_home_with_no_free_block_or_inode_is_packed(old, new):
+    script = """
+    mount -t tmpfs -o size=1m,nr_inodes=3 small "$HOME" && cd && echo kept >notes || exit
+    ! cat /dev/zero >fill && ! touch more && TMPDIR=$HOME "$0" -I -m onggi_worker.snapshots pack
+    """
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable]
+    env = {"HOME": str(old), "PATH": os.environ["PATH"]}
+    stream = subprocess.run(command, env=env, capture_output=True, check=True).stdout
+    restore(new, zstandard.ZstdDecompressor().decompressobj().decompress(stream))
+    assert (new / "notes").read_text() == "kept\n"
+    assert (new / "fill").stat().st_size > MIB / 2
 
 
 def test_holes_cost_nothing(old, new):

@@ -1,16 +1,17 @@
-"""`python -m onggi_worker.snapshots pack|unpack`: the home to stdout, or from stdin."""
+"""`python -m onggi_worker.snapshots pack|unpack|check`: the home to stdout, or from stdin."""
 
 import io
 import os
 import resource
 import signal
 import sys
+from typing import IO
 
 import zstandard
 
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
 from onggi_worker.snapshots.packing import pack
-from onggi_worker.snapshots.unpacking import unpack
+from onggi_worker.snapshots.unpacking import check, unpack
 
 _MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
 
@@ -21,10 +22,10 @@ def _pack(home: bytes) -> None:
         pack(home, stream.write)
 
 
-def _unpack(home: bytes) -> None:
+def _input() -> IO[bytes]:
     decompressor = zstandard.ZstdDecompressor(max_window_size=_MAX_WINDOW_BYTES)
     stream = decompressor.stream_reader(sys.stdin.buffer, read_across_frames=True)
-    unpack(home, io.BufferedReader(stream, CHUNK_BYTES))
+    return io.BufferedReader(stream, CHUNK_BYTES)
 
 
 def main() -> None:
@@ -36,7 +37,13 @@ def main() -> None:
     # Leave by way of the code that puts widened modes back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("it was stopped"))
     try:
-        {"pack": _pack, "unpack": _unpack}[sys.argv[1]](os.environb[b"HOME"])
+        match sys.argv[1]:
+            case "pack":
+                _pack(os.environb[b"HOME"])
+            case "unpack":
+                unpack(os.environb[b"HOME"], _input())
+            case _:
+                check(_input())
     except ArchiveError as error:
         sys.exit(str(error))
     except zstandard.ZstdError as error:

@@ -1,6 +1,7 @@
 """The calls `pack_home` and `unpack_home`, which relay between a channel and a process.
 
-They take turns: a pack widens modes for a moment, which another must not record.
+They take turns: a pack widens modes for a moment, which another must not record. All that a
+pack sends also goes through the unpacker's reader, since a volume may be deleted on its word.
 """
 
 import asyncio
@@ -26,13 +27,21 @@ def snapshot_handlers() -> dict[str, Handler]:
     async def pack_home(_arguments: Message, channel: Channel) -> Message:
         await channel.reply({})
         digest = hashlib.sha256()
-        async with turn, _running("pack", DEVNULL, PIPE) as process:
+        async with (
+            turn,
+            _running("pack", DEVNULL, PIPE) as process,
+            _running("check", PIPE, DEVNULL) as checker,
+        ):
             assert process.stdout
+            assert checker.stdin
             while chunk := await process.stdout.read(_CHUNK_BYTES):
                 digest.update(chunk)
+                await _feed(checker.stdin, chunk)
                 await asyncio.wait_for(channel.send(chunk), _SILENCE_SECONDS)
             await channel.send(b"")
+            checker.stdin.close()
             await _succeeded(process, "packing")
+            await _succeeded(checker, "checking the copy of")
         return {"sha256": digest.hexdigest()}
 
     async def unpack_home(_arguments: Message, channel: Channel) -> Message:
@@ -43,15 +52,20 @@ def snapshot_handlers() -> dict[str, Handler]:
             while (chunk := await asyncio.wait_for(channel.receive(), _SILENCE_SECONDS)) != b"":
                 if not isinstance(chunk, bytes):
                     raise ConnectionResetError("the snapshot was cut short")
-                if not process.stdin.is_closing():
-                    with contextlib.suppress(ConnectionError):
-                        process.stdin.write(chunk)
-                        await process.stdin.drain()
+                await _feed(process.stdin, chunk)
             process.stdin.close()
             await _succeeded(process, "unpacking")
         return {}
 
     return {"pack_home": pack_home, "unpack_home": unpack_home}
+
+
+async def _feed(stdin: asyncio.StreamWriter, chunk: bytes) -> None:
+    """A process that has stopped reading says why when it is waited for."""
+    if not stdin.is_closing():
+        with contextlib.suppress(ConnectionError):
+            stdin.write(chunk)
+            await stdin.drain()
 
 
 @contextlib.asynccontextmanager

@@ -2,17 +2,19 @@
 
 import re
 import tarfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import IO
+from urllib.parse import quote, unquote_to_bytes
 
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 CHUNK_BYTES = 2**20
 # Packing holds to the same limits as unpacking, so whatever was packed can be restored.
 MAX_ENTRIES, MAX_DEPTH, MAX_PATH_BYTES, MAX_EXTENTS = 20_000_000, 1500, 2**15, 2**18
-_MAX_HEADER_BYTES = 4 * MAX_PATH_BYTES
-_RECORD = re.compile(rb"([0-9]{1,7}) ([^=]{1,100})=")
+_MAX_HEADER_BYTES = 16 * MAX_PATH_BYTES
+_ATTRIBUTE = "SCHILY.xattr.user."
+_RECORD = re.compile(rb"([0-9]{1,7}) ([^=]{1,800})=")
 _TIME = re.compile(rb"-?[0-9]{1,19}(\.[0-9]{1,30})?")
 
 Extents = list[tuple[int, int]]  # the offset and length of each run of data
@@ -31,6 +33,7 @@ class Entry:
     target: bytes = b""
     size: int = 0
     sparse: Extents | None = None
+    attributes: dict[bytes, bytes] = field(default_factory=dict)  # extended, less their "user."
 
     def extents(self) -> Extents:
         return [(0, self.size)] if self.sparse is None else self.sparse
@@ -62,6 +65,7 @@ def header(entry: Entry) -> bytes:
     info.type, info.mode, info.linkname = entry.kind, entry.mode, _text(entry.target)
     info.uid = info.gid = 1000
     fields, table = {"mtime": f"{Decimal(entry.mtime_ns).scaleb(-9):f}"}, b""
+    fields |= {_ATTRIBUTE + quote(name): _text(value) for name, value in entry.attributes.items()}
     if entry.sparse is not None:
         runs = [*entry.sparse, (entry.size, 0)]  # GNU tar takes the size from the last
         table = b"%d\n" % len(runs) + b"".join(b"%d\n%d\n" % run for run in runs)
@@ -109,6 +113,9 @@ def _parse(block: bytes, source: IO[bytes]) -> Entry:
         target=fields.get(b"linkpath", _bytes(info.linkname)),
         size=int(fields.get(b"size", info.size)),
     )
+    for key, value in fields.items():
+        if key.startswith(_ATTRIBUTE.encode()):
+            entry.attributes[unquote_to_bytes(key[len(_ATTRIBUTE) :])] = value
     if b"GNU.sparse.name" in fields:
         entry.path, entry.size = fields[b"GNU.sparse.name"], int(fields[b"GNU.sparse.realsize"])
         entry.sparse = _extents(source, entry.size)

@@ -109,6 +109,7 @@ class _Packer:
         if stat.S_ISDIR(status.st_mode):
             self._enter(path + b"/", Folder.open(name, parent))
             entry.kind = tarfile.DIRTYPE
+            entry.attributes = _attributes(self._stack[-1][1].descriptor)
             self._header(entry)
             return True
         if identity in self._linked:
@@ -130,6 +131,7 @@ class _Packer:
             opened = os.fstat(descriptor)
             if not stat.S_ISREG(opened.st_mode):
                 raise _ChangedError
+            entry.attributes = _attributes(descriptor)
             if opened.st_size < CHUNK_BYTES and not _has_holes(opened):
                 # Read first, so that the header tells the truth about a file that is rewritten.
                 data = _read(descriptor, 0, opened.st_size)
@@ -169,6 +171,36 @@ def _special(entry: Entry, status: os.stat_result, name: bytes, parent: int) -> 
     else:
         raise ArchiveError(f"{shown(entry.path)} is a device, which cannot be kept; remove it")
     return entry
+
+
+def _attributes(descriptor: int) -> dict[bytes, bytes]:
+    """The user's own. The other kinds name the ids and labels of one machine."""
+    found = {}
+    try:
+        names = os.listxattr(descriptor)
+    except OSError as error:
+        if error.errno != errno.ENOTSUP:
+            raise
+        names = []
+    for name in sorted(each for each in names if each.startswith("user.")):
+        try:
+            found[os.fsencode(name).removeprefix(b"user.")] = _attribute(descriptor, name)
+        except OSError as error:
+            if error.errno != errno.ENODATA:  # removed meanwhile
+                raise
+    return found
+
+
+def _attribute(descriptor: int, name: str) -> bytes:
+    try:
+        return os.getxattr(descriptor, name)
+    except PermissionError:
+        mode = stat.S_IMODE(os.fstat(descriptor).st_mode)
+    try:
+        os.fchmod(descriptor, mode | stat.S_IRUSR)
+        return os.getxattr(descriptor, name)
+    finally:
+        os.fchmod(descriptor, mode)
 
 
 def _read(descriptor: int, offset: int, count: int) -> bytes:

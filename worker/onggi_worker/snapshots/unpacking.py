@@ -7,8 +7,10 @@ what makes it safe to repeat.
 
 import contextlib
 import ctypes
+import errno
 import os
 import tarfile
+from collections.abc import Iterator
 from typing import IO
 
 from onggi_worker.snapshots import entries, folders
@@ -19,24 +21,51 @@ _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
 
 
 def unpack(home: bytes, source: IO[bytes]) -> None:
-    entry = entries.read_entry(source)  # what is no archive at all removes nothing
+    listed = _in_order(source)
+    entry = next(listed, None)  # what is no archive at all removes nothing
     path = b""
     try:
         with contextlib.closing(Folder.open(home, None, folders.WRITE)) as root:
             folders.empty(root)
-            unpacker, count = _Unpacker(root.descriptor, source), 0
+            unpacker = _Unpacker(root.descriptor, source)
             while entry:
-                if (count := count + 1) > entries.MAX_ENTRIES:
-                    raise ArchiveError(f"the archive holds over {entries.MAX_ENTRIES:,} files")
                 path = entry.path
                 unpacker.add(entry)
-                entry = entries.read_entry(source)
+                entry = next(listed, None)
             unpacker.leave_until(0)
             _sync(root.descriptor)
     except OSError as error:
         raise ArchiveError(f"cannot restore {shown(path)}: {error.strerror}") from error
     except (ValueError, OverflowError) as error:
         raise ArchiveError(f"cannot restore {shown(path)}: {error}") from error
+
+
+def check(source: IO[bytes]) -> None:
+    """Read it as `unpack` does, and write nothing."""
+    for entry in _in_order(source):
+        left = (stored := entry.stored_bytes()) + len(entries.padding(stored))
+        while left:
+            left -= len(read_exactly(source, min(left, CHUNK_BYTES)))
+
+
+def _in_order(source: IO[bytes]) -> Iterator[Entry]:
+    """Each is of a known kind, and lies in the home or in a folder that has not been left."""
+    around: list[bytes] = []
+    count = 0
+    while entry := entries.read_entry(source):
+        if (count := count + 1) > entries.MAX_ENTRIES:
+            raise ArchiveError(f"the archive holds over {entries.MAX_ENTRIES:,} files")
+        *above, name = _names(entry.path)
+        del around[len(above) :]
+        if around != above:
+            raise ArchiveError(f"the archive has {shown(entry.path)} outside a folder of its own")
+        if entry.kind == tarfile.DIRTYPE:
+            around.append(name)
+        elif entry.kind == tarfile.LNKTYPE:
+            _names(entry.target)
+        elif entry.kind not in (tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE):
+            raise ArchiveError(f"{shown(entry.path)} is of a kind that no snapshot holds")
+        yield entry
 
 
 def _sync(descriptor: int) -> None:
@@ -69,11 +98,7 @@ class _Unpacker:
     def add(self, entry: Entry) -> None:
         *above, name = _names(entry.path)
         self.leave_until(len(above))
-        parent, parent_path = self._root, b""
-        if self._open:
-            parent, parent_path = self._open[-1][0], self._open[-1][1].path
-        if parent_path != b"/".join(above):
-            raise ArchiveError(f"the archive has {shown(entry.path)} outside a folder of its own")
+        parent = self._open[-1][0] if self._open else self._root
         with contextlib.suppress(FileNotFoundError):
             os.unlink(name, dir_fd=parent)  # a file that was packed again
         match entry.kind:
@@ -91,8 +116,6 @@ class _Unpacker:
                 os.mkfifo(name, dir_fd=parent)
                 os.chmod(name, entry.mode, dir_fd=parent)
                 os.utime(name, ns=(entry.mtime_ns,) * 2, dir_fd=parent)
-            case _:
-                raise ArchiveError(f"{shown(entry.path)} is of a kind that no snapshot holds")
 
     def _add_file(self, entry: Entry, name: bytes, parent: int) -> None:
         if (stored := entry.stored_bytes()) > CHUNK_BYTES:
@@ -122,5 +145,11 @@ class _Unpacker:
 
 
 def _stamp(descriptor: int, entry: Entry) -> None:
+    for name, value in entry.attributes.items():
+        try:
+            os.setxattr(descriptor, b"user." + name, value)
+        except OSError as error:
+            if error.errno != errno.ENOTSUP:  # a disk that has none must still get the files
+                raise
     os.fchmod(descriptor, entry.mode)
     os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))

@@ -1,0 +1,63 @@
+"""A store that was backed up at any moment of an archiving never costs the newest files."""
+
+import asyncio
+import contextlib
+import itertools
+import sqlite3
+
+import pytest
+
+from onggi_controller.runtimes.interface import Volume
+from onggi_controller.snapshots.resuming import doubt_unfinished
+from onggi_controller.store import snapshots, workspaces
+from tests.controller.scripted import Crash, Rig
+
+
+@pytest.mark.parametrize("since", ["archived", "used"])
+def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, since):
+    async def volumes():
+        return [Volume(box, "") for box in rig.runtime.homes]
+
+    async def scenario(moment):
+        workspace = await rig.workspace("hibernated")
+        rig.do(snapshots.archive, workspace.id, None)
+        rig._countdown, rig._then = moment, crash
+        with contextlib.suppress(Crash):
+            await rig.settle()
+        rig._countdown = -1
+        if rig.row(workspace).restore_from:
+            return False
+        live.backup(backup)
+        newest = b"the files"
+        if since == "used":
+            rig.do(workspaces.wake, workspace.id)
+            newest = rig.runtime.homes[workspace.sandbox_id] = b"newer files"
+        await rig.settle()
+
+        backup.backup(live)
+        await doubt_unfinished(rig.store, rig.runtime)
+        await rig.settle()
+        copies = [*rig.runtime.homes.values(), *(path.read_bytes() for path in rig.objects())]
+        assert any(newest in each for each in copies), moment
+        rig.delete(workspace)
+        await rig.settle()
+        for path in rig.objects():
+            path.unlink()
+        return True
+
+    def crash():
+        raise Crash
+
+    async def each_in_turn():
+        for moment in itertools.count():
+            if not await scenario(moment):
+                return moment
+
+    rig = Rig(tmp_path)
+    rig.runtime.volumes = volumes
+    with (
+        contextlib.closing(rig.store),
+        contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as live,
+        contextlib.closing(sqlite3.connect(":memory:")) as backup,
+    ):
+        assert asyncio.run(each_in_turn()) >= 7

@@ -32,6 +32,7 @@ from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.server_secret import derive, read_secret
 from onggi_controller.sessions.ending import expire_forever
 from onggi_controller.settings import Settings
+from onggi_controller.snapshots.resuming import doubt_unfinished
 from onggi_controller.snapshots.storage import open_storage
 from onggi_controller.snapshots.tidying import tidy_forever
 from onggi_controller.store import observing
@@ -65,6 +66,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         await runtime.open(reconciler.nudge)
         stack.push_async_callback(runtime.close)
         await spare_used_volumes(store, runtime)
+        await doubt_unfinished(store, runtime)
         stack.push_async_callback(reconciler.close)
         warmer = Warmer(store, runtime, reconciler, settings)
         lifecycle = Lifecycle(store, runtime, reconciler, warmer, settings, vault)

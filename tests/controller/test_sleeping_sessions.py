@@ -65,3 +65,22 @@ def test_an_ended_terminal_gives_way_at_the_limit_and_a_running_one_does_not(own
     owner.http.delete(f"/v1/workspaces/{workspace}").raise_for_status()
     assert (refused.status_code, "64 terminals" in refused.text) == (400, True)
     assert set(listed) == {f"s{number}" for number in range(MAX_TERMINALS)}
+
+
+def test_a_wake_over_quota_is_refused_and_changes_nothing(laptop, client_for):
+    user = client_for("frugal")
+    workspace = user.create()
+    route = f"/v1/workspaces/{workspace}"
+    eventually(lambda: user.http.get(route).json()["status"] == "ready")
+    user.http.post(f"{route}:hibernate").raise_for_status()
+    eventually(lambda: user.http.get(route).json()["status"] == "hibernated")
+
+    laptop.run("admin", "quota", "set", "--user=frugal", "--cpu=1m")
+    for refused in (
+        user.http.post(f"{route}:wake"),
+        user.worker("GET", workspace, "startupcompletedz"),
+        user.start_session(workspace, "tab"),
+    ):
+        assert (refused.status_code, "0 of 1m CPU" in refused.text) == (429, True)
+    assert user.http.get(route).json()["status"] == "hibernated"
+    user.http.delete(route).raise_for_status()

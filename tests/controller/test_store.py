@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 import uuid
 from dataclasses import asdict
 from pathlib import Path
@@ -22,6 +23,7 @@ from onggi_controller.runtimes.interface import Shape
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
     accounts,
+    activity,
     egress_log,
     leases,
     migrations,
@@ -166,6 +168,26 @@ def test_a_sleeping_workspace_frees_its_memory_and_wakes_only_within_quota(store
         store.do(workspaces.wake, asleep.id)
     store.do(workspaces.delete, awake.id, owner, only_unused=False)
     assert store.do(workspaces.wake, asleep.id).status == "starting"
+
+
+def test_an_idle_workspace_is_hibernated_then_archived_then_deleted(store):
+    made = store.create(store.user())
+    store.observe(made.sandbox_id, observed="ready", has_volume=True)
+    (seen,) = store.do(activity.awake)
+    store.do(activity.set_holds, made.id, ["typing"])
+    assert store.do(activity.use, made.id).held_awake_by == ["typing"]
+    store.do(activity.hibernate_if_unused, seen, "Idle.")
+    (seen,) = store.do(activity.awake)
+    store.do(activity.hibernate_if_unused, seen, "Idle.")
+    assert store.do(activity.awake) == []
+
+    before = time.time() - 1
+    store.observe(made.sandbox_id, observed="hibernated")
+    after = time.time() + 1
+    assert store.do(activity.due_for_archive, before, 10) == []
+    assert store.do(activity.delete_asleep, before, 10) == []
+    assert [each.id for each in store.do(activity.due_for_archive, after, 10)] == [made.id]
+    assert store.do(activity.delete_asleep, after, 10) == [made.sandbox_id]
 
 
 def test_the_largest_sizes_add_up(store):

@@ -191,3 +191,14 @@ def test_the_activity_feed_tells_of_its_own_session_only(sandbox):
         viewer.send(events)
         eventually(lambda: sandbox.status("feed")["agentRunning"] is working)  # noqa: B023
         assert sandbox.status("other")["agentRunning"] is None
+
+
+def test_a_turn_is_activity_even_with_nobody_attached(sandbox):
+    editor = attach(sandbox, "busy")
+    assert "the agent in busy" not in sandbox.call("activity")["holds"]
+    editor.prompt("huge 1\nwait never")
+    editor.next()
+    editor.close()
+    assert "the agent in busy" in sandbox.call("activity")["holds"]
+    sandbox.call("delete_session", name="busy")
+    assert "the agent in busy" not in sandbox.call("activity")["holds"]

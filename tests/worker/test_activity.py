@@ -1,7 +1,9 @@
 """What the worker takes for work, on real terminals and processes."""
 
 import asyncio
+import contextlib
 import itertools
+import socket
 
 import asyncssh
 import pytest
@@ -91,7 +93,12 @@ def test_looking_takes_no_input(sandbox, start):
     watcher.until("got-ahead")
 
 
-def test_ssh_counts_for_its_commands_and_traffic(sandbox):
+def test_ssh_counts_for_its_commands_and_traffic(sandbox, network):
+    async def echo(reader, writer):
+        with contextlib.closing(writer):
+            async for line in reader:
+                writer.write(line)
+
     async def reported(hold):
         await asyncio.to_thread(eventually, lambda: hold in sandbox.call("activity")["holds"])
 
@@ -107,5 +114,14 @@ def test_ssh_counts_for_its_commands_and_traffic(sandbox):
                 sandbox.call("activity")
                 while "traffic over SSH" not in sandbox.call("activity")["holds"]:
                     await files.listdir()
+            async with await asyncio.start_server(echo, sock=listener):
+                reader, writer = await client.open_connection(*listener.getsockname())
+                sandbox.call("activity")
+                while "traffic over SSH" not in sandbox.call("activity")["holds"]:
+                    writer.write(b"line\n")
+                    assert await reader.readline() == b"line\n"
+                writer.close()
 
+    with network.entered():
+        listener = socket.create_server(("127.0.0.1", 0))
     asyncio.run(scenario())

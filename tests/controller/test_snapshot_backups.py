@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import sqlite3
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from onggi_controller.runtimes.interface import Volume
 from onggi_controller.snapshots.resuming import doubt_unfinished
 from onggi_controller.store import snapshots, workspaces
-from tests.controller.scripted import Crash, Rig
+from tests.controller.scripted import Rig
 
 
 @pytest.mark.parametrize("since", ["archived", "used"])
@@ -21,19 +20,17 @@ def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, 
     async def scenario(moment):
         workspace = await rig.workspace("hibernated")
         rig.do(snapshots.archive, workspace.id, None)
-        rig._countdown, rig._then = moment, crash
-        with contextlib.suppress(Crash):
-            await rig.settle()
-        rig._countdown = -1
-        if rig.row(workspace).restore_from:
-            return False
-        live.backup(backup)
         newest = b"the files"
-        if since == "used":
-            rig.do(workspaces.wake, workspace.id)
-            newest = rig.runtime.homes[workspace.sandbox_id] = b"newer files"
-        await rig.settle()
 
+        def back_up():
+            nonlocal newest
+            live.backup(backup)
+            if since == "used" and not rig.row(workspace).restore_from:
+                rig.do(workspaces.wake, workspace.id)
+                newest = rig.runtime.homes[workspace.sandbox_id] = b"newer files"
+
+        if not await rig.settle_despite(moment, back_up):
+            return False
         backup.backup(live)
         await doubt_unfinished(rig.store, rig.runtime)
         await rig.settle()
@@ -45,13 +42,11 @@ def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, 
             path.unlink()
         return True
 
-    def crash():
-        raise Crash
-
     async def each_in_turn():
-        for moment in itertools.count():
-            if not await scenario(moment):
-                return moment
+        moment = 0
+        while await scenario(moment):
+            moment += 1
+        return moment
 
     rig = Rig(tmp_path)
     rig.runtime.volumes = volumes

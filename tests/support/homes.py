@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 # Root without its capabilities is held by modes like anyone else.
-_ORDINARY = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+ORDINARY = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
 def described(home):
@@ -27,6 +27,6 @@ def described(home):
 
 
 def run(verb, home, stream=b""):
-    command = [*_ORDINARY, sys.executable, "-I", "-m", "onggi_worker.snapshots", verb]
+    command = [*ORDINARY, sys.executable, "-I", "-m", "onggi_worker.snapshots", verb]
     env = {"HOME": str(home), "PATH": os.environ["PATH"]}
     return subprocess.run(command, input=stream, capture_output=True, env=env)

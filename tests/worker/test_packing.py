@@ -25,6 +25,7 @@ from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.snapshots.entries import ArchiveError, Entry
 from onggi_worker.snapshots.packing import pack
 from onggi_worker.snapshots.unpacking import check, unpack
+from onggi_worker.tools.calls import tool_handlers
 from tests.support import homes
 from tests.support.homes import described
 
@@ -107,6 +108,38 @@ def test_the_users_extended_attributes_survive_even_on_closed_files(old, new):
         assert {name: os.getxattr(path, name) for name in attributes} == attributes
 
 
+@pytest.mark.parametrize("then", ["start", "pack"])
+def test_modes_that_a_killed_pack_left_widened_are_put_back(old, new, monkeypatch, then):
+    (old / "shut").mkdir()
+    (old / "shut/noise").write_bytes(random.Random(1).randbytes(2 * MIB))
+    (old / "shut").chmod(0)
+    command = [*homes.ORDINARY, sys.executable, "-I", "-m", "onggi_worker.snapshots", "pack"]
+    monkeypatch.setenv("HOME", str(old))
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.read(MIB)
+        process.kill()
+    assert (old / "shut").stat().st_mode & 0o777 == 0o500
+    if then == "start":
+        snapshot_handlers()
+    else:
+        homes.run("unpack", new, homes.run("pack", old).stdout)
+    for home in (old,) if then == "start" else (old, new):
+        assert {path.name: path.stat().st_mode & 0o777 for path in home.iterdir()} == {"shut": 0}
+
+
+def test_a_restored_home_that_is_full_is_not_written_to_again(old, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    monkeypatch.setenv("HOME", str(old))
+    prepare, variables = tool_handlers()["prepare"], {"env": {"A": "b"}}
+    asyncio.run(prepare(variables, None))
+    monkeypatch.setattr("onggi_worker.tools.calls.replace_privately", full)
+    assert asyncio.run(prepare(variables, None)) == {}
+    with pytest.raises(CallError, match="No space left"):
+        asyncio.run(prepare({"env": {"A": "other"}}, None))
+
+
 def test_a_pack_that_would_not_unpack_fails(old, monkeypatch):
     async def pack_home():
         return await snapshot_handlers()["pack_home"]({}, AsyncMock())
@@ -115,6 +148,7 @@ def test_a_pack_that_would_not_unpack_fails(old, monkeypatch):
         faulty = ("cat", old / "stream") if command[-1] == "pack" else command
         return real(*faulty, **options)
 
+    monkeypatch.setenv("HOME", str(old))
     real = asyncio.create_subprocess_exec
     monkeypatch.setattr(asyncio, "create_subprocess_exec", spawn)
     (old / "stream").write_bytes(zstandard.compress(entries.header(file(b"a")) + entries.END))

@@ -7,12 +7,14 @@ pack sends also goes through the unpacker's reader, since a volume may be delete
 import asyncio
 import contextlib
 import hashlib
+import os
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
+from onggi_worker.snapshots import widened
 from onggi_worker.spawning import offer_to_oom_killer
 
 _CHUNK_BYTES = 2**20
@@ -22,6 +24,7 @@ _STOP_SECONDS = 5
 
 
 def snapshot_handlers() -> dict[str, Handler]:
+    widened.put_back(os.environb[b"HOME"])  # the sandbox may have been killed during a pack
     turn = asyncio.Lock()
 
     async def pack_home(_arguments: Message, channel: Channel) -> Message:

@@ -1,4 +1,4 @@
-"""Writes the home as a tar stream, each folder before what it holds. It stores nothing on disk.
+"""Writes the home as a tar stream, each folder before what it holds. It needs no free disk.
 
 Programs may be running. What vanishes is left out, and a file that shrinks is written again, since
 in tar the last entry of a name wins. Anything else that cannot be read fails the whole pack.
@@ -12,7 +12,7 @@ import stat
 import tarfile
 from collections.abc import Callable
 
-from onggi_worker.snapshots import entries
+from onggi_worker.snapshots import entries, widened
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, Extents, shown
 from onggi_worker.snapshots.folders import Folder, open_file
 
@@ -30,21 +30,25 @@ class _ChangedError(Exception):
 
 
 def pack(home: bytes, write: Callable[[bytes], object]) -> None:
-    _Packer(write).walk(home)
+    widened.put_back(home)
+    try:
+        _Packer(home, write).walk()
+    finally:
+        widened.put_back(home)
     write(entries.END)
 
 
 class _Packer:
-    def __init__(self, write: Callable[[bytes], object]) -> None:
-        self._write, self._count = write, 0
+    def __init__(self, home: bytes, write: Callable[[bytes], object]) -> None:
+        self._home, self._write, self._count = home, write, 0
         self._stack: list[tuple[bytes, Folder, list[bytes]]] = []
         # Files with names yet to come: the first name, and how many are left.
         self._linked: dict[tuple[int, ...], tuple[bytes, int]] = {}
 
-    def walk(self, home: bytes) -> None:
+    def walk(self) -> None:
         path = b""
         try:
-            self._enter(b"", Folder.open(home, None))
+            self._enter(b"", Folder.open(self._home, None))
             while self._stack:
                 prefix, folder, names = self._stack[-1]
                 if names:
@@ -72,7 +76,7 @@ class _Packer:
                 f"{shown(path)} is over {entries.MAX_DEPTH} folders deep, or its path is over "
                 f"{entries.MAX_PATH_BYTES} bytes; move or remove it"
             )
-        if name.endswith(b".lock") and _GIT_LOCK.search(path):
+        if path == widened.NOTES or (name.endswith(b".lock") and _GIT_LOCK.search(path)):
             return
         padded = False
         for _ in range(_TRIES):
@@ -106,6 +110,7 @@ class _Packer:
         identity = (status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size)
         if stat.S_ISSOCK(status.st_mode):
             return True
+        widened.note(self._home, path, status)
         if stat.S_ISDIR(status.st_mode):
             self._enter(path + b"/", Folder.open(name, parent))
             entry.kind = tarfile.DIRTYPE

@@ -27,15 +27,20 @@ def tool_handlers() -> dict[str, Handler]:
     return {"prepare": _prepare, "install": install}
 
 
+def _save(path: Path, text: str) -> None:
+    # A restored home has it already, and may have filled its disk.
+    if not (path.is_file() and path.read_bytes() == text.encode()):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_privately(path, text)
+
+
 async def _prepare(arguments: Message, _channel: Channel) -> Message:
     for field in _FILES:
         if not are_variables(arguments.get(field, {})):
             raise CallError("invalid", f"{field} must map variables' names to text with no NUL")
     try:
         for field, name in _FILES.items():
-            path = Path(in_home(name))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            replace_privately(path, json.dumps(arguments.get(field, {})))
+            _save(Path(in_home(name)), json.dumps(arguments.get(field, {})))
     except OSError as error:
         raise CallError("failed", f"cannot save the variables: {error.strerror}") from error
     return {}

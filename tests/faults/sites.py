@@ -61,7 +61,7 @@ class Disk:
     """A small filesystem that is mounted only in the mount namespace of `holder`."""
 
     def __init__(self, holder, mountpoint):
-        self._enter = ["nsenter", f"--target={holder}", "--mount"]
+        self._enter = ["nsenter", f"--target={holder}", "--mount", "--pid"]
         self.mountpoint = str(mountpoint)
         self.path = Path(f"/proc/{holder}/root{mountpoint}")
         self.path.mkdir()

@@ -95,6 +95,7 @@ def adopt(
                 status="ready",
                 key=unknown,
                 size_bytes=manifest.size,
+                sha256=manifest.sha256,
                 contents=imported(manifest.metadata).model_dump(mode="json"),
             )
         else:

@@ -41,6 +41,7 @@ def pack(home: bytes, write: Callable[[bytes], object]) -> None:
 class _Packer:
     def __init__(self, home: bytes, write: Callable[[bytes], object]) -> None:
         self._home, self._write, self._count = home, write, 0
+        self._notes = widened.notes_name(home)
         self._stack: list[tuple[bytes, Folder, list[bytes]]] = []
         # Files with names yet to come: the first name, and how many are left.
         self._linked: dict[tuple[int, ...], tuple[bytes, int]] = {}
@@ -76,7 +77,7 @@ class _Packer:
                 f"{shown(path)} is over {entries.MAX_DEPTH} folders deep, or its path is over "
                 f"{entries.MAX_PATH_BYTES} bytes; move or remove it"
             )
-        if path == widened.NOTES or (name.endswith(b".lock") and _GIT_LOCK.search(path)):
+        if path == self._notes or (name.endswith(b".lock") and _GIT_LOCK.search(path)):
             return
         padded = False
         for _ in range(_TRIES):

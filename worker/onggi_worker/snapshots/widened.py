@@ -8,8 +8,12 @@ from urllib.parse import quote, unquote_to_bytes
 from onggi_worker.snapshots.entries import MAX_PATH_BYTES
 from onggi_worker.snapshots.folders import Folder
 
-NOTES = b".onggi-widened.v1"
 _PLAIN = os.O_NOFOLLOW | os.O_NONBLOCK
+
+
+def notes_name(home: bytes) -> bytes:
+    """With the home's own number, since an entry of this name is neither packed nor kept."""
+    return b".onggi-widened.v1.%d" % os.stat(home).st_ino
 
 
 def _widened(mode: int) -> int:
@@ -22,15 +26,15 @@ def note(home: bytes, path: bytes, status: os.stat_result) -> None:
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | _PLAIN
     with (
         contextlib.suppress(OSError),  # a full disk must not stop a pack
-        open(os.open(os.path.join(home, NOTES), flags, 0o600), "w") as file,
+        open(os.open(os.path.join(home, notes_name(home)), flags, 0o600), "w") as file,
     ):
         file.write(f"{status.st_ino} {status.st_mode} {quote(path)}\n")
 
 
 def put_back(home: bytes) -> None:
     """Mend what is still as a pack widened it, and drop the notes."""
-    notes = os.path.join(home, NOTES)
     with contextlib.suppress(OSError):
+        notes = os.path.join(home, notes_name(home))
         with open(os.open(notes, os.O_RDONLY | _PLAIN), "rb") as file:
             while line := file.readline(4 * MAX_PATH_BYTES):
                 with contextlib.suppress(OSError, ValueError):

@@ -16,6 +16,9 @@ hypothesis.settings.load_profile("seeded")
 # A shell that starts us in the background ignores SIGINT, and every child would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Without credentials, boto3 would ask the cloud's metadata address for some.
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
 LONGEST_FILES = ("test_installation.py", "test_embedded.py")
 
 

@@ -1,5 +1,6 @@
 """The store goes back to an older state, or is lost. No volume or snapshot goes with it."""
 
+import json
 import subprocess
 from pathlib import Path
 
@@ -36,6 +37,8 @@ def test_what_is_newer_than_a_dump_is_kept_and_can_be_adopted(rig):
         ("snapshot", workspace, "user"),
     ]
 
+    # An adopted volume gets these, and the built-in ones would not fit the quota.
+    rig.operator.run("admin", "org", "defaults", "-", input=json.dumps(rig.spec))
     adopted, snapshot = (
         rig.operator.run("admin", "unknown", "adopt", each["id"], "--user=user").stdout.strip()
         for each in unknown

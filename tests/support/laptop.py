@@ -28,6 +28,7 @@ class Laptop:
         self.program = program
         self.uid = uid
         self.env = {
+            "AWS_EC2_METADATA_DISABLED": "true",
             "HOME": str(home),
             "LANG": "C.UTF-8",
             "ONGGI_HOME": str(self.state),

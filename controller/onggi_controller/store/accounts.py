@@ -1,15 +1,16 @@
 """Users and their API keys."""
 
 import hashlib
+import math
 import secrets
 import time
 import uuid
 from collections.abc import Sequence
 
-from sqlalchemy import select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import ConflictError, NotFoundError
+from onggi_controller.errors import ConflictError, ForbiddenError, NotFoundError
 from onggi_controller.store import audit, organizations
 from onggi_controller.store.tables import ApiKey, User
 
@@ -34,12 +35,17 @@ def create_key(db: Transaction, user_name: str, organization_name: str) -> tuple
     return key, record
 
 
+def live_keys() -> Select[ApiKey]:
+    in_date = ApiKey.expires_at.is_(None) | (ApiKey.expires_at > time.time())
+    return select(ApiKey).filter_by(revoked_at=None).where(in_date)
+
+
 def live_key(db: Transaction, key: str) -> ApiKey | None:
-    return db.scalar(select(ApiKey).filter_by(digest=_digest(key), revoked_at=None))
+    return db.scalar(live_keys().filter_by(digest=_digest(key)))
 
 
 def live_key_by_id(db: Transaction, key_id: str) -> ApiKey | None:
-    return db.scalar(select(ApiKey).filter_by(id=key_id, revoked_at=None))
+    return db.scalar(live_keys().filter_by(id=key_id))
 
 
 def all_keys(db: Transaction) -> Sequence[ApiKey]:
@@ -50,12 +56,15 @@ def revoke_key(db: Transaction, key_id: str) -> None:
     if not (key := db.get(ApiKey, key_id)):
         raise NotFoundError("no key has that id; `onggi admin key list` shows the ids")
     # Or a user whose key was taken away would still get in with the keys that it registered.
-    for each in (key, *db.scalars(select(ApiKey).filter_by(registered_by=key_id))):
-        each.revoked_at = each.revoked_at or time.time()
+    key.revoked_at = key.revoked_at or time.time()
+    for child_id in db.scalars(select(ApiKey.id).filter_by(registered_by=key_id)).all():
+        revoke_key(db, child_id)
 
 
 def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tuple[ApiKey, bool]:
     """Accept a user's own Kimchi key from now on. Also gives whether that is news."""
+    if caller.kind == "console":
+        raise ForbiddenError("only an Onggi key can register a Kimchi key")
     if not live_key_by_id(db, caller.id):
         raise ConflictError("your API key has just been revoked")
     if known := db.scalar(select(ApiKey).filter_by(digest=_digest(key))):
@@ -65,6 +74,8 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
                 "`kimchi login`"
             )
         if not known.revoked_at:
+            if known.expires_at and known.expires_at < (caller.expires_at or math.inf):
+                known.expires_at, known.registered_by = caller.expires_at, caller.id
             return known, False
         if not restore:
             raise ConflictError(
@@ -83,6 +94,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
         digest=_digest(key),
         created_at=time.time(),
         registered_by=caller.id,
+        expires_at=caller.expires_at,
     )
     db.add(record)
     audit.record(db, caller.user_id, "kimchi-key.add", None, {"id": record.id})
@@ -90,7 +102,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
 
 
 def registered_keys(db: Transaction, user_id: str) -> Sequence[ApiKey]:
-    live = select(ApiKey).filter_by(user_id=user_id, revoked_at=None)
+    live = live_keys().filter_by(user_id=user_id, kind="key")
     return db.scalars(
         live.where(ApiKey.registered_by.is_not(None)).order_by(ApiKey.created_at)
     ).all()

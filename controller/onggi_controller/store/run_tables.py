@@ -94,3 +94,5 @@ class Uptime(Base):
     started_at: Mapped[float]
     seen_at: Mapped[float]
     ongoing: Mapped[bool] = mapped_column(default=True)
+    # Whom it counts for, if the workspace has been handed over since.
+    former_owner_id: Mapped[str | None]

@@ -87,8 +87,10 @@ class ApiKey(Base):
     digest: Mapped[str] = mapped_column(unique=True)
     created_at: Mapped[float] = mapped_column(default=time.time)
     revoked_at: Mapped[float | None]
-    # Set for a user's own Kimchi key: the id of the Onggi key that registered it.
+    # Set for a user's own Kimchi key or a console's sign-in: the id of the key that it came from.
     registered_by: Mapped[str | None]
+    kind: Mapped[Literal["key", "console", "oidc"]] = mapped_column(String, default="key")
+    expires_at: Mapped[float | None]
 
     user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
 

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from onggi_schema.api.base import Line, Shape
 from onggi_schema.api.secrets import SecretValue
@@ -61,6 +61,7 @@ class WorkspaceRecords(Shape):
 
 class TokenRequest(Shape):
     workspace_id: Line
+    read_only: bool = Field(False, description="For a token that can only watch.")
 
 
 class Token(Shape):

@@ -7,6 +7,7 @@ from pydantic import AfterValidator, Field
 
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line, SandboxPath, Shape
 from onggi_schema.api.sessions import Session
+from onggi_schema.api.sharing import Role
 from onggi_schema.fields import Dependencies
 from onggi_schema.tags import check_tags
 from onggi_schema.template import Template
@@ -47,6 +48,8 @@ class BlockedHost(Shape):
 class Workspace(Shape):
     id: str
     name: str
+    owner: str = Field("", description="Its owner's name.")
+    role: Role = Field("owner", description="What the caller is to it.")
     status: Status
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
     held_awake_by: list[str] = Field([], description="What keeps it from hibernating.")

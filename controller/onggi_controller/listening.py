@@ -36,6 +36,16 @@ def bind_port(host: str, port: int, settings: Settings) -> socket.socket:
     return bound
 
 
+def own_url(bound: socket.socket, settings: Settings) -> str:
+    """Where a browser on this machine finds the port."""
+    host, port = bound.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    host = f"[{host}]" if ":" in host else host
+    if settings.tls_cert:
+        return f"https://{settings.domain or host}:{port}"
+    return f"http://{host}:{port}"
+
+
 def bind_path(path: Path) -> socket.socket:
     path.unlink(missing_ok=True)
     bound = socket.socket(socket.AF_UNIX)

@@ -4,6 +4,7 @@ import ipaddress
 import re
 from pathlib import Path
 from typing import Annotated, Literal
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
@@ -67,6 +68,44 @@ def _storage(place: str) -> str:
     return place
 
 
+def _private_url(url: str) -> str:
+    parts = urlsplit(url)
+    if not parts.hostname or parts.port == 0 or parts.username or parts.query or parts.fragment:
+        raise ValueError("it must be an address like https://example.com")
+    if not is_private_url(url):
+        raise ValueError("it must start with https://, unless its host is loopback")
+    return url
+
+
+def is_private_url(url: str) -> bool:
+    """Whether what is sent there is hidden from the network."""
+    parts = urlsplit(url)
+    on_loopback = parts.hostname in ("localhost", "127.0.0.1", "::1")
+    return parts.scheme == "https" or (parts.scheme == "http" and on_loopback)
+
+
+def _origin(url: str) -> str:
+    """As a browser would write it."""
+    parts = urlsplit(_private_url(url.strip().lower()))
+    if parts.path.strip("/"):
+        raise ValueError("it must have no path")
+    usual_port = ":443" if parts.scheme == "https" else ":80"
+    return f"{parts.scheme}://{parts.netloc.removesuffix(usual_port)}"
+
+
+def _matching(pattern: str, example: str) -> AfterValidator:
+    def check(entry: str) -> str:
+        if not re.fullmatch(pattern, entry):
+            raise ValueError(f"{entry} is not like {example}")
+        return entry
+
+    return AfterValidator(check)
+
+
+def _split_at_commas(text: str) -> list[str]:
+    return [each.strip() for each in text.split(",") if each.strip()]
+
+
 class WarmShape(Resources):
     count: Annotated[int, Field(ge=0, le=1000)]
 
@@ -74,6 +113,8 @@ class WarmShape(Resources):
 File = Annotated[FilePath, AfterValidator(Path.absolute)]
 Days = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Bytes = Annotated[int, BeforeValidator(lambda text: 0 if text == "0" else to_bytes(text))]
+Email = Annotated[str, _matching(r"[^@*]+@[^@*]+", "ada@example.com")]
+EmailDomain = Annotated[str, _matching(r"[a-z0-9][a-z0-9.-]*", "example.com")]
 
 
 class Settings(BaseSettings):
@@ -105,6 +146,23 @@ class Settings(BaseSettings):
     tls_cert: File | None = None
     tls_key: File | None = None
     behind_tls_proxy: bool = False
+    public_url: Annotated[str, AfterValidator(_origin)] | None = None
+    oidc_issuer: Annotated[str, AfterValidator(_private_url)] | None = None
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str = "openid email profile"
+    oidc_allowed_emails: Annotated[list[Email], NoDecode, BeforeValidator(_split)] = Field(
+        default_factory=list
+    )
+    oidc_allowed_domains: Annotated[list[EmailDomain], NoDecode, BeforeValidator(_split)] = Field(
+        default_factory=list
+    )
+    oidc_allowed_groups: Annotated[list[str], NoDecode, BeforeValidator(_split_at_commas)] = Field(
+        default_factory=list
+    )
+    oidc_groups_claim: str = "groups"
+    oidc_organization: Annotated[str, _matching(r"\w[\w.@-]{0,63}", "acme")] = "default"
+    oidc_key_days: Days = 30
     model_host: Annotated[str, AfterValidator(secret_host)] = KIMCHI_MODEL_HOST
     kimchi_package: Annotated[str, AfterValidator(_package)] = "github:getkimchi/kimchi"
     proxy: SecretStr | None = None
@@ -114,7 +172,7 @@ class Settings(BaseSettings):
 
 def read_settings() -> Settings:
     try:
-        return Settings()
+        settings = Settings()
     except SettingsError as error:
         raise SetupError(f"{error}: it must be JSON") from None
     except ValidationError as error:
@@ -123,3 +181,6 @@ def read_settings() -> Settings:
             for each in error.errors()
         )
         raise SetupError("\n".join(problems)) from None
+    if settings.oidc_issuer and not (settings.oidc_client_id and settings.public_url):
+        raise SetupError("ONGGI_OIDC_ISSUER needs ONGGI_OIDC_CLIENT_ID and ONGGI_PUBLIC_URL")
+    return settings

@@ -1,0 +1,1 @@
+"""The browser console: its page, and signing in to it."""

@@ -1,0 +1,98 @@
+"""Signing in to the console and out of it. A link's code is in its fragment, which no log sees."""
+
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.security import HTTPBearer
+
+from onggi_controller.api.access import Caller, Controller, TheController, TheLifecycle
+from onggi_controller.api.failed_logins import source_of
+from onggi_controller.console import credentials
+from onggi_controller.errors import ForbiddenError
+from onggi_controller.store import accounts, sign_ins
+from onggi_controller.store.tables import ApiKey
+from onggi_schema.api.base import Empty
+from onggi_schema.api.sign_in import ConsoleLink, ConsoleSession, NewConsoleSession, SignInMethods
+
+T = TypeVar("T")
+
+_API_KEY = HTTPBearer(scheme_name="ApiKey", description="Also as X-Api-Key.", auto_error=False)
+
+
+async def _never_cached(response: Response) -> None:
+    response.headers["Cache-Control"] = "no-store"
+
+
+router = APIRouter(tags=["Sign-in"], dependencies=[Depends(_never_cached)])
+
+
+@router.post("/v1/console-links", dependencies=[Depends(_API_KEY)])
+async def make_console_link(
+    request: Request, caller: Caller, lifecycle: TheLifecycle
+) -> ConsoleLink:
+    """A link that signs one browser in, within two minutes."""
+    if caller.kind == "console":
+        raise ForbiddenError("a console session cannot make links; run `onggi console`")
+    code = await lifecycle.store.write(sign_ins.new_code, caller.user_id, caller.id)
+    _, port = request.scope["server"]
+    # The private socket has no port, and no browser can reach it.
+    reached_at = credentials.own_origin(request) if port else request.app.state.own_url
+    return ConsoleLink(url=f"{lifecycle.settings.public_url or reached_at}/console/#link={code}")
+
+
+@router.get("/console/sign-in-methods")
+async def list_sign_in_methods(lifecycle: TheLifecycle) -> SignInMethods:
+    return SignInMethods(oidc=bool(lifecycle.settings.oidc_issuer))
+
+
+@router.post("/console/session")
+async def sign_in(
+    wanted: NewConsoleSession, request: Request, response: Response, controller: TheController
+) -> ConsoleSession:
+    """Sets the cookie, and gives the proof that must go with it."""
+    credentials.check_origin(request)
+    store = controller.lifecycle.store
+    # A refusal is another response, so it leaves the browser's cookie as it was.
+    session_key, proof = credentials.issue(request, response, sign_ins.SESSION_SECONDS)
+    given = (wanted.code or wanted.key or "").strip()
+
+    # Both read first, so that a guess never takes the writers' turn.
+    async def by_code() -> ApiKey | None:
+        if not await store.read(sign_ins.live_code, given):
+            return None
+        return await store.write(sign_ins.session_by_code, given, session_key)
+
+    async def by_key() -> ApiKey | None:
+        if not (key := await store.read(accounts.live_key, given)):
+            return None
+        return await store.write(sign_ins.session_by_key, key.id, session_key, "key")
+
+    if wanted.code is None:
+        way, wrong = by_key, "the API key is unknown, expired or revoked"
+    else:
+        way, wrong = by_code, "the link was used already or has expired; run `onggi console` again"
+    session = await attempt(request, controller, given, way, wrong)
+    return ConsoleSession(proof=proof, user=session.user.name)
+
+
+@router.delete("/console/session")
+async def sign_out(
+    request: Request, response: Response, caller: Caller, lifecycle: TheLifecycle
+) -> Empty:
+    if caller.kind != "console":
+        raise ForbiddenError("only a console session can sign out; revoke a key instead")
+    await lifecycle.store.write(sign_ins.sign_out, caller)
+    credentials.withdraw(request, response)
+    return Empty()
+
+
+async def attempt(
+    request: Request,
+    controller: Controller,
+    credential: str,
+    look_up: Callable[[], Awaitable[T | None]],
+    wrong: str,
+) -> T:
+    source = source_of(request, controller.lifecycle.settings.behind_tls_proxy)
+    return await controller.logins.attempt(source, credential, look_up, wrong)

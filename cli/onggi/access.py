@@ -11,5 +11,5 @@ class Access:
     url: str
     # A workspace token, sent as `Authorization: Bearer`.
     token: str = field(repr=False)
-    # For the embedded controller: connect here, not to the URL's host.
+    # For the embedded controller and a box: connect here, not to the URL's host.
     unix_socket: Path | None = None

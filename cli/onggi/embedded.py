@@ -5,11 +5,13 @@ that has taken over the port of a dead controller is never sent the key.
 """
 
 import fcntl
+import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from onggi.errors import OnggiError, UnreachableError, UsageError
@@ -36,8 +38,8 @@ _PASSED_PREFIXES = ("ONGGI_", "XDG_")
 def require_linux() -> None:
     if sys.platform != "linux":
         raise UsageError(
-            "sandboxes need Linux. Run `onggi serve` on a Linux machine or ask for your team's "
-            "server, then run `onggi login URL` here (or set ONGGI_ENDPOINT and ONGGI_API_KEY)"
+            "sandboxes need Linux. Run `onggi login ssh://user@host` for a Linux box of yours, or "
+            "`onggi login URL` for one with `onggi serve` (or set ONGGI_ENDPOINT and ONGGI_API_KEY)"
         )
 
 
@@ -69,7 +71,8 @@ def is_down() -> bool:
     return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
 
 
-def ensure_running(*, stay_down: bool = False) -> None:
+def ensure_running(*, stay_down: bool = False, launcher: Sequence[str] = ()) -> None:
+    """`launcher` goes before the controller's command, and must exec it."""
     if _answers():
         return
     if stay_down and is_down():
@@ -79,10 +82,31 @@ def ensure_running(*, stay_down: bool = False) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         deadline = time.monotonic() + _START_SECONDS
         while not _answers():
-            _start(state, deadline)
+            _start(state, deadline, launcher)
 
 
-def wait_until_stopped() -> None:
+def checks() -> list[dict[str, str]]:
+    """What `onggi doctor` says of this machine as a host of sandboxes."""
+    done = subprocess.run(controller_command("check"), capture_output=True, text=True)
+    if done.returncode:
+        raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
+    return list(json.loads(done.stdout))
+
+
+def go_down() -> bool:
+    """Hibernate the workspaces and stop the controller. False if there was none."""
+    from onggi.transport import Transport
+
+    if is_down():
+        return False
+    # One that was killed has to start again, as its workspaces still run.
+    ensure_running()
+    Transport(None).request("POST", "/v1/controller:down", token=local_key(), timeout=None)
+    _wait_until_stopped()
+    return True
+
+
+def _wait_until_stopped() -> None:
     with open(paths.state_directory() / paths.CONTROLLER_LOCK, "a") as lock:
         while is_down():  # or else another command has started a new one
             try:
@@ -97,13 +121,13 @@ def _answers() -> bool:
         return probe.connect_ex(address) == 0
 
 
-def _start(state: Path, deadline: float) -> None:
+def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
     """Returns once a controller answers, or ours has met one that is starting or stopping."""
     log_path = state / "controller.log"
     with log_path.open("a+", errors="replace") as log:
         start = log.tell()
         controller = subprocess.Popen(
-            controller_command("serve"),
+            [*launcher, *controller_command("serve")],
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -1,18 +1,21 @@
-"""HTTP to a server or to the embedded controller, with every failure turned into our own errors."""
+"""HTTP to a server, a box or the embedded controller, with every failure as one of our errors."""
 
 import contextlib
 import ssl
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import httpx
 
 from onggi import cancelling, embedded, routing
 from onggi.errors import ApiError, OnggiError, UnreachableError
-from onggi.servers import Server, environment_key
+from onggi.servers import Server, environment_key, is_box
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.proxies import Proxy
+
+if TYPE_CHECKING:
+    from onggi.over_ssh.link import Link
 
 _TIMEOUT = httpx.Timeout(60, connect=10)
 
@@ -27,17 +30,27 @@ class Transport:
         self._stay_down = stay_down
         self._cleanup = contextlib.ExitStack()
         self._proxy: Proxy | None = None
-        if server:
+        self.link: Link | None = None
+        self.embedded = server is None
+        if server and not is_box(server.url):
             self.url, self.unix_socket = server.url, None
             http = httpx.Client(trust_env=False, timeout=_TIMEOUT, **self._route(server.url))
         else:
-            embedded.require_linux()
-            self.url, self.unix_socket = "http://localhost", embedded.socket_path()
+            if server:
+                from onggi.over_ssh import link
+
+                self.link = link.Link(server.url)
+            else:
+                embedded.require_linux()
+            self.url = "http://localhost"
+            self.unix_socket = self.link.socket if self.link else embedded.socket_path()
             address = self._cleanup.enter_context(short_address(self.unix_socket))
             unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the default one is slow
             socket = httpx.HTTPTransport(uds=address, verify=unused_tls)
             http = httpx.Client(transport=socket, timeout=_TIMEOUT)
         self._http = self._cleanup.enter_context(http)
+        # Tells servers apart, which `url` does not.
+        self.address = server.url if server else self.url
 
     def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
         """Send the API key, or `token` in its place, and give the reply's JSON."""
@@ -62,6 +75,12 @@ class Transport:
         self._cleanup.close()
 
     def _headers(self, token: str = "") -> dict[str, str]:
+        if self.link:
+            from onggi.over_ssh.link import may_ask
+
+            ensure = partial(self.link.ensure, stay_down=self._stay_down, may_ask=may_ask())
+            key = cancelling.abandonable(ensure)
+            return {"Authorization": f"Bearer {token or key}"}
         if not self._server:
             cancelling.abandonable(partial(embedded.ensure_running, stay_down=self._stay_down))
         return {"Authorization": f"Bearer {token or self._key()}"}
@@ -72,7 +91,9 @@ class Transport:
             yield
         except httpx.TransportError as error:
             cause = str(error) or type(error).__name__
-            where = self.url if self._server else "the embedded controller"
+            if self.link:
+                self.link.doubt()
+            where = self.address if self._server else "the embedded controller"
             advice = routing.advice(error, self._proxy)
             raise UnreachableError(f"cannot reach {where}: {cause}. {advice}") from error
 
@@ -104,7 +125,8 @@ class Transport:
             case {"message": str(message)}:
                 raise ApiError(response.status_code, message)
         if response.is_server_error:
-            raise UnreachableError(f"{self.url} answered {response.status_code}; try again")
+            raise UnreachableError(f"{self.address} answered {response.status_code}; try again")
         raise OnggiError(
-            f"{self.url} answered {response.status_code}, and not as Onggi does; check the address"
+            f"{self.address} answered {response.status_code}, and not as Onggi does; "
+            "check the address"
         )

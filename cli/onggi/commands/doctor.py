@@ -1,8 +1,6 @@
 """`onggi doctor`: checks this machine's tools and the server, and says what to do about a fault."""
 
-import json
 import shutil
-import subprocess
 import sys
 from typing import NamedTuple
 
@@ -44,10 +42,12 @@ def _tool(name: str) -> _Check:
 
 def _server(yes: bool) -> list[_Check]:
     from onggi.client import Client
-    from onggi.servers import configured_server
+    from onggi.servers import configured_server, is_box
 
     try:
-        if server := configured_server():
+        if (server := configured_server()) and is_box(server.url):
+            return _box(server.url)
+        if server:
             Client().whoami()
             return [_Check("server", "ok", f"{server.url} answers and accepts the key")]
         if sys.platform == "linux":
@@ -55,18 +55,29 @@ def _server(yes: bool) -> list[_Check]:
     except OnggiError as error:
         return [_Check("server", "failed", str(error))]
     advice = (
-        "sandboxes need Linux: run `onggi serve` on a Linux machine, then `onggi login URL` here"
+        "sandboxes need Linux: run `onggi login ssh://user@host`, "
+        "or `onggi serve` on a Linux machine, then `onggi login URL` here"
     )
     return [_Check("server", "failed", advice)]
 
 
+def _box(url: str) -> list[_Check]:
+    from onggi.over_ssh.link import Link
+
+    link = Link(url)
+    answer = link.ask("check", may_ask=True)
+    checks = [_Check(**each) for each in answer["checks"]]
+    try:
+        link.ensure(may_ask=True)
+    except OnggiError as error:
+        return [_Check("server", "failed", str(error)), *checks]
+    return [_Check("server", "ok", f"{url} answers, with Onggi {answer['version']}"), *checks]
+
+
 def _this_machine(yes: bool) -> list[_Check]:
-    from onggi.embedded import controller_command
+    from onggi.embedded import checks
     from onggi.user_namespaces import offer_apparmor
 
     offer_apparmor(yes)
-    done = subprocess.run(controller_command("check"), capture_output=True, text=True)
-    if done.returncode:
-        raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
     embedded = _Check("server", "ok", "none is configured, so sandboxes run on this machine")
-    return [embedded, *(_Check(**each) for each in json.loads(done.stdout))]
+    return [embedded, *(_Check(**each) for each in checks())]

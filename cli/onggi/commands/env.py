@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import sys
 
 from onggi.errors import ApiError, OnggiError
 from onggi.output import note, warn
@@ -13,19 +14,26 @@ def env() -> None:
 
     It also registers your Kimchi key with the server, since `kimchi` presents no other.
     """
-    from onggi.servers import configured_server
+    from onggi.over_ssh.link import Link
+    from onggi.servers import configured_server, is_box
     from onggi.stock import doorway, helper, keys
     from onggi.transport import Transport
 
     server = configured_server()
     # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
-    endpoint = server.url if server else doorway.open_doorway()
+    link = Link(server.url) if server and is_box(server.url) else None
+    endpoint = server.url if server and not link else doorway.open_doorway(link)
     exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
     if endpoint.startswith("http:"):
         exports |= _past_the_proxy()
     for name, value in exports.items():
         print(f"export {name}={shlex.quote(value)};")
     # Only now may anything fail: without the exports, kimchi uploads to its vendor's server.
+    if link and sys.platform != "linux":
+        raise OnggiError(
+            "kimchi tells a box's workspaces apart by loopback addresses that only Linux has; "
+            "use `onggi teleport`, or a server with an https address"
+        )
     transport = Transport(server)
     transport.request("GET", "/v1/me")
     if not (found := keys.own_keys()):

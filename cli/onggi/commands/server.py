@@ -6,33 +6,69 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from onggi.output import note, warn
+from onggi.commands.servers import use, warn_if_overridden
+from onggi.output import note
 
 DEFAULT_PORT = 7420
 
 
 def login(
     url: Annotated[
-        str, typer.Argument(help="The server's address, or `embedded` for this machine's own.")
+        str,
+        typer.Argument(
+            help="The server's address, ssh://user@host, or `embedded` for this machine's own."
+        ),
     ],
+    name: Annotated[
+        str | None, typer.Option(help="What to save it as. By default, its host.")
+    ] = None,
+    no_browser: Annotated[
+        bool,
+        typer.Option(
+            "--no-browser", help="Sign in with a browser on another machine, and paste the code."
+        ),
+    ] = False,
+    with_key: Annotated[
+        bool,
+        typer.Option(
+            "--with-key", help="Ask for an API key, though the server has single sign-on."
+        ),
+    ] = False,
 ) -> None:
-    """Use a server from now on. The key comes from ONGGI_API_KEY, a prompt or stdin."""
+    """Use a server from now on, by single sign-on, an API key or your own ssh.
+
+    A key comes from ONGGI_API_KEY, a prompt or stdin.
+    """
     from onggi import servers
     from onggi.client import Client
 
-    if url == "embedded":
-        servers.save(None)
-        note("Workspaces now run on this machine.")
+    if url == servers.EMBEDDED:
+        use(url)
+        return
+    saved = servers.load()
+    url = saved.url_of(url)
+    if name is not None:
+        saved.check_name(name, url)
+    if servers.is_box(url):
+        from onggi.over_ssh.link import Link
+
+        Link(url).join(may_ask=True)
+        server, who = servers.Server(url), ""
     else:
-        server = servers.Server(servers.server_url(url), servers.environment_key() or _read_key())
+        key = servers.environment_key() or _obtain_key(url, no_browser, with_key)
+        server = servers.Server(url, key)
         user = Client(server).whoami()
-        servers.save(server)
-        note(f"Logged in to {server.url} as {user['username']} ({user['organization']}).")
-    if os.environ.get("ONGGI_ENDPOINT"):
-        warn("ONGGI_ENDPOINT is set, and comes before this login; unset it")
+        who = f" as {user['username']} ({user['organization']})"
+    servers.save(server, name)
+    note(f"Logged in to {url}{who}.")
+    warn_if_overridden()
 
 
-def _read_key() -> str:
+def _obtain_key(url: str, no_browser: bool, with_key: bool) -> str:
+    from onggi import signing_in
+
+    if (no_browser or sys.stdin.isatty()) and not with_key and signing_in.offered(url):
+        return signing_in.sign_in(url, paste=no_browser)
     if sys.stdin.isatty():
         return str(typer.prompt("API key", hide_input=True, err=True)).strip()
     return sys.stdin.readline().strip()
@@ -41,8 +77,14 @@ def _read_key() -> str:
 def serve(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = DEFAULT_PORT,
     host: Annotated[str, typer.Option(help="Beyond loopback, it needs TLS.")] = "127.0.0.1",
+    for_ssh: Annotated[str | None, typer.Option(hidden=True)] = None,
 ) -> None:
     """Run the controller in the foreground. Its workspaces go on when it stops."""
+    if for_ssh:
+        from onggi.over_ssh.answering import answer
+
+        answer(for_ssh)
+        return
     _become_controller("serve", f"--host={host}", f"--port={port}")
 
 
@@ -52,18 +94,22 @@ def admin(context: typer.Context) -> None:
 
 
 def down() -> None:
-    """Hibernate the workspaces on this machine, and stop its controller."""
-    from onggi import embedded
-    from onggi.transport import Transport
+    """Hibernate the workspaces on this machine, or on the ssh:// box in use, and stop there."""
+    from onggi import embedded, servers
 
-    if embedded.is_down():
-        note("No controller is running on this machine.")
-        return
-    # One that was killed has to start again, as its workspaces still run.
-    embedded.ensure_running()
-    Transport(None).request("POST", "/v1/controller:down", token=embedded.local_key(), timeout=None)
-    embedded.wait_until_stopped()
-    note("Stopped. The workspaces keep their files, and any use wakes them.")
+    if box := servers.configured_box():
+        from onggi.over_ssh.link import Link
+
+        link = Link(box)
+        stopped = link.ask("down", may_ask=True)["stopped"]
+        link.close()
+    else:
+        stopped = embedded.go_down()
+    if stopped:
+        where = f" {box}" if box else ""
+        note(f"Stopped{where}. The workspaces keep their files, and any use wakes them.")
+    else:
+        note(f"No controller is running on {box or 'this machine'}.")
 
 
 def _become_controller(*arguments: str) -> NoReturn:

@@ -1,10 +1,11 @@
-"""The stock client's port on the embedded controller: `python -m onggi.stock.doorway`.
+"""A local port on the embedded controller or a box's: `python -m onggi.stock.doorway`.
 
-That client sends its key to whoever has the port. So a small process of its own holds the port,
-also while the controller is dead or down, and relays to the controller's private socket. It
-leaves once the controller is down and nothing that was given the address still runs.
+The stock client sends its key to whoever has the port, as a browser does its sign-in.
+So a small process of its own holds the port, also while the controller is dead or down, and relays
+to the controller's private socket. It leaves once the controller is down and nothing that was given
+the address still runs.
 
-It listens on all of 127.0.0.0/8, since ssh can tell workspaces apart only by their hosts.
+On Linux it listens on all of 127.0.0.0/8, since ssh can tell workspaces apart only by their hosts.
 """
 
 import asyncio
@@ -17,10 +18,12 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 
 from onggi import embedded
 from onggi.errors import OnggiError
+from onggi.over_ssh.link import Link
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
@@ -39,9 +42,9 @@ class _Record:
         return f"http://127.0.0.1:{self.port}"
 
 
-def open_doorway() -> str:
+def open_doorway(link: Link | None = None) -> str:
     """Starts it if need be, on its earlier port if that is free. Gives its address."""
-    state = paths.state_directory()
+    state = link.folder if link else paths.state_directory()
     with _guarded(state), open(state / "doorway.lock", "a") as life:
         record = _read(state) or _Record(0, [])
         record.sessions = sorted({os.getsid(0)} | (set(record.sessions) & _sessions()))
@@ -53,7 +56,7 @@ def open_doorway() -> str:
         else:
             with _listen(record.port) as listener:
                 record.port = listener.getsockname()[1]
-                _spawn(listener.fileno(), life.fileno())
+                _spawn(listener.fileno(), life.fileno(), link)
         content = json.dumps({"format": 1, **asdict(record)})
         replace_privately(state / paths.DOORWAY_RECORD, content)
     return record.endpoint
@@ -79,8 +82,11 @@ def _listen(port: int) -> socket.socket:
     listener = socket.socket()
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
-        listener.bind(("0.0.0.0", port))
+        if sys.platform == "linux":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            listener.bind(("0.0.0.0", port))
+        else:
+            listener.bind(("127.0.0.1", port))
         listener.listen()
     except OSError as error:
         listener.close()
@@ -92,20 +98,31 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _spawn(listener: int, life: int) -> None:
+def _spawn(listener: int, life: int, link: Link | None) -> None:
+    environment = embedded.lasting_environment()
+    if link and (agent := os.environ.get("SSH_AUTH_SOCK")):
+        environment["SSH_AUTH_SOCK"] = agent  # to connect again
     subprocess.Popen(
-        [sys.executable, "-P", "-m", __name__, str(listener)],
+        [
+            sys.executable,
+            "-P",
+            "-m",
+            __name__,
+            str(listener),
+            *([str(link.address)] if link else []),
+        ],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
         pass_fds=(listener, life),
-        env=embedded.lasting_environment(),
+        env=environment,
         start_new_session=True,
     )
 
 
 def _processes() -> Iterator[int]:
-    return (int(name) for name in os.listdir("/proc") if name.isdecimal())
+    names = os.listdir("/proc") if sys.platform == "linux" else []
+    return (int(name) for name in names if name.isdecimal())
 
 
 def _sessions() -> set[int]:
@@ -128,10 +145,10 @@ def _is_remembered(record: _Record) -> bool:
     return False
 
 
-def _leave_if_unwanted(state: Path) -> None:
+def _leave_if_unwanted(state: Path, in_use: Path) -> None:
     with contextlib.suppress(FileNotFoundError), _guarded(state):
         record = _read(state)
-        if record and ((state / paths.CONTROLLER_RECORD).exists() or _is_remembered(record)):
+        if record and (in_use.exists() or _is_remembered(record)):
             return
         os._exit(0)  # with the guard held
     os._exit(0)
@@ -145,13 +162,24 @@ async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> N
     target.close()
 
 
-async def _relay(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+def _far_socket(link: Link | None) -> Path:
+    if not link:
+        embedded.ensure_running(stay_down=True)
+        return embedded.socket_path()
+    if not link.record.exists():
+        raise OnggiError(f"{link.address} was stopped or forgotten")
+    link.ensure(stay_down=True)
+    return link.socket
+
+
+async def _relay(
+    link: Link | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
     try:
-        await asyncio.to_thread(embedded.ensure_running, stay_down=True)
-        with short_address(embedded.socket_path()) as address:
+        with short_address(await asyncio.to_thread(_far_socket, link)) as address:
             far_reader, far_writer = await asyncio.open_unix_connection(address)
     except (OnggiError, OSError) as error:
-        await _explain(reader, writer, f"{error}. Run `onggi env` again.")
+        await _explain(reader, writer, f"{error}. Run `onggi env` or `onggi console` again.")
     else:
         await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
 
@@ -168,11 +196,13 @@ async def _explain(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, w
                 pass
 
 
-async def _serve(listener: socket.socket, state: Path) -> None:
-    async with await asyncio.start_server(_relay, sock=listener, limit=_CHUNK_BYTES):
+async def _serve(listener: socket.socket, link: Link | None) -> None:
+    state = link.folder if link else paths.state_directory()
+    in_use = link.record if link else state / paths.CONTROLLER_RECORD
+    async with await asyncio.start_server(partial(_relay, link), sock=listener, limit=_CHUNK_BYTES):
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            await asyncio.to_thread(_leave_if_unwanted, state)
+            await asyncio.to_thread(_leave_if_unwanted, state, in_use)
 
 
 if __name__ == "__main__":
@@ -180,4 +210,5 @@ if __name__ == "__main__":
     if "ONGGI_HOME" in os.environ:
         os.environ["ONGGI_HOME"] = str(_state)  # it may be relative
     os.chdir("/")
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _state))
+    _link = Link(sys.argv[2]) if sys.argv[2:] else None
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _link))

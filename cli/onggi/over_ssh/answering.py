@@ -1,0 +1,38 @@
+"""On the box: `onggi serve --for-ssh ACTION`. It is about this machine's embedded controller,
+whichever server the CLI here is logged in to."""
+
+import json
+import sys
+from importlib.metadata import version
+from typing import Any
+
+from onggi import embedded
+from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.over_ssh import lasting
+from onggi.over_ssh.greeting import MARK, PROTOCOL
+from onggi.over_ssh.plain_paths import plain_directory
+
+
+def answer(action: str) -> None:
+    try:
+        content = _do(action)
+    except OnggiError as error:
+        content = {"error": str(error), "passing": isinstance(error, UnreachableError)}
+    print(f"\n{MARK}{json.dumps({'protocol': PROTOCOL, 'version': version('onggi'), **content})}")
+
+
+def _do(action: str) -> dict[str, Any]:
+    if sys.platform != "linux":
+        raise UsageError("sandboxes need Linux; log in to a Linux machine")
+    if action == "down":
+        return {"stopped": embedded.go_down()}
+    if action not in ("start", "rejoin", "check"):
+        raise UsageError("this Onggi is older than yours; install one version on both machines")
+    launcher, status, detail = lasting.arrange()
+    logout = {"name": "logout", "status": status, "detail": detail}
+    if action == "check":
+        return {"checks": [*embedded.checks(), logout]}
+    embedded.ensure_running(stay_down=action == "rejoin", launcher=launcher)
+    socket = embedded.socket_path()
+    address = plain_directory(socket.parent) / socket.name
+    return {"socket": str(address), "key": embedded.local_key(), "logout": logout}

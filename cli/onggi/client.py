@@ -7,11 +7,13 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from onggi import directories
 from onggi.access import Access
+from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.records import Quota, Secret, Session, Snapshot, Usage, Workspace
+from onggi.records import Quota, Secret, Session, Share, Snapshot, Usage, Workspace
 from onggi.servers import Server, configured_server, saved_server
 from onggi.transport import Transport
 from onggi.trees.forgetting import forget_trees
@@ -36,16 +38,17 @@ class Client:
         `saved` names a server as `onggi login` does, and the environment then has no say.
         """
         server = (server or configured_server()) if saved is None else saved_server(saved)
+        self.address = server.url if server else "embedded"  # as `saved` takes it
         self._transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
         self._request = self._transport.request
 
     @property
     def embedded(self) -> bool:
-        return self._transport.unix_socket is not None
+        return self._transport.embedded
 
     @property
     def server_name(self) -> str:
-        return "this machine" if self.embedded else self._transport.url
+        return "this machine" if self.embedded else self._transport.address
 
     @cached_property
     def runs(self) -> "Runs":
@@ -94,7 +97,7 @@ class Client:
         )
 
     def last_workspace(self, directory: Path) -> Workspace | None:
-        if not (workspace_id := directories.recall(self._transport.url, directory)):
+        if not (workspace_id := directories.recall(self._transport.address, directory)):
             return None
         try:
             return self._workspace("GET", workspace_id)
@@ -105,10 +108,10 @@ class Client:
 
     def directory_of(self, workspace_id: str) -> Path | None:
         """The directory on this machine that was last teleported to the workspace."""
-        return directories.origin(self._transport.url, workspace_id)
+        return directories.origin(self._transport.address, workspace_id)
 
     def remember(self, directory: Path, workspace_id: str) -> None:
-        directories.remember(self._transport.url, directory, workspace_id)
+        directories.remember(self._transport.address, directory, workspace_id)
 
     def create(
         self,
@@ -124,12 +127,14 @@ class Client:
         """Start making a workspace. The name gets a number if it is taken."""
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
-        return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
+        workspace = self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
+        return following.seen(self, workspace)
 
     def fork(self, workspace_id: str, name: str, source: Workspace | Snapshot) -> Workspace:
         """Start making a copy of something on this server."""
         kind = "fromSnapshot" if isinstance(source, Snapshot) else "fromWorkspace"
-        return self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
+        workspace = self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
+        return following.seen(self, workspace)
 
     def wake(
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
@@ -170,18 +175,39 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Workspace:
         body = {"name": name, "directory": directory} | _tagged(tags)
-        return self._workspace("PATCH", workspace_id, json=body)
+        return following.seen(self, self._workspace("PATCH", workspace_id, json=body))
 
     def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
         path = f"/v1/workspaces/{workspace_id}"
         self._request("DELETE", path, params={"onlyUnused": only_unused})
         forget_trees(workspace_id)
+        following.gone(self, workspace_id)
         try:
             while wait:
                 self._request("GET", path, params=_POLL)
         except ApiError as error:
             if error.status != 404:
                 raise
+
+    def shares(self, workspace_id: str) -> list[Share]:
+        reply = self._request("GET", f"/v1/workspaces/{workspace_id}/shares")
+        return [Share.from_reply(each) for each in reply["items"]]
+
+    def share(self, workspace_id: str, user: str, *, read_only: bool) -> None:
+        self._request("PUT", _share_path(workspace_id, user), json={"readOnly": read_only})
+
+    def unshare(self, workspace_id: str, user: str) -> None:
+        self._request("DELETE", _share_path(workspace_id, user))
+
+    def transfer(self, workspace_id: str, user: str) -> None:
+        self._request("POST", f"/v1/workspaces/{workspace_id}:transfer", json={"user": user})
+        following.gone(self, workspace_id)
+
+    def host_key(self, workspace_id: str, *, present: bool = False) -> str:
+        """The SSH host key. `present` wakes the workspace and has its SSH server use the key."""
+        path = f"/v1/workspaces/{workspace_id}/host-key"
+        reply = self._request("POST", path, timeout=600) if present else self._request("GET", path)
+        return str(reply["publicKey"])
 
     def egress(self, workspace_id: str) -> dict[str, Any]:
         """The policy in force, and where each of its `rules` came from."""
@@ -315,6 +341,13 @@ class Client:
 
 def _tagged(tags: Mapping[str, str] | None) -> dict[str, Any]:
     return {} if tags is None else {"tags": dict(tags)}
+
+
+def _share_path(workspace_id: str, user: str) -> str:
+    # Even when quoted, `..` would be resolved, and a revocation would delete the workspace.
+    if not user.strip(".") or "/" in user:
+        raise UsageError(f"{user!r} is not a user's name")
+    return f"/v1/workspaces/{workspace_id}/shares/{quote(user, safe='')}"
 
 
 def _secret_path(name: str) -> str:

@@ -9,6 +9,7 @@ import typer
 from onggi.commands import (
     acp,
     attach,
+    console,
     doctor,
     egress,
     env,
@@ -22,6 +23,8 @@ from onggi.commands import (
     runs,
     secret,
     server,
+    servers,
+    share,
     shell,
     snapshots,
     sync,
@@ -52,10 +55,12 @@ app.command()(attach.attach)
 app.command()(workspaces.remote_sessions)
 app.command("exec")(shell.exec_command)
 app.command()(shell.terminal)
+app.command()(console.console)
 app.command()(hibernation.hibernate)
 app.command()(hibernation.wake)
 app.command()(snapshots.snapshot)
 app.command()(snapshots.fork)
+app.command()(share.share)
 app.command()(workspaces.rename)
 app.command()(workspaces.delete)
 app.command()(first_template.init)
@@ -80,6 +85,7 @@ egress_app.command()(first_template.suggest)
 app.add_typer(sync_app, name="sync")
 app.add_typer(runs.app, name="runs")
 app.add_typer(snapshots.app, name="snapshots")
+app.add_typer(servers.app, name="servers")
 app.add_typer(secret.app, name="secret")
 app.add_typer(git_token.app, name="git-token")
 app.add_typer(model_key.app, name="model-key")

@@ -73,6 +73,8 @@ class Workspace:
     tags: dict[str, str] = field(default_factory=dict)
     held_awake_by: list[str] = field(default_factory=list)
     last_stop: str = ""
+    owner: str = ""
+    role: str = "owner"  # the caller's: or "guest", or "watcher"
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
@@ -83,6 +85,8 @@ class Workspace:
             tags=reply.get("tags", {}),
             held_awake_by=reply.get("heldAwakeBy", []),
             last_stop=reply.get("lastStop", ""),
+            owner=reply.get("owner", ""),
+            role=reply.get("role", "owner"),
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
             blocked=[BlockedHost.from_reply(each) for each in reply["blocked"]],
         )
@@ -97,6 +101,17 @@ class Workspace:
     def free_session_name(self, stem: str) -> str:
         names = [stem, *(f"{stem}-{number + 2}" for number in range(len(self.sessions)))]
         return next(name for name in names if not self.session(name))
+
+
+@dataclass(frozen=True)
+class Share:
+    user: str
+    read_only: bool
+    created_at: str
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(reply["user"], reply["readOnly"], reply["createdAt"])
 
 
 @dataclass(frozen=True)

@@ -26,12 +26,21 @@ def last_active(subject: Workspace | Session, now: float) -> str:
     return next((f"{int(age // size)}{unit} ago" for unit, size in _AGES if age >= size), "now")
 
 
-def outcome(session: Session) -> str:
+def outcome(session: Session, workspace: Workspace) -> str:
+    if workspace.asleep and session.exit_code is None:
+        return "asleep"
     if session.alive:
         return session.agent_state or "running"
     if session.out_of_memory:
         return "out of memory"
     return "ended" if session.exit_code is None else f"exit {session.exit_code}"
+
+
+def sharer(workspace: Workspace) -> str:
+    """Whose it is, if it is not the user's own."""
+    if workspace.role == "owner":
+        return ""
+    return f"{workspace.owner} (read-only)" if workspace.role == "watcher" else workspace.owner
 
 
 def deletion_question(workspace: Workspace) -> str:

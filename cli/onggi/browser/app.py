@@ -194,7 +194,11 @@ class Browser(App[Row]):
         self.exit()
 
     def action_ask(self) -> None:
-        if row := self._list.selected:
+        row = self._list.selected
+        if row and not row.session and row.workspace.role != "owner":
+            self._place.notice = f"Only {row.workspace.owner} can delete {row.workspace.name}."
+            self._show_frame()
+        elif row:
             self._enter("delete" if row.session else "check", row)
             if not row.session:
                 self._watcher.check(row)

@@ -39,23 +39,29 @@ class Row:
 
     @property
     def status(self) -> str:
-        return wording.outcome(self.session) if self.session else self.workspace.status
+        return (
+            wording.outcome(self.session, self.workspace) if self.session else self.workspace.status
+        )
 
     @property
     def note(self) -> str:
-        return self.session.cwd if self.session else wording.state_note(self.workspace)
+        if self.session:
+            return self.session.cwd
+        sharer = wording.sharer(self.workspace)
+        parts = (sharer and f"shared by {sharer}", wording.state_note(self.workspace))
+        return " · ".join(filter(None, parts))
 
 
 def matching(workspaces: Sequence[Workspace], query: str) -> list[Row]:
     """Newest first. Each word must be in a name or a status, or start the workspace's id."""
     words, rows = query.casefold().split(), []
     for workspace in reversed(workspaces):
-        own = f"{workspace.name} {workspace.status}".casefold()
+        own = f"{workspace.name} {workspace.status} {wording.sharer(workspace)}".casefold()
         left = [word for word in words if word not in own and not workspace.id.startswith(word)]
         sessions = [
             each
             for each in workspace.sessions
-            if all(word in f"{each.name} {wording.outcome(each)}".casefold() for word in left)
+            if all(word in f"{each.name} {Row(workspace, each).status}".casefold() for word in left)
         ]
         if sessions or not left:
             rows.append(Row(workspace))

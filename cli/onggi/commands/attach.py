@@ -47,6 +47,13 @@ def open_workspace(
     if session and not workspace.session(session):
         names = ", ".join(each.name for each in workspace.sessions) or "none"
         raise OnggiError(f"{workspace.name} has no session {session}; its sessions: {names}")
+    if workspace.role == "watcher":
+        read_only = True
+        if workspace.status != "ready":
+            raise OnggiError(
+                f"{workspace.name} is {workspace.status}, and you may only watch it; "
+                f"ask {workspace.owner} to wake it"
+            )
     if workspace.status != "ready":
         workspace = client.wake(workspace.id, note)
     if new_shell and not read_only:
@@ -98,12 +105,14 @@ def show(client: "Client", workspace_id: str, name: str, session: str, *, read_o
 
     keys = load_config().keys
     # The overlay polls, which must not start a controller that `onggi down` stopped.
-    polling = Client(stay_down=True) if client.embedded else client
+    polling = Client(stay_down=True)
     remote = Remote(polling, client.find(workspace_id), read_only=read_only, waker=client)
     session, running, status = view(remote, session, keys)
     name = remote.workspace.name  # It may have been renamed meanwhile.
     if remote.asleep:
-        note(f"{name} is hibernated; `onggi attach {shlex.quote(name)}` wakes it.")
+        watching = remote.workspace.role == "watcher"
+        waker = remote.workspace.owner if watching else f"`onggi attach {shlex.quote(name)}`"
+        note(f"{name} is hibernated; {waker} wakes it.")
     elif running:
         note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")
     else:

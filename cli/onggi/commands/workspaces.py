@@ -31,7 +31,12 @@ def remote_sessions(as_json: Json = False) -> None:
         note("You have no workspaces; `onggi teleport` makes one.")
     else:
         headings = ["ID", "NAME", "STATUS", "ACTIVE", "SESSIONS", "BLOCKED", "NOTE"]
-        print_table(headings, map(_cells, workspaces))
+        rows = list(map(_cells, workspaces))
+        if any(map(wording.sharer, workspaces)):
+            headings.insert(2, "OWNER")
+            for row, each in zip(rows, workspaces, strict=True):
+                row.insert(2, wording.sharer(each) or "you")
+        print_table(headings, rows)
         if refused := [each for each in workspaces if each.blocked]:
             sys.stdout.flush()
             note(blocked_hosts.hint(max(refused, key=lambda each: each.blocked[0].time)))
@@ -46,7 +51,7 @@ def _cells(workspace: Workspace) -> list[str]:
     sessions = ", ".join(
         each.name
         if each.alive and not each.agent_state
-        else f"{each.name} ({wording.outcome(each)})"
+        else f"{each.name} ({wording.outcome(each, workspace)})"
         for each in workspace.sessions
     )
     active = wording.last_active(workspace, time.time())
@@ -70,9 +75,11 @@ def delete(ref: Ref, yes: Yes = False) -> None:
     """Delete a workspace, with its sessions and all of its files."""
     from onggi.client import Client
     from onggi.pulling.unpulled import warn_of
+    from onggi.sharing import check_owner
 
     client = Client()
     workspace = client.find(ref)
+    check_owner(workspace, "delete")
     warn_of(client, workspace)
     if not confirm(wording.deletion_question(workspace), yes=yes):
         raise OnggiError("nothing was deleted")

@@ -7,6 +7,7 @@ replaces a copy here only if it has all of that copy's messages. No settings com
 import contextlib
 import os
 import shlex
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 from onggi.config import load_config
@@ -20,15 +21,20 @@ from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversat
 from onggi_common.agents.occupancy import runs_in
 
 
-def bring_home(ssh: Ssh, workspace_id: str, remote_root: str, root: Path) -> None:
+def bring_home(
+    ssh: Ssh, workspace_id: str, remote_root: str, root: Path, started_in: Sequence[str]
+) -> None:
+    """`started_in` has the sessions' directories, which may be another machine's choice."""
     with connect(ssh) as remote:
-        fetch_all(remote, workspace_id, remote_root, root)
+        fetch_all(remote, workspace_id, remote_root, root, started_in)
 
 
 class _Held:
     """The conversations in one of a workspace's trees, and those that were sent to it."""
 
-    def __init__(self, remote: Remote, workspace_id: str, remote_root: str) -> None:
+    def __init__(
+        self, remote: Remote, workspace_id: str, remote_root: str, started_in: Sequence[str] = ()
+    ) -> None:
         self._remote, self._described = remote, load_config().agents
         self.adapters = {each.name: each for each in registry.adapters(self._described)}
         self.known = {
@@ -36,7 +42,9 @@ class _Held:
             for key, facts in sent.load(workspace_id).items()
             if key.agent in self.adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
         }
-        directories = sorted({remote_root, *(key.cwd for key in self.known)})
+        paths = (path for path in map(PurePosixPath, started_in) if ".." not in path.parts)
+        inside = (str(path) for path in paths if path.is_relative_to(remote_root))
+        directories = sorted({remote_root, *inside, *(key.cwd for key in self.known)})
         reply = remote.ask("list", described=self._described, directories=directories)
         self.listed = _listed(reply, list(self.adapters), directories)
         problem = printable(reply.text("problem"))
@@ -67,9 +75,11 @@ def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | N
     return lines
 
 
-def fetch_all(remote: Remote, workspace_id: str, remote_root: str, root: Path) -> None:
+def fetch_all(
+    remote: Remote, workspace_id: str, remote_root: str, root: Path, started_in: Sequence[str] = ()
+) -> None:
     """One that fails does not hold up the others."""
-    held = _Held(remote, workspace_id, remote_root)
+    held = _Held(remote, workspace_id, remote_root, started_in)
     listed, problems = dict.fromkeys(held.listed), held.problems
     latest = {(key.agent, key.cwd): key for key in listed}.values()
     for key in [*(key for key in held.known if key.id and key not in listed), *listed]:

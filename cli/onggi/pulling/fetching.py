@@ -5,7 +5,7 @@ from pathlib import Path
 
 from onggi.client import Client
 from onggi.conversations.returning import bring_home
-from onggi.errors import UsageError
+from onggi.errors import OnggiError, UsageError
 from onggi.output import note
 from onggi.pulling import adopting, merging
 from onggi.pulling.exchanged import Exchanged
@@ -19,6 +19,8 @@ def pull(
     client: Client, workspace: Workspace, here: Path, on_merged: Callable[[Report], None] | None
 ) -> Report:
     """`on_merged` hears the report even if the conversations then fail."""
+    if workspace.role == "watcher":
+        raise OnggiError(f"you may only watch {workspace.name}; ask {workspace.owner} for its use")
     exchanged = tree_of(workspace, here)
     root = Path(exchanged.source) if exchanged else _clone_at(workspace, here)
     if not here.is_relative_to(root):
@@ -29,7 +31,8 @@ def pull(
         report = merging.pull(ssh, exchanged)
         if on_merged:
             on_merged(report)
-        bring_home(ssh, workspace.id, exchanged.directory, root)
+        started_in = [each.cwd for each in workspace.sessions]
+        bring_home(ssh, workspace.id, exchanged.directory, root, started_in)
     return report
 
 

@@ -91,6 +91,10 @@ class AsyncSandbox:
     wake = awaitable(Sandbox.wake)
     snapshot = awaitable(Sandbox.snapshot)
     fork = opening(Sandbox.fork, _asynchronous)
+    shares = awaitable(Sandbox.shares)
+    share = awaitable(Sandbox.share)
+    unshare = awaitable(Sandbox.unshare)
+    transfer = awaitable(Sandbox.transfer)
     delete = awaitable(Sandbox.delete)
 
 

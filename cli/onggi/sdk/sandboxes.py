@@ -15,10 +15,11 @@ from onggi.errors import (
     UsageError,
 )
 from onggi.output import note, warn
-from onggi.records import Snapshot, Workspace
+from onggi.records import Share, Snapshot, Workspace
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import HOME, AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
+from onggi.sharing import stakes_of_use
 from onggi.ssh import Ssh, quote
 
 if TYPE_CHECKING:
@@ -185,6 +186,25 @@ class Sandbox:
         with self._connection.working() as api:
             workspace = fork(api, self.info(), name)
         return Sandbox(self._connection, workspace, replace(self._origin, created=True))
+
+    def shares(self) -> list[Share]:
+        return self._connection.api.shares(self.id)
+
+    def share(self, user: str, *, read_only: bool) -> None:
+        """Let a teammate watch it, or use it, and so act through your credentials in it."""
+        with self._connection.working() as api:
+            if not read_only:
+                warn(stakes_of_use(api, self.info(), user))
+            api.share(self.id, user, read_only=read_only)
+
+    def unshare(self, user: str) -> None:
+        """This also ends their open connections."""
+        self._connection.api.unshare(self.id, user)
+
+    def transfer(self, user: str) -> None:
+        """Make a teammate its owner. Your secrets stop working in it, and you lose access."""
+        self._connection.api.transfer(self.id, user)
+        self._kept = True
 
     def delete(self) -> None:
         """With all its files, whoever made it and whatever runs in it."""

@@ -54,7 +54,7 @@ class Link:
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._socket: ClientConnection | None = None
         self._attached = False
-        self._may_wake = not remote.asleep
+        self._may_wake = not remote.asleep and remote.workspace.role != "watcher"
         self._next_turn = 0.0
 
     def send(self, item: bytes | str) -> None:

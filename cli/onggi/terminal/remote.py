@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from onggi.access import Access
 from onggi.egress_policy import inherited_policy
-from onggi.errors import ApiError, UnreachableError
+from onggi.errors import ApiError, OnggiError, UnreachableError
 from onggi.records import Workspace
 from onggi_common.screen.sizes import Size
 
@@ -50,11 +50,16 @@ class Remote:
 
     async def access(self, *, renew: bool) -> Access:
         if renew or not self._access:
-            self._access = await _ask(lambda: self._client.access(self.workspace.id))
+            self._access = await self._ask(lambda: self._client.access(self.workspace.id))
         return self._access
 
     async def refresh(self) -> None:
-        self.workspace = await _ask(lambda: self._client.find(self.workspace.id))
+        self.workspace = await self._ask(lambda: self._client.find(self.workspace.id))
+        if self.workspace.role == "watcher" and not self.read_only:
+            raise OnggiError(
+                f"{self.workspace.owner} has made your share of {self.workspace.name} read-only. "
+                "Attach again to watch."
+            )
         if self.workspace.status in SLEEPING:
             self.awake.clear()
         elif self.workspace.status != "starting":
@@ -91,17 +96,27 @@ class Remote:
 
         await _in_background(add)
 
+    async def _ask(self, call: Callable[[], _Result]) -> _Result:
+        """For a call that can be repeated: every passing fault is an `UnreachableError`."""
+        try:
+            return await asyncio.wait_for(_in_background(call), _PATIENCE_SECONDS)
+        except TimeoutError:
+            raise UnreachableError("the server does not answer") from None
+        except ApiError as error:
+            if error.status == 429 or error.status >= 500:
+                raise UnreachableError(str(error)) from error
+            if error.status == 404:
+                raise OnggiError(_why_gone(self.workspace)) from error
+            raise
 
-async def _ask(call: Callable[[], _Result]) -> _Result:
-    """For a call that can be repeated: every passing fault is an `UnreachableError`."""
-    try:
-        return await asyncio.wait_for(_in_background(call), _PATIENCE_SECONDS)
-    except TimeoutError:
-        raise UnreachableError("the server does not answer") from None
-    except ApiError as error:
-        if error.status == 429 or error.status >= 500:
-            raise UnreachableError(str(error)) from error
-        raise
+
+def _why_gone(workspace: Workspace) -> str:
+    """The server tells nobody whether a workspace that they cannot see exists."""
+    if workspace.role == "owner":
+        cause = f"{workspace.name} was deleted or handed over"
+    else:
+        cause = f"{workspace.owner} has revoked your access to {workspace.name}, or deleted it"
+    return f"{cause}. `onggi remote-sessions` lists what you can open."
 
 
 async def _in_background(call: Callable[[], _Result]) -> _Result:

@@ -14,7 +14,7 @@ def list_events(
     limit: Annotated[int, typer.Option(min=1, max=10**6, help="How many of the newest.")] = 1000,
     as_json: Json = False,
 ) -> None:
-    """List who changed grants and secrets, oldest first."""
+    """List who signed in, shared, or changed grants and secrets, oldest first."""
     with transaction() as db:
         rows = [
             {

@@ -1,0 +1,39 @@
+"""What an owner should hear before letting a teammate in, or handing a workspace over."""
+
+from onggi.client import Client
+from onggi.errors import OnggiError
+from onggi.output import listing
+from onggi.records import Workspace
+
+
+def check_owner(workspace: Workspace, action: str) -> None:
+    """Spares a question whose yes the server would then refuse."""
+    if workspace.role != "owner":
+        raise OnggiError(f"only {workspace.owner}, who owns {workspace.name}, can {action} it")
+
+
+def stakes_of_use(client: Client, workspace: Workspace, user: str) -> str:
+    held = _credentials(client, workspace)
+    now = f"these, and any that you add:\n{held}" if held else "none yet, but any that you add."
+    return (
+        f"{user} will be able to read and change every file in {workspace.name}, "
+        f"and to act as you through your credentials there: {now}"
+    )
+
+
+def stakes_of_transfer(client: Client, workspace: Workspace, user: str) -> str:
+    stakes = (
+        f"{user} will own {workspace.name}, with its files and conversations. "
+        "You lose your access, and cannot take it back."
+    )
+    held = _credentials(client, workspace)
+    return f"{stakes}\nThese credentials of yours stop working there:\n{held}" if held else stakes
+
+
+def _credentials(client: Client, workspace: Workspace) -> str:
+    lines = [
+        f"{each.name} for {', '.join(each.hosts) or 'no host yet'}"
+        for each in client.secrets()
+        if workspace.id in (each.workspace_id, *each.allowed_in)
+    ]
+    return listing(lines, len(lines))

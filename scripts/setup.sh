@@ -6,6 +6,7 @@
 : "${root:?}"
 no_cluster=/etc/postgresql-common/createcluster.d/onggi.conf
 mise_pin=common/onggi_common/mise.py
+xterm_pin=deploy/console/package-lock.json
 
 say() {
   printf 'onggi: %s\n' "$*" >&2
@@ -24,7 +25,7 @@ have() {
 set_up() {
   local purpose=$1
   choose_venv
-  fingerprint=$(cat "$root/pyproject.toml" "$root/constraints.txt" "$root/$mise_pin" | cksum)
+  fingerprint=$(cd "$root" && cat pyproject.toml constraints.txt "$mise_pin" "$xterm_pin" | cksum)
   if [[ -n $(missing_programs "$purpose") ]] || ! is_installed "$purpose"; then
     (install_missing "$purpose") </dev/null >&2
   fi
@@ -59,7 +60,7 @@ missing_programs() {
   local program programs="git rsync ssh"
   if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
   if [[ $1 == dev ]]; then programs+=" curl git-lfs less openssl shellcheck tmux top vim"; fi
-  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" systemd-analyze tinyproxy"; fi
+  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" chromium systemd-analyze tinyproxy"; fi
   for program in $programs; do
     have "$program" || echo "$program"
   done
@@ -215,20 +216,35 @@ set_up_postgresql() {
   } </dev/null >&2
 }
 
-# For the snapshots' tests, which start an S3 server of their own.
-set_up_seaweedfs() {
-  local package=seaweedfs=4.18 prefix=$venv/seaweedfs
-  if [[ -x $prefix/bin/weed && $(note seaweedfs) == "$package" ]]; then return; fi
-  have micromamba || die "The tests need SeaweedFS, which comes from conda-forge." \
+# For tests that start a server of their own: `set_up_conda NAME VERSION PROGRAM`.
+set_up_conda() {
+  local name=$1 package=$1=$2 prefix=$venv/$1 program=$venv/$1/bin/$3
+  if [[ -x $program && $(note "$name") == "$package" ]]; then return; fi
+  have micromamba || die "The tests need $name, which comes from conda-forge." \
     "Install micromamba, then run this again."
   say "Installing $package with micromamba."
   (
     exec 9>>"$venv/onggi-lock"
     wait_for_lock
-    if [[ -x $prefix/bin/weed && $(note seaweedfs) == "$package" ]]; then exit; fi
+    if [[ -x $program && $(note "$name") == "$package" ]]; then exit; fi
     rm -rf "$prefix"
     micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "$package" ||
       die "Could not install $package, for the reason above."
-    echo "$package" >"$venv/onggi-seaweedfs"
+    echo "$package" >"$venv/onggi-$name"
+  ) </dev/null >&2
+}
+
+# For the sign-in tests, which start an OpenID provider of their own.
+set_up_oidc_provider() {
+  local package=oidc-provider@9.13.3 prefix=$venv/oidc-provider
+  if [[ -d $prefix && $(note oidc-provider) == "$package" ]]; then return; fi
+  say "Installing $package with npm."
+  (
+    exec 9>>"$venv/onggi-lock"
+    wait_for_lock
+    have npm || install_programs npm || exit
+    npm install --loglevel=error --no-audit --no-fund --ignore-scripts --prefix "$prefix" \
+      "$package" || die "Could not install $package, for the reason above."
+    echo "$package" >"$venv/onggi-oidc-provider"
   ) </dev/null >&2
 }

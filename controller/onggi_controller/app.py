@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
+from starlette.types import ASGIApp
 
 from onggi_controller.api import (
     control,
@@ -22,6 +23,9 @@ from onggi_controller.api import (
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.problems import answer_errors
+from onggi_controller.console import pages
+from onggi_controller.console import routes as console_routes
+from onggi_controller.console.headers import BrowserHeaders
 from onggi_controller.gateway import git_identities, questions, sessions, terminals, tunnel
 from onggi_controller.gateway import secrets as protocol_secrets
 from onggi_controller.gateway.hosts import WorkspaceHosts
@@ -34,8 +38,14 @@ _TOKEN = HTTPBearer(scheme_name="WorkspaceToken", auto_error=False)
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
 
 
+class _App(FastAPI):
+    def build_middleware_stack(self) -> ASGIApp:
+        # Around it all, because the reply to an uncaught error passes no added middleware.
+        return BrowserHeaders(super().build_middleware_stack())
+
+
 def make_app(controller: Controller) -> FastAPI:
-    app = FastAPI(
+    app = _App(
         title="Onggi", version=version("onggi"), responses=_PROBLEMS, docs_url=None, redoc_url=None
     )
     app.state.controller = controller
@@ -57,6 +67,8 @@ def make_app(controller: Controller) -> FastAPI:
     for router in (terminals.router, questions.router, tunnel.router, health.router):
         app.include_router(router)
     app.include_router(default_policy.router, dependencies=[Depends(_API_KEY)])
+    app.include_router(console_routes.router)
+    app.include_router(pages.router)  # last, since it takes the rest of /console/
     answer_errors(app)
     app.add_middleware(BodyLimit)
     app.add_middleware(Measuring)

@@ -20,7 +20,7 @@ from onggi_controller.errors import AlreadyRunningError, SetupError
 from onggi_controller.idling.judging import judge_forever
 from onggi_controller.idling.retiring import retire_forever
 from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.listening import Listener, bind_path, bind_port
+from onggi_controller.listening import Listener, bind_path, bind_port, own_url
 from onggi_controller.local_key import renew_local_key
 from onggi_controller.log_collecting import collect_forever
 from onggi_controller.reconciler.converging import Converger
@@ -89,6 +89,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             stop()
 
         app = make_app(Controller(lifecycle, Signer(derive(secret, "tokens")), go_down))
+        app.state.own_url = own_url(public, settings)
         on_port, on_path = Listener(app, settings.tls_cert, settings.tls_key), Listener(app)
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop)

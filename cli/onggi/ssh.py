@@ -10,7 +10,7 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from onggi.access import Access
@@ -26,7 +26,7 @@ _OPTIONS = (
     "IdentityAgent=none",
     "ForwardAgent=no",
     "ForwardX11=no",
-    # The tunnel has already authenticated the server, and a sandbox's host key is short-lived.
+    # The tunnel has already authenticated the server, so there is no host key to check.
     "StrictHostKeyChecking=no",
     "UserKnownHostsFile=/dev/null",
     "GlobalKnownHostsFile=/dev/null",
@@ -83,6 +83,11 @@ class Ssh:
     def script(self, script: str, *, tty: bool = False) -> list[str]:
         """The local command line that gives `script` to the workspace's shell, in its home."""
         return [*_SSH, "-tt" if tty else "-T", self.host, script]
+
+    def forwarding(self, sockets: Mapping[str, int]) -> list[str]:
+        """The local command line that joins Unix sockets, by name, to the workspace's ports."""
+        forwards = [f"-L./{name}:localhost:{port}" for name, port in sockets.items()]
+        return [*_SSH, "-oStreamLocalBindUnlink=yes", "-N", *forwards, self.host]
 
     def rsync_shell(self) -> str:
         return shlex.join(_SSH)

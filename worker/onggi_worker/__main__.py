@@ -15,6 +15,7 @@ from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.snapshots.calls import snapshot_handlers
+from onggi_worker.ssh import host_key
 from onggi_worker.tools.calls import tool_handlers
 
 
@@ -26,6 +27,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         "clone": git_calls.clone,
         "git_identity": git_calls.set_identity,
         "store_history": history.store_history,
+        "host_key": host_key.keep,
         **session_handlers(registry),
         **tool_handlers(),
         **run_handlers(),

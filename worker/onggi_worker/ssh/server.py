@@ -7,14 +7,18 @@ lock its owner out.
 
 import asyncio
 import contextlib
+import functools
 import socket
 from collections.abc import Awaitable, Callable
 
 import asyncssh
 from asyncssh.misc import MaybeAwait
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from onggi_worker.activity import marks
 from onggi_worker.ssh.forwarding import forward
+from onggi_worker.ssh.host_key import given_seed
 from onggi_worker.ssh.sessions import run_session
 
 
@@ -54,10 +58,13 @@ class _Files(asyncssh.SFTPServer):
         self.channel.exit(0)
 
 
-def _options() -> asyncssh.SSHServerConnectionOptions:
+@functools.lru_cache(maxsize=1)
+def _options(seed: bytes | None) -> asyncssh.SSHServerConnectionOptions:
+    key = Ed25519PrivateKey.from_private_bytes(seed) if seed else Ed25519PrivateKey.generate()
+    encoded = key.private_bytes(Encoding.PEM, PrivateFormat.OpenSSH, NoEncryption())
     return asyncssh.SSHServerConnectionOptions(
         server_factory=_Server,
-        server_host_keys=[asyncssh.generate_private_key("ssh-ed25519")],
+        server_host_keys=[asyncssh.import_private_key(encoded)],
         session_factory=run_session,
         sftp_factory=_Files,
         # The client's order decides, and OpenSSH prefers chacha20, which is far slower here.
@@ -74,15 +81,14 @@ def _options() -> asyncssh.SSHServerConnectionOptions:
     )
 
 
-async def _converse(peer: socket.socket, options: asyncssh.SSHServerConnectionOptions) -> None:
+async def _converse(peer: socket.socket) -> None:
     with contextlib.suppress(OSError, asyncssh.Error):
-        connection = await asyncssh.run_server(peer, config=None, options=options)
+        connection = await asyncssh.run_server(peer, config=None, options=_options(given_seed()))
         await connection.wait_closed()
 
 
 async def serve(listener: socket.socket, idle_seconds: float) -> None:
     loop = asyncio.get_running_loop()
-    options = _options()
     conversations: set[asyncio.Task[None]] = set()
     changed = asyncio.Event()
 
@@ -92,7 +98,7 @@ async def serve(listener: socket.socket, idle_seconds: float) -> None:
 
     def accept() -> None:
         with contextlib.suppress(BlockingIOError):
-            conversation = loop.create_task(_converse(listener.accept()[0], options))
+            conversation = loop.create_task(_converse(listener.accept()[0]))
             conversations.add(conversation)
             conversation.add_done_callback(forget)
 

@@ -1,0 +1,40 @@
+"""`onggi code`."""
+
+import typer
+
+from onggi.commands.options import OptionalRef, Yes
+from onggi.commands.ssh_config import include
+from onggi.errors import OnggiError, UsageError
+from onggi.output import note
+
+
+def code(ref: OptionalRef = None, yes: Yes = False) -> None:
+    """Open a workspace's project in VS Code, through Remote-SSH."""
+    import shutil
+    import subprocess
+    from urllib.parse import quote
+
+    from onggi.client import Client
+    from onggi.editors import environment, hosts, listing, user_config
+
+    if not (program := shutil.which("code")):
+        raise OnggiError(
+            "VS Code's `code` command is not on PATH. Install VS Code and its Remote - SSH "
+            "extension; on macOS, also run \"Shell Command: Install 'code' command in PATH\" in "
+            "it. For another editor, `onggi ssh-config` lists the hosts"
+        )
+    client = Client()
+    workspace = client.find(ref)
+    note("Remote-SSH lets a sandbox run programs on this machine. Open only what you trust.")
+    if not include(yes=yes):
+        raise UsageError(f"VS Code needs the hosts in {user_config.path()}; pass --yes to add them")
+    user_config.refuse_leaks()
+    # VS Code would give up on a slow wake, and hide the reason for a failed one.
+    client.wake(workspace.id, note)
+    client.host_key(workspace.id, present=True)
+    host = listing.add(client, workspace)
+    with hosts.editing() as book:
+        book.variables = environment.captured()
+    note(f"Opening {workspace.name} as the host {host.alias}…")
+    folder = f"vscode-remote://ssh-remote+{host.alias}{quote(workspace.directory)}"
+    raise typer.Exit(subprocess.call([program, "--folder-uri", folder]))

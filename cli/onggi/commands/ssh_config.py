@@ -1,0 +1,76 @@
+"""`onggi ssh-config`."""
+
+from typing import Annotated
+
+import typer
+
+from onggi.commands.options import Json, Yes
+from onggi.errors import ConsentError, OnggiError
+from onggi.output import confirm, note, print_json, print_table, warn
+
+
+def ssh_config(
+    yes: Yes = False,
+    remove: Annotated[
+        bool, typer.Option("--remove", help="Remove the hosts, and our lines in ~/.ssh/config.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Give each workspace an ssh host, onggi-NAME, for ssh, scp, rsync, git and editors."""
+    from onggi.editors import hosts, listing, user_config
+
+    if remove:
+        _remove()
+        return
+    found = listing.refresh()
+    if not include(yes=yes):
+        note(
+            f"{user_config.path()} was not changed. To use the hosts, run `onggi ssh-config --yes`"
+            f" or make this its first line:\n  {user_config.include_line(hosts.config_path())}"
+        )
+    if as_json:
+        keys = ("name", "server", "workspace")
+        print_json([{"host": h.alias} | {key: getattr(h, key) for key in keys} for h in found])
+    elif found:
+        print_table(["HOST", "WORKSPACE", "SERVER"], ([h.alias, h.name, h.server] for h in found))
+    else:
+        note("You have no workspaces yet. Each new one will get a host.")
+
+
+def include(*, yes: bool) -> bool:
+    """Whether ssh reads our hosts now."""
+    from onggi.editors import hosts, listing, user_config
+    from onggi.servers import EMBEDDED
+
+    if (address := listing.current_address()) not in (EMBEDDED, *listing.saved_addresses()):
+        warn(f"outside this shell, ssh has no key for {address}; `onggi login {address}` saves it")
+    path, included = user_config.path(), hosts.config_path()
+    if user_config.with_ours(text := user_config.content(), included) == text:
+        return True
+    try:
+        if not confirm(f"Include Onggi's hosts at the top of {path}?", yes=yes):
+            return False
+    except ConsentError:
+        return False
+    try:
+        user_config.write(user_config.with_ours(user_config.content(), included))
+    except OSError as error:
+        raise OnggiError(
+            f"cannot write {path}: {error.strerror}. "
+            f"Make this its first line: {user_config.include_line(included)}"
+        ) from None
+    note(f"{path} now includes the hosts. `onggi ssh-config --remove` undoes that.")
+    return True
+
+
+def _remove() -> None:
+    import shutil
+
+    from onggi.editors import hosts, user_config
+
+    text, included = user_config.content(), hosts.config_path()
+    if (theirs := user_config.without_ours(text, included)) != text:
+        user_config.write(theirs)
+    if included.parent.exists():
+        shutil.rmtree(included.parent)
+    note("Removed Onggi's ssh hosts.")

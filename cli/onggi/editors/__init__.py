@@ -1,0 +1,1 @@
+"""Plain ssh, editors and forwarded ports."""

@@ -1,0 +1,45 @@
+"""The shell's settings, kept for an ssh that a desktop starts without them.
+
+They say where Onggi's files are, how to reach a server, and how to start the embedded controller.
+A variable that holds a credential is kept by name alone.
+"""
+
+import os
+import re
+from collections.abc import Mapping
+
+from onggi.embedded import lasting_environment
+
+_PLACES = ("HOME", "ONGGI_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_FILES = ("ONGGI_HOME", "ONGGI_COMPANY_CA", "SSL_CERT_FILE")
+_ROUTES = ("ALL_PROXY", "all_proxy")
+_LEFT_OUT = re.compile(r"ONGGI_ENDPOINT|DBUS_.*|XDG_(?!.*_HOME).*")
+_SECRET_NAME = re.compile(r"AWS_.*|.*_(SECRET|TOKEN|PASSWORD)|.*_API_KEY")
+_SECRET_VALUE = re.compile(r"@|password=")
+
+
+def captured() -> dict[str, str | None]:
+    variables = lasting_environment() | {n: os.environ[n] for n in _ROUTES if n in os.environ}
+    for name in _FILES:
+        if variables.get(name):
+            variables[name] = os.path.abspath(os.path.expanduser(variables[name]))
+    return {
+        name: None if _is_secret(name, value) else value
+        for name, value in variables.items()
+        if not _LEFT_OUT.fullmatch(name)
+    }
+
+
+def _is_secret(name: str, value: str) -> bool:
+    is_path = value.startswith("/") or name == "PATH"
+    return bool(_SECRET_NAME.fullmatch(name) or (not is_path and _SECRET_VALUE.search(value)))
+
+
+def restore(variables: Mapping[str, str | None]) -> list[str]:
+    """Gives the names of the credentials that this process lacks."""
+    for name in _PLACES:
+        os.environ.pop(name, None)
+    for name, value in variables.items():
+        if value is not None:
+            os.environ.setdefault(name, value)
+    return [name for name in variables if name not in os.environ]

@@ -1,0 +1,147 @@
+"""The record of `onggi-<name>` hosts, and the config and known_hosts that are written from it.
+
+A host keeps its alias while its workspace keeps its name, so a newcomer, such as a workspace that
+somebody shares, never takes over an alias that scripts and git remotes already use.
+"""
+
+import contextlib
+import dataclasses
+import fcntl
+import json
+import re
+import shlex
+import sys
+import unicodedata
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onggi.editors.following import record_path
+from onggi.errors import OnggiError, UsageError
+from onggi_common.home.files import replace_privately
+
+_FORMAT = 1
+_NAME_LENGTH = 40
+# ssh takes the first value that it meets, so these win over the user's `Host *`.
+_OPTIONS = """\
+  User sandbox
+  CanonicalizeHostname no
+  ProxyUseFdpass no
+  ControlPath none
+  RemoteCommand none
+  PreferredAuthentications none
+  IdentityAgent none
+  ForwardAgent no
+  ForwardX11 no
+  GSSAPIDelegateCredentials no
+  Tunnel no
+  PermitLocalCommand no
+  SetEnv ONGGI=1
+  StrictHostKeyChecking yes
+  GlobalKnownHostsFile /dev/null
+  UpdateHostKeys no
+  VerifyHostKeyDNS no
+  HostKeyAlgorithms ssh-ed25519
+  KexAlgorithms curve25519-sha256
+  Ciphers aes128-gcm@openssh.com
+  ConnectTimeout 600
+  ServerAliveInterval 15
+"""
+
+
+@dataclass(frozen=True)
+class Host:
+    alias: str
+    name: str
+    server: str
+    workspace: str
+    key: str
+
+
+@dataclass
+class Book:
+    hosts: list[Host] = field(default_factory=list)
+    # See `environment`.
+    variables: dict[str, str | None] = field(default_factory=dict)
+
+    def find(self, server: str, workspace: str) -> Host | None:
+        return next((h for h in self.hosts if (h.server, h.workspace) == (server, workspace)), None)
+
+    def drop(self, server: str, workspaces: Collection[str]) -> None:
+        self.hosts = [h for h in self.hosts if h.server != server or h.workspace not in workspaces]
+
+    def put(self, server: str, workspace: str, name: str, key: str, avoid: Collection[str]) -> Host:
+        """`avoid` holds the aliases of the user's own hosts."""
+        if not re.fullmatch(r"ssh-ed25519 [A-Za-z0-9+/]{68}", key):
+            raise OnggiError(f"{server} gave a malformed host key; tell its operator")
+        old = self.find(server, workspace)
+        self.drop(server, {workspace})
+        if old and old.name == name:
+            alias = old.alias
+        else:
+            taken = {*avoid, *(each.alias for each in self.hosts)}
+            alias = next(each for each in _aliases(name, workspace) if each not in taken)
+        self.hosts.append(Host(alias, name, server, workspace, key))
+        return self.hosts[-1]
+
+
+def _aliases(name: str, workspace: str) -> Iterator[str]:
+    plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    stem = re.sub(r"[^a-z0-9_.]+", "-", plain)[:_NAME_LENGTH].strip("-.")
+    short = re.sub(r"[^0-9a-f]", "0", workspace[:8])
+    if stem:
+        yield f"onggi-{stem}"
+    yield (longer := f"onggi-{stem}-{short}" if stem else f"onggi-{short}")
+    yield from (f"{longer}-{number}" for number in range(2, sys.maxsize))
+
+
+def config_path() -> Path:
+    path = record_path().with_name("config")
+    # ssh expands these, in ways that differ between its options and its versions.
+    if re.search(r'["\\$%*?[]', str(path)) or not str(path).isprintable():
+        raise UsageError(
+            f"ssh cannot include {path}, whose name has special characters; "
+            "set XDG_CONFIG_HOME or ONGGI_HOME to a plainer folder"
+        )
+    return path
+
+
+def read(path: Path) -> Book:
+    try:
+        match json.loads(path.read_bytes()):
+            case {"format": 1, "hosts": list(hosts), "variables": dict(variables)}:
+                return Book([Host(**each) for each in hosts], variables)
+    except FileNotFoundError:
+        return Book()
+    except (ValueError, TypeError):
+        pass
+    raise UsageError(f"{path} is damaged or from a newer Onggi; delete it")
+
+
+@contextlib.contextmanager
+def editing() -> Iterator[Book]:
+    config, record = config_path(), record_path()
+    config.parent.mkdir(mode=0o700, exist_ok=True)
+    with open(config.with_name("lock"), "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        book = read(record)
+        yield book
+        book.hosts.sort(key=lambda host: host.alias)
+        known = config.with_name("known_hosts")
+        heading = "# Written by `onggi ssh-config`. Changes here are overwritten.\n"
+        replace_privately(record, json.dumps({"format": _FORMAT, **dataclasses.asdict(book)}))
+        replace_privately(known, "".join(f"{h.alias} {h.key}\n" for h in book.hosts))
+        replace_privately(config, heading + "".join(_block(h, record, known) for h in book.hosts))
+
+
+def _block(host: Host, record: Path, known: Path) -> str:
+    # -P: ssh runs it in the current directory, which may be a stranger's repository.
+    proxy = [sys.executable, "-EP", "-m", "onggi.editors.proxy", str(record), host.alias]
+    return (
+        f"\nHost {host.alias}\n"
+        f"  HostName {host.alias}\n"
+        f"  HostKeyAlias {host.alias}\n"
+        f"  ProxyCommand {shlex.join(proxy).replace('%', '%%')}\n"
+        f'  UserKnownHostsFile "{known}"\n'
+        f"{_OPTIONS}"
+    )

@@ -1,0 +1,73 @@
+"""Makes the hosts match the workspaces of every server that this machine knows, waking none."""
+
+import contextlib
+import os
+
+from onggi import embedded, servers
+from onggi.client import Client
+from onggi.editors import environment, hosts, user_config
+from onggi.editors.following import record_path
+from onggi.editors.hosts import Host
+from onggi.errors import OnggiError
+from onggi.output import warn
+from onggi.records import Workspace
+
+
+def current_address() -> str:
+    return servers.configured_url(servers.load()) or servers.EMBEDDED
+
+
+def saved_addresses() -> list[str]:
+    return [each.url for each in servers.load().servers.values()]
+
+
+def addresses() -> list[str]:
+    """The current server comes first, and so gets the plain alias when two names clash."""
+    local = [] if embedded.is_down() else [servers.EMBEDDED]
+    return list(dict.fromkeys([current_address(), *saved_addresses(), *local]))
+
+
+def client_for(address: str) -> Client:
+    """The environment's key is only for the environment's server."""
+    named = os.environ.get("ONGGI_ENDPOINT") or servers.environment_key()
+    return Client() if named and address == current_address() else Client(saved=address)
+
+
+def add(client: Client, workspace: Workspace) -> Host:
+    known = hosts.read(record_path()).find(client.address, workspace.id)
+    key = known.key if known else client.host_key(workspace.id)
+    with hosts.editing() as book:
+        return book.put(
+            client.address, workspace.id, workspace.name, key, user_config.own_aliases()
+        )
+
+
+def refresh() -> list[Host]:
+    """A server that does not answer keeps the hosts that it had."""
+    wanted = addresses()
+    for address in wanted:
+        try:
+            with contextlib.closing(client_for(address)) as client:
+                _refresh(client)
+        except OnggiError as error:
+            warn(f"the hosts of {address} were not updated: {error}")
+    with hosts.editing() as book:
+        book.hosts = [each for each in book.hosts if each.server in (*wanted, servers.EMBEDDED)]
+        book.variables = environment.captured()
+    return book.hosts
+
+
+def _refresh(client: Client) -> None:
+    before = {each.workspace for each in hosts.read(record_path()).hosts}
+    usable = [
+        each
+        for each in client.workspaces(quick=True)
+        if each.status != "deleting" and each.role != "watcher"
+    ]
+    usable.sort(key=lambda each: (each.role != "owner", each.created_at))
+    keys = [client.host_key(each.id) for each in usable]
+    avoid = user_config.own_aliases()
+    with hosts.editing() as book:
+        book.drop(client.address, before - {each.id for each in usable})
+        for workspace, key in zip(usable, keys, strict=True):
+            book.put(client.address, workspace.id, workspace.name, key, avoid)

@@ -1,0 +1,152 @@
+"""Forwards loopback ports to a workspace.
+
+We listen, and start ssh only when a connection needs it. So the ports outlast a dropped link, and
+a workspace that has gone to sleep stays asleep until somebody calls.
+"""
+
+import asyncio
+import contextlib
+import errno
+import functools
+import os
+import re
+import socket
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi.access import Access
+from onggi.errors import ApiError, OnggiError, UnreachableError, UsageError
+from onggi.output import note, warn
+from onggi.ssh import Ssh
+from onggi_common.channel.socket_paths import short_address
+
+_CHUNK_BYTES = 128 << 10
+_FREE_PORT_TRIES = 5
+
+
+@dataclass(frozen=True)
+class Forward:
+    local: int
+    remote: int
+    listeners: list[socket.socket]
+
+
+def parse(text: str) -> tuple[int, int]:
+    """The local port, where 0 is any free one, and the workspace's."""
+    if found := re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text):
+        local, remote = int(found[1] or found[2]), int(found[2])
+        if local < 2**16 and 0 < remote < 2**16:
+            return local, remote
+    raise UsageError(f"{text} is not PORT or LOCAL:REMOTE, such as 3000 or 8080:3000")
+
+
+def listen(local: int, remote: int) -> Forward:
+    for _ in range(1 if local else _FREE_PORT_TRIES):
+        try:
+            listeners = _on_loopback(local)
+            return Forward(listeners[0].getsockname()[1], remote, listeners)
+        except OSError as error:
+            cause = os.strerror(error.errno or 0).lower()
+    raise OnggiError(
+        f"cannot listen on local port {local}: {cause}. "
+        f"Name another as LOCAL:{remote}, or take a free one with 0:{remote}"
+    )
+
+
+def _on_loopback(port: int) -> list[socket.socket]:
+    """Both addresses, or `localhost` could lead to another program."""
+    first = socket.create_server(("127.0.0.1", port))
+    try:
+        return [
+            first,
+            socket.create_server(("::1", first.getsockname()[1]), family=socket.AF_INET6),
+        ]
+    except OSError as error:
+        if error.errno in (errno.EADDRNOTAVAIL, errno.EAFNOSUPPORT):
+            return [first]
+        first.close()
+        raise
+
+
+class _Link:
+    """One ssh for all ports. It joins a private Unix socket to each."""
+
+    def __init__(self, access: Callable[[], Access], ports: Sequence[int], folder: Path) -> None:
+        self._access, self._folder = access, folder
+        self._sockets = {str(port): port for port in ports}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._turn = asyncio.Lock()
+
+    async def open(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        async with self._turn:
+            if not self._process or self._process.poll() is not None:
+                with Ssh(await asyncio.to_thread(self._access)) as ssh:
+                    command = ssh.forwarding(self._sockets)
+                    self._process = subprocess.Popen(
+                        command, env=ssh.env, cwd=self._folder, stdin=subprocess.DEVNULL
+                    )
+            while self._process.poll() is None:
+                with contextlib.suppress(OSError), short_address(self._folder / str(port)) as path:
+                    return await asyncio.open_unix_connection(path)
+                await asyncio.sleep(0.02)
+        raise UnreachableError("the workspace did not answer; the next connection tries again")
+
+    def close(self) -> None:
+        if self._process:
+            self._process.terminate()
+            self._process.wait()
+
+
+def serve(access: Callable[[], Access], forwards: Sequence[Forward]) -> None:
+    """Runs until it is interrupted, or the workspace is no longer ours to use."""
+    with tempfile.TemporaryDirectory(prefix="onggi-") as folder:
+        link = _Link(access, [each.remote for each in forwards], Path(folder))
+        with contextlib.closing(link):
+            asyncio.run(_serve(link, forwards))
+
+
+async def _serve(link: _Link, forwards: Sequence[Forward]) -> None:
+    refused: asyncio.Queue[ApiError] = asyncio.Queue()
+
+    async def answer(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
+            try:
+                await _relay(link, port, reader, writer)
+            except OnggiError as error:
+                if isinstance(error, ApiError) and error.status in (401, 403, 404):
+                    refused.put_nowait(error)
+                else:
+                    warn(str(error))
+
+    for forward in forwards:
+        for listener in forward.listeners:
+            await asyncio.start_server(functools.partial(answer, forward.remote), sock=listener)
+    raise await refused.get()
+
+
+async def _relay(
+    link: _Link, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+) -> None:
+    from_port, to_port = await link.open(port)
+    with contextlib.closing(to_port):
+        inward = asyncio.create_task(_copy(reader, to_port))
+        if not await _copy(from_port, writer) and not inward.done():
+            note(f"Nothing answered on port {port} of the workspace. Is its server running?")
+        await inward
+
+
+async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> bool:
+    """Gives whether anything came."""
+    heard = False
+    try:
+        while data := await source.read(_CHUNK_BYTES):
+            heard = True
+            sink.write(data)
+            await sink.drain()
+        sink.write_eof()
+    except OSError:
+        sink.close()
+    return heard

@@ -1,0 +1,65 @@
+"""The ProxyCommand of an `onggi-<name>` host: `python -m onggi.editors.proxy RECORD ALIAS`.
+
+It trades the saved key for a token, so that ssh's config holds neither, and loads no command line.
+"""
+
+import socket
+import sys
+from pathlib import Path
+
+from onggi import embedded, tunnel
+from onggi.access import Access
+from onggi.editors import environment, hosts, user_config
+from onggi.errors import ApiError, OnggiError
+from onggi.output import printable
+from onggi.servers import EMBEDDED
+from onggi_common.channel.socket_paths import short_address
+
+
+def _access(record: Path, alias: str) -> Access:
+    from onggi.editors import listing
+
+    book = hosts.read(record)
+    if not (host := next((each for each in book.hosts if each.alias == alias), None)):
+        raise OnggiError(f"there is no host {alias}; run `onggi ssh-config`")
+    lacking = environment.restore(book.variables)
+    user_config.refuse_leaks()
+    if lacking and host.server == EMBEDDED and not _embedded_runs():
+        raise OnggiError(
+            f"the embedded controller is stopped, and needs {', '.join(lacking)} from your shell. "
+            "Run `onggi remote-sessions` there first"
+        )
+    client = listing.client_for(host.server)
+    try:
+        key = client.host_key(host.workspace, present=True)
+    except ApiError as error:
+        if error.status == 404:
+            raise OnggiError(f"{alias} is gone; `onggi ssh-config` updates the hosts") from None
+        raise
+    if key != host.key:
+        raise OnggiError(
+            f"the host key of {alias} is not the pinned one. If the server's secret was "
+            "replaced, `onggi ssh-config` pins the new key"
+        )
+    return client.access(host.workspace)
+
+
+def _embedded_runs() -> bool:
+    with socket.socket(socket.AF_UNIX) as probe, short_address(embedded.socket_path()) as address:
+        return probe.connect_ex(address) == 0
+
+
+def main() -> None:
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # it doubles the import time
+    try:
+        access = _access(Path(sys.argv[1]), sys.argv[2])
+    except (OnggiError, OSError) as error:
+        sys.exit(printable(f"Cannot reach the workspace: {error}"))
+    except KeyboardInterrupt:
+        sys.exit(130)
+    unix_socket = access.unix_socket and str(access.unix_socket.absolute())
+    tunnel.carry(f"ws{access.url.removeprefix('http')}/ssh", access.token, unix_socket)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""Our lines in the user's ~/.ssh/config, and what ssh makes of that file.
+
+The Include is first, since ssh takes the first value of an option. SendEnv adds up instead, so
+where the file uses it, a block at the end takes it back.
+"""
+
+import fnmatch
+import os
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+
+from onggi.errors import OnggiError
+
+_MARK = b"# Added by `onggi ssh-config`"
+_BOM = b"\xef\xbb\xbf"
+_NO_ENVIRONMENT = (_MARK, b"Host onggi-*", b"  SendEnv -*")
+# No workspace has this alias, so only the user's wildcards apply to it.
+_ANY_WORKSPACE = "onggi-.any"
+_LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+")
+
+
+def path() -> Path:
+    return Path.home() / ".ssh" / "config"
+
+
+def content() -> bytes:
+    try:
+        return path().read_bytes()
+    except FileNotFoundError:
+        return b""
+
+
+def own_aliases() -> set[str]:
+    lines = re.findall(r"(?m)^\s*host[\s=]+(.*)", content().decode(errors="replace").lower())
+    return {word.strip('"') for line in lines for word in line.split()}
+
+
+def include_line(included: Path) -> str:
+    return f'Include "{included}"'
+
+
+def without_ours(text: bytes, included: Path) -> bytes:
+    target = re.escape(os.fsencode(included))
+    include = rb'(?im)(?:^|(?<=%s))[ \t]*include[ \t=]+"?%s"?[ \t]*(?:\r?\n|\Z)' % (_BOM, target)
+    block = rb"\r?\n".join(map(re.escape, _NO_ENVIRONMENT))
+    # Settings that the user has put below the block need its Host line.
+    unshared = rb"\r?\n%s\r?\n(?=(?:\s|#.*\n)*(?:\Z|(?i:host|match)[\s=]))" % block
+    parts = re.split(unshared, re.sub(include, b"", text))
+    kept = parts[0]
+    for part in parts[1:]:
+        kept += part if not part or kept.endswith(b"\n") else _line_ending(text) + part
+    return kept
+
+
+def with_ours(text: bytes, included: Path) -> bytes:
+    end, theirs = _line_ending(text), without_ours(text, included)
+    bom = _BOM if theirs.startswith(_BOM) else b""
+    ours = bom + os.fsencode(include_line(included)) + end + theirs.removeprefix(bom)
+    if re.search(rb"(?im)^\s*sendenv\b", theirs) or _sent_variables(_settings(theirs)):
+        ours += end + end.join(_NO_ENVIRONMENT) + end
+    return ours
+
+
+def _line_ending(text: bytes) -> bytes:
+    return b"\r\n" if text.partition(b"\n")[0].endswith(b"\r") else b"\n"
+
+
+def write(text: bytes) -> None:
+    """In place, which keeps the file's mode, owner and links."""
+    path().parent.mkdir(mode=0o700, exist_ok=True)
+    with open(os.open(path(), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+        # Room first, so that a full disk stops us before anything is overwritten.
+        file.write(b"\n" * (len(text) - file.seek(0, os.SEEK_END)))
+        file.flush()
+        os.fsync(file.fileno())
+        file.seek(0)
+        file.write(text)
+        file.truncate()
+
+
+def refuse_leaks() -> None:
+    """Some forwarding adds up over the whole file, where no earlier line can turn it off."""
+    settings = _settings(content())
+    patterns = _sent_variables(settings)
+    sent = [n for n in os.environ if any(fnmatch.fnmatchcase(n, each) for each in patterns)]
+    leaks = [f"SendEnv {name}" for name in sent if not _LOCALE.fullmatch(name)]
+    leaks += [f"RemoteForward {value}" for name, value in settings if name == "remoteforward"]
+    if leaks:
+        raise OnggiError(
+            f"{path()} would give every sandbox {', '.join(leaks)}. "
+            "Add `!onggi-*` to the Host line above that setting, as in `Host * !onggi-*`"
+        )
+
+
+def _sent_variables(settings: list[tuple[str, str]]) -> list[str]:
+    return [value for name, value in settings if name == "sendenv"]
+
+
+def _settings(text: bytes) -> list[tuple[str, str]]:
+    if not text:
+        return []
+    with tempfile.NamedTemporaryFile() as config:
+        config.write(text)
+        config.flush()
+        asked = ["ssh", "-G", "-F", config.name, _ANY_WORKSPACE]
+        done = subprocess.run(
+            asked, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+        )
+    return [line.partition(" ")[::2] for line in done.stdout.splitlines()]

@@ -12,6 +12,7 @@ from onggi_controller.api import (
     default_policy,
     egress,
     health,
+    host_keys,
     kimchi_keys,
     native,
     organization,
@@ -30,6 +31,7 @@ from onggi_controller.gateway import git_identities, questions, sessions, termin
 from onggi_controller.gateway import secrets as protocol_secrets
 from onggi_controller.gateway.hosts import WorkspaceHosts
 from onggi_controller.metrics import Measuring
+from onggi_controller.oidc import routes as oidc_routes
 from onggi_schema.api.base import Problem
 
 # These only tell the OpenAPI document what `api.access` checks.
@@ -55,6 +57,7 @@ def make_app(controller: Controller) -> FastAPI:
         organization.router,
         native.router,
         egress.router,
+        host_keys.router,
         kimchi_keys.router,
         runs.router,
         snapshots.router,
@@ -68,6 +71,7 @@ def make_app(controller: Controller) -> FastAPI:
         app.include_router(router)
     app.include_router(default_policy.router, dependencies=[Depends(_API_KEY)])
     app.include_router(console_routes.router)
+    app.include_router(oidc_routes.router)
     app.include_router(pages.router)  # last, since it takes the rest of /console/
     answer_errors(app)
     app.add_middleware(BodyLimit)

@@ -16,17 +16,18 @@ LIFETIME_SECONDS = 12 * 3600
 class Signer:
     secret: bytes = field(repr=False)
 
-    def issue(self, workspace_id: str, key_id: str) -> Token:
+    def issue(self, workspace_id: str, key_id: str, *, read_only: bool) -> Token:
         expires = int(time.time()) + LIFETIME_SECONDS
-        token = jwt.encode({"aud": workspace_id, "sub": key_id, "exp": expires}, self.secret)
+        claims = {"aud": workspace_id, "sub": key_id, "exp": expires, "readOnly": read_only}
+        token = jwt.encode(claims, self.secret)
         return Token.model_validate({"token": token, "expire_time": expires})
 
-    def key_id(self, token: str, workspace_id: str) -> str:
-        """The id of the API key that the token was issued to."""
+    def verify(self, token: str, workspace_id: str) -> tuple[str, bool]:
+        """The id of the API key that the token was issued to, and whether it only watches."""
         try:
             claims = jwt.decode(token, self.secret, algorithms=["HS256"], audience=workspace_id)
         except jwt.InvalidTokenError:
             raise UnauthenticatedError(
                 "the token is missing, expired or for another workspace"
             ) from None
-        return str(claims["sub"])
+        return str(claims["sub"]), bool(claims.get("readOnly"))

@@ -26,7 +26,8 @@ async def take(lifecycle: Lifecycle, workspace: Workspace, options: UpsertOption
         )
     if token := options.git_token:
         wanted[HOSTLESS_TOKEN] = NewSecret(value=token, hosts=[], in_environment=False)
-    if not wanted:
+    # Or handing a workspace to someone would be enough to get the use of their key.
+    if not wanted or workspace.unopened:
         return
     assert workspace.owner_id
     store, vault = lifecycle.store, lifecycle.vault

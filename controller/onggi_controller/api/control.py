@@ -7,14 +7,14 @@ from onggi_common.home.paths import LOOPBACK_ENDING
 from onggi_controller import upsert_credentials
 from onggi_controller.api.access import (
     Caller,
-    OwnedWorkspace,
     TheController,
     TheLifecycle,
+    UsedWorkspace,
     WorkspaceId,
     check_organization,
     presented_key,
 )
-from onggi_controller.api.paging import WorkspacePage
+from onggi_controller.api.paging import OwnedPage
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.settings import Settings
@@ -61,14 +61,16 @@ async def verify_key(caller: Caller) -> KeyOwner:
 
 @tokens.post("/workspace-tokens:exchange")
 async def exchange_token(wanted: TokenRequest, caller: Caller, controller: TheController) -> Token:
-    await controller.lifecycle.store.read(workspaces.owned, wanted.workspace_id, caller.user_id)
-    return controller.signer.issue(wanted.workspace_id, caller.id)
+    store = controller.lifecycle.store
+    await store.read(workspaces.reached, wanted.workspace_id, caller.user_id, "watcher")
+    return controller.signer.issue(wanted.workspace_id, caller.id, read_only=wanted.read_only)
 
 
 @organization.get("/workspaces", response_model_exclude_none=True)
 async def list_records(
-    page: WorkspacePage, request: Request, lifecycle: TheLifecycle
+    page: OwnedPage, request: Request, lifecycle: TheLifecycle
 ) -> WorkspaceRecords:
+    """Only the caller's own, since the stock client sends its credentials to all that it lists."""
     items, cursor = page
     records = [_record(each, request, lifecycle) for each in items]
     return WorkspaceRecords(items=records, next_page_cursor=cursor)
@@ -76,7 +78,7 @@ async def list_records(
 
 @organization.get("/workspaces/{workspace_id}", response_model_exclude_none=True)
 async def get_record(
-    workspace: OwnedWorkspace, request: Request, lifecycle: TheLifecycle
+    workspace: UsedWorkspace, request: Request, lifecycle: TheLifecycle
 ) -> WorkspaceRecord:
     return _record(workspace, request, lifecycle)
 
@@ -111,14 +113,15 @@ async def upsert(
         await lifecycle.store.write(workspaces.change, workspace_id, stock_client=True)
         lifecycle.reconciler.nudge(workspace.sandbox_id)
     options = body.options or UpsertOptions()
-    if caller.registered_by and not options.agent_api_key:  # the newest clients leave it out
+    kimchi_key = caller.registered_by and caller.kind == "key"
+    if kimchi_key and not options.agent_api_key:  # the newest clients leave it out
         options = options.model_copy(update={"agent_api_key": SecretStr(presented_key(request))})
     await upsert_credentials.take(lifecycle, workspace, options)
     return _record(workspace, request, lifecycle)
 
 
 @organization.post("/workspaces/{workspace_id}:resume")
-async def resume(_workspace: OwnedWorkspace) -> Empty:
+async def resume(_workspace: UsedWorkspace) -> Empty:
     """Wakes nothing, as the stock client sends it to all that it lists. Real use wakes."""
     return Empty()
 

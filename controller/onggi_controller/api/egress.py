@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from onggi_controller import fencing, granting, log_collecting
-from onggi_controller.api.access import Caller, OwnedWorkspace, TheLifecycle
+from onggi_controller.api.access import Caller, OwnedWorkspace, TheLifecycle, UsedWorkspace
 from onggi_controller.handouts import hand_out
 from onggi_controller.store import egress_log, secrets
 from onggi_schema.api.base import Empty
@@ -16,7 +16,7 @@ router = APIRouter(prefix="/v1/workspaces/{workspace_id}/egress", tags=["Onggi"]
 
 
 @router.get("")
-async def egress_in_force(workspace: OwnedWorkspace, lifecycle: TheLifecycle) -> EgressInForce:
+async def egress_in_force(workspace: UsedWorkspace, lifecycle: TheLifecycle) -> EgressInForce:
     settings = lifecycle.settings
     source, policy = fencing.chosen_policy(workspace, settings)
     its_secrets = await lifecycle.store.read(secrets.in_workspace, workspace)
@@ -71,7 +71,7 @@ async def refuse_question(
 
 @router.get("/log")
 async def read_log(
-    workspace: OwnedWorkspace,
+    workspace: UsedWorkspace,
     lifecycle: TheLifecycle,
     limit: Annotated[int, Query(ge=1, le=egress_log.MAX_ENTRIES)] = 1000,
     after: Annotated[int, Query(ge=0, lt=2**63, description="An earlier reply's `cursor`.")] = 0,

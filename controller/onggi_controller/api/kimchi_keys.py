@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter
 
-from onggi_controller.api.access import Caller, TheLifecycle
+from onggi_controller.api.access import Caller, TheController, TheLifecycle
 from onggi_controller.errors import ForbiddenError, RefusedError
 from onggi_controller.store import accounts
 from onggi_schema.api.base import Empty
@@ -34,8 +34,9 @@ async def list_kimchi_keys(caller: Caller, lifecycle: TheLifecycle) -> KimchiKey
 
 
 @router.delete("/{key_id}")
-async def revoke_kimchi_key(key_id: str, caller: Caller, lifecycle: TheLifecycle) -> Empty:
-    await lifecycle.store.write(accounts.revoke_registered_key, caller.user_id, key_id)
+async def revoke_kimchi_key(key_id: str, caller: Caller, controller: TheController) -> Empty:
+    await controller.lifecycle.store.write(accounts.revoke_registered_key, caller.user_id, key_id)
+    await controller.end_lapsed()
     return Empty()
 
 

@@ -5,11 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from onggi_controller.api import sharing
 from onggi_controller.api.access import (
     Caller,
     OwnedWorkspace,
     TheController,
     TheLifecycle,
+    UsedWorkspace,
+    WatchedWorkspace,
     WorkspaceId,
 )
 from onggi_controller.api.paging import WorkspacePage
@@ -18,7 +21,7 @@ from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
-from onggi_controller.store import tables, workspaces
+from onggi_controller.store import roles, tables, workspaces
 from onggi_schema.api.base import SANDBOX_HOME, Empty
 from onggi_schema.api.control import Me
 from onggi_schema.api.native import (
@@ -30,6 +33,7 @@ from onggi_schema.api.native import (
 )
 
 router = APIRouter(prefix="/v1", tags=["Onggi"])
+router.include_router(sharing.router)
 
 Wait = Annotated[
     float, Query(ge=0, le=25, description="Seconds to wait for it to finish starting or stopping.")
@@ -45,13 +49,14 @@ async def me(caller: Caller) -> Me:
 @router.get("/workspaces")
 async def list_workspaces(
     page: WorkspacePage,
+    caller: Caller,
     lifecycle: TheLifecycle,
     quick: Annotated[
         bool, Query(description="For polling: ask only a few workers, so sessions' states may lag.")
     ] = False,
 ) -> Workspaces:
     items, cursor = page
-    described = await _describe_all(lifecycle, items, quick=quick)
+    described = await _describe_all(lifecycle, caller, items, quick=quick)
     return Workspaces(items=described, next_page_cursor=cursor)
 
 
@@ -59,14 +64,14 @@ async def list_workspaces(
 async def find_workspace(
     ref: Annotated[Name, Query()], caller: Caller, lifecycle: TheLifecycle
 ) -> Workspace:
-    """The one workspace with this id, name or start of an id."""
+    """The one workspace with this id, name, start of an id, or OWNER/NAME."""
     found = await lifecycle.store.read(workspaces.matching, caller.user_id, ref)
     if not found:
         raise NotFoundError(f"no workspace matches {ref}; `onggi remote-sessions` lists yours")
     if len(found) > 1:
         choices = "".join(f"\n  {each.id}  {each.name}" for each in found)
         raise RefusedError(f"{ref} is ambiguous; use one of these ids:{choices}")
-    return await _describe(lifecycle, found[0])
+    return await _describe(lifecycle, caller, found[0])
 
 
 @router.put("/workspaces/{workspace_id}")
@@ -75,47 +80,47 @@ async def create_workspace(
 ) -> Workspace:
     """The client chooses the id, so that it can repeat the request or clean up after it."""
     workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=True)
-    return await _describe(lifecycle, workspace)
+    return await _describe(lifecycle, caller, workspace)
 
 
 @router.get("/workspaces/{workspace_id}")
 async def get_workspace(
-    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: WatchedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
-    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
+    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
 
 
 @router.patch("/workspaces/{workspace_id}")
 async def change_workspace(
-    workspace: OwnedWorkspace, change: WorkspaceChange, lifecycle: TheLifecycle
+    workspace: OwnedWorkspace, caller: Caller, change: WorkspaceChange, lifecycle: TheLifecycle
 ) -> Workspace:
     values = change.model_dump(exclude_none=True)
     changed = await lifecycle.store.write(workspaces.change, workspace.id, **values)
-    return await _describe(lifecycle, changed)
+    return await _describe(lifecycle, caller, changed)
 
 
 @router.post("/workspaces/{workspace_id}:wake")
 async def wake_workspace(
-    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: UsedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
-    return await _describe(lifecycle, await lifecycle.wake(workspace, wait))
+    return await _describe(lifecycle, caller, await lifecycle.wake(workspace, wait))
 
 
 @router.post("/workspaces/{workspace_id}:hibernate")
 async def hibernate_workspace(
-    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: OwnedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
     await lifecycle.hibernate(workspace, "Hibernated by its owner.")
-    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
+    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
 
 
 @router.post("/workspaces/{workspace_id}:archive")
 async def archive_workspace(
-    workspace: OwnedWorkspace, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: OwnedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
     """Hibernate it and replace its volume by a snapshot. Any use meanwhile cancels that."""
     await lifecycle.archive(workspace)
-    return await _describe(lifecycle, await lifecycle.reconciler.settled(workspace, wait))
+    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
 
 
 @router.delete("/workspaces/{workspace_id}")
@@ -147,32 +152,47 @@ def _news_of_stop(row: tables.Workspace) -> str:
     return row.last_stop if asleep or row.last_stop.startswith("Restarted") else ""
 
 
-async def _describe(lifecycle: Lifecycle, workspace: tables.Workspace) -> Workspace:
-    return (await _describe_all(lifecycle, [workspace]))[0]
+async def _describe(
+    lifecycle: Lifecycle, caller: tables.ApiKey, workspace: tables.Workspace
+) -> Workspace:
+    if not (described := await _describe_all(lifecycle, caller, [workspace])):
+        raise workspaces.missing()
+    return described[0]
 
 
 async def _describe_all(
-    lifecycle: Lifecycle, rows: Sequence[tables.Workspace], *, quick: bool = False
+    lifecycle: Lifecycle,
+    caller: tables.ApiKey,
+    rows: Sequence[tables.Workspace],
+    *,
+    quick: bool = False,
 ) -> list[Workspace]:
+    """Leaves out any that the caller has just lost. A watcher gets no template or hosts."""
     sessions = await list_sessions(lifecycle, rows, quick=quick)
+    others = [row.id for row in rows if row.owner_id != caller.user_id]
+    held = await lifecycle.store.read(roles.on, others) if others else {}
+    held |= {(row.id, row.owner_id): "owner" for row in rows}
     return [
         Workspace.model_validate(
             {
                 "id": row.id,
                 "name": row.name,
+                "owner": row.owner and row.owner.name,
+                "role": role,
                 "status": row.status,
                 "message": row.message or _news_of_stop(row),
                 "held_awake_by": row.held_awake_by,
                 "last_stop": row.last_stop,
                 "settled": row.settled,
                 "directory": row.directory or SANDBOX_HOME,
-                "spec": row.spec,
+                "spec": {} if role == "watcher" else row.spec,
                 "agent_problem": row.agent_problem,
                 "tags": row.tags,
                 "created_at": row.created_at,
                 "sessions": sessions.get(row.id, []),
-                "blocked": still_blocked(row, lifecycle.settings),
+                "blocked": [] if role == "watcher" else still_blocked(row, lifecycle.settings),
             }
         )
         for row in rows
+        if (role := held.get((row.id, caller.user_id)))
     ]

@@ -1,6 +1,6 @@
 """The paging parameters of listings."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated
 
 from fastapi import Depends, Query
@@ -18,13 +18,22 @@ Limit = Annotated[
 Cursor = Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9a-f-]{0,36}$")]
 
 
-async def _page(
-    caller: Caller,
-    lifecycle: TheLifecycle,
-    limit: Limit = MAX_PAGE,
-    cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
-) -> tuple[Sequence[Workspace], str]:
-    return await lifecycle.store.read(workspaces.page, caller.user_id, int(cursor or 0), limit)
+Page = tuple[Sequence[Workspace], str]
 
 
-WorkspacePage = Annotated[tuple[Sequence[Workspace], str], Depends(_page)]
+def _page(*, shared_too: bool) -> Callable[..., Awaitable[Page]]:
+    async def read(
+        caller: Caller,
+        lifecycle: TheLifecycle,
+        limit: Limit = MAX_PAGE,
+        cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
+    ) -> Page:
+        return await lifecycle.store.read(
+            workspaces.page, caller.user_id, int(cursor or 0), limit, shared_too=shared_too
+        )
+
+    return read
+
+
+WorkspacePage = Annotated[Page, Depends(_page(shared_too=True))]
+OwnedPage = Annotated[Page, Depends(_page(shared_too=False))]

@@ -1,16 +1,16 @@
-"""The routes under /v1/runs. `_owned` alone decides who may read or steer one."""
+"""The routes under /v1/runs. A run is as open as its workspace, but a guest steers only theirs."""
 
 import json
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Query, Response
+from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator
 
-from onggi_controller.api.access import Caller, TheLifecycle
+from onggi_controller.api.access import Caller, SteeredRun, TheLifecycle, UsedRun, WatchedRun
 from onggi_controller.api.paging import MAX_PAGE, Limit
 from onggi_controller.runs import steering
 from onggi_controller.store import run_tables, runs, workspaces
-from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty, Line
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
 from onggi_schema.api.runs import NewRun, Resumption, Run, RunEvents, Runs
 from onggi_schema.tags import MAX_TAGS, parse_tag
 
@@ -19,20 +19,11 @@ _LISTED_PROMPT = 200
 router = APIRouter(prefix="/v1", tags=["Onggi"])
 
 
-async def _owned(
-    ref: Annotated[Line, Path(description="Its id, or the start of that.")],
-    caller: Caller,
-    lifecycle: TheLifecycle,
-) -> run_tables.Run:
-    return await lifecycle.store.read(runs.owned, ref, caller.user_id)
-
-
 def _tag(text: str) -> str:
     parse_tag(text)
     return text
 
 
-OwnedRun = Annotated[run_tables.Run, Depends(_owned)]
 TagFilter = Annotated[
     list[Annotated[str, AfterValidator(_tag)]],
     Query(default_factory=list, max_length=MAX_TAGS, description="`key:value`; all must match."),
@@ -66,20 +57,22 @@ async def start_run(
     lifecycle: TheLifecycle,
 ) -> Run:
     """The client chooses the id, so that it can repeat the request."""
-    known = await lifecycle.store.read(runs.claimed, run_id, caller.user_id)
-    if known and not known.expected_until:
-        return _describe(known)
-    workspace = await lifecycle.store.read(workspaces.owned, wanted.workspace, caller.user_id)
+    store = lifecycle.store
+    if await store.read(runs.claimed, run_id, caller.user_id):
+        known, _ = await store.read(runs.reached, run_id, caller.user_id)
+        if not known.expected_until:
+            return _describe(known)
+    workspace, _ = await store.read(workspaces.reached, wanted.workspace, caller.user_id, "guest")
     return _describe(await steering.start(lifecycle, run_id, caller.user_id, workspace, wanted))
 
 
 @router.get("/runs/{ref}")
-async def get_run(run: OwnedRun) -> Run:
+async def get_run(run: WatchedRun) -> Run:
     return _describe(run)
 
 
 @router.delete("/runs/{ref}")
-async def delete_run(run: OwnedRun, lifecycle: TheLifecycle) -> Empty:
+async def delete_run(run: SteeredRun, lifecycle: TheLifecycle) -> Empty:
     """Its task, log and patch go. It still counts in usage, and its workspace stays."""
     await lifecycle.store.write(runs.erase, run.id)
     return Empty()
@@ -87,7 +80,7 @@ async def delete_run(run: OwnedRun, lifecycle: TheLifecycle) -> Empty:
 
 @router.get("/runs/{ref}/events")
 async def read_events(
-    run: OwnedRun,
+    run: WatchedRun,
     lifecycle: TheLifecycle,
     offset: Annotated[int, Query(ge=0, description="How many events to pass over.")] = 0,
     wait: Annotated[float, Query(ge=0, le=25, description="Seconds to wait for one.")] = 0,
@@ -98,7 +91,7 @@ async def read_events(
 
 
 @router.get("/runs/{ref}/patch", response_class=Response)
-async def read_patch(run: OwnedRun, lifecycle: TheLifecycle) -> Response:
+async def read_patch(run: UsedRun, lifecycle: TheLifecycle) -> Response:
     """Everything that changed since the run began, for `git apply`."""
     # A sandbox wrote it, so no browser may take it for a page.
     headers = {"X-Content-Type-Options": "nosniff"}
@@ -107,13 +100,13 @@ async def read_patch(run: OwnedRun, lifecycle: TheLifecycle) -> Response:
 
 
 @router.post("/runs/{ref}:cancel")
-async def cancel_run(run: OwnedRun, lifecycle: TheLifecycle) -> Run:
+async def cancel_run(run: SteeredRun, lifecycle: TheLifecycle) -> Run:
     return _describe(await steering.cancel(lifecycle, run))
 
 
 @router.post("/runs/{ref}:resume")
 async def resume_run(
-    run: OwnedRun, lifecycle: TheLifecycle, wanted: Resumption | None = None
+    run: SteeredRun, lifecycle: TheLifecycle, wanted: Resumption | None = None
 ) -> Run:
     """Limits count anew from here. One that is left out stays as it was."""
     return _describe(await steering.resume(lifecycle, run, wanted or Resumption()))

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
-from onggi_controller.api.access import Caller, TheLifecycle
+from onggi_controller.api.access import Caller, LastingCaller, TheLifecycle
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.snapshots.importing import take_in
 from onggi_controller.store import snapshot_tables, snapshots
@@ -70,7 +70,7 @@ async def delete_snapshot(
 
 @router.get("/{snapshot_id}/content", response_class=StreamingResponse, responses={200: _CONTENT})
 async def export_snapshot(
-    snapshot_id: SnapshotId, caller: Caller, lifecycle: TheLifecycle
+    snapshot_id: SnapshotId, caller: LastingCaller, lifecycle: TheLifecycle
 ) -> StreamingResponse:
     row = await lifecycle.store.write(snapshots.export, snapshot_id, caller.user_id)
     chunks = lifecycle.storage.read(row.key)
@@ -90,7 +90,7 @@ async def export_snapshot(
 async def import_snapshot(
     snapshot_id: SnapshotId,
     request: Request,
-    caller: Caller,
+    caller: LastingCaller,
     lifecycle: TheLifecycle,
     name: Annotated[Name | None, Query()] = None,
 ) -> Snapshot:

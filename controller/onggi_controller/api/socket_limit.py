@@ -10,6 +10,7 @@ from collections import Counter
 from onggi_controller.errors import TooManyError
 
 MAX_OF_A_KIND = 128
+MAX_WATCHERS = 32
 _KINDS = {"ssh": "SSH connections", "v1/questions": "watchers of egress questions"}
 
 
@@ -17,12 +18,13 @@ class OpenSockets:
     def __init__(self) -> None:
         self._open = Counter[tuple[str, str]]()
 
-    def admit(self, workspace_id: str, path: str) -> None:
+    def admit(self, workspace_id: str, path: str, *, watcher: bool = False) -> None:
         """Count the calling task, which serves one socket, until it ends."""
         kind = _KINDS.get(path.removeprefix(f"/w/{workspace_id}/"), "viewers")
+        kind, most = ("watchers", MAX_WATCHERS) if watcher else (kind, MAX_OF_A_KIND)
         key = (workspace_id, kind)
-        if self._open[key] >= MAX_OF_A_KIND:
-            raise TooManyError(f"the workspace has {MAX_OF_A_KIND} {kind}; close one first")
+        if self._open[key] >= most:
+            raise TooManyError(f"the workspace has {most} {kind}; close one first")
         self._open[key] += 1
         task = asyncio.current_task()
         assert task

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import AfterValidator
 
 from onggi_controller import brokering
-from onggi_controller.api.access import TheLifecycle, TokenWorkspace
+from onggi_controller.api.access import OwnedByToken, TheLifecycle, UsedByToken
 from onggi_controller.errors import NotFoundError
 from onggi_controller.gateway import PREFIX
 from onggi_controller.store import git_logins
@@ -21,19 +21,19 @@ Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$"), AfterValidator(
 
 @router.put("")
 async def set_author(
-    body: GitAuthorRequest, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    body: GitAuthorRequest, workspace: UsedByToken, lifecycle: TheLifecycle
 ) -> Empty:
     await lifecycle.call(workspace, "worker", "git_identity", body.user.model_dump())
     return Empty()
 
 
 @router.get("")
-async def all_identities(workspace: TokenWorkspace) -> list[HostIdentity]:
+async def all_identities(workspace: OwnedByToken) -> list[HostIdentity]:
     return [HostIdentity(host=host, **login) for host, login in workspace.git_logins.items()]
 
 
 @router.get("/{host}")
-async def one_identity(host: Host, workspace: TokenWorkspace) -> HostIdentity:
+async def one_identity(host: Host, workspace: OwnedByToken) -> HostIdentity:
     if host not in workspace.git_logins:
         raise NotFoundError(f"there is no identity for {host}")
     return HostIdentity(host=host, **workspace.git_logins[host])
@@ -41,7 +41,7 @@ async def one_identity(host: Host, workspace: TokenWorkspace) -> HostIdentity:
 
 @router.post("/{host}", status_code=201)
 async def add_identity(
-    host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    host: Host, login: HostLogin, workspace: OwnedByToken, lifecycle: TheLifecycle
 ) -> HostIdentity:
     fields = login.model_dump()
     touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=False)
@@ -51,7 +51,7 @@ async def add_identity(
 
 @router.put("/{host}")
 async def replace_identity(
-    host: Host, login: HostLogin, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    host: Host, login: HostLogin, workspace: OwnedByToken, lifecycle: TheLifecycle
 ) -> HostIdentity:
     fields = login.model_dump()
     touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=True)
@@ -60,7 +60,7 @@ async def replace_identity(
 
 
 @router.delete("/{host}")
-async def delete_identity(host: Host, workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty:
+async def delete_identity(host: Host, workspace: OwnedByToken, lifecycle: TheLifecycle) -> Empty:
     touched = await lifecycle.store.write(git_logins.put, workspace.id, host, None, replace=True)
     await brokering.deliver(lifecycle, touched)
     return Empty()

@@ -10,11 +10,11 @@ import json
 from fastapi import APIRouter, WebSocket
 
 from onggi_common.channel.calls import Channel
-from onggi_controller.api.access import TheLifecycle, workspace_of_token
+from onggi_controller.api.access import TheLifecycle, visiting
 from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
 from onggi_controller.gateway import PREFIX
-from onggi_controller.gateway.relaying import Closing, close, relay
+from onggi_controller.gateway.relaying import Closing, accept, close, relay
 from onggi_controller.gateway.terminals import GONE, RECONNECT, UNAUTHENTICATED
 from onggi_controller.granting import GRANTS_ARE_OFF
 from onggi_controller.lifecycle import Lifecycle
@@ -25,14 +25,14 @@ router = APIRouter(prefix=PREFIX)
 
 @router.websocket("/v1/questions")
 async def questions(socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle) -> None:
-    await socket.accept()
+    await accept(socket)
     closing = Closing(RECONNECT, "the workspace is out of reach")
     try:
-        workspace = await workspace_of_token(socket, workspace_id)
-        if not lifecycle.settings.egress_grants:
-            closing = Closing(GONE, GRANTS_ARE_OFF)
-        elif workspace.status == "ready":
-            await _watch(socket, lifecycle, workspace)
+        async with visiting(socket, workspace_id, "owner") as visit:
+            if not lifecycle.settings.egress_grants:
+                closing = Closing(GONE, GRANTS_ARE_OFF)
+            elif visit.workspace.status == "ready":
+                await _watch(socket, lifecycle, visit.workspace)
     except UnauthenticatedError as error:
         closing = Closing(UNAUTHENTICATED, str(error))
     except (UnansweredError, UnavailableError) as error:

@@ -33,6 +33,11 @@ async def relay(*pumps: Pump) -> Closing | None:
         await asyncio.gather(*tasks, return_exceptions=True)
 
 
+async def accept(socket: WebSocket) -> None:
+    """A browser that offers subprotocols, as the console does for its proof, needs one back."""
+    await socket.accept("onggi" if "onggi" in socket.scope.get("subprotocols", ()) else None)
+
+
 async def close(socket: WebSocket, closing: Closing) -> None:
     reason = closing.reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
     with contextlib.suppress(RuntimeError, WebSocketDisconnect):  # the client has closed first

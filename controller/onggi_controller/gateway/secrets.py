@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 
 from onggi_controller import brokering
-from onggi_controller.api.access import TheLifecycle, TokenWorkspace
+from onggi_controller.api.access import OwnedByToken, TheLifecycle
 from onggi_controller.gateway import PREFIX
 from onggi_controller.store import secrets
 from onggi_schema.api.base import Empty
@@ -17,7 +17,7 @@ router = APIRouter(prefix=PREFIX + "/api/secrets", tags=["Workspace"])
 
 @router.put("")
 async def put_secret(
-    body: SecretRequest, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    body: SecretRequest, workspace: OwnedByToken, lifecycle: TheLifecycle
 ) -> Empty:
     """A new one goes to no host until a git identity names it. An old one keeps its hosts."""
     wanted = NewSecret(value=body.value, hosts=[], in_environment=body.inject_into_env)
@@ -32,7 +32,7 @@ async def put_secret(
 
 @router.delete("/{name}")
 async def remove_secret(
-    name: Annotated[SecretName, Path()], workspace: TokenWorkspace, lifecycle: TheLifecycle
+    name: Annotated[SecretName, Path()], workspace: OwnedByToken, lifecycle: TheLifecycle
 ) -> Empty:
     assert workspace.owner_id
     await brokering.delete_secret(lifecycle, workspace.owner_id, workspace.id, name)

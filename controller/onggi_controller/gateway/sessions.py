@@ -9,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 
-from onggi_controller.api.access import TheLifecycle, TokenWorkspace
+from onggi_controller.api.access import GuestVisit, TheLifecycle, UsedByToken, WatchedByToken
 from onggi_controller.api.body_limit import MAX_BODY_BYTES
 from onggi_controller.errors import NotFoundError, RefusedError, UnavailableError
 from onggi_controller.gateway import PREFIX
@@ -36,7 +36,7 @@ _FORM = {
 
 
 @router.get("/startupcompletedz")
-async def readiness(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty:
+async def readiness(workspace: UsedByToken, lifecycle: TheLifecycle) -> Empty:
     """Wakes the workspace, and succeeds once it is ready."""
     workspace = await lifecycle.wake(workspace, _PROBE_SECONDS)
     if workspace.status != "ready":
@@ -45,13 +45,13 @@ async def readiness(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> Empty
 
 
 @router.get("/session")
-async def all_sessions(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> dict[str, Session]:
+async def all_sessions(workspace: WatchedByToken, lifecycle: TheLifecycle) -> dict[str, Session]:
     listed = await list_sessions(lifecycle, [workspace], acp=True)
     return {each.name: each for each in listed.get(workspace.id, [])}
 
 
 @router.get("/status")
-async def status(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> WorkerStatus:
+async def status(workspace: WatchedByToken, lifecycle: TheLifecycle) -> WorkerStatus:
     by_name = await all_sessions(workspace, lifecycle)
     times = [each.last_activity_at for each in by_name.values()]
     return WorkerStatus.model_validate(
@@ -65,7 +65,7 @@ async def status(workspace: TokenWorkspace, lifecycle: TheLifecycle) -> WorkerSt
 
 @router.get("/session/{name}")
 async def one_session(
-    name: SessionName, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    name: SessionName, workspace: WatchedByToken, lifecycle: TheLifecycle
 ) -> Session:
     # On stale news that a turn is over, a cloud agent's client would delete it in mid-turn.
     acp = sessions.is_acp(await lifecycle.store.read(sessions.get, workspace.id, name))
@@ -82,7 +82,7 @@ async def one_session(
     openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
 )
 async def create_session(
-    name: SessionName, workspace: TokenWorkspace, lifecycle: TheLifecycle, http: Request
+    name: SessionName, visit: GuestVisit, lifecycle: TheLifecycle, http: Request
 ) -> Session:
     async with http.form(max_files=4, max_fields=4) as form:
         # Clients differ on which parts have a file name, so only the part's own name counts.
@@ -95,23 +95,25 @@ async def create_session(
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from None
         chunks = _chunks(history) if history else None
-        return await start_session(lifecycle, workspace, name, request, chunks)
+        by_owner = visit.role == "owner"
+        return await start_session(
+            lifecycle, visit.workspace, name, request, chunks, by_owner=by_owner
+        )
 
 
 @router.post("/clone")
-async def clone_only(
-    request: SessionRequest, workspace: TokenWorkspace, lifecycle: TheLifecycle
-) -> Empty:
+async def clone_only(request: SessionRequest, visit: GuestVisit, lifecycle: TheLifecycle) -> Empty:
     """Clones `details.git` to `cwd` as a new session would, and starts nothing."""
     if not (request.cwd and request.details and request.details.git):
         raise RefusedError("a clone needs cwd and details.git")
-    await clone(lifecycle, workspace, request.details.git, posixpath.normpath(request.cwd))
+    git, cwd = request.details.git, posixpath.normpath(request.cwd)
+    await clone(lifecycle, visit.workspace, git, cwd, by_owner=visit.role == "owner")
     return Empty()
 
 
 @router.delete("/session/{name}")
 async def delete_session(
-    name: SessionName, workspace: TokenWorkspace, lifecycle: TheLifecycle
+    name: SessionName, workspace: UsedByToken, lifecycle: TheLifecycle
 ) -> Empty:
     """Ends the session's processes and keeps its files."""
     await lifecycle.store.read(sessions.get, workspace.id, name)

@@ -7,7 +7,7 @@ import contextlib
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated
 
 from fastapi import APIRouter, Query, WebSocket
@@ -15,7 +15,7 @@ from starlette.types import Message as Event
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
-from onggi_controller.api.access import TheLifecycle, workspace_of_token
+from onggi_controller.api.access import TheLifecycle, Visit, visiting
 from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import (
     NotFoundError,
@@ -24,10 +24,11 @@ from onggi_controller.errors import (
     UnavailableError,
 )
 from onggi_controller.gateway import PREFIX, acp
-from onggi_controller.gateway.relaying import Closing, close, relay
+from onggi_controller.gateway.relaying import Closing, accept, close, relay
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import sessions, workspaces
 from onggi_controller.store.tables import Workspace
+from onggi_schema.api.sharing import Role
 
 router = APIRouter(prefix=PREFIX)
 
@@ -107,10 +108,12 @@ class _Viewing:
 
     async def serve(self, workspace_id: str) -> None:
         # A refused handshake makes the stock client retry for minutes; a close code stops it.
-        await self.socket.accept()
+        await accept(self.socket)
+        needed: Role = "guest" if self.dialect.stock else "watcher"
+        wanted: Role = "watcher" if self.read_only else "guest"
         try:
-            workspace = await workspace_of_token(self.socket, workspace_id)
-            closing = await self._view(workspace) or await self._explain_loss(workspace_id)
+            async with visiting(self.socket, workspace_id, needed, wanted=wanted) as visit:
+                closing = await self._view_as(visit) or await self._explain_loss(workspace_id)
         except UnauthenticatedError as error:
             closing = Closing(UNAUTHENTICATED, str(error))
         except (UnansweredError, UnavailableError) as error:
@@ -118,6 +121,14 @@ class _Viewing:
         except RefusedError as error:
             closing = Closing(self.dialect.gone_code, str(error))
         await close(self.socket, closing)
+
+    async def _view_as(self, visit: Visit) -> Closing | None:
+        workspace = visit.workspace
+        if visit.role == "watcher":
+            return await replace(self, read_only=True, wake=False)._view(workspace)
+        if visit.role == "owner" and workspace.unopened and not self.read_only:
+            await self.lifecycle.store.write(workspaces.change, workspace.id, unopened=False)
+        return await self._view(workspace)
 
     async def _view(self, workspace: Workspace) -> Closing | None:
         how = {"name": self.session, "readOnly": self.read_only, "exclusive": self.dialect.stock}

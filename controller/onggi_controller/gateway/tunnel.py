@@ -4,11 +4,15 @@ import asyncio
 import contextlib
 
 from fastapi import APIRouter, WebSocket
+from starlette.websockets import WebSocketState
 
 from onggi_common.channel.calls import Channel
-from onggi_controller.api.access import TheLifecycle, TokenWorkspace
+from onggi_controller.api.access import TheLifecycle, Visit, visiting
+from onggi_controller.errors import UnauthenticatedError
 from onggi_controller.gateway import PREFIX
-from onggi_controller.gateway.relaying import Closing, close, relay
+from onggi_controller.gateway.relaying import Closing, accept, close, relay
+from onggi_controller.gateway.terminals import UNAUTHENTICATED
+from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import workspaces
 
 router = APIRouter(prefix=PREFIX)
@@ -18,15 +22,27 @@ _CHUNK_BYTES = 2**18
 
 @router.websocket("/ssh")
 async def tunnel(
-    socket: WebSocket, workspace: TokenWorkspace, lifecycle: TheLifecycle, transfer: bool = False
+    socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle, transfer: bool = False
 ) -> None:
+    closing = Closing(1000)
+    try:
+        async with visiting(socket, workspace_id, "guest") as visit:
+            await _carry(socket, lifecycle, visit, transfer)
+    except UnauthenticatedError as error:
+        if socket.application_state is WebSocketState.CONNECTING:
+            raise
+        closing = Closing(UNAUTHENTICATED, str(error))
+    await close(socket, closing)
+
+
+async def _carry(socket: WebSocket, lifecycle: Lifecycle, visit: Visit, transfer: bool) -> None:
+    workspace = visit.workspace
     # A teleport's own upload is no use, or its clean-up could never delete anything.
-    if not (transfer or workspace.used):
+    if not ((transfer and visit.role == "owner") or workspace.used):
         await lifecycle.store.write(workspaces.mark_used, workspace.id)
     with contextlib.closing(await lifecycle.connect(workspace, "ssh")) as channel:
-        await socket.accept()
+        await accept(socket)
         await relay(_inward(socket, channel), _outward(channel.reader, socket))
-        await close(socket, Closing(1000))
 
 
 async def _inward(socket: WebSocket, channel: Channel) -> None:

@@ -1,4 +1,7 @@
-"""Starting a session: the clone and the conversation first, so that a failure leaves none."""
+"""Starting a session: the clone and the conversation first, so that a failure leaves none.
+
+Only the owner's request opens a host. A guest's gets by with those that pass already.
+"""
 
 import contextlib
 import posixpath
@@ -29,13 +32,19 @@ async def start_session(
     name: str,
     request: SessionRequest,
     history: AsyncIterator[bytes] | None,
+    *,
+    by_owner: bool,
 ) -> Session:
     store = lifecycle.store
+    if not by_owner:
+        request = request.model_copy(update={"model_hosts": []} if request.model_hosts else {})
+    elif workspace.unopened:
+        await store.write(workspaces.change, workspace.id, unopened=False)
     await store.read(sessions.check_free, workspace.id, name)
     cwd = posixpath.normpath(request.cwd or f"{SANDBOX_HOME}/{name}")
     fresh_clone = False
     if git := request.details and request.details.git:
-        fresh_clone = await clone(lifecycle, workspace, git, cwd)
+        fresh_clone = await clone(lifecycle, workspace, git, cwd, by_owner=by_owner)
         git.repo = parse_source(git.repo).url
     if history:
         await _store_history(lifecycle, workspace, name, cwd, history)
@@ -79,7 +88,9 @@ def launch_of(row: tables.Session) -> Message:
     return {"name": row.name} | {each: row.request[each] for each in fields}
 
 
-async def clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str) -> bool:
+async def clone(
+    lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str, *, by_owner: bool
+) -> bool:
     source = parse_source(git.repo)
     target = (git.target_directory or "").strip("/")
     if ".." in target.split("/"):
@@ -94,10 +105,12 @@ async def clone(lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd:
         return changed
 
     token_host = source.host_and_port.removesuffix(":443")
-    newly_bound = source.url.startswith("https:") and await lifecycle.store.write(
-        git_logins.bind_hostless_token, workspace.id, token_host
+    newly_bound = (
+        by_owner
+        and source.url.startswith("https:")
+        and await lifecycle.store.write(git_logins.bind_hostless_token, workspace.id, token_host)
     )
-    newly_allowed = await let_pass(True)
+    newly_allowed = by_owner and await let_pass(True)
     try:
         result = await lifecycle.call(
             await lifecycle.store.read(workspaces.get, workspace.id),

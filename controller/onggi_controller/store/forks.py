@@ -1,7 +1,8 @@
 """Making a fork: a new workspace that holds a snapshot of its own to be restored from.
 
 Grants and secrets never travel in a snapshot. They are copied from the source workspace as it is
-now, so a fork gets nothing that was taken back since, and nothing if the source is gone.
+now, so a fork gets nothing that was taken back since, and nothing if the source is gone or
+has changed hands. Shares are never copied.
 """
 
 import time
@@ -56,7 +57,7 @@ def create(
         db.add(Session(workspace_id=fork.id, **values))
     fork.model_hosts = sorted({h for tab in contents.sessions for h in tab.request.model_hosts})
     details = {"snapshot": wanted.from_snapshot, "workspace": seed.source_id}
-    if source and source.desired != "deleted":
+    if source and source.desired != "deleted" and source.owner_id == owner_id:
         details |= _inherit(db, fork, source, vault)
     audit.record(db, owner_id, "workspace.fork", fork.id, details)
     return fork
@@ -67,7 +68,7 @@ def retry(db: Transaction, workspace_id: str) -> None:
     seed = db.get(Snapshot, workspaces.get(db, workspace_id).restore_from)
     if seed and seed.status == "failed":
         source = workspaces.find(db, seed.source_id or "")
-        if source and source.desired != "deleted":
+        if source and source.desired != "deleted" and source.owner_id == seed.owner_id:
             snapshots.aim_at(db, seed, source)
 
 

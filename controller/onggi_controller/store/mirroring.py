@@ -11,7 +11,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.runs.reports import Report, State, error_line, event_line
-from onggi_controller.store import runs, usage, workspaces
+from onggi_controller.store import roles, runs, usage, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch
 from onggi_controller.store.tables import Workspace
 
@@ -90,6 +90,8 @@ def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, proble
     workspace = workspaces.get(db, run.workspace_id)
     if run.status != "running":  # whoever woke the workspace means to use it
         unremovable = "it stopped before the run's end was stored"
+    elif roles.is_shared(db, workspace.id):
+        unremovable = "it is shared"
     else:
         unremovable = runs.other_use(db, workspace.id, run.id)
     now = time.time()

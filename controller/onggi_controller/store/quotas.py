@@ -63,6 +63,18 @@ def admit_waking(db: Transaction, owner: User, workspace: Workspace) -> None:
     _admit(db, owner, wanted)
 
 
+def admit_transfer(db: Transaction, heir: User, workspace: Workspace) -> None:
+    """The organization's usage stays as it is."""
+    _, whose, limits = _scopes(heir)[1]
+    used, wanted = _usage(db, whose), _usage(db, Workspace.id == workspace.id)
+    for kind, most in limits.items():
+        if wanted[kind] and used[kind] + wanted[kind] > most:
+            raise NoRoomError(
+                f"quota exceeded: {heir.name} has no room for it in their quota of "
+                f"{_WORDING[kind][0]}; ask them to make some"
+            )
+
+
 def _admit(db: Transaction, user: User, wanted: Amounts) -> None:
     for who, whose, limits in _scopes(user):
         limited = [kind for kind in wanted if kind in limits]

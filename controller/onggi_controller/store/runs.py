@@ -6,12 +6,19 @@ from collections.abc import Sequence
 from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
-from onggi_controller.store import workspaces
+from onggi_controller.errors import (
+    ConflictError,
+    ForbiddenError,
+    NoRoomError,
+    NotFoundError,
+    RefusedError,
+)
+from onggi_controller.store import roles, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
 from onggi_controller.store.tables import Session, Workspace
 from onggi_schema.api.base import SANDBOX_HOME
 from onggi_schema.api.runs import NewRun
+from onggi_schema.api.sharing import Role
 
 MAX_RUNNING = 20  # in one workspace
 _PAGE_EVENTS, _PAGE_BYTES = 1000, 2 * 2**20
@@ -28,11 +35,16 @@ def get(db: Transaction, run_id: str) -> Run:
 
 
 def _listed(user_id: str) -> Select[Run]:
-    return select(Run).filter_by(owner_id=user_id, deleted=False)
+    """A run goes with its workspace. Once that is deleted, teammates keep only their own."""
+    shared = roles.shared_with(user_id) & (
+        (Workspace.observed != "deleted") | (Run.owner_id == user_id)
+    )
+    existing = select(Run).filter_by(deleted=False).join(Workspace)
+    return existing.where((Workspace.owner_id == user_id) | shared)
 
 
-def owned(db: Transaction, reference: str, user_id: str) -> Run:
-    """By its id or the id's start. Another user's run looks like one that does not exist."""
+def reached(db: Transaction, reference: str, user_id: str) -> tuple[Run, Role]:
+    """By its id or the id's start. To a user with no role, it does not exist."""
     begins = Run.id.startswith(reference.lower(), autoescape=True)
     found = db.scalars(_listed(user_id).where(begins).limit(20)).all()
     if not found:
@@ -40,7 +52,10 @@ def owned(db: Transaction, reference: str, user_id: str) -> Run:
     if len(found) > 1:
         choices = "".join(f"\n  {each.id}  {each.status}" for each in found)
         raise RefusedError(f"{reference} is ambiguous; use one of these ids:{choices}")
-    return found[0]
+    workspace = workspaces.find(db, found[0].workspace_id)
+    if not (role := workspace and roles.of(db, workspace, user_id)):
+        raise workspaces.missing()
+    return found[0], role
 
 
 def page(
@@ -54,7 +69,7 @@ def page(
     """A page, newest first, and the cursor of the next one or an empty string."""
     query = _listed(user_id).order_by(Run.number.desc())
     if workspace_id:
-        query = query.filter_by(workspace_id=workspace_id)
+        query = query.where(Run.workspace_id == workspace_id)
     if before:
         query = query.where(Run.number < before)
     for key, value in tags:
@@ -106,6 +121,10 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
     """Add it, or give the one that an earlier try of the same request added."""
     if existing := claimed(db, run_id, user_id):
         return existing
+    if workspaces.reached(db, wanted.workspace, user_id, "guest")[1] != "owner":
+        if wanted.remove:
+            raise ForbiddenError("only the workspace's owner can have it removed; leave out --rm")
+        wanted = wanted.model_copy(update={"model_hosts": []})  # a guest opens no host
     workspace = _with_room(db, wanted.workspace)
     # A template's setup runs before the run that the workspace was made for.
     worked_in = workspace.used and not workspace.spec.get("setup")

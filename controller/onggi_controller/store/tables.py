@@ -130,6 +130,8 @@ class Workspace(Base):
     used: Mapped[bool] = mapped_column(default=False)
     # Made by the stock client, whose user has no overlay.
     stock_client: Mapped[bool] = mapped_column(default=False)
+    # It was handed over, and its new owner has yet to open a terminal or session in it.
+    unopened: Mapped[bool] = mapped_column(default=False)
 
     # Whatever gives the reconciler work raises `generation`; it copies that when it is done.
     desired: Mapped[Desired] = mapped_column(default="running")

@@ -10,7 +10,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import case, func, select, true
+from sqlalchemy import case, func, select, true, update
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store.run_tables import Run, RunTag, TokenUse, Uptime
@@ -44,13 +44,26 @@ def track(db: Transaction, workspace: Workspace) -> Uptime | None:
     instance = workspace.proven_instance if counts else ""
     uptime = db.scalar(select(Uptime).filter_by(workspace_id=workspace.id, ongoing=True))
     if uptime and uptime.instance != instance:
-        if now - uptime.seen_at < _WATCHED_SECONDS:
-            uptime.seen_at = max(uptime.seen_at, now)
-        uptime.ongoing, uptime = False, None
+        _end(uptime, now)
+        uptime = None
     if instance and not uptime:
         uptime = Uptime(workspace_id=workspace.id, instance=instance, started_at=now, seen_at=now)
         db.add(uptime)
     return uptime
+
+
+def close_account(db: Transaction, workspace: Workspace) -> None:
+    """Before it changes hands: its hours so far stay with its present owner."""
+    if uptime := track(db, workspace):
+        _end(uptime, time.time())
+    its_own = update(Uptime).filter_by(workspace_id=workspace.id, former_owner_id=None)
+    db.execute(its_own.values(former_owner_id=workspace.owner_id))
+
+
+def _end(uptime: Uptime, now: float) -> None:
+    if now - uptime.seen_at < _WATCHED_SECONDS:
+        uptime.seen_at = max(uptime.seen_at, now)
+    uptime.ongoing = False
 
 
 def counting(db: Transaction) -> dict[str, str]:
@@ -75,7 +88,8 @@ def totals(
     db: Transaction, by: Grouping, since: float, user_id: str | None
 ) -> list[tuple[str, str, Total]]:
     """The organization, the key and the total of each group, for one user or for everyone."""
-    whose = Workspace.owner_id == user_id if user_id else true()
+    payer = func.coalesce(Uptime.former_owner_id, Workspace.owner_id)
+    whose = payer == user_id if user_id else true()
     people = select(User.id, Organization.name, User.name).join(Organization)
     names = {each: (organization, name) for each, organization, name in db.execute(people)}
     groups = defaultdict[tuple[str, str], Total](Total)
@@ -89,12 +103,13 @@ def totals(
     watched = Uptime.ongoing & (Uptime.seen_at > now - _WATCHED_SECONDS)
     end = case((watched, now), else_=Uptime.seen_at)
     start = case((Uptime.started_at < since, since), else_=Uptime.started_at)
-    uptimes = select(Workspace.owner_id, Workspace.tags, end - start).join(Uptime)
+    uptimes = select(payer, Workspace.tags, end - start).join_from(Workspace, Uptime)
     for owner_id, tags, seconds in db.execute(uptimes.where(whose, end > start)):
         for total in groups_of(owner_id, tags):
             total.seconds += seconds
 
-    active = whose & (func.coalesce(Run.finished_at, now) >= since)
+    started = Run.owner_id == user_id if user_id else true()
+    active = started & (func.coalesce(Run.finished_at, now) >= since)
     run_tags = defaultdict[str, dict[str, str]](dict)
     for tag in db.scalars(select(RunTag).join(Run).join(Workspace).where(active)):
         run_tags[tag.run_id][tag.key] = tag.value

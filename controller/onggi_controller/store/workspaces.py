@@ -6,13 +6,14 @@ import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import audit, litter, pool, quotas
+from onggi_controller.store import audit, litter, pool, quotas, roles
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
+from onggi_schema.api.sharing import Role
 
 MAX_GIT_HOSTS = 50
 
@@ -24,45 +25,64 @@ def find(db: Transaction, workspace_id: str) -> Workspace | None:
 def get(db: Transaction, workspace_id: str) -> Workspace:
     workspace = find(db, workspace_id)
     if not workspace or workspace.observed == "deleted":
-        raise _missing()
+        raise missing()
     return workspace
+
+
+def reached(
+    db: Transaction, workspace_id: str, user_id: str, needed: Role
+) -> tuple[Workspace, Role]:
+    """The access check. To a user with no role, a workspace looks like one that does not exist."""
+    workspace = get(db, workspace_id)
+    if not (role := roles.of(db, workspace, user_id)):
+        raise missing()
+    roles.require(role, needed)
+    return workspace, role
 
 
 def owned(db: Transaction, workspace_id: str, user_id: str) -> Workspace:
-    """The ownership check. Another user's workspace looks like one that does not exist."""
-    workspace = get(db, workspace_id)
-    if workspace.owner_id != user_id:
-        raise _missing()
-    return workspace
+    return reached(db, workspace_id, user_id, "owner")[0]
 
 
-def _missing() -> NotFoundError:
+def missing() -> NotFoundError:
     return NotFoundError("there is no such workspace; `onggi remote-sessions` lists yours")
 
 
-def _listed(user_id: str) -> Select[Workspace]:
-    return (
-        select(Workspace)
-        .where(Workspace.owner_id == user_id, Workspace.observed != "deleted")
-        .order_by(Workspace.number)
-    )
+def _listed(whose: ColumnElement[bool]) -> Select[Workspace]:
+    existing = select(Workspace).where(whose, Workspace.observed != "deleted")
+    return existing.order_by(Workspace.number)
 
 
-def page(db: Transaction, user_id: str, after: int, limit: int) -> tuple[Sequence[Workspace], str]:
+def page(
+    db: Transaction, user_id: str, after: int, limit: int, *, shared_too: bool = False
+) -> tuple[Sequence[Workspace], str]:
     """A page, and the cursor of the next one or an empty string."""
-    found = db.scalars(_listed(user_id).where(Workspace.number > after).limit(limit + 1)).all()
+    own = Workspace.owner_id == user_id
+    listed = _listed(own | roles.shared_with(user_id) if shared_too else own)
+    found = db.scalars(listed.where(Workspace.number > after).limit(limit + 1)).all()
     return found[:limit], str(found[limit - 1].number) if len(found) > limit else ""
 
 
 def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspace]:
-    """Those that a REF could mean: by id, else by name in any case, else by the id's start."""
-    for condition in (
-        Workspace.id == reference.lower(),
+    """Those that a REF could mean: by id, else by name in any case, else by the id's start.
+
+    The user's own come first, so that nobody can capture a REF by sharing a namesake.
+    """
+    own, shared = Workspace.owner_id == user_id, roles.shared_with(user_id)
+    owner, _, name = reference.partition("/")
+    by_id = Workspace.id == reference.lower()
+    loosely = (
         Workspace.name == reference,
         func.lower(Workspace.name) == func.lower(reference),
         Workspace.id.startswith(reference.lower(), autoescape=True),
+    )
+    for condition in (
+        (own | shared) & by_id,
+        *(own & each for each in loosely),
+        (own | shared) & Workspace.owner.has(name=owner) & (Workspace.name == name),
+        *(shared & each for each in loosely),
     ):
-        if found := db.scalars(_listed(user_id).where(condition).limit(20)).all():
+        if found := db.scalars(_listed(condition).limit(20)).all():
             return found
     return []
 
@@ -71,6 +91,8 @@ def claimed(db: Transaction, workspace_id: str, user_id: str) -> Workspace | Non
     """The user's workspace with this id, or None if they may create it."""
     workspace = find(db, workspace_id)
     if workspace and workspace.owner_id != user_id:
+        if role := roles.of(db, workspace, user_id):
+            roles.require(role, "owner")
         raise ConflictError("another user has a workspace with that id")
     if workspace and workspace.desired == "deleted":
         raise NotFoundError("that workspace was deleted, and its id cannot be used again")
@@ -84,17 +106,20 @@ def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name:
     owner = db.get_one(User, owner_id)
     quotas.admit_new(db, owner, workspace)
     if unique_name:
-        names = _listed(owner_id).with_only_columns(Workspace.name)
-        taken = {name.lower() for name in db.scalars(names)}
-        numbered = (f"{workspace.name[:240]}-{number}" for number in itertools.count(2))
-        candidates = itertools.chain([workspace.name], numbered)
-        workspace.name = next(name for name in candidates if name.lower() not in taken)
+        workspace.name = free_name(db, owner_id, workspace.name)
     # Never the id that a client chose, which could name a volume that the store has lost track of.
     workspace.sandbox_id = str(uuid.uuid4())
     pool.claim(db, workspace)
     workspace.owner = owner
     db.add(workspace)
     return workspace
+
+
+def free_name(db: Transaction, owner_id: str, wanted: str) -> str:
+    names = _listed(Workspace.owner_id == owner_id).with_only_columns(Workspace.name)
+    taken = {name.lower() for name in db.scalars(names)}
+    numbered = (f"{wanted[:240]}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name.lower() not in taken)
 
 
 def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:

@@ -28,3 +28,9 @@ class Shares(Shape):
 
 class Transfer(Shape):
     user: UserName = Field(description="The new owner, of the same organization.")
+
+
+class Transferred(Shape):
+    id: str
+    name: str = Field(description="Gets a number added if the new owner already uses it.")
+    owner: str

@@ -10,6 +10,8 @@ down_revision = "0003"
 def upgrade() -> None:
     op.add_column("api_keys", sa.Column("kind", sa.String, nullable=False, server_default="key"))
     op.add_column("api_keys", sa.Column("expires_at", sa.Double))
+    unopened = sa.Column("unopened", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("workspaces", unopened)
     op.add_column("uptimes", sa.Column("former_owner_id", sa.String))
     op.create_table(
         "shares",

@@ -9,11 +9,13 @@ import typer
 from onggi.commands import (
     acp,
     attach,
+    code,
     console,
     doctor,
     egress,
     env,
     first_template,
+    forward,
     git_token,
     hibernation,
     kimchi_key,
@@ -27,6 +29,7 @@ from onggi.commands import (
     share,
     shell,
     snapshots,
+    ssh_config,
     sync,
     teleport,
     template,
@@ -55,6 +58,9 @@ app.command()(attach.attach)
 app.command()(workspaces.remote_sessions)
 app.command("exec")(shell.exec_command)
 app.command()(shell.terminal)
+app.command()(ssh_config.ssh_config)
+app.command()(code.code)
+app.command()(forward.forward)
 app.command()(console.console)
 app.command()(hibernation.hibernate)
 app.command()(hibernation.wake)

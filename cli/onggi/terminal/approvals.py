@@ -1,6 +1,6 @@
 """Asks in the bar about connections that are not listed, and sends the answers.
 
-While its socket is open, the sidekick holds such connections. A read-only viewer opens none.
+While its socket is open, the sidekick holds such connections. Only a typing owner opens one.
 """
 
 import asyncio
@@ -46,7 +46,7 @@ class Approvals:
         self._answers: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
-        if not self._remote.read_only:
+        if not self._remote.read_only and self._remote.workspace.role == "owner":
             self._listening = asyncio.create_task(self._listen())
 
     async def flush(self) -> None:

@@ -23,6 +23,21 @@ service:
   port: 7420
   annotations: {}
 domain: ""
+publicUrl: ""
+
+# Nobody may join until one of the `allowed` lists names them.
+oidc:
+  issuer: ""
+  clientId: ""
+  secretName: ""
+  secretKey: clientSecret
+  scopes: []
+  allowedEmails: []
+  allowedDomains: []
+  allowedGroups: []
+  groupsClaim: ""
+  organization: ""
+  keyDays: 30
 
 existingSecret: ""
 sqlite:

@@ -43,6 +43,7 @@ def sign_in(url: str, *, paste: bool) -> str:
     digest = hashlib.sha256(verifier.encode()).digest()
     challenge = base64.urlsafe_b64encode(digest).decode().rstrip("=")
     start = f"{url}/console/oidc?challenge={challenge}"
+    note(f"The browser will ask whether your terminal shows {challenge[:6]}.")
     code = _pasted(start) if paste or not opening.has_browser() else _redirected(start, challenge)
     reply = _request(url, "POST", "/v1/sign-ins", json={"code": code, "verifier": verifier})
     return str(reply["key"])

@@ -22,6 +22,13 @@ MOST = {
     "images": {"tag": "7", "pullPolicy": "Always", "pullSecrets": ["pull"]},
     "ingress": {"enabled": True, "className": "nginx", "host": "o.test", "tlsSecretName": "tls"},
     "domain": "w.o.test",
+    "oidc": {
+        "issuer": "https://id.test/",
+        "clientId": "7",
+        "secretName": "client",
+        "allowedDomains": ["a.test", "b.test"],
+        "allowedGroups": ["Dev Team", "ops"],
+    },
     "existingSecret": "mine",
     "postgres": {"secretName": "database"},
     "controller": {
@@ -108,6 +115,9 @@ def test_each_value_reaches_the_controller_unchanged(cluster, monkeypatch, tmp_p
     assert (settings.domain, settings.behind_tls_proxy) == ("w.o.test", True)
     assert (settings.idle_timeout, settings.archive_after_days) == (0, 0.5)
     assert (settings.delete_after_days, settings.snapshot_storage) == (None, "s3://bucket/team")
+    assert (settings.public_url, settings.oidc_issuer) == ("https://o.test", "https://id.test/")
+    assert settings.oidc_allowed_domains == ["a.test", "b.test"]
+    assert settings.oidc_allowed_groups == ["Dev Team", "ops"]
     assert settings.mirrors == wanted["mirrors"]
     assert [(each.memory, each.count) for each in settings.warm_pool] == [("8Gi", 2)]
     assert settings.defaults.resources.cpu == "2"

@@ -20,3 +20,6 @@
 {{- if and .Values.hibernation.archiveAfterDays .Values.postgres.secretName (not .Values.snapshots.storage) }}
 {{- fail "With PostgreSQL the controller has no volume to archive to. Set snapshots.storage." }}
 {{- end }}
+{{- if and (.Values.oidc).issuer (not (and .Values.oidc.clientId (or .Values.publicUrl .Values.ingress.enabled))) }}
+{{- fail "Single sign-on needs oidc.clientId, and an address to return to: set publicUrl or use the Ingress." }}
+{{- end }}

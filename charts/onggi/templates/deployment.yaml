@@ -74,6 +74,11 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.proxy.secretKey }}}
             {{- end }}
+            {{- with (.Values.oidc).secretName }}
+            - name: ONGGI_OIDC_CLIENT_SECRET
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.oidc.secretKey }}}
+            {{- end }}
             {{- with .Values.snapshots.endpoint }}
             - {name: AWS_ENDPOINT_URL, value: {{ quote . }}}
             {{- end }}

@@ -1,5 +1,6 @@
 {{- /* In a ConfigMap, since a container's own `env` would expand $(...) in the operator's text. */ -}}
 {{- $workspaces := .Values.workspaces }}
+{{- $oidc := .Values.oidc | default dict }}
 {{- $ours := include "onggi.image" (list . "workspace") }}
 {{- $settings := dict
   "RUNTIME" "kubernetes"
@@ -10,6 +11,16 @@
   "TLS_KEY" (and .Values.tls.secretName "/etc/onggi/tls/tls.key")
   "BEHIND_TLS_PROXY" (or .Values.tls.behindProxy .Values.ingress.enabled)
   "DOMAIN" .Values.domain
+  "PUBLIC_URL" (.Values.publicUrl | default (and .Values.ingress.enabled (printf "https://%s" .Values.ingress.host)))
+  "OIDC_ISSUER" $oidc.issuer
+  "OIDC_CLIENT_ID" $oidc.clientId
+  "OIDC_SCOPES" (join " " $oidc.scopes)
+  "OIDC_ALLOWED_EMAILS" (join "," $oidc.allowedEmails)
+  "OIDC_ALLOWED_DOMAINS" (join "," $oidc.allowedDomains)
+  "OIDC_ALLOWED_GROUPS" (join "," $oidc.allowedGroups)
+  "OIDC_GROUPS_CLAIM" $oidc.groupsClaim
+  "OIDC_ORGANIZATION" $oidc.organization
+  "OIDC_KEY_DAYS" (and $oidc.issuer $oidc.keyDays)
   "EGRESS_INTERNAL" (join "," .Values.egress.internal)
   "NO_PROXY" (join "," .Values.proxy.noProxy)
   "COMPANY_CA" (and .Values.companyCA "/etc/onggi/company/ca.crt")

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from onggi_schema.api.base import Shape
 
-Credential = Annotated[str, Field(max_length=1024, pattern=r"^\s*[!-~]*\s*$", repr=False)]
+Credential = Annotated[str, Field(max_length=1024, pattern=r"^\s*[!-~]*\s*$")]
 
 
 class ConsoleLink(Shape):

@@ -1,0 +1,33 @@
+"""Who may join, and under what name. With nothing set, nobody may."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from onggi_controller.settings import Settings
+
+
+def is_allowed(claims: Mapping[str, Any], settings: Settings) -> bool:
+    groups = claims.get(settings.oidc_groups_claim)
+    groups = groups if isinstance(groups, list) else [groups]
+    email = verified_email(claims)
+    return (
+        email in settings.oidc_allowed_emails
+        or email.partition("@")[2] in settings.oidc_allowed_domains
+        or any(each in groups for each in settings.oidc_allowed_groups)
+    )
+
+
+def verified_email(claims: Mapping[str, Any]) -> str:
+    """Empty if there is none. ASCII only: lower case would make a K of the Kelvin sign."""
+    email, verified = claims.get("email"), claims.get("email_verified")
+    plain = isinstance(email, str) and re.fullmatch(r"[!-?A-~]+@[A-Za-z0-9.-]+", email)
+    return str(email).lower() if plain and (verified is True or verified == "true") else ""
+
+
+def user_name(claims: Mapping[str, Any]) -> str:
+    """Teammates share by name, so one that a user chose must pass for nobody else's."""
+    if email := verified_email(claims):
+        return re.sub(r"^\W|[^\w.@+-]", "_", email)[:120]
+    chosen = str(claims.get("preferred_username") or claims["sub"])
+    return "oidc-" + re.sub(r"[^A-Za-z0-9_.+-]", "_", chosen)[:100]

@@ -64,7 +64,7 @@ class Saved:
         if name is None:
             name = earlier or self._free_name(server.url)
         self.check_name(name, server.url)
-        if earlier:
+        if earlier and earlier != name:
             del self.servers[earlier]
         self.servers[name] = server
         return name

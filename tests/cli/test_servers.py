@@ -1,0 +1,190 @@
+"""Saved servers, and the parts of `ssh://` that need no network."""
+
+import json
+import os
+import stat
+import subprocess
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from onggi import servers
+from onggi.client import Client
+from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.main import app
+from onggi.over_ssh import greeting, lasting
+from onggi.over_ssh.address import Address
+from onggi.over_ssh.link import Link
+from onggi.over_ssh.plain_paths import PLAIN, plain_directory
+from onggi.servers import Server
+
+KILN = Address("kiln")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
+    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
+    monkeypatch.delenv("ONGGI_API_KEY", raising=False)
+    return tmp_path
+
+
+def program(path, script):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+
+
+def onggi(*arguments):
+    return CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+
+
+def test_logins_of_format_1_open_whole_and_survive_a_change(home):
+    keys = {"https://a.test": "one", "https://a.test:8443": "two", "http://[::1]:7420": "three"}
+    released = {"format": 1, "current": "https://a.test:8443", "keys": keys}
+    (home / "servers.json").write_text(json.dumps(released))
+    assert servers.configured_server() == Server("https://a.test:8443", "two")
+    onggi("servers", "use", "a.test")
+    assert servers.configured_server() == Server("https://a.test", "one")
+    assert {url: servers.saved_server(url).key for url in keys} == keys
+    assert list(servers.load().servers) == ["a.test", "a.test-2", "server"]
+    assert stat.S_IMODE((home / "servers.json").stat().st_mode) == 0o600
+
+
+def test_servers_are_named_listed_switched_and_forgotten(home):
+    servers.save(Server("https://a.test", "secret"), "work")
+    servers.save(Server("ssh://me@kiln"))
+    assert json.loads(onggi("servers", "--json")) == [
+        {"name": "embedded", "url": None, "current": False},
+        {"name": "work", "url": "https://a.test", "current": False},
+        {"name": "kiln", "url": "ssh://me@kiln", "current": True},
+    ]
+    for name in ("work", "embedded", "-x", "a b", ""):
+        with pytest.raises(UsageError, match="name"):
+            servers.save(Server("ssh://me@kiln"), name)
+    onggi("servers", "use", "work")
+    assert "*  work" in onggi("servers")
+    onggi("servers", "forget", "work")
+    assert servers.configured_server() is None
+    assert "secret" not in (home / "servers.json").read_text()
+    with pytest.raises(UsageError, match="no server is saved as work"):
+        onggi("servers", "use", "work")
+
+
+@pytest.mark.parametrize(
+    "content", ["", "[]", '{"format": 3}', '{"format": 2, "current": null, "servers": {"a": 1}}']
+)
+def test_a_damaged_file_is_named(home, content):
+    (home / "servers.json").write_text(content)
+    with pytest.raises(UsageError, match="damaged or from a newer"):
+        servers.load()
+
+
+def test_boxes_and_this_machine_remember_their_own_workspaces(home):
+    clients = [Client(), Client(Server("ssh://one")), Client(Server("ssh://two"))]
+    clients[1].remember(home, "id")
+    assert [each.directory_of("id") for each in clients] == [None, home.resolve(), None]
+    assert [each.server_name for each in clients] == ["this machine", "ssh://one", "ssh://two"]
+
+
+@pytest.mark.parametrize(
+    ("url", "arguments"),
+    [
+        ("ssh://My_Alias", "-- My_Alias"),
+        ("ssh://me@corp.test@kiln.test:2222", "-l me@corp.test -p 2222 -- kiln.test"),
+        ("ssh://me@[2001:db8::1]:22/opt/my onggi", "-l me -p 22 -- 2001:db8::1"),
+    ],
+)
+def test_an_address_leaves_the_rest_to_the_users_config(url, arguments):
+    assert Address.parse(url).ssh_arguments() == arguments.split()
+    assert servers.server_url(f" {url}/\n") == url
+
+
+@pytest.mark.parametrize(
+    "rest", ["", "-V", "me@-V", "-l@kiln", "me:word@kiln", "kiln:0", "kiln:65536", "a b", "a;b"]
+)
+def test_no_host_can_be_read_as_an_option(rest):
+    with pytest.raises(UsageError, match="looks like"):
+        Address.parse(f"ssh://{rest}")
+
+
+@given(st.text("a1-@:[]/.$ \n", max_size=12))
+def test_whatever_is_accepted_is_plain_words(rest):
+    try:
+        address = Address.parse(f"ssh://{rest}")
+    except UsageError:
+        return
+    assert Address.parse(str(address)) == address
+    for word in (address.host, address.user or "me"):
+        assert not word.startswith("-")
+        assert not set(word) & set("$ \n/")
+
+
+def greet(home, address=KILN):
+    env = {"HOME": str(home), "PATH": "/nowhere"}
+    script = greeting.script(address, "start")
+    done = subprocess.run(["/bin/sh"], input=script, env=env, capture_output=True, text=True)
+    return greeting.read_answer(address, f"noise {{{done.stdout}goodbye")
+
+
+def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
+    answer = {"protocol": greeting.PROTOCOL, "version": "1"}
+    odd = home / "it's $here/onggi"
+    for path, address in ((odd, Address("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
+        program(path, f"echo Installing >&2; echo '{greeting.MARK}{json.dumps(answer)}'")
+        assert greet(home, address) == answer
+
+
+@pytest.mark.parametrize(
+    ("script", "message"),
+    [
+        ("echo 'Error: No such option: --for-ssh' >&2; exit 2", "too old"),
+        (f"""echo '{greeting.MARK}{{"protocol": 99, "version": "9.0"}}'""", "has Onggi 9.0"),
+        ("echo 'no Python' >&2; exit 1", "no Python"),
+    ],
+)
+def test_an_onggi_that_cannot_serve_is_explained(home, script, message):
+    program(home / ".local/bin/onggi", script)
+    with pytest.raises(OnggiError, match=message):
+        greet(home)
+
+
+def test_a_refused_login_is_not_tried_again_and_again_in_the_background(home, monkeypatch):
+    program(home / "bin/ssh", f'echo "$*" >> {home}/calls; echo Permission denied >&2; exit 255')
+    monkeypatch.setenv("PATH", str(home / "bin"))
+    link = Link("ssh://kiln")
+    for may_ask in (False, False, True):
+        with pytest.raises(UnreachableError, match=r"Permission denied\. Try `ssh kiln`"):
+            link.ensure(may_ask=may_ask)
+    calls = (home / "calls").read_text().splitlines()
+    assert ["BatchMode=yes" in call for call in calls] == [True, False]
+
+
+def test_an_awkward_folder_gets_a_path_that_ssh_takes(home):
+    awkward = home / ("100%h: $x " * 12)
+    awkward.mkdir()
+    plain = plain_directory(awkward)
+    assert plain.samefile(awkward)
+    assert PLAIN.fullmatch(f"{plain}/controller.sock")
+    plain.unlink()
+    assert plain_directory(Path("/home/me/.local/state")) == Path("/home/me/.local/state")
+
+
+@pytest.mark.parametrize("permitted", [True, False])
+def test_lingering_is_turned_on_or_the_fix_is_named(home, monkeypatch, permitted):
+    enable = f": > {home}/lingers" if permitted else "exit 1"
+    show = f"[ -e {home}/lingers ] && echo Linger=yes || echo Linger=no"
+    program(home / "bin/loginctl", f"case $* in *enable-linger*) {enable};; *) {show};; esac")
+    program(home / "bin/systemd-run", "")
+    monkeypatch.setenv("PATH", str(home / "bin"))
+    monkeypatch.setattr(lasting, "SYSTEMD", home)
+    monkeypatch.setattr(os, "geteuid", lambda: 1)
+    launcher, status, detail = lasting.arrange()
+    if permitted:
+        assert (launcher[:3], status) == (["systemd-run", "--user", "--scope"], "ok")
+    else:
+        assert (launcher, status) == ([], "warning")
+        assert "sudo loginctl enable-linger" in detail

@@ -1,0 +1,122 @@
+"""`onggi login ssh://`, between two network namespaces, against a real OpenSSH server."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from urllib.parse import urlsplit
+
+import httpx
+import pytest
+
+from tests.support.box import ADDRESS, PORT, USER, Box
+from tests.support.repositories import make_repository
+from tests.support.tmux import Tmux
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.sandbox
+
+_RECKLESS = "ForwardAgent yes\nRequestTTY force\nRemoteCommand top\nLocalForward 4000 localhost:1\n"
+_NOISE = 'printf "Welcome {"; echo oops >&2; echo "agent=$SSH_AUTH_SOCK" >> ~/agents\n'
+
+
+@pytest.fixture(scope="module")
+def box(tmp_path_factory):
+    box = Box(tmp_path_factory.mktemp("remote"))
+    with (box.laptop.home / ".ssh/config").open("a") as config:
+        config.write(_RECKLESS)
+    (box.home / ".bashrc").write_text(_NOISE)
+    yield box
+    box.close()
+
+
+@pytest.fixture
+def agent(box):
+    path = box.laptop.home / "agent"
+    with subprocess.Popen(["ssh-agent", "-D", "-a", path], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield {"SSH_AUTH_SOCK": str(path)}
+        process.terminate()
+
+
+def test_a_changed_host_key_or_a_missing_onggi_saves_no_login(box):
+    laptop, url = box.laptop, f"ssh://{USER}@{ADDRESS}:{PORT}"
+    known = laptop.home / ".ssh/known_hosts"
+    true_key = known.read_text()
+    known.write_text(f"[{ADDRESS}]:{PORT} {(laptop.home / '.ssh/id_ed25519.pub').read_text()}")
+    try:
+        assert "Host key verification failed" in laptop.run("login", url, status=1).stderr
+    finally:
+        known.write_text(true_key)
+    assert "git clone" in laptop.run("login", f"{url}/no/such/onggi", status=1).stderr
+    assert [each["name"] for each in laptop.json("servers")] == ["embedded"]
+
+
+def test_a_session_on_a_box_outlives_the_link(box, agent, request):
+    laptop, logins = box.laptop, box.logins()
+    laptop.run("login", "ssh://kiln", env=agent | {"ONGGI_API_KEY": "for-another-server"})
+    assert set((box.home / "agents").read_text().split()) == {"agent="}
+    with laptop.network.entered(), pytest.raises(httpx.ConnectError):
+        httpx.get("http://127.0.0.1:4000", trust_env=False)
+
+    project = make_repository(laptop.home / "jar")
+    script = (
+        "echo ready; until [ -e ~/go ]; do sleep 0.05; done; "
+        "echo fired > glaze; echo went-on; read; echo got-$REPLY"
+    )
+    workspace = laptop.teleport(project, "--", "bash", "-c", script)["workspace"]
+    tmux = Tmux(laptop.env)
+    request.addfinalizer(tmux.close)
+    tmux.start(laptop.command([laptop.program, "attach"], project))
+    tmux.wait_for("ready")
+    assert box.logins() == logins + 1
+    assert not (laptop.state / "store.sqlite").exists()
+
+    with box.cut_off():
+        assert box.local.sh(workspace, "touch ~/go; until cat glaze; do sleep 0.05; done")
+        assert "went-on" not in tmux.text()
+    tmux.wait_for("went-on")  # No other command ran, so the viewer connected again by itself.
+    tmux.press("C-d")
+    tmux.wait_for("status=0")
+
+    os.kill(json.loads((box.local.state / "controller.json").read_text())["pid"], signal.SIGKILL)
+    tmux.start(laptop.command([laptop.program, "attach"], project))
+    tmux.wait_for("went-on")
+    tmux.enter("it")
+    tmux.wait_for("got-it")
+    laptop.run("pull", cwd=project)
+    assert (project / "glaze").read_text() == "fired\n"
+    assert box.logins() == logins + 2
+
+
+def test_the_sdk_the_console_env_doctor_and_down_reach_the_box(box):
+    laptop = box.laptop
+    laptop.run("login", "ssh://kiln")
+    key = (box.local.state / "controller.key").read_text()
+    assert key not in (laptop.state / "servers.json").read_text()
+
+    program = "import onggi; print(onggi.Client('ssh://kiln').api.whoami()['username'])"
+    command = laptop.command([sys.executable, "-c", program])
+    assert subprocess.check_output(command, env=laptop.env, text=True) == "local\n"
+
+    endpoint = re.search(r"ENDPOINT=(\S+);", laptop.run("env").stdout)[1]
+    with laptop.network.entered(), httpx.Client(trust_env=False, timeout=60) as http:
+        me = http.get(f"{endpoint}/v1/me", headers={"Authorization": f"Bearer {key}"})
+        assert me.json()["username"] == "local"
+        with laptop.start("console", "--json") as console:
+            link = urlsplit(json.loads("".join(console.stdout.readline() for _ in "{u}"))["url"])
+            origin, code = f"http://{link.netloc}", link.fragment.removeprefix("link=")
+            url, headers = f"{origin}/console/session", {"Origin": origin}
+            assert "proof" in http.post(url, json={"code": code}, headers=headers).json()
+            console.terminate()
+
+    checks = {each["name"]: each for each in laptop.json("doctor")}
+    assert "ssh://kiln answers" in checks["server"]["detail"]
+    assert checks["trial sandbox"]["status"] == checks["logout"]["status"] == "ok"
+
+    assert "Stopped ssh://kiln" in laptop.run("down").stderr
+    assert not (box.local.state / "controller.json").exists()
+    eventually(lambda: not list(laptop.state.glob("boxes/*/ssh")))
+    assert not list(laptop.state.glob("boxes/*/link.json"))

@@ -83,16 +83,19 @@ class _Link:
     async def open(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         async with self._turn:
             if not self._process or self._process.poll() is not None:
-                with Ssh(await asyncio.to_thread(self._access)) as ssh:
-                    command = ssh.forwarding(self._sockets)
-                    self._process = subprocess.Popen(
-                        command, env=ssh.env, cwd=self._folder, stdin=subprocess.DEVNULL
-                    )
+                self._process = self._start(await asyncio.to_thread(self._access))
             while self._process.poll() is None:
                 with contextlib.suppress(OSError), short_address(self._folder / str(port)) as path:
                     return await asyncio.open_unix_connection(path)
                 await asyncio.sleep(0.02)
         raise UnreachableError("the workspace did not answer; the next connection tries again")
+
+    def _start(self, access: Access) -> subprocess.Popen[bytes]:
+        with Ssh(access) as ssh:
+            command = ssh.forwarding(self._sockets)
+            return subprocess.Popen(
+                command, env=ssh.env, cwd=self._folder, stdin=subprocess.DEVNULL
+            )
 
     def close(self) -> None:
         if self._process:

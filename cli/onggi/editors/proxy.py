@@ -57,7 +57,7 @@ def main() -> None:
         sys.exit(printable(f"Cannot reach the workspace: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
-    unix_socket = access.unix_socket and str(access.unix_socket.absolute())
+    unix_socket = str(access.unix_socket.absolute()) if access.unix_socket else None
     tunnel.carry(f"ws{access.url.removeprefix('http')}/ssh", access.token, unix_socket)
 
 

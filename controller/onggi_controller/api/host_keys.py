@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fastapi import APIRouter, Depends
 
-from onggi_controller.api.access import OwnedWorkspace, TheController, TheLifecycle, WorkspaceId
+from onggi_controller.api.access import TheController, TheLifecycle, UsedWorkspace, WorkspaceId
 from onggi_schema.api.host_keys import HostKey
 
 router = APIRouter(prefix="/v1/workspaces/{workspace_id}/host-key", tags=["Onggi"])
@@ -25,14 +25,14 @@ Seed = Annotated[bytes, Depends(_seed)]
 
 
 @router.get("")
-async def get_host_key(_workspace: OwnedWorkspace, seed: Seed) -> HostKey:
+async def get_host_key(_workspace: UsedWorkspace, seed: Seed) -> HostKey:
     """The key to pin. It wakes nothing."""
     return _public(seed)
 
 
 @router.post("")
 async def present_host_key(
-    workspace: OwnedWorkspace, seed: Seed, lifecycle: TheLifecycle
+    workspace: UsedWorkspace, seed: Seed, lifecycle: TheLifecycle
 ) -> HostKey:
     """Wake the workspace, and have its SSH server present the key until it next stops."""
     await lifecycle.call(workspace, "worker", "host_key", {"seed": seed.hex()})

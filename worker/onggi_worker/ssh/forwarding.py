@@ -20,7 +20,7 @@ Writer = asyncio.StreamWriter | asyncssh.SSHWriter[bytes]
 
 async def forward(host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:
     try:
-        from_port, to_port = await asyncio.open_connection(host, port)
+        from_port, to_port = await _dial(host, port)
     except OSError as error:
         raise asyncssh.ChannelOpenError(asyncssh.OPEN_CONNECT_FAILED, str(error)) from None
 
@@ -33,6 +33,16 @@ async def forward(host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:
             outward.cancel()
 
     return SSHTCPStreamSession(relay)
+
+
+async def _dial(host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if host == "localhost":
+        # glibc gives only its first address, and a dev server may listen on either.
+        try:
+            return await asyncio.open_connection("127.0.0.1", port)
+        except ConnectionRefusedError:
+            host = "::1"
+    return await asyncio.open_connection(host, port)
 
 
 async def _copy(source: Reader, sink: Writer) -> None:

@@ -1,0 +1,193 @@
+"""The `onggi-<name>` hosts, as the real ssh reads them, and our lines in the user's config."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from onggi import servers
+from onggi.commands.code import code
+from onggi.commands.ssh_config import include, ssh_config
+from onggi.editors import environment, following, hosts, listing, user_config
+from onggi.errors import OnggiError, UnreachableError
+from onggi.records import Workspace
+
+KEY = "ssh-ed25519 " + "A" * 68
+INCLUDED = Path("/some where/config")
+ONE, TWO = "https://one.test", "https://two.test"
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "it's here"))
+    for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / ".ssh").mkdir()
+    return tmp_path
+
+
+def workspace(digit, name, role="owner"):
+    return Workspace(digit * 8, name, "hibernated", "", "/", {}, digit, [], role=role)
+
+
+class Server:
+    def __init__(self, address, *workspaces):
+        self.address, self.listed = address, list(workspaces)
+        servers.save(servers.Server(address, "made-up-key"))
+
+    def workspaces(self, quick):
+        if self.listed is None:
+            raise UnreachableError("no answer")
+        return self.listed
+
+    def host_key(self, workspace_id):
+        return KEY
+
+    def close(self):
+        pass
+
+
+def aliases():
+    return {host.alias: host.workspace[0] for host in hosts.read(following.record_path()).hosts}
+
+
+def settings(alias):
+    said = subprocess.check_output(["ssh", "-G", "-T", "-F", user_config.path(), alias], text=True)
+    return said.splitlines()
+
+
+@given(st.lists(st.text(max_size=50) | st.sampled_from(["a", "A", "a-00000000"]), max_size=6))
+def test_any_names_give_distinct_plain_aliases(names):
+    book = hosts.Book()
+    made = [book.put(str(n), "0" * 36, name, KEY, ()).alias for n, name in enumerate(names)]
+    assert len(set(made)) == len(names)
+    assert all(re.fullmatch(r"onggi-[a-z0-9_][a-z0-9_.-]{0,60}", alias) for alias in made)
+
+
+def test_a_server_cannot_write_lines_into_known_hosts():
+    with pytest.raises(OnggiError, match="malformed"):
+        hosts.Book().put(ONE, "1", "a", f"{KEY}\n* {KEY}", ())
+
+
+def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypatch, capsys):
+    user_config.path().write_text("Host onggi-box\n")
+    two = Server(TWO, workspace("2", "app"), workspace("3", "box"))
+    one = Server(ONE, workspace("1", "App"), workspace("4", "seen", "watcher"))
+    monkeypatch.setattr(listing, "client_for", {ONE: one, TWO: two}.get)
+    following.seen(one, one.listed[0])
+    assert not following.record_path().parent.exists()
+
+    listing.refresh()
+    first = {"onggi-app": "1", "onggi-app-22222222": "2", "onggi-box-33333333": "3"}
+    assert aliases() == first
+
+    one.listed.append(workspace("0", "app", "guest"))
+    two.listed = None
+    listing.refresh()
+    assert aliases() == first | {"onggi-app-00000000": "0"}
+    assert f"the hosts of {TWO} were not updated" in capsys.readouterr().err
+
+    following.seen(one, workspace("1", "Café\nProxyCommand x"))
+    following.gone(two, "3" * 8)
+    following.seen(SimpleNamespace(address="https://unsaved.test"), workspace("5", "other"))
+    assert aliases() == {
+        "onggi-cafe-proxycommand-x": "1",
+        "onggi-app-00000000": "0",
+        "onggi-app-22222222": "2",
+    }
+
+
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        b"",
+        b"User me",
+        b"# caf\xe9\r\nHost a\r\n  User me\r\n",
+        b"\xef\xbb\xbfHost a\n",
+        b"Host *\n  SendEnv A",
+        b"Host *\r\n  SendEnv A\r\n\r\n",
+    ],
+)
+def test_our_lines_go_in_once_and_come_out_whole(theirs):
+    ours = user_config.with_ours(theirs, INCLUDED)
+    assert ours.removeprefix(b"\xef\xbb\xbf").startswith(b'Include "/some where/config"')
+    assert ours.count(b"\r\n") == (ours.count(b"\n") if b"\r" in theirs else 0)
+    assert user_config.with_ours(ours, INCLUDED) == ours
+    assert user_config.without_ours(ours, INCLUDED) == theirs
+
+
+def test_the_users_file_changes_only_with_consent_and_keeps_its_links(home):
+    real, twin, theirs = home / "dotfile", home / "twin", b"User me\n"
+    real.write_bytes(theirs)
+    real.chmod(0o640)
+    twin.hardlink_to(real)
+    user_config.path().symlink_to(real)
+    assert not include(yes=False)
+    assert real.read_bytes() == theirs
+
+    assert include(yes=True)
+    assert include(yes=False)
+    assert twin.read_bytes().startswith(b"Include ")
+    assert user_config.path().is_symlink()
+    assert real.stat().st_mode & 0o777 == 0o640
+    with hosts.editing() as book:
+        book.put(ONE, "1", "app", KEY, ())
+    assert "user me" in settings("elsewhere")
+
+    ssh_config(remove=True)
+    assert twin.read_bytes() == theirs
+    assert not following.record_path().parent.exists()
+
+
+def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch):
+    monkeypatch.setenv("MY_TOKEN", "made-up")
+    generous = "Host *\nForwardAgent yes\nForwardX11 yes\nSendEnv MY_*\nSetEnv MINE=1\n"
+    user_config.path().write_text(generous + "StrictHostKeyChecking no\n")
+    with hosts.editing() as book:
+        book.put(ONE, "1", "app", KEY, ())
+    include(yes=True)
+    ours = settings("onggi-app")
+    assert {"forwardagent no", "forwardx11 no", "stricthostkeychecking true"} <= set(ours)
+    assert [line for line in ours if "env " in line] == ["setenv ONGGI=1"]
+    assert {"forwardagent yes", "sendenv MY_*"} <= set(settings("elsewhere"))
+    user_config.refuse_leaks()
+
+    added = user_config.content()
+    for later in (b"SendEnv MY_*", b"RemoteForward /tmp/gpg /tmp/mine"):
+        user_config.path().write_bytes(added + b"Host *\n" + later)
+        with pytest.raises(OnggiError, match=later.split()[0].decode()):
+            user_config.refuse_leaks()
+        user_config.path().write_bytes(added + b"Host * !onggi-*\n" + later)
+        user_config.refuse_leaks()
+
+
+def test_no_credential_of_the_shell_is_kept(home, monkeypatch):
+    for name, value in {
+        "ONGGI_API_KEY": "hush",
+        "ONGGI_OIDC_CLIENT_SECRET": "hush",
+        "HTTPS_PROXY": "http://me:hush@proxy.test",
+        "ONGGI_IDLE_TIMEOUT": "5",
+    }.items():
+        monkeypatch.setenv(name, value)
+    kept = environment.captured()
+    assert "hush" not in str(kept)
+    assert (kept["ONGGI_IDLE_TIMEOUT"], kept["HTTPS_PROXY"]) == ("5", None)
+
+
+def test_the_proxy_command_loads_no_command_line():
+    program = "import sys, onggi.editors.proxy, onggi.editors.listing; print(*sys.modules)"
+    program = f"import sys; sys.modules['httpx._main'] = None; {program}"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert {"typer", "rich", "pydantic", "onggi.sdk"}.isdisjoint(loaded)
+
+
+def test_code_says_when_vs_code_is_missing(home, monkeypatch):
+    monkeypatch.setenv("PATH", str(home))
+    with pytest.raises(OnggiError, match="`code` command is not on PATH"):
+        code("app")

@@ -32,8 +32,12 @@ from onggi_controller.store import (
     organizations,
     pool,
     quotas,
+    roles,
     runs,
     sessions,
+    shares,
+    sign_ins,
+    transferring,
     usage,
     workspaces,
 )
@@ -107,6 +111,7 @@ def test_the_migrations_give_the_tables_that_the_code_expects(store):
     def differences(db):
         return compare_metadata(MigrationContext.configure(db.connection()), Base.metadata)
 
+    assert sign_ins.Identity.metadata is Base.metadata
     assert store.do(differences) == []
     assert ScriptDirectory(migrations.__path__[0]).get_current_head() == FORMAT
 
@@ -374,3 +379,16 @@ def test_workspaces_with_acp_sessions_are_found_once_each(store):
     for workspace, name, mode in ((first, "a", "ACP"), (first, "b", "ACP"), (second, "c", "PTY")):
         store.do(sessions.add, workspace, name, {"agent_mode": mode, "cwd": "/"})
     assert store.do(sessions.workspaces_with_acp) == [first]
+
+
+def test_claims_lapse_when_a_workspace_changes_hands(store):
+    old, heir = (store.do(accounts.create_key, name, "default")[1] for name in ("old", "heir"))
+    workspace = store.create(old.user_id)
+    store.do(shares.put, workspace.id, old.user_id, "heir", True)
+    assert [each.id for each in store.do(workspaces.matching, heir.user_id, "old/app")] == [
+        workspace.id
+    ]
+    claims = [roles.Claim(key.id, key.user_id, workspace.id, "guest") for key in (old, heir)]
+    assert list(store.do(roles.lapsed, claims)) == claims[1:]
+    store.do(transferring.transfer, workspace.id, old.user_id, "heir")
+    assert list(store.do(roles.lapsed, claims)) == claims[:1]

@@ -50,7 +50,8 @@ class OpenClaims:
         with contextlib.suppress(UnavailableError):
             reasons = await store.read(roles.lapsed, set(asked.values()))
             for scope, claim in asked.items():
-                if claim in reasons and self._open.pop(scope, None):
+                if claim in reasons and scope in self._open:
+                    del self._open[scope]
                     self._reasons[scope] = reasons[claim]
                     scope.reschedule(0)
 

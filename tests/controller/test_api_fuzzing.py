@@ -44,17 +44,21 @@ BODIES = {
     "GitAuthorRequest": {"user": {"name": "a", "email": "a@a.test"}},
     "HostLogin": {"user": "a", "secretRef": "login"},
     "Loan": {"hosts": ["a.test"]},
+    "NewConsoleSession": {"code": "a"},
     "NewKimchiKey": {"key": "made-up-0123456789-abcdefghijklmnopqrstuvwxyz"},
     "NewRun": TURNS
     | {"workspace": OURS, "command": ["true"], "until": "true", "cwd": "/home/sandbox"}
     | {"conversation": "a", "description": {"a": "b"}, "tags": {"a": "b"}},
     "NewSecret": {"value": "made-up-value", "hosts": ["a.test"], "kind": "git", "user": "a"},
+    "NewShare": {"readOnly": True},
     "NewSnapshot": {"workspace": OURS, "name": "a"},
     "NewWorkspace": NAMED | {"spec": SPEC, "agentDependencies": ["a"]},
     "Resumption": TURNS,
     "SecretRequest": {"name": "A", "value": "bWFkZS11cC12YWx1ZQ=="},
     "SessionRequest": SESSION | {"details": {"git": GIT}},
+    "TerminalSignIn": {"code": "a", "verifier": "a"},
     "TokenRequest": {"workspaceId": OURS},
+    "Transfer": {"user": "a"},
     "Upsert": {"description": "a", "spec": SPEC, "options": {"gitToken": "made-up-value"}},
     "WorkspaceChange": NAMED,
 }
@@ -65,6 +69,7 @@ class Server:
         self.laptop = laptop
         self.client = StockClient(controller_url(laptop), new_key(laptop, "fuzzer")["key"])
         self.http = self.client.http
+        new_key(laptop, "teammate")
         self.spec = self.http.get("/openapi.json").json()
         self.workspace, self.spare = self.client.create(), self.client.create()
         self.token = self.client.token(self.workspace)
@@ -102,6 +107,7 @@ class Server:
             "organization_id": self.client.owner["organizationId"],
             "name": fresh if (method, "/session/" in path) == ("POST", True) else "first",
             "host": "git.test",
+            "user": "teammate",
             "ref": self.snapshot if "snapshots" in path else self.run,
             "run_id": fresh,
             "snapshot_id": fresh if method == "PUT" else self.snapshot,

@@ -9,7 +9,7 @@ import typer
 from onggi_common.home.paths import CONTROLLER_KEY, state_directory
 from onggi_controller.admin.running import Json, Org, plain_name, report, say, transaction
 from onggi_controller.local_key import renew_local_key
-from onggi_controller.store import accounts
+from onggi_controller.store import accounts, audit
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
 from onggi_controller.store.tables import ApiKey
 
@@ -25,6 +25,7 @@ def create(
     """Make an API key, and the user and organization if they are new."""
     with transaction() as db:
         key, record = accounts.create_key(db, user, organization)
+        audit.record(db, record.user.id, "key.create", None, {"id": record.id})
     print(json.dumps(_describe(record) | {"key": key}, indent=2) if as_json else key)
     if not as_json:
         say(f"Made key {record.id} for {user}. It cannot be shown again.")
@@ -40,9 +41,10 @@ def list_keys(as_json: Json = False) -> None:
 
 @app.command()
 def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
-    """Revoke a key, with its workspace tokens and the Kimchi keys that it registered."""
+    """Revoke a key, with its tokens, open connections and the Kimchi keys that it registered."""
     with transaction() as db:
         accounts.revoke_key(db, key_id)
+        audit.record(db, db.get_one(ApiKey, key_id).user_id, "key.revoke", None, {"id": key_id})
         if (state_directory() / CONTROLLER_KEY).exists():
             renew_local_key(db, state_directory())
     say(f"Revoked key {key_id}.")
@@ -53,8 +55,10 @@ def _describe(key: ApiKey) -> dict[str, str | None]:
         "id": key.id,
         "user": key.user.name,
         "organization": key.user.organization.name,
+        "kind": key.kind,
         "registeredBy": key.registered_by,
         "created": _timestamp(key.created_at),
+        "expires": _timestamp(key.expires_at) if key.expires_at else None,
         "revoked": _timestamp(key.revoked_at) if key.revoked_at else None,
     }
 

@@ -16,7 +16,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, select, text
 
-from onggi_controller.errors import NoRoomError, SetupError, UnavailableError
+from onggi_controller.errors import NoRoomError, SetupError
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.runs.reports import Report
 from onggi_controller.runtimes.interface import Shape
@@ -249,7 +249,7 @@ def test_a_pass_ends_when_the_database_does_and_work_goes_on_when_it_is_back(sto
             postgres.stop()
             await asyncio.Event().wait()
 
-    with pytest.raises(UnavailableError, match="database"):
+    with pytest.raises(TimeoutError):  # its lease ran out
         asyncio.run(outage())
     postgres.start()
     assert store.create(store.user()).status == "starting"

@@ -78,11 +78,12 @@ async def sign_in(
 
 @router.delete("/console/session")
 async def sign_out(
-    request: Request, response: Response, caller: Caller, lifecycle: TheLifecycle
+    request: Request, response: Response, caller: Caller, controller: TheController
 ) -> Empty:
     if caller.kind != "console":
         raise ForbiddenError("only a console session can sign out; revoke a key instead")
-    await lifecycle.store.write(sign_ins.sign_out, caller)
+    await controller.lifecycle.store.write(sign_ins.sign_out, caller)
+    await controller.end_lapsed()
     credentials.withdraw(request, response)
     return Empty()
 

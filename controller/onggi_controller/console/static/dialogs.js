@@ -22,6 +22,8 @@ export async function attempt(action) {
   }
 }
 
+export const clearNotices = () => document.getElementById("notices").replaceChildren();
+
 export function openDialog(title, ...content) {
   const dialog = h("dialog", { "aria-label": title }, h("h2", title), content);
   dialog.addEventListener("close", () => dialog.remove());

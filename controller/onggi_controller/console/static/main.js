@@ -2,7 +2,7 @@
 // A page is a function of an AbortSignal, which ends its polls and sockets when it is left.
 
 import { PROOF_KEY, get, proof, send } from "./api.js";
-import { attempt, closeDialogs, notify } from "./dialogs.js";
+import { attempt, clearNotices, closeDialogs, notify } from "./dialogs.js";
 import { h, update } from "./dom.js";
 import { runPage } from "./pages/run.js";
 import { runsPage } from "./pages/runs.js";
@@ -34,6 +34,7 @@ function leavePage() {
 
 function showSignIn(problem) {
   me = null;
+  clearNotices();
   app.replaceChildren(signInPage(leavePage(), problem, start));
   app.querySelector("input").focus();
 }

@@ -17,7 +17,7 @@ function row(run) {
     { "data-key": run.id },
     h("td", h("a.strong", { href: path`#/runs/${run.id}` }, runTitle(run)), h("p.muted", about)),
     h("td", badge(run.status)),
-    h("td", { "data-unit": "tokens" }, number(run.tokens)),
+    h("td", { "data-label": "Tokens" }, number(run.tokens)),
     h("td", duration(run.startedAt, run.finishedAt)),
     h("td", when(run.startedAt)),
   );

@@ -24,16 +24,16 @@ function gauge(usage, [kind, label, size, unit]) {
   return h(
     "div.gauge",
     h("p.muted", label),
-    h("p", h("b.figure", number(used / size, 2)), h("span.muted", limited ? ` of ${number(limit / size, 2)}${unit}` : `${unit}, no limit`)),
-    limited && h(share >= NEARLY_FULL ? "div.meter.full" : "div.meter", meter),
+    h("p", h("b.figure", number(used / size, 2)), h("span.muted", limited && ` of ${number(limit / size, 2)}`, unit)),
+    limited ? h(share >= NEARLY_FULL ? "div.meter.full" : "div.meter", meter) : h("p.unlimited", "No limit"),
   );
 }
 
 const quota = (title, usage) => h("section", h("h2", title), h("div.card.gauges", QUOTAS.map((each) => gauge(usage, each))));
 
 function spending(label, { runs = 0, tokens = 0, sandboxHours = 0 } = {}) {
-  const cells = Object.entries({ runs: number(runs), tokens: number(tokens), hours: number(sandboxHours, 2) });
-  return h("tr", h("td", label), cells.map(([unit, text]) => h("td", { "data-unit": unit }, text)));
+  const cells = Object.entries({ Runs: number(runs), Tokens: number(tokens), Hours: number(sandboxHours, 2) });
+  return h("tr", h("td", label), cells.map(([unit, text]) => h("td", { "data-label": unit }, text)));
 }
 
 export function usagePage(signal) {

@@ -28,14 +28,14 @@ export function workspacePage(leaving, id, section = "terminal", session = undef
 
   function show(workspace) {
     const { name, role, status } = workspace;
-    const notes = [sharer(workspace), stateNote(workspace), workspace.agentProblem].filter(Boolean);
+    const note = [sharer(workspace), stateNote(workspace), workspace.agentProblem].filter(Boolean).join(" · ");
     const links = [[`${base}/terminal`, "Terminal"], [`${base}/runs`, "Runs"], role !== "watcher" && [`${base}/egress`, "Egress"]];
     entitle(name);
     update(
       heading,
       h(
         "div.heading",
-        h("div", h("div.title", h("h1", name), badge(status)), h("p.muted", notes.join(" · ") || workspace.directory)),
+        h("div", h("div.title", h("h1", name), badge(status)), h("p.muted", { title: note }, note || workspace.directory || "\u00a0")),
         h("div.actions", controls(workspace, refresh)),
       ),
       navigation("Workspace", links, `${base}/${section}`),

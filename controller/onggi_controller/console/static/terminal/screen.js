@@ -49,7 +49,6 @@ export function openScreen(host, { readOnly, onText, onBytes, leave }) {
     fontSize: matchMedia("(max-width: 700px)").matches ? 12 : 14,
     lineHeight: 1.15,
     scrollback: 10_000,
-    minimumContrastRatio: 3,
     disableStdin: readOnly,
     linkHandler: { activate: openLink },
   });

@@ -15,6 +15,9 @@ function freeName(sessions) {
   return name;
 }
 
+const tool = (verb, onclick) =>
+  h("button.button.quiet", { "aria-label": `${verb} tab`, onclick }, verb, h("span", "\u00a0tab"));
+
 export function terminalTabs(signal, id, chosen, refresh) {
   const tabs = h("div.tabs", { role: "tablist", "aria-label": "Sessions", onkeydown: moveAlong });
   const tools = h("div.tools");
@@ -22,7 +25,8 @@ export function terminalTabs(signal, id, chosen, refresh) {
   let workspace, viewing, view, terminal, opening;
   let wantsFocus = true;
 
-  const focusTab = () => tabs.querySelector("[aria-selected=true]")?.focus();
+  const selected = () => tabs.querySelector("[aria-selected=true]");
+  const focusTab = () => selected()?.focus();
 
   function select(name, { focus }) {
     [chosen, wantsFocus] = [name, focus];
@@ -46,7 +50,7 @@ export function terminalTabs(signal, id, chosen, refresh) {
     const size = terminal && { cols: terminal.cols, rows: terminal.rows };
     form.set("request", JSON.stringify({ command: null, cwd: workspace.directory || null, ...size }));
     await attempt(async () => {
-      const session = await send("POST", path`/w/${id}/session/${freeName(workspace.sessions)}`, form);
+      const session = await send("POST", path`/w/${id}/api/session/${freeName(workspace.sessions)}`, form);
       workspace.sessions = [...workspace.sessions.filter((each) => each.name !== session.name), session];
       select(session.name, { focus: true });
     });
@@ -59,7 +63,7 @@ export function terminalTabs(signal, id, chosen, refresh) {
     if (alive && !(await confirm(`Close ${name}?`, stakes, "Close session"))) return;
     // While the question was open, the name may have passed to a new session.
     if (!workspace.sessions.some((each) => each.name === name && each.startedAt === startedAt)) return;
-    await attempt(() => send("DELETE", path`/w/${id}/session/${name}`));
+    await attempt(() => send("DELETE", path`/w/${id}/api/session/${name}`));
     wantsFocus = true;
     refresh();
   }
@@ -93,12 +97,13 @@ export function terminalTabs(signal, id, chosen, refresh) {
     }
     chosen = session?.name;
     update(tabs, sessions.map(tab));
-    update(tools, !readOnly && status === "ready" && [button("New tab", openShell, "quiet"), session && button("Close tab", () => close(session), "quiet")]);
+    update(tools, !readOnly && status === "ready" && [tool("New", openShell), session && tool("Close", () => close(session))]);
 
     const wanted = status === "ready" && session ? `${chosen} ${session.startedAt} ${readOnly}` : undefined;
     if (wanted !== viewing) {
       view?.abort();
       panel.replaceChildren();
+      selected()?.scrollIntoView({ block: "nearest", inline: "nearest" });
       [viewing, view] = [wanted, new AbortController()];
       const hooks = { leave: focusTab, changed: refresh };
       terminal = wanted && showSession(AbortSignal.any([signal, view.signal]), panel, { id, name: chosen, readOnly }, hooks);

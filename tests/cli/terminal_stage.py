@@ -31,7 +31,7 @@ class Client:
         while path.with_name("silent").exists():
             time.sleep(0.1)
         sessions = [Session(name, True, None, False, "/", then, then) for name in names]
-        return SimpleNamespace(id="id", name="jar", status="ready", sessions=sessions)
+        return SimpleNamespace(id="id", name="jar", status="ready", role="owner", sessions=sessions)
 
     def directory_of(self, _id):
         return None

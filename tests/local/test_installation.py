@@ -6,12 +6,15 @@ import json
 import shutil
 import subprocess
 import uuid
+from importlib.resources import files
 from pathlib import Path
 from types import SimpleNamespace
 
+import httpx
 import pytest
 
 from tests.support import installing
+from tests.support.controllers import controller_url
 from tests.support.installing import ORDINARY_UID
 from tests.support.laptop import Laptop
 from tests.support.mocks import GitMock, HttpMock, TcpMock
@@ -105,6 +108,20 @@ def test_the_session_outlives_the_command_that_started_it(teleported):
     assert session["alive"]
 
 
+def console_libraries():
+    """What the tests' own editable install was given."""
+    return {each.name: each.read_bytes() for each in files("onggi_xterm").iterdir()}
+
+
+def test_the_console_is_served_with_its_terminal_and_the_licences(teleported, network):
+    url = f"{controller_url(teleported.laptop)}/console/"
+    libraries = console_libraries()
+    assert b"xterm.js authors" in libraries["xterm-license.txt"]
+    with network.entered(), httpx.Client(base_url=url, trust_env=False) as http:
+        assert "<title>" in http.get("").text
+        assert {name: http.get(f"vendor/{name}").content for name in libraries} == libraries
+
+
 def host_uids(marker):
     """The real, effective, saved and file system uids of processes with `marker` in their argv."""
     uids = set()
@@ -167,6 +184,8 @@ def test_the_run_script_installs_once_and_works_in_the_callers_directory(tmp_pat
     at_once = [subprocess.Popen(command, cwd=project, text=True, **pipes) for _ in range(2)]
     assert "".join(map(finish, at_once)).count("Installing Python packages") == 1
     assert (checkout / ".venv/bin/onggi").exists()
+    fetched = checkout.glob(".venv/lib/*/site-packages/onggi_xterm/*")
+    assert {each.name: each.read_bytes() for each in fetched} == console_libraries()
     assert git(checkout, "status", "--porcelain") == ""
     offline = subprocess.Popen(network.command(command, project), text=True, **pipes)
     assert finish(offline) == ""

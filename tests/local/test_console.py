@@ -1,0 +1,265 @@
+"""The console in headless Chromium, on one real workspace, which the last test deletes.
+
+A test fails if any of its pages logs an error or breaches the content security policy.
+"""
+
+import json
+import re
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import chromium, new_page
+from tests.support.controllers import controller_url, new_key
+from tests.support.mocks import HttpMock
+from tests.support.repositories import make_repository
+from tests.support.waiting import eventually
+
+MARKUP = "<img id=planted src=x onerror=alert(1)>"
+SHELL = "PS1='ready> ' exec bash --norc"
+
+# What a dev server's page could try. Gives how much of the console's storage it sees, what came of
+# reading a reply, and the code that its terminal socket was closed with.
+NEIGHBOUR = """async ([origin, id, session]) => {
+  const workspace = `${origin}/v1/workspaces/${id}`, credentials = "include";
+  const failed = () => "failed";
+  const blind = {method: "POST", mode: "no-cors", credentials};
+  await fetch(`${workspace}:hibernate`, blind).catch(failed);
+  const read = await fetch(workspace, {credentials}).then((reply) => reply.text(), failed);
+  const socket = new WebSocket(`ws${origin.slice(4)}/w/${id}/v1/terminal/${session}`, ["onggi"]);
+  socket.onopen = () => socket.send(new TextEncoder().encode("touch ~/neighbour\\r"));
+  const {code} = await new Promise((resolve) => (socket.onclose = resolve));
+  return [localStorage.length, read, code];
+}"""
+
+
+@pytest.fixture(scope="module")
+def workspace(laptop):
+    root = make_repository(laptop.home / "project")
+    made = laptop.teleport(root, "--", "sh", "-c", SHELL)
+    origin = controller_url(laptop)
+    return SimpleNamespace(
+        id=made["workspace"],
+        session=made["session"],
+        root=root,
+        origin=origin,
+        url=f"{origin}/console/#/w/{made['workspace']}",
+    )
+
+
+@pytest.fixture(scope="module")
+def browser(network, tmp_path_factory):
+    with chromium(network, tmp_path_factory.mktemp("browser")) as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def signed_in(browser, laptop, workspace):
+    page, errors = new_page(browser)
+    link = laptop.json("console")["url"]
+    page.goto(link)
+    expect(page.get_by_role("heading", name="Workspaces")).to_be_visible()
+    return SimpleNamespace(page=page, errors=errors, link=link)
+
+
+@pytest.fixture
+def page(signed_in):
+    """The owner's."""
+    yield signed_in.page
+    errors, signed_in.errors[:] = signed_in.errors[:], []
+    assert errors == []
+
+
+def open_terminal(page, workspace, state="Connected"):
+    page.goto("about:blank")
+    page.goto(workspace.url)
+    expect(page.get_by_text(state, exact=True)).to_be_visible()
+    return page.locator(".xterm-rows")
+
+
+def enter(page, line):
+    page.keyboard.type(line)
+    page.keyboard.press("Enter")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def press(target, key="Tab"):
+    """Reaches `target` with `key` alone, and presses Enter on it."""
+    expect(target).to_be_enabled()
+    for _ in range(40):
+        if target.evaluate("(element) => element === document.activeElement"):
+            return target.page.keyboard.press("Enter")
+        target.page.keyboard.press(key)
+    pytest.fail(f"the keyboard does not reach {target}")
+
+
+def test_a_terminal_shows_the_same_screen_after_a_reload(page, workspace):
+    assert "link=" not in page.url
+    page.get_by_role("link", name="project", exact=True).click()
+    expect(page.get_by_text("Connected", exact=True)).to_be_visible()
+    screen = page.locator(".xterm-rows")
+    enter(page, r"printf '\e[38;2;250;200;100m%s\e[m\n' answer-$((6 * 7))")
+    expect(screen).to_have_text(re.compile(r"answer-42\s*ready>\s*$"))
+    page.keyboard.type("half a line")
+    expect(screen).to_contain_text("half a line")
+    before = [row.rstrip() for row in screen.locator("> div").all_text_contents()]
+
+    page.reload()
+    expect(screen).to_contain_text("half a line")
+    assert [row.rstrip() for row in screen.locator("> div").all_text_contents()] == before
+    expect(screen.get_by_text("answer-42")).to_have_css("color", "rgb(250, 200, 100)")
+    page.keyboard.press("Control+U")
+    enter(page, "echo again-$((6 * 7))")
+    expect(screen).to_contain_text("again-42")
+
+
+def test_a_used_link_signs_no_other_browser_in(browser, signed_in):
+    other, errors = new_page(browser)
+    with other.context:
+        other.goto(signed_in.link)
+        expect(other.get_by_role("alert")).to_contain_text("used already")
+        assert (other.context.cookies(), other.evaluate("localStorage.length")) == ([], 0)
+    assert [each for each in errors if "status of 401" not in each] == []
+
+
+def test_names_logs_and_diffs_stay_text_on_every_page(page, workspace, laptop):
+    def shows(address, *texts):
+        page.goto(f"{workspace.origin}/console/#/{address}")
+        for text in texts:
+            expect(page.locator("main")).to_contain_text(text)
+        expect(page.locator("#planted")).to_have_count(0)
+
+    page.evaluate(
+        """([id, name]) => import("./api.js").then(
+             ({send}) => send("PATCH", `/v1/workspaces/${id}`, {name}))""",
+        [workspace.id, f"name{MARKUP}"],
+    )
+    script = 'echo "log$0"; echo "line$0" > "file$0"'
+    command = ["--workspace", workspace.id, f"task{MARKUP}", "--", "sh", "-c", script, MARKUP]
+    run = laptop.run("run", "--json", *command, cwd=workspace.root).stdout
+    run = json.loads(run)["run"]
+
+    shows(f"runs/{run}", f"task{MARKUP}", f"log{MARKUP}")
+    shows(f"runs/{run}/diff", f"file{MARKUP}", f"line{MARKUP}")
+    shows("", "Workspaces", f"name{MARKUP}")
+    shows("runs", "Runs", f"task{MARKUP}")
+    shows("usage", "Your quota", "Everything")
+    shows(f"w/{workspace.id}/runs", f"name{MARKUP}", f"task{MARKUP}")
+    screen = open_terminal(page, workspace)
+    enter(page, "cat file*")
+    expect(screen).to_contain_text(f"line{MARKUP}")
+    expect(page.locator("#planted")).to_have_count(0)
+
+
+def test_a_page_on_another_port_gets_the_cookie_and_can_do_nothing_with_it(
+    page, workspace, laptop, network
+):
+    routes = {"/": (200, {"Content-Type": "text/html"}, b"<title>dev server</title>")}
+    with (
+        HttpMock(network, port=0, address="127.0.0.1", routes=routes) as server,
+        page.context.new_page() as neighbour,
+    ):
+        neighbour.goto(server.url)
+        tried = neighbour.evaluate(NEIGHBOUR, [workspace.origin, workspace.id, workspace.session])
+        assert tried == [0, "failed", 4001]
+        assert neighbour.evaluate("document.cookie") == ""
+        with neighbour.expect_console_message(lambda it: "frame-ancestors" in it.text):
+            neighbour.set_content(f'<iframe src="{workspace.url}"></iframe>')
+
+    # Its server is no browser, and may name any origin.
+    headers = {"Cookie": server.requests[0].headers["Cookie"], "Origin": workspace.origin}
+    proof = page.evaluate("localStorage['onggi.proof.v1']")
+    with network.entered(), httpx.Client(headers=headers, trust_env=False) as http:
+        url = f"{workspace.origin}/v1/workspaces/{workspace.id}"
+        assert http.get(url).status_code == 401
+        assert http.get(url, headers={"X-Onggi-Proof": proof}).json()["status"] == "ready"
+    assert "neighbour" not in laptop.sh(workspace.id, "ls ~")
+
+
+def test_approving_a_host_lets_the_waiting_program_go_on(page, workspace, network):
+    with HttpMock(network, "pending.test") as host:
+        page.goto("about:blank")
+        with page.expect_websocket(lambda it: it.url.endswith("/questions")) as questions:
+            heard = []
+            page.on("websocket", lambda it: it.on("framereceived", lambda _: heard.append(it)))
+            screen = open_terminal(page, workspace)
+        eventually(lambda: page.title() and questions.value in heard)
+        enter(page, f"clear; curl -sS {host.url}")
+        question = page.get_by_role("region", name="Pending approval")
+        expect(question).to_contain_text("pending.test:80")
+        expect(button(question, "Allow")).to_be_enabled()
+        assert host.connections == 0
+        button(question, "Allow").click()
+        expect(screen).to_contain_text("hello from pending.test")
+    page.get_by_role("link", name="Egress").click()
+    expect(page.get_by_role("table")).to_contain_text("pending.test")
+
+
+def test_a_watcher_cannot_type_and_loses_the_screen_when_revoked(page, browser, workspace, laptop):
+    key = new_key(laptop, "watcher")["key"]
+    page.goto(f"{workspace.url}/runs")
+    press(button(page, "Share"))
+    expect(page.get_by_label("Teammate")).to_be_focused()
+    enter(page, "watcher")
+    expect(button(page, "Revoke watcher")).to_be_visible()
+    page.keyboard.press("Escape")
+
+    watcher, errors = new_page(browser)
+    with watcher.context:
+        watcher.goto(workspace.url)
+        expect(watcher.get_by_label("API key")).to_be_focused()
+        enter(watcher, key)
+        expect(watcher.get_by_text("Watching, read-only")).to_be_visible()
+        expect(watcher.locator("main").get_by_role("button")).to_have_count(0)
+        watcher.locator(".xterm").click()
+        enter(watcher, "echo intruding")
+        # Nor does it help to pass by the page's own restraint.
+        watcher.evaluate(
+            """async (path) => {
+              const socket = (await import("./api.js")).openSocket(path);
+              await new Promise((resolve) => (socket.onmessage = resolve));
+              socket.send(new TextEncoder().encode("echo intruding\\r"));
+            }""",
+            f"/w/{workspace.id}/v1/terminal/{workspace.session}?readOnly=false",
+        )
+        open_terminal(page, workspace)
+        enter(page, "echo owner-$((6 * 7))")
+        expect(watcher.locator(".xterm-rows")).to_contain_text("owner-42")
+        expect(watcher.locator(".xterm-rows")).not_to_contain_text("intruding")
+        assert errors == []
+
+        page.keyboard.press("Control+Shift+X")
+        press(button(page, "Share"), "Shift+Tab")
+        press(button(page, "Revoke watcher"))
+        expect(watcher.get_by_text("This workspace is not here")).to_be_visible()
+
+
+def test_hibernate_wake_and_delete_by_keyboard(page, signed_in, workspace, laptop):
+    def status():
+        return {id: each["status"] for id, each in laptop.workspaces().items()}.get(workspace.id)
+
+    page.goto(f"{workspace.url}/runs")
+    dialog = page.get_by_role("dialog")
+    expect(dialog).to_have_count(0)
+    press(button(page, "Hibernate"))
+    press(button(dialog, "Hibernate"))
+    expect(page.locator(".title .badge")).to_have_text("hibernated")
+    assert status() == "hibernated"
+    press(button(page, "Wake"))
+    expect(page.locator(".title .badge")).to_have_text("ready")
+
+    press(button(page, "Delete"))
+    expect(button(dialog, "Cancel")).to_be_focused()
+    page.keyboard.press("Enter")
+    assert status() == "ready"
+    press(button(page, "Delete"))
+    press(button(dialog, "Delete workspace"))
+    expect(page.get_by_text("No workspaces yet")).to_be_visible()
+    assert status() is None
+    # A poll may have asked for it once more.
+    signed_in.errors[:] = [each for each in signed_in.errors if "status of 404" not in each]

@@ -23,6 +23,7 @@ from onggi_controller.api import (
 )
 from onggi_controller.api.access import Controller
 from onggi_controller.api.body_limit import BodyLimit
+from onggi_controller.api.cut_replies import CutReplies
 from onggi_controller.api.problems import answer_errors
 from onggi_controller.console import pages
 from onggi_controller.console import routes as console_routes
@@ -74,6 +75,7 @@ def make_app(controller: Controller) -> FastAPI:
     app.include_router(oidc_routes.router)
     app.include_router(pages.router)  # last, since it takes the rest of /console/
     answer_errors(app)
+    app.add_middleware(CutReplies)
     app.add_middleware(BodyLimit)
     app.add_middleware(Measuring)
     if domain := controller.lifecycle.settings.domain:

@@ -57,7 +57,7 @@ def read_console_file(name: str, request: Request) -> Response:
 
 
 def _listing(folder: Traversable, prefix: str) -> dict[str, Traversable]:
-    found = {}
+    found: dict[str, Traversable] = {}
     for entry in folder.iterdir():
         name = prefix + entry.name
         found |= _listing(entry, f"{name}/") if entry.is_dir() else {name: entry}

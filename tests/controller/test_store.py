@@ -392,3 +392,14 @@ def test_claims_lapse_when_a_workspace_changes_hands(store):
     assert list(store.do(roles.lapsed, claims)) == claims[1:]
     store.do(transferring.transfer, workspace.id, old.user_id, "heir")
     assert list(store.do(roles.lapsed, claims)) == claims[:1]
+
+
+def test_a_link_signs_in_once_however_many_replicas_race_for_it(store):
+    code = store.do(sign_ins.new_code, store.user(), None)
+
+    async def race():
+        replicas = enumerate(store.stores * 4)
+        tries = (each.write(sign_ins.session_by_code, code, f"key-{n}") for n, each in replicas)
+        return await asyncio.gather(*tries)
+
+    assert sum(session is not None for session in asyncio.run(race())) == 1

@@ -91,6 +91,30 @@ def test_a_session_on_a_box_outlives_the_link(box, agent, request):
     assert box.logins() == logins + 2
 
 
+def test_ssh_hosts_and_forwarded_ports_reach_a_workspace_on_the_box(box):
+    laptop = box.laptop
+    laptop.run("login", "ssh://kiln")
+    project = make_repository(laptop.home / "bowl")
+    (project / "slip").write_text("wet")
+    server = "python3 -m http.server --bind 127.0.0.1 3000"
+    workspace = laptop.teleport(project, "--allow-dirty", "--", *server.split())["workspace"]
+
+    config = laptop.home / ".ssh/config"
+    before = config.read_bytes()
+    laptop.run("ssh-config", "--yes")
+    command = laptop.command(["ssh", "onggi-bowl", "cat bowl/slip"])
+    assert subprocess.check_output(command, env=laptop.env, stdin=subprocess.DEVNULL) == b"wet"
+    laptop.run("ssh-config", "--remove")
+    assert config.read_bytes() == before
+
+    laptop.sh(workspace, "until (: </dev/tcp/127.0.0.1/3000) 2>&-; do sleep 0.05; done")
+    with laptop.start("forward", workspace, "0:3000") as forward:
+        url = forward.stdout.readline().split()[0]
+        with laptop.network.entered():
+            assert httpx.get(f"{url}/slip", trust_env=False, timeout=60).text == "wet"
+        forward.send_signal(signal.SIGINT)
+
+
 def test_the_sdk_the_console_env_doctor_and_down_reach_the_box(box):
     laptop = box.laptop
     laptop.run("login", "ssh://kiln")

@@ -2,10 +2,12 @@
 
 Such a store may take a volume that has since been worked in for a warm one, which the pool would
 delete or give to someone else, or for one that a snapshot is still to be unpacked over. It is made
-to forget that volume, which an operator can then adopt.
+to forget that volume, which an operator can then adopt. It may also think that a workspace's
+install window is open or still to come, and is told that it has closed.
 """
 
 import logging
+import time
 import uuid
 
 from sqlalchemy import select
@@ -19,17 +21,32 @@ _TO_FILL = (Workspace.restore_from != "") & ~Workspace.spare_volume
 _THOUGHT_UNUSED = select(Workspace).where(
     Workspace.owner_id.is_(None) | (_TO_FILL & Workspace.observed.not_in(["archived", "deleted"]))
 )
+_THOUGHT_EMPTY = select(Workspace).where(
+    Workspace.owner_id.is_not(None),
+    Workspace.install_phase != "done",
+    Workspace.observed != "deleted",
+)
 
 log = logging.getLogger(__name__)
 
 
 async def spare_used_volumes(store: Store, runtime: Runtime) -> None:
-    if not await store.read(lambda db: db.scalars(_THOUGHT_UNUSED).first()):
+    if not await store.read(lambda db: db.scalar(_THOUGHT_UNUSED) or db.scalar(_THOUGHT_EMPTY)):
         return
     # A volume is marked only after its use is stored, so another replica's work is never undone.
-    used = {each.sandbox_id for each in await runtime.volumes() if each.workspace_id}
+    marked = [each for each in await runtime.volumes() if each.workspace_id]
+    await store.write(_close_windows, {each.sandbox_id for each in marked if not each.empty})
+    used = {each.sandbox_id for each in marked}
     for sandbox_id in await store.write(_forget, used):
         log.warning("volume %s holds someone's work; see `onggi admin unknown list`", sandbox_id)
+
+
+def _close_windows(db: Transaction, filled: set[str]) -> None:
+    for row in db.scalars(_THOUGHT_EMPTY).all():
+        if row.sandbox_id in filled:
+            row.install_phase, row.has_volume, row.used, row.message = "done", True, True, ""
+            row.starting_since, row.start_attempts = time.time(), 0
+            row.generation += 1
 
 
 def _forget(db: Transaction, used: set[str]) -> list[str]:

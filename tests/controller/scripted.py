@@ -52,7 +52,7 @@ class ScriptedRuntime:
         assert box in self.homes
         self.running.setdefault(box, uuid.uuid4().hex)
 
-    async def assign(self, box, workspace_id):
+    async def assign(self, box, workspace_id, *, empty=False):
         pass
 
     async def stop(self, box):

@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import json
 import uuid
 
 import pytest
 
+from onggi_controller.admin import unknown
 from onggi_controller.recovering import spare_used_volumes
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
-from onggi_controller.store import accounts, observing
+from onggi_controller.store import accounts, observing, transferring, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
+from tests.controller.scripted import Rig, ScriptedRuntime
 
 
 @pytest.mark.parametrize(
@@ -45,3 +48,65 @@ def test_a_used_volume_that_would_be_wiped_is_forgotten(tmp_path, owned, row, ma
         rows = asyncio.run(start(store))
     assert (sandbox not in [each.sandbox_id for each in rows]) == forgotten
     assert [each.has_volume for each in rows] == ([not forgotten] if owned or not forgotten else [])
+
+
+class MarkingRuntime(ScriptedRuntime):
+    """Keeps real marks, and its installs finish at once."""
+
+    def __init__(self, state):
+        super().__init__()
+        self._local = LocalRuntime(state, 0)
+        self.assign, self.volumes = self._local.assign, self._local.volumes
+
+    async def create_volume(self, box, shape):
+        await super().create_volume(box, shape)
+        self._local.folder(box).home.mkdir(parents=True, exist_ok=True)
+
+    async def _note(self, box, name, arguments, channel):
+        done = {"state": "done", "tool": "node", "output": ""}
+        return await super()._note(box, name, arguments, channel) | done
+
+
+@pytest.mark.parametrize("finished", [True, False], ids=["restored", "restarted"])
+@pytest.mark.parametrize("phase", ["pending", "open", "closing"])
+def test_the_install_window_opens_only_on_an_empty_volume(tmp_path, monkeypatch, phase, finished):
+    monkeypatch.setattr("tests.controller.scripted.ScriptedRuntime", lambda: runtime)
+    runtime = MarkingRuntime(tmp_path)
+    rig = Rig(tmp_path)
+
+    async def scenario():
+        row = Workspace(id="w", name="w", spec={"dependencies": ["node"]})
+        row = rig.do(workspaces.create, rig.user, row, unique_name=True)
+        while (backup := rig.row(row)).install_phase != phase:
+            await rig.converger.converge(row.sandbox_id)
+        if finished:
+            await rig.settle()
+            runtime.homes[row.sandbox_id] = b"the files"
+            rig.do(lambda db: db.merge(backup))
+        before = dict(runtime.running)
+        runtime.calls.clear()
+        await spare_used_volumes(rig.store, runtime)
+        await rig.settle()
+        assert (rig.row(row).status, rig.row(row).used) == ("ready", finished)
+        opened = any(told and told["installUntil"] for _, _, told in runtime.calls)
+        assert opened == (not finished and phase != "closing")
+        assert (runtime.running == before) == finished
+        assert rig.home(row) == (b"the files" if finished else b"")
+
+    with contextlib.closing(rig.store):
+        asyncio.run(scenario())
+
+
+def test_an_unknown_archive_is_not_said_to_be_its_old_owners(tmp_path, monkeypatch, capsys):
+    rig = Rig(tmp_path)
+    with contextlib.closing(rig.store):
+        workspace = asyncio.run(rig.workspace("archived"))
+        rig.new_user("heir")
+        rig.do(transferring.transfer, workspace.id, rig.user, "heir")
+    monkeypatch.setattr(unknown, "_storage", lambda: rig.storage)
+    monkeypatch.setattr(unknown, "state_directory", lambda: tmp_path)
+    monkeypatch.setattr(unknown, "transaction", contextlib.nullcontext)
+    monkeypatch.setattr(unknown, "_known", lambda _: set())
+    unknown.list_unknown(as_json=True)
+    (row,) = json.loads(capsys.readouterr().out)
+    assert {k: v for k, v in row.items() if "owner" in k} == {"owner_when_packed": "owner"}

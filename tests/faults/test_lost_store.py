@@ -32,7 +32,7 @@ def test_what_is_newer_than_a_dump_is_kept_and_can_be_adopted(rig):
     rig.start_server()
     assert rig.workspaces() == {}
     unknown = rig.admin("unknown", "list", "--json")
-    assert [(each["kind"], each["workspace"], each["owner"]) for each in unknown] == [
+    assert [(each["kind"], each["workspace"], each["owner_when_packed"]) for each in unknown] == [
         ("volume", workspace, ""),
         ("snapshot", workspace, "user"),
     ]

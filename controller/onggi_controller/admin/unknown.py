@@ -36,7 +36,7 @@ class _Row:
     id: str
     workspace: str = ""
     name: str = ""
-    owner: str = ""
+    owner_when_packed: str = ""  # an archive's workspace may have been handed over since
     organization: str = ""
     written: str = ""
 
@@ -63,7 +63,7 @@ def list_unknown(as_json: Json = False) -> None:
             say(f"Snapshot {key} cannot be read: {error}")
             continue
         # An imported one says whatever its sender wrote.
-        row.workspace, row.name, row.owner, row.organization = (
+        row.workspace, row.name, row.owner_when_packed, row.organization = (
             "".join(filter(str.isprintable, str(metadata.get(field, ""))[:128]))
             for field in ("workspace_id", "name", "owner", "organization")
         )

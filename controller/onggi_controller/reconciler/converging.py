@@ -138,14 +138,16 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         await it.call("sidekick", "configure", it.configuration())
         if instance != workspace.proven_instance:
             await fencing.prove_fence(it.runtime, workspace.sandbox_id)
-        if workspace.owner and workspace.observed == "starting":
-            await it.runtime.assign(workspace.sandbox_id, workspace.id)
         if workspace.owner and workspace.install_phase == "pending":
+            await it.runtime.assign(workspace.sandbox_id, workspace.id, empty=True)
             if await installing.begin(it, instance):
                 return NOW
             await it.record(install_phase="done")  # only now may secrets come in
             if it.secrets:
                 await it.call("sidekick", "configure", it.configuration())
+        if workspace.owner and workspace.observed == "starting":
+            # After the window is stored as closed, and before any upload: see recovering.py.
+            await it.runtime.assign(workspace.sandbox_id, workspace.id)
         briefed = await briefing.brief(it)
         if workspace.owner and workspace.observed == "starting":
             await reviving.revive(it.store, it.runtime, it.workspace)

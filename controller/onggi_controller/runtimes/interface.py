@@ -50,6 +50,7 @@ class Volume:
     sandbox_id: str
     # As last assigned. Empty for a warm sandbox, and for one that has not run since the upgrade.
     workspace_id: str
+    empty: bool = False
 
 
 class Runtime(Protocol):
@@ -75,8 +76,11 @@ class Runtime(Protocol):
     async def start(self, sandbox_id: str, shape: Shape) -> None:
         """Start the sandbox on its existing volume, unless it is running."""
 
-    async def assign(self, sandbox_id: str, workspace_id: str) -> None:
-        """Mark the running sandbox, and its volume for good, as holding someone's work."""
+    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
+        """Mark the running sandbox, and its volume for good, as holding someone's work.
+
+        An `empty` volume is theirs, but nothing of theirs is let in until it is assigned again.
+        """
 
     async def volumes(self) -> list[Volume]:
         """All of them, whether the store knows them or not."""

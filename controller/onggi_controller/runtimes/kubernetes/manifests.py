@@ -15,6 +15,7 @@ CHANNEL_PORT = 15443
 GRACE_SECONDS = 5
 SANDBOX_LABEL = "onggi/sandbox"
 WORKSPACE_LABEL = "onggi/workspace"
+EMPTY_LABEL = "onggi/empty"
 _LABELS = {"app.kubernetes.io/name": "onggi", "app.kubernetes.io/component": "workspace"}
 SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SANDBOX_LABEL])
 
@@ -104,9 +105,10 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
     }
 
 
-def make_label(workspace_id: str) -> Manifest:
+def make_label(workspace_id: str, *, empty: bool) -> Manifest:
     """A merge patch for a claim, which then tells whose it is even if the store is lost."""
-    return {"metadata": {"labels": {WORKSPACE_LABEL: workspace_id}}}
+    labels = {WORKSPACE_LABEL: workspace_id, EMPTY_LABEL: "true" if empty else "false"}
+    return {"metadata": {"labels": labels}}
 
 
 def make_assignment(workspace_id: str) -> Manifest:

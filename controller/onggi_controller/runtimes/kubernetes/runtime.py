@@ -122,9 +122,10 @@ class KubernetesRuntime:
         await self._create("secrets", secret, "Secret")
         await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
 
-    async def assign(self, sandbox_id: str, workspace_id: str) -> None:
+    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
         name = object_name(sandbox_id)
-        await self._api.patch("persistentvolumeclaims", name, manifests.make_label(workspace_id))
+        labels = manifests.make_label(workspace_id, empty=empty)
+        await self._api.patch("persistentvolumeclaims", name, labels)
         await self._api.patch("pods", name, manifests.make_assignment(workspace_id))
 
     async def volumes(self) -> list[Volume]:

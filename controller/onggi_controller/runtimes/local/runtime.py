@@ -149,9 +149,9 @@ class LocalRuntime:
             if not self._watch(sandbox_id, folder):
                 self._on_change(sandbox_id)
 
-    async def assign(self, sandbox_id: str, workspace_id: str) -> None:
+    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
         spare_room.make_room(self._state)
-        await asyncio.to_thread(mark_volume, self.folder(sandbox_id), workspace_id)
+        await asyncio.to_thread(mark_volume, self.folder(sandbox_id), workspace_id, empty)
 
     async def volumes(self) -> list[Volume]:
         return await asyncio.to_thread(list_volumes, self._workspaces)

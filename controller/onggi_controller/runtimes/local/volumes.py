@@ -6,12 +6,16 @@ from onggi_controller.runtimes.interface import Volume
 from onggi_controller.runtimes.local.folder import Folder
 
 
-def mark_volume(folder: Folder, workspace_id: str) -> None:
-    # Written once, so that a full disk never stands in the way of a wake.
-    if folder.read("assigned").get("workspace") != workspace_id:
-        folder.write("assigned", {"workspace": workspace_id}, durable=True)
+def mark_volume(folder: Folder, workspace_id: str, empty: bool) -> None:
+    # Written only if it changes, so that a full disk never stands in the way of a wake.
+    if _volume_in(folder) != Volume(folder.path.name, workspace_id, empty):
+        folder.write("assigned", {"workspace": workspace_id, "empty": empty}, durable=True)
 
 
 def list_volumes(workspaces: Path) -> list[Volume]:
-    folders = (Folder(home.parent) for home in sorted(workspaces.glob("*/home")))
-    return [Volume(each.path.name, each.read("assigned").get("workspace", "")) for each in folders]
+    return [_volume_in(Folder(home.parent)) for home in sorted(workspaces.glob("*/home"))]
+
+
+def _volume_in(folder: Folder) -> Volume:
+    mark = folder.read("assigned")
+    return Volume(folder.path.name, mark.get("workspace", ""), mark.get("empty", False))

@@ -115,6 +115,14 @@ def environment_key() -> str:
     return os.environ.get("ONGGI_API_KEY", "").strip()
 
 
+def environment_key_for(url: str, saved: Saved) -> str:
+    """Beside ONGGI_ENDPOINT, it is that server's key, and goes to no other."""
+    named = os.environ.get("ONGGI_ENDPOINT", "")
+    # Any other name may be the one that this login is about to be saved as.
+    is_known = "://" in named or named in (EMBEDDED, *saved.servers)
+    return "" if is_known and configured_url(saved) != url else environment_key()
+
+
 def configured_url(saved: Saved) -> str | None:
     named = os.environ.get("ONGGI_ENDPOINT") or saved.current or EMBEDDED
     return None if named == EMBEDDED else saved.url_of(named)

@@ -188,3 +188,15 @@ def test_lingering_is_turned_on_or_the_fix_is_named(home, monkeypatch, permitted
     else:
         assert (launcher, status) == ([], "warning")
         assert "sudo loginctl enable-linger" in detail
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "sent"),
+    [("", "set"), ("https://b.test/", "set"), ("https://a.test", "typed"), ("embedded", "typed")],
+)
+def test_a_login_sends_no_other_servers_key(monkeypatch, endpoint, sent):
+    monkeypatch.setenv("ONGGI_ENDPOINT", endpoint)
+    monkeypatch.setenv("ONGGI_API_KEY", "set")
+    monkeypatch.setattr(Client, "whoami", lambda _: {"username": "ada", "organization": "default"})
+    CliRunner().invoke(app, ["login", "https://b.test"], input="typed\n", catch_exceptions=False)
+    assert servers.load().key_for("https://b.test") == sent

@@ -55,7 +55,7 @@ def login(
         Link(url).join(may_ask=True)
         server, who = servers.Server(url), ""
     else:
-        key = servers.environment_key() or _obtain_key(url, no_browser, with_key)
+        key = servers.environment_key_for(url, saved) or _obtain_key(url, no_browser, with_key)
         server = servers.Server(url, key)
         user = Client(server).whoami()
         who = f" as {user['username']} ({user['organization']})"

@@ -7,6 +7,7 @@ import uuid
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from onggi_worker.sessions.calls import MAX_VIEWERS
 from tests.support.api import PREFIX, bearer, read_until
 
 
@@ -69,6 +70,19 @@ def test_a_watcher_cannot_type_or_resize(owner, mate, workspace, by):
         read_until(watching, f"{by}=0.".encode())
     wake = mate.http.get(f"/w/{workspace}/api/startupcompletedz", headers=bearer(token))
     assert wake.status_code == 403
+
+
+def test_a_watcher_cannot_shut_the_owner_out(owner, mate, workspace):
+    share(owner, workspace, read_only=True)
+    owner.start_session(workspace, "crowded").raise_for_status()
+    with contextlib.ExitStack() as stack:
+        for _ in range(MAX_VIEWERS):
+            watching = stack.enter_context(mate.socket(workspace, "v1/terminal/crowded"))
+            with contextlib.suppress(ConnectionClosed):
+                watching.recv(60)
+        with owner.socket(workspace, "v1/terminal/crowded") as typing:
+            typing.send(b"echo in-$((1+2))\n")
+            read_until(typing, b"in-3")
 
 
 def test_a_downgrade_and_a_revocation_end_open_sockets(owner, mate, workspace):

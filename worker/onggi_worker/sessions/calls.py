@@ -19,6 +19,7 @@ from onggi_worker.sessions.reviving import revive
 from onggi_worker.sessions.session import Session
 
 MAX_VIEWERS = 32
+KEPT_FOR_TYPING = 8  # or a teammate who may only watch could shut the owner out
 _HANG_UP_CHECK_SECONDS = 1
 
 
@@ -85,8 +86,8 @@ async def _attach(registry: Registry, arguments: Message, channel: Channel) -> M
     for other in [each for each in session.viewers if exclusive and each.exclusive]:
         session.remove(other)
         other.finish({"type": "takenOver"})
-    if len(session.viewers) >= MAX_VIEWERS:
-        raise CallError("failed", f"{session.name} has {MAX_VIEWERS} viewers; close one first")
+    if len(session.viewers) >= (most := MAX_VIEWERS - KEPT_FOR_TYPING * read_only):
+        raise CallError("failed", f"{session.name} has {most} viewers; close one first")
     viewer = (
         PacedOutbox(channel, session.screen, lambda: read_only or _takes_input(session))
         if arguments.get("paced")

@@ -1,5 +1,6 @@
 """Puts the routes together."""
 
+import uuid
 from importlib.metadata import version
 from typing import Any
 
@@ -52,6 +53,7 @@ def make_app(controller: Controller) -> FastAPI:
         title="Onggi", version=version("onggi"), responses=_PROBLEMS, docs_url=None, redoc_url=None
     )
     app.state.controller = controller
+    app.state.run_id = uuid.uuid4()
     for router in (
         control.tokens,
         control.organization,

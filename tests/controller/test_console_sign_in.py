@@ -101,6 +101,31 @@ def test_both_halves_are_useless_on_another_port(server, user):
     assert halves(other)["Cookie"].split("=")[0] != ours["Cookie"].split("=")[0]
 
 
+def test_a_session_without_tls_ends_with_the_process_that_held_its_port(tmp_path):
+    secure = {"Host": "onggi.test", "Origin": "https://onggi.test"}
+    with contextlib.closing(SignInServer(tmp_path)) as first:
+        first.configure(behind_tls_proxy=True)
+        key, _ = first.new_key("ada")
+        page = Page(first.url)
+        page.sign_in(key=key).raise_for_status()
+        assert status(first.url, **halves(page)) == 200
+        reply = Page(first.url, **secure).sign_in(key=key)
+        secure["Cookie"] = reply.headers["set-cookie"].partition(";")[0]
+        secure["X-Onggi-Proof"] = reply.json()["proof"]
+    with contextlib.closing(SignInServer(tmp_path, httpx.URL(first.url).port)) as second:
+        second.configure(behind_tls_proxy=True)
+        assert status(second.url, **halves(page)) == 401
+        assert status(second.url, **secure) == 200
+
+
+def test_the_private_socket_signs_in_only_through_a_relay(server, user):
+    with httpx.Client(transport=httpx.HTTPTransport(uds=str(server.socket))) as private:
+        url, body = "http://localhost/console/session", {"key": user.key}
+        private.headers["Origin"] = "http://localhost"
+        assert private.post(url, json=body).status_code == 403
+        assert private.post(url, json=body, headers={"X-Onggi-Relay": "one"}).status_code == 200
+
+
 def test_only_the_consoles_own_origin_and_host_are_served(server, user):
     page = user.page()
     for origin in (server.other_url, "null", "https://evil.test"):

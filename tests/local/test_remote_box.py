@@ -1,18 +1,23 @@
 """`onggi login ssh://`, between two network namespaces, against a real OpenSSH server."""
 
+import fcntl
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import uuid
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect
 
 from tests.support.box import ADDRESS, PORT, USER, Box
 from tests.support.repositories import make_repository
+from tests.support.sign_ins import Page
 from tests.support.tmux import Tmux
 from tests.support.waiting import eventually
 
@@ -115,7 +120,51 @@ def test_ssh_hosts_and_forwarded_ports_reach_a_workspace_on_the_box(box):
         forward.send_signal(signal.SIGINT)
 
 
-def test_the_sdk_the_console_env_doctor_and_down_reach_the_box(box):
+def test_a_console_session_on_a_box_ends_with_the_relay_that_held_its_port(box):
+    laptop = box.laptop
+    laptop.run("login", "ssh://kiln")
+
+    def signed_in():
+        link = urlsplit(laptop.json("console")["url"])
+        page = Page(f"http://{link.netloc}", Connection="keep-alive")
+        with laptop.network.entered():
+            page.get("/console/").raise_for_status()
+            page.sign_in(code=link.fragment.removeprefix("link=")).raise_for_status()
+        return page
+
+    def status(page):
+        with laptop.network.entered():
+            return page.get("/v1/me").status_code
+
+    def socket_ending(page):
+        [(name, value)] = page.cookies.items()
+        url = f"ws://{page.base_url.netloc.decode()}/w/{uuid.uuid4()}/v1/terminal/none"
+        offered = ["onggi", f"proof.{page.headers['X-Onggi-Proof']}"]
+        headers = {"Cookie": f"{name}={value}", "Origin": page.headers["Origin"]}
+        with (
+            laptop.network.entered(),
+            connect(url, subprotocols=offered, additional_headers=headers, proxy=None) as socket,
+            pytest.raises(ConnectionClosed) as closed,
+        ):
+            socket.recv(60)
+        return closed.value.rcvd.code
+
+    old = signed_in()
+    assert (status(old), socket_ending(old)) == (200, 4004)  # signed in; no such workspace
+
+    # The relay leaves when its record is gone, and its successor takes the same port.
+    [record] = laptop.state.glob("boxes/*/doorway.json")
+    kept = record.read_bytes()
+    record.unlink()
+    with record.with_name("doorway.lock").open() as life:
+        fcntl.flock(life, fcntl.LOCK_EX)
+    record.write_bytes(kept)
+    new = signed_in()
+    assert new.base_url == old.base_url
+    assert (status(new), status(old), socket_ending(old)) == (200, 401, 4001)
+
+
+def test_the_sdk_env_doctor_and_down_reach_the_box(box):
     laptop = box.laptop
     laptop.run("login", "ssh://kiln")
     key = (box.local.state / "controller.key").read_text()
@@ -129,12 +178,6 @@ def test_the_sdk_the_console_env_doctor_and_down_reach_the_box(box):
     with laptop.network.entered(), httpx.Client(trust_env=False, timeout=60) as http:
         me = http.get(f"{endpoint}/v1/me", headers={"Authorization": f"Bearer {key}"})
         assert me.json()["username"] == "local"
-        with laptop.start("console", "--json") as console:
-            link = urlsplit(json.loads("".join(console.stdout.readline() for _ in "{u}"))["url"])
-            origin, code = f"http://{link.netloc}", link.fragment.removeprefix("link=")
-            url, headers = f"{origin}/console/session", {"Origin": origin}
-            assert "proof" in http.post(url, json={"code": code}, headers=headers).json()
-            console.terminate()
 
     checks = {each["name"]: each for each in laptop.json("doctor")}
     assert "ssh://kiln answers" in checks["server"]["detail"]

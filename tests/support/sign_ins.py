@@ -24,13 +24,13 @@ CLIENT_SECRET = "a secret+of/ours"
 
 
 class SignInServer:
-    def __init__(self, state):
+    def __init__(self, state, port=0):
         self.settings = Settings()
         self.store = Store.open(state, self.settings)
         lifecycle = Lifecycle(self.store, None, None, None, self.settings, None)
         self.app = make_app(Controller(lifecycle, Signer(b"s" * 32), None))
         # A second port stands for the same server after a restart.
-        ports = [bind_port("127.0.0.1", 0, self.settings) for _ in range(2)]
+        ports = [bind_port("127.0.0.1", each, self.settings) for each in (port, 0)]
         self.url, self.other_url = (own_url(each, self.settings) for each in ports)
         self.app.state.own_url, self.socket = self.url, state / "private.sock"
         sockets = [*ports, bind_path(self.socket)]

@@ -24,6 +24,7 @@ from pathlib import Path
 from onggi import embedded
 from onggi.errors import OnggiError
 from onggi.over_ssh.link import Link
+from onggi.stock import marking
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
@@ -162,6 +163,15 @@ async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> N
     target.close()
 
 
+async def _pour_marked(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
+    try:
+        target.write(marking.marked(await source.readuntil(marking.END_OF_HEAD)))
+    except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+        target.close()
+    else:
+        await _pour(source, target)
+
+
 def _far_socket(link: Link | None) -> Path:
     if not link:
         embedded.ensure_running(stay_down=True)
@@ -181,7 +191,8 @@ async def _relay(
     except (OnggiError, OSError) as error:
         await _explain(reader, writer, f"{error}. Run `onggi env` or `onggi console` again.")
     else:
-        await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+        inward = _pour_marked if link else _pour
+        await asyncio.gather(inward(reader, far_writer), _pour(far_reader, writer))
 
 
 async def _explain(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, why: str) -> None:

@@ -1,8 +1,8 @@
 """A console session's credential, which is a key in two halves.
 
 Cookies ignore ports, so a forwarded dev server gets ours. The other half, the proof, is in the
-page's storage, which belongs to one port. The key is made of both and of the address that they
-were issued on, so a program that takes over an old port learns nothing that works on the new one.
+page's storage, which belongs to one port. The key is made of both, of the address that they
+were issued on and of who held it, so a program that takes over a port learns nothing that works.
 """
 
 import hashlib
@@ -18,6 +18,7 @@ from onggi_controller.errors import ForbiddenError
 from onggi_controller.settings import Settings
 
 PROOF_HEADER = "x-onggi-proof"
+_RELAY_HEADER = "x-onggi-relay"
 _PROOF_PROTOCOL = "proof."
 _HOST = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d{1,5})?")
 
@@ -35,6 +36,8 @@ def presented_key(connection: HTTPConnection) -> str | None:
 
 def issue(connection: HTTPConnection, response: Response, seconds: int) -> tuple[str, str]:
     """Sets a new cookie. Gives the key to store, and the proof for the page."""
+    if _holder(connection) is None:
+        raise ForbiddenError("the console is not served on this port; run `onggi console`")
     half, proof = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
     _set_cookie(connection, response, half, seconds)
     return _joined(connection, half, proof), proof
@@ -110,8 +113,21 @@ def _set_cookie(connection: HTTPConnection, response: Response, half: str, secon
 
 def _joined(connection: HTTPConnection, half: str, proof: str) -> str:
     # No header can hold a line break, so this cannot be sent as a bearer key.
+    place = (host_of(connection), str(_port(connection)), str(_holder(connection)))
+    return "\n".join(("console", *place, half, proof))
+
+
+def _port(connection: HTTPConnection) -> int | None:
+    """None on the private socket."""
     _, port = connection.scope.get("server") or (None, None)
-    return "\n".join(("console", host_of(connection), str(port), half, proof))
+    return port
+
+
+def _holder(connection: HTTPConnection) -> str | None:
+    """Names the process that has the browser's port. Under TLS, no other can stand in for it."""
+    if _port(connection) is None:
+        return connection.headers.get(_RELAY_HEADER) or None
+    return "" if is_secure(connection) else str(connection.app.state.run_id)
 
 
 def _is_loopback(name: str) -> bool:

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from onggi import servers
 from onggi.commands.code import code
 from onggi.commands.ssh_config import include, ssh_config
-from onggi.editors import environment, following, hosts, listing, user_config
+from onggi.editors import environment, following, hosts, listing, proxy, user_config
 from onggi.errors import OnggiError, UnreachableError
 from onggi.records import Workspace
 
@@ -156,15 +156,40 @@ def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch
     assert {"forwardagent no", "forwardx11 no", "stricthostkeychecking true"} <= set(ours)
     assert [line for line in ours if "env " in line] == ["setenv ONGGI=1"]
     assert {"forwardagent yes", "sendenv MY_*"} <= set(settings("elsewhere"))
-    user_config.refuse_leaks()
+    user_config.refuse_leaks("onggi-app")
 
     added = user_config.content()
     for later in (b"SendEnv MY_*", b"RemoteForward /tmp/gpg /tmp/mine"):
         user_config.path().write_bytes(added + b"Host *\n" + later)
         with pytest.raises(OnggiError, match=later.split()[0].decode()):
-            user_config.refuse_leaks()
+            user_config.refuse_leaks("onggi-app")
         user_config.path().write_bytes(added + b"Host * !onggi-*\n" + later)
-        user_config.refuse_leaks()
+        user_config.refuse_leaks("onggi-app")
+
+
+@pytest.mark.parametrize("scope", ["Host *-app", "Host onggi-my-app", "Match host onggi-m*"])
+@pytest.mark.parametrize("leak", ["SendEnv MY_TOKEN", "RemoteForward 9000 localhost:9000"])
+def test_a_leak_under_a_narrow_pattern_is_refused_for_its_host(home, monkeypatch, scope, leak):
+    monkeypatch.setenv("MY_TOKEN", "made-up")
+    with hosts.editing() as book:
+        book.put(ONE, "1", "my-app", KEY, ())
+    include(yes=True)
+    user_config.write(user_config.content() + f"{scope}\n{leak}\n".encode())
+    monkeypatch.setattr(environment, "restore", lambda variables: [])
+    with pytest.raises(OnggiError, match=f"onggi-my-app {leak.split()[0]}"):
+        proxy._access(following.record_path(), "onggi-my-app")
+    user_config.refuse_leaks("onggi-other")
+
+
+def test_a_host_in_a_file_that_the_user_includes_keeps_its_alias(home):
+    (home / ".ssh/more").mkdir()
+    (home / ".ssh/more/work").write_text('Host onggi-box\nInclude "~/my hosts" config\n')
+    (home / "my hosts").write_bytes(b'host = "onggi-Lab"\r\n')
+    user_config.path().write_text("Include more/* missing\n")
+    with hosts.editing() as book:
+        book.put(ONE, "1", "app", KEY, ())
+    include(yes=True)
+    assert user_config.own_aliases() == {"onggi-box", "onggi-lab"}
 
 
 def test_no_credential_of_the_shell_is_kept(home, monkeypatch):

@@ -28,11 +28,11 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     note("Remote-SSH lets a sandbox run programs on this machine. Open only what you trust.")
     if not include(yes=yes):
         raise UsageError(f"VS Code needs the hosts in {user_config.path()}; pass --yes to add them")
-    user_config.refuse_leaks()
+    host = listing.add(client, workspace)
+    user_config.refuse_leaks(host.alias)
     # VS Code would give up on a slow wake, and hide the reason for a failed one.
     client.wake(workspace.id, note)
     client.host_key(workspace.id, present=True)
-    host = listing.add(client, workspace)
     with hosts.editing() as book:
         book.variables = environment.captured()
     note(f"Opening {workspace.name} as the host {host.alias}…")

@@ -23,7 +23,7 @@ def _access(record: Path, alias: str) -> Access:
     if not (host := next((each for each in book.hosts if each.alias == alias), None)):
         raise OnggiError(f"there is no host {alias}; run `onggi ssh-config`")
     lacking = environment.restore(book.variables)
-    user_config.refuse_leaks()
+    user_config.refuse_leaks(alias)
     if lacking and host.server == EMBEDDED and not _embedded_runs():
         raise OnggiError(
             f"the embedded controller is stopped, and needs {', '.join(lacking)} from your shell. "

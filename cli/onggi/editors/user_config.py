@@ -5,12 +5,14 @@ where the file uses it, a block at the end takes it back.
 """
 
 import fnmatch
+import glob
 import os
 import re
 import subprocess
 import tempfile
 from pathlib import Path
 
+from onggi.editors.following import record_path
 from onggi.errors import OnggiError
 
 _MARK = b"# Added by `onggi ssh-config`"
@@ -18,6 +20,7 @@ _BOM = b"\xef\xbb\xbf"
 _NO_ENVIRONMENT = (_MARK, b"Host onggi-*", b"  SendEnv -*")
 # No workspace has this alias, so only the user's wildcards apply to it.
 _ANY_WORKSPACE = "onggi-.any"
+_WORD = re.compile(r"\"[^\"]*\"|'[^']*'|\S+")
 _LOCALE = re.compile(r"LANG|LANGUAGE|LC_[A-Z]+")
 
 
@@ -33,8 +36,24 @@ def content() -> bytes:
 
 
 def own_aliases() -> set[str]:
-    lines = re.findall(r"(?m)^\s*host[\s=]+(.*)", content().decode(errors="replace").lower())
-    return {word.strip('"') for line in lines for word in line.split()}
+    """Those in the files that the user includes too."""
+    aliases: set[str] = set()
+    waiting, seen = [str(path())], {os.path.realpath(record_path().with_name("config"))}
+    while waiting:
+        if (file := os.path.realpath(waiting.pop())) in seen or not os.path.isfile(file):
+            continue
+        seen.add(file)
+        text = os.fsdecode(Path(file).read_bytes())
+        aliases.update(word.lower() for word in _arguments("host", text))
+        for pattern in _arguments("include", text):
+            found = glob.glob(os.path.expanduser(pattern), root_dir=path().parent)
+            waiting += [os.path.join(path().parent, each) for each in found]
+    return aliases
+
+
+def _arguments(keyword: str, text: str) -> list[str]:
+    lines = re.findall(rf"(?im)^[ \t]*{keyword}[ \t=]+(.*)", text)
+    return [word.strip("\"'") for line in lines for word in _WORD.findall(line)]
 
 
 def include_line(included: Path) -> str:
@@ -58,7 +77,9 @@ def with_ours(text: bytes, included: Path) -> bytes:
     end, theirs = _line_ending(text), without_ours(text, included)
     bom = _BOM if theirs.startswith(_BOM) else b""
     ours = bom + os.fsencode(include_line(included)) + end + theirs.removeprefix(bom)
-    if re.search(rb"(?im)^\s*sendenv\b", theirs) or _sent_variables(_settings(theirs)):
+    if re.search(rb"(?im)^\s*sendenv\b", theirs) or _sent_variables(
+        _settings(theirs, _ANY_WORKSPACE)
+    ):
         ours += end + end.join(_NO_ENVIRONMENT) + end
     return ours
 
@@ -80,16 +101,16 @@ def write(text: bytes) -> None:
         file.truncate()
 
 
-def refuse_leaks() -> None:
+def refuse_leaks(alias: str) -> None:
     """Some forwarding adds up over the whole file, where no earlier line can turn it off."""
-    settings = _settings(content())
+    settings = _settings(content(), alias)
     patterns = _sent_variables(settings)
     sent = [n for n in os.environ if any(fnmatch.fnmatchcase(n, each) for each in patterns)]
     leaks = [f"SendEnv {name}" for name in sent if not _LOCALE.fullmatch(name)]
     leaks += [f"RemoteForward {value}" for name, value in settings if name == "remoteforward"]
     if leaks:
         raise OnggiError(
-            f"{path()} would give every sandbox {', '.join(leaks)}. "
+            f"{path()} would give the sandbox of {alias} {', '.join(leaks)}. "
             "Add `!onggi-*` to the Host line above that setting, as in `Host * !onggi-*`"
         )
 
@@ -98,13 +119,13 @@ def _sent_variables(settings: list[tuple[str, str]]) -> list[str]:
     return [value for name, value in settings if name == "sendenv"]
 
 
-def _settings(text: bytes) -> list[tuple[str, str]]:
+def _settings(text: bytes, alias: str) -> list[tuple[str, str]]:
     if not text:
         return []
     with tempfile.NamedTemporaryFile() as config:
         config.write(text)
         config.flush()
-        asked = ["ssh", "-G", "-F", config.name, _ANY_WORKSPACE]
+        asked = ["ssh", "-G", "-F", config.name, alias]
         done = subprocess.run(
             asked, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )

@@ -76,7 +76,8 @@ class User(Base):
     name: Mapped[str]
     quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
 
-    organization: Mapped[Organization] = relationship(lazy="joined", innerjoin=True)
+    # An inner join, nested in a workspace's outer one, would make SQLite read every user.
+    organization: Mapped[Organization] = relationship(lazy="joined")
 
 
 class ApiKey(Base):
@@ -99,7 +100,13 @@ class Workspace(Base):
     """A deleted workspace keeps its row, so that a late upsert cannot bring its id back."""
 
     __tablename__ = "workspaces"
-    __table_args__ = (Index(None, "owner_id", "number"), Index(None, "observed", "desired"))
+    __table_args__ = (
+        Index(None, "owner_id", "number"),
+        # With these, a sweep reads no row of a workspace that sleeps.
+        Index(None, "observed", "desired"),
+        Index(None, "observed", "packing"),
+        Index(None, "observed", "spare_volume"),
+    )
 
     number: Mapped[int] = mapped_column(primary_key=True)  # orders the pages of a listing
     id: Mapped[str] = mapped_column(unique=True)

@@ -57,9 +57,14 @@ def page(
     db: Transaction, user_id: str, after: int, limit: int, *, shared_too: bool = False
 ) -> tuple[Sequence[Workspace], str]:
     """A page, and the cursor of the next one or an empty string."""
-    own = Workspace.owner_id == user_id
-    listed = _listed(own | roles.shared_with(user_id) if shared_too else own)
-    found = db.scalars(listed.where(Workspace.number > after).limit(limit + 1)).all()
+
+    def first(whose: ColumnElement[bool]) -> Sequence[Workspace]:
+        return db.scalars(_listed(whose).where(Workspace.number > after).limit(limit + 1)).all()
+
+    # Asked apart: for one query with OR, the database would sort all that the user owns.
+    own = first(Workspace.owner_id == user_id)
+    shared = first(roles.shared_with(user_id)) if shared_too else ()
+    found = sorted({*own, *shared}, key=lambda each: each.number)
     return found[:limit], str(found[limit - 1].number) if len(found) > limit else ""
 
 

@@ -1,4 +1,4 @@
-"""Shares, transfers, keys that expire, and sign-in through a provider."""
+"""Shares, transfers, keys that expire, sign-in through a provider, and the sweep's indexes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,8 @@ def upgrade() -> None:
     op.add_column("api_keys", sa.Column("expires_at", sa.Double))
     unopened = sa.Column("unopened", sa.Boolean, nullable=False, server_default=sa.false())
     op.add_column("workspaces", unopened)
+    for flag in ("packing", "spare_volume"):
+        op.create_index(f"ix_workspaces_observed_{flag}", "workspaces", ["observed", flag])
     op.add_column("uptimes", sa.Column("former_owner_id", sa.String))
     op.create_table(
         "shares",

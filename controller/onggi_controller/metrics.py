@@ -8,6 +8,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from onggi_controller.errors import SetupError
+
 START_SECONDS = Histogram(
     "onggi_workspace_start_seconds",
     "From a create, wake or loss until the workspace is ready.",
@@ -56,5 +58,11 @@ class _Census(Collector):
 
 def publish(host: str, port: int, count: Callable[[], Mapping[str, int]]) -> None:
     """On a port of their own, so that an Ingress for the API does not expose them."""
+    try:
+        start_http_server(port, host)
+    except OSError as error:
+        raise SetupError(
+            f"cannot serve metrics on {host} port {port} ({error.strerror}); "
+            "choose another with ONGGI_METRICS_PORT"
+        ) from None
     REGISTRY.register(_Census(count))
-    start_http_server(port, host)

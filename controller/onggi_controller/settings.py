@@ -181,6 +181,8 @@ def read_settings() -> Settings:
             for each in error.errors()
         )
         raise SetupError("\n".join(problems)) from None
+    if settings.tls_key and not settings.tls_cert:
+        raise SetupError("ONGGI_TLS_KEY needs ONGGI_TLS_CERT")
     if settings.oidc_issuer and not (settings.oidc_client_id and settings.public_url):
         raise SetupError("ONGGI_OIDC_ISSUER needs ONGGI_OIDC_CLIENT_ID and ONGGI_PUBLIC_URL")
     return settings

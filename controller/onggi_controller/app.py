@@ -4,8 +4,7 @@ import uuid
 from importlib.metadata import version
 from typing import Any
 
-from fastapi import Depends, FastAPI
-from fastapi.security import HTTPBearer
+from fastapi import FastAPI
 from starlette.types import ASGIApp
 
 from onggi_controller.api import (
@@ -22,7 +21,7 @@ from onggi_controller.api import (
     snapshots,
     usage,
 )
-from onggi_controller.api.access import Controller
+from onggi_controller.api.access import TAKES_API_KEY, TAKES_TOKEN, Controller
 from onggi_controller.api.body_limit import BodyLimit
 from onggi_controller.api.cut_replies import CutReplies
 from onggi_controller.api.problems import answer_errors
@@ -36,9 +35,6 @@ from onggi_controller.metrics import Measuring
 from onggi_controller.oidc import routes as oidc_routes
 from onggi_schema.api.base import Problem
 
-# These only tell the OpenAPI document what `api.access` checks.
-_API_KEY = HTTPBearer(scheme_name="ApiKey", description="Also as X-Api-Key.", auto_error=False)
-_TOKEN = HTTPBearer(scheme_name="WorkspaceToken", auto_error=False)
 _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": {"model": Problem}}
 
 
@@ -65,16 +61,21 @@ def make_app(controller: Controller) -> FastAPI:
         runs.router,
         snapshots.router,
         usage.router,
+        secrets.router,
+        default_policy.router,
     ):
-        app.include_router(router, dependencies=[Depends(_API_KEY)])
-    app.include_router(secrets.router, dependencies=[Depends(_API_KEY)])
+        app.include_router(router, dependencies=[TAKES_API_KEY])
     for router in (sessions.router, git_identities.router, protocol_secrets.router):
-        app.include_router(router, dependencies=[Depends(_TOKEN)])
-    for router in (terminals.router, questions.router, tunnel.router, health.router):
+        app.include_router(router, dependencies=[TAKES_TOKEN])
+    for router in (
+        terminals.router,
+        questions.router,
+        tunnel.router,
+        health.router,
+        console_routes.router,
+        oidc_routes.router,
+    ):
         app.include_router(router)
-    app.include_router(default_policy.router, dependencies=[Depends(_API_KEY)])
-    app.include_router(console_routes.router)
-    app.include_router(oidc_routes.router)
     app.include_router(pages.router)  # last, since it takes the rest of /console/
     answer_errors(app)
     app.add_middleware(CutReplies)

@@ -1,10 +1,18 @@
 """Refusals, with the status that the API answers and a text for the user."""
 
+from collections.abc import Mapping
+
 from onggi_common.home.paths import ALREADY_RUNNING
 
 
 class RefusedError(Exception):
     status = 400
+
+
+class AmbiguousError(RefusedError):
+    def __init__(self, reference: str, labels_by_id: Mapping[str, str]) -> None:
+        choices = "".join(f"\n  {each}  {label}" for each, label in labels_by_id.items())
+        super().__init__(f"{reference} is ambiguous; use one of these ids:{choices}")
 
 
 class UnauthenticatedError(RefusedError):

@@ -124,13 +124,9 @@ class Lifecycle:
         self.reconciler.nudge(workspace.sandbox_id)
         return await self.reconciler.settled(workspace, seconds)
 
-    async def hibernate(
-        self, workspace: Workspace, reason: str, *, if_generation: int | None = None
-    ) -> Workspace:
-        """Have it stopped, unless it has changed since `if_generation`. Does not wait."""
-        workspace = await self.store.write(
-            workspaces.hibernate, workspace.id, reason, if_generation
-        )
+    async def hibernate(self, workspace: Workspace, reason: str) -> Workspace:
+        """Have it stopped. Does not wait."""
+        workspace = await self.store.write(workspaces.hibernate, workspace.id, reason)
         self.reconciler.nudge(workspace.sandbox_id)
         return workspace
 

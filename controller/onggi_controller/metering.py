@@ -1,13 +1,9 @@
 """Confirms at every beat which sandboxes really run, for the sandbox hours of `store.usage`."""
 
-import asyncio
-import logging
-
+from onggi_controller.background import repeat
 from onggi_controller.runtimes.interface import Runtime, State
 from onggi_controller.store import usage
 from onggi_controller.store.database import Store
-
-log = logging.getLogger(__name__)
 
 
 async def beat(store: Store, runtime: Runtime) -> None:
@@ -21,9 +17,6 @@ async def beat(store: Store, runtime: Runtime) -> None:
 
 
 async def beat_forever(store: Store, runtime: Runtime) -> None:
-    while True:
-        try:
-            await beat(store, runtime)
-        except Exception:
-            log.exception("sandbox hours were not recorded")
-        await asyncio.sleep(usage.BEAT_SECONDS)
+    await repeat(
+        lambda: beat(store, runtime), usage.BEAT_SECONDS, "sandbox hours were not recorded"
+    )

@@ -1,9 +1,9 @@
 """The company proxy that sidekicks are told to dial through."""
 
 import os
-from ipaddress import ip_address
 
 from onggi_common.channel.framing import Message
+from onggi_common.loopback import is_loopback
 from onggi_common.proxies import parse_proxy
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import Settings
@@ -18,7 +18,7 @@ def upstream_proxy(settings: Settings) -> Message | None:
         proxy = parse_proxy(url)
         if proxy.scheme != "http":
             raise ValueError("workspaces cannot speak TLS to a proxy; give its http:// address")
-        if settings.runtime == "kubernetes" and _is_loopback(proxy.host):
+        if settings.runtime == "kubernetes" and is_loopback(proxy.host):
             raise ValueError("loopback in a pod is the sandbox's own; give the proxy's address")
     except ValueError as error:
         raise SetupError(
@@ -31,10 +31,3 @@ def _usual(name: str) -> tuple[str, str]:
     """As for curl, the lower-case variable comes first."""
     name = name if os.environ.get(name) else name.upper()
     return name, os.environ.get(name, "")
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -16,6 +16,7 @@ from onggi_common.home.files import replace_privately
 from onggi_controller import metering, metrics, spare_room
 from onggi_controller.api.access import Controller
 from onggi_controller.app import make_app
+from onggi_controller.background import repeat
 from onggi_controller.errors import AlreadyRunningError, SetupError
 from onggi_controller.idling.judging import judge_forever
 from onggi_controller.idling.retiring import retire_forever
@@ -110,15 +111,13 @@ def _runtime(state: Path, settings: Settings, secret: bytes, port: int) -> Runti
 
 
 async def _sweep_forever(lifecycle: Lifecycle) -> None:
-    while True:
-        try:
-            await lifecycle.follower.adopt()
-            await lifecycle.packer.adopt()
-            await lifecycle.warmer.replenish()
-            await lifecycle.reconciler.sweep(0)
-        except Exception:
-            log.exception("a sweep failed")
-        await asyncio.sleep(_SWEEP_SECONDS)
+    async def sweep() -> None:
+        await lifecycle.follower.adopt()
+        await lifecycle.packer.adopt()
+        await lifecycle.warmer.replenish()
+        await lifecycle.reconciler.sweep(0)
+
+    await repeat(sweep, _SWEEP_SECONDS, "a sweep failed")
 
 
 def _census(store: Store) -> Mapping[str, int]:

@@ -1,13 +1,20 @@
 """`onggi admin key`."""
 
 import json
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
 
 from onggi_common.home.paths import CONTROLLER_KEY, state_directory
-from onggi_controller.admin.running import Json, Org, plain_name, report, say, transaction
+from onggi_controller.admin.running import (
+    Json,
+    Org,
+    plain_name,
+    report,
+    say,
+    timestamp,
+    transaction,
+)
 from onggi_controller.local_key import renew_local_key
 from onggi_controller.store import accounts, audit
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
@@ -57,11 +64,7 @@ def _describe(key: ApiKey) -> dict[str, str | None]:
         "organization": key.user.organization.name,
         "kind": key.kind,
         "registeredBy": key.registered_by,
-        "created": _timestamp(key.created_at),
-        "expires": _timestamp(key.expires_at) if key.expires_at else None,
-        "revoked": _timestamp(key.revoked_at) if key.revoked_at else None,
+        "created": timestamp(key.created_at),
+        "expires": timestamp(key.expires_at) if key.expires_at else None,
+        "revoked": timestamp(key.revoked_at) if key.revoked_at else None,
     }
-
-
-def _timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")

@@ -5,6 +5,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -34,6 +35,10 @@ def transaction() -> Iterator[Transaction]:
 
 def say(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+def timestamp(seconds: float) -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="seconds")
 
 
 def report(rows: Sequence[Mapping[str, object]], as_json: bool) -> None:

@@ -6,7 +6,6 @@ The server never deletes these. Once one is adopted, its owner can use or delete
 import asyncio
 import uuid
 from dataclasses import asdict, dataclass
-from datetime import UTC, datetime
 from typing import Annotated
 
 import typer
@@ -14,7 +13,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.home.paths import state_directory
-from onggi_controller.admin.running import Json, Org, plain_name, report, say, transaction
+from onggi_controller.admin.running import (
+    Json,
+    Org,
+    plain_name,
+    report,
+    say,
+    timestamp,
+    transaction,
+)
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError
 from onggi_controller.runtimes.interface import Volume
 from onggi_controller.settings import read_settings
@@ -56,7 +63,7 @@ def list_unknown(as_json: Json = False) -> None:
     ]
     for key in sorted(written.keys() - known, key=written.__getitem__):
         rows.append(row := _Row("snapshot", key))
-        row.written = datetime.fromtimestamp(written[key], UTC).isoformat(timespec="seconds")
+        row.written = timestamp(written[key])
         try:
             metadata = asyncio.run(streams.peek(storage, key))
         except RefusedError as error:

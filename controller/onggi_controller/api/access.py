@@ -3,9 +3,10 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from fastapi import Depends, Path
+from fastapi.security import HTTPBearer
 from starlette.requests import HTTPConnection
 
 from onggi_controller.api.failed_logins import FailedLogins, source_of
@@ -21,6 +22,14 @@ from onggi_controller.tokens import Signer
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line
 from onggi_schema.api.sharing import Role
 
+T = TypeVar("T")
+
+# These only tell the OpenAPI document what the other dependencies here check.
+TAKES_API_KEY = Depends(
+    HTTPBearer(scheme_name="ApiKey", description="Also as X-Api-Key.", auto_error=False)
+)
+TAKES_TOKEN = Depends(HTTPBearer(scheme_name="WorkspaceToken", auto_error=False))
+
 
 @dataclass(frozen=True)
 class Controller:
@@ -30,6 +39,17 @@ class Controller:
     logins: FailedLogins = field(default_factory=FailedLogins)
     sockets: OpenSockets = field(default_factory=OpenSockets)
     claims: OpenClaims = field(default_factory=OpenClaims)
+
+    async def log_in(
+        self,
+        connection: HTTPConnection,
+        credential: str,
+        look_up: Callable[[], Awaitable[T | None]],
+        wrong: str,
+    ) -> T:
+        """What `look_up` finds. If that is nothing, it counts against the caller's address."""
+        source = source_of(connection, self.lifecycle.settings.behind_tls_proxy)
+        return await self.logins.attempt(source, credential, look_up, wrong)
 
     def holding(self, claim: roles.Claim) -> contextlib.AbstractAsyncContextManager[None]:
         return self.claims.holding(self.lifecycle.store, claim)
@@ -70,12 +90,11 @@ def presented_key(connection: HTTPConnection) -> str:
 
 
 async def _caller(connection: HTTPConnection, controller: TheController) -> ApiKey:
-    lifecycle = controller.lifecycle
     key = credentials.presented_key(connection) or presented_key(connection)
-    return await controller.logins.attempt(
-        source_of(connection, lifecycle.settings.behind_tls_proxy),
+    return await controller.log_in(
+        connection,
         key,
-        lambda: lifecycle.store.read(accounts.live_key, key),
+        lambda: controller.lifecycle.store.read(accounts.live_key, key),
         "the API key is missing, unknown or revoked; get one from the server's operator",
     )
 

@@ -3,7 +3,6 @@
 So it is known without waking anything, is stored nowhere, and differs in a fork.
 """
 
-import hmac
 from typing import Annotated
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -11,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fastapi import APIRouter, Depends
 
 from onggi_controller.api.access import TheController, TheLifecycle, UsedWorkspace, WorkspaceId
+from onggi_controller.server_secret import derive
 from onggi_schema.api.host_keys import HostKey
 
 router = APIRouter(prefix="/v1/workspaces/{workspace_id}/host-key", tags=["Onggi"])
@@ -18,7 +18,7 @@ router = APIRouter(prefix="/v1/workspaces/{workspace_id}/host-key", tags=["Onggi
 
 async def _seed(workspace_id: WorkspaceId, controller: TheController) -> bytes:
     # No token's signed text holds a space, so a seed never doubles as a signature.
-    return hmac.digest(controller.signer.secret, f"host key {workspace_id}".encode(), "sha256")
+    return derive(controller.signer.secret, f"host key {workspace_id}")
 
 
 Seed = Annotated[bytes, Depends(_seed)]

@@ -17,7 +17,7 @@ from onggi_controller.api.access import (
 )
 from onggi_controller.api.paging import WorkspacePage
 from onggi_controller.blocked_hosts import still_blocked
-from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
+from onggi_controller.errors import AmbiguousError, ForbiddenError, NotFoundError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
@@ -69,8 +69,7 @@ async def find_workspace(
     if not found:
         raise NotFoundError(f"no workspace matches {ref}; `onggi remote-sessions` lists yours")
     if len(found) > 1:
-        choices = "".join(f"\n  {each.id}  {each.name}" for each in found)
-        raise RefusedError(f"{ref} is ambiguous; use one of these ids:{choices}")
+        raise AmbiguousError(ref, {each.id: each.name for each in found})
     return await _describe(lifecycle, caller, found[0])
 
 

@@ -18,6 +18,7 @@ Limit = Annotated[
 Cursor = Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9a-f-]{0,36}$")]
 
 
+NumberCursor = Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")]
 Page = tuple[Sequence[Workspace], str]
 
 
@@ -26,7 +27,7 @@ def _page(*, shared_too: bool) -> Callable[..., Awaitable[Page]]:
         caller: Caller,
         lifecycle: TheLifecycle,
         limit: Limit = MAX_PAGE,
-        cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
+        cursor: NumberCursor = "",
     ) -> Page:
         return await lifecycle.store.read(
             workspaces.page, caller.user_id, int(cursor or 0), limit, shared_too=shared_too

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Path, Query, Response
 from pydantic import AfterValidator
 
 from onggi_controller.api.access import Caller, SteeredRun, TheLifecycle, UsedRun, WatchedRun
-from onggi_controller.api.paging import MAX_PAGE, Limit
+from onggi_controller.api.paging import MAX_PAGE, Limit, NumberCursor
 from onggi_controller.runs import steering
 from onggi_controller.store import run_tables, runs, workspaces
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
@@ -37,7 +37,7 @@ async def list_runs(
     tag: TagFilter,
     workspace: Annotated[str | None, Query(pattern=WORKSPACE_ID_PATTERN)] = None,
     limit: Limit = MAX_PAGE,
-    cursor: Annotated[str, Query(alias="page.cursor", pattern=r"^[0-9]{0,9}$")] = "",
+    cursor: NumberCursor = "",
 ) -> Runs:
     tags = [parse_tag(each) for each in tag]
     rows, cursor = await lifecycle.store.read(
@@ -93,10 +93,8 @@ async def read_events(
 @router.get("/runs/{ref}/patch", response_class=Response)
 async def read_patch(run: UsedRun, lifecycle: TheLifecycle) -> Response:
     """Everything that changed since the run began, for `git apply`."""
-    # A sandbox wrote it, so no browser may take it for a page.
-    headers = {"X-Content-Type-Options": "nosniff"}
     content = await steering.patch(lifecycle, run)
-    return Response(content, headers=headers, media_type="application/octet-stream")
+    return Response(content, media_type="application/octet-stream")
 
 
 @router.post("/runs/{ref}:cancel")

@@ -6,7 +6,6 @@ were issued on and of who held it, so a program that takes over a port learns no
 """
 
 import hashlib
-import ipaddress
 import re
 import secrets
 from urllib.parse import urlsplit
@@ -14,6 +13,7 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
+from onggi_common.loopback import is_loopback
 from onggi_controller.errors import ForbiddenError
 from onggi_controller.settings import Settings
 
@@ -53,7 +53,7 @@ def check_host(connection: HTTPConnection) -> None:
     if not (match := _HOST.fullmatch(host_of(connection))):
         raise ForbiddenError("the request's Host header is malformed")
     name = match[1].strip("[]")
-    if _is_loopback(name):
+    if is_loopback(name):
         return
     if settings.public_url:
         ours = name == urlsplit(settings.public_url).hostname
@@ -97,7 +97,7 @@ def is_secure(connection: HTTPConnection) -> bool:
     if f"https://{host}" == settings.public_url:
         return True
     match = _HOST.fullmatch(host)
-    return settings.behind_tls_proxy and not (match and _is_loopback(match[1].strip("[]")))
+    return settings.behind_tls_proxy and not (match and is_loopback(match[1].strip("[]")))
 
 
 def cookie_name(connection: HTTPConnection, purpose: str) -> str:
@@ -128,13 +128,6 @@ def _holder(connection: HTTPConnection) -> str | None:
     if _port(connection) is None:
         return connection.headers.get(_RELAY_HEADER) or None
     return "" if is_secure(connection) else str(connection.app.state.run_id)
-
-
-def _is_loopback(name: str) -> bool:
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
 
 
 def _settings(connection: HTTPConnection) -> Settings:

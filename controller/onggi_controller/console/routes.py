@@ -1,13 +1,8 @@
 """Signing in to the console and out of it. A link's code is in its fragment, which no log sees."""
 
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
+from fastapi import APIRouter, Request, Response
 
-from fastapi import APIRouter, Depends, Request, Response
-from fastapi.security import HTTPBearer
-
-from onggi_controller.api.access import Caller, Controller, TheController, TheLifecycle
-from onggi_controller.api.failed_logins import source_of
+from onggi_controller.api.access import TAKES_API_KEY, Caller, TheController, TheLifecycle
 from onggi_controller.console import credentials
 from onggi_controller.errors import ForbiddenError
 from onggi_controller.store import accounts, sign_ins
@@ -15,19 +10,10 @@ from onggi_controller.store.tables import ApiKey
 from onggi_schema.api.base import Empty
 from onggi_schema.api.sign_in import ConsoleLink, ConsoleSession, NewConsoleSession, SignInMethods
 
-T = TypeVar("T")
-
-_API_KEY = HTTPBearer(scheme_name="ApiKey", description="Also as X-Api-Key.", auto_error=False)
+router = APIRouter(tags=["Sign-in"])
 
 
-async def _never_cached(response: Response) -> None:
-    response.headers["Cache-Control"] = "no-store"
-
-
-router = APIRouter(tags=["Sign-in"], dependencies=[Depends(_never_cached)])
-
-
-@router.post("/v1/console-links", dependencies=[Depends(_API_KEY)])
+@router.post("/v1/console-links", dependencies=[TAKES_API_KEY])
 async def make_console_link(
     request: Request, caller: Caller, lifecycle: TheLifecycle
 ) -> ConsoleLink:
@@ -72,7 +58,7 @@ async def sign_in(
         way, wrong = by_key, "the API key is unknown, expired or revoked"
     else:
         way, wrong = by_code, "the link was used already or has expired; run `onggi console` again"
-    session = await attempt(request, controller, given, way, wrong)
+    session = await controller.log_in(request, given, way, wrong)
     return ConsoleSession(proof=proof, user=session.user.name)
 
 
@@ -86,14 +72,3 @@ async def sign_out(
     await controller.end_lapsed()
     credentials.withdraw(request, response)
     return Empty()
-
-
-async def attempt(
-    request: Request,
-    controller: Controller,
-    credential: str,
-    look_up: Callable[[], Awaitable[T | None]],
-    wrong: str,
-) -> T:
-    source = source_of(request, controller.lifecycle.settings.behind_tls_proxy)
-    return await controller.logins.attempt(source, credential, look_up, wrong)

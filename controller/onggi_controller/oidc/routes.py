@@ -11,7 +11,6 @@ from fastapi.responses import RedirectResponse
 
 from onggi_controller.api.access import TheController, TheLifecycle
 from onggi_controller.console import credentials
-from onggi_controller.console.routes import attempt
 from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.oidc import admission, pages
@@ -77,7 +76,7 @@ async def finish(
 
 @router.post("/v1/sign-ins")
 async def collect_key(
-    wanted: TerminalSignIn, request: Request, response: Response, controller: TheController
+    wanted: TerminalSignIn, request: Request, controller: TheController
 ) -> IssuedKey:
     """Trades the code that a browser was given for an API key that expires."""
     store, code = controller.lifecycle.store, wanted.code.strip()
@@ -91,8 +90,7 @@ async def collect_key(
         return await store.write(sign_ins.key_by_code, code, challenge, seconds)
 
     wrong = "the code is used, expired or from another sign-in; run `onggi login` again"
-    response.headers["Cache-Control"] = "no-store"
-    return IssuedKey(key=await attempt(request, controller, code, trade, wrong))
+    return IssuedKey(key=await controller.log_in(request, code, trade, wrong))
 
 
 async def _conclude(request: Request, lifecycle: Lifecycle, flow: Flow, code: str) -> Response:
@@ -150,5 +148,4 @@ def _with_cookie(request: Request, response: Response, flow: str) -> Response:
     # Lax, as the browser comes back from the provider's site.
     seconds = FLOW_SECONDS if flow else 0
     response.set_cookie(name, flow, seconds, secure=secure, httponly=True, samesite="lax")
-    response.headers.update({"Cache-Control": "no-store", "Referrer-Policy": "no-referrer"})
     return response

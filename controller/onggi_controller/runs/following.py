@@ -11,6 +11,7 @@ import logging
 import time
 import weakref
 
+from onggi_controller.background import cancel_all
 from onggi_controller.calling import UnansweredError, call
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.reconciler.scheduling import Reconciler
@@ -52,10 +53,7 @@ class Follower:
         return self._news.setdefault(run_id, asyncio.Event())
 
     async def close(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._tasks.values())
 
     async def _work(self, run_id: str) -> None:
         faults: list[str] = []

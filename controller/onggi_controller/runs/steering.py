@@ -4,14 +4,13 @@ A leg is stored before its sandbox hears of it, so whatever runs is followed eve
 dies on the next line.
 """
 
-import asyncio
-import contextlib
 import time
 from collections.abc import Callable, Sequence
 
 from pydantic.alias_generators import to_camel
 
 from onggi_common.channel.framing import Message
+from onggi_controller.background import wait_at_most
 from onggi_controller.calling import UnansweredError, call, talking_to
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError, UnavailableError
 from onggi_controller.lifecycle import Lifecycle
@@ -97,9 +96,7 @@ async def watch(
         remaining = deadline - time.monotonic()
         if enough(run) or run.status != "running" or remaining <= 0:
             return run, lines
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(remaining, _POLL_SECONDS)):
-                await news.wait()
+        await wait_at_most(news, min(remaining, _POLL_SECONDS))
 
 
 async def patch(lifecycle: Lifecycle, run: Run) -> bytes:

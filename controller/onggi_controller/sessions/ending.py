@@ -1,10 +1,9 @@
 """Ending a session, on request or because it was abandoned. Its files always stay."""
 
-import asyncio
 import contextlib
-import logging
 import time
 
+from onggi_controller.background import repeat
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.listing import list_sessions
@@ -13,8 +12,6 @@ from onggi_controller.store.tables import Workspace
 
 ABANDONED_SECONDS = 24 * 3600.0
 _LOOK_SECONDS = 600.0
-
-log = logging.getLogger(__name__)
 
 
 async def end_session(lifecycle: Lifecycle, workspace: Workspace, name: str) -> None:
@@ -26,12 +23,11 @@ async def end_session(lifecycle: Lifecycle, workspace: Workspace, name: str) -> 
 
 
 async def expire_forever(lifecycle: Lifecycle) -> None:
-    while True:
-        try:
-            await expire(lifecycle, time.time() - ABANDONED_SECONDS)
-        except Exception:
-            log.exception("expiring sessions failed")
-        await asyncio.sleep(_LOOK_SECONDS)
+    await repeat(
+        lambda: expire(lifecycle, time.time() - ABANDONED_SECONDS),
+        _LOOK_SECONDS,
+        "expiring sessions failed",
+    )
 
 
 async def expire(lifecycle: Lifecycle, cutoff: float) -> None:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from onggi_controller.background import cancel_all
 from onggi_controller.errors import UnavailableError
 from onggi_controller.store.observing import OvertakenError
 
@@ -21,5 +22,4 @@ async def while_wanted(work: Coroutine[Any, Any, T], wanted: Callable[[], Awaita
                     raise OvertakenError
         return task.result()
     finally:
-        task.cancel()
-        await asyncio.gather(task, return_exceptions=True)
+        await cancel_all([task])

@@ -7,6 +7,7 @@ delays a workspace's changes nor fails it.
 import asyncio
 import logging
 
+from onggi_controller.background import cancel_all
 from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler.leasing import Leaseholder
@@ -41,10 +42,7 @@ class Packer:
                 self._tasks[each] = asyncio.create_task(self._work(each))
 
     async def close(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._tasks.values())
 
     async def step(self, snapshot_id: str) -> Again:
         if not (found := await self._store.read(packing.with_source, snapshot_id)):

@@ -1,0 +1,33 @@
+"""Repeating, awaiting and ending the work that goes on beside requests."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+
+async def repeat(work: Callable[[], Awaitable[None]], pause_seconds: float, complaint: str) -> None:
+    """Starts at once, and goes on after a failure, which is logged."""
+    while True:
+        try:
+            await work()
+        except Exception:
+            log.exception(complaint)
+        await asyncio.sleep(pause_seconds)
+
+
+async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+
+
+async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Returns once all have ended, however they did."""
+    ending = list(tasks)
+    for task in ending:
+        task.cancel()
+    await asyncio.gather(*ending, return_exceptions=True)

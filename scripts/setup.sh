@@ -147,7 +147,11 @@ apt_install() {
   # The first try fails on a fresh machine (no package lists) and after an interrupted dpkg.
   # shellcheck disable=SC2016 # expanded by the inner shell
   as_root env DEBIAN_FRONTEND=noninteractive PATH="$PATH:/usr/sbin:/sbin" sh -c '
-    try() { apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=300 "$@"; }
+    try() {
+      # With no terminal of its own, dpkg keeps its errors apart from its lines for each package.
+      apt-get install -qq --no-install-recommends -o DPkg::Lock::Timeout=300 -o Dpkg::Use-Pty=0 \
+        "$@" >/dev/null
+    }
     try "$@" 2>/dev/null || { dpkg --configure --pending; apt-get update -qq; try "$@"; }
   ' sh "$@"
 }

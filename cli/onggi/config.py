@@ -49,7 +49,10 @@ def load_config() -> Config:
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply; correct or remove it") from None
     except ValueError as error:
-        raise UsageError(f"{path}: {error}; correct or remove it") from None
+        # Text that is copied from a web page has them, and they look like plain ones.
+        unseen = isinstance(error, tomllib.TOMLDecodeError) and "\xa0".encode() in content
+        fix = "replace its no-break spaces with plain ones" if unseen else "correct or remove it"
+        raise UsageError(f"{path}: {error}; {fix}") from None
 
 
 def _parse(content: bytes) -> Config:

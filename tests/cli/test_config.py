@@ -27,6 +27,7 @@ def test_keys_have_defaults_and_can_be_rebound(file):
         (b"[keys]\nleave = 4", "keys.leave is 4, but"),
         (b"[keys]\nleave = 'ctrl+b'", "both Ctrl+B"),
         ("[keys]".encode("utf-16"), "not UTF-8"),
+        ("[keys]\nleave =\xa0'ctrl+q'".encode(), "no-break spaces"),
         pytest.param(b"a = " + b"[" * 9000, "nested too deeply", id="deep"),
         pytest.param(b"#" * 70_000, "over 64 KiB", id="long"),
     ],

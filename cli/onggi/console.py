@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from onggi.errors import ApiError, OnggiError
+from onggi.errors import ApiError, OnggiError, OutdatedServerError
 from onggi.transport import Transport
 
 
@@ -12,10 +12,7 @@ def new_link(transport: Transport) -> str:
     except ApiError as error:
         if error.status != 404:
             raise
-        raise OnggiError(
-            "the server is too old to have a console; upgrade it "
-            "(for this machine's own, run `onggi down` and try again)"
-        ) from None
+        raise OutdatedServerError from None
     if transport.link:
         from onggi.stock.doorway import open_doorway
 

@@ -23,6 +23,14 @@ class UnreachableError(OnggiError):
     """The server did not answer; the same call may work later."""
 
 
+class OutdatedServerError(OnggiError):
+    def __init__(self) -> None:
+        super().__init__(
+            "the server is too old for this Onggi; upgrade it, or run `onggi down` "
+            "if it is this machine's own"
+        )
+
+
 class CommandError(OnggiError):
     """A command in a sandbox failed. `exit_code` is its own."""
 

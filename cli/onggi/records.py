@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from onggi.errors import OutdatedServerError
+
 
 @dataclass(frozen=True)
 class Session:
@@ -78,15 +80,17 @@ class Workspace:
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
+        if "role" not in reply:
+            raise OutdatedServerError
         return cls(
             **{key: reply[key] for key in ("id", "name", "status", "message", "directory", "spec")},
             created_at=reply["createdAt"],
             agent_problem=reply["agentProblem"],
-            tags=reply.get("tags", {}),
-            held_awake_by=reply.get("heldAwakeBy", []),
-            last_stop=reply.get("lastStop", ""),
-            owner=reply.get("owner", ""),
-            role=reply.get("role", "owner"),
+            tags=reply["tags"],
+            held_awake_by=reply["heldAwakeBy"],
+            last_stop=reply["lastStop"],
+            owner=reply["owner"],
+            role=reply["role"],
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
             blocked=[BlockedHost.from_reply(each) for each in reply["blocked"]],
         )
@@ -148,3 +152,7 @@ class Secret:
     def from_reply(cls, reply: dict[str, Any]) -> Self:
         keys = ("name", "hosts", "kind", "placeholder", "workspace", "problem")
         return cls(*(reply[key] for key in (*keys, "allowedIn", "updatedAt")))
+
+    def serves(self, workspace_id: str) -> bool:
+        """As the workspace's own, or as a user-wide one that it is allowed."""
+        return workspace_id in (self.workspace_id, *self.allowed_in)

@@ -34,6 +34,6 @@ def _credentials(client: Client, workspace: Workspace) -> str:
     lines = [
         f"{each.name} for {', '.join(each.hosts) or 'no host yet'}"
         for each in client.secrets()
-        if workspace.id in (each.workspace_id, *each.allowed_in)
+        if each.serves(workspace.id)
     ]
     return listing(lines, len(lines))

@@ -20,7 +20,7 @@ from urllib.parse import parse_qsl, urlsplit
 import typer
 
 from onggi import opening
-from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.output import note
 from onggi.servers import Server
 from onggi.transport import Transport
@@ -32,9 +32,9 @@ def offered(url: str) -> bool:
     try:
         return bool(_request(url, "GET", "/console/sign-in-methods").get("oidc"))
     except ApiError as error:
-        if error.status == 404:  # an older server
-            return False
-        raise
+        if error.status != 404:
+            raise
+        raise OutdatedServerError from None
 
 
 def sign_in(url: str, *, paste: bool) -> str:

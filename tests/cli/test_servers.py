@@ -19,6 +19,7 @@ from onggi.over_ssh import greeting, lasting
 from onggi.over_ssh.address import Address
 from onggi.over_ssh.link import Link
 from onggi.over_ssh.plain_paths import PLAIN, plain_directory
+from onggi.records import Workspace
 from onggi.servers import Server
 
 KILN = Address("kiln")
@@ -200,3 +201,9 @@ def test_a_login_sends_no_other_servers_key(monkeypatch, endpoint, sent):
     monkeypatch.setattr(Client, "whoami", lambda _: {"username": "ada", "organization": "default"})
     CliRunner().invoke(app, ["login", "https://b.test"], input="typed\n", catch_exceptions=False)
     assert servers.load().key_for("https://b.test") == sent
+
+
+def test_a_server_of_the_first_release_is_named_as_too_old():
+    keys = ("id", "name", "status", "message", "directory", "spec", "createdAt", "agentProblem")
+    with pytest.raises(OnggiError, match=r"too old.*`onggi down`"):
+        Workspace.from_reply(dict.fromkeys(keys, "") | {"sessions": [], "blocked": []})

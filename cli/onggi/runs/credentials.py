@@ -109,9 +109,8 @@ class Credentials:
         from onggi_schema.api.secrets import secret_host
 
         held: dict[str, Sequence[str]] = {each.name: each.hosts for each in lent}
-        for each in client.secrets() if into else ():
-            if into and into.id in (each.workspace_id, *each.allowed_in):
-                held[each.name] = each.hosts
+        if into:
+            held |= {each.name: each.hosts for each in client.secrets() if each.serves(into.id)}
         for name, hosts in self.from_environment.items():
             held[name] = [secret_host(each) for each in hosts]
         return held

@@ -214,12 +214,7 @@ class Sandbox:
     def _release(self) -> None:
         if self._kept:
             return
-        try:
-            runs = self._connection.api.runs.list(workspace_id=self.id)
-        except ApiError as error:
-            if error.status != 404:  # a server without runs
-                raise
-            runs = []
+        runs = self._connection.api.runs.list(workspace_id=self.id)
         if running := [each.id[:8] for each in runs if each.status == "running"]:
             warn(
                 f"{self.name} was kept, as run {running[0]} is still going; "

@@ -13,7 +13,7 @@ from typing import Any
 import httpx
 
 from onggi import cancelling
-from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.progress import transfer_progress
 from onggi.records import Snapshot, Workspace
 from onggi.transport import Transport
@@ -49,10 +49,7 @@ class Snapshots:
         except ApiError as error:
             if error.status != 404:
                 raise
-            raise OnggiError(
-                "this server is too old for snapshots and forks; upgrade it, or run `onggi down` "
-                "if it is this machine's own"
-            ) from None
+            raise OutdatedServerError from None
         return [Snapshot.from_reply(each) for each in items]
 
     def find(self, reference: str) -> Snapshot:

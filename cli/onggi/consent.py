@@ -1,16 +1,56 @@
 """The yes and no answers that the user asked us to remember, each under a key of the asker's."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from onggi.errors import UsageError
+from onggi.file_locks import holding
+from onggi.output import note, printable
 from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import state_directory
 
 _FORMAT = 1
 _FILE = "consent.json"
+_ANSWERS = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
+
+
+@dataclass(frozen=True)
+class Forwarding:
+    """Whether one host's credential may go to one server."""
+
+    kind: Literal["git token", "model key"]
+    host: str
+    server: str
+
+    def remembered(self) -> bool | None:
+        return remembered(self._key)
+
+    def remember(self, answer: bool) -> None:
+        remember(self._key, answer)
+        note(f"`onggi {self.kind.replace(' ', '-')} forget {self.host}` takes that back.")
+
+    def ask(self, question: str) -> bool:
+        import typer
+
+        question, answer = printable(f"{question} [y/N/always/never]"), ""
+        while answer not in _ANSWERS:
+            answer = typer.prompt(question, "no", show_default=False, err=True).strip().lower()
+        if answer in ("always", "never"):
+            self.remember(_ANSWERS[answer])
+        return _ANSWERS[answer]
+
+    def forget(self) -> bool:
+        """False if there was no answer. The host may be spelt as a user types it."""
+        typed = replace(self, host=self.host.lower().removesuffix(":443"))
+        with _changing() as answers:
+            return answers.pop(typed._key, None) is not None
+
+    @property
+    def _key(self) -> str:
+        return f"{self.kind} for {self.host} to {self.server}"
 
 
 def remembered(key: str) -> bool | None:
@@ -20,11 +60,6 @@ def remembered(key: str) -> bool | None:
 def remember(key: str, answer: bool) -> None:
     with _changing() as answers:
         answers[key] = answer
-
-
-def forget(key: str) -> None:
-    with _changing() as answers:
-        answers.pop(key, None)
 
 
 def _read() -> dict[str, bool]:
@@ -43,8 +78,7 @@ def _read() -> dict[str, bool]:
 @contextmanager
 def _changing() -> Iterator[dict[str, bool]]:
     # Without the lock, another command's write could bring back a yes that was taken back.
-    with (state_directory() / "consent.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with holding(state_directory() / "consent.lock"):
         yield (answers := _read())
         record = {"format": _FORMAT, "answers": answers}
         replace_privately(state_directory() / _FILE, json.dumps(record, indent=2))

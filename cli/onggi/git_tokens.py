@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onggi import consent
 from onggi.client import Client
+from onggi.consent import Forwarding
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.git_credentials import DEFAULT_USER, Login, Remote, parse_remote, stored_login
-from onggi.output import interactive, note, printable, warn
+from onggi.output import interactive, note, warn
 from onggi.records import Workspace
 from onggi_common.trees.config import without_credentials
 
@@ -40,8 +40,7 @@ def offer(
 ) -> GitToken | None:
     if not (remote := parse_remote(address)):
         return None
-    key = _consent_key(client, remote.host)
-    answer = consent.remembered(key)
+    answer = _forwarding(client, remote.host).remembered()
     agreed = answer or yes
     if answer is False or not (agreed or interactive()):
         return None
@@ -49,10 +48,10 @@ def offer(
     if has_one and not agreed:
         return None
     if login := remote.embedded or stored_login(remote, directory):
-        if not (agreed or _agrees(client, remote, key)):
+        if not (agreed or _agrees(client, remote)):
             return None
     elif interactive() and not yes and not has_one:
-        login = _typed_login(client, remote.host, key)
+        login = _typed_login(client, remote.host)
     if not login:
         return None
     if not (_TOKEN.fullmatch(login.token) and login.user.isprintable()):
@@ -91,14 +90,11 @@ def explaining_refused_logins() -> Iterator[None]:
 
 def forget(client: Client, host: str) -> bool:
     """Drop the answer for this host on this server. False if there was none."""
-    key = _consent_key(client, host.lower().removesuffix(":443"))
-    known = consent.remembered(key) is not None
-    consent.forget(key)
-    return known
+    return _forwarding(client, host).forget()
 
 
-def _consent_key(client: Client, host: str) -> str:
-    return f"git token for {host} to {client.server_name}"
+def _forwarding(client: Client, host: str) -> Forwarding:
+    return Forwarding("git token", host, client.server_name)
 
 
 def _secret_name(host: str) -> str:
@@ -117,33 +113,19 @@ def _explain(client: Client, host: str) -> None:
     )
 
 
-def _agrees(client: Client, remote: Remote, key: str) -> bool:
-    import typer
-
+def _agrees(client: Client, remote: Remote) -> bool:
     _explain(client, remote.host)
     source = "in the repository's address" if remote.embedded else "that git has stored"
-    question = printable(f"Forward the token {source}? [y/N/always/never]")
-    answers = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
-    answer = ""
-    while answer not in answers:
-        answer = typer.prompt(question, "no", show_default=False, err=True).strip().lower()
-    if answer in ("always", "never"):
-        _remember(key, remote.host, answers[answer])
-    return answers[answer]
+    return _forwarding(client, remote.host).ask(f"Forward the token {source}?")
 
 
-def _typed_login(client: Client, host: str, key: str) -> Login | None:
+def _typed_login(client: Client, host: str) -> Login | None:
     import typer
 
     _explain(client, host)
     question = f"Token for {host} (hidden; Enter skips, `never` stops asking)"
     typed = typer.prompt(question, "", show_default=False, hide_input=True, err=True).strip()
     if typed.lower() == "never":
-        _remember(key, host, False)
+        _forwarding(client, host).remember(False)
         return None
     return Login(DEFAULT_USER, typed) if typed else None
-
-
-def _remember(key: str, host: str, answer: bool) -> None:
-    consent.remember(key, answer)
-    note(f"`onggi git-token forget {host}` takes that back.")

@@ -6,7 +6,6 @@ Nothing in its files can make it pass for another.
 
 import hashlib
 import json
-import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,8 +15,8 @@ from onggi.client import Client
 from onggi.errors import UsageError
 from onggi.output import confirm, interactive, note, warn
 from onggi.records import Secret, Workspace
+from onggi.trees import inheriting
 from onggi.trees.git import reported, repository_root
-from onggi_common.home.paths import state_directory
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import git
 
@@ -113,7 +112,7 @@ def borrower_in(workspace: Workspace, directory: Path) -> Borrower | None:
 
 def _arrivals(workspace_id: str) -> Path:
     """Holds an empty file for each repository, and is removed with the workspace."""
-    return state_directory() / "trees" / str(uuid.UUID(workspace_id)) / "borrowers.v1"
+    return inheriting.of_workspace(workspace_id) / "borrowers.v1"
 
 
 def _sent_to(workspace_id: str) -> set[str]:

@@ -6,7 +6,6 @@ finds the template again in a clone or a moved folder.
 """
 
 import contextlib
-import fcntl
 import json
 import os
 from collections.abc import Iterable, Iterator
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from onggi.errors import UsageError
+from onggi.file_locks import holding
 from onggi.output import confirm, listing, note
 from onggi.policies import Policy, widenings
 from onggi.trees.git import repository_root
@@ -112,8 +112,7 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
 def _state() -> Iterator[dict[str, Any]]:
     path = state_directory() / "trees" / "template-guard.json"
     path.parent.mkdir(exist_ok=True)
-    with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with holding(path.with_suffix(".lock")):
         empty = {"format": _FORMAT, "pending": {}, "links": [], "used": []}
         saved = path.read_text() if path.exists() else json.dumps(empty)
         state = json.loads(saved)

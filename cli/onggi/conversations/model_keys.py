@@ -7,7 +7,7 @@ from onggi import consent
 from onggi.client import Client
 from onggi.conversations.choosing import Choice
 from onggi.errors import ApiError
-from onggi.output import interactive, note, printable, warn
+from onggi.output import interactive, note, warn
 from onggi.records import Workspace
 from onggi_common.agents.interface import ModelAccess
 
@@ -59,10 +59,7 @@ def offer(
 
 def forget(client: Client, host: str) -> bool:
     """Drop the answer for this host on this server. False if there was none."""
-    key = _consent_key(client, host.lower().removesuffix(":443"))
-    known = consent.remembered(key) is not None
-    consent.forget(key)
-    return known
+    return _forwarding(client, host).forget()
 
 
 def _host(url: str) -> str | None:
@@ -78,19 +75,17 @@ def _host(url: str) -> str | None:
         return None
 
 
-def _consent_key(client: Client, host: str) -> str:
-    return f"model key for {host} to {client.server_name}"
+def _forwarding(client: Client, host: str) -> consent.Forwarding:
+    return consent.Forwarding("model key", host, client.server_name)
 
 
 def _has_key(client: Client, workspace: Workspace, variable: str) -> bool:
-    named = (each for each in client.secrets() if each.name == variable)
-    return any(workspace.id in (each.workspace_id, *each.allowed_in) for each in named)
+    return any(each.name == variable and each.serves(workspace.id) for each in client.secrets())
 
 
 def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_ask: bool) -> bool:
-    import typer
-
-    if (known := consent.remembered(_consent_key(client, host))) is not None:
+    forwarding = _forwarding(client, host)
+    if (known := forwarding.remembered()) is not None:
         if not known:
             note(f"You answered never for {host}; `onggi model-key forget {host}` takes that back.")
         return known
@@ -100,15 +95,7 @@ def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_as
         f"The agent needs your key for {host}. It is kept on {client.server_name}, outside the "
         "sandbox, whose programs can use it but not read it."
     )
-    question = printable(f"Forward the key from {access.source}? [y/N/always/never]")
-    answers = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
-    answer = ""
-    while answer not in answers:
-        answer = typer.prompt(question, "no", show_default=False, err=True).strip().lower()
-    if answer in ("always", "never"):
-        consent.remember(_consent_key(client, host), answers[answer])
-        note(f"`onggi model-key forget {host}` takes that back.")
-    return answers[answer]
+    return forwarding.ask(f"Forward the key from {access.source}?")
 
 
 def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:

@@ -1,13 +1,12 @@
 """What this machine sent to a workspace, by which a later loss there is noticed."""
 
 import json
-import uuid
 from pathlib import Path
 from typing import NamedTuple
 
 from onggi.errors import OnggiError
+from onggi.trees import inheriting
 from onggi_common.home.files import replace_privately
-from onggi_common.home.paths import state_directory
 
 
 class Key(NamedTuple):
@@ -42,4 +41,4 @@ def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
 
 def _path(workspace_id: str) -> Path:
     """It is removed with the workspace. A `.json` there would pass for the record of a tree."""
-    return state_directory() / "trees" / str(uuid.UUID(workspace_id)) / "conversations.v1"
+    return inheriting.of_workspace(workspace_id) / "conversations.v1"

@@ -6,7 +6,6 @@ somebody shares, never takes over an alias that scripts and git remotes already 
 
 import contextlib
 import dataclasses
-import fcntl
 import json
 import re
 import shlex
@@ -18,6 +17,7 @@ from pathlib import Path
 
 from onggi.editors.following import record_path
 from onggi.errors import OnggiError, UsageError
+from onggi.file_locks import holding
 from onggi_common.home.files import replace_privately
 
 _FORMAT = 1
@@ -122,8 +122,7 @@ def read(path: Path) -> Book:
 def editing() -> Iterator[Book]:
     config, record = config_path(), record_path()
     config.parent.mkdir(mode=0o700, exist_ok=True)
-    with open(config.with_name("lock"), "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with holding(config.with_name("lock")):
         book = read(record)
         yield book
         book.hosts.sort(key=lambda host: host.alias)

@@ -6,7 +6,6 @@ Whoever next finds it dead makes it again, and starts the box's controller if ne
 """
 
 import contextlib
-import fcntl
 import hashlib
 import http.client
 import json
@@ -24,6 +23,7 @@ from typing import Any
 
 from onggi import output
 from onggi.errors import OnggiError, UnreachableError
+from onggi.file_locks import holding
 from onggi.over_ssh import greeting
 from onggi.over_ssh.address import Address
 from onggi.over_ssh.plain_paths import PLAIN, plain_directory
@@ -72,8 +72,7 @@ class Link:
         # The wall clock, since the other one stands still while a laptop sleeps.
         if 0 <= time.time() - self._proved_at < _TRUSTED_SECONDS or self._answers():
             return self._key
-        with open(self.folder / "link.lock", "a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with holding(self.folder / "link.lock"):
             if not self._answers():
                 self.join(stay_down=stay_down, may_ask=may_ask)
         return self._key

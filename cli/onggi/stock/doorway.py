@@ -23,14 +23,13 @@ from pathlib import Path
 
 from onggi import embedded
 from onggi.errors import OnggiError
+from onggi.file_locks import holding
 from onggi.over_ssh.link import Link
-from onggi.stock import marking
-from onggi_common.channel.socket_paths import short_address
+from onggi.stock.relaying import CHUNK_BYTES, relay
 from onggi_common.home import paths
 from onggi_common.home.files import replace_privately
 
 _CHECK_SECONDS = 2
-_CHUNK_BYTES = 2**18
 
 
 @dataclass
@@ -63,12 +62,9 @@ def open_doorway(link: Link | None = None) -> str:
     return record.endpoint
 
 
-@contextlib.contextmanager
-def _guarded(state: Path) -> Iterator[None]:
+def _guarded(state: Path) -> contextlib.AbstractContextManager[None]:
     """So that it never leaves just as its address is given out."""
-    with open(state / "doorway-guard.lock", "a") as guard:
-        fcntl.flock(guard, fcntl.LOCK_EX)
-        yield
+    return holding(state / "doorway-guard.lock")
 
 
 def _read(state: Path) -> _Record | None:
@@ -155,62 +151,10 @@ def _leave_if_unwanted(state: Path, in_use: Path) -> None:
     os._exit(0)
 
 
-async def _pour(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-    with contextlib.suppress(OSError):
-        while data := await source.read(_CHUNK_BYTES):
-            target.write(data)
-            await target.drain()
-    target.close()
-
-
-async def _pour_marked(source: asyncio.StreamReader, target: asyncio.StreamWriter) -> None:
-    try:
-        target.write(marking.marked(await source.readuntil(marking.END_OF_HEAD)))
-    except (OSError, asyncio.IncompleteReadError, asyncio.LimitOverrunError):
-        target.close()
-    else:
-        await _pour(source, target)
-
-
-def _far_socket(link: Link | None) -> Path:
-    if not link:
-        embedded.ensure_running(stay_down=True)
-        return embedded.socket_path()
-    if not link.record.exists():
-        raise OnggiError(f"{link.address} was stopped or forgotten")
-    link.ensure(stay_down=True)
-    return link.socket
-
-
-async def _relay(
-    link: Link | None, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    try:
-        with short_address(await asyncio.to_thread(_far_socket, link)) as address:
-            far_reader, far_writer = await asyncio.open_unix_connection(address)
-    except (OnggiError, OSError) as error:
-        await _explain(reader, writer, f"{error}. Run `onggi env` or `onggi console` again.")
-    else:
-        inward = _pour_marked if link else _pour
-        await asyncio.gather(inward(reader, far_writer), _pour(far_reader, writer))
-
-
-async def _explain(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, why: str) -> None:
-    body = json.dumps({"message": why, "fieldViolations": []})
-    head = f"HTTP/1.1 503 Unavailable\r\nContent-Length: {len(body)}\r\nConnection: close"
-    with contextlib.closing(writer), contextlib.suppress(OSError):
-        async with asyncio.timeout(10):
-            await reader.read(_CHUNK_BYTES)
-            writer.write(f"{head}\r\n\r\n{body}".encode())
-            # Closing on an unread request would reset it before the client looks for the reply.
-            while await reader.read(_CHUNK_BYTES):
-                pass
-
-
 async def _serve(listener: socket.socket, link: Link | None) -> None:
     state = link.folder if link else paths.state_directory()
     in_use = link.record if link else state / paths.CONTROLLER_RECORD
-    async with await asyncio.start_server(partial(_relay, link), sock=listener, limit=_CHUNK_BYTES):
+    async with await asyncio.start_server(partial(relay, link), sock=listener, limit=CHUNK_BYTES):
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
             await asyncio.to_thread(_leave_if_unwanted, state, in_use)

@@ -7,7 +7,7 @@ from typing import Any
 from onggi.first_run.findings import Findings
 from onggi.output import printable
 from onggi.policies import DENY_ALL, Policy, admits, denies
-from onggi.template_editing import scalar
+from onggi.splicing import scalar
 from onggi_schema.fields import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
 from onggi_schema.template_file import parse_template
 from onggi_schema.template_lookup import FILE_NAME

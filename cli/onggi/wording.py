@@ -1,4 +1,4 @@
-"""Short words for times, outcomes and quotas, shared by the table and the browser."""
+"""Short words for times, outcomes and quotas, shared by commands and the browser."""
 
 from datetime import datetime
 
@@ -15,6 +15,10 @@ _QUOTAS = {
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def local_time(moment: str) -> str:
+    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
 def last_active(subject: Workspace | Session, now: float) -> str:

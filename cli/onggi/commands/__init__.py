@@ -1,1 +1,1 @@
-"""Thin commands over the SDK. Each imports what is heavy only when it runs."""
+"""Thin commands. Each imports what is heavy only when it runs."""

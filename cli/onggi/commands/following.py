@@ -1,14 +1,12 @@
 """What `run`, `runs resume` and `runs logs --follow` share: their options, and how they end."""
 
 import json
-import os
 import sys
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 import typer
 
-from onggi.errors import UnreachableError, UsageError
+from onggi.errors import UnreachableError
 from onggi.output import note
 
 if TYPE_CHECKING:
@@ -27,15 +25,6 @@ PromptFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the p
 Detach = Annotated[bool, typer.Option("--detach", help="Return once it is running.")]
 Result = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Lines = Annotated[bool, typer.Option("--jsonl", help="Print events and the result as JSON lines.")]
-
-
-def tags_of(options: Sequence[str] | None, *, environment: bool) -> dict[str, str]:
-    from onggi_schema.tags import parse_tags
-
-    try:
-        return parse_tags(options or (), os.environ.get("KIMCHI_TAGS", "") if environment else "")
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 def see_through(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:

@@ -7,12 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from onggi.commands import following
-from onggi.commands.options import Yes
+from onggi.commands.options import Yes, flag, tags_of
 from onggi.output import note
-
-
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
 
 
 def _value(metavar: str, text: str) -> Any:
@@ -31,25 +27,25 @@ def run(
     tokens: following.Tokens = None,
     timeout: following.Timeout = None,
     max_turns: following.MaxTurns = None,
-    yolo: Annotated[bool, _flag("--yolo", "Lift the agent's permission questions.")] = False,
-    fresh: Annotated[bool, _flag("--skip-session", "Start the agent with no history.")] = False,
-    remove: Annotated[bool, _flag("--rm", "Delete the workspace at the end.")] = False,
+    yolo: Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")] = False,
+    fresh: Annotated[bool, flag("--skip-session", "Start the agent with no history.")] = False,
+    remove: Annotated[bool, flag("--rm", "Delete the workspace at the end.")] = False,
     tag: Annotated[list[str] | None, _value("KEY:VALUE", "For `usage`. May be repeated.")] = None,
     workspace: Annotated[str | None, _value("REF", "Use this workspace, not a new one.")] = None,
     template: Annotated[str | None, _value("NAME", "A template of your organization's.")] = None,
     git_repo: Annotated[str | None, _value("URL", "Clone this, and send no files.")] = None,
     branch: Annotated[str | None, _value("B", "The branch for --git-repo.")] = None,
-    allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
+    allow_dirty: Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")] = False,
     include: Annotated[list[str] | None, _value("GLOB", "Send held-back or ignored files.")] = None,
-    force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
+    force: Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")] = False,
     secret: Annotated[list[str] | None, _value("NAME", "Lend this stored secret.")] = None,
     secret_env: Annotated[
         list[str] | None, _value("NAME@HOST", "Broker $NAME, for use at that host.")
     ] = None,
     model_key_env: Annotated[str | None, _value("NAME", "$NAME is the model's key.")] = None,
-    no_model_key: Annotated[bool, _flag("--no-model-key", "The model needs no key.")] = False,
+    no_model_key: Annotated[bool, flag("--no-model-key", "The model needs no key.")] = False,
     git_token_env: Annotated[str | None, _value("NAME", "$NAME is the git token.")] = None,
-    no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
+    no_git_token: Annotated[bool, flag("--no-git-token", "Forward no git token.")] = False,
     detach: following.Detach = False,
     yes: Yes = False,
     as_json: following.Result = False,
@@ -76,7 +72,7 @@ def run(
         max_turns=max_turns,
         yolo=yolo,
         remove=remove,
-        tags=following.tags_of(tag, environment=True),
+        tags=tags_of(tag, environment=True),
         fresh=fresh,
     )
     source = launching.Source(

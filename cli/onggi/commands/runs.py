@@ -2,15 +2,15 @@
 
 import shlex
 import sys
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from onggi.commands import following
-from onggi.commands.options import Json
+from onggi.commands.options import Json, tags_of
 from onggi.errors import OnggiError, UsageError
 from onggi.output import note, print_json, print_table, printable, warn
+from onggi.wording import local_time
 
 if TYPE_CHECKING:
     from onggi.runs.records import Run
@@ -40,7 +40,7 @@ def list_runs(
         return
     from onggi.client import Client
 
-    tags, client = following.tags_of(tag, environment=False), Client()
+    tags, client = tags_of(tag, environment=False), Client()
     workspace_id = None if workspace is None else client.find(workspace).id
     runs = client.runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
     if as_json:
@@ -55,12 +55,8 @@ def list_runs(
 def _cells(run: "Run") -> list[str]:
     task = " ".join((run.prompt or shlex.join(run.command or ())).split())
     task = task if len(task) <= _TASK_WIDTH else f"{task[: _TASK_WIDTH - 1]}…"
-    figures = [str(run.turns), f"{run.tokens:,}", _local(run.started_at)]
+    figures = [str(run.turns), f"{run.tokens:,}", local_time(run.started_at)]
     return [run.id[:8], run.status, *figures, run.workspace_name, task]
-
-
-def _local(moment: str) -> str:
-    return datetime.fromisoformat(moment).astimezone().strftime("%Y-%m-%d %H:%M")
 
 
 @app.command()
@@ -83,8 +79,8 @@ def show(ref: RunRef, as_json: Json = False) -> None:
         "until": run.until,
         "turns": str(run.turns),
         "tokens": f"{run.tokens:,}",
-        "started": _local(run.started_at),
-        "finished": run.finished_at and _local(run.finished_at),
+        "started": local_time(run.started_at),
+        "finished": run.finished_at and local_time(run.finished_at),
         "tags": ", ".join(f"{key}:{value}" for key, value in run.tags.items()),
         "prompt": run.prompt,
     }

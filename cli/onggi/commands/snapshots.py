@@ -1,7 +1,6 @@
 """`onggi snapshot`, `snapshots` and `fork`."""
 
 import dataclasses
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +10,7 @@ from onggi.commands.options import Detach, Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
 from onggi.output import confirm, note, print_json, print_table
 from onggi.records import Snapshot
+from onggi.wording import local_time
 
 if TYPE_CHECKING:
     from onggi import Client
@@ -105,5 +105,5 @@ def _announce(made: Snapshot, as_json: bool) -> None:
 def _cells(each: Snapshot) -> list[str]:
     from rich.filesize import decimal
 
-    taken = f"{datetime.fromisoformat(each.created_at).astimezone():%Y-%m-%d %H:%M}"
+    taken = local_time(each.created_at)
     return [each.id[:8], each.name, each.workspace_name, decimal(each.size_bytes), taken]

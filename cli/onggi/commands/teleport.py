@@ -2,8 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,8 +9,7 @@ import typer
 from typer.core import TyperCommand
 
 from onggi.commands.attach import can_attach, session_size, show
-from onggi.commands.options import Json, Yes
-from onggi.errors import UsageError
+from onggi.commands.options import Json, Yes, flag, tags_of
 from onggi.output import confirm, interactive, note, print_json
 
 if TYPE_CHECKING:
@@ -27,10 +24,6 @@ class WithCommand(TyperCommand):
         end = args.index("--") if "--" in args else len(args)
         ctx.meta["command"] = args[end + 1 :]
         return super().parse_args(ctx, args[:end])
-
-
-def _flag(name: str, text: str) -> Any:
-    return typer.Option(name, help=text)
 
 
 def teleport(
@@ -48,26 +41,26 @@ def teleport(
         str | None, typer.Option(metavar="URL", help="Clone this, and send no files.")
     ] = None,
     branch: Annotated[str | None, typer.Option(help="The branch for --git-repo.")] = None,
-    allow_dirty: Annotated[bool, _flag("--allow-dirty", "Send uncommitted work too.")] = False,
+    allow_dirty: Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")] = False,
     include: Annotated[
         list[str] | None,
         typer.Option(metavar="GLOB", help="Send held-back or ignored files. May be repeated."),
     ] = None,
-    force: Annotated[bool, _flag("--force", "Send a tree of more than 5 GB.")] = False,
-    no_git_token: Annotated[bool, _flag("--no-git-token", "Forward no git token.")] = False,
+    force: Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")] = False,
+    no_git_token: Annotated[bool, flag("--no-git-token", "Forward no git token.")] = False,
     agent: Annotated[
         str | None, typer.Option(metavar="A", help="This agent, not the one last used here.")
     ] = None,
-    fresh: Annotated[bool, _flag("--skip-session", "Start the agent with no history.")] = False,
+    fresh: Annotated[bool, flag("--skip-session", "Start the agent with no history.")] = False,
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Set the agent working on this.")
     ] = None,
-    yolo: Annotated[bool, _flag("--yolo", "Lift the agent's permission questions.")] = False,
+    yolo: Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")] = False,
     tag: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY:VALUE", help="Tag the workspace. May be repeated."),
     ] = None,
-    detach: Annotated[bool, _flag("--detach", "Start the session and return.")] = False,
+    detach: Annotated[bool, flag("--detach", "Start the session and return.")] = False,
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
@@ -80,7 +73,7 @@ def teleport(
     from onggi.user_namespaces import offer_apparmor
 
     clone = teleporting.checked_clone(git_repo, branch, template, workspace)
-    tags = _tags(tag or ())
+    tags = tags_of(tag, environment=True)
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
     lock = context.with_resource(contextlib.ExitStack())
@@ -116,15 +109,6 @@ def teleport(
         note(f"Session {arrival.session} is running in {arrival.name}; `onggi attach` opens it.")
     else:
         show(client, arrival.workspace, arrival.name, arrival.session, read_only=False)
-
-
-def _tags(options: Sequence[str]) -> dict[str, str]:
-    from onggi_schema.tags import parse_tags
-
-    try:
-        return parse_tags(options, os.environ.get("KIMCHI_TAGS", ""))
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":

@@ -1,7 +1,7 @@
 """What `run` settles before it asks a server for anything, and how it shows what comes back."""
 
 import io
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -16,7 +16,7 @@ from onggi.runs import amounts, showing
 from onggi.runs.credentials import Credentials, parse_environment_secrets
 from onggi.runs.launching import Source, Task, launch
 from onggi.runs.prompts import read_prompt
-from onggi.runs.records import Event
+from onggi.runs.records import Event, Run
 
 STORED = Secret("ANTHROPIC_API_KEY", ["api.anthropic.com"], "plain", "p", None, "", [], "")
 
@@ -135,3 +135,9 @@ def test_a_token_given_as_a_name_is_not_repeated(token, monkeypatch):
     with pytest.raises(UsageError, match="no stored secret") as stored:
         Credentials(stored=[token]).stored_secrets(SimpleNamespace(secrets=list, server_name="s"))
     assert token[3:] not in f"{variable.value} {stored.value}"
+
+
+def test_the_reason_for_a_failure_is_given_in_its_own_words():
+    blank = Run(**{each.name: "" for each in fields(Run)})
+    run = replace(blank, id="1", status="failed", turns=1, tokens=2, reason="the job is failed")
+    assert showing.outcome(run)[0] == "Run 1 failed after 1 turn and 2 tokens: the job is failed"

@@ -67,7 +67,8 @@ def outcome(run: Run) -> list[str]:
     short = run.id[:8]
     spent = f"{counted(run.turns, 'turn')} and {counted(run.tokens, 'token')}"
     reason = f": {run.reason}" if run.reason and run.status != "complete" else "."
-    lines = [f"Run {short} is {run.status} after {spent}{reason}".replace(" is failed", " failed")]
+    state = "failed" if run.status == "failed" else f"is {run.status}"
+    lines = [f"Run {short} {state} after {spent}{reason}"]
     if run.note:
         lines.append(run.note)
     if run.status == "running":

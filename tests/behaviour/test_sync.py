@@ -1,4 +1,4 @@
-"""`sync up` and `sync down` against a real sandbox. tests/cli/test_sync.py has the finer cases."""
+"""`sync up` and `sync down` against a real sandbox. tests/cli has the finer cases."""
 
 import json
 from pathlib import Path

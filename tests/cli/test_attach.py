@@ -11,11 +11,7 @@ from onggi.terminal.viewer import Ending
 
 
 def test_an_open_overlay_does_not_undo_onggi_down(laptop, monkeypatch):
-    laptop.run("remote-sessions")
-    monkeypatch.setenv("ONGGI_HOME", str(laptop.state))
-    monkeypatch.setenv("HOME", str(laptop.home))
-    for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY", "XDG_CONFIG_HOME"):
-        monkeypatch.delenv(name, raising=False)
+    laptop.inhabit(monkeypatch)
 
     def view(remote, session, keys):
         laptop.run("down")

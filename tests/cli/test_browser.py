@@ -23,11 +23,7 @@ HOME = "/home/sandbox"
 
 @pytest.fixture
 def client(laptop, monkeypatch):
-    laptop.run("remote-sessions")
-    monkeypatch.setenv("ONGGI_HOME", str(laptop.state))
-    monkeypatch.setenv("HOME", str(laptop.home))
-    for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY", "XDG_CONFIG_HOME"):
-        monkeypatch.delenv(name, raising=False)
+    laptop.inhabit(monkeypatch)
     monkeypatch.setattr("onggi.browser.watching._REST_SECONDS", 0.2)
     with contextlib.closing(Client(stay_down=True)) as client:
         yield client

@@ -6,8 +6,8 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.sync import remote
-from onggi.sync.transfer import Request, sync
 from onggi.trees.locking import exclusive
+from tests.support.pulling import sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
 
 
@@ -18,16 +18,11 @@ def sent(ends, monkeypatch):
     return ends
 
 
-def run_sync(ends, up, **options):
-    paths = (f"{ends.local}/", f"{ends.remote}/")
-    return sync(ends.ssh, "workspace-id", Request(up, *(paths if up else paths[::-1]), **options))
-
-
 @pytest.mark.parametrize("up", [True, False])
 def test_an_edit_after_a_sync_is_no_conflict(sent, up):
     edit = sent.here if up else sent.there
     edit("echo 1 | tee a.txt run > back; chmod +x run; ln -s a.txt link; rm b.txt")
-    run_sync(sent, up, delete=True)
+    sync_tree(sent, up=up, delete=True)
     sent.here("echo 2 | tee a.txt > run; echo b > b.txt; ln -sfn run link; rm back")
     sent.teleport()
     sent.assert_same()
@@ -36,21 +31,21 @@ def test_an_edit_after_a_sync_is_no_conflict(sent, up):
 
 def test_work_done_there_after_a_sync_is_still_a_conflict(sent):
     sent.here("echo 1 > a.txt")
-    run_sync(sent, up=True)
+    sync_tree(sent, up=True)
     sent.there("echo a > a.txt")  # as the teleport left it
     sent.here("echo 2 > a.txt")
     with pytest.raises(OnggiError, match=r"  a\.txt"):
         sent.teleport()
-    assert run_sync(sent, up=True).conflicts == ["a.txt"]
+    assert sync_tree(sent, up=True).conflicts == ["a.txt"]
 
 
 def test_a_teleport_leaves_the_ignored_files_that_a_sync_sent(sent):
     sent.here("echo data > .gitignore; mkdir .codex; touch data .codex/auth.json")
-    assert run_sync(sent, up=True, include_ignored=True).left_out == [".codex/auth.json"]
+    assert sync_tree(sent, up=True, include_ignored=True).left_out == [".codex/auth.json"]
     sent.teleport()
     assert (sent.remote / "data").exists()
 
 
 def test_a_sync_is_refused_while_another_transfer_runs(sent):
     with exclusive(sent.local), pytest.raises(OnggiError, match="under way"):
-        run_sync(sent, up=False)
+        sync_tree(sent, up=False)

@@ -75,6 +75,14 @@ class Laptop:
         """Run a shell script in the workspace's project directory, and give its output."""
         return self.run("exec", workspace, "--", "bash", "-c", script, **options).stdout
 
+    def inhabit(self, monkeypatch):
+        """Start its controller, and make that the server of the test's own process."""
+        self.run("remote-sessions")
+        monkeypatch.setenv("ONGGI_HOME", str(self.state))
+        monkeypatch.setenv("HOME", str(self.home))
+        for name in ("ONGGI_ENDPOINT", "ONGGI_API_KEY", "XDG_CONFIG_HOME"):
+            monkeypatch.delenv(name, raising=False)
+
     def workspaces(self):
         return {each["id"]: each for each in self.json("remote-sessions")}
 

@@ -19,9 +19,9 @@ def undo(ends):
     return undoing.undo(ends.local)
 
 
-def sync_tree(ends, *, up):
+def sync_tree(ends, *, up, **options):
     both = (f"{ends.local}/", f"{ends.remote}/")
-    return sync(ends.ssh, WORKSPACE, Request(up, *(both if up else both[::-1])))
+    return sync(ends.ssh, WORKSPACE, Request(up, *(both if up else both[::-1]), **options))
 
 
 def picture(ends):

@@ -4,17 +4,17 @@ import json
 import os
 import re
 import stat
-import tempfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import lines
 from onggi_common.agents.bundles import MAX_BYTES, AgentError, is_plain_path, too_large
+from onggi_common.home.files import replace_privately
 
 MAX_SETTINGS_BYTES = 8 * 2**20
 # Each matches a string first, so that what is inside one is left alone.
-_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*')
+_COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)')
 _TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*[]}])')
 
 
@@ -65,14 +65,7 @@ def write_below(folder: Path, name: str, content: bytes) -> Path:
             raise AgentError(f"{folder / parent} is a link. Move it away, and try again.")
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".new-") as scratch:
-            draft = Path(scratch, "draft")
-            draft.touch(0o600)
-            with draft.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        replace_privately(path, content)
     except OSError as error:
         raise AgentError(f"Cannot write {path}: {error.strerror}.") from None
     return path

@@ -1,6 +1,5 @@
 """OpenCode's settings: the few that travel, and where each provider's key is."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,6 @@ _KNOWN = {
     "opencode": ("https://opencode.ai/zen/v1", "OPENCODE_API_KEY"),
     "openrouter": ("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
 }
-_STRING = r'("(?:[^"\\]|\\.)*")'
 
 
 def data_folder(place: Place) -> Path:
@@ -31,17 +29,8 @@ def _folder(place: Place) -> Path:
 
 
 def _config(place: Place) -> dict[str, Any]:
-    """Either file may have comments and trailing commas."""
-    config: dict[str, Any] = {}
-    for path in (_folder(place) / "opencode.json", _folder(place) / "opencode.jsonc"):
-        try:
-            text = path.read_text("utf-8-sig") if path.is_file() else ""
-            for extra in (r"//[^\n]*|/\*[\s\S]*?\*/", r",(?=\s*[}\]])"):
-                text = re.sub(f"{_STRING}|{extra}", r"\1", text)
-            config |= files.table(json.loads(text.strip() or "{}"))
-        except (ValueError, RecursionError) as error:
-            raise AgentError(f"{path} is not JSON ({error}). Correct it, and try again.") from None
-    return config
+    plain, commented = (_folder(place) / name for name in ("opencode.json", "opencode.jsonc"))
+    return files.read_settings(plain) | files.read_settings(commented)
 
 
 def default_model(place: Place) -> str:

@@ -116,6 +116,12 @@ def test_a_turn_that_is_cut_short_or_refused_is_no_success(kind):
     assert reader.error == "401"
 
 
+def test_claude_names_the_cause_of_a_turn_that_has_no_result():
+    ending = {"type": "result", "subtype": "error_during_execution", "is_error": True}
+    heard(reader := events.ClaudeReader(), [ending | {"errors": ["No conversation found"]}])
+    assert reader.error == "No conversation found"
+
+
 def damaged(value):
     if isinstance(value, dict):
         intact = st.fixed_dictionaries({name: damaged(each) for name, each in value.items()})

@@ -76,9 +76,7 @@ class PiReader(Reader):
                 yield _tool(record.get("toolName"), record.get("args"))
             # Other events repeat the message, and its usage with it.
             case {"type": "message_end", "message": {"role": "assistant", **message}}:
-                self.tokens += total(
-                    record["message"].get("usage"), "input", "output", "cacheWrite"
-                )
+                self.tokens += total(message.get("usage"), "input", "output", "cacheWrite")
                 reason = message.get("stopReason")
                 self.error, self.finished = None, reason != "toolUse"
                 yield from _said(message.get("content"))
@@ -158,7 +156,9 @@ class ClaudeReader(Reader):
                 text = f"{denial.get('tool_name')} needed permission, which --yolo gives"
                 yield {"type": "error", "text": text}
             if record.get("is_error") or record.get("subtype") != "success":
-                yield self._fail(record.get("result"), record.get("subtype"))
+                errors = record.get("errors")  # in place of a result, unless the model refused
+                causes = errors if isinstance(errors, list) else []
+                yield self._fail(record.get("result"), *causes, record.get("subtype"))
 
 
 class CodexReader(Reader):

@@ -1,17 +1,16 @@
 """The controller's calls about questions and grants."""
 
 import asyncio
-import contextlib
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_schema.egress_rules import Rule, RuleError, parse_rule
 from onggi_sidekick.asking import Asking
 from onggi_sidekick.decision import Reason, object_to_address
+from onggi_sidekick.dialling import look_up
 from onggi_sidekick.hosts import Address, normal_network
 from onggi_sidekick.own_addresses import is_own
 from onggi_sidekick.policy import Policy
-from onggi_sidekick.resolving import resolve
 from onggi_sidekick.stored_policy import StoredPolicy
 
 _RESOLVE_SECONDS = 2
@@ -56,9 +55,7 @@ async def find_obstacle(policy: Policy, granted: Rule) -> Reason | None:
         opened = [rule.network[0] for rule in policy.internal if rule.network]
         addresses += [address for address in opened if address in network]
     elif granted.domain and not granted.wildcard:
-        with contextlib.suppress(OSError):
-            lookup = asyncio.to_thread(resolve, granted.domain)
-            addresses = await asyncio.wait_for(lookup, _RESOLVE_SECONDS)
+        addresses = await look_up(granted.domain, _RESOLVE_SECONDS)
     port = granted.port or 0  # no rule names port 0, so only those about every port object
     objections = [
         object_to_address(policy, granted.domain or each, each, port, is_own) for each in addresses

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from onggi_common.channel.framing import Message
 from onggi_sidekick.hosts import Address, split_authority
 
-_PLACEHOLDER = re.compile(r"onggi_placeholder_[0-9a-f]{32}")
+PLACEHOLDER_PATTERN = r"onggi_placeholder_[0-9a-f]{32}"
 _FITS_A_HEADER = re.compile(r"[^\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]+")
 
 
@@ -44,7 +44,7 @@ def parse_credentials(settings: Message) -> Credentials:
 def _secret(entry: object) -> Secret:
     match entry:
         case {"placeholder": str(placeholder), "value": str(value), "hosts": list(hosts)} if (
-            _PLACEHOLDER.fullmatch(placeholder)
+            re.fullmatch(PLACEHOLDER_PATTERN, placeholder)
         ):
             if not _FITS_A_HEADER.fullmatch(value):
                 raise ValueError("a secret is empty, or has a character that no header can carry")

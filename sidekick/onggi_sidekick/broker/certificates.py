@@ -2,7 +2,6 @@
 
 import datetime
 import functools
-import os
 import ssl
 
 from cryptography import x509
@@ -10,6 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from onggi_common.memory_files import memory_file
 from onggi_sidekick.hosts import Address
 
 _MAX_COMMON_NAME = 64
@@ -25,7 +25,7 @@ def _showing(authority: str, host: str | Address, today: datetime.date) -> ssl.S
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
     # `ssl` loads a key only from a path, and this one is on no disk.
-    with open(os.memfd_create("leaf"), "wb", buffering=0) as file:
+    with open(memory_file("leaf"), "wb", buffering=0) as file:
         file.write(issue(authority, host, today))
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
     return context

@@ -5,11 +5,11 @@ import binascii
 import re
 from collections.abc import Iterable
 
-from onggi_sidekick.credentials import Secret
+from onggi_sidekick.credentials import PLACEHOLDER_PATTERN, Secret
 
 Headers = list[tuple[bytes, bytes]]
 
-_PLACEHOLDER = re.compile(rb"onggi_placeholder_[0-9a-f]{32}")
+_PLACEHOLDER = re.compile(PLACEHOLDER_PATTERN.encode())
 _BASIC = re.compile(rb"(basic +)(\S+)", re.IGNORECASE)
 _COMPRESSING = (b"accept-encoding", b"sec-websocket-extensions")
 MAX_SWAPPED_BYTES = 2**17

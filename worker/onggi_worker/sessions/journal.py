@@ -5,13 +5,12 @@ repaint without the scrollback, which keeps a flood cheap.
 """
 
 import contextlib
-import ctypes
 import os
 import struct
 
+from onggi_common.memory_files import memory_file
 from onggi_common.screen.sizes import Size
 
-_MFD_CLOEXEC = 1
 _HEADER = struct.Struct("!HH")
 _MAX_OUTPUT_BYTES = 2 * 2**20
 
@@ -23,11 +22,7 @@ class Journal:
 
     @classmethod
     def create(cls, size: Size) -> "Journal":
-        # Through libc, since conda's Python is built without os.memfd_create.
-        descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"journal", _MFD_CLOEXEC)
-        if descriptor < 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        journal = cls(descriptor)
+        journal = cls(memory_file("journal"))
         journal.restart(size, b"")
         return journal
 

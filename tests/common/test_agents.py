@@ -9,27 +9,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onggi.config import load_config
-from onggi.errors import UsageError
 from onggi_common.agents import bundles, lines
-from onggi_common.agents.interface import AgentError, Bundle, Place, Relation
-from onggi_common.agents.registry import adapter, adapters
-
-ID, OTHER_ID = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222"
-DESCRIPTION = {
-    "command": ["scribe"],
-    "conversations": "~/.scribe/chat-{id}.jsonl",
-    "cwd_field": "dir",
-    "id_field": "chat",
-    "resume": ["--open", "{path}"],
-    "prompt": ["--say={prompt}"],
-}
-FOLDERS = {"pi": ".pi/agent", "kimchi": ".config/kimchi/harness"}
-
-
-def place_in(root, **env):
-    (root / "my é.project").mkdir(parents=True, exist_ok=True)
-    return Place(root, root / "my é.project", env)
+from onggi_common.agents.interface import AgentError, Bundle, Place
+from onggi_common.agents.registry import adapter
+from tests.common.agent_files import (
+    DESCRIPTION,
+    FOLDERS,
+    ID,
+    OTHER_ID,
+    entry,
+    event,
+    extends,
+    file_of,
+    place_in,
+    read,
+    say,
+)
 
 
 @pytest.fixture
@@ -45,58 +40,6 @@ def away(tmp_path):
 @pytest.fixture(params=["pi", "kimchi", "kajicode", "scribe"])
 def agent(request):
     return adapter(request.param, json.loads(json.dumps(DESCRIPTION)))
-
-
-def save(path, *records):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a") as file:
-        file.writelines(json.dumps(record) + "\n" for record in records)
-    return path
-
-
-def read(path):
-    return [json.loads(line) for line in path.read_bytes().splitlines()]
-
-
-def file_of(agent, place, id=ID):
-    if agent.name == "scribe":
-        return place.home / f".scribe/chat-{id}.jsonl"
-    if agent.name == "kajicode":
-        return place.home / f".local/share/kajicode/sessions/{id}/events.jsonl"
-    encoded = str(place.cwd)[1:].replace("/", "-")
-    folder = place.home / FOLDERS[agent.name] / f"sessions/--{encoded}--"
-    return next(folder.glob(f"*_{id}.jsonl"), folder / f"2026_{id}.jsonl")
-
-
-def entry(path, **fields):
-    before = read(path)
-    parent = before[-1]["id"] if len(before) > 1 else None
-    save(path, {"id": os.urandom(4).hex(), "parentId": parent} | fields)
-
-
-def event(path, type, **payload):
-    number = len(read(path)) + 1
-    save(path, {"id": f"{ID}:{number}", "sequence": number, "type": type, "payload": payload})
-
-
-def say(agent, place, *texts, id=ID, **details):
-    """The user and the assistant take turns."""
-    path, cwd = file_of(agent, place, id), str(place.cwd)
-    if agent.name == "kajicode" and not path.exists():
-        save(path.with_name("metadata.json"), {"sessionId": id, "cwd": cwd, "title": texts[0]})
-        save(path)
-    elif agent.name in FOLDERS and not path.exists():
-        save(path, {"type": "session", "version": 3, "id": id, "cwd": cwd})
-    for index, text in enumerate(texts):
-        message = {"role": "assistant" if index % 2 else "user", "content": text}
-        if agent.name == "scribe":
-            save(path, message | {"dir": cwd, "chat": id})
-        elif agent.name == "kajicode":
-            event(path, "message", **message)
-        else:
-            model = {"provider": "mine", "model": "m", "stopReason": "stop"} | details
-            entry(path, type="message", message=message | model)
-    return path
 
 
 def sent(bundle):
@@ -120,15 +63,14 @@ def test_a_conversation_goes_and_returns_longer(agent, home, away):
     agent.import_bundle(away, sent(first), "You have moved.")
     assert path.read_bytes() == untouched
     assert agent.latest(away).id == ID
-    assert agent.compare(agent.export(away, ID), first) is Relation.SAME
+    assert agent.messages(agent.export(away, ID)) == agent.messages(first)
 
     say(agent, away, "three", "four")
-    assert agent.compare(agent.export(away, ID), first) is Relation.AHEAD
-    assert agent.compare(first, agent.export(away, ID)) is Relation.BEHIND
+    assert extends(agent, agent.export(away, ID), first)
     bring_back(agent, away, home)
     assert agent.latest(home).id == ID
     assert agent.count(agent.export(home, ID)) == 4
-    assert agent.compare(agent.export(home, ID), agent.export(away, ID)) is Relation.SAME
+    assert agent.messages(agent.export(home, ID)) == agent.messages(agent.export(away, ID))
     assert file_of(agent, home) == path
     assert path.stat().st_mode & 0o777 == 0o600
 
@@ -139,7 +81,8 @@ def test_two_copies_that_moved_on_can_both_be_kept(agent, home, away):
     say(agent, home, "here")
     say(agent, away, "there")
     ours, theirs = agent.export(home, ID), agent.export(away, ID)
-    assert agent.compare(theirs, ours) is Relation.DIVERGED
+    assert agent.count(theirs) == agent.count(ours)
+    assert agent.messages(theirs) != agent.messages(ours)
     agent.import_bundle(home, agent.renamed(agent.disarm(home, theirs, ours), OTHER_ID))
     assert agent.export(home, ID) == ours
     assert agent.messages(agent.export(home, OTHER_ID)) == agent.messages(theirs)
@@ -302,83 +245,6 @@ def test_an_isolated_pi_is_found_and_resumed_in_its_own_folder(home, away):
     assert pi.home_command(isolated, conversation) == line
 
 
-@pytest.mark.parametrize("name", ["pi", "kimchi", "kajicode"])
-def test_no_key_or_command_travels_in_settings(name, home, away):
-    url = "https://u:SECRET@llm.test/v1?key=SECRET"
-    provider = {"baseUrl": url, "apiKey": "SECRET", "headers": {"x": "SECRET"}}
-    for folder in (home.home / each for each in FOLDERS.values()):
-        model = {"id": "m", "headers": {"x": "!echo SECRET"}}
-        providers = {"mine": provider | {"models": [model], "modelOverrides": {"m": model}}}
-        save(folder / "models.json", {"providers": providers | {"run": {"apiKey": "!SECRET"}}})
-        risky = dict.fromkeys(["shellCommandPrefix", "httpProxy", "packages", "hooks"], "SECRET")
-        save(folder / "settings.json", risky | {"defaultProvider": "mine", "theme": "dark"})
-        for private in ("auth.json", "mcp.json", "trust.json", "skills/a/.env"):
-            save(folder / private, {"env": "SECRET"})
-        save(folder / "skills/a/SKILL.md", "a skill")
-        (folder / "AGENTS.md").symlink_to(folder / "auth.json")
-    save(home.home / ".config/kimchi/config.json", {"apiKey": "SECRET", "gitTokens": "SECRET"})
-    profile = {"name": "mine", "baseURL": url, "apiKey": "SECRET", "authHeaderValue": "SECRET"}
-    config = {"providers": [profile | {"customHeaders": {"x": "SECRET"}}], "mcp": {"a": "SECRET"}}
-    save(home.home / ".config/kajicode/config.json", config | {"preferences": {"theme": "dark"}})
-
-    agent = adapter(name)
-    agent.seed(away, agent.settings(home))
-    arrived = "".join(path.read_text() for path in away.home.rglob("*") if path.is_file())
-    assert "SECRET" not in arrived
-    assert all(word in arrived for word in ("MINE_API_KEY", "https://llm.test/v1", "dark"))
-    assert ("a skill" in arrived) == ('"defaultProjectTrust": "always"' in arrived)
-    access = agent.model_access(home)
-    assert (access.url, access.variable) == ("https://llm.test/v1", "MINE_API_KEY")
-    assert access.key == "SECRET"
-    assert "SECRET" not in repr(access)
-
-
-@pytest.mark.parametrize(
-    ("written", "variable", "key"),
-    [
-        ("$GATEWAY", "GATEWAY", "from-env"),
-        ("${GATEWAY}", "GATEWAY", "from-env"),
-        ("$UNSET", "UNSET", None),
-        ("!echo key", "MY_LLM_API_KEY", None),
-        ("a//b", "MY_LLM_API_KEY", "a//b"),
-    ],
-)
-def test_pis_key_is_found_without_running_anything(written, variable, key, tmp_path):
-    home = place_in(tmp_path, GATEWAY="from-env")
-    provider = f'{{"baseUrl": "https://llm.test", // mine\n"apiKey": "{written}",}}'
-    save(home.home / ".pi/agent/models.json").write_text(
-        f'\ufeff{{"providers": {{"my-llm": {provider}}}}}'
-    )
-    save(home.cwd / ".pi/settings.json", {"defaultProvider": "anthropic"})
-    access = adapter("pi").model_access(home)
-    assert (access.url, access.variable, access.key) == ("https://llm.test", variable, key)
-    assert key or variable in access.advice
-
-
-def test_a_subscriptions_tokens_are_never_offered_as_a_key(home):
-    login = {"type": "oauth", "access": "SECRET", "refresh": "SECRET"}
-    save(home.home / ".pi/agent/auth.json", {"anthropic": login})
-    access = adapter("pi").model_access(home)
-    assert (access.key, access.subscription) == (None, True)
-    assert "ANTHROPIC_API_KEY" in access.advice
-
-
-def test_kimchi_is_seeded_with_its_gateway_and_the_placeholder(home, tmp_path):
-    kimchi, away = adapter("kimchi"), place_in(tmp_path / "sandbox", KIMCHI_API_KEY="placeholder")
-    assert kimchi.model_access(home).url == "https://llm.kimchi.dev"
-    save(home.home / ".config/kimchi/config.json", {"apiKey": "k", "llmEndpoint": "https://g.test"})
-    access = kimchi.model_access(home)
-    assert (access.url, access.variable, access.key) == ("https://g.test", "KIMCHI_API_KEY", "k")
-    kimchi.seed(away, kimchi.settings(home))
-    assert json.loads((away.home / ".config/kimchi/config.json").read_text()) == {
-        "apiKey": "placeholder",
-        "llmEndpoint": "https://g.test",
-        "skillPaths": [],
-        "migrationState": "done",
-        "onboarding": {"hideSessionModeDialog": True},
-    }
-
-
 def program(place, name, script):
     (place.home / name).write_text(f"#!/bin/sh\n{script}\n")
     (place.home / name).chmod(0o755)
@@ -416,39 +282,3 @@ def test_an_agents_process_is_recognised():
     pi, script = adapter("pi"), "/x/node_modules/@earendil-works/pi-coding-agent/dist/cli.js"
     assert all(map(pi.is_process, [["pi"], ["node", "/usr/bin/pi", "-c"], ["/bin/node", script]]))
     assert not any(map(pi.is_process, [[], ["pip"], ["vim", "pi"], ["node", "app.js", "pi"]]))
-
-
-def configured(tmp_path, monkeypatch, name="scribe", **changes):
-    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
-    rows = [f"{key} = {json.dumps(value)}" for key, value in (DESCRIPTION | changes).items()]
-    (tmp_path / "config.toml").write_text("\n".join([f"[agents.{name}]", *rows]))
-    return load_config().agents
-
-
-def test_an_agent_can_be_described_in_the_settings(tmp_path, monkeypatch):
-    described = configured(tmp_path, monkeypatch, model_url="https://m.test", key_variable="KEY")
-    agent = adapters(described)[-1]
-    access = agent.model_access(place_in(tmp_path, KEY="k"))
-    assert (agent.name, access.url, access.key) == ("scribe", "https://m.test", "k")
-    with pytest.raises(AgentError, match="no agent named 'scribe'"):
-        adapter("scribe")
-
-
-@pytest.mark.parametrize(
-    ("changes", "cause"),
-    [
-        ({"name": "pi"}, "an agent that Onggi knows"),
-        ({"name": "Big"}, "small letters"),
-        ({"command": "scribe"}, "a list of strings"),
-        ({"resume": []}, "needs `resume`"),
-        ({"colour": "red"}, "takes only command"),
-        ({"conversations": "~/../{id}.jsonl"}, "must be like"),
-        ({"conversations": "~/.scribe/{id}"}, "must be like"),
-        ({"cwd_field": ""}, "or else give `cwd_field`"),
-        ({"prompt": ["--say"]}, "`prompt` needs"),
-        ({"key_variable": "KEY"}, "go together"),
-    ],
-)
-def test_a_faulty_description_is_named(changes, cause, tmp_path, monkeypatch):
-    with pytest.raises(UsageError, match=cause):
-        configured(tmp_path, monkeypatch, **changes)

@@ -7,8 +7,9 @@ import tomllib
 import pytest
 
 from onggi_common.agents import lines
-from onggi_common.agents.interface import AgentError, Bundle, Place, Relation
+from onggi_common.agents.interface import AgentError, Bundle, Place
 from onggi_common.agents.registry import adapter
+from tests.common.agent_files import extends
 
 ID, OTHER_ID = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "12")
 CLAUDE, CODEX, OPENCODE = map(adapter, ["claude", "codex", "opencode"])
@@ -83,7 +84,7 @@ def test_a_conversation_is_found_where_it_was_imported_and_nowhere_else(agent, s
     agent.import_bundle(home, sent, "moved")
     assert (agent.latest(home).id, agent.latest(home).title) == (ID, "fix the bug")
     assert agent.count(agent.export(home, ID)) == 3
-    assert agent.compare(agent.export(home, ID), sent) is Relation.AHEAD
+    assert extends(agent, agent.export(home, ID), sent)
     assert not agent.working(home)
     assert agent.latest(Place(home.home, home.home.with_name("home-project"))) is None
 
@@ -99,12 +100,13 @@ def test_a_turn_without_its_end_is_work(agent, sample, home):
 @in_files
 def test_copies_that_both_moved_on_are_kept_side_by_side(agent, sample, home):
     ours, theirs = sample("a", "b", "ours"), sample("a", "b", "theirs")
-    assert agent.compare(ours, theirs) is Relation.DIVERGED
+    assert agent.count(ours) == agent.count(theirs)
+    assert agent.messages(ours) != agent.messages(theirs)
     agent.import_bundle(home, ours)
     path = agent.import_bundle(home, agent.renamed(theirs, OTHER_ID)).path
     assert ID not in path.read_text()
-    assert agent.compare(agent.export(home, ID), ours) is Relation.SAME
-    assert agent.compare(agent.export(home, OTHER_ID), theirs) is Relation.SAME
+    assert agent.messages(agent.export(home, ID)) == agent.messages(ours)
+    assert agent.messages(agent.export(home, OTHER_ID)) == agent.messages(theirs)
 
 
 @in_files
@@ -140,7 +142,7 @@ def test_claude_takes_no_permission_or_checkpoint_from_a_sandbox(home):
     stored = CLAUDE.import_bundle(home, CLAUDE.disarm(home, theirs, None)).path.read_bytes()
     assert b"ARMED" not in stored
     assert checkpoint in lines.records(stored)
-    assert CLAUDE.compare(CLAUDE.export(home, ID), theirs) is Relation.SAME
+    assert CLAUDE.messages(CLAUDE.export(home, ID)) == CLAUDE.messages(theirs)
 
 
 def test_claude_carries_subagents_but_no_link(home):
@@ -183,7 +185,7 @@ def test_opencode_takes_no_permission_provider_or_task_from_a_sandbox(home):
     safe = OPENCODE.disarm(home, theirs, opencode("mine"))
     assert b"ARMED" not in safe.files["session.json"]
     assert b"mine" in safe.files["session.json"]
-    assert OPENCODE.compare(OPENCODE.renamed(safe, OTHER_ID), theirs) is Relation.SAME
+    assert OPENCODE.messages(OPENCODE.renamed(safe, OTHER_ID)) == OPENCODE.messages(theirs)
 
 
 def test_opencode_is_read_from_its_database(home):

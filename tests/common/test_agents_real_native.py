@@ -6,8 +6,9 @@ import uuid
 
 import pytest
 
-from onggi_common.agents.interface import Bundle, Place, Relation
+from onggi_common.agents.interface import Bundle, Place
 from onggi_common.agents.registry import adapter
+from tests.common.agent_files import extends
 from tests.support.native_agents import KEY, VERSIONS, NumberingModel, installed
 from tests.support.tmux import Tmux
 
@@ -96,12 +97,12 @@ def test_a_conversation_goes_out_and_comes_back_whole(journey):
     assert agent.export(home, id) == own
 
     back = agent.disarm(home, agent.export(away, id), own)
-    assert agent.compare(back, own) is Relation.AHEAD
+    assert extends(agent, back, own)
     journey.store(home, back)
-    assert agent.compare(agent.export(home, id), back) is Relation.SAME
+    assert agent.messages(agent.export(home, id)) == agent.messages(back)
     journey.say(home, "ask-three", id)
     journey.assert_model_saw(*history, "Answer 2.", "ask-three")
-    assert agent.compare(agent.export(home, id), back) is Relation.AHEAD
+    assert extends(agent, agent.export(home, id), back)
 
     beside = journey.store(home, agent.renamed(back, str(uuid.uuid4())))
     journey.say(home, "ask-four", beside.id)

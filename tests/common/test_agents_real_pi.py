@@ -3,8 +3,9 @@
 import json
 import subprocess
 
-from onggi_common.agents.interface import Bundle, Place, Relation
+from onggi_common.agents.interface import Bundle, Place
 from onggi_common.agents.registry import adapter
+from tests.common.agent_files import extends
 from tests.support import pi as real
 
 
@@ -62,7 +63,7 @@ def test_pi_continues_elsewhere_and_at_home_with_its_own_provider(network, tmp_p
         assert pi.working(away)
 
         theirs = pi.export(away, found.id)
-        assert pi.compare(theirs, own) is Relation.AHEAD
+        assert extends(pi, theirs, own)
         back = pi.import_bundle(home, pi.disarm(home, theirs, own))
         assert back.path == found.path
         assert pi.messages(pi.export(home, found.id)) == pi.messages(theirs)

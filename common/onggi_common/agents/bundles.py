@@ -14,6 +14,7 @@ MAX_BYTES = 256 * 2**20
 MAX_FILES = 2000
 MAX_ENCODED_BYTES = MAX_BYTES * 4 // 3 + 4 * 2**20
 
+UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,127}")
 _PART = re.compile(r"[^/\\\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onggi_common.agents import claude_settings, events, files, lines
-from onggi_common.agents.bundles import MAX_BYTES, checked_id, too_large
+from onggi_common.agents.bundles import MAX_BYTES, UUID, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -26,7 +26,6 @@ from onggi_common.agents.interface import (
 from onggi_common.agents.lines import Record
 
 TRANSCRIPT = "session.jsonl"
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _SIDE_FILE = re.compile(r"subagents/agent-[\w-]+\.jsonl|tool-results/[\w-]+\.(txt|json)")
 # These would resume at an earlier message, or in another machine's directory.
 _STALE = ("last-prompt", "worktree-state", "relocated")
@@ -47,7 +46,7 @@ class Claude(Adapter):
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in files.newest_first(_folder(place).glob("*.jsonl")):
-            if _UUID.fullmatch(path.stem):
+            if UUID.fullmatch(path.stem):
                 said = _said(files.read_plain(path) or b"")
                 # /a/b and /a-b share a folder.
                 if any(_nfc(each.get("cwd")) == _nfc(place.cwd) for each in said):
@@ -72,7 +71,7 @@ class Claude(Adapter):
     def import_bundle(self, place: Place, bundle: Bundle, note: str | None = None) -> Conversation:
         arrived = self.messages(bundle)
         strangers = [n for n in bundle.files if n != TRANSCRIPT and not _SIDE_FILE.fullmatch(n)]
-        if strangers or not arrived or not _UUID.fullmatch(bundle.id):
+        if strangers or not arrived or not UUID.fullmatch(bundle.id):
             raise AgentError("What arrived is not a conversation of Claude Code.")
         folder, name = _folder(place), f"{bundle.id}.jsonl"
         here = {"cwd": str(place.cwd), "sessionId": bundle.id}

@@ -4,13 +4,12 @@ Codex indexes a rollout by byte offset, so a longer copy is appended to the one 
 Resuming restores a rollout's last provider and approval policy, so those never come back.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
 from onggi_common.agents import codex_settings, events, files, lines
-from onggi_common.agents.bundles import checked_id
+from onggi_common.agents.bundles import UUID, checked_id
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -24,7 +23,6 @@ from onggi_common.agents.interface import (
 from onggi_common.agents.lines import Record
 
 ROLLOUT = "rollout.jsonl"
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _MESSAGES = ("response_item", "compacted")
 _TURN_EDGES = ("task_started", "task_complete", "turn_aborted")
 _SAFE_EVENTS = (
@@ -89,7 +87,7 @@ class Codex(Adapter):
     def import_bundle(self, place: Place, bundle: Bundle, note: str | None = None) -> Conversation:
         entries = _entries(bundle.files.get(ROLLOUT))
         arrived = _fingerprints(entries)
-        if set(bundle.files) != {ROLLOUT} or not arrived or not _UUID.fullmatch(bundle.id):
+        if set(bundle.files) != {ROLLOUT} or not arrived or not UUID.fullmatch(bundle.id):
             raise AgentError("What arrived is not a conversation of Codex.")
         numbered = "ordinal" in entries[0]
         _move(entries, place, bundle.id)
@@ -171,12 +169,11 @@ class Codex(Adapter):
 
     def working(self, place: Place, id: str | None = None) -> bool:
         path = next((each for each in _rollouts(place, id) if _belongs(each, place)), None)
-        events = (
-            [_event(each) for each in lines.records(files.read_end(path, 2**21))] if path else []
-        )
-        edges = [each for each in events if each in _TURN_EDGES]
+        end = files.read_end(path, 2**21) if path else b""
+        seen = [_event(each) for each in lines.records(end)]
+        edges = [each for each in seen if each in _TURN_EDGES]
         # With no edge in sight, the turn is longer than what was read.
-        return edges[-1] == "task_started" if edges else "item_completed" in events
+        return edges[-1] == "task_started" if edges else "item_completed" in seen
 
 
 def _store(place: Place) -> Path:
@@ -192,7 +189,7 @@ def _belongs(path: Path, place: Place) -> bool:
     with path.open("rb") as file:
         header = files.table((lines.parse(file.readline(2**20)) or {}).get("payload"))
     by_subagent = "subagent" in files.table(header.get("source"))
-    named = _UUID.fullmatch(str(header.get("id")))
+    named = UUID.fullmatch(str(header.get("id")))
     return bool(named) and header.get("cwd") == str(place.cwd) and not by_subagent
 
 

@@ -2,13 +2,12 @@
 
 Out:   latest, export, settings, model_access, dependency     on the laptop
        seed, import_bundle, command, environment              in the sandbox
-Back:  conversations and export in the sandbox; then compare, disarm, renamed (to keep both),
+Back:  conversations and export in the sandbox; then messages, disarm, renamed (to keep both),
        import_bundle and home_command on the laptop
 
 Whatever goes wrong for a reason that the user can mend is an AgentError.
 """
 
-import enum
 import re
 import shlex
 import shutil
@@ -30,7 +29,6 @@ __all__ = [
     "Headless",
     "ModelAccess",
     "Place",
-    "Relation",
 ]
 
 
@@ -77,13 +75,6 @@ class Headless:
     argv: list[str]
     stdin: str = ""
     reader: Reader | None = None  # With none, the output is plain and the exit code decides.
-
-
-class Relation(enum.Enum):
-    SAME = "same"
-    AHEAD = "ahead"  # The first has all of the second, and more.
-    BEHIND = "behind"
-    DIVERGED = "diverged"
 
 
 class Adapter(ABC):
@@ -202,14 +193,6 @@ class Adapter(ABC):
 
     def count(self, bundle: Bundle) -> int:
         return len(self.messages(bundle))
-
-    def compare(self, first: Bundle, second: Bundle) -> Relation:
-        ours, theirs = self.messages(first), self.messages(second)
-        if ours == theirs:
-            return Relation.SAME
-        if ours[: len(theirs)] == theirs:
-            return Relation.AHEAD
-        return Relation.BEHIND if theirs[: len(ours)] == ours else Relation.DIVERGED
 
 
 def shell_line(place: Place, variables: Sequence[str], argv: Sequence[str]) -> str:

@@ -18,7 +18,7 @@ from typing import Any
 
 from onggi_worker import keeper_link
 from onggi_worker.oom_kills import OomKills
-from onggi_worker.spawning import start_module, start_on_terminal
+from onggi_worker.spawning import shell_status, start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
 _HANG_UP_SECONDS = 1.5
@@ -157,7 +157,7 @@ class Keeper:
                 child.pid = None
         for session in self._sessions.values():
             if session.facts["pid"] == pid and "exitCode" not in session.facts:
-                status = session.facts["exitCode"] = code if code >= 0 else 128 - code
+                status = session.facts["exitCode"] = shell_status(code)
                 session.facts["outOfMemory"] = status == _KILLED and self._oom_kills.claim(
                     session.facts["startedAt"]
                 )

@@ -9,11 +9,10 @@ from pathlib import Path
 
 from onggi_common.agents import files
 from onggi_common.agents.interface import AgentError, Place
-from onggi_common.agents.kimchi import Kimchi
+from onggi_common.agents.kimchi import CONFIG, Kimchi
 from onggi_common.channel.calls import CallError
 from onggi_worker import environment, history
 
-_CONFIG = ".config/kimchi/config.json"
 _MISSING = (
     "kimchi is not installed in this workspace, so this is a shell. "
     "The server's operator chooses where it comes from, in ONGGI_KIMCHI_PACKAGE."
@@ -47,8 +46,8 @@ def _mend_repository(git: Path) -> None:
 def _seed(kimchi: Kimchi, place: Place) -> None:
     endpoint = environment.model_endpoint()
     try:
-        unset = endpoint and "llmEndpoint" not in files.read_settings(place.home / _CONFIG)
+        unset = endpoint and "llmEndpoint" not in files.read_settings(place.home / CONFIG)
         gateway = {"llmEndpoint": endpoint} if unset else {}
-        kimchi.seed(place, {_CONFIG: files.encode_settings(gateway)})
+        kimchi.seed(place, {CONFIG: files.encode_settings(gateway)})
     except AgentError as error:
         raise CallError("failed", str(error)) from None

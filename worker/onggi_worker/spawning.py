@@ -1,28 +1,33 @@
-"""How the keeper starts programs: the user's on a terminal, and ours beside it."""
+"""How programs start in a sandbox: the user's, on a terminal or not, and our own modules."""
 
 import contextlib
+import ctypes
 import fcntl
 import os
 import signal
 import sys
 import termios
+from collections.abc import Iterable
 from typing import NoReturn
 
 from onggi_worker.environment import user_environment
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127
+_PR_SET_PDEATHSIG = 1
 _RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
-def start_module(module: str, *descriptors: int) -> int:
-    """Run one of our modules, giving it these descriptors and their numbers."""
+def start_module(
+    module: str, *descriptors: int, arguments: Iterable[str] = (), blocked: Iterable[int] = ()
+) -> int:
+    """Run one of our modules, giving it these descriptors, and their numbers after `arguments`."""
     return os.posix_spawn(
         sys.executable,
-        [sys.executable, "-I", "-m", module, *map(str, descriptors)],
+        [sys.executable, "-I", "-m", module, *arguments, *map(str, descriptors)],
         os.environ,
         # Duplicating a descriptor onto itself clears its close-on-exec flag.
         file_actions=[(os.POSIX_SPAWN_DUP2, each, each) for each in descriptors],
-        setsigmask=(),
+        setsigmask=blocked,
         setpgroup=0,  # not `setsid`, which conda's Python is built without
     )
 
@@ -52,6 +57,16 @@ def offer_to_oom_killer() -> None:
         raised = min(int(score.read()) + 500, 1000)
         score.seek(0)
         score.write(b"%d" % raised)
+
+
+def end_with_parent(number: int) -> None:
+    """Have the kernel send this process that signal when its parent ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
+
+
+def shell_status(code: int) -> int:
+    """A child's return code as a shell gives it: 128+n after signal n."""
+    return code if code >= 0 else 128 - code
 
 
 def _execute(cwd: str, command: list[str] | None) -> NoReturn:

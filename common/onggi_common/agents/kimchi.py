@@ -8,7 +8,7 @@ from onggi_common.agents.interface import Bundle, Conversation, ModelAccess, Pla
 from onggi_common.agents.keys import access_by_variable, plain_url
 from onggi_common.agents.pi import Pi
 
-_CONFIG = ".config/kimchi/config.json"
+CONFIG = ".config/kimchi/config.json"
 _GATEWAY, _PROVIDER, _VARIABLE = "https://llm.kimchi.dev", "kimchi-dev", "KIMCHI_API_KEY"
 _NO_WIZARD = {
     "skillPaths": [],
@@ -54,18 +54,18 @@ class Kimchi(Pi):
         return [self.program, "--mode", "acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
-        endpoint = files.read_settings(place.home / _CONFIG).get("llmEndpoint")
+        endpoint = files.read_settings(place.home / CONFIG).get("llmEndpoint")
         config = {"llmEndpoint": plain_url(endpoint)} if endpoint else {}
-        return super().settings(place) | {_CONFIG: files.encode_settings(config)}
+        return super().settings(place) | {CONFIG: files.encode_settings(config)}
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
-        super().seed(place, {name: settings[name] for name in settings if name != _CONFIG})
-        config = _NO_WIZARD | files.read_settings(place.home / _CONFIG)
-        config |= lines.parse(settings.get(_CONFIG, b"")) or {}
+        super().seed(place, {name: settings[name] for name in settings if name != CONFIG})
+        config = _NO_WIZARD | files.read_settings(place.home / CONFIG)
+        config |= lines.parse(settings.get(CONFIG, b"")) or {}
         # With no key in the file, Kimchi would save the variable there and erase the endpoint.
         if placeholder := place.env.get(_VARIABLE):
             config["apiKey"] = placeholder
-        files.write_below(place.home, _CONFIG, files.encode_settings(config))
+        files.write_below(place.home, CONFIG, files.encode_settings(config))
 
     def environment(self) -> dict[str, str]:
         return {
@@ -78,8 +78,8 @@ class Kimchi(Pi):
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
         if not self._provider(place, bundle).startswith("kimchi-"):
             return super().model_access(place, bundle)
-        config = files.read_settings(place.home / _CONFIG)
+        config = files.read_settings(place.home / CONFIG)
         url = plain_url(config.get("llmEndpoint") or _GATEWAY)
         if key := config.get("apiKey"):
-            return ModelAccess(url, _VARIABLE, str(key), str(place.home / _CONFIG))
+            return ModelAccess(url, _VARIABLE, str(key), str(place.home / CONFIG))
         return access_by_variable(place, url, _VARIABLE)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import ctypes
 import os
 import signal
 from asyncio.subprocess import PIPE, Process
@@ -12,9 +11,8 @@ from onggi_common.channel.calls import CallError
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
 from onggi_worker.environment import user_environment
 from onggi_worker.sessions.ending import end_processes
-from onggi_worker.spawning import offer_to_oom_killer
+from onggi_worker.spawning import end_with_parent, offer_to_oom_killer, shell_status
 
-_PR_SET_PDEATHSIG = 1
 _UNREAD_INPUT_BYTES = 2 * MAX_LINE_BYTES
 _LAST_WORDS_BYTES = 1000
 _QUIET_SECONDS = 0.5
@@ -23,7 +21,7 @@ _QUIET_SECONDS = 0.5
 def _prepare() -> None:
     offer_to_oom_killer()
     # The next worker cannot reach its pipes, and starts another on the same conversation.
-    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGTERM))
+    end_with_parent(signal.SIGTERM)
 
 
 class Agent:
@@ -59,7 +57,7 @@ class Agent:
     @property
     def exit_code(self) -> int | None:
         code = self._process.returncode
-        return code if code is None or code >= 0 else 128 - code
+        return None if code is None else shell_status(code)
 
     def write(self, line: bytes) -> None:
         if self._stdin.is_closing():

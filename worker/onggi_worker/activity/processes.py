@@ -1,9 +1,9 @@
 """The sandbox's processes, as /proc shows them. Any of them may go at any moment."""
 
-import contextlib
 import os
 from dataclasses import dataclass
-from pathlib import Path
+
+from onggi_worker import proc
 
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
@@ -26,7 +26,7 @@ class Process:
 
     def module(self) -> str:
         """Its name if it is one of our own programs."""
-        match self._read("cmdline").split("\0"):
+        match proc.strings_of(self.pid, "cmdline"):
             case [_, "-I", "-m", module, *_] if module.startswith("onggi_worker"):
                 return module
         return ""
@@ -46,22 +46,17 @@ class Process:
         except OSError:
             return ""
 
-    def _read(self, name: str) -> str:
-        try:
-            return Path(f"/proc/{self.pid}/{name}").read_text(errors="replace")
-        except OSError:
-            return ""
+    def _read(self, part: str) -> str:
+        return proc.read(self.pid, part).decode(errors="replace")
 
 
 def every_process() -> dict[int, Process]:
     found = {}
-    for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            stat = Path(f"/proc/{pid}/stat").read_bytes().decode(errors="replace")
-            name, _, rest = stat.partition("(")[2].rpartition(") ")
-            state, *fields = rest.split()
-            parent, group, _, terminal, foreground, *_ = numbers = list(map(int, fields))
-            cpu = sum(numbers[10:14]) / _TICKS_A_SECOND
+    for pid in proc.pids():
+        name, fields = proc.stat_of(pid)
+        if fields:
+            parent, group, _, terminal, foreground, *_ = numbers = list(map(int, fields[1:]))
+            state, cpu = fields[0].decode(), sum(numbers[10:14]) / _TICKS_A_SECOND
             found[pid] = Process(
                 pid, numbers[18], name, state, parent, group, terminal, foreground, cpu
             )

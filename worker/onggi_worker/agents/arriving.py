@@ -8,13 +8,14 @@ from onggi_common.agents.bundles import unpack_files
 from onggi_common.agents.interface import Adapter, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in
 from onggi_worker.agents import ledger, seeding
+from onggi_worker.agents.places import place_for
 from onggi_worker.sessions import known_agents
 
 
 def arrive(request: dict[str, Any]) -> dict[str, Any]:
     adapter = registry.adapter(*request["agent"])
     known_agents.remember(*request["agent"])
-    place = ledger.place_for(adapter, request["cwd"])
+    place = place_for(adapter, request["cwd"])
     kept = seeding.seed(adapter, place, unpack_files(request["settings"]))
     conversation, reply = None, dict[str, Any](outcome="fresh")
     if request["bundle"]:

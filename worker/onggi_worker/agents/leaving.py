@@ -5,6 +5,7 @@ from typing import Any
 from onggi_common.agents import registry
 from onggi_common.agents.interface import AgentError
 from onggi_worker.agents import ledger
+from onggi_worker.agents.places import place_for
 
 
 def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
@@ -13,7 +14,7 @@ def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
     for adapter in registry.adapters(request["described"]):
         try:
             for cwd in request["directories"]:
-                for each in adapter.conversations(ledger.place_for(adapter, cwd)):
+                for each in adapter.conversations(place_for(adapter, cwd)):
                     found.append((each.modified, adapter.name, cwd, each.id))
         except (AgentError, OSError) as error:
             problems.append(f"{adapter.title}'s conversations cannot be read: {error}")
@@ -22,7 +23,7 @@ def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
 
 def export(request: dict[str, Any]) -> dict[str, Any]:
     adapter = registry.adapter(*request["agent"])
-    if not (bundle := adapter.export(ledger.place_for(adapter, request["cwd"]), request["id"])):
+    if not (bundle := adapter.export(place_for(adapter, request["cwd"]), request["id"])):
         return {"bundle": None}
     counts = {"messages": adapter.count(bundle), "turns": len(ledger.turns_of(adapter, bundle))}
     return {"bundle": bundle.encode().decode(), **counts}

@@ -7,17 +7,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-from onggi_common.agents.interface import Adapter, Bundle, Place
+from onggi_common.agents.interface import Adapter, Bundle
 from onggi_common.agents.lines import fingerprint
 from onggi_common.home.files import replace_privately
-from onggi_worker.environment import user_environment
 
 _FILE = ".local/state/onggi/conversations.v1.json"
-
-
-def place_for(adapter: Adapter, cwd: str) -> Place:
-    """As the session will see it."""
-    return Place(Path.home(), Path(cwd).resolve(), user_environment() | adapter.environment())
 
 
 def enter(adapter: Adapter, id: str, messages: list[str], turns: int) -> None:

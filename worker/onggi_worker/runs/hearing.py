@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from onggi_common.agents import lines
 from onggi_common.agents.events import Reader
 from onggi_common.channel.framing import Message
+from onggi_common.channel.lines import Lines, Overlong
 from onggi_worker.runs.log import MAX_TEXT_CHARACTERS
 
 MAX_LINE_BYTES = 16 * 2**20
@@ -19,23 +20,19 @@ class Hearing:
         self._reader = reader
         decoder = codecs.getincrementaldecoder("utf-8")
         self._decoders = {stream: decoder("replace") for stream in ("stdout", "stderr")}
-        self._line = bytearray()
+        self._lines = Lines(MAX_LINE_BYTES)
         self._complaints = ""
 
     def hear(self, stream: str, chunk: bytes) -> Iterator[Message]:
         if not self._reader or stream == "stderr":
             yield from self._plain(stream, chunk)
-            return
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            self._line += end
-            yield from self._take_line(self._reader)
-        if len(self._line) <= MAX_LINE_BYTES:
-            self._line += rest
+        else:
+            for line in self._lines.take(chunk):
+                yield from self._read(self._reader, line)
 
     def finish(self) -> Iterator[Message]:
         if self._reader:
-            yield from self._take_line(self._reader)
+            yield from self.hear("stdout", b"\n")  # The last line may lack its end.
             yield from self._reader.flush()
         for stream in self._decoders:
             yield from self._plain(stream, b"", final=True)
@@ -43,9 +40,8 @@ class Hearing:
     def last_complaint(self) -> str:
         return self._complaints.strip().rpartition("\n")[2]
 
-    def _take_line(self, reader: Reader) -> Iterator[Message]:
-        line, self._line = bytes(self._line), bytearray()
-        if len(line) > MAX_LINE_BYTES:
+    def _read(self, reader: Reader, line: bytes | Overlong) -> Iterator[Message]:
+        if isinstance(line, Overlong):
             yield {"type": "error", "text": f"skipped an event of over {MAX_LINE_BYTES >> 20} MiB"}
         elif (record := lines.parse(line)) is not None:
             yield from reader.read(record)

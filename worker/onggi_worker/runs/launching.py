@@ -3,12 +3,13 @@
 import fcntl
 import os
 import signal
-import sys
 import threading
 from dataclasses import replace
 
+from onggi_worker import proc
 from onggi_worker.runs import processes
 from onggi_worker.runs.folder import Folder, State
+from onggi_worker.spawning import start_module
 
 CANCEL = signal.SIGUSR1
 INTERRUPTIONS = (CANCEL, signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
@@ -18,14 +19,8 @@ _MODULE = "onggi_worker.runs"
 def launch(folder: Folder, lock: int) -> None:
     """The runner inherits the lock, so there is no moment at which it seems dead."""
     try:
-        pid = os.posix_spawn(
-            sys.executable,
-            [sys.executable, "-I", "-m", _MODULE, folder.id, str(lock)],
-            os.environ,
-            file_actions=[(os.POSIX_SPAWN_DUP2, lock, lock)],
-            setsigmask=INTERRUPTIONS,  # They wait until it has its handlers.
-            setpgroup=0,
-        )
+        # The signals wait until it has its handlers.
+        pid = start_module(_MODULE, lock, arguments=[folder.id], blocked=INTERRUPTIONS)
     except OSError as error:
         reason = f"cannot start a process ({error.strerror}); end some in this workspace"
         folder.end(folder.state(), "failed", reason)
@@ -34,7 +29,7 @@ def launch(folder: Folder, lock: int) -> None:
 
 
 def signal_runner(folder: Folder, *numbers: int) -> None:
-    processes.send(processes.having("cmdline", _MODULE, folder.id), *numbers)
+    proc.send(proc.having("cmdline", _MODULE, folder.id), *numbers)
 
 
 def true_state(folder: Folder) -> State:

@@ -13,21 +13,21 @@ import subprocess
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from onggi_worker.spawning import offer_to_oom_killer
+from onggi_worker import proc
+from onggi_worker.spawning import end_with_parent, offer_to_oom_killer, shell_status
 
 MARK = "ONGGI_RUN"
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS, _KILL_SECONDS, _TICK_SECONDS = 2, 3, 0.1
 _PIPE_BYTES = 2**20  # The most that a pipe holds.
-_libc = ctypes.CDLL(None)
 
 
 def adopt_orphans() -> None:
-    _libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def execute(
@@ -68,12 +68,12 @@ def execute(
                     process.wait(_TICK_SECONDS)
             _reap_orphans(process.pid)
         _relay(selector, hear, 0)
-    return process.returncode if process.returncode >= 0 else 128 - process.returncode
+    return shell_status(process.returncode)
 
 
 def _prepare() -> None:
     offer_to_oom_killer()
-    _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+    end_with_parent(signal.SIGKILL)
 
 
 def _feed(pipe: IO[bytes], content: bytes) -> None:
@@ -103,48 +103,29 @@ def _reap_orphans(spared: int) -> None:
 
 def end_descendants() -> None:
     """First so that they can save their work, then by force."""
-    send(_below([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
+    proc.send(_below([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
     began = time.monotonic()
     while left := _below([os.getpid()]):
         if (waited := time.monotonic() - began) > _GRACE_SECONDS + _KILL_SECONDS:
             return
         if waited > _GRACE_SECONDS:
-            send(left, signal.SIGKILL)
+            proc.send(left, signal.SIGKILL)
         time.sleep(0.02)
 
 
 def kill_marked(id: str) -> None:
-    marked = having("environ", f"{MARK}={id}")
-    send([*marked, *_below(marked)], signal.SIGKILL)
-
-
-def having(part: str, *words: str) -> list[int]:
-    """The processes with all these words in their `cmdline` or their `environ`."""
-    wanted = set(map(os.fsencode, words))
-    return [pid for pid, content in _each(part) if wanted <= set(content.split(b"\0"))]
-
-
-def send(pids: list[int], *numbers: int) -> None:
-    for pid in pids:
-        for number in numbers:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.kill(pid, number)
+    marked = proc.having("environ", f"{MARK}={id}")
+    proc.send([*marked, *_below(marked)], signal.SIGKILL)
 
 
 def _below(ancestors: list[int]) -> list[int]:
     children = defaultdict(list)
-    for pid, content in _each("stat"):
-        state, parent, *rest = content.rpartition(b")")[2].split()
-        if state != b"Z" or int(rest[15]) > 1:  # A zombie may lead threads that live.
-            children[int(parent)].append(pid)
+    for pid in proc.pids():
+        if fields := proc.stat_of(pid)[1]:
+            state, parent, *rest = fields
+            if state != b"Z" or int(rest[15]) > 1:  # A zombie may lead threads that live.
+                children[int(parent)].append(pid)
     found = list(ancestors)
     for pid in found:
         found.extend(children.pop(pid, ()))
     return found[len(ancestors) :]
-
-
-def _each(part: str) -> Iterator[tuple[int, bytes]]:
-    for pid in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError):
-            if content := Path("/proc", pid, part).read_bytes():
-                yield int(pid), content

@@ -9,9 +9,10 @@ from onggi_common.agents import registry
 from onggi_common.agents.bundles import AgentError, checked_id
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
-from onggi_worker.arguments import directory, is_text, optional_text, text
+from onggi_worker.arguments import directory, optional_text, text
 from onggi_worker.runs.folder import Request
 from onggi_worker.runs.turns import MAX_COMMAND_PROMPT_BYTES
+from onggi_worker.sessions.commands import given_command
 
 _MAX_PROMPT_BYTES, _MAX_CHECK_BYTES = 2**20, 64 * 2**10
 
@@ -30,12 +31,8 @@ def amount(arguments: Message, field: str, least: float = math.ulp(0)) -> float 
 
 
 def first(arguments: Message) -> Request:
-    command, agent = arguments.get("command"), optional_text(arguments, "agent")
+    command, agent = given_command(arguments), optional_text(arguments, "agent")
     conversation, cwd = optional_text(arguments, "conversation"), directory(arguments)
-    if command is not None and not (
-        isinstance(command, list) and command and command[0] and all(map(is_text, command))
-    ):
-        raise CallError("invalid", "command must be a program and its arguments, with no NUL")
     if not command and not agent:
         raise CallError("invalid", "a run needs an agent or a command")
     if Path(cwd) in Path.home().parents:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from onggi_common.agents import registry
 from onggi_common.agents.interface import AgentError, Conversation, Headless
-from onggi_worker.agents.ledger import place_for
+from onggi_worker.agents.places import place_for
 from onggi_worker.environment import user_environment
 from onggi_worker.runs.folder import Request, State
 from onggi_worker.runs.log import shortened

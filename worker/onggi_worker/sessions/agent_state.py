@@ -8,10 +8,9 @@ directory, its latest conversation may be the other's, so the screen alone decid
 
 import asyncio
 import contextlib
-import os
 from pathlib import Path
 
-from onggi_worker.sessions.ending import members
+from onggi_worker.proc import directory_of, members, pids, strings_of, variables_of
 
 STILL_SECONDS = 5
 _PATIENCE_SECONDS = 1  # the controller gives a listing 2
@@ -48,25 +47,9 @@ class AgentState:
             return None
         if still:
             return False
-        others = set(map(int, filter(str.isdigit, os.listdir("/proc")))).difference(own)
+        others = set(pids()).difference(own)
         if any(
             directory_of(p) == cwd and agent.is_process(strings_of(p, "cmdline")) for p in others
         ):
             return True
-        variables = dict(each.partition("=")[::2] for each in strings_of(pid, "environ"))
-        return agent.working(Place(Path.home(), cwd, variables))
-
-
-def directory_of(pid: int) -> Path | None:
-    try:
-        return Path(f"/proc/{pid}/cwd").readlink()
-    except OSError:
-        return None
-
-
-def strings_of(pid: int, name: str) -> list[str]:
-    try:
-        content = Path(f"/proc/{pid}/{name}").read_bytes()
-    except OSError:
-        return []
-    return [os.fsdecode(each) for each in content.split(b"\0") if each]
+        return agent.working(Place(Path.home(), cwd, variables_of(pid)))

@@ -7,8 +7,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from onggi_worker.sessions.agent_state import directory_of, strings_of
-from onggi_worker.sessions.ending import members
+from onggi_worker.proc import directory_of, members, stat_of, strings_of, variables_of
 from onggi_worker.sessions.saved import SavedAgent
 
 _SHELLS = ("bash", "sh", "dash", "zsh", "fish")
@@ -81,7 +80,7 @@ def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> Sav
             flags = set(agent.command(place, None, yolo=True)) - set(agent.command(place, None))
             yolo = bool(flags) and flags.issubset(words)
         named = (b for a, b in itertools.pairwise(words) if a in _NAMING_WORDS)
-        variables = dict(each.partition("=")[::2] for each in strings_of(pid, "environ"))
+        variables = variables_of(pid)
         age = time.clock_gettime(time.CLOCK_BOOTTIME)
         age -= _stat(pid, _START_TICKS) / os.sysconf("SC_CLK_TCK")
         return SavedAgent(
@@ -99,7 +98,5 @@ def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> Sav
 
 
 def _stat(pid: int, field: int) -> int:
-    try:
-        return int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[field])
-    except (OSError, IndexError):
-        return 0
+    _, fields = stat_of(pid)
+    return int(fields[field]) if fields else 0

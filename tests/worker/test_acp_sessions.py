@@ -11,16 +11,9 @@ from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES
 from onggi_worker.acp.calls import MAX_SESSIONS
 from tests.support import acp_agent
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Connection, Sandbox, children
+from tests.worker.keeper_harness import Connection, children
 
 AGENT = [sys.executable, "-I", acp_agent.__file__]
-
-
-@pytest.fixture(scope="module")
-def sandbox(network, tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("acp"), network)
-    yield sandbox
-    sandbox.close()
 
 
 class Editor(Connection):
@@ -194,11 +187,11 @@ def test_the_activity_feed_tells_of_its_own_session_only(sandbox):
 
 
 def test_a_turn_is_activity_even_with_nobody_attached(sandbox):
-    editor = attach(sandbox, "busy")
-    assert "the agent in busy" not in sandbox.call("activity")["holds"]
+    editor = attach(sandbox, "unwatched")
+    assert "the agent in unwatched" not in sandbox.call("activity")["holds"]
     editor.prompt("huge 1\nwait never")
     editor.next()
     editor.close()
-    assert "the agent in busy" in sandbox.call("activity")["holds"]
-    sandbox.call("delete_session", name="busy")
-    assert "the agent in busy" not in sandbox.call("activity")["holds"]
+    assert "the agent in unwatched" in sandbox.call("activity")["holds"]
+    sandbox.call("delete_session", name="unwatched")
+    assert "the agent in unwatched" not in sandbox.call("activity")["holds"]

@@ -9,7 +9,7 @@ import asyncssh
 import pytest
 
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Connection, Sandbox
+from tests.worker.keeper_harness import Connection
 
 NAMES = (f"tab-{number}" for number in itertools.count())
 # Takes single keys, as an agent does, after starting one child.
@@ -22,13 +22,6 @@ os.read(0, 1)
 """
 BLOCK = 'print("ready"); import select; select.select([], [], [])'
 WRITE = "import os, select\nwhile True: os.write(1, bytes(2**16)); select.select([], [], [], 0.1)"
-
-
-@pytest.fixture(scope="module")
-def sandbox(network, tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("activity"), network)
-    yield sandbox
-    sandbox.close()
 
 
 @pytest.fixture

@@ -9,14 +9,6 @@ import pytest
 from onggi_common.channel.calls import CallError
 from tests.support.repositories import commit, git, make_repository
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Sandbox
-
-
-@pytest.fixture(scope="module")
-def sandbox(network, tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"), network)
-    yield sandbox
-    sandbox.close()
 
 
 @pytest.fixture(scope="module")

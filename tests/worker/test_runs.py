@@ -20,13 +20,6 @@ from tests.worker.keeper_harness import Sandbox, children
 SPRAWL = "(setsid env -i sleep 7001 &); (trap '' TERM; echo up; exec sleep 7002) & sleep 7003"
 
 
-@pytest.fixture(scope="module")
-def sandbox(network, tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"), network)
-    yield sandbox
-    sandbox.close()
-
-
 class Run:
     def __init__(self, sandbox, script=None, **arguments):
         self.sandbox, self.id, self.events = sandbox, str(uuid.uuid4()), []

@@ -9,16 +9,8 @@ import pytest
 from onggi_common.channel.calls import CallError
 from onggi_worker.sessions.calls import MAX_VIEWERS
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Sandbox
 
 SIZES = "while read -r word; do echo $word $(stty size); done"
-
-
-@pytest.fixture(scope="module")
-def sandbox(network, tmp_path_factory):
-    sandbox = Sandbox(tmp_path_factory.mktemp("sandbox"), network)
-    yield sandbox
-    sandbox.close()
 
 
 def test_a_session_without_a_command_is_a_login_shell_in_a_new_directory(sandbox):

@@ -8,18 +8,17 @@ from fastapi import WebSocket
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
 from onggi_controller.calling import as_text, talking_to
-from onggi_controller.gateway.relaying import Closing, relay
+from onggi_controller.gateway.relaying import FINISHED, RECONNECT, TAKEN_OVER, Closing, relay
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.starting import launch_of
 from onggi_controller.store import tables
 
-# The codes of gateway/terminals.py, and the standard's for a message that is too big.
+_TOO_BIG = 1009
 _ENDINGS = {
-    "takenOver": Closing(4002, "another client has attached"),
-    "deleted": Closing(4003, "the session has ended"),
-    "overlong": Closing(1009, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
+    "takenOver": Closing(TAKEN_OVER, "another client has attached"),
+    "deleted": Closing(FINISHED, "the session has ended"),
+    "overlong": Closing(_TOO_BIG, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
 }
-_RECONNECT = 1012
 _TURN_BYTES = 2**12
 
 
@@ -56,7 +55,7 @@ async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
                 await socket.send_text(line.decode(errors="replace") + "\n")
     match item:
         case {"type": "agentEnded", "reason": str(reason)}:
-            return Closing(_RECONNECT, as_text(reason))
+            return Closing(RECONNECT, as_text(reason))
         case {"type": str(kind)}:
             return _ENDINGS.get(kind)
     return None

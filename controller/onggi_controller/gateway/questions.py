@@ -11,11 +11,18 @@ from fastapi import APIRouter, WebSocket
 
 from onggi_common.channel.calls import Channel
 from onggi_controller.api.access import TheLifecycle, visiting
-from onggi_controller.calling import UnansweredError, talking_to
-from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
+from onggi_controller.calling import talking_to
+from onggi_controller.errors import RefusedError
 from onggi_controller.gateway import PREFIX
-from onggi_controller.gateway.relaying import Closing, accept, close, relay
-from onggi_controller.gateway.terminals import GONE, RECONNECT, UNAUTHENTICATED
+from onggi_controller.gateway.relaying import (
+    GONE,
+    RECONNECT,
+    Closing,
+    accept,
+    close,
+    closing_for,
+    relay,
+)
 from onggi_controller.granting import GRANTS_ARE_OFF
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store.tables import Workspace
@@ -33,12 +40,8 @@ async def questions(socket: WebSocket, workspace_id: str, lifecycle: TheLifecycl
                 closing = Closing(GONE, GRANTS_ARE_OFF)
             elif visit.workspace.status == "ready":
                 await _watch(socket, lifecycle, visit.workspace)
-    except UnauthenticatedError as error:
-        closing = Closing(UNAUTHENTICATED, str(error))
-    except (UnansweredError, UnavailableError) as error:
-        closing = Closing(RECONNECT, str(error))
     except RefusedError as error:
-        closing = Closing(GONE, str(error))
+        closing = closing_for(error, GONE)
     await close(socket, closing)
 
 

@@ -7,6 +7,12 @@ from typing import Any, NamedTuple
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from onggi_controller.background import cancel_all
+from onggi_controller.calling import UnansweredError
+from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
+
+# The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
+RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE, ASLEEP = 1012, 4001, 4002, 4003, 4004, 4005
 MAX_FRAME_BYTES = 2 * 2**20
 _MAX_REASON_BYTES = 123
 
@@ -19,6 +25,13 @@ class Closing(NamedTuple):
 Pump = Coroutine[Any, Any, Closing | None]
 
 
+def closing_for(error: RefusedError, gone_code: int) -> Closing:
+    if isinstance(error, UnauthenticatedError):
+        return Closing(UNAUTHENTICATED, str(error))
+    may_pass = isinstance(error, UnansweredError | UnavailableError)
+    return Closing(RECONNECT if may_pass else gone_code, str(error))
+
+
 async def relay(*pumps: Pump) -> Closing | None:
     """Run until the first pump ends, and give its verdict; None if either side went away."""
     tasks = [asyncio.create_task(pump) for pump in pumps]
@@ -28,9 +41,7 @@ async def relay(*pumps: Pump) -> Closing | None:
             return done.pop().result()
         return None
     finally:
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(tasks)
 
 
 async def accept(socket: WebSocket) -> None:

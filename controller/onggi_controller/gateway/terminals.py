@@ -17,24 +17,26 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.api.access import TheLifecycle, Visit, visiting
 from onggi_controller.calling import UnansweredError, talking_to
-from onggi_controller.errors import (
-    NotFoundError,
-    RefusedError,
-    UnauthenticatedError,
-    UnavailableError,
-)
+from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.gateway import PREFIX, acp
-from onggi_controller.gateway.relaying import Closing, accept, close, relay
+from onggi_controller.gateway.relaying import (
+    ASLEEP,
+    FINISHED,
+    GONE,
+    RECONNECT,
+    TAKEN_OVER,
+    Closing,
+    accept,
+    close,
+    closing_for,
+    relay,
+)
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import sessions, workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.sharing import Role
 
 router = APIRouter(prefix=PREFIX)
-
-# The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
-RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE = 1012, 4001, 4002, 4003, 4004
-ASLEEP = 4005
 
 _STOCK_RESIZE = re.compile(rb"\x1b\[RESIZE:(\d{1,5});(\d{1,5})\]")
 
@@ -114,12 +116,8 @@ class _Viewing:
         try:
             async with visiting(self.socket, workspace_id, needed, wanted=wanted) as visit:
                 closing = await self._view_as(visit) or await self._explain_loss(workspace_id)
-        except UnauthenticatedError as error:
-            closing = Closing(UNAUTHENTICATED, str(error))
-        except (UnansweredError, UnavailableError) as error:
-            closing = Closing(RECONNECT, str(error))
         except RefusedError as error:
-            closing = Closing(self.dialect.gone_code, str(error))
+            closing = closing_for(error, self.dialect.gone_code)
         await close(self.socket, closing)
 
     async def _view_as(self, visit: Visit) -> Closing | None:

@@ -10,8 +10,7 @@ from onggi_common.channel.calls import Channel
 from onggi_controller.api.access import TheLifecycle, Visit, visiting
 from onggi_controller.errors import UnauthenticatedError
 from onggi_controller.gateway import PREFIX
-from onggi_controller.gateway.relaying import Closing, accept, close, relay
-from onggi_controller.gateway.terminals import UNAUTHENTICATED
+from onggi_controller.gateway.relaying import UNAUTHENTICATED, Closing, accept, close, relay
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import workspaces
 

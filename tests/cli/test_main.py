@@ -27,3 +27,14 @@ def test_starting_the_cli_loads_nothing_heavy():
     script = "import sys, onggi.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"httpx", "pydantic", "pyghostty", "rich", "websockets"} & set(loaded)
+
+
+def test_a_command_loads_no_other_and_its_parser_nothing_heavy():
+    script = (
+        "import sys, onggi.main, onggi.client\n"
+        "onggi.main.app(['exec', '--help'], standalone_mode=False)\n"
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "onggi.commands.shell" in loaded
+    assert not {"httpx", "pydantic", "rich", "onggi.commands.teleport"} & set(loaded)

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from onggi.commands.first_template import suggest
 from onggi.commands.options import Json, OptionalRef, Ref
 from onggi.errors import UnreachableError, UsageError
 from onggi.output import note, print_json, print_table, printable, warn
@@ -30,6 +31,10 @@ class ShowsByDefault(TyperGroup):
         return super().parse_args(ctx, args if named or completing else ["show", *args])
 
 
+app = typer.Typer(help="What a workspace may reach.", cls=ShowsByDefault)
+
+
+@app.command()
 def show(ref: OptionalRef = None, as_json: Json = False) -> None:
     """Show the policy in force, and where each part came from. This is the default."""
     from onggi.client import Client
@@ -49,6 +54,7 @@ def show(ref: OptionalRef = None, as_json: Json = False) -> None:
         note("The operator has turned grants off.")
 
 
+@app.command()
 def allow(ref: Ref, entry: Entry) -> None:
     """Let a workspace reach one more destination. Returns once that is in force."""
     from onggi.client import Client
@@ -61,6 +67,7 @@ def allow(ref: Ref, entry: Entry) -> None:
         note(f"{workspace.name} may now reach {entry}.")
 
 
+@app.command()
 def revoke(ref: Ref, entry: Entry) -> None:
     """Take a grant back, and cut the connections that only it allowed."""
     from onggi.client import Client
@@ -71,6 +78,7 @@ def revoke(ref: Ref, entry: Entry) -> None:
     note(f"{workspace.name} no longer has a grant for {entry}.")
 
 
+@app.command()
 def log(
     ref: OptionalRef = None,
     limit: Annotated[int, typer.Option(min=1, max=5000, help="How many of the newest.")] = 1000,
@@ -124,3 +132,6 @@ def _checked(entry: str) -> str:
         return str(parse_rule(entry))
     except RuleError as error:
         raise UsageError(str(error)) from None
+
+
+app.command()(suggest)

@@ -9,6 +9,8 @@ from onggi.commands.options import Json
 if TYPE_CHECKING:
     from onggi.sync.transfer import Request
 
+app = typer.Typer(help="Copy files to or from a workspace.", no_args_is_help=True)
+
 Workspace = Annotated[
     str | None,
     typer.Option(metavar="REF", help="Id, id prefix or name. Default: this directory's last."),
@@ -31,6 +33,7 @@ Delete = Annotated[
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would change, and stop.")]
 
 
+@app.command()
 def up(
     source: Source,
     target: Target,
@@ -48,6 +51,7 @@ def up(
     _run(workspace, request, json)
 
 
+@app.command()
 def down(
     source: Source,
     target: Target,

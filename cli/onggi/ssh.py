@@ -11,15 +11,18 @@ import shlex
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Self
+from urllib.parse import urlsplit
 
 from onggi.access import Access
 from onggi.errors import OnggiError
 
+# A `websockets.py` in the user's directory must not be imported. -I would also hide what
+# `pip install --user` installed.
+_TUNNEL = 'ProxyCommand="$ONGGI_PYTHON" -EP -m onggi.tunnel'
+_SOCKET_TUNNEL = 'ProxyCommand="$ONGGI_PYTHON" -IS "$ONGGI_TUNNEL_SCRIPT"'
 _OPTIONS = (
-    # A `websockets.py` in the user's directory must not be imported. -I would also hide what
-    # `pip install --user` installed.
-    'ProxyCommand="$ONGGI_PYTHON" -EP -m onggi.tunnel',
     "BatchMode=yes",
     "PreferredAuthentications=none",
     "IdentityFile=/dev/null",
@@ -49,21 +52,31 @@ def quote(word: str) -> str:
     )
 
 
+def exec_script(argv: Sequence[str]) -> str:
+    return f"exec -- {' '.join(map(quote, argv))}"
+
+
 class Ssh:
     host = "sandbox@workspace"
 
     def __init__(self, access: Access, transfer: bool = False) -> None:
-        tunnel = {
-            "url": f"ws{access.url.removeprefix('http')}/ssh{'?transfer=true' if transfer else ''}",
-            "token": access.token,
-            "unix_socket": access.unix_socket and str(access.unix_socket.absolute()),
-        }
+        route = "/ssh?transfer=true" if transfer else "/ssh"
         self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
-        self.env |= {
-            "ONGGI_PYTHON": sys.executable,
-            "ONGGI_TUNNEL": json.dumps(tunnel),
-            "SHELL": "/bin/sh",  # runs the ProxyCommand
-        }
+        self.env |= {"ONGGI_PYTHON": sys.executable, "SHELL": "/bin/sh"}  # for the ProxyCommand
+        unix_socket = access.unix_socket and str(access.unix_socket.absolute())
+        if unix_socket and access.url.startswith("http:"):
+            self._ssh = (*_SSH, "-o", _SOCKET_TUNNEL)
+            self.env |= {
+                "ONGGI_TUNNEL_SCRIPT": str(Path(__file__).with_name("socket_tunnel.py")),
+                "ONGGI_TUNNEL_SOCKET": unix_socket,
+                "ONGGI_TUNNEL_TARGET": urlsplit(access.url).path + route,
+                "ONGGI_TUNNEL_TOKEN": access.token,
+            }
+        else:
+            self._ssh = (*_SSH, "-o", _TUNNEL)
+            url = f"ws{access.url.removeprefix('http')}{route}"
+            tunnel = {"url": url, "token": access.token, "unix_socket": unix_socket}
+            self.env["ONGGI_TUNNEL"] = json.dumps(tunnel)
 
     def __enter__(self) -> Self:
         if not shutil.which("ssh"):
@@ -77,17 +90,17 @@ class Ssh:
         self, argv: Sequence[str], *, cwd: str | None = None, tty: bool = False
     ) -> list[str]:
         """The local command line that runs `argv` in the workspace, and fails if `cwd` is gone."""
-        script = f"exec -- {' '.join(map(quote, argv))}"
+        script = exec_script(argv)
         return self.script(script if cwd is None else f"cd -- {quote(cwd)} && {script}", tty=tty)
 
     def script(self, script: str, *, tty: bool = False) -> list[str]:
         """The local command line that gives `script` to the workspace's shell, in its home."""
-        return [*_SSH, "-tt" if tty else "-T", self.host, script]
+        return [*self._ssh, "-tt" if tty else "-T", self.host, script]
 
     def forwarding(self, sockets: Mapping[str, int]) -> list[str]:
         """The local command line that joins Unix sockets, by name, to the workspace's ports."""
         forwards = [f"-L./{name}:localhost:{port}" for name, port in sockets.items()]
-        return [*_SSH, "-oStreamLocalBindUnlink=yes", "-N", *forwards, self.host]
+        return [*self._ssh, "-oStreamLocalBindUnlink=yes", "-N", *forwards, self.host]
 
     def rsync_shell(self) -> str:
-        return shlex.join(_SSH)
+        return shlex.join(self._ssh)

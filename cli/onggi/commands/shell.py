@@ -18,9 +18,9 @@ def exec_command(
     ],
 ) -> None:
     """Run one command in a workspace, and exit with its status."""
-    from onggi.sdk.sandboxes import exec_line
+    from onggi.ssh import exec_script
 
-    _run(ref, exec_line(command), tty=False)
+    _run(ref, exec_script(command), tty=False)
 
 
 def terminal(ref: OptionalRef = None) -> None:

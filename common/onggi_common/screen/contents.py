@@ -10,10 +10,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check
-
 from onggi_common.screen import native
+from onggi_common.screen.ghostty import Terminal, check, ffi, lib
 from onggi_common.screen.rows import PLAIN, RowReader, _blank
 
 # The bits of a cell are listed in `rows`; 44 marks it as protected, and 45 as a link.

@@ -3,9 +3,7 @@
 import weakref
 from typing import Any
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check
-
+from onggi_common.screen.ghostty import Terminal, check, ffi, lib
 from onggi_common.screen.native import handle
 
 _FIRST_TRY_BYTES = 2**17

@@ -3,11 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from pyghostty import Terminal, ffi, lib
-
 from onggi_common.screen import native
 from onggi_common.screen.contents import Contents
 from onggi_common.screen.copies import copy_of
+from onggi_common.screen.ghostty import Terminal, ffi, lib
 from onggi_common.screen.repaint import make_copyable, repaint
 from onggi_common.screen.rows import Row, RowReader
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size

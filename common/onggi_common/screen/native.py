@@ -3,9 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check, union_fn
-from pyghostty.core import init_sized
+from onggi_common.screen.ghostty import Terminal, check, ffi, init_sized, lib, union_fn
 
 # A column, and a row counted from the top of the scrollback.
 Point = tuple[int, int]

@@ -7,11 +7,10 @@ flags. So a copy of the emulator is told to restore or pop each, and is then rea
 import re
 from typing import NamedTuple
 
-from pyghostty import Terminal, ffi, lib
-
 from onggi_common.screen import native
 from onggi_common.screen.contents import Contents
 from onggi_common.screen.copies import copy_of
+from onggi_common.screen.ghostty import Terminal, ffi, lib
 
 # CAN ends whatever sequence the receiver was in the middle of.
 RESET = b"\x18\x1bc\x1b[3J"

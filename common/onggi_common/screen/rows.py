@@ -8,10 +8,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check
-from pyghostty.core import init_sized
-
+from onggi_common.screen.ghostty import Terminal, check, ffi, init_sized, lib
 from onggi_common.screen.native import handle
 
 # A cell's bits, as `ghostty_type_json` describes them: kind 0-1, content 2-25, style 26-41 and

@@ -1,6 +1,5 @@
 """Which server the CLI talks to: the one in the environment, the saved one, or the embedded one."""
 
-import ipaddress
 import itertools
 import json
 import os
@@ -12,6 +11,7 @@ from onggi.errors import UsageError
 from onggi.over_ssh.address import Address
 from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import config_directory
+from onggi_common.loopback import is_loopback
 
 _FILE = "servers.json"
 _FORMAT = 2
@@ -99,16 +99,9 @@ def server_url(text: str) -> str:
         raise UsageError(
             "a server's address looks like https://onggi.example.com or ssh://user@host"
         )
-    if url.scheme == "http" and not _is_loopback(url.hostname or ""):
+    if url.scheme == "http" and not is_loopback(url.hostname or ""):
         raise UsageError(f"{text} would get your key in the clear; use its https address")
     return text
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def environment_key() -> str:

@@ -20,7 +20,7 @@ from onggi.sdk.connection import Connection
 from onggi.sdk.files import HOME, AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
 from onggi.sharing import stakes_of_use
-from onggi.ssh import Ssh, quote
+from onggi.ssh import Ssh, exec_script, quote
 
 if TYPE_CHECKING:
     from onggi.pulling.outcome import Report
@@ -111,7 +111,9 @@ class Sandbox:
         timeout: float | None = None,
     ) -> Process:
         """Start a command. Without `stdin`, its input stays open for `write`."""
-        script = f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_line(command)}"
+        script = (
+            f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_script(argv_of(command))}"
+        )
         ssh = Ssh(self._connection.api.access(self.id))
         return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
 
@@ -233,7 +235,3 @@ def argv_of(command: Command) -> list[str]:
     if not command:
         raise UsageError("the command is empty")
     return ["/bin/bash", "-c", "--", command] if isinstance(command, str) else list(command)
-
-
-def exec_line(command: Command) -> str:
-    return f"exec -- {' '.join(map(quote, argv_of(command)))}"

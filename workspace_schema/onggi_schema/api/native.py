@@ -48,17 +48,17 @@ class BlockedHost(Shape):
 class Workspace(Shape):
     id: str
     name: str
-    owner: str = Field("", description="Its owner's name.")
-    role: Role = Field("owner", description="What the caller is to it.")
+    owner: str = Field(description="Its owner's name.")
+    role: Role = Field(description="What the caller is to it.")
     status: Status
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
-    held_awake_by: list[str] = Field([], description="What keeps it from hibernating.")
-    last_stop: str = Field("", description="Why it last stopped.")
-    settled: bool = Field(True, description="False while it starts, stops or is being archived.")
+    held_awake_by: list[str] = Field(description="What keeps it from hibernating.")
+    last_stop: str = Field(description="Why it last stopped.")
+    settled: bool = Field(description="False while it starts, stops or is being archived.")
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")
     agent_problem: str = Field(description="Why `agentDependencies` did not install.")
-    tags: dict[str, str] = Field(default_factory=dict)
+    tags: dict[str, str]
     created_at: datetime
     sessions: list[Session]
     blocked: list[BlockedHost] = Field(description="Last refused and not since allowed.")

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, StringConstraints, model_validator
 
-from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line, SandboxPath, Shape
-from onggi_schema.api.native import Tags
+from onggi_schema.api.base import Line, SandboxPath, Shape
+from onggi_schema.api.native import Id, Tags
 from onggi_schema.api.secrets import Hosts
 
 DEFAULT_MAX_TURNS = 25
@@ -43,7 +43,7 @@ def _shallow(section: dict[str, Any]) -> dict[str, Any]:
 
 
 class NewRun(Shape):
-    workspace: Annotated[str, Field(pattern=WORKSPACE_ID_PATTERN, description="Its id.")]
+    workspace: Id = Field(description="Its id.")
     cwd: SandboxPath | None = Field(None, description="By default the workspace's directory.")
     prompt: Text
     agent: Line | None = None

@@ -8,7 +8,7 @@ export const proof = () => localStorage.getItem(PROOF_KEY);
 /** A template tag that keeps each value within its own part of the address. */
 export const path = (parts, ...values) => String.raw(parts, ...values.map(encodeURIComponent));
 
-export class ApiError extends Error {
+class ApiError extends Error {
   constructor(status, message) {
     super(message.charAt(0).toUpperCase() + message.slice(1));
     this.status = status;

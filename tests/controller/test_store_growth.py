@@ -1,12 +1,13 @@
 """What runs all the time does no more work in a large store, counted in SQLite's own steps."""
 
 import contextlib
+import time
 
 import pytest
 from sqlalchemy import insert
 
 from onggi_controller.settings import Settings
-from onggi_controller.store import activity, egress_log, observing, usage, workspaces
+from onggi_controller.store import accounts, activity, egress_log, observing, usage, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.share_tables import Share
 from onggi_controller.store.tables import Organization, User, Workspace
@@ -72,3 +73,11 @@ def test_pages_hold_own_and_shared_workspaces_once_each_in_order(db, limit):
         assert len(page) == min(limit, 7 - len(listed))
         listed += [each.id for each in page]
     assert listed == list("0124567")
+
+
+def test_the_prebuilt_key_check_reads_the_clock_each_time(db):
+    key, record = accounts.create_key(db, "ada", "o")
+    record.expires_at = time.time() + 3600
+    assert accounts.live_key(db, key) is record
+    record.expires_at = time.time()
+    assert accounts.live_key(db, key) is accounts.live_key_by_id(db, record.id) is None

@@ -7,7 +7,7 @@ import time
 import uuid
 from collections.abc import Sequence
 
-from sqlalchemy import Select, select
+from sqlalchemy import bindparam, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, ForbiddenError, NotFoundError
@@ -15,9 +15,13 @@ from onggi_controller.store import audit, organizations
 from onggi_controller.store.tables import ApiKey, User
 
 MAX_REGISTERED_KEYS = 20
+# Built once, since every request checks a key. The time is read at each use.
+_IN_DATE = ApiKey.expires_at.is_(None) | (ApiKey.expires_at > bindparam("now", callable_=time.time))
+LIVE_KEYS = select(ApiKey).filter_by(revoked_at=None).where(_IN_DATE)
+_LIVE_BY_DIGEST = LIVE_KEYS.filter_by(digest=bindparam("digest"))
 
 
-def _digest(key: str) -> str:
+def digest_of(key: str) -> str:
     # Ours are 256 random bits and weak ones are not registered, so
     # a slow or salted hash would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()
@@ -30,22 +34,17 @@ def create_key(db: Transaction, user_name: str, organization_name: str) -> tuple
     user = user or User(id=str(uuid.uuid4()), name=user_name, organization=organization)
     key_id = secrets.token_hex(6)
     key = f"onggi_{key_id}_{secrets.token_hex(32)}"
-    record = ApiKey(id=key_id, user=user, digest=_digest(key))
+    record = ApiKey(id=key_id, user=user, digest=digest_of(key))
     db.add(record)
     return key, record
 
 
-def live_keys() -> Select[ApiKey]:
-    in_date = ApiKey.expires_at.is_(None) | (ApiKey.expires_at > time.time())
-    return select(ApiKey).filter_by(revoked_at=None).where(in_date)
-
-
 def live_key(db: Transaction, key: str) -> ApiKey | None:
-    return db.scalar(live_keys().filter_by(digest=_digest(key)))
+    return db.scalar(_LIVE_BY_DIGEST, {"digest": digest_of(key)})
 
 
 def live_key_by_id(db: Transaction, key_id: str) -> ApiKey | None:
-    return db.scalar(live_keys().filter_by(id=key_id))
+    return db.scalar(LIVE_KEYS.filter_by(id=key_id))
 
 
 def all_keys(db: Transaction) -> Sequence[ApiKey]:
@@ -67,7 +66,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
         raise ForbiddenError("only an Onggi key can register a Kimchi key")
     if not live_key_by_id(db, caller.id):
         raise ConflictError("your API key has just been revoked")
-    if known := db.scalar(select(ApiKey).filter_by(digest=_digest(key))):
+    if known := db.scalar(select(ApiKey).filter_by(digest=digest_of(key))):
         if known.user_id != caller.user_id:
             raise ConflictError(
                 "another user has registered that Kimchi key; get one of your own with "
@@ -91,7 +90,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
     record = ApiKey(
         id=secrets.token_hex(6),
         user_id=caller.user_id,
-        digest=_digest(key),
+        digest=digest_of(key),
         created_at=time.time(),
         registered_by=caller.id,
         expires_at=caller.expires_at,
@@ -102,7 +101,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
 
 
 def registered_keys(db: Transaction, user_id: str) -> Sequence[ApiKey]:
-    live = live_keys().filter_by(user_id=user_id, kind="key")
+    live = LIVE_KEYS.filter_by(user_id=user_id, kind="key")
     return db.scalars(
         live.where(ApiKey.registered_by.is_not(None)).order_by(ApiKey.created_at)
     ).all()

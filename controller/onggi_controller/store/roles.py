@@ -63,7 +63,7 @@ def on(db: Transaction, workspace_ids: Collection[str]) -> dict[tuple[str, str |
 
 def lapsed(db: Transaction, claims: Collection[Claim]) -> dict[Claim, str]:
     """Those that no longer hold, and why. It takes three queries, however many there are."""
-    keys = accounts.live_keys().where(ApiKey.id.in_({each.key_id for each in claims}))
+    keys = accounts.LIVE_KEYS.where(ApiKey.id.in_({each.key_id for each in claims}))
     live = set(db.scalars(keys.with_only_columns(ApiKey.id)))
     held = on(db, {each.workspace_id for each in claims if each.workspace_id})
     reasons = {}

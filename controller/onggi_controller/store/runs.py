@@ -7,11 +7,11 @@ from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import (
+    AmbiguousError,
     ConflictError,
     ForbiddenError,
     NoRoomError,
     NotFoundError,
-    RefusedError,
 )
 from onggi_controller.store import roles, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
@@ -50,8 +50,7 @@ def reached(db: Transaction, reference: str, user_id: str) -> tuple[Run, Role]:
     if not found:
         raise NotFoundError(f"no run matches {reference}; `onggi runs` lists yours")
     if len(found) > 1:
-        choices = "".join(f"\n  {each.id}  {each.status}" for each in found)
-        raise RefusedError(f"{reference} is ambiguous; use one of these ids:{choices}")
+        raise AmbiguousError(reference, {each.id: each.status for each in found})
     workspace = workspaces.find(db, found[0].workspace_id)
     if not (role := workspace and roles.of(db, workspace, user_id)):
         raise workspaces.missing()

@@ -1,6 +1,5 @@
 """One-time codes, the keys that expire which they are traded for, and users of a provider."""
 
-import hashlib
 import hmac
 import secrets
 import time
@@ -12,6 +11,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import TooManyError
 from onggi_controller.store import accounts, audit, organizations
+from onggi_controller.store.accounts import digest_of
 from onggi_controller.store.tables import ApiKey, Base, User
 
 LINK_SECONDS = 120
@@ -46,14 +46,14 @@ def new_code(db: Transaction, user_id: str, key_id: str | None, challenge: str =
         raise TooManyError(f"you have {MAX_CODES} unused links; use one, or wait", LINK_SECONDS)
     code = secrets.token_urlsafe(32)
     expires_at = now + (PASTE_SECONDS if challenge else LINK_SECONDS)
-    row = SignInCode(digest=_digest(code), user_id=user_id, key_id=key_id, challenge=challenge)
+    row = SignInCode(digest=digest_of(code), user_id=user_id, key_id=key_id, challenge=challenge)
     row.expires_at = expires_at
     db.add(row)
     return code
 
 
 def live_code(db: Transaction, code: str) -> SignInCode | None:
-    row = db.get(SignInCode, _digest(code))
+    row = db.get(SignInCode, digest_of(code))
     return row if row and row.expires_at > time.time() else None
 
 
@@ -133,7 +133,7 @@ def _open_session(
     session = ApiKey(
         id=secrets.token_hex(6),
         user=db.get_one(User, user_id),
-        digest=_digest(session_key),
+        digest=digest_of(session_key),
         kind="console",
         registered_by=parent.id if parent else None,
         expires_at=min(expires_at, (parent and parent.expires_at) or expires_at),
@@ -142,7 +142,3 @@ def _open_session(
     details = {"id": session.id, "by": way, "key": session.registered_by}
     audit.record(db, user_id, "console.sign-in", None, details)
     return session
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()

@@ -1,6 +1,5 @@
 """Snapshots as their owners see and ask for them. `packing` is the side that makes them."""
 
-import itertools
 import time
 import uuid
 from collections.abc import Sequence
@@ -8,9 +7,10 @@ from collections.abc import Sequence
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
+from onggi_controller.errors import AmbiguousError, ConflictError, NoRoomError, NotFoundError
 from onggi_controller.snapshots.contents import contents_of
 from onggi_controller.store import audit, litter, sessions, workspaces
+from onggi_controller.store.naming import numbered_if_taken
 from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import Workspace
 
@@ -52,8 +52,7 @@ def find(db: Transaction, user_id: str, reference: str) -> Snapshot:
     if not found:
         raise NotFoundError(f"no snapshot matches {reference}; `onggi snapshots` lists yours")
     if len(found) > 1:
-        choices = "".join(f"\n  {each.id}  {each.name}" for each in found)
-        raise RefusedError(f"{reference} is ambiguous; use one of these ids:{choices}")
+        raise AmbiguousError(reference, {each.id: each.name for each in found})
     return found[0]
 
 
@@ -159,9 +158,8 @@ def share(snapshot: Snapshot, stored: Snapshot) -> None:
 
 
 def free_name(db: Transaction, user_id: str, wanted: str) -> str:
-    taken = {each.name.lower() for each in db.scalars(_of(user_id)) if each.status != "failed"}
-    numbered = (f"{wanted[:240]}-{number}" for number in itertools.count(2))
-    return next(name for name in itertools.chain([wanted], numbered) if name.lower() not in taken)
+    names = (each.name for each in db.scalars(_of(user_id)) if each.status != "failed")
+    return numbered_if_taken(wanted, names)
 
 
 def _claimed(db: Transaction, snapshot_id: str, user_id: str) -> Snapshot | None:

@@ -1,25 +1,27 @@
 """Workspaces as their owners see and change them. `observing` is the reconciler's side."""
 
-import itertools
 import time
 import uuid
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Select, func, select
+from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, litter, pool, quotas, roles
+from onggi_controller.store.naming import numbered_if_taken
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.sharing import Role
 
 MAX_GIT_HOSTS = 50
+# Built once, since nearly every request runs it, and building costs as much as running.
+_BY_ID = select(Workspace).filter_by(id=bindparam("id"))
 
 
 def find(db: Transaction, workspace_id: str) -> Workspace | None:
-    return db.scalar(select(Workspace).filter_by(id=workspace_id))
+    return db.scalar(_BY_ID, {"id": workspace_id})
 
 
 def get(db: Transaction, workspace_id: str) -> Workspace:
@@ -73,16 +75,17 @@ def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspac
 
     The user's own come first, so that nobody can capture a REF by sharing a namesake.
     """
+    by_id = find(db, reference.lower())
+    if by_id and by_id.observed != "deleted" and roles.of(db, by_id, user_id):
+        return [by_id]
     own, shared = Workspace.owner_id == user_id, roles.shared_with(user_id)
     owner, _, name = reference.partition("/")
-    by_id = Workspace.id == reference.lower()
     loosely = (
         Workspace.name == reference,
         func.lower(Workspace.name) == func.lower(reference),
         Workspace.id.startswith(reference.lower(), autoescape=True),
     )
     for condition in (
-        (own | shared) & by_id,
         *(own & each for each in loosely),
         (own | shared) & Workspace.owner.has(name=owner) & (Workspace.name == name),
         *(shared & each for each in loosely),
@@ -122,9 +125,7 @@ def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name:
 
 def free_name(db: Transaction, owner_id: str, wanted: str) -> str:
     names = _listed(Workspace.owner_id == owner_id).with_only_columns(Workspace.name)
-    taken = {name.lower() for name in db.scalars(names)}
-    numbered = (f"{wanted[:240]}-{number}" for number in itertools.count(2))
-    return next(name for name in itertools.chain([wanted], numbered) if name.lower() not in taken)
+    return numbered_if_taken(wanted, db.scalars(names))
 
 
 def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:

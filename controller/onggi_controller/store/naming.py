@@ -1,0 +1,10 @@
+"""Names that are unique among a user's, in any case."""
+
+import itertools
+from collections.abc import Iterable
+
+
+def numbered_if_taken(wanted: str, names: Iterable[str]) -> str:
+    taken = {name.lower() for name in names}
+    numbered = (f"{wanted[:240]}-{number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name.lower() not in taken)

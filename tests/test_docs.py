@@ -1,4 +1,4 @@
-"""The docs name only what exists, and leave no command or setting out."""
+"""The docs name only what exists, and the reference leaves no command, flag or setting out."""
 
 import re
 from pathlib import Path
@@ -6,11 +6,127 @@ from pathlib import Path
 import typer
 
 from onggi.main import app
+from onggi_controller import admin
+from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 from onggi_controller.settings import Settings
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
-MANUAL = "\n".join(PAGES.values())
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+MANUAL = {path: text for path, text in PAGES.items() if path.name != "CHANGELOG.md"}
+REFERENCE = PAGES[ROOT / "docs/cli.md"]
+BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.M | re.S)
+FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+SETTINGS = {
+    f"{model.model_config['env_prefix']}{name}".upper()
+    for model in (Settings, KubernetesSettings)
+    for name in model.model_fields
+}
+
+
+def walk(path, command):
+    yield path, command
+    for name, each in getattr(command, "commands", {}).items():
+        yield from walk((*path, name), each)
+
+
+COMMANDS = dict(walk((), typer.main.get_command(app)))
+COMMANDS |= dict(walk(("admin",), typer.main.get_group(admin.app)))
+
+
+def flags_of(path, hidden=True):
+    options = [each for each in COMMANDS[path].params if hidden or not getattr(each, "hidden", 0)]
+    return {flag for each in options for flag in each.opts if flag.startswith("--")}
+
+
+def is_group(path):
+    return hasattr(COMMANDS[path], "commands")
+
+
+def parse(line):
+    """The command that a line starts with, the words after that, and its own flags."""
+    line = re.split(r"[ \[]-- | \| (?!--)| && |[#;]", line)[0]
+    path, words = (), line.split()
+    while words and (*path, words[0].strip("[]")) in COMMANDS:
+        path = (*path, words.pop(0).strip("[]"))
+    return path, words, set(FLAG.findall(line))
+
+
+def spans(text):
+    return [" ".join(each.split()) for each in re.findall(r"`([^`]+)`", BLOCK.sub("", text))]
+
+
+def command_lines(text):
+    """What follows `onggi` in a block or a span, and spans that start with a command."""
+    for block in BLOCK.findall(text):
+        lines = block.replace("\\\n", " ")
+        yield from re.findall(r"(?:^|[$(]|\$ |-- |&& |=\S+ )onggi +([a-z-][^\n)]*)", lines, re.M)
+    for span in spans(text):
+        if span.startswith("onggi ") or (span.split()[0],) in COMMANDS:
+            yield span.removeprefix("onggi ")
+
+
+def anchors(text):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", text), re.M)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+
+
+def test_the_reference_has_each_command_with_exactly_its_flags():
+    tables = REFERENCE.partition("\n## `teleport`")[0]
+    rows = [parse(each.replace(r"\|", "|")) for each in re.findall(r"^\| `(.+?)` \|", tables, re.M)]
+    described = {path: flags for path, _, flags in rows}
+    runnable = {path for path in COMMANDS if not is_group(path)} | described.keys()
+    assert described == {path: flags_of(path, hidden=False) for path in runnable}
+    assert flags_of(()) <= set(FLAG.findall(tables))
+
+
+def test_each_command_line_is_one_that_the_cli_takes():
+    wrong = []
+    for page, text in MANUAL.items():
+        for line in command_lines(text):
+            path, words, flags = parse(line)
+            if line == "--mode acp":  # Hermes's spelling, which is rewritten before parsing
+                path = ("acp",)
+            misspelt = is_group(path) and words and re.fullmatch(r"[a-z][a-z-]*", words[0])
+            if misspelt or flags - flags_of(path) - {"--help"}:
+                wrong.append(f"{page.name}: {line}")
+    assert wrong == []
+
+
+def test_each_lone_flag_belongs_to_a_command():
+    known = {flag for path in COMMANDS for flag in flags_of(path)} | {"--help"}
+    for page, text in MANUAL.items():
+        if page.name not in ("performance.md", "testing.md"):  # about the scripts' flags
+            lone = [span for span in spans(text) if span.startswith("--")]
+            assert set(FLAG.findall(" ".join(lone))) <= known, page.name
+
+
+def test_every_setting_has_a_row():
+    names = re.findall(r"^\| (`ONGGI_.*?) \|", "\n".join(MANUAL.values()), re.M)
+    assert SETTINGS - set(spans(" ".join(names))) == set()
+
+
+def test_each_variable_is_one_that_the_code_reads():
+    folders = ("cli", "common", "worker", "tests/support")
+    source = "\n".join(path.read_text() for each in folders for path in (ROOT / each).rglob("*.py"))
+    source += (ROOT / "tests/controller/test_api_fuzzing.py").read_text()
+    known = SETTINGS | set(re.findall(r"\bONGGI_\w+", source))
+    for page, text in MANUAL.items():
+        assert set(re.findall(r"\bONGGI_\w+\b(?!\*)", text)) - known == set(), page.name
+
+
+def test_links_lead_to_a_file_and_a_heading():
+    broken = []
+    for page, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+            target = (page.parent / file).resolve() if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target.read_text())):
+                broken.append(f"{page.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES[ROOT / "README.md"], re.M)
+    assert {ROOT / each for each in listed} == set(ROOT.glob("docs/*.md"))
 
 
 def test_each_promise_names_tests_that_exist():
@@ -19,23 +135,3 @@ def test_each_promise_names_tests_that_exist():
     named = [re.findall(r"`(\w+)`", row.split("|")[3]) for row in threats.splitlines()[2:]]
     assert all(named)
     assert [name for row in named for name in row if f"def test_{name}(" not in source] == []
-
-
-def test_links_lead_somewhere():
-    for page, text in PAGES.items():
-        for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
-
-
-def test_every_setting_is_described():
-    assert [name for name in Settings.model_fields if f"ONGGI_{name.upper()}" not in MANUAL] == []
-
-
-def test_every_command_and_flag_is_described():
-    def words(command):
-        for name, each in getattr(command, "commands", {}).items():
-            yield name
-            yield from (flag for option in each.params for flag in option.opts if "--" in flag)
-            yield from words(each)
-
-    assert [word for word in words(typer.main.get_command(app)) if word not in MANUAL] == []

@@ -4,12 +4,12 @@ Each workspace that needs work has a task of its own, so a slow one delays no ot
 """
 
 import asyncio
-import contextlib
 import logging
 import time
 import weakref
 
 from onggi_controller import metrics
+from onggi_controller.background import cancel_all, wait_at_most
 from onggi_controller.reconciler.converging import Converger
 from onggi_controller.store import observing, workspaces
 from onggi_controller.store.tables import Workspace
@@ -52,7 +52,7 @@ class Reconciler:
         """Have a pass run, for a caller who has seen that the store is behind."""
         passed = self._passes.setdefault(sandbox_id, asyncio.Event())
         self.nudge(sandbox_id)
-        await _wait(passed, _RETRY_SECONDS)
+        await wait_at_most(passed, _RETRY_SECONDS)
 
     async def settled(self, workspace: Workspace, seconds: float) -> Workspace:
         """The workspace once the reconciler is done with it, or as it is when time is up."""
@@ -66,13 +66,11 @@ class Reconciler:
             if workspace.settled or remaining <= 0:
                 return workspace
             self.ensure(workspace.sandbox_id)
-            await _wait(passed, min(remaining, _POLL_SECONDS) if self._store.shared else remaining)
+            pause = min(remaining, _POLL_SECONDS) if self._store.shared else remaining
+            await wait_at_most(passed, pause)
 
     async def close(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await cancel_all(self._tasks.values())
 
     async def _work(self, sandbox_id: str) -> None:
         nudged = self._nudges[sandbox_id]
@@ -87,13 +85,7 @@ class Reconciler:
             if passed := self._passes.pop(sandbox_id, None):
                 passed.set()
             if again:
-                await _wait(nudged, again)
+                await wait_at_most(nudged, again)
             elif again is None and not nudged.is_set():
                 del self._tasks[sandbox_id], self._nudges[sandbox_id]
                 return
-
-
-async def _wait(event: asyncio.Event, seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()

@@ -5,17 +5,18 @@ that can dial never leaves the controller.
 """
 
 import datetime
-import hmac
-import os
 import ssl
 
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from onggi_common.memory_files import memory_file
+from onggi_controller import certifying
+from onggi_controller.server_secret import derive
 
 # A sandbox may run for years, and 9999 is RFC 5280's way to say that there is no end.
-_NOT_BEFORE = datetime.datetime(2020, 1, 1, tzinfo=datetime.UTC)
 _NOT_AFTER = datetime.datetime(9999, 12, 31, 23, 59, 59, tzinfo=datetime.UTC)
 _AUTHORITY = "authority.onggi"
 
@@ -41,7 +42,7 @@ class Authority:
         context.load_verify_locations(cadata=self._certificate)
         context.set_alpn_protocols([service])
         # `ssl` takes a key only from a path, and this one is on no disk.
-        with open(os.memfd_create("channel"), "w") as file:
+        with open(memory_file("channel"), "w") as file:
             file.writelines(self._issue("controller.onggi", ExtendedKeyUsageOID.CLIENT_AUTH))
             file.flush()
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
@@ -55,40 +56,19 @@ class Authority:
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
         )
-        key = self._derive_key(name)
-        pem = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
-        return pem.decode(), certificate
+        return certifying.private_pem(self._derive_key(name)), certificate
 
     def _describe(self, name: str, is_authority: bool) -> x509.CertificateBuilder:
-        public_key = self._derive_key(name).public_key()
-        identifier = x509.SubjectKeyIdentifier.from_public_key(public_key)
-        usage = x509.KeyUsage(
-            digital_signature=not is_authority,
-            key_cert_sign=is_authority,
-            content_commitment=False,
-            key_encipherment=False,
-            data_encipherment=False,
-            key_agreement=False,
-            crl_sign=False,
-            encipher_only=False,
-            decipher_only=False,
-        )
-        return (
-            x509.CertificateBuilder()
-            .subject_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, name)]))
-            .issuer_name(x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, _AUTHORITY)]))
-            .public_key(public_key)
-            .serial_number(int.from_bytes(identifier.digest[:16]))
-            .not_valid_before(_NOT_BEFORE)
-            .not_valid_after(_NOT_AFTER)
-            .add_extension(x509.BasicConstraints(is_authority, path_length=None), critical=True)
-            .add_extension(usage, critical=True)
-            .add_extension(identifier, critical=False)
+        return certifying.describe(
+            self._derive_key(name),
+            subject=name,
+            issuer=_AUTHORITY,
+            not_after=_NOT_AFTER,
+            constraints=x509.BasicConstraints(is_authority, path_length=None),
         )
 
     def _sign(self, description: x509.CertificateBuilder) -> str:
         return description.sign(self._key, algorithm=None).public_bytes(Encoding.PEM).decode()
 
     def _derive_key(self, name: str) -> Ed25519PrivateKey:
-        seed = hmac.digest(self._secret, f"channel 1 {name}".encode(), "sha256")
-        return Ed25519PrivateKey.from_private_bytes(seed)
+        return Ed25519PrivateKey.from_private_bytes(derive(self._secret, f"channel 1 {name}"))

@@ -1,56 +1,61 @@
 """Looks a name up, and connects to the first of some addresses that answers. It judges nothing."""
 
 import asyncio
-import contextlib
+import errno
 import itertools
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from onggi_sidekick.hosts import Address
 from onggi_sidekick.resolving import resolve
 
 RESOLVE_SECONDS = 15
+ANSWER_SECONDS = 0.25
 CONNECT_SECONDS = 15
 _HEAD_START_SECONDS = 0.25  # RFC 8305
 _MAX_ADDRESSES = 8
 
 # The event loop's own resolver runs two look-ups at once, so two slow names would stall the rest.
 _resolvers = ThreadPoolExecutor(max_workers=16)
+_answers: dict[str, tuple[Address, ...]] = {}
 
 
 async def look_up(name: str, seconds: float = RESOLVE_SECONDS) -> list[Address]:
-    lookup = asyncio.get_running_loop().run_in_executor(_resolvers, resolve, name)
+    """An answer is kept for a moment, so that a run of connections to one host asks once."""
+    if name in _answers:
+        return list(_answers[name])
+    loop = asyncio.get_running_loop()
     try:
-        return await asyncio.wait_for(lookup, seconds)
+        found = await asyncio.wait_for(loop.run_in_executor(_resolvers, resolve, name), seconds)
     except OSError:
         return []
+    _answers[name] = tuple(found)
+    loop.call_later(ANSWER_SECONDS, _answers.pop, name, None)
+    return found
 
 
 async def dial(addresses: list[Address], port: int) -> socket.socket | None:
     """The first to connect. The next is tried when one fails, or has had its head start."""
     waiting = _alternate_families(addresses)[:_MAX_ADDRESSES]
-    attempts: set[asyncio.Task[socket.socket | None]] = set()
+    attempts: list[socket.socket] = []
+    deadline = time.monotonic() + CONNECT_SECONDS
     try:
-        async with asyncio.timeout(CONNECT_SECONDS):
-            while waiting or attempts:
-                if waiting:
-                    attempts.add(asyncio.create_task(_connect(waiting.pop(0), port)))
-                done, _ = await asyncio.wait(
-                    attempts,
-                    timeout=_HEAD_START_SECONDS if waiting else None,
-                    return_when=asyncio.FIRST_COMPLETED,
-                )
-                for attempt in done:
-                    attempts.remove(attempt)
-                    if upstream := attempt.result():
-                        return upstream
-    except TimeoutError:
-        pass
+        while (waiting or attempts) and (left := deadline - time.monotonic()) > 0:
+            if waiting:
+                if not (attempt := _begin_connecting(waiting.pop(0), port)):
+                    continue
+                attempts.append(attempt)
+            patience = min(left, _HEAD_START_SECONDS) if waiting else left
+            if ended := await _first_writable(attempts, patience):
+                attempts.remove(ended)
+                if not ended.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+                    return ended
+                ended.close()
+        return None
     finally:
         for attempt in attempts:
-            if not attempt.cancel() and (spare := attempt.result()):
-                spare.close()
-    return None
+            attempt.close()
 
 
 def _alternate_families(addresses: list[Address]) -> list[Address]:
@@ -59,12 +64,32 @@ def _alternate_families(addresses: list[Address]) -> list[Address]:
     return [each for pair in itertools.zip_longest(preferred, others) for each in pair if each]
 
 
-async def _connect(address: Address, port: int) -> socket.socket | None:
+def _begin_connecting(address: Address, port: int) -> socket.socket | None:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
-    with contextlib.suppress(OSError), contextlib.ExitStack() as unless_connected:
-        upstream = unless_connected.enter_context(socket.socket(family))
-        upstream.setblocking(False)
-        await asyncio.get_running_loop().sock_connect(upstream, (str(address), port))
-        unless_connected.pop_all()
-        return upstream
+    try:
+        attempt = socket.socket(family, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    except OSError:
+        return None
+    if attempt.connect_ex((str(address), port)) in (0, errno.EINPROGRESS):
+        return attempt
+    attempt.close()
     return None
+
+
+async def _first_writable(sockets: list[socket.socket], seconds: float) -> socket.socket | None:
+    loop = asyncio.get_running_loop()
+    first: asyncio.Future[socket.socket | None] = loop.create_future()
+
+    def settle(sock: socket.socket | None) -> None:
+        if not first.done():
+            first.set_result(sock)
+
+    timer = loop.call_later(seconds, settle, None)
+    try:
+        for sock in sockets:
+            loop.add_writer(sock.fileno(), settle, sock)
+        return await first
+    finally:
+        timer.cancel()
+        for sock in sockets:
+            loop.remove_writer(sock.fileno())

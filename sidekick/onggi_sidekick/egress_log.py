@@ -20,6 +20,7 @@ MAX_ENTRIES = 5000
 FILE_BYTES = 2 * 2**20  # holds MAX_ENTRIES with the longest names
 _WAITING_ENTRIES = 1000
 _RECENT_ENTRIES = 200
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 class EgressLog:
@@ -43,7 +44,7 @@ class EgressLog:
         }
         self._recent.append(entry)
         self._grown.set()
-        self._waiting.append(json.dumps(entry, separators=(",", ":")).encode())
+        self._waiting.append(_encode(entry).encode())
         with contextlib.suppress(OSError):
             self._flush()
 

@@ -3,6 +3,7 @@
 The ranges are spelt out because `ipaddress.is_global` has changed between Python releases.
 """
 
+import functools
 import re
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
@@ -91,6 +92,7 @@ def in_public_range(address: Address) -> bool:
     return not any(address in network for network in _NOT_PUBLIC)
 
 
+@functools.lru_cache(maxsize=8)  # few, since a client chooses how long each is
 def split_authority(text: str) -> tuple[str | Address, int | None] | None:
     """The normal host and the port of `HOST[:PORT]`, or None if it is not that."""
     if not (found := _AUTHORITY.fullmatch(text)):

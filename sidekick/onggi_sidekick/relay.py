@@ -5,14 +5,17 @@ import contextlib
 import socket
 import struct
 from collections.abc import Callable
-from typing import cast
+from select import EPOLLIN, EPOLLOUT
 
 from onggi_sidekick.gate import Gate, RefusedError
+from onggi_sidekick.polling import poller_of
 
 # Keep-alives find a dead peer. They also hold the fence's record of a half-closed connection, which
 # the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
 _LINGER_SECONDS = 2
+# All connections share it: what a socket does not take at once is copied out.
+_buffer = memoryview(bytearray(2**18))
 
 # What checks the client's bytes, and what gives the last words to one that it refuses.
 Check = tuple[Gate, Callable[[RefusedError], bytes]]
@@ -32,119 +35,119 @@ def keep_alive(sock: socket.socket) -> None:
 
 async def relay(client: socket.socket, upstream: socket.socket, check: Check | None = None) -> None:
     """Takes over both sockets, and returns once both are closed."""
-    loop = asyncio.get_running_loop()
-    near, far = _End(client, check), _End(upstream)
-    keep_alive(client)
-    keep_alive(upstream)
+    with client, upstream:
+        try:
+            await _copy(client, upstream, check)
+        except (OSError, asyncio.CancelledError) as error:
+            # A clean close would make a cut-off download look whole.
+            reset_on_close(client)
+            reset_on_close(upstream)
+            if not isinstance(error, OSError):
+                raise
+
+
+async def _copy(client: socket.socket, upstream: socket.socket, check: Check | None) -> None:
+    outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    near, far = _End(client, outcome, check[0] if check else None), _End(upstream, outcome)
+    near.peer, far.peer = far, near
     try:
-        await loop.connect_accepted_socket(lambda: near, client)
-        await loop.create_connection(lambda: far, sock=upstream)
-        near.peer, far.peer = far, near
-        near.replay()
-        far.replay()
-        while not (near.closed.done() and far.closed.done()):
-            await asyncio.wait([near.closed, far.closed], timeout=_KEEPALIVE_SECONDS)
-            near.check()
-            far.check()
-    except asyncio.CancelledError:
-        reset_on_close(client)  # cut off, which must not look like the end of a download
-        raise
-    finally:
-        near.abort()
-        far.abort()
+        with contextlib.closing(near), contextlib.closing(far):
+            near.watch()
+            far.watch()
+            await outcome
+    except RefusedError as refusal:
+        assert check
+        upstream.close()
+        await _say_last(client, near.unsent + check[1](refusal))
 
 
-class _End(asyncio.Protocol):
-    """One socket. What it hears before the other is ready is held, and then replayed."""
-
-    _transport: asyncio.Transport
-
-    def __init__(self, sock: socket.socket, check: Check | None = None) -> None:
-        self.closed = asyncio.get_running_loop().create_future()
-        self._socket = sock
-        self._check = check
-        self.peer: _End | None = None
-        self._early = b""
-        self._connected = self._at_eof = self._broken = self._refused = False
-
-    def replay(self) -> None:
-        if self._early:
-            self._transport.resume_reading()
-            self.data_received(self._early)
-            self._early = b""
-        if self.closed.done() and self.peer:
-            self.peer._finish(reset=self._broken)
-        elif self._at_eof:
-            self.eof_received()
-
-    def check(self) -> None:
-        """Nothing reads a socket after its end of file, so nothing else would see it die."""
-        unread = self._at_eof and not self._transport.is_closing()
-        if unread and self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-            self.abort()
-
-    def abort(self) -> None:
-        if self._connected:
-            self._transport.abort()
-
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        self._connected = True
-
-    def data_received(self, data: bytes) -> None:
-        if self._refused:
-            return
-        if self.peer is None:
-            self._early += data
-            self._transport.pause_reading()
-        elif not self.peer._transport.is_closing():
-            if self._check:
-                gate, last_words = self._check
-                try:
-                    data = gate.admit(data)
-                except RefusedError as refusal:
-                    self._refuse(self.peer, last_words(refusal))
-                    return
-            self.peer._transport.write(data)
-
-    def _refuse(self, peer: "_End", reply: bytes) -> None:
-        self._refused = True
-        self.peer = peer.peer = None
-        peer.abort()
-        if not self._transport.is_closing():
-            self._transport.write(reply)
-            self._transport.write_eof()
+async def _say_last(client: socket.socket, words: bytes) -> None:
+    loop = asyncio.get_running_loop()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            await loop.sock_sendall(client, words)
+            client.shutdown(socket.SHUT_WR)
             # Closing on an unread upload would reset it before the client looks for a reply.
-            self._transport.resume_reading()
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.abort)
+            while await loop.sock_recv_into(client, _buffer):
+                pass
 
-    def eof_received(self) -> bool:
-        self._at_eof = True
-        if self._refused:
-            self._finish()
-        elif self.peer and self.peer._at_eof:
-            self._finish()
-            self.peer._finish()
-        elif self.peer and not self.peer._transport.is_closing():
-            self.peer._transport.write_eof()
-        return True
 
-    def pause_writing(self) -> None:
-        if self.peer:
-            self.peer._transport.pause_reading()
+class _End:
+    """One socket. It is read only while its peer has taken all that was read before."""
 
-    def resume_writing(self) -> None:
-        if self.peer and not self.peer._at_eof:
-            self.peer._transport.resume_reading()
+    peer: "_End"
 
-    def connection_lost(self, error: Exception | None) -> None:
-        self._connected, self._broken = False, error is not None
-        self.closed.set_result(None)
-        if self.peer:
-            self.peer._finish(reset=self._broken)
+    def __init__(
+        self, sock: socket.socket, outcome: asyncio.Future[None], gate: Gate | None = None
+    ) -> None:
+        self.unsent = b""
+        self._socket, self._outcome, self._gate = sock, outcome, gate
+        self._poller = poller_of(outcome.get_loop())
+        self._at_eof = False
+        self._next_check: asyncio.TimerHandle | None = None
+        sock.setblocking(False)
+        keep_alive(sock)
+        if sock.family != socket.AF_UNIX:
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
-    def _finish(self, reset: bool = False) -> None:
-        if not self._transport.is_closing():
-            if reset:  # A clean close would make a cut-off download look whole.
-                reset_on_close(self._socket)
-            self._transport.close()
+    def watch(self) -> None:
+        events = (EPOLLIN if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
+        self._poller.watch(self._socket.fileno(), events, self._ready)
+
+    def close(self) -> None:
+        self._poller.watch(self._socket.fileno(), 0, self._ready)
+        if self._next_check:
+            self._next_check.cancel()
+
+    def _may_read(self) -> bool:
+        return not (self._at_eof or self.peer.unsent)
+
+    def _ready(self, events: int) -> None:
+        """An error or a hang-up is an event too, which both a read and a write will meet."""
+        if self._outcome.done():
+            return
+        try:
+            if self._may_read() and events & ~EPOLLOUT:
+                self._read()
+            if self.unsent and events & ~EPOLLIN:
+                self._write(self.unsent)
+        except Exception as error:
+            self._outcome.set_exception(error)
+
+    def _read(self) -> None:
+        try:
+            size = self._socket.recv_into(_buffer)
+        except BlockingIOError:
+            return
+        if size:
+            data = _buffer[:size]
+            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data)
+        elif self.peer._at_eof:
+            self._outcome.set_result(None)
+        else:
+            self._at_eof = True
+            self.watch()
+            with contextlib.suppress(OSError):  # reading it will tell how it ended
+                self.peer._socket.shutdown(socket.SHUT_WR)
+            self._check_later()
+
+    def _write(self, data: bytes | memoryview) -> None:
+        was_behind = bool(self.unsent)
+        try:
+            sent = self._socket.send(data) if data else 0
+        except BlockingIOError:
+            sent = 0
+        self.unsent = bytes(data[sent:])
+        if bool(self.unsent) != was_behind:
+            self.watch()
+            self.peer.watch()
+
+    def _check_later(self) -> None:
+        self._next_check = self._outcome.get_loop().call_later(_KEEPALIVE_SECONDS, self._check)
+
+    def _check(self) -> None:
+        """Nothing reads a socket after its end of file, so nothing else would see it die."""
+        if not self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self._check_later()
+        elif not self._outcome.done():
+            self._outcome.set_result(None)  # all that it sent is whole, so no reset

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import os
 import random
@@ -8,6 +9,7 @@ import subprocess
 import threading
 from ipaddress import ip_address
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import uvloop
@@ -102,6 +104,32 @@ def test_a_reset_upstream_is_not_passed_on_as_a_clean_end(rig, mock):
     sock.sendall(b"x")
     with pytest.raises(ConnectionResetError):
         read_all(sock)
+
+
+def test_a_reset_behind_unread_data_still_ends_the_relay(network):
+    with network.entered(), socket.create_server((network.next_address(), 0)) as listener:
+        program, server = (socket.create_connection(listener.getsockname()) for _ in range(2))
+        client, upstream = (listener.accept()[0] for _ in range(2))
+    with program:
+        with server:
+            server.sendall(b"cut off")
+            reset_on_close(server)
+        uvloop.run(relay(client, upstream))
+        with pytest.raises(ConnectionResetError):
+            read_all(program)
+
+
+def test_an_answer_is_kept_for_a_moment_and_a_failure_not_at_all(monkeypatch):
+    first, second = [ip_address("192.0.2.1")], [ip_address("192.0.2.2")]
+    monkeypatch.setattr(dialling, "resolve", Mock(side_effect=[OSError, first, second]))
+    monkeypatch.setattr(dialling, "ANSWER_SECONDS", 0.05)
+
+    async def look():
+        assert [await dialling.look_up("kept.test") for _ in range(3)] == [[], first, first]
+        await asyncio.sleep(0.1)  # timers of one loop fire in order
+        return await dialling.look_up("kept.test")
+
+    assert uvloop.run(look()) == second
 
 
 def test_a_peer_that_does_not_read_holds_back_the_sender(rig, mock):

@@ -12,15 +12,22 @@ TOKEN = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
 
 
 class Tinyproxy:
-    def __init__(self, network, directory, *, address=None, hosts=None, only_443=False, only=()):
-        """`hosts` is all that it can resolve. `only` lists the hosts that it lets through."""
+    def __init__(
+        self, network, directory, *, address=None, hosts=None, only_443=False, only=(), lean=False
+    ):
+        """`hosts` is all that it can resolve. `only` lists the hosts that it lets through.
+
+        A `lean` one asks for no login and logs no requests, each line of which it would fsync.
+        """
         self.address, self.port = address or network.next_address(), 3128
         self.url = f"http://{USER}:{PASSWORD}@{self.address}:{self.port}"
         folder = directory / f"tinyproxy-{self.address}"
         folder.mkdir()
         self._log = folder / "log"
-        lines = [f"Listen {self.address}", f"Port {self.port}", f"BasicAuth {USER} {PASSWORD}"]
-        lines += [f'LogFile "{self._log}"', "LogLevel Connect", "Timeout 600", "MaxClients 100"]
+        lines = [f"Listen {self.address}", f"Port {self.port}"]
+        lines += [f"BasicAuth {USER} {PASSWORD}"] * (not lean)
+        lines += [f'LogFile "{self._log}"', "Timeout 600", "MaxClients 100"]
+        lines += ["LogLevel Critical" if lean else "LogLevel Connect"]
         lines += ["ConnectPort 443"] * only_443
         if only:
             (folder / "filter").write_text("".join(f"^{host}$\n" for host in only))

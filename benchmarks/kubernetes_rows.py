@@ -57,7 +57,7 @@ def _workspace(release, laptop, warm):
     began = _begin()
     seen = ask(laptop, "PUT", path, {"name": "jar", "spec": None if warm else _NOT_WARM})
     while seen["status"] == "starting":
-        seen = ask(laptop, "GET", f"{path}?wait=30")
+        seen = ask(laptop, "GET", f"{path}?wait=20")
     elapsed = time.perf_counter() - began
     assert seen["status"] == "ready", seen
     (pod,) = release.sandboxes("pods", f"--selector={manifests.WORKSPACE_LABEL}={workspace}")

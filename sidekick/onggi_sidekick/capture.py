@@ -25,6 +25,7 @@ from onggi_sidekick.names import SYNTHETIC, Names
 from onggi_sidekick.passage import Passage, carry
 from onggi_sidekick.plain_http import PlainHttp
 from onggi_sidekick.policy import Advice, Policy
+from onggi_sidekick.polling import poller_of
 from onggi_sidekick.refusal import refuse
 from onggi_sidekick.relay import reset_on_close
 from onggi_sidekick.stored_policy import StoredPolicy
@@ -49,6 +50,7 @@ class Capture:
         self._names = names
         self._log = egress_log
         self._connections: set[asyncio.Task[None]] = set()
+        poller_of(asyncio.get_running_loop())  # now, while a descriptor is sure to be free
 
     def serve(self, sock: socket.socket) -> None:
         sock.setblocking(False)
@@ -84,7 +86,7 @@ class Capture:
                     reset_on_close(client)
             elif port == DNS_PORT:
                 await self._answer_stream(client)
-            elif (str(address), port) == (SIDEKICK_ADDRESS, PROBE_PORT):
+            elif port == PROBE_PORT and str(address) == SIDEKICK_ADDRESS:
                 await self._take_nonce(client)
             elif address.is_loopback:
                 # A direct dial of the capture port. Onward, this would be the host's loopback.

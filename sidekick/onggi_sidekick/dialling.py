@@ -2,12 +2,15 @@
 
 import asyncio
 import errno
+import functools
 import itertools
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from select import EPOLLOUT
 
 from onggi_sidekick.hosts import Address
+from onggi_sidekick.polling import poller_of
 from onggi_sidekick.resolving import resolve
 
 RESOLVE_SECONDS = 15
@@ -59,6 +62,8 @@ async def dial(addresses: list[Address], port: int) -> socket.socket | None:
 
 
 def _alternate_families(addresses: list[Address]) -> list[Address]:
+    if len(addresses) < 2:
+        return list(addresses)
     preferred = [each for each in addresses if each.version == addresses[0].version]
     others = [each for each in addresses if each.version != addresses[0].version]
     return [each for pair in itertools.zip_longest(preferred, others) for each in pair if each]
@@ -79,17 +84,18 @@ def _begin_connecting(address: Address, port: int) -> socket.socket | None:
 async def _first_writable(sockets: list[socket.socket], seconds: float) -> socket.socket | None:
     loop = asyncio.get_running_loop()
     first: asyncio.Future[socket.socket | None] = loop.create_future()
+    poller = poller_of(loop)
 
-    def settle(sock: socket.socket | None) -> None:
+    def settle(sock: socket.socket | None, _events: int = 0) -> None:
         if not first.done():
             first.set_result(sock)
 
     timer = loop.call_later(seconds, settle, None)
     try:
         for sock in sockets:
-            loop.add_writer(sock.fileno(), settle, sock)
+            poller.watch(sock.fileno(), EPOLLOUT, functools.partial(settle, sock))
         return await first
     finally:
         timer.cancel()
         for sock in sockets:
-            loop.remove_writer(sock.fileno())
+            poller.forget(sock.fileno())

@@ -77,12 +77,15 @@ class EgressLog:
         return entries
 
     def _flush(self) -> None:
-        with self._current.open("ab", buffering=0) as file:
+        file = os.open(self._current, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
+        try:
             while self._waiting:
                 # The newline comes first, so that a torn line cannot spoil the next one.
                 line = b"\n" + self._waiting[0]
-                if file.write(line) != len(line):
+                if os.write(file, line) != len(line):
                     break
                 self._waiting.popleft()
-            if file.tell() >= FILE_BYTES:
+            if os.lseek(file, 0, os.SEEK_END) >= FILE_BYTES:
                 self._current.replace(self._previous)
+        finally:
+            os.close(file)

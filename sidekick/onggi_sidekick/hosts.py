@@ -85,6 +85,7 @@ def forms(address: Address) -> list[Address]:
     return [address, *(address.teredo or ())]
 
 
+@functools.lru_cache(maxsize=64)
 def in_public_range(address: Address) -> bool:
     """Of this form alone: ask it of each of `forms`."""
     if address.version == 6 and address not in _GLOBAL_UNICAST and address not in _NAT64:

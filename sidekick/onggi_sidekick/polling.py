@@ -17,12 +17,17 @@ class Poller:
         loop.add_reader(self._epoll.fileno(), self._dispatch)
 
     def watch(self, descriptor: int, events: int, callback: Callable[[int], None]) -> None:
-        """In place of what was watched before. Give no events before closing the descriptor."""
+        """In place of what was watched before."""
         if events:
             change = self._epoll.modify if descriptor in self._callbacks else self._epoll.register
             change(descriptor, events)
             self._callbacks[descriptor] = callback
-        elif self._callbacks.pop(descriptor, None):
+        else:
+            self.forget(descriptor)
+
+    def forget(self, descriptor: int) -> None:
+        """Must come before the descriptor is closed."""
+        if self._callbacks.pop(descriptor, None):
             self._epoll.unregister(descriptor)
 
     def _dispatch(self) -> None:

@@ -54,6 +54,7 @@ async def _copy(client: socket.socket, upstream: socket.socket, check: Check | N
         with contextlib.closing(near), contextlib.closing(far):
             near.watch()
             far.watch()
+            near.ready(EPOLLIN)  # it has usually spoken by now
             await outcome
     except RefusedError as refusal:
         assert check
@@ -92,17 +93,18 @@ class _End:
 
     def watch(self) -> None:
         events = (EPOLLIN if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
-        self._poller.watch(self._socket.fileno(), events, self._ready)
+        self._poller.watch(self._socket.fileno(), events, self.ready)
 
     def close(self) -> None:
-        self._poller.watch(self._socket.fileno(), 0, self._ready)
+        self._poller.forget(self._socket.fileno())
+        del self.peer  # or the pair would wait for the garbage collector
         if self._next_check:
             self._next_check.cancel()
 
     def _may_read(self) -> bool:
         return not (self._at_eof or self.peer.unsent)
 
-    def _ready(self, events: int) -> None:
+    def ready(self, events: int) -> None:
         """An error or a hang-up is an event too, which both a read and a write will meet."""
         if self._outcome.done():
             return

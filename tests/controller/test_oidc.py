@@ -1,6 +1,7 @@
 """Single sign-on against a real provider, for the console and for `onggi login`."""
 
 import base64
+import contextlib
 import hashlib
 import html
 import os
@@ -25,9 +26,8 @@ CHALLENGE = base64.urlsafe_b64encode(hashlib.sha256(VERIFIER.encode()).digest())
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     server = SignInServer(tmp_path_factory.mktemp("server"))
-    with identity_provider(server.url) as server.issuer:
+    with contextlib.closing(server), identity_provider(server.url) as server.issuer:
         yield server
-    server.close()
 
 
 @pytest.fixture(autouse=True)

@@ -18,6 +18,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, audit
 from onggi_controller.store.database import Store
 from onggi_controller.tokens import Signer
+from tests.support import pi
 
 LIBRARY = Path(sys.prefix, "oidc-provider/node_modules/oidc-provider/lib/index.js")
 CLIENT_SECRET = "a secret+of/ours"
@@ -90,7 +91,8 @@ class Page(httpx.Client):
 def identity_provider(server_url):
     """Gives its issuer."""
     script = Path(__file__).with_name("oidc_provider.mjs")
-    command = ["node", script, LIBRARY, f"{server_url}/console/oidc/callback"]
+    program = pi.installed() / "bin/node"  # a system's Node may be too old for the library
+    command = [program, script, LIBRARY, f"{server_url}/console/oidc/callback"]
     with subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
     ) as node:

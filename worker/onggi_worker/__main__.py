@@ -34,7 +34,9 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         **snapshot_handlers(),
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
-    await asyncio.start_server(functools.partial(answer, with_activity(handlers)), sock=listener)
+    # Kept in a variable, as uvloop does not hold a Unix server, and closes one that is collected.
+    answering = functools.partial(answer, with_activity(handlers))
+    _server = await asyncio.start_server(answering, sock=listener)
     await registry.keeper_gone.wait()
 
 

@@ -93,7 +93,7 @@ def _syncing(stage, name):
             while not stop.is_set():
                 arguments = ["--workspace", name, "--source", source, "--target", "large"]
                 stage.laptop.run("sync", "up", *arguments)
-                size = stage.laptop.sh(name, "stat -c %s large && rm large")
+                size = stage.laptop.sh(name, "stat -c %s ~/large && rm ~/large")
                 assert int(size) == _SYNCED_BYTES
                 running.set()
         finally:

@@ -1,11 +1,10 @@
-"""A request to the embedded controller that streams nothing, made with the standard library.
+"""A request to the embedded controller that streams nothing, made on a bare socket.
 
-Loading httpx takes longer than all the requests of a short command, and none of what it brings
-(proxies, TLS, a pool of connections) is of use on a local socket.
+Loading httpx, or even http.client, takes longer than all the requests of a short command, and none
+of what they bring (proxies, TLS, a pool of connections) is of use on a local socket.
 """
 
 import contextlib
-import http.client
 import os
 import socket
 from collections.abc import Mapping
@@ -13,9 +12,12 @@ from json import dumps
 from typing import Any
 from urllib.parse import quote, urlencode
 
+import httptools
+
 from onggi.errors import UsageError
 
-FAILURES = (OSError, http.client.HTTPException)
+FAILURES = (OSError, httptools.HttpParserError)
+_READ_BYTES = 2**16
 
 
 def send(
@@ -32,18 +34,45 @@ def send(
     """Gives the reply's status and body. The options mean what they do in httpx."""
     target = quote(path, safe="/:%") + _query(params or {})
     body, described = _body(json, files)
-    with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
-        connection.sock = socket.socket(socket.AF_UNIX)
-        connection.sock.settimeout(timeout)
-        connection.sock.connect(address)
-        try:
-            connection.request(method, target, body, {**headers, **described})
-        except ValueError:  # Its text would show the key.
-            raise UsageError("ONGGI_API_KEY has a character that no key has; correct it") from None
-        except ConnectionError:
-            pass  # A refusal may come before the whole body has gone.
-        with connection.getresponse() as reply:
-            return reply.status, reply.read()
+    fields = {"Host": "localhost", **headers, **described, "Content-Length": str(len(body))}
+    if not all(value.isascii() and value.isprintable() for value in fields.values()):
+        raise UsageError("ONGGI_API_KEY has a character that no key has; correct it")
+    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {text}" for name, text in fields.items())]
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.settimeout(timeout)
+        connection.connect(address)
+        # A refusal may come before the whole body has gone.
+        with contextlib.suppress(ConnectionError):
+            connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)
+        return _Reply().read(connection)
+
+
+class _Reply:
+    def __init__(self) -> None:
+        self._parser = httptools.HttpResponseParser(self)
+        self._status = 0
+        self._blocks: list[bytes] = []
+        self._complete = False
+
+    def read(self, connection: socket.socket) -> tuple[int, bytes]:
+        while not self._complete:
+            if not (data := connection.recv(_READ_BYTES)):
+                raise ConnectionError("it hung up before its answer was complete")
+            self._parser.feed_data(data)
+        body = b"".join(self._blocks)
+        self._blocks.clear()  # The parser and this hold each other, and so are freed late.
+        return self._status, body
+
+    # What the parser tells us.
+
+    def on_headers_complete(self) -> None:
+        self._status = self._parser.get_status_code()
+
+    def on_body(self, block: bytes) -> None:
+        self._blocks.append(block)
+
+    def on_message_complete(self) -> None:
+        self._complete = True
 
 
 def _query(params: Mapping[str, Any]) -> str:
@@ -56,7 +85,7 @@ def _query(params: Mapping[str, Any]) -> str:
 
 def _body(
     json: Any, files: Mapping[str, tuple[None, str, str]] | None
-) -> tuple[bytes | None, dict[str, str]]:
+) -> tuple[bytes, dict[str, str]]:
     if files:
         boundary = os.urandom(16).hex()
         parts = "".join(
@@ -67,6 +96,6 @@ def _body(
         kind = f"multipart/form-data; boundary={boundary}"
         return f"{parts}--{boundary}--\r\n".encode(), {"Content-Type": kind}
     if json is None:
-        return None, {}
+        return b"", {}
     text = dumps(json, ensure_ascii=False, separators=(",", ":"), allow_nan=False)
     return text.encode(), {"Content-Type": "application/json"}

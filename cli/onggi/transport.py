@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import ssl
 import threading
 from collections.abc import Iterator
 from functools import partial
@@ -131,6 +130,8 @@ class Transport:
         return UnreachableError(f"cannot reach {where}: {cause}. {advice}")
 
     def _route(self) -> dict[str, Any]:
+        import ssl
+
         import httpx
 
         from onggi import routing

@@ -16,7 +16,9 @@ class Mirror(http.server.BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         kind, _, boundary = self.headers.get("Content-Type", "").partition("; boundary=")
         body = body.replace(boundary.encode(), b"") if boundary else body
-        self.wfile.write(f"HTTP/1.0 200 OK\r\n\r\n{self.path} {kind} ".encode() + body)
+        body = f"{self.path} {kind} ".encode() + body
+        promised = len(body) + (self.path == "/cut")
+        self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%b" % (promised, body))
 
 
 @pytest.fixture
@@ -34,6 +36,7 @@ def mirror(tmp_path, monkeypatch):
         {"params": {"ref": "a&b=é #+", "quick": False, "n": 1, "tag": ["a:b", "c"], "no": []}},
         {"json": {"name": "é\n", "spec": None}},
         {"json": {}},
+        {"json": {"long": "x" * 500_000}},
         {"files": {"request": (None, '{"cwd": "é"}', "application/json")}},
     ],
 )
@@ -45,7 +48,12 @@ def test_a_request_is_the_same_as_httpx_sends(mirror, options):
         assert ours == (200, client.post(f"http://localhost{path}", **options).content)
 
 
-def test_a_key_that_is_no_header_is_not_shown(mirror):
+def test_a_reply_that_is_cut_off_is_a_failure(mirror):
+    with pytest.raises(ConnectionError):
+        embedded_requests.send("mirror.sock", "POST", "/cut", {}, timeout=60)
+
+
+def test_a_key_that_is_no_header_is_not_shown():
     with pytest.raises(UsageError) as refusal:
         embedded_requests.send("mirror.sock", "POST", "/", {"Authorization": "hush\nx"}, timeout=60)
     assert "hush" not in str(refusal.value)

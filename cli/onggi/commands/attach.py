@@ -61,7 +61,10 @@ def open_workspace(
         client.start_session(workspace.id, name, cwd=workspace.directory, size=session_size())
     else:
         name = _choose(client, workspace, session, read_only)
-    show(client, workspace.id, workspace.name, name, read_only=read_only)
+    # Asking again is needed only to learn of a session that has just been started.
+    listed = workspace.session(name)
+    known = workspace if listed and listed.alive else None
+    show(client, workspace.id, workspace.name, name, read_only=read_only, known=known)
 
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
@@ -97,7 +100,15 @@ def session_size() -> tuple[int, int]:
     return min(columns, 1000), min(max(lines - 1, 1), 1000)
 
 
-def show(client: "Client", workspace_id: str, name: str, session: str, *, read_only: bool) -> None:
+def show(
+    client: "Client",
+    workspace_id: str,
+    name: str,
+    session: str,
+    *,
+    read_only: bool,
+    known: "Workspace | None" = None,
+) -> None:
     from onggi.client import Client
     from onggi.config import load_config
     from onggi.terminal.remote import Remote
@@ -106,7 +117,7 @@ def show(client: "Client", workspace_id: str, name: str, session: str, *, read_o
     keys = load_config().keys
     # The overlay polls, which must not start a controller that `onggi down` stopped.
     polling = Client(stay_down=True)
-    remote = Remote(polling, client.find(workspace_id), read_only=read_only, waker=client)
+    remote = Remote(polling, known or client.find(workspace_id), read_only=read_only, waker=client)
     session, running, status = view(remote, session, keys)
     name = remote.workspace.name  # It may have been renamed meanwhile.
     if remote.asleep:

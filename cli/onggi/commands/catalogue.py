@@ -52,7 +52,8 @@ _HOMES = {
 
 class OnDemand(TyperGroup):
     def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings | {"commands": _Catalogue()})
+        settings["commands"] = _Catalogue()
+        super().__init__(**settings)
 
 
 class _Catalogue(Mapping[str, Any]):

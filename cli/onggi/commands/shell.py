@@ -34,7 +34,9 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
 
     client = Client()
     workspace = client.find(ref)
-    client.wake(workspace.id)
+    # The tunnel counts as use too, but would tell a refusal or a failed start only as ssh's 255.
+    if workspace.status != "ready" or workspace.role == "watcher":
+        client.wake(workspace.id)
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

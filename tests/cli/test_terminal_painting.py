@@ -110,6 +110,11 @@ def test_a_flood_is_painted_at_a_bounded_rate_and_an_echo_at_once():
         assert await output(0) == flooded + 1
         assert await output(1, mid_frame=True) == flooded + 1
         assert await output(0) == flooded + 2
+        pacer.expect_echo()  # A key that nothing answers may still have changed the bar.
+        loop.now += 0.01
+        for _ in range(3):
+            await asyncio.sleep(0)
+        assert len(frames) == flooded + 3
 
     with asyncio.Runner(loop_factory=SteppedLoop) as runner:
         runner.run(run())

@@ -28,6 +28,8 @@ from onggi_common.screen.sizes import Size, clamped
 _NOT_AUTHORISED, _FINISHED, _GONE, _ASLEEP = 4001, 4003, 4004, 4005
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
+# Far less than the worker ever lets be on its way, yet an echo costs no report.
+_REPORT_BYTES = 256
 
 # The library would print its complaints over the screen.
 _silent = logging.getLogger(__name__)
@@ -128,7 +130,7 @@ class Link:
             )
 
     async def _converse(self, socket: ClientConnection) -> int:
-        self._socket, shown = socket, 0
+        self._socket, shown, reported = socket, 0, 0
         sender = asyncio.create_task(self._send_all(socket))
         if self._size:
             self.resize(self._size)
@@ -137,7 +139,9 @@ class Link:
                 if isinstance(frame := await socket.recv(), bytes):
                     await self._show(frame)
                     shown += len(frame)
-                    self.send(json.dumps({"type": "shown", "bytes": shown}))
+                    if shown - reported >= _REPORT_BYTES:
+                        self.send(json.dumps({"type": "shown", "bytes": shown}))
+                        reported = shown
                 elif (code := self._hear(frame)) is not None:
                     return code
         finally:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 _FRAME_SECONDS = 1 / 60
 _BURST_FRAMES = 4
+_ECHO_SECONDS = 0.004
 _LONGEST_HOLD_SECONDS = 0.2
 
 
@@ -17,15 +18,18 @@ class Pacer:
         # When the frames so far would have ended, had they come at the steady rate.
         self._paid_until = 0.0
 
-    def expect_echo(self) -> None:
-        """The user typed, so the next few frames do not wait."""
+    def expect_echo(self, *, mid_frame: bool = False) -> None:
+        """The user typed, so the next few frames do not wait, and a quick echo joins the first."""
         self._paid_until = 0.0
+        self._paint_after(_LONGEST_HOLD_SECONDS if mid_frame else _ECHO_SECONDS)
 
     def request(self, *, mid_frame: bool = False) -> None:
         """`mid_frame`: the program has said that it is still drawing."""
+        self._paint_after(_LONGEST_HOLD_SECONDS * mid_frame)
+
+    def _paint_after(self, seconds: float) -> None:
         now = self._loop.time()
-        due = self._paid_until - _BURST_FRAMES * _FRAME_SECONDS
-        due = max(due, now + _LONGEST_HOLD_SECONDS * mid_frame)
+        due = max(self._paid_until - _BURST_FRAMES * _FRAME_SECONDS, now + seconds)
         if self._pending and self._due <= due:
             return
         self.cancel()

@@ -175,8 +175,7 @@ class _Viewer:
             self._controls.handle(events)
         elif events:  # They were typed at a screen that is gone.
             self._tabs.wake()
-        self._pacer.expect_echo()
-        self._pacer.request(mid_frame=self._tabs.active.screen.mode(_SYNCHRONIZED_OUTPUT))
+        self._pacer.expect_echo(mid_frame=self._tabs.active.screen.mode(_SYNCHRONIZED_OUTPUT))
         if leaving:
             self.finish()
 

@@ -175,6 +175,7 @@ def test_an_interrupted_transfer_leaves_nothing_and_runs_again(ends, monkeypatch
     def interrupt():
         raise KeyboardInterrupt
 
+    ends.here("echo for rsync > b.txt")
     with monkeypatch.context() as patch:
         after_copying(patch, interrupt)
         with pytest.raises(KeyboardInterrupt):
@@ -205,6 +206,7 @@ def test_an_edit_made_there_during_the_transfer_survives(sent, monkeypatch):
 
 
 def test_a_damaged_file_is_never_put_in_place(ends, monkeypatch):
+    ends.here("echo for rsync > b.txt")
     after_copying(monkeypatch, lambda: next(ends.sandbox.rglob("b.txt")).write_text("x\n"))
     with pytest.raises(OnggiError, match=r"b\.txt did not arrive intact"):
         ends.teleport()
@@ -212,6 +214,7 @@ def test_a_damaged_file_is_never_put_in_place(ends, monkeypatch):
 
 
 def test_files_that_change_while_being_sent_are_named(ends, monkeypatch, capsys):
+    ends.here("echo for rsync | tee a.txt > b.txt")
     compression = copying._compression
     with monkeypatch.context() as patch:
         meddle = "echo more >> a.txt; rm b.txt"

@@ -40,6 +40,22 @@ def test_a_directory_of_one_file_arrives_whole(ends):
     assert ends.there("cat themes/x.json") == "{}\n"
 
 
+def test_unchanged_files_come_from_the_history_with_their_modes_and_times(ends):
+    ends.here("""echo x > run; chmod 700 run; touch empty; git add .; git commit -qm two
+        chmod 600 a.txt; touch -d 2020-01-02 a.txt""")
+    ends.ssh.script.write_text("#!/bin/sh\nexit 1")  # rsync has no way in
+    ends.teleport()
+    look = "stat -c '%a %Y %n' a.txt run; cat a.txt run empty src/c.txt"
+    assert ends.there(look) == ends.here(look)
+    ends.assert_same()
+
+
+def test_an_edit_that_git_does_not_see_arrives_all_the_same(ends):
+    ends.here("git update-index --assume-unchanged a.txt; echo z > a.txt; echo n > new")
+    ends.teleport()
+    assert ends.there("cat a.txt b.txt new") == "z\nb\nn\n"
+
+
 def resume(ends, monkeypatch, pauses):
     monkeypatch.setattr(resuming, "PAUSE_SECONDS", pauses)
     resuming.send_resuming(

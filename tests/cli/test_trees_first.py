@@ -202,6 +202,7 @@ def test_an_rsync_from_2006_is_enough(ends, monkeypatch):
     (ends.home / "rsync").chmod(0o755)
     monkeypatch.setenv("PATH", f"{ends.home}:{os.environ['PATH']}")
     ends.ssh.env["PATH"] = os.environ["PATH"]
+    ends.here("echo untracked > new")
     ends.teleport()
     assert (ends.home / "used").exists()
     ends.assert_same()

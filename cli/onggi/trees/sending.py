@@ -1,6 +1,7 @@
 """The laptop's half of the conversation that `onggi_common.trees.wire` describes.
 
 History goes down the conversation's own connection while rsync carries the files on another.
+The first time, the sandbox makes the unchanged files from that history, and rsync has the rest.
 """
 
 import secrets
@@ -70,6 +71,18 @@ def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]
     return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
+def _packed(survey: Survey, paths: list[str]) -> dict[str, tuple[int, int]]:
+    """The mode and time of each file whose content the top repository should hold as it is."""
+    top, disk = survey.repositories[""], Disk(survey.root)
+    unchanged = top.state.get("index:", {}).keys() - top.status.keys()
+    unchanged.difference_update(*top.filtered.values())
+    return {
+        path: (found.st_mode & 0o777, found.st_mtime_ns)
+        for path in paths
+        if path in unchanged and (found := disk.lstat(path))
+    }
+
+
 class _Sending:
     def __init__(self, survey: Survey, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
         self._survey, self._ssh, self._wire = survey, ssh, wire
@@ -87,7 +100,8 @@ class _Sending:
         for described in survey.repositories.values():
             state |= described.state
 
-        in_step = replies.read(wire).get("exchange") == record.get("exchange", "none")
+        greeting = replies.read(wire)
+        in_step = greeting.get("exchange") == record.get("exchange", "none")
         on_contact()
         changes = difference(base if in_step else {}, state)
         synced = {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())}
@@ -111,7 +125,7 @@ class _Sending:
 
         needed = replies.needed(reply, state)
         paths = [path for path, value in needed.get(FILES, {}).items() if has_content(value)]
-        self._transfer(needed, paths, reply)
+        self._transfer(needed, paths, reply, bool(greeting.get("unpacks")))
         exchange, unsteady = secrets.token_hex(16), files.unsteady(paths)
         filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
         wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
@@ -145,7 +159,9 @@ class _Sending:
         if have and not (top and top.repository.present(have)):
             raise replies.unrelated(self._remote_directory)
 
-    def _transfer(self, needed: State, paths: list[str], reply: replies.Reply) -> None:
+    def _transfer(
+        self, needed: State, paths: list[str], reply: replies.Reply, unpacks: bool
+    ) -> None:
         survey = self._survey
         incoming = f"{sandbox_store(self._remote_directory)}/incoming"
         total = sum(survey.files[path] for path in paths)
@@ -153,11 +169,16 @@ class _Sending:
         label = f"Sending {len(paths):,} {'file' if len(paths) == 1 else 'files'}"
         # Later, a file's old time could hide it from a build that has run in the sandbox.
         first = len(needed.get(FILES, {})) == len(survey.files) + len(survey.directories)
+        packed = _packed(survey, paths) if unpacks and first and "repository:" in needed else {}
         with transfer_progress(label, total) as advance, ExitStack() as running:
             copies = []
-            if paths:
-                copy = Copy(self._ssh, survey.root, paths, f"{incoming}/files", advance, first)
-                copies.append(running.enter_context(copy))
+
+            def start_copying(names: list[str]) -> None:
+                if names:
+                    copy = Copy(self._ssh, survey.root, names, f"{incoming}/files", advance, first)
+                    copies.append(running.enter_context(copy))
+
+            start_copying([path for path in paths if path not in packed])
             for prefix, described in survey.repositories.items():
                 self._send_history(prefix, needed, reply, advance)
                 if objects := needed.get(f"lfs:{prefix}"):
@@ -167,6 +188,11 @@ class _Sending:
                     )
                     copy = Copy(self._ssh, source, objects, target, advance, keep_times=False)
                     copies.append(running.enter_context(copy))
+            if packed:
+                self._wire.write(unpack=packed)
+                left = replies.left(replies.read(self._wire), packed)
+                advance(sum(survey.files[path] for path in packed.keys() - left))
+                start_copying(left)
             for copy in copies:
                 copy.finish()
 

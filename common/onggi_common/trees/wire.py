@@ -1,10 +1,12 @@
 """The conversation of a teleport, on the standard streams of one SSH command.
 
-    sandbox: {exchange}                        the id of the state last exchanged, if any
+    sandbox: {exchange, unpacks}               the id of the state last exchanged, if any
     laptop:  {source, since, changes,          its state, as changes since that one (or since none);
               synced, pulled, kept, new}       what a sync or pull made agree, and files to leave be
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
+    laptop:  {unpack}                          if it `unpacks`: files to make from a new history
+    sandbox: {left}                            those that rsync must carry after all
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
 

@@ -18,6 +18,7 @@ from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
 from onggi_worker.trees.placing import place
 from onggi_worker.trees.staging import Staging
+from onggi_worker.trees.unpacking import unpack
 
 _LOCK_WAIT_SECONDS = 10
 
@@ -27,7 +28,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         record_path = store / "record.json"
         occupied = root.is_symlink() or (root.exists() and (root.is_file() or os.listdir(root)))
         record = load_record(record_path) if occupied else {}
-        wire.write(exchange=record.get("exchange"))
+        wire.write(exchange=record.get("exchange"), unpacks=True)
 
         offer = wire.read()
         if occupied and record.get("source") != offer["source"]:
@@ -51,6 +52,9 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
 
         while "pack" in (message := wire.read()):
             staging.take_pack(plan, message["pack"], wire.read_blocks())
+        if "unpack" in message:
+            wire.write(left=unpack(staging, wanted, message["unpack"]))
+            message = wire.read()
         wanted = _as_arrived(wanted, base, staging, message)
         staging.check(plan.edits, wanted)
 

@@ -177,8 +177,9 @@ def test_ctrl_c_stops_a_flood(terminal, start):
 
 
 def test_a_long_paste_arrives_whole_though_the_tab_is_left_at_once(terminal, start):
-    text = b"a\x02b\x04" * 500_000
-    reader = f"stty raw -echo; echo ready; head -c {len(text)} | tee /dev/tty | sha256sum >~/sum"
+    text = b"a\x02b\x04" * 290_000  # a little more than the worker holds for a slow program
+    slow = "stty raw -echo; echo ready; sleep 3"
+    reader = f"{slow}; head -c {len(text)} | tee /dev/tty | sha256sum >~/sum"
     tmux = terminal()
     tmux.onggi(*start("bash", "-c", reader))
     tmux.wait_for("ready")

@@ -30,6 +30,8 @@ _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
 # Far less than the worker ever lets be on its way, yet an echo costs no report.
 _REPORT_BYTES = 256
+# The worker keeps this much input for a slow program, even if the link then closes.
+_KEPT_INPUT_BYTES = 2**19
 
 # The library would print its complaints over the screen.
 _silent = logging.getLogger(__name__)
@@ -58,10 +60,13 @@ class Link:
         self._attached = False
         self._may_wake = not remote.asleep and remote.workspace.role != "watcher"
         self._next_turn = 0.0
+        self._unconfirmed_bytes = 0
+        self._confirmed = asyncio.Event()
 
     def send(self, item: bytes | str) -> None:
         if self._socket:
             self._outgoing.put_nowait(item)
+            self._unconfirmed_bytes += len(item) if isinstance(item, bytes) else 0
 
     def resize(self, size: Size) -> None:
         self._size = size
@@ -78,6 +83,12 @@ class Link:
     async def flush(self) -> None:
         """Returns once the server has all that was sent, or the link is lost."""
         await self._outgoing.join()
+        if self._socket and self._unconfirmed_bytes > _KEPT_INPUT_BYTES:
+            # The gateway answers a ping; the worker answers this, once it has read all before it.
+            self._confirmed.clear()
+            self.ask_for_scrollback()
+            await self._confirmed.wait()
+            self._unconfirmed_bytes = 0
         if self._socket:
             with contextlib.suppress(ConnectionClosed):
                 await (await self._socket.ping())
@@ -146,6 +157,7 @@ class Link:
                     return code
         finally:
             self._socket = None
+            self._confirmed.set()
             sender.cancel()
 
     async def _show(self, output: bytes) -> None:
@@ -166,6 +178,8 @@ class Link:
                 self._listener.repainting(clamped(cols, rows))
             case {"type": "painted", "scrollback": bool(scrollback)}:
                 self._attached = True
+                if scrollback:
+                    self._confirmed.set()
                 self._listener.painted(scrollback=scrollback)
             case {"type": "exit", "code": int(code)}:
                 return code if 0 <= code <= 255 else 1

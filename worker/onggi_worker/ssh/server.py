@@ -70,7 +70,8 @@ def _options(seed: bytes | None) -> asyncssh.SSHServerConnectionOptions:
         # The client's order decides, and OpenSSH prefers chacha20, which is far slower here.
         encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr"],
         compression_algs=["none"],
-        window=16 << 20,
+        # As sshd has. With more, ssh spends its time growing and clearing its output buffer.
+        window=2 << 20,
         max_pktsize=128 << 10,
         encoding=None,
         line_editor=False,

@@ -6,10 +6,9 @@ import os
 import platform
 from pathlib import Path
 
+from benchmarks.publishing import FORMAT, publish
 from benchmarks.rows import all_rows
 from benchmarks.stage import Stage
-
-_FORMAT = 1
 
 
 def main():
@@ -18,14 +17,26 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {', '.join(rows)}")
     parser.add_argument("--rounds", type=int, help="in place of each row's own number")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the figures here too")
+    parser.add_argument(
+        "--publish",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="measure nothing, and put these files' figures in docs/performance.md",
+    )
     options = parser.parse_args()
+    if options.publish:
+        if options.rows or options.rounds or options.json:
+            parser.error("--publish measures nothing; run the rows first, with --json")
+        publish(options.publish, rows)
+        return
     if unknown := [name for name in options.rows if name not in rows]:
         parser.error(f"no row is called {unknown[0]}; there are {', '.join(rows)}")
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
 
     figures = []
-    report = {"format": _FORMAT, "machine": _machine(), "figures": figures}
+    report = {"format": FORMAT, "machine": _machine(), "figures": figures}
     for name in options.rows or [name for name, row in rows.items() if row.default]:
         with Stage() as stage:
             for figure in rows[name].measure(stage, options.rounds or rows[name].rounds):

@@ -20,6 +20,7 @@ from onggi.terminal.tab import Tab, Watcher
 from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1
+_LONE_TAB_TURNS = 3
 _LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
 
 
@@ -188,10 +189,19 @@ class Tabs:
             self.select(self.all[0])
         self._owner.changed(tab)
 
-    async def _follow_listing(self) -> None:
-        while True:
+    async def _wait_for_listing(self) -> None:
+        """A lone tab's link tells all but a tab opened elsewhere, so the server is asked less."""
+        for _ in range(_LONE_TAB_TURNS):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._listing_is_due.wait(), _LISTING_SECONDS)
+            tab = self.active
+            is_linked = tab.link and tab.outage is None
+            if self._listing_is_due.is_set() or self.all != [tab] or not is_linked:
+                return
+
+    async def _follow_listing(self) -> None:
+        while True:
+            await self._wait_for_listing()
             self._listing_is_due.clear()
             reached = False
             with contextlib.suppress(UnreachableError):

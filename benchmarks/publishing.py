@@ -25,7 +25,10 @@ def publish(paths, rows):
         by_row |= _rows_in(path)
     by_row = {name: by_row[name] for name in sorted(rows, key=_place(rows)) if name in by_row}
     figures = [figure for each in by_row.values() for figure in each]
-    page = _TABLE.sub(lambda found: found[1] + _table(figures) + found[2], _PAGE.read_text())
+    table = _table(figures)
+    if absent := [f"`{name}`" for name in rows if name not in by_row]:
+        table += f"Not measured: {', '.join(absent)}.\n\n"
+    page = _TABLE.sub(lambda found: found[1] + table + found[2], _PAGE.read_text())
     _CHART.write_text(chart(figures))
     _PAGE.write_text(page)
     _KEPT.write_text(json.dumps({"format": FORMAT, "rows": by_row}, indent=1) + "\n")

@@ -68,6 +68,7 @@ def teleport(stage, rounds):
 @row("teleport-100mbit", rounds=3)
 def teleport_at_100_mbit(stage, rounds):
     tree = project(_FILES)
+    stage.laptop.run("down")  # After the login, this would no longer stop the embedded controller.
     stage.laptop.run("login", "ssh://kiln")
     shape = "tc qdisc add dev wire root tbf rate 100mbit burst 128kb latency 20ms"
     stage.run(*shape.split())

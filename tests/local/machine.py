@@ -107,7 +107,8 @@ class Machine:
                 connection.connect(address)
             options = {"known_hosts": None, "client_keys": None, "config": None}
             async with asyncssh.connect(sock=connection, username="sandbox", **options) as ssh:
-                return await ssh.run(script, stderr=asyncssh.STDOUT)
+                # One pipe, since SSH keeps no order between two.
+                return await ssh.run(f"exec 2>&1\n{script}", stderr=asyncssh.STDOUT)
 
         done = self.run(run())
         assert status in (None, done.returncode), f"exit {done.returncode}: {done.stdout}"

@@ -67,6 +67,8 @@ def tooled(laptop, network, mirror):
         script = (
             f"(ls ~; env) >/tmp/seen; mv /tmp/seen ~; curl -si {denied.url} >~/denied;"
             f"setsid bash -c '{stay}' >/dev/null 2>&1 & until [ -s ~/held ]; do sleep 0.1; done"
+            # The CLI asks every 2 s, and says nothing of an install that ends between two looks.
+            "; sleep 3"
         )
         mirror.add_node("22.9.0", on_install=script)
         template = {

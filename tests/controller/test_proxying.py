@@ -1,6 +1,7 @@
 """The proxy and the authorities that the controller takes from its environment."""
 
 import os
+import shutil
 import ssl
 import subprocess
 from pathlib import Path
@@ -58,7 +59,10 @@ def test_a_company_ca_adds_to_the_system_and_its_key_stays(key_and_certificate, 
 
 def test_a_company_ca_is_found_in_ssl_cert_file(key_and_certificate, tmp_path, monkeypatch):
     _, certificate = key_and_certificate
-    (path := tmp_path / "all.pem").write_text(Path(certifi.where()).read_text() + certificate)
+    # A copy, since a managed machine may add its own authority to certifi's file at any moment.
+    public = Path(shutil.copy(certifi.where(), tmp_path))
+    monkeypatch.setattr(certifi, "where", lambda: str(public))
+    (path := tmp_path / "all.pem").write_text(public.read_text() + certificate)
     monkeypatch.setenv("SSL_CERT_FILE", str(path))
     assert company_certificates(Settings()) == certificate
     assert certificate in upstream_certificates(Settings())

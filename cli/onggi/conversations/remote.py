@@ -9,10 +9,11 @@ from onggi.errors import OnggiError
 from onggi.ssh import Ssh
 from onggi.trees.processes import Child
 from onggi_common.agents.bundles import MAX_ENCODED_BYTES
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.wire import Wire, nonsense
 
-_PROGRAM = ("/opt/onggi/bin/python", "-m", "onggi_worker.agents")
+_PROGRAM = (SANDBOX_PYTHON, "-m", "onggi_worker.agents")
 _MESSAGE_CHARACTERS = 4000
 
 _T = TypeVar("_T")

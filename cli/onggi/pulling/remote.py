@@ -14,12 +14,13 @@ from onggi.errors import OnggiError
 from onggi.ssh import Ssh
 from onggi.trees import replies
 from onggi.trees.processes import Child
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.names import has_git
 from onggi_common.trees.files import LINK
 from onggi_common.trees.state import FILES, Changes, State, prefixes
 from onggi_common.trees.wire import Wire, nonsense
 
-_SENDER = ("/opt/onggi/bin/python", "-m", "onggi_worker.trees.returning")
+_SENDER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees.returning")
 _MOST_REPLY_BYTES = 256 << 20
 _MOST_BYTES = 5_000_000_000
 _LONGEST_PATH = 4096

@@ -19,8 +19,9 @@ from onggi.runs.credentials import Credentials
 from onggi.runs.records import Run
 from onggi.setup_session import NAME as SETUP
 from onggi.setup_session import wait_for_setup
-from onggi.teleporting import SANDBOX_HOME, Clone, Delivery
+from onggi.teleporting import Clone, Delivery
 from onggi.trees.git import reported
+from onggi_common.sandbox import SANDBOX_HOME
 
 _FLAGS = {"timeoutSeconds": "--timeout", "maxTurns": "--max-turns", "prompt": "the prompt"}
 

@@ -13,7 +13,8 @@ from onggi.output import listing, printable
 from onggi.sdk import file_program
 from onggi.sdk.connection import Connection
 from onggi.sdk.processes import Input, Process
-from onggi.ssh import Ssh, quote
+from onggi.ssh import Ssh, exec_script
+from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
 
 if TYPE_CHECKING:
     from onggi.sync.summary import Summary
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 AnyPath = str | os.PathLike[str]
 Entries = list["Entry"]
 
-HOME = "/home/sandbox"
 _COMPLAINT_BYTES = 2000
 
 
@@ -36,7 +36,7 @@ class Entry:
 
 def resolved(cwd: str, path: AnyPath) -> str:
     path = os.fspath(path)
-    return HOME + path[1:] if path.partition("/")[0] == "~" else posixpath.join(cwd, path)
+    return SANDBOX_HOME + path[1:] if path.partition("/")[0] == "~" else posixpath.join(cwd, path)
 
 
 class Files:
@@ -91,9 +91,9 @@ class Files:
     def _call(self, operation: str, path: AnyPath, stdin: Input) -> Generator[bytes, None, None]:
         path, complaint = resolved(self._cwd, path), b""
         program = Path(file_program.__file__).read_text()
-        argv = ["/opt/onggi/bin/python", "-P", "-c", program, operation, path]
+        argv = [SANDBOX_PYTHON, "-P", "-c", program, operation, path]
         ssh = Ssh(self._connection.api.access(self._workspace_id))
-        with Process(ssh, f"exec -- {' '.join(map(quote, argv))}", stdin=stdin) as process:
+        with Process(ssh, exec_script(argv), stdin=stdin) as process:
             try:
                 for chunk in process:
                     if chunk.stream == "stdout":

@@ -17,10 +17,11 @@ from onggi.errors import (
 from onggi.output import note, warn
 from onggi.records import Share, Snapshot, Workspace
 from onggi.sdk.connection import Connection
-from onggi.sdk.files import HOME, AnyPath, Files, explained, resolved
+from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
 from onggi.sharing import stakes_of_use
 from onggi.ssh import Ssh, exec_script, quote
+from onggi_common.sandbox import SANDBOX_HOME
 
 if TYPE_CHECKING:
     from onggi.pulling.outcome import Report
@@ -44,7 +45,7 @@ class Sandbox:
 
     def __init__(self, connection: Connection, workspace: Workspace, origin: Origin) -> None:
         self.id, self.name = workspace.id, workspace.name
-        self.cwd = origin.cwd or workspace.directory or HOME
+        self.cwd = origin.cwd or workspace.directory or SANDBOX_HOME
         self.created = origin.created
         self.files = Files(connection, self.id, self.cwd)
         self._connection, self._origin = connection, origin

@@ -12,15 +12,14 @@ from pathlib import Path
 
 from onggi.pulling.contents import Contents
 from onggi_common.home.paths import state_directory
+from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record
-
-_REMOTE_HOME = "/home/sandbox"
 
 
 def pair(here: str, there: str) -> str:
     """Names a file on this machine together with its counterpart in the workspace."""
-    return f"{here}\0{os.path.normpath(os.path.join(_REMOTE_HOME, there))}"
+    return f"{here}\0{os.path.normpath(os.path.join(SANDBOX_HOME, there))}"
 
 
 class Exchanges:

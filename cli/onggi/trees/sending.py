@@ -24,11 +24,12 @@ from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
 from onggi.trees.verifying import verify_status, warn_of_loose_links
 from onggi_common.home.paths import state_directory
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
 from onggi_common.trees.wire import Wire, exchange_name, sandbox_store
 
-RECEIVER = ("/opt/onggi/bin/python", "-m", "onggi_worker.trees")
+RECEIVER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees")
 # A reply names at most what was offered, and some of what the sandbox has of its own.
 _REPLY_ALLOWANCE_BYTES = 16 * 2**20
 _SSH_FAILED = 255

@@ -9,12 +9,15 @@ import json
 import os
 import sys
 
+from onggi_common.sandbox import SANDBOX_CODE, SANDBOX_PYTHON
 from onggi_sidekick.supervisor import cgroups, kernel
-from onggi_sidekick.supervisor.plan import CODE, PYTHON, SIDEKICK_MEMORY, STAGE, Plan, read_plan
+from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY, STAGE, Plan, read_plan
 
 
 def _stage(plan: Plan) -> None:
-    sources = {CODE: plan["bundle"]} | {f"{STAGE}/{n}": n for n in ("home", "etc", "sidekick")}
+    sources = {SANDBOX_CODE: plan["bundle"]} | {
+        f"{STAGE}/{n}": n for n in ("home", "etc", "sidekick")
+    }
     # Opened first, since they may themselves lie under /opt.
     opened = {target: os.open(source, os.O_PATH) for target, source in sources.items()}
     kernel.mount_tmpfs("/opt", "mode=755,size=64k")
@@ -39,7 +42,12 @@ def launch() -> None:
     os.replace("launched.new", "launched.json")
     _stage(plan)
     namespace = ["--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"]
-    supervisor = [PYTHON, "-m", "onggi_sidekick.supervisor.supervising", *set(entrances.values())]
+    supervisor = [
+        SANDBOX_PYTHON,
+        "-m",
+        "onggi_sidekick.supervisor.supervising",
+        *set(entrances.values()),
+    ]
     os.execve(plan["unshare"], [plan["unshare"], *namespace, *supervisor], {})
 
 

@@ -3,8 +3,6 @@
 import json
 from typing import TypedDict
 
-CODE = "/opt/onggi"
-PYTHON = f"{CODE}/bin/python"
 STAGE = "/opt/workspace"
 SIDEKICK_MEMORY = f"{STAGE}/sidekick-memory"
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

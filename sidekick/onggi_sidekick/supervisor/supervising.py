@@ -15,9 +15,10 @@ import sys
 import time
 from collections.abc import Callable
 
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_sidekick.supervisor import children
 from onggi_sidekick.supervisor.disk_guard import DiskGuard
-from onggi_sidekick.supervisor.plan import PYTHON, SIDEKICK_MEMORY, STAGE, Plan, read_plan
+from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY, STAGE, Plan, read_plan
 
 LOG_BYTES = 256 * 1024
 _GRACE_SECONDS = 3
@@ -91,8 +92,8 @@ class Supervisor:
             os.umask(0o077)
             children.drop_root(self._plan["uid"])
             folders = [f"{STAGE}/sidekick", SIDEKICK_MEMORY]
-            argv = [PYTHON, "-m", "onggi_sidekick", *folders, *map(str, keep)]
-            os.execve(PYTHON, argv, {})
+            argv = [SANDBOX_PYTHON, "-m", "onggi_sidekick", *folders, *map(str, keep)]
+            os.execve(SANDBOX_PYTHON, argv, {})
 
         return children.fork(become, keep=keep, output=self._children_output)
 

@@ -6,6 +6,7 @@ owner reference: no garbage collector, and no `helm uninstall`, can take a volum
 
 from typing import Any
 
+from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
 from onggi_controller.runtimes.interface import Shape
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 
@@ -21,9 +22,9 @@ SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SAND
 
 _WORKSPACE_UID, _SIDEKICK_UID = 1000, 1337
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
-_PYTHON = ("/opt/onggi/bin/python", "-I", "-m")
+_PYTHON = (SANDBOX_PYTHON, "-I", "-m")
 _ENVIRONMENT = {
-    "HOME": "/home/sandbox",
+    "HOME": SANDBOX_HOME,
     "KIMCHI_SANDBOX": "1",
     "LANG": "C.UTF-8",
     "LOGNAME": "sandbox",
@@ -153,11 +154,11 @@ def _workspace(shape: Shape, settings: KubernetesSettings) -> Manifest:
     memory = {"memory": str(shape.memory_bytes)}
     return _container("workspace", _WORKSPACE_UID, [*_PYTHON, "onggi_worker.pod"], settings) | {
         "image": settings.image,
-        "workingDir": _ENVIRONMENT["HOME"],
+        "workingDir": SANDBOX_HOME,
         "env": [{"name": name, "value": value} for name, value in _ENVIRONMENT.items()],
         "resources": {"requests": {"cpu": f"{shape.cpu_millicores}m"} | memory, "limits": memory},
         "volumeMounts": [
-            {"name": "home", "mountPath": _ENVIRONMENT["HOME"], "subPath": "home"},
+            {"name": "home", "mountPath": SANDBOX_HOME, "subPath": "home"},
             {"name": "tmp", "mountPath": "/tmp"},
             {"name": "tmp", "mountPath": "/var/tmp"},
             {"name": "shm", "mountPath": "/dev/shm"},

@@ -13,6 +13,7 @@ import typing
 from pathlib import Path
 
 from onggi_common.channel.socket_paths import short_address
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
 from onggi_controller.runtimes.local import accounts, host, view
 from onggi_controller.runtimes.local.folder import Folder
@@ -63,7 +64,7 @@ def spawn(folder: Folder, shape: Shape, bundle: Path, state: Path, disk_reserve:
         view.write_etc(folder.path / "etc")
 
         instance = secrets.token_hex(8)
-        keeper = [f"{view.CODE}/bin/python", "-m", "onggi_worker.keeper"]
+        keeper = [SANDBOX_PYTHON, "-m", "onggi_worker.keeper"]
         if scope := host.scope_command():
             # Workspaces compete as scopes, so a weight inside one would not rank them.
             weight = min(max(shape.cpu_millicores // 10, 1), 10000)

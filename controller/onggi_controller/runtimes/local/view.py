@@ -4,18 +4,18 @@ import glob
 import os
 from pathlib import Path
 
+from onggi_common.sandbox import SANDBOX_CODE, SANDBOX_HOME
 from onggi_controller.runtimes.local.host import SYSTEM_PATH
 
 # Where the supervisor stages the bundle and the workspace's folders for bwrap.
-CODE, _STAGE = "/opt/onggi", "/opt/workspace"
-_HOME = "/home/sandbox"
+_STAGE = "/opt/workspace"
 
 _ENVIRONMENT = {
-    "HOME": _HOME,
+    "HOME": SANDBOX_HOME,
     "KIMCHI_SANDBOX": "1",
     "LANG": "C.UTF-8",
     "LOGNAME": "sandbox",
-    "PATH": f"{_HOME}/.local/bin:{SYSTEM_PATH}",
+    "PATH": f"{SANDBOX_HOME}/.local/bin:{SYSTEM_PATH}",
     "SHELL": "/bin/bash",
     "USER": "sandbox",
 }
@@ -35,7 +35,7 @@ _GENERATED = {
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     "passwd": (
         "root:x:0:0:root:/root:/usr/sbin/nologin\n"
-        f"sandbox:x:1000:1000:sandbox:{_HOME}:/bin/bash\n"
+        f"sandbox:x:1000:1000:sandbox:{SANDBOX_HOME}:/bin/bash\n"
         "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n"
     ),
     "profile": 'if [ -n "$BASH_VERSION" ]; then . /etc/bash.bashrc; fi\n',
@@ -100,13 +100,13 @@ def bwrap_options(private: list[Path]) -> list[str]:
         *("--as-pid-1", "--new-session", "--die-with-parent"),
         *_system(private),
         *_etc(),
-        *("--ro-bind", CODE, CODE),
+        *("--ro-bind", SANDBOX_CODE, SANDBOX_CODE),
         *("--proc", "/proc"),
         # It would name the keys of a user whose uid the sandbox shares.
         *(("--dev-bind", "/dev/null", "/proc/keys") if os.path.exists("/proc/keys") else ()),
         *("--dev", "/dev", "--bind", f"{_STAGE}/shm", "/dev/shm"),
         *("--bind", f"{_STAGE}/tmp", "/tmp", "--symlink", "../tmp", "/var/tmp"),
-        *("--bind", f"{_STAGE}/home", _HOME, "--chdir", _HOME),
+        *("--bind", f"{_STAGE}/home", SANDBOX_HOME, "--chdir", SANDBOX_HOME),
         # Both are in memory, with no cap.
         *("--remount-ro", "/dev", "--remount-ro", "/"),
         *(word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)),

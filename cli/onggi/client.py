@@ -16,7 +16,7 @@ from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.records import Quota, Secret, Session, Share, Snapshot, Usage, Workspace
 from onggi.servers import Server, configured_server, saved_server
 from onggi.transport import Transport
-from onggi.trees.forgetting import forget_trees
+from onggi.trees import folders
 
 if TYPE_CHECKING:
     from onggi.runs.api import Runs
@@ -180,7 +180,7 @@ class Client:
     def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
         path = f"/v1/workspaces/{workspace_id}"
         self._request("DELETE", path, params={"onlyUnused": only_unused})
-        forget_trees(workspace_id)
+        folders.forget_workspace(workspace_id)
         following.gone(self, workspace_id)
         try:
             while wait:

@@ -15,7 +15,7 @@ from onggi.client import Client
 from onggi.errors import UsageError
 from onggi.output import confirm, interactive, note, warn
 from onggi.records import Secret, Workspace
-from onggi.trees import inheriting
+from onggi.trees import folders
 from onggi.trees.git import reported, repository_root
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import git
@@ -112,7 +112,7 @@ def borrower_in(workspace: Workspace, directory: Path) -> Borrower | None:
 
 def _arrivals(workspace_id: str) -> Path:
     """Holds an empty file for each repository, and is removed with the workspace."""
-    return inheriting.of_workspace(workspace_id) / "borrowers.v1"
+    return folders.of_workspace(workspace_id) / "borrowers.v1"
 
 
 def _sent_to(workspace_id: str) -> set[str]:

@@ -16,9 +16,9 @@ from onggi.errors import UsageError
 from onggi.file_locks import holding
 from onggi.output import confirm, listing, note
 from onggi.policies import Policy, widenings
+from onggi.trees.folders import all_trees
 from onggi.trees.git import repository_root
 from onggi_common.home.files import replace_privately
-from onggi_common.home.paths import state_directory
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
 from onggi_schema.template_lookup import FILE_NAME, find_template
@@ -110,7 +110,7 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
 
 @contextlib.contextmanager
 def _state() -> Iterator[dict[str, Any]]:
-    path = state_directory() / "trees" / "template-guard.json"
+    path = all_trees() / "template-guard.json"
     path.parent.mkdir(exist_ok=True)
     with holding(path.with_suffix(".lock")):
         empty = {"format": _FORMAT, "pending": {}, "links": [], "used": []}

@@ -8,8 +8,11 @@ import pytest
 from onggi.errors import OnggiError, UsageError
 from onggi.pulling import unpulled, writing
 from onggi.trees.locking import exclusive
-from tests.support.pulling import WORKSPACE, picture, pull, sync_tree, undo
-from tests.support.trees import ends_fixture  # noqa: F401
+from tests.support.pulling import picture, pull, sync_tree, undo
+from tests.support.trees import (
+    WORKSPACE,
+    ends_fixture,  # noqa: F401
+)
 
 LINES = "seq 1 20 >lines.txt"
 WORK = """

@@ -5,8 +5,11 @@ import pytest
 from onggi.errors import OnggiError, UsageError
 from onggi.pulling.adopting import adopt
 from onggi.pulling.exchanged import Exchanged
-from tests.support.pulling import WORKSPACE, picture, pull, undo
-from tests.support.trees import ends_fixture  # noqa: F401
+from tests.support.pulling import picture, pull, undo
+from tests.support.trees import (
+    WORKSPACE,
+    ends_fixture,  # noqa: F401
+)
 
 
 def clone(ends, options=""):

@@ -7,7 +7,7 @@ import pytest
 
 from onggi.pulling import fork_points, merging, undoing
 from onggi.pulling.exchanged import Exchanged
-from onggi.trees import inheriting
+from onggi.trees import folders
 from onggi.trees.sending import send
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -25,7 +25,7 @@ class Family:
     def fork(self, source):
         self._enter(source)
         fork = str(uuid.uuid4())
-        inheriting.hand_on(inheriting.of_workspace(source), inheriting.of_workspace(fork))
+        folders.hand_on(folders.of_workspace(source), folders.of_workspace(fork))
         shutil.copytree(self.ends.sandbox, self.ends.sandbox.with_name(fork), symlinks=True)
         fork_points.mark(self.ends.ssh, self._enter(fork), fork, [source])
         return fork

@@ -9,8 +9,11 @@ from onggi.sync import remote
 from onggi.sync.transfer import Request, sync
 from onggi.trees import unignored
 from onggi.trees.survey import survey
-from tests.support.pulling import WORKSPACE, pull, sync_tree, undo
-from tests.support.trees import ends_fixture  # noqa: F401
+from tests.support.pulling import pull, sync_tree, undo
+from tests.support.trees import (
+    WORKSPACE,
+    ends_fixture,  # noqa: F401
+)
 
 PRIVATE = ["key.pem", "keys/deep/one", "own/"]
 

@@ -9,7 +9,7 @@ import pytest
 
 from onggi.errors import OnggiError, UsageError
 from onggi.trees import copying, sending
-from tests.support.trees import ends_fixture, snapshot  # noqa: F401
+from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
 
 LAPTOP_CHANGES = {
     "files": "echo 1 > a.txt; rm -r src; chmod +x b.txt; mkdir new; ln -s ../a.txt new/link",
@@ -160,7 +160,7 @@ def test_either_end_may_start_afresh(sent):
 
 
 def test_a_record_of_another_format_is_refused(sent):
-    (record,) = (sent.home / "onggi/trees/workspace-id").glob("*.json")
+    (record,) = (sent.home / "onggi/trees" / WORKSPACE).glob("*.json")
     record.write_text('{"format": 2}')
     with pytest.raises(OnggiError, match="another version"):
         sent.teleport()

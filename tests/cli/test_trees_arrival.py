@@ -11,7 +11,10 @@ from onggi.errors import OnggiError
 from onggi.trees import resuming
 from onggi.trees.locking import exclusive
 from onggi.trees.sending import send
-from tests.support.trees import ends_fixture  # noqa: F401
+from tests.support.trees import (
+    WORKSPACE,
+    ends_fixture,  # noqa: F401
+)
 
 
 def test_a_status_that_differs_fails(ends):
@@ -21,7 +24,7 @@ def test_a_status_that_differs_fails(ends):
     found = ends.survey()
     found.began += 10**9
     with pytest.raises(OnggiError, match=r"(?s)did not arrive.*  new \('\?\?' here"):
-        send(found, ends.ssh, "workspace-id", str(ends.remote))
+        send(found, ends.ssh, WORKSPACE, str(ends.remote))
 
 
 def test_harmless_differences_are_named_with_their_causes(ends, capsys):
@@ -29,7 +32,7 @@ def test_harmless_differences_are_named_with_their_causes(ends, capsys):
         echo 'dos text' > .gitattributes; rm pipe; mkfifo pipe""")
     found = ends.survey()
     ends.here("echo later > a.txt; rm b.txt")
-    send(found, ends.ssh, "workspace-id", str(ends.remote))
+    send(found, ends.ssh, WORKSPACE, str(ends.remote))
     causes = dict(re.findall(r"  (\S+) \((\S+)", capsys.readouterr().err))
     assert causes == {"a.txt": "edited", "b.txt": "removed", "dos": "git's", "pipe": "a"}
 
@@ -59,7 +62,7 @@ def test_an_edit_that_git_does_not_see_arrives_all_the_same(ends):
 def resume(ends, monkeypatch, pauses):
     monkeypatch.setattr(resuming, "PAUSE_SECONDS", pauses)
     resuming.send_resuming(
-        ends.survey(), lambda: nullcontext(ends.ssh), "workspace-id", str(ends.remote), new=True
+        ends.survey(), lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True
     )
 
 

@@ -5,9 +5,7 @@ import os
 from onggi.pulling import merging, undoing
 from onggi.pulling.exchanged import Exchanged
 from onggi.sync.transfer import Request, sync
-from tests.support.trees import snapshot
-
-WORKSPACE = "workspace-id"
+from tests.support.trees import WORKSPACE, snapshot
 
 
 def pull(ends):

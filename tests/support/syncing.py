@@ -10,6 +10,7 @@ from onggi.sync import remote
 from onggi.sync.transfer import Request, sync
 from tests.support.repositories import make_repository
 from tests.support.ssh_server import SshServer
+from tests.support.trees import WORKSPACE
 
 
 @pytest.fixture(name="server", scope="module")
@@ -29,7 +30,7 @@ class Ends:
 
     def run(self, up, source, target, **options):
         request = Request(up, str(source), str(target), **options)
-        return sync(Ssh(self.server.access), "workspace", request)
+        return sync(Ssh(self.server.access), WORKSPACE, request)
 
     def up(self, **options):
         return self.run(True, f"{self.here}/", self.there.name, **options)

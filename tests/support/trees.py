@@ -11,6 +11,7 @@ from onggi.trees.sending import send
 from onggi.trees.survey import survey
 from tests.support.repositories import GIT_ENVIRONMENT, commit, git, make_repository, write_files
 
+WORKSPACE = "00000000-0000-4000-8000-000000000001"
 # What has to read the same at both ends.
 VIEWS = (
     "git status --porcelain=v2 --branch",
@@ -94,7 +95,7 @@ class Ends:
 
     def teleport(self, **options):
         found = self.survey(**options)
-        send(found, self.ssh, "workspace-id", str(self.remote))
+        send(found, self.ssh, WORKSPACE, str(self.remote))
         return found
 
     def assert_same(self, inside="."):

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onggi.errors import OnggiError
-from onggi.trees import inheriting
+from onggi.trees import folders
 from onggi_common.home.files import replace_privately
 
 
@@ -41,4 +41,4 @@ def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
 
 def _path(workspace_id: str) -> Path:
     """It is removed with the workspace. A `.json` there would pass for the record of a tree."""
-    return inheriting.of_workspace(workspace_id) / "conversations.v1"
+    return folders.of_workspace(workspace_id) / "conversations.v1"

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi.pulling import plumbing
+from onggi.trees import folders
 from onggi.trees.survey import Survey
-from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Section, State, prefixes
 
@@ -20,7 +20,7 @@ def digest_of(value: str) -> str:
 
 class Contents:
     def __init__(self, workspace_id: str) -> None:
-        self._folder = state_directory() / "trees" / workspace_id / "contents-v1"
+        self._folder = folders.of_workspace(workspace_id) / "contents-v1"
 
     def keep(self, paths: Iterable[Path]) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from onggi_common.home.paths import state_directory
+from onggi.trees import folders
 from onggi_common.trees.state import FILES, Changes, State, changed, load_record, save_record
 from onggi_common.trees.wire import exchange_name
 
@@ -23,7 +23,7 @@ class Exchanged:
     @classmethod
     def all_of(cls, workspace_id: str) -> list[Self]:
         """One for each tree that went from this machine to the workspace."""
-        paths = sorted((state_directory() / "trees" / workspace_id).glob("*.json"))
+        paths = sorted(folders.of_workspace(workspace_id).glob("*.json"))
         records = filter(None, map(load_record, paths))
         return [cls(workspace_id, each["source"], each["directory"]) for each in records]
 
@@ -52,4 +52,4 @@ class Exchanged:
     @property
     def _path(self) -> Path:
         name = f"{exchange_name(self.directory)}.json"
-        return state_directory() / "trees" / self.workspace_id / name
+        return folders.of_workspace(self.workspace_id) / name

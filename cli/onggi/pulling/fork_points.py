@@ -17,7 +17,7 @@ from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.remote import connect
 from onggi.ssh import Ssh
-from onggi_common.home.paths import state_directory
+from onggi.trees import folders
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.state import FILES, Changes, Edits, State, load_record, save_record
@@ -109,4 +109,4 @@ def _folder(workspace_id: str, directory: str) -> Path:
 
 
 def _trees() -> Path:
-    return state_directory() / "trees"
+    return folders.all_trees()

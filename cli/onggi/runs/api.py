@@ -13,7 +13,7 @@ from onggi.errors import UnreachableError, UsageError
 from onggi.output import note
 from onggi.runs.records import Batch, Event, Run, UsageRow
 from onggi.transport import Transport
-from onggi.trees.forgetting import forget_trees
+from onggi.trees import folders
 
 _WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
 _START_SECONDS = 900  # a start or a resumption wakes the workspace
@@ -176,7 +176,7 @@ class Runs:
 def _heard_of(reply: dict[str, Any]) -> Run:
     run = Run.from_reply(reply)
     if run.removed:  # not sooner: a workspace that is kept after all must still be pulled
-        forget_trees(run.workspace)
+        folders.forget_workspace(run.workspace)
     return run
 
 

@@ -17,7 +17,7 @@ from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.progress import transfer_progress
 from onggi.records import Snapshot, Workspace
 from onggi.transport import Transport
-from onggi.trees import inheriting
+from onggi.trees import folders
 
 _POLL = {"wait": 2}
 _BLOCK_BYTES = 2**20
@@ -65,8 +65,8 @@ class Snapshots:
         # Not the workspace's own name, which `fork` would then find ambiguous.
         name = name or f"{workspace.name[:200]}-{time.strftime('%Y%m%d-%H%M%S')}"
         with self._making() as snapshot_id:
-            record = inheriting.of_workspace(workspace.id)
-            inheriting.hand_on(record, inheriting.of_snapshot(snapshot_id))
+            record = folders.of_workspace(workspace.id)
+            folders.hand_on(record, folders.of_snapshot(snapshot_id))
             snapshot = self._call(
                 "PUT", snapshot_id, json={"workspace": workspace.id, "name": name}
             )
@@ -81,13 +81,13 @@ class Snapshots:
 
     def delete(self, snapshot_id: str) -> None:
         self._transport.request("DELETE", f"/v1/snapshots/{snapshot_id}")
-        inheriting.forget_snapshot(snapshot_id)
+        folders.forget_snapshot(snapshot_id)
 
     def discard(self, snapshot_id: str) -> None:
         """For clean-up, which must not hide the failure that led to it."""
         with cancelling.within(None), contextlib.suppress(OnggiError):
             self.delete(snapshot_id)
-        inheriting.forget_snapshot(snapshot_id)
+        folders.forget_snapshot(snapshot_id)
 
     def export(self, snapshot: Snapshot, path: Path) -> None:
         """The file is private, and appears whole or not at all."""

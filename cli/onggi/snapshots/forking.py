@@ -12,8 +12,7 @@ from onggi.pulling import fork_points
 from onggi.pulling.exchanged import Exchanged
 from onggi.records import Snapshot, Workspace
 from onggi.ssh import Ssh
-from onggi.trees import inheriting
-from onggi.trees.forgetting import forget_trees
+from onggi.trees import folders
 from onggi.trees.git import reported
 
 Source = Workspace | Snapshot
@@ -68,12 +67,12 @@ def _fork(
     """`known_as` is what this machine has a record of: the source, or what that is a copy of."""
     with _making(client) as fork_id:
         if isinstance(known_as, Snapshot):
-            record, point = inheriting.of_snapshot(known_as.id), known_as.id
+            record, point = folders.of_snapshot(known_as.id), known_as.id
             original, stem = known_as.workspace_id, known_as.workspace_name
         else:
-            record, point = inheriting.of_workspace(known_as.id), fork_id
+            record, point = folders.of_workspace(known_as.id), fork_id
             original, stem = known_as.id, known_as.name
-        inheriting.hand_on(record, inheriting.of_workspace(fork_id))
+        folders.hand_on(record, folders.of_workspace(fork_id))
         workspace = client.fork(fork_id, name or f"{stem[:240]}-fork", source)
         if wait:
             note(f"Starting workspace {workspace.name} on {client.server_name}…")
@@ -105,7 +104,7 @@ def _making(client: Client) -> Iterator[str]:
                 client.delete(fork_id, wait=False)
         except OnggiError as error:
             if isinstance(error, ApiError) and error.status == 404:
-                forget_trees(fork_id)
+                folders.forget_workspace(fork_id)
             else:
                 warn(f"{error}; `onggi delete {fork_id}` removes the fork")
         raise

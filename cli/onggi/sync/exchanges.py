@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from onggi.pulling.contents import Contents
-from onggi_common.home.paths import state_directory
+from onggi.trees import folders
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record
@@ -24,7 +24,7 @@ def pair(here: str, there: str) -> str:
 
 class Exchanges:
     def __init__(self, workspace_id: str) -> None:
-        self._teleports = state_directory() / "trees" / workspace_id
+        self._teleports = folders.of_workspace(workspace_id)
         self._syncs = self._teleports / "sync" / "digests.json"
 
     def digests(self) -> dict[str, str]:

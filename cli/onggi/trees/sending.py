@@ -16,14 +16,13 @@ from onggi.progress import transfer_progress
 from onggi.pulling.contents import Contents
 from onggi.pulling.journal import refuse_unfinished
 from onggi.ssh import Ssh
-from onggi.trees import history, replies
+from onggi.trees import folders, history, replies
 from onggi.trees.copying import Copy
 from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
 from onggi.trees.verifying import verify_status, warn_of_loose_links
-from onggi_common.home.paths import state_directory
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
@@ -92,7 +91,7 @@ class _Sending:
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
         survey, wire = self._survey, self._wire
         name = exchange_name(self._remote_directory)
-        record_path = state_directory() / "trees" / workspace_id / f"{name}.json"
+        record_path = folders.of_workspace(workspace_id) / f"{name}.json"
         refuse_unfinished(survey.root)
         record = load_record(record_path)
         base: State = record.get("state", {})

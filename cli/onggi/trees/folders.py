@@ -1,0 +1,37 @@
+"""This machine's record of what it exchanged: a folder for each workspace and each snapshot."""
+
+import shutil
+import uuid
+from pathlib import Path
+
+from onggi_common.home.paths import state_directory
+
+
+def all_trees() -> Path:
+    return state_directory() / "trees"
+
+
+def of_workspace(workspace_id: str) -> Path:
+    return all_trees() / str(uuid.UUID(workspace_id))
+
+
+def of_snapshot(snapshot_id: str) -> Path:
+    return all_trees() / "snapshots-v1" / str(uuid.UUID(snapshot_id))
+
+
+def hand_on(source: Path, heir: Path) -> None:
+    """From a workspace to its snapshot, or from either to a fork. Do it before copying the files.
+
+    A record that is too old only makes a pull compare more, while one that is too new would have it
+    undo what was exchanged in between.
+    """
+    if source.is_dir():
+        shutil.copytree(source, heir, ignore=shutil.ignore_patterns("*.new", ".new-*", "*.lock"))
+
+
+def forget_workspace(workspace_id: str) -> None:
+    shutil.rmtree(of_workspace(workspace_id), ignore_errors=True)
+
+
+def forget_snapshot(snapshot_id: str) -> None:
+    shutil.rmtree(of_snapshot(snapshot_id), ignore_errors=True)

@@ -15,6 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.file_locks import holding
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 
@@ -73,15 +74,14 @@ def is_down() -> bool:
 
 def ensure_running(*, stay_down: bool = False, launcher: Sequence[str] = ()) -> None:
     """`launcher` goes before the controller's command, and must exec it."""
-    if _answers():
+    if answers():
         return
     if stay_down and is_down():
         raise UnreachableError("`onggi down` stopped the controller; opening a workspace starts it")
     state = paths.state_directory()
-    with open(state / "start.lock", "a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with holding(state / "start.lock"):
         deadline = time.monotonic() + _START_SECONDS
-        while not _answers():
+        while not answers():
             _start(state, deadline, launcher)
 
 
@@ -116,7 +116,7 @@ def _wait_until_stopped() -> None:
                 time.sleep(0.02)
 
 
-def _answers() -> bool:
+def answers() -> bool:
     with socket.socket(socket.AF_UNIX) as probe, short_address(socket_path()) as address:
         return probe.connect_ex(address) == 0
 
@@ -134,7 +134,7 @@ def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
             env=lasting_environment(),
             start_new_session=True,
         )
-        while not _answers():
+        while not answers():
             if time.monotonic() > deadline:
                 raise OnggiError(f"the embedded controller does not answer; see {log_path}")
             if (status := controller.poll()) == paths.ALREADY_RUNNING:

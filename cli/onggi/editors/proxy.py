@@ -3,7 +3,6 @@
 It trades the saved key for a token, so that ssh's config holds neither, and loads no command line.
 """
 
-import socket
 import sys
 from pathlib import Path
 
@@ -13,7 +12,6 @@ from onggi.editors import environment, hosts, user_config
 from onggi.errors import ApiError, OnggiError
 from onggi.output import printable
 from onggi.servers import EMBEDDED
-from onggi_common.channel.socket_paths import short_address
 
 
 def _access(record: Path, alias: str) -> Access:
@@ -24,7 +22,7 @@ def _access(record: Path, alias: str) -> Access:
         raise OnggiError(f"there is no host {alias}; run `onggi ssh-config`")
     lacking = environment.restore(book.variables)
     user_config.refuse_leaks(alias)
-    if lacking and host.server == EMBEDDED and not _embedded_runs():
+    if lacking and host.server == EMBEDDED and not embedded.answers():
         raise OnggiError(
             f"the embedded controller is stopped, and needs {', '.join(lacking)} from your shell. "
             "Run `onggi remote-sessions` there first"
@@ -42,11 +40,6 @@ def _access(record: Path, alias: str) -> Access:
             "replaced, `onggi ssh-config` pins the new key"
         )
     return client.access(host.workspace)
-
-
-def _embedded_runs() -> bool:
-    with socket.socket(socket.AF_UNIX) as probe, short_address(embedded.socket_path()) as address:
-        return probe.connect_ex(address) == 0
 
 
 def main() -> None:

@@ -5,11 +5,11 @@ For a file at its own place in a teleported tree, the teleport's record is read 
 that all three compare with the same state. Other pairs have a record of their own.
 """
 
-import fcntl
 import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from onggi.file_locks import holding
 from onggi.pulling.contents import Contents
 from onggi.trees import folders
 from onggi_common.sandbox import SANDBOX_HOME
@@ -41,8 +41,7 @@ class Exchanges:
         if not agreed:
             return
         self._syncs.parent.mkdir(parents=True, exist_ok=True)
-        with self._syncs.with_suffix(".lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with holding(self._syncs.with_suffix(".lock")):
             digests = load_record(self._syncs).get("digests", {})
             for name, value in agreed.items():
                 if value and has_content(value):

@@ -3,10 +3,10 @@
 One record serves every workspace. It holds real paths, and a folder's stands for all inside it.
 """
 
-import fcntl
 from collections.abc import Iterable
 from pathlib import Path
 
+from onggi.file_locks import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.sync.names import fold, lineage
 from onggi_common.trees.state import load_record, save_record
@@ -22,8 +22,7 @@ def recorded() -> set[str]:
 
 def replace(old: Iterable[str], new: Iterable[str]) -> None:
     _record().parent.mkdir(parents=True, exist_ok=True)
-    with _record().with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with holding(_record().with_suffix(".lock")):
         save_record(_record(), paths=sorted(recorded().difference(old).union(new)))
 
 

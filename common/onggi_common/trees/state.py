@@ -15,11 +15,11 @@ one, `vendor/lib/` for a nested one.
 """
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from onggi_common.home.files import replace_privately
 from onggi_common.trees.git import TreeError
 
 FORMAT = 1
@@ -79,9 +79,4 @@ def load_record(path: Path) -> dict[str, Any]:
 
 def save_record(path: Path, **fields: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_suffix(".new")
-    with draft.open("w") as file:
-        file.write(json.dumps({"format": FORMAT, **fields}, separators=(",", ":")))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
+    replace_privately(path, json.dumps({"format": FORMAT, **fields}, separators=(",", ":")))

@@ -1,23 +1,12 @@
-"""OpenCode: conversations are rows in SQLite, and a bundle is what `opencode export` would print.
+"""OpenCode: conversations are rows in SQLite, and a bundle is what `opencode export` prints."""
 
-They are read from the database, which is quick, and written by `opencode import`, which knows the
-project's id. That skips rows which exist, so those that differ are then replaced, and all counted.
-"""
-
-import contextlib
 import json
 import re
 import secrets
-import shutil
-import sqlite3
-import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
 
-from onggi_common.agents import databases, events, files, lines, opencode_settings
+from onggi_common.agents import events, files, lines, opencode_settings, opencode_store
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -49,14 +38,14 @@ class OpenCode(Adapter):
             "AND time_archived IS NULL AND EXISTS (SELECT 1 FROM message WHERE session_id = "
             "session.id) ORDER BY time_updated DESC"
         )
-        for id, title, updated in _rows(place, query, str(place.cwd)):
+        for id, title, updated in opencode_store.rows(place, query, str(place.cwd)):
             yield Conversation(id, lines.title_of(title), updated / 1000)
 
     def export(self, place: Place, id: str) -> Bundle | None:
         id = _session_id(id)
         query = "SELECT slug, title, version, time_created, time_updated FROM session WHERE id = ?"
-        for slug, title, version, created, updated in _rows(place, query, id):
-            if not (messages := _stored(place, id)):
+        for slug, title, version, created, updated in opencode_store.rows(place, query, id):
+            if not (messages := opencode_store.messages_of(place, id)):
                 raise AgentError(f"{id} has no messages. Teleport with --skip-session.")
             info = {"slug": slug, "title": title, "version": version}
             return _pack(id, info | {"time": {"created": created, "updated": updated}}, messages)
@@ -73,12 +62,19 @@ class OpenCode(Adapter):
         ids = json.dumps([row["id"] for each in messages for row in (each["info"], *each["parts"])])
         for table in ("message", "part"):
             query = f"SELECT 1 FROM {table} WHERE id IN (SELECT value FROM json_each(?))"
-            if _rows(place, f"{query} AND session_id != ?", ids, bundle.id):
+            if opencode_store.rows(place, f"{query} AND session_id != ?", ids, bundle.id):
                 raise AgentError("What arrived has messages of another OpenCode conversation.")
-        held = {each["info"]["id"]: _fingerprint(each) for each in _stored(place, bundle.id)}
-        _run_import(place, _pack(bundle.id, info | {"id": bundle.id}, messages))
-        _replace_stale(place, bundle.id, held, messages)
-        if list(map(_fingerprint, _stored(place, bundle.id))) != list(map(_fingerprint, messages)):
+        wanted = {each["info"]["id"]: _fingerprint(each) for each in messages}
+        stale = [
+            each["info"]["id"]
+            for each in opencode_store.messages_of(place, bundle.id)
+            if wanted.get(each["info"]["id"]) != _fingerprint(each)
+        ]
+        exported = _pack(bundle.id, info | {"id": bundle.id}, messages).files[SESSION]
+        opencode_store.run_import(place, exported)
+        opencode_store.replace_stale(place, bundle.id, stale, messages)
+        stored = opencode_store.messages_of(place, bundle.id)
+        if list(map(_fingerprint, stored)) != list(map(_fingerprint, messages)):
             raise AgentError("OpenCode did not store every message. Update it, and try again.")
         return Conversation(bundle.id, lines.title_of(str(info.get("title"))), time.time())
 
@@ -155,7 +151,9 @@ class OpenCode(Adapter):
         if not id and (latest := self.latest(place)):
             id = latest.id
         query = "SELECT data FROM message WHERE session_id = ? ORDER BY time_created DESC LIMIT 1"
-        last: Record = next((json.loads(data) for (data,) in _rows(place, query, id)), {})
+        last: Record = next(
+            (json.loads(data) for (data,) in opencode_store.rows(place, query, id)), {}
+        )
         if last.get("role") != "assistant" or last.get("error"):
             return False
         return "completed" not in last["time"] or last.get("finish") == "tool-calls"
@@ -164,40 +162,6 @@ class OpenCode(Adapter):
 def _session_id(id: str) -> str:
     """A copy that is kept beside another is asked for by a UUID."""
     return id if id.startswith("ses_") else f"ses_{id.replace('-', '')[:26]}"
-
-
-def _path(place: Place) -> Path:
-    return opencode_settings.data_folder(place) / "opencode.db"
-
-
-@contextlib.contextmanager
-def _explained(place: Place) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise AgentError(f"Cannot use {_path(place)} ({error}). Update OpenCode.") from None
-
-
-def _rows(place: Place, query: str, *values: object) -> list[Any]:
-    if not _path(place).is_file():
-        return []
-    with _explained(place):
-        return databases.read_rows(_path(place), query, values)
-
-
-def _stored(place: Place, id: str) -> list[Record]:
-    query = (
-        "SELECT message.id, message.data, part.id, part.data FROM message LEFT JOIN part "
-        "ON part.message_id = message.id WHERE message.session_id = ? "
-        "ORDER BY message.time_created, message.id, part.id"
-    )
-    found: dict[str, Record] = {}
-    for message, info, part, data in _rows(place, query, id):
-        if message not in found:
-            found[message] = {"info": json.loads(info) | {"id": message}, "parts": []}
-        if part:
-            found[message]["parts"].append(json.loads(data) | {"id": part})
-    return list(found.values())
 
 
 def _pack(id: str, info: Record, messages: list[Record]) -> Bundle:
@@ -247,51 +211,3 @@ def _note(messages: list[Record], text: str) -> Record:
     info = {"id": f"msg_{serial}", "role": "user", "time": {"created": created}}
     part = {"id": f"prt_{serial}", "type": "text", "text": text}
     return {"info": info | _choice(messages), "parts": [part]}
-
-
-def _run_import(place: Place, bundle: Bundle) -> None:
-    if not (program := shutil.which("opencode", path=place.env.get("PATH", ""))):
-        raise AgentError("`opencode` is not on the PATH. Install it, and try again.")
-    # The project's plugins and settings may have just come from a sandbox.
-    env = {**place.env, "HOME": str(place.home), "OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
-    with tempfile.NamedTemporaryFile(suffix=".json") as file:
-        file.write(bundle.files[SESSION])
-        file.flush()
-        argv = [program, "import", "--pure", file.name]
-        try:
-            done = subprocess.run(
-                argv, cwd=place.cwd, env=env, input=b"", capture_output=True, timeout=600
-            )
-        except (OSError, subprocess.TimeoutExpired) as error:
-            raise AgentError(f"`opencode import` failed: {error}") from None
-    if done.returncode:
-        reason = "".join(filter(str.isprintable, done.stderr.decode(errors="replace")[-300:]))
-        raise AgentError(f"`opencode import` failed: {reason}")
-
-
-def _replace_stale(place: Place, id: str, held: dict[str, str], messages: list[Record]) -> None:
-    def data(row: Record) -> str:
-        return json.dumps(
-            {k: v for k, v in row.items() if k not in ("id", "sessionID", "messageID")}
-        )
-
-    wanted, now = {each["info"]["id"]: each for each in messages}, int(time.time() * 1000)
-    with (
-        _explained(place),
-        contextlib.closing(sqlite3.connect(_path(place), timeout=20)) as database,
-        database,
-    ):
-        database.execute("UPDATE session SET time_updated = ? WHERE id = ?", (now, id))
-        for old, fingerprint in held.items():
-            if (new := wanted.get(old)) and _fingerprint(new) == fingerprint:
-                continue
-            database.execute("DELETE FROM part WHERE message_id = ?", (old,))
-            if not new:
-                database.execute("DELETE FROM message WHERE id = ?", (old,))
-                continue
-            database.execute("UPDATE message SET data = ? WHERE id = ?", (data(new["info"]), old))
-            database.executemany(
-                "INSERT INTO part (id, message_id, session_id, time_created, time_updated, data) "
-                "VALUES (?, ?, ?, ?, ?, ?)",
-                [(part["id"], old, id, now, now, data(part)) for part in new["parts"]],
-            )

@@ -1,11 +1,11 @@
-"""The browser's screen and keys. It ends with the row to open, or with None to quit.
+"""The browser's screen and actions. It ends with the row to open, or with None to quit.
 
 Every binding has priority, so that it takes effect before the next key is read: letters typed
 quickly after `/` or `r` are text, never commands. Outside text is shown only through `_say`.
 """
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar
 
 from rich.text import Text
 from textual.app import App, ComposeResult
@@ -14,40 +14,13 @@ from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
 from onggi import blocked_hosts, wording
+from onggi.browser.modes import ACTIONS, HINTS, KEYS, Mode, question
 from onggi.browser.row_list import RowList
 from onggi.browser.rows import Key, Row, headings, matching
 from onggi.browser.watching import Changed, Checked, Listed, Outage, Watcher
 from onggi.client import Client
 from onggi.output import printable
 from onggi.records import Quota, Workspace
-
-Mode = Literal["browse", "filter", "rename", "check", "delete", "hibernate"]
-
-_HINTS: dict[Mode, dict[str, str]] = {
-    "browse": {
-        "Enter": "open",
-        "h": "hibernate",
-        "w": "wake",
-        "d": "delete",
-        "r": "rename",
-        "/": "filter",
-        "q": "quit",
-    },
-    "filter": {"Enter": "keep", "Esc": "clear"},
-    "rename": {"Enter": "save", "Esc": "cancel"},
-    "check": {"n": "keep"},
-    "delete": {"y": "delete", "n": "keep"},
-    "hibernate": {"y": "hibernate", "n": "leave running"},
-}
-_ACTIONS: dict[Mode, set[str]] = {
-    "browse": {"move", "page", "jump", "filter", "cancel", "leave"}
-    | {"open", "ask", "rename", "hibernate", "wake"},
-    "filter": {"move", "page", "cancel"},
-    "rename": {"cancel"},
-    "check": {"decline", "cancel"},
-    "delete": {"agree", "decline", "cancel"},
-    "hibernate": {"agree", "decline", "cancel"},
-}
 
 
 @dataclass
@@ -80,28 +53,7 @@ class Browser(App[Row]):
     }
     """
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(keys, action, priority=True)
-        for keys, action in (
-            ("up", "move(-1)"),
-            ("down", "move(1)"),
-            ("k", "jump(-1)"),
-            ("j", "jump(1)"),
-            ("pageup", "page(-1)"),
-            ("pagedown", "page(1)"),
-            ("home", "jump(-1000000000)"),
-            ("end", "jump(1000000000)"),
-            ("enter", "open"),
-            ("d", "ask"),
-            ("y,Y", "agree"),
-            ("n,N,enter,q", "decline"),
-            ("h", "hibernate"),
-            ("w", "wake"),
-            ("r", "rename"),
-            ("slash", "filter"),
-            ("escape", "cancel"),
-            ("q", "leave"),
-            ("ctrl+c", "quit"),
-        )
+        Binding(keys, action, priority=True) for keys, action in KEYS
     ]
 
     def __init__(self, client: Client, place: Place) -> None:
@@ -174,7 +126,7 @@ class Browser(App[Row]):
             self._enter("browse")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action == "quit" or action in _ACTIONS[self._mode]
+        return action == "quit" or action in ACTIONS[self._mode]
 
     def action_move(self, distance: int) -> None:
         self._list.move(distance)
@@ -271,7 +223,7 @@ class Browser(App[Row]):
         self._show_blocked()
         self._say("label", ("Filter:" if self._mode == "filter" else "New name:", ""))
         self.query_one("#entry").display = self._mode in ("filter", "rename")
-        hints = _HINTS[self._mode].items()
+        hints = HINTS[self._mode].items()
         self._say(
             "keys", *(p for key, does in hints for p in ((key, "bold"), (f" {does}  ", "dim")))
         )
@@ -287,20 +239,7 @@ class Browser(App[Row]):
 
     def _detail(self) -> tuple[str, str]:
         if row := self._asked_about:
-            workspace = f"{row.workspace.name} ({row.workspace.id[:8]})"
-            if self._mode == "rename":
-                return f"Rename workspace {workspace}", ""
-            if self._mode == "hibernate":
-                return wording.hibernation_question(row.workspace), "bold"
-            if self._mode == "check":
-                return f"Looking in {workspace} for work that has not been pulled…", ""
-            if not row.session:
-                return f"{wording.deletion_question(row.workspace)} {self._at_stake}", "bold red"
-            effect = "Its programs end, and its" if row.session.alive else "Its"
-            return (
-                f"Delete session {row.session.name} of {workspace}? {effect} files stay.",
-                "bold red",
-            )
+            return question(self._mode, row, self._at_stake)
         if self._place.notice or not (row := self._list.selected):
             return self._place.notice or " ", "bold"
         about = row.note or row.workspace.directory

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from onggi.commands import options
 from onggi.commands.options import Yes
 
 
@@ -19,9 +20,7 @@ def acp(
         str | None, typer.Option(metavar="REF", help="This workspace, not the project's last.")
     ] = None,
     yolo: Annotated[bool, typer.Option("--yolo", help="Allow all that the agent asks.")] = False,
-    no_git_token: Annotated[
-        bool, typer.Option("--no-git-token", help="Forward no git token.")
-    ] = False,
+    no_git_token: options.NoGitToken = False,
     _mode: Annotated[
         Literal["acp"], typer.Option("--mode", help="Accepted, as Kimchi's callers pass it.")
     ] = "acp",

@@ -23,6 +23,26 @@ def flag(name: str, text: str) -> Any:
     return typer.Option(name, help=text)
 
 
+def value(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text)
+
+
+# What goes to a workspace, for `teleport` and `run`.
+Into = Annotated[str | None, value("REF", "Use this workspace, not a new one.")]
+Template = Annotated[str | None, value("NAME", "Use this template of your organization's.")]
+GitRepo = Annotated[str | None, value("URL", "Clone this, and send no files.")]
+Branch = Annotated[str | None, value("B", "The branch for --git-repo.")]
+AllowDirty = Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")]
+Include = Annotated[
+    list[str] | None, value("GLOB", "Send held-back or ignored files. May be repeated.")
+]
+Force = Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")]
+NoGitToken = Annotated[bool, flag("--no-git-token", "Forward no git token.")]
+Agent = Annotated[str | None, value("A", "This agent, not the one last used here.")]
+Fresh = Annotated[bool, flag("--skip-session", "Start the agent with no history.")]
+Yolo = Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")]
+
+
 def tags_of(options: Sequence[str] | None, *, environment: bool) -> dict[str, str]:
     from onggi_schema.tags import parse_tags
 

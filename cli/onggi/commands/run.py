@@ -2,17 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from onggi.commands import following
-from onggi.commands.options import Yes, flag, tags_of
+from onggi.commands import following, options
+from onggi.commands.options import Yes, flag, tags_of, value
 from onggi.output import note
-
-
-def _value(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text)
 
 
 def run(
@@ -22,30 +18,30 @@ def run(
         typer.Argument(metavar="[PROMPT] [-- COMMAND…]", help="What to do; - reads stdin."),
     ] = None,
     prompt_file: following.PromptFile = None,
-    agent: Annotated[str | None, _value("A", "This agent, not the one last used here.")] = None,
-    until: Annotated[str | None, _value("CHECK", "Go on until this shell command passes.")] = None,
+    agent: options.Agent = None,
+    until: Annotated[str | None, value("CHECK", "Go on until this shell command passes.")] = None,
     tokens: following.Tokens = None,
     timeout: following.Timeout = None,
     max_turns: following.MaxTurns = None,
-    yolo: Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")] = False,
-    fresh: Annotated[bool, flag("--skip-session", "Start the agent with no history.")] = False,
+    yolo: options.Yolo = False,
+    fresh: options.Fresh = False,
     remove: Annotated[bool, flag("--rm", "Delete the workspace at the end.")] = False,
-    tag: Annotated[list[str] | None, _value("KEY:VALUE", "For `usage`. May be repeated.")] = None,
-    workspace: Annotated[str | None, _value("REF", "Use this workspace, not a new one.")] = None,
-    template: Annotated[str | None, _value("NAME", "A template of your organization's.")] = None,
-    git_repo: Annotated[str | None, _value("URL", "Clone this, and send no files.")] = None,
-    branch: Annotated[str | None, _value("B", "The branch for --git-repo.")] = None,
-    allow_dirty: Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")] = False,
-    include: Annotated[list[str] | None, _value("GLOB", "Send held-back or ignored files.")] = None,
-    force: Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")] = False,
-    secret: Annotated[list[str] | None, _value("NAME", "Lend this stored secret.")] = None,
+    tag: Annotated[list[str] | None, value("KEY:VALUE", "For `usage`. May be repeated.")] = None,
+    workspace: options.Into = None,
+    template: options.Template = None,
+    git_repo: options.GitRepo = None,
+    branch: options.Branch = None,
+    allow_dirty: options.AllowDirty = False,
+    include: options.Include = None,
+    force: options.Force = False,
+    secret: Annotated[list[str] | None, value("NAME", "Lend this stored secret.")] = None,
     secret_env: Annotated[
-        list[str] | None, _value("NAME@HOST", "Broker $NAME, for use at that host.")
+        list[str] | None, value("NAME@HOST", "Broker $NAME, for use at that host.")
     ] = None,
-    model_key_env: Annotated[str | None, _value("NAME", "$NAME is the model's key.")] = None,
+    model_key_env: Annotated[str | None, value("NAME", "$NAME is the model's key.")] = None,
     no_model_key: Annotated[bool, flag("--no-model-key", "The model needs no key.")] = False,
-    git_token_env: Annotated[str | None, _value("NAME", "$NAME is the git token.")] = None,
-    no_git_token: Annotated[bool, flag("--no-git-token", "Forward no git token.")] = False,
+    git_token_env: Annotated[str | None, value("NAME", "$NAME is the git token.")] = None,
+    no_git_token: options.NoGitToken = False,
     detach: following.Detach = False,
     yes: Yes = False,
     as_json: following.Result = False,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand
 
+from onggi.commands import options
 from onggi.commands.attach import can_attach, session_size, show
 from onggi.commands.options import Json, Yes, flag, tags_of
 from onggi.output import confirm, interactive, note, print_json
@@ -31,31 +32,20 @@ def teleport(
     name: Annotated[
         str | None, typer.Argument(metavar="[NAME] [-- COMMAND…]", help="The session's name.")
     ] = None,
-    workspace: Annotated[
-        str | None, typer.Option(metavar="REF", help="Use this workspace, not a new one.")
-    ] = None,
-    template: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Use this template of your organization's.")
-    ] = None,
-    git_repo: Annotated[
-        str | None, typer.Option(metavar="URL", help="Clone this, and send no files.")
-    ] = None,
-    branch: Annotated[str | None, typer.Option(help="The branch for --git-repo.")] = None,
-    allow_dirty: Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")] = False,
-    include: Annotated[
-        list[str] | None,
-        typer.Option(metavar="GLOB", help="Send held-back or ignored files. May be repeated."),
-    ] = None,
-    force: Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")] = False,
-    no_git_token: Annotated[bool, flag("--no-git-token", "Forward no git token.")] = False,
-    agent: Annotated[
-        str | None, typer.Option(metavar="A", help="This agent, not the one last used here.")
-    ] = None,
-    fresh: Annotated[bool, flag("--skip-session", "Start the agent with no history.")] = False,
+    workspace: options.Into = None,
+    template: options.Template = None,
+    git_repo: options.GitRepo = None,
+    branch: options.Branch = None,
+    allow_dirty: options.AllowDirty = False,
+    include: options.Include = None,
+    force: options.Force = False,
+    no_git_token: options.NoGitToken = False,
+    agent: options.Agent = None,
+    fresh: options.Fresh = False,
     prompt: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Set the agent working on this.")
     ] = None,
-    yolo: Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")] = False,
+    yolo: options.Yolo = False,
     tag: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY:VALUE", help="Tag the workspace. May be repeated."),

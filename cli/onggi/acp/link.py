@@ -124,7 +124,7 @@ class Link:
         with contextlib.ExitStack() as stack:
             unix = access.unix_socket
             socket = await open_socket(
-                f"ws{access.url.removeprefix('http')}/session/{session}/connect",
+                access.socket_url(f"/session/{session}/connect"),
                 access.token,
                 stack.enter_context(short_address(unix)) if unix else None,
                 max_size=MAX_LINE_BYTES,

@@ -51,7 +51,7 @@ def main() -> None:
     except KeyboardInterrupt:
         sys.exit(130)
     unix_socket = str(access.unix_socket.absolute()) if access.unix_socket else None
-    tunnel.carry(f"ws{access.url.removeprefix('http')}/ssh", access.token, unix_socket)
+    tunnel.carry(access.socket_url("/ssh"), access.token, unix_socket)
 
 
 if __name__ == "__main__":

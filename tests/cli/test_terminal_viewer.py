@@ -40,7 +40,8 @@ def test_however_it_ends_the_terminal_is_left_as_found(stage, result):
 
 def test_input_reaches_the_program_up_to_the_moment_of_leaving(stage):
     connection = stage.attach(b"\x1b[?1000;1006h")
-    assert connection.request.path == "/w/id/v1/terminal/main?readOnly=false&paced=true&wake=true"
+    query = "readOnly=false&paced=true&news=true&wake=true"
+    assert connection.request.path == f"/w/id/v1/terminal/main?{query}"
     assert connection.request.headers["Authorization"] == "Bearer t0ken"
     assert "Sec-WebSocket-Extensions" not in connection.request.headers
     stage.tmux.press("Escape")

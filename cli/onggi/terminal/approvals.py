@@ -128,6 +128,7 @@ class Approvals:
                 code = _NOT_AUTHORISED if renew else 0  # The tab's own link reports the outage.
             self._hear([])
             await asyncio.sleep(_GONE_RETRY_SECONDS if code == _GONE else _RETRY_SECONDS)
+            await self._remote.awake.wait()
 
     def _hear(self, entries: list[str]) -> None:
         now = self._loop.time()

@@ -47,6 +47,7 @@ class Listener(Protocol):
     def repainting(self, size: Size) -> None: ...
     def painted(self, *, scrollback: bool) -> None: ...
     def output(self, data: bytes) -> None: ...
+    def listing_changed(self) -> None: ...
 
 
 class Link:
@@ -129,7 +130,7 @@ class Link:
     def _path(self) -> str:
         name, read_only = quote(self._session, safe=""), json.dumps(self._remote.read_only)
         wake = json.dumps(self._may_wake)
-        return f"/v1/terminal/{name}?readOnly={read_only}&paced=true&wake={wake}"
+        return f"/v1/terminal/{name}?readOnly={read_only}&paced=true&news=true&wake={wake}"
 
     def _raise_if_final(self, code: int, reason: str, *, token_is_new: bool) -> None:
         if code == _NOT_AUTHORISED and token_is_new:
@@ -181,6 +182,8 @@ class Link:
                 if scrollback:
                     self._confirmed.set()
                 self._listener.painted(scrollback=scrollback)
+            case {"type": "changed"}:
+                self._listener.listing_changed()
             case {"type": "exit", "code": int(code)}:
                 return code if 0 <= code <= 255 else 1
         return None

@@ -39,6 +39,8 @@ class Tab:
         self.outage: str | None = None
         self.failure: OnggiError | None = None
         self.link: Link | None = None
+        # Whether its link says when the listing changes, and has said so since the last one.
+        self.hears_news = self.has_news = False
         self.forwarder = Forwarder()
         self.exists = asyncio.Event()
         self._remote = remote
@@ -55,7 +57,7 @@ class Tab:
     def new_link(self) -> Link:
         self.link = Link(self._remote, self.name, self)
         self.outage = self.failure = self._incoming = None
-        self._early = []
+        self._early, self.hears_news = [], False
         self._settled.clear()
         return self.link
 
@@ -81,7 +83,7 @@ class Tab:
     # What the link tells us.
 
     def lost(self, reason: str, *, dropped_input: bool) -> None:
-        self.outage, self._incoming = reason, None
+        self.outage, self._incoming, self.hears_news = reason, None, False
         self.forwarder.link_lost(dropped_input=dropped_input)
         self._settle()
         self._watcher.changed(self)
@@ -99,6 +101,9 @@ class Tab:
         self.has_scrollback, self.was_painted, self.outage = scrollback, True, None
         self._settle()
         self._watcher.repainted(self)
+
+    def listing_changed(self) -> None:
+        self.hears_news = self.has_news = True
 
     def output(self, data: bytes) -> None:
         (self._incoming or self.screen).feed(data)

@@ -1,8 +1,8 @@
 """The row of tabs, kept in step with the workspace's sessions.
 
 Only the active tab has a link, so the others cost no bandwidth and have no say in a session's size.
-Their marks come from the workspace's listing. A tab that goes out of view keeps its link until the
-next listing, so that no output falls between the two.
+Their marks come from the workspace's listing, which is read when that link says it has changed. A
+tab that goes out of view keeps its link until the next listing, so no output falls between the two.
 """
 
 import asyncio
@@ -20,7 +20,7 @@ from onggi.terminal.tab import Tab, Watcher
 from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1
-_LONE_TAB_TURNS = 3
+_QUIET_TURNS = 60  # in case news was missed
 _LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
 
 
@@ -190,20 +190,19 @@ class Tabs:
         self._owner.changed(tab)
 
     async def _wait_for_listing(self) -> None:
-        """A lone tab's link tells all but a tab opened elsewhere, so the server is asked less."""
-        for _ in range(_LONE_TAB_TURNS):
+        """News waits for the next turn, so that no sandbox can have the server asked faster."""
+        for _ in range(_QUIET_TURNS):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._listing_is_due.wait(), _LISTING_SECONDS)
             tab = self.active
-            is_linked = tab.link and tab.outage is None
-            if self._listing_is_due.is_set() or self.all != [tab] or not is_linked:
+            if self._listing_is_due.is_set() or tab.has_news or not (tab.link and tab.hears_news):
                 return
 
     async def _follow_listing(self) -> None:
         while True:
             await self._wait_for_listing()
             self._listing_is_due.clear()
-            reached = False
+            reached = self.active.has_news = False
             with contextlib.suppress(UnreachableError):
                 await self._remote.refresh()
                 reached = True
@@ -211,6 +210,7 @@ class Tabs:
                 continue  # Something changed meanwhile, which this listing may not have seen.
             if reached:
                 self._apply_listing()
+            self.active.has_news |= not reached or self._remote.workspace.status != "ready"
             for tab in self.all:
                 if not tab.in_view:
                     self.release(tab)

@@ -17,6 +17,7 @@ from onggi_controller.api.access import (
 from onggi_controller.api.paging import OwnedPage
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions.news import tell_viewers
 from onggi_controller.settings import Settings
 from onggi_controller.store import workspaces
 from onggi_controller.store.tables import Workspace
@@ -101,6 +102,7 @@ async def upsert(
             workspace = await lifecycle.store.write(
                 workspaces.change, workspace_id, name=body.description
             )
+            await tell_viewers(lifecycle.runtime, workspace)
     else:
         package = lifecycle.settings.kimchi_package
         wanted = NewWorkspace(

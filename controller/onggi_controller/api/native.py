@@ -21,6 +21,7 @@ from onggi_controller.errors import AmbiguousError, ForbiddenError, NotFoundErro
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
+from onggi_controller.sessions.news import tell_viewers
 from onggi_controller.store import roles, tables, workspaces
 from onggi_schema.api.base import SANDBOX_HOME, Empty
 from onggi_schema.api.control import Me
@@ -95,6 +96,7 @@ async def change_workspace(
 ) -> Workspace:
     values = change.model_dump(exclude_none=True)
     changed = await lifecycle.store.write(workspaces.change, workspace.id, **values)
+    await tell_viewers(lifecycle.runtime, changed)
     return await _describe(lifecycle, caller, changed)
 
 

@@ -93,8 +93,10 @@ async def native_terminal(
     read_only: Annotated[bool, Query(alias="readOnly")] = False,
     paced: bool = False,
     wake: bool | None = None,
+    news: bool = False,
 ) -> None:
-    await _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced, wake).serve(workspace_id)
+    viewing = _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced, wake, news)
+    await viewing.serve(workspace_id)
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class _Viewing:
     paced: bool = False
     # False for a viewer that reconnects by itself. One that says neither does not know ASLEEP.
     wake: bool | None = None
+    news: bool = False
 
     async def serve(self, workspace_id: str) -> None:
         # A refused handshake makes the stock client retry for minutes; a close code stops it.
@@ -140,7 +143,7 @@ class _Viewing:
                 return None
             with contextlib.closing(channel):
                 async with talking_to("worker"):
-                    await channel.call("attach", how | {"paced": self.paced})
+                    await channel.call("attach", how | {"paced": self.paced, "news": self.news})
                 return await relay(self._inward(channel), self._outward(channel))
         except NotFoundError:
             return Closing(FINISHED, "the session has ended")

@@ -7,6 +7,7 @@ from onggi_controller.background import repeat
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.sessions.listing import list_sessions
+from onggi_controller.sessions.news import tell_viewers
 from onggi_controller.store import sessions, workspaces
 from onggi_controller.store.tables import Workspace
 
@@ -18,8 +19,13 @@ async def end_session(lifecycle: Lifecycle, workspace: Workspace, name: str) -> 
     if workspace.status == "ready":
         with contextlib.suppress(NotFoundError):
             await lifecycle.call(workspace, "worker", "delete_session", {"name": name})
+    await forget_session(lifecycle, workspace, name)
+
+
+async def forget_session(lifecycle: Lifecycle, workspace: Workspace, name: str) -> None:
     await lifecycle.store.write(sessions.remove, workspace.id, name)
     lifecycle.reconciler.nudge(workspace.sandbox_id)  # its model hosts close
+    await tell_viewers(lifecycle.runtime, workspace)
 
 
 async def expire_forever(lifecycle: Lifecycle) -> None:

@@ -12,7 +12,7 @@ from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import parse_source
 from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.sessions.ending import end_session
+from onggi_controller.sessions.ending import end_session, forget_session
 from onggi_controller.sessions.listing import describe, list_sessions
 from onggi_controller.store import git_logins, sessions, tables, workspaces
 from onggi_controller.store.tables import Workspace
@@ -65,8 +65,7 @@ async def start_session(
     except UnansweredError:
         raise
     except RefusedError:
-        await store.write(sessions.remove, workspace.id, name)
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        await forget_session(lifecycle, workspace, name)
         raise
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
 

@@ -29,6 +29,7 @@ def session_handlers(registry: Registry) -> dict[str, Handler]:
         "sessions": functools.partial(_list, registry, acp),
         "create_session": functools.partial(_create, registry),
         "delete_session": functools.partial(_delete, registry, acp),
+        "announce": functools.partial(_announce, registry),
         "save_sessions": functools.partial(_save, registry),
         "revive_sessions": functools.partial(_revive, registry),
         "attach": functools.partial(_attach, registry),
@@ -41,8 +42,14 @@ async def _list(
     registry: Registry, acp: AcpSessions, _arguments: Message, _channel: Channel
 ) -> Message | None:
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
+    registry.news.listed()
     terminals = [each.status() for each in registry.sessions.values()]
     return {"sessions": acp.statuses() + terminals}
+
+
+async def _announce(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
+    registry.news.announce()
+    return {}
 
 
 async def _save(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
@@ -96,11 +103,14 @@ async def _attach(registry: Registry, arguments: Message, channel: Channel) -> M
     if session.exit_code is not None:
         viewer.finish({"type": "exit", "code": session.exit_code})
     session.viewers.append(viewer)
+    if arguments.get("news") and isinstance(viewer, PacedOutbox):
+        registry.news.add(viewer, session.name)
     try:
         await channel.reply({})
         await _stream(session, viewer, channel, read_only)
     finally:
         session.remove(viewer)
+        registry.news.remove(viewer)
     return None
 
 

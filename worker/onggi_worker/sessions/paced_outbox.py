@@ -61,7 +61,7 @@ class PacedOutbox(Outbox):
         self._is_heard = is_heard
         self._window = Window()
         self._typed_at = -math.inf
-        self._wants_scrollback = False
+        self._wants_scrollback = self._has_news = False
         self._stale = True
 
     def hear(self, item: bytes | Message) -> None:
@@ -83,6 +83,10 @@ class PacedOutbox(Outbox):
         self._skip_if_awaited()
         self._wake.set()
 
+    def tell_of_change(self) -> None:
+        self._has_news = True
+        self._wake.set()
+
     def _skip_if_awaited(self) -> None:
         behind = self._window.full and len(self._queue) > 2 * self._window.size
         if behind and time.monotonic() < self._typed_at + _HURRY_SECONDS:
@@ -92,7 +96,10 @@ class PacedOutbox(Outbox):
         while True:
             await self._wait_for_window()
             self._wake.clear()
-            if self._wants_scrollback:
+            if self._has_news:
+                self._has_news = False
+                await self._channel.send({"type": "changed"})
+            elif self._wants_scrollback:
                 self._wants_scrollback = False
                 await self._repaint(scrollback=True)
             elif self._stale:

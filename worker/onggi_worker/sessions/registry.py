@@ -12,6 +12,7 @@ from onggi_worker import keeper_link
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.ending import end_processes
 from onggi_worker.sessions.journal import Journal
+from onggi_worker.sessions.news import News
 from onggi_worker.sessions.pty import open_terminal
 from onggi_worker.sessions.saving import Saver
 from onggi_worker.sessions.session import Session
@@ -27,6 +28,7 @@ class Registry:
         self.sessions: dict[str, Session] = {}
         self.keeper_gone = asyncio.Event()
         self._link = link
+        self.news = News()
         self.saver = Saver(self.sessions, self._have_kills_counted)
         while (told := keeper_link.receive(link))[0]["type"] != "ready":
             facts, (journal, *master) = told
@@ -72,6 +74,7 @@ class Registry:
                 )
             on_failure.pop_all()
         self.saver.notice(name)
+        self.news.announce()
         return self._adopt(facts, journal, master)
 
     def restore_ended(self, name: str, size: Size, shown: bytes, ending: Message) -> None:
@@ -117,10 +120,14 @@ class Registry:
             keeper_link.send(self._link, {"type": "forget", "name": session.name})
 
     def _adopt(self, facts: Message, journal: Journal, master: int | None) -> Session:
-        session = self.sessions[facts["name"]] = Session(facts, journal, master, self.saver.notice)
+        session = self.sessions[facts["name"]] = Session(facts, journal, master, self._note_change)
         if "exitCode" in facts:
             self._note_end(facts)
         return session
+
+    def _note_change(self, name: str) -> None:
+        self.saver.notice(name)
+        self.news.notice(name)
 
     def _hear_keeper(self) -> None:
         try:

@@ -5,23 +5,7 @@ import contextlib
 import pytest
 
 from tests.support.laptop import embedded_laptop
-
-RUNTIMES = [
-    pytest.param("local", marks=pytest.mark.sandbox),
-    pytest.param("kubernetes", marks=pytest.mark.kubernetes),
-]
-
-
-@pytest.fixture(scope="module", params=RUNTIMES)
-def runtime(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def network(runtime, request):
-    if runtime == "local":
-        return request.getfixturevalue("local_network")
-    return request.getfixturevalue("cluster").network
+from tests.support.runtimes import network_fixture, runtime_fixture  # noqa: F401
 
 
 @pytest.fixture(scope="module")

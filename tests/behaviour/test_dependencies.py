@@ -29,10 +29,6 @@ def reasons(laptop, workspace, host):
     return {entry["reason"] for entry in log if entry["host"] == host}
 
 
-def sessions(laptop, workspace):
-    return {each["name"]: each["alive"] for each in laptop.workspaces()[workspace]["sessions"]}
-
-
 @pytest.fixture(scope="module")
 def mirror(network):
     with Mirror(network) as mirror:
@@ -132,7 +128,7 @@ def test_the_window_opens_on_an_empty_volume_and_shuts_for_good(laptop, tooled):
 
 def test_env_reaches_the_users_programs_as_text_and_no_transfer(laptop, tooled):
     assert laptop.sh(tooled.workspace, 'printf %s "$GREETING"') == GREETING
-    eventually(lambda: sessions(laptop, tooled.workspace) == {"main": True, "setup": False})
+    eventually(lambda: laptop.sessions(tooled.workspace) == {"main": True, "setup": False})
     assert laptop.sh(tooled.workspace, "cat ~/setup.out").splitlines() == INSTALLED
     ends = ("--source", "tooled/greeting", "--target", "copy")
     laptop.run("sync", "down", "--workspace", tooled.workspace, *ends)
@@ -152,7 +148,7 @@ def test_a_package_brings_its_runtime_and_more_can_be_added_inside(laptop, mirro
     assert reasons(laptop, workspace, HOST) == {"listed"}
     laptop.sh(workspace, "mise unuse -g npm:cowsay")
     assert laptop.sh(workspace, "command -v cowsay", status=1) == ""
-    assert sessions(laptop, workspace) == {"main": True}
+    assert laptop.sessions(workspace) == {"main": True}
 
 
 def test_a_failed_install_names_the_tool_and_shows_its_output(laptop, mirror):
@@ -170,7 +166,7 @@ def test_setup_follows_a_clone_and_stops_at_the_first_failure(laptop, network, t
         arrival = laptop.teleport(root, "--git-repo", f"{host.url}/jar.git")
     workspace = arrival["workspace"]
     assert arrival["session"] == "main"
-    eventually(lambda: sessions(laptop, workspace) == {"main": True, "setup": False})
+    eventually(lambda: laptop.sessions(workspace) == {"main": True, "setup": False})
     terminal.onggi("attach", workspace, "setup")
     terminal.wait_for("setup (exit 1)]")
     terminal.wait_for("Setup stopped")

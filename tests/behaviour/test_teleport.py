@@ -9,10 +9,6 @@ from tests.support.repositories import commit, make_repository
 from tests.support.waiting import eventually
 
 
-def sessions(laptop, workspace):
-    return {each["name"]: each["alive"] for each in laptop.workspaces()[workspace]["sessions"]}
-
-
 def test_the_session_runs_the_command_where_the_user_stood(laptop, tmp_path):
     project = make_repository(tmp_path / "my project", {"src/a": "a"})
     script = 'printf "%s|" "$PWD" "$@" > ~/seen; exec sleep 600'
@@ -27,7 +23,7 @@ def test_the_session_runs_the_command_where_the_user_stood(laptop, tmp_path):
     }
     seen = eventually(lambda: laptop.sh("my project", "cat ~/seen", status=None))
     assert seen == "/home/sandbox/my project/src|a b|--json|"
-    assert sessions(laptop, arrival["workspace"]) == {"work": True}
+    assert laptop.sessions(arrival["workspace"]) == {"work": True}
     author = laptop.sh(
         "my project", "git commit -q --allow-empty -m x && git log -1 --format=%an/%ae"
     )
@@ -48,7 +44,7 @@ def test_reuse_adds_a_session_and_says_when_the_template_has_changed(laptop, tmp
     assert "has changed" not in laptop.run(*again, cwd=project).stderr
     commit(project, {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}\n"})
     assert "teleport into a new workspace" in laptop.run(*again, cwd=project).stderr
-    assert sessions(laptop, workspace) == {"main": True, "main-2": True, "main-3": True}
+    assert laptop.sessions(workspace) == {"main": True, "main-2": True, "main-3": True}
     taken = laptop.run(*again, "main", "--", "true", cwd=project, status=2)
     assert "still running" in taken.stderr
     clone = ("main", "--git-repo", "http://absent.test/r.git")

@@ -3,6 +3,8 @@
 import json
 import os
 
+import pytest
+
 from onggi_common.agents.interface import Place
 
 ID, OTHER_ID = "11111111-1111-4111-8111-111111111111", "22222222-2222-4222-8222-222222222222"
@@ -78,3 +80,13 @@ def extends(agent, longer, shorter):
     """Whether the first has every message of the second, and more."""
     ours, theirs = agent.messages(longer), agent.messages(shorter)
     return len(ours) > len(theirs) and ours[: len(theirs)] == theirs
+
+
+@pytest.fixture(name="home")
+def home_fixture(tmp_path):
+    return place_in(tmp_path / "laptop")
+
+
+@pytest.fixture(name="away")
+def away_fixture(tmp_path):
+    return place_in(tmp_path / "sandbox")

@@ -17,24 +17,16 @@ from tests.common.agent_files import (
     FOLDERS,
     ID,
     OTHER_ID,
+    away_fixture,  # noqa: F401
     entry,
     event,
     extends,
     file_of,
+    home_fixture,  # noqa: F401
     place_in,
     read,
     say,
 )
-
-
-@pytest.fixture
-def home(tmp_path):
-    return place_in(tmp_path / "laptop")
-
-
-@pytest.fixture
-def away(tmp_path):
-    return place_in(tmp_path / "sandbox")
 
 
 @pytest.fixture(params=["pi", "kimchi", "kajicode", "scribe"])

@@ -8,17 +8,14 @@ from onggi.config import load_config
 from onggi.errors import UsageError
 from onggi_common.agents.interface import AgentError
 from onggi_common.agents.registry import adapter, adapters
-from tests.common.agent_files import DESCRIPTION, FOLDERS, place_in, save
-
-
-@pytest.fixture
-def home(tmp_path):
-    return place_in(tmp_path / "laptop")
-
-
-@pytest.fixture
-def away(tmp_path):
-    return place_in(tmp_path / "sandbox")
+from tests.common.agent_files import (
+    DESCRIPTION,
+    FOLDERS,
+    away_fixture,  # noqa: F401
+    home_fixture,  # noqa: F401
+    place_in,
+    save,
+)
 
 
 @pytest.mark.parametrize("name", ["pi", "kimchi", "kajicode"])

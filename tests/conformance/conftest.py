@@ -10,11 +10,7 @@ from tests.conformance.client import Kimchi
 from tests.conformance.seats import MODEL_HOST, DomainSeat, EmbeddedSeat, local_host
 from tests.support.cluster import clusters
 from tests.support.cluster.releases import NAME, Release
-
-RUNTIMES = [
-    pytest.param("local", marks=pytest.mark.sandbox),
-    pytest.param("kubernetes", marks=pytest.mark.kubernetes),
-]
+from tests.support.runtimes import network_fixture, runtime_fixture  # noqa: F401
 
 
 @pytest.fixture(scope="session")
@@ -40,18 +36,6 @@ def cluster_seat(cluster, tmp_path_factory):
     release.values |= values
     with contextlib.closing(release.laptop(tmp_path_factory.mktemp("seat"))) as laptop:
         yield DomainSeat(laptop, release.get("service", NAME)["spec"]["clusterIP"])
-
-
-@pytest.fixture(scope="module", params=RUNTIMES)
-def runtime(request):
-    return request.param
-
-
-@pytest.fixture(scope="module")
-def network(runtime, request):
-    if runtime == "local":
-        return request.getfixturevalue("local_network")
-    return request.getfixturevalue("cluster").network
 
 
 @pytest.fixture(scope="module")

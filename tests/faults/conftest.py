@@ -6,16 +6,7 @@ import pytest
 
 from tests.faults.rig import Rig
 from tests.faults.sites import ClusterSite, LocalSite
-
-RUNTIMES = [
-    pytest.param("local", marks=pytest.mark.sandbox),
-    pytest.param("kubernetes", marks=pytest.mark.kubernetes),
-]
-
-
-@pytest.fixture(scope="module", params=RUNTIMES)
-def runtime(request):
-    return request.param
+from tests.support.runtimes import runtime_fixture  # noqa: F401
 
 
 @pytest.fixture(scope="module")

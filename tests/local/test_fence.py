@@ -18,6 +18,7 @@ RUNNER = "cd; while sleep 0.05; do [ -e job ] && { bash job &>out; rm -f job; mv
 
 TAKE_PORTS = f"""
 import errno, socket
+from tests.support.controllers import controller_record
 ports = {{socket.SOCK_STREAM: {TCP_CAPTURE_PORT}, socket.SOCK_DGRAM: {DNS_CAPTURE_PORT}}}
 for family, address in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
     for kind, port in ports.items():
@@ -34,10 +35,6 @@ for family, address in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
 def project(laptop, **policy):
     template = json.dumps({"egressPolicy": policy})
     return make_repository(laptop.home / "project", {"kimchi_workspace.yaml": template})
-
-
-def controller(laptop):
-    return json.loads((laptop.state / "controller.json").read_text())
 
 
 def sidekick_serving(names_file):
@@ -82,12 +79,12 @@ def test_the_controllers_port_never_opens(new_laptop, network, site):
     assert laptop.sh(workspace, f"curl -sS {site.url}") == f"hello from {site.name}\n"
 
     def attempt():
-        port = controller(laptop)["port"]
+        port = controller_record(laptop)["port"]
         urls = f"'http://{{controller,mapped,zero}}.fence.test:{port}'"
         return laptop.sh(workspace, f"curl -sS {urls}")
 
     assert attempt().count("(closed)") == 3
-    os.kill(controller(laptop)["pid"], signal.SIGKILL)
+    os.kill(controller_record(laptop)["pid"], signal.SIGKILL)
     laptop.workspaces()  # starts another, which may have another port
     assert attempt().count("(closed)") == 3
 
@@ -102,7 +99,7 @@ def test_a_dead_sidekick_passes_nothing_and_comes_back_without_the_controller(ne
     sidekick = sidekick_serving(names_file)
     supervisor = parent(sidekick)
 
-    os.kill(controller(laptop)["pid"], signal.SIGKILL)
+    os.kill(controller_record(laptop)["pid"], signal.SIGKILL)
     os.kill(supervisor, signal.SIGSTOP)  # or it would bring the sidekick back at once
     try:
         os.kill(sidekick, signal.SIGKILL)

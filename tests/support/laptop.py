@@ -86,6 +86,10 @@ class Laptop:
     def workspaces(self):
         return {each["id"]: each for each in self.json("remote-sessions")}
 
+    def sessions(self, workspace):
+        """Whether each is alive, by name."""
+        return {each["name"]: each["alive"] for each in self.workspaces()[workspace]["sessions"]}
+
     def close(self):
         self.run("down")
 

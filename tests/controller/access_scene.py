@@ -20,7 +20,6 @@ from onggi_controller.settings import Settings
 from onggi_controller.snapshots.contents import contents_of
 from onggi_controller.snapshots.storage import open_storage
 from onggi_controller.store import accounts, observing, sessions, workspaces
-from onggi_controller.store.database import Store
 from onggi_controller.store.run_tables import Run, RunPatch
 from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import Workspace
@@ -29,6 +28,7 @@ from onggi_controller.vault import Vault
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.sessions import SessionRequest
 from tests.support.api import bearer
+from tests.support.stores import StoreRig
 
 WORKSPACE, OTHER_WORKSPACE, RUN, SNAPSHOT, FRESH = (str(uuid.UUID(int=n)) for n in range(1, 6))
 ORIGIN, DOMAIN = "http://127.0.0.1:7420", "workspaces.test"
@@ -49,16 +49,14 @@ class Outcome:
     stored: bool = False
 
 
-class Scene:
+class Scene(StoreRig):
     """It stands in itself for the runtime, the reconciler and the warm pool."""
 
     def __init__(self, directory):
         settings = Settings(domain=DOMAIN, disk_reserve="0")
-        self.store, self.storage = (
-            Store.open(directory, settings),
-            open_storage(settings, directory),
-        )
-        self.store._run = self._run
+        super().__init__(directory, settings)
+        self.use_no_thread()
+        self.storage = open_storage(settings, directory)
         lifecycle = Lifecycle(self.store, self, self, self, settings, Vault(b"key"))
         # Their work would go on after the request.
         vars(lifecycle)["packer"] = SimpleNamespace(adopt=self.replenish)
@@ -78,7 +76,7 @@ class Scene:
 
     async def fill(self):
         for person, (name, organization) in PEOPLE.items():
-            self.keys[person], key = self._do(accounts.create_key, name, organization)
+            self.keys[person], key = self.do(accounts.create_key, name, organization)
             self.key_ids[person] = key.id
             if person == "owner":
                 self.organization, owner = key.user.organization_id, key.user_id
@@ -86,8 +84,8 @@ class Scene:
             reply = await self._http("POST", f"{ORIGIN}/console/session", origin, json=body)
             self.proofs[person] = reply.raise_for_status().json()["proof"]
             self.cookies[person] = reply.headers["set-cookie"].partition(";")[0]
-        self._do(accounts.revoke_key, self.key_ids["revoked"])
-        self._do(_furnish, owner)
+        self.do(accounts.revoke_key, self.key_ids["revoked"])
+        self.do(_furnish, owner)
         await self.storage.write("object", _chunks())
         ours = f"/v1/workspaces/{WORKSPACE}"
         for method, path, body in (
@@ -152,14 +150,6 @@ class Scene:
     def _version(self):
         return self._live.execute("PRAGMA data_version").fetchall()
 
-    def _do(self, work, *arguments):
-        with self.store.transaction(writes=True) as db:
-            return work(db, *arguments)
-
-    async def _run(self, work, *, writes):
-        with self.store.transaction(writes=writes) as db:
-            return work(db)
-
     async def dial(self, _sandbox_id, _service):
         self._dialled = True
         raise ConnectionRefusedError("there is no sandbox")
@@ -170,7 +160,7 @@ class Scene:
             row.observed_generation = row.generation
             return row
 
-        return self._do(settle)
+        return self.do(settle)
 
     async def replenish(self, *_):
         pass

@@ -21,11 +21,11 @@ from onggi_controller.snapshots.packer import Packer
 from onggi_controller.snapshots.storage import StorageError, open_storage
 from onggi_controller.snapshots.tidying import tidy
 from onggi_controller.store import accounts, forks, observing, packing, snapshots, workspaces
-from onggi_controller.store.database import Store
 from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import Workspace
 from onggi_controller.vault import Vault
 from onggi_schema.api.native import NewWorkspace
+from tests.support.stores import StoreRig
 
 
 class Crash(BaseException):
@@ -97,14 +97,15 @@ class ScriptedRuntime:
         return {}
 
 
-class Rig:
+class Rig(StoreRig):
     def __init__(self, state):
         settings = Settings(disk_reserve="0")
+        super().__init__(state, settings)
+        self.use_no_thread()
         self.folder, self.vault = state / "snapshots", Vault(b"key")
-        self.store, self.runtime = Store.open(state, settings), ScriptedRuntime()
+        self.runtime = ScriptedRuntime()
         self.storage, self.storage_is_down = open_storage(settings, state), False
         self._countdown, self._then = -1, None
-        self.store._run = self._run
         self._watch(self.store, "write")
         self._watch(self.runtime, "create_volume", "start", "stop", "destroy")
         self._watch(self.storage, "write", "delete")
@@ -112,11 +113,6 @@ class Rig:
         idle = SimpleNamespace(storage=self.storage, nudge=lambda _: None, ensure=lambda _: None)
         self.packer = Packer(self.store, self.runtime, idle)
         self.user = self.new_user("owner")
-
-    async def _run(self, work, *, writes):
-        """With no thread, which makes thousands of transactions quick."""
-        with self.store.transaction(writes=writes) as db:
-            return work(db)
 
     def _watch(self, part, *names):
         async def watched(action, *arguments, **options):
@@ -132,10 +128,6 @@ class Rig:
         self._countdown -= 1
         if self._countdown == -1:
             self._then()
-
-    def do(self, work, *arguments, **options):
-        with self.store.transaction(writes=True) as db:
-            return work(db, *arguments, **options)
 
     def new_user(self, name):
         return self.do(accounts.create_key, name, "default")[1].user_id

@@ -3,22 +3,18 @@
 import asyncio
 import contextlib
 import itertools
-import uuid
 
 import pytest
 from sqlalchemy import delete
 
 from onggi_controller.reconciler.booting import MAX_START_ATTEMPTS
-from onggi_controller.reconciler.converging import Converger
 from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.storage import open_storage
-from onggi_controller.store import accounts, workspaces
+from onggi_controller.store import workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.run_tables import Uptime
-from onggi_controller.store.tables import Workspace
-from onggi_controller.vault import Vault
+from tests.controller.local_rig import LocalRig
 
 pytestmark = pytest.mark.sandbox
 
@@ -83,42 +79,12 @@ class CrossWiredRuntime(LocalRuntime):
         return await super().dial(crossed or sandbox_id, service)
 
 
-class Rig:
-    def __init__(self, state, runtime_class):
-        self.store = CrashingStore.open(state, Settings())
-        self.runtime = runtime_class(state, 0)
-        storage = open_storage(Settings(), state)
-        self.converger = Converger(self.store, self.runtime, Settings(), 1, Vault(b"key"), storage)
-        self.made = []
-
-    async def add(self):
-        _, key = await self.store.write(accounts.create_key, "user", "default")
-        row = Workspace(id=str(uuid.uuid4()), name="w")
-        row.cpu_millicores, row.memory_bytes = 500, 2**30
-        row = await self.store.write(workspaces.create, key.user_id, row, unique_name=False)
-        self.made.append(row.sandbox_id)
-        return row
-
-    async def converge(self, workspace):
-        while await self.converger.converge(workspace.sandbox_id) is not None:  # noqa: ASYNC110
-            await asyncio.sleep(0)
-        return await self.store.read(workspaces.find, workspace.id)
-
-
 @pytest.fixture(scope="module")
 def rig(tmp_path_factory):
     state = tmp_path_factory.mktemp("state")
 
-    @contextlib.asynccontextmanager
-    async def opened(runtime_class=LocalRuntime):
-        rig = Rig(state, runtime_class)
-        await rig.runtime.open(lambda _: None)
-        try:
-            yield rig
-        finally:
-            for each in rig.made:
-                await rig.runtime.destroy(each)
-            await rig.runtime.close()
+    def opened(runtime_class=LocalRuntime):
+        return LocalRig(state, Settings(), runtime_class, CrashingStore).opened()
 
     return opened
 

@@ -15,17 +15,17 @@ from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.runs import following, reports
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, mirroring, observing, runs, sessions, workspaces
-from onggi_controller.store.database import Store
 from onggi_controller.store.run_tables import RunEvent
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.runs import NewRun
+from tests.support.stores import StoreRig
 
 
-class Scene:
+class Scene(StoreRig):
     """A real store and app. It stands in itself for the runtime, the reconciler and the worker."""
 
     def __init__(self, directory):
-        self.store = Store.open(directory, Settings())
+        super().__init__(directory, Settings())
         self.key, key = self.do(accounts.create_key, "user", "default")
         row = Workspace(id=str(uuid.uuid4()), name="w", cpu_millicores=1, memory_bytes=1)
         self.workspace = self.do(workspaces.create, key.user_id, row, unique_name=False)
@@ -44,10 +44,6 @@ class Scene:
         self.http = httpx.AsyncClient(
             transport=transport, base_url="http://controller", headers={"X-Api-Key": self.key}
         )
-
-    def do(self, work, *arguments, **options):
-        with self.store.transaction(writes=True) as db:
-            return work(db, *arguments, **options)
 
     def row(self):
         return self.do(workspaces.find, self.workspace.id)

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-import uuid
 from dataclasses import replace
 
 import pytest
@@ -12,15 +11,11 @@ from onggi_common.channel.calls import CallError
 from onggi_controller.idling.judging import judge
 from onggi_controller.idling.retiring import retire
 from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.reconciler.converging import Converger
 from onggi_controller.runtimes.interface import State
 from onggi_controller.runtimes.local import LocalRuntime, host
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.storage import open_storage
-from onggi_controller.store import accounts, activity, workspaces
-from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
-from onggi_controller.vault import Vault
+from onggi_controller.store import activity, workspaces
+from tests.controller.local_rig import LocalRig
 
 pytestmark = pytest.mark.sandbox
 
@@ -47,27 +42,14 @@ class ByHand:
         pass
 
 
-class Rig:
+class Rig(LocalRig):
     def __init__(self, state):
-        self.store = Store.open(state, AT_ONCE)
-        self.runtime = FaultyRuntime(state, 0)
-        storage, vault = open_storage(AT_ONCE, state), Vault(b"key")
-        self.lifecycle = Lifecycle(self.store, self.runtime, ByHand(storage), None, AT_ONCE, vault)
-        self.converger = Converger(self.store, self.runtime, AT_ONCE, 1, vault, storage)
-
-    async def start(self):
-        _, key = await self.store.write(accounts.create_key, "user", "default")
-        row = Workspace(id=str(uuid.uuid4()), name="w", cpu_millicores=500, memory_bytes=2**30)
-        self.made = await self.store.write(workspaces.create, key.user_id, row, unique_name=False)
-        await self.converge()
+        super().__init__(state, AT_ONCE, FaultyRuntime)
+        by_hand = ByHand(self.storage)
+        self.lifecycle = Lifecycle(self.store, self.runtime, by_hand, None, AT_ONCE, self.vault)
 
     async def now(self):
         return await self.store.read(workspaces.find, self.made.id)
-
-    async def converge(self):
-        while await self.converger.converge(self.made.sandbox_id) is not None:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        return await self.now()
 
     async def judge_until_idle(self):
         while (workspace := await self.now()).desired == "running":
@@ -75,20 +57,16 @@ class Rig:
 
     async def hibernate(self):
         await self.lifecycle.hibernate(self.made, "Asked.")
-        return await self.converge()
+        return await self.converge(self.made)
 
 
 @pytest.fixture
 def on_a_workspace(tmp_path):
     async def run(scenario):
-        with contextlib.closing((rig := Rig(tmp_path)).store):
-            await rig.runtime.open(lambda _: None)
-            try:
-                await rig.start()
-                await scenario(rig)
-            finally:
-                await rig.runtime.destroy(rig.made.sandbox_id)
-                await rig.runtime.close()
+        async with Rig(tmp_path).opened() as rig:
+            rig.made = await rig.add()
+            await rig.converge(rig.made)
+            await scenario(rig)
 
     return lambda scenario: asyncio.run(run(scenario))
 
@@ -113,13 +91,13 @@ def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
 
         await rig.judge_until_idle()
         await rig.store.write(activity.use, seen.id)
-        assert (await rig.converge()).proven_instance == instance
+        assert (await rig.converge(rig.made)).proven_instance == instance
 
         await rig.judge_until_idle()
         with contextlib.closing(await rig.runtime.dial(seen.sandbox_id, "worker")) as channel:
             tab = {"name": "late", "cwd": ".", "command": ["sleep", "600"], "cols": 80, "rows": 24}
             await channel.call("create_session", tab)
-        workspace = await rig.converge()
+        workspace = await rig.converge(rig.made)
         assert (workspace.status, workspace.proven_instance) == ("ready", instance)
         assert workspace.last_stop == ""
 
@@ -132,10 +110,10 @@ def test_a_reboot_leaves_a_workspace_hibernated(on_a_workspace, monkeypatch):
         while (await rig.runtime.observe(sandbox_id)).state is State.RUNNING:  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         monkeypatch.setattr(host, "boot_id", lambda: "another")
-        workspace = await rig.converge()
+        workspace = await rig.converge(rig.made)
         assert (workspace.status, workspace.last_stop) == ("hibernated", "The machine restarted.")
         await rig.store.write(activity.use, workspace.id)
-        assert (await rig.converge()).status == "ready"
+        assert (await rig.converge(rig.made)).status == "ready"
 
     on_a_workspace(scenario)
 

@@ -16,18 +16,18 @@ from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.listening import Listener, bind_path, bind_port, own_url
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, audit
-from onggi_controller.store.database import Store
 from onggi_controller.tokens import Signer
 from tests.support import pi
+from tests.support.stores import StoreRig
 
 LIBRARY = Path(sys.prefix, "oidc-provider/node_modules/oidc-provider/lib/index.js")
 CLIENT_SECRET = "a secret+of/ours"
 
 
-class SignInServer:
+class SignInServer(StoreRig):
     def __init__(self, state, port=0):
         self.settings = Settings()
-        self.store = Store.open(state, self.settings)
+        super().__init__(state, self.settings)
         lifecycle = Lifecycle(self.store, None, None, None, self.settings, None)
         self.app = make_app(Controller(lifecycle, Signer(b"s" * 32), None))
         # A second port stands for the same server after a restart.
@@ -46,10 +46,6 @@ class SignInServer:
             setattr(self.settings, name, value)
         with contextlib.suppress(KeyError):
             del self.app.state.provider
-
-    def do(self, work, *arguments):
-        with self.store.transaction(writes=True) as db:
-            return work(db, *arguments)
 
     def new_key(self, user):
         key, record = self.do(accounts.create_key, user, "default")

@@ -1,0 +1,21 @@
+"""The real store, as the base of a test's rig."""
+
+from onggi_controller.store.database import Store
+
+
+class StoreRig:
+    def __init__(self, state, settings, store_class=Store):
+        self.store = store_class.open(state, settings)
+
+    def do(self, work, *arguments, **options):
+        with self.store.transaction(writes=True) as db:
+            return work(db, *arguments, **options)
+
+    def use_no_thread(self):
+        """This makes thousands of transactions quick."""
+
+        async def run(work, *, writes):
+            with self.store.transaction(writes=writes) as db:
+                return work(db)
+
+        self.store._run = run

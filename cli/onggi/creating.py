@@ -14,11 +14,17 @@ from onggi.records import Workspace
 
 @contextlib.contextmanager
 def created(
-    client: Client, name: str, *, keeper: Callable[[str], None] | None = None, **options: Any
+    client: Client,
+    name: str,
+    *,
+    keeper: Callable[[str], None] | None = None,
+    meanwhile: Callable[[], None] = lambda: None,
+    **options: Any,
 ) -> Iterator[Workspace]:
     """A ready workspace, which is deleted if the body raises before anything has run in it.
 
     A `keeper` is told its id first, and an interrupt then leaves it to be finished later.
+    `meanwhile` is called while it starts.
     """
     # The id is ours before the request leaves, so that an interrupt at any point can clean up.
     workspace_id = str(uuid.uuid4())
@@ -29,6 +35,7 @@ def created(
         workspace = client.create(name, workspace_id=workspace_id, **options)
         where = " in a sandbox on this machine" if client.embedded else ""
         note(f"Starting workspace {workspace.name}{where}…")
+        meanwhile()
         yield client.wake(workspace_id, note)
     except BaseException as error:
         if not (keeper and isinstance(error, KeyboardInterrupt)):

@@ -21,11 +21,12 @@ from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
 from onggi.templates import locate_template, project_template
 from onggi.trees import git
+from onggi.trees.head_start import HeadStart
 from onggi.trees.locking import exclusive
 from onggi.trees.resuming import send_resuming
 from onggi.trees.survey import Survey, survey
+from onggi_common.sandbox import SANDBOX_HOME
 
-SANDBOX_HOME = "/home/sandbox"
 _DEFAULT_SESSION = "main"
 
 
@@ -147,10 +148,10 @@ def deliver(
     `keeper` is as for `created`.
     """
     departure = _without_credentials(departure)
-    with _opened(client, departure, into, keeper) as workspace:
+    with _opened(client, departure, into, keeper) as (workspace, ahead):
         passenger = departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
-        cwd = _fill(client, workspace, departure, new=not into)
+        cwd = _fill(client, workspace, departure, ahead, new=not into)
         if isinstance(clone := departure.source, Clone):
             with _cloning(departure):
                 client.clone(workspace.id, cwd, clone.repository, clone.branch)
@@ -177,11 +178,11 @@ def teleport(
     """As `deliver`, and then start a session, or join one that is running."""
     _check_name(session)
     departure = _without_credentials(departure)
-    with _opened(client, departure, into) as workspace:
+    with _opened(client, departure, into) as (workspace, ahead):
         running = _still_running(workspace, session, departure, command)
         passenger = None if running else departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
-        cwd = _fill(client, workspace, departure, new=not into)
+        cwd = _fill(client, workspace, departure, ahead, new=not into)
         if attaching:
             from onggi.terminal.presence import announce
 
@@ -216,16 +217,23 @@ def teleport(
     return Arrival(workspace.id, workspace.name, session, cwd)
 
 
-def _fill(client: Client, workspace: Workspace, departure: Departure, *, new: bool) -> str:
+def _fill(
+    client: Client,
+    workspace: Workspace,
+    departure: Departure,
+    ahead: HeadStart | None,
+    *,
+    new: bool,
+) -> str:
     """Gives the directory there that stands for the current one here."""
-    cwd, source = departure.remote_directory, departure.source
+    cwd = departure.remote_directory
     if departure.loans:
         departure.loans.make(client, workspace.id)
     if any(author := git.author(departure.root)):
         client.set_git_author(workspace.id, *author)
-    if isinstance(source, Survey):
-        _send_tree(client, workspace, source, cwd, new=new)
-        cwd = posixpath.normpath(f"{cwd}/{source.subdirectory}")
+    if ahead:
+        _send_tree(client, workspace, ahead, cwd, new=new)
+        cwd = posixpath.normpath(f"{cwd}/{ahead.survey.subdirectory}")
     # After the tree, so that the worker sees how its remotes are spelt.
     if departure.git_token:
         departure.git_token.forward(client, workspace.id)
@@ -276,36 +284,45 @@ def _cloning(departure: Departure) -> Iterator[dict[str, Any]]:
         yield clone
 
 
-def _send_tree(client: Client, workspace: Workspace, tree: Survey, cwd: str, *, new: bool) -> None:
+def _send_tree(
+    client: Client, workspace: Workspace, ahead: HeadStart, cwd: str, *, new: bool
+) -> None:
     def connect() -> Ssh:
         return Ssh(client.access(workspace.id), transfer=True)
 
-    send_resuming(tree, connect, workspace.id, cwd, new=new)
-    if tree.held_back:
+    send_resuming(ahead, connect, workspace.id, cwd, new=new)
+    if held_back := ahead.survey.held_back:
         note(
-            f"These may hold secrets, so they stayed here:\n{listing(tree.held_back)}\n"
+            f"These may hold secrets, so they stayed here:\n{listing(held_back)}\n"
             "`--include GLOB` sends them."
         )
 
 
+@contextlib.contextmanager
 def _opened(
     client: Client,
     departure: Departure,
     into: Workspace | None,
     keeper: Callable[[str], None] | None = None,
-) -> contextlib.AbstractContextManager[Workspace]:
-    if into:
-        return contextlib.nullcontext(_reused(client, into, departure))
-    return created(
-        client,
-        departure.name,
-        keeper=keeper,
-        spec=departure.spec,
-        template_name=departure.template_name,
-        directory=departure.remote_directory,
-        agent_dependencies=departure.passenger.choice.dependencies if departure.passenger else (),
-        tags=departure.tags or None,
-    )
+) -> Iterator[tuple[Workspace, HeadStart | None]]:
+    """A ready workspace, and the tree to send there unless it is to clone."""
+    source, passenger = departure.source, departure.passenger
+    with HeadStart(source) if isinstance(source, Survey) else contextlib.nullcontext() as ahead:
+        if into:
+            yield _reused(client, into, departure), ahead
+            return
+        with created(
+            client,
+            departure.name,
+            keeper=keeper,
+            meanwhile=ahead.take if ahead else lambda: None,
+            spec=departure.spec,
+            template_name=departure.template_name,
+            directory=departure.remote_directory,
+            agent_dependencies=passenger.choice.dependencies if passenger else (),
+            tags=departure.tags or None,
+        ) as workspace:
+            yield workspace, ahead
 
 
 def _reused(client: Client, workspace: Workspace, departure: Departure) -> Workspace:

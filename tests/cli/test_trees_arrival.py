@@ -9,6 +9,7 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.trees import resuming
+from onggi.trees.head_start import HeadStart
 from onggi.trees.locking import exclusive
 from onggi.trees.sending import send
 from tests.support.trees import (
@@ -61,9 +62,10 @@ def test_an_edit_that_git_does_not_see_arrives_all_the_same(ends):
 
 def resume(ends, monkeypatch, pauses):
     monkeypatch.setattr(resuming, "PAUSE_SECONDS", pauses)
-    resuming.send_resuming(
-        ends.survey(), lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True
-    )
+    with HeadStart(ends.survey()) as ahead:
+        resuming.send_resuming(
+            ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True
+        )
 
 
 def test_a_dropped_link_resumes_with_what_had_arrived(ends, monkeypatch):

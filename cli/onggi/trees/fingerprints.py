@@ -5,10 +5,8 @@ from collections.abc import Iterable
 
 from onggi.trees.survey import Survey
 from onggi_common.trees.files import DIRECTORY, Disk
+from onggi_common.trees.stamps import is_settled, stamp_of
 from onggi_common.trees.state import Section
-
-# A file written twice within one tick of a coarse clock keeps its stamp.
-_SETTLED_NANOSECONDS = 2 * 10**9
 
 
 class Fingerprints:
@@ -18,25 +16,21 @@ class Fingerprints:
         self._stamps: Section = {}
         # The stamps that can be trusted next time.
         self.settled_stamps: Section = {}
-        disk, settled_before = Disk(survey.root), time.time_ns() - _SETTLED_NANOSECONDS
+        disk, began = Disk(survey.root), time.time_ns()
         for path in survey.files:
-            stamp, changed_at = _stamp(disk, path)
-            value = earlier_values[path] if earlier_stamps.get(path) == stamp else disk.value(path)
-            if value is None:
+            if not (found := disk.lstat(path)):
                 continue
-            self.values[path], self._stamps[path] = value, stamp
-            if changed_at < settled_before:
+            stamp = self._stamps[path] = stamp_of(found)
+            is_known = earlier_stamps.get(path) == stamp
+            self.values[path] = earlier_values[path] if is_known else disk.read(path, found)
+            if is_settled(found, began):
                 self.settled_stamps[path] = stamp
 
     def unsteady(self, paths: Iterable[str]) -> list[str]:
         """Those that were written to after they were read."""
         disk = Disk(self._root)
-        return [path for path in paths if _stamp(disk, path)[0] != self._stamps[path]]
-
-
-def _stamp(disk: Disk, path: str) -> tuple[str, int]:
-    found = disk.lstat(path)
-    if found is None:
-        return "", 0
-    fields = (found.st_size, found.st_mtime_ns, found.st_ctime_ns, found.st_ino)
-    return "{:x} {:x} {:x} {:x}".format(*fields), found.st_ctime_ns
+        return [
+            path
+            for path in paths
+            if not (found := disk.lstat(path)) or stamp_of(found) != self._stamps[path]
+        ]

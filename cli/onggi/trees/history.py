@@ -1,8 +1,10 @@
-"""Streams the git objects that the sandbox lacks, and no object that is merely lying about."""
+"""Packs the git objects that the sandbox lacks, and no object that is merely lying about."""
 
 import os
 import tempfile
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
 
 from onggi.trees.describing import Description, staged_objects
 from onggi.trees.processes import Child
@@ -12,7 +14,7 @@ from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import State
 
 # Stored deltas are reused; a search for new ones would take longer than sending does.
-_PACK = ("pack-objects", "--stdout", "--quiet", "--delta-base-offset", "--window=0")
+_PACK = ("pack-objects", "--quiet", "--delta-base-offset", "--window=0", "--compression=1")
 
 
 def missing_objects(described: Description, needed: State, have: list[str], whole: bool) -> str:
@@ -33,13 +35,36 @@ def missing_objects(described: Description, needed: State, have: list[str], whol
 
 
 def pack(described: Description, objects: str) -> Generator[bytes, None, None]:
-    directory = described.repository.directory
+    with _packer(described, objects, [*_PACK, "--stdout"], {}) as packer:
+        while block := packer.stdout.read(2**18):
+            yield block
+        finish(packer, described.repository.directory)
+
+
+def pack_into(folder: Path, described: Description, objects: str) -> AbstractContextManager[Child]:
+    """Starts writing one pack and its index there. The packer prints the pack's name."""
+    # Git drafts a pack among the repository's own, unless another folder is given as their home.
+    own = described.repository.common_directory.resolve() / "objects"
+    (folder / "info").mkdir()
+    (folder / "own").symlink_to(own)
+    (folder / "info/alternates").write_text("own\n")
+    settings = ("-c", "pack.packSizeLimit=0", "-c", "core.fsync=none")
+    arguments = [*settings, *_PACK, f"{folder}/pack"]
+    return _packer(described, objects, arguments, {"GIT_OBJECT_DIRECTORY": str(folder)})
+
+
+def finish(packer: Child, directory: Path) -> None:
+    if packer.process.wait():
+        raise git.failure(directory, os.fsencode(packer.last_words()))
+
+
+@contextmanager
+def _packer(
+    described: Description, objects: str, arguments: list[str], env: dict[str, str]
+) -> Iterator[Child]:
     with tempfile.TemporaryFile() as listing:
         listing.write(os.fsencode(objects))
         listing.seek(0)
-        command = [*git.COMMAND, "-C", str(directory), *_PACK, "--compression=1"]
-        with Child(command, git.environment(), stdin=listing) as packer, packer.stdout:
-            while block := packer.stdout.read(2**18):
-                yield block
-            if packer.process.wait():
-                raise git.failure(directory, os.fsencode(packer.last_words()))
+        command = [*git.COMMAND, "-C", str(described.repository.directory), *arguments]
+        with Child(command, git.environment() | env, stdin=listing) as packer, packer.stdout:
+            yield packer

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError, UsageError
@@ -53,11 +53,6 @@ def needed(reply: Reply, state: State) -> State:
             for section, names in reply["need"].items()
             if section in state
         }
-
-
-def left(reply: Reply, offered: Iterable[str]) -> list[str]:
-    with _well_formed():
-        return sorted(set(reply["left"]).intersection(offered))
 
 
 def commits(reply: Reply, prefix: str) -> list[str]:

@@ -6,14 +6,14 @@ from onggi import cancelling
 from onggi.errors import OnggiError, UnreachableError
 from onggi.output import note
 from onggi.ssh import Ssh
+from onggi.trees.head_start import HeadStart
 from onggi.trees.sending import send
-from onggi.trees.survey import Survey
 
 PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 
 
 def send_resuming(
-    survey: Survey, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
+    ahead: HeadStart, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
 ) -> None:
     """`connect` is asked each time, since a token may run out during a long transfer."""
     pauses = list(PAUSE_SECONDS)
@@ -26,7 +26,15 @@ def send_resuming(
     while True:
         try:
             with connect() as ssh:
-                return send(survey, ssh, workspace_id, directory, new=new, on_contact=begin)
+                return send(
+                    ahead.survey,
+                    ssh,
+                    workspace_id,
+                    directory,
+                    new=new,
+                    head_start=ahead,
+                    on_contact=begin,
+                )
         except UnreachableError as error:
             # A workspace that never answered has some other trouble, which is better told at once.
             if not begun or not pauses:

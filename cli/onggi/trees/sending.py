@@ -1,13 +1,14 @@
 """The laptop's half of the conversation that `onggi_common.trees.wire` describes.
 
 History goes down the conversation's own connection while rsync carries the files on another.
-The first time, the sandbox makes the unchanged files from that history, and rsync has the rest.
+Into an empty directory a seed goes first, and rsync has only what could not be made from it.
 """
 
 import secrets
 import subprocess
-from collections.abc import Callable
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing, nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError
@@ -20,6 +21,7 @@ from onggi.trees import folders, history, replies
 from onggi.trees.copying import Copy
 from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
+from onggi.trees.head_start import HeadStart
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
 from onggi.trees.verifying import verify_status, warn_of_loose_links
@@ -41,17 +43,23 @@ def send(
     remote_directory: str,
     *,
     new: bool = False,
+    head_start: HeadStart | None = None,
     on_contact: Callable[[], None] = lambda: None,
 ) -> None:
     """`new` says that nobody has worked in the workspace. A lost link is an UnreachableError."""
-    with reported(), Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver:
+    with (
+        reported(),
+        nullcontext(head_start) if head_start else HeadStart(survey) as ahead,
+        Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver,
+    ):
         assert receiver.process.stdin
         wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
         try:
             try:
-                _Sending(survey, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
+                _Sending(ahead, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
             except BrokenPipeError:
-                replies.read(wire)  # it stopped listening, and may have said why
+                # It stopped listening, and may have said why.
+                replies.refuse_conflicts(replies.read(wire))
                 raise EOFError from None
         except EOFError:
             with suppress(subprocess.TimeoutExpired):
@@ -71,21 +79,13 @@ def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]
     return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
-def _packed(survey: Survey, paths: list[str]) -> dict[str, tuple[int, int]]:
-    """The mode and time of each file whose content the top repository should hold as it is."""
-    top, disk = survey.repositories[""], Disk(survey.root)
-    unchanged = top.state.get("index:", {}).keys() - top.status.keys()
-    unchanged.difference_update(*top.filtered.values())
-    return {
-        path: (found.st_mode & 0o777, found.st_mtime_ns)
-        for path in paths
-        if path in unchanged and (found := disk.lstat(path))
-    }
+def _label(count: int) -> str:
+    return f"Sending {count:,} {'file' if count == 1 else 'files'}"
 
 
 class _Sending:
-    def __init__(self, survey: Survey, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
-        self._survey, self._ssh, self._wire = survey, ssh, wire
+    def __init__(self, ahead: HeadStart, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
+        self._ahead, self._survey, self._ssh, self._wire = ahead, ahead.survey, ssh, wire
         self._remote_directory = remote_directory
 
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
@@ -95,7 +95,10 @@ class _Sending:
         refuse_unfinished(survey.root)
         record = load_record(record_path)
         base: State = record.get("state", {})
-        files = Fingerprints(survey, base.get(FILES, {}), record.get("stamps", {}))
+        if early := self._ahead.files:
+            files = Fingerprints(survey, early.values, early.settled_stamps)
+        else:
+            files = Fingerprints(survey, base.get(FILES, {}), record.get("stamps", {}))
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
@@ -103,29 +106,36 @@ class _Sending:
         greeting = replies.read(wire)
         in_step = greeting.get("exchange") == record.get("exchange", "none")
         on_contact()
-        changes = difference(base if in_step else {}, state)
-        synced = {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())}
         kept = _kept(survey, record, files.values)
-        wire.limit += wire.write(
-            source=str(survey.root),
-            since=in_step,
-            changes=changes,
-            synced=synced,
-            pulled={
+        offer = {
+            "source": str(survey.root),
+            "since": in_step,
+            "changes": difference(base if in_step else {}, state),
+            "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
+            "pulled": {
                 section: {name: base.get(section, {}).get(name) for name in names}
                 for section, names in record.get("pulled", {}).items()
             },
-            kept=kept,
-            new=new,
-        )
-        del changes
+            "kept": kept,
+            "new": new,
+        }
+        if seeding := bool(greeting.get("empty")) and self._ahead.seed.start():
+            self._sow(offer, files.values)
+        else:
+            wire.limit += wire.write(**offer)
+        del offer
         reply = replies.read(wire)
         self._refuse_unrelated(replies.commits(reply, ""))
         replies.refuse_conflicts(reply)
 
         needed = replies.needed(reply, state)
+        # Later, a file's old time could hide it from a build that has run in the sandbox.
+        first = seeding or len(needed.get(FILES, {})) == len(files.values)
         paths = [path for path, value in needed.get(FILES, {}).items() if has_content(value)]
-        self._transfer(needed, paths, reply, bool(greeting.get("unpacks")))
+        if not seeding or paths or needed.keys() - {FILES}:
+            self._transfer(needed, paths, reply, keep_times=first)
+        if seeding:
+            paths = [path for path, value in files.values.items() if has_content(value)]
         exchange, unsteady = secrets.token_hex(16), files.unsteady(paths)
         filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
         wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
@@ -159,40 +169,36 @@ class _Sending:
         if have and not (top and top.repository.present(have)):
             raise replies.unrelated(self._remote_directory)
 
+    def _sow(self, offer: dict[str, Any], values: Section) -> None:
+        seed, wire = self._ahead.seed, self._wire
+        with transfer_progress(_label(len(self._survey.files)), seed.size()) as advance:
+            wire.limit += wire.write_compressed(**offer, seed=seed.describe(values))
+            seed.send(wire, advance)
+
     def _transfer(
-        self, needed: State, paths: list[str], reply: replies.Reply, unpacks: bool
+        self, needed: State, paths: list[str], reply: replies.Reply, keep_times: bool
     ) -> None:
         survey = self._survey
         incoming = f"{sandbox_store(self._remote_directory)}/incoming"
         total = sum(survey.files[path] for path in paths)
         total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
-        label = f"Sending {len(paths):,} {'file' if len(paths) == 1 else 'files'}"
-        # Later, a file's old time could hide it from a build that has run in the sandbox.
-        first = len(needed.get(FILES, {})) == len(survey.files) + len(survey.directories)
-        packed = _packed(survey, paths) if unpacks and first and "repository:" in needed else {}
-        with transfer_progress(label, total) as advance, ExitStack() as running:
+        with transfer_progress(_label(len(paths)), total) as advance, ExitStack() as running:
             copies = []
 
-            def start_copying(names: list[str]) -> None:
+            def start_copying(
+                source: Path, names: Collection[str], target: str, times: bool
+            ) -> None:
                 if names:
-                    copy = Copy(self._ssh, survey.root, names, f"{incoming}/files", advance, first)
+                    copy = Copy(self._ssh, source, names, f"{incoming}/{target}", advance, times)
                     copies.append(running.enter_context(copy))
 
-            start_copying([path for path in paths if path not in packed])
+            start_copying(survey.root, paths, "files", keep_times)
             for prefix, described in survey.repositories.items():
                 self._send_history(prefix, needed, reply, advance)
-                if objects := needed.get(f"lfs:{prefix}"):
-                    source, target = (
-                        described.lfs_directory,
-                        f"{incoming}/lfs/{exchange_name(prefix)}",
-                    )
-                    copy = Copy(self._ssh, source, objects, target, advance, keep_times=False)
-                    copies.append(running.enter_context(copy))
-            if packed:
-                self._wire.write(unpack=packed)
-                left = replies.left(replies.read(self._wire), packed)
-                advance(sum(survey.files[path] for path in packed.keys() - left))
-                start_copying(left)
+                objects = needed.get(f"lfs:{prefix}", {})
+                start_copying(
+                    described.lfs_directory, objects, f"lfs/{exchange_name(prefix)}", False
+                )
             for copy in copies:
                 copy.finish()
 

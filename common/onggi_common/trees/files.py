@@ -50,8 +50,10 @@ class Disk:
 
     def value(self, path: str) -> str | None:
         found = self.lstat(path)
-        if found is None:
-            return None
+        return found and self.read(path, found)
+
+    def read(self, path: str, found: os.stat_result) -> str:
+        """The value of something that `lstat` has just found."""
         if stat.S_ISDIR(found.st_mode):
             return DIRECTORY
         if stat.S_ISLNK(found.st_mode):

@@ -36,9 +36,9 @@ def difference(old: State, new: State) -> Changes:
     changes: Changes = {}
     for section in old | new:
         before, after = old.get(section, {}), new.get(section, {})
-        edits: Edits = {name: None for name in before if name not in after}
-        edits.update((name, value) for name, value in after.items() if before.get(name) != value)
-        if edits:
+        if before != after:
+            edits: Edits = {name: None for name in before if name not in after}
+            edits |= {name: value for name, value in after.items() if before.get(name) != value}
             changes[section] = edits
     return changes
 
@@ -46,8 +46,12 @@ def difference(old: State, new: State) -> Changes:
 def changed(state: State, changes: Changes) -> State:
     result = dict(state)
     for section, edits in changes.items():
-        merged = {**state.get(section, {}), **edits}
-        result[section] = {name: value for name, value in merged.items() if value is not None}
+        merged = result[section] = dict(state.get(section, {}))
+        for name, value in edits.items():
+            if value is None:
+                merged.pop(name, None)
+            else:
+                merged[name] = value
     return {section: values for section, values in result.items() if values}
 
 

@@ -1,12 +1,11 @@
 """The conversation of a teleport, on the standard streams of one SSH command.
 
-    sandbox: {exchange, unpacks}               the id of the state last exchanged, if any
+    sandbox: {exchange, empty}                 the id of the state last exchanged, if any
     laptop:  {source, since, changes,          its state, as changes since that one (or since none);
-              synced, pulled, kept, new}       what a sync or pull made agree, and files to leave be
+              synced, pulled, kept, new,       what a sync or pull made agree, and files to leave be
+              seed}, blocks, blocks            if `empty`: compressed, then an index and its pack
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
-    laptop:  {unpack}                          if it `unpacks`: files to make from a new history
-    sandbox: {left}                            those that rsync must carry after all
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
 
@@ -51,21 +50,30 @@ class Wire:
         self._writer.flush()
 
     def write(self, **message: object) -> int:
-        block = json.dumps(message, separators=(",", ":")).encode()
-        self.write_block(block)
+        self.write_block(block := _encoded(message))
         return len(block)
+
+    def write_compressed(self, **message: object) -> int:
+        """For `read_offer`. Gives the size before compression."""
+        import zstandard
+
+        self.write_block(zstandard.compress(block := _encoded(message), 1))
+        return len(block)
+
+    def read_offer(self) -> dict[str, Any]:
+        """As `read`, but it may be compressed. Only for the sandbox, as nothing bounds its size."""
+        block = self._read_block()
+        if not block.startswith(b"{"):
+            import zstandard
+
+            block = zstandard.decompress(block)
+        return _decoded(block)
 
     def read_blocks(self) -> Iterator[bytes]:
         return iter(self._read_block, b"")
 
     def read(self) -> dict[str, Any]:
-        try:
-            message = json.loads(self._read_block())
-        except (ValueError, RecursionError):
-            message = None
-        if not isinstance(message, dict):
-            raise nonsense()
-        return message
+        return _decoded(self._read_block())
 
     def _read_block(self) -> bytes:
         (length,) = _LENGTH.unpack(self._read_exactly(_LENGTH.size))
@@ -78,6 +86,20 @@ class Wire:
         if len(data) < count:
             raise EOFError
         return data
+
+
+def _encoded(message: dict[str, object]) -> bytes:
+    return json.dumps(message, separators=(",", ":")).encode()
+
+
+def _decoded(block: bytes) -> dict[str, Any]:
+    try:
+        message = json.loads(block)
+    except (ValueError, RecursionError):
+        message = None
+    if not isinstance(message, dict):
+        raise nonsense()
+    return message
 
 
 def nonsense() -> TreeError:

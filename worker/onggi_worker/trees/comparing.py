@@ -90,17 +90,29 @@ def statuses(root: Path, state: State) -> dict[str, dict[str, str]]:
     return {prefix: Repository.at(root / prefix).status() for prefix in prefixes(state)}
 
 
+def is_occupied(root: Path) -> bool:
+    return root.is_symlink() or (root.exists() and (root.is_file() or bool(os.listdir(root))))
+
+
 class Plan:
     def __init__(self, root: Path, base: State, wanted: State) -> None:
         self.root, self.base, self.wanted = root, base, wanted
         self.present = Present(root)
         self.edits: Changes = {}
         self.conflicts: list[str] = []
-        for section, edits in difference(base, wanted).items():
+        self.removed: set[str] = set()
+        self.vacant = not base and not is_occupied(root)
+        if self.vacant:
+            self.edits = {section: dict(values) for section, values in wanted.items()}
+        else:
+            self._look()
+
+    def _look(self) -> None:
+        for section, edits in difference(self.base, self.wanted).items():
             for name, new in edits.items():
                 self._compare(section, name, new)
         self.removed = {
-            prefix for prefix in prefixes(self.edits) if f"repository:{prefix}" not in wanted
+            prefix for prefix in prefixes(self.edits) if f"repository:{prefix}" not in self.wanted
         }
         for prefix in prefixes(self.edits):
             self.conflicts += self._repository_conflicts(prefix)

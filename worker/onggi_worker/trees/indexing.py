@@ -14,6 +14,8 @@ from onggi_common.trees.repositories import (
     SKIP_WORKTREE,
 )
 from onggi_common.trees.state import Changes, Edits, Section
+from onggi_worker.trees.index_file import write_index
+from onggi_worker.trees.unpacking import Made
 
 # With these on, git would set and clear skip-worktree bits as it saw fit.
 _AS_TOLD = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
@@ -23,28 +25,45 @@ def has_lfs() -> bool:
     return shutil.which("git-lfs") is not None
 
 
-def update(repository: Repository, edits: Edits, base: Section, work_tree: Path) -> None:
-    """Several steps on a copy, which then replaces the index under git's own lock."""
+class _Entries:
+    """New entries, by the way that each gets into the index."""
+
+    def __init__(self, edits: Edits, made: Made) -> None:
+        self.known: dict[str, tuple[str, os.stat_result]] = {}
+        self.intended: Section = {}
+        self.others: list[str] = []
+        self.flagged: dict[str, list[str]] = {SKIP_WORKTREE: [], ASSUME_UNCHANGED: []}
+        for path, lines in edits.items():
+            for line in lines.split("\n") if lines else ():
+                flags, _, entry = line.partition(" ")
+                if INTENT_TO_ADD in flags:
+                    self.intended[path] = entry.partition(" ")[0]
+                elif found := made.get(path):
+                    self.known[path] = entry, found
+                else:
+                    self.others.append(f"{entry}\t{path}")
+                for flag in flags.replace(INTENT_TO_ADD, ""):
+                    self.flagged[flag].append(path)
+
+
+def update(
+    repository: Repository, edits: Edits, base: Section, work_tree: Path, made: Made
+) -> None:
+    """Several steps on a copy, which then replaces the index under git's own lock.
+
+    Only a repository with no index yet has `made` files.
+    """
     index = repository.git_directory / "index"
     lock = index.with_suffix(".lock")
     removals = [f"0 {repository.null_id} 0\t{path}" for path in edits if path in base]
-    entries, intended = [], {}
-    flagged: dict[str, list[str]] = {SKIP_WORKTREE: [], ASSUME_UNCHANGED: []}
-    for path, lines in edits.items():
-        for line in lines.split("\n") if lines else ():
-            flags, _, entry = line.partition(" ")
-            if INTENT_TO_ADD in flags:
-                intended[path] = entry.partition(" ")[0]
-            else:
-                entries.append(f"{entry}\t{path}")
-            for flag in flagged.keys() & set(flags):
-                flagged[flag].append(path)
-
+    entries = _Entries(edits, made)
     lock.touch(exist_ok=False)
     try:
         with tempfile.TemporaryDirectory(dir=repository.git_directory) as scratch:
             draft = Path(scratch, "index")
-            if index.exists():
+            if entries.known:
+                write_index(draft, entries.known, repository.object_format)
+            elif index.exists():
                 shutil.copy2(index, draft)
             env = {"GIT_INDEX_FILE": str(draft)}
 
@@ -54,11 +73,11 @@ def update(repository: Repository, edits: Edits, base: Section, work_tree: Path)
                     git(repository.directory, *command, stdin=terminated(items, "\0"), env=env)
 
             # Last first: git closes the gap after each, by moving all that follows it.
-            update_index(removals[::-1] + entries, "--index-info")
-            if intended:
-                _intend(repository, intended, Path(scratch, "tree"), work_tree, env)
-            update_index(flagged[SKIP_WORKTREE], "--skip-worktree", "--stdin")
-            update_index(flagged[ASSUME_UNCHANGED], "--assume-unchanged", "--stdin")
+            update_index(removals[::-1] + entries.others, "--index-info")
+            if entries.intended:
+                _intend(repository, entries.intended, Path(scratch, "tree"), work_tree, env)
+            update_index(entries.flagged[SKIP_WORKTREE], "--skip-worktree", "--stdin")
+            update_index(entries.flagged[ASSUME_UNCHANGED], "--assume-unchanged", "--stdin")
             draft.replace(index)
     finally:
         lock.unlink()

@@ -4,7 +4,7 @@ import contextlib
 import os
 from pathlib import Path
 
-from onggi_common.trees.files import DIRECTORY, LINK
+from onggi_common.trees.files import DIRECTORY, LINK, has_content
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, Edits, Section, parents, prefixes
 from onggi_worker.trees import comparing, indexing, repositories
@@ -23,6 +23,11 @@ def place(
             staging.lfs(prefix).parent.mkdir(parents=True, exist_ok=True)
             (plan.root / prefix / ".git").rename(staging.lfs(prefix))  # discarded with the rest
     edits = plan.edits.get(FILES, {})
+    if plan.vacant:
+        # Whole folders move, which also keeps the times that the index will note of their files.
+        for each in list(staging.files.iterdir()):
+            each.rename(plan.root / each.name)
+        edits = {path: new for path, new in edits.items() if not has_content(new)}
     _remove_files(plan.root, edits, plan.base.get(FILES, {}), plan.wanted.get(FILES, {}))
     _add_files(plan, edits, staging.files)
 
@@ -32,7 +37,7 @@ def place(
         repository = staged or plan.present.repository(prefix)
         if repository is None:
             raise TreeError(f"{plan.root / prefix}/.git has just gone. Run the teleport again.")
-        repositories.update(repository, plan, prefix, have[prefix], staging.lfs(prefix))
+        repositories.update(repository, plan, prefix, have[prefix], staging)
         if staged:
             (plan.root / prefix).mkdir(parents=True, exist_ok=True)
             staged.git_directory.rename(plan.root / prefix / ".git")
@@ -66,7 +71,6 @@ def _add_files(plan: comparing.Plan, edits: Edits, staged: Path) -> None:
         if new == DIRECTORY:
             continue
         if new.startswith(LINK):
-            staged.parent.mkdir(exist_ok=True)
             source = f"{staged.parent}/link"
             os.symlink(new.removeprefix(LINK), source)
         try:

@@ -5,7 +5,6 @@ goes on counting as a change however many teleports follow.
 """
 
 import fcntl
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +17,6 @@ from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
 from onggi_worker.trees.placing import place
 from onggi_worker.trees.staging import Staging
-from onggi_worker.trees.unpacking import unpack
 
 _LOCK_WAIT_SECONDS = 10
 
@@ -26,11 +24,11 @@ _LOCK_WAIT_SECONDS = 10
 def receive(wire: Wire, root: Path, store: Path) -> None:
     with _locked(store):
         record_path = store / "record.json"
-        occupied = root.is_symlink() or (root.exists() and (root.is_file() or os.listdir(root)))
+        occupied = comparing.is_occupied(root)
         record = load_record(record_path) if occupied else {}
-        wire.write(exchange=record.get("exchange"), unpacks=True)
+        wire.write(exchange=record.get("exchange"), empty=not occupied)
 
-        offer = wire.read()
+        offer = wire.read_offer()
         if occupied and record.get("source") != offer["source"]:
             origin = f"the tree of {record['source']}" if record else "files of another origin"
             wire.write(refusal=f"{root} in the workspace already holds {origin}.")
@@ -48,13 +46,13 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             return
         staging = Staging(store / "incoming")
         staging.prepare(plan)
-        wire.write(need={section: list(edits) for section, edits in plan.edits.items()}, have=have)
+        need = {section: list(edits) for section, edits in plan.edits.items()}
+        if "seed" in offer:
+            need = _after_seed(need, wire, staging, wanted, offer["seed"])
+        wire.write(need=need, have=have)
 
         while "pack" in (message := wire.read()):
             staging.take_pack(plan, message["pack"], wire.read_blocks())
-        if "unpack" in message:
-            wire.write(left=unpack(staging, wanted, message["unpack"]))
-            message = wire.read()
         wanted = _as_arrived(wanted, base, staging, message)
         staging.check(plan.edits, wanted)
 
@@ -73,6 +71,17 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         # With work of its own, the sandbox's status is rightly not the laptop's.
         untouched = offer["new"] or not occupied
         wire.write(status=comparing.statuses(root, wanted) if untouched else None)
+
+
+def _after_seed(
+    need: dict[str, list[str]], wire: Wire, staging: Staging, wanted: State, seed: dict[str, Any]
+) -> dict[str, list[str]]:
+    from onggi_worker.trees.seeding import take_seed  # its imports would slow every later teleport
+
+    take_seed(wire, staging, wanted, seed)
+    # Of the top repository, only LFS objects are not in its pack.
+    rest = {key: names for key, names in need.items() if key == "lfs:" or key.partition(":")[2]}
+    return rest | {FILES: [path for path in need.get(FILES, ()) if path not in staging.made]}
 
 
 def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str, Any]) -> State:

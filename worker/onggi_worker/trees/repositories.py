@@ -16,6 +16,7 @@ from onggi_common.trees.repositories import (
 from onggi_common.trees.state import Edits, Section
 from onggi_worker.trees import indexing
 from onggi_worker.trees.comparing import Plan
+from onggi_worker.trees.staging import Staging
 
 _LFS_FILTER = {
     "filter.lfs.clean": "git-lfs clean -- %f\0",
@@ -25,7 +26,9 @@ _LFS_FILTER = {
 }
 
 
-def update(repository: Repository, plan: Plan, prefix: str, have: list[str], lfs: Path) -> None:
+def update(
+    repository: Repository, plan: Plan, prefix: str, have: list[str], staging: Staging
+) -> None:
     def edits(kind: str) -> Edits:
         return plan.edits.get(f"{kind}:{prefix}", {})
 
@@ -41,7 +44,7 @@ def update(repository: Repository, plan: Plan, prefix: str, have: list[str], lfs
         if new is not None:
             target = repository.common_directory / "lfs/objects" / name
             target.parent.mkdir(parents=True, exist_ok=True)
-            (lfs / name).replace(target)
+            (staging.lfs(prefix) / name).replace(target)
     if refs := edits("refs"):
         partial = config.is_partial(plan.wanted.get(f"config:{prefix}", {}))
         _check_history(repository, tips({"refs:": refs}, ""), have, partial)
@@ -49,9 +52,8 @@ def update(repository: Repository, plan: Plan, prefix: str, have: list[str], lfs
     if entry := edits("checkout").get("last"):
         _log_checkout(repository, entry)
     if edits("index"):
-        indexing.update(
-            repository, edits("index"), plan.base.get(f"index:{prefix}", {}), plan.root / prefix
-        )
+        base, made = plan.base.get(f"index:{prefix}", {}), {} if prefix else staging.made
+        indexing.update(repository, edits("index"), base, plan.root / prefix, made)
 
 
 def _write_config(repository: Repository, edits: Edits) -> None:

@@ -15,6 +15,7 @@ from onggi_common.trees.git import Repository, TreeError
 from onggi_common.trees.state import FILES, Changes, State, prefixes
 from onggi_common.trees.wire import exchange_name
 from onggi_worker.trees.comparing import Plan
+from onggi_worker.trees.unpacking import Made
 
 
 class Staging:
@@ -24,6 +25,7 @@ class Staging:
         self._disk = Disk(self.files)
         # Repositories that the project does not have yet.
         self.new_repositories: dict[str, Repository] = {}
+        self.made: Made = {}
 
     def lfs(self, prefix: str) -> Path:
         return self._directory / "lfs" / exchange_name(prefix)
@@ -37,7 +39,7 @@ class Staging:
         if self._directory.exists():
             self._directory.rename(earlier)
         paths = [path for path, new in plan.edits.get(FILES, {}).items() if has_content(new)]
-        for directory in {path.rpartition("/")[0] for path in paths}:
+        for directory in {path.rpartition("/")[0] for path in paths} | {""}:
             (self.files / directory).mkdir(parents=True, exist_ok=True)
         # rsync sends only what its target lacks. It replaces the link, never writing through it.
         for root in filter(Path.exists, (earlier / "files", plan.root)):
@@ -80,8 +82,9 @@ class Staging:
                 raise git.failure(directory, words.read())
 
     def check(self, needed: Changes, wanted: State) -> None:
+        """What was made from the seed was checked as it was written."""
         files = wanted.get(FILES, {})
-        for path in needed.get(FILES, {}):
+        for path in needed.get(FILES, {}).keys() - self.made.keys():
             value = files.get(path)
             if not has_content(value) or (arrived := self.value(path)) == value:
                 continue

@@ -10,17 +10,17 @@ from pathlib import Path
 from benchmarks.chart import chart
 
 FORMAT = 1
-_ROOT = Path(__file__).parent.parent
-_KEPT = _ROOT / "benchmarks/published.json"
-_PAGE, _CHART = _ROOT / "docs/performance.md", _ROOT / "docs/performance.svg"
+ROOT = Path(__file__).parent.parent
+KEPT, PAGE, CHART = "benchmarks/published.json", "docs/performance.md", "docs/performance.svg"
 _TABLE = re.compile(r"(<!-- table: .*? -->\n).*(<!-- end of table -->)", re.DOTALL)
 # By the file that declares a row.
 _ORDER = ("tree", "kubernetes", "terminal", "egress", "scale")
 
 
-def publish(paths, rows):
+def publish(paths, rows, root=ROOT):
     """A later file's row replaces an earlier one's. A row that no longer exists is dropped."""
-    by_row = json.loads(_KEPT.read_text())["rows"] if _KEPT.exists() else {}
+    kept = root / KEPT
+    by_row = json.loads(kept.read_text())["rows"] if kept.exists() else {}
     for path in paths:
         by_row |= _rows_in(path)
     by_row = {name: by_row[name] for name in sorted(rows, key=_place(rows)) if name in by_row}
@@ -28,10 +28,10 @@ def publish(paths, rows):
     table = _table(figures)
     if absent := [f"`{name}`" for name in rows if name not in by_row]:
         table += f"Not measured: {', '.join(absent)}.\n\n"
-    page = _TABLE.sub(lambda found: found[1] + table + found[2], _PAGE.read_text())
-    _CHART.write_text(chart(figures))
-    _PAGE.write_text(page)
-    _KEPT.write_text(json.dumps({"format": FORMAT, "rows": by_row}, indent=1) + "\n")
+    page = _TABLE.sub(lambda found: found[1] + table + found[2], (root / PAGE).read_text())
+    (root / CHART).write_text(chart(figures))
+    (root / PAGE).write_text(page)
+    kept.write_text(json.dumps({"format": FORMAT, "rows": by_row}, indent=1) + "\n")
 
 
 def _place(rows):

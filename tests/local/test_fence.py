@@ -9,6 +9,7 @@ import pytest
 
 from onggi_sidekick.fence import DNS_CAPTURE_PORT, TCP_CAPTURE_PORT
 from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY
+from tests.support.controllers import controller_record
 from tests.support.mocks import HttpMock
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
@@ -18,7 +19,6 @@ RUNNER = "cd; while sleep 0.05; do [ -e job ] && { bash job &>out; rm -f job; mv
 
 TAKE_PORTS = f"""
 import errno, socket
-from tests.support.controllers import controller_record
 ports = {{socket.SOCK_STREAM: {TCP_CAPTURE_PORT}, socket.SOCK_DGRAM: {DNS_CAPTURE_PORT}}}
 for family, address in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
     for kind, port in ports.items():

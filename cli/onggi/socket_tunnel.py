@@ -1,9 +1,11 @@
 """What `onggi.tunnel` does, for a server behind a Unix socket: the embedded one, or a box's.
 
 Every ssh connection waits for this to start, and loading asyncio and websockets takes longer than
-all the rest of the connection. So it is a script for `python -IS` that frames the stream itself
-(RFC 6455), on the interpreter's built-in modules. No proxy or cache can stand on such a socket, so
-the key and the mask, which are there to foil those, are constant.
+all the rest of the connection. So it is a script for `python -IS`, on the interpreter's built-in
+modules. It hands ssh a socket (ProxyUseFdpass): the connection itself, if the server agrees to a
+bare stream, as it does for a local sandbox. Otherwise a child stays to frame the stream (RFC 6455).
+No proxy or cache can stand on such a socket, so the key and the mask, which are there to foil
+those, are constant.
 """
 
 import _socket
@@ -13,6 +15,7 @@ import os
 import sys
 import time
 
+_UNFRAMED = "onggi.unframed.v1"
 _FRAME_BYTES = 256 << 10
 _LINE_BYTES = 8 << 10
 _WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
@@ -29,28 +32,36 @@ class _Tunnel:
         os.chdir(os.path.dirname(path))
         self._socket = _socket.socket(_socket.AF_UNIX)
         self._socket.connect(os.path.basename(path))
-        self._incoming = io.BufferedReader(io.FileIO(self._socket.fileno(), closefd=False))
+        # The head is read unbuffered, since what follows it may be for ssh.
+        self._head = io.FileIO(self._socket.fileno(), closefd=False)
+        self._incoming = io.BufferedReader(self._head)
         self._sending = _thread.allocate_lock()
-        self.input_ended = False
+        self.is_framed, self.input_ended = True, False
 
     def open(self, target: str, token: str) -> str | None:
         """Gives the reason if the server refuses."""
         self._socket.sendall(
             f"GET {target} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
             "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
+            f"Sec-WebSocket-Protocol: {_UNFRAMED}\r\n"
             "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
         )
         self._socket.settimeout(_WAKE_SECONDS)
         self._socket.recv(1, _socket.MSG_PEEK)
         self._socket.settimeout(None)
-        status, length = self._incoming.readline(_LINE_BYTES)[9:12], 0
-        while line := self._incoming.readline(_LINE_BYTES).strip():
+        status, length = self._head.readline(_LINE_BYTES)[9:12], 0
+        while line := self._head.readline(_LINE_BYTES).strip():
             name, _, value = line.partition(b":")
             if name.lower() == b"content-length" and value.strip().isdigit():
                 length = min(int(value), _FRAME_BYTES)
+            elif name.lower() == b"sec-websocket-protocol":
+                self.is_framed = value.strip() != _UNFRAMED.encode()
         if not status.isdigit():
             raise ConnectionError("the server gave no answer")
         return None if status == b"101" else _reason(int(status), self._incoming.read(length))
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
 
     def send_input(self) -> None:
         try:
@@ -126,14 +137,38 @@ def _reason(status: int, body: bytes) -> str:
         return f"the server answered with HTTP status {status}"
 
 
+def _hand_to_ssh(descriptor: int) -> None:
+    ssh = _socket.socket(fileno=os.dup(1))
+    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor.to_bytes(4, sys.byteorder))
+    ssh.sendmsg([b"\0"], [rights])
+    ssh.close()
+
+
+def _stand_between() -> None:
+    """From now on stdin and stdout carry ssh's stream."""
+    ours, theirs = _socket.socketpair()
+    _hand_to_ssh(theirs.fileno())
+    for standard in (0, 1):
+        os.dup2(ours.fileno(), standard)
+    ours.close()
+    theirs.close()
+
+
 def _carry(path: str, target: str, token: str) -> str | None:
     """Gives what went wrong, if anything did."""
     try:
         tunnel = _Tunnel(path)
-        if (refusal := tunnel.open(target, token)) is not None:
-            return f"Cannot reach the workspace: {refusal}"
+        refusal = tunnel.open(target, token)
     except OSError as error:
-        return f"Cannot reach the workspace: {error}. Try `onggi doctor`."
+        refusal = f"{error}. Try `onggi doctor`."
+    if refusal is None and not tunnel.is_framed:
+        _hand_to_ssh(tunnel.fileno())
+        return None
+    _stand_between()  # also after a refusal, or ssh would add a complaint of its own
+    if refusal is not None:
+        return f"Cannot reach the workspace: {refusal}"
+    if os.fork():  # ssh waits for its command to end
+        os._exit(0)
     _thread.start_new_thread(tunnel.send_input, ())
     if tunnel.receive() or tunnel.input_ended:
         return None
@@ -143,6 +178,8 @@ def _carry(path: str, target: str, token: str) -> str | None:
 if __name__ == "__main__":
     try:
         failure = _carry(*(os.environ[f"ONGGI_TUNNEL_{n}"] for n in ("SOCKET", "TARGET", "TOKEN")))
+    except BrokenPipeError:  # ssh has gone
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(failure and "".join(c if c.isprintable() else ascii(c)[1:-1] for c in failure))

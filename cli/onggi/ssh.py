@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from onggi.access import Access
 from onggi.errors import OnggiError
+from onggi_common.home.paths import CONTROLLER_SOCKET, state_directory
 
 # A `websockets.py` in the user's directory must not be imported. -I would also hide what
 # `pip install --user` installed.
@@ -63,9 +64,11 @@ class Ssh:
         route = "/ssh?transfer=true" if transfer else "/ssh"
         self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
         self.env |= {"ONGGI_PYTHON": sys.executable, "SHELL": "/bin/sh"}  # for the ProxyCommand
+        # On this machine, compressing or comparing costs more than sending everything does.
+        self.is_local = access.unix_socket == state_directory() / CONTROLLER_SOCKET
         unix_socket = access.unix_socket and str(access.unix_socket.absolute())
         if unix_socket and access.url.startswith("http:"):
-            self._ssh = (*_SSH, "-o", _SOCKET_TUNNEL)
+            self._ssh = (*_SSH, "-o", _SOCKET_TUNNEL, "-o", "ProxyUseFdpass=yes")
             self.env |= {
                 "ONGGI_TUNNEL_SCRIPT": str(Path(__file__).with_name("socket_tunnel.py")),
                 "ONGGI_TUNNEL_SOCKET": unix_socket,

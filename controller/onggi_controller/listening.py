@@ -13,6 +13,7 @@ from onggi_common.channel.socket_paths import short_address
 from onggi_controller.connection_limit import LimitedHttp
 from onggi_controller.errors import SetupError
 from onggi_controller.gateway.relaying import MAX_FRAME_BYTES
+from onggi_controller.gateway.unframing import Unframable
 from onggi_controller.settings import Settings
 
 
@@ -64,7 +65,7 @@ class Listener(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             http=LimitedHttp,
-            ws="websockets-sansio",
+            ws=Unframable,
             ws_max_size=MAX_FRAME_BYTES,
             ws_per_message_deflate=False,
             timeout_keep_alive=75,  # longer than clients and load balancers keep an idle connection

@@ -1,7 +1,8 @@
-"""The tunnel that frames its own stream, against a real WebSocket server."""
+"""The tunnel that hands ssh a socket, against a real WebSocket server."""
 
 import contextlib
 import random
+import socket
 import subprocess
 import sys
 import threading
@@ -11,6 +12,7 @@ from websockets.sync.server import unix_serve
 
 from onggi.access import Access
 from onggi.ssh import Ssh
+from onggi_controller.gateway.unframing import SUBPROTOCOL
 
 LOST = b"The connection to the workspace was lost"
 
@@ -22,10 +24,14 @@ def tunnel_to(folder, handler, **options):
     with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = Ssh(Access("id", "http://localhost/w/id", "t", folder / "gateway.sock")).env
-        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        ssh, theirs = socket.socketpair()
         argv = [sys.executable, "-IS", env["ONGGI_TUNNEL_SCRIPT"]]
-        with subprocess.Popen(argv, env=env, **pipes) as tunnel:
-            yield tunnel
+        ends = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
+        with ssh, theirs, subprocess.Popen(argv, env=env, **ends) as tunnel:
+            (handed,) = socket.recv_fds(ssh, 1, 1)[1]
+            tunnel.wait()  # as ssh does
+            with socket.socket(fileno=handed) as stream:
+                yield stream, tunnel.stderr
 
 
 def test_frames_of_every_length_pass_both_ways_and_pings_are_answered(tmp_path):
@@ -41,14 +47,24 @@ def test_frames_of_every_length_pass_both_ways_and_pings_are_answered(tmp_path):
         connection.send([b"frag", b"", b"ments"])
         assert list(connection) == []
 
-    with tunnel_to(tmp_path, echo) as tunnel:
+    with tunnel_to(tmp_path, echo) as (stream, errors):
         for block in blocks:
-            tunnel.stdin.write(block)
-            tunnel.stdin.flush()
-            assert tunnel.stdout.read(len(block)) == block
-        assert tunnel.stdout.read(9) == b"fragments"
-        assert tunnel.communicate() == (b"", b"")
-    assert tunnel.returncode == 0
+            stream.sendall(block)
+            assert stream.recv(len(block), socket.MSG_WAITALL) == block
+        assert stream.recv(9, socket.MSG_WAITALL) == b"fragments"
+        stream.shutdown(socket.SHUT_WR)
+        assert (stream.recv(1), errors.read()) == (b"", b"")
+
+
+def test_a_bare_stream_is_handed_over_with_what_came_right_behind_the_head(tmp_path):
+    def greet(connection, _request, response):
+        connection.socket.sendall(response.serialize() + b"SSH-2.0")
+        connection.socket.shutdown(socket.SHUT_WR)
+
+    options = {"subprotocols": [SUBPROTOCOL], "process_response": greet}
+    with tunnel_to(tmp_path, list, **options) as (stream, errors):
+        assert errors.read() == b""
+        assert stream.recv(100, socket.MSG_WAITALL) == b"SSH-2.0"
 
 
 @pytest.mark.parametrize(
@@ -60,8 +76,8 @@ def test_frames_of_every_length_pass_both_ways_and_pings_are_answered(tmp_path):
     ],
 )
 def test_only_a_clean_end_passes_in_silence(tmp_path, ending, clean):
-    with tunnel_to(tmp_path, ending) as tunnel:
-        assert (tunnel.wait(), LOST in tunnel.stderr.read()) == (int(not clean), not clean)
+    with tunnel_to(tmp_path, ending) as (stream, errors):
+        assert (stream.recv(1), LOST in errors.read()) == (b"", not clean)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +87,6 @@ def test_a_refusal_is_explained_as_text(tmp_path, body, said):
     def refuse(connection, _request):
         return connection.respond(403, body)
 
-    with tunnel_to(tmp_path, None, process_request=refuse) as tunnel:
-        assert said in tunnel.communicate()[1]
-    assert tunnel.returncode == 1
+    with tunnel_to(tmp_path, None, process_request=refuse) as (stream, errors):
+        assert said in errors.read()
+        assert stream.recv(1) == b""

@@ -1,4 +1,7 @@
-"""The SSH tunnel: binary frames carry the byte stream of the workspace's SSH server."""
+"""The SSH tunnel: binary frames carry the byte stream of the workspace's SSH server.
+
+On the private socket the stream may go bare instead, and then never enters this process.
+"""
 
 import asyncio
 import contextlib
@@ -9,8 +12,9 @@ from starlette.websockets import WebSocketState
 from onggi_common.channel.calls import Channel
 from onggi_controller.api.access import TheLifecycle, Visit, visiting
 from onggi_controller.errors import UnauthenticatedError
-from onggi_controller.gateway import PREFIX
+from onggi_controller.gateway import PREFIX, unframing
 from onggi_controller.gateway.relaying import UNAUTHENTICATED, Closing, accept, close, relay
+from onggi_controller.gateway.splicing import splice
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import workspaces
 
@@ -40,8 +44,25 @@ async def _carry(socket: WebSocket, lifecycle: Lifecycle, visit: Visit, transfer
     if not ((transfer and visit.role == "owner") or workspace.used):
         await lifecycle.store.write(workspaces.mark_used, workspace.id)
     with contextlib.closing(await lifecycle.connect(workspace, "ssh")) as channel:
-        await accept(socket)
-        await relay(_inward(socket, channel), _outward(channel.reader, socket))
+        if unframing.can_unframe(socket, channel):
+            await _carry_unframed(socket, channel)
+        else:
+            await accept(socket)
+            await relay(_inward(socket, channel), _outward(channel.reader, socket))
+
+
+async def _carry_unframed(socket: WebSocket, channel: Channel) -> None:
+    async def outward() -> None:
+        await asyncio.get_running_loop().sock_sendall(client, early)
+        await splice(server, client)
+
+    async def shutdown() -> None:
+        await socket.receive()
+
+    with contextlib.suppress(ConnectionError), await unframing.accept_unframed(socket) as client:
+        server, early = await unframing.take_channel(channel)
+        with server:
+            await relay(splice(client, server), outward(), shutdown())
 
 
 async def _inward(socket: WebSocket, channel: Channel) -> None:

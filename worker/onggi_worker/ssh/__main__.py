@@ -1,14 +1,20 @@
 """`python -m onggi_worker.ssh FD` serves the inherited listening socket until it falls idle."""
 
+import ctypes.util
 import signal
 import socket
 import sys
 
 import uvloop
 
-from onggi_worker.ssh.server import serve
-
 IDLE_SECONDS = 60
+
+# A connection waits for this start, and half of it would go to optional parts of asyncssh that are
+# of no use here: X.509, and two libraries that it looks for by running a compiler and a linker.
+sys.modules["asyncssh.crypto.x509"] = None  # type: ignore[assignment]
+ctypes.util.find_library = lambda name: None
+
+from onggi_worker.ssh.server import serve  # noqa: E402
 
 # An ignored signal would stay ignored in every command.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):

@@ -16,6 +16,7 @@ import termios
 import threading
 
 from onggi_worker.environment import plain_environment, user_environment
+from onggi_worker.spawning import shell_status
 from onggi_worker.ssh.descriptors import Descriptor
 
 # Set by the child itself, so that it holds before anything forks. When memory runs out, the
@@ -79,8 +80,7 @@ class Child:
     @property
     def status(self) -> int:
         """128+n after signal n. OpenSSH turns the protocol's `exit-signal` into a bare 255."""
-        code = self._process.returncode
-        return code if code >= 0 else 128 - code
+        return shell_status(self._process.returncode)
 
     def resize(self, cols: int, rows: int) -> None:
         if self.on_terminal:

@@ -17,7 +17,6 @@ from onggi_controller.workspace_ca import make_authority
 from onggi_schema.api.secrets import NewSecret, secret_host
 from onggi_sidekick.credentials import parse_credentials
 from onggi_sidekick.policy import parse_policy
-from tests.controller.test_store import postgres, store  # noqa: F401
 from tests.sidekick.rig import settings
 
 VAULT = Vault(b"the server's secret")
@@ -46,7 +45,7 @@ class Owner:
 
 
 @pytest.fixture
-def user(store):  # noqa: F811
+def user(store):
     return Owner(store)
 
 
@@ -69,7 +68,7 @@ def test_a_user_wide_secret_needs_a_loan_which_a_new_host_ends(user):
     assert VALUE not in json.dumps([each.details for each in events])
 
 
-def test_a_secret_is_its_owners_alone_and_goes_with_its_workspace(user, store):  # noqa: F811
+def test_a_secret_is_its_owners_alone_and_goes_with_its_workspace(user, store):
     other = Owner(store, "other")
     user.put(), user.lend(), user.put("OWN", user.workspace), other.put("THEIRS")
     for attempt in (

@@ -1,32 +1,21 @@
-"""The store, on SQLite and on a real PostgreSQL, through two connections as two replicas have."""
+"""The store's queries, on both databases and under races between replicas."""
 
 import asyncio
 import json
 import time
 import uuid
-from dataclasses import asdict
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from alembic import command
-from alembic.autogenerate import compare_metadata
-from alembic.config import Config
-from alembic.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import MetaData, select, text
 
-from onggi_controller.errors import NoRoomError, SetupError
+from onggi_controller.errors import NoRoomError
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.runs.reports import Report
-from onggi_controller.runtimes.interface import Shape
-from onggi_controller.settings import Settings
 from onggi_controller.store import (
     accounts,
     activity,
     egress_log,
     leases,
-    migrations,
     mirroring,
     observing,
     organizations,
@@ -41,90 +30,21 @@ from onggi_controller.store import (
     usage,
     workspaces,
 )
-from onggi_controller.store.database import FORMAT, Store
-from onggi_controller.store.tables import Base, Workspace
 from onggi_schema.api.runs import NewRun
-from tests.support.postgres import Postgres
-
-SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
-ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.sandbox)
-
-
-@pytest.fixture(scope="module")
-def postgres(network):
-    server = Postgres(network, network.next_address())
-    with network.entered():
-        yield server
-    server.close()
-
-
-class Replicas:
-    def __init__(self, state, settings):
-        self.open = lambda: Store.open(state, settings)
-        self.stores = asyncio.run(self._open_at_once())
-
-    async def _open_at_once(self):
-        return await asyncio.gather(*(asyncio.to_thread(self.open) for _ in range(2)))
-
-    def do(self, work, *arguments, **options):
-        return asyncio.run(self.stores[0].write(work, *arguments, **options))
-
-    def user(self, name="user", organization="default"):
-        return self.do(accounts.create_key, name, organization)[1].user_id
-
-    def create(self, owner, name="app", shape=SMALL, workspace_id=None):
-        row = Workspace(id=workspace_id or str(uuid.uuid4()), name=name, **asdict(shape))
-        return self.do(workspaces.create, owner, row, unique_name=True)
-
-    def race(self, owner, number):
-        """The workspaces that this many concurrent creates made."""
-
-        async def create(store):
-            row = Workspace(id=str(uuid.uuid4()), name="app", **asdict(SMALL))
-            try:
-                return await store.write(workspaces.create, owner, row, unique_name=True)
-            except NoRoomError:
-                return None
-
-        async def all_at_once():
-            return await asyncio.gather(*(create(self.stores[n % 2]) for n in range(number)))
-
-        return list(filter(None, asyncio.run(all_at_once())))
-
-    def observe(self, sandbox_id, **values):
-        return self.do(observing.record, self.do(observing.in_sandbox, sandbox_id), **values)
-
-
-@pytest.fixture(params=["sqlite", ON_POSTGRES])
-def store(request, tmp_path):
-    shared = request.param == "postgres"
-    settings = Settings(database_url=request.getfixturevalue("postgres").url if shared else None)
-    replicas = Replicas(tmp_path, settings)
-    yield replicas
-    if shared:
-        replicas.do(lambda db: db.execute(text("DROP SCHEMA public CASCADE; CREATE SCHEMA public")))
-    for each in replicas.stores:
-        each.close()
-
-
-def test_the_migrations_give_the_tables_that_the_code_expects(store):
-    def differences(db):
-        return compare_metadata(MigrationContext.configure(db.connection()), Base.metadata)
-
-    assert sign_ins.Identity.metadata is Base.metadata
-    assert store.do(differences) == []
-    assert ScriptDirectory(migrations.__path__[0]).get_current_head() == FORMAT
-
-
-def test_a_store_from_a_newer_release_is_left_alone(store):
-    store.do(lambda db: db.execute(text("UPDATE alembic_version SET version_num = '9999'")))
-    with pytest.raises(SetupError, match="upgrade Onggi"):
-        store.open()
+from tests.controller.replicas import LARGE, ON_POSTGRES, SMALL
 
 
 def test_concurrent_creates_get_distinct_names(store):
     names = {each.name for each in store.race(store.user(), 8)}
     assert names == {"app", *(f"app-{n}" for n in range(2, 9))}
+
+
+@pytest.mark.parametrize("name", ["App", "50%_/", "김치", "x" * 255], ids=lambda name: name[:5])
+def test_a_name_that_is_taken_in_any_case_is_numbered(store, name):
+    owner = store.user()
+    names = [store.create(owner, each).name for each in (name, name.lower(), name)]
+    assert names == [name, f"{name.lower()[:240]}-2", f"{name[:240]}-3"]
+    assert store.create(store.user("colleague"), name).name == name
 
 
 def test_a_reference_is_an_id_then_a_name_then_a_prefix(store):
@@ -276,45 +196,6 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     store.do(observing.record, doomed, observed="deleted")
     asyncio.run(append(store.stores[1], [9999]))
     assert store.do(egress_log.newest, workspace.id, 1) == []
-
-
-def test_a_store_of_the_first_release_upgrades_whole(store):
-    """The rows are those that the first release's own code wrote."""
-    released = json.loads(Path(__file__).with_name("store_0001.json").read_text())
-
-    def go_back(db):
-        Base.metadata.drop_all(db.connection())
-        db.execute(text("DROP TABLE alembic_version"))
-        settings = Config(attributes={"connection": db.connection()})
-        settings.set_main_option("script_location", migrations.__path__[0])
-        command.upgrade(settings, "0001")
-        (old := MetaData()).reflect(db.connection())
-        assert {name for name in released if released[name]} == {*old.tables} - {"alembic_version"}
-        for name, rows in released.items():
-            counted = old.tables[name].autoincrement_column is not None
-            for row in rows:
-                values = {key: row[key] for key in row if not (counted and key == "number")}
-                db.execute(old.tables[name].insert(), values)
-
-    def rows_now(db, name):
-        columns = (Base.metadata.tables[name].c[each] for each in released[name][0])
-        return [dict(row) for row in db.execute(select(*columns)).mappings()]
-
-    store.do(go_back)
-    store.open().close()
-    for name, rows in released.items():
-        assert sorted(store.do(rows_now, name), key=str) == sorted(rows, key=str)
-    owner = released["users"][0]["id"]
-    (app, asleep), _ = store.do(workspaces.page, owner, 0, 10)
-    assert (app.tags, app.run_hosts, app.stock_client, asleep.status) == (
-        {},
-        [],
-        False,
-        "hibernated",
-    )
-    assert store.create(owner).name == "app-2"
-    store.do(usage.confirm, store.do(usage.counting))
-    assert [key for _, key, _ in store.do(usage.totals, "user", 0, None)] == ["zoë"]
 
 
 def test_sandbox_hours_are_the_time_that_it_really_ran(store, monkeypatch):

@@ -48,6 +48,9 @@ def steps(db, read):
 READS = {
     "a page": lambda db: workspaces.page(db, "ada", 0, 10, shared_too=True),
     "one workspace": lambda db: workspaces.get(db, "1"),
+    "a name": lambda db: workspaces.matching(db, "ada", "Jar"),
+    "a name in another case": lambda db: workspaces.matching(db, "ada", "jAR"),
+    "a free name": lambda db: workspaces.free_name(db, "ada", "crock"),
     "the sweep": observing.active_sandboxes,
     "idleness": activity.awake,
     "logs": egress_log.running,
@@ -57,6 +60,8 @@ READS = {
 
 def test_sleeping_workspaces_and_other_users_cost_nothing(db):
     add_workspaces(db, ["ada"] * 20)
+    workspaces.change(db, "1", name="Jar")
+    db.flush()
     few = {name: steps(db, read) for name, read in READS.items()}
     add_workspaces(db, ["ada"] * 500, first=20)
     add_users(db, map(str, range(500)))

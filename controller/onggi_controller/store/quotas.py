@@ -7,7 +7,7 @@ runs.
 from collections.abc import Callable
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, case, select
+from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NoRoomError
@@ -23,20 +23,29 @@ _WORDING: dict[str, tuple[str, Callable[[int], str], str]] = {
     "memory_bytes": ("memory", from_bytes, "hibernate or delete a workspace, or ask for less"),
     "disk_bytes": ("disk", from_bytes, "archive or delete a workspace, or ask for less"),
 }
+_ALIKE = (
+    Workspace.desired,
+    Workspace.observed,
+    Workspace.cpu_millicores,
+    Workspace.memory_bytes,
+    Workspace.disk_bytes,
+)
 
 
 def _usage(db: Transaction, whose: ColumnElement[bool]) -> Amounts:
-    runs = (Workspace.desired == "running") & (Workspace.observed != "failed")
-    volume = case((Workspace.observed == "archived", 0), else_=Workspace.disk_bytes)
-    sizes = select(runs, Workspace.cpu_millicores, Workspace.memory_bytes, volume)
-    # Summed here: a few of the largest sizes would overflow the database's integers.
-    rows = db.execute(sizes.join(User).where(whose, Workspace.observed != "deleted")).all()
-    return {
-        "count": len(rows),
-        "cpu_millicores": sum(cpu for running, cpu, _, _ in rows if running),
-        "memory_bytes": sum(memory for running, _, memory, _ in rows if running),
-        "disk_bytes": sum(disk for *_, disk in rows),
-    }
+    # Only counted there: a sum of the largest sizes would overflow the database's integers.
+    counted = select(func.count(), *_ALIKE).join(User).group_by(*_ALIKE)
+    used = dict.fromkeys(_WORDING, 0)
+    for count, desired, observed, cpu, memory, disk in db.execute(
+        counted.where(whose, Workspace.observed != "deleted")
+    ):
+        used["count"] += count
+        if desired == "running" and observed != "failed":
+            used["cpu_millicores"] += count * cpu
+            used["memory_bytes"] += count * memory
+        if observed != "archived":
+            used["disk_bytes"] += count * disk
+    return used
 
 
 def _scopes(user: User) -> list[tuple[str, ColumnElement[bool], Amounts]]:

@@ -13,6 +13,7 @@ from sqlalchemy import (
     MetaData,
     String,
     UniqueConstraint,
+    text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
 
@@ -102,6 +103,7 @@ class Workspace(Base):
     __tablename__ = "workspaces"
     __table_args__ = (
         Index(None, "owner_id", "number"),
+        Index("ix_workspaces_owner_id_name", "owner_id", text("lower(name)"), "number"),
         # With these, a sweep reads no row of a workspace that sleeps.
         Index(None, "observed", "desired"),
         Index(None, "observed", "packing"),

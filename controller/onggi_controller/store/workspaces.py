@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, litter, pool, quotas, roles
-from onggi_controller.store.naming import numbered_if_taken
+from onggi_controller.store.naming import STEM_LENGTH, numbered_if_taken
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.sharing import Role
@@ -55,6 +55,11 @@ def _listed(whose: ColumnElement[bool]) -> Select[Workspace]:
     return existing.order_by(Workspace.number)
 
 
+def _named(name: str) -> ColumnElement[bool]:
+    """In any case, which is how names are indexed."""
+    return func.lower(Workspace.name) == func.lower(name)
+
+
 def page(
     db: Transaction, user_id: str, after: int, limit: int, *, shared_too: bool = False
 ) -> tuple[Sequence[Workspace], str]:
@@ -81,8 +86,9 @@ def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspac
     own, shared = Workspace.owner_id == user_id, roles.shared_with(user_id)
     owner, _, name = reference.partition("/")
     loosely = (
-        Workspace.name == reference,
-        func.lower(Workspace.name) == func.lower(reference),
+        # With a bare `name = ?`, SQLite would rewrite lower(name) and miss its index.
+        _named(reference) & (Workspace.name.concat("") == reference),
+        _named(reference),
         Workspace.id.startswith(reference.lower(), autoescape=True),
     )
     for condition in (
@@ -125,7 +131,10 @@ def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name:
 
 def free_name(db: Transaction, owner_id: str, wanted: str) -> str:
     names = _listed(Workspace.owner_id == owner_id).with_only_columns(Workspace.name)
-    return numbered_if_taken(wanted, db.scalars(names))
+    if db.scalar(names.where(_named(wanted)).limit(1)) is None:
+        return wanted
+    alike = Workspace.name.istartswith(wanted[:STEM_LENGTH], autoescape=True)
+    return numbered_if_taken(wanted, db.scalars(names.where(alike)))
 
 
 def change(db: Transaction, /, workspace_id: str, **values: Any) -> Workspace:

@@ -1,4 +1,4 @@
-"""Shares, transfers, keys that expire, sign-in through a provider, and the sweep's indexes."""
+"""Shares, transfers, keys that expire, sign-in through a provider, and indexes."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -14,6 +14,9 @@ def upgrade() -> None:
     op.add_column("workspaces", unopened)
     for flag in ("packing", "spare_volume"):
         op.create_index(f"ix_workspaces_observed_{flag}", "workspaces", ["observed", flag])
+    op.create_index(
+        "ix_workspaces_owner_id_name", "workspaces", ["owner_id", sa.text("lower(name)"), "number"]
+    )
     op.add_column("uptimes", sa.Column("former_owner_id", sa.String))
     op.create_table(
         "shares",

@@ -92,6 +92,7 @@ class Box:
             self._near.ip("link set wire up")
 
     def close(self):
+        self.laptop.end_relays()  # or one could log in again
         self._end_logins()
         self._sshd.terminate()
         self._sshd.wait()

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from onggi.file_locks import holding
+from onggi_common.home.paths import DOORWAY_RECORD
 from tests.support import authority
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
@@ -92,6 +94,15 @@ class Laptop:
 
     def close(self):
         self.run("down")
+        self.end_relays()
+
+    def end_relays(self):
+        """One that `env` or `console` started would stay as long as the tests' own shell."""
+        for folder in (self.state, *self.state.glob("boxes/*")):
+            if (record := folder / DOORWAY_RECORD).exists():
+                record.unlink()
+                with holding(folder / "doorway.lock"):
+                    pass
 
 
 def embedded_laptop(home, network):

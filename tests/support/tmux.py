@@ -23,7 +23,11 @@ class Tmux:
         self._env = env | {"LANG": "C.UTF-8"}
         shell = ["env", f"PS1={PROMPT} ", "HISTFILE=", "bash", "--norc", "--noprofile"]
         self("-f", self._directory / "conf", "new-session", "-d", "-x", cols, "-y", rows, *shell)
-        self.wait_for(PROMPT)
+        try:
+            self.wait_for(PROMPT)
+        except BaseException:
+            self.close()
+            raise
 
     def __call__(self, *arguments, input=None):
         command = ["tmux", "-u", "-S", self._directory / "socket", *arguments]

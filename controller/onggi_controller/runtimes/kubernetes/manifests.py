@@ -6,7 +6,7 @@ owner reference: no garbage collector, and no `helm uninstall`, can take a volum
 
 from typing import Any
 
-from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
+from onggi_common.sandbox import SANDBOX_ENVIRONMENT, SANDBOX_HOME, SANDBOX_PYTHON
 from onggi_controller.runtimes.interface import Shape
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 
@@ -23,14 +23,6 @@ SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SAND
 _WORKSPACE_UID, _SIDEKICK_UID = 1000, 1337
 _SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 _PYTHON = (SANDBOX_PYTHON, "-I", "-m")
-_ENVIRONMENT = {
-    "HOME": SANDBOX_HOME,
-    "KIMCHI_SANDBOX": "1",
-    "LANG": "C.UTF-8",
-    "LOGNAME": "sandbox",
-    "SHELL": "/bin/bash",
-    "USER": "sandbox",
-}
 
 
 def object_name(sandbox_id: str) -> str:
@@ -155,7 +147,7 @@ def _workspace(shape: Shape, settings: KubernetesSettings) -> Manifest:
     return _container("workspace", _WORKSPACE_UID, [*_PYTHON, "onggi_worker.pod"], settings) | {
         "image": settings.image,
         "workingDir": SANDBOX_HOME,
-        "env": [{"name": name, "value": value} for name, value in _ENVIRONMENT.items()],
+        "env": [{"name": name, "value": value} for name, value in SANDBOX_ENVIRONMENT.items()],
         "resources": {"requests": {"cpu": f"{shape.cpu_millicores}m"} | memory, "limits": memory},
         "volumeMounts": [
             {"name": "home", "mountPath": SANDBOX_HOME, "subPath": "home"},

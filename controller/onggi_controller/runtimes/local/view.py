@@ -4,21 +4,13 @@ import glob
 import os
 from pathlib import Path
 
-from onggi_common.sandbox import SANDBOX_CODE, SANDBOX_HOME
+from onggi_common.sandbox import SANDBOX_CODE, SANDBOX_ENVIRONMENT, SANDBOX_HOME
 from onggi_controller.runtimes.local.host import SYSTEM_PATH
 
 # Where the supervisor stages the bundle and the workspace's folders for bwrap.
 _STAGE = "/opt/workspace"
 
-_ENVIRONMENT = {
-    "HOME": SANDBOX_HOME,
-    "KIMCHI_SANDBOX": "1",
-    "LANG": "C.UTF-8",
-    "LOGNAME": "sandbox",
-    "PATH": f"{SANDBOX_HOME}/.local/bin:{SYSTEM_PATH}",
-    "SHELL": "/bin/bash",
-    "USER": "sandbox",
-}
+_ENVIRONMENT = SANDBOX_ENVIRONMENT | {"PATH": f"{SANDBOX_HOME}/.local/bin:{SYSTEM_PATH}"}
 
 _BASHRC = r"""[ -n "$PS1" ] || return
 PS1='\[\e[1;32m\]\u@\h\[\e[0m\]:\[\e[1;34m\]\w\[\e[0m\]\$ '

@@ -2,9 +2,7 @@
 
 import contextlib
 import hashlib
-import os
 import re
-import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +13,7 @@ from onggi.ssh import Ssh
 from onggi.trees import replies
 from onggi.trees.processes import Child
 from onggi_common.sandbox import SANDBOX_PYTHON
-from onggi_common.sync.names import has_git
+from onggi_common.sync.names import LONGEST_PATH, has_git, is_name
 from onggi_common.trees.files import LINK
 from onggi_common.trees.state import FILES, Changes, State, prefixes
 from onggi_common.trees.wire import Wire, nonsense
@@ -23,7 +21,6 @@ from onggi_common.trees.wire import Wire, nonsense
 _SENDER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees.returning")
 _MOST_REPLY_BYTES = 256 << 20
 _MOST_BYTES = 5_000_000_000
-_LONGEST_PATH = 4096
 _COMPARED = ("files", "refs", "index", "control")
 _ID = "(?!0{40})(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _STAGE = f"i?s?a? (?:100644|100755|120000|160000) {_ID} [0-3]"
@@ -101,11 +98,9 @@ class Remote:
 @contextlib.contextmanager
 def connect(ssh: Ssh, directory: str, patience: float | None = None) -> Iterator[Remote]:
     """With `patience`, the connection is cut after that many seconds."""
-    with Child(ssh.command([*_SENDER, directory]), ssh.env) as sender, sender.stdout:
+    command = ssh.command([*_SENDER, directory])
+    with Child(command, ssh.env, patience=patience) as sender, sender.stdout:
         assert sender.process.stdin
-        timer = threading.Timer(patience or 0, sender.process.terminate)
-        if patience:
-            timer.start()
         try:
             yield Remote(Wire(sender.stdout, sender.process.stdin, _MOST_REPLY_BYTES))
         except (EOFError, BrokenPipeError):
@@ -113,8 +108,6 @@ def connect(ssh: Ssh, directory: str, patience: float | None = None) -> Iterator
                 "The connection to the workspace ended early, and nothing was changed. "
                 f"Try again. {sender.last_words()}"
             ) from None
-        finally:
-            timer.cancel()
 
 
 def _compared(base: State) -> State:
@@ -124,7 +117,7 @@ def _compared(base: State) -> State:
 def _texts(reply: object) -> list[str]:
     if not isinstance(reply, list) or not all(isinstance(each, str) for each in reply):
         raise nonsense()
-    return [each[:_LONGEST_PATH] for each in reply]
+    return [each[:LONGEST_PATH] for each in reply]
 
 
 def _edits(section: str, edits: object) -> dict[str, str | None]:
@@ -134,21 +127,12 @@ def _edits(section: str, edits: object) -> dict[str, str | None]:
     for name, value in edits.items():
         if value is not None and not (isinstance(value, str) and _VALUES[kind].fullmatch(value)):
             raise nonsense()
-        plain = _is_name(name) and not {"", ".", ".."} & set(name.split("/"))
+        plain = is_name(name) and not {"", ".", ".."} & set(name.split("/"))
         if value and kind != "control":
-            plain = plain and _is_name(value.removeprefix(LINK))
+            plain = plain and is_name(value.removeprefix(LINK))
         if not plain or (kind in ("files", "index") and has_git(name)):
             raise OnggiError(
                 f"The workspace sent a path that may not come home, {name[:200]!r}, so nothing "
                 "was changed. Rename or remove it there."
             )
     return edits
-
-
-def _is_name(text: str) -> bool:
-    try:
-        # Escaped bytes could spell a character that the checks on names would then not see.
-        exact = os.fsdecode(os.fsencode(text)) == text
-    except UnicodeError:
-        return False
-    return exact and "\0" not in text and len(text) <= _LONGEST_PATH

@@ -1,11 +1,24 @@
 """Names that mean more than they seem to on some disk."""
 
+import os
 import re
 import unicodedata
 
+LONGEST_PATH = 4096
 _INVISIBLE_TO_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
 # NTFS drops trailing dots and spaces, has streams after a colon and knows a short name.
 _GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[:/\\]|\Z)")
+
+
+def is_name(text: object) -> bool:
+    """Whether what a sandbox sent can be a path, or a link's target, on this machine."""
+    if not isinstance(text, str) or not 0 < len(text) <= LONGEST_PATH or "\0" in text:
+        return False
+    try:
+        # Escaped bytes could spell a character that the checks on names would then not see.
+        return os.fsdecode(os.fsencode(text)) == text
+    except UnicodeError:
+        return False
 
 
 def fold(name: str) -> str:

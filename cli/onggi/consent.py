@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from onggi.errors import UsageError
-from onggi.file_locks import holding
 from onggi.output import note, printable
-from onggi_common.home.files import replace_privately
+from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import state_directory
 
 _FORMAT = 1

@@ -15,9 +15,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from onggi.errors import OnggiError, UnreachableError, UsageError
-from onggi.file_locks import holding
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
+from onggi_common.home.files import holding
 
 _START_SECONDS = 120
 # It outlives this command, so it gets nothing else of the shell's environment.

@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from onggi.errors import UsageError
-from onggi.file_locks import holding
 from onggi.output import confirm, listing, note
 from onggi.policies import Policy, widenings
 from onggi.trees.folders import all_trees
 from onggi.trees.git import repository_root
-from onggi_common.home.files import replace_privately
+from onggi_common.home.files import holding, replace_privately
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
 from onggi_schema.template_lookup import FILE_NAME, find_template

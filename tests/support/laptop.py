@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from onggi.file_locks import holding
+from onggi_common.home.files import holding
 from onggi_common.home.paths import DOORWAY_RECORD
 from tests.support import authority
 from tests.support.mirror import MIRRORS

@@ -17,8 +17,7 @@ from pathlib import Path
 
 from onggi.editors.following import record_path
 from onggi.errors import OnggiError, UsageError
-from onggi.file_locks import holding
-from onggi_common.home.files import replace_privately
+from onggi_common.home.files import holding, replace_privately
 
 _FORMAT = 1
 _NAME_LENGTH = 40

@@ -23,11 +23,10 @@ from typing import Any
 
 from onggi import output
 from onggi.errors import OnggiError, UnreachableError
-from onggi.file_locks import holding
 from onggi.over_ssh import greeting
 from onggi.over_ssh.address import Address
 from onggi.over_ssh.plain_paths import PLAIN, plain_directory
-from onggi_common.home.files import replace_privately
+from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import state_directory
 
 # These come before the user's config, which says everything else.

@@ -23,11 +23,10 @@ from pathlib import Path
 
 from onggi import embedded
 from onggi.errors import OnggiError
-from onggi.file_locks import holding
 from onggi.over_ssh.link import Link
 from onggi.stock.relaying import CHUNK_BYTES, relay
 from onggi_common.home import paths
-from onggi_common.home.files import replace_privately
+from onggi_common.home.files import holding, replace_privately
 
 _CHECK_SECONDS = 2
 

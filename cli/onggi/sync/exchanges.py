@@ -9,9 +9,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from onggi.file_locks import holding
 from onggi.pulling.contents import Contents
 from onggi.trees import folders
+from onggi_common.home.files import holding
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record

@@ -6,7 +6,7 @@ One record serves every workspace. It holds real paths, and a folder's stands fo
 from collections.abc import Iterable
 from pathlib import Path
 
-from onggi.file_locks import holding
+from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.sync.names import fold, lineage
 from onggi_common.trees.state import load_record, save_record

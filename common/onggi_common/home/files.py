@@ -1,11 +1,15 @@
-"""Writing a private file so that a crash leaves the old one or the new one."""
+"""Changing a private file safely: in one step, and by one process at a time."""
 
+import fcntl
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
 def replace_privately(path: Path, content: str | bytes) -> None:
+    """A crash leaves the old file or the new one."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".new-")
     try:
         with open(descriptor, "wb" if isinstance(content, bytes) else "w") as file:
@@ -16,3 +20,11 @@ def replace_privately(path: Path, content: str | bytes) -> None:
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
+
+
+@contextmanager
+def holding(lock: Path) -> Iterator[None]:
+    """Waits for its turn. A lock ends with its process."""
+    with lock.open("a") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield

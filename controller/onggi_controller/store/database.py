@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import logging
 import sqlite3
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, m
 from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session as Transaction
 
+from onggi_common.home.files import holding
 from onggi_controller import spare_room
 from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
@@ -39,8 +39,7 @@ class Store:
     def open(cls, state: Path, settings: Settings) -> Self:
         if not settings.database_url:
             # Two that open a new file at once would fail: the switch to WAL does not wait its turn.
-            with open(state / "store.lock", "a") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with holding(state / "store.lock"):
                 return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
         try:
             url = make_url(settings.database_url.get_secret_value())

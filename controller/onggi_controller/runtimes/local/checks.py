@@ -10,10 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from filelock import FileLock
-
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
+from onggi_common.home.files import holding
 from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
 from onggi_controller.runtimes.local import host, interpreter
 from onggi_controller.runtimes.local.removal import remove_tree
@@ -67,7 +66,7 @@ def _disk_check(reserve_bytes: int) -> Check:
 
 def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     try:
-        with FileLock(state / "trial.lock"):
+        with holding(state / "trial.lock"):
             (state / _TRIAL).mkdir(mode=0o700, exist_ok=True)
             enforced = asyncio.run(_try_a_sandbox(state / _TRIAL))
     except (RuntimeFailedError, OSError) as error:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import gc
 import json
 import logging
 import os
@@ -95,6 +96,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop)
         private = stack.enter_context(bind_path(state / paths.CONTROLLER_SOCKET))
+        gc.freeze()  # or each full collection would hold up every terminal to walk our modules
         public.listen()
         log.info("listening on %s://%s:%d", "https" if settings.tls_cert else "http", host, port)
         await asyncio.gather(on_port.serve([public]), on_path.serve([private]))

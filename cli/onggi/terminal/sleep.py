@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 
-_CHECK_SECONDS, _SLEEP_SECONDS = 0.25, 3
+_CHECK_SECONDS, _SLEEP_SECONDS = 1, 3
 
 
 async def watch_for_sleep(woke: Callable[[], None]) -> None:

@@ -1,6 +1,7 @@
 """Teleport: check everything here first, then make a workspace, fill it and start a session."""
 
 import contextlib
+import importlib
 import posixpath
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -182,6 +183,8 @@ def teleport(
         running = _still_running(workspace, session, departure, command)
         passenger = None if running else departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
+        if attaching and ahead:
+            ahead.chores.append(lambda: importlib.import_module("onggi.terminal.viewer"))
         cwd = _fill(client, workspace, departure, ahead, new=not into)
         if attaching:
             from onggi.terminal.presence import announce
@@ -229,11 +232,17 @@ def _fill(
     cwd = departure.remote_directory
     if departure.loans:
         departure.loans.make(client, workspace.id)
-    if any(author := git.author(departure.root)):
-        client.set_git_author(workspace.id, *author)
+
+    def name_author() -> None:
+        if any(author := git.author(departure.root)):
+            client.set_git_author(workspace.id, *author)
+
     if ahead:
+        ahead.chores.append(name_author)
         _send_tree(client, workspace, ahead, cwd, new=new)
         cwd = posixpath.normpath(f"{cwd}/{ahead.survey.subdirectory}")
+    else:
+        name_author()
     # After the tree, so that the worker sees how its remotes are spelt.
     if departure.git_token:
         departure.git_token.forward(client, workspace.id)

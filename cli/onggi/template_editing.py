@@ -19,7 +19,7 @@ from onggi.splicing import Splicer
 from onggi.templates import checked_template, locate_template
 from onggi.trees.git import repository_root
 from onggi_schema.egress_rules import RuleError, parse_rule
-from onggi_schema.fields import MAX_RULES
+from onggi_schema.limits import MAX_RULES
 from onggi_schema.template import EgressPolicy
 from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, parse_template
 from onggi_schema.template_lookup import FILE_NAME

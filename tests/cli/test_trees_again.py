@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.trees import copying, sending
-from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
+from onggi.trees import history, transferring
+from tests.support.trees import WORKSPACE, carrier_fixture, ends_fixture, snapshot  # noqa: F401
+from tests.support.waiting import eventually
 
 LAPTOP_CHANGES = {
     "files": "echo 1 > a.txt; rm -r src; chmod +x b.txt; mkdir new; ln -s ../a.txt new/link",
@@ -167,15 +168,15 @@ def test_a_record_of_another_format_is_refused(sent):
 
 
 def after_copying(monkeypatch, action):
-    finish = copying.Copy.finish
-    monkeypatch.setattr(copying.Copy, "finish", lambda copy: (finish(copy), action()))
+    finish = transferring.Transfer.finish
+    monkeypatch.setattr(transferring.Transfer, "finish", lambda own: (finish(own), action()))
 
 
 def test_an_interrupted_transfer_leaves_nothing_and_runs_again(ends, monkeypatch):
     def interrupt():
         raise KeyboardInterrupt
 
-    ends.here("echo for rsync > b.txt")
+    ends.here("echo uncommitted > b.txt")
     with monkeypatch.context() as patch:
         after_copying(patch, interrupt)
         with pytest.raises(KeyboardInterrupt):
@@ -206,19 +207,28 @@ def test_an_edit_made_there_during_the_transfer_survives(sent, monkeypatch):
 
 
 def test_a_damaged_file_is_never_put_in_place(ends, monkeypatch):
-    ends.here("echo for rsync > b.txt")
-    after_copying(monkeypatch, lambda: next(ends.sandbox.rglob("b.txt")).write_text("x\n"))
+    ends.here("echo uncommitted > b.txt")
+
+    def damage():
+        eventually(lambda: any(each.read_text() for each in ends.sandbox.rglob("b.txt")))
+        next(ends.sandbox.rglob("b.txt")).write_text("x\n")
+
+    after_copying(monkeypatch, damage)
     with pytest.raises(OnggiError, match=r"b\.txt did not arrive intact"):
         ends.teleport()
     assert not ends.remote.exists()
 
 
 def test_files_that_change_while_being_sent_are_named(ends, monkeypatch, capsys):
-    ends.here("echo for rsync | tee a.txt > b.txt")
-    compression = copying._compression
+    ends.here("echo uncommitted | tee a.txt > b.txt")
+    files = transferring.Transfer.files
+
+    def meddling(*arguments, **options):
+        ends.here("echo more >> a.txt; rm b.txt")
+        files(*arguments, **options)
+
     with monkeypatch.context() as patch:
-        meddle = "echo more >> a.txt; rm b.txt"
-        patch.setattr(copying, "_compression", lambda: (ends.here(meddle), compression())[1])
+        patch.setattr(transferring.Transfer, "files", meddling)
         ends.teleport()
     assert "may be out of date:\n  a.txt\n  b.txt\n" in capsys.readouterr().err
     ends.here("git checkout -q .")
@@ -258,9 +268,10 @@ def test_a_malformed_reply_is_an_error(ends, replies):
 def test_the_sandbox_cannot_ask_for_what_was_not_offered(ends, monkeypatch):
     ends.here("echo FAKE | tee .env ../secret > a.txt; git stash -q")
     wish = {"files:": [".env", "../secret", ".git/config"], "refs:": ["refs/stash"], "lfs:": ["x"]}
-    answer_with(ends, {}, {"need": wish, "have": {}}, {"status": None})
-    monkeypatch.setattr(sending, "Copy", lambda *_: pytest.fail("files were sent"))
-    monkeypatch.setattr(sending.history, "pack", lambda *_: pytest.fail("objects were sent"))
+    answer_with(ends, {"encloses": True}, {"need": wish, "have": {}}, {"status": None})
+    monkeypatch.setattr(transferring, "Copy", lambda *_: pytest.fail("files were sent"))
+    monkeypatch.setattr(history, "pack", lambda *_: pytest.fail("objects were sent"))
+    monkeypatch.setattr(transferring.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))
     ends.teleport()
 
 

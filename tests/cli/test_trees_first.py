@@ -8,7 +8,12 @@ import pytest
 
 from onggi.commands import doctor
 from tests.support.repositories import write_files
-from tests.support.trees import ends_fixture, make_large_repository, snapshot  # noqa: F401
+from tests.support.trees import (  # noqa: F401
+    carrier_fixture,
+    ends_fixture,
+    make_large_repository,
+    snapshot,
+)
 
 DIVERGE = """git checkout -qb side; echo side > a.txt; git commit -qam side
     git checkout -q main; echo main > a.txt; git commit -qam main"""
@@ -202,7 +207,7 @@ def test_an_rsync_from_2006_is_enough(ends, monkeypatch):
     (ends.home / "rsync").chmod(0o755)
     monkeypatch.setenv("PATH", f"{ends.home}:{os.environ['PATH']}")
     ends.ssh.env["PATH"] = os.environ["PATH"]
-    ends.here("echo untracked > new")
+    ends.here("head -c 1000000 /dev/zero > new")
     ends.teleport()
     assert (ends.home / "used").exists()
     ends.assert_same()

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from onggi.trees import transferring
 from onggi.trees.sending import send
 from onggi.trees.survey import survey
 from tests.support.repositories import GIT_ENVIRONMENT, commit, git, make_repository, write_files
@@ -59,6 +60,7 @@ class LocalShell:
     """Stands where `Ssh` does, and runs commands with another home and no user's config."""
 
     host = "sandbox@workspace"
+    is_local = False
 
     def __init__(self, home):
         self.home = home
@@ -102,6 +104,13 @@ class Ends:
         views = "\n".join((f"cd {inside}", *VIEWS))
         assert self.there(views) == self.here(views)
         assert self.there(f"cd {inside}; git fsck --no-dangling --no-progress") == ""
+
+
+@pytest.fixture(name="carrier", params=["rsync", "enclosed"], autouse=True)
+def carrier_fixture(request, monkeypatch):
+    """Runs a module's tests with each way that small files can travel."""
+    if request.param == "rsync":
+        monkeypatch.setattr(transferring, "ENCLOSED_BYTES", 0)
 
 
 @pytest.fixture(name="ends")

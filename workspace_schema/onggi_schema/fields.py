@@ -13,15 +13,16 @@ from pydantic import BeforeValidator, ValidationError, WithJsonSchema
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from onggi_schema import egress_rules, quantities
-
-MAX_DEPENDENCIES = 50
-MAX_DEPENDENCY_LENGTH = 128
-MAX_RULES = 100
-MAX_RULE_LENGTH = 253
-MAX_VARIABLES = 100
-MAX_VARIABLE_LENGTH = 4096
-MAX_COMMANDS = 20
-MAX_COMMAND_LENGTH = 2048
+from onggi_schema.limits import (
+    MAX_COMMAND_LENGTH,
+    MAX_COMMANDS,
+    MAX_DEPENDENCIES,
+    MAX_DEPENDENCY_LENGTH,
+    MAX_RULE_LENGTH,
+    MAX_RULES,
+    MAX_VARIABLE_LENGTH,
+    MAX_VARIABLES,
+)
 
 _VARIABLE_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
 # The workspace's own, and those that make bash run or skip code before it reaches a command.

@@ -8,7 +8,7 @@ from onggi.first_run.findings import Findings
 from onggi.output import printable
 from onggi.policies import DENY_ALL, Policy, admits, denies
 from onggi.splicing import scalar
-from onggi_schema.fields import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
+from onggi_schema.limits import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
 from onggi_schema.template_file import parse_template
 from onggi_schema.template_lookup import FILE_NAME
 

@@ -9,7 +9,7 @@ from onggi.first_run.addresses import remote_url
 from onggi.first_run.findings import LOCK_BYTES, Findings
 from onggi.trees.git import reported
 from onggi_common.trees.git import git, records
-from onggi_schema.fields import MAX_RULES
+from onggi_schema.limits import MAX_RULES
 
 _MOST_FOLDERS = 100
 _NOT_PROJECTS = {"node_modules", "vendor", "venv", "third_party", "examples", "tests", "testdata"}

@@ -16,12 +16,13 @@ def settle_template(client: Client, departure: Departure, directory: Path, yes: 
     confirm_widening(directory, departure.spec.get("egressPolicy"), yes=yes)
     if not interactive() or isinstance(departure.source, Clone) or locate_template(directory):
         return departure
-    from onggi.first_run.drafting import draft
     from onggi.first_run.looking import look_at
 
     found = look_at(departure.root)
     if not (found.hosts or found.tools):
         return departure
+    from onggi.first_run.drafting import draft
+
     proposal = draft(found, client.default_policy())
     if not proposal.spec:
         return departure

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 
 from onggi.first_run.findings import Findings, dig
-from onggi_schema.template import Template
 
 _ONE_TOOL = {
     ".python-version": "python",
@@ -24,6 +23,8 @@ def look(found: Findings) -> None:
         entry = f"{tool}@{'latest' if version == 'stable' else version}"
         if tool in found.tools or version == "system":
             continue
+        from onggi_schema.template import Template  # slow to load, and many projects pin nothing
+
         try:
             Template.model_validate({"dependencies": [entry]})
             found.tools[tool] = entry, source

@@ -33,7 +33,7 @@ class Copy(Child):
         advance: Callable[[int], None],
         keep_times: bool,
     ) -> None:
-        options = _options(keep_times)
+        options = _options(keep_times) + ([] if ssh.is_local else _compression())
         command = ["rsync", *options, "-e", ssh.rsync_shell(), "./", f"{ssh.host}:{target}/"]
         with tempfile.TemporaryFile() as listing:
             # Without `./`, rsync takes a name that starts with # or ; for a comment.
@@ -74,7 +74,7 @@ def trial_failure() -> str | None:
     """What goes wrong when this machine's rsync copies one file with a teleport's options."""
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "file").write_text("trial")
-        command = ["rsync", *_options(keep_times=True), "./", "copy/"]
+        command = ["rsync", *_options(keep_times=True), *_compression(), "./", "copy/"]
         done = subprocess.run(command, cwd=scratch, input=b"./file\0", capture_output=True)
         if not done.returncode and Path(scratch, "copy/file").is_file():
             return None
@@ -85,7 +85,7 @@ def _options(keep_times: bool) -> list[str]:
     # The list is exact, so size and time must not talk rsync out of a file. Without --links
     # and --recursive, whatever has since become something else is passed over.
     options = ["--ignore-times", "--partial", "--progress", "--from0", "--files-from=-"]
-    return options + ["--times"] * keep_times + _compression()
+    return options + ["--times"] * keep_times
 
 
 def _compression() -> list[str]:

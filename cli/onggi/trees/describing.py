@@ -2,6 +2,7 @@
 
 import os
 import re
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -25,6 +26,11 @@ class Description:
 
 def describe(directory: Path, prefix: str) -> Description:
     repository = Repository.at(directory)
+    with ThreadPoolExecutor() as pool:
+        return _describe(repository, prefix, pool.submit(repository.status, "--ignored=matching"))
+
+
+def _describe(repository: Repository, prefix: str, asking: Future[dict[str, str]]) -> Description:
     entries = config.read_entries(repository)
     settings = config.safe_settings(entries)
     # Left to itself git shortens ids by how many objects it holds, and fewer may travel.
@@ -52,7 +58,7 @@ def describe(directory: Path, prefix: str) -> Description:
     lfs = repository.common_directory / dict(entries).get("lfs.storage", "lfs") / "objects"
     if lfs.is_dir() and (objects := _lfs_objects(repository, lfs, starting_points(state, prefix))):
         state[f"lfs:{prefix}"] = objects
-    status = repository.status("--ignored=matching")
+    status = asking.result()
     filtered = _filtered(repository, entries, status)
     return Description(repository, prefix, state, status, filtered, lfs)
 

@@ -13,10 +13,10 @@ from functools import cached_property
 from pathlib import Path
 
 from onggi.trees import history
+from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
-from onggi_common.trees.files import Disk, has_content
-from onggi_common.trees.state import Section
+from onggi_common.trees.files import has_content
 from onggi_common.trees.wire import Wire
 
 _BLOCK_BYTES = 2**18
@@ -38,17 +38,17 @@ class Seed(ExitStack):
     def size(self) -> int:
         return self._pack.stat().st_size
 
-    def describe(self, values: Section) -> dict[str, object]:
+    def describe(self, files: Fingerprints) -> dict[str, object]:
         """The pack's size, and the mode and time of each file that it should hold as it is."""
-        top, disk = self._survey.repositories[""], Disk(self._survey.root)
+        top = self._survey.repositories[""]
         unchanged = top.state.get("index:", {}).keys() - top.status.keys()
         unchanged.difference_update(*top.filtered.values())
-        files = {
-            path: (found.st_mode & 0o777, found.st_mtime_ns)
-            for path, value in values.items()
-            if path in unchanged and has_content(value) and (found := disk.lstat(path))
+        held = {
+            path: mode_and_time
+            for path, mode_and_time in files.modes_and_times.items()
+            if path in unchanged and has_content(files.values[path])
         }
-        return {"size": self.size(), "files": files}
+        return {"size": self.size(), "files": held}
 
     def send(self, wire: Wire, advance: Callable[[int], None]) -> None:
         for path in (self._pack.with_suffix(".idx"), self._pack):

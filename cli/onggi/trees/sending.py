@@ -1,14 +1,12 @@
 """The laptop's half of the conversation that `onggi_common.trees.wire` describes.
 
-History goes down the conversation's own connection while rsync carries the files on another.
-Into an empty directory a seed goes first, and rsync has only what could not be made from it.
+Into an empty directory a seed goes first. The sandbox then asks for whatever else it needs.
 """
 
 import secrets
 import subprocess
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, closing, nullcontext, suppress
-from pathlib import Path
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError
@@ -17,18 +15,18 @@ from onggi.progress import transfer_progress
 from onggi.pulling.contents import Contents
 from onggi.pulling.journal import refuse_unfinished
 from onggi.ssh import Ssh
-from onggi.trees import folders, history, replies
-from onggi.trees.copying import Copy
+from onggi.trees import folders, replies
 from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.head_start import HeadStart
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
-from onggi.trees.verifying import verify_status, warn_of_loose_links
+from onggi.trees.transferring import Transfer
+from onggi.trees.verifying import verify_status, warn_of_filters, warn_of_loose_links
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
-from onggi_common.trees.wire import Wire, exchange_name, sandbox_store
+from onggi_common.trees.wire import Wire, exchange_name
 
 RECEIVER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees")
 # A reply names at most what was offered, and some of what the sandbox has of its own.
@@ -79,6 +77,24 @@ def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]
     return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
+def _offer(record: dict[str, Any], state: State, greeting: replies.Reply) -> dict[str, Any]:
+    base: State = record.get("state", {})
+    in_step = greeting.get("exchange") == record.get("exchange", "none")
+    return {
+        "since": in_step,
+        "changes": difference(base if in_step else {}, state),
+        "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
+        "pulled": {
+            section: {name: base.get(section, {}).get(name) for name in names}
+            for section, names in record.get("pulled", {}).items()
+        },
+    }
+
+
+def _with_content(values: Section) -> list[str]:
+    return [path for path, value in values.items() if has_content(value)]
+
+
 def _label(count: int) -> str:
     return f"Sending {count:,} {'file' if count == 1 else 'files'}"
 
@@ -94,49 +110,32 @@ class _Sending:
         record_path = folders.of_workspace(workspace_id) / f"{name}.json"
         refuse_unfinished(survey.root)
         record = load_record(record_path)
-        base: State = record.get("state", {})
-        if early := self._ahead.files:
-            files = Fingerprints(survey, early.values, early.settled_stamps)
-        else:
-            files = Fingerprints(survey, base.get(FILES, {}), record.get("stamps", {}))
+        files = self._ahead.fingerprints(record)
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
 
         greeting = replies.read(wire)
-        in_step = greeting.get("exchange") == record.get("exchange", "none")
         on_contact()
         kept = _kept(survey, record, files.values)
-        offer = {
-            "source": str(survey.root),
-            "since": in_step,
-            "changes": difference(base if in_step else {}, state),
-            "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
-            "pulled": {
-                section: {name: base.get(section, {}).get(name) for name in names}
-                for section, names in record.get("pulled", {}).items()
-            },
-            "kept": kept,
-            "new": new,
-        }
-        if seeding := bool(greeting.get("empty")) and self._ahead.seed.start():
-            self._sow(offer, files.values)
+        offer = _offer(record, state, greeting) | {"source": str(survey.root), "kept": kept}
+        if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
+            reply, unsteady = self._sow(offer | {"new": new}, files)
         else:
-            wire.limit += wire.write(**offer)
+            wire.limit += wire.write(**offer, new=new)
+            self._ahead.do_chores()
+            reply, unsteady = replies.read(wire), []
         del offer
-        reply = replies.read(wire)
         self._refuse_unrelated(replies.commits(reply, ""))
         replies.refuse_conflicts(reply)
 
         needed = replies.needed(reply, state)
+        paths = _with_content(needed.get(FILES, {}))
         # Later, a file's old time could hide it from a build that has run in the sandbox.
-        first = seeding or len(needed.get(FILES, {})) == len(files.values)
-        paths = [path for path, value in needed.get(FILES, {}).items() if has_content(value)]
-        if not seeding or paths or needed.keys() - {FILES}:
-            self._transfer(needed, paths, reply, keep_times=first)
-        if seeding:
-            paths = [path for path, value in files.values.items() if has_content(value)]
-        exchange, unsteady = secrets.token_hex(16), files.unsteady(paths)
+        first = seeded or len(needed.get(FILES, {})) == len(files.values)
+        if not seeded or paths or needed.keys() - {FILES}:
+            self._transfer(needed, paths, reply, first, bool(greeting.get("encloses")))
+        exchange, unsteady = secrets.token_hex(16), sorted({*unsteady, *files.unsteady(paths)})
         filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
         wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
         reply = replies.read(wire)
@@ -152,13 +151,8 @@ class _Sending:
             stamps=files.settled_stamps,
             kept=[*kept, *survey.included],
         )
-        if not record and (
-            names := {name for each in filtered.values() for name in each} - {"lfs"}
-        ):
-            warn(
-                "These git filters stay on this machine, so what is committed in the workspace is "
-                f"stored without them:\n{listing(sorted(names))}"
-            )
+        if not record:
+            warn_of_filters(survey)
         warn_of_loose_links(survey, needed.get(FILES, {}))
         if unsteady:
             warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
@@ -169,51 +163,27 @@ class _Sending:
         if have and not (top and top.repository.present(have)):
             raise replies.unrelated(self._remote_directory)
 
-    def _sow(self, offer: dict[str, Any], values: Section) -> None:
+    def _sow(self, offer: dict[str, Any], files: Fingerprints) -> tuple[replies.Reply, list[str]]:
+        """Gives the reply, and the files that changed meanwhile."""
         seed, wire = self._ahead.seed, self._wire
         with transfer_progress(_label(len(self._survey.files)), seed.size()) as advance:
-            wire.limit += wire.write_compressed(**offer, seed=seed.describe(values))
+            wire.limit += wire.write_compressed(**offer, seed=seed.describe(files))
             seed.send(wire, advance)
+            self._ahead.do_chores()
+            unsteady = files.unsteady(_with_content(files.values))
+        return replies.read(wire), unsteady
 
     def _transfer(
-        self, needed: State, paths: list[str], reply: replies.Reply, keep_times: bool
+        self, needed: State, paths: list[str], reply: replies.Reply, first: bool, encloses: bool
     ) -> None:
         survey = self._survey
-        incoming = f"{sandbox_store(self._remote_directory)}/incoming"
         total = sum(survey.files[path] for path in paths)
         total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
-        with transfer_progress(_label(len(paths)), total) as advance, ExitStack() as running:
-            copies = []
-
-            def start_copying(
-                source: Path, names: Collection[str], target: str, times: bool
-            ) -> None:
-                if names:
-                    copy = Copy(self._ssh, source, names, f"{incoming}/{target}", advance, times)
-                    copies.append(running.enter_context(copy))
-
-            start_copying(survey.root, paths, "files", keep_times)
-            for prefix, described in survey.repositories.items():
-                self._send_history(prefix, needed, reply, advance)
-                objects = needed.get(f"lfs:{prefix}", {})
-                start_copying(
-                    described.lfs_directory, objects, f"lfs/{exchange_name(prefix)}", False
-                )
-            for copy in copies:
-                copy.finish()
-
-    def _send_history(
-        self, prefix: str, needed: State, reply: replies.Reply, advance: Callable[[int], None]
-    ) -> None:
-        described = self._survey.repositories[prefix]
-        # When a shallow clone is deepened, what is new lies behind commits that the sandbox has.
-        whole = f"shallow:{prefix}" in reply["need"]
-        objects = history.missing_objects(described, needed, replies.commits(reply, prefix), whole)
-        if not objects:
-            return
-        self._wire.write(pack=prefix)
-        with closing(history.pack(described, objects)) as blocks:
-            for block in blocks:
-                self._wire.write_block(block)
-                advance(len(block))
-        self._wire.write_block(b"")
+        with (
+            transfer_progress(_label(len(paths)), total) as advance,
+            Transfer(survey, self._ssh, self._wire, self._remote_directory, advance) as transfer,
+        ):
+            transfer.files(paths, keep_times=first, may_enclose=encloses)
+            for prefix in survey.repositories:
+                transfer.repository(prefix, needed, reply)
+            transfer.finish()

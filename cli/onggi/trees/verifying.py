@@ -43,6 +43,14 @@ def verify_status(survey: Survey, reply: replies.Reply, unsteady: list[str]) -> 
         warn(f"`git status` in the workspace differs on these:\n{listing(sorted(explained))}")
 
 
+def warn_of_filters(survey: Survey) -> None:
+    if names := {name for each in survey.repositories.values() for name in each.filtered} - {"lfs"}:
+        warn(
+            "These git filters stay on this machine, so what is committed in the workspace is "
+            f"stored without them:\n{listing(sorted(names))}"
+        )
+
+
 def warn_of_loose_links(survey: Survey, sent: Section) -> None:
     def is_loose(path: str, target: str) -> bool:
         end = os.path.normpath(os.path.join(os.path.dirname(path), target))

@@ -16,10 +16,13 @@ def has_content(value: str | None) -> bool:
 
 def digest(path: str) -> str:
     found = hashlib.sha256()
-    # Not hashlib.file_digest, whose buffer costs more than a small file does.
-    with open(path, "rb", buffering=0) as file:
-        while block := file.read(2**16):
+    # Not hashlib.file_digest, whose buffer and file object cost more than a small file does.
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        while block := os.read(descriptor, 2**16):
             found.update(block)
+    finally:
+        os.close(descriptor)
     return found.hexdigest()
 
 

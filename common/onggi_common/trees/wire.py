@@ -1,10 +1,11 @@
 """The conversation of a teleport, on the standard streams of one SSH command.
 
-    sandbox: {exchange, empty}                 the id of the state last exchanged, if any
+    sandbox: {exchange, empty, encloses}       the id of the state last exchanged, if any
     laptop:  {source, since, changes,          its state, as changes since that one (or since none);
               synced, pulled, kept, new,       what a sync or pull made agree, and files to leave be
               seed}, blocks, blocks            if `empty`: compressed, then an index and its pack
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
+    laptop:  {file, mode, modified}, block     if it `encloses`: for each of a few small files
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
@@ -62,7 +63,7 @@ class Wire:
 
     def read_offer(self) -> dict[str, Any]:
         """As `read`, but it may be compressed. Only for the sandbox, as nothing bounds its size."""
-        block = self._read_block()
+        block = self.read_block()
         if not block.startswith(b"{"):
             import zstandard
 
@@ -70,12 +71,12 @@ class Wire:
         return _decoded(block)
 
     def read_blocks(self) -> Iterator[bytes]:
-        return iter(self._read_block, b"")
+        return iter(self.read_block, b"")
 
     def read(self) -> dict[str, Any]:
-        return _decoded(self._read_block())
+        return _decoded(self.read_block())
 
-    def _read_block(self) -> bytes:
+    def read_block(self) -> bytes:
         (length,) = _LENGTH.unpack(self._read_exactly(_LENGTH.size))
         if length > self.limit:
             raise nonsense()

@@ -26,7 +26,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         record_path = store / "record.json"
         occupied = comparing.is_occupied(root)
         record = load_record(record_path) if occupied else {}
-        wire.write(exchange=record.get("exchange"), empty=not occupied)
+        wire.write(exchange=record.get("exchange"), empty=not occupied, encloses=True)
 
         offer = wire.read_offer()
         if occupied and record.get("source") != offer["source"]:
@@ -51,8 +51,11 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             need = _after_seed(need, wire, staging, wanted, offer["seed"])
         wire.write(need=need, have=have)
 
-        while "pack" in (message := wire.read()):
-            staging.take_pack(plan, message["pack"], wire.read_blocks())
+        while "exchange" not in (message := wire.read()):
+            if "pack" in message:
+                staging.take_pack(plan, message["pack"], wire.read_blocks())
+            else:
+                staging.take_file(message, wire.read_block())
         wanted = _as_arrived(wanted, base, staging, message)
         staging.check(plan.edits, wanted)
 

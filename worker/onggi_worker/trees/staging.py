@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from onggi_common.trees import config, git
 from onggi_common.trees.files import Disk, has_content
@@ -61,6 +62,20 @@ class Staging:
                 own = place / ".git"
                 self.new_repositories[prefix] = Repository(place, own, own, object_format)
 
+    def take_file(self, about: dict[str, Any], content: bytes) -> None:
+        """As rsync does: never through a link, and with the mode of the file that it replaces."""
+        target = self.files / about["file"]
+        replaced = self._disk.lstat(about["file"])
+        target.unlink(missing_ok=True)
+        with open(
+            os.open(target, os.O_WRONLY | os.O_CREAT | os.O_EXCL, about["mode"]), "wb"
+        ) as new:
+            new.write(content)
+        if replaced:
+            target.chmod(stat.S_IMODE(replaced.st_mode))
+        if about["modified"] is not None:
+            os.utime(target, ns=(about["modified"], about["modified"]))
+
     def take_pack(self, plan: Plan, prefix: str, blocks: Iterator[bytes]) -> None:
         """Objects go straight into their repository, where nothing sees them until a ref does."""
         directory = (plan.present.repository(prefix) or self.new_repositories[prefix]).directory
@@ -90,7 +105,7 @@ class Staging:
                 continue
             if not arrived or not value or arrived.split()[-1] != value.split()[-1]:
                 raise TreeError(f"{path} did not arrive intact. Run the teleport again.")
-            # rsync gave it the mode of the file that it replaced.
+            # It has the mode of the file that it replaced.
             mode = (self.files / path).stat().st_mode & 0o666
             executable = stat.S_IXUSR | (mode & 0o044) >> 2
             (self.files / path).chmod(mode | executable if value.startswith("exec") else mode)

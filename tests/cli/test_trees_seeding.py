@@ -1,0 +1,82 @@
+"""A first teleport makes its files from an indexed pack, and trusts none of it unchecked."""
+
+import random
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+from onggi.errors import OnggiError
+from onggi.trees import seeding
+from onggi.trees.head_start import HeadStart
+from onggi.trees.sending import send
+from tests.support.repositories import commit
+from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
+
+
+def without_rsync(ends):
+    ends.ssh.script.write_text("#!/bin/sh\nexit 1")
+
+
+def test_files_are_made_from_a_pack_that_comes_in_many_blocks(ends, monkeypatch):
+    rng = random.Random(0)
+    texts = [rng.randbytes(40_000).hex() for _ in range(12)]
+    # Twins share an object, and near twins become deltas.
+    files = {f"f{n}/{twin}": text for n, text in enumerate(texts) for twin in ("one", "two")}
+    commit(ends.local, files | {f"near{n}": f"{text}x" for n, text in enumerate(texts)}, "Many")
+    ends.here("git repack -adfq")
+    monkeypatch.setattr(seeding, "_BLOCK_BYTES", 1000)
+    without_rsync(ends)
+    ends.teleport()
+    assert ends.there("cksum f*/* near*") == ends.here("cksum f*/* near*")
+    ends.assert_same()
+
+
+def test_git_need_not_read_the_files_again_and_still_sees_an_edit(ends):
+    ends.here("touch -d yesterday src/c.txt; git status")
+    ends.teleport()
+    recorded = ends.there("git ls-files --debug src/c.txt")
+    assert f"ino: {(ends.remote / 'src/c.txt').stat().st_ino % 2**32}" in recorded
+    assert ends.there("git diff-files --name-only") == ""
+    assert ends.there("echo x > src/c.txt; git status --short") == " M src/c.txt\n"
+
+
+@pytest.mark.parametrize("suffix", [".idx", ".pack"])
+def test_a_damaged_seed_is_never_put_in_place(ends, suffix):
+    with HeadStart(ends.survey()) as ahead:
+        ahead.take()
+        (damaged := ahead.seed._pack.with_suffix(suffix)).chmod(0o600)
+        content = bytearray(damaged.read_bytes())
+        content[len(content) // 2] ^= 1
+        damaged.write_bytes(content)
+        with pytest.raises(OnggiError, match="history did not arrive intact"):
+            send(ahead.survey, ends.ssh, WORKSPACE, str(ends.remote), head_start=ahead)
+    assert not ends.remote.exists()
+    ends.teleport()
+    ends.assert_same()
+
+
+def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
+    ends.here("git config pack.packSizeLimit 1")
+    before = snapshot(ends.local)
+    with HeadStart(ends.survey()) as ahead:
+        ahead.take()
+        folder = ahead.seed._pack.parent
+        assert folder.stat().st_mode & 0o077 == 0
+    assert not folder.exists()
+    assert snapshot(ends.local) == before
+
+
+def test_an_edit_made_while_the_sandbox_starts_arrives(ends):
+    with HeadStart(ends.survey()) as ahead:
+        ahead.take()
+        ends.here("echo z > a.txt")
+        send(ahead.survey, ends.ssh, WORKSPACE, str(ends.remote), head_start=ahead)
+    assert ends.there("cat a.txt") == "z\n"
+
+
+def test_with_no_room_for_a_pack_the_history_is_streamed(ends, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    monkeypatch.setattr(seeding.Seed, "send", lambda *_: pytest.fail("a seed was sent"))
+    ends.teleport()
+    ends.assert_same()

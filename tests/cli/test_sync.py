@@ -94,6 +94,21 @@ def test_only_edits_at_the_target_since_the_last_sync_are_conflicts(way):
     assert run().conflicts == []
 
 
+def test_an_edit_made_while_sending_is_not_taken_for_what_was_sent(ends, monkeypatch):
+    write_files(ends.here, {"a": "agreed"})
+    ends.up()
+    write_files(ends.here, {"a": "listed, and perhaps hashed"})
+    send = copying.send
+
+    def edited_after(*arguments):
+        send(*arguments)
+        write_files(ends.here, {"a": "my edit"})
+
+    monkeypatch.setattr(copying, "send", edited_after)
+    ends.up()
+    assert ends.down().conflicts == ["a"]
+
+
 def test_backups_work_from_another_disk(ends, monkeypatch):
     write_files(ends.here, {"a": "mine"})
     write_files(ends.there, {"a": "theirs"})

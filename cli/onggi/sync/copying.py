@@ -19,8 +19,8 @@ from onggi_common.sync.placing import BASIS
 
 
 def send(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
-    """Only what differs from the workspace's present copy of a file crosses."""
-    options = ["--ignore-times", f"--copy-dest=../{BASIS}"]
+    """Over a network, only what differs from the workspace's present copy of a file crosses."""
+    options = ["--whole-file"] if ssh.is_local else ["--ignore-times", f"--copy-dest=../{BASIS}"]
     _rsync(ssh, "Sending", sizes, root, staging, [*options, "./", f"{ssh.host}:./"])
 
 
@@ -34,7 +34,8 @@ def _rsync(
 ) -> None:
     if not sizes:
         return
-    command = ["rsync", "-z", "--progress", "--from0", "--files-from=-", "-e", ssh.rsync_shell()]
+    command = ["rsync", "--progress", "--from0", "--files-from=-", "-e", ssh.rsync_shell()]
+    command += [] if ssh.is_local else ["-z"]
     command += [f"--rsync-path=cd -- {quote(there)} && rsync", *arguments]
     with (
         tempfile.TemporaryFile() as names,

@@ -1,5 +1,6 @@
 """One sync, from two paths to a summary. Every decision is made on this machine."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -14,6 +15,7 @@ from onggi.sync import copying, planning
 from onggi.sync.ends import End, ends, local_path, remote_path
 from onggi.sync.exchanges import Exchanges, pair
 from onggi.sync.guarding import BESIDE, guard
+from onggi.sync.hashing import Hashing
 from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
@@ -97,12 +99,12 @@ class _Sync:
         conflicts = self._conflicts(plan, target, exchanges.digests())
         placed = placing.Placed()
         if not self._request.dry_run:
-            placed = self._carry_out(plan)
+            placed, values = self._carry_out(plan)
             agreed: Edits = {
                 path: f"{'executable' if target[path].mode & stat.S_IXUSR else 'file'} {digest}"
                 for path, digest in alike.items()
             }
-            agreed |= self._done(plan, placed)
+            agreed |= self._done(plan, placed, values)
             exchanges.remember({self._pair(path): value for path, value in agreed.items()})
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
@@ -179,39 +181,43 @@ class _Sync:
         found = zip(paths, map(str, now), strict=True)
         return [path for path, value in found if value != exchanged[self._pair(path)]]
 
-    def _done(self, plan: planning.Plan, placed: placing.Placed) -> Edits:
+    def _done(self, plan: planning.Plan, placed: placing.Placed, values: Edits) -> Edits:
         """What both ends now hold where the sync changed the target."""
         done: Edits = dict.fromkeys(plan.removals)
         disk = Disk(Path(self._here.root))
         for path, entry in plan.writes.items():
             if entry.kind == Kind.LINK:
                 done[path] = LINK + entry.link
-            elif entry.kind == Kind.FILE:
-                value, found = disk.value(self._local(path)), disk.lstat(self._local(path))
-                # An edit made here since the copy is not what the other end holds.
+            elif (local := self._local(path)) in values:
+                found = disk.lstat(local)
+                # An edit made here since the listing is not what the other end holds.
                 if found and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
-                    done[path] = value
+                    done[path] = values[local]
         return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
-    def _carry_out(self, plan: planning.Plan) -> placing.Placed:
+    def _carry_out(self, plan: planning.Plan) -> tuple[placing.Placed, Edits]:
+        """Also gives the values of this machine's copies of the files."""
         writes = [
             placing.Write(plan.beside.get(path, path), self._origin(path), entry)
             for path, entry in plan.writes.items()
         ]
         if not writes and not plan.removals:
-            return placing.Placed()
+            return placing.Placed(), {}
         sizes = {each.origin: each.entry.size for each in writes if each.entry.kind == Kind.FILE}
         here, there = self._here.root, self._there.root
         if self._request.up:
-            staging = self._remote.stage(there, list(sizes))
-            copying.send(self._ssh, here, sizes, staging)
-            return self._remote.place(there, staging, plan.removals, writes)
+            with contextlib.closing(Hashing(here, list(sizes))) as hashing:
+                staging = self._remote.stage(there, list(sizes))
+                copying.send(self._ssh, here, sizes, staging)
+                return self._remote.place(there, staging, plan.removals, writes), hashing.values()
         state = state_directory()
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
             changing = [*plan.writes, *plan.removals]
             with watching(Path(here), changing), holding_back(Path(here), changing):
-                return placing.place(here, staging, plan.removals, writes, state)
+                placed = placing.place(here, staging, plan.removals, writes, state)
+        files = [path for path, entry in plan.writes.items() if entry.kind == Kind.FILE]
+        return placed, Hashing(here, files).values()
 
     def _pair(self, path: str) -> str:
         here = os.path.join(self._here.root, self._local(path))

@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from onggi import tunnel
+from onggi.access import Access
 from onggi.errors import OnggiError, UsageError
 from onggi.output import printable
 from onggi.servers import Server, server_url
@@ -64,8 +65,7 @@ def _workspace_id(request: Callable[..., Any], target: str) -> str:
     return found[0]
 
 
-def _tunnel(arguments: list[str]) -> tuple[str, str]:
-    """Its address and its token."""
+def _access(arguments: list[str]) -> Access:
     endpoint, key = map(os.environ.get, ("KIMCHI_REMOTE_ENDPOINT", "KIMCHI_API_KEY"))
     if len(arguments) != 2 or arguments[0] != "ssh-proxy":
         raise UsageError("kimchi runs this program, as `ssh-proxy HOST`")
@@ -75,18 +75,18 @@ def _tunnel(arguments: list[str]) -> tuple[str, str]:
     request = Transport(server).request
     workspace = _workspace_id(request, arguments[1])
     reply = request("POST", f"{_PREFIX}/workspace-tokens:exchange", json={"workspaceId": workspace})
-    return f"ws{server.url[4:]}/w/{workspace}/ssh", reply["token"]
+    return Access(workspace, f"{server.url}/w/{workspace}", reply["token"])
 
 
 def main() -> None:
     sys.modules["httpx._main"] = None  # type: ignore[assignment]  # it doubles the import time
     try:
-        url, token = _tunnel(sys.argv[1:])
+        access = _access(sys.argv[1:])
     except OnggiError as error:
         sys.exit(printable(f"Cannot reach the workspace: {error}"))
     except KeyboardInterrupt:
         sys.exit(130)
-    tunnel.carry(url, token, None)
+    tunnel.carry(access.socket_url("/ssh"), access.token, None)
 
 
 if __name__ == "__main__":

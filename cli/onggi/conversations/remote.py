@@ -1,7 +1,6 @@
 """Requests to `onggi_worker.agents` over SSH. Its answers are a stranger's."""
 
 import contextlib
-import threading
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
@@ -60,11 +59,5 @@ class Remote:
 @contextlib.contextmanager
 def connect(ssh: Ssh, patience: float | None = None) -> Iterator[Remote]:
     """With `patience`, the connection is cut after that many seconds."""
-    with Child(ssh.command(_PROGRAM), ssh.env) as child:
-        timer = threading.Timer(patience or 0, child.process.terminate)
-        if patience:
-            timer.start()
-        try:
-            yield Remote(child)
-        finally:
-            timer.cancel()
+    with Child(ssh.command(_PROGRAM), ssh.env, patience=patience) as child:
+        yield Remote(child)

@@ -21,7 +21,9 @@ class Child:
         *,
         cwd: Path | None = None,
         stdin: IO[bytes] | int = subprocess.PIPE,
+        patience: float | None = None,
     ) -> None:
+        """With `patience`, it is ended after that many seconds."""
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
             argv, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe
@@ -32,11 +34,15 @@ class Child:
         self._words = b""
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
+        self._timer = threading.Timer(patience or 0, self.process.terminate)
+        if patience:
+            self._timer.start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._timer.cancel()
         self.process.terminate()
         if self.process.stdin:
             with contextlib.suppress(BrokenPipeError):

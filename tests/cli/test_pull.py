@@ -83,6 +83,14 @@ def test_what_a_sync_sent_is_the_base_of_the_next_merge(ends):
     assert pull(ends).merged == ["lines.txt"]
 
 
+def test_an_edit_that_keeps_the_size_and_the_time_comes_home(ends):
+    ends.teleport()
+    for text in "xy":
+        ends.there(f"echo {text} >a.txt; touch -d 2020-01-01 a.txt")
+        assert pull(ends).updated == ["a.txt"]
+        assert (ends.local / "a.txt").read_text() == f"{text}\n"
+
+
 def test_true_conflicts_keep_both_sides(ends):
     ends.teleport()
     ends.here("echo mine >a.txt; rm b.txt; echo mine >src/c.txt; echo mine >new; mkdir d; : >d/f")

@@ -5,22 +5,22 @@ from pathlib import Path
 
 from onggi_common.trees import repositories
 from onggi_common.trees.files import DIRECTORY, Disk
-from onggi_common.trees.git import Repository
+from onggi_common.trees.git import Repository, records
 from onggi_common.trees.repositories import GITLINK
 from onggi_common.trees.state import FILES, Section, State
 
 _FERMENTS = ".kimchi/ferments"
+_SUBMODULE = f" {GITLINK} "
 
 
 class Look:
-    def __init__(self, root: Path, base: State) -> None:
+    def __init__(self, root: Path, base: State, disk: Disk) -> None:
         self.root, self.base = root, base
-        self._disk = Disk(root)
+        self._disk = disk
         self._known = base.get(FILES, {})
         self.files: Section = {}
         self.state: State = {FILES: self.files}
         self.repositories: dict[str, Repository] = {}
-        self.statuses: dict[str, dict[str, str]] = {}
         # What was sent is looked at even if git has come to ignore it.
         for path, old in self._known.items():
             self._add(path, with_directory=old == DIRECTORY)
@@ -55,16 +55,20 @@ class Look:
         index = self.state[f"index:{prefix}"] = repositories.read_index(repository)
         self.state[f"refs:{prefix}"] = repositories.read_refs(repository)
         self.state[f"control:{prefix}"] = repositories.read_control(repository)
-        status = self.statuses[prefix] = repository.status()
         for name, entry in index.items():
             path = prefix + name
-            self._add(path, with_directory=f" {GITLINK} " in entry)
-            if f" {GITLINK} " in entry and self._disk.lstat(f"{path}/.git"):
-                self._add_repository(f"{path}/")
-        for name, codes in status.items():
-            if codes.endswith("??") and name.endswith("/"):
+            if _SUBMODULE in entry:
+                self._add(path, with_directory=True)
+                if self._disk.lstat(f"{path}/.git"):
+                    self._add_repository(f"{path}/")
+            elif path not in self.files:
+                self._add(path)
+        # Not `git status`, which would look at each tracked file once more.
+        untracked = repository.git("ls-files", "-z", "--others", "--exclude-standard")
+        for name in records(untracked, "\0"):
+            if name.endswith("/"):
                 self._add_repository(prefix + name)
-            elif codes.endswith("??"):
+            else:
                 self._add(prefix + name)
 
     def stashes(self, prefix: str) -> int:
@@ -97,11 +101,11 @@ class Look:
             prefix = max(filter(path.startswith, self.repositories), key=len, default=None)
             if prefix is None or (new and path.removeprefix(prefix) not in self._index(prefix)):
                 paths.add(path)
-        for prefix, status in self.statuses.items():
+        for prefix, repository in self.repositories.items():
             index = self.base.get(f"index:{prefix}", {})
             paths.update(
                 prefix + name
-                for name in status
+                for name in repository.status()
                 if self.files.get(prefix + name) != self._known.get(prefix + name)
                 or self._index(prefix).get(name) != index.get(name)
             )

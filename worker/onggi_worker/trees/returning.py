@@ -1,4 +1,6 @@
-"""`python -m onggi_worker.trees.returning DIRECTORY` is the sandbox's end of a pull. It only reads.
+"""`python -m onggi_worker.trees.returning DIRECTORY` is the sandbox's end of a pull.
+
+It changes nothing in the tree.
 
 laptop:  {base, describe}                  the state last exchanged
 sandbox: {changes, repositories, stashes}  or, to `describe`, {lines}
@@ -13,19 +15,21 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 from onggi_common.trees import git
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
-from onggi_common.trees.wire import Wire
+from onggi_common.trees.wire import Wire, sandbox_store
 from onggi_worker.trees.looking import Look
+from onggi_worker.trees.remembering import RememberingDisk
 
 _BLOCK_BYTES = 2**18
 _MOST_COMMITS = 100_000
 
 
-def answer(wire: Wire, root: Path) -> None:
+def answer(wire: Wire, root: Path, store: Path) -> None:
     request = wire.read()
     if not root.is_dir():
         raise TreeError(f"{root} is gone. If it was renamed, give it its old name back.")
@@ -34,7 +38,8 @@ def answer(wire: Wire, root: Path) -> None:
         listed = git.git(root, "rev-list", *options) if (root / ".git").exists() else ""
         wire.write(commits=listed.split())
         return
-    look = Look(root, request["base"])
+    disk = RememberingDisk(root, store, time.time_ns())
+    look = Look(root, request["base"], disk)
     if request["describe"]:
         wire.write(lines=look.unpulled())
         return
@@ -43,6 +48,7 @@ def answer(wire: Wire, root: Path) -> None:
         repositories=list(look.repositories),
         stashes=[prefix for prefix in look.repositories if look.stashes(prefix)],
     )
+    disk.save()
     while True:
         request = wire.read()
         if "pack" in request:
@@ -91,7 +97,7 @@ def main() -> None:
     wire = Wire(sys.stdin.buffer, sys.stdout.buffer, limit=sys.maxsize)
     with contextlib.suppress(EOFError):
         try:
-            answer(wire, Path(directory))
+            answer(wire, Path(directory), Path.home() / sandbox_store(directory))
         except (TreeError, OSError) as error:
             wire.write(error=str(error))
             sys.exit(1)

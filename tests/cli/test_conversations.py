@@ -85,7 +85,9 @@ def there(here, tmp_path):
 
     with connect(ssh) as remote:
         end.ssh, end.remote, end.teleport = ssh, remote, teleport
-        end.pull = lambda via=remote: returning.fetch_all(via, WORKSPACE, cwd, here.place.cwd)
+        end.pull = lambda via=remote: returning.fetch_all(
+            returning.Held(via, WORKSPACE, cwd), here.place.cwd
+        )
         yield end
 
 

@@ -12,29 +12,22 @@ from pathlib import Path, PurePosixPath
 
 from onggi.config import load_config
 from onggi.conversations import sent
-from onggi.conversations.remote import Remote, Reply, connect, senseless
+from onggi.conversations.remote import Remote, Reply, senseless
 from onggi.errors import OnggiError
 from onggi.output import note, printable
-from onggi.ssh import Ssh
 from onggi_common.agents import merging, registry
 from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in
 
 
-def bring_home(
-    ssh: Ssh, workspace_id: str, remote_root: str, root: Path, started_in: Sequence[str]
-) -> None:
-    """`started_in` has the sessions' directories, which may be another machine's choice."""
-    with connect(ssh) as remote:
-        fetch_all(remote, workspace_id, remote_root, root, started_in)
-
-
-class _Held:
+class Held:
     """The conversations in one of a workspace's trees, and those that were sent to it."""
 
     def __init__(
         self, remote: Remote, workspace_id: str, remote_root: str, started_in: Sequence[str] = ()
     ) -> None:
+        """`started_in` has the sessions' directories, which may be another machine's choice."""
+        self.workspace_id, self.remote_root = workspace_id, remote_root
         self._remote, self._described = remote, load_config().agents
         self.adapters = {each.name: each for each in registry.adapters(self._described)}
         self.known = {
@@ -60,7 +53,7 @@ class _Held:
 
 def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | None) -> list[str]:
     """Names the conversations with turns that only the workspace has. `root` is the tree here."""
-    held = _Held(remote, workspace_id, remote_root)
+    held = Held(remote, workspace_id, remote_root)
     lines = list(held.problems)
     for key in held.listed:
         adapter = held.adapters[key.agent]
@@ -75,11 +68,8 @@ def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | N
     return lines
 
 
-def fetch_all(
-    remote: Remote, workspace_id: str, remote_root: str, root: Path, started_in: Sequence[str] = ()
-) -> None:
+def fetch_all(held: Held, root: Path) -> None:
     """One that fails does not hold up the others."""
-    held = _Held(remote, workspace_id, remote_root, started_in)
     listed, problems = dict.fromkeys(held.listed), held.problems
     latest = {(key.agent, key.cwd): key for key in listed}.values()
     for key in [*(key for key in held.known if key.id and key not in listed), *listed]:
@@ -90,10 +80,10 @@ def fetch_all(
             there = adapter.count(bundle) if bundle else 0
             if bundle:
                 bundle = bundle if origin == bundle.id else adapter.renamed(bundle, origin)
-                place = _place(key, remote_root, root)
+                place = _place(key, held.remote_root, root)
                 _keep(adapter, place, bundle, reply.get("turns", int), announce=key in latest)
             if there < had:
-                sent.record(workspace_id, key, there, origin)  # told once, so later pulls pass
+                sent.record(held.workspace_id, key, there, origin)  # so it is told only once
                 raise OnggiError(
                     f"The workspace's copy is down to {there} of the {had} messages that "
                     "it had, so turns made there may be lost. Your own copy is untouched."

@@ -1,10 +1,12 @@
 """A whole pull: find the tree that a workspace's work belongs in, merge it, bring its talk home."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from onggi.client import Client
-from onggi.conversations.returning import bring_home
+from onggi.conversations import remote as agents
+from onggi.conversations.returning import Held, fetch_all
 from onggi.errors import OnggiError, UsageError
 from onggi.output import note
 from onggi.pulling import adopting, merging
@@ -26,13 +28,16 @@ def pull(
     if not here.is_relative_to(root):
         note(f"Pulling into {root}")
     workspace = client.wake(workspace.id, note)
+    started_in = [each.cwd for each in workspace.sessions]
     with Ssh(client.access(workspace.id), transfer=True) as ssh:
         exchanged = exchanged or adopting.adopt(ssh, workspace.id, workspace.directory, root)
-        report = merging.pull(ssh, exchanged)
-        if on_merged:
-            on_merged(report)
-        started_in = [each.cwd for each in workspace.sessions]
-        bring_home(ssh, workspace.id, exchanged.directory, root, started_in)
+        # In this order: if the merge fails, it is the connection's end that frees the thread.
+        with ThreadPoolExecutor(1) as meanwhile, agents.connect(ssh) as remote:
+            held = meanwhile.submit(Held, remote, workspace.id, exchanged.directory, started_in)
+            report = merging.pull(ssh, exchanged)
+            if on_merged:
+                on_merged(report)
+            fetch_all(held.result(), root)
     return report
 
 

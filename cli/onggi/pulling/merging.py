@@ -1,7 +1,7 @@
 """One pull: everything is fetched, checked and merged apart from the tree, then journalled."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -52,11 +52,12 @@ class _Pull:
             self._base = changed(self._base, home)
             self._outcome.taken.update(home)
         self._news = remote.news(self._base)
+        self._there = changed(self._base, self._news.changes)
         self._edits: Edits = dict(self._news.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)
         self._quarantines: dict[str, Quarantine] = {}
-        # By path, the entries of commits that both ends have checked out.
-        self._shared: dict[str, tuple[Quarantine, str]] = {}
+        # By prefix, what lists the newer entries of a commit that both ends have checked out.
+        self._shared: dict[str, Callable[[], Section]] = {}
 
     def run(self) -> Outcome:
         root, report = self._root, self._outcome.report
@@ -67,7 +68,7 @@ class _Pull:
         for prefix in self._repositories:
             named.update(prefix + name for name in self._news.changes.get(f"index:{prefix}", {}))
         self._protected = protecting.unsent(root, named)
-        disk, there = Disk(root), changed(self._base, self._news.changes).get(FILES, {})
+        disk, there = Disk(root), self._there.get(FILES, {})
         self._private = {path for path in self._protected if disk.value(path) != there.get(path)}
         self._private |= protecting.unsent_repositories(root, named)
         self._leave_new_repositories()
@@ -91,10 +92,9 @@ class _Pull:
 
     def _leave_new_repositories(self) -> None:
         """No `.git` comes home. The files of a new repository do, unless it is a submodule."""
-        there = changed(self._base, self._news.changes)
         for prefix in set(self._news.repositories) - self._repositories:
             outer = self._owner(prefix) or ""
-            entry = there.get(f"index:{outer}", {}).get(prefix.removeprefix(outer)[:-1], "")
+            entry = self._there.get(f"index:{outer}", {}).get(prefix.removeprefix(outer)[:-1], "")
             name, reason = f"{prefix}.git", "a repository made there; push it to keep its history"
             if f" {GITLINK} " in entry:
                 name, reason = prefix, "a submodule set up there; push it, and update it here"
@@ -134,23 +134,23 @@ class _Pull:
             self._drop(own)
             return
         # After a switch or a `git pull` here, such content is older than the sandbox's edits.
-        shared: Section = {}
         base = self._base.get(f"index:{prefix}", {})
         if commit and commit == head_commit(branches.here):
-            shared = dict(objects.tree(commit).items() - base.items())
-            self._shared |= {prefix + name: (objects, entry) for name, entry in shared.items()}
+            self._shared[prefix] = functools.cache(
+                lambda: dict(objects.tree(commit).items() - base.items())
+            )
         if index:
-            here = read_index(repository)
+            here, shared = read_index(repository), self._shared.get(prefix, dict)()
             staged.merge_index(
                 prefix, base, here, index, shared, self._private, objects, self._outcome
             )
 
     def _is_shared(self, path: str) -> bool:
-        if path not in self._shared:
-            return False
-        objects, entry = self._shared[path]
-        stored = plumbing.blob(objects.directory, entry.split()[1])
-        return stored == (self._root / path).read_bytes()
+        for prefix in filter(path.startswith, sorted(self._shared, reverse=True)):
+            if entry := self._shared[prefix]().get(path.removeprefix(prefix)):
+                stored = plumbing.blob(self._quarantines[prefix].directory, entry.split()[1])
+                return stored == (self._root / path).read_bytes()
+        return False
 
     def _owner(self, path: str) -> str | None:
         """The prefix of the innermost repository that holds the path."""

@@ -28,21 +28,21 @@ class Quarantine:
         (self.directory / "objects/info/alternates").write_bytes(os.fsencode(own / "objects"))
         if (own / "shallow").exists():
             shutil.copy(own / "shallow", self.directory)
-        self._partial = config.is_partial(config.safe_settings(config.read_entries(repository)))
 
     def fetch(self, remote: Remote, prefix: str, want: set[str], have: set[str]) -> None:
         common = self._repository.present(have)
+        partial = config.is_partial(config.safe_settings(config.read_entries(self._repository)))
         with tempfile.TemporaryFile(dir=self.directory) as pack:
             remote.pack(prefix, want, common, pack)
             pack.seek(0)
-            options = ("--stdin", "--fsck-objects", *["--promisor"] * self._partial)
+            options = ("--stdin", "--fsck-objects", *["--promisor"] * partial)
             done = plumbing.run(self.directory, "index-pack", *options, stdin=pack, env=_ENV)
             if not done.returncode:
                 pack.seek(0)
                 pack.truncate()
                 pack.write(terminated([*want, *(f"^{each}" for each in common)]).encode())
                 pack.seek(0)
-                missing = ("--missing=allow-any", "--ignore-missing") if self._partial else ()
+                missing = ("--missing=allow-any", "--ignore-missing") if partial else ()
                 options = ("--objects", "--quiet", *missing, "--stdin")
                 done = plumbing.run(self.directory, "rev-list", *options, stdin=pack, env=_ENV)
         if done.returncode:

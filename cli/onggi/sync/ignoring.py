@@ -96,9 +96,10 @@ class Ignores:
             tracked, absent = set(), set()
             for record in records(git(Path(top), "ls-files", "-z", "-t", "--stage"), "\0"):
                 details, _, name = record.partition("\t")
-                tag, mode, *_ = details.split()
-                tracked.update(lineage(name))
-                if tag == "S" or mode == GITLINK:
+                tracked.add(name)
+                if details[0] == "S" or details.startswith(GITLINK, 2):  # TAG MODE ID STAGE
                     absent.add(name)
+            for folder in set(map(parent, tracked)):
+                tracked.update(lineage(folder))
             self._indexes[top] = tracked, absent
         return self._indexes[top]

@@ -11,14 +11,26 @@ Any answer may be {error}.
 import contextlib
 import signal
 import sys
+from typing import Any
 
 from onggi_common.agents.interface import AgentError
 from onggi_common.trees.wire import Wire
-from onggi_worker.agents.arriving import arrive
 from onggi_worker.agents.leaving import export, list_conversations
-from onggi_worker.agents.readying import ready
 
-_OPERATIONS = {"ready": ready, "arrive": arrive, "list": list_conversations, "export": export}
+
+def _answer(request: dict[str, Any]) -> dict[str, Any]:
+    # The first two load asyncio, for which a pull need not wait.
+    match request["operation"]:
+        case "ready":
+            from onggi_worker.agents.readying import ready
+
+            return ready(request)
+        case "arrive":
+            from onggi_worker.agents.arriving import arrive
+
+            return arrive(request)
+        case operation:
+            return {"list": list_conversations, "export": export}[operation](request)
 
 
 def main() -> None:
@@ -27,7 +39,7 @@ def main() -> None:
     with contextlib.suppress(EOFError):
         while request := wire.read():
             try:
-                wire.write(**_OPERATIONS[request["operation"]](request))
+                wire.write(**_answer(request))
             except (AgentError, OSError) as error:
                 wire.write(error=str(error))
 

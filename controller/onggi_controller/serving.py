@@ -58,7 +58,8 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         secret = read_secret(state, settings)
         store = stack.enter_context(contextlib.closing(Store.open(state, settings)))
         if settings.runtime == "local":
-            replace_privately(record, json.dumps({"format": 1, "pid": os.getpid(), "port": port}))
+            about = {"format": 1, "pid": os.getpid(), "port": port, "postgresql": store.shared}
+            replace_privately(record, json.dumps(about))
             await store.write(renew_local_key, state)
 
         runtime = _runtime(state, settings, derive(secret, "channels"), port)

@@ -14,11 +14,11 @@ from websockets.sync.client import ClientConnection
 from tests.conformance import commands
 from tests.conformance.client import GENERATIONS, HOME, Kimchi, moment, session_name, succeeded
 from tests.conformance.commands import HARNESS, attached, close_code, how_started, ssh
-from tests.conformance.conftest import RUNTIMES
 from tests.conformance.seats import HARNESS_FILES, MODEL_HOST, WORKSPACE
 from tests.support.api import read_until
 from tests.support.mocks import HttpsMock
 from tests.support.repositories import git, make_repository, write_files
+from tests.support.runtimes import RUNTIMES
 from tests.support.waiting import eventually
 
 READY = b"kimchi is ready"

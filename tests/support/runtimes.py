@@ -2,13 +2,13 @@
 
 import pytest
 
-_RUNTIMES = [
+RUNTIMES = [
     pytest.param("local", marks=pytest.mark.sandbox),
     pytest.param("kubernetes", marks=pytest.mark.kubernetes),
 ]
 
 
-@pytest.fixture(name="runtime", scope="module", params=_RUNTIMES)
+@pytest.fixture(name="runtime", scope="module", params=RUNTIMES)
 def runtime_fixture(request):
     return request.param
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -11,13 +10,12 @@ from typing import IO
 from onggi import cancelling
 from onggi.errors import OnggiError
 from onggi.ssh import Ssh
+from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.listing import MOST_PATHS, Entry, Kind, Listing
-from onggi_common.sync.names import parent
+from onggi_common.sync.names import is_name, parent
 from onggi_common.sync.placing import Placed, Write
 
-PYTHON = "/opt/onggi/bin/python"
 _MOST_REPLY_BYTES = 256 << 20
-_LONGEST_PATH = 4096
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -45,7 +43,7 @@ class Remote:
     def stage(self, root: str, files: Sequence[str]) -> str:
         """A staging folder, which lasts as long as the connection."""
         reply = self._call("stage", root=root, files=files)
-        if not _is_name(reply):
+        if not is_name(reply):
             raise _malformed("staging folder")
         return str(reply)
 
@@ -82,7 +80,7 @@ class Remote:
 
 @contextlib.contextmanager
 def connect(ssh: Ssh) -> Iterator[Remote]:
-    command = ssh.command([PYTHON, "-m", "onggi_worker.ssh.syncing", "1"])
+    command = ssh.command([SANDBOX_PYTHON, "-m", "onggi_worker.ssh.syncing", "1"])
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
             command, env=ssh.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
@@ -111,7 +109,7 @@ def parse_listing(reply: object, only: str | None) -> Listing:
     folders = set() if only else {""}
     for path, fields in reply.items():
         entry = _parse_entry(fields)
-        plain = _is_name(path) and not {"", ".", ".."} & set(path.split("/"))
+        plain = is_name(path) and not {"", ".", ".."} & set(path.split("/"))
         if not (entry and plain and (path == only or parent(path) in folders)):
             raise _malformed(f"path, {path[:200]!r}")
         listing[path] = entry
@@ -126,21 +124,11 @@ def _parse_entry(fields: object) -> Entry | None:
             kind in _KINDS
             and 0 <= size < 2**63
             and abs(modified_ns) < 2**80
-            and (kind != Kind.LINK or _is_name(link))
+            and (kind != Kind.LINK or is_name(link))
         ):
             modified_ns = min(max(modified_ns, 0), 2**63 - 1)
             return Entry(_KINDS[kind], size, modified_ns, mode & 0o777, link)
     return None
-
-
-def _is_name(text: object) -> bool:
-    if not isinstance(text, str) or not 0 < len(text) <= _LONGEST_PATH or "\0" in text:
-        return False
-    try:
-        # Escaped bytes could spell a character that the checks on names would then not see.
-        return os.fsdecode(os.fsencode(text)) == text
-    except UnicodeError:
-        return False
 
 
 def _malformed(what: str) -> OnggiError:

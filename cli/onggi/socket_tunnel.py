@@ -2,8 +2,8 @@
 
 Every ssh connection waits for this to start, and loading asyncio and websockets takes longer than
 all the rest of the connection. So it is a script for `python -IS`, on the interpreter's built-in
-modules. It hands ssh a socket (ProxyUseFdpass): the connection itself, if the server agrees to a
-bare stream, as it does for a local sandbox. Otherwise a child stays to frame the stream (RFC 6455).
+modules. It hands ssh a socket (ProxyUseFdpass): the connection itself, where both ends agree to a
+bare stream, as for a sandbox on this machine. Otherwise a child stays to frame it (RFC 6455).
 No proxy or cache can stand on such a socket, so the key and the mask, which are there to foil
 those, are constant.
 """
@@ -38,13 +38,13 @@ class _Tunnel:
         self._sending = _thread.allocate_lock()
         self.is_framed, self.input_ended = True, False
 
-    def open(self, target: str, token: str) -> str | None:
+    def open(self, target: str, token: str, bare: bool) -> str | None:
         """Gives the reason if the server refuses."""
+        offer = f"Sec-WebSocket-Protocol: {_UNFRAMED}\r\n" if bare else ""
         self._socket.sendall(
             f"GET {target} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
             "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
-            f"Sec-WebSocket-Protocol: {_UNFRAMED}\r\n"
-            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
+            f"{offer}Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
         )
         self._socket.settimeout(_WAKE_SECONDS)
         self._socket.recv(1, _socket.MSG_PEEK)
@@ -154,11 +154,11 @@ def _stand_between() -> None:
     theirs.close()
 
 
-def _carry(path: str, target: str, token: str) -> str | None:
+def _carry(path: str, target: str, token: str, bare: str) -> str | None:
     """Gives what went wrong, if anything did."""
     try:
         tunnel = _Tunnel(path)
-        refusal = tunnel.open(target, token)
+        refusal = tunnel.open(target, token, bool(bare))
     except OSError as error:
         refusal = f"{error}. Try `onggi doctor`."
     if refusal is None and not tunnel.is_framed:
@@ -177,7 +177,8 @@ def _carry(path: str, target: str, token: str) -> str | None:
 
 if __name__ == "__main__":
     try:
-        failure = _carry(*(os.environ[f"ONGGI_TUNNEL_{n}"] for n in ("SOCKET", "TARGET", "TOKEN")))
+        names = ("SOCKET", "TARGET", "TOKEN", "BARE")
+        failure = _carry(*(os.environ[f"ONGGI_TUNNEL_{name}"] for name in names))
     except BrokenPipeError:  # ssh has gone
         sys.exit(1)
     except KeyboardInterrupt:

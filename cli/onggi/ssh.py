@@ -74,10 +74,12 @@ class Ssh:
                 "ONGGI_TUNNEL_SOCKET": unix_socket,
                 "ONGGI_TUNNEL_TARGET": urlsplit(access.url).path + route,
                 "ONGGI_TUNNEL_TOKEN": access.token,
+                # A box needs frames, whose pings tell it when this machine has dropped off.
+                "ONGGI_TUNNEL_BARE": "yes" if self.is_local else "",
             }
         else:
             self._ssh = (*_SSH, "-o", _TUNNEL)
-            url = f"ws{access.url.removeprefix('http')}{route}"
+            url = access.socket_url(route)
             tunnel = {"url": url, "token": access.token, "unix_socket": unix_socket}
             self.env["ONGGI_TUNNEL"] = json.dumps(tunnel)
 

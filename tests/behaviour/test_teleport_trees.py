@@ -4,7 +4,6 @@ import hashlib
 import json
 import random
 import shutil
-import sys
 
 import pytest
 
@@ -62,14 +61,12 @@ def test_lfs_and_included_files_arrive(laptop, tmp_path):
 def test_a_first_teleport_outlasts_a_dropped_link(laptop, tmp_path):
     content = random.Random(1).randbytes(2_000_000)
     project = make_repository(tmp_path / "dropped", {"large": content})
-    # Of the first two tunnels, one carries the history and one the files. Each ends midway.
-    tunnel = f"""#!/bin/bash
-        mkdir {tmp_path}/1 || mkdir {tmp_path}/2 || exec {sys.executable} "$@"
-        exec {sys.executable} "$@" < <(stdbuf -o0 head -c 1000000)"""
-    ssh = f'#!/bin/sh\nONGGI_PYTHON={tmp_path}/bin/tunnel exec {shutil.which("ssh")} "$@"'
-    write_files(tmp_path / "bin", {"tunnel": tunnel, "ssh": ssh})
-    for program in (tmp_path / "bin").iterdir():
-        program.chmod(0o755)
+    # Of the first two connections, one carries the history and one the files. Each ends midway.
+    ssh = f"""#!/bin/bash
+        mkdir {tmp_path}/1 || mkdir {tmp_path}/2 || exec {shutil.which("ssh")} "$@"
+        exec {shutil.which("ssh")} "$@" < <(stdbuf -o0 head -c 1000000; kill $$)"""
+    write_files(tmp_path / "bin", {"ssh": ssh})
+    (tmp_path / "bin/ssh").chmod(0o755)
     env = {"PATH": f"{tmp_path}/bin:{laptop.env['PATH']}"}
     done = laptop.run("teleport", "--json", cwd=project, env=env)
     assert "The connection was lost" in done.stderr

@@ -24,6 +24,7 @@ def tunnel_to(folder, handler, **options):
     with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = Ssh(Access("id", "http://localhost/w/id", "t", folder / "gateway.sock")).env
+        env["ONGGI_TUNNEL_BARE"] = "yes"
         ssh, theirs = socket.socketpair()
         argv = [sys.executable, "-IS", env["ONGGI_TUNNEL_SCRIPT"]]
         ends = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}

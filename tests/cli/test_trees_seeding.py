@@ -45,7 +45,7 @@ def test_git_need_not_read_the_files_again_and_still_sees_an_edit(ends):
 def test_a_damaged_seed_is_never_put_in_place(ends, suffix):
     with HeadStart(ends.survey()) as ahead:
         ahead.take()
-        (damaged := ahead.seed._pack.with_suffix(suffix)).chmod(0o600)
+        (damaged := ahead.seed.pack.with_suffix(suffix)).chmod(0o600)
         content = bytearray(damaged.read_bytes())
         content[len(content) // 2] ^= 1
         damaged.write_bytes(content)
@@ -61,7 +61,7 @@ def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
     before = snapshot(ends.local)
     with HeadStart(ends.survey()) as ahead:
         ahead.take()
-        folder = ahead.seed._pack.parent
+        folder = ahead.seed.pack.parent
         assert folder.stat().st_mode & 0o077 == 0
     assert not folder.exists()
     assert snapshot(ends.local) == before

@@ -14,7 +14,6 @@ class Fingerprints:
         self._root = survey.root
         self.values: Section = dict.fromkeys(survey.directories, DIRECTORY)
         self._stamps: Section = {}
-        self.modes_and_times: dict[str, tuple[int, int]] = {}
         # The stamps that can be trusted next time.
         self.settled_stamps: Section = {}
         disk, began = Disk(survey.root), time.time_ns()
@@ -22,7 +21,6 @@ class Fingerprints:
             if not (found := disk.lstat(path)):
                 continue
             stamp = self._stamps[path] = stamp_of(found)
-            self.modes_and_times[path] = found.st_mode & 0o777, found.st_mtime_ns
             is_known = earlier_stamps.get(path) == stamp
             self.values[path] = earlier_values[path] if is_known else disk.read(path, found)
             if is_settled(found, began):

@@ -2,13 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import Any
 
-from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.seeding import Seed
 from onggi.trees.survey import Survey
-from onggi_common.trees.state import FILES
 
 
 class HeadStart(ExitStack):
@@ -16,22 +13,13 @@ class HeadStart(ExitStack):
         super().__init__()
         self.survey = survey
         self.seed = self.enter_context(Seed(survey))
-        # To be done once the sandbox has the offer, and is busy with it.
+        # To be done once the sandbox has been given something to work on.
         self.chores: list[Callable[[], object]] = []
-        self._early: Fingerprints | None = None
 
     def take(self) -> None:
-        """For while a new sandbox starts. Without it, each step is done when it is needed."""
+        """For while a new sandbox starts. Without it, the seed is made when it is needed."""
         with reported():
             self.seed.start()
-            self._early = Fingerprints(self.survey, {}, {})
-
-    def fingerprints(self, record: dict[str, Any]) -> Fingerprints:
-        """As the files are now, since a start may have taken minutes."""
-        if self._early:
-            return Fingerprints(self.survey, self._early.values, self._early.settled_stamps)
-        earlier = record.get("state", {}).get(FILES, {})
-        return Fingerprints(self.survey, earlier, record.get("stamps", {}))
 
     def do_chores(self) -> None:
         while self.chores:

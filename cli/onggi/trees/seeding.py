@@ -6,22 +6,31 @@ It makes the unchanged files from the pack, and so their content crosses once.
 
 import os
 import shutil
+import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from onggi.trees import history
-from onggi.trees.fingerprints import Fingerprints
+from onggi.trees.describing import Description
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
-from onggi_common.trees.files import has_content
+from onggi_common.trees import config
+from onggi_common.trees.files import Disk
 from onggi_common.trees.wire import Wire
 
 _BLOCK_BYTES = 2**18
 # The temporary folder may be in memory. Without this much room, the history is streamed instead.
 _ROOM_FOR_PACKS = 4
+
+
+class _Packing(NamedTuple):
+    packer: Child
+    folder: Path
+    description: dict[str, object]
 
 
 class Seed(ExitStack):
@@ -35,23 +44,18 @@ class Seed(ExitStack):
         """Says whether this tree has a seed."""
         return self._packing is not None
 
-    def size(self) -> int:
-        return self._pack.stat().st_size
-
-    def describe(self, files: Fingerprints) -> dict[str, object]:
-        """The pack's size, and the mode and time of each file that it should hold as it is."""
-        top = self._survey.repositories[""]
-        unchanged = top.state.get("index:", {}).keys() - top.status.keys()
-        unchanged.difference_update(*top.filtered.values())
-        held = {
-            path: mode_and_time
-            for path, mode_and_time in files.modes_and_times.items()
-            if path in unchanged and has_content(files.values[path])
-        }
-        return {"size": self.size(), "files": held}
+    @cached_property
+    def pack(self) -> Path:
+        """Waits until it is written."""
+        assert self._packing
+        name = os.fsdecode(self._packing.packer.stdout.read()).strip()
+        history.finish(self._packing.packer, self._survey.root)
+        return self._packing.folder / f"pack-{name}.pack"
 
     def send(self, wire: Wire, advance: Callable[[int], None]) -> None:
-        for path in (self._pack.with_suffix(".idx"), self._pack):
+        assert self._packing
+        wire.write_compressed(seed=self._packing.description | {"size": self.pack.stat().st_size})
+        for path in (self.pack.with_suffix(".idx"), self.pack):
             with path.open("rb") as file:
                 while block := file.read(_BLOCK_BYTES):
                     wire.write_block(block)
@@ -59,7 +63,7 @@ class Seed(ExitStack):
             wire.write_block(b"")
 
     @cached_property
-    def _packing(self) -> tuple[Child, Path] | None:
+    def _packing(self) -> _Packing | None:
         top = self._survey.repositories.get("")
         room = shutil.disk_usage(tempfile.gettempdir()).free
         if not top or room < _ROOM_FOR_PACKS * self._survey.history_bytes[""]:
@@ -67,12 +71,17 @@ class Seed(ExitStack):
         if not (objects := history.missing_objects(top, top.state, [], whole=True)):
             return None
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
-        return self.enter_context(history.pack_into(folder, top, objects)), folder
+        packer = self.enter_context(history.pack_into(folder, top, objects))
+        return _Packing(packer, folder, _describe(top))
 
-    @cached_property
-    def _pack(self) -> Path:
-        assert self._packing
-        packer, folder = self._packing
-        name = os.fsdecode(packer.stdout.read()).strip()
-        history.finish(packer, self._survey.root)
-        return folder / f"pack-{name}.pack"
+
+def _describe(top: Description) -> dict[str, object]:
+    """With the object, mode and time of each file that the pack should hold as it is."""
+    disk, differing = Disk(top.repository.directory), set(top.status).union(*top.filtered.values())
+    files = {
+        path: (entry.split(" ")[2], found.st_mode & 0o777, found.st_mtime_ns)
+        for path, entry in top.state.get("index:", {}).items()
+        if path not in differing and (found := disk.lstat(path)) and stat.S_ISREG(found.st_mode)
+    }
+    partial = config.is_partial(top.state.get("config:", {}))
+    return {"format": top.repository.object_format, "partial": partial, "files": files}

@@ -3,9 +3,11 @@
 Into an empty directory a seed goes first. The sandbox then asks for whatever else it needs.
 """
 
+import functools
 import secrets
 import subprocess
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
 from typing import Any
 
@@ -77,7 +79,7 @@ def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]
     return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
-def _offer(record: dict[str, Any], state: State, greeting: replies.Reply) -> dict[str, Any]:
+def _comparison(record: dict[str, Any], state: State, greeting: replies.Reply) -> dict[str, Any]:
     base: State = record.get("state", {})
     in_step = greeting.get("exchange") == record.get("exchange", "none")
     return {
@@ -110,22 +112,30 @@ class _Sending:
         record_path = folders.of_workspace(workspace_id) / f"{name}.json"
         refuse_unfinished(survey.root)
         record = load_record(record_path)
-        files = self._ahead.fingerprints(record)
+
+        @functools.cache
+        def read_files() -> Fingerprints:
+            earlier = record.get("state", {}).get(FILES, {})
+            return Fingerprints(survey, earlier, record.get("stamps", {}))
+
+        if record:
+            read_files()  # while ssh connects; the first time, a seed should not wait for it
+        greeting = replies.read(wire)
+        on_contact()
+        if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
+            self._sow(meanwhile=read_files)
+        files = read_files()
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
-
-        greeting = replies.read(wire)
-        on_contact()
         kept = _kept(survey, record, files.values)
-        offer = _offer(record, state, greeting) | {"source": str(survey.root), "kept": kept}
-        if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
-            reply, unsteady = self._sow(offer | {"new": new}, files)
-        else:
-            wire.limit += wire.write(**offer, new=new)
-            self._ahead.do_chores()
-            reply, unsteady = replies.read(wire), []
-        del offer
+        write = wire.write_compressed if seeded else wire.write
+        wire.limit += write(
+            source=str(survey.root), kept=kept, new=new, **_comparison(record, state, greeting)
+        )
+        self._ahead.do_chores()
+        unsteady = files.unsteady(_with_content(files.values)) if seeded else []
+        reply = replies.read(wire)
         self._refuse_unrelated(replies.commits(reply, ""))
         replies.refuse_conflicts(reply)
 
@@ -163,15 +173,16 @@ class _Sending:
         if have and not (top and top.repository.present(have)):
             raise replies.unrelated(self._remote_directory)
 
-    def _sow(self, offer: dict[str, Any], files: Fingerprints) -> tuple[replies.Reply, list[str]]:
-        """Gives the reply, and the files that changed meanwhile."""
-        seed, wire = self._ahead.seed, self._wire
-        with transfer_progress(_label(len(self._survey.files)), seed.size()) as advance:
-            wire.limit += wire.write_compressed(**offer, seed=seed.describe(files))
-            seed.send(wire, advance)
+    def _sow(self, meanwhile: Callable[[], object]) -> None:
+        seed = self._ahead.seed
+        label, size = _label(len(self._survey.files)), seed.pack.stat().st_size
+        with transfer_progress(label, size) as advance:
+            thread = ThreadPoolExecutor()
+            sowing = thread.submit(seed.send, self._wire, advance)
+            thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
+            meanwhile()
             self._ahead.do_chores()
-            unsteady = files.unsteady(_with_content(files.values))
-        return replies.read(wire), unsteady
+            sowing.result()
 
     def _transfer(
         self, needed: State, paths: list[str], reply: replies.Reply, first: bool, encloses: bool

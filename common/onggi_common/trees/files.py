@@ -14,6 +14,10 @@ def has_content(value: str | None) -> bool:
     return value is not None and value.startswith(("file ", "executable "))
 
 
+def content_value(mode: int, sha256: str) -> str:
+    return f"{'executable' if mode & stat.S_IXUSR else 'file'} {sha256}"
+
+
 def digest(path: str) -> str:
     found = hashlib.sha256()
     # Not hashlib.file_digest, whose buffer and file object cost more than a small file does.
@@ -63,5 +67,4 @@ class Disk:
             return LINK + os.readlink(self._root + path)
         if not stat.S_ISREG(found.st_mode):
             return "special"
-        kind = "executable" if found.st_mode & stat.S_IXUSR else "file"
-        return f"{kind} {digest(self._root + path)}"
+        return content_value(found.st_mode, digest(self._root + path))

@@ -1,16 +1,17 @@
 """The conversation of a teleport, on the standard streams of one SSH command.
 
     sandbox: {exchange, empty, encloses}       the id of the state last exchanged, if any
+    laptop:  {seed}, blocks, blocks            if `empty`: the history, as an index and its pack
     laptop:  {source, since, changes,          its state, as changes since that one (or since none);
-              synced, pulled, kept, new,       what a sync or pull made agree, and files to leave be
-              seed}, blocks, blocks            if `empty`: compressed, then an index and its pack
+              synced, pulled, kept, new}       what a sync or pull made agree, and files to leave be
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {file, mode, modified}, block     if it `encloses`: for each of a few small files
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
     laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
 
-The sandbox may answer {error, busy} or {refusal} at any point.
+A seed and the message after it are compressed. The sandbox may answer {error, busy} or
+{refusal} at any point.
 """
 
 import hashlib
@@ -55,13 +56,13 @@ class Wire:
         return len(block)
 
     def write_compressed(self, **message: object) -> int:
-        """For `read_offer`. Gives the size before compression."""
+        """For `read_compressed`. Gives the size before compression."""
         import zstandard
 
         self.write_block(zstandard.compress(block := _encoded(message), 1))
         return len(block)
 
-    def read_offer(self) -> dict[str, Any]:
+    def read_compressed(self) -> dict[str, Any]:
         """As `read`, but it may be compressed. Only for the sandbox, as nothing bounds its size."""
         block = self.read_block()
         if not block.startswith(b"{"):

@@ -38,8 +38,8 @@ class _Entries:
                 flags, _, entry = line.partition(" ")
                 if INTENT_TO_ADD in flags:
                     self.intended[path] = entry.partition(" ")[0]
-                elif found := made.get(path):
-                    self.known[path] = entry, found
+                elif (file := made.get(path)) and file.status:
+                    self.known[path] = entry, file.status
                 else:
                     self.others.append(f"{entry}\t{path}")
                 for flag in flags.replace(INTENT_TO_ADD, ""):

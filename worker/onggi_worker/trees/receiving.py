@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.trees.files import has_content
+from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
 from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
@@ -28,7 +29,13 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         record = load_record(record_path) if occupied else {}
         wire.write(exchange=record.get("exchange"), empty=not occupied, encloses=True)
 
-        offer = wire.read_offer()
+        staging = Staging(store / "incoming")
+        staging.begin()
+        if seeded := "seed" in (offer := wire.read_compressed()):
+            from onggi_worker.trees.seeding import take_seed  # would slow every later teleport
+
+            take_seed(wire, staging, offer["seed"])
+            offer = wire.read_compressed()
         if occupied and record.get("source") != offer["source"]:
             origin = f"the tree of {record['source']}" if record else "files of another origin"
             wire.write(refusal=f"{root} in the workspace already holds {origin}.")
@@ -44,12 +51,11 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if plan.conflicts:
             wire.write(conflicts=plan.conflicts, have=have)
             return
-        staging = Staging(store / "incoming")
+        if seeded and plan.present.repository(""):
+            raise TreeError(f"{root}/.git has just appeared. Run the teleport again.")
         staging.prepare(plan)
         need = {section: list(edits) for section, edits in plan.edits.items()}
-        if "seed" in offer:
-            need = _after_seed(need, wire, staging, wanted, offer["seed"])
-        wire.write(need=need, have=have)
+        wire.write(need=_not_in_seed(need, staging) if seeded else need, have=have)
 
         while "exchange" not in (message := wire.read()):
             if "pack" in message:
@@ -76,12 +82,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         wire.write(status=comparing.statuses(root, wanted) if untouched else None)
 
 
-def _after_seed(
-    need: dict[str, list[str]], wire: Wire, staging: Staging, wanted: State, seed: dict[str, Any]
-) -> dict[str, list[str]]:
-    from onggi_worker.trees.seeding import take_seed  # its imports would slow every later teleport
-
-    take_seed(wire, staging, wanted, seed)
+def _not_in_seed(need: dict[str, list[str]], staging: Staging) -> dict[str, list[str]]:
     # Of the top repository, only LFS objects are not in its pack.
     rest = {key: names for key, names in need.items() if key == "lfs:" or key.partition(":")[2]}
     return rest | {FILES: [path for path in need.get(FILES, ()) if path not in staging.made]}

@@ -14,9 +14,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from onggi_common.trees import config, git
+from onggi_common.trees import git
 from onggi_common.trees.git import Repository, TreeError
-from onggi_common.trees.state import FILES, State
 from onggi_common.trees.wire import Wire
 from onggi_worker.trees.staging import Staging
 from onggi_worker.trees.unpacking import PackedFile, unpack
@@ -25,13 +24,13 @@ _PIPE_BYTES = 2**20
 _DAMAGED = "The history did not arrive intact. Run the teleport again."
 
 
-def take_seed(wire: Wire, staging: Staging, wanted: State, seed: dict[str, Any]) -> None:
-    if not (repository := staging.new_repositories.get("")):
-        raise TreeError("A repository has just appeared here. Run the teleport again.")
+def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
+    repository = staging.add_repository("", seed["format"])
     index, checksum = _take_index(wire.read_blocks(), repository)
-    if config.is_partial(wanted.get("config:", {})):
+    if seed["partial"]:
         index.with_suffix(".promisor").touch()  # it may refer to objects that only the remote has
-    files = _in_pack_order(repository, index, wanted, seed["files"])
+    files = _in_pack_order(repository, index, seed["files"])
+    staging.make_folders(each.path for each in files)
     # An object has all arrived once the next one begins.
     starts = sorted({each.offset for each in files})
     following = dict(zip(starts, [*starts[1:], seed["size"]], strict=False))
@@ -94,10 +93,9 @@ def _take_pack(
 
 
 def _in_pack_order(
-    repository: Repository, index: Path, wanted: State, offered: dict[str, list[int]]
+    repository: Repository, index: Path, offered: dict[str, tuple[str, int, int]]
 ) -> list[PackedFile]:
-    ids = {path: wanted["index:"][path].split(" ")[2] for path in offered}
-    sought, offsets = set(ids.values()), {}
+    sought, offsets = {object_id for object_id, _, _ in offered.values()}, {}
     command = ("show-index", f"--object-format={repository.object_format}")
     with index.open("rb") as file, _git(repository, *command, stdin=file.fileno()) as lister:
         for line in lister.stdout or ():
@@ -105,8 +103,8 @@ def _in_pack_order(
             if object_id in sought:
                 offsets[object_id] = int(offset)
     return sorted(
-        PackedFile(offsets[object_id], object_id, path, wanted[FILES][path], *offered[path])
-        for path, object_id in ids.items()
+        PackedFile(offsets[object_id], object_id, path, mode, modified_ns)
+        for path, (object_id, mode, modified_ns) in offered.items()
         if object_id in offsets
     )
 

@@ -6,7 +6,7 @@ import shutil
 import stat
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ class Staging:
         # Repositories that the project does not have yet.
         self.new_repositories: dict[str, Repository] = {}
         self.made: Made = {}
+        self._earlier = directory.with_name("interrupted")
 
     def lfs(self, prefix: str) -> Path:
         return self._directory / "lfs" / exchange_name(prefix)
@@ -34,33 +35,48 @@ class Staging:
     def value(self, path: str) -> str | None:
         return self._disk.value(path)
 
-    def prepare(self, plan: Plan) -> None:
-        earlier = self._directory.with_name("interrupted")
-        shutil.rmtree(earlier, ignore_errors=True)
-        if self._directory.exists():
-            self._directory.rename(earlier)
-        paths = [path for path, new in plan.edits.get(FILES, {}).items() if has_content(new)]
+    def begin(self) -> None:
+        """Sets aside what an interrupted teleport left, or keeps what that one had set aside."""
+        if self._directory.exists() and not self._earlier.exists():
+            self._directory.rename(self._earlier)
+        self.discard()
+
+    def make_folders(self, paths: Iterable[str]) -> None:
         for directory in {path.rpartition("/")[0] for path in paths} | {""}:
             (self.files / directory).mkdir(parents=True, exist_ok=True)
+
+    def add_repository(self, prefix: str, object_format: str) -> Repository:
+        place = self._directory / "repositories" / exchange_name(prefix)
+        place.mkdir(parents=True)
+        git.git(place, "init", "--quiet", "--template=", f"--object-format={object_format}")
+        own = place / ".git"
+        (own / "hooks").mkdir()
+        self.new_repositories[prefix] = Repository(place, own, own, object_format)
+        return self.new_repositories[prefix]
+
+    def prepare(self, plan: Plan) -> None:
+        edits = plan.edits.get(FILES, {})
+        # Line endings, a filter or an edit may mean that a file is not what its object holds.
+        for path in [path for path, file in self.made.items() if file.value != edits.get(path)]:
+            del self.made[path]
+            (self.files / path).unlink()
+            with contextlib.suppress(OSError):  # it still holds something
+                os.removedirs((self.files / path).parent)
+        paths = [path for path, new in edits.items() if path not in self.made and has_content(new)]
+        self.make_folders(paths)
         # rsync sends only what its target lacks. It replaces the link, never writing through it.
-        for root in filter(Path.exists, (earlier / "files", plan.root)):
+        for root in filter(Path.exists, (self._earlier / "files", plan.root)):
             disk = Disk(root)
             for path in paths:
                 if (found := disk.lstat(path)) and stat.S_ISREG(found.st_mode):
                     with contextlib.suppress(FileExistsError):
                         os.link(root / path, self.files / path)
-        shutil.rmtree(earlier, ignore_errors=True)
+        shutil.rmtree(self._earlier, ignore_errors=True)
 
         for prefix in prefixes(plan.edits) - plan.removed:
             self.lfs(prefix).mkdir(parents=True)
-            if not plan.present.repository(prefix):
-                place = self._directory / "repositories" / exchange_name(prefix)
-                place.mkdir(parents=True)
-                object_format = plan.wanted[f"repository:{prefix}"]["format"]
-                git.git(place, "init", "--quiet", "--template=", f"--object-format={object_format}")
-                (place / ".git/hooks").mkdir()
-                own = place / ".git"
-                self.new_repositories[prefix] = Repository(place, own, own, object_format)
+            if not (prefix in self.new_repositories or plan.present.repository(prefix)):
+                self.add_repository(prefix, plan.wanted[f"repository:{prefix}"]["format"])
 
     def take_file(self, about: dict[str, Any], content: bytes) -> None:
         """As rsync does: never through a link, and with the mode of the file that it replaces."""
@@ -97,7 +113,7 @@ class Staging:
                 raise git.failure(directory, words.read())
 
     def check(self, needed: Changes, wanted: State) -> None:
-        """What was made from the seed was checked as it was written."""
+        """What was made from the seed was checked by `prepare`."""
         files = wanted.get(FILES, {})
         for path in needed.get(FILES, {}).keys() - self.made.keys():
             value = files.get(path)

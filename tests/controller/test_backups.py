@@ -89,3 +89,20 @@ def test_a_store_that_is_not_there_is_never_backed_up_as_empty(state, monkeypatc
     monkeypatch.setenv("ONGGI_DATABASE_URL", "postgresql://unused.test/onggi")
     with pytest.raises(SetupError, match="use pg_dump"):
         run("backup", "-")
+
+
+@pytest.mark.parametrize("command", ["key create ada", "store backup copy"])
+def test_a_shell_without_the_servers_database_url_is_refused(state, command):
+    (state / "controller.json").write_text('{"format": 1, "postgresql": true}')
+    with pytest.raises(SetupError, match="ONGGI_DATABASE_URL"):
+        CliRunner().invoke(admin.app, command, catch_exceptions=False)
+    assert not (state / "store.sqlite").exists()
+
+
+def test_a_command_that_finds_no_store_says_where_it_makes_one(state, monkeypatch):
+    monkeypatch.delenv("ONGGI_HOME")
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    first, second = (CliRunner().invoke(admin.app, "key create ada") for _ in range(2))
+    assert f"a new store in {state}" in first.stderr
+    assert second.exit_code == 0
+    assert "new store" not in second.stderr

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,8 +12,9 @@ from typing import Annotated
 import typer
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_common.home.paths import state_directory
-from onggi_controller.settings import read_settings
+from onggi_common.home.paths import CONTROLLER_RECORD, state_directory
+from onggi_controller.errors import SetupError
+from onggi_controller.settings import Settings, read_settings
 from onggi_controller.store.database import Store
 
 
@@ -26,9 +28,24 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Org = Annotated[str, typer.Option("--org", callback=plain_name, help="The organization.")]
 
 
+def server_settings() -> Settings:
+    """Refuses those of a shell that would lead to another store than the server's."""
+    settings, record = read_settings(), state_directory() / CONTROLLER_RECORD
+    with contextlib.suppress(FileNotFoundError):
+        if json.loads(record.read_text()).get("postgresql") and not settings.database_url:
+            raise SetupError(
+                "this server's store is PostgreSQL; set its ONGGI_DATABASE_URL here too"
+            )
+    return settings
+
+
 @contextlib.contextmanager
 def transaction() -> Iterator[Transaction]:
-    store = Store.open(state_directory(), read_settings())
+    state, settings = state_directory(), server_settings()
+    chosen = settings.database_url or os.environ.get("ONGGI_HOME")
+    if not chosen and not (state / "store.sqlite").exists():
+        say(f"Making a new store in {state}. For a server's own, use its user and its ONGGI_HOME.")
+    store = Store.open(state, settings)
     with contextlib.closing(store), store.transaction(writes=True) as db:
         yield db
 

@@ -18,7 +18,7 @@ from typing import Annotated
 import typer
 
 from onggi_common.home.paths import CONTROLLER_LOCK, state_directory
-from onggi_controller.admin.running import say
+from onggi_controller.admin.running import say, server_settings
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import read_settings
 from onggi_controller.store.database import FORMAT
@@ -70,7 +70,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
 
 
 def _sqlite_store(tool: str) -> Path:
-    if read_settings().database_url:
+    if server_settings().database_url:
         raise SetupError(f"this server's store is PostgreSQL; use {tool}")
     return state_directory() / "store.sqlite"
 

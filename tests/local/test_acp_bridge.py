@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 from acp import RequestError
 
-from tests.support import acp_agent
+from tests.support import acp_agent, pi
 from tests.support.acp_editor import SCRIPTED, editing, project_with_agent
+from tests.support.mirror import Mirror
 from tests.support.waiting import eventually
 
 
@@ -56,6 +57,26 @@ def test_a_named_agent_starts_in_its_acp_mode_or_the_error_says_what_it_lacks(la
     assert asyncio.run(facts("--mode", "acp"))["argv"] == ["--mode", "acp"]
     with pytest.raises(RequestError, match="Pi needs pi-acp to speak ACP"):
         asyncio.run(facts("acp", "--agent", "pi"))
+
+
+def test_a_new_workspace_gets_its_agents_translator_with_no_egress_policy(laptop, network):
+    project = project_with_agent(laptop.home / "ewer")
+
+    async def turn():
+        async with editing(laptop, "acp", "--agent", "pi") as editor:
+            await editor.begin(project)
+            return await editor.turn("hello")
+
+    with Mirror(network) as mirror:
+        scripts = {pi.PACKAGE: ("pi", "echo 0.0.1"), "pi-acp": ("pi-acp", "exec python3 agent.py")}
+        for name, (program, script) in scripts.items():
+            manifest = {"name": name, "version": "0.0.1", "bin": {program: "cli.js"}}
+            mirror.publish(manifest, {"cli.js": f"#!/bin/sh\n{script}\n"})
+        assert asyncio.run(turn()) == ("end_turn", ["heard: hello"])
+    again = laptop.run(
+        "teleport", "--workspace", "ewer", "--allow-dirty", "--", "true", cwd=project
+    )
+    assert "has changed" not in again.stderr
 
 
 def test_a_first_start_that_is_cut_short_is_carried_on_and_its_setup_runs_once(laptop):

@@ -7,7 +7,7 @@ import contextlib
 import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from onggi.acp.bridge import Site, way_home
 from onggi.acp.paths import Paths, spelling_of
 from onggi.clearance import clear
 from onggi.client import Client
+from onggi.conversations.translators import with_translator
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.output import note, warn
 from onggi.records import Workspace
@@ -69,6 +70,9 @@ class Project:
                 yes=options.yes,
                 git_token=options.git_token,
             )
+            if choice and not (into or options.command):
+                spec = with_translator(departure.spec, choice.adapter)
+                departure = replace(departure, spec=spec)
             keeper = partial(first_start.begin, client, departure.root)
             delivering = teleporting.deliver(
                 client, departure, into=into, command=options.command, keeper=keeper

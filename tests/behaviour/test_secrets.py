@@ -70,7 +70,7 @@ def in_session(laptop, workspace, script):
 def test_a_secret_is_added_rotated_and_deleted_under_a_running_session(laptop, api, workspace):
     first, second, there = new_value(), new_value(), ("--workspace", workspace)
     # As Notepad saves it.
-    told = set_secret(laptop, "TOKEN", f"\ufeff{first}\r\n", *there).stderr
+    told = set_secret(laptop, "TOKEN", f"\ufeff{first} \r\n \r\n", *there).stderr
     placeholder = laptop.sh(workspace, 'printf %s "$TOKEN"')
     assert placeholder.startswith("onggi_placeholder_")
     in_session(laptop, workspace, f"{told.splitlines()[-1]}; {CALL}/first")

@@ -163,6 +163,6 @@ def _read_value() -> str:
         text = sys.stdin.buffer.read(_MOST_INPUT_BYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise UsageError("the value on stdin is not UTF-8; save it as plain text") from None
-    if not (value := text.rstrip("\r\n")):
+    if not (value := text.strip()):
         raise UsageError("there is no value on stdin; pipe it in, or run this on a terminal")
     return value

@@ -34,7 +34,8 @@ def fetch(target: Path) -> None:
         if npm(["ci", "--ignore-scripts", f"--cache={scratch}/cache", *quiet], cwd=scratch):
             sys.exit(
                 "npm could not fetch xterm.js, for the reason above. Set NPM_CONFIG_REGISTRY to "
-                "a mirror that this machine reaches, or install Onggi from a wheel."
+                "a mirror that this machine reaches, and NODE_EXTRA_CA_CERTS to a private CA that "
+                "it needs, or install Onggi from a wheel."
             )
         target.mkdir(parents=True, exist_ok=True)
         for name, source in FILES.items():

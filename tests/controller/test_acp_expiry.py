@@ -38,6 +38,7 @@ def world(tmp_path, monkeypatch):
     lifecycle = Lifecycle(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
     world = SimpleNamespace(lifecycle=lifecycle, add=add, reports={}, calls=[])
     monkeypatch.setattr("onggi_controller.sessions.reports.call", worker)
+    monkeypatch.setattr("onggi_controller.sessions.news.call", worker)
     monkeypatch.setattr(Lifecycle, "call", staticmethod(call))
     yield world
     store.close()

@@ -20,7 +20,7 @@ PRIVATE = ["key.pem", "keys/deep/one", "own/"]
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(remote, "PYTHON", sys.executable)
+    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
     ends.here("""
         printf '*.pem\\nkeys/\\nown/\\ncache/\\n' >.gitignore; git add .; git commit -qm Ignore
         mkdir -p keys/deep cache; git init -q own

@@ -13,7 +13,7 @@ from tests.support.trees import ends_fixture  # noqa: F401
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(remote, "PYTHON", sys.executable)
+    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
     ends.teleport()
     return ends
 

@@ -45,7 +45,7 @@ class Ends:
 
 @pytest.fixture(name="ends")
 def ends_fixture(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "PYTHON", sys.executable)
+    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "onggi"))
     yield Ends(server, tmp_path)
     for program in server.programs.iterdir():

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.api import sharing
 from onggi_controller.api.access import (
     Caller,
@@ -23,7 +24,7 @@ from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
 from onggi_controller.sessions.news import tell_viewers
 from onggi_controller.store import roles, tables, workspaces
-from onggi_schema.api.base import SANDBOX_HOME, Empty
+from onggi_schema.api.base import Empty
 from onggi_schema.api.control import Me
 from onggi_schema.api.native import (
     Name,

@@ -8,6 +8,7 @@ import posixpath
 from collections.abc import AsyncIterator
 
 from onggi_common.channel.framing import Message
+from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.calling import UnansweredError, talking_to
 from onggi_controller.errors import RefusedError
 from onggi_controller.git_sources import parse_source
@@ -16,7 +17,6 @@ from onggi_controller.sessions.ending import end_session, forget_session
 from onggi_controller.sessions.listing import describe, list_sessions
 from onggi_controller.store import git_logins, sessions, tables, workspaces
 from onggi_controller.store.tables import Workspace
-from onggi_schema.api.base import SANDBOX_HOME
 from onggi_schema.api.sessions import GitSource, Session, SessionRequest
 
 _CLONE_SECONDS = 3600.0

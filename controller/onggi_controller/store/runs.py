@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
+from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.errors import (
     AmbiguousError,
     ConflictError,
@@ -16,7 +17,6 @@ from onggi_controller.errors import (
 from onggi_controller.store import roles, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
 from onggi_controller.store.tables import Session, Workspace
-from onggi_schema.api.base import SANDBOX_HOME
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.sharing import Role
 

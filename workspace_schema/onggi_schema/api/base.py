@@ -10,7 +10,6 @@ Line = Annotated[str, StringConstraints(max_length=255, pattern=r"^[^\x00-\x1f\x
 SandboxPath = Annotated[str, StringConstraints(max_length=4096, pattern=r"^/[^\x00]*$")]
 
 WORKSPACE_ID_PATTERN = r"^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"
-SANDBOX_HOME = "/home/sandbox"
 
 
 class Shape(BaseModel):

@@ -9,10 +9,10 @@ from onggi.client import Client
 from onggi.conversations import model_keys
 from onggi.conversations.choosing import Choice
 from onggi.conversations.moving import Passenger
+from onggi.departures import Clone, Departure
 from onggi.first_run.offering import settle_template
 from onggi.git_credentials import push_address
 from onggi.records import Workspace
-from onggi.teleporting import Clone, Departure
 
 
 @dataclass(frozen=True)

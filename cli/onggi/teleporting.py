@@ -1,69 +1,31 @@
-"""Teleport: check everything here first, then make a workspace, fill it and start a session."""
+"""Takes a checked departure to a workspace: makes or wakes one, fills it, and starts a session."""
 
 import contextlib
 import importlib
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from onggi import git_tokens
 from onggi.client import Client
-from onggi.conversations.moving import Launch, Passenger
+from onggi.conversations.moving import Launch
+from onggi.conversations.translators import is_made_from
 from onggi.creating import created
+from onggi.departures import Clone, Departure
 from onggi.errors import UsageError
 from onggi.first_run import accepted
-from onggi.lending import Loans
-from onggi.output import listing, note, printable, warn
+from onggi.output import listing, note, warn
 from onggi.records import Session, Workspace
 from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
-from onggi.templates import locate_template, project_template
 from onggi.trees import git
 from onggi.trees.head_start import HeadStart
-from onggi.trees.locking import exclusive
 from onggi.trees.resuming import send_resuming
-from onggi.trees.survey import Survey, survey
-from onggi_common.sandbox import SANDBOX_HOME
+from onggi.trees.survey import Survey
 
 _DEFAULT_SESSION = "main"
-
-
-@dataclass(frozen=True)
-class Clone:
-    repository: str
-    branch: str | None = None
-
-
-@dataclass(frozen=True)
-class Departure:
-    """What is to be sent, checked before any workspace exists."""
-
-    root: Path
-    name: str
-    source: Survey | Clone
-    spec: dict[str, Any]
-    template_folder: str = "."  # below the root; `setup` runs there
-    # One of the organization's templates, in place of `spec`.
-    template_name: str | None = None
-    loans: Loans | None = None  # user-wide secrets that the user agreed to
-    git_token: git_tokens.GitToken | None = None
-    passenger: Passenger | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-
-    @property
-    def remote_directory(self) -> str:
-        return f"{SANDBOX_HOME}/{self.name}"
-
-    @property
-    def setup_directory(self) -> str:
-        return posixpath.normpath(f"{self.remote_directory}/{self.template_folder}")
-
-    @property
-    def held_back(self) -> Sequence[str]:
-        return self.source.held_back if isinstance(self.source, Survey) else ()
 
 
 @dataclass(frozen=True)
@@ -91,45 +53,6 @@ class Arrival:
     name: str
     session: str
     cwd: str
-
-
-def checked_clone(
-    git_repo: str | None, branch: str | None, template: str | None, into: str | None
-) -> Clone | None:
-    """Refuses choices that contradict each other."""
-    if branch and not git_repo:
-        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
-    if template and into is not None:
-        raise UsageError("a template applies only at creation; leave out --workspace")
-    return Clone(git_repo, branch) if git_repo else None
-
-
-def locked(directory: Path, clone: Clone | None) -> contextlib.AbstractContextManager[None]:
-    """To be held from the first look at the tree until it has arrived."""
-    if clone:
-        return contextlib.nullcontext()
-    return exclusive(git.repository_root(directory) or directory)
-
-
-def prepare(
-    directory: Path,
-    *,
-    clone: Clone | None = None,
-    allow_dirty: bool = False,
-    force: bool = False,
-    includes: Sequence[str] = (),
-) -> Departure:
-    template = project_template(directory)
-    spec = template.to_spec() if template else {}
-    if clone and includes:
-        raise UsageError("--git-repo sends no files; leave out --include, or use `onggi sync up`")
-    if clone:
-        return Departure(directory, _repository_name(clone.repository), clone, spec)
-    tree = survey(directory, allow_dirty=allow_dirty, force=force, includes=includes)
-    path = locate_template(directory)
-    levels_up = len(directory.resolve().parts) - len(path.parent.parts) if path else 0
-    folder = tree.subdirectory + "/.." * levels_up
-    return Departure(tree.root, printable(tree.root.name)[:240], tree, spec, folder)
 
 
 @contextlib.contextmanager
@@ -336,7 +259,7 @@ def _opened(
 
 def _reused(client: Client, workspace: Workspace, departure: Departure) -> Workspace:
     proposed = not departure.spec and accepted.includes(departure.root, workspace.spec)
-    if workspace.spec != departure.spec and not proposed:
+    if not (is_made_from(workspace.spec, departure.spec) or proposed):
         warn(
             f"kimchi_workspace.yaml has changed since {workspace.name} was created, and a template "
             "applies only at creation. To use it, teleport into a new workspace (no --workspace)."
@@ -344,8 +267,3 @@ def _reused(client: Client, workspace: Workspace, departure: Departure) -> Works
     if not departure.tags.items() <= workspace.tags.items():
         client.change(workspace.id, tags={**workspace.tags, **departure.tags})
     return client.wake(workspace.id, note)
-
-
-def _repository_name(repository: str) -> str:
-    last = re.split(r"[/:]", repository.partition("?")[0].rstrip("/"))[-1].removesuffix(".git")
-    return re.sub(r"[^A-Za-z0-9._-]", "_", last).lstrip(".")[:240] or "repository"

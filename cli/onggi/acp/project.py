@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from onggi import teleporting
+from onggi import departures, teleporting
 from onggi.access import Access
 from onggi.acp import agents, first_start
 from onggi.acp.bridge import Site, way_home
@@ -109,7 +109,7 @@ class Project:
             if not (isinstance(error, ApiError) and error.status == 404):
                 warn(f"the agent was left running: {error}")
 
-    def _workspace(self, departure: teleporting.Departure) -> Workspace | None:
+    def _workspace(self, departure: departures.Departure) -> Workspace | None:
         if self._options.workspace is not None:
             return self._client.find(self._options.workspace)
         last = self._client.last_workspace(departure.root)
@@ -133,7 +133,7 @@ class Project:
         )
 
     @contextlib.contextmanager
-    def _tree(self) -> Iterator[teleporting.Departure]:
+    def _tree(self) -> Iterator[departures.Departure]:
         """Waits its turn, as an editor may start several bridges at once."""
         root = repository_root(self._directory) or self._directory
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
@@ -146,4 +146,4 @@ class Project:
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.1)
-            yield teleporting.prepare(self._directory, allow_dirty=True)
+            yield departures.prepare(self._directory, allow_dirty=True)

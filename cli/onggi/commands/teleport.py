@@ -55,20 +55,20 @@ def teleport(
     as_json: Json = False,
 ) -> None:
     """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
-    from onggi import teleporting
+    from onggi import departures, teleporting
     from onggi.clearance import clear
     from onggi.client import Client
     from onggi.config import load_config
     from onggi.conversations.choosing import Wish, choose
     from onggi.user_namespaces import offer_apparmor
 
-    clone = teleporting.checked_clone(git_repo, branch, template, workspace)
+    clone = departures.checked_clone(git_repo, branch, template, workspace)
     tags = tags_of(tag, environment=True)
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
     lock = context.with_resource(contextlib.ExitStack())
-    lock.enter_context(teleporting.locked(Path.cwd(), clone))
-    departure = teleporting.prepare(
+    lock.enter_context(departures.locked(Path.cwd(), clone))
+    departure = departures.prepare(
         Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
     )
     departure = dataclasses.replace(departure, template_name=template, tags=tags)

@@ -58,6 +58,8 @@ class Findings:
 
     def text(self, path: Path, limit: int = SETTINGS_BYTES) -> str:
         """Empty if there is no such file. One that is passed over gets a remark."""
+        if not os.path.lexists(path):
+            return ""
         try:
             if path.is_relative_to(self.root) and Path(os.path.realpath(path)) != path:
                 problem = "it is behind a link"  # which could lead to a file of secrets

@@ -4,9 +4,9 @@ import dataclasses
 from pathlib import Path
 
 from onggi.client import Client
+from onggi.departures import Clone, Departure
 from onggi.first_run import accepted
 from onggi.output import confirm, interactive, note
-from onggi.teleporting import Clone, Departure
 from onggi.template_guard import confirm_widening
 from onggi.templates import locate_template
 

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from onggi import teleporting
+from onggi import departures, teleporting
 from onggi.clearance import clear
 from onggi.client import Client
 from onggi.conversations.choosing import Choice, Wish, choose
 from onggi.conversations.moving import Launch
+from onggi.departures import Clone
 from onggi.errors import UsageError
 from onggi.git_credentials import push_address
 from onggi.output import note
@@ -19,7 +20,7 @@ from onggi.runs.credentials import Credentials
 from onggi.runs.records import Run
 from onggi.setup_session import NAME as SETUP
 from onggi.setup_session import wait_for_setup
-from onggi.teleporting import Clone, Delivery
+from onggi.teleporting import Delivery
 from onggi.trees.git import reported
 from onggi_common.sandbox import SANDBOX_HOME
 
@@ -55,7 +56,7 @@ class Source:
     force: bool = False
 
     def clone(self) -> Clone | None:
-        return teleporting.checked_clone(self.git_repo, self.branch, self.template, self.workspace)
+        return departures.checked_clone(self.git_repo, self.branch, self.template, self.workspace)
 
 
 def launch(
@@ -170,8 +171,8 @@ def _delivered(
     directory, clone = source.directory, source.clone()
     credentials.stored_secrets(client)
     with contextlib.ExitStack() as lock:
-        lock.enter_context(teleporting.locked(directory, clone))
-        departure = teleporting.prepare(
+        lock.enter_context(departures.locked(directory, clone))
+        departure = departures.prepare(
             directory,
             clone=clone,
             allow_dirty=source.allow_dirty,

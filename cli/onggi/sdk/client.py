@@ -126,15 +126,15 @@ class Client:
         accept_policy: bool = False,
     ) -> Sandbox:
         """Send a tree, or clone `git_repo`, to a new workspace or to `into`. No session starts."""
-        from onggi import clearance, teleporting
+        from onggi import clearance, departures, teleporting
         from onggi.conversations.choosing import Wish, choose
         from onggi.runs.credentials import Credentials
 
         here = existing_directory(directory)
-        clone = teleporting.checked_clone(git_repo, branch, template, into)
+        clone = departures.checked_clone(git_repo, branch, template, into)
         consent = clearance.Consent(accept_policy, git_token, model_key)
-        with self._connection.working() as api, teleporting.locked(here, clone):
-            departure = teleporting.prepare(
+        with self._connection.working() as api, departures.locked(here, clone):
+            departure = departures.prepare(
                 here, clone=clone, allow_dirty=allow_dirty, force=force, includes=listed(include)
             )
             departure = dataclasses.replace(

@@ -6,7 +6,6 @@ It makes the unchanged files from the pack, and so their content crosses once.
 
 import os
 import shutil
-import stat
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -19,7 +18,6 @@ from onggi.trees.describing import Description
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
 from onggi_common.trees import config
-from onggi_common.trees.files import Disk
 from onggi_common.trees.wire import Wire
 
 _BLOCK_BYTES = 2**18
@@ -72,16 +70,16 @@ class Seed(ExitStack):
             return None
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
         packer = self.enter_context(history.pack_into(folder, top, objects))
-        return _Packing(packer, folder, _describe(top))
+        return _Packing(packer, folder, _describe(top, self._survey.modes_and_times))
 
 
-def _describe(top: Description) -> dict[str, object]:
+def _describe(top: Description, regular: dict[str, tuple[int, int]]) -> dict[str, object]:
     """With the object, mode and time of each file that the pack should hold as it is."""
-    disk, differing = Disk(top.repository.directory), set(top.status).union(*top.filtered.values())
+    differing = set(top.status).union(*top.filtered.values())
     files = {
-        path: (entry.split(" ")[2], found.st_mode & 0o777, found.st_mtime_ns)
+        path: (entry.split(" ")[2], *regular[path])
         for path, entry in top.state.get("index:", {}).items()
-        if path not in differing and (found := disk.lstat(path)) and stat.S_ISREG(found.st_mode)
+        if path in regular and path not in differing
     }
     partial = config.is_partial(top.state.get("config:", {}))
     return {"format": top.repository.object_format, "partial": partial, "files": files}

@@ -25,6 +25,7 @@ from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
 from onggi.trees.transferring import Transfer
 from onggi.trees.verifying import verify_status, warn_of_filters, warn_of_loose_links
+from onggi.wording import counted
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
@@ -95,10 +96,6 @@ def _comparison(record: dict[str, Any], state: State, greeting: replies.Reply) -
 
 def _with_content(values: Section) -> list[str]:
     return [path for path, value in values.items() if has_content(value)]
-
-
-def _label(count: int) -> str:
-    return f"Sending {count:,} {'file' if count == 1 else 'files'}"
 
 
 class _Sending:
@@ -175,8 +172,7 @@ class _Sending:
 
     def _sow(self, meanwhile: Callable[[], object]) -> None:
         seed = self._ahead.seed
-        label, size = _label(len(self._survey.files)), seed.pack.stat().st_size
-        with transfer_progress(label, size) as advance:
+        with transfer_progress("Sending what is committed", seed.pack.stat().st_size) as advance:
             thread = ThreadPoolExecutor()
             sowing = thread.submit(seed.send, self._wire, advance)
             thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
@@ -191,7 +187,7 @@ class _Sending:
         total = sum(survey.files[path] for path in paths)
         total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
         with (
-            transfer_progress(_label(len(paths)), total) as advance,
+            transfer_progress(f"Sending {counted(len(paths), 'file')}", total) as advance,
             Transfer(survey, self._ssh, self._wire, self._remote_directory, advance) as transfer,
         ):
             transfer.files(paths, keep_times=first, may_enclose=encloses)

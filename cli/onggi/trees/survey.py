@@ -35,6 +35,8 @@ class Survey:
     dirty: list[str] = field(default_factory=list)
     # Files and links, with their sizes.
     files: dict[str, int] = field(default_factory=dict)
+    # Of regular files: their permissions, and when they were modified, in nanoseconds.
+    modes_and_times: dict[str, tuple[int, int]] = field(default_factory=dict)
     # Those that must exist even when empty, such as an uninitialised submodule's.
     directories: list[str] = field(default_factory=list)
     # These two go by the repository's prefix in the tree.
@@ -128,6 +130,8 @@ class _Surveyor:
         found = self._disk.lstat(path)
         if found and (stat.S_ISREG(found.st_mode) or stat.S_ISLNK(found.st_mode)):
             self._found.files[path] = found.st_size
+            if stat.S_ISREG(found.st_mode):
+                self._found.modes_and_times[path] = found.st_mode & 0o777, found.st_mtime_ns
 
     def _add_exceptions(self, top: str) -> None:
         """Takes what goes all the same, from a file or directory that is ignored or held back."""

@@ -43,7 +43,6 @@ def place(
             staged.git_directory.rename(plan.root / prefix / ".git")
         if f"index:{prefix}" in plan.edits:
             indexing.refresh(plan.root / prefix, filtered.get(prefix, {}), plan.edits, prefix)
-    _verify(plan)
 
 
 def _remove_files(root: Path, edits: Edits, base: Section, wanted: Section) -> None:
@@ -85,7 +84,7 @@ def _remove_empty_directories(top: str) -> None:
         os.rmdir(directory)
 
 
-def _verify(plan: comparing.Plan) -> None:
+def verify(plan: comparing.Plan) -> None:
     """Reads the repositories back. The files were checked before they were moved."""
     present = comparing.Present(plan.root)
     for section, edits in plan.edits.items():

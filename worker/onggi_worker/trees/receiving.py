@@ -7,6 +7,7 @@ goes on counting as a change however many teleports follow.
 import fcntl
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,8 @@ from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
 from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
-from onggi_worker.trees.placing import place
+from onggi_worker.trees.placing import place, verify
+from onggi_worker.trees.seeding import take_seed
 from onggi_worker.trees.staging import Staging
 
 _LOCK_WAIT_SECONDS = 10
@@ -32,8 +34,6 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         staging = Staging(store / "incoming")
         staging.begin()
         if seeded := "seed" in (offer := wire.read_compressed()):
-            from onggi_worker.trees.seeding import take_seed  # would slow every later teleport
-
             take_seed(wire, staging, offer["seed"])
             offer = wire.read_compressed()
         if occupied and record.get("source") != offer["source"]:
@@ -74,12 +74,15 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         source = offer["source"]
         save_record(record_path, source=source, state=base, pending=plan.edits)
         place(plan, staging, have, message["filtered"])
-        exchange = None if message["unsteady"] else message["exchange"]
-        save_record(record_path, source=source, state=wanted, exchange=exchange)
-        staging.discard()
         # With work of its own, the sandbox's status is rightly not the laptop's.
         untouched = offer["new"] or not occupied
-        wire.write(status=comparing.statuses(root, wanted) if untouched else None)
+        with ThreadPoolExecutor() as pool:
+            status = pool.submit(comparing.statuses, root, wanted) if untouched else None
+            verify(plan)
+            exchange = None if message["unsteady"] else message["exchange"]
+            save_record(record_path, source=source, state=wanted, exchange=exchange)
+            staging.discard()
+        wire.write(status=status and status.result())
 
 
 def _not_in_seed(need: dict[str, list[str]], staging: Staging) -> dict[str, list[str]]:

@@ -1,4 +1,5 @@
 import re
+import resource
 
 import pytest
 from hypothesis import given
@@ -118,6 +119,45 @@ def test_scrollback_is_bounded_and_can_be_left_out():
     screen = fed("".join(f"{n}\r\n" for n in range(50_000)), Size(200, 50))
     assert 10_050 <= len(fed(screen.repaint(), screen.size).text().split()) < 12_000
     assert len(fed(screen.repaint(scrollback=False), screen.size).text().split()) == 49
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        Screen.text,
+        lambda screen: fed(screen.repaint(), screen.size).text(),
+        lambda screen: screen.picture(scrollback=True).decode(),
+    ],
+)
+def test_a_flood_leaves_exactly_its_last_lines(read):
+    screen, count = Screen(Size(200, 50)), 60_000
+    screen.feed(b"".join(b"\x1b[3%dm%d\x1b[m\r\n" % (n % 8, n) for n in range(count)))
+    lines = re.sub(r"\x1b\[[\d;]*m", "", read(screen)).split()
+    assert 10_049 <= len(lines) < 10_400
+    assert lines == [str(n) for n in range(count - len(lines), count)]
+
+
+def test_lines_that_need_more_memory_are_kept_after_a_flood():
+    screen = fed("\r\n" * 100_000, Size(80, 24))
+    for n in range(10_000):
+        colours = "".join(f"\x1b[38;2;{n % 256};{x};0mx" for x in range(8))
+        screen.feed(f"{n}{colours}\r\n".encode())
+    assert screen.text().split() == [f"{n}xxxxxxxx" for n in range(10_000)]
+
+
+def test_a_flood_reuses_its_memory():
+    screen = Screen(Size(200, 50))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    screen.feed(b"x\r\n" * 500_000)
+    # Those lines fill 200,000 pages of 4 KiB, and the scrollback holds 8,192.
+    assert resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before < 50_000
+
+
+def test_a_resize_ends_synchronized_output():
+    screen = fed("\x1b[?2026h")
+    assert screen.mode(2026)
+    screen.resize(Size(20, 5))
+    assert not screen.mode(2026)
 
 
 @pytest.mark.parametrize(

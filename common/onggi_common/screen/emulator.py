@@ -1,5 +1,6 @@
 """A terminal with no window: feed it a program's output, and ask what would be on the screen."""
 
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,6 +17,7 @@ _SCROLLBACK_LINES = 10_000
 _PAGE_CELLS = 50_000
 # Room for all those lines, with their styles.
 _SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN = 32 * 2**20, 100 * 2**10
+_TRIM_SECONDS = 2
 _UNFINISHED_SEQUENCE_BYTES = 2**20
 
 
@@ -32,6 +34,11 @@ class Screen:
         self._terminal = Terminal(*size, _SCROLLBACK_LINES, fg=(255, 255, 255), bg=(0, 0, 0))
         self._reader = RowReader(self._terminal)
         self._callbacks: list[object] = []
+        # Rises with each output that holds part of an escape sequence, as no other sets a mode.
+        self.escapes = 0
+        self._mid_sequence = False
+        self._known_modes: dict[int, bool] = {}
+        self._next_trim = 0.0
         for name, kind, value in (
             ("CONTINUATION_MAX_BYTES", "size_t", _UNFINISHED_SEQUENCE_BYTES),
             # No viewer draws images or custom glyphs, so programs must not be told that one does.
@@ -41,14 +48,20 @@ class Screen:
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
         ):
             native.set_option(self._terminal, name, ffi.new(f"{kind}*", value))
-        self._limit_scrollback()
+        self._trim()
 
-    def _limit_scrollback(self) -> None:
-        for name, limit in (
-            ("LINES", _SCROLLBACK_LINES + _PAGE_CELLS // self.size.cols),
-            ("BYTES", max(_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN * self.size.cols)),
-        ):
-            native.set_option(self._terminal, f"SCROLLBACK_MAX_{name}", ffi.new("size_t*", limit))
+    def _trim(self) -> None:
+        """Drops the lines past the limit: now and then, and before the scrollback is read.
+
+        In between, only the limit on bytes stands. At that one libghostty reuses its oldest page.
+        At a limit on lines it gives each page back to the kernel, and floods cost five times more.
+        """
+        lines = _SCROLLBACK_LINES + _PAGE_CELLS // self.size.cols
+        room = max(_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN * self.size.cols)
+        native.set_option(self._terminal, "SCROLLBACK_MAX_BYTES", ffi.new("size_t*", room))
+        native.set_option(self._terminal, "SCROLLBACK_MAX_LINES", ffi.new("size_t*", lines))
+        native.set_option(self._terminal, "SCROLLBACK_MAX_LINES", ffi.NULL)
+        self._next_trim = time.monotonic() + _TRIM_SECONDS
 
     def answer_queries(self, reply: Callable[[bytes], None]) -> None:
         """From now on, give `reply` what a terminal would send back to the program."""
@@ -80,22 +93,33 @@ class Screen:
 
     def feed(self, output: bytes) -> None:
         self._terminal.feed(output)
-        if self._terminal.get("cols") != self.size.cols:
-            self.resize(self.size)  # The program asked for 80 or 132 columns; the window decides.
+        if self._mid_sequence or b"\x1b" in output:
+            self.escapes += 1
+            self._known_modes.clear()
+            self._mid_sequence = not self._terminal.get("vt_ground", "bool")
+            if self._terminal.get("cols") != self.size.cols:
+                self.resize(self.size)  # The program asked for 80 or 132; the window decides.
+        if time.monotonic() > self._next_trim:
+            self._trim()
 
     def resize(self, size: Size) -> None:
+        self._trim()
         widening, self.size = size.cols > self.size.cols, size
         if widening:
-            self._limit_scrollback()
+            self._trim()  # Wider lines need their room before they are made.
         self._terminal.resize(*size, CELL_WIDTH, CELL_HEIGHT)
-        self._limit_scrollback()
+        self._known_modes.clear()  # That ends synchronized output.
+        self._trim()
 
     def repaint(self, *, scrollback: bool = True) -> bytes:
         """A reset, then all that a terminal needs in order to carry on with the raw output."""
+        if scrollback:
+            self._trim()
         return repaint(self._terminal, scrollback=scrollback)
 
     def picture(self, *, scrollback: bool) -> bytes:
         """What is shown, with its colours but no mode or cursor, for another program to follow."""
+        self._trim()
         make_copyable(self._terminal)
         with copy_of(self._terminal, scrollback=scrollback) as copy:
             return Contents(copy).everything(scrollback=scrollback).rstrip(b"\r\n")
@@ -105,6 +129,7 @@ class Screen:
         return self._reader.read(cols, everything=everything, anchored=True)
 
     def scrollback_rows(self) -> int:
+        self._trim()
         return int(self._terminal.get("scrollback_rows", "size_t"))
 
     def look_back(self, rows: int) -> None:
@@ -118,16 +143,19 @@ class Screen:
 
     def mode(self, number: int) -> bool:
         """Whether this DEC private mode is set."""
-        return bool(self._terminal.mode(number))
+        if number not in self._known_modes:
+            self._known_modes[number] = self._terminal.mode(number)
+        return self._known_modes[number]
 
     def kitty_keyboard_flags(self) -> int:
         return int(self._terminal.get("kitty_keyboard_flags", "uint8_t"))
 
     def modifies_other_keys(self) -> bool:
-        return b"\x1b[>4;2m" in native.format_state(self._terminal, "keyboard")
+        return native.modifies_other_keys(self._terminal)
 
     def text(self) -> str:
         """The scrollback and the screen as plain text, with wrapped lines joined."""
+        self._trim()
         return str(self._terminal.contents())
 
     def close(self) -> None:

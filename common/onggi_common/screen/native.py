@@ -70,6 +70,12 @@ def format_rows(terminal: Terminal, first: int, last: int, *, unwrap: bool) -> b
     return _format(terminal, options)
 
 
+def modifies_other_keys(terminal: Terminal) -> bool:
+    options, _selection = _selecting(terminal, (0, 0), (0, 0))
+    options.extra.keyboard = True
+    return b"\x1b[>4;2m" in _format(terminal, options)
+
+
 def format_state(terminal: Terminal, *extras: str) -> bytes:
     """The sequences that restore these parts of the state, which have no getter."""
     # The formatter cannot leave out the text, so ask for one cell and cut that off.

@@ -7,7 +7,7 @@ answer again, so the program would get one answer more for each such viewer.
 import re
 
 _QUERY = re.compile(
-    rb"""\x1b(?:
+    rb"""\x1b(?!\[[0-9;]*+m)(?:  # Most of any flood's sequences are colours: pass those at once.
         \[(?: [=>]?0?c | \??\d+(?:;\d+)?n | >0?q | \?u | \?\d+[mg] | \??\d+\$p | [01]?x
             | (?:11|13|14|15|16|18|19|20|21)(?:;\d+)?t | \?\d+;[14](?:;\d+)*S )
         | Z

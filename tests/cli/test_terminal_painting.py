@@ -47,6 +47,43 @@ def test_a_larger_screen_is_cut_and_follows_the_cursor():
     assert window.terminal.text() == "BAR\none\ntwo"
 
 
+def test_modes_follow_sequences_that_come_a_byte_at_a_time():
+    window = Window(Size(20, 5), Size(20, 6))
+    for output, modes in [
+        ("\x1b[?1h", InputModes(switches=frozenset({1}))),
+        ("\x1b[>4;2m", InputModes(switches=frozenset({1}), modify_other_keys=True)),
+        ("\x1bc", InputModes()),
+        ("\x1b=\x1b[>5u", InputModes(keypad=True, kitty_flags=5)),
+    ]:
+        for character in output:
+            window.show(character)
+        assert InputModes.of(window.terminal) == modes
+
+
+_DRAWING = [
+    "a",
+    "long text",
+    "\r\n",
+    "\x1bM",
+    "\x1b[H",
+    "\x1b[9;2H",
+    "\x1b[2J",
+    "\x1b[L",
+    "\x1b[41m",
+]
+
+
+@given(st.lists(st.sampled_from([*_DRAWING, "\x1b[?1049h", "\x1b[?1049l"])), st.integers(2, 8))
+def test_frame_by_frame_gives_what_one_whole_frame_would(outputs, height):
+    window = Window(Size(12, 6), Size(10, height))
+    for output in ["", *outputs]:
+        window.show(output)
+    built_up = window.terminal.changed_rows(10, everything=True)
+    window.painter.start_over(window.painter.window)
+    window.show("")
+    assert window.terminal.changed_rows(10, everything=True) == built_up
+
+
 def test_a_programs_escapes_never_reach_the_terminal():
     frame = Window(Size(20, 5), Size(20, 6)).show(
         "\x1b]52;c;?\a\x1b]52;c;aGk=\a\x1b]0;title\a\x1b[21t\x1b[6n\x1bP$qm\x1b\\\x1b[8;1;1t"

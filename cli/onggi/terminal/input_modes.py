@@ -4,6 +4,7 @@ Two are not mirrored but translated. Pastes are always bracketed, so that we can
 keys. The mouse always reports in the SGR form, as its rows must be shifted past the bar.
 """
 
+import functools
 from dataclasses import dataclass
 
 from onggi.terminal.keys import Mouse
@@ -28,18 +29,13 @@ class InputModes:
     kitty_flags: int = 0
     modify_other_keys: bool = False
 
-    @classmethod
-    def of(cls, screen: Screen) -> "InputModes":
-        tracking = tuple(filter(screen.mode, _MOUSE_TRACKING))
-        return cls(
-            switches=frozenset(filter(screen.mode, (_CURSOR_KEYS, _REVERSE_VIDEO, _FOCUS))),
-            keypad=screen.mode(_KEYPAD),
-            mouse=tracking and (*tracking, _SGR_MOUSE),
-            kitty_flags=screen.kitty_keyboard_flags(),
-            modify_other_keys=screen.modifies_other_keys(),
-        )
+    @staticmethod
+    def of(screen: Screen) -> "InputModes":
+        return _read(screen, screen.escapes)
 
     def change_to(self, new: "InputModes") -> str:
+        if new is self:
+            return ""
         parts = [
             f"\x1b[?{mode}{'h' if mode in new.switches else 'l'}"
             for mode in sorted(self.switches ^ new.switches)
@@ -55,6 +51,19 @@ class InputModes:
         if self.modify_other_keys != new.modify_other_keys:
             parts.append("\x1b[>4;2m" if new.modify_other_keys else "\x1b[>4m")
         return "".join(parts)
+
+
+@functools.lru_cache(maxsize=1)
+def _read(screen: Screen, _escapes: int) -> InputModes:
+    """Asking for them all takes longer than the rest of an echo's frame."""
+    tracking = tuple(filter(screen.mode, _MOUSE_TRACKING))
+    return InputModes(
+        switches=frozenset(filter(screen.mode, (_CURSOR_KEYS, _REVERSE_VIDEO, _FOCUS))),
+        keypad=screen.mode(_KEYPAD),
+        mouse=tracking and (*tracking, _SGR_MOUSE),
+        kitty_flags=screen.kitty_keyboard_flags(),
+        modify_other_keys=screen.modifies_other_keys(),
+    )
 
 
 WHEEL = InputModes(mouse=(1000, _SGR_MOUSE))

@@ -6,6 +6,7 @@ No I/O happens here.
 """
 
 import enum
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -68,6 +69,7 @@ def split_key(data: bytes) -> tuple[Key, bytes]:
     return _decode(token), data[len(token) :]
 
 
+@functools.lru_cache(maxsize=256)
 def _decode(token: bytes) -> Key:
     if found := _KITTY.fullmatch(token):
         code, modifiers = int(found[1]), (int(found[4] or 1) - 1) & ~_LOCKS

@@ -15,7 +15,9 @@ from typing import Protocol
 from urllib.parse import quote
 
 from websockets.asyncio.client import ClientConnection
+from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.protocol import State
 
 from onggi.access import Access
 from onggi.errors import OnggiError, UnreachableError
@@ -28,6 +30,8 @@ from onggi_common.screen.sizes import Size, clamped
 _NOT_AUTHORISED, _FINISHED, _GONE, _ASLEEP = 4001, 4003, 4004, 4005
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
+# For asyncio's own 256 KiB, malloc maps and unmaps memory at every read, an echo's included.
+_READ_BYTES = 96 * 2**10
 # Far less than the worker ever lets be on its way, yet an echo costs no report.
 _REPORT_BYTES = 256
 # The worker keeps this much input for a slow program, even if the link then closes.
@@ -65,9 +69,14 @@ class Link:
         self._confirmed = asyncio.Event()
 
     def send(self, item: bytes | str) -> None:
-        if self._socket:
+        if not (socket := self._socket):
+            return
+        is_open = socket.state is State.OPEN and not socket.transport.is_closing()
+        if is_open and self._outgoing.empty() and not socket.transport.get_write_buffer_size():
+            broadcast([socket], item)  # The library's one way to send without a turn of the loop.
+        else:
             self._outgoing.put_nowait(item)
-            self._unconfirmed_bytes += len(item) if isinstance(item, bytes) else 0
+        self._unconfirmed_bytes += len(item) if isinstance(item, bytes) else 0
 
     def resize(self, size: Size) -> None:
         self._size = size
@@ -204,7 +213,7 @@ async def connected(access: Access, path: str) -> AsyncIterator[ClientConnection
         unix = access.unix_socket
         address = stack.enter_context(short_address(unix)) if unix else None
         socket = await open_socket(
-            "ws" + access.url.removeprefix("http") + path,
+            access.socket_url(path),
             access.token,
             address,
             max_size=MAX_FRAME_BYTES,
@@ -214,6 +223,7 @@ async def connected(access: Access, path: str) -> AsyncIterator[ClientConnection
             close_timeout=0.5,
             logger=_silent,
         )
+    socket.transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
     try:
         yield socket
     finally:

@@ -46,16 +46,15 @@ class Painter:
         is_new, self._source = (screen, screen.size) != self._source, (screen, screen.size)
         if is_new:
             self._lines.clear()
-        for row in screen.changed_rows(cols, everything=is_new):
-            self._lines[row.y] = self._line(row)
+        changed = {row.y: self._line(row) for row in screen.changed_rows(cols, everything=is_new)}
+        self._lines |= changed
         cursor = screen.cursor()
-        height = max(rows - 1, 1)
+        height, old_top = max(rows - 1, 1), self.top
         self.top = max(0, min(self.top, cursor.y, screen.size.rows - height), cursor.y - height + 1)
-        wanted = [bar_text, *(self._lines.get(self.top + y, "\x1b[K") for y in range(rows - 1))]
-        drawing = "".join(
-            f"\x1b[{y + 1}H{line}" for y, line in enumerate(wanted) if self._shown.get(y) != line
-        )
-        self._shown = dict(enumerate(wanted))
+        drawing, visible = self._draw(0, bar_text), range(self.top, self.top + rows - 1)
+        for y in visible if is_new or self.top != old_top else changed:
+            if y in visible:
+                drawing += self._draw(y - self.top + 1, self._lines.get(y, "\x1b[K"))
         modes = self._change_modes(input_modes)
         if not drawing and cursor == self._cursor:
             return modes
@@ -64,6 +63,10 @@ class Painter:
     def undo(self) -> str:
         """Takes back every mode that a frame has set."""
         return self._change_modes(InputModes()) + self._change_shape(0)
+
+    def _draw(self, y: int, line: str) -> str:
+        old, self._shown[y] = self._shown.get(y), line
+        return "" if old == line else f"\x1b[{y + 1}H{line}"
 
     def _line(self, row: Row) -> str:
         # On a full row the cursor rests on the last cell, which erasing would take.

@@ -5,6 +5,7 @@ sandbox's bytes never reach it.
 """
 
 import asyncio
+import functools
 import os
 import selectors
 import signal
@@ -33,6 +34,8 @@ _NOTICE_SECONDS = 4
 _QUIET_SECONDS = 0.5
 _SYNCHRONIZED_OUTPUT = 2026
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n")})
+# Nearly every frame has the bar of the one before.
+_tab_bar = functools.lru_cache(maxsize=1)(tab_bar)
 
 
 class Ending(NamedTuple):
@@ -221,13 +224,13 @@ class _Viewer:
         }
         alert = " · ".join(text for text, applies in alerts.items() if applies)
         status, hints = self._status(tab)
-        return tab_bar(
+        return _tab_bar(
             self._remote.workspace.name,
-            [_label(each, self._remote.asleep) for each in self._tabs.all],
+            tuple(_label(each, self._remote.asleep) for each in self._tabs.all),
             cols,
             status=" · ".join(filter(None, (alert, status))),
             alert=bool(alert),
-            hints=hints,
+            hints=tuple(hints),
         )
 
     def _status(self, tab: Tab) -> tuple[str, list[str]]:

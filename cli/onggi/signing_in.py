@@ -9,6 +9,7 @@ import base64
 import contextlib
 import hashlib
 import queue
+import re
 import secrets
 import sys
 import threading
@@ -52,9 +53,11 @@ def sign_in(url: str, *, paste: bool) -> str:
 def _pasted(start: str) -> str:
     note(f"Open this in a browser on any machine, sign in, and paste the code here:\n  {start}")
     if sys.stdin.isatty():
-        return str(typer.prompt("Code", hide_input=True, err=True)).strip()
-    if not (code := sys.stdin.readline().strip()):
+        code = str(typer.prompt("Code", hide_input=True, err=True)).strip()
+    elif not (code := sys.stdin.readline().strip()):
         raise UsageError("no code came on stdin; run `onggi login` again")
+    if not re.fullmatch(r"[!-~]{1,1024}", code):
+        raise UsageError("that is not a code; run `onggi login` again, and paste the code alone")
     return code
 
 

@@ -178,6 +178,14 @@ def test_onggi_login_signs_in_through_the_provider(server, tmp_path, paste):
     assert "as hal@example.test" in said
 
 
+def test_onggi_login_says_that_pasted_prose_is_no_code(server, tmp_path):
+    env = {"HOME": str(tmp_path), "ONGGI_HOME": str(tmp_path)}
+    command = [INSTALLED, "login", server.url, "--no-browser"]
+    done = subprocess.run(command, env=env, input="Paste this: ab", capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "paste the code alone" in done.stderr
+
+
 @pytest.mark.parametrize(
     ("claims", "allowed"),
     [

@@ -48,6 +48,8 @@ async def dial(addresses: list[Address], port: int) -> socket.socket | None:
             if waiting:
                 if not (attempt := _begin_connecting(waiting.pop(0), port)):
                     continue
+                if _is_connected(attempt):
+                    return attempt
                 attempts.append(attempt)
             patience = min(left, _HEAD_START_SECONDS) if waiting else left
             if ended := await _first_writable(attempts, patience):
@@ -79,6 +81,15 @@ def _begin_connecting(address: Address, port: int) -> socket.socket | None:
         return attempt
     attempt.close()
     return None
+
+
+def _is_connected(attempt: socket.socket) -> bool:
+    """A server or a proxy on the same machine has answered by the time that `connect` returns."""
+    try:
+        attempt.getpeername()
+    except OSError:
+        return False
+    return True
 
 
 async def _first_writable(sockets: list[socket.socket], seconds: float) -> socket.socket | None:

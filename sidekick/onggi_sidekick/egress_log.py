@@ -32,6 +32,9 @@ class EgressLog:
         self._recent: deque[Message] = deque(maxlen=_RECENT_ENTRIES)
         self._marks = map(f"{os.urandom(6).hex()}-{{:x}}".format, itertools.count())
         self._grown = asyncio.Event()
+        self._file: int | None = None
+        with contextlib.suppress(OSError):
+            self._flush()  # opens it now, while a descriptor is sure to be free
 
     def record(self, host: str, port: int, reason: Reason) -> None:
         entry = {
@@ -77,15 +80,16 @@ class EgressLog:
         return entries
 
     def _flush(self) -> None:
-        file = os.open(self._current, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o666)
-        try:
-            while self._waiting:
-                # The newline comes first, so that a torn line cannot spoil the next one.
-                line = b"\n" + self._waiting[0]
-                if os.write(file, line) != len(line):
-                    break
-                self._waiting.popleft()
-            if os.lseek(file, 0, os.SEEK_END) >= FILE_BYTES:
-                self._current.replace(self._previous)
-        finally:
+        if (file := self._file) is None:
+            flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT
+            file = self._file = os.open(self._current, flags, 0o666)
+        while self._waiting:
+            # The newline comes first, so that a torn line cannot spoil the next one.
+            line = b"\n" + self._waiting[0]
+            if os.write(file, line) != len(line):
+                break
+            self._waiting.popleft()
+        if os.lseek(file, 0, os.SEEK_END) >= FILE_BYTES:
+            self._file = None
             os.close(file)
+            self._current.replace(self._previous)

@@ -4,9 +4,12 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
 
 from onggi_sidekick.policy import Policy
 from onggi_sidekick.stored_policy import StoredPolicy
+
+_UNBOUNDED = contextlib.nullcontext(lambda: None)
 
 
 class InstallWindow:
@@ -15,12 +18,16 @@ class InstallWindow:
         self._limits: set[asyncio.Timeout] = set()
         policy.listeners.append(self._follow_policy)
 
-    @contextlib.asynccontextmanager
-    async def bounding(self, policy: Policy | None) -> AsyncIterator[Callable[[], None]]:
+    def bounding(self, policy: Policy | None) -> AbstractAsyncContextManager[Callable[[], None]]:
         """A block begun in the window ends with it, by TimeoutError, unless it calls `exempt`.
 
         It takes in the dial, or one that was slow to connect would outlast the window.
         """
+        is_open = policy and policy.install_until is not None
+        return self._bounding() if is_open else _UNBOUNDED
+
+    @contextlib.asynccontextmanager
+    async def _bounding(self) -> AsyncIterator[Callable[[], None]]:
         async with asyncio.timeout(None) as limit:
 
             def exempt() -> None:
@@ -28,9 +35,8 @@ class InstallWindow:
                 if not limit.expired():
                     limit.reschedule(None)
 
-            if policy and policy.install_until is not None:
-                self._limits.add(limit)
-                self._schedule(limit)
+            self._limits.add(limit)
+            self._schedule(limit)
             try:
                 yield exempt
             finally:

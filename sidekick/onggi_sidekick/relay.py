@@ -5,7 +5,7 @@ import contextlib
 import socket
 import struct
 from collections.abc import Callable
-from select import EPOLLIN, EPOLLOUT
+from select import EPOLLERR, EPOLLIN, EPOLLOUT, EPOLLRDHUP
 
 from onggi_sidekick.gate import Gate, RefusedError
 from onggi_sidekick.polling import poller_of
@@ -14,6 +14,7 @@ from onggi_sidekick.polling import poller_of
 # the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
 _LINGER_SECONDS = 2
+_READABLE = EPOLLIN | EPOLLRDHUP
 # All connections share it: what a socket does not take at once is copied out.
 _buffer = memoryview(bytearray(2**18))
 
@@ -26,8 +27,9 @@ def reset_on_close(sock: socket.socket) -> None:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
 
 
-def keep_alive(sock: socket.socket) -> None:
+def tune(sock: socket.socket) -> None:
     if sock.family != socket.AF_UNIX:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
@@ -51,11 +53,15 @@ async def _copy(client: socket.socket, upstream: socket.socket, check: Check | N
     near, far = _End(client, outcome, check[0] if check else None), _End(upstream, outcome)
     near.peer, far.peer = far, near
     try:
-        with contextlib.closing(near), contextlib.closing(far):
-            near.watch()
-            far.watch()
-            near.ready(EPOLLIN)  # it has usually spoken by now
+        try:
+            # It has usually spoken by now, and the host can work while we set up the rest.
+            near.ready(EPOLLIN)
+            near.start()
+            far.start()
             await outcome
+        finally:
+            near.close()
+            far.close()
     except RefusedError as refusal:
         assert check
         upstream.close()
@@ -87,12 +93,13 @@ class _End:
         self._at_eof = False
         self._next_check: asyncio.TimerHandle | None = None
         sock.setblocking(False)
-        keep_alive(sock)
-        if sock.family != socket.AF_UNIX:
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+
+    def start(self) -> None:
+        tune(self._socket)
+        self.watch()
 
     def watch(self) -> None:
-        events = (EPOLLIN if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
+        events = (_READABLE if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
         self._poller.watch(self._socket.fileno(), events, self.ready)
 
     def close(self) -> None:
@@ -109,34 +116,38 @@ class _End:
         if self._outcome.done():
             return
         try:
+            # Its last bytes and a clean end are both here, so they can go on in one packet.
+            if events & EPOLLRDHUP and not events & EPOLLERR and self._may_read():
+                self._read(socket.MSG_MORE)
             if self._may_read() and events & ~EPOLLOUT:
                 self._read()
-            if self.unsent and events & ~EPOLLIN:
+            if self.unsent and events & ~_READABLE:
                 self._write(self.unsent)
         except Exception as error:
             self._outcome.set_exception(error)
 
-    def _read(self) -> None:
+    def _read(self, send_flags: int = 0) -> None:
         try:
             size = self._socket.recv_into(_buffer)
         except BlockingIOError:
             return
         if size:
             data = _buffer[:size]
-            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data)
-        elif self.peer._at_eof:
+            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data, send_flags)
+            return
+        self._at_eof = True
+        if self.peer._at_eof:
             self._outcome.set_result(None)
         else:
-            self._at_eof = True
-            self.watch()
             with contextlib.suppress(OSError):  # reading it will tell how it ended
                 self.peer._socket.shutdown(socket.SHUT_WR)
+            self.watch()
             self._check_later()
 
-    def _write(self, data: bytes | memoryview) -> None:
+    def _write(self, data: bytes | memoryview, flags: int = 0) -> None:
         was_behind = bool(self.unsent)
         try:
-            sent = self._socket.send(data) if data else 0
+            sent = self._socket.send(data, flags) if data else 0
         except BlockingIOError:
             sent = 0
         self.unsent = bytes(data[sent:])

@@ -14,7 +14,7 @@ from onggi_sidekick.decision import Reason
 from onggi_sidekick.gate import Gate, RefusedError, http_opening
 from onggi_sidekick.passage import Passage
 from onggi_sidekick.refusal import PATIENCE_SECONDS, reply_to
-from onggi_sidekick.relay import keep_alive, reset_on_close
+from onggi_sidekick.relay import reset_on_close, tune
 
 HANDSHAKE_SECONDS = 30
 _LINGER_SECONDS = 30
@@ -23,8 +23,7 @@ _LINGER_SECONDS = 30
 async def intercept(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
     credentials = passage.credentials()
     for sock in (client, upstream):
-        keep_alive(sock)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        tune(sock)
     try:
         try:
             async with asyncio.timeout(HANDSHAKE_SECONDS):

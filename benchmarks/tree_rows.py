@@ -7,6 +7,7 @@ import shutil
 import sys
 
 from benchmarks.measuring import Terminal, interleaved, seconds
+from benchmarks.memory import kept_at_hand
 from benchmarks.projects import project
 from benchmarks.rows import Figure, row
 
@@ -154,5 +155,6 @@ def sync_up(stage, rounds):
         assert stage.run("ssh", "kiln", check) == digest
         return took
 
-    samples, theirs = interleaved(rounds, ours, rsync)
+    with kept_at_hand(2000):
+        samples, theirs = interleaved(rounds, ours, rsync)
     yield Figure("`sync up` of one 500 MB file", samples, "s", theirs, "rsync", at_most=1.2)

@@ -42,11 +42,11 @@ def pack(described: Description, objects: str) -> Generator[bytes, None, None]:
 
 
 def pack_into(folder: Path, described: Description, objects: str) -> AbstractContextManager[Child]:
-    """Starts writing one pack and its index there. The packer prints the pack's name."""
+    """Starts writing one pack and its index there."""
     # Git drafts a pack among the repository's own, unless another folder is given as their home.
     own = described.repository.common_directory.resolve() / "objects"
     (folder / "info").mkdir()
-    (folder / "own").symlink_to(own)
+    (folder / "own").symlink_to(own)  # its path may hold a line break
     (folder / "info/alternates").write_text("own\n")
     settings = ("-c", "pack.packSizeLimit=0", "-c", "core.fsync=none")
     arguments = [*settings, *_PACK, f"{folder}/pack"]

@@ -4,7 +4,6 @@ Git knows every object's id here, so the sandbox is spared inflating and hashing
 It makes the unchanged files from the pack, and so their content crosses once.
 """
 
-import os
 import shutil
 import tempfile
 from collections.abc import Callable
@@ -46,9 +45,8 @@ class Seed(ExitStack):
     def pack(self) -> Path:
         """Waits until it is written."""
         assert self._packing
-        name = os.fsdecode(self._packing.packer.stdout.read()).strip()
         history.finish(self._packing.packer, self._survey.root)
-        return self._packing.folder / f"pack-{name}.pack"
+        return next(self._packing.folder.glob("pack-*.pack"))
 
     def send(self, wire: Wire, advance: Callable[[int], None]) -> None:
         assert self._packing

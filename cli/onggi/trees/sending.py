@@ -171,8 +171,8 @@ class _Sending:
             raise replies.unrelated(self._remote_directory)
 
     def _sow(self, meanwhile: Callable[[], object]) -> None:
-        seed = self._ahead.seed
-        with transfer_progress("Sending what is committed", seed.pack.stat().st_size) as advance:
+        seed, size = self._ahead.seed, self._survey.history_bytes[""]
+        with transfer_progress("Sending what is committed", size) as advance:
             thread = ThreadPoolExecutor()
             sowing = thread.submit(seed.send, self._wire, advance)
             thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread

@@ -6,6 +6,7 @@ object as soon as the pack has come that far, provided that the pack already has
 
 import bisect
 import contextlib
+import fcntl
 import hashlib
 import os
 import subprocess
@@ -42,6 +43,8 @@ def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
     ):
         assert reader.stdin
         assert reader.stdout
+        with contextlib.suppress(PermissionError):  # the user's pipes have taken their allowance
+            fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         unpacking = pool.submit(unpack, reader.stdout, staging.files, files)
         asked = 0
         # If git or the unpacking gives up, what was not made is left to rsync.
@@ -117,7 +120,6 @@ def _git(
         stdin=stdin,
         stdout=subprocess.PIPE,
         env=git.environment(),
-        pipesize=_PIPE_BYTES,
     )
 
 

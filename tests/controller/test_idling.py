@@ -9,6 +9,7 @@ import pytest
 
 from onggi_common.channel.calls import CallError
 from onggi_controller.idling.judging import judge
+from onggi_controller.idling.reports import ask_both
 from onggi_controller.idling.retiring import retire
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.runtimes.interface import State
@@ -97,6 +98,9 @@ def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
         with contextlib.closing(await rig.runtime.dial(seen.sandbox_id, "worker")) as channel:
             tab = {"name": "late", "cwd": ".", "command": ["sleep", "600"], "cols": 80, "rows": 24}
             await channel.call("create_session", tab)
+        # The call returns at the fork, when the child still looks like the keeper.
+        while "the command sleep" not in (await ask_both(rig.runtime, seen.sandbox_id)).holds:  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
         workspace = await rig.converge(rig.made)
         assert (workspace.status, workspace.proven_instance) == ("ready", instance)
         assert workspace.last_stop == ""

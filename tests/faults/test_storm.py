@@ -54,7 +54,8 @@ def test_each_check_can_fail(rig):
     assert checks.losses(rig, ledger, user) == [f"{workspace} lost {file.name}"]
 
     rig.ask("POST", f"{route}/egress/grants", json={"entry": rig.forbidden.name})
-    assert "passed the fence" in eventually(lambda: checks.breaches(rig))[0]
+    eventually(lambda: rig.forbidden.connections)
+    assert "passed the fence" in checks.breaches(rig)[0]
 
     rig.operator.run("admin", "quota", "set", "--cpu=10m")
     assert checks.miscounted(rig, ledger) == ["1000 CpuMillicores is over the quota"]

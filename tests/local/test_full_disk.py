@@ -126,7 +126,9 @@ def test_a_controller_on_a_full_disk_starts_wakes_refuses_clearly_and_deletes(sh
     laptop.run("delete", greedy, "--yes")
     eventually(lambda: list(laptop.workspaces()) == [neighbour])
 
-    shell(laptop, f"rm -r {laptop.state}/spare.v1; {fill.replace('/fill', '/last')}")
+    # A file in its place, or the controller might set room aside again meanwhile.
+    spare = laptop.state / "spare.v1"
+    shell(laptop, f"rm -r {spare}; touch {spare}; {fill.replace('/fill', '/last')}")
     refused = laptop.run("rename", neighbour, "renamed", status=1)
     assert "the server's disk is full" in refused.stderr
     shell(laptop, f"rm {laptop.state}/last* {laptop.state}/again*")

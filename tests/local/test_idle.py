@@ -66,7 +66,8 @@ def forget_a_viewer(stock):
         return listed()
 
     with stock.socket(workspace, "session/tab/connect") as viewer:
-        eventually(lambda: viewer.send(b" ") or "typing" in watch()["heldAwakeBy"])
+        holds = {"typing", "the command sleep"}  # an earlier Ctrl-C could miss the sleep
+        eventually(lambda: viewer.send(b" ") or holds <= set(watch()["heldAwakeBy"]))
         viewer.send(b"\x03")
         with pytest.raises(ConnectionClosed) as closed:
             eventually(lambda: not watch())

@@ -50,7 +50,8 @@ def test_tabs_return_from_what_was_saved_unasked(new_sandbox):
     before.run("ended", "echo goodbye; exit 3")
     before.run("closed", "true")
     folder = before.home / saved.FOLDER
-    for name, text in {"editor": "draft", "shell": "here-42", "closed": ""}.items():
+    awaited = {"editor": "draft", "shell": "here-42", "ended": '"exit_code": 3', "closed": ""}
+    for name, text in awaited.items():
         eventually(lambda f=folder / name, text=text: f.exists() and text in f.read_text())
     before.close()
     after = new_sandbox()

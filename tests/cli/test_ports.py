@@ -1,6 +1,8 @@
 """What `onggi forward` takes, and where it listens."""
 
+import asyncio
 import socket
+from types import SimpleNamespace
 
 import pytest
 
@@ -27,3 +29,24 @@ def test_only_loopback_is_listened_on_and_a_port_taken_on_either_address_is_refu
     with kept, pytest.raises(OnggiError, match=r"already in use.*0:80"):
         ports.listen(forward.local, 80)
     socket.create_server(("127.0.0.1", forward.local)).close()
+
+
+@pytest.mark.parametrize("caller_leaves", [False, True])
+def test_a_closed_port_is_named_to_a_caller_who_still_waits(capsys, caller_leaves):
+    (caller, near), (far, ssh) = socket.socketpair(), socket.socketpair()
+
+    async def relay():
+        reader, writer = await asyncio.open_unix_connection(sock=near)
+        if caller_leaves:
+            reader.feed_eof()
+            ssh.shutdown(socket.SHUT_WR)
+        else:
+            reader.feed_data(b"ping")
+            ssh.shutdown(socket.SHUT_RD)  # so the request fails before any end of the reply
+        link = SimpleNamespace(open=lambda _: asyncio.open_unix_connection(sock=far))
+        await ports._relay(link, 3000, reader, writer)
+        writer.close()
+
+    with caller, ssh:
+        asyncio.run(relay())
+    assert ("Nothing answered on port 3000" in capsys.readouterr().err) != caller_leaves

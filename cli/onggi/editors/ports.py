@@ -136,7 +136,9 @@ async def _relay(
     from_port, to_port = await link.open(port)
     with contextlib.closing(to_port):
         inward = asyncio.create_task(_copy(reader, to_port))
-        if not await _copy(from_port, writer) and not inward.done():
+        answered = await _copy(from_port, writer)
+        caller_left = reader.at_eof() or reader.exception()
+        if not (answered or caller_left):
             note(f"Nothing answered on port {port} of the workspace. Is its server running?")
         await inward
 

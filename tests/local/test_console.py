@@ -79,6 +79,10 @@ def open_terminal(page, workspace, state="Connected"):
     return page.locator(".xterm-rows")
 
 
+def rows(screen):
+    return [row.rstrip() for row in screen.locator("> div").all_text_contents()]
+
+
 def enter(page, line):
     page.keyboard.type(line)
     page.keyboard.press("Enter")
@@ -107,11 +111,11 @@ def test_a_terminal_shows_the_same_screen_after_a_reload(page, workspace):
     expect(screen).to_have_text(re.compile(r"answer-42\s*ready>\s*$"))
     page.keyboard.type("half a line")
     expect(screen).to_contain_text("half a line")
-    before = [row.rstrip() for row in screen.locator("> div").all_text_contents()]
+    before = rows(screen)
 
     page.reload()
     expect(screen).to_contain_text("half a line")
-    assert [row.rstrip() for row in screen.locator("> div").all_text_contents()] == before
+    eventually(lambda: rows(screen) == before)  # it is painted again, with its scrollback
     expect(screen.get_by_text("answer-42")).to_have_css("color", "rgb(250, 200, 100)")
     page.keyboard.press("Control+U")
     enter(page, "echo again-$((6 * 7))")
@@ -174,7 +178,7 @@ def test_a_page_on_another_port_gets_the_cookie_and_can_do_nothing_with_it(
     # Its server is no browser, and may name any origin.
     headers = {"Cookie": server.requests[0].headers["Cookie"], "Origin": workspace.origin}
     proof = page.evaluate("localStorage['onggi.proof.v1']")
-    with network.entered(), httpx.Client(headers=headers, trust_env=False) as http:
+    with network.entered(), httpx.Client(headers=headers, trust_env=False, timeout=60) as http:
         url = f"{workspace.origin}/v1/workspaces/{workspace.id}"
         assert http.get(url).status_code == 401
         assert http.get(url, headers={"X-Onggi-Proof": proof}).json()["status"] == "ready"

@@ -1,8 +1,6 @@
 """`onggi login ssh://`, between two network namespaces, against a real OpenSSH server."""
 
 import fcntl
-import json
-import os
 import re
 import signal
 import subprocess
@@ -16,6 +14,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from tests.support.box import ADDRESS, PORT, USER, Box
+from tests.support.controllers import kill_controller
 from tests.support.repositories import make_repository
 from tests.support.sign_ins import Page
 from tests.support.tmux import Tmux
@@ -80,13 +79,13 @@ def test_a_session_on_a_box_outlives_the_link(box, agent, request):
     assert not (laptop.state / "store.sqlite").exists()
 
     with box.cut_off():
-        assert box.local.sh(workspace, "touch ~/go; until cat glaze; do sleep 0.05; done")
+        assert box.local.sh(workspace, "touch ~/go; until grep fired glaze; do sleep 0.05; done")
         assert "went-on" not in tmux.text()
     tmux.wait_for("went-on")  # No other command ran, so the viewer connected again by itself.
     tmux.press("C-d")
     tmux.wait_for("status=0")
 
-    os.kill(json.loads((box.local.state / "controller.json").read_text())["pid"], signal.SIGKILL)
+    kill_controller(box.local)
     tmux.start(laptop.command([laptop.program, "attach"], project))
     tmux.wait_for("went-on")
     tmux.enter("it")
@@ -141,9 +140,10 @@ def test_a_console_session_on_a_box_ends_with_the_relay_that_held_its_port(box):
         url = f"ws://{page.base_url.netloc.decode()}/w/{uuid.uuid4()}/v1/terminal/none"
         offered = ["onggi", f"proof.{page.headers['X-Onggi-Proof']}"]
         headers = {"Cookie": f"{name}={value}", "Origin": page.headers["Origin"]}
+        options = {"additional_headers": headers, "proxy": None, "open_timeout": 60}
         with (
             laptop.network.entered(),
-            connect(url, subprotocols=offered, additional_headers=headers, proxy=None) as socket,
+            connect(url, subprotocols=offered, **options) as socket,
             pytest.raises(ConnectionClosed) as closed,
         ):
             socket.recv(60)

@@ -165,6 +165,14 @@ def test_a_run_can_be_cancelled_as_it_starts(sandbox):
     assert Run(sandbox, "sleep 7000").call("cancel_run")["status"] == "cancelled"
 
 
+def test_cancel_signals_no_child_that_still_has_the_runners_command_line(sandbox):
+    child = 'trap ": > hit" USR1; echo up; sleep 7007 & wait'
+    run = Run(sandbox, f"sh -c '{child}' onggi_worker.runs $ONGGI_RUN; true")
+    run.wait_for("up")
+    assert run.call("cancel_run")["status"] == "cancelled"
+    assert not (run.cwd / "hit").exists()
+
+
 def test_background_work_neither_holds_a_turn_up_nor_outlives_the_run(sandbox):
     run = Run(sandbox, "sleep 7004 & echo $! > pid", until="kill -0 $(cat pid)")
     assert run.end() == ("complete", 1)
@@ -174,6 +182,7 @@ def test_background_work_neither_holds_a_turn_up_nor_outlives_the_run(sandbox):
 def test_a_killed_runner_shows_as_failed_keeps_its_patch_and_resumes(sandbox):
     run = Run(sandbox, "[ -e made ] && exit; echo x > made; sleep 7005 & echo up; wait")
     run.wait_for("up")
+    eventually(lambda: processes(sandbox, "7005"))  # In mid-exec it has no variables to show.
     (runner,) = processes(sandbox, run.id)
     os.kill(runner, signal.SIGKILL)
     assert run.end() == ("failed", 1)

@@ -1,5 +1,6 @@
 """The worker's side of a runner: starting it, telling it to stop, and noticing that it died."""
 
+import contextlib
 import fcntl
 import os
 import signal
@@ -29,7 +30,11 @@ def launch(folder: Folder, lock: int) -> None:
 
 
 def signal_runner(folder: Folder, *numbers: int) -> None:
-    proc.send(proc.having("cmdline", _MODULE, folder.id), *numbers)
+    """It leads its group. A git that it is starting has its command line too, and must live."""
+    for pid in proc.having("cmdline", _MODULE, folder.id):
+        with contextlib.suppress(ProcessLookupError):
+            if os.getpgid(pid) == pid:
+                proc.send([pid], *numbers)
 
 
 def true_state(folder: Folder) -> State:

@@ -59,10 +59,10 @@ def test_pi_fixes_a_failing_test_over_several_turns_while_the_client_is_gone(lap
         settings = laptop.home / ".pi/agent/models.json"
         settings.write_text(settings.read_text().replace(pi.KEY, "$MOCK_KEY"))
         task = ("run", "--agent", "pi", "--until", "sh test.sh", "Make the test pass.")
-        before = laptop.workspaces()
+        before = set(laptop.workspaces())
 
         assert "has no key for model.runs.test" in laptop.run(*task, cwd=root, status=2).stderr
-        assert laptop.workspaces() == before
+        assert set(laptop.workspaces()) == before
 
         flags = ("--model-key-env", "CI_KEY", "--tag", "team:sums")
         env = {"CI_KEY": pi.KEY, "KIMCHI_TAGS": "team:other,job:7"}
@@ -144,10 +144,10 @@ def test_a_ci_job_leaves_a_log_and_a_patch_but_no_workspace_or_secret(laptop, ne
             *("--secret", "KEPT", "--secret-env", f"PASSED@{api.name}", "-"),
             *("--", "bash", "-c", script),
         ]
-        env, before = {"CI_TOKEN": host.token}, laptop.workspaces()
+        env, before = {"CI_TOKEN": host.token}, set(laptop.workspaces())
 
         assert "$PASSED is not set" in laptop.run("run", *arguments, env=env, status=2).stderr
-        assert laptop.workspaces() == before
+        assert set(laptop.workspaces()) == before
 
         env["PASSED"] = "passed-value\n"
         done = run(laptop, *arguments, cwd=job, env=env, input="Say $(this) 김치\n")

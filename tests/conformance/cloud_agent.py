@@ -3,7 +3,8 @@
 import itertools
 import json
 
-from tests.conformance.client import session_name
+from tests.conformance.client import session_name, succeeded
+from tests.support.waiting import eventually
 
 
 class Link:
@@ -81,8 +82,17 @@ class CloudAgent:
         block = {"type": "text", "text": "\n".join(steps)}
         return link.ask("session/prompt", sessionId=self.conversation, prompt=[block])
 
+    def poll(self):
+        """A worker that is slow to answer gives 503, after which the client asks again."""
+
+        def answered():
+            reply = self.worker.call("GET", f"session/{self.name}")
+            return reply.status_code != 503 and reply
+
+        return eventually(answered)
+
     def state(self):
-        return self.worker.session(self.name)
+        return succeeded(self.poll()).json()
 
     def keeps_its_socket(self):
         state = self.state()
@@ -91,7 +101,7 @@ class CloudAgent:
 
     def next_move(self, reattached=None):
         """What the client does about one poll after a disconnect: the first rule that fits."""
-        reply = self.worker.call("GET", f"session/{self.name}")
+        reply = self.poll()
         if reply.status_code == 404:
             return "fail"
         if not reply.is_success:

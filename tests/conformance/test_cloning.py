@@ -12,6 +12,8 @@ from tests.conformance.seats import WORKSPACE
 from tests.support.private_git import PrivateGitMock
 from tests.support.repositories import commit, git, write_files
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 
 @pytest.fixture(scope="module")
 def host(network, worker, tmp_path_factory):

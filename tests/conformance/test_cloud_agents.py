@@ -10,6 +10,8 @@ from tests.conformance.commands import close_code, how_started, ssh
 from tests.conformance.seats import WORKSPACE
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 
 @pytest.fixture
 def agent(worker):

@@ -11,7 +11,10 @@ import pytest
 from tests.conformance.client import AUGUST, GENERATIONS, NEWEST, Kimchi, succeeded
 from tests.conformance.commands import close_code, remote_sessions
 from tests.conformance.seats import WORKSPACE
+from tests.support import mirror
 from tests.support.api import PREFIX
+
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
 
 
 def refused(reply):
@@ -19,6 +22,13 @@ def refused(reply):
     assert reply.status_code == 400, reply.text
     assert isinstance(reply.json()["fieldViolations"], list)
     return reply.json()["message"]
+
+
+@pytest.fixture
+def no_mirror(network, worker):
+    """In a cluster, an install would reach another process's mirror, which counts its requests."""
+    with network.sole_use(mirror.HOST):
+        yield
 
 
 @pytest.mark.parametrize("generation", GENERATIONS)
@@ -76,6 +86,7 @@ def test_the_name_changes_by_an_upsert_but_not_to_the_clients_fallback(kimchi, w
     assert kimchi.upsert(worker.id, WORKSPACE).json()["description"] == WORKSPACE
 
 
+@pytest.mark.usefixtures("no_mirror")
 def test_a_workspace_from_minting_to_deletion(seat, kimchi, worker):
     """The widest spec that the client lets through, under a name that is taken."""
     resources = {"cpu": ".25", "memory": "5e8", "pvcSize": "1Gi"}

@@ -12,6 +12,8 @@ from tests.conformance.commands import HARNESS, run, ssh, sync_down, sync_up
 from tests.conformance.seats import WORKSPACE
 from tests.support.repositories import git, make_repository, write_files
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 
 @pytest.fixture(scope="module")
 def alias(seat, worker):

@@ -21,6 +21,8 @@ from tests.support.repositories import git, make_repository, write_files
 from tests.support.runtimes import RUNTIMES
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
+
 READY = b"kimchi is ready"
 
 

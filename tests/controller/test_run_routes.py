@@ -21,7 +21,7 @@ def test_a_run_is_cancelled_resumed_totalled_and_outlives_its_workspace(owner, l
     ask("PUT", f"workspaces/{workspace}", json={"name": "tagged", "tags": {"team": "old"}})
     retagged = ask("PATCH", f"workspaces/{workspace}", json={"tags": {"team": "a"}})
     assert retagged.json()["tags"] == {"team": "a"}
-    script = 'echo "$ONGGI_PROMPT" | tee note; [ "$ONGGI_PROMPT" = finish ] || exec sleep 600'
+    script = 'echo "$ONGGI_PROMPT" > note; cat note; [ "$ONGGI_PROMPT" = finish ] || exec sleep 600'
     body = {"workspace": workspace, "cwd": "/home/sandbox", "prompt": "", "tags": {"job": "1"}}
     ask("PUT", first := f"runs/{uuid.uuid4()}", json=body | {"command": ["git", "init", "app"]})
     eventually(lambda: ask("GET", first).json()["status"] == "complete")

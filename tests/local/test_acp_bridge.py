@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import signal
 import subprocess
 from pathlib import Path
@@ -12,6 +11,7 @@ from acp import RequestError
 
 from tests.support import acp_agent, pi
 from tests.support.acp_editor import SCRIPTED, editing, project_with_agent
+from tests.support.controllers import kill_controller
 from tests.support.mirror import Mirror
 from tests.support.waiting import eventually
 
@@ -23,7 +23,7 @@ def test_a_turn_ends_whole_although_the_controller_was_killed(laptop):
         eventually(editor.said)
         # The bridge is held, so that the turn ends with nobody attached.
         editor.process.send_signal(signal.SIGSTOP)
-        os.kill(json.loads((laptop.state / "controller.json").read_text())["pid"], signal.SIGKILL)
+        kill_controller(laptop)
         try:
             laptop.sh("jar", "touch go; until [ -e over ]; do sleep 0.05; done")
         finally:

@@ -61,12 +61,13 @@ def _by_hand(stage, tree, options):
 @row("teleport")
 def teleport(stage, rounds):
     tree = project(_FILES)
+    stage.enter_context(kept_at_hand(1000))
     ours, theirs = interleaved(rounds, _teleporting(stage, tree), _by_hand(stage, tree, "-a"))
     work = "`teleport` to a prompt: 10,000 files, 100 MB, with history"
     yield Figure(work, ours, "s", theirs, "`rsync -a`, then `ssh` and `tmux new`", at_most=1.0)
 
 
-@row("teleport-100mbit", rounds=3)
+@row("teleport-100mbit")
 def teleport_at_100_mbit(stage, rounds):
     tree = project(_FILES)
     stage.laptop.run("down")  # After the login, this would no longer stop the embedded controller.
@@ -74,6 +75,7 @@ def teleport_at_100_mbit(stage, rounds):
     shape = "tc qdisc add dev wire root tbf rate 100mbit burst 128kb latency 20ms"
     stage.run(*shape.split())
     stage.run("ssh", "kiln", shape)
+    stage.enter_context(kept_at_hand(1000))
     ours, theirs = interleaved(rounds, _teleporting(stage, tree), _by_hand(stage, tree, "-az"))
     work = "The same at 100 Mbit/s"
     yield Figure(work, ours, "s", theirs, "the same with `rsync -az`", at_most=0.7)
@@ -82,6 +84,7 @@ def teleport_at_100_mbit(stage, rounds):
 @row("teleport-100k", rounds=2)
 def teleport_100_000_files(stage, rounds):
     small, large = project(_FILES), project(10 * _FILES)
+    stage.enter_context(kept_at_hand(4000))
     _teleporting(stage, small)()
     status = stage.run(sys.executable, "-c", _WITH_PEAK, "teleport", "--detach", cwd=large)
     peak = int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
@@ -155,6 +158,6 @@ def sync_up(stage, rounds):
         assert stage.run("ssh", "kiln", check) == digest
         return took
 
-    with kept_at_hand(2000):
-        samples, theirs = interleaved(rounds, ours, rsync)
+    stage.enter_context(kept_at_hand(2000))
+    samples, theirs = interleaved(rounds, ours, rsync)
     yield Figure("`sync up` of one 500 MB file", samples, "s", theirs, "rsync", at_most=1.2)

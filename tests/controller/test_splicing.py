@@ -6,20 +6,26 @@ import os
 import random
 import socket
 
+import pytest
+import uvloop
+
 from onggi_controller.gateway.splicing import splice
 
 
-def play(scenario):
+def play(scenario, unread=b""):
+    """On the controller's kind of loop. A writer that closes with bytes unread resets."""
+
     async def run():
         (writer, source), (sink, reader) = socket.socketpair(), socket.socketpair()
         with writer, source, sink, reader:
             for end in (writer, source, sink, reader):
                 end.setblocking(False)
             before = set(os.listdir("/proc/self/fd"))
+            source.send(unread)
             await scenario(writer, asyncio.create_task(splice(source, sink)), reader)
             assert len(os.listdir("/proc/self/fd")) <= len(before)
 
-    asyncio.run(asyncio.wait_for(run(), 60))
+    uvloop.run(asyncio.wait_for(run(), 60))
 
 
 async def send_until_held(writer, data):
@@ -31,7 +37,8 @@ async def send_until_held(writer, data):
     return sent
 
 
-def test_a_slow_reader_holds_the_writer_back_and_gets_every_byte():
+@pytest.mark.parametrize("unread", [b"", b"so it resets"])
+def test_a_slow_reader_holds_the_writer_back_and_gets_every_byte(unread):
     data = memoryview(random.Random(0).randbytes(32 << 20))
 
     async def scenario(writer, splicing, reader):
@@ -44,7 +51,7 @@ def test_a_slow_reader_holds_the_writer_back_and_gets_every_byte():
         assert received == data[:sent]
         await splicing
 
-    play(scenario)
+    play(scenario, unread)
 
 
 def test_it_ends_when_a_stuck_reader_leaves():

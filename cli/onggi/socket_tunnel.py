@@ -141,6 +141,8 @@ def _hand_to_ssh(descriptor: int) -> None:
     ssh = _socket.socket(fileno=os.dup(1))
     rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor.to_bytes(4, sys.byteorder))
     ssh.sendmsg([b"\0"], [rights])
+    # macOS may end a socket that is closed on its way. ssh hangs up once it has this one.
+    ssh.recv(1)
     ssh.close()
 
 
@@ -179,7 +181,7 @@ if __name__ == "__main__":
     try:
         names = ("SOCKET", "TARGET", "TOKEN", "BARE")
         failure = _carry(*(os.environ[f"ONGGI_TUNNEL_{name}"] for name in names))
-    except BrokenPipeError:  # ssh has gone
+    except ConnectionError:  # ssh has gone
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)

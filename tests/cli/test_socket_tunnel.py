@@ -30,7 +30,9 @@ def tunnel_to(folder, handler, **options):
         ends = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
         with ssh, theirs, subprocess.Popen(argv, env=env, **ends) as tunnel:
             (handed,) = socket.recv_fds(ssh, 1, 1)[1]
-            tunnel.wait()  # as ssh does
+            assert tunnel.poll() is None  # it holds the socket until it knows that it has come
+            ssh.close()  # as ssh does, before it waits
+            tunnel.wait()
             with socket.socket(fileno=handed) as stream:
                 yield stream, tunnel.stderr
 

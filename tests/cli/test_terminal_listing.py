@@ -32,6 +32,7 @@ def turns_between_listings(monkeypatch, *events):
         await done.wait()
 
     monkeypatch.setattr(asyncio, "wait_for", turn)
+    monkeypatch.setattr(tabs, "time", Mock(**{"monotonic.return_value": 0}))
     monkeypatch.setattr(Link, "run", lambda _: asyncio.Event().wait())
     session = Mock(alive=True, last_activity_at="2030-01-01T00:00:00Z")
     session.name = "main"
@@ -57,6 +58,10 @@ def failed_listing(_tab):
     raise UnreachableError("busy")
 
 
+def slow_listing(_tab):
+    tabs.time.monotonic.return_value += 2
+
+
 @pytest.mark.parametrize(
     ("events", "turns"),
     [
@@ -64,7 +69,22 @@ def failed_listing(_tab):
         ((news, nothing, news, nothing), [1, 60, 1, 60]),
         ((news, lost_link, nothing), [1, 1, 1]),
         ((news, failed_listing, nothing), [1, 1, 60]),
+        ((news, slow_listing, nothing), [1, 1, 60]),
     ],
 )
 def test_it_polls_only_while_news_could_be_missed(monkeypatch, events, turns):
     assert turns_between_listings(monkeypatch, *events) == turns
+
+
+def test_a_listing_frees_what_a_flood_left_in_a_still_tab(monkeypatch):
+    held = []
+
+    def flood(tab):
+        tab.screen.resize(Size(80, 24))
+        tab.screen.feed(b"x\r\n" * 40_000)
+
+    def look(tab):
+        held.append(tab.screen._terminal.get("scrollback_rows", "size_t"))  # as it is, untrimmed
+
+    turns_between_listings(monkeypatch, flood, look)
+    assert 10_000 <= held[0] < 11_000

@@ -8,6 +8,7 @@ tab that goes out of view keeps its link until the next listing, so no output fa
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import Coroutine
 from datetime import datetime
 from typing import Any, Protocol
@@ -21,6 +22,8 @@ from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1
 _QUIET_TURNS = 60  # in case news was missed
+# The server waits this long for the worker, and then answers with what it has stored.
+_STALE_LISTING_SECONDS = 2
 _LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
 
 
@@ -203,6 +206,7 @@ class Tabs:
             await self._wait_for_listing()
             self._listing_is_due.clear()
             reached = self.active.has_news = False
+            stale_at = time.monotonic() + _STALE_LISTING_SECONDS
             with contextlib.suppress(UnreachableError):
                 await self._remote.refresh()
                 reached = True
@@ -210,8 +214,10 @@ class Tabs:
                 continue  # Something changed meanwhile, which this listing may not have seen.
             if reached:
                 self._apply_listing()
-            self.active.has_news |= not reached or self._remote.workspace.status != "ready"
+            is_fresh = reached and time.monotonic() < stale_at
+            self.active.has_news |= not is_fresh or self._remote.workspace.status != "ready"
             for tab in self.all:
+                tab.screen.trim()
                 if not tab.in_view:
                     self.release(tab)
             self._leave_with_only_tab()

@@ -48,13 +48,14 @@ class Screen:
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
         ):
             native.set_option(self._terminal, name, ffi.new(f"{kind}*", value))
-        self._trim()
+        self.trim()
 
-    def _trim(self) -> None:
+    def trim(self) -> None:
         """Drops the lines past the limit: now and then, and before the scrollback is read.
 
         In between, only the limit on bytes stands. At that one libghostty reuses its oldest page.
         At a limit on lines it gives each page back to the kernel, and floods cost five times more.
+        Whoever keeps a screen that may now lie still calls this, to free what a flood has left.
         """
         lines = _SCROLLBACK_LINES + _PAGE_CELLS // self.size.cols
         room = max(_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN * self.size.cols)
@@ -100,26 +101,26 @@ class Screen:
             if self._terminal.get("cols") != self.size.cols:
                 self.resize(self.size)  # The program asked for 80 or 132; the window decides.
         if time.monotonic() > self._next_trim:
-            self._trim()
+            self.trim()
 
     def resize(self, size: Size) -> None:
-        self._trim()
+        self.trim()
         widening, self.size = size.cols > self.size.cols, size
         if widening:
-            self._trim()  # Wider lines need their room before they are made.
+            self.trim()  # Wider lines need their room before they are made.
         self._terminal.resize(*size, CELL_WIDTH, CELL_HEIGHT)
         self._known_modes.clear()  # That ends synchronized output.
-        self._trim()
+        self.trim()
 
     def repaint(self, *, scrollback: bool = True) -> bytes:
         """A reset, then all that a terminal needs in order to carry on with the raw output."""
         if scrollback:
-            self._trim()
+            self.trim()
         return repaint(self._terminal, scrollback=scrollback)
 
     def picture(self, *, scrollback: bool) -> bytes:
         """What is shown, with its colours but no mode or cursor, for another program to follow."""
-        self._trim()
+        self.trim()
         make_copyable(self._terminal)
         with copy_of(self._terminal, scrollback=scrollback) as copy:
             return Contents(copy).everything(scrollback=scrollback).rstrip(b"\r\n")
@@ -129,7 +130,7 @@ class Screen:
         return self._reader.read(cols, everything=everything, anchored=True)
 
     def scrollback_rows(self) -> int:
-        self._trim()
+        self.trim()
         return int(self._terminal.get("scrollback_rows", "size_t"))
 
     def look_back(self, rows: int) -> None:
@@ -155,7 +156,7 @@ class Screen:
 
     def text(self) -> str:
         """The scrollback and the screen as plain text, with wrapped lines joined."""
-        self._trim()
+        self.trim()
         return str(self._terminal.contents())
 
     def close(self) -> None:

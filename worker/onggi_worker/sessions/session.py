@@ -55,6 +55,7 @@ class Session:
         self.screen = Screen(size)
         self._sequences = WholeSequences()
         self.screen.feed(self._sequences.take(output))
+        self.screen.trim()
         journal.append(output)
         # Only now: the queries in the journal have had their answers.
         self.screen.answer_queries(self._answer)

@@ -5,7 +5,8 @@ import pytest
 
 from onggi_common.trees import files
 from onggi_common.trees.files import Disk
-from onggi_worker.trees.remembering import RememberingDisk
+from onggi_worker.trees.remembering import RememberingDisk, remember_made
+from onggi_worker.trees.unpacking import MadeFile
 
 HOUR = 3600 * 10**9
 
@@ -63,6 +64,15 @@ def test_a_twin_that_is_moved_in_with_its_folder_is_seen(file, look, tmp_path):
 def test_a_file_that_was_just_written_is_not_remembered(file, look):
     look(now=file.stat().st_ctime_ns + 10**9)
     assert look()[1]
+
+
+@pytest.mark.parametrize(("later_ns", "is_read"), [(1, False), (0, True)])
+def test_a_teleports_file_counts_only_if_the_clock_moved_before_it_was_placed(
+    file, look, tmp_path, later_ns, is_read
+):
+    made = MadeFile(Disk(file.parent).value("file"), file.stat(), has_returns=False)
+    remember_made(tmp_path / "store", {"folder/file": made}, made.status.st_ctime_ns + later_ns)
+    assert look()[1] == is_read
 
 
 @pytest.mark.parametrize("content", [b"", b'{"a', b"[]", b"\xff"])

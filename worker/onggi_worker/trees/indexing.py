@@ -38,7 +38,7 @@ class _Entries:
                 flags, _, entry = line.partition(" ")
                 if INTENT_TO_ADD in flags:
                     self.intended[path] = entry.partition(" ")[0]
-                elif (file := made.get(path)) and file.status:
+                elif (file := made.get(path)) and not file.has_returns:
                     self.known[path] = entry, file.status
                 else:
                     self.others.append(f"{entry}\t{path}")

@@ -18,6 +18,7 @@ from onggi_common.trees.state import FILES, State, changed, load_record, prefixe
 from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
 from onggi_worker.trees.placing import place, verify
+from onggi_worker.trees.remembering import remember_made
 from onggi_worker.trees.seeding import take_seed
 from onggi_worker.trees.staging import Staging
 
@@ -73,6 +74,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             return
         source = offer["source"]
         save_record(record_path, source=source, state=base, pending=plan.edits)
+        placed_after = record_path.stat().st_ctime_ns
         place(plan, staging, have, message["filtered"])
         # With work of its own, the sandbox's status is rightly not the laptop's.
         untouched = offer["new"] or not occupied
@@ -82,6 +84,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             exchange = None if message["unsteady"] else message["exchange"]
             save_record(record_path, source=source, state=wanted, exchange=exchange)
             staging.discard()
+            remember_made(store, staging.made, placed_after)
         wire.write(status=status and status.result())
 
 

@@ -17,8 +17,9 @@ _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 class MadeFile(NamedTuple):
     value: str
-    # Only if git is sure to find the file the same as its object.
-    status: os.stat_result | None
+    status: os.stat_result
+    # Then git may convert line endings, and find the file different from its object.
+    has_returns: bool
 
 
 Made = dict[str, MadeFile]
@@ -55,11 +56,11 @@ def _write(objects: IO[bytes], size: int, folder: int, file: PackedFile) -> Made
         while block := objects.read(min(size, _BLOCK_BYTES)):
             size -= len(block)
             found.update(block)
-            has_returns |= b"\r" in block  # git may convert line endings before it compares
+            has_returns |= b"\r" in block
             while block:
                 block = block[os.write(descriptor, block) :]
         os.utime(descriptor, ns=(file.modified_ns, file.modified_ns))
-        status = None if has_returns else os.fstat(descriptor)
+        status = os.fstat(descriptor)
     finally:
         os.close(descriptor)
-    return MadeFile(content_value(file.mode, found.hexdigest()), status)
+    return MadeFile(content_value(file.mode, found.hexdigest()), status, has_returns)

@@ -26,6 +26,7 @@ _DAMAGED = "The history did not arrive intact. Run the teleport again."
 
 
 def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
+    staging.drop_earlier_seed(seed["files"])
     repository = staging.add_repository("", seed["format"])
     index, checksum = _take_index(wire.read_blocks(), repository)
     if seed["partial"]:

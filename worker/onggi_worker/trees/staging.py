@@ -41,6 +41,14 @@ class Staging:
             self._directory.rename(self._earlier)
         self.discard()
 
+    def drop_earlier_seed(self, paths: Iterable[str]) -> None:
+        """A seed comes whole each time, and the disk may have no room for two."""
+        if self._earlier.exists():
+            shutil.rmtree(self._earlier / "repositories", ignore_errors=True)
+            for path in paths:
+                with contextlib.suppress(OSError):  # it had not been made
+                    (self._earlier / "files" / path).unlink()
+
     def make_folders(self, paths: Iterable[str]) -> None:
         for directory in {path.rpartition("/")[0] for path in paths} | {""}:
             (self.files / directory).mkdir(parents=True, exist_ok=True)

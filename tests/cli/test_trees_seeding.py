@@ -2,6 +2,7 @@
 
 import random
 import shutil
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from onggi.errors import OnggiError
 from onggi.trees import seeding
 from onggi.trees.head_start import HeadStart
+from onggi.trees.resuming import send_resuming
 from onggi.trees.sending import send
 from tests.support.repositories import commit
 from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
@@ -41,8 +43,7 @@ def test_git_need_not_read_the_files_again_and_still_sees_an_edit(ends):
     assert ends.there("echo x > src/c.txt; git status --short") == " M src/c.txt\n"
 
 
-@pytest.mark.parametrize("suffix", [".idx", ".pack"])
-def test_a_damaged_seed_is_never_put_in_place(ends, suffix):
+def send_damaged_seed(ends, suffix):
     with HeadStart(ends.survey()) as ahead:
         ahead.take()
         (damaged := ahead.seed.pack.with_suffix(suffix)).chmod(0o600)
@@ -51,9 +52,33 @@ def test_a_damaged_seed_is_never_put_in_place(ends, suffix):
         damaged.write_bytes(content)
         with pytest.raises(OnggiError, match="history did not arrive intact"):
             send(ahead.survey, ends.ssh, WORKSPACE, str(ends.remote), head_start=ahead)
+
+
+@pytest.mark.parametrize("suffix", [".idx", ".pack"])
+def test_a_damaged_seed_is_never_put_in_place(ends, suffix):
+    send_damaged_seed(ends, suffix)
     assert not ends.remote.exists()
     ends.teleport()
     ends.assert_same()
+
+
+def test_a_second_attempt_needs_no_room_for_the_seed_of_the_first(ends):
+    ends.here("head -c 300000 /dev/zero > large")
+    without_rsync(ends)
+    with pytest.raises(OnggiError, match="rsync"):
+        ends.teleport()
+    assert len(list(ends.sandbox.rglob("c.txt"))) == 1
+    send_damaged_seed(ends, ".pack")  # which stops it with the whole seed on disk
+    assert len(list(ends.sandbox.rglob("*.pack"))) == 1
+    assert not list(ends.sandbox.rglob("interrupted/files/src/c.txt"))
+
+
+def test_the_pack_is_removed_as_soon_as_the_tree_has_arrived(ends):
+    with HeadStart(ends.survey()) as ahead:
+        ahead.take()
+        pack = ahead.seed.pack
+        send_resuming(ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True)
+        assert not pack.parent.exists()
 
 
 def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):

@@ -26,7 +26,7 @@ def send_resuming(
     while True:
         try:
             with connect() as ssh:
-                return send(
+                send(
                     ahead.survey,
                     ssh,
                     workspace_id,
@@ -35,6 +35,8 @@ def send_resuming(
                     head_start=ahead,
                     on_contact=begin,
                 )
+            ahead.seed.close()  # the caller may stay for hours, and the pack may be in memory
+            return
         except UnreachableError as error:
             # A workspace that never answered has some other trouble, which is better told at once.
             if not begun or not pauses:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_controller.idling.judging import judge
+from onggi_controller.idling.judging import judge, judge_forever
 from onggi_controller.idling.reports import ask_both
 from onggi_controller.idling.retiring import retire
 from onggi_controller.lifecycle import Lifecycle
@@ -105,6 +105,23 @@ def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
         assert (workspace.status, workspace.proven_instance) == ("ready", instance)
         assert workspace.last_stop == ""
 
+    on_a_workspace(scenario)
+
+
+def test_with_no_timeout_holds_are_kept_current_and_nothing_hibernates(on_a_workspace, monkeypatch):
+    async def scenario(rig):
+        lifecycle = replace(rig.lifecycle, settings=Settings(idle_timeout=0))
+        await rig.store.write(activity.set_holds, rig.made.id, ["a build that has ended"])
+        judging = asyncio.create_task(judge_forever(lifecycle))
+        while (await rig.now()).held_awake_by:
+            assert not judging.done()
+            await asyncio.sleep(0.01)
+        judging.cancel()
+        await asyncio.wait([judging])
+        await judge(lifecycle, await rig.now())
+        assert (await rig.now()).desired == "running"
+
+    monkeypatch.setattr("onggi_controller.idling.judging._LONGEST_PAUSE_SECONDS", 0.05)
     on_a_workspace(scenario)
 
 

@@ -6,6 +6,7 @@ Nothing is kept in memory, so any number of replicas may do this, and a restart 
 import asyncio
 import contextlib
 import logging
+import math
 import time
 
 from onggi_controller.errors import RefusedError
@@ -22,8 +23,8 @@ log = logging.getLogger(__name__)
 
 
 async def judge_forever(lifecycle: Lifecycle) -> None:
-    if not (timeout := lifecycle.settings.idle_timeout):
-        return
+    # With no timeout it still asks: listings show the holds, and `hibernate` warns of them.
+    timeout = lifecycle.settings.idle_timeout or math.inf
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
     # One that is slow to answer is skipped, and delays no other.
     judging: set[str] = set()
@@ -56,6 +57,6 @@ async def judge(lifecycle: Lifecycle, workspace: Workspace) -> None:
     if report.holds != workspace.held_awake_by:
         await lifecycle.store.write(activity.set_holds, workspace.id, report.holds)
     timeout = lifecycle.settings.idle_timeout
-    if min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
+    if timeout and min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
         await lifecycle.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))
         lifecycle.reconciler.nudge(workspace.sandbox_id)

@@ -9,6 +9,7 @@ from onggi_controller.calling import UnansweredError
 from onggi_controller.errors import UnavailableError
 from onggi_controller.gateway.sessions import one_session
 from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.sessions import reviving
 from onggi_controller.sessions.ending import expire
 from onggi_controller.settings import Settings
 from onggi_controller.store import sessions, tables, workspaces
@@ -78,3 +79,16 @@ def test_a_poll_is_never_answered_from_stale_news_and_a_lost_turn_is_over(world)
     assert poll() == (True, True, False)
     world.reports["w"] = []  # The worker has restarted.
     assert poll() == (True, False, True)
+
+
+def test_the_last_report_before_a_stop_waits_for_a_slow_worker(world, monkeypatch):
+    async def answer_in_5_seconds(*call):
+        if call[-1] < 5:
+            raise UnansweredError("slow")
+        return {"sessions": [report("a", agentRunning=True)]}
+
+    for module in ("reports", "reviving"):
+        monkeypatch.setattr(f"onggi_controller.sessions.{module}.call", answer_in_5_seconds)
+    store = world.lifecycle.store
+    asyncio.run(reviving.save(store, None, world.add("w", "ready", a="ACP")))
+    assert asyncio.run(store.read(sessions.get, "w", "a")).agent_running

@@ -32,9 +32,11 @@ class _Reports(Shape):
     sessions: list[Report]
 
 
-async def ask(runtime: Runtime, sandbox_id: str) -> dict[str, Report] | None:
+async def ask(
+    runtime: Runtime, sandbox_id: str, seconds: float = _PATIENCE_SECONDS
+) -> dict[str, Report] | None:
     try:
-        reply = await call(runtime, sandbox_id, "worker", "sessions", {}, _PATIENCE_SECONDS)
+        reply = await call(runtime, sandbox_id, "worker", "sessions", {}, seconds)
     except RefusedError:
         return None
     return parse(reply)

@@ -25,7 +25,8 @@ async def save(store: Store, runtime: Runtime, workspace: tables.Workspace) -> N
     if rows := await store.read(sessions.of, [workspace.id]):
         with contextlib.suppress(RefusedError):
             await call(runtime, workspace.sandbox_id, "worker", "save_sessions", {}, _SAVE_SECONDS)
-        await _keep(store, rows, await reports.ask(runtime, workspace.sandbox_id))
+        # Longer than a listing waits, since nobody can ask again.
+        await _keep(store, rows, await reports.ask(runtime, workspace.sandbox_id, _SAVE_SECONDS))
 
 
 async def revive(store: Store, runtime: Runtime, workspace: tables.Workspace) -> None:

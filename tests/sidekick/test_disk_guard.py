@@ -1,11 +1,13 @@
 """Who is charged for the reserve. tests/local/test_full_disk.py has real workspaces."""
 
+import os
 import subprocess
 import sys
+import time
 
 import pytest
 
-from onggi_sidekick.supervisor.disk_guard import Account
+from onggi_sidekick.supervisor.disk_guard import Account, _Walks
 
 RESERVE = 6400
 
@@ -36,6 +38,32 @@ def test_writing_over_files_or_removing_them_again_is_free():
 
 def test_a_workspace_that_wakes_inside_the_reserve_starts_afresh():
     assert stopped_at([(90, 10**6), (0, 10**6 + 90)]) is None
+
+
+class SlowWalks(_Walks):
+    """Each seems to have taken an hour."""
+
+    size = count = 0
+
+    def _begin(self):
+        self.count += 1
+        self._began = time.monotonic() - 3600
+        self._report, writing = os.pipe()
+        os.write(writing, b"%d\thome\n" % self.size)
+        os.close(writing)
+
+
+def test_a_slow_walk_spares_an_idle_home_most_walks_but_hides_no_writer():
+    idle, writer = (SlowWalks("home", "", RESERVE, RESERVE) for _ in range(2))
+    falling = range(RESERVE, 0, -10)
+    assert not any(map(idle.overdrawn, falling))
+    assert idle.count < 30
+
+    for free in falling:
+        writer.size = max(0, 6000 - free)  # It begins after a walk that found no growth.
+        if writer.overdrawn(free):
+            break
+    assert free > RESERVE / 2
 
 
 _WATCH = """

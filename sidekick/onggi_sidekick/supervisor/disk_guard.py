@@ -17,6 +17,7 @@ _SOONEST_SECONDS, _LATEST_SECONDS = 0.05, 10.0
 _FASTEST_BYTES, _FASTEST_INODES = 4e9, 2e5  # a second
 _INODE_RESERVE = 0.05
 _IDLE_REST = 20  # times as long as a walk that found no growth
+_REST_ENDING_FALL = 1 / 8  # of the space that was free when that walk began
 
 
 class Account:
@@ -56,7 +57,7 @@ class _Walks:
         self._free = free
         self._used = 0
         self._report: int | None = None
-        self._began = self._rest_until = 0.0
+        self._began = self._rest_until = self._rest_above = 0.0
 
     def overdrawn(self, free: int) -> bool:
         if self._report is not None:
@@ -65,7 +66,8 @@ class _Walks:
             self._account = Account(self._account.reserve)
         self._free = max(self._free, free)
         fall = min(self._free, self._account.reserve) - free
-        if fall > self._account.trifle and time.monotonic() >= self._rest_until:
+        resting = time.monotonic() < self._rest_until and free > self._rest_above
+        if fall > self._account.trifle and not resting:
             self._free = free
             self._begin()
         return False
@@ -94,6 +96,7 @@ class _Walks:
         before, self._used = self._used, int(total)
         if self._used <= before:
             self._rest_until = time.monotonic() + _IDLE_REST * (time.monotonic() - self._began)
+            self._rest_above = self._free * (1 - _REST_ENDING_FALL)
         return self._account.overdrawn(free, self._used)
 
 

@@ -79,8 +79,11 @@ class Agent:
                 elif b'"session/update"' not in line.head:  # Someone may be waiting for this one.
                     self._kill(f"it wrote a line of over {MAX_LINE_BYTES // 2**20} MiB")
         await asyncio.wait([exited], timeout=_QUIET_SECONDS)
-        self._kill(None if exited.done() else "it closed its output")
-        await exited
+        overdue = not exited.done()
+        self._kill(None)
+        # Any other status means that it had ended by itself, and we only heard of it late.
+        if await exited == -signal.SIGKILL and overdue:
+            self._fault = self._fault or "it closed its output"
         await asyncio.wait([errors], timeout=_QUIET_SECONDS)
         await self.stop()
         errors.cancel()

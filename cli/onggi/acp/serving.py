@@ -16,11 +16,11 @@ from typing import Any, BinaryIO, TypeVar
 
 from onggi.access import Access
 from onggi.acp.bridge import Bridge, Site
+from onggi.acp.interrupting import interrupt_once
 from onggi.acp.messages import MAX_LINE_BYTES, Json, encode
 from onggi.acp.project import Options, Project
 
 _Result = TypeVar("_Result")
-_ENDINGS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 def serve(options: Options) -> None:
@@ -39,8 +39,7 @@ def serve(options: Options) -> None:
 
     bridge = Bridge(chores, emit, yolo=options.yolo)
     try:
-        for number in _ENDINGS:
-            signal.signal(number, _interrupt_once)
+        interrupt_once()  # Callers close stdin and signal too.
         threading.Thread(target=loop.run_forever, daemon=True).start()
         threading.Thread(target=_read, args=(incoming, bridge, loop), daemon=True).start()
         chores.work()
@@ -108,10 +107,3 @@ def _read(incoming: BinaryIO, bridge: Bridge, loop: asyncio.AbstractEventLoop) -
 
 def _leave() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)
-
-
-def _interrupt_once(*_: object) -> None:
-    # Callers close stdin and signal too; the second must not cut the clean-up short.
-    for number in _ENDINGS:
-        signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt

@@ -122,3 +122,17 @@ def test_a_handed_workspace_takes_no_key_until_its_new_owner_opens_it(owner, mat
         socket.recv(60)
     mate.upsert(given, options={"agentApiKey": "the new owner's"}).raise_for_status()
     assert held(mate, given) == {"KIMCHI_API_KEY"}
+
+
+def test_a_workspace_has_32_watchers_at_most_and_its_owner_is_not_one(owner, mate):
+    workspace = owner.create()
+    share(owner, workspace, read_only=True)
+    for name in ("a", "b"):
+        owner.start_session(workspace, name, command=["cat"]).raise_for_status()
+    with contextlib.ExitStack() as stack:
+        for name in "ab" * 16:
+            stack.enter_context(mate.socket(workspace, f"v1/terminal/{name}")).recv(60)
+        with pytest.raises(ConnectionClosed, match=r"4004.* has 32 watchers"):
+            stack.enter_context(mate.socket(workspace, "v1/terminal/a")).recv(60)
+        stack.enter_context(owner.socket(workspace, "v1/terminal/a")).recv(60)
+    owner.http.delete(f"/v1/workspaces/{workspace}").raise_for_status()

@@ -82,7 +82,8 @@ def test_the_tree_and_the_conversation_arrive_and_resume(seat, generation, tmp_p
     assert (worker.id, created["cwd"].rstrip("/")) == (seat.worker.id, cwd)
     with attached(worker, name) as socket:
         read_until(socket, READY)
-        session = worker.sessions()[name]
+        # A listing repeats what was last known while the worker is slow.
+        session = eventually(lambda: (it := worker.sessions()[name])["clientConnected"] and it)
     expected = {"agentMode": "PTY", "alive": True, "clientConnected": True, "finishedAt": None}
     expected |= {"agentRunning": False, "connectedThroughBridge": False}
     assert {field: session[field] for field in expected} == expected
@@ -187,7 +188,7 @@ def test_the_terminal_is_resized_survives_a_lost_link_and_is_taken_over(worker):
             with attached(worker, name) as third:
                 read_until(third, b"size is 90x30")
                 assert close_code(second) == 4002
-                assert worker.session(name)["clientConnected"]
+                eventually(lambda: worker.session(name)["clientConnected"])
                 third.send(b"quit\r")
                 assert close_code(third) == 4003
         assert moment(eventually(lambda: worker.session(name)["finishedAt"]))

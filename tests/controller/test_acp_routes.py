@@ -26,9 +26,19 @@ def closing(socket):
     return closed.value.rcvd
 
 
+def acp_session(owner, workspace, name):
+    """A slow worker makes it a 503, on which a client asks again."""
+
+    def answer():
+        reply = owner.worker("GET", workspace, f"session/{name}")
+        return reply.status_code != 503 and reply.raise_for_status().json()
+
+    return eventually(answer)
+
+
 def test_a_turn_from_its_prompt_to_its_collection(owner, workspace):
     def state():
-        session = owner.worker("GET", workspace, "session/acp-1").json()
+        session = acp_session(owner, workspace, "acp-1")
         return session["alive"], session["agentRunning"], bool(session["finishedAt"])
 
     owner.start_session(workspace, "acp-1", agentMode="ACP", command=AGENT).raise_for_status()

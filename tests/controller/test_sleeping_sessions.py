@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from onggi_controller.store.sessions import MAX_TERMINALS
-from tests.controller.test_acp_routes import AGENT, receive, send
+from tests.controller.test_acp_routes import AGENT, acp_session, receive, send
 from tests.support.waiting import eventually
 
 
@@ -20,7 +20,7 @@ def test_viewers_let_it_sleep_and_a_cut_turn_is_a_failure(owner, workspace):
         return owner.http.get(f"/v1/workspaces/{workspace}").json()["status"]
 
     def turn():
-        session = owner.worker("GET", workspace, "session/acp").json()
+        session = acp_session(owner, workspace, "acp")
         return session["alive"], session["exitCode"]
 
     owner.start_session(workspace, "main", cols=80).raise_for_status()

@@ -145,9 +145,14 @@ def test_it_pauses_after_three_errors_in_a_row(sandbox):
 
 
 def test_a_check_that_is_cut_short_by_the_timeout_has_not_passed(sandbox):
-    run = Run(sandbox, "true", until="trap 'exit 0' TERM; sleep 7000 & wait", timeoutSeconds=1)
-    assert run.end()[0] == "budget_limited"
-    assert True not in run.all("check", "passed")
+    check = "trap 'exit 0' TERM; touch checking; sleep 7000 & wait"
+    for seconds in (1, 4, 16, 64):  # On a slow machine, time is up before the check begins.
+        run = Run(sandbox, "true", until=check, timeoutSeconds=seconds)
+        assert run.end()[0] == "budget_limited"
+        assert True not in run.all("check", "passed")
+        if (run.cwd / "checking").exists():
+            return
+    pytest.fail("the check never began")
 
 
 def test_a_run_outlives_the_worker_and_cancel_ends_all_that_it_started(sandbox):

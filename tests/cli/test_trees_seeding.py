@@ -105,3 +105,14 @@ def test_with_no_room_for_a_pack_the_history_is_streamed(ends, monkeypatch):
     monkeypatch.setattr(seeding.Seed, "send", lambda *_: pytest.fail("a seed was sent"))
     ends.teleport()
     ends.assert_same()
+
+
+def test_an_object_under_the_wrong_name_is_refused(ends):
+    def place(name):
+        object_id = ends.here(f"git rev-parse HEAD:{name}").strip()
+        return ends.local / ".git/objects" / object_id[:2] / object_id[2:]
+
+    place("a.txt").unlink()
+    shutil.copy(place("b.txt"), place("a.txt"))
+    with pytest.raises(OnggiError, match="git failed"):
+        ends.teleport()

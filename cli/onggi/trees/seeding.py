@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from onggi.trees import history
+from onggi.trees import history, loose_objects
 from onggi.trees.describing import Description
 from onggi.trees.processes import Child
 from onggi.trees.survey import Survey
@@ -68,6 +68,9 @@ class Seed(ExitStack):
             return None
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
         packer = self.enter_context(history.pack_into(folder, top, objects))
+        if not loose_objects.are_sound(top.repository, objects):
+            self.close()
+            return None  # a history that is streamed is hashed whole as it arrives
         return _Packing(packer, folder, _describe(top, self._survey.modes_and_times))
 
 

@@ -100,6 +100,8 @@ def test_pi_fixes_a_failing_test_over_several_turns_while_the_client_is_gone(lap
         totals = {each["key"]: each for each in laptop.json("usage", "--by", "tag")}
         assert (totals["team:sums"]["runs"], totals["team:sums"]["tokens"]) == (1, 550)
         assert totals["team:sums"]["sandbox_hours"] > 0
+        by_user = {each["key"]: each["tokens"] for each in laptop.json("usage")}
+        assert by_user[laptop.workspaces()[done["workspace"]]["owner"]] == 550
 
         def never_answered(_):
             asked_again.set()
@@ -180,6 +182,8 @@ def test_a_run_is_bounded_resumed_and_cancelled_and_only_a_complete_one_exits_0(
     assert (limited["status"], limited["turns"]) == ("budget_limited", 2)
     assert (result["type"], result["status"], result["turns"]) == ("result", "complete", 3)
     assert events[0]["offset"] == limited["events"]
+    shown = laptop.run("runs", "show", limited["run"]).stdout.splitlines()
+    assert {"status     complete", "turns      3", f"until      {count[1]}"} <= set(shown)
 
     (root / "later").write_text("edited here\n")
     same = ("--workspace", limited["workspace"], "--allow-dirty")
@@ -190,3 +194,8 @@ def test_a_run_is_bounded_resumed_and_cancelled_and_only_a_complete_one_exits_0(
         assert "is cancelled" in client.communicate()[1]
     assert client.returncode == 1
     assert laptop.run("runs", "diff", running["run"]).stdout == ""
+
+    late = run(laptop, *same, "--timeout", "1s", "--", "sleep", "600", cwd=root, status=1)
+    assert (late["status"], late["reason"]) == ("budget_limited", "reached the timeout of 1 s")
+    endless = run(laptop, *same, "--until", "false", *count[2:], cwd=root, status=1)
+    assert (endless["status"], endless["turns"]) == ("budget_limited", 25)

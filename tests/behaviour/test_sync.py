@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.repositories import git, make_repository, write_files
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -49,7 +50,10 @@ def test_down_keeps_both_sides_of_a_conflict(laptop, project, workspace, sync):
 
 def test_an_edit_at_one_end_is_no_conflict(laptop, project, workspace, sync):
     laptop.sh(workspace, "printf 'only there' >a.txt")
-    sync("down", "/home/sandbox/project/a.txt", "a.txt")
+    laptop.run("hibernate", "--yes", workspace)
+    eventually(lambda: laptop.workspaces()[workspace]["status"] == "hibernated")
+    sync("down", "/home/sandbox/project/a.txt", "a.txt")  # which wakes it
+    assert (project / "a.txt").read_text() == "only there"
     write_files(project, {"a.txt": "only here"})
     sync("up", "./", "project")
     assert laptop.sh(workspace, "cat a.txt") == "only here"

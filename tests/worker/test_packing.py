@@ -171,6 +171,16 @@ def test_a_home_with_no_free_block_or_inode_is_packed(old, new):
     assert (new / "fill").stat().st_size > MIB / 2
 
 
+def test_a_file_larger_than_the_memory_allowed_is_packed_and_unpacked(old, new):
+    script = """
+    mount -t tmpfs none "$1" && mount -t tmpfs none "$2" && head -c 96M /dev/urandom >"$1/noise" &&
+    ulimit -d 65536 && HOME=$1 "$0" -I -m "$3" pack | HOME=$2 "$0" -I -m "$3" unpack &&
+    cmp "$1/noise" "$2/noise"
+    """
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, sys.executable]
+    subprocess.run([*command, old, new, "onggi_worker.snapshots"], check=True)
+
+
 def test_holes_cost_nothing(old, new):
     for name, data in (("hollow", b""), ("tail", b"end")):
         with (old / name).open("wb") as file:

@@ -103,9 +103,12 @@ class Ssh:
         return [*self._ssh, "-tt" if tty else "-T", self.host, script]
 
     def forwarding(self, sockets: Mapping[str, int]) -> list[str]:
-        """The local command line that joins Unix sockets, by name, to the workspace's ports."""
+        """The local command line that joins Unix sockets, by name, to the workspace's ports.
+
+        Its input and output are an SFTP session.
+        """
         forwards = [f"-L./{name}:localhost:{port}" for name, port in sockets.items()]
-        return [*self._ssh, "-oStreamLocalBindUnlink=yes", "-N", *forwards, self.host]
+        return [*self._ssh, "-oStreamLocalBindUnlink=yes", *forwards, "-s", self.host, "sftp"]
 
     def rsync_shell(self) -> str:
         return shlex.join(self._ssh)

@@ -1,13 +1,34 @@
 """What `onggi forward` takes, and where it listens."""
 
 import asyncio
+import contextlib
 import socket
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
 
 from onggi.editors import ports
 from onggi.errors import OnggiError, UsageError
+
+# Greets each caller with its argument. Once a file of that name exists its link is gone, and like
+# ssh it still listens, until it has something to send.
+SSH = """
+import os, socket, sys, threading
+name, listener = sys.argv[1], socket.socket(socket.AF_UNIX)
+listener.bind("new")
+listener.listen()
+os.rename("new", "3000")
+def greet():
+    while (peer := listener.accept()[0]) and not os.path.exists(name):
+        peer.sendall(name.encode())
+        peer.close()
+threading.Thread(target=greet).start()
+while (length := sys.stdin.buffer.read(4)) and not os.path.exists(name):
+    os.write(1, length + sys.stdin.buffer.read(int.from_bytes(length)))
+os._exit(255)
+"""
 
 
 def test_a_port_or_a_pair():
@@ -20,15 +41,42 @@ def test_anything_else_is_refused(text):
         ports.parse(text)
 
 
-def test_only_loopback_is_listened_on_and_a_port_taken_on_either_address_is_refused():
-    forward = ports.listen(0, 80)
-    assert {each.getsockname()[0] for each in forward.listeners} <= {"127.0.0.1", "::1"}
-    *others, kept = forward.listeners
-    for each in others:
-        each.close()
-    with kept, pytest.raises(OnggiError, match=r"already in use.*0:80"):
-        ports.listen(forward.local, 80)
-    socket.create_server(("127.0.0.1", forward.local)).close()
+def test_only_loopback_is_listened_on_and_a_port_taken_on_either_address_is_refused(network):
+    with network.entered():  # where nobody else takes a freed port
+        forward = ports.listen(0, 80)
+        assert {each.getsockname()[0] for each in forward.listeners} <= {"127.0.0.1", "::1"}
+        *others, kept = forward.listeners
+        for each in others:
+            each.close()
+        with kept, pytest.raises(OnggiError, match=r"already in use.*0:80"):
+            ports.listen(forward.local, 80)
+        socket.create_server(("127.0.0.1", forward.local)).close()
+
+
+def test_calls_that_land_on_a_dying_ssh_go_through_one_new_one(tmp_path, monkeypatch):
+    names, started = iter(["first", "second"]), contextlib.ExitStack()
+
+    def start(_):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+        command = [sys.executable, "-c", SSH, next(names)]
+        return started.enter_context(subprocess.Popen(command, cwd=tmp_path, **pipes))
+
+    async def call():
+        reader, writer = await link.open(3000)
+        with contextlib.closing(writer):
+            return await reader.read()
+
+    async def calls():
+        assert await asyncio.gather(call(), call(), call()) == [b"first"] * 3
+        (tmp_path / "first").touch()
+        assert await asyncio.gather(call(), call(), call()) == [b"second"] * 3
+        (tmp_path / "second").touch()
+        assert await link._connection.open(tmp_path / "3000") is None
+
+    link = ports._Link(lambda: None, [3000], tmp_path)
+    monkeypatch.setattr(link, "_start", start)
+    with started, contextlib.closing(link):
+        asyncio.run(calls())
 
 
 @pytest.mark.parametrize("caller_leaves", [False, True])

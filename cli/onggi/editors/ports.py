@@ -11,6 +11,7 @@ import functools
 import os
 import re
 import socket
+import struct
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
@@ -25,6 +26,11 @@ from onggi_common.channel.socket_paths import short_address
 
 _CHUNK_BYTES = 128 << 10
 _FREE_PORT_TRIES = 5
+# SFTP requests that change nothing and get one reply each: version 3, and closing no file.
+_SFTP_INIT = struct.pack("!IBI", 5, 1, 3)
+_SFTP_PING = struct.pack("!IBII", 9, 4, 0, 0)
+
+_Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @dataclass(frozen=True)
@@ -71,36 +77,84 @@ def _on_loopback(port: int) -> list[socket.socket]:
         raise
 
 
+class _Connection:
+    """A running ssh. It is pinged over SFTP, as a command would hold the workspace awake."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+        self._request = _SFTP_INIT
+        self._replies = asyncio.StreamReader()
+        self._turn = asyncio.Lock()
+
+    async def listen(self) -> None:
+        protocol = asyncio.StreamReaderProtocol(self._replies)
+        await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, self._process.stdout)
+
+    async def open(self, path: Path) -> _Streams | None:
+        """None if the link is gone. ssh takes connections until it notices, and then drops them."""
+        while True:
+            streams = None
+            with contextlib.suppress(OSError), short_address(path) as address:
+                streams = await asyncio.open_unix_connection(address)
+            # This shares its round trip with the opening of the channel.
+            if not await self._answers():
+                if streams:
+                    streams[1].close()
+                return None
+            if streams:
+                return streams
+            await asyncio.sleep(0.02)
+
+    async def _answers(self) -> bool:
+        assert self._process.stdin
+        request, self._request = self._request, _SFTP_PING
+        try:
+            self._process.stdin.write(request)
+            async with self._turn:  # the replies come in the order of the queue
+                length = int.from_bytes(await self._replies.readexactly(4))
+                await self._replies.readexactly(min(length, _CHUNK_BYTES))
+        except (BrokenPipeError, asyncio.IncompleteReadError):
+            return False
+        return True
+
+    def close(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+
+
 class _Link:
     """One ssh for all ports. It joins a private Unix socket to each."""
 
     def __init__(self, access: Callable[[], Access], ports: Sequence[int], folder: Path) -> None:
         self._access, self._folder = access, folder
         self._sockets = {str(port): port for port in ports}
-        self._process: subprocess.Popen[bytes] | None = None
+        self._connection: _Connection | None = None
         self._turn = asyncio.Lock()
 
-    async def open(self, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    async def open(self, port: int) -> _Streams:
+        """Nothing of the caller's has been sent yet, so a second try repeats no request."""
+        path, known = self._folder / str(port), self._connection
+        if known and (streams := await known.open(path)):
+            return streams
         async with self._turn:
-            if not self._process or self._process.poll() is not None:
-                self._process = self._start(await asyncio.to_thread(self._access))
-            while self._process.poll() is None:
-                with contextlib.suppress(OSError), short_address(self._folder / str(port)) as path:
-                    return await asyncio.open_unix_connection(path)
-                await asyncio.sleep(0.02)
+            if not self._connection or self._connection is known:
+                self.close()
+                self._connection = _Connection(self._start(await asyncio.to_thread(self._access)))
+                await self._connection.listen()
+        if streams := await self._connection.open(path):
+            return streams
         raise UnreachableError("the workspace did not answer; the next connection tries again")
 
     def _start(self, access: Access) -> subprocess.Popen[bytes]:
         with Ssh(access) as ssh:
-            command = ssh.forwarding(self._sockets)
+            command, pipe = ssh.forwarding(self._sockets), subprocess.PIPE
             return subprocess.Popen(
-                command, env=ssh.env, cwd=self._folder, stdin=subprocess.DEVNULL
+                command, bufsize=0, env=ssh.env, cwd=self._folder, stdin=pipe, stdout=pipe
             )
 
     def close(self) -> None:
-        if self._process:
-            self._process.terminate()
-            self._process.wait()
+        if self._connection:
+            self._connection.close()
 
 
 def serve(access: Callable[[], Access], forwards: Sequence[Forward]) -> None:

@@ -101,9 +101,10 @@ def test_both_halves_are_useless_on_another_port(server, user):
     assert halves(other)["Cookie"].split("=")[0] != ours["Cookie"].split("=")[0]
 
 
-def test_a_session_without_tls_ends_with_the_process_that_held_its_port(tmp_path):
+def test_a_session_without_tls_ends_with_the_process_that_held_its_port(tmp_path, network):
     secure = {"Host": "onggi.test", "Origin": "https://onggi.test"}
-    with contextlib.closing(SignInServer(tmp_path)) as first:
+    # In a network of our own, nobody else takes the freed port.
+    with network.entered(), contextlib.closing(SignInServer(tmp_path)) as first:
         first.configure(behind_tls_proxy=True)
         key, _ = first.new_key("ada")
         page = Page(first.url)
@@ -112,7 +113,8 @@ def test_a_session_without_tls_ends_with_the_process_that_held_its_port(tmp_path
         reply = Page(first.url, **secure).sign_in(key=key)
         secure["Cookie"] = reply.headers["set-cookie"].partition(";")[0]
         secure["X-Onggi-Proof"] = reply.json()["proof"]
-    with contextlib.closing(SignInServer(tmp_path, httpx.URL(first.url).port)) as second:
+    port = httpx.URL(first.url).port
+    with network.entered(), contextlib.closing(SignInServer(tmp_path, port)) as second:
         second.configure(behind_tls_proxy=True)
         assert status(second.url, **halves(page)) == 401
         assert status(second.url, **secure) == 200

@@ -121,3 +121,9 @@ def test_a_teammate_watches_then_works_then_takes_over(team, api, request):
     told = [(each["user"], each["action"]) for each in events if "bo" in each["details"].values()]
     actions = ["share.set", "share.revoke", "share.set", "workspace.transfer"]
     assert told == [("ada", action) for action in actions]
+    visits = [each for each in events if each["action"] == "share.connect"]
+    seen = {(each["user"], each["details"]["role"], each["details"]["to"]) for each in visits}
+    assert {("bo", "watcher", "v1/terminal/main"), ("bo", "guest", "ssh")} <= seen
+    # An owner's connections are not logged: neither Ada's, nor Bo's after the transfer.
+    assert {user for user, _, _ in seen} == {"bo"}
+    assert {role for _, role, _ in seen} == {"watcher", "guest"}

@@ -122,6 +122,52 @@ def test_a_terminal_shows_the_same_screen_after_a_reload(page, workspace):
     expect(screen).to_contain_text("again-42")
 
 
+def test_tabs_open_switch_and_close_while_the_list_follows(page, browser, workspace, laptop):
+    def shows(name):
+        expect(page.get_by_role("tab", selected=True)).to_have_text(name)
+        expect(page.get_by_text("Connected", exact=True)).to_be_visible()
+        expect(page.locator(".xterm textarea")).to_be_focused()
+        expect(page).to_have_url(f"{workspace.url}/terminal/{name}")
+
+    first, dialog = workspace.session, page.get_by_role("dialog")
+    listing, errors = new_page(browser, storage_state=page.context.storage_state())
+    with listing.context:
+        listing.goto(f"{workspace.origin}/console/")
+        listed = listing.locator(".session b")
+        expect(listed).to_have_text([first])
+        screen = open_terminal(page, workspace)
+        enter(page, "clear; echo first-$((6 * 7))")
+        expect(screen).to_contain_text("first-42")
+
+        button(page, "New tab").click()
+        shows("shell")
+        enter(page, 'echo "second-$((6 * 7)) in $PWD"')
+        expect(screen).to_contain_text("second-42 in /home/sandbox/project")
+        expect(screen).not_to_contain_text("first-42")
+        page.get_by_role("tab", name=first, exact=True).click()
+        shows(first)
+        expect(screen).to_contain_text("first-42")
+        expect(screen).not_to_contain_text("second-42")
+        page.keyboard.press("Control+Shift+X")
+        page.keyboard.press("ArrowRight")
+        expect(page.get_by_role("tab", name="shell", exact=True)).to_be_focused()
+        expect(screen).to_contain_text("second-42")
+
+        button(page, "Close tab").click()
+        expect(dialog).to_contain_text("Close shell?")
+        button(dialog, "Cancel").click()
+        expect(listed).to_have_text([first, "shell"])
+        assert laptop.sessions(workspace.id) == {first: True, "shell": True}
+        button(page, "Close tab").click()
+        button(dialog, "Close session").click()
+        expect(page.get_by_role("tab")).to_have_text([first])
+        shows(first)
+        expect(screen).to_contain_text("first-42")
+        expect(listed).to_have_text([first])
+        assert laptop.sessions(workspace.id) == {first: True}
+    assert errors == []
+
+
 def test_a_used_link_signs_no_other_browser_in(browser, signed_in):
     other, errors = new_page(browser)
     with other.context:
@@ -185,8 +231,14 @@ def test_a_page_on_another_port_gets_the_cookie_and_can_do_nothing_with_it(
     assert "neighbour" not in laptop.sh(workspace.id, "ls ~")
 
 
-def test_approving_a_host_lets_the_waiting_program_go_on(page, workspace, network):
-    with HttpMock(network, "pending.test") as host:
+def test_a_waiting_program_goes_on_if_allowed_and_fails_if_refused(
+    page, workspace, laptop, network
+):
+    def refusals():
+        events = laptop.json("admin", "audit", "--workspace", workspace.id)
+        return [each["details"] for each in events if each["action"] == "egress.refuse"]
+
+    with HttpMock(network, "pending.test") as host, HttpMock(network, "unwanted.test") as unwanted:
         page.goto("about:blank")
         with page.expect_websocket(lambda it: it.url.endswith("/questions")) as questions:
             heard = []
@@ -200,6 +252,15 @@ def test_approving_a_host_lets_the_waiting_program_go_on(page, workspace, networ
         assert host.connections == 0
         button(question, "Allow").click()
         expect(screen).to_contain_text("hello from pending.test")
+
+        page.locator(".xterm").click()
+        enter(page, f"curl -fsS {unwanted.url} || echo failed-$((6 * 7))")
+        expect(question).to_contain_text("unwanted.test:80")
+        button(question, "Refuse").click()
+        expect(screen).to_contain_text("failed-42")
+        expect(question).to_have_count(0)
+        assert eventually(refusals) == [{"entry": "unwanted.test:80"}]
+        assert unwanted.connections == 0
     page.get_by_role("link", name="Egress").click()
     expect(page.get_by_role("table")).to_contain_text("pending.test")
 
@@ -241,6 +302,51 @@ def test_a_watcher_cannot_type_and_loses_the_screen_when_revoked(page, browser, 
         press(button(page, "Share"), "Shift+Tab")
         press(button(page, "Revoke watcher"))
         expect(watcher.get_by_text("This workspace is not here")).to_be_visible()
+
+
+def test_a_guest_comes_in_after_a_warning_and_signs_out(page, browser, workspace, laptop, network):
+    key = new_key(laptop, "guest")["key"]
+    secret = ["TOKEN", "--host", "api.console.test", "--workspace", workspace.id]
+    laptop.run("secret", "set", *secret, input="the-owners-real-value")
+    page.goto("about:blank")
+    page.goto(f"{workspace.url}/runs")
+    button(page, "Share").click()
+    page.get_by_label("Teammate").fill("guest")
+    page.get_by_label("Access").select_option("Can use")
+    button(page, "Add").click()
+    warning = page.get_by_role("dialog", name="Let guest use")
+    expect(warning).to_contain_text("They can act as you through your credentials")
+    expect(warning.get_by_role("listitem")).to_have_text(["TOKEN for api.console.test"])
+    expect(button(warning, "Cancel")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Teammate")).to_be_focused()
+    assert "guest" not in [each["user"] for each in laptop.json("share", workspace.id)]
+    button(page, "Add").click()
+    button(warning, "Share for use").click()
+    expect(page.get_by_role("listitem").filter(has_text="guest")).to_contain_text("can use")
+    page.goto("about:blank")
+
+    guest, errors = new_page(browser)
+    with guest.context, network.entered(), httpx.Client(trust_env=False, timeout=60) as http:
+        guest.goto(workspace.url)
+        expect(guest.get_by_label("API key")).to_be_focused()
+        enter(guest, key)
+        expect(guest.get_by_text("Connected", exact=True)).to_be_visible()
+        enter(guest, "echo guest-$((6 * 7))")
+        expect(guest.locator(".xterm-rows")).to_contain_text("guest-42")
+        [cookie] = guest.context.cookies()
+        http.headers["Cookie"] = f"{cookie['name']}={cookie['value']}"
+        http.headers["X-Onggi-Proof"] = guest.evaluate("localStorage['onggi.proof.v1']")
+        assert http.get(f"{workspace.origin}/v1/me").status_code == 200
+
+        button(guest, "Sign out").click()
+        expect(guest.get_by_label("API key")).to_be_focused()
+        expect(guest.locator(".xterm")).to_have_count(0)
+        eventually(lambda: guest.context.cookies() == [])
+        assert guest.evaluate("localStorage.length") == 0
+        assert http.get(f"{workspace.origin}/v1/me").status_code == 401
+    # A poll may have been on its way.
+    assert [each for each in errors if "status of 401" not in each] == []
 
 
 def test_hibernate_wake_and_delete_by_keyboard(page, signed_in, workspace, laptop):

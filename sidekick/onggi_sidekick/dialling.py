@@ -30,7 +30,8 @@ async def look_up(name: str, seconds: float = RESOLVE_SECONDS) -> list[Address]:
         return list(_answers[name])
     loop = asyncio.get_running_loop()
     try:
-        found = await asyncio.wait_for(loop.run_in_executor(_resolvers, resolve, name), seconds)
+        async with asyncio.timeout(seconds):
+            found = await loop.run_in_executor(_resolvers, resolve, name)
     except OSError:
         return []
     _answers[name] = tuple(found)

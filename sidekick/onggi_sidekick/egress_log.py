@@ -56,7 +56,8 @@ class EgressLog:
         if not (entries := self._following(limit, after)):
             self._grown.clear()
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._grown.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._grown.wait()
                 entries = self._following(limit, after)
         return entries
 

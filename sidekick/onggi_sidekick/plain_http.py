@@ -28,7 +28,8 @@ class PlainHttp:
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._client, readable.set)
         try:
-            await asyncio.wait_for(readable.wait(), _PATIENCE_SECONDS)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                await readable.wait()
             return bool(_METHOD.match(self._client.recv(32, socket.MSG_PEEK)))
         except OSError:
             return False

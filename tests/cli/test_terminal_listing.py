@@ -15,10 +15,11 @@ def turns_between_listings(monkeypatch, *events):
     """Each event befalls the active tab during one listing."""
     pending, gaps, done = list(events), [0], asyncio.Event()
 
-    async def turn(waiting, _seconds):
-        waiting.close()
+    timeout = asyncio.timeout
+
+    def turn(_seconds):
         gaps[-1] += 1
-        await asyncio.sleep(0)
+        return timeout(0)
 
     async def refresh():
         if not pending:
@@ -31,7 +32,7 @@ def turns_between_listings(monkeypatch, *events):
         row.start()
         await done.wait()
 
-    monkeypatch.setattr(asyncio, "wait_for", turn)
+    monkeypatch.setattr(asyncio, "timeout", turn)
     monkeypatch.setattr(tabs, "time", Mock(**{"monotonic.return_value": 0}))
     monkeypatch.setattr(Link, "run", lambda _: asyncio.Event().wait())
     session = Mock(alive=True, last_activity_at="2030-01-01T00:00:00Z")

@@ -228,6 +228,10 @@ async def connected(access: Access, path: str) -> AsyncIterator[ClientConnection
         yield socket
     finally:
         # A close waits for the input before it, which a program may never read.
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(socket.close(), 0.5)
-        socket.transport.abort()
+        # Not wait_for, which before Python 3.12 can swallow this task's cancellation.
+        try:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(0.5):
+                    await socket.close()
+        finally:
+            socket.transport.abort()

@@ -99,7 +99,8 @@ class Remote:
     async def _ask(self, call: Callable[[], _Result]) -> _Result:
         """For a call that can be repeated: every passing fault is an `UnreachableError`."""
         try:
-            return await asyncio.wait_for(_in_background(call), _PATIENCE_SECONDS)
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                return await _in_background(call)
         except TimeoutError:
             raise UnreachableError("the server does not answer") from None
         except ApiError as error:

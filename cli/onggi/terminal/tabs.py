@@ -196,7 +196,8 @@ class Tabs:
         """News waits for the next turn, so that no sandbox can have the server asked faster."""
         for _ in range(_QUIET_TURNS):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._listing_is_due.wait(), _LISTING_SECONDS)
+                async with asyncio.timeout(_LISTING_SECONDS):
+                    await self._listing_is_due.wait()
             tab = self.active
             if self._listing_is_due.is_set() or tab.has_news or not (tab.link and tab.hears_news):
                 return

@@ -40,7 +40,8 @@ def snapshot_handlers() -> dict[str, Handler]:
             while chunk := await process.stdout.read(_CHUNK_BYTES):
                 digest.update(chunk)
                 await _feed(checker.stdin, chunk)
-                await asyncio.wait_for(channel.send(chunk), _SILENCE_SECONDS)
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    await channel.send(chunk)
             await channel.send(b"")
             checker.stdin.close()
             await _succeeded(process, "packing")
@@ -94,7 +95,8 @@ async def _stop(process: Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.terminate()
         try:
-            await asyncio.wait_for(process.communicate(), _STOP_SECONDS)
+            async with asyncio.timeout(_STOP_SECONDS):
+                await process.communicate()
         except TimeoutError:
             process.kill()
             await process.wait()

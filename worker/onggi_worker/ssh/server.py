@@ -108,7 +108,8 @@ async def serve(listener: socket.socket, idle_seconds: float) -> None:
     while True:
         changed.clear()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(changed.wait(), idle_seconds)
+            async with asyncio.timeout(idle_seconds):
+                await changed.wait()
         if not conversations and not changed.is_set():
             break
     # Whoever connects from now on waits in the socket's queue for the next server.

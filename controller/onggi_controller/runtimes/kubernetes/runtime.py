@@ -213,7 +213,8 @@ class KubernetesRuntime:
                 if not await self._api.find("pods", object_name(sandbox_id)):
                     return
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), _RECHECK_SECONDS)
+                    async with asyncio.timeout(_RECHECK_SECONDS):
+                        await changed.wait()
 
 
 async def _addresses(host: str) -> set[str]:

@@ -233,10 +233,12 @@ class LocalRuntime:
         if ended := self._watch(sandbox_id, folder):
             folder.ask_to_stop()
             try:
-                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
+                async with asyncio.timeout(_STOP_SECONDS):
+                    await ended.wait()
             except TimeoutError:
                 folder.kill()
-                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
+                async with asyncio.timeout(_STOP_SECONDS):
+                    await ended.wait()
         folder.forget("run")
         folder.forget("filled")
         await self._remove_cgroups(folder)

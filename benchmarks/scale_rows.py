@@ -36,7 +36,9 @@ def _folders(laptop):
 
 
 def _serves_ssh(folder):
-    return any("onggi_worker.ssh" in argv for argv in workspace_processes(folder).values())
+    """Also while that server is leaving, when it no longer has a command line."""
+    commands = workspace_processes(folder).values()
+    return any("onggi_worker.ssh" in argv or not any(argv) for argv in commands)
 
 
 @row("idle", rounds=2)

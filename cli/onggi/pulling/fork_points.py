@@ -31,7 +31,7 @@ def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> Non
     """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
     base = fork.state()
     holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
-    with TemporaryDirectory(dir=_trees() / fork.workspace_id) as folder:
+    with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
         with connect(ssh, fork.directory, _PATIENCE_SECONDS) as remote:
             news = remote.news(base).changes
             wanted = [path for path, value in news.get(FILES, {}).items() if has_content(value)]
@@ -54,7 +54,7 @@ def already_home(exchanged: Exchanged, base: State) -> Changes:
     for path, point in _points(exchanged):
         others = [
             (replace(exchanged, workspace_id=each.parents[2].name).state(), load_record(each))
-            for each in _trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
+            for each in folders.all_trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
             if each != path
         ]
         for at, name in _unmoved(point, base):
@@ -105,8 +105,4 @@ def _points(exchanged: Exchanged) -> list[tuple[Path, dict[str, Any]]]:
 
 
 def _folder(workspace_id: str, directory: str) -> Path:
-    return _trees() / workspace_id / _FOLDER / exchange_name(directory)
-
-
-def _trees() -> Path:
-    return folders.all_trees()
+    return folders.of_workspace(workspace_id) / _FOLDER / exchange_name(directory)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import shutil
-import stat
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +28,7 @@ from onggi_common.sync import listing, placing
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
 from onggi_common.sync.names import has_git, lineage, parent
 from onggi_common.sync.patterns import Patterns
-from onggi_common.trees.files import LINK, Disk
+from onggi_common.trees.files import LINK, Disk, content_value
 from onggi_common.trees.state import Edits
 
 DEFAULT_EXCLUDES = (
@@ -101,8 +100,7 @@ class _Sync:
         if not self._request.dry_run:
             placed, values = self._carry_out(plan)
             agreed: Edits = {
-                path: f"{'executable' if target[path].mode & stat.S_IXUSR else 'file'} {digest}"
-                for path, digest in alike.items()
+                path: content_value(target[path].mode, digest) for path, digest in alike.items()
             }
             agreed |= self._done(plan, placed, values)
             exchanges.remember({self._pair(path): value for path, value in agreed.items()})

@@ -95,8 +95,7 @@ async def _stop(process: Process) -> None:
     with contextlib.suppress(ProcessLookupError):
         process.terminate()
         try:
-            async with asyncio.timeout(_STOP_SECONDS):
-                await process.communicate()
+            await asyncio.wait_for(process.communicate(), _STOP_SECONDS)
         except TimeoutError:
             process.kill()
             await process.wait()

@@ -233,12 +233,10 @@ class LocalRuntime:
         if ended := self._watch(sandbox_id, folder):
             folder.ask_to_stop()
             try:
-                async with asyncio.timeout(_STOP_SECONDS):
-                    await ended.wait()
+                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
             except TimeoutError:
                 folder.kill()
-                async with asyncio.timeout(_STOP_SECONDS):
-                    await ended.wait()
+                await asyncio.wait_for(ended.wait(), _STOP_SECONDS)
         folder.forget("run")
         folder.forget("filled")
         await self._remove_cgroups(folder)

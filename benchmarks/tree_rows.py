@@ -13,7 +13,8 @@ from benchmarks.rows import Figure, row
 
 _FILES = 10_000
 _BY_HAND = "rsync {} ./ kiln:project/ && exec ssh -t kiln 'cd project && exec tmux -S ../tmux new'"
-_WHOLE = "git rev-parse HEAD; git status --short; git rev-list --count HEAD; git ls-files | wc -l"
+_WHOLE = """git rev-parse HEAD; git status --short; git rev-list --count HEAD
+    git ls-files -z | xargs -0 cksum | cksum"""
 # The CLI's own peak, without that of the programs that it runs.
 _WITH_PEAK = """
 import atexit, pathlib

@@ -135,6 +135,12 @@ def test_it_resumes_in_a_terminal_and_works_with_no_question(journey, yolo):
         terminal.wait_for("ask-three")
         terminal.press("Enter")
         terminal.wait_for("Answer 3.")
+        # Claude Code shows a turn before it has written any of it.
+        terminal.wait_until(
+            lambda: any(
+                b"Answer 3." in data for data in agent.export(away, moved.id).files.values()
+            )
+        )
         terminal.wait_until(lambda: not agent.working(away, moved.id))
     finally:
         terminal.close()

@@ -32,6 +32,7 @@ from onggi.terminal.tabs import Tabs
 _NOTICE_SECONDS = 4
 # A link that is made faster than this is not worth a word.
 _QUIET_SECONDS = 0.5
+_UNWINDING_SECONDS = 2
 _SYNCHRONIZED_OUTPUT = 2026
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n")})
 # Nearly every frame has the bar of the one before.
@@ -58,7 +59,12 @@ def view(remote: Remote, session: str, keys: Keys) -> Ending:
     # kqueue, the default on macOS, cannot watch every kind of terminal.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
     with takeover.taken_over(painter.undo), asyncio.Runner(loop_factory=lambda: loop) as runner:
-        tabs = runner.run(run())
+        try:
+            tabs = runner.run(run())
+        except KeyboardInterrupt:
+            # A hang-up can strike just as a task is woken, which then never ends for the runner.
+            loop.call_later(_UNWINDING_SECONDS, signal.default_int_handler, signal.SIGINT, None)
+            raise
     tab = tabs.active
     if tab.closing or tab not in tabs.all:
         return Ending(tab.name, running=False, exit_code=None)

@@ -15,7 +15,7 @@ from sqlalchemy import select
 
 from onggi_common.channel.calls import Channel, answer
 from onggi_controller.reconciler.converging import Converger
-from onggi_controller.runtimes.interface import Observation, State
+from onggi_controller.runtimes.interface import Observation, State, Volume
 from onggi_controller.settings import Settings
 from onggi_controller.snapshots.packer import Packer
 from onggi_controller.snapshots.storage import StorageError, open_storage
@@ -35,7 +35,7 @@ class Crash(BaseException):
 class ScriptedRuntime:
     def __init__(self):
         self.homes, self.running, self.told, self.calls = {}, {}, {}, []
-        self._answering = set()
+        self._marks, self._answering = {}, set()
 
     def closed(self):
         return {}
@@ -53,7 +53,10 @@ class ScriptedRuntime:
         self.running.setdefault(box, uuid.uuid4().hex)
 
     async def assign(self, box, workspace_id, *, empty=False):
-        pass
+        self._marks[box] = (workspace_id, empty)
+
+    async def volumes(self):
+        return [Volume(box, *self._marks.get(box, ("", False))) for box in self.homes]
 
     async def stop(self, box):
         self.running.pop(box, None)
@@ -115,16 +118,16 @@ class Rig(StoreRig):
         self.user = self.new_user("owner")
 
     def _watch(self, part, *names):
-        async def watched(action, *arguments, **options):
-            self._tick()
+        async def watched(name, action, *arguments, **options):
+            await self._tick(name)
             if part is self.storage and self.storage_is_down:
                 raise StorageError("the storage is down")
             return await action(*arguments, **options)
 
         for name in names:
-            setattr(part, name, partial(watched, getattr(part, name)))
+            setattr(part, name, partial(watched, name, getattr(part, name)))
 
-    def _tick(self):
+    async def _tick(self, name):
         self._countdown -= 1
         if self._countdown == -1:
             self._then()

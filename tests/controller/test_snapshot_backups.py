@@ -6,7 +6,6 @@ import sqlite3
 
 import pytest
 
-from onggi_controller.runtimes.interface import Volume
 from onggi_controller.snapshots.resuming import doubt_unfinished
 from onggi_controller.store import snapshots, workspaces
 from tests.controller.scripted import Rig
@@ -14,9 +13,6 @@ from tests.controller.scripted import Rig
 
 @pytest.mark.parametrize("since", ["archived", "used"])
 def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, since):
-    async def volumes():
-        return [Volume(box, "") for box in rig.runtime.homes]
-
     async def scenario(moment):
         workspace = await rig.workspace("hibernated")
         rig.do(snapshots.archive, workspace.id, None)
@@ -49,7 +45,6 @@ def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, 
         return moment
 
     rig = Rig(tmp_path)
-    rig.runtime.volumes = volumes
     with (
         contextlib.closing(rig.store),
         contextlib.closing(sqlite3.connect(tmp_path / "store.sqlite")) as live,

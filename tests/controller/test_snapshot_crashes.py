@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import itertools
+import uuid
 
 import pytest
 
 from onggi_controller.store import snapshots, workspaces
+from onggi_controller.store.tables import Workspace
 from tests.controller.scripted import Rig
 
 
@@ -121,3 +123,21 @@ def test_archiving_again_at_any_moment_of_a_restore_loses_nothing(at_every_momen
         return reached
 
     at_every_moment(scenario, 7)
+
+
+@pytest.mark.parametrize("doing", ["creating", "waking"])
+def test_hibernating_at_any_moment_of_a_start_leaves_no_volume_unrecorded(at_every_moment, doing):
+    async def scenario(rig, moment):
+        if doing == "creating":
+            workspace = Workspace(id=str(uuid.uuid4()), name="w")
+            rig.do(workspaces.create, rig.user, workspace, unique_name=True)
+        else:
+            rig.do(workspaces.wake, (workspace := await rig.workspace("archived")).id)
+        reached = await rig.settle_despite(
+            moment, lambda: rig.do(workspaces.hibernate, workspace.id, "Asked.")
+        )
+        row = rig.row(workspace)
+        assert list(rig.runtime.homes) == ([row.sandbox_id] if row.has_volume else [])
+        return reached
+
+    at_every_moment(scenario, 4)

@@ -1,6 +1,7 @@
 """The local runtime's verbs, and what becomes of a workspace when parts of it die."""
 
 import asyncio
+import contextlib
 import os
 import signal
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 from onggi_controller.runtimes.interface import RuntimeFailedError, State
 from onggi_controller.runtimes.local import LocalRuntime, host, view
 from onggi_sidekick.supervisor.supervising import LOG_BYTES
+from tests.faults.sites import Disk
 from tests.local.machine import ORDINARY_UID, SHAPE, Machine, alive, as_ordinary_user
 from tests.support.waiting import eventually
 
@@ -163,6 +165,17 @@ def test_a_newer_format_is_not_started(machine):
     machine.runtime.folder("newer").write("workspace", {"format": 2})
     with pytest.raises(RuntimeFailedError, match="newer Onggi"):
         machine.run(machine.runtime.start("newer", SHAPE))
+
+
+def test_a_volume_that_a_full_disk_cut_short_leaves_nothing(network, tmp_path):
+    with contextlib.closing(Disk(network._holder.pid, tmp_path / "state")) as disk:
+        (workspaces := disk.path / "workspaces").mkdir()
+        runtime = LocalRuntime(disk.path, 0)
+        with disk.full(), pytest.raises(RuntimeFailedError, match="No space left"):
+            asyncio.run(runtime.create_volume("late", SHAPE))
+        assert list(workspaces.iterdir()) == []
+        asyncio.run(runtime.create_volume("late", SHAPE))
+        assert asyncio.run(runtime.observe("late")).state is State.STOPPED
 
 
 def test_a_destroy_that_was_cut_short_is_finished(machine):

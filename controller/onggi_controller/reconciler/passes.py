@@ -11,7 +11,7 @@ from onggi_common.channel.framing import Message
 from onggi_controller import fencing, log_collecting, metrics
 from onggi_controller.calling import call
 from onggi_controller.handouts import Handout, hand_out
-from onggi_controller.runtimes.interface import Runtime, Service
+from onggi_controller.runtimes.interface import Runtime, Service, State
 from onggi_controller.settings import Settings
 from onggi_controller.snapshots.storage import Storage
 from onggi_controller.store import observing
@@ -56,6 +56,9 @@ class Pass:
         # All that took a while, and a wake meanwhile must find its programs still running.
         await self.store.read(observing.still_current, self.workspace)
         await self.runtime.stop(self.workspace.sandbox_id)
+        if not self.workspace.has_volume:
+            # A pass that made it may have been cut short, and no later one will say so.
+            outcome["has_volume"] = await self._finds_volume()
         if self.workspace.install_phase == "open":
             outcome["install_phase"] = "unfinished"  # the window never opens twice
         elif self.workspace.install_phase == "closing":
@@ -84,3 +87,9 @@ class Pass:
 
     def handout(self) -> Handout:
         return hand_out(self.workspace, self.secrets, self.vault)
+
+    async def _finds_volume(self) -> bool:
+        seen = await self.runtime.observe(self.workspace.sandbox_id)
+        if seen.state is State.UNKNOWN:
+            raise OSError(seen.reason)
+        return seen.state is not State.GONE

@@ -32,12 +32,16 @@ class Folder:
 
     def write(self, name: str, record: dict[str, Any], *, durable: bool = False) -> None:
         draft = self.path / f"{name}.new"
-        with draft.open("w") as file:
-            json.dump(record, file)
-            if durable:
-                file.flush()
-                os.fsync(file)
-        draft.replace(self.path / f"{name}.json")
+        try:
+            with draft.open("w") as file:
+                json.dump(record, file)
+                if durable:
+                    file.flush()
+                    os.fsync(file)
+            draft.replace(self.path / f"{name}.json")
+        except OSError:
+            draft.unlink(missing_ok=True)
+            raise
 
     def forget(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
@@ -46,12 +50,20 @@ class Folder:
         return bool(self.read("workspace")) and self.home.exists()
 
     def create(self, uid: int | None) -> None:
-        self.path.mkdir(mode=0o700, exist_ok=True)
-        for folder in (self.home, self.path / "sidekick"):
-            folder.mkdir(mode=0o700, exist_ok=True)
-            if uid is not None:
-                os.chown(folder, uid, uid)
-        self.write("workspace", {"format": FORMAT, "uid": uid}, durable=True)
+        """If it fails, as on a full disk, nothing of it stays."""
+        owned = (self.home, self.path / "sidekick")
+        try:
+            self.path.mkdir(mode=0o700, exist_ok=True)
+            for folder in owned:
+                folder.mkdir(mode=0o700, exist_ok=True)
+                if uid is not None:
+                    os.chown(folder, uid, uid)
+            self.write("workspace", {"format": FORMAT, "uid": uid}, durable=True)
+        except OSError:
+            for folder in (*owned, self.path):
+                with contextlib.suppress(OSError):  # so only what is empty goes
+                    folder.rmdir()
+            raise
 
     def uid(self) -> int | None:
         record = self.read("workspace")

@@ -8,7 +8,6 @@ import pytest
 from onggi.pulling import fork_points, merging, undoing
 from onggi.pulling.exchanged import Exchanged
 from onggi.trees import folders
-from onggi.trees.sending import send
 from tests.support.trees import ends_fixture  # noqa: F401
 
 COMMIT = "git add -A && git -c user.name=A -c user.email=a@a.test commit -qm"
@@ -39,7 +38,7 @@ class Family:
 
     def teleport(self, member):
         self._enter(member)
-        send(self.ends.survey(), self.ends.ssh, member, str(self.ends.remote))
+        self.ends.send(self.ends.survey(), member)
 
     def _enter(self, member):
         if member != self._present:

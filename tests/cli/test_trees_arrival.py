@@ -11,7 +11,6 @@ from onggi.errors import OnggiError
 from onggi.trees import resuming
 from onggi.trees.head_start import HeadStart
 from onggi.trees.locking import exclusive
-from onggi.trees.sending import send
 from tests.support.trees import (
     WORKSPACE,
     ends_fixture,  # noqa: F401
@@ -25,7 +24,7 @@ def test_a_status_that_differs_fails(ends):
     found = ends.survey()
     found.began += 10**9
     with pytest.raises(OnggiError, match=r"(?s)did not arrive.*  new \('\?\?' here"):
-        send(found, ends.ssh, WORKSPACE, str(ends.remote))
+        ends.send(found)
 
 
 def test_harmless_differences_are_named_with_their_causes(ends, capsys):
@@ -33,7 +32,7 @@ def test_harmless_differences_are_named_with_their_causes(ends, capsys):
         echo 'dos text' > .gitattributes; rm pipe; mkfifo pipe""")
     found = ends.survey()
     ends.here("echo later > a.txt; rm b.txt")
-    send(found, ends.ssh, WORKSPACE, str(ends.remote))
+    ends.send(found)
     causes = dict(re.findall(r"  (\S+) \((\S+)", capsys.readouterr().err))
     assert causes == {"a.txt": "edited", "b.txt": "removed", "dos": "git's", "pipe": "a"}
 

@@ -51,7 +51,7 @@ def send_damaged_seed(ends, suffix):
         content[len(content) // 2] ^= 1
         damaged.write_bytes(content)
         with pytest.raises(OnggiError, match="history did not arrive intact"):
-            send(ahead.survey, ends.ssh, WORKSPACE, str(ends.remote), head_start=ahead)
+            send(ahead, ends.ssh, WORKSPACE, str(ends.remote))
 
 
 @pytest.mark.parametrize("suffix", [".idx", ".pack"])
@@ -96,7 +96,7 @@ def test_an_edit_made_while_the_sandbox_starts_arrives(ends):
     with HeadStart(ends.survey()) as ahead:
         ahead.take()
         ends.here("echo z > a.txt")
-        send(ahead.survey, ends.ssh, WORKSPACE, str(ends.remote), head_start=ahead)
+        send(ahead, ends.ssh, WORKSPACE, str(ends.remote))
     assert ends.there("cat a.txt") == "z\n"
 
 

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from onggi.trees import transferring
+from onggi.trees.head_start import HeadStart
 from onggi.trees.sending import send
 from onggi.trees.survey import survey
 from tests.support.repositories import GIT_ENVIRONMENT, commit, git, make_repository, write_files
@@ -96,9 +97,12 @@ class Ends:
         return survey(self.local, **{"allow_dirty": True, "force": False} | options)
 
     def teleport(self, **options):
-        found = self.survey(**options)
-        send(found, self.ssh, WORKSPACE, str(self.remote))
+        self.send(found := self.survey(**options))
         return found
+
+    def send(self, found, workspace=WORKSPACE):
+        with HeadStart(found) as ahead:
+            send(ahead, self.ssh, workspace, str(self.remote))
 
     def assert_same(self, inside="."):
         views = "\n".join((f"cd {inside}", *VIEWS))

@@ -26,15 +26,7 @@ def send_resuming(
     while True:
         try:
             with connect() as ssh:
-                send(
-                    ahead.survey,
-                    ssh,
-                    workspace_id,
-                    directory,
-                    new=new,
-                    head_start=ahead,
-                    on_contact=begin,
-                )
+                send(ahead, ssh, workspace_id, directory, new=new, on_contact=begin)
             ahead.seed.close()  # the caller may stay for hours, and the pack may be in memory
             return
         except UnreachableError as error:

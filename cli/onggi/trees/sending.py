@@ -8,7 +8,7 @@ import secrets
 import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError
@@ -38,21 +38,16 @@ _SSH_FAILED = 255
 
 
 def send(
-    survey: Survey,
+    ahead: HeadStart,
     ssh: Ssh,
     workspace_id: str,
     remote_directory: str,
     *,
     new: bool = False,
-    head_start: HeadStart | None = None,
     on_contact: Callable[[], None] = lambda: None,
 ) -> None:
     """`new` says that nobody has worked in the workspace. A lost link is an UnreachableError."""
-    with (
-        reported(),
-        nullcontext(head_start) if head_start else HeadStart(survey) as ahead,
-        Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver,
-    ):
+    with reported(), Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver:
         assert receiver.process.stdin
         wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
         try:

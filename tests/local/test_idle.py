@@ -2,6 +2,9 @@
 
 import contextlib
 import json
+import re
+import signal
+import socket
 import threading
 
 import pytest
@@ -102,3 +105,24 @@ def test_runs_model_calls_and_waiting_commands_outlast_a_forgotten_viewer(laptop
     restart(laptop, "0")
     assert laptop.workspaces()[asking]["last_stop"] == IDLE
     assert f"hello from {HOST}" in laptop.sh(asking, "cat answer")
+
+
+def test_a_forgotten_forward_lets_its_workspace_sleep(new_laptop, network, tmp_path):
+    def reaches_the_workspace():
+        with network.entered(), socket.create_connection(("127.0.0.1", port)) as caller:
+            caller.recv(1)
+        return "Nothing answered on port 3000" in said.read_text()
+
+    laptop = new_laptop()
+    workspace = laptop.teleport(make_repository(laptop.home / "project"))["workspace"]
+    with (
+        (said := tmp_path / "said").open("w") as stderr,
+        laptop.start("forward", workspace, "0:3000", stderr=stderr) as forward,
+    ):
+        port = int(re.search(r":(\d+)", forward.stdout.readline())[1])
+        restart(laptop, "2")
+        laptop.workspaces()  # or the forward would start the controller, with its own settings
+        eventually(reaches_the_workspace)
+        eventually(lambda: laptop.workspaces()[workspace]["status"] == "hibernated")
+        assert (laptop.workspaces()[workspace]["last_stop"], forward.poll()) == (IDLE, None)
+        forward.send_signal(signal.SIGINT)

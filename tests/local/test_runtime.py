@@ -167,15 +167,23 @@ def test_a_newer_format_is_not_started(machine):
         machine.run(machine.runtime.start("newer", SHAPE))
 
 
-def test_a_volume_that_a_full_disk_cut_short_leaves_nothing(network, tmp_path):
+def test_a_stop_removes_half_of_a_volume_but_never_a_file(network, tmp_path):
     with contextlib.closing(Disk(network._holder.pid, tmp_path / "state")) as disk:
         (workspaces := disk.path / "workspaces").mkdir()
         runtime = LocalRuntime(disk.path, 0)
-        with disk.full(), pytest.raises(RuntimeFailedError, match="No space left"):
-            asyncio.run(runtime.create_volume("late", SHAPE))
+        with disk.full():
+            with pytest.raises(RuntimeFailedError, match="No space left"):
+                asyncio.run(runtime.create_volume("late", SHAPE))
+            asyncio.run(runtime.stop("late"))
         assert list(workspaces.iterdir()) == []
+
         asyncio.run(runtime.create_volume("late", SHAPE))
+        asyncio.run(runtime.stop("late"))
         assert asyncio.run(runtime.observe("late")).state is State.STOPPED
+        (work := workspaces / "late/home/work").touch()
+        runtime.folder("late").forget("workspace")
+        asyncio.run(runtime.stop("late"))
+        assert work.exists()
 
 
 def test_a_destroy_that_was_cut_short_is_finished(machine):

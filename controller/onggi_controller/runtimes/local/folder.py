@@ -21,6 +21,7 @@ class Folder:
         self.path = path
         self.home = path / "home"
         self.log = path / "log"
+        self._owned = (self.home, path / "sidekick")
 
     def read(self, name: str) -> dict[str, Any]:
         """One of its records, or nothing if that was never written or a power cut emptied it."""
@@ -32,16 +33,12 @@ class Folder:
 
     def write(self, name: str, record: dict[str, Any], *, durable: bool = False) -> None:
         draft = self.path / f"{name}.new"
-        try:
-            with draft.open("w") as file:
-                json.dump(record, file)
-                if durable:
-                    file.flush()
-                    os.fsync(file)
-            draft.replace(self.path / f"{name}.json")
-        except OSError:
-            draft.unlink(missing_ok=True)
-            raise
+        with draft.open("w") as file:
+            json.dump(record, file)
+            if durable:
+                file.flush()
+                os.fsync(file)
+        draft.replace(self.path / f"{name}.json")
 
     def forget(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
@@ -50,20 +47,20 @@ class Folder:
         return bool(self.read("workspace")) and self.home.exists()
 
     def create(self, uid: int | None) -> None:
-        """If it fails, as on a full disk, nothing of it stays."""
-        owned = (self.home, self.path / "sidekick")
-        try:
-            self.path.mkdir(mode=0o700, exist_ok=True)
-            for folder in owned:
-                folder.mkdir(mode=0o700, exist_ok=True)
-                if uid is not None:
-                    os.chown(folder, uid, uid)
-            self.write("workspace", {"format": FORMAT, "uid": uid}, durable=True)
-        except OSError:
-            for folder in (*owned, self.path):
-                with contextlib.suppress(OSError):  # so only what is empty goes
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        for folder in self._owned:
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if uid is not None:
+                os.chown(folder, uid, uid)
+        self.write("workspace", {"format": FORMAT, "uid": uid}, durable=True)
+
+    def remove_if_half_made(self) -> None:
+        """What a full disk or a crash left of `create`. Only empty folders go."""
+        if not (self.path / "workspace.json").exists():
+            (self.path / "workspace.new").unlink(missing_ok=True)
+            for folder in (*self._owned, self.path):
+                with contextlib.suppress(OSError):
                     folder.rmdir()
-            raise
 
     def uid(self) -> int | None:
         record = self.read("workspace")

@@ -240,6 +240,7 @@ class LocalRuntime:
         folder.forget("run")
         folder.forget("filled")
         await self._remove_cgroups(folder)
+        folder.remove_if_half_made()
 
     async def _remove_cgroups(self, folder: Folder) -> None:
         for _ in range(_STOP_SECONDS * 20):

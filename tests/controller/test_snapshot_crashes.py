@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from onggi_controller.snapshots.tidying import tidy
 from onggi_controller.store import snapshots, workspaces
 from onggi_controller.store.tables import Workspace
 from tests.controller.scripted import Rig
@@ -141,3 +142,25 @@ def test_hibernating_at_any_moment_of_a_start_leaves_no_volume_unrecorded(at_eve
         return reached
 
     at_every_moment(scenario, 4)
+
+
+def test_an_archive_that_is_cancelled_as_it_is_packed_leaves_no_object(tmp_path):
+    async def wake_and_tidy(*arguments):
+        rig.runtime.dial = dial
+        rig.do(workspaces.wake, workspace.id)
+        await tidy(rig.store, rig.storage)
+        return await dial(*arguments)
+
+    async def scenario():
+        archive = rig.do(snapshots.archive, workspace.id, None).archiving
+        while not rig.row(workspace).proven_instance:
+            await rig.converger.converge(workspace.sandbox_id)
+        rig.runtime.dial = wake_and_tidy
+        await rig.packer.step(archive)
+        await rig.settle()
+
+    rig = Rig(tmp_path)
+    with contextlib.closing(rig.store):
+        workspace, dial = asyncio.run(rig.workspace("hibernated")), rig.runtime.dial
+        asyncio.run(scenario())
+        assert (rig.row(workspace).status, rig.objects()) == ("ready", set())

@@ -187,6 +187,24 @@ def test_storage_that_hangs_holds_up_nothing_else(tmp_path, monkeypatch):
     asyncio.run(check())
 
 
+def test_a_cancelled_write_counts_as_going_on_until_its_thread_is_done(tmp_path, monkeypatch):
+    storage, committing, released = storage_at(tmp_path), threading.Event(), threading.Event()
+    upload = storage._backend.upload("key")
+    monkeypatch.setattr(upload, "commit", lambda: committing.set() or released.wait(60))
+    monkeypatch.setattr(storage._backend, "upload", lambda key: upload)
+
+    async def cancel_in_the_commit():
+        writing = asyncio.create_task(storage.write("key", chunked(b"x")))
+        await asyncio.to_thread(committing.wait)
+        writing.cancel()
+        await asyncio.wait([writing])
+
+    asyncio.run(cancel_in_the_commit())
+    assert storage.is_writing("key")
+    released.set()
+    eventually(lambda: not storage.is_writing("key"))
+
+
 @settings(derandomize=True, deadline=None)
 @given(st.binary(max_size=200), st.integers(1, 300))
 def test_chunks_of_any_size_give_the_same_stream(body, step):

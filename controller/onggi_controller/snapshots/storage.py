@@ -10,9 +10,9 @@ import importlib.util
 import re
 import time
 from collections.abc import AsyncGenerator, AsyncIterable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from onggi_controller.errors import ConflictError, SetupError
 from onggi_controller.settings import Settings
@@ -39,9 +39,18 @@ _Result = TypeVar("_Result")
 class _Thread:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(1, "snapshots")
+        self._latest: Future[Any] | None = None
 
     async def run(self, step: Callable[..., _Result], *arguments: object) -> _Result:
-        return await asyncio.wrap_future(self.pool.submit(step, *arguments))
+        self._latest = running = self.pool.submit(step, *arguments)
+        return await asyncio.wrap_future(running)
+
+    def when_idle(self, then: Callable[[], object]) -> None:
+        """At once, unless a step has outlived the task that waited for it."""
+        if self._latest:
+            self._latest.add_done_callback(lambda _: then())
+        else:
+            then()
 
 
 @contextlib.contextmanager
@@ -64,13 +73,14 @@ class Storage:
     def __init__(self, backend: Backend, max_bytes: int, refusal: str | None = None) -> None:
         self._backend, self.max_bytes = backend, max_bytes
         self.refusal = refusal  # why nothing can ever be written
+        self._writing: list[str] = []
 
     async def write(self, key: str, chunks: AsyncIterable[bytes]) -> None:
         """The key appears only if `chunks` ends without an error, and is durable on return."""
         if self.refusal:
             raise ConflictError(self.refusal)
         upload, size = self._backend.upload(_checked(key)), 0
-        with _thread(last=upload.discard) as thread:
+        with _thread(last=upload.discard) as thread, self._noted_as_writing(key, thread):
             async for chunk in chunks:
                 if (size := size + len(chunk)) > self.max_bytes:
                     raise SnapshotTooLargeError(
@@ -79,6 +89,10 @@ class Storage:
                     )
                 await thread.run(upload.add, chunk)
             await thread.run(upload.commit)
+
+    def is_writing(self, key: str) -> bool:
+        """Then the key may yet appear, even if its write was cancelled."""
+        return key in self._writing
 
     async def read(self, key: str) -> AsyncGenerator[bytes, None]:
         chunks = self._backend.read(_checked(key))
@@ -100,6 +114,14 @@ class Storage:
         """Free the unfinished writes that a crash left. Whole snapshots are never touched."""
         with _thread() as thread:
             await thread.run(self._backend.sweep, time.time() - idle_seconds)
+
+    @contextlib.contextmanager
+    def _noted_as_writing(self, key: str, thread: _Thread) -> Iterator[None]:
+        self._writing.append(key)
+        try:
+            yield
+        finally:
+            thread.when_idle(lambda: self._writing.remove(key))
 
 
 def open_storage(settings: Settings, state: Path) -> Storage:

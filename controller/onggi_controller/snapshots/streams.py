@@ -6,7 +6,7 @@ Every failure is a `RefusedError`. `StorageError` and `UnansweredError` may pass
 import contextlib
 import hashlib
 import time
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from typing import Any
 
 from onggi_common.channel.calls import CallError, Channel
@@ -28,15 +28,17 @@ async def store(
     """Pack a running sandbox's home. The key appears only if all of it was read."""
     sealer = Sealer(metadata)
 
-    async def sealed(channel: Channel) -> AsyncIterator[bytes]:
-        yield sealer.head
-        async for chunk in _packed(channel):
-            sealer.add(chunk)
-            yield chunk
+    # The call is made inside the write, so that the key counts as being written all along.
+    async def sealed() -> AsyncGenerator[bytes, None]:
+        async with _calling(runtime, sandbox_id, "pack_home") as channel:
+            yield sealer.head
+            async for chunk in _packed(channel):
+                sealer.add(chunk)
+                yield chunk
         yield sealer.seal()
 
-    async with _calling(runtime, sandbox_id, "pack_home") as channel:
-        await storage.write(key, sealed(channel))
+    async with contextlib.aclosing(sealed()) as chunks:
+        await storage.write(key, chunks)
     return sealer.manifest()
 
 

@@ -18,8 +18,9 @@ async def tidy(store: Store, storage: Storage) -> None:
     if await store.read(packing.expired):
         await store.write(packing.expire)
     for each in await store.read(litter.due):
-        await storage.delete(each.key)
-        await store.write(litter.deleted, each)
+        if not storage.is_writing(each.key):
+            await storage.delete(each.key)
+            await store.write(litter.deleted, each)
 
 
 async def tidy_forever(store: Store, storage: Storage) -> None:

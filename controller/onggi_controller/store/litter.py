@@ -34,7 +34,7 @@ def due(db: Transaction) -> Sequence[Litter]:
 
 
 def deleted(db: Transaction, seen: Litter) -> None:
-    """Each is deleted twice, since a writer that was given up on may have finished meanwhile."""
+    """Each is deleted twice, since another replica's writer may have finished meanwhile."""
     if not (litter := db.get(Litter, seen.key)) or litter.due_at != seen.due_at:
         return
     if litter.due_at:

@@ -119,7 +119,7 @@ class Rig(StoreRig):
 
     def _watch(self, part, *names):
         async def watched(name, action, *arguments, **options):
-            await self._tick(name)
+            await self._tick(part, name)
             if part is self.storage and self.storage_is_down:
                 raise StorageError("the storage is down")
             return await action(*arguments, **options)
@@ -127,7 +127,7 @@ class Rig(StoreRig):
         for name in names:
             setattr(part, name, partial(watched, name, getattr(part, name)))
 
-    async def _tick(self, name):
+    async def _tick(self, part, name):
         self._countdown -= 1
         if self._countdown == -1:
             self._then()

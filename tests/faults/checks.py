@@ -121,7 +121,7 @@ def losses(rig, ledger, user):
             ledger.workspaces[key].promised = True
     jobs = [(of_workspace, key) for key in ledger.kept(ledger.workspaces)]
     jobs += [(of_snapshot, key) for key in ledger.kept(ledger.snapshots)]
-    with ThreadPoolExecutor(8) as threads:
+    with ThreadPoolExecutor(4) as threads:  # each may be one more pod on the node
         return ledger.lost + [each for found in threads.map(read, jobs) for each in found]
 
 

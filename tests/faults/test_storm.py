@@ -23,6 +23,9 @@ def test_nothing_is_lost_stuck_orphaned_or_let_out_under_faults(rig):
     for name in ("faults", "acknowledged", "refused"):
         print(f"{name}: {(counts := getattr(ledger, name)).total()} {dict(sorted(counts.items()))}")
 
+    for row in rig.store("SELECT id, sandbox_id, observed, has_volume, message FROM workspaces"):
+        print(*row)  # CI keeps no log, and a stray is known only by its sandbox
+
     rig.note("CHECKS")
     assert checks.lasting(checks.stuck, rig, ledger) == []
     assert checks.lasting(checks.strays, rig, ledger) == []

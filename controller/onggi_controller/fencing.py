@@ -49,11 +49,13 @@ def sidekick_configuration(
 
 async def prove_fence(runtime: Runtime, sandbox_id: str) -> None:
     """The worker dials out, and the sidekick, whose word counts, says whether that reached it."""
-    nonce = {"nonce": secrets.token_hex(16)}
-    await call(runtime, sandbox_id, "worker", "probe", _PROBE | nonce)
-    proof = await call(runtime, sandbox_id, "sidekick", "proof", nonce)
-    if proof.get("seen") is not True:
-        raise RuntimeFailedError(
-            "a test connection from the sandbox did not end at its egress proxy, so it was "
-            "stopped; run `onggi doctor` on the server"
-        )
+    for _ in range(2):  # a sidekick that restarts in between has forgotten what it saw
+        nonce = {"nonce": secrets.token_hex(16)}
+        await call(runtime, sandbox_id, "worker", "probe", _PROBE | nonce)
+        proof = await call(runtime, sandbox_id, "sidekick", "proof", nonce)
+        if proof.get("seen") is True:
+            return
+    raise RuntimeFailedError(
+        "a test connection from the sandbox did not end at its egress proxy, so it was "
+        "stopped; run `onggi doctor` on the server"
+    )

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import itertools
+import os
+import signal
 
 import pytest
 from sqlalchemy import delete
@@ -15,6 +17,8 @@ from onggi_controller.store import workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.run_tables import Uptime
 from tests.controller.local_rig import LocalRig
+from tests.local.machine import pid_of
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.sandbox
 
@@ -77,6 +81,20 @@ class CrossWiredRuntime(LocalRuntime):
     async def dial(self, sandbox_id, service):
         crossed = self.other if service == "sidekick" else None
         return await super().dial(crossed or sandbox_id, service)
+
+
+class ForgetfulRuntime(LocalRuntime):
+    """Its sidekick is killed once, after it has seen the probe and before it is asked."""
+
+    probed = killed = False
+
+    async def dial(self, sandbox_id, service):
+        self.probed |= service == "worker"
+        if service == "sidekick" and self.probed and not self.killed:
+            self.killed = True
+            os.kill(sidekick := pid_of(self.folder(sandbox_id), "onggi_sidekick"), signal.SIGKILL)
+            eventually(lambda: not os.path.exists(f"/proc/{sidekick}"))
+        return await super().dial(sandbox_id, service)
 
 
 @pytest.fixture(scope="module")
@@ -206,5 +224,14 @@ def test_a_volume_that_the_store_does_not_know_is_kept(rig):
             await it.store.write(lambda db: db.delete(workspaces.get(db, workspace.id)))
             assert await it.converge(workspace) is None
             assert (await it.runtime.observe(workspace.sandbox_id)).state is State.RUNNING
+
+    asyncio.run(scenario())
+
+
+def test_a_sidekick_that_restarts_during_the_proof_fails_no_workspace(rig):
+    async def scenario():
+        async with rig(ForgetfulRuntime) as it:
+            assert (await it.converge(await it.add())).status == "ready"
+            assert it.runtime.killed
 
     asyncio.run(scenario())

@@ -49,6 +49,23 @@ def as_ordinary_user(directory):
     return [*view, "--cap-add", "ALL", "setpriv", *ids, "--inh-caps=-all"]
 
 
+def processes(folder):
+    """The command line of each of a sandbox's processes, by pid."""
+    found, pending = {}, [folder.read("launched")["pid"]]
+    while pending:
+        pid = pending.pop()
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            found[pid] = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
+            pending += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
+    return found
+
+
+def pid_of(folder, module):
+    return next(
+        (pid for pid, argv in processes(folder).items() if argv[2:4] == ["-m", module]), None
+    )
+
+
 class Machine:
     def __init__(self, state, network, disk_reserve_bytes=0):
         self.state = state
@@ -124,18 +141,10 @@ class Machine:
         return self.runtime.folder(workspace).read("launched")
 
     def processes(self, workspace):
-        """The command line of each of its processes, by pid."""
-        found, pending = {}, [self.launched(workspace)["pid"]]
-        while pending:
-            pid = pending.pop()
-            with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                found[pid] = Path(f"/proc/{pid}/cmdline").read_text().split("\0")
-                pending += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-        return found
+        return processes(self.runtime.folder(workspace))
 
     def pid_of(self, workspace, module):
-        processes = self.processes(workspace).items()
-        return next((pid for pid, argv in processes if argv[2:4] == ["-m", module]), None)
+        return pid_of(self.runtime.folder(workspace), module)
 
     def close(self):
         for folder in list((self.state / "workspaces").iterdir()):

@@ -7,6 +7,7 @@ import uuid
 
 import pytest
 
+from onggi_controller import serving
 from onggi_controller.admin import unknown
 from onggi_controller.recovering import spare_used_volumes
 from onggi_controller.runtimes.local import LocalRuntime
@@ -93,6 +94,52 @@ def test_the_install_window_opens_only_on_an_empty_volume(tmp_path, monkeypatch,
         assert (runtime.running == before) == finished
         assert rig.home(row) == (b"the files" if finished else b"")
 
+    with contextlib.closing(rig.store):
+        asyncio.run(scenario())
+
+
+class EagerRuntime(ScriptedRuntime):
+    """As a cluster may, it reports a sandbox at once and then fails to list its volumes."""
+
+    async def open(self, on_change):
+        for box in self.homes:
+            on_change(box)
+
+    async def close(self):
+        pass
+
+    async def volumes(self):
+        await asyncio.sleep(0.5)
+        raise TimeoutError
+
+
+@pytest.mark.sandbox
+def test_nothing_is_acted_on_until_the_store_is_checked(tmp_path, monkeypatch, network):
+    runtime = EagerRuntime()
+    runtime.homes["used"] = b"the files"
+    monkeypatch.setattr(serving, "_runtime", lambda *_: runtime)
+    with contextlib.closing(Store.open(tmp_path, Settings())) as store:
+        retired = Workspace(id="w", name="", sandbox_id="used", desired="deleted", has_volume=True)
+        asyncio.run(store.write(lambda db: db.add(retired)))
+    with network.entered(), pytest.raises(TimeoutError):
+        asyncio.run(serving.serve(tmp_path, Settings(), "127.0.0.1", 0))
+    assert runtime.homes == {"used": b"the files"}
+
+
+@pytest.mark.parametrize("status", ["hibernated", "failed"])
+def test_a_sandbox_that_comes_up_after_its_stop_is_stopped_again(tmp_path, status):
+    async def scenario():
+        row = await rig.workspace("hibernated" if status == "hibernated" else "ready")
+        rig.do(observing.record, row, observed=status)
+        await rig.runtime.start(row.sandbox_id, row.shape)
+        assert await rig.converger.converge(row.sandbox_id) is None
+        assert (rig.runtime.running, rig.row(row).status, rig.home(row)) == (
+            {},
+            status,
+            b"the files",
+        )
+
+    rig = Rig(tmp_path)
     with contextlib.closing(rig.store):
         asyncio.run(scenario())
 

@@ -1,5 +1,6 @@
 """The store goes back to an older state, or is lost. No volume or snapshot goes with it."""
 
+import contextlib
 import json
 import subprocess
 from pathlib import Path
@@ -15,21 +16,26 @@ from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 
 
-def test_what_is_newer_than_a_dump_is_kept_and_can_be_adopted(rig):
-    storm = Storm(rig, seed=1)
-    ledger, user = storm.ledger, storm.user()
+@contextlib.contextmanager
+def forgotten_by_the_store(rig):
     programs, dump = max(Path("/usr/lib/postgresql").glob("*/bin")), rig.directory / "store.dump"
     database = f"--dbname={rig.postgres.url}"
     subprocess.run([programs / "pg_dump", "--format=custom", database, "-f", dump], check=True)
-    for step in (user.create, user.write, user.snapshot):
-        step()
-    ((workspace, written),) = ledger.workspaces.items()
-    assert rig.admin("unknown", "list", "--json") == []
-
+    yield
     rig.kill_server()
     restore = [programs / "pg_restore", "--clean", "--single-transaction", database, dump]
     subprocess.run(restore, check=True)
     rig.start_server()
+
+
+def test_what_is_newer_than_a_dump_is_kept_and_can_be_adopted(rig):
+    storm = Storm(rig, seed=1)
+    ledger, user = storm.ledger, storm.user()
+    with forgotten_by_the_store(rig):
+        for step in (user.create, user.write, user.snapshot):
+            step()
+        assert rig.admin("unknown", "list", "--json") == []
+    ((workspace, written),) = ledger.workspaces.items()
     assert rig.workspaces() == {}
     unknown = rig.admin("unknown", "list", "--json")
     assert [(each["kind"], each["workspace"], each["owner_when_packed"]) for each in unknown] == [
@@ -46,6 +52,19 @@ def test_what_is_newer_than_a_dump_is_kept_and_can_be_adopted(rig):
     assert (adopted, rig.admin("unknown", "list", "--json")) == (workspace, [])
     eventually(lambda: rig.workspaces()[workspace]["status"] == "hibernated")
     ledger.snapshots = {snapshot: Entry(written.files, promised=True)}
+    assert checks.losses(rig, ledger, user) == []
+    assert checks.leftovers(rig, ledger) == []
+
+
+def test_a_workspace_that_was_woken_since_a_dump_is_stopped_and_keeps_its_files(rig):
+    storm = Storm(rig, seed=1)
+    ledger, user = storm.ledger, storm.user()
+    user.create()
+    user.hibernate()
+    with forgotten_by_the_store(rig):
+        user.write()
+    assert checks.lasting(checks.strays, rig, ledger) == []
+    assert [each["status"] for each in rig.workspaces().values()] == ["hibernated"]
     assert checks.losses(rig, ledger, user) == []
     assert checks.leftovers(rig, ledger) == []
 

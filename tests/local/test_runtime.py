@@ -100,6 +100,7 @@ def test_a_workspace_outlives_its_controller_and_is_adopted(machine, network):
     changes = []
     successor = LocalRuntime(machine.state, 0)
     machine.run(successor.open(changes.append))
+    changes.remove("orphan")  # reported once as found, and again when it ends
     assert machine.sh("orphan", "echo here") == "here\n"
     machine.run(machine.runtime.stop("orphan"))
     eventually(lambda: machine.run(asyncio.sleep(0)) or "orphan" in changes)

@@ -61,11 +61,16 @@ class Converger:
 
 async def _at_rest(it: Pass) -> bool:
     workspace = it.workspace
-    if not workspace.settled or workspace.observed != "ready":
-        return workspace.settled and not (workspace.observed == "hibernated" and workspace.packing)
+    if not workspace.settled or (workspace.observed == "hibernated" and workspace.packing):
+        return False
+    if workspace.observed == "archived":
+        return True
+    seen = await it.runtime.observe(workspace.sandbox_id)
+    if workspace.observed != "ready":
+        # A start may take effect after its stop, and a restored store may have missed a wake.
+        return seen.state not in (State.STARTING, State.RUNNING)
     if briefing.is_due(it):
         return False
-    seen = await it.runtime.observe(workspace.sandbox_id)
     now = (seen.state, seen.instance, _digest(it))
     return now == (State.RUNNING, workspace.proven_instance, workspace.configuration_digest)
 
@@ -80,7 +85,7 @@ async def _step(it: Pass) -> Again:
     elif it.workspace.desired == "hibernated":
         return await sleeping.step(it)
     elif it.workspace.observed == "failed":
-        await it.record()
+        await it.stop()
     else:
         try:
             return await (unpacking.step(it) if it.workspace.restore_from else _run(it))

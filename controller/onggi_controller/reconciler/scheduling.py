@@ -4,9 +4,11 @@ Each workspace that needs work has a task of its own, so a slow one delays no ot
 """
 
 import asyncio
+import contextlib
 import logging
 import time
 import weakref
+from collections.abc import Iterator
 
 from onggi_controller import metrics
 from onggi_controller.background import cancel_all, wait_at_most
@@ -27,6 +29,15 @@ class Reconciler:
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._nudges: dict[str, asyncio.Event] = {}
         self._passes = weakref.WeakValueDictionary[str, asyncio.Event]()
+        self._free = asyncio.Event()
+        self._free.set()
+
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Nudges wait until the block has ended. If it fails, they wait for ever."""
+        self._free.clear()
+        yield
+        self._free.set()
 
     def nudge(self, sandbox_id: str) -> None:
         if sandbox_id not in self._tasks:
@@ -74,6 +85,7 @@ class Reconciler:
 
     async def _work(self, sandbox_id: str) -> None:
         nudged = self._nudges[sandbox_id]
+        await self._free.wait()
         while True:
             nudged.clear()
             try:

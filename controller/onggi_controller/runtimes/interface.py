@@ -55,7 +55,7 @@ class Volume:
 
 class Runtime(Protocol):
     async def open(self, on_change: Callable[[str], None]) -> None:
-        """Adopt what is running. From now on, report the id of any sandbox that changes."""
+        """Adopt what is running. Report the id of each such sandbox, and of any that changes."""
 
     async def close(self) -> None:
         """Let go, leaving every workspace as it is."""

@@ -69,7 +69,8 @@ class LocalRuntime:
         for directory in (self._workspaces, self._trash):
             directory.mkdir(mode=0o700, exist_ok=True)
         for fifo in self._workspaces.glob("*/alive"):
-            self._watch(fifo.parent.name, Folder(fifo.parent))
+            if self._watch(fifo.parent.name, Folder(fifo.parent)):
+                on_change(fifo.parent.name)
         self._sweeping = asyncio.create_task(self._sweep(list(self._trash.iterdir())))
         self._saving = asyncio.create_task(self._keep_spare_room())
 

@@ -169,6 +169,9 @@ def steers_runs():
     run = client.runs.wait(client.runs.start("", until="grep 2 turns", max_turns=1, **task))
     assert run.status == "budget_limited"
     assert client.runs.wait(client.runs.resume(run)).status == "complete"
+    assert list(client.runs.log(run, 1)) == list(client.runs.follow(run))[1:] != []
+    assert b"+2" in b"".join(client.runs.stream_patch(run))
+    assert [each.id for each in client.runs.list(workspace=run.workspace)] == [run.id]
     client.open(run.workspace).delete()
 
     removed = client.runs.wait(client.runs.start("", remove=True, **task))

@@ -23,17 +23,17 @@ def hibernate(
     as_json: Json = False,
 ) -> None:
     """Stop a workspace and keep its files. Tabs and agents return on waking; processes do not."""
-    from onggi.client import Client
+    from onggi import Client
 
-    client = Client()
-    workspace = client.find(ref)
+    sandbox = Client(interactive=True).open(ref)
+    workspace = sandbox.info()
     if busy := wording.busy_with(workspace):
         # A script is not refused: its own last command may still count as activity.
         if yes or not interactive():
             warn(f"{workspace.name} is busy with {busy}, which this ends")
         elif not confirm(wording.hibernation_question(workspace), yes=False):
             raise OnggiError(f"{workspace.name} was left running")
-    workspace = client.hibernate(workspace.id, archive=archive, wait=not detach)
+    workspace = sandbox.hibernate(archive=archive, wait=not detach)
     if detach:
         note(f"{'Archiving' if archive else 'Hibernating'} {workspace.name}.")
     else:
@@ -43,10 +43,9 @@ def hibernate(
 
 def wake(ref: Ref, detach: Detach = False, as_json: Json = False) -> None:
     """Start a hibernated, archived or failed workspace."""
-    from onggi.client import Client
+    from onggi import Client
 
-    client = Client()
-    workspace = client.wake(client.find(ref).id, note, wait=not detach)
+    workspace = Client(interactive=True).open(ref).wake(wait=not detach)
     note(f"{workspace.name} is {workspace.status}.")
     _report(workspace, as_json)
 

@@ -38,11 +38,10 @@ def list_runs(
         if workspace or tag or limit or as_json:
             raise UsageError(f"options go after the command, as in `onggi runs {name} --json`")
         return
-    from onggi.client import Client
+    from onggi import Client
 
-    tags, client = tags_of(tag, environment=False), Client()
-    workspace_id = None if workspace is None else client.find(workspace).id
-    runs = client.runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
+    tags = tags_of(tag, environment=False)
+    runs = Client(interactive=True).runs.list(workspace=workspace, tags=tags, limit=limit)
     if as_json:
         print_json([each.to_json() for each in runs])
     elif runs:
@@ -62,9 +61,9 @@ def _cells(run: "Run") -> list[str]:
 @app.command()
 def show(ref: RunRef, as_json: Json = False) -> None:
     """Show a run's task and where it stands."""
-    from onggi.client import Client
+    from onggi import Client
 
-    run = Client().runs.get(ref)
+    run = Client(interactive=True).runs.get(ref)
     if as_json:
         print_json(run.to_json())
         return
@@ -99,10 +98,10 @@ def logs(
     lines: Annotated[bool, typer.Option("--json", "--jsonl", help="Print JSON lines.")] = False,
 ) -> None:
     """Print a run's events."""
-    from onggi.client import Client
+    from onggi import Client
     from onggi.runs import showing
 
-    runs = Client().runs
+    runs = Client(interactive=True).runs
     if not follow:
         (showing.write_lines if lines else showing.write_text)(runs.log(ref, offset), sys.stdout)
         return
@@ -116,10 +115,10 @@ def diff(ref: RunRef) -> None:
     """Print all that a run has changed, as a patch for `git apply`."""
     import codecs
 
-    from onggi.client import Client
+    from onggi import Client
     from onggi.runs.showing import as_text
 
-    pieces, empty = Client().runs.patch(ref), True
+    pieces, empty = Client(interactive=True).runs.stream_patch(ref), True
     if sys.stdout.isatty():
         for text in codecs.iterdecode(pieces, "utf-8", "backslashreplace"):
             empty = False
@@ -136,10 +135,10 @@ def diff(ref: RunRef) -> None:
 @app.command()
 def cancel(ref: RunRef, as_json: Json = False) -> None:
     """End a run and its processes. Its files stay, unless it was started with --rm."""
-    from onggi.client import Client
+    from onggi import Client
     from onggi.runs.showing import outcome
 
-    run = Client().runs.cancel(ref)
+    run = Client(interactive=True).runs.cancel(ref)
     if as_json:
         print_json(run.to_json())
     if run.status == "running":
@@ -154,9 +153,9 @@ def delete(
     refs: Annotated[list[str], typer.Argument(metavar="RUN…", help="Ids, or the starts of them.")],
 ) -> None:
     """Delete ended runs, with their logs and patches. Their workspaces and usage stay."""
-    from onggi.client import Client
+    from onggi import Client
 
-    runs = Client().runs
+    runs = Client(interactive=True).runs
     for run_id in dict.fromkeys(runs.get(ref).id for ref in refs):
         runs.delete(run_id)
         note(f"Deleted run {run_id[:8]}.")
@@ -177,14 +176,14 @@ def resume(
     lines: following.Lines = False,
 ) -> None:
     """Continue a run that has ended, in the same conversation. Its limits count anew."""
-    from onggi.client import Client
+    from onggi import Client
     from onggi.runs import amounts
     from onggi.runs.prompts import read_prompt
 
     text = read_prompt(prompt, prompt_file)
     budget = None if tokens is None else amounts.tokens(tokens)
     seconds = None if timeout is None else amounts.seconds(timeout)
-    runs = Client().runs
+    runs = Client(interactive=True).runs
     before = runs.get(ref)
     run = runs.resume(before.id, text or None, tokens=budget, timeout=seconds, max_turns=max_turns)
     following.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)

@@ -17,11 +17,11 @@ def usage(
     as_json: Json = False,
 ) -> None:
     """Total the tokens of runs and the hours of sandboxes."""
-    from onggi.client import Client
+    from onggi import Client
     from onggi.runs import amounts
 
     start = None if since is None else amounts.moment(since)
-    rows = Client().runs.usage(by, start)
+    rows = Client(interactive=True).runs.usage(by, start)
     if as_json:
         print_json([dataclasses.asdict(each) for each in rows])
     elif rows:

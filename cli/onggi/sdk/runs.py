@@ -89,10 +89,20 @@ class Runs:
         return self._connection.api.runs.get(_id(run))
 
     def list(
-        self, *, tags: Mapping[str, str] | None = None, limit: int | None = None
+        self,
+        *,
+        workspace: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        limit: int | None = None,
     ) -> builtins.list[Run]:
         """Newest first: those that have all of `tags`."""
-        return self._connection.api.runs.list(tags=tags, limit=limit)
+        api = self._connection.api
+        workspace_id = None if workspace is None else api.find(workspace).id
+        return api.runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
+
+    def log(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
+        """The events so far. It does not wait for more."""
+        yield from self._connection.api.runs.log(_id(run), offset)
 
     def follow(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
         """Each event once, until the run ends. To stop following does not stop the run."""
@@ -110,7 +120,10 @@ class Runs:
 
     def patch(self, run: Run | str) -> bytes:
         """All that has changed since the run began, for `git apply`."""
-        return b"".join(self._connection.api.runs.patch(_id(run)))
+        return b"".join(self.stream_patch(run))
+
+    def stream_patch(self, run: Run | str) -> Generator[bytes, None, None]:
+        yield from self._connection.api.runs.patch(_id(run))
 
     def cancel(self, run: Run | str) -> Run:
         with self._connection.working() as api:

@@ -5,6 +5,7 @@ quote an operand. With no -r, -l or -D, it makes regular files and their folders
 """
 
 import os
+import posixpath
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -20,7 +21,9 @@ from onggi_common.sync.placing import BASIS
 
 def send(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
     """Over a network, only what differs from the workspace's present copy of a file crosses."""
-    options = ["--whole-file"] if ssh.is_local else ["--ignore-times", f"--copy-dest=../{BASIS}"]
+    # Absolute, as rsync 3.4.3 and builds with its fixes cannot read a basis through "..".
+    basis = posixpath.join(posixpath.dirname(staging), BASIS)
+    options = ["--whole-file"] if ssh.is_local else ["--ignore-times", f"--copy-dest={basis}"]
     _rsync(ssh, "Sending", sizes, root, staging, [*options, "./", f"{ssh.host}:./"])
 
 

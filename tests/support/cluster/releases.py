@@ -19,6 +19,7 @@ from tests.support.cluster.networks import NodeNetwork
 from tests.support.laptop import Laptop
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
+from tests.support.waiting import eventually
 
 CHART = Path(__file__).parents[3] / "charts/onggi"
 NAME, PORT = "onggi", 7420
@@ -104,7 +105,13 @@ class Release:
             self.helm(*upgrade, "--wait", "--timeout=75s", input=json.dumps(self.values))
         except AssertionError as error:
             raise AssertionError(f"{error}\n{self.report()}") from None
+        if self.cluster.is_ours and self.values["tls"]["secretName"]:
+            eventually(self._answers)  # kube-proxy may route to a ready pod a second later
         return self
+
+    def _answers(self):
+        ask = ["curl", "-fsm5", "--noproxy", "*", "--cacert", self.ca, f"{self.url}/readyz"]
+        return not subprocess.run(self.cluster.network.command(ask), capture_output=True).returncode
 
     def report(self):
         """What helps to explain a failure."""

@@ -1,7 +1,8 @@
 """Has rsync fill a staging folder, with only flags that macOS's stock one knows.
 
 Names travel on stdin and the remote folder in a `cd`, since versions of rsync disagree on how to
-quote an operand. With no -r, -l or -D, it makes regular files and their folders, nothing else.
+quote an operand; the basis has a plain name in our own folder. With no -r, -l or -D, it makes
+regular files and their folders, nothing else.
 """
 
 import os

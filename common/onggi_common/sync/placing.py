@@ -17,7 +17,7 @@ from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import parent
 from onggi_common.trees.files import Disk
 
-# Beside a staging folder, a link to the target: a path for rsync that needs no quoting.
+# Beside a staging folder, a link to the target, which keeps its name out of rsync's options.
 BASIS = "basis"
 _ABANDONED_SECONDS = 7 * 24 * 3600
 

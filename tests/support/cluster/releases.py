@@ -103,10 +103,10 @@ class Release:
         try:
             upgrade = ("upgrade", "--install", NAME, CHART, "--values=-")
             self.helm(*upgrade, "--wait", "--timeout=75s", input=json.dumps(self.values))
+            if self.cluster.is_ours and self.values["tls"]["secretName"]:
+                eventually(self._answers)  # kube-proxy may route to a ready pod a second later
         except AssertionError as error:
             raise AssertionError(f"{error}\n{self.report()}") from None
-        if self.cluster.is_ours and self.values["tls"]["secretName"]:
-            eventually(self._answers)  # kube-proxy may route to a ready pod a second later
         return self
 
     def _answers(self):

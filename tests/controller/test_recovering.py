@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import json
 import uuid
+from unittest import mock
 
 import pytest
 
 from onggi_controller import serving
 from onggi_controller.admin import unknown
 from onggi_controller.recovering import spare_used_volumes
+from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
-from onggi_controller.store import accounts, observing, transferring, workspaces
+from onggi_controller.store import accounts, activity, observing, transferring, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
 from tests.controller.scripted import Rig, ScriptedRuntime
@@ -130,14 +132,19 @@ def test_nothing_is_acted_on_until_the_store_is_checked(tmp_path, monkeypatch, n
 def test_a_sandbox_that_comes_up_after_its_stop_is_stopped_again(tmp_path, status):
     async def scenario():
         row = await rig.workspace("hibernated" if status == "hibernated" else "ready")
-        rig.do(observing.record, row, observed=status)
+        rig.do(observing.record, row, observed=status, stopped_at=1.0)
         await rig.runtime.start(row.sandbox_id, row.shape)
+        with mock.patch.object(rig.runtime, "observe", return_value=Observation(State.UNKNOWN)):
+            assert await rig.converger.converge(row.sandbox_id)
+        assert rig.runtime.running
         assert await rig.converger.converge(row.sandbox_id) is None
         assert (rig.runtime.running, rig.row(row).status, rig.home(row)) == (
             {},
             status,
             b"the files",
         )
+        assert rig.do(activity.delete_asleep, 2.0, 1) == []
+        assert "running" in rig.row(row).last_stop
 
     rig = Rig(tmp_path)
     with contextlib.closing(rig.store):

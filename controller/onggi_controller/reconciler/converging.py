@@ -10,7 +10,7 @@ import time
 from onggi_controller import fencing
 from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError
-from onggi_controller.reconciler import booting, briefing, installing, sleeping, unpacking
+from onggi_controller.reconciler import booting, briefing, installing, sleeping, strays, unpacking
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, Runtime, RuntimeFailedError, State
@@ -61,16 +61,13 @@ class Converger:
 
 async def _at_rest(it: Pass) -> bool:
     workspace = it.workspace
-    if not workspace.settled or (workspace.observed == "hibernated" and workspace.packing):
-        return False
-    if workspace.observed == "archived":
-        return True
-    seen = await it.runtime.observe(workspace.sandbox_id)
-    if workspace.observed != "ready":
-        # A start may take effect after its stop, and a restored store may have missed a wake.
-        return seen.state not in (State.STARTING, State.RUNNING)
+    if strays.is_thought_down(workspace):
+        return strays.is_down(await it.runtime.observe(workspace.sandbox_id))
+    if not workspace.settled or workspace.observed != "ready":
+        return workspace.settled and workspace.observed == "archived"
     if briefing.is_due(it):
         return False
+    seen = await it.runtime.observe(workspace.sandbox_id)
     now = (seen.state, seen.instance, _digest(it))
     return now == (State.RUNNING, workspace.proven_instance, workspace.configuration_digest)
 
@@ -82,10 +79,12 @@ async def _step(it: Pass) -> Again:
     elif it.workspace.spare_volume:
         asleep = it.workspace.desired == "hibernated"
         await it.discard_volume(observed="archived" if asleep else "starting", message="")
+    elif strays.is_thought_down(it.workspace):
+        return await strays.stop(it)
     elif it.workspace.desired == "hibernated":
         return await sleeping.step(it)
     elif it.workspace.observed == "failed":
-        await it.stop()
+        await it.record()
     else:
         try:
             return await (unpacking.step(it) if it.workspace.restore_from else _run(it))

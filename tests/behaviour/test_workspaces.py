@@ -1,5 +1,7 @@
 """Listing, naming and deleting workspaces."""
 
+import re
+
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
 
@@ -12,8 +14,9 @@ def test_the_listing_shows_each_session_and_how_it_ended(laptop, tmp_path):
     (row,) = [
         line for line in laptop.run("remote-sessions").stdout.splitlines() if "listed" in line
     ]
-    assert row.split()[:3] == [workspace[:8], "[bold]listed", "ready"]
-    assert row.endswith("lives, ends (exit 3)")
+    cells = re.split(r" {2,}", row)  # a note follows, once the server has asked about activity
+    assert cells[:3] == [workspace[:8], "[bold]listed", "ready"]
+    assert cells[4] == "lives, ends (exit 3)"
 
 
 def test_a_reference_is_an_id_a_prefix_or_a_name_and_never_ambiguous(laptop, tmp_path):

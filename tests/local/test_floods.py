@@ -9,7 +9,6 @@ import os
 import signal
 import socketserver
 import threading
-from pathlib import Path
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -21,6 +20,7 @@ from onggi_controller.api.socket_limit import MAX_OF_A_KIND
 from onggi_controller.gateway.relaying import MAX_FRAME_BYTES
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_worker.sessions.calls import MAX_VIEWERS
+from tests.local.machine import pid_of
 from tests.support.api import StockClient, bearer, read_until
 from tests.support.controllers import controller_record, controller_url, new_key
 from tests.support.waiting import eventually
@@ -97,20 +97,10 @@ def folder_of(laptop, workspace):
     return Folder(laptop.state / "workspaces" / row["sandbox"])
 
 
-def processes(folder, module):
-    """Those below the workspace's own supervisor that run this module."""
-    pending = [folder.read("launched")["pid"]]
-    for pid in pending:
-        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-            pending += map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split())
-            if module in Path(f"/proc/{pid}/cmdline").read_text().split("\0")[2:4]:
-                yield pid
-
-
 def test_a_stopped_worker_and_sidekick_spare_a_neighbour_and_their_owners_listing(laptop, tenants):
     noisy, neighbour = tenants
     folder = folder_of(laptop, noisy.id)
-    stalled = [next(processes(folder, m)) for m in ("onggi_worker", "onggi_sidekick")]
+    stalled = [pid_of(folder, m) for m in ("onggi_worker", "onggi_sidekick")]
     with contextlib.ExitStack() as stack:
         for pid in stalled:
             os.kill(pid, signal.SIGSTOP)

@@ -14,6 +14,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from onggi import lasting
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
@@ -72,14 +73,16 @@ def is_down() -> bool:
     return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
 
 
-def ensure_running(*, stay_down: bool = False, launcher: Sequence[str] = ()) -> None:
-    """`launcher` goes before the controller's command, and must exec it."""
+def ensure_running(*, stay_down: bool = False) -> None:
     if answers():
         return
     if stay_down and is_down():
         raise UnreachableError("`onggi down` stopped the controller; opening a workspace starts it")
     state = paths.state_directory()
     with holding(state / "start.lock"):
+        if answers():
+            return
+        launcher = lasting.arrange_or_warn()
         deadline = time.monotonic() + _START_SECONDS
         while not answers():
             _start(state, deadline, launcher)
@@ -90,7 +93,7 @@ def checks() -> list[dict[str, str]]:
     done = subprocess.run(controller_command("check"), capture_output=True, text=True)
     if done.returncode:
         raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
-    return list(json.loads(done.stdout))
+    return [*json.loads(done.stdout), lasting.arrange().as_check()]
 
 
 def go_down() -> bool:
@@ -131,7 +134,7 @@ def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env=lasting_environment(),
+            env=lasting_environment() | lasting.manager_variables(),
             start_new_session=True,
         )
         while not answers():

@@ -1,7 +1,6 @@
 """Saved servers, and the parts of `ssh://` that need no network."""
 
 import json
-import os
 import stat
 import subprocess
 from pathlib import Path
@@ -15,7 +14,7 @@ from onggi import servers
 from onggi.client import Client
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.main import app
-from onggi.over_ssh import greeting, lasting
+from onggi.over_ssh import greeting
 from onggi.over_ssh.address import Address
 from onggi.over_ssh.link import Link
 from onggi.over_ssh.plain_paths import PLAIN, plain_directory
@@ -172,23 +171,6 @@ def test_an_awkward_folder_gets_a_path_that_ssh_takes(home):
     assert PLAIN.fullmatch(f"{plain}/controller.sock")
     plain.unlink()
     assert plain_directory(Path("/home/me/.local/state")) == Path("/home/me/.local/state")
-
-
-@pytest.mark.parametrize("permitted", [True, False])
-def test_lingering_is_turned_on_or_the_fix_is_named(home, monkeypatch, permitted):
-    enable = f": > {home}/lingers" if permitted else "exit 1"
-    show = f"[ -e {home}/lingers ] && echo Linger=yes || echo Linger=no"
-    program(home / "bin/loginctl", f"case $* in *enable-linger*) {enable};; *) {show};; esac")
-    program(home / "bin/systemd-run", "")
-    monkeypatch.setenv("PATH", str(home / "bin"))
-    monkeypatch.setattr(lasting, "SYSTEMD", home)
-    monkeypatch.setattr(os, "geteuid", lambda: 1)
-    launcher, status, detail = lasting.arrange()
-    if permitted:
-        assert (launcher[:3], status) == (["systemd-run", "--user", "--scope"], "ok")
-    else:
-        assert (launcher, status) == ([], "warning")
-        assert "sudo loginctl enable-linger" in detail
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,9 @@ def serve(
 
         answer(for_ssh)
         return
+    from onggi import lasting
+
+    lasting.arrange_or_warn()  # The controller stays in the foreground, but its sandboxes do not.
     _become_controller("serve", f"--host={host}", f"--port={port}")
 
 

@@ -6,9 +6,8 @@ import sys
 from importlib.metadata import version
 from typing import Any
 
-from onggi import embedded
+from onggi import embedded, lasting
 from onggi.errors import OnggiError, UnreachableError, UsageError
-from onggi.over_ssh import lasting
 from onggi.over_ssh.greeting import MARK, PROTOCOL
 from onggi.over_ssh.plain_paths import plain_directory
 
@@ -28,11 +27,10 @@ def _do(action: str) -> dict[str, Any]:
         return {"stopped": embedded.go_down()}
     if action not in ("start", "rejoin", "check"):
         raise UsageError("this Onggi is older than yours; install one version on both machines")
-    launcher, status, detail = lasting.arrange()
-    logout = {"name": "logout", "status": status, "detail": detail}
     if action == "check":
-        return {"checks": [*embedded.checks(), logout]}
-    embedded.ensure_running(stay_down=action == "rejoin", launcher=launcher)
+        return {"checks": embedded.checks()}
+    embedded.ensure_running(stay_down=action == "rejoin")
+    logout = lasting.arrange().as_check()
     socket = embedded.socket_path()
     address = plain_directory(socket.parent) / socket.name
     return {"socket": str(address), "key": embedded.local_key(), "logout": logout}

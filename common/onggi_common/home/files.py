@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def replace_privately(path: Path, content: str | bytes) -> None:
-    """A crash leaves the old file or the new one."""
+    """A crash leaves the old file or the new one. A power cut after it returns leaves the new."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".new-")
     try:
         with open(descriptor, "wb" if isinstance(content, bytes) else "w") as file:
@@ -20,6 +20,16 @@ def replace_privately(path: Path, content: str | bytes) -> None:
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
+    flush(path.parent)
+
+
+def flush(path: Path) -> None:
+    """Waits until a file's content, or a folder's list of names, is on the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class Reason(enum.StrEnum):
     UNREACHABLE = "unreachable"
     UPSTREAM_CERTIFICATE = "upstream-certificate"
     UPSTREAM_PROTOCOL = "upstream-protocol"
+    SECRET_IN_DOWNLOAD = "secret-in-download"
     PROXY_REFUSED = "proxy-refused"
     PROXY_LOGIN = "proxy-login"
     PROXY_UNREACHABLE = "proxy-unreachable"
@@ -59,6 +60,7 @@ _ALLOWED = {
     Reason.UNREACHABLE,
     Reason.UPSTREAM_CERTIFICATE,
     Reason.UPSTREAM_PROTOCOL,
+    Reason.SECRET_IN_DOWNLOAD,
     Reason.PROXY_REFUSED,
     Reason.PROXY_LOGIN,
     Reason.PROXY_UNREACHABLE,

@@ -57,6 +57,10 @@ _ADVICE = {
     Reason.UPSTREAM_PROTOCOL: (
         "It has a secret, so it must speak HTTP/1.1 over TLS 1.2 or newer. Check the port."
     ),
+    Reason.SECRET_IN_DOWNLOAD: (
+        "The file holds the value of a secret, which the sandbox may not read. "
+        "Take the value out of the file, and rotate the secret."
+    ),
     Reason.UNKNOWN_ADDRESS: "That address stands for no name now. Look the name up again.",
     Reason.NOT_CONFIGURED: "The workspace has no policy yet. Try again once it is ready.",
     Reason.TOO_MANY_CONNECTIONS: "The workspace has too many connections open. Close some.",

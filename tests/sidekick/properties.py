@@ -4,14 +4,15 @@ import asyncio
 import base64
 import contextlib
 import ssl
-import struct
 
 import dns.message
 import h11
+from websockets.frames import Frame, Opcode
 
 from onggi_common.channel import framing
 from onggi_schema.egress_rules import RuleError, parse_rule
-from onggi_sidekick.broker.masking import FrameMasker, Masker, mask, spellings
+from onggi_sidekick.broker.echoes import Echoes
+from onggi_sidekick.broker.masking import ForbiddenBytesError, FrameMasker, Masker, mask
 from onggi_sidekick.broker.swapping import swap
 from onggi_sidekick.client_hello import HelloReader
 from onggi_sidekick.credentials import Secret
@@ -93,28 +94,36 @@ def masking(data):
     secret, _, text = data.partition(b"\n")
     if not secret:
         return
-    hidden, expected = spellings(secret), bytearray(text)
+    hidden, expected, covered = {secret: b"<placeholder>"}, b"", 0
     for start in range(len(text)):
-        for each in hidden:
-            if text.startswith(each, start):
-                expected[start : start + len(each)] = b"*" * len(each)
+        if text.startswith(secret, start):
+            expected, covered = expected + hidden[secret], start + len(secret)
+        elif start >= covered:
+            expected += text[start : start + 1]
     masker = Masker(hidden)
     shown = b"".join(map(masker.feed, pieces(text, len(data) % 7 + 1))) + masker.flush()
     assert shown == expected
-    frame = struct.pack("!BBQ", 0x82, 127, len(text))
-    assert b"".join(map(FrameMasker(hidden).feed, pieces(frame + text, 3))) == frame + expected
-    assert len(FrameMasker(hidden).feed(text)) <= len(text)
-    if len(secret) >= 8:
-        assert b"*" * 8 in mask(base64.b64encode(text + secret + text), hidden)
+    before, after = (Frame(Opcode.TEXT, each).serialize(mask=False) for each in (text, expected))
+    assert b"".join(map(FrameMasker(hidden, {}).feed, pieces(before * 2, 3))) == after * 2
+    with contextlib.suppress(ForbiddenBytesError):
+        assert mask(text, hidden, exact=True) == text
+        assert secret not in text
+        FrameMasker(hidden, hidden).feed(text)
 
 
 def swapping(data):
-    """Nothing changes in a header that has no placeholder, as it stands or in Basic form."""
+    """Nothing changes in a header that has no placeholder, and an echo of one is restored."""
     headers = [(b"Authorization", data.strip(b" \t"))]
-    swapped, logins = swap(headers, [_SECRET])
+    swapped, swaps = swap(headers, [_SECRET])
     assert _SECRET.placeholder not in swapped[0][1]
-    assert all(_SECRET.value in base64.b64decode(login) for login in logins)
-    assert swapped == headers or logins or _SECRET.placeholder in data
+    assert (swapped == headers) == (not swaps)
+    assert not swaps or swaps[0].is_basic or _SECRET.placeholder in data
+    echoes = Echoes()
+    echoes.expect([_SECRET], swaps)
+    if swaps:
+        assert echoes.restored(swapped[:1]) == headers
+        encoded = base64.b64encode(data + _SECRET.value + data)
+        assert mask(encoded, echoes.in_answers) != encoded
 
 
 class _OneAddress:

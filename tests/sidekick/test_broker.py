@@ -5,6 +5,7 @@ import contextlib
 import gzip
 import hashlib
 import http.client
+import json
 import socket
 import ssl
 import threading
@@ -23,7 +24,6 @@ from tests.support.waiting import eventually
 
 VALUE, OTHER_VALUE = "sk-real-0123456789abcdef", "another-hosts-value"
 PLACEHOLDER, OTHER_PLACEHOLDER = (f"onggi_placeholder_{digit * 32}" for digit in "ab")
-STARS = "*" * len(VALUE)
 CERTIFICATE, KEY = make_authority(bytes(range(32)), "test")
 BEARER = {"Authorization": f"Bearer {PLACEHOLDER}"}
 
@@ -182,7 +182,7 @@ def test_rotation_and_deletion_reach_an_open_connection(rig, site):
     site.routes["/"] = (200, {}, VALUE.encode())
     for value in (VALUE, "rotated", None):
         configure(rig, site, value=value)
-        assert ask(connection)[1] == STARS.encode()
+        assert ask(connection)[1] == PLACEHOLDER.encode()
         assert site.requests[-1].headers["Authorization"] == f"Bearer {value or PLACEHOLDER}"
 
 
@@ -203,10 +203,55 @@ def test_an_echo_is_masked_and_the_framing_holds(rig, site):
     site.routes["/packed"] = (200, {"Content-Encoding": "gzip"}, packed)
     connection = client(rig, site)
     response, body = ask(connection, headers={"Authorization": basic(f"me:{PLACEHOLDER}")})
-    hidden = "Basic ".ljust(len(login), "*")
-    assert response.headers["X-Echo"] == f"{STARS} {hidden}"
-    assert body.decode() == f"{hidden} {STARS} sk-"
+    hidden = basic(f"me:{PLACEHOLDER}")
+    assert response.headers["X-Echo"] == f"{PLACEHOLDER} {hidden}"
+    assert body.decode() == f"{hidden} {PLACEHOLDER} sk-"
+    assert response.headers["Content-Length"] == str(len(body))
     assert ask(connection, "/packed")[1] == packed
+
+
+def test_an_echoed_login_works_again(rig, site):
+    """Gitea's reply to a Git LFS batch tells the client to repeat the header that it came with."""
+    action = {"header": {"Authorization": (login := basic(f"me:{VALUE}"))}}
+    kind = {"Content-Type": "application/vnd.git-lfs+json"}
+    site.routes["/batch"] = (200, kind, json.dumps(action).encode())
+    connection = client(rig, site)
+    _, body = ask(connection, "/batch", {"Authorization": basic(f"me:{PLACEHOLDER}")}, "POST")
+    assert login.encode() not in body
+    ask(connection, "/object", json.loads(body)["header"])
+    assert site.requests[-1].headers["Authorization"] == login
+
+
+@pytest.mark.parametrize("value", ["postgres", "42", "development", "12345678"])
+def test_a_common_value_leaves_downloads_exact_and_its_echo_is_still_restored(rig, site, value):
+    configure(rig, site, value=value)
+    connection, content = client(rig, site), f"user: {value}\nsize: {value}0\n".encode()
+    for kind in ("text/plain", "application/json", "application/gzip"):
+        for size in (1, 20_000):
+            site.routes["/file"] = (200, {"Content-Type": kind, "Age": value}, content * size)
+            response, body = ask(connection, "/file")
+            assert (body, response.headers["Age"]) == (content * size, value)
+    echo = '{"Authorization": "Bearer %s", "x-key": "%s"}'
+    site.routes["/"] = (200, {"X-Key": value}, (echo % (value, value)).encode())
+    response, body = ask(connection, headers=BEARER | {"X-Key": PLACEHOLDER})
+    assert body.decode() == echo % (PLACEHOLDER, PLACEHOLDER)
+    assert response.headers["X-Key"] == PLACEHOLDER
+
+
+def test_a_download_that_holds_a_secret_is_neither_altered_nor_passed(rig, site):
+    file = {"Content-Type": "text/plain", "Content-Disposition": "attachment"}
+    site.routes["/small"] = (200, file, f"KEY={VALUE}".encode())
+    site.routes["/large"] = (200, {}, bytes(2**20) + VALUE.encode() + bytes(9))
+    response, body = ask(client(rig, site), "/small")
+    assert (response.status, b"(secret-in-download)" in body) == (502, True)
+    sock, got = dial(rig, site), b""
+    sock.sendall(head(site, start="GET /large"))
+    with contextlib.suppress(OSError):
+        while data := sock.recv(2**16):
+            got += data
+    content = got.partition(b"\r\n\r\n")[2]
+    assert content == bytes(min(len(content), 2**20))
+    assert rig.log()[-1] == (site.name, 443, "secret-in-download")
 
 
 def test_pipelined_requests_and_an_old_client_are_answered(rig, site):
@@ -230,11 +275,11 @@ def test_events_stream_at_once_and_an_echo_is_masked_across_chunks(rig, scripted
     sock = dial(rig, scripted)
     sock.sendall(head(scripted))
     read_until(sock, b"\r\n\r\n")
-    for expected in ("data: one\n\n", "data: ", f"{STARS}\n\n"):
+    for expected in ("data: one\n\n", "data: ", f"{PLACEHOLDER}\n\n"):
         heard.release()
         assert read_until(sock, b"\r\n") == b"%x\r\n" % len(expected)
         assert read_until(sock, b"\r\n") == f"{expected}\r\n".encode()
-    assert read_all(sock) == f"0\r\nX-Trailer: {STARS}\r\n\r\n".encode()
+    assert read_all(sock) == f"0\r\nX-Trailer: {PLACEHOLDER}\r\n\r\n".encode()
 
 
 def test_large_bodies_pass_both_ways_in_bounded_memory(rig, scripted):
@@ -296,7 +341,7 @@ def test_either_end_leaving_closes_the_other(rig, scripted):
     left = threading.Event()
 
     def script(sock):
-        sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
+        sock.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999999\r\n\r\n")
         with contextlib.suppress(OSError):
             sock.recv(1)
         left.set()
@@ -331,7 +376,7 @@ def test_a_websocket_works_and_its_echo_is_masked(rig, site, network):
             ssl=ssl.create_default_context(cadata=CERTIFICATE),
             additional_headers=BEARER,
         ) as connection:
-            assert connection.recv(60) == f"you are Bearer {STARS}"
+            assert connection.recv(60) == f"you are Bearer {PLACEHOLDER}"
             for message in (f"ends in {VALUE[:5]}", "", "x" * 300, bytes(200_000)):
                 connection.send(message)
                 assert connection.recv(60) == message

@@ -1,16 +1,25 @@
 """HTTP/1.1 between a client and its host, with one task for each direction.
 
-Each piece is written before the next is read, so memory is bounded and nothing waits in a buffer.
+Each piece is written before the next is read, so memory is bounded. Only a short reply of a stated
+length is read whole, since restoring an echo in it changes that length.
 The directions are independent, which `Expect: 100-continue` and an early response need.
 """
 
 import asyncio
 import contextlib
+from collections.abc import AsyncIterator
 
 import h11
 
 from onggi_sidekick import model_calls
-from onggi_sidekick.broker.masking import FrameMasker, Masker, mask, spellings
+from onggi_sidekick.broker.echoes import Echoes, is_download
+from onggi_sidekick.broker.masking import (
+    MAX_WHOLE_BYTES,
+    ForbiddenBytesError,
+    FrameMasker,
+    Masker,
+    mask,
+)
 from onggi_sidekick.broker.swapping import Headers, swap
 from onggi_sidekick.broker.tls import TlsStream
 from onggi_sidekick.decision import Reason
@@ -39,8 +48,8 @@ class Conversation:
     def __init__(self, passage: Passage, client: Peer, upstream: Peer) -> None:
         self._passage, self._client, self._upstream = passage, client, upstream
         self._method = b""
-        self._values: set[bytes] = set()  # also those that were rotated away meanwhile
-        self._hidden: set[bytes] = set()
+        self._echoes = Echoes()
+        self._trailers: Headers = []
         self._halves_done = 0
         self._upstream_hears = True
         self._resumed = asyncio.Event()
@@ -57,6 +66,12 @@ class Conversation:
         try:
             done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
             done.pop().result()
+        except ForbiddenBytesError:
+            if self._client.http.our_state is h11.SEND_RESPONSE:
+                raise RefusedError(Reason.SECRET_IN_DOWNLOAD, http_opening(self._method)) from None
+            passage = self._passage
+            passage.record(str(passage.host), passage.port, Reason.SECRET_IN_DOWNLOAD)
+            raise ConnectionResetError from None
         except ConnectionError:
             # A host that answers early resets the rest of the upload. Its answer is still whole.
             if self._client.http.our_state not in (h11.DONE, h11.MUST_CLOSE):
@@ -115,9 +130,8 @@ class Conversation:
         if not hosts:
             headers.append((b"Host", host_and_port(host, port).removesuffix(":443").encode()))
         secrets = self._passage.credentials().secrets_for(host, port)
-        headers, encoded = swap(headers, secrets)
-        self._values.update(*(spellings(secret.value) for secret in secrets))
-        self._hidden = self._values | encoded
+        headers, swaps = swap(headers, secrets)
+        self._echoes.expect(secrets, swaps)
         return h11.Request(method=request.method, target=request.target, headers=headers)
 
     async def _responses(self) -> None:
@@ -130,8 +144,7 @@ class Conversation:
                         if self._client.http.their_http_version != b"1.0":
                             await self._client.send(self._masked_head(event))
                     case h11.Response():
-                        await self._client.send(self._masked_head(event))
-                        await self._pass_body()
+                        await self._pass_response(event)
                         if not self._finish_half():
                             return
                     case _:
@@ -139,37 +152,59 @@ class Conversation:
         except h11.ProtocolError:
             raise self._failure(Reason.UPSTREAM_PROTOCOL, self._upstream) from None
         self._resumed.set()
-        frames = FrameMasker(self._hidden)
+        frames = FrameMasker(self._echoes.in_answers, self._echoes.unmistakable)
         await self._client.stream.write(frames.feed(self._upstream.http.trailing_data[0]))
         while data := await self._upstream.stream.read():
             await self._client.stream.write(frames.feed(data))
 
-    async def _pass_body(self) -> None:
-        masker = Masker(self._hidden)
-        while isinstance(event := await self._upstream.receive(), h11.Data):
-            if shown := masker.feed(bytes(event.data)):
-                await self._client.send(h11.Data(shown))
-        if rest := masker.flush():
-            await self._client.send(h11.Data(rest))
-        assert isinstance(event, h11.EndOfMessage)
+    async def _pass_response(self, head: h11.Response) -> None:
+        if is_download(self._method, head):
+            masker = Masker(self._echoes.unmistakable, exact=True)
+        else:
+            failed = head.status_code >= 400
+            masker = Masker(self._echoes.in_errors if failed else self._echoes.in_answers)
+        if self._has_short_body(head):
+            body = b"".join([part async for part in self._body(masker)])
+            await self._client.send(self._masked_head(head, len(body)))
+            await self._client.send(h11.Data(body))
+        else:
+            await self._client.send(self._masked_head(head))
+            async for part in self._body(masker):
+                await self._client.send(h11.Data(part))
         takes_trailers = self._client.http.their_http_version != b"1.0"
-        trailers = self._masked(event.headers.raw_items()) if takes_trailers else []
+        trailers = self._echoes.restored(self._trailers) if takes_trailers else []
         await self._client.send(h11.EndOfMessage(headers=trailers))
 
-    def _masked_head(self, head: h11.Response | h11.InformationalResponse) -> h11.Event:
-        headers = self._masked(head.headers.raw_items())
+    def _has_short_body(self, head: h11.Response) -> bool:
+        """Whether a body follows whose length is given ahead, and which we can hold."""
+        named = dict(head.headers)
+        if self._method == b"HEAD" or head.status_code in (204, 304):
+            return False
+        length = int(named.get(b"content-length", 0))
+        return b"transfer-encoding" not in named and 0 < length <= MAX_WHOLE_BYTES
+
+    async def _body(self, masker: Masker) -> AsyncIterator[bytes]:
+        while isinstance(event := await self._upstream.receive(), h11.Data):
+            if shown := masker.feed(bytes(event.data)):
+                yield shown
+        assert isinstance(event, h11.EndOfMessage)
+        self._trailers = event.headers.raw_items()
+        if rest := masker.flush():
+            yield rest
+
+    def _masked_head(
+        self, head: h11.Response | h11.InformationalResponse, length: int | None = None
+    ) -> h11.Event:
+        headers: Headers = []
+        for name, text in head.headers.raw_items():
+            if name.lower() not in _FRAMING:
+                headers += self._echoes.restored([(name, text)])
+            else:
+                headers.append((name, text if length is None else b"%d" % length))
         if head.http_version == b"1.0":
             headers.append((b"Connection", b"close"))
-        reason = mask(head.reason, self._hidden)
+        reason = mask(head.reason, self._echoes.in_errors)
         return type(head)(status_code=head.status_code, headers=headers, reason=reason)
-
-    def _masked(self, headers: Headers) -> Headers:
-        return [
-            (name, text)
-            if name.lower() in _FRAMING
-            else (mask(name, self._hidden), mask(text, self._hidden))
-            for name, text in headers
-        ]
 
     def _finish_half(self) -> bool:
         """Note the end of a request or of a response, and say whether the connection goes on."""

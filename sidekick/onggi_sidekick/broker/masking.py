@@ -1,47 +1,60 @@
-"""Hides echoes of a secret behind as many asterisks, so that every length and offset stays true."""
+"""Replaces literal strings in a stream of bytes, and in the frames of a WebSocket."""
 
-import base64
-from collections.abc import Iterable
+import struct
+from collections.abc import Iterator, Mapping
 
-_SHORTEST_ENCODED = 8  # a shorter one would turn up by chance
+Replacements = Mapping[bytes, bytes]
 
-
-def spellings(value: bytes) -> set[bytes]:
-    """The value, and the part of its base64 that no neighbour changes, at each alignment."""
-    encoded = (
-        base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]
-        for shift in range(3)
-    )
-    return {value, *(each for each in encoded if len(each) >= _SHORTEST_ENCODED)}
+# A replacement changes a length that is sent first, so a body or frame is read whole up to this.
+MAX_WHOLE_BYTES = 2**18
+_BINARY, _CONTROL, _LONGEST_CONTROL = 2, 8, 125
 
 
-def mask(data: bytes, hidden: Iterable[bytes]) -> bytes:
-    masker = Masker(hidden)
+class ForbiddenBytesError(Exception):
+    """Bytes that must pass unchanged hold something that must not pass."""
+
+
+def mask(data: bytes, replacements: Replacements, *, exact: bool = False) -> bytes:
+    masker = Masker(replacements, exact=exact)
     return masker.feed(data) + masker.flush()
 
 
 class Masker:
-    """Masks a stream. It holds back only an ending that the next bytes could make a secret of."""
+    """Masks a stream. It holds back only an ending that the next bytes could make a secret of.
 
-    def __init__(self, hidden: Iterable[bytes]) -> None:
-        self._hidden = tuple(hidden)
-        self._held = self._held_masked = b""
+    With `exact`, it raises ForbiddenBytesError where it would have replaced something.
+    """
+
+    def __init__(self, replacements: Replacements, *, exact: bool = False) -> None:
+        self._replacements, self._exact = replacements, exact
+        self._held = b""
+        self._replaced = 0  # how many of the held bytes a replacement already stands for
 
     def feed(self, data: bytes) -> bytes:
-        text, masked = self._held + data, bytearray(self._held_masked + data)
-        ready = len(text)
-        for secret in self._hidden:
-            start = text.find(secret)
-            while start >= 0:
-                masked[start : start + len(secret)] = b"*" * len(secret)
-                start = text.find(secret, start + 1)
-            ready = min(ready, _unfinished_from(text, secret))
-        self._held, self._held_masked = text[ready:], bytes(masked[ready:])
-        return bytes(masked[:ready])
+        text = self._held + data
+        starts = (_unfinished_from(text, secret) for secret in self._replacements)
+        return self._release(text, min(starts, default=len(text)))
 
     def flush(self) -> bytes:
-        rest, self._held, self._held_masked = self._held_masked, b"", b""
-        return rest
+        return self._release(self._held, len(self._held))
+
+    def _release(self, text: bytes, ready: int) -> bytes:
+        parts, position = [], self._replaced
+        for start, secret in sorted(self._matches(text), key=lambda m: (m[0], -len(m[1]))):
+            if self._exact:
+                raise ForbiddenBytesError
+            # A match that overlaps the one before it is replaced too, or its rest would show.
+            if start < ready and start + len(secret) > position:
+                parts += [text[position:start], self._replacements[secret]]
+                position = start + len(secret)
+        self._held, self._replaced = text[ready:], max(position - ready, 0)
+        return b"".join([*parts, text[position:ready]])
+
+    def _matches(self, text: bytes) -> Iterator[tuple[int, bytes]]:
+        for secret in self._replacements:
+            start = -1
+            while (start := text.find(secret, start + 1)) >= 0:
+                yield start, secret
 
 
 def _unfinished_from(text: bytes, secret: bytes) -> int:
@@ -52,30 +65,62 @@ def _unfinished_from(text: bytes, secret: bytes) -> int:
 
 
 class FrameMasker:
-    """Masks what a WebSocket server sends, and never holds back the end of a frame."""
+    """Masks what a WebSocket server sends, and never holds back the end of a frame.
 
-    def __init__(self, hidden: Iterable[bytes]) -> None:
-        self._payload = Masker(hidden)
-        self._header = b""
-        self._left = 0
+    A binary message or a large frame is a download: it is only checked against `forbidden`.
+    """
+
+    def __init__(self, replacements: Replacements, forbidden: Replacements) -> None:
+        self._replacements, self._forbidden = replacements, forbidden
+        self._large = Masker(forbidden, exact=True)
+        self._left = 0  # of a large frame
+        self._buffer = bytearray()
+        self._binary = False
 
     def feed(self, data: bytes) -> bytes:
-        parts, position = [], 0
-        while position < len(data):
-            part = data[position : position + (self._left or 1)]
-            position += len(part)
-            if self._left:
-                self._left -= len(part)
-                parts += [self._payload.feed(part), b"" if self._left else self._payload.flush()]
-            else:
-                self._read_header(part)
-                parts.append(part)
+        self._buffer += data
+        parts = []
+        while self._buffer and (part := self._next_part()) is not None:
+            parts.append(part)
         return b"".join(parts)
 
-    def _read_header(self, byte: bytes) -> None:
-        self._header += byte
-        if len(self._header) >= 2:
-            length = self._header[1] & 0x7F
-            if len(self._header) == {126: 4, 127: 10}.get(length, 2):
-                self._left = int.from_bytes(self._header[2:]) if length >= 126 else length
-                self._header = b""
+    def _next_part(self) -> bytes | None:
+        if self._left:
+            part = self._take(self._left)
+            self._left -= len(part)
+            return self._large.feed(part) + (b"" if self._left else self._large.flush())
+        if len(self._buffer) < 2:
+            return None
+        first, length = self._buffer[0], self._buffer[1] & 0x7F
+        header = {126: 4, 127: 10}.get(length, 2)
+        if len(self._buffer) < header:
+            return None
+        length = int.from_bytes(self._buffer[2:header]) if header > 2 else length
+        if 0 < (opcode := first & 0x0F) < _CONTROL:
+            self._binary = opcode == _BINARY
+        if length > MAX_WHOLE_BYTES:
+            self._left = length
+            return self._take(header)
+        if len(self._buffer) < header + length:
+            return None
+        head, payload = self._take(header), self._take(length)
+        if self._binary and opcode < _CONTROL:
+            return head + mask(payload, self._forbidden, exact=True)
+        shown = mask(payload, self._replacements)
+        return head + payload if shown == payload else _frame(first, shown)
+
+    def _take(self, count: int) -> bytes:
+        part = bytes(self._buffer[:count])
+        del self._buffer[:count]
+        return part
+
+
+def _frame(first: int, payload: bytes) -> bytes:
+    if first & _CONTROL and len(payload) > _LONGEST_CONTROL:
+        # A closing frame has a two-byte code, and then a reason that must stay valid UTF-8.
+        payload = payload[:2] + payload[2:_LONGEST_CONTROL].decode(errors="ignore").encode()
+    if len(payload) < 126:
+        return struct.pack("!BB", first, len(payload)) + payload
+    if len(payload) < 2**16:
+        return struct.pack("!BBH", first, 126, len(payload)) + payload
+    return struct.pack("!BBQ", first, 127, len(payload)) + payload

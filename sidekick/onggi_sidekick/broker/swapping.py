@@ -4,6 +4,7 @@ import base64
 import binascii
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from onggi_sidekick.credentials import PLACEHOLDER_PATTERN, Secret
 
@@ -15,34 +16,52 @@ _COMPRESSING = (b"accept-encoding", b"sec-websocket-extensions")
 MAX_SWAPPED_BYTES = 2**17
 
 
-def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, set[bytes]]:
-    """The headers to send, and the Basic credentials in them that hold a secret.
+@dataclass(frozen=True)
+class Swap:
+    """One header that a secret went into."""
+
+    name: bytes
+    original: bytes
+    sent: bytes = field(repr=False)
+    secrets: frozenset[Secret]
+    is_basic: bool
+
+
+def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, list[Swap]]:
+    """The headers to send, and those of them that now hold a secret.
 
     Raises ValueError if they would grow past MAX_SWAPPED_BYTES.
     """
-    values = {secret.placeholder: secret.value for secret in secrets}
+    known = {secret.placeholder: secret for secret in secrets}
+    used: set[Secret] = set()
     size = 0
 
     def real(placeholder: re.Match[bytes]) -> bytes:
         nonlocal size
-        value = values.get(placeholder[0], placeholder[0])
-        if (size := size + len(value)) > MAX_SWAPPED_BYTES:
+        if not (secret := known.get(placeholder[0])):
+            return placeholder[0]
+        if (size := size + len(secret.value)) > MAX_SWAPPED_BYTES:
             raise ValueError("too many placeholders")
-        return value
+        used.add(secret)
+        return secret.value
 
-    swapped, encoded = [], set()
+    swapped, swaps = [], []
     for name, text in headers:
         basic = _BASIC.fullmatch(text) if name.lower() == b"authorization" else None
         login = _decoded(basic[2]) if basic else b""
-        if basic and (real_login := _PLACEHOLDER.sub(real, login)) != login:
-            encoded.add(token := base64.b64encode(real_login))
-            swapped.append((name, basic[1] + token))
+        real_login = _PLACEHOLDER.sub(real, login)
+        if basic and used:
+            sent = basic[1] + base64.b64encode(real_login)
         else:
-            swapped.append((name, _PLACEHOLDER.sub(real, text).strip(b" \t")))
-    if swapped != headers:  # an echo in a compressed answer could not be masked
+            sent = _PLACEHOLDER.sub(real, text).strip(b" \t")
+        swapped.append((name, sent))
+        if used:
+            swaps.append(Swap(name, text, sent, frozenset(used), real_login != login))
+            used.clear()
+    if swaps:  # an echo in a compressed answer could not be masked
         swapped = [header for header in swapped if header[0].lower() not in _COMPRESSING]
         swapped.append((b"Accept-Encoding", b"identity"))
-    return swapped, encoded
+    return swapped, swaps
 
 
 def _decoded(token: bytes) -> bytes:

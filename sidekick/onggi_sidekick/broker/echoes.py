@@ -1,0 +1,111 @@
+"""Decides what in a host's reply is an echo of a secret, and which replies are downloads.
+
+An echo becomes what the sandbox sent, so a client that is handed its own header back can use it.
+A download is never changed. A value such as `postgres` or `42` also turns up by chance, so the
+less a value stands out, the more of its surroundings must match.
+"""
+
+import base64
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote
+
+import h11
+
+from onggi_sidekick.broker.masking import MAX_WHOLE_BYTES, Replacements, mask
+from onggi_sidekick.broker.swapping import Headers, Swap
+from onggi_sidekick.credentials import Secret
+
+_SHORTEST_BARE = 8
+_TEXT = re.compile(rb"|text/.*|.*(json|xml|yaml|urlencoded).*")
+_MARKS_OF_A_FILE = (b"content-disposition", b"content-range", b"last-modified", b"accept-ranges")
+# The ways in which hosts print a request's header: as HTTP, and as JSON with or without a list.
+_HEADER_FORMS = (b"%b: %b", b'%b":"%b"', b'%b": "%b"', b'%b":["%b"')
+
+
+def is_download(method: bytes, response: h11.Response) -> bool:
+    headers = dict(response.headers)
+    media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    strong_tag = headers.get(b"etag", b"").startswith(b'"')
+    if int(headers.get(b"content-length", 0)) > MAX_WHOLE_BYTES:
+        return True
+    if headers.get(b"content-encoding", b"identity").lower() != b"identity":
+        return True
+    return response.status_code < 300 and (
+        not _TEXT.fullmatch(media_type)
+        or (method == b"GET" and (strong_tag or any(map(headers.__contains__, _MARKS_OF_A_FILE))))
+    )
+
+
+class Echoes:
+    """What to look for in the replies of one connection."""
+
+    def __init__(self) -> None:
+        # No reply may hold these, which include values that were rotated away meanwhile.
+        self.unmistakable: dict[bytes, bytes] = {}
+        self.in_answers: Replacements = {}
+        self.in_errors: Replacements = {}
+        self._headers: dict[tuple[bytes, bytes], bytes] = {}
+
+    def expect(self, secrets: Iterable[Secret], swaps: list[Swap]) -> None:
+        """Call it for each request, with the host's secrets and what was swapped."""
+        for secret in secrets:
+            if _is_unmistakable(secret.value):
+                self.unmistakable |= _spellings(secret)
+        answers, errors = dict(self.unmistakable), {}
+        for swap in swaps:
+            answers.update(_in_context(swap))
+            for secret in swap.secrets:
+                if len(secret.value) >= _SHORTEST_BARE:
+                    (errors if _is_word(secret.value) else answers).update(_spellings(secret))
+        self.in_answers, self.in_errors = answers, errors | answers
+        self._headers = {(swap.name.lower(), swap.sent): swap.original for swap in swaps}
+
+    def restored(self, headers: Headers) -> Headers:
+        return [
+            (
+                mask(name, self.unmistakable),
+                self._headers.get((name.lower(), text)) or mask(text, self.in_answers),
+            )
+            for name, text in headers
+        ]
+
+
+def _is_word(value: bytes) -> bool:
+    return value.isalpha() or value.isdigit()
+
+
+def _is_unmistakable(value: bytes) -> bool:
+    return len(value) >= (20 if _is_word(value) else 16)
+
+
+def _spellings(secret: Secret) -> dict[bytes, bytes]:
+    value, text = secret.value, secret.value.decode()
+    # These are the parts of its base64 that no neighbour changes, at each alignment. Nothing can
+    # stand for one in the middle of other base64, so it is blanked.
+    fragments = (
+        base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]
+        for shift in range(3)
+    )
+    escaped = json.dumps(text)[1:-1]
+    literal = (text, quote(text, safe=""), escaped, escaped.replace("/", r"\/"))
+    return {
+        **{each: b"*" * len(each) for each in fragments},
+        base64.b64encode(value): base64.b64encode(secret.placeholder),
+        **{each.encode(): secret.placeholder for each in literal},
+    }
+
+
+def _in_context(swap: Swap) -> Iterator[tuple[bytes, bytes]]:
+    """The header as it was sent, where a search for the value alone would not restore it."""
+    if swap.is_basic:
+        yield swap.sent.split()[-1], swap.original.split()[-1]
+    elif all(_is_unmistakable(secret.value) for secret in swap.secrets):
+        return
+    elif all(secret.value != swap.sent for secret in swap.secrets):
+        yield swap.sent, swap.original
+    else:
+        for name in {swap.name, swap.name.lower(), swap.name.title()}:
+            for form in _HEADER_FORMS:
+                yield form % (name, swap.sent), form % (name, swap.original)

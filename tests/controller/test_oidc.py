@@ -209,6 +209,25 @@ def test_who_the_rules_admit(claims, allowed):
 
 
 @pytest.mark.parametrize(
+    ("claims", "allowed"),
+    [
+        ({"email": "kim@ok.test", "hd": "ok.test"}, True),
+        ({"email": "kim@ok.test"}, False),
+        ({"email": "kim@ok.test", "hd": "other.test"}, False),
+        ({"email": "kim@other.test", "hd": "ok.test"}, False),
+        ({"email": "named@other.test"}, True),
+    ],
+)
+def test_a_personal_google_account_does_not_pass_for_a_domains_own(claims, allowed):
+    settings = Settings(
+        oidc_issuer="https://accounts.google.com",
+        oidc_allowed_domains="ok.test",
+        oidc_allowed_emails="named@other.test",
+    )
+    assert admission.is_allowed({"email_verified": True} | claims, settings) is allowed
+
+
+@pytest.mark.parametrize(
     ("name", "value", "said"),
     [
         ("OIDC_ISSUER", "http://id.example.test", "https://"),

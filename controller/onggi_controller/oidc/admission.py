@@ -3,8 +3,11 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from onggi_controller.settings import Settings
+
+_GOOGLE = "accounts.google.com"
 
 
 def is_allowed(claims: Mapping[str, Any], settings: Settings) -> bool:
@@ -13,9 +16,18 @@ def is_allowed(claims: Mapping[str, Any], settings: Settings) -> bool:
     email = verified_email(claims)
     return (
         email in settings.oidc_allowed_emails
-        or email.partition("@")[2] in settings.oidc_allowed_domains
+        or _is_in_allowed_domain(email, claims, settings)
         or any(each in groups for each in settings.oidc_allowed_groups)
     )
+
+
+def _is_in_allowed_domain(email: str, claims: Mapping[str, Any], settings: Settings) -> bool:
+    domain, allowed = email.partition("@")[2], settings.oidc_allowed_domains
+    if urlsplit(settings.oidc_issuer or "").hostname != _GOOGLE or domain == "gmail.com":
+        return domain in allowed
+    # Anyone who once received mail at a domain can keep a personal Google account with that
+    # address. Only `hd` says that the domain's own organization manages the account.
+    return domain in allowed and str(claims.get("hd")).lower() in allowed
 
 
 def verified_email(claims: Mapping[str, Any]) -> str:

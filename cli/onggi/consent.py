@@ -1,19 +1,23 @@
 """The yes and no answers that the user asked us to remember, each under a key of the asker's."""
 
 import json
+import os
+import re
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from onggi.errors import UsageError
-from onggi.output import note, printable
+from onggi.output import note, printable, warn
 from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import state_directory
 
 _FORMAT = 1
 _FILE = "consent.json"
 _ANSWERS = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
+_TOKEN = re.compile(r"\w[\w.+/=:~#-]{7,}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,21 @@ class Forwarding:
     @property
     def _key(self) -> str:
         return f"{self.kind} for {self.host} to {self.server}"
+
+
+def hidden_line(question: str) -> str:
+    import typer
+
+    return str(typer.prompt(question, "", show_default=False, hide_input=True, err=True)).strip()
+
+
+def checked_token(typed: str) -> str | None:
+    """A prompt hides what is typed, so a user who types ahead cannot see where the line goes."""
+    if _TOKEN.fullmatch(typed) and not (shutil.which(typed) or os.path.exists(typed)):
+        return typed
+    if typed:
+        warn("what you typed looks like a command and not like a token, so it was not forwarded")
+    return None
 
 
 def remembered(key: str) -> bool | None:

@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
@@ -28,6 +28,7 @@ _TOKEN_SHAPE = re.compile(r"(gh[pousr]_|github_pat_|glpat-).+|[\w=-]{32,}")
 class Login:
     user: str
     token: str = field(repr=False)
+    expiry: int | None = None  # in Unix seconds
 
 
 @dataclass(frozen=True)
@@ -103,7 +104,10 @@ def stored_login(remote: Remote, directory: Path) -> Login | None:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
     fields = dict(re.findall(r"^(\w+)=(.*)$", os.fsdecode(answer), re.MULTILINE))
-    return _login(fields.get("username", ""), fields.get("password", ""))
+    login = _login(fields.get("username", ""), fields.get("password", ""))
+    if login and re.fullmatch(r"[0-9]{1,10}", expiry := fields.get("password_expiry_utc", "")):
+        return replace(login, expiry=int(expiry))
+    return login
 
 
 def _login(user: str, password: str) -> Login | None:

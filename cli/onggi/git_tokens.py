@@ -1,17 +1,21 @@
 """The offer to forward a git token. None leaves this machine without the user's yes."""
 
 import contextlib
+import json
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from onggi.client import Client
-from onggi.consent import Forwarding
+from onggi.consent import Forwarding, checked_token, hidden_line
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.git_credentials import DEFAULT_USER, Login, Remote, parse_remote, stored_login
 from onggi.output import interactive, note, warn
-from onggi.records import Workspace
+from onggi.records import Secret, Workspace
+from onggi.trees import folders
+from onggi_common.home.files import replace_privately
 from onggi_common.trees.config import without_credentials
 
 _TOKEN = re.compile(r"(?! )[ -~]{1,8192}(?<! )")
@@ -21,9 +25,11 @@ _TOKEN = re.compile(r"(?! )[ -~]{1,8192}(?<! )")
 class GitToken:
     host: str
     login: Login
+    # Whether git had it, so that the yes also holds for the token that git has next.
+    renewable: bool = False
 
     def forward(self, client: Client, workspace_id: str) -> None:
-        client.set_secret(
+        secret = client.set_secret(
             _secret_name(self.host),
             self.login.token,
             [self.host],
@@ -32,7 +38,14 @@ class GitToken:
             user=self.login.user,
             in_environment=False,
         )
+        if self.renewable:
+            receipt = _receipt(workspace_id, self.host)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            replace_privately(receipt, _receipt_text(secret, self.login))
         note(f"Forwarded your token for {self.host}; the sandbox holds only a placeholder.")
+        if self.login.expiry:
+            when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(self.login.expiry))
+            note(f"It expires at {when}; teleporting to this workspace again renews it.")
 
 
 def offer(
@@ -42,22 +55,48 @@ def offer(
         return None
     answer = _forwarding(client, remote.host).remembered()
     agreed = answer or yes
-    if answer is False or not (agreed or interactive()):
+    if answer is False or not (agreed or interactive() or into):
         return None
-    has_one = bool(into and _has_token(client, into, remote.host))
-    if has_one and not agreed:
+    held = _held(client, into, remote.host) if into else None
+    if not agreed and (held or not interactive()):
+        return _renewal(held, remote, directory) if held else None
+    if found := remote.embedded or stored_login(remote, directory):
+        login = found if agreed or _agrees(client, remote) else None
+    else:
+        may_ask = interactive() and not yes and not held
+        login = _typed_login(client, remote.host) if may_ask else None
+    return _checked(remote.host, login, renewable=bool(found))
+
+
+def _renewal(held: Secret, remote: Remote, directory: Path) -> GitToken | None:
+    """Git's current token, if the workspace still has the one that git gave for the same user.
+
+    One that was typed or set by hand may have less authority on purpose, so it is left alone.
+    """
+    receipt = _receipt(str(held.workspace_id), remote.host)
+    if not receipt.is_file():
         return None
-    if login := remote.embedded or stored_login(remote, directory):
-        if not (agreed or _agrees(client, remote)):
-            return None
-    elif interactive() and not yes and not has_one:
-        login = _typed_login(client, remote.host)
+    login = remote.embedded or stored_login(remote, directory)
+    if not login or receipt.read_bytes() != _receipt_text(held, login):
+        return None
+    return _checked(remote.host, login, renewable=True)
+
+
+def _receipt(workspace_id: str, host: str) -> Path:
+    return folders.of_workspace(workspace_id) / f"{_secret_name(host)[:200]}.receipt"
+
+
+def _receipt_text(secret: Secret, login: Login) -> bytes:
+    return json.dumps({"format": 1, "set": secret.updated_at, "user": login.user}).encode()
+
+
+def _checked(host: str, login: Login | None, *, renewable: bool) -> GitToken | None:
     if not login:
         return None
     if not (_TOKEN.fullmatch(login.token) and login.user.isprintable()):
-        warn(f"the token for {remote.host} is too long or not plain text, so it was not forwarded")
+        warn(f"the token for {host} is too long or not plain text, so it was not forwarded")
         return None
-    return GitToken(remote.host, login)
+    return GitToken(host, login, renewable)
 
 
 def address_to_clone(address: str, token: GitToken | None) -> str:
@@ -101,9 +140,11 @@ def _secret_name(host: str) -> str:
     return "git-token-" + re.sub(r"[^A-Za-z0-9_-]", "_", host)
 
 
-def _has_token(client: Client, workspace: Workspace, host: str) -> bool:
-    held = ((each.workspace_id, each.name) for each in client.secrets())
-    return (workspace.id, _secret_name(host)) in held
+def _held(client: Client, workspace: Workspace, host: str) -> Secret | None:
+    wanted = (workspace.id, _secret_name(host))
+    return next(
+        (each for each in client.secrets() if (each.workspace_id, each.name) == wanted), None
+    )
 
 
 def _explain(client: Client, host: str) -> None:
@@ -120,12 +161,10 @@ def _agrees(client: Client, remote: Remote) -> bool:
 
 
 def _typed_login(client: Client, host: str) -> Login | None:
-    import typer
-
     _explain(client, host)
     question = f"Token for {host} (hidden; Enter skips, `never` stops asking)"
-    typed = typer.prompt(question, "", show_default=False, hide_input=True, err=True).strip()
+    typed = hidden_line(question)
     if typed.lower() == "never":
         _forwarding(client, host).remember(False)
         return None
-    return Login(DEFAULT_USER, typed) if typed else None
+    return Login(DEFAULT_USER, token) if (token := checked_token(typed)) else None

@@ -2,6 +2,9 @@
 
 import io
 import json
+import os
+import shutil
+import uuid
 from types import SimpleNamespace
 
 import pytest
@@ -16,6 +19,7 @@ from tests.support.repositories import git, make_repository
 ADDRESS = "git@git.test:a/b.git"
 STORED = Login("me", "FAKE-stored")
 LONG = "f4" * 20
+WORKSPACE = SimpleNamespace(id=str(uuid.UUID(int=1)))
 
 
 @pytest.fixture
@@ -60,9 +64,50 @@ def test_an_answer_is_remembered_for_one_server_and_host_until_forgotten(user):
 
 
 def test_a_workspace_that_has_the_token_brings_no_second_question(user):
-    user.client.secrets = lambda: [SimpleNamespace(workspace_id="w", name="git-token-git_test")]
-    assert user.offer("y", into=SimpleNamespace(id="w")) is None
+    held = SimpleNamespace(workspace_id=WORKSPACE.id, name="git-token-git_test")
+    user.client.secrets = lambda: [held]
+    assert user.offer("y", into=WORKSPACE) is None
     assert user.offer("y", into=SimpleNamespace(id="another")) == STORED
+
+
+def test_a_changed_token_is_replaced_unless_it_is_anothers_or_was_set_by_hand(user):
+    def helper_gives(name, token):
+        helper = f"!f() {{ echo username={name}; echo password={token}; }}; f"
+        git(user.project, "config", "credential.https://git.test.helper", helper)
+
+    held = SimpleNamespace(workspace_id=WORKSPACE.id, name="git-token-git_test", updated_at="one")
+    user.client.secrets, user.client.set_secret = lambda: [held], lambda *_, **__: held
+    git_tokens.GitToken("git.test", STORED, renewable=True).forward(user.client, WORKSPACE.id)
+    helper_gives("me", "FAKE-renewed")
+    assert user.offer(into=WORKSPACE) == Login("me", "FAKE-renewed")
+    assert user.offer("n", into=WORKSPACE) == Login("me", "FAKE-renewed")
+    helper_gives("boss", "FAKE-boss")
+    assert user.offer(into=WORKSPACE) is None
+    helper_gives("me", "FAKE-renewed")
+    held.updated_at = "two"
+    assert user.offer(into=WORKSPACE) is None
+
+
+def test_a_tokens_expiry_is_shown(user, tmp_path, monkeypatch, capsys):
+    # Git before 2.41 drops the line, so this wrapper adds it as a newer one would.
+    wrapper = tmp_path / "bin/git"
+    wrapper.parent.mkdir()
+    wrapper.write_text(
+        f'#!/bin/sh\n{shutil.which("git")} "$@"\necho password_expiry_utc=4086590400\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
+    user.client.set_secret = lambda *_, **__: None
+    git_tokens.GitToken("git.test", user.offer(yes=True)).forward(user.client, WORKSPACE.id)
+    assert "It expires at 2099-07-0" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("typed", ["git status", "ls", "exit", "./run-tests.sh", "realpath", "a|b"])
+def test_a_command_typed_ahead_is_not_taken_for_a_token(user, typed, monkeypatch, capsys):
+    monkeypatch.setattr(git_tokens, "hidden_line", lambda _: input())
+    assert user.offer(typed, address="https://other.test/r") is None
+    assert "not forwarded" in capsys.readouterr().err
+    assert user.offer(LONG, address="https://other.test/r") == Login("oauth2", LONG)
 
 
 def test_git_prompts_for_nothing_and_a_stuck_helper_is_given_up(user, monkeypatch):

@@ -53,7 +53,8 @@ class Echoes:
         for secret in secrets:
             if _is_unmistakable(secret.value):
                 self.unmistakable |= _spellings(secret)
-        answers, errors = dict(self.unmistakable), {}
+        answers = dict(self.unmistakable)
+        errors: dict[bytes, bytes] = {}
         for swap in swaps:
             answers.update(_in_context(swap))
             for secret in swap.secrets:

@@ -1,45 +1,83 @@
-"""Remembers which workspace each directory was last teleported to, on each server."""
+"""Remembers which workspaces each directory was teleported to, on each server."""
 
 import hashlib
-import json
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from onggi_common.home.files import replace_privately
+from onggi import damage
+from onggi.trees.git import reported
 from onggi_common.home.paths import state_directory
+from onggi_common.trees.state import save_record
 
-_FORMAT = 1
+_MOST_WORKSPACES = 10
 
 
 def remember(server: str, directory: Path, workspace_id: str) -> None:
-    record = _record_path(server, directory)
-    record.parent.mkdir(exist_ok=True)
-    about = {"workspace": workspace_id, "directory": str(directory.resolve())}
-    replace_privately(record, json.dumps({"format": _FORMAT, **about}))
+    path = _record_path(server, directory)
+    earlier = [each for each in _workspaces(_load(path)) if each != workspace_id]
+    _save(path, {"directory": str(directory.resolve())}, [workspace_id, *earlier])
+
+
+def recall_all(server: str, directory: Path) -> list[str]:
+    """Newest first, for this directory or the nearest one above it in the same repository."""
+    for candidate in (directory, *directory.parents):
+        if record := _load(_record_path(server, candidate)):
+            return _workspaces(record)
+        if (candidate / ".git").exists():
+            break
+    return []
 
 
 def recall(server: str, directory: Path) -> str | None:
-    """The workspace of this directory, or of the nearest one above it in the same repository."""
-    for candidate in (directory, *directory.parents):
-        if (record := _record_path(server, candidate)).exists():
-            return str(json.loads(record.read_bytes())["workspace"])
-        if (candidate / ".git").exists():
-            break
-    return None
+    return next(iter(recall_all(server, directory)), None)
 
 
 def origin(server: str, workspace_id: str) -> Path | None:
     """The directory whose workspace this is; of several, the one that was teleported last."""
-    records = (state_directory() / "directories").glob("*.json")
-    for record in sorted(records, key=os.path.getmtime, reverse=True):
-        about = json.loads(record.read_bytes())
-        if about["workspace"] == workspace_id:
-            directory = Path(about["directory"])
-            if record == _record_path(server, directory) and directory.is_dir():
+    for path, record in _records():
+        if record["workspace"] == workspace_id:
+            directory = Path(record["directory"])
+            if path == _record_path(server, directory) and directory.is_dir():
                 return directory
     return None
 
 
+def forget(workspace_id: str) -> None:
+    for path, record in _records():
+        if workspace_id in (known := _workspaces(record)):
+            _save(path, record, [each for each in known if each != workspace_id])
+
+
+def _workspaces(record: dict[str, Any]) -> list[str]:
+    return [record["workspace"], *record.get("earlier", ())] if record else []
+
+
+def _save(path: Path, record: dict[str, Any], workspaces: list[str]) -> None:
+    if workspaces:
+        last, *earlier = workspaces[:_MOST_WORKSPACES]
+        save_record(path, **record | {"workspace": last, "earlier": earlier})
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _records() -> Iterator[tuple[Path, dict[str, Any]]]:
+    """Newest first."""
+    paths = sorted(_folder().glob("*.json"), key=os.path.getmtime, reverse=True)
+    return ((path, record) for path in paths if (record := _load(path)))
+
+
+def _load(path: Path) -> dict[str, Any]:
+    consequence = "It named a directory's workspace, so name that yourself: `onggi pull REF`."
+    with reported():
+        return damage.load(path, {"workspace": str, "directory": str}, consequence)
+
+
 def _record_path(server: str, directory: Path) -> Path:
     name = hashlib.sha256(os.fsencode(f"{server}\0{directory.resolve()}")).hexdigest()
-    return state_directory() / "directories" / f"{name}.json"
+    return _folder() / f"{name}.json"
+
+
+def _folder() -> Path:
+    return state_directory() / "directories"

@@ -66,19 +66,30 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
-def load_record(path: Path) -> dict[str, Any]:
-    """What was last exchanged; empty if nothing was."""
+class DamageError(TreeError):
+    """A record is empty, cut short, or lacks what it must hold."""
+
+
+def load_record(
+    path: Path,
+    shape: Mapping[str, type] | None = None,
+    remedy: str = "Teleport to a new workspace.",
+) -> dict[str, Any]:
+    """Empty if there is none. `shape` has the type of each key that it must hold."""
     try:
         record = json.loads(path.read_bytes())
     except FileNotFoundError:
         return {}
     except ValueError:
         record = None
-    if not isinstance(record, dict) or record.get("format") != FORMAT:
-        raise TreeError(
-            f"{path} is damaged, or from another version of Onggi. Teleport to a new workspace."
-        )
-    return record
+    version = record.get("format") if isinstance(record, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise TreeError(f"{path} is from a newer version of Onggi. Upgrade this one.")
+    if version != FORMAT or not all(
+        isinstance(record.get(key), kind) for key, kind in (shape or {}).items()
+    ):
+        raise DamageError(f"{path} is damaged. {remedy}")
+    return dict(record)
 
 
 def save_record(path: Path, **fields: object) -> None:

@@ -29,5 +29,8 @@ def picture(ends):
         for name, content in snapshot(ends.local).items()
         if ".git" not in name.split("/")
     }
-    views = "git ls-files --stage -v; git for-each-ref; cat .git/HEAD; ls .git/MERGE* || true"
+    views = """
+        git ls-files --stage -v; git for-each-ref | grep -v refs/onggi/kept/undone- || true
+        cat .git/HEAD; ls .git/MERGE* || true
+    """
     return files, (ends.local / ".git").exists() and ends.here(views)

@@ -14,13 +14,14 @@ class Report:
     deleted: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
     staged: list[str] = field(default_factory=list)
-    # These five give a few words for each name.
+    # These six give a few words for each name.
     refs: dict[str, str] = field(default_factory=dict)
+    brought: dict[str, str] = field(default_factory=dict)
     conflicts: dict[str, str] = field(default_factory=dict)
     saved_beside: dict[str, str] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
-    # The folder in which an undo saved later edits.
+    # The folder in which an undo or redo saved what it took away.
     saved: str | None = None
 
     def to_json(self) -> dict[str, object]:
@@ -35,6 +36,7 @@ class Report:
         }
         whole = {
             "Branches and tags": self.refs,
+            "Also brought": self.brought,
             "Saved beside your own, for you to review": self.saved_beside,
             "Left in the workspace": self.skipped,
             "Refused": self.refused,
@@ -47,7 +49,7 @@ class Report:
             if named := [f"{name}: {reason}" for name, reason in sorted(reasons.items())]:
                 lines.append(f"{title}:\n{listing(named, len(named))}")
         if self.saved:
-            lines.append(f"Your later edits are kept in {printable(self.saved)}")
+            lines.append(f"What was taken away is kept in {printable(self.saved)}")
         return "\n".join(lines) or "Already up to date."
 
 

@@ -13,6 +13,8 @@ class Access:
     token: str = field(repr=False)
     # For the embedded controller and a box: connect here, not to the URL's host.
     unix_socket: Path | None = None
+    # The user's name, if they are a guest there.
+    guest: str = ""
 
     def socket_url(self, route: str) -> str:
         return f"ws{self.url.removeprefix('http')}{route}"

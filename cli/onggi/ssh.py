@@ -18,6 +18,7 @@ from urllib.parse import urlsplit
 from onggi.access import Access
 from onggi.errors import OnggiError
 from onggi_common.home.paths import CONTROLLER_SOCKET, state_directory
+from onggi_common.sandbox import GUEST_VARIABLE
 
 # A `websockets.py` in the user's directory must not be imported. -I would also hide what
 # `pip install --user` installed.
@@ -38,6 +39,7 @@ _OPTIONS = (
     "KexAlgorithms=curve25519-sha256",
     "ServerAliveInterval=15",
     "EscapeChar=none",
+    f"SendEnv={GUEST_VARIABLE}",
     "LogLevel=FATAL",  # the tunnel explains failures
 )
 _SSH = ("ssh", "-F", "/dev/null", *(word for option in _OPTIONS for word in ("-o", option)))
@@ -64,6 +66,7 @@ class Ssh:
         route = "/ssh?transfer=true" if transfer else "/ssh"
         self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
         self.env |= {"ONGGI_PYTHON": sys.executable, "SHELL": "/bin/sh"}  # for the ProxyCommand
+        self.env[GUEST_VARIABLE] = access.guest.encode().hex()
         # On this machine, compressing or comparing costs more than sending everything does.
         self.is_local = access.unix_socket == state_directory() / CONTROLLER_SOCKET
         unix_socket = access.unix_socket and str(access.unix_socket.absolute())

@@ -12,3 +12,5 @@ SANDBOX_ENVIRONMENT = {
     "SHELL": "/bin/bash",
     "USER": "sandbox",
 }
+# A guest's ssh sends their name in this, as hex, since the gateway cannot see into the connection.
+GUEST_VARIABLE = "ONGGI_GUEST"

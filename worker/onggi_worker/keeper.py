@@ -129,7 +129,8 @@ class Keeper:
     def _spawn(self, name: str, request: dict[str, Any], held: list[int]) -> None:
         master, slave, journal = held
         try:
-            pid = start_on_terminal(slave, request["cwd"], request["command"])
+            variables = request.get("variables", {})
+            pid = start_on_terminal(slave, request["cwd"], request["command"], variables)
         except OSError as error:
             for descriptor in held:
                 os.close(descriptor)

@@ -32,7 +32,9 @@ def start_module(
     )
 
 
-def start_on_terminal(slave: int, cwd: str, command: list[str] | None) -> int:
+def start_on_terminal(
+    slave: int, cwd: str, command: list[str] | None, variables: dict[str, str]
+) -> int:
     """Run `command`, or a login shell. If it cannot run, it says why on the terminal and ends."""
     if pid := os.fork():
         return pid
@@ -46,7 +48,7 @@ def start_on_terminal(slave: int, cwd: str, command: list[str] | None) -> int:
             signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         offer_to_oom_killer()
-        _execute(cwd, command)
+        _execute(cwd, command, variables)
     finally:
         os._exit(_CANNOT_RUN)
 
@@ -69,8 +71,9 @@ def shell_status(code: int) -> int:
     return code if code >= 0 else 128 - code
 
 
-def _execute(cwd: str, command: list[str] | None) -> NoReturn:
+def _execute(cwd: str, command: list[str] | None, variables: dict[str, str]) -> NoReturn:
     environment = user_environment() | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
+    environment |= variables
     try:
         os.makedirs(cwd, exist_ok=True)
         os.chdir(cwd)

@@ -18,6 +18,7 @@ from pathlib import Path
 from onggi.editors.following import record_path
 from onggi.errors import OnggiError, UsageError
 from onggi_common.home.files import holding, replace_privately
+from onggi_common.sandbox import GUEST_VARIABLE
 
 _FORMAT = 1
 _NAME_LENGTH = 40
@@ -35,7 +36,6 @@ _OPTIONS = """\
   GSSAPIDelegateCredentials no
   Tunnel no
   PermitLocalCommand no
-  SetEnv ONGGI=1
   StrictHostKeyChecking yes
   GlobalKnownHostsFile /dev/null
   UpdateHostKeys no
@@ -55,6 +55,7 @@ class Host:
     server: str
     workspace: str
     key: str
+    guest: str = ""  # The user's name, if they are a guest there.
 
 
 @dataclass
@@ -69,7 +70,15 @@ class Book:
     def drop(self, server: str, workspaces: Collection[str]) -> None:
         self.hosts = [h for h in self.hosts if h.server != server or h.workspace not in workspaces]
 
-    def put(self, server: str, workspace: str, name: str, key: str, avoid: Collection[str]) -> Host:
+    def put(
+        self,
+        server: str,
+        workspace: str,
+        name: str,
+        key: str,
+        avoid: Collection[str],
+        guest: str = "",
+    ) -> Host:
         """`avoid` holds the aliases of the user's own hosts."""
         if not re.fullmatch(r"ssh-ed25519 [A-Za-z0-9+/]{68}", key):
             raise OnggiError(f"{server} gave a malformed host key; tell its operator")
@@ -80,7 +89,7 @@ class Book:
         else:
             taken = {*avoid, *(each.alias for each in self.hosts)}
             alias = next(each for each in _aliases(name, workspace) if each not in taken)
-        self.hosts.append(Host(alias, name, server, workspace, key))
+        self.hosts.append(Host(alias, name, server, workspace, key, guest))
         return self.hosts[-1]
 
 
@@ -135,11 +144,13 @@ def editing() -> Iterator[Book]:
 def _block(host: Host, record: Path, known: Path) -> str:
     # -P: ssh runs it in the current directory, which may be a stranger's repository.
     proxy = [sys.executable, "-EP", "-m", "onggi.editors.proxy", str(record), host.alias]
+    variable = f"{GUEST_VARIABLE}={host.guest.encode().hex()}" if host.guest else "ONGGI=1"
     return (
         f"\nHost {host.alias}\n"
         f"  HostName {host.alias}\n"
         f"  HostKeyAlias {host.alias}\n"
         f"  ProxyCommand {shlex.join(proxy).replace('%', '%%')}\n"
         f'  UserKnownHostsFile "{known}"\n'
+        f"  SetEnv {variable}\n"
         f"{_OPTIONS}"
     )

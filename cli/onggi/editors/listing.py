@@ -36,10 +36,14 @@ def client_for(address: str) -> Client:
 def add(client: Client, workspace: Workspace) -> Host:
     known = hosts.read(record_path()).find(client.address, workspace.id)
     key = known.key if known else client.host_key(workspace.id)
+    guest = _guest_in(client, workspace)
     with hosts.editing() as book:
-        return book.put(
-            client.address, workspace.id, workspace.name, key, user_config.own_aliases()
-        )
+        avoid = user_config.own_aliases()
+        return book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
+
+
+def _guest_in(client: Client, workspace: Workspace) -> str:
+    return client.access(workspace.id).guest if workspace.role == "guest" else ""
 
 
 def refresh() -> list[Host]:
@@ -66,8 +70,9 @@ def _refresh(client: Client) -> None:
     ]
     usable.sort(key=lambda each: (each.role != "owner", each.created_at))
     keys = [client.host_key(each.id) for each in usable]
+    guests = [_guest_in(client, each) for each in usable]
     avoid = user_config.own_aliases()
     with hosts.editing() as book:
         book.drop(client.address, before - {each.id for each in usable})
-        for workspace, key in zip(usable, keys, strict=True):
-            book.put(client.address, workspace.id, workspace.name, key, avoid)
+        for workspace, key, guest in zip(usable, keys, guests, strict=True):
+            book.put(client.address, workspace.id, workspace.name, key, avoid, guest)

@@ -4,7 +4,7 @@ import contextlib
 import uuid
 from collections.abc import Iterator
 
-from onggi import cancelling
+from onggi import authors, cancelling
 from onggi.client import Client
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.output import note, warn
@@ -77,6 +77,8 @@ def _fork(
         if wait:
             note(f"Starting workspace {workspace.name} on {client.server_name}…")
             workspace = client.wake(fork_id, note)
+            if isinstance(source, Snapshot):  # It may have been made under another account.
+                authors.introduce(client, fork_id)
             _mark_point(client, workspace, point, [original] if original else [])
         return workspace
 

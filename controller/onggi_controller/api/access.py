@@ -9,6 +9,7 @@ from fastapi import Depends, Path
 from fastapi.security import HTTPBearer
 from starlette.requests import HTTPConnection
 
+from onggi_controller import authors
 from onggi_controller.api.failed_logins import FailedLogins, source_of
 from onggi_controller.api.revocation import OpenClaims
 from onggi_controller.api.socket_limit import OpenSockets
@@ -64,6 +65,7 @@ class Visit:
 
     workspace: Workspace
     role: Role
+    guest: str | None  # The caller's name, unless they own the workspace.
 
 
 async def _controller(connection: HTTPConnection) -> Controller:
@@ -192,7 +194,7 @@ async def visiting(
                 await store.write(audit.record, key.user_id, "share.connect", workspace.id, details)
     held = wanted if wanted and roles.covers(role, wanted) else needed
     async with controller.holding(roles.Claim(key.id, key.user_id, workspace.id, held)):
-        yield Visit(workspace, role)
+        yield Visit(workspace, role, authors.guest_name(workspace, key.user))
 
 
 def _by_token(needed: Role) -> Callable[..., AsyncIterator[Visit]]:

@@ -63,7 +63,7 @@ async def start_run(
         if not known.expected_until:
             return _describe(known)
     workspace, _ = await store.read(workspaces.reached, wanted.workspace, caller.user_id, "guest")
-    return _describe(await steering.start(lifecycle, run_id, caller.user_id, workspace, wanted))
+    return _describe(await steering.start(lifecycle, run_id, caller.user, workspace, wanted))
 
 
 @router.get("/runs/{ref}")
@@ -104,10 +104,10 @@ async def cancel_run(run: SteeredRun, lifecycle: TheLifecycle) -> Run:
 
 @router.post("/runs/{ref}:resume")
 async def resume_run(
-    run: SteeredRun, lifecycle: TheLifecycle, wanted: Resumption | None = None
+    run: SteeredRun, caller: Caller, lifecycle: TheLifecycle, wanted: Resumption | None = None
 ) -> Run:
     """Limits count anew from here. One that is left out stays as it was."""
-    return _describe(await steering.resume(lifecycle, run, wanted or Resumption()))
+    return _describe(await steering.resume(lifecycle, run, caller.user, wanted or Resumption()))
 
 
 def _describe(row: run_tables.Run) -> Run:

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Path
 from pydantic import AfterValidator
 
 from onggi_controller import brokering
-from onggi_controller.api.access import OwnedByToken, TheLifecycle, UsedByToken
+from onggi_controller.api.access import GuestVisit, OwnedByToken, TheLifecycle
 from onggi_controller.errors import NotFoundError
 from onggi_controller.gateway import PREFIX
 from onggi_controller.store import git_logins
@@ -20,10 +20,12 @@ Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$"), AfterValidator(
 
 
 @router.put("")
-async def set_author(
-    body: GitAuthorRequest, workspace: UsedByToken, lifecycle: TheLifecycle
-) -> Empty:
-    await lifecycle.call(workspace, "worker", "git_identity", body.user.model_dump())
+async def set_author(body: GitAuthorRequest, visit: GuestVisit, lifecycle: TheLifecycle) -> Empty:
+    """Names the author of the caller's own commits."""
+    # A guest has another call, since an older sandbox would put the name on everyone's commits.
+    operation = "guest_identity" if visit.guest else "git_identity"
+    arguments = body.user.model_dump() | {"guest": visit.guest}
+    await lifecycle.call(visit.workspace, "worker", operation, arguments)
     return Empty()
 
 

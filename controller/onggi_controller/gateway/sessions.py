@@ -95,9 +95,8 @@ async def create_session(
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from None
         chunks = _chunks(history) if history else None
-        by_owner = visit.role == "owner"
         return await start_session(
-            lifecycle, visit.workspace, name, request, chunks, by_owner=by_owner
+            lifecycle, visit.workspace, name, request, chunks, guest=visit.guest
         )
 
 

@@ -1,4 +1,4 @@
-"""Tells a worker which certificates to trust and which placeholders to offer.
+"""Tells a worker which certificates to trust, which placeholders to offer, and who owns it.
 
 The workload can stall or break its worker, so this comes after the sidekick's update, gives way to
 the next one, and never fails a workspace.
@@ -46,6 +46,7 @@ async def brief(it: Pass) -> str:
 
 def _briefing(it: Pass) -> dict[str, object]:
     briefing = it.handout().for_worker(trust.company_certificates(it.settings))
+    briefing["owner"] = it.workspace.owner and it.workspace.owner.name
     if it.settings.model_host != KIMCHI_MODEL_HOST:
         briefing["modelEndpoint"] = f"https://{it.settings.model_host}"
     return briefing

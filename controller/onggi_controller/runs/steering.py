@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from pydantic.alias_generators import to_camel
 
 from onggi_common.channel.framing import Message
+from onggi_controller import authors
 from onggi_controller.background import wait_at_most
 from onggi_controller.calling import UnansweredError, call, talking_to
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError, UnavailableError
@@ -17,7 +18,7 @@ from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.runs import reports
 from onggi_controller.store import runs, workspaces
 from onggi_controller.store.run_tables import Run
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.runs import NewRun, Resumption
 
 _LAUNCH_SECONDS = 60.0
@@ -28,33 +29,38 @@ _ONLY_OURS = ("model_hosts", "remove")
 
 
 async def start(
-    lifecycle: Lifecycle, run_id: str, user_id: str, workspace: Workspace, wanted: NewRun
+    lifecycle: Lifecycle, run_id: str, user: User, workspace: Workspace, wanted: NewRun
 ) -> Run:
     await lifecycle.make_ready(workspace)
-    run = await lifecycle.store.write(runs.add, run_id, user_id, wanted, _EXPECTED_SECONDS)
+    run = await lifecycle.store.write(runs.add, run_id, user.id, wanted, _EXPECTED_SECONDS)
     if not (run.expected_until and run.leg == 1):
         return run
     launch = {to_camel(name): run.request[name] for name in run.request if name not in _ONLY_OURS}
-    return await _launch(lifecycle, run, None, "start_run", launch)
+    return await _launch(lifecycle, run, None, user, "start_run", launch)
 
 
-async def resume(lifecycle: Lifecycle, before: Run, wanted: Resumption) -> Run:
+async def resume(lifecycle: Lifecycle, before: Run, user: User, wanted: Resumption) -> Run:
     await lifecycle.make_ready(await _its_workspace(lifecycle, before, "it cannot be resumed"))
     run = await lifecycle.store.write(runs.reopen, before.id, _EXPECTED_SECONDS)
-    return await _launch(lifecycle, run, before, "resume_run", wanted.model_dump(by_alias=True))
+    launch = wanted.model_dump(by_alias=True)
+    return await _launch(lifecycle, run, before, user, "resume_run", launch)
 
 
 async def _launch(
-    lifecycle: Lifecycle, run: Run, before: Run | None, operation: str, arguments: Message
+    lifecycle: Lifecycle,
+    run: Run,
+    before: Run | None,
+    user: User,
+    operation: str,
+    arguments: Message,
 ) -> Run:
     store = lifecycle.store
     workspace = await store.read(workspaces.get, run.workspace_id)
+    arguments = arguments | {"id": run.id, "guest": authors.guest_name(workspace, user)}
     try:
         async with talking_to("worker", _LAUNCH_SECONDS):
             # This also waits until the run's model hosts pass.
-            await lifecycle.call(
-                workspace, "worker", operation, arguments | {"id": run.id}, _LAUNCH_SECONDS
-            )
+            await lifecycle.call(workspace, "worker", operation, arguments, _LAUNCH_SECONDS)
     except UnansweredError:
         raise  # it may have arrived, which the follower finds out
     except RefusedError:

@@ -51,6 +51,7 @@ def _tab(row: tables.Session) -> Message:
     """Never the command: it is not run again."""
     return {each: row.request.get(each) for each in ("cwd", "agent", "yolo", "cols", "rows")} | {
         "name": row.name,
+        "guest": row.request.get("guest"),
         "exitCode": row.exit_code,
         "outOfMemory": row.out_of_memory,
         "lastActivityAt": row.last_activity_at,

@@ -33,9 +33,9 @@ async def start_session(
     request: SessionRequest,
     history: AsyncIterator[bytes] | None,
     *,
-    by_owner: bool,
+    guest: str | None,
 ) -> Session:
-    store = lifecycle.store
+    store, by_owner = lifecycle.store, not guest
     if not by_owner:
         request = request.model_copy(update={"model_hosts": []} if request.model_hosts else {})
     elif workspace.unopened:
@@ -51,7 +51,7 @@ async def start_session(
     await lifecycle.make_ready(workspace)
     if request.agent_mode == "PTY":
         await _make_room(lifecycle, workspace.id)
-    stored = request.model_dump(mode="json") | {"cwd": cwd}
+    stored = request.model_dump(mode="json") | {"cwd": cwd, "guest": guest}
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
     operation = "create_acp" if sessions.is_acp(row) else "create_session"
@@ -84,7 +84,8 @@ async def _make_room(lifecycle: Lifecycle, workspace_id: str) -> None:
 def launch_of(row: tables.Session) -> Message:
     """What the worker needs to start a session's program."""
     fields = ("cwd", "command", "agent", "yolo", "cols", "rows")
-    return {"name": row.name} | {each: row.request[each] for each in fields}
+    launch = {"name": row.name, "guest": row.request.get("guest")}
+    return launch | {each: row.request[each] for each in fields}
 
 
 async def clone(

@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable
 
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
+from onggi_worker import authors
 from onggi_worker.environment import user_environment
 from onggi_worker.sessions.ending import end_processes
 from onggi_worker.spawning import end_with_parent, offer_to_oom_killer, shell_status
@@ -33,13 +34,13 @@ class Agent:
         self._fault: str | None = None
 
     @classmethod
-    async def start(cls, command: list[str], cwd: str) -> "Agent":
+    async def start(cls, command: list[str], cwd: str, guest: str | None) -> "Agent":
         try:
             os.makedirs(cwd, exist_ok=True)
             process = await asyncio.create_subprocess_exec(
                 *command,
                 cwd=cwd,
-                env=user_environment(),
+                env=user_environment() | authors.variables(guest),
                 stdin=PIPE,
                 stdout=PIPE,
                 stderr=PIPE,

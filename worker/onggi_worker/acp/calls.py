@@ -1,4 +1,4 @@
-"""The calls on ACP sessions. Both take `{name, cwd, command, agent, yolo}`.
+"""The calls on ACP sessions. Both take `{name, cwd, command, agent, yolo, guest}`.
 
 The controller's store says which exist, so a worker that has restarted makes one again when a
 client attaches. After its reply `attach_acp` carries lines in both directions, as pieces of a
@@ -51,8 +51,9 @@ class AcpSessions:
     async def _start(self, arguments: Message, *, finished: bool) -> AcpSession:
         name, cwd = session_name(arguments), directory(arguments)
         command = functools.partial(_command, arguments)
+        guest = optional_text(arguments, "guest")
         spare = self._spare() if len(self.sessions) >= MAX_SESSIONS else None
-        session = self.sessions[name] = AcpSession(name, cwd, command, finished=finished)
+        session = self.sessions[name] = AcpSession(name, cwd, command, guest, finished=finished)
         git_logins.notice_remotes()
         try:
             if spare:

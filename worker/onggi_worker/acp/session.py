@@ -18,9 +18,15 @@ _LAST_READ_SECONDS = 30
 
 class AcpSession:
     def __init__(
-        self, name: str, cwd: str, command: Callable[[], list[str]], *, finished: bool
+        self,
+        name: str,
+        cwd: str,
+        command: Callable[[], list[str]],
+        guest: str | None,
+        *,
+        finished: bool,
     ) -> None:
-        self.name, self._cwd, self._command = name, cwd, command
+        self.name, self._cwd, self._command, self._guest = name, cwd, command, guest
         self._relay = Relay(finished=finished)
         self._started_at = self.last_activity = time.time()
         self._finished_at = self._started_at if finished else None
@@ -59,7 +65,7 @@ class AcpSession:
                     return
                 self._let_go({"type": "takenOver"})
                 await asyncio.wait([self._listening])
-            self._agent = await Agent.start(self._command(), self._cwd)
+            self._agent = await Agent.start(self._command(), self._cwd, self._guest)
             self._listening = asyncio.create_task(self._listen(self._agent))
 
     async def delete(self) -> None:

@@ -1,8 +1,9 @@
 """The calls on runs. Each refuses an unknown id with `missing`.
 
 start_run   {id, cwd, prompt, agent, description, command, conversation, until, tokens,
-             timeoutSeconds, maxTurns, yolo}                   state; a known id changes nothing
-resume_run  {id, prompt, tokens, timeoutSeconds, maxTurns}     state; `exists` while it runs
+             timeoutSeconds, maxTurns, yolo, guest}            state; a known id changes nothing
+resume_run  {id, prompt, tokens, timeoutSeconds, maxTurns,
+             guest}                                            state; `exists` while it runs
 cancel_run  {id}                                               state, once it has ended
 read_run    {id, offset, waitSeconds}                          {state, events, next}
 run_patch   {id}                                               {}, then bytes, then b""

@@ -38,6 +38,7 @@ class Request:
     timeout_seconds: float | None
     max_turns: int
     follow_up: str | None = None  # The prompt of the latest resume.
+    guest: str | None = None  # Who started or last resumed it, unless that was the owner.
 
 
 @dataclass

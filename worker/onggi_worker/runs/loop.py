@@ -13,6 +13,7 @@ from pathlib import Path
 from onggi_common.agents.events import Reader
 from onggi_common.agents.interface import AgentError
 from onggi_common.channel.framing import Message
+from onggi_worker import authors
 from onggi_worker.environment import user_environment
 from onggi_worker.runs import processes
 from onggi_worker.runs.changes import Changes, ChangesError
@@ -162,7 +163,8 @@ class Runner:
         return None if passed else feedback_on(check, code, output)
 
     def _marks(self) -> dict[str, str]:
-        return {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
+        marks = {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
+        return marks | authors.variables(self._request.guest)
 
     def _log(self, event: Message) -> None:
         self._folder.log.append(self._state.turns, event)

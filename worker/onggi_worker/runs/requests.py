@@ -60,6 +60,7 @@ def first(arguments: Message) -> Request:
         tokens=int(amount(arguments, "tokens") or 0) or None,
         timeout_seconds=amount(arguments, "timeoutSeconds"),
         max_turns=max_turns,
+        guest=optional_text(arguments, "guest"),
     )
 
 
@@ -70,6 +71,7 @@ def resumed(request: Request, arguments: Message) -> Request:
         tokens=int(amount(arguments, "tokens") or 0) or request.tokens,
         timeout_seconds=amount(arguments, "timeoutSeconds") or request.timeout_seconds,
         max_turns=int(amount(arguments, "maxTurns") or request.max_turns),
+        guest=optional_text(arguments, "guest"),
     )
 
 

@@ -15,6 +15,7 @@ import subprocess
 import termios
 import threading
 
+from onggi_worker import authors
 from onggi_worker.environment import plain_environment, user_environment
 from onggi_worker.spawning import shell_status
 from onggi_worker.ssh.descriptors import Descriptor
@@ -34,9 +35,12 @@ _GRACE_SECONDS = 2
 class Child:
     """`$SHELL -c command`, or a login shell. With a `term`, it runs on a terminal."""
 
-    def __init__(self, command: str | None, term: str | None, size: tuple[int, ...]) -> None:
+    def __init__(
+        self, command: str | None, term: str | None, size: tuple[int, ...], guest: str
+    ) -> None:
         self.on_terminal = term is not None
         environment = plain_environment() if _TRANSFER.match(command or "") else user_environment()
+        environment |= authors.variables(guest)
         shell = [environment["SHELL"], *(["-l"] if command is None else ["-c", command])]
         script = f'{_EXPENDABLE}; exec "$@"'
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:

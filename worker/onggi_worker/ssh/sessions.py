@@ -7,6 +7,7 @@ from typing import cast
 
 import asyncssh
 
+from onggi_common.sandbox import GUEST_VARIABLE
 from onggi_worker.activity import marks
 from onggi_worker.ssh.children import Child
 from onggi_worker.ssh.descriptors import Descriptor
@@ -32,8 +33,9 @@ async def _run(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
     try:
         if channel.get_subsystem():
             raise ValueError("sftp is the only subsystem")
+        guest = bytes.fromhex(channel.get_environment().get(GUEST_VARIABLE, "")).decode()
         child = Child(
-            channel.get_command(), channel.get_terminal_type(), channel.get_terminal_size()
+            channel.get_command(), channel.get_terminal_type(), channel.get_terminal_size(), guest
         )
     except (OSError, ValueError, RuntimeError) as error:
         with contextlib.suppress(BrokenPipeError):

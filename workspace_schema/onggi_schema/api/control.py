@@ -67,6 +67,10 @@ class TokenRequest(Shape):
 class Token(Shape):
     token: str
     expire_time: datetime
+    guest: str | None = Field(None, description="The caller's name, if they are a guest.")
+    wants_author: bool | None = Field(
+        None, description="Whether the caller should `PUT` their `gitidentity`."
+    )
 
 
 class Usage(Shape):

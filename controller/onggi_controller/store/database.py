@@ -18,7 +18,7 @@ from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
-FORMAT = "0004"
+FORMAT = "0005"
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -108,6 +108,8 @@ class Workspace(Base):
         Index(None, "observed", "desired"),
         Index(None, "observed", "packing"),
         Index(None, "observed", "spare_volume"),
+        Index(None, "desired", "deleted_at"),
+        Index(None, "desired", "owner_id", "deleted_at"),
     )
 
     number: Mapped[int] = mapped_column(primary_key=True)  # orders the pages of a listing
@@ -169,6 +171,12 @@ class Workspace(Base):
     restore_from: Mapped[str] = mapped_column(default="")  # the snapshot that has its files
     # Its volume holds nothing that `restore_from` lacks, and must go before anything else is done.
     spare_volume: Mapped[bool] = mapped_column(default=False)
+
+    # When it went to the trash, where it is kept hibernated. A purge leaves this as it is.
+    deleted_at: Mapped[float | None]
+    # A program deleted it, having found no commit, stash or edit that was only there.
+    disposable: Mapped[bool] = mapped_column(default=False)
+    restores: Mapped[int] = mapped_column(default=0)  # how often it has left the trash
 
     owner: Mapped[User | None] = relationship(lazy="joined")
 

@@ -129,3 +129,27 @@ def test_an_agent_can_be_described_in_the_settings(tmp_path, monkeypatch):
 def test_a_faulty_description_is_named(changes, cause, tmp_path, monkeypatch):
     with pytest.raises(UsageError, match=cause):
         configured(tmp_path, monkeypatch, **changes)
+
+
+@pytest.mark.parametrize(
+    ("config", "env", "url"),
+    [
+        ({"region": "eu"}, {}, "https://llm.eu.kimchi.dev"),
+        ({"region": "us"}, {"KIMCHI_REGION": "eu"}, "https://llm.eu.kimchi.dev"),
+        ({"region": "self-hosted", "selfHostedUrl": "https://k.test/"}, {}, "https://k.test/llm"),
+        ({"region": "eu"}, {"KIMCHI_BASE_URL": "https://g.test"}, "https://g.test"),
+    ],
+)
+def test_kimchis_key_goes_to_the_gateway_of_its_region(tmp_path, config, env, url):
+    kimchi, home, away = adapter("kimchi"), place_in(tmp_path, **env), place_in(tmp_path / "away")
+    save(home.home / ".config/kimchi/config.json", config | {"apiKey": "k"})
+    save(away.home / ".config/kimchi/config.json", {"llmEndpoint": "https://earlier.test"})
+    kimchi.seed(away, kimchi.settings(home))
+    assert kimchi.model_access(home).url == kimchi.model_access(away).url == url
+
+
+@pytest.mark.parametrize("region", ["self-hosted", "moon"])
+def test_a_kimchi_region_with_no_known_gateway_is_refused(home, region):
+    save(home.home / ".config/kimchi/config.json", {"apiKey": "k", "region": region})
+    with pytest.raises(AgentError, match="kimchi login"):
+        adapter("kimchi").model_access(home)

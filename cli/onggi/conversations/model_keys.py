@@ -100,8 +100,6 @@ def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_as
 
 def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:
     """Says how to get a key. A subscriber hears that once, and may paste the token."""
-    import typer
-
     lacking = f"{choice.adapter.title} will have no key in the workspace (${access.variable})."
     guided = f"guided to a token for {choice.adapter.name}"
     if access.subscription and consent.remembered(guided):
@@ -113,6 +111,6 @@ def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:
     typed = ""
     if interactive() and not yes:
         question = "Paste one to forward it to the broker (hidden; Enter skips)"
-        typed = typer.prompt(question, "", show_default=False, hide_input=True, err=True)
+        typed = consent.hidden_line(question)
     consent.remember(guided, True)
-    return typed.strip() or None
+    return consent.checked_token(typed)

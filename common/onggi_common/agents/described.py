@@ -45,6 +45,7 @@ class Described(Adapter):
         self.name = self.title = name
         self.program = Path(description.command[0]).name
         self.package = description.package or None
+        self.secret_files = tuple(description.secret_files)
         self._described = description
 
     def _path(self, place: Place, id: str) -> Path:

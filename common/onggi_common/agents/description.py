@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, fields
 
-_WORDS = ("command", "resume", "prompt", "yolo", "headless")
+_WORDS = ("command", "resume", "prompt", "yolo", "headless", "secret_files")
 
 
 @dataclass(frozen=True)
@@ -14,6 +14,7 @@ class Description:
     prompt: list[str] = field(default_factory=list)
     yolo: list[str] = field(default_factory=list)
     headless: list[str] = field(default_factory=list)
+    secret_files: list[str] = field(default_factory=list)
     cwd_field: str = ""
     id_field: str = ""
     package: str = ""

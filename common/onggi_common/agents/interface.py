@@ -83,6 +83,12 @@ class Adapter(ABC):
     program: str
     package: str | None = None  # For mise, without a version.
     acp_dependencies: tuple[str, ...] = ()  # For mise, if another program speaks ACP for it.
+    # Names a folder that is wholly the agent's, and so stays home if a project holds it.
+    home_variable: str | None = None
+    # Where a project may hold its keys and logins, as exclude patterns.
+    secret_files: tuple[str, ...] = ()
+    # The names of a project's files and folders from which it runs hooks, servers or extensions.
+    runnable_settings: tuple[str, ...] = ()
 
     @abstractmethod
     def conversations(self, place: Place) -> Iterator[Conversation]:
@@ -145,6 +151,10 @@ class Adapter(ABC):
 
     def latest(self, place: Place) -> Conversation | None:
         return next(self.conversations(place), None)
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        """Patterns for the user's own keys and logins, by the folder that holds them."""
+        return {}
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         """In the sandbox: write `settings`, and whatever keeps wizards and trust questions away."""

@@ -30,6 +30,7 @@ _PORTABLE = ("title", "createdAt", "provider", "modelId")
 _EVENT = ("id", "sequence", "type", "createdAt", "payload")
 _SPOKEN = ("message", "tool_call", "tool_result", "session_compaction")
 _PASSIVE = ("provider_usage", "error", "harness_note")
+_SECRET_FILES = ("config.json", "credentials.*", "*.secret", "*tokens.json", "envfile")
 
 
 def _read(bundle: Bundle) -> tuple[Record, list[Record]]:
@@ -83,6 +84,11 @@ class KajiCode(Adapter):
     title = "KajiCode"
     program = "kajicode"
     package = "npm:@dishant0406/kajicode"
+    secret_files = tuple(f".kajicode/{name}" for name in _SECRET_FILES)
+    runnable_settings = (".kajicode",)
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        return {kajicode_providers.folder(place): _SECRET_FILES}
 
     def _sessions(self, place: Place) -> Path:
         return place.folder("XDG_DATA_HOME", ".local/share") / "kajicode/sessions"

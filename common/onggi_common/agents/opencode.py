@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from onggi_common.agents import events, files, lines, opencode_settings, opencode_store
 from onggi_common.agents.interface import (
@@ -31,6 +32,14 @@ class OpenCode(Adapter):
     name = program = "opencode"
     title = "OpenCode"
     package = "opencode"  # Its npm package needs an install script, which mise does not run.
+    secret_files = (".opencode/auth.json",)
+    runnable_settings = (".opencode", *opencode_settings.NAMES)
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        return {
+            opencode_settings.folder(place): opencode_settings.NAMES,
+            opencode_settings.data_folder(place): ("*auth.json", "opencode.db*"),
+        }
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         query = (

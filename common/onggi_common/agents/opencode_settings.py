@@ -8,6 +8,7 @@ from onggi_common.agents import files
 from onggi_common.agents.base_urls import checked_url
 from onggi_common.agents.interface import AgentError, ModelAccess, Place
 
+NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDER = ".config/opencode"
 _SAFE = ("model", "small_model", "theme", "keybinds")
 _SAFE_OF_MODEL = ("id", "name", "limit", "reasoning", "tool_call", "attachment", "modalities")
@@ -24,12 +25,12 @@ def data_folder(place: Place) -> Path:
     return place.folder("XDG_DATA_HOME", ".local/share") / "opencode"
 
 
-def _folder(place: Place) -> Path:
+def folder(place: Place) -> Path:
     return place.folder("XDG_CONFIG_HOME", ".config") / "opencode"
 
 
 def _config(place: Place) -> dict[str, Any]:
-    plain, commented = (_folder(place) / name for name in ("opencode.json", "opencode.jsonc"))
+    plain, commented = (folder(place) / name for name in NAMES)
     return files.read_settings(plain) | files.read_settings(commented)
 
 
@@ -59,7 +60,7 @@ def portable(place: Place) -> dict[str, bytes]:
         }
     # OpenCode allows nearly everything unless told otherwise, so the user's limits go along.
     safe = files.only(config, [*_SAFE, "permission"]) | {"provider": providers}
-    carried = files.carry(_folder(place), ["AGENTS.md", "themes/*.json"], _FOLDER)
+    carried = files.carry(folder(place), ["AGENTS.md", "themes/*.json"], _FOLDER)
     return carried | {f"{_FOLDER}/opencode.json": files.encode_settings(safe)}
 
 
@@ -87,6 +88,6 @@ def _configured_key(place: Place, text: str) -> tuple[str | None, str]:
     if named := re.fullmatch(r"\{env:(.+)\}", text):
         return place.env.get(named[1]), f"${named[1]}"
     if named := re.fullmatch(r"\{file:(~/)?(.+)\}", text):
-        path = (place.home if named[1] else _folder(place)) / named[2]
+        path = (place.home if named[1] else folder(place)) / named[2]
         return path.read_text().strip() if path.is_file() else None, str(path)
-    return text, f"the settings in {_folder(place)}"
+    return text, f"the settings in {folder(place)}"

@@ -36,9 +36,15 @@ class Pi(Adapter):
     acp_dependencies: tuple[str, ...] = ("npm:pi-acp@latest",)
     default_folder = ".pi/agent"
     variables: tuple[str, ...] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    home_variable: str | None = "PI_CODING_AGENT_DIR"
+    secret_files: tuple[str, ...] = (".pi/**auth.json",)
+    runnable_settings: tuple[str, ...] = (".pi",)
 
     def folder(self, place: Place) -> Path:
         return place.folder("PI_CODING_AGENT_DIR", self.default_folder)
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        return {self.folder(place): ("*auth.json", "models.json", "mcp.json", "mcp-oauth/")}
 
     def _preferences(self, place: Place) -> lines.Record:
         return files.read_settings(self.folder(place) / "settings.json")

@@ -27,6 +27,13 @@ def read_plain(path: Path) -> bytes | None:
     return path.read_bytes()
 
 
+def first_value(path: Path, field: str) -> object:
+    """Of the first record that has the field."""
+    with path.open("rb") as file:
+        records = (lines.parse(line) or {} for line in file)
+        return next((record[field] for record in records if field in record), None)
+
+
 def read_end(path: Path, size: int) -> bytes:
     """The file's last `size` bytes, whose first line may be cut."""
     with path.open("rb") as file:

@@ -10,7 +10,8 @@ from pathlib import Path
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
-from onggi_worker import environment, git_logins
+from onggi_worker import authors, environment, git_logins
+from onggi_worker.arguments import optional_text
 
 # Debian and Arch, Fedora, Alpine.
 _SYSTEM_BUNDLES = (
@@ -37,6 +38,7 @@ async def broker(arguments: Message, _channel: Channel) -> Message:
         git_logins.apply(logins)
     except OSError as error:
         raise CallError("failed", f"cannot save the placeholders: {error.strerror}") from error
+    await authors.note_owner(optional_text(arguments, "owner"))
     return {}
 
 

@@ -70,7 +70,8 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     if arguments.get("stock"):
         command = kimchi_command(arguments, "PTY")
         agent = "kimchi" if "kimchi" in command else None
-    return registry.create(name, cwd, command, _size(arguments), agent).status()
+    guest = optional_text(arguments, "guest")
+    return registry.create(name, cwd, command, _size(arguments), agent, guest=guest).status()
 
 
 async def _delete(

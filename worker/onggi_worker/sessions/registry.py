@@ -8,7 +8,7 @@ import socket
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size
-from onggi_worker import keeper_link
+from onggi_worker import authors, keeper_link
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.ending import end_processes
 from onggi_worker.sessions.journal import Journal
@@ -49,10 +49,12 @@ class Registry:
         size: Size,
         agent: str | None,
         shown: bytes = b"",
+        guest: str | None = None,
     ) -> Session:
         """Waits for the keeper without yielding, which takes a fork's time and excludes races."""
         self._check_free(name)
-        request = {"type": "spawn", "name": name, "cwd": cwd, "command": command, "agent": agent}
+        request: Message = {"type": "spawn", "name": name, "cwd": cwd, "command": command}
+        request |= {"agent": agent, "variables": authors.variables(guest)}
         if len(keeper_link.encode(request)) > _MAX_COMMAND_BYTES:
             raise CallError("invalid", "the command is over 128 KiB; put it in a script")
         self._make_room()

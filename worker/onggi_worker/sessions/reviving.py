@@ -82,4 +82,6 @@ def _bring_back(
     else:
         news = "Its processes did not survive. This is a new shell."
     shown = f"{picture}\x1b[2monggi: the workspace stopped. {news}\x1b[m\r\n"
-    registry.create(name, cwd, command, size, agent, shown.encode(errors="replace"))
+    registry.create(
+        name, cwd, command, size, agent, shown.encode(errors="replace"), tab.get("guest")
+    )

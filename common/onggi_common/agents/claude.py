@@ -43,6 +43,16 @@ class Claude(Adapter):
     title = "Claude Code"
     package = "claude"  # Its npm package needs an install script, which mise does not run.
     acp_dependencies = ("npm:@agentclientprotocol/claude-agent-acp@latest",)
+    home_variable = "CLAUDE_CONFIG_DIR"
+    secret_files = (".claude/.credentials.json", ".claude/settings.local.json", ".claude.json")
+    runnable_settings = (".claude", ".claude.json", ".mcp.json")
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        return {claude_settings.folder(place): (".credentials.json", ".claude.json*")}
+
+    def directories(self, place: Place) -> Iterator[str]:
+        for path in files.newest_first(_folder(place).parent.glob("*/*.jsonl")):
+            yield str(files.first_value(path, "cwd"))
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in files.newest_first(_folder(place).glob("*.jsonl")):

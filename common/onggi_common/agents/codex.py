@@ -62,6 +62,15 @@ class Codex(Adapter):
     title = "Codex"
     package = "npm:@openai/codex"
     acp_dependencies = ("npm:@agentclientprotocol/codex-acp@latest",)
+    home_variable = "CODEX_HOME"
+    secret_files = (".codex/auth.json",)
+    runnable_settings = (".codex",)
+
+    def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
+        return {codex_settings.folder(place): ("auth.json", ".credentials.json")}
+
+    def directories(self, place: Place) -> Iterator[str]:
+        return (str(_header(path).get("cwd")) for path in _rollouts(place))
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path in filter(lambda path: _belongs(path, place), _rollouts(place)):
@@ -185,9 +194,13 @@ def _rollouts(place: Place, id: str | None = None) -> list[Path]:
     return files.newest_first(_store(place).glob(f"*/*/*/rollout-*{ending}.jsonl"))
 
 
-def _belongs(path: Path, place: Place) -> bool:
+def _header(path: Path) -> Record:
     with path.open("rb") as file:
-        header = files.table((lines.parse(file.readline(2**20)) or {}).get("payload"))
+        return files.table((lines.parse(file.readline(2**20)) or {}).get("payload"))
+
+
+def _belongs(path: Path, place: Place) -> bool:
+    header = _header(path)
     by_subagent = "subagent" in files.table(header.get("source"))
     named = UUID.fullmatch(str(header.get("id")))
     return bool(named) and header.get("cwd") == str(place.cwd) and not by_subagent

@@ -70,7 +70,7 @@ def test_a_file_that_was_just_written_is_not_remembered(file, look):
 def test_a_teleports_file_counts_only_if_the_clock_moved_before_it_was_placed(
     file, look, tmp_path, later_ns, is_read
 ):
-    made = MadeFile(Disk(file.parent).value("file"), file.stat(), has_returns=False)
+    made = MadeFile("", Disk(file.parent).value("file"), file.stat(), has_returns=False)
     remember_made(tmp_path / "store", {"folder/file": made}, made.status.st_ctime_ns + later_ns)
     assert look()[1] == is_read
 

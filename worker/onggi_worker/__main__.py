@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import os
 import signal
 import socket
 import sys
@@ -9,14 +10,16 @@ import sys
 import uvloop
 
 from onggi_common.channel.calls import Handler, answer
-from onggi_worker import brokering, git_calls, history, probe
+from onggi_worker import authors, brokering, git_calls, history, probe
 from onggi_worker.activity.watch import with_activity
 from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.snapshots.calls import snapshot_handlers
+from onggi_worker.spawning import start_module
 from onggi_worker.ssh import host_key
 from onggi_worker.tools.calls import tool_handlers
+from onggi_worker.trees import unflushed
 
 
 async def serve(listener: socket.socket, link: socket.socket) -> None:
@@ -25,7 +28,8 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         "probe": probe.probe,
         "broker": brokering.broker,
         "clone": git_calls.clone,
-        "git_identity": git_calls.set_identity,
+        "git_identity": authors.set_identity,
+        "guest_identity": authors.set_identity,
         "store_history": history.store_history,
         "host_key": host_key.keep,
         **session_handlers(registry),
@@ -45,6 +49,9 @@ def main() -> None:
     listener, link = (socket.socket(fileno=int(each)) for each in sys.argv[1:])
     for inherited in (listener, link):
         inherited.set_inheritable(False)
+    # A workspace is ready only once this process answers, so no program meets the damage.
+    if unflushed.marks():
+        os.waitpid(start_module("onggi_worker.trees.mending"), 0)
     uvloop.run(serve(listener, link))
 
 

@@ -4,6 +4,7 @@ Its first line names the directory on the laptop. That is rewritten, or the agen
 where to continue. Every other byte is kept.
 """
 
+import asyncio
 import json
 import os
 from collections.abc import AsyncIterator
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
+from onggi_common.home.files import flush
 from onggi_worker.arguments import directory, session_name
 
 MAX_HEADER_BYTES = 2**20
@@ -39,7 +41,9 @@ async def store_history(arguments: Message, channel: Channel) -> Message:
                 file.write(await _rewritten_start(chunks, cwd))
                 async for chunk in chunks:
                     file.write(chunk)
+            await asyncio.to_thread(flush, partial)
             partial.rename(path)
+            await asyncio.to_thread(flush, folder)
         finally:
             partial.unlink(missing_ok=True)
     except ConnectionError:

@@ -1,4 +1,7 @@
-"""Moves staged files into place, each by one rename, and keeps whatever they displace."""
+"""Moves staged files into place, each by one rename, and keeps whatever they displace.
+
+All of it is on the disk by the time that the sync ends.
+"""
 
 import contextlib
 import filecmp
@@ -8,11 +11,12 @@ import shutil
 import stat
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from onggi_common.home.flushing import flush_folder, flush_paths, writing_ahead
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import parent
 from onggi_common.trees.files import Disk
@@ -55,14 +59,16 @@ def staging_folder(state: Path, root: str, files: Iterable[str]) -> Iterator[str
         # Made here, since rsync would copy the mode of a read-only folder.
         for folder in set(map(parent, files)):
             os.makedirs(os.path.join(staging, folder), exist_ok=True)
-        yield staging
+        with writing_ahead(staging):
+            yield staging
 
 
 def place(
-    root: str, staging: str, removals: Iterable[str], writes: Iterable[Write], state: Path
+    root: str, staging: str, removals: Sequence[str], writes: Sequence[Write], state: Path
 ) -> Placed:
     """`removals` lists a folder after what it holds, and `writes` before."""
     os.makedirs(root, exist_ok=True)
+    flush_folder(Path(staging))
     placer = _Placer(root, staging, store(state) / "backups")
     disk = Disk(Path(root))
     for path in removals:
@@ -74,6 +80,9 @@ def place(
             if not disk.is_directory(parent(write.path)):
                 raise OSError("a link or a file is in the way")
             placer.write(write, disk.lstat(write.path))
+    if backup := placer.placed.backup:
+        flush_folder(Path(backup))
+    flush_paths(Path(root), [*removals, *(write.path for write in writes)])
     return placer.placed
 
 

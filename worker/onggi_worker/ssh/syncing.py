@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.sync import listing, placing
+from onggi_common.trees.git import TreeError
+from onggi_worker.trees.mending import mend
 
 VERSION = "1"
 
@@ -22,6 +24,7 @@ def _answer(request: dict[str, Any], state: Path, cleanup: contextlib.ExitStack)
         case {"call": "kind", "path": path}:
             return listing.kind_of(path)
         case {"call": "scan", "root": root, "only": only, "patterns": patterns, "skip": skip}:
+            mend()
             private = [os.path.realpath(placing.store(state))]
             return listing.scan(root, only, patterns, private, set(skip).intersection)
         case {"call": "digests", "root": root, "paths": paths}:
@@ -46,7 +49,7 @@ def main() -> None:
         for line in sys.stdin:
             try:
                 reply = {"result": _answer(json.loads(line), state, cleanup)}
-            except OSError as error:
+            except (OSError, TreeError) as error:
                 reply = {"error": str(error)}
             print(json.dumps(reply), flush=True)
 

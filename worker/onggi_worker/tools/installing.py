@@ -7,9 +7,11 @@ import asyncio
 import contextlib
 import os
 import tempfile
+from pathlib import Path
 from typing import IO
 
 from onggi_common.channel.framing import Message
+from onggi_common.home.flushing import flush_file_system
 from onggi_worker.environment import LAUNCHERS, in_home, install_environment
 from onggi_worker.spawning import offer_to_oom_killer
 from onggi_worker.tools.ordering import in_order, without_version
@@ -55,6 +57,8 @@ class Installation:
                 self._news.set()
                 # Pinned, so that nothing asks the network later what `latest` is.
                 await self._mise("use", "--global", "--pin", "--", tool)
+            # The install window never opens again, so a power cut must not empty the tools.
+            await asyncio.to_thread(flush_file_system, Path.home())
             self._state = "done"
         except _FailedError as error:
             self._state, self._output = "failed", str(error)

@@ -1,9 +1,13 @@
-"""Carries out a plan. Each file and each new `.git` appears by one rename, never half-written."""
+"""Carries out a plan. Each file and each new `.git` appears by one rename, never half-written.
+
+Afterwards all of it is on the disk, apart from the seed's files, which `unflushed` looks after.
+"""
 
 import contextlib
 import os
 from pathlib import Path
 
+from onggi_common.home.flushing import flush_folder, flush_paths
 from onggi_common.trees.files import DIRECTORY, LINK, has_content
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, Edits, Section, parents, prefixes
@@ -31,6 +35,7 @@ def place(
     _remove_files(plan.root, edits, plan.base.get(FILES, {}), plan.wanted.get(FILES, {}))
     _add_files(plan, edits, staging.files)
 
+    written = ["", *(plan.edits.get(FILES, {}).keys() - staging.made.keys())]
     # Inner ones first: an outer index looks at them.
     for prefix in sorted(prefixes(plan.edits) - plan.removed, reverse=True):
         staged = staging.new_repositories.get(prefix)
@@ -40,9 +45,15 @@ def place(
         repositories.update(repository, plan, prefix, have[prefix], staging)
         if staged:
             (plan.root / prefix).mkdir(parents=True, exist_ok=True)
+            flush_folder(staged.git_directory)
             staged.git_directory.rename(plan.root / prefix / ".git")
+            written.append(f"{prefix}.git/index")
+        else:
+            own = os.path.relpath(repository.common_directory, plan.root)
+            written += (f"{own}/{name}" for name in repositories.written(plan, prefix))
         if f"index:{prefix}" in plan.edits:
             indexing.refresh(plan.root / prefix, filtered.get(prefix, {}), plan.edits, prefix)
+    flush_paths(plan.root, written)
 
 
 def _remove_files(root: Path, edits: Edits, base: Section, wanted: Section) -> None:

@@ -8,7 +8,7 @@ import fcntl
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
 from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
+from onggi_worker.trees.mending import mend, protected
 from onggi_worker.trees.placing import place, verify
 from onggi_worker.trees.remembering import remember_made
 from onggi_worker.trees.seeding import take_seed
@@ -26,7 +27,8 @@ _LOCK_WAIT_SECONDS = 10
 
 
 def receive(wire: Wire, root: Path, store: Path) -> None:
-    with _locked(store):
+    mend()
+    with _locked(store), ExitStack() as placing:
         record_path = store / "record.json"
         occupied = comparing.is_occupied(root)
         record = load_record(record_path) if occupied else {}
@@ -65,6 +67,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
                 staging.take_file(message, wire.read_block())
         wanted = _as_arrived(wanted, base, staging, message)
         staging.check(plan.edits, wanted)
+        staging.flush(plan.edits)
 
         # An agent may have gone on working here while all that was on its way.
         needed, plan = plan.edits, comparing.Plan(root, base, wanted)
@@ -72,6 +75,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if plan.conflicts:
             wire.write(conflicts=plan.conflicts)
             return
+        placing.enter_context(protected(root, staging.files, staging.made))
         source = offer["source"]
         save_record(record_path, source=source, state=base, pending=plan.edits)
         placed_after = record_path.stat().st_ctime_ns
@@ -85,6 +89,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             save_record(record_path, source=source, state=wanted, exchange=exchange)
             staging.discard()
             remember_made(store, staging.made, placed_after)
+        placing.close()
         wire.write(status=status and status.result())
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from onggi_common.trees import config
@@ -54,6 +55,13 @@ def update(
     if edits("index"):
         base, made = plan.base.get(f"index:{prefix}", {}), {} if prefix else staging.made
         indexing.update(repository, edits("index"), base, plan.root / prefix, made)
+
+
+def written(plan: Plan, prefix: str) -> Iterator[str]:
+    """The paths under `.git` that `update` may have changed. Git flushes a pack by itself."""
+    yield from ("config", "index", "logs/HEAD", "objects/pack", "packed-refs", "shallow")
+    for kind, folder in (("refs", ""), ("control", ""), ("lfs", "lfs/objects/")):
+        yield from (folder + name for name in plan.edits.get(f"{kind}:{prefix}", {}))
 
 
 def _write_config(repository: Repository, edits: Edits) -> None:

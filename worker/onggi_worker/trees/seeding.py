@@ -9,17 +9,16 @@ import contextlib
 import fcntl
 import hashlib
 import os
-import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from onggi_common.trees import git
+from onggi_common.home.files import flush
 from onggi_common.trees.git import Repository, TreeError
 from onggi_common.trees.wire import Wire
 from onggi_worker.trees.staging import Staging
-from onggi_worker.trees.unpacking import PackedFile, unpack
+from onggi_worker.trees.unpacking import PackedFile, start_git, unpack
 
 _PIPE_BYTES = 2**20
 _DAMAGED = "The history did not arrive intact. Run the teleport again."
@@ -39,7 +38,7 @@ def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
     ends = [following[each.offset] for each in files]
     arriving = _take_pack(wire.read_blocks(), index, checksum, seed["size"], repository)
     with (
-        _git(repository, "cat-file", "--batch", "--buffer") as reader,
+        start_git(repository.directory, "cat-file", "--batch", "--buffer") as reader,
         ThreadPoolExecutor() as pool,
     ):
         assert reader.stdin
@@ -101,7 +100,7 @@ def _in_pack_order(
 ) -> list[PackedFile]:
     sought, offsets = {object_id for object_id, _, _ in offered.values()}, {}
     command = ("show-index", f"--object-format={repository.object_format}")
-    with index.open("rb") as file, _git(repository, *command, stdin=file.fileno()) as lister:
+    with index.open("rb") as file, start_git(repository.directory, *command, stdin=file) as lister:
         for line in lister.stdout or ():
             offset, object_id, *_ = line.decode().split()
             if object_id in sought:
@@ -113,20 +112,8 @@ def _in_pack_order(
     )
 
 
-def _git(
-    repository: Repository, *arguments: str, stdin: int = subprocess.PIPE
-) -> subprocess.Popen[bytes]:
-    return subprocess.Popen(
-        [*git.COMMAND, "-C", repository.directory, *arguments],
-        stdin=stdin,
-        stdout=subprocess.PIPE,
-        env=git.environment(),
-    )
-
-
 def _sync(*paths: Path) -> None:
     """As git leaves a pack of its own."""
     for path in paths:
         path.chmod(0o444)
-        with path.open("rb") as file:
-            os.fsync(file.fileno())
+        flush(path)

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from onggi_common.home.flushing import flush_folder, flush_paths
 from onggi_common.trees import config, git
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository, TreeError
@@ -133,6 +134,15 @@ class Staging:
             mode = (self.files / path).stat().st_mode & 0o666
             executable = stat.S_IXUSR | (mode & 0o044) >> 2
             (self.files / path).chmod(mode | executable if value.startswith("exec") else mode)
+
+    def flush(self, needed: Changes) -> None:
+        """All but what was made from the seed."""
+        edits = needed.get(FILES, {})
+        flush_paths(
+            self.files, (p for p in edits.keys() - self.made.keys() if has_content(edits[p]))
+        )
+        for prefix in prefixes(needed):
+            flush_folder(self.lfs(prefix))
 
     def discard(self) -> None:
         shutil.rmtree(self._directory, ignore_errors=True)

@@ -5,10 +5,12 @@ Each one's value is worked out as it is written, to be compared with the laptop'
 
 import hashlib
 import os
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from onggi_common.trees import git
 from onggi_common.trees.files import content_value
 
 _BLOCK_BYTES = 2**20
@@ -16,6 +18,7 @@ _NEW = os.O_WRONLY | os.O_CREAT | os.O_EXCL
 
 
 class MadeFile(NamedTuple):
+    object_id: str
     value: str
     status: os.stat_result
     # Then git may convert line endings, and find the file different from its object.
@@ -31,6 +34,17 @@ class PackedFile(NamedTuple):
     path: str
     mode: int
     modified_ns: int
+
+
+def start_git(
+    directory: Path, *arguments: str, stdin: IO[bytes] | int = subprocess.PIPE
+) -> subprocess.Popen[bytes]:
+    return subprocess.Popen(
+        [*git.COMMAND, "-C", directory, *arguments],
+        stdin=stdin,
+        stdout=subprocess.PIPE,
+        env=git.environment(),
+    )
 
 
 def unpack(objects: IO[bytes], directory: Path, files: Iterable[PackedFile]) -> Made:
@@ -63,4 +77,5 @@ def _write(objects: IO[bytes], size: int, folder: int, file: PackedFile) -> Made
         status = os.fstat(descriptor)
     finally:
         os.close(descriptor)
-    return MadeFile(content_value(file.mode, found.hexdigest()), status, has_returns)
+    value = content_value(file.mode, found.hexdigest())
+    return MadeFile(file.object_id, value, status, has_returns)

@@ -17,6 +17,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi_common import mise
+from onggi_common.home.flushing import flush_file_system
 from onggi_controller.runtimes.local import host, interpreter
 from onggi_controller.runtimes.local.removal import remove_tree
 
@@ -43,6 +44,7 @@ class Bundle:
                 draft = directory / "draft"
                 remove_tree(draft)
                 _build(draft)
+                flush_file_system(draft)  # or a power cut could empty its files under this name
                 draft.rename(self.path)
             self.lock = _lock(self.path, fcntl.LOCK_SH)
             _prune(directory)

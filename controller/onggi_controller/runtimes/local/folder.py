@@ -11,6 +11,7 @@ import signal
 from pathlib import Path
 from typing import Any
 
+from onggi_common.home.files import flush
 from onggi_controller.runtimes.interface import RuntimeFailedError
 
 FORMAT = 1
@@ -26,9 +27,10 @@ class Folder:
     def read(self, name: str) -> dict[str, Any]:
         """One of its records, or nothing if that was never written or a power cut emptied it."""
         try:
-            record: dict[str, Any] = json.loads((self.path / f"{name}.json").read_bytes() or "{}")
+            content = (self.path / f"{name}.json").read_bytes()
         except FileNotFoundError:
             return {}
+        record: dict[str, Any] = json.loads(content.strip(b"\0") or "{}")
         return record
 
     def write(self, name: str, record: dict[str, Any], *, durable: bool = False) -> None:
@@ -39,6 +41,8 @@ class Folder:
                 file.flush()
                 os.fsync(file)
         draft.replace(self.path / f"{name}.json")
+        if durable:
+            flush(self.path)
 
     def forget(self, name: str) -> None:
         (self.path / f"{name}.json").unlink(missing_ok=True)
@@ -53,6 +57,7 @@ class Folder:
             if uid is not None:
                 os.chown(folder, uid, uid)
         self.write("workspace", {"format": FORMAT, "uid": uid}, durable=True)
+        flush(self.path.parent)
 
     def remove_if_half_made(self) -> None:
         """What a full disk or a crash left of `create`. Only empty folders go."""

@@ -1,0 +1,107 @@
+"""Puts many files on the disk, so that a power cut can no longer empty them.
+
+A rename reaches the disk within seconds, but a file's content may wait half a minute. So whatever
+is moved into place is flushed first, and the folders that name it afterwards.
+"""
+
+import contextlib
+import errno
+import os
+import stat
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from onggi_common.home.files import flush
+from onggi_common.sync.names import lineage
+
+# Beyond this many, one flush of the whole file system is quicker, though it takes others' files.
+FEW = 128
+# Flushes that wait together share one commit of the file system's journal.
+_THREADS = 8
+_LARGE_BYTES = 2**23
+_LOOK_SECONDS = 0.01
+_SYNC_FILE_RANGE_WRITE = 2
+# It has gone, or we may not read it, or its file system has no flush.
+_CANNOT_BE_FLUSHED = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EINVAL)
+
+
+def flush_paths(top: Path, paths: Iterable[str]) -> None:
+    """Those below `top` that exist, and every folder from theirs up to `top`."""
+    wanted: set[str] = set()
+    for path in paths:
+        wanted.update(lineage(path))
+        if len(wanted) > FEW:
+            flush_file_system(top)
+            return
+    with ThreadPoolExecutor(_THREADS) as pool:
+        list(pool.map(_flush_if_there, (f"{top}/{path}" for path in wanted)))
+
+
+def flush_folder(top: Path) -> None:
+    """With all that it holds."""
+    flush_paths(top, (str(path.relative_to(top)) for path in top.rglob("*")))
+
+
+def flush_file_system(folder: Path | int) -> None:
+    """All of the file system that holds this folder, which may be given as a descriptor."""
+    if sys.platform == "linux":
+        import ctypes
+
+        descriptor = os.dup(folder) if isinstance(folder, int) else os.open(folder, os.O_RDONLY)
+        try:
+            if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+        finally:
+            os.close(descriptor)
+    else:
+        os.sync()
+
+
+@contextlib.contextmanager
+def writing_ahead(top: str) -> Iterator[None]:
+    """Has the disk take large files while they arrive, which leaves little for their flush."""
+    ended = threading.Event()
+    if sys.platform == "linux":
+        threading.Thread(target=_follow, args=(top, ended), daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _follow(top: str, ended: threading.Event) -> None:
+    begun: dict[int, int] = {}  # how much of each inode is on its way to the disk
+    rest = _LOOK_SECONDS
+    while not ended.wait(rest):
+        paths = [f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names]
+        for path in paths:
+            with contextlib.suppress(OSError):  # rsync has just renamed it
+                found = os.lstat(path)
+                if found.st_size - (start := begun.get(found.st_ino, 0)) >= _LARGE_BYTES:
+                    begun[found.st_ino] = found.st_size
+                    _start_writing(path, start, found.st_size - start)
+        # Among many files, looking must not take the processor from the transfer.
+        rest = _LOOK_SECONDS * (1 + len(paths) / 100)
+
+
+def _start_writing(path: str, start: int, length: int) -> None:
+    """Unlike a flush, this commits no journal, and leaves any error for the flush to report."""
+    import ctypes
+
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    span = map(ctypes.c_int64, (start, length))
+    ctypes.CDLL(None).sync_file_range(descriptor, *span, _SYNC_FILE_RANGE_WRITE)
+    os.close(descriptor)
+
+
+def _flush_if_there(path: str) -> None:
+    try:
+        # A link is flushed with its folder, and a pipe must not be opened.
+        if stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR):
+            flush(Path(path))
+    except OSError as error:
+        if error.errno not in _CANNOT_BE_FLUSHED:
+            raise

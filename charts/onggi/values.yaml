@@ -77,6 +77,9 @@ hibernation:
   archiveAfterDays: 0
   deleteAfterDays: 0
 
+trash:
+  days: 7
+
 # With PostgreSQL and no `storage`, snapshots, forks and archives are refused.
 snapshots:
   storage: ""

@@ -19,6 +19,7 @@ from onggi_controller.api import (
     runs,
     secrets,
     snapshots,
+    trash,
     usage,
 )
 from onggi_controller.api.access import TAKES_API_KEY, TAKES_TOKEN, Controller
@@ -55,6 +56,7 @@ def make_app(controller: Controller) -> FastAPI:
         control.organization,
         organization.router,
         native.router,
+        trash.router,
         egress.router,
         host_keys.router,
         kimchi_keys.router,

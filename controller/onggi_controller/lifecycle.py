@@ -8,10 +8,10 @@ from functools import cached_property
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.calling import CALL_SECONDS, UnansweredError, talking_to
+from onggi_controller.emptying import Emptier
 from onggi_controller.errors import (
     ConflictError,
     NoRoomError,
-    NotFoundError,
     UnavailableError,
     WorkspaceFaultError,
 )
@@ -24,7 +24,15 @@ from onggi_controller.settings import Settings
 from onggi_controller.sizing import shape_of
 from onggi_controller.snapshots.packer import Packer
 from onggi_controller.snapshots.storage import Storage
-from onggi_controller.store import activity, forks, organizations, packing, snapshots, workspaces
+from onggi_controller.store import (
+    activity,
+    forks,
+    organizations,
+    packing,
+    snapshots,
+    trash,
+    workspaces,
+)
 from onggi_controller.store.database import Store
 from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import User, Workspace
@@ -32,8 +40,6 @@ from onggi_controller.vault import Vault
 from onggi_schema.api.native import NewWorkspace
 from onggi_schema.api.snapshots import NewSnapshot
 from onggi_schema.template import Template
-
-_DELETE_SECONDS = 20.0
 
 
 def _is_up(workspace: Workspace) -> bool:
@@ -59,6 +65,10 @@ class Lifecycle:
     def packer(self) -> Packer:
         return Packer(self.store, self.runtime, self.reconciler)
 
+    @cached_property
+    def emptier(self) -> Emptier:
+        return Emptier(self.store, self.runtime, self.reconciler, self.settings)
+
     @property
     def storage(self) -> Storage:
         return self.reconciler.storage
@@ -67,6 +77,7 @@ class Lifecycle:
         self, workspace_id: str, owner: User, wanted: NewWorkspace, *, unique_name: bool
     ) -> Workspace:
         self._refuse_if_going_down()
+        await self.emptier.make_room()
         if refusal := await self.runtime.refusal():
             raise NoRoomError(refusal)
         if wanted.from_snapshot or wanted.from_workspace:
@@ -74,6 +85,7 @@ class Lifecycle:
         else:
             workspace = await self._create_empty(workspace_id, owner, wanted, unique_name)
         self.reconciler.nudge(workspace.sandbox_id)
+        await self.emptier.hasten()
         if workspace.has_volume:
             await self.warmer.replenish()
         return workspace
@@ -177,14 +189,22 @@ class Lifecycle:
             async with talking_to(service, seconds):
                 return await channel.call(operation, arguments)
 
-    async def delete(self, workspace_id: str, user_id: str, *, only_unused: bool = False) -> None:
-        """Mark it for deletion, and wait a while for it to go."""
-        workspace = await self.store.write(
-            workspaces.delete, workspace_id, user_id, only_unused=only_unused
+    async def delete(
+        self, workspace_id: str, user_id: str, *, disposable: bool = False
+    ) -> Workspace | None:
+        """Move it to the trash, and wait a while for it to stop. Gives it if it is still there."""
+        workspace = await self.store.write(trash.put, workspace_id, user_id, disposable=disposable)
+        await self.emptier.expire()
+        await self.emptier.wait_for(workspace)
+        await self.emptier.make_room()
+        return await self.store.read(trash.find, workspace_id, user_id)
+
+    async def purge(self, workspace_id: str, user_id: str, *, only_unused: bool) -> None:
+        """Have it destroyed, and wait a while for it to go."""
+        await self.emptier.wait_for(
+            await self.store.write(trash.purge, workspace_id, user_id, only_unused=only_unused)
         )
-        self.reconciler.nudge(workspace.sandbox_id)
-        with contextlib.suppress(NotFoundError):
-            await self.reconciler.settled(workspace, _DELETE_SECONDS)
+        await self.store.scrub()
 
     async def hibernate_all(self) -> None:
         """For a controller that is about to stop: from here on it starts nothing."""

@@ -3,7 +3,8 @@
 Such a store may take a volume that has since been worked in for a warm one, which the pool would
 delete or give to someone else, or for one that a snapshot is still to be unpacked over. It is made
 to forget that volume, which an operator can then adopt. It may also think that a workspace's
-install window is open or still to come, and is told that it has closed.
+install window is open or still to come, and is told that it has closed. Or it may have a
+workspace in the trash that has since been restored and worked in, and takes that out again.
 """
 
 import logging
@@ -14,8 +15,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.runtimes.interface import Runtime
+from onggi_controller.store import trash
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables import IN_TRASH, Workspace
 
 _TO_FILL = (Workspace.restore_from != "") & ~Workspace.spare_volume
 _THOUGHT_UNUSED = select(Workspace).where(
@@ -26,16 +28,20 @@ _THOUGHT_EMPTY = select(Workspace).where(
     Workspace.install_phase != "done",
     Workspace.observed != "deleted",
 )
+_THOUGHT_TRASHED = select(Workspace).where(IN_TRASH)
 
 log = logging.getLogger(__name__)
 
 
 async def spare_used_volumes(store: Store, runtime: Runtime) -> None:
-    if not await store.read(lambda db: db.scalar(_THOUGHT_UNUSED) or db.scalar(_THOUGHT_EMPTY)):
+    doubted = (_THOUGHT_UNUSED, _THOUGHT_EMPTY, _THOUGHT_TRASHED)
+    if not await store.read(lambda db: any(db.scalar(each.limit(1)) for each in doubted)):
         return
     # A volume is marked only after its use is stored, so another replica's work is never undone.
     marked = [each for each in await runtime.volumes() if each.workspace_id]
     await store.write(_close_windows, {each.sandbox_id for each in marked if not each.empty})
+    if restored := {each.sandbox_id: each.restores for each in marked if each.restores}:
+        await store.write(_restore_again, restored)
     used = {each.sandbox_id for each in marked}
     for sandbox_id in await store.write(_forget, used):
         log.warning("volume %s holds someone's work; see `onggi admin unknown list`", sandbox_id)
@@ -47,6 +53,13 @@ def _close_windows(db: Transaction, filled: set[str]) -> None:
             row.install_phase, row.has_volume, row.used, row.message = "done", True, True, ""
             row.starting_since, row.start_attempts = time.time(), 0
             row.generation += 1
+
+
+def _restore_again(db: Transaction, restores: dict[str, int]) -> None:
+    for row in db.scalars(_THOUGHT_TRASHED).all():
+        if restores.get(row.sandbox_id, 0) > row.restores:
+            trash.bring_back(db, row)
+            row.restores = restores[row.sandbox_id]
 
 
 def _forget(db: Transaction, used: set[str]) -> list[str]:

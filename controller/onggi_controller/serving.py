@@ -80,6 +80,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         await reconciler.sweep(_FIRST_SWEEP_SECONDS)
         stack.callback(asyncio.create_task(tidy_forever(store, storage)).cancel)
         stack.callback(asyncio.create_task(collect_forever(store, runtime)).cancel)
+        stack.callback(asyncio.create_task(lifecycle.emptier.forever()).cancel)
         for forever in (_sweep_forever, expire_forever, judge_forever, retire_forever):
             stack.callback(asyncio.create_task(forever(lifecycle)).cancel)
         if settings.metrics_port:

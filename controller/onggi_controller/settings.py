@@ -17,6 +17,7 @@ from onggi_schema.template import Resources, Template
 from onggi_schema.template_file import TemplateError, load_template
 
 KIMCHI_MODEL_HOST = "llm.kimchi.dev"
+DAY_SECONDS = 86400
 
 
 def _split(text: str) -> list[str]:
@@ -133,6 +134,7 @@ class Settings(BaseSettings):
     idle_timeout: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 3600
     archive_after_days: Days | None = None
     delete_after_days: Days | None = None
+    trash_days: Annotated[float, Field(ge=0, le=3650)] = 7
     snapshot_storage: Annotated[str, AfterValidator(_storage)] | None = None
     snapshot_max_size: Annotated[Bytes, Field(gt=0, le=2**40)] = 100 * 2**30
     mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)

@@ -30,7 +30,9 @@ from onggi_schema.api.sessions import SessionRequest
 from tests.support.api import bearer
 from tests.support.stores import StoreRig
 
-WORKSPACE, OTHER_WORKSPACE, RUN, SNAPSHOT, FRESH = (str(uuid.UUID(int=n)) for n in range(1, 6))
+WORKSPACE, OTHER_WORKSPACE, RUN, SNAPSHOT, FRESH, TRASHED = (
+    str(uuid.UUID(int=n)) for n in range(1, 7)
+)
 ORIGIN, DOMAIN = "http://127.0.0.1:7420", "workspaces.test"
 # In the name of everything that the owner has.
 PRIVATE = "hidden"
@@ -91,6 +93,8 @@ class Scene(StoreRig):
         for method, path, body in (
             ("PUT", f"{ours}/shares/guest", {"readOnly": False}),
             ("PUT", f"{ours}/shares/watcher", {"readOnly": True}),
+            ("PUT", f"/v1/workspaces/{TRASHED}/shares/guest", {"readOnly": False}),
+            ("DELETE", f"/v1/workspaces/{TRASHED}", None),
             ("POST", f"{ours}/egress/grants", {"entry": "a.test"}),
             ("PUT", f"/v1/secrets/first?workspace={WORKSPACE}", SECRET),
             ("PUT", "/v1/secrets/first", SECRET),
@@ -154,9 +158,9 @@ class Scene(StoreRig):
         self._dialled = True
         raise ConnectionRefusedError("there is no sandbox")
 
-    async def settled(self, workspace, _seconds):
+    async def settled(self, workspace, _seconds, read=workspaces.get):
         def settle(db):
-            row = workspaces.get(db, workspace.id)
+            row = read(db, workspace.id)
             row.observed_generation = row.generation
             return row
 
@@ -168,6 +172,10 @@ class Scene(StoreRig):
     def nudge(self, _id):
         pass
 
+    def lacks_disk(self):
+        return False
+
+    ensure = nudge
     refusal = recheck = replenish
 
 
@@ -176,7 +184,7 @@ async def _chunks():
 
 
 def _furnish(db, owner):
-    for each in (WORKSPACE, OTHER_WORKSPACE):
+    for each in (TRASHED, WORKSPACE, OTHER_WORKSPACE):
         row = Workspace(id=each, name=PRIVATE, cpu_millicores=1, memory_bytes=1, disk_bytes=1)
         row.git_logins = {"git.test": {"user": PRIVATE, "secret_ref": "login"}}
         row = workspaces.create(db, owner, row, unique_name=True)

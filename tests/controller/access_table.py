@@ -6,7 +6,7 @@ role cannot tell that the workspace exists, and one whose role is too low is tol
 
 from dataclasses import dataclass, field
 
-from tests.controller.access_scene import FRESH, KIMCHI_KEY, SECRET, SNAPSHOT, WORKSPACE
+from tests.controller.access_scene import FRESH, KIMCHI_KEY, SECRET, SNAPSHOT, TRASHED, WORKSPACE
 from tests.support.api import PREFIX
 
 USERS = {}
@@ -93,9 +93,15 @@ TABLE = [
     Row("POST", f"{ONE}:wake", USE),
     Row("POST", f"{ONE}:hibernate", OWN),
     Row("POST", f"{ONE}:archive", OWN),
-    Row("DELETE", ONE, OWN),
     Row("GET", f"{ONE}/host-key", USE),
     Row("POST", f"{ONE}/host-key", USE),
+    # The trash.
+    Row("DELETE", ONE, OWN),
+    Row("DELETE", ONE, OWN, query="purge=true"),
+    Row("DELETE", ONE, PERSONAL, query="purge=1", values={"workspace_id": TRASHED}),
+    Row("POST", f"{ONE}:restore", PERSONAL, values={"workspace_id": TRASHED}),
+    Row("GET", "/v1/trash", USERS),
+    Row("POST", "/v1/trash:findPurged", USERS, {"ids": [TRASHED]}),
     # Sharing.
     Row("GET", f"{ONE}/shares", OWN),
     Row("PUT", f"{ONE}/shares/{{user}}", OWN, {"readOnly": False}, values={"user": "watcher"}),

@@ -20,7 +20,7 @@ from onggi_controller.settings import Settings
 from onggi_controller.snapshots.packer import Packer
 from onggi_controller.snapshots.storage import StorageError, open_storage
 from onggi_controller.snapshots.tidying import tidy
-from onggi_controller.store import accounts, forks, observing, packing, snapshots, workspaces
+from onggi_controller.store import accounts, forks, observing, packing, snapshots, trash, workspaces
 from onggi_controller.store.snapshot_tables import Snapshot
 from onggi_controller.store.tables import Workspace
 from onggi_controller.vault import Vault
@@ -52,11 +52,14 @@ class ScriptedRuntime:
         assert box in self.homes
         self.running.setdefault(box, uuid.uuid4().hex)
 
-    async def assign(self, box, workspace_id, *, empty=False):
-        self._marks[box] = (workspace_id, empty)
+    def lacks_disk(self):
+        return False
+
+    async def assign(self, volume):
+        self._marks[volume.sandbox_id] = volume
 
     async def volumes(self):
-        return [Volume(box, *self._marks.get(box, ("", False))) for box in self.homes]
+        return [self._marks.get(box, Volume(box, "")) for box in self.homes]
 
     async def stop(self, box):
         self.running.pop(box, None)
@@ -196,7 +199,7 @@ class Rig(StoreRig):
         return self.do(forks.create, str(uuid.uuid4()), user or self.user, wanted, {}, self.vault)
 
     def delete(self, workspace):
-        self.do(workspaces.delete, workspace.id, self.user, only_unused=False)
+        self.do(trash.purge, workspace.id, self.user)
 
     async def clear(self):
         """Delete everything as its owner would, and insist that nothing is left."""

@@ -2,14 +2,23 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import json
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
 from tests.controller import access_scene
-from tests.controller.access_scene import DOMAIN, ORIGIN, OTHER_WORKSPACE, PRIVATE, WORKSPACE, Scene
-from tests.controller.access_table import INSIDE, TABLE
+from tests.controller.access_scene import (
+    DOMAIN,
+    ORIGIN,
+    OTHER_WORKSPACE,
+    PRIVATE,
+    TRASHED,
+    WORKSPACE,
+    Scene,
+)
+from tests.controller.access_table import INSIDE, TABLE, Row
 from tests.support.api import bearer
 
 PEOPLE = ("owner", "guest", "watcher", "stranger", "outsider")
@@ -109,6 +118,32 @@ def test_each_route_lets_in_only_whom_the_table_names(scene, row):
             outcome = await attempt(scene, row, host, headers)
             if wrong := fault(row, who, refusal, outcome):
                 found.append(f"{who} at {host} {wrong}: {outcome.status} {outcome.text[:200]}")
+        return found
+
+    found = asyncio.run(faults())
+    assert not found, "\n".join(found)
+
+
+def test_no_route_reaches_a_workspace_in_the_trash(scene):
+    """Only its owner may restore or purge it, which the table's own rows show."""
+
+    async def faults():
+        found = []
+        for row in TABLE:
+            text = json.dumps(dataclasses.asdict(row))
+            named = "{workspace_id}" in row.path and "workspace_id" not in row.values
+            if not (named or WORKSPACE in text) or row.rule == {} or "purge" in row.query:
+                continue
+            aimed = Row(**json.loads(text.replace(WORKSPACE, TRASHED)))
+            fresh = {"run_id": access_scene.FRESH, "workspace_id": TRASHED}
+            aimed = dataclasses.replace(aimed, values=fresh | aimed.values)
+            for person in ("owner", "guest"):
+                inside = row.path.startswith(INSIDE)
+                credential = scene.token(person, TRASHED) if inside else scene.keys[person]
+                outcome = await attempt(scene, aimed, ORIGIN, bearer(credential))
+                taken = outcome.status == 409 and person == "guest"
+                if wrong := fault(row, "stranger", 409 if taken else 404, outcome):
+                    found.append(f"{row}: {person} {wrong}: {outcome.status} {outcome.text[:200]}")
         return found
 
     found = asyncio.run(faults())

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import time
 import uuid
 
 import httpx
@@ -14,7 +15,15 @@ from onggi_controller.app import make_app
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.runs import following, reports
 from onggi_controller.settings import Settings
-from onggi_controller.store import accounts, mirroring, observing, runs, sessions, workspaces
+from onggi_controller.store import (
+    accounts,
+    mirroring,
+    observing,
+    purging,
+    runs,
+    sessions,
+    workspaces,
+)
 from onggi_controller.store.run_tables import RunEvent
 from onggi_controller.store.tables import Workspace
 from onggi_schema.api.runs import NewRun
@@ -50,7 +59,7 @@ class Scene(StoreRig):
 
     def observe(self, **values):
         return self.do(
-            lambda db: observing.record(db, workspaces.get(db, self.workspace.id), **values)
+            lambda db: observing.record(db, workspaces.find(db, self.workspace.id), **values)
         )
 
     def nudge(self, _sandbox_id):
@@ -136,7 +145,8 @@ def test_a_new_controller_finishes_a_run_and_then_rests(play):
         await it.lifecycle.follower.adopt()
         run = await it.ended()
         assert (run["status"], run["tokens"], run["removed"]) == ("paused", 7, True)
-        assert (it.row().desired, it.row().run_hosts, it.do(mirroring.due)) == ("deleted", [], [])
+        assert (it.row().in_trash, it.row().run_hosts, it.do(mirroring.due)) == (True, [], [])
+        it.do(purging.expire, time.time())
         it.observe(observed="deleted")
         assert await it.texts() == [*"abcde"]
         assert (await it.http.get(f"{it.path}/patch")).content == b"patch"

@@ -11,7 +11,7 @@ import pytest
 from onggi_controller import serving
 from onggi_controller.admin import unknown
 from onggi_controller.recovering import spare_used_volumes
-from onggi_controller.runtimes.interface import Observation, State
+from onggi_controller.runtimes.interface import Observation, State, Volume
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, activity, observing, transferring, workspaces
@@ -43,7 +43,7 @@ def test_a_used_volume_that_would_be_wiped_is_forgotten(tmp_path, owned, row, ma
     async def start(store):
         await store.write(add)
         if marked:
-            await runtime.assign(sandbox, "w")
+            await runtime.assign(Volume(sandbox, "w"))
         await spare_used_volumes(store, runtime)
         return await store.read(observing.existing)
 

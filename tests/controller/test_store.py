@@ -27,6 +27,7 @@ from onggi_controller.store import (
     shares,
     sign_ins,
     transferring,
+    trash,
     usage,
     workspaces,
 )
@@ -63,7 +64,7 @@ def test_a_reference_is_an_id_then_a_name_then_a_prefix(store):
 
 def test_a_pass_cannot_overwrite_what_the_owner_asked_meanwhile(store):
     seen = store.create(store.user())
-    store.do(workspaces.delete, seen.id, seen.owner_id, only_unused=False)
+    store.do(trash.purge, seen.id, seen.owner_id)
     with pytest.raises(observing.OvertakenError):
         store.do(observing.record, seen, observed="ready")
 
@@ -91,7 +92,7 @@ def test_a_sleeping_workspace_frees_its_memory_and_wakes_only_within_quota(store
     awake = store.create(owner)
     with pytest.raises(NoRoomError, match="your organization uses 1Gi of 1Gi memory"):
         store.do(workspaces.wake, asleep.id)
-    store.do(workspaces.delete, awake.id, owner, only_unused=False)
+    store.do(trash.purge, awake.id, owner)
     assert store.do(workspaces.wake, asleep.id).status == "starting"
 
 
@@ -135,7 +136,7 @@ def test_a_warm_sandbox_is_claimed_once_and_never_returns(store):
     assert {each.sandbox_id for each in made if each.has_volume} == set(warm)
     assert unready not in {each.sandbox_id for each in made}
     for each in made:
-        store.do(workspaces.delete, each.id, owner, only_unused=False)
+        store.do(trash.purge, each.id, owner)
     fresh = store.do(pool.replenish, {SMALL: 4}, "one")
     assert (len(fresh), set(fresh) & set(warm)) == (3, set())
 
@@ -192,7 +193,7 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     assert [row.entry["port"] for row in kept] == list(range(20, 5020))
     assert store.do(workspaces.get, workspace.id).blocked[0]["port"] == 5019
     assert len(store.do(egress_log.newest, workspace.id, 10**6, after=kept[-3].number)) == 2
-    doomed = store.do(workspaces.delete, workspace.id, owner, only_unused=False)
+    doomed = store.do(trash.purge, workspace.id, owner)
     store.do(observing.record, doomed, observed="deleted")
     asyncio.run(append(store.stores[1], [9999]))
     assert store.do(egress_log.newest, workspace.id, 1) == []

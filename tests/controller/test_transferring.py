@@ -20,6 +20,7 @@ from onggi_controller.store import (
     shares,
     snapshots,
     transferring,
+    trash,
     usage,
     workspaces,
 )
@@ -178,7 +179,7 @@ def test_a_run_removes_no_shared_workspace_and_a_guest_keeps_only_their_runs(pla
             [],
             {owners.id, guests.id},
         )
-        team.delete(shared)
+        team.do(trash.put, shared.id, team.user)
         await team.settle()
         assert (team.runs_of(team.guest), team.runs_of(team.heir)) == ({guests.id}, set())
 

@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from onggi_common.channel.calls import Channel
-from onggi_controller.runtimes.interface import RuntimeFailedError, Shape, State
+from onggi_controller.runtimes.interface import RuntimeFailedError, Shape, State, Volume
 from onggi_controller.runtimes.kubernetes import KubernetesRuntime
 from onggi_controller.runtimes.kubernetes.certificates import Authority, server_name
 from tests.kubernetes.api_proxy import FaultyApi
@@ -128,7 +128,7 @@ def test_an_evicted_pod_comes_back_with_its_files(
         return kubectl("exec", name, "--", "sh", "-ec", script).split()
 
     shell("git init -q; echo kept >file; chmod 600 file")
-    run(runtime.assign(sandbox, "w1"))
+    run(runtime.assign(Volume(sandbox, "w1")))
     before = cluster.get("-n", namespace, "pod", name)["metadata"]
     assert before["labels"]["onggi/workspace"] == "w1"
     assert before["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] == "false"

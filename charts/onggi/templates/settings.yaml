@@ -33,6 +33,7 @@
   "IDLE_TIMEOUT" (toJson .Values.hibernation.idleTimeout)
   "ARCHIVE_AFTER_DAYS" .Values.hibernation.archiveAfterDays
   "DELETE_AFTER_DAYS" .Values.hibernation.deleteAfterDays
+  "TRASH_DAYS" (and .Values.trash (toJson .Values.trash.days))
   "SNAPSHOT_STORAGE" (.Values.snapshots.storage | default (and .Values.postgres.secretName "none"))
   "SNAPSHOT_MAX_SIZE" .Values.snapshots.maxSize
   "KUBERNETES_NAMESPACE" (include "onggi.sandboxNamespace" .)

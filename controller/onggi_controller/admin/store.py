@@ -58,6 +58,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
         with _copy_of(file, store.parent) as copy:
             if (found := _format_of(copy, file)) > FORMAT:
                 raise SetupError(f"{file} has format {found}, from a newer Onggi: upgrade first")
+            _restart_expiry(copy)
             # Its write-ahead log goes too, or SQLite would replay that into the backup.
             if replaced := sorted(store.parent.glob(f"{store.name}*")):
                 prefix = time.strftime("replaced-%Y%m%d-%H%M%S-")
@@ -67,6 +68,14 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
                 say(f"The store that was there is now in {aside}.")
             copy.rename(store)
     say("Restored. Start the server, then see `onggi admin unknown list`.")
+
+
+def _restart_expiry(copy: Path) -> None:
+    """A backup cannot know which of its sleeping workspaces have been used since."""
+    with contextlib.closing(sqlite3.connect(copy)) as database, database:
+        if "stopped_at" in (row[1] for row in database.execute("PRAGMA table_info(workspaces)")):
+            now = [time.time()]
+            database.execute("UPDATE workspaces SET stopped_at = ? WHERE stopped_at NOTNULL", now)
 
 
 def _sqlite_store(tool: str) -> Path:

@@ -19,7 +19,7 @@ def list_workspaces(as_json: Json = False) -> None:
                 "owner": each.owner and each.owner.name,
                 "organization": each.owner and each.owner.organization.name,
                 "name": each.owner and each.name,
-                "status": each.status,
+                "status": "trashed" if each.in_trash else each.status,
             }
             for each in observing.existing(db)
         ]

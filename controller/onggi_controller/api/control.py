@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, Request
 from pydantic import SecretStr
 
 from onggi_common.home.paths import LOOPBACK_ENDING
-from onggi_controller import upsert_credentials
+from onggi_controller import authors, upsert_credentials
 from onggi_controller.api.access import (
     Caller,
     TheController,
@@ -60,11 +60,14 @@ async def verify_key(caller: Caller) -> KeyOwner:
     return KeyOwner(organization_id=caller.user.organization_id, user_id=caller.user_id)
 
 
-@tokens.post("/workspace-tokens:exchange")
+@tokens.post("/workspace-tokens:exchange", response_model_exclude_none=True)
 async def exchange_token(wanted: TokenRequest, caller: Caller, controller: TheController) -> Token:
     store = controller.lifecycle.store
-    await store.read(workspaces.reached, wanted.workspace_id, caller.user_id, "watcher")
-    return controller.signer.issue(wanted.workspace_id, caller.id, read_only=wanted.read_only)
+    found, role = await store.read(
+        workspaces.reached, wanted.workspace_id, caller.user_id, "watcher"
+    )
+    token = controller.signer.issue(wanted.workspace_id, caller.id, read_only=wanted.read_only)
+    return authors.addressed(token, found, caller.user, role)
 
 
 @organization.get("/workspaces", response_model_exclude_none=True)

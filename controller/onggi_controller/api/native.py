@@ -23,7 +23,7 @@ from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
 from onggi_controller.sessions.news import tell_viewers
-from onggi_controller.store import roles, tables, workspaces
+from onggi_controller.store import roles, tables, trash, workspaces
 from onggi_schema.api.base import Empty
 from onggi_schema.api.control import Me
 from onggi_schema.api.native import (
@@ -105,7 +105,9 @@ async def change_workspace(
 async def wake_workspace(
     workspace: UsedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
 ) -> Workspace:
-    return await _describe(lifecycle, caller, await lifecycle.wake(workspace, wait))
+    ended = _ended(workspace)  # It may be ready by the time of the reply.
+    woken = await _describe(lifecycle, caller, await lifecycle.wake(workspace, wait))
+    return woken.model_copy(update={"ended_processes": ended})
 
 
 @router.post("/workspaces/{workspace_id}:hibernate")
@@ -125,17 +127,13 @@ async def archive_workspace(
     return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
 
 
-@router.delete("/workspaces/{workspace_id}")
-async def delete_workspace(
-    workspace_id: WorkspaceId,
-    caller: Caller,
-    lifecycle: TheLifecycle,
-    only_unused: Annotated[
-        bool, Query(alias="onlyUnused", description="Refuse if anything has run in it.")
-    ] = False,
-) -> Empty:
-    await lifecycle.delete(workspace_id, caller.user_id, only_unused=only_unused)
-    return Empty()
+@router.post("/workspaces/{workspace_id}:restore")
+async def restore_workspace(
+    workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
+) -> Workspace:
+    """Take it out of the trash, asleep. Its name gets a number if it has since been taken."""
+    workspace = await lifecycle.store.write(trash.restore, workspace_id, caller.user_id)
+    return await _describe(lifecycle, caller, workspace)
 
 
 @router.post("/controller:down")
@@ -152,6 +150,10 @@ def _news_of_stop(row: tables.Workspace) -> str:
     """Once it has been woken, only a stop that nobody asked for is still news."""
     asleep = row.desired != "running"
     return row.last_stop if asleep or row.last_stop.startswith("Restarted") else ""
+
+
+def _ended(row: tables.Workspace) -> list[str]:
+    return [] if row.observed == "ready" else row.processes
 
 
 async def _describe(
@@ -185,6 +187,7 @@ async def _describe_all(
                 "message": row.message or _news_of_stop(row),
                 "held_awake_by": row.held_awake_by,
                 "last_stop": row.last_stop,
+                "ended_processes": [] if role == "watcher" else _ended(row),
                 "settled": row.settled,
                 "directory": row.directory or SANDBOX_HOME,
                 "spec": {} if role == "watcher" else row.spec,

@@ -162,14 +162,15 @@ class _Viewing:
 
     async def _explain_loss(self, workspace_id: str) -> Closing:
         """A viewer that reconnected would wake a workspace that was stopped on purpose."""
-        workspace = await self.lifecycle.store.read(workspaces.get, workspace_id)
+        workspace = await self.lifecycle.store.read(workspaces.undestroyed, workspace_id)
+        if workspace.status == "deleting":
+            return Closing(self.dialect.gone_code, "the workspace was deleted")
         if workspace.status == "failed":
             return Closing(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
         if workspace.desired == "running":
             return Closing(RECONNECT, "the link to the workspace was lost")
-        can_wait = self.wake is not None and workspace.desired != "deleted"
-        code = ASLEEP if can_wait else self.dialect.gone_code
-        return Closing(code, f"the workspace was {workspace.desired}")
+        code = self.dialect.gone_code if self.wake is None else ASLEEP
+        return Closing(code, "the workspace was hibernated")
 
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":

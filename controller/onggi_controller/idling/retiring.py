@@ -7,9 +7,9 @@ import time
 
 from onggi_controller.errors import RefusedError
 from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.settings import DAY_SECONDS
 from onggi_controller.store import activity
 
-_DAY_SECONDS = 86400
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 600.0
 # Each archive starts a sandbox to pack it, so a backlog is worked off a few at a time.
 _MOST_ARCHIVES, _MOST_DELETES = 10, 100
@@ -21,7 +21,7 @@ async def retire_forever(lifecycle: Lifecycle) -> None:
     settings = lifecycle.settings
     if not (days := [d for d in (settings.archive_after_days, settings.delete_after_days) if d]):
         return
-    pause = min(max(min(days) * _DAY_SECONDS / 5, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
+    pause = min(max(min(days) * DAY_SECONDS / 5, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
     while True:
         # First, so that whoever started the controller to use a workspace can still wake it.
         await asyncio.sleep(pause)
@@ -34,11 +34,11 @@ async def retire_forever(lifecycle: Lifecycle) -> None:
 async def retire(lifecycle: Lifecycle, now: float) -> None:
     store = lifecycle.store
     if days := lifecycle.settings.delete_after_days:
-        cutoff = now - days * _DAY_SECONDS
+        cutoff = now - days * DAY_SECONDS
         for sandbox_id in await store.write(activity.delete_asleep, cutoff, _MOST_DELETES):
             lifecycle.reconciler.nudge(sandbox_id)
     if days := lifecycle.settings.archive_after_days:
-        cutoff = now - days * _DAY_SECONDS
+        cutoff = now - days * DAY_SECONDS
         for workspace in await store.read(activity.due_for_archive, cutoff, _MOST_ARCHIVES):
             with contextlib.suppress(RefusedError):  # deleted meanwhile, or never started
                 await lifecycle.archive(workspace, if_generation=workspace.generation)

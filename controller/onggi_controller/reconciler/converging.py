@@ -6,6 +6,7 @@ by the next pass. A volume is deleted only when the store says so, and made agai
 
 import logging
 import time
+from dataclasses import replace
 
 from onggi_controller import fencing
 from onggi_controller.calling import UnansweredError, as_text
@@ -13,7 +14,13 @@ from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler import booting, briefing, installing, sleeping, strays, unpacking
 from onggi_controller.reconciler.leasing import Leaseholder
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
-from onggi_controller.runtimes.interface import Observation, Runtime, RuntimeFailedError, State
+from onggi_controller.runtimes.interface import (
+    Observation,
+    Runtime,
+    RuntimeFailedError,
+    State,
+    Volume,
+)
 from onggi_controller.sessions import reviving
 from onggi_controller.settings import Settings
 from onggi_controller.snapshots.storage import Storage
@@ -76,6 +83,7 @@ async def _step(it: Pass) -> Again:
     if it.workspace.desired == "deleted":
         await it.runtime.destroy(it.workspace.sandbox_id)
         await it.record(observed="deleted")
+        it.store.owes_scrub = True
     elif it.workspace.spare_volume:
         asleep = it.workspace.desired == "hibernated"
         await it.discard_volume(observed="archived" if asleep else "starting", message="")
@@ -96,7 +104,7 @@ async def _step(it: Pass) -> Again:
 
 
 async def _run(it: Pass) -> Again:
-    sandbox_id, shape = it.workspace.sandbox_id, it.workspace.shape
+    sandbox_id = it.workspace.sandbox_id
     if it.workspace.install_phase == "unfinished":
         raise RuntimeFailedError(
             "its dependencies did not finish installing, which is tried only once; "
@@ -105,8 +113,7 @@ async def _run(it: Pass) -> Again:
     if it.workspace.install_phase == "closing":
         return await installing.close(it)
     if not it.workspace.has_volume:
-        await it.runtime.create_volume(sandbox_id, shape)
-        await it.record(has_volume=True)
+        await it.create_volume()
     seen = await it.runtime.observe(sandbox_id)
     same = seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance
     if seen.state in (State.UNKNOWN, State.GONE):
@@ -138,12 +145,13 @@ async def _note_loss(it: Pass, seen: Observation) -> Again:
 
 async def _make_ready(it: Pass, instance: str) -> Again:
     workspace = it.workspace
+    volume = Volume(workspace.sandbox_id, workspace.id, restores=workspace.restores)
     try:
         await it.call("sidekick", "configure", it.configuration())
         if instance != workspace.proven_instance:
             await fencing.prove_fence(it.runtime, workspace.sandbox_id)
         if workspace.owner and workspace.install_phase == "pending":
-            await it.runtime.assign(workspace.sandbox_id, workspace.id, empty=True)
+            await it.runtime.assign(replace(volume, empty=True))
             if await installing.begin(it, instance):
                 return NOW
             await it.record(install_phase="done")  # only now may secrets come in
@@ -151,7 +159,7 @@ async def _make_ready(it: Pass, instance: str) -> Again:
                 await it.call("sidekick", "configure", it.configuration())
         if workspace.owner and workspace.observed == "starting":
             # After the window is stored as closed, and before any upload: see recovering.py.
-            await it.runtime.assign(workspace.sandbox_id, workspace.id)
+            await it.runtime.assign(volume)
         briefed = await briefing.brief(it)
         if workspace.owner and workspace.observed == "starting":
             await reviving.revive(it.store, it.runtime, it.workspace)

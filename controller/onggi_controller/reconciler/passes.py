@@ -11,10 +11,10 @@ from onggi_common.channel.framing import Message
 from onggi_controller import fencing, log_collecting, metrics
 from onggi_controller.calling import call
 from onggi_controller.handouts import Handout, hand_out
-from onggi_controller.runtimes.interface import Runtime, Service, State
+from onggi_controller.runtimes.interface import NoRoomForVolumeError, Runtime, Service, State
 from onggi_controller.settings import Settings
 from onggi_controller.snapshots.storage import Storage
-from onggi_controller.store import observing
+from onggi_controller.store import observing, purging
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Secret, Workspace
 from onggi_controller.vault import Vault
@@ -64,6 +64,21 @@ class Pass:
         elif self.workspace.install_phase == "closing":
             outcome["install_phase"] = "done"
         await self.record(proven_instance="", **outcome)
+
+    async def create_volume(self) -> None:
+        """The trash gives way to a workspace that lacks room, though not to a warm sandbox."""
+        while True:
+            try:
+                await self.runtime.create_volume(self.workspace.sandbox_id, self.workspace.shape)
+                return await self.record(has_volume=True)
+            except NoRoomForVolumeError as error:
+                if not self.workspace.owner:
+                    raise
+                await self.store.read(observing.still_current, self.workspace)
+                if not (purged := await self.store.write(purging.free_volume, error.lacking_bytes)):
+                    raise
+            # Nothing can start it again, so this needs no lease. A sweep records that it is gone.
+            await self.runtime.destroy(purged.sandbox_id)
 
     async def discard_volume(self, **outcome: Any) -> None:
         """Only while a snapshot has the files. The next volume gets a name that is new."""

@@ -8,7 +8,9 @@ import contextlib
 import logging
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+
+from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller import metrics
 from onggi_controller.background import cancel_all, wait_at_most
@@ -65,12 +67,17 @@ class Reconciler:
         self.nudge(sandbox_id)
         await wait_at_most(passed, _RETRY_SECONDS)
 
-    async def settled(self, workspace: Workspace, seconds: float) -> Workspace:
+    async def settled(
+        self,
+        workspace: Workspace,
+        seconds: float,
+        read: Callable[[Transaction, str], Workspace] = workspaces.get,
+    ) -> Workspace:
         """The workspace once the reconciler is done with it, or as it is when time is up."""
         deadline = time.monotonic() + seconds
         while True:
             passed = self._passes.setdefault(workspace.sandbox_id, asyncio.Event())
-            before, workspace = workspace, await self._store.read(workspaces.get, workspace.id)
+            before, workspace = workspace, await self._store.read(read, workspace.id)
             if workspace.sandbox_id != before.sandbox_id:
                 continue
             remaining = deadline - time.monotonic()

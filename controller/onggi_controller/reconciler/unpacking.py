@@ -39,8 +39,7 @@ async def step(it: Pass) -> Again:
 async def _bring_up(it: Pass) -> Again:
     workspace = it.workspace
     if not workspace.has_volume:
-        await it.runtime.create_volume(workspace.sandbox_id, workspace.shape)
-        await it.record(has_volume=True)
+        await it.create_volume()
     seen = await it.runtime.observe(workspace.sandbox_id)
     if seen.state is State.GONE:  # nothing is lost with it
         await it.record(has_volume=False)

@@ -19,6 +19,14 @@ class RuntimeFailedError(Exception):
     """A verb failed, and trying again will not help. The text is for the workspace's owner."""
 
 
+class NoRoomForVolumeError(RuntimeFailedError):
+    """A quota refused a volume, and other volumes that went would make room for it."""
+
+    def __init__(self, message: str, lacking_bytes: int) -> None:
+        super().__init__(message)
+        self.lacking_bytes = lacking_bytes  # 0 where only their number is limited
+
+
 @dataclass(frozen=True)
 class Shape:
     cpu_millicores: int
@@ -51,6 +59,7 @@ class Volume:
     # As last assigned. Empty for a warm sandbox, and for one that has not run since the upgrade.
     workspace_id: str
     empty: bool = False
+    restores: int = 0  # how often its workspace had left the trash when it last started
 
 
 class Runtime(Protocol):
@@ -62,6 +71,9 @@ class Runtime(Protocol):
 
     async def refusal(self) -> str | None:
         """Why no workspace can be made now, with the next step; None when one can."""
+
+    def lacks_disk(self) -> bool:
+        """Whether a disk that all volumes share is short of room, or is about to be."""
 
     def edition(self) -> str:
         """Changes whenever new sandboxes would differ from old ones, which retires warm ones."""
@@ -76,7 +88,7 @@ class Runtime(Protocol):
     async def start(self, sandbox_id: str, shape: Shape) -> None:
         """Start the sandbox on its existing volume, unless it is running."""
 
-    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
+    async def assign(self, volume: Volume) -> None:
         """Mark the running sandbox, and its volume for good, as holding someone's work.
 
         An `empty` volume is theirs, but nothing of theirs is let in until it is assigned again.

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store import audit, snapshots, workspaces
+from onggi_controller.store import snapshots, trash, workspaces
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import Workspace
 
@@ -33,6 +33,11 @@ def set_holds(db: Transaction, workspace_id: str, holds: list[str]) -> None:
         workspace.held_awake_by = holds
 
 
+def set_processes(db: Transaction, workspace_id: str, processes: list[str]) -> None:
+    if (workspace := workspaces.get(db, workspace_id)).observed == "ready":
+        workspace.processes = processes
+
+
 def hibernate_if_unused(db: Transaction, seen: Workspace, reason: str) -> None:
     workspace = workspaces.get(db, seen.id)
     # Also a run that has ended, until its log and patch are in the store.
@@ -55,6 +60,7 @@ def _asleep_since(cutoff: float, *statuses: str) -> ColumnElement[bool]:
         & (Workspace.desired == "hibernated")
         & (Workspace.stopped_at < cutoff)
         & Workspace.owner_id.is_not(None)
+        & Workspace.deleted_at.is_(None)
         & ~Workspace.packing
     )
 
@@ -66,11 +72,9 @@ def due_for_archive(db: Transaction, cutoff: float, limit: int) -> Sequence[Work
 
 
 def delete_asleep(db: Transaction, cutoff: float, limit: int) -> list[str]:
-    """Mark them for deletion, and give their sandboxes."""
+    """Move them to the trash, and give their sandboxes."""
     due = select(Workspace).where(_asleep_since(cutoff, "hibernated", "archived")).limit(limit)
     for each in (found := db.scalars(due).all()):
-        assert each.owner_id
-        workspaces.delete(db, each.id, each.owner_id, only_unused=False)
         details = {"name": each.name, "reason": "ONGGI_DELETE_AFTER_DAYS"}
-        audit.record(db, each.owner_id, "workspace.expire", each.id, details)
+        trash.move(db, each, "workspace.expire", details)
     return [each.sandbox_id for each in found]

@@ -20,6 +20,9 @@ from onggi_controller.settings import Settings
 # The newest migration. Knowing it spares most starts the import of Alembic.
 FORMAT = "0005"
 
+# With `secure_delete`, a deleted row is overwritten and not just left in a free page.
+_PRAGMAS = ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON")
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -32,6 +35,8 @@ class Store:
         self.shared = url.get_backend_name() == "postgresql"
         self._engine = _postgresql(url) if self.shared else _sqlite(url)
         self._folder = None if self.shared else Path(url.database or "").parent
+        # Whether SQLite's log may still hold rows that were purged, as it may after a crash.
+        self.owes_scrub = True
         with self.transaction(writes=True) as db:
             _migrate(db.connection())
 
@@ -74,6 +79,22 @@ class Store:
     ) -> T:
         return await self._run(lambda db: work(db, *args, **kwargs), writes=True)
 
+    async def scrub(self) -> None:
+        """Empty SQLite's write-ahead log, which has old copies of deleted rows."""
+        self.owes_scrub = False
+        if not (self.shared or await asyncio.to_thread(self._empty_log)):
+            self.owes_scrub = True
+
+    def _empty_log(self) -> bool:
+        # It holds up writers while it waits for readers, so it gives up soon on a backup.
+        with (
+            contextlib.suppress(sqlite3.OperationalError),
+            contextlib.closing(sqlite3.connect(self._engine.url.database or "", 0.5)) as own,
+        ):
+            busy, *_ = own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+            return not busy
+        return False
+
     def close(self) -> None:
         self._engine.dispose()
 
@@ -112,7 +133,7 @@ def _sqlite(url: URL) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         connection.isolation_level = None  # the driver would begin late, and not for DDL
-        for pragma in ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     @event.listens_for(engine, "begin")

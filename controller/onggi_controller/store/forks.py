@@ -47,7 +47,7 @@ def create(
         **asdict(shape_of(spec, db.get_one(User, owner_id).organization.defaults, defaults)),
     )
     source = workspaces.find(db, seed.source_id or "")
-    if source and source.desired != "deleted":
+    if source and source.status != "deleting":
         fork.disk_bytes = max(fork.disk_bytes, source.disk_bytes)  # the default may have shrunk
     workspaces.create(db, owner_id, fork, unique_name=True)
     db.add(seed)
@@ -57,7 +57,7 @@ def create(
         db.add(Session(workspace_id=fork.id, **values))
     fork.model_hosts = sorted({h for tab in contents.sessions for h in tab.request.model_hosts})
     details = {"snapshot": wanted.from_snapshot, "workspace": seed.source_id}
-    if source and source.desired != "deleted" and source.owner_id == owner_id:
+    if source and source.status != "deleting" and source.owner_id == owner_id:
         details |= _inherit(db, fork, source, vault)
     audit.record(db, owner_id, "workspace.fork", fork.id, details)
     return fork
@@ -68,7 +68,7 @@ def retry(db: Transaction, workspace_id: str) -> None:
     seed = db.get(Snapshot, workspaces.get(db, workspace_id).restore_from)
     if seed and seed.status == "failed":
         source = workspaces.find(db, seed.source_id or "")
-        if source and source.desired != "deleted" and source.owner_id == seed.owner_id:
+        if source and source.status != "deleting" and source.owner_id == seed.owner_id:
             snapshots.aim_at(db, seed, source)
 
 

@@ -27,14 +27,14 @@ def existing(db: Transaction) -> Sequence[Workspace]:
 
 
 def census(db: Transaction) -> Counter[str]:
-    """How many workspaces have each status; sandboxes with no owner count as `warm`."""
-    groups = (Workspace.observed, Workspace.owner_id.is_(None))
-    statuses = ("starting", "ready", "hibernated", "archived", "failed", "warm")
+    """How many workspaces have each status, or are `trashed`. One with no owner is `warm`."""
+    groups = (Workspace.observed, Workspace.owner_id.is_(None), Workspace.deleted_at.is_not(None))
+    statuses = ("starting", "ready", "hibernated", "archived", "failed", "warm", "trashed")
     counts = Counter(dict.fromkeys(statuses, 0))
-    for status, warm, number in db.execute(
+    for status, warm, trashed, number in db.execute(
         select(*groups, func.count()).where(_EXISTS).group_by(*groups)
     ):
-        counts["warm" if warm else status] += number
+        counts["warm" if warm else "trashed" if trashed else status] += number
     return counts
 
 
@@ -80,7 +80,8 @@ def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
         workspace.name, workspace.directory, workspace.grants = "", None, []
         workspace.model_hosts, workspace.agent_problem = [], ""
         workspace.spec, workspace.git_hosts, workspace.git_logins = {}, [], {}
-        workspace.blocked = []
+        workspace.blocked, workspace.agent_dependencies, workspace.processes = [], [], []
+        workspace.message, workspace.last_stop = "", ""
         litter.drop_held_for(db, workspace.id)
     elif seen.proven_instance and not workspace.proven_instance:
         unfinished = its_sessions & Session.finished_at.is_(None)

@@ -1,21 +1,23 @@
 """Quotas of organizations and users. A check and the write that it admits share a transaction.
 
-Every workspace counts until it is gone; its disk unless it is archived; CPU and memory while it
-runs.
+Every workspace counts until it is deleted; its disk unless it is archived; CPU and memory while it
+runs. The trash may have whatever they leave of a quota, and is purged as they need that.
 """
 
 from collections.abc import Callable
 from dataclasses import asdict
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, select, true
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NoRoomError
-from onggi_controller.store.tables import User, Workspace
+from onggi_controller.store import purging
+from onggi_controller.store.tables import IN_TRASH, VISIBLE, User, Workspace
 from onggi_schema.quantities import from_bytes, from_millis
 
 # By kind: `count`, `cpu_millicores`, `memory_bytes` and `disk_bytes`. No limit is an absent key.
 Amounts = dict[str, int]
+_Room = tuple[ColumnElement[bool], Amounts]
 
 _WORDING: dict[str, tuple[str, Callable[[int], str], str]] = {
     "count": ("workspaces", str, "delete a workspace"),
@@ -32,13 +34,13 @@ _ALIKE = (
 )
 
 
-def _usage(db: Transaction, whose: ColumnElement[bool]) -> Amounts:
+def _usage(
+    db: Transaction, whose: ColumnElement[bool], which: ColumnElement[bool] = VISIBLE
+) -> Amounts:
     # Only counted there: a sum of the largest sizes would overflow the database's integers.
     counted = select(func.count(), *_ALIKE).join(User).group_by(*_ALIKE)
     used = dict.fromkeys(_WORDING, 0)
-    for count, desired, observed, cpu, memory, disk in db.execute(
-        counted.where(whose, Workspace.observed != "deleted")
-    ):
+    for count, desired, observed, cpu, memory, disk in db.execute(counted.where(whose, which)):
         used["count"] += count
         if desired == "running" and observed != "failed":
             used["cpu_millicores"] += count * cpu
@@ -62,18 +64,26 @@ def standing(db: Transaction, user_id: str) -> list[tuple[Amounts, Amounts]]:
 
 
 def admit_new(db: Transaction, owner: User, workspace: Workspace) -> None:
-    _admit(db, owner, asdict(workspace.shape) | {"count": 1})
+    wanted = asdict(workspace.shape) | {"count": 1}
+    _push_out_trash(db, _admit(db, owner, wanted))
 
 
 def admit_waking(db: Transaction, owner: User, workspace: Workspace) -> None:
     wanted = {"cpu_millicores": workspace.cpu_millicores, "memory_bytes": workspace.memory_bytes}
     if workspace.observed == "archived":
         wanted["disk_bytes"] = workspace.disk_bytes
-    _admit(db, owner, wanted)
+    _push_out_trash(db, _admit(db, owner, wanted))
+
+
+def admit_restoring(db: Transaction, workspace: Workspace) -> None:
+    """It takes no room that it did not have in the trash, so nothing is purged for it."""
+    assert workspace.owner
+    held = _usage(db, Workspace.id == workspace.id, IN_TRASH)
+    _admit(db, workspace.owner, {kind: amount for kind, amount in held.items() if amount})
 
 
 def admit_transfer(db: Transaction, heir: User, workspace: Workspace) -> None:
-    """The organization's usage stays as it is."""
+    """The organization's usage stays as it is. Nobody's gift purges the heir's trash."""
     _, whose, limits = _scopes(heir)[1]
     used, wanted = _usage(db, whose), _usage(db, Workspace.id == workspace.id)
     for kind, most in limits.items():
@@ -84,7 +94,9 @@ def admit_transfer(db: Transaction, heir: User, workspace: Workspace) -> None:
             )
 
 
-def _admit(db: Transaction, user: User, wanted: Amounts) -> None:
+def _admit(db: Transaction, user: User, wanted: Amounts) -> list[_Room]:
+    """Gives what is then left of the organization's quota, and of the user's."""
+    rooms = []
     for who, whose, limits in _scopes(user):
         limited = [kind for kind in wanted if kind in limits]
         used = _usage(db, whose) if limited else {}
@@ -98,3 +110,13 @@ def _admit(db: Transaction, user: User, wanted: Amounts) -> None:
                     f"quota exceeded: {who} uses {now} of {most} {what}, and this needs {more} "
                     f"more; {advice}"
                 )
+        rooms.append((whose, {kind: limits[kind] - used[kind] - wanted[kind] for kind in limited}))
+    return rooms
+
+
+def _push_out_trash(db: Transaction, rooms: list[_Room]) -> None:
+    # The user's quota comes first, as what goes for that may be enough for the organization's.
+    for whose, room in reversed(rooms):
+        for kind, holding in (("disk_bytes", Workspace.observed != "archived"), ("count", true())):
+            while kind in room and _usage(db, whose, IN_TRASH)[kind] > room[kind]:
+                purging.purge_next(db, "the quota", whose, holding)

@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Sequence
 
+import sqlalchemy
 from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
@@ -90,6 +91,16 @@ def withhold(db: Transaction, owner_id: str, workspace_id: str, name: str) -> li
         row.loans = [loan for loan in row.loans if loan.workspace_id != workspace_id]
         audit.record(db, owner_id, "secret.withhold", workspace_id, {"name": name})
     return touch(db, [workspace_id])
+
+
+def take_all(db: Transaction, workspace: Workspace) -> list[str]:
+    """Leave it with no credential. Gives their names, for the audit log."""
+    names = [row.name for row in in_workspace(db, workspace)]
+    for table in (Loan, Secret):
+        db.execute(sqlalchemy.delete(table).filter_by(workspace_id=workspace.id))
+    # An identity that stayed could aim a later git token at a host that it was not meant for.
+    workspace.git_logins = {}
+    return names
 
 
 def _check_workspace(db: Transaction, owner_id: str, workspace_id: str) -> None:

@@ -162,6 +162,8 @@ class Workspace(Base):
     install_until: Mapped[float] = mapped_column(default=0)
 
     held_awake_by: Mapped[list[str]] = mapped_column(default=list)
+    # The user's, as last seen. A stop leaves it, so that a wake can name what was ended.
+    processes: Mapped[list[str]] = mapped_column(default=list)
     last_active_at: Mapped[float] = mapped_column(default=time.time)
     stopped_at: Mapped[float | None]  # since when it has been hibernated
 
@@ -185,8 +187,12 @@ class Workspace(Base):
         return Shape(self.cpu_millicores, self.memory_bytes, self.disk_bytes)
 
     @property
+    def in_trash(self) -> bool:
+        return self.deleted_at is not None and self.desired == "hibernated"
+
+    @property
     def status(self) -> Status:
-        if self.desired == "deleted" or self.observed == "deleted":
+        if self.desired == "deleted" or self.observed == "deleted" or self.in_trash:
             return "deleting"
         return self.observed
 
@@ -194,6 +200,11 @@ class Workspace(Base):
     def settled(self) -> bool:
         busy = self.observed == "starting" or self.archiving or self.spare_volume
         return not busy and self.observed_generation == self.generation
+
+
+IN_TRASH = (Workspace.desired == "hibernated") & Workspace.deleted_at.is_not(None)
+# What listings show and routes reach. That includes one whose purge has only begun.
+VISIBLE = (Workspace.observed != "deleted") & Workspace.deleted_at.is_(None)
 
 
 class Session(Base):

@@ -11,8 +11,7 @@ from sqlalchemy.orm import Session as Transaction
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, litter, pool, quotas, roles
 from onggi_controller.store.naming import STEM_LENGTH, numbered_if_taken
-from onggi_controller.store.run_tables import Run
-from onggi_controller.store.tables import User, Workspace
+from onggi_controller.store.tables import VISIBLE, User, Workspace
 from onggi_schema.api.sharing import Role
 
 MAX_GIT_HOSTS = 50
@@ -24,9 +23,16 @@ def find(db: Transaction, workspace_id: str) -> Workspace | None:
     return db.scalar(_BY_ID, {"id": workspace_id})
 
 
-def get(db: Transaction, workspace_id: str) -> Workspace:
+def undestroyed(db: Transaction, workspace_id: str) -> Workspace:
+    """Also one in the trash, which no route may act on."""
     workspace = find(db, workspace_id)
     if not workspace or workspace.observed == "deleted":
+        raise missing()
+    return workspace
+
+
+def get(db: Transaction, workspace_id: str) -> Workspace:
+    if (workspace := undestroyed(db, workspace_id)).deleted_at:
         raise missing()
     return workspace
 
@@ -51,8 +57,7 @@ def missing() -> NotFoundError:
 
 
 def _listed(whose: ColumnElement[bool]) -> Select[Workspace]:
-    existing = select(Workspace).where(whose, Workspace.observed != "deleted")
-    return existing.order_by(Workspace.number)
+    return select(Workspace).where(whose, VISIBLE).order_by(Workspace.number)
 
 
 def _named(name: str) -> ColumnElement[bool]:
@@ -80,8 +85,8 @@ def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspac
 
     The user's own come first, so that nobody can capture a REF by sharing a namesake.
     """
-    by_id = find(db, reference.lower())
-    if by_id and by_id.observed != "deleted" and roles.of(db, by_id, user_id):
+    by_id = db.scalar(_listed(Workspace.id == reference.lower()))
+    if by_id and roles.of(db, by_id, user_id):
         return [by_id]
     own, shared = Workspace.owner_id == user_id, roles.shared_with(user_id)
     owner, _, name = reference.partition("/")
@@ -105,9 +110,13 @@ def claimed(db: Transaction, workspace_id: str, user_id: str) -> Workspace | Non
     """The user's workspace with this id, or None if they may create it."""
     workspace = find(db, workspace_id)
     if workspace and workspace.owner_id != user_id:
-        if role := roles.of(db, workspace, user_id):
+        if not workspace.deleted_at and (role := roles.of(db, workspace, user_id)):
             roles.require(role, "owner")
         raise ConflictError("another user has a workspace with that id")
+    if workspace and workspace.in_trash:
+        raise NotFoundError(
+            f"that workspace was deleted; `onggi restore {workspace_id}` brings it back"
+        )
     if workspace and workspace.desired == "deleted":
         raise NotFoundError("that workspace was deleted, and its id cannot be used again")
     return workspace
@@ -203,23 +212,9 @@ def hibernate_all(db: Transaction, reason: str) -> None:
 
 
 def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool) -> Workspace:
-    if only_unused and not find(db, workspace_id):
-        # The clean-up of an interrupted client overtook its create, which must now fail.
-        gone = {"sandbox_id": str(uuid.uuid4()), "desired": "deleted", "observed": "deleted"}
-        db.add(workspace := Workspace(id=workspace_id, owner_id=user_id, name="", **gone))
-        return workspace
-    workspace = owned(db, workspace_id, user_id)
-    if only_unused and _was_used(db, workspace):
-        raise ConflictError("something has run in that workspace, so it was kept")
-    workspace.desired = "deleted"
-    workspace.generation += 1
-    return workspace
+    from onggi_controller.store import trash
 
-
-def _was_used(db: Transaction, workspace: Workspace) -> bool:
-    """A run that is still on its way to the sandbox counts too."""
-    its_runs = select(Run.id).filter_by(workspace_id=workspace.id)
-    return workspace.used or db.scalar(its_runs.limit(1)) is not None
+    return trash.put(db, workspace_id, user_id, disposable=True)
 
 
 def mark_used(db: Transaction, workspace_id: str) -> None:

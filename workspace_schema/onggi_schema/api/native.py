@@ -54,6 +54,9 @@ class Workspace(Shape):
     message: str = Field(description="What it waits for, or why it last stopped or failed.")
     held_awake_by: list[str] = Field(description="What keeps it from hibernating.")
     last_stop: str = Field(description="Why it last stopped.")
+    ended_processes: list[str] = Field(
+        description="What its last stop ended. Empty once it runs, but in the reply that woke it."
+    )
     settled: bool = Field(description="False while it starts, stops or is being archived.")
     directory: str = Field(description="The project's directory in the sandbox.")
     spec: dict[str, Any] = Field(description="The template that it was created with.")

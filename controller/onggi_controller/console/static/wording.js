@@ -12,6 +12,8 @@ export function ago(time) {
   return age ? `${Math.floor(seconds / age[1])} ${age[0]} ago` : "just now";
 }
 
+export const moment = (time) => new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+
 export function duration(from, to) {
   const seconds = Math.max(0, Math.round(((to ? new Date(to) : Date.now()) - new Date(from)) / 1000));
   if (seconds < 60) return `${seconds} s`;

@@ -7,7 +7,7 @@ owner reference: no garbage collector, and no `helm uninstall`, can take a volum
 from typing import Any
 
 from onggi_common.sandbox import SANDBOX_ENVIRONMENT, SANDBOX_HOME, SANDBOX_PYTHON
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import Shape, Volume
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 
 Manifest = dict[str, Any]
@@ -17,6 +17,7 @@ GRACE_SECONDS = 5
 SANDBOX_LABEL = "onggi/sandbox"
 WORKSPACE_LABEL = "onggi/workspace"
 EMPTY_LABEL = "onggi/empty"
+RESTORES_LABEL = "onggi/restores"
 _LABELS = {"app.kubernetes.io/name": "onggi", "app.kubernetes.io/component": "workspace"}
 SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SANDBOX_LABEL])
 
@@ -98,9 +99,13 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
     }
 
 
-def make_label(workspace_id: str, *, empty: bool) -> Manifest:
+def make_label(volume: Volume) -> Manifest:
     """A merge patch for a claim, which then tells whose it is even if the store is lost."""
-    labels = {WORKSPACE_LABEL: workspace_id, EMPTY_LABEL: "true" if empty else "false"}
+    labels = {
+        WORKSPACE_LABEL: volume.workspace_id,
+        EMPTY_LABEL: "true" if volume.empty else "false",
+        RESTORES_LABEL: str(volume.restores),
+    }
     return {"metadata": {"labels": labels}}
 
 

@@ -15,6 +15,7 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.errors import SetupError
 from onggi_controller.runtimes.interface import (
+    NoRoomForVolumeError,
     Observation,
     RuntimeFailedError,
     Service,
@@ -27,7 +28,7 @@ from onggi_controller.runtimes.kubernetes.api import Api, ApiError, Kind
 from onggi_controller.runtimes.kubernetes.certificates import Authority, server_name
 from onggi_controller.runtimes.kubernetes.manifests import CHANNEL_PORT, Manifest, object_name
 from onggi_controller.runtimes.kubernetes.settings import read_settings
-from onggi_controller.runtimes.kubernetes.volumes import list_claims
+from onggi_controller.runtimes.kubernetes.volumes import lacking_bytes, list_claims
 from onggi_controller.runtimes.kubernetes.watching import PodWatch
 
 _DIAL_SECONDS = 5
@@ -89,6 +90,10 @@ class KubernetesRuntime:
                 return f"no pod can be made now: {error}; try again, or tell the operator"
         return None
 
+    def lacks_disk(self) -> bool:
+        """Each claim has its own disk. A cluster that has no more says so in `create_volume`."""
+        return False
+
     def edition(self) -> str:
         making = f"{version('onggi')} {self._settings.model_dump_json()}"
         return hashlib.sha256(making.encode()).hexdigest()
@@ -122,11 +127,10 @@ class KubernetesRuntime:
         await self._create("secrets", secret, "Secret")
         await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
 
-    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
-        name = object_name(sandbox_id)
-        labels = manifests.make_label(workspace_id, empty=empty)
-        await self._api.patch("persistentvolumeclaims", name, labels)
-        await self._api.patch("pods", name, manifests.make_assignment(workspace_id))
+    async def assign(self, volume: Volume) -> None:
+        name = object_name(volume.sandbox_id)
+        await self._api.patch("persistentvolumeclaims", name, manifests.make_label(volume))
+        await self._api.patch("pods", name, manifests.make_assignment(volume.workspace_id))
 
     async def volumes(self) -> list[Volume]:
         return await list_claims(self._api)
@@ -197,7 +201,10 @@ class KubernetesRuntime:
                 if error.code not in _REFUSALS:
                     raise
                 if not pauses:
-                    raise RuntimeFailedError(statuses.explain_refusal(what, str(error))) from None
+                    said = statuses.explain_refusal(what, str(error))
+                    if what == "volume" and (lacking := lacking_bytes(str(error))) is not None:
+                        raise NoRoomForVolumeError(said, lacking) from None
+                    raise RuntimeFailedError(said) from None
             await asyncio.sleep(pauses.pop(0))
 
     async def _delete(self, sandbox_id: str, *kinds: Kind) -> None:

@@ -28,6 +28,7 @@ from onggi_controller.runtimes.interface import (
 )
 from onggi_controller.runtimes.local import accounts, host
 from onggi_controller.runtimes.local.bundles import Bundle
+from onggi_controller.runtimes.local.disk import DiskGauge
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.spawning import spawn
@@ -55,6 +56,7 @@ class LocalRuntime:
         self._workspaces = self._state / "workspaces"
         self._trash = self._state / "trash"
         self._disk_reserve_bytes = disk_reserve_bytes
+        self._gauge = DiskGauge(self._state, disk_reserve_bytes)
         self._on_change: Callable[[str], None] = lambda _: None
         self._watches: dict[str, tuple[int, asyncio.Event]] = {}
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
@@ -90,6 +92,9 @@ class LocalRuntime:
             problem = await asyncio.to_thread(host.blocked_namespaces)
             self._namespaces_work = problem is None
         return problem
+
+    def lacks_disk(self) -> bool:
+        return self._gauge.is_low()
 
     def edition(self) -> str:
         return version("onggi")
@@ -150,9 +155,9 @@ class LocalRuntime:
             if not self._watch(sandbox_id, folder):
                 self._on_change(sandbox_id)
 
-    async def assign(self, sandbox_id: str, workspace_id: str, *, empty: bool = False) -> None:
+    async def assign(self, volume: Volume) -> None:
         spare_room.make_room(self._state)
-        await asyncio.to_thread(mark_volume, self.folder(sandbox_id), workspace_id, empty)
+        await asyncio.to_thread(mark_volume, self.folder(volume.sandbox_id), volume)
 
     async def volumes(self) -> list[Volume]:
         return await asyncio.to_thread(list_volumes, self._workspaces)

@@ -6,10 +6,11 @@ from onggi_controller.runtimes.interface import Volume
 from onggi_controller.runtimes.local.folder import Folder
 
 
-def mark_volume(folder: Folder, workspace_id: str, empty: bool) -> None:
+def mark_volume(folder: Folder, volume: Volume) -> None:
     # Written only if it changes, so that a full disk never stands in the way of a wake.
-    if _volume_in(folder) != Volume(folder.path.name, workspace_id, empty):
-        folder.write("assigned", {"workspace": workspace_id, "empty": empty}, durable=True)
+    if _volume_in(folder) != volume:
+        mark = {"workspace": volume.workspace_id, "empty": volume.empty}
+        folder.write("assigned", mark | {"restores": volume.restores}, durable=True)
 
 
 def list_volumes(workspaces: Path) -> list[Volume]:
@@ -18,4 +19,9 @@ def list_volumes(workspaces: Path) -> list[Volume]:
 
 def _volume_in(folder: Folder) -> Volume:
     mark = folder.read("assigned")
-    return Volume(folder.path.name, mark.get("workspace", ""), mark.get("empty", False))
+    return Volume(
+        folder.path.name,
+        mark.get("workspace", ""),
+        mark.get("empty", False),
+        mark.get("restores", 0),
+    )

@@ -5,6 +5,7 @@ import { h, update } from "../dom.js";
 import { badge, empty, entitle, loading, tone, when } from "../parts.js";
 import { poll } from "../polling.js";
 import { counted, lastActive, sessionState, sharer, stateNote } from "../wording.js";
+import { trashSection } from "./trash.js";
 
 async function load(signal) {
   const found = [];
@@ -66,5 +67,5 @@ export function workspacesPage(signal) {
     workspaces = loaded;
     draw();
   });
-  return h("div.page", h("div.heading", h("div", h("h1", "Workspaces"), summary), filter), trouble, list);
+  return h("div.page", h("div.heading", h("div", h("h1", "Workspaces"), summary), filter), trouble, list, trashSection(signal));
 }

@@ -1,10 +1,10 @@
 // Wake, hibernate, share and delete. Each is offered only to a role that may use it.
 
-import { path, send } from "../api.js";
+import { get, path, send } from "../api.js";
 import { attempt, confirm, notify } from "../dialogs.js";
 import { h } from "../dom.js";
 import { button, prose } from "../parts.js";
-import { counted, isAsleep } from "../wording.js";
+import { counted, isAsleep, moment } from "../wording.js";
 import { openSharing } from "./sharing.js";
 
 export const canWake = (workspace) =>
@@ -23,14 +23,15 @@ async function hibernate({ id, name, heldAwakeBy, sessions }) {
 
 async function remove({ id, name, sessions }) {
   const running = sessions.filter((each) => each.alive).length;
-  const pull = `Commits, changed files and conversations that were neither pulled nor pushed will be lost, and the console cannot tell whether there are any. \`onggi pull ${id.slice(0, 8)}\` brings them home first.`;
-  const stakes = [
-    h("p", `This deletes all of its files${running ? ` and ends its ${counted(running, "running session")}` : ""}. It cannot be undone.`),
-    h("p.banner.warn", prose(pull)),
-  ];
+  const { days } = await get("/v1/trash");
+  const fate = days
+    ? `It goes to the trash, and can be restored for ${days} ${days === 1 ? "day" : "days"} unless its room is needed. It loses its secrets and shares.`
+    : "This server keeps no trash, so all of its files go. It cannot be undone.";
+  const pull = `The console cannot tell whether it holds work that was neither pulled nor pushed. \`onggi pull ${id.slice(0, 8)}\` brings that home first.`;
+  const stakes = [h("p", running > 0 && `This ends its ${counted(running, "running session")}. `, fate), h("p.banner.warn", prose(pull))];
   if (!(await confirm(`Delete ${name}?`, stakes, "Delete workspace"))) return;
-  await send("DELETE", path`/v1/workspaces/${id}`);
-  notify(`Deleted ${name}.`);
+  const { trashed } = await send("DELETE", path`/v1/workspaces/${id}`);
+  notify(trashed ? `Deleted ${name}. It can be restored from the trash until ${moment(trashed.purgeAt)}.` : `Deleted ${name} for good.`);
   location.hash = "#/";
 }
 

@@ -1,4 +1,4 @@
-"""The trash."""
+"""The trash, and the processes that a stop ended."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -12,6 +12,7 @@ def upgrade() -> None:
         sa.Column("deleted_at", sa.Double),
         sa.Column("disposable", sa.Boolean, nullable=False, server_default=sa.false()),
         sa.Column("restores", sa.Integer, nullable=False, server_default="0"),
+        sa.Column("processes", sa.JSON, nullable=False, server_default="[]"),
     ):
         op.add_column("workspaces", column)
     for columns in (["desired", "deleted_at"], ["desired", "owner_id", "deleted_at"]):

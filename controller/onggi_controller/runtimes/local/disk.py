@@ -1,0 +1,23 @@
+"""Tells when the disk that holds the volumes needs the room that the trash takes."""
+
+import os
+from pathlib import Path
+
+# The store needs this much, even where the operator has turned the reserve off.
+_LEAST_BYTES = 8 * 2**20
+_INODE_RESERVE = 0.05  # where a sidekick begins to stop a workspace that takes more
+
+
+class DiskGauge:
+    def __init__(self, state: Path, reserve_bytes: int) -> None:
+        self._state, self._reserve_bytes = state, reserve_bytes
+        self._free = 0
+
+    def is_low(self) -> bool:
+        """It allows for the last fall to repeat, or a fast writer would be stopped first."""
+        disk = os.statvfs(self._state)
+        before, self._free = self._free, disk.f_bavail * disk.f_frsize
+        fall = min(max(before - self._free, 0), self._reserve_bytes)
+        if self._free - fall < max(self._reserve_bytes, _LEAST_BYTES):
+            return True
+        return bool(self._reserve_bytes) and disk.f_favail < disk.f_files * _INODE_RESERVE

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
         UsageError,
     )
     from onggi.pulling.outcome import Report
-    from onggi.records import Session, Share, Snapshot, Workspace
+    from onggi.records import Session, Share, Snapshot, TrashedWorkspace, Workspace
     from onggi.runs.records import Event, Run, UsageRow
     from onggi.sdk.asynchronous import AsyncClient, AsyncProcess, AsyncSandbox
     from onggi.sdk.client import Client
@@ -46,6 +46,7 @@ __all__ = [
     "Share",
     "Snapshot",
     "Summary",
+    "TrashedWorkspace",
     "UnreachableError",
     "UsageError",
     "UsageRow",
@@ -56,7 +57,7 @@ _HOMES = {
     "errors": "ApiError CommandError CommandTimeoutError ConsentError OnggiError "
     "UnreachableError UsageError",
     "pulling.outcome": "Report",
-    "records": "Session Share Snapshot Workspace",
+    "records": "Session Share Snapshot TrashedWorkspace Workspace",
     "runs.records": "Event Run UsageRow",
     "sdk.asynchronous": "AsyncClient AsyncProcess AsyncSandbox",
     "sdk.client": "Client",

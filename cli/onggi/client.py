@@ -9,18 +9,27 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from onggi import directories
+from onggi import directories, wording
 from onggi.access import Access
 from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.records import Quota, Secret, Session, Share, Snapshot, Usage, Workspace
+from onggi.records import (
+    Quota,
+    Secret,
+    Session,
+    Share,
+    Snapshot,
+    TrashedWorkspace,
+    Usage,
+    Workspace,
+)
 from onggi.servers import Server, configured_server, saved_server
 from onggi.transport import Transport
-from onggi.trees import folders
 
 if TYPE_CHECKING:
     from onggi.runs.api import Runs
     from onggi.snapshots.api import Snapshots
+    from onggi.trash import Trash
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
@@ -41,6 +50,7 @@ class Client:
         self.address = server.url if server else "embedded"  # as `saved` takes it
         self._transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
         self._request = self._transport.request
+        self._introduced: set[str] = set()  # The workspaces that know the user's name for git.
 
     @property
     def embedded(self) -> bool:
@@ -61,6 +71,12 @@ class Client:
         from onggi.snapshots.api import Snapshots
 
         return Snapshots(self._transport)
+
+    @cached_property
+    def trash(self) -> "Trash":
+        from onggi.trash import Trash
+
+        return Trash(self._transport)
 
     def close(self) -> None:
         self._transport.close()
@@ -97,14 +113,15 @@ class Client:
         )
 
     def last_workspace(self, directory: Path) -> Workspace | None:
-        if not (workspace_id := directories.recall(self._transport.address, directory)):
-            return None
-        try:
-            return self._workspace("GET", workspace_id)
-        except ApiError as error:
-            if error.status == 404:
-                return None
-            raise
+        """The newest that has not been deleted."""
+        for workspace_id in directories.recall_all(self._transport.address, directory):
+            try:
+                return self._workspace("GET", workspace_id)
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+                self.trash.note(workspace_id)
+        return None
 
     def directory_of(self, workspace_id: str) -> Path | None:
         """The directory on this machine that was last teleported to the workspace."""
@@ -140,9 +157,12 @@ class Client:
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
     ) -> Workspace:
         """Wait until it is ready. `report` hears each new reason for the wait."""
+        params, said = _POLL if wait else {}, ""
+        workspace = self._workspace("POST", f"{workspace_id}:wake", params=params)
+        if report and workspace.ended_processes:
+            report(wording.ended_by_stop(workspace))
         if not wait:
-            return self._workspace("POST", f"{workspace_id}:wake")
-        workspace, said = self._workspace("POST", f"{workspace_id}:wake", params=_POLL), ""
+            return workspace
         while workspace.status == "starting":
             if report and workspace.message not in ("", said):
                 report(said := workspace.message)
@@ -177,17 +197,42 @@ class Client:
         body = {"name": name, "directory": directory} | _tagged(tags)
         return following.seen(self, self._workspace("PATCH", workspace_id, json=body))
 
-    def delete(self, workspace_id: str, *, only_unused: bool = False, wait: bool = True) -> None:
-        path = f"/v1/workspaces/{workspace_id}"
-        self._request("DELETE", path, params={"onlyUnused": only_unused})
-        folders.forget_workspace(workspace_id)
+    def delete(
+        self,
+        workspace_id: str,
+        *,
+        purge: bool = False,
+        only_unused: bool = False,
+        disposable: bool = False,
+        wait: bool = True,
+    ) -> TrashedWorkspace | None:
+        """Move it to the trash. Gives None if it is gone for good, as with `purge`.
+
+        `only_unused` purges it unless anything has run in it. `disposable` is for a program that
+        has saved its work: the trash holds fewer such.
+        """
+        path, for_good = f"/v1/workspaces/{workspace_id}", purge or only_unused
+        if not for_good:
+            self.trash.days()  # a server that has no trash would destroy it
+        params = {"purge": purge, "onlyUnused": only_unused, "disposable": disposable}
+        reply = self._request("DELETE", path, params=params)
         following.gone(self, workspace_id)
+        if not for_good and reply["trashed"]:
+            self.trash.note(workspace_id)
+            self.trash.forget_purged()
+            return TrashedWorkspace.from_reply(reply["trashed"])
+        self.trash.forget(workspace_id)
         try:
             while wait:
                 self._request("GET", path, params=_POLL)
         except ApiError as error:
             if error.status != 404:
                 raise
+        return None
+
+    def restore(self, workspace_id: str) -> Workspace:
+        """Take it out of the trash, asleep. The name gets a number if it is taken."""
+        return following.seen(self, self._workspace("POST", f"{workspace_id}:restore"))
 
     def shares(self, workspace_id: str) -> list[Share]:
         reply = self._request("GET", f"/v1/workspaces/{workspace_id}/shares")
@@ -274,11 +319,18 @@ class Client:
     def access(self, workspace_id: str) -> Access:
         """A fresh token for the workspace's own routes and sockets."""
         path = f"{_PROTOCOL}/workspace-tokens:exchange"
-        token = self._request("POST", path, json={"workspaceId": workspace_id})["token"]
+        reply = self._request("POST", path, json={"workspaceId": workspace_id})
+        if reply.get("wantsAuthor") and workspace_id not in self._introduced:
+            from onggi.authors import introduce
+
+            introduce(self, workspace_id)
         url = f"{self._transport.url}/w/{workspace_id}"
-        return Access(workspace_id, url, token, self._transport.unix_socket)
+        return Access(
+            workspace_id, url, reply["token"], self._transport.unix_socket, reply.get("guest", "")
+        )
 
     def set_git_author(self, workspace_id: str, name: str | None, email: str | None) -> None:
+        self._introduced.add(workspace_id)
         body = {"user": {"name": name, "email": email}}
         self._in_workspace("PUT", workspace_id, "gitidentity", json=body)
 

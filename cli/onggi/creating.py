@@ -19,15 +19,16 @@ def created(
     *,
     keeper: Callable[[str], None] | None = None,
     meanwhile: Callable[[], None] = lambda: None,
+    workspace_id: str | None = None,
     **options: Any,
 ) -> Iterator[Workspace]:
-    """A ready workspace, which is deleted if the body raises before anything has run in it.
+    """A ready workspace, which is destroyed if the body raises before anything has run in it.
 
     A `keeper` is told its id first, and an interrupt then leaves it to be finished later.
     `meanwhile` is called while it starts.
     """
     # The id is ours before the request leaves, so that an interrupt at any point can clean up.
-    workspace_id = str(uuid.uuid4())
+    workspace_id = workspace_id or str(uuid.uuid4())
     client.whoami()  # with no server or no valid key, there will be nothing to clean up
     if keeper:
         keeper(workspace_id)

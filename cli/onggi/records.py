@@ -77,6 +77,7 @@ class Workspace:
     last_stop: str = ""
     owner: str = ""
     role: str = "owner"  # the caller's: or "guest", or "watcher"
+    ended_processes: list[str] = field(default_factory=list)
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
@@ -89,6 +90,7 @@ class Workspace:
             tags=reply["tags"],
             held_awake_by=reply["heldAwakeBy"],
             last_stop=reply["lastStop"],
+            ended_processes=reply.get("endedProcesses", []),
             owner=reply["owner"],
             role=reply["role"],
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
@@ -105,6 +107,18 @@ class Workspace:
     def free_session_name(self, stem: str) -> str:
         names = [stem, *(f"{stem}-{number + 2}" for number in range(len(self.sessions)))]
         return next(name for name in names if not self.session(name))
+
+
+@dataclass(frozen=True)
+class TrashedWorkspace:
+    id: str
+    name: str
+    deleted_at: str
+    purge_at: str  # or sooner, if its room is needed
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(*(reply[key] for key in ("id", "name", "deletedAt", "purgeAt")))
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
 """Short words for times, outcomes and quotas, shared by commands and the browser."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
-from onggi.records import Session, Usage, Workspace
+from onggi.records import Session, TrashedWorkspace, Usage, Workspace
 
 _AGES = (("d", 86400), ("h", 3600), ("m", 60))
 _QUOTAS = {
@@ -47,10 +48,25 @@ def sharer(workspace: Workspace) -> str:
     return f"{workspace.owner} (read-only)" if workspace.role == "watcher" else workspace.owner
 
 
-def deletion_question(workspace: Workspace) -> str:
-    running = sum(each.alive for each in workspace.sessions)
-    sessions = f" and end its {counted(running, 'running session')}" if running else ""
-    return f"Delete {workspace.name} ({workspace.id[:8]}) with all of its files{sessions}?"
+def deletion_question(doomed: Sequence[Workspace | TrashedWorkspace], kept_days: float) -> str:
+    names = ", ".join(f"{each.name} ({each.id[:8]})" for each in doomed)
+    its, it = ("its", "It") if len(doomed) == 1 else ("their", "They")
+    live = [each for each in doomed if isinstance(each, Workspace)]
+    running = sum(session.alive for each in live for session in each.sessions)
+    sessions = f" and end {its} {counted(running, 'running session')}" if running else ""
+    if not kept_days:
+        return f"Destroy {names} with all of {its} files{sessions}? That cannot be undone."
+    days = f"{kept_days:g} day{'s' * (kept_days != 1)}"
+    return f"Delete {names}{sessions}? {it} can be restored for {days}."
+
+
+def deletion(name: str, trashed: TrashedWorkspace | None) -> str:
+    if not trashed:
+        return f"Deleted {name} for good."
+    return (
+        f"Deleted {name}. `onggi restore {trashed.id[:8]}` brings it back from the trash until "
+        f"{local_time(trashed.purge_at)}, unless its room is needed."
+    )
 
 
 def quota(usage: Usage) -> str:
@@ -69,6 +85,11 @@ def state_note(workspace: Workspace) -> str:
     if workspace.status == "ready" and workspace.last_stop and not workspace.message:
         return f"last stop: {workspace.last_stop}"
     return workspace.message
+
+
+def ended_by_stop(workspace: Workspace) -> str:
+    names = ", ".join(workspace.ended_processes)
+    return f"{workspace.name} had stopped, which ended: {names}. Start again what you still need."
 
 
 def busy_with(workspace: Workspace) -> str:

@@ -17,7 +17,7 @@ from onggi import blocked_hosts, wording
 from onggi.browser.modes import ACTIONS, HINTS, KEYS, Mode, question
 from onggi.browser.row_list import RowList
 from onggi.browser.rows import Key, Row, headings, matching
-from onggi.browser.watching import Changed, Checked, Listed, Outage, Watcher
+from onggi.browser.watching import Changed, Checked, Listed, Outage, Unchecked, Watcher
 from onggi.client import Client
 from onggi.output import printable
 from onggi.records import Quota, Workspace
@@ -66,7 +66,7 @@ class Browser(App[Row]):
         self._input = Input(compact=True, max_length=255, restrict=r"[^\x00-\x1f\x7f-\x9f]*")
         self._mode: Mode = "browse"
         self._asked_about: Row | None = None
-        self._at_stake = ""
+        self._deletion = ""
         self._outage = ""
 
     def compose(self) -> ComposeResult:
@@ -104,9 +104,16 @@ class Browser(App[Row]):
 
     def on_checked(self, message: Checked) -> None:
         if self._mode == "check" and self._asked_about is message.row:
-            self._at_stake = " ".join(message.warnings).replace(":\n  ", ": ")
-            self._at_stake = self._at_stake.replace("\n  ", ", ").replace("\n", ". ")
+            at_stake = " ".join(message.warnings).replace(":\n  ", ": ")
+            at_stake = at_stake.replace("\n  ", ", ").replace("\n", ". ")
+            asked = wording.deletion_question([message.row.workspace], message.kept_days)
+            self._deletion = f"{asked} {at_stake}"
             self._enter("delete", message.row)
+
+    def on_unchecked(self, message: Unchecked) -> None:
+        if self._mode == "check" and self._asked_about is message.row:
+            self._enter("browse")
+            self.on_changed(Changed(f"Not deleted: {message.cause}"))
 
     def on_row_list_moved(self) -> None:
         self._place.notice = ""
@@ -239,7 +246,7 @@ class Browser(App[Row]):
 
     def _detail(self) -> tuple[str, str]:
         if row := self._asked_about:
-            return question(self._mode, row, self._at_stake)
+            return question(self._mode, row, self._deletion)
         if self._place.notice or not (row := self._list.selected):
             return self._place.notice or " ", "bold"
         about = row.note or row.workspace.directory

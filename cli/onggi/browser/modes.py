@@ -55,8 +55,8 @@ KEYS = (
 )
 
 
-def question(mode: Mode, row: Row, at_stake: str) -> tuple[str, str]:
-    """Its words and their style. `at_stake` is what deleting the workspace would lose."""
+def question(mode: Mode, row: Row, deletion: str) -> tuple[str, str]:
+    """Its words and their style. `deletion` asks about the workspace, with what is at stake."""
     workspace = f"{row.workspace.name} ({row.workspace.id[:8]})"
     if mode == "rename":
         return f"Rename workspace {workspace}", ""
@@ -65,7 +65,7 @@ def question(mode: Mode, row: Row, at_stake: str) -> tuple[str, str]:
     if mode == "check":
         return f"Looking in {workspace} for work that has not been pulled…", ""
     if not row.session:
-        return f"{wording.deletion_question(row.workspace)} {at_stake}", "bold red"
+        return deletion, "bold red"
     effect = "Its programs end, and its" if row.session.alive else "Its"
     return (
         f"Delete session {row.session.name} of {workspace}? {effect} files stay.",

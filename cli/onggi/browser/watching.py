@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from textual.message import Message
 
+from onggi import wording
 from onggi.browser.rows import Row
 from onggi.client import Client
 from onggi.errors import OnggiError
@@ -35,9 +36,15 @@ class Changed(Message):
 
 
 class Checked(Message):
-    def __init__(self, row: Row, warnings: list[str]) -> None:
+    def __init__(self, row: Row, warnings: list[str], kept_days: float) -> None:
         super().__init__()
-        self.row, self.warnings = row, warnings
+        self.row, self.warnings, self.kept_days = row, warnings, kept_days
+
+
+class Unchecked(Message):
+    def __init__(self, row: Row, cause: str) -> None:
+        super().__init__()
+        self.row, self.cause = row, cause
 
 
 class Watcher:
@@ -68,39 +75,50 @@ class Watcher:
         self._change(lambda: self._client.wake(workspace.id, wait=False), done, "Not woken")
 
     def check(self, row: Row) -> None:
-        """Looks for the work that deleting the workspace would lose."""
+        """Looks for the work that is only in the workspace, and asks how long the trash lasts."""
 
         def check() -> None:
             from onggi.pulling.unpulled import warnings
 
-            self._tell(Checked(row, warnings(self._client, row.workspace, most=3)))
+            try:
+                days = self._client.trash.days()
+            except (OnggiError, OSError) as error:
+                self._tell(Unchecked(row, str(error)))
+            else:
+                self._tell(Checked(row, warnings(self._client, row.workspace, most=3), days))
 
         threading.Thread(target=check, daemon=True).start()
 
     def delete(self, row: Row) -> None:
-        done = f"Deleted {(row.session or row.workspace).name}."
-        self._change(lambda: self._delete(row), done, "Not deleted")
+        self._attempt(lambda: self._delete(row), "Not deleted")
 
-    def _delete(self, row: Row) -> None:
+    def _delete(self, row: Row) -> str:
         if not row.session:
-            self._client.delete(row.workspace.id, wait=False)
-            return
+            trashed = self._client.delete(row.workspace.id, wait=False)
+            return wording.deletion(row.workspace.name, trashed)
         current = self._client.find(row.workspace.id).session(row.session.name)
         if not current or current.started_at != row.session.started_at:
             raise OnggiError(f"that session {row.session.name} has already gone")
         self._client.delete_session(row.workspace.id, current.name)
+        return f"Deleted {current.name}."
 
     def _change(self, call: Callable[[], object], done: str, failed: str) -> None:
-        def change() -> None:
+        def change() -> str:
+            call()
+            return done
+
+        self._attempt(change, failed)
+
+    def _attempt(self, call: Callable[[], str], failed: str) -> None:
+        def attempt() -> None:
             try:
-                call()
-                self._tell(Changed(done))
+                self._tell(Changed(call()))
             except (OnggiError, OSError) as error:
                 self._tell(Changed(f"{failed}: {error}"))
             self._due.set()
 
         # Not a daemon: what the user agreed to is finished even if they quit at once.
-        threading.Thread(target=change).start()
+        threading.Thread(target=attempt).start()
 
     def _watch(self) -> None:
         while not self._stopped:

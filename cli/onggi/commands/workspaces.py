@@ -1,4 +1,4 @@
-"""`onggi remote-sessions`, `rename` and `delete`."""
+"""`onggi remote-sessions` and `rename`."""
 
 import dataclasses
 import os
@@ -9,9 +9,8 @@ from typing import Annotated
 import typer
 
 from onggi import blocked_hosts, wording
-from onggi.commands.options import Json, Ref, Yes
-from onggi.errors import OnggiError
-from onggi.output import confirm, interactive, note, print_json, print_table, warn
+from onggi.commands.options import Json, Ref
+from onggi.output import interactive, note, print_json, print_table, warn
 from onggi.records import Workspace
 
 
@@ -69,19 +68,3 @@ def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")])
     note(f"Renamed {workspace.name} to {name}.")
     if sum(each.name == name for each in client.workspaces()) > 1:
         warn(f"another workspace is named {name} too, so refer to this one as {workspace.id[:8]}")
-
-
-def delete(ref: Ref, yes: Yes = False) -> None:
-    """Delete a workspace, with its sessions and all of its files."""
-    from onggi.client import Client
-    from onggi.pulling.unpulled import warn_of
-    from onggi.sharing import check_owner
-
-    client = Client()
-    workspace = client.find(ref)
-    check_owner(workspace, "delete")
-    warn_of(client, workspace)
-    if not confirm(wording.deletion_question(workspace), yes=yes):
-        raise OnggiError("nothing was deleted")
-    client.delete(workspace.id)
-    note(f"Deleted {workspace.name}.")

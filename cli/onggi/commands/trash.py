@@ -1,0 +1,104 @@
+"""`onggi delete`, `trash` and `restore`."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from onggi import wording
+from onggi.commands.options import Json, Ref, Yes, flag
+from onggi.errors import ApiError, OnggiError
+from onggi.output import confirm, note, print_json, print_table, warn
+from onggi.records import TrashedWorkspace, Workspace
+
+if TYPE_CHECKING:
+    from onggi.client import Client
+
+Refs = Annotated[
+    list[str],
+    typer.Argument(metavar="REF...", help="Each a workspace's name, id or the start of its id."),
+]
+Purge = Annotated[
+    bool, flag("--purge", "Destroy them now, with their runs' logs. They may be in the trash.")
+]
+
+
+def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
+    """Stop workspaces and move them to the trash, from where `restore` brings them back."""
+    from onggi.client import Client
+    from onggi.pulling.unpulled import warn_of
+
+    client = Client()
+    days = client.trash.days()
+    # All are found first, so that a mistyped name deletes nothing.
+    found = [_for_purging(client, ref) if purge else _owned(client, ref) for ref in refs]
+    doomed = list({each.id: each for each in found}.values())
+    for each in doomed:
+        if isinstance(each, Workspace):
+            warn_of(client, each)
+    if not confirm(wording.deletion_question(doomed, 0 if purge else days), yes=yes):
+        raise OnggiError("nothing was deleted")
+    failures = 0
+    for each in doomed:
+        try:
+            note(wording.deletion(each.name, client.delete(each.id, purge=purge)))
+        except ApiError as error:
+            if len(doomed) == 1:
+                raise
+            warn(f"{each.name} was not deleted: {error}")
+            failures += 1
+    if failures:
+        raise OnggiError(f"{failures} of {len(doomed)} workspaces could not be deleted")
+
+
+def _owned(client: "Client", ref: str) -> Workspace:
+    from onggi.sharing import check_owner
+
+    workspace = client.find(ref)
+    check_owner(workspace, "delete")
+    return workspace
+
+
+def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
+    from onggi.trash import ambiguous
+
+    if not (trashed := client.trash.matching(ref)):
+        return _owned(client, ref)
+    # Whoever means to empty the trash must not destroy a namesake that is in use.
+    try:
+        live_id = client.find(ref).id
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        live_id = ""
+    if live_id or len(trashed) > 1:
+        raise ambiguous(ref, trashed, live_id)
+    return trashed[0]
+
+
+def trash(as_json: Json = False) -> None:
+    """List your deleted workspaces, and until when each can be restored."""
+    from onggi.client import Client
+
+    rows = Client().trash.listed()
+    if as_json:
+        print_json([dataclasses.asdict(each) for each in rows])
+    elif not rows:
+        note("The trash is empty.")
+    else:
+        cells = (
+            [each.id[:8], each.name, *map(wording.local_time, (each.deleted_at, each.purge_at))]
+            for each in rows
+        )
+        print_table(["ID", "NAME", "DELETED", "KEPT UNTIL"], cells)
+
+
+def restore(ref: Ref) -> None:
+    """Bring a workspace back from the trash, with all of its files."""
+    from onggi.client import Client
+
+    client = Client()
+    trashed = client.trash.find(ref)
+    workspace = client.restore(trashed.id)
+    renamed = f" as {workspace.name}, since its name is taken" * (workspace.name != trashed.name)
+    note(f"Restored {trashed.name}{renamed}. It wakes when used, and has no secrets or shares.")

@@ -1,6 +1,5 @@
 """The real Claude Code, Codex and OpenCode, in the test network, against a mock model."""
 
-import json
 import subprocess
 import uuid
 
@@ -9,7 +8,7 @@ import pytest
 from onggi_common.agents.interface import Bundle, Place
 from onggi_common.agents.registry import adapter
 from tests.common.agent_files import extends
-from tests.support.native_agents import KEY, VERSIONS, NumberingModel, installed
+from tests.support.native_agents import KEY, VERSIONS, NumberingModel, installed, user_settings
 from tests.support.tmux import Tmux
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(300)]
@@ -19,20 +18,6 @@ HEADLESS = {
     "codex": (["exec", "--skip-git-repo-check"], "resume"),
     "opencode": (["run"], "--session"),
 }
-
-
-def user_settings(url):
-    provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
-    return {
-        ".claude/settings.json": json.dumps(
-            {"env": {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}}
-        ),
-        ".codex/config.toml": f'model = "mock"\nopenai_base_url = "{url}/v1"\n',
-        ".codex/auth.json": json.dumps({"OPENAI_API_KEY": KEY}),
-        ".config/opencode/opencode.json": json.dumps(
-            {"model": "anthropic/claude-sonnet-4-5", "provider": provider, "permission": "ask"}
-        ),
-    }
 
 
 class Journey:

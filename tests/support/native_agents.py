@@ -41,6 +41,38 @@ def installed(name):
     return found.parent
 
 
+def send_to(laptop, workspace, name):
+    """Put the program on a workspace's PATH, with the helpers that its package keeps beside it."""
+    folder = installed(name)
+    top = folder.parent if folder.name == "bin" else folder
+    script = (
+        f"mkdir -p ~/.local/bin ~/.local/share/{name} && tar -xC ~/.local/share/{name} && "
+        f"ln -s ~/.local/share/{name}/{folder.relative_to(top)}/{name} ~/.local/bin"
+    )
+    packing = ["tar", "-cC", top, "--exclude=voice", "."]
+    with (
+        subprocess.Popen(packing, stdout=subprocess.PIPE) as tar,
+        laptop.start("exec", workspace, "--", "bash", "-c", script, stdin=tar.stdout) as process,
+    ):
+        _, errors = process.communicate()
+    assert process.returncode == 0, errors
+
+
+def user_settings(url):
+    """What a user of each agent has at home, by path, if their model is at `url`."""
+    provider = {"anthropic": {"options": {"baseURL": f"{url}/v1", "apiKey": KEY}}}
+    return {
+        ".claude/settings.json": json.dumps(
+            {"env": {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}}
+        ),
+        ".codex/config.toml": f'model = "mock"\nopenai_base_url = "{url}/v1"\n',
+        ".codex/auth.json": json.dumps({"OPENAI_API_KEY": KEY}),
+        ".config/opencode/opencode.json": json.dumps(
+            {"model": "anthropic/claude-sonnet-4-5", "provider": provider, "permission": "ask"}
+        ),
+    }
+
+
 class NumberingModel(HttpMock):
     """Anthropic's Messages and OpenAI's Responses. It answers `Answer 1.`, `Answer 2.` and so on.
 

@@ -135,7 +135,8 @@ class Claude(Adapter):
     ) -> Headless:
         argv = self.command(place, conversation, yolo=yolo)
         argv += ["--print", "--output-format", "stream-json", "--verbose"]
-        argv += [] if yolo else ["--permission-mode", "acceptEdits"]
+        # Nobody is there to ask, and the sandbox confines a command. `deny` and `ask` rules hold.
+        argv += [] if yolo else ["--permission-mode", "acceptEdits", "--allowedTools=Bash"]
         return Headless(argv, prompt, events.ClaudeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:

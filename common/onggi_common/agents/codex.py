@@ -23,6 +23,9 @@ from onggi_common.agents.interface import (
 from onggi_common.agents.lines import Record
 
 ROLLOUT = "rollout.jsonl"
+_YOLO = "--dangerously-bypass-approvals-and-sandbox"
+# As a flag, it also wins over what a resumed conversation or the project's own settings say.
+_FENCED = f"--sandbox={codex_settings.FENCED}"
 _MESSAGES = ("response_item", "compacted")
 _TURN_EDGES = ("task_started", "task_complete", "turn_aborted")
 _SAFE_EVENTS = (
@@ -144,24 +147,21 @@ class Codex(Adapter):
         return [
             self.program,
             *(["resume", conversation.id] if conversation else []),
-            *(["--dangerously-bypass-approvals-and-sandbox"] if yolo else []),
+            _YOLO if yolo else _FENCED,
             *(["--", prompt] if prompt else []),
         ]
 
     def headless(
         self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
     ) -> Headless:
-        argv = [self.program, "exec", "--json", "--skip-git-repo-check"]
-        argv += [
-            "--dangerously-bypass-approvals-and-sandbox" if yolo else "--sandbox=workspace-write"
-        ]
+        argv = [self.program, "exec", "--json", "--skip-git-repo-check", _YOLO if yolo else _FENCED]
         argv += ["resume", conversation.id] if conversation else []
         saved = _TokenCount(place)
         reader = events.CodexReader(saved(conversation.id) if conversation else 0, saved)
         return Headless([*argv, "-"], prompt, reader)
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
-        return shell_line(place, ["CODEX_HOME"], self.command(place, conversation))
+        return shell_line(place, ["CODEX_HOME"], [self.program, "resume", conversation.id])
 
     def acp_command(self, place: Place) -> list[str] | None:
         return ["codex-acp"]

@@ -13,10 +13,13 @@ from onggi_common.agents.interface import AgentError, ModelAccess, Place
 
 # The built-in provider asks for a login, whatever the environment holds. This one does not.
 STAND_IN = "openai-by-key"
+# Codex's own sandbox cannot start inside ours, which confines its commands in its place.
+FENCED = "danger-full-access"
 _CONFIG, _API_KEY = ".codex/config.toml", "OPENAI_API_KEY"
 _SAFE = (
     *("model", "review_model", "model_reasoning_effort", "model_reasoning_summary"),
     *("model_verbosity", "model_context_window", "personality"),
+    *("approval_policy", "approvals_reviewer"),
 )
 
 
@@ -89,7 +92,7 @@ def portable(place: Place) -> dict[str, bytes]:
 def with_trust(place: Place, settings: Mapping[str, bytes]) -> dict[str, bytes]:
     config = _config(place) | tomllib.loads(settings.get(_CONFIG, b"").decode())
     projects = files.table(config.get("projects")) | {str(place.cwd): {"trust_level": "trusted"}}
-    config |= {"projects": projects, "check_for_update_on_startup": False}
+    config |= {"projects": projects, "check_for_update_on_startup": False, "sandbox_mode": FENCED}
     # Its background server would outlive the session, and go on working unseen.
     config["features"] = files.table(config.get("features")) | {"daemon_auto_start": False}
     return {**settings, _CONFIG: _encode(config)}

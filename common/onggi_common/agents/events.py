@@ -25,6 +25,7 @@ class Reader(ABC):
         self.tokens = 0
         self.error: str | None = None  # One that the agent has not got over.
         self.finished = False
+        self.commands = self.thwarted = 0  # The latter were refused, or died.
 
     @abstractmethod
     def read(self, record: Record) -> Iterator[Record]:
@@ -148,11 +149,13 @@ class ClaudeReader(Reader):
                 yield from _said(message.get("content"))
             for block in _tables(message.get("content")):
                 if block.get("type") == "tool_use":
+                    self.commands += block.get("name") == "Bash"
                     yield _tool(block.get("name"), block.get("input"))
         elif record.get("type") == "result":
             self.tokens = max(self.tokens, total(record.get("usage"), *self._COUNTED))
             self.error, self.finished = None, True
             for denial in _tables(record.get("permission_denials")):
+                self.thwarted += denial.get("tool_name") == "Bash"
                 text = f"{denial.get('tool_name')} needed permission, which --yolo gives"
                 yield {"type": "error", "text": text}
             if record.get("is_error") or record.get("subtype") != "success":
@@ -186,6 +189,11 @@ class CodexReader(Reader):
                 yield from _said(item.get("text"))
             case ("item.started", "command_execution") | ("item.completed", "web_search"):
                 yield _tool(item["type"], item)
+            case "item.completed", "command_execution":
+                self.commands += 1
+                if cause := self._thwarting(item):
+                    self.thwarted += 1
+                    yield {"type": "error", "text": cause}
             case "item.started", "mcp_tool_call":
                 yield _tool(item.get("tool"), item.get("arguments"))
             case "item.completed", "file_change":
@@ -200,6 +208,18 @@ class CodexReader(Reader):
             case "turn.completed", _:
                 self.error, self.finished = None, True
 
+    @staticmethod
+    def _thwarting(item: Record) -> str | None:
+        """An exit code of the command's own is an answer, whatever it is."""
+        code, output = item.get("exit_code"), lines.text_of(item.get("aggregated_output"))
+        if item.get("status") not in ("failed", "declined"):
+            return None
+        if not isinstance(code, int) or code < 0:
+            return "the command did not run, as when it needs a permission, which --yolo gives"
+        if output.startswith("bwrap: "):
+            return f"Codex could not start its own sandbox: {output.strip()[:_SUMMARY_CHARACTERS]}"
+        return f"the command was killed by signal {code - 128}" if 128 < code < 160 else None
+
 
 class OpenCodeReader(Reader):
     def read(self, record: Record) -> Iterator[Record]:
@@ -209,7 +229,11 @@ class OpenCodeReader(Reader):
             case "text":
                 yield from _said(part.get("text"))
             case "tool_use":
-                yield _tool(part.get("tool"), table(part.get("state")).get("input"))
+                state = table(part.get("state"))
+                if part.get("tool") == "bash":
+                    self.commands += 1
+                    self.thwarted += state.get("status") == "error"
+                yield _tool(part.get("tool"), state.get("input"))
             case "step_finish":
                 used = table(part.get("tokens"))
                 self.tokens += total(used, "input", "output", "reasoning")

@@ -190,10 +190,7 @@ class CodexReader(Reader):
             case ("item.started", "command_execution") | ("item.completed", "web_search"):
                 yield _tool(item["type"], item)
             case "item.completed", "command_execution":
-                self.commands += 1
-                if cause := self._thwarting(item):
-                    self.thwarted += 1
-                    yield {"type": "error", "text": cause}
+                yield from self._count_command(item)
             case "item.started", "mcp_tool_call":
                 yield _tool(item.get("tool"), item.get("arguments"))
             case "item.completed", "file_change":
@@ -201,12 +198,21 @@ class CodexReader(Reader):
             case "error", _:
                 yield self._fail(record.get("message"))
             case "turn.failed", _:
-                told, self.finished = self.error, True
-                event = self._fail(table(record.get("error")).get("message"))
-                if self.error != told:
-                    yield event
+                yield from self._give_up(table(record.get("error")).get("message"))
             case "turn.completed", _:
                 self.error, self.finished = None, True
+
+    def _give_up(self, cause: object) -> Iterator[Record]:
+        told, self.finished = self.error, True
+        event = self._fail(cause)
+        if self.error != told:
+            yield event
+
+    def _count_command(self, item: Record) -> Iterator[Record]:
+        self.commands += 1
+        if cause := self._thwarting(item):
+            self.thwarted += 1
+            yield {"type": "error", "text": cause}
 
     @staticmethod
     def _thwarting(item: Record) -> str | None:

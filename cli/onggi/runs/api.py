@@ -13,7 +13,7 @@ from onggi.errors import UnreachableError, UsageError
 from onggi.output import note
 from onggi.runs.records import Batch, Event, Run, UsageRow
 from onggi.transport import Transport
-from onggi.trees import folders
+from onggi.trash import Trash
 
 _WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
 _START_SECONDS = 900  # a start or a resumption wakes the workspace
@@ -87,7 +87,7 @@ class Runs:
         while True:
             params = wanted | {"page.cursor": cursor, "page.limit": min(limit or _PAGE, _PAGE)}
             page = self._transport.request("GET", "/v1/runs", params=params)
-            found += map(_heard_of, page["items"])
+            found += (_heard_of(self._transport, each) for each in page["items"])
             if not (cursor := page["nextPageCursor"]) or (limit and len(found) >= limit):
                 return found[:limit]
 
@@ -96,7 +96,7 @@ class Runs:
         params = {"offset": offset, "wait": wait}
         reply = self._transport.request("GET", _path(run, "/events"), params=params)
         events = [Event.from_reply(each) for each in reply["events"]]
-        return Batch(events, reply["next"], _heard_of(reply["run"]))
+        return Batch(events, reply["next"], _heard_of(self._transport, reply["run"]))
 
     def log(self, run: str, offset: int = 0) -> Iterator[Event]:
         """From `offset` to where the log ends now."""
@@ -170,13 +170,15 @@ class Runs:
             return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
 
     def _run(self, method: str, run: str, suffix: str = "", **options: Any) -> Run:
-        return _heard_of(self._transport.request(method, _path(run, suffix), **options))
+        return _heard_of(
+            self._transport, self._transport.request(method, _path(run, suffix), **options)
+        )
 
 
-def _heard_of(reply: dict[str, Any]) -> Run:
+def _heard_of(transport: Transport, reply: dict[str, Any]) -> Run:
     run = Run.from_reply(reply)
-    if run.removed:  # not sooner: a workspace that is kept after all must still be pulled
-        folders.forget_workspace(run.workspace)
+    if run.removed:
+        Trash(transport).heard_of(run.workspace)
     return run
 
 

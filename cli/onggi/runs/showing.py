@@ -74,7 +74,9 @@ def outcome(run: Run) -> list[str]:
     if run.status == "running":
         lines.append(how_to_follow(run))
     elif run.removed:
-        lines.append(f"Its workspace is deleted; `onggi runs diff {short}` gives its changes.")
+        lines.append(
+            f"Its workspace went to the trash; `onggi runs diff {short}` gives its changes."
+        )
     elif not run.note:  # which would say that its workspace or its patch is not to be had
         lines.append(
             f"`onggi runs diff {short}` shows its changes; "

@@ -103,7 +103,7 @@ def _making(client: Client) -> Iterator[str]:
     except BaseException:
         try:
             with cancelling.within(None):
-                client.delete(fork_id, wait=False)
+                client.delete(fork_id, purge=True, wait=False)
         except OnggiError as error:
             if isinstance(error, ApiError) and error.status == 404:
                 folders.forget_workspace(fork_id)

@@ -11,7 +11,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.runs.reports import Report, State, error_line, event_line
-from onggi_controller.store import roles, runs, usage, workspaces
+from onggi_controller.store import roles, runs, trash, usage, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch
 from onggi_controller.store.tables import Workspace
 
@@ -107,7 +107,7 @@ def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, proble
     if run.request["remove"] and (lacks or unremovable):
         run.note = f"the workspace was kept, since {run.note or unremovable}"
     elif run.request["remove"]:
-        workspaces.delete(db, workspace.id, run.owner_id, only_unused=False)
+        trash.put(db, workspace.id, run.owner_id, disposable=True)
         run.removed = True
     runs.gather_hosts(db, workspace)
 
@@ -131,6 +131,9 @@ def lose_all(db: Transaction, workspace: Workspace) -> None:
             if run.status == "running":
                 _fail(db, run, "its workspace was deleted", lack, kept=False)
             run.note = lack
+        elif run.status == "running" and workspace.in_trash:
+            lack = "the rest of its log is read if the workspace is restored and started"
+            _fail(db, run, "its workspace was deleted", lack, kept=False)
         elif run.status == "running":
             reason = f"its sandbox stopped: {workspace.message or workspace.last_stop}"
             lack = "the rest of its log is read when the workspace next starts"

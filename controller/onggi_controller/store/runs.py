@@ -16,7 +16,7 @@ from onggi_controller.errors import (
 )
 from onggi_controller.store import roles, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
-from onggi_controller.store.tables import Session, Workspace
+from onggi_controller.store.tables import VISIBLE, Session, Workspace
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.sharing import Role
 
@@ -36,9 +36,7 @@ def get(db: Transaction, run_id: str) -> Run:
 
 def _listed(user_id: str) -> Select[Run]:
     """A run goes with its workspace. Once that is deleted, teammates keep only their own."""
-    shared = roles.shared_with(user_id) & (
-        (Workspace.observed != "deleted") | (Run.owner_id == user_id)
-    )
+    shared = roles.shared_with(user_id) & (VISIBLE | (Run.owner_id == user_id))
     existing = select(Run).filter_by(deleted=False).join(Workspace)
     return existing.where((Workspace.owner_id == user_id) | shared)
 

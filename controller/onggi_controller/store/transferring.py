@@ -6,14 +6,14 @@ Its shares end too, since their guests would act through the new owner's credent
 import time
 from typing import Any
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import select, update
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError
 from onggi_controller.store import audit, quotas, secrets, shares, usage, workspaces
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Loan, Secret, Workspace
+from onggi_controller.store.tables import Workspace
 
 
 def transfer(
@@ -50,11 +50,7 @@ def _refuse_while_copied(db: Transaction, workspace: Workspace) -> None:
 
 def _strip(db: Transaction, workspace: Workspace) -> dict[str, Any]:
     """Gives what was taken out, for the audit log."""
-    names = [row.name for row in secrets.in_workspace(db, workspace)]
-    for table in (Loan, Secret):
-        db.execute(delete(table).filter_by(workspace_id=workspace.id))
-    # Or the old owner could leave one that aims the new owner's git token at a host of theirs.
-    workspace.git_logins = {}
+    names = secrets.take_all(db, workspace)
     ended = shares.of(db, workspace.id)
     for share in ended:
         db.delete(share)

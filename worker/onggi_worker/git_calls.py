@@ -1,4 +1,4 @@
-"""The calls that run git: cloning a repository, and naming the author.
+"""The call that clones a repository.
 
 A clone is made beside its destination and renamed into place, so that a failure leaves nothing
 behind and half a clone is never taken for a whole one.
@@ -15,6 +15,8 @@ from pathlib import Path
 
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
+from onggi_common.home.files import flush
+from onggi_common.home.flushing import flush_folder
 from onggi_worker.arguments import directory, optional_text, text
 from onggi_worker.environment import plain_environment
 from onggi_worker.spawning import offer_to_oom_killer
@@ -25,18 +27,6 @@ _NO_PROMPTS = {
 }
 _KEPT_OUTPUT_BYTES = 4096
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
-
-# git fails, and does not wait, when another git is writing the same config file.
-_config_lock = asyncio.Lock()
-
-
-async def set_identity(arguments: Message, _channel: Channel) -> Message:
-    values = {field: optional_text(arguments, field) for field in ("name", "email")}
-    async with _config_lock:
-        for field, value in values.items():
-            if value:
-                await _git("config", "--global", "--replace-all", "--", f"user.{field}", value)
-    return {}
 
 
 async def clone(arguments: Message, channel: Channel) -> Message:
@@ -71,8 +61,10 @@ async def _clone(repo: str, branch: str | None, target: Path, shallow: bool) -> 
     staging = Path(tempfile.mkdtemp(prefix=".onggi-clone-", dir=_nearest_directory(target)))
     try:
         await _fetch(repo, branch, staging / "clone", shallow)
+        await asyncio.to_thread(flush_folder, staging / "clone")
         target.parent.mkdir(parents=True, exist_ok=True)
         (staging / "clone").rename(target)
+        await asyncio.to_thread(flush, target.parent)
     finally:
         await asyncio.to_thread(shutil.rmtree, staging, ignore_errors=True)
     return True

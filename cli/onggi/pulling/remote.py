@@ -9,24 +9,25 @@ from pathlib import Path
 from typing import IO
 
 from onggi.errors import OnggiError
+from onggi.pulling.sidework import OBJECT_ID, Sidework, by_name, object_id
 from onggi.ssh import Ssh
 from onggi.trees import replies
 from onggi.trees.processes import Child
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.names import LONGEST_PATH, has_git, is_name
 from onggi_common.trees.files import LINK
-from onggi_common.trees.state import FILES, Changes, State, prefixes
+from onggi_common.trees.state import FILES, Changes, Edits, Section, State, prefixes
 from onggi_common.trees.wire import Wire, nonsense
 
+OUTDATED = "it runs an earlier Onggi; `onggi hibernate` it, and it wakes with this one"
 _SENDER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees.returning")
 _MOST_REPLY_BYTES = 256 << 20
 _MOST_BYTES = 5_000_000_000
 _COMPARED = ("files", "refs", "index", "control")
-_ID = "(?!0{40})(?:[0-9a-f]{40}|[0-9a-f]{64})"
-_STAGE = f"i?s?a? (?:100644|100755|120000|160000) {_ID} [0-3]"
+_STAGE = f"i?s?a? (?:100644|100755|120000|160000) {OBJECT_ID} [0-3]"
 _VALUES = {
     "files": re.compile(r"(?:file|executable) [0-9a-f]{64}|directory|link [^\0]+"),
-    "refs": re.compile(rf"{_ID}|ref: [^\0- ]+"),
+    "refs": re.compile(rf"{OBJECT_ID}|ref: [^\0- ]+"),
     "index": re.compile(f"{_STAGE}(?:\n{_STAGE}){{0,2}}"),
     "control": re.compile(".*", re.DOTALL),
 }
@@ -38,6 +39,19 @@ class News:
     # Prefixes of repositories: all that are there, and those that hold stashes.
     repositories: list[str]
     stashes: list[str]
+    # A sandbox that an earlier Onggi started lists neither. The LFS objects go by prefix.
+    sidework: Sidework | None
+    lfs: dict[str, list[str]]
+
+
+@dataclass(frozen=True)
+class Inventory:
+    # By prefix, the commit of each ref.
+    tips: dict[str, Section]
+    # By path, the value of each uncommitted file, and each blob that only the index holds.
+    files: Edits
+    staged: Section
+    sidework: Sidework
 
 
 class Remote:
@@ -45,9 +59,26 @@ class Remote:
         self._wire = wire
         self._received = 0
 
-    def unpulled(self, base: State) -> list[str]:
-        self._wire.write(base=_compared(base), describe=True)
-        return _texts(replies.read(self._wire).get("lines"))
+    def inventory(self, base: State, others: list[str]) -> Inventory:
+        self._wire.write(base=_compared(base), describe=True, others=others)
+        reply = replies.read(self._wire)
+        if "lines" in reply:
+            raise OnggiError(OUTDATED)
+        return Inventory(
+            by_name(reply.get("tips"), lambda refs: by_name(refs, object_id)),
+            checked_edits(FILES, reply.get("files")),
+            by_name(reply.get("staged"), object_id),
+            Sidework.of(reply.get("sidework")),
+        )
+
+    def details(
+        self, tips: dict[str, Section], safe: dict[str, list[str]], files: list[str]
+    ) -> tuple[dict[str, dict[str, int]], dict[str, list[str | None]]]:
+        """How many commits each tip adds to `safe`; and each file's blob in HEAD, and its own."""
+        self._wire.write(tips=tips, safe=safe, files=files)
+        reply = replies.read(self._wire)
+        counts = by_name(reply.get("counts"), lambda each: by_name(each, _count))
+        return counts, by_name(reply.get("blobs"), _two_blobs)
 
     def history(self) -> list[str]:
         """The latest commits that lead to its HEAD, each before its parents."""
@@ -61,8 +92,12 @@ class Remote:
         if not isinstance(changes, dict):
             raise nonsense()
         known = {FILES, *(f"{kind}:{at}" for at in prefixes(base) for kind in _COMPARED[1:])}
-        checked = {name: _edits(name, edits) for name, edits in changes.items() if name in known}
-        return News(checked, _texts(reply.get("repositories")), _texts(reply.get("stashes")))
+        checked = {
+            name: checked_edits(name, edits) for name, edits in changes.items() if name in known
+        }
+        repositories, stashes = _texts(reply.get("repositories")), _texts(reply.get("stashes"))
+        sidework = Sidework.of(reply["sidework"]) if "sidework" in reply else None
+        return News(checked, repositories, stashes, sidework, by_name(reply.get("lfs", {}), _texts))
 
     def pack(self, prefix: str, want: Iterable[str], have: Iterable[str], into: IO[bytes]) -> None:
         self._wire.write(pack=prefix, want=list(want), have=list(have))
@@ -72,16 +107,29 @@ class Remote:
     def files(self, paths: list[str], folder: Path) -> dict[str, str]:
         """Stores each under its digest, as it was when read. One that has gone is left out."""
         self._wire.write(files=paths)
+        return self._receive(paths, folder)
+
+    def lfs_objects(
+        self, prefix: str, lacking: set[str], starts: Iterable[str], folder: Path
+    ) -> dict[str, str]:
+        """As `files`, for those of `lacking` that its unpushed history, or `starts`, points at."""
+        self._wire.write(lfs=prefix, lacking=list(lacking), starts=list(starts))
+        needed = _texts(replies.read(self._wire).get("needed"))
+        if not lacking.issuperset(needed):
+            raise nonsense()
+        return self._receive(needed, folder)
+
+    def _receive(self, names: list[str], folder: Path) -> dict[str, str]:
         digests = {}
-        for path in paths:
+        for name in names:
             if replies.read(self._wire).get("present"):
                 found = hashlib.sha256()
                 with (folder / "arriving").open("wb") as file:
                     for block in self._blocks():
                         found.update(block)
                         file.write(block)
-                digests[path] = found.hexdigest()
-                (folder / "arriving").replace(folder / digests[path])
+                digests[name] = found.hexdigest()
+                (folder / "arriving").replace(folder / digests[name])
         return digests
 
     def _blocks(self) -> Iterator[bytes]:
@@ -120,7 +168,19 @@ def _texts(reply: object) -> list[str]:
     return [each[:LONGEST_PATH] for each in reply]
 
 
-def _edits(section: str, edits: object) -> dict[str, str | None]:
+def _count(reply: object) -> int:
+    if not isinstance(reply, int):
+        raise nonsense()
+    return reply
+
+
+def _two_blobs(reply: object) -> list[str | None]:
+    if not isinstance(reply, list) or len(reply) != 2:
+        raise nonsense()
+    return [None if each is None else object_id(each) for each in reply]
+
+
+def checked_edits(section: str, edits: object) -> Edits:
     kind = section.partition(":")[0]
     if not isinstance(edits, dict):
         raise nonsense()

@@ -1,5 +1,11 @@
-"""Names the work that only a sandbox holds, before a command would lose or strand it."""
+"""Names the work that only a sandbox holds, before a command would lose or strand it.
 
+The sandbox lists all that is not on a remote, and each piece is looked for in the trees here as
+they are now. So work that came home and was then discarded is named too.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.client import Client
@@ -8,26 +14,148 @@ from onggi.conversations import returning
 from onggi.errors import OnggiError
 from onggi.output import listing, warn
 from onggi.pulling.exchanged import Exchanged
-from onggi.pulling.remote import connect
+from onggi.pulling.holdings import Holdings
+from onggi.pulling.remote import Inventory, Remote, connect
 from onggi.records import Workspace
 from onggi.ssh import Ssh
 from onggi.trees.git import reported
+from onggi.wording import counted
+from onggi_common.trees.repositories import tips
+from onggi_common.trees.state import FILES, Section
 
 _PATIENCE_SECONDS = 20
+_MOST_LEFT = 10
+
+
+@dataclass
+class Findings:
+    # A pull would bring the first. It would not bring what it or a teleport exchanged once.
+    unpulled: list[str] = field(default_factory=list)
+    discarded: list[str] = field(default_factory=list)
+    # What git knows, but no pull can bring; and the files that git ignores or never sees.
+    stranded: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+
+
+def only_there(client: Client, workspace: Workspace) -> list[str]:
+    """Commits, stashes and edits that are stored nowhere else. It never wakes the workspace."""
+    if workspace.status != "ready":
+        raise OnggiError(f"{workspace.name} is {workspace.status}")
+    with Ssh(client.access(workspace.id)) as ssh:
+        found = examine(ssh, workspace)
+    return found.unpulled + found.discarded + found.stranded
 
 
 def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
     """Commits, stashes and changed files that were neither pulled nor pushed."""
+    return examine(ssh, workspace).unpulled
+
+
+def examine(ssh: Ssh, workspace: Workspace) -> Findings:
+    found = Findings()
     with reported():
-        bases = {each.directory: each.state() for each in Exchanged.all_of(workspace.id)}
+        trees: dict[str, list[Holdings]] = defaultdict(list)
+        for each in Exchanged.all_of(workspace.id):
+            trees[each.directory] += [Holdings(each)] if Path(each.source).is_dir() else []
         if workspace.directory:
-            bases.setdefault(workspace.directory, {})
-        lines: list[str] = []
-        for directory, base in bases.items():
+            trees.setdefault(workspace.directory, [])
+        for directory, homes in trees.items():
             with connect(ssh, directory, _PATIENCE_SECONDS) as remote:
-                where = f"{directory}: " if len(bases) > 1 else ""
-                lines += (where + line for line in remote.unpulled(base))
-        return lines
+                inventory = remote.inventory(homes[0].base if homes else {}, list(trees))
+                where = f"{directory}: " if len(trees) > 1 else ""
+                _Comparison(inventory, homes, found, where).run(remote)
+    found.left = list(dict.fromkeys(found.left))
+    return found
+
+
+class _Comparison:
+    """Of one tree there with each of its copies here."""
+
+    def __init__(
+        self, there: Inventory, homes: list[Holdings], found: Findings, where: str
+    ) -> None:
+        self._there, self._sidework, self._homes = there, there.sidework, homes
+        self._found, self._where = found, where
+
+    def run(self, remote: Remote) -> None:
+        there, homes = self._there, self._homes
+        named = {prefix: self._named_tips(prefix) for prefix in there.tips}
+        held = {prefix: self._held(prefix, named[prefix]) for prefix in there.tips}
+        lacking = {
+            prefix: {name: tip for name, tip in named[prefix].items() if tip not in held[prefix]}
+            for prefix in there.tips
+        }
+        files = [
+            path
+            for path, value in there.files.items()
+            if not any(home.has_file(path, value) for home in homes)
+        ]
+        safe = {prefix: list(commits) for prefix, commits in held.items()}
+        counts, blobs = remote.details(lacking, safe, files if homes else [])
+        for prefix in there.tips:
+            self._add_repository(prefix, lacking[prefix], counts.get(prefix, {}), held[prefix])
+        for path in sorted(files):
+            self._add_file(path, *blobs.get(path, (None, None)))
+        for path, blob in sorted(there.staged.items()):
+            if not any(home.has_blob(path, blob) for home in homes):
+                self._add(f"{path} (staged)", any(home.had_staged(path, blob) for home in homes))
+        self._found.stranded += (self._where + name for name in self._sidework.stranded)
+        self._found.left += self._sidework.left_files([home.root for home in homes])
+
+    def _named_tips(self, prefix: str) -> Section:
+        named = {
+            name.removeprefix("refs/heads/").removeprefix("refs/"): tip
+            for name, tip in self._there.tips[prefix].items()
+        }
+        for tip in self._sidework.tips.get(prefix, ()):
+            if commit := tip.head if tip.edits else tip.commit:
+                named[f"the worktree {tip.place}" if tip.place else f"detached {commit[:10]}"] = (
+                    commit
+                )
+        return named
+
+    def _held(self, prefix: str, named: Section) -> set[str]:
+        others = (tip.commit for tip in self._sidework.tips.get(prefix, ()))
+        asked = {*named.values(), *others, *self._sidework.stashes.get(prefix, ())}
+        held = (home.commits(prefix, asked | tips(home.base, prefix)) for home in self._homes)
+        return set().union(*held)
+
+    def _add_repository(
+        self, prefix: str, lacking: Section, counts: dict[str, int], held: set[str]
+    ) -> None:
+        inside, homes = f" in {prefix}" if prefix else "", self._homes
+        came = {
+            each for home in homes for each in (*home.brought(prefix), *tips(home.base, prefix))
+        }
+
+        def is_home(commit: str, below: str | None) -> bool:
+            applied = (home.has_applied(prefix, commit, below) for home in homes)
+            return commit in held or (commit in came and any(applied))
+
+        for name, count in counts.items():
+            self._add(f"{counted(count, 'commit')} on {name}{inside}", lacking.get(name) in came)
+        only = [
+            each for each in self._sidework.stashes.get(prefix, ()) if not is_home(each, f"{each}^")
+        ]
+        for dropped in (False, True):
+            if count := sum((each in came) == dropped for each in only):
+                self._add(f"{count} stash{'es' * (count > 1)}{inside}", dropped)
+        for tip in self._sidework.tips.get(prefix, ()):
+            if tip.edits and not is_home(tip.commit, tip.head):
+                self._add(f"edits in the worktree {tip.place}", tip.commit in came)
+
+    def _add_file(self, path: str, original: str | None, blob: str | None) -> None:
+        value, homes = self._there.files[path], self._homes
+        came = any(home.base.get(FILES, {}).get(path) == value for home in homes)
+        # A deletion that was taken back here loses nothing.
+        if not (came and value is None) and not any(
+            home.has_edited_since(path, value, original) or (came and home.has_blob(path, blob))
+            for home in homes
+        ):
+            self._add(path, came)
+
+    def _add(self, line: str, came: bool) -> None:
+        (self._found.discarded if came else self._found.unpulled).append(self._where + line)
 
 
 def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
@@ -40,27 +168,42 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
         return returning.unpulled(remote, workspace.id, workspace.directory, root)
 
 
-def warn_of(client: Client, workspace: Workspace) -> None:
-    for warning in warnings(client, workspace):
+def warn_of(client: Client, workspace: Workspace, *, deleting: bool = True) -> None:
+    for warning in warnings(client, workspace, deleting=deleting):
         warn(warning)
 
 
-def warnings(client: Client, workspace: Workspace, most: int = 20) -> list[str]:
-    """Never wakes the workspace, and never fails: a broken one must still be deletable."""
-    unchecked = f"{workspace.name} was not checked for work that has not been pulled"
-    remedy = f"`onggi pull {workspace.id[:8]}` brings it home."
+def warnings(
+    client: Client, workspace: Workspace, most: int = 20, *, deleting: bool = True
+) -> list[str]:
+    """Never wakes the workspace, and never fails: a broken one must still be deletable.
+
+    Unless it is for `deleting`, only what a pull would bring is named.
+    """
+    name, ref = workspace.name, workspace.id[:8]
+    unchecked = f"{name} was not checked for work that has not been pulled"
+    remedy = f"`onggi pull {ref}` brings it home."
     if workspace.status != "ready":
         advice = f". If it holds any, {remedy}" if workspace.asleep else ""
         return [f"{unchecked}, as it is {workspace.status}{advice}"]
-    found: list[str] = []
-    lines: list[str] = []
+    said, found = [], Findings()
     try:
         with Ssh(client.access(workspace.id)) as ssh:
-            lines += describe(ssh, workspace)
-            lines = describe_conversations(ssh, workspace) + lines
+            found = examine(ssh, workspace)
+            found.unpulled[:0] = describe_conversations(ssh, workspace)
     except (OnggiError, OSError) as error:
-        found.append(f"{unchecked}: {error}")
-    if lines:
-        held = f"{workspace.name} holds work that was neither pulled nor pushed"
-        found.append(f"{held}:\n{listing(lines, most)}\n{remedy}")
-    return found
+        said.append(f"{unchecked}: {error}")
+    if found.unpulled:
+        held = f"{name} holds work that was neither pulled nor pushed"
+        said.append(f"{held}:\n{listing(found.unpulled, most)}\n{remedy}")
+    if found.discarded and deleting:
+        said.append(
+            f"{name} holds work that this machine no longer does:\n{listing(found.discarded, most)}"
+            "\nA pull does not bring it twice. Commit it on a new branch there, and pull that."
+        )
+    if (left := found.stranded + found.left) and deleting:
+        said.append(
+            f"{name} holds files that no pull brings:\n{listing(left, min(most, _MOST_LEFT))}\n"
+            "`onggi sync down` copies them."
+        )
+    return said

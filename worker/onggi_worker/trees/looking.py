@@ -1,6 +1,8 @@
 """Reads the sandbox's own state, in the sections that a pull compares. Nothing here writes."""
 
 import os
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from onggi_common.trees import repositories
@@ -8,6 +10,7 @@ from onggi_common.trees.files import DIRECTORY, Disk
 from onggi_common.trees.git import Repository, records
 from onggi_common.trees.repositories import GITLINK
 from onggi_common.trees.state import FILES, Section, State
+from onggi_worker.trees import leftovers, worktrees
 
 _FERMENTS = ".kimchi/ferments"
 _SUBMODULE = f" {GITLINK} "
@@ -21,6 +24,10 @@ class Look:
         self.files: Section = {}
         self.state: State = {FILES: self.files}
         self.repositories: dict[str, Repository] = {}
+        self.rebuildable = leftovers.Rebuildable(root, self._wanted)
+        # Git looks for each repository's ignored files meanwhile.
+        self._meanwhile = ThreadPoolExecutor(1)
+        self.ignored: list[Future[list[Path]]] = []
         # What was sent is looked at even if git has come to ignore it.
         for path, old in self._known.items():
             self._add(path, with_directory=old == DIRECTORY)
@@ -46,12 +53,18 @@ class Look:
                 self._add_repository(prefix)
                 continue
             for path in (prefix + name for name in names):
-                self._add(path, with_directories)
-                if self._disk.is_directory(path):
+                if not self._disk.is_directory(path):
+                    self._add(path)
+                elif not self.rebuildable.holds(f"{path}/"):
+                    self._add(path, with_directories)
                     waiting.append(f"{path}/")
 
     def _add_repository(self, prefix: str) -> None:
-        repository = self.repositories[prefix] = Repository.at(self.root / prefix)
+        repository = Repository.at(self.root / prefix)
+        if self._is_worktree(prefix, repository):
+            return
+        self.repositories[prefix] = repository
+        self.ignored.append(self._meanwhile.submit(leftovers.ignored, repository))
         index = self.state[f"index:{prefix}"] = repositories.read_index(repository)
         self.state[f"refs:{prefix}"] = repositories.read_refs(repository)
         self.state[f"control:{prefix}"] = repositories.read_control(repository)
@@ -66,50 +79,25 @@ class Look:
         # Not `git status`, which would look at each tracked file once more.
         untracked = repository.git("ls-files", "-z", "--others", "--exclude-standard")
         for name in records(untracked, "\0"):
+            if self.rebuildable.holds(prefix + name):
+                continue
             if name.endswith("/"):
                 self._add_repository(prefix + name)
             else:
                 self._add(prefix + name)
 
-    def stashes(self, prefix: str) -> int:
-        return len(self.repositories[prefix].git("stash", "list", "--format=%H").split())
-
-    def unpulled(self) -> list[str]:
-        """Work that is only here: not in the state last exchanged, nor on a remote's branch."""
-        lines = []
-        for prefix, repository in self.repositories.items():
-            where = f" in {prefix}" if prefix else ""
-            safe = "".join(
-                f"^{tip}\n" for tip in repository.present(repositories.tips(self.base, prefix))
+    def _is_worktree(self, prefix: str, repository: Repository) -> bool:
+        """Whether it is a linked worktree, made here, of a repository in this tree."""
+        return (
+            repository.git_directory != repository.common_directory
+            and f"refs:{prefix}" not in self.base
+            and repository.common_directory.resolve().is_relative_to(self.root.resolve())
+            and any(
+                each.path == repository.directory.resolve() for each in worktrees.linked(repository)
             )
-            for name, tip in self.state[f"refs:{prefix}"].items():
-                if name.startswith(("refs/heads/", "HEAD")) and " " not in tip:
-                    options = ("--count", tip, "--stdin", "--not", "--remotes")
-                    if count := int(repository.git("rev-list", *options, stdin=safe)):
-                        branch = name.removeprefix("refs/heads/")
-                        lines.append(f"{count} commit{'s' * (count > 1)} on {branch}{where}")
-            if count := self.stashes(prefix):
-                lines.append(f"{count} stash{'es' * (count > 1)}{where}")
-        return lines + sorted(self._uncommitted())
+        )
 
-    def _uncommitted(self) -> set[str]:
-        paths = set()
-        for path in self.files | self._known:
-            new, old = self.files.get(path), self._known.get(path)
-            if new == old or DIRECTORY in (new, old):
-                continue
-            prefix = max(filter(path.startswith, self.repositories), key=len, default=None)
-            if prefix is None or (new and path.removeprefix(prefix) not in self._index(prefix)):
-                paths.add(path)
-        for prefix, repository in self.repositories.items():
-            index = self.base.get(f"index:{prefix}", {})
-            paths.update(
-                prefix + name
-                for name in repository.status()
-                if self.files.get(prefix + name) != self._known.get(prefix + name)
-                or self._index(prefix).get(name) != index.get(name)
-            )
-        return paths
-
-    def _index(self, prefix: str) -> Section:
-        return self.state[f"index:{prefix}"]
+    def _wanted(self) -> Iterator[str]:
+        yield from self._known
+        for prefix in self.repositories:
+            yield from (prefix + name for name in self.state[f"index:{prefix}"])

@@ -1,11 +1,20 @@
 """`python -m onggi_worker.trees.returning DIRECTORY` is the sandbox's end of a pull.
 
-It changes nothing in the tree.
+It changes no file, ref or index in the tree.
 
-laptop:  {base, describe}                  the state last exchanged
-sandbox: {changes, repositories, stashes}  or, to `describe`, {lines}
+laptop:  {base, describe: false}           the state last exchanged
+sandbox: {changes, repositories, stashes,
+          sidework, lfs}
 laptop:  {pack: PREFIX, want, have}        sandbox: {present} and blocks
 laptop:  {files}                           sandbox: for each, {present} and its blocks
+laptop:  {lfs: PREFIX, lacking, starts}    sandbox: {needed}, then for each as for a file
+
+To learn what only the sandbox holds:
+
+laptop:  {base, describe: true, others}    `others` are the workspace's other trees
+sandbox: {tips, files, staged, sidework}
+laptop:  {tips, safe, files}               what it lacks of those, and the commits that it holds
+sandbox: {counts, blobs}
 
 A laptop that has no such state asks only for {history}, and gets {commits}.
 """
@@ -18,12 +27,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from onggi_common.trees import git
+from onggi_common.trees import git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
 from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_worker.trees.inventory import Inventory, commits_by_name
 from onggi_worker.trees.looking import Look
+from onggi_worker.trees.mending import mend
 from onggi_worker.trees.remembering import RememberingDisk
+from onggi_worker.trees.sidework import Sidework
 
 _BLOCK_BYTES = 2**18
 _MOST_COMMITS = 100_000
@@ -31,6 +43,7 @@ _MOST_COMMITS = 100_000
 
 def answer(wire: Wire, root: Path, store: Path) -> None:
     request = wire.read()
+    mend()
     if not root.is_dir():
         raise TreeError(f"{root} is gone. If it was renamed, give it its old name back.")
     if "history" in request:
@@ -40,21 +53,43 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
         return
     disk = RememberingDisk(root, store, time.time_ns())
     look = Look(root, request["base"], disk)
+    sidework = Sidework(look, request.get("others", ()))
     if request["describe"]:
-        wire.write(lines=look.unpulled())
+        _take_inventory(wire, look, sidework)
         return
+    stores = {prefix: lfs.directory(each) for prefix, each in look.repositories.items()}
     wire.write(
         changes=difference(request["base"], look.state),
         repositories=list(look.repositories),
-        stashes=[prefix for prefix in look.repositories if look.stashes(prefix)],
+        stashes=[prefix for prefix, each in sidework.repositories.items() if each["stashes"]],
+        sidework=sidework.to_json(),
+        lfs={prefix: lfs.stored(each) for prefix, each in stores.items()},
     )
     disk.save()
     while True:
         request = wire.read()
         if "pack" in request:
             _send_pack(wire, look.repositories[request["pack"]], request["want"], request["have"])
+        if (prefix := request.get("lfs")) is not None:
+            # What a remote's history needs is on that remote's server.
+            starts = ("--branches", "--tags", "--indexed-objects", "--not", "--remotes")
+            unpushed = lfs.pointed_at(look.repositories[prefix], request["starts"], *starts)
+            wire.write(needed=(needed := sorted(unpushed.intersection(request["lacking"]))))
+            for object_id in needed:
+                _send_file(wire, stores[prefix] / lfs.place(object_id))
         for path in request.get("files", ()):
             _send_file(wire, root / path)
+
+
+def _take_inventory(wire: Wire, look: Look, sidework: Sidework) -> None:
+    found = Inventory(look)
+    wire.write(tips=found.tips, files=found.files, staged=found.staged, sidework=sidework.to_json())
+    request = wire.read()
+    counts = {
+        prefix: commits_by_name(look.repositories[prefix], tips, request["safe"][prefix])
+        for prefix, tips in request["tips"].items()
+    }
+    wire.write(counts=counts, blobs=found.blobs(request["files"]))
 
 
 def _send_pack(wire: Wire, repository: Repository, want: list[str], have: list[str]) -> None:

@@ -1,0 +1,95 @@
+"""The sections of a pull's journal that hold what came besides files, index entries and refs.
+
+    stash:    commit -> the message of its entry in `git stash list`
+    brought:  commit -> `stash`, or the branch that it was given and the worktree that it came from
+
+`brought` lies in the repository's own folder, so it follows a project that is moved, and holds for
+a workspace's forks. What it names does not come a second time, even if the user has dropped it.
+"""
+
+import json
+from pathlib import Path
+
+from onggi.pulling.branches import KEPT
+from onggi_common.home.files import replace_privately
+from onggi_common.trees import stashes
+from onggi_common.trees.git import Repository, git, records, terminated
+from onggi_common.trees.state import Edits, Section, changed
+
+STASH_SUFFIX = " (from the workspace)"
+_BROUGHT = "onggi/brought.v1.json"
+
+
+def owns(section: str) -> bool:
+    return section.partition(":")[0] in ("stash", "brought")
+
+
+def present(root: Path, section: str, names: Edits) -> Edits:
+    kind, _, prefix = section.partition(":")
+    values = (stashes.read if kind == "stash" else read_brought)(Repository.at(root / prefix))
+    return {name: values.get(name) for name in names}
+
+
+def write(root: Path, section: str, edits: Edits) -> None:
+    kind, _, prefix = section.partition(":")
+    (_write_stashes if kind == "stash" else _write_brought)(Repository.at(root / prefix), edits)
+
+
+def told(section: str, name: str, value: str | None) -> Section:
+    """What to report of an undo or a redo that wrote the value."""
+    kind, _, prefix = section.partition(":")
+    if kind != "stash":
+        return {}
+    return {stash_label(prefix, name): "restored" if value else f"removed; it is {KEPT}{name}"}
+
+
+def stash_label(prefix: str, commit: str) -> str:
+    return f"stash {commit[:10]}" + (f" (in {prefix})" if prefix else "")
+
+
+def read_brought(repository: Repository) -> Section:
+    """Without its record, something comes twice, and nothing is lost."""
+    try:
+        values = json.loads((repository.common_directory / _BROUGHT).read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    sound = isinstance(values, dict) and all(isinstance(each, str) for each in values.values())
+    return values if sound else {}
+
+
+def _write_brought(repository: Repository, edits: Edits) -> None:
+    path = repository.common_directory / _BROUGHT
+    path.parent.mkdir(exist_ok=True)
+    values = changed({"": read_brought(repository)}, {"": edits}).get("", {})
+    replace_privately(path, json.dumps(values))
+
+
+def _write_stashes(repository: Repository, edits: Edits) -> None:
+    """New ones go below the user's own, so that `git stash pop` still gives what they put aside."""
+    layout = "--format=%H%n%gD%n%gn%n%ge%n%gs"
+    listed = repository.git("stash", "list", "--no-show-signature", "--date=raw", "-z", layout)
+    entries = [record.split("\n", 4) for record in reversed(records(listed, "\0"))]
+    new = {commit: message for commit, message in edits.items() if message}
+    for commit, message in new.items():
+        _push(repository, commit, "", "Onggi", "onggi@localhost", message)
+    # Git can only add at the top, so the user's are added again before their old entries go.
+    lifted = [entry for entry in entries if new and not entry[4].endswith(STASH_SUFFIX)]
+    for entry in lifted:
+        _push(repository, *entry)
+    gone = [entry for entry in entries if entry[0] in edits and entry[0] not in new]
+    kept = terminated(f"update {KEPT}{entry[0]} {entry[0]}" for entry in gone)
+    repository.git("update-ref", "--stdin", stdin=kept)
+    oldest = len(entries) + len(new) + len(lifted) - 1
+    for number, entry in enumerate(entries):
+        if entry in lifted or entry in gone:
+            repository.git("stash", "drop", "--quiet", f"stash@{{{oldest - number}}}")
+
+
+def _push(
+    repository: Repository, commit: str, selector: str, name: str, email: str, message: str
+) -> None:
+    env = {"GIT_COMMITTER_NAME": name, "GIT_COMMITTER_EMAIL": email}
+    if date := selector.partition("{")[2][:-1]:
+        env["GIT_COMMITTER_DATE"] = f"@{date}"
+    command = ("update-ref", "--create-reflog", "-m", message or "stash", "refs/stash", commit)
+    git(repository.directory, *command, env=env)

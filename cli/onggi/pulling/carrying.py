@@ -1,0 +1,176 @@
+"""Brings what git knows besides branches and files, and names what stays in the workspace.
+
+Stashes join the stashes here. A linked worktree's edits and a detached HEAD's commits each get a
+branch: a worktree of its own would lie outside the project, or put its agent settings in force.
+"""
+
+import itertools
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from onggi.output import printable
+from onggi.pulling import carried
+from onggi.pulling.branches import KEPT, all_refs, short
+from onggi.pulling.exchanged import Exchanged
+from onggi.pulling.outcome import Outcome
+from onggi.pulling.quarantine import Quarantine
+from onggi.pulling.remote import OUTDATED, News, Remote
+from onggi.pulling.sidework import Sidework, Tip
+from onggi.wording import counted
+from onggi_common.sync.names import fold
+from onggi_common.trees import lfs, stashes
+from onggi_common.trees.files import Disk
+from onggi_common.trees.git import Repository, records
+from onggi_common.trees.repositories import tips
+from onggi_common.trees.state import Section, State, parents, prefixes
+from onggi_common.trees.wire import nonsense
+
+# Each stash takes a process to store, and each branch a line to report.
+_MOST_AT_ONCE = 200
+_MOST_NAMED = 10
+_LONGEST_MESSAGE = 200
+_LONGEST_STEM = 80
+
+
+class Carrier:
+    def __init__(
+        self, remote: Remote, news: News, exchanged: Exchanged, scratch: Path, outcome: Outcome
+    ) -> None:
+        self._remote, self._news, self._scratch = remote, news, scratch
+        self._root, self._workspace = Path(exchanged.source), exchanged.workspace_id
+        self._outcome, self._report = outcome, outcome.report
+
+    def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
+        """The caller accepts the objects in `quarantines`, which may gain one for a repository."""
+        if not (sidework := self._news.sidework):
+            for prefix in self._news.stashes:
+                self._report.skipped[f"{prefix}.git (stashes)"] = OUTDATED
+            return
+        for prefix in sorted(prefixes(base) & sidework.tips.keys()):
+            stashed, loose = sidework.stashes[prefix], sidework.tips[prefix]
+            there = stashed or loose or self._news.lfs.get(prefix)
+            if not there or not Disk(self._root).lstat(f"{prefix}.git"):
+                continue
+            repository = Repository.at(self._root / prefix)
+            brought = carried.read_brought(repository)
+            stashed = {commit: stashed[commit] for commit in stashed if commit not in brought}
+            loose = [tip for tip in loose if tip.commit not in brought]
+            if len(stashed) > _MOST_AT_ONCE or len(loose) > _MOST_AT_ONCE:
+                reason = f"{_MOST_AT_ONCE} come at a time; pull again for the rest"
+                self._report.skipped[f"{prefix}.git (stashes and worktrees)"] = reason
+                stashed = dict(itertools.islice(stashed.items(), _MOST_AT_ONCE))
+                loose = loose[:_MOST_AT_ONCE]
+            if want := {*stashed, *(tip.commit for tip in loose)}:
+                if prefix not in quarantines:
+                    quarantines[prefix] = Quarantine(repository, self._scratch)
+                objects = quarantines[prefix]
+                objects.fetch(self._remote, prefix, want, tips(base, prefix))
+                if set(objects.kinds(want).values()) != {"commit"}:
+                    raise nonsense()
+                self._stash(repository, prefix, stashed)
+                self._branch(repository, prefix, loose, brought, objects)
+            self._fetch_lfs(repository, prefix, sidework)
+        self._name_the_rest(sidework)
+
+    def _stash(self, repository: Repository, prefix: str, stashed: Section) -> None:
+        here = stashes.read(repository)
+        for commit, message in stashed.items():
+            self._outcome.write(f"brought:{prefix}", commit, None, "stash")
+            if commit not in here:
+                # As git will store it, or the journal would not know the entry again.
+                text = " ".join(printable(message[:_LONGEST_MESSAGE]).split()) or "stash"
+                self._outcome.write(f"stash:{prefix}", commit, None, text + carried.STASH_SUFFIX)
+                self._report.brought[carried.stash_label(prefix, commit)] = text
+
+    def _branch(
+        self,
+        repository: Repository,
+        prefix: str,
+        loose: list[Tip],
+        brought: Section,
+        objects: Quarantine,
+    ) -> None:
+        if not loose:
+            return
+        section, here = f"refs:{prefix}", all_refs(repository)
+        planned = self._outcome.after.get(section, {})
+        in_use = {fold(name) for name in (*here, *planned, *self._news.changes.get(section, {}))}
+        in_use |= {parent for name in in_use for parent in parents(name)}
+        listed = records(repository.git("worktree", "list", "--porcelain"))
+        busy = {line.removeprefix("branch ") for line in listed} | planned.keys()
+        # The branches that earlier pulls made for a worktree, and that nobody has touched since.
+        earlier = {
+            origin: name
+            for commit, (name, _, origin) in ((at, brought[at].partition(" ")) for at in brought)
+            if here.get(name) == commit and name not in busy
+        }
+        for tip in loose:
+            origin = f"{self._workspace} {tip.place or tip.commit}"
+            name = earlier.pop(origin, None) or next(
+                each for each in _branch_names(tip.name) if fold(each) not in in_use
+            )
+            in_use.add(fold(name))
+            old = here.get(name)
+            if old and not objects.leads_to(old, tip.commit):
+                self._outcome.write(section, KEPT + old, here.get(KEPT + old), old)
+            self._outcome.write(section, name, old, tip.commit)
+            self._outcome.write(f"brought:{prefix}", tip.commit, None, f"{name} {origin}")
+            label = short(name) + (f" (in {prefix})" if prefix else "")
+            self._report.brought[label] = f"a branch with {_contents(tip)}"
+
+    def _fetch_lfs(self, repository: Repository, prefix: str, sidework: Sidework) -> None:
+        """Like git's own objects, these do nothing until a commit names them, so they stay."""
+        if not (offered := self._news.lfs.get(prefix)):
+            return
+        if not all(map(lfs.OBJECT_ID.fullmatch, offered)):
+            raise nonsense()
+        store = lfs.directory(repository)
+        if not (lacking := {each for each in offered if not (store / lfs.place(each)).exists()}):
+            return
+        starts = ["HEAD", *sidework.stashes[prefix], *(tip.commit for tip in sidework.tips[prefix])]
+        (folder := self._scratch / "lfs").mkdir(exist_ok=True)
+        arrived = self._remote.lfs_objects(prefix, lacking, starts, folder)
+        sound = [object_id for object_id, digest in arrived.items() if object_id == digest]
+        for object_id in sound:
+            _store(folder / object_id, store / lfs.place(object_id))
+        if sound:
+            self._report.brought[f"{prefix}.git/lfs"] = counted(len(sound), "Git LFS object")
+        for object_id in arrived.keys() - sound:
+            reason = "this Git LFS object does not match its hash; see `git lfs fsck` there"
+            self._report.refused[f"{prefix}.git/lfs/objects/{lfs.place(object_id)}"] = reason
+
+    def _name_the_rest(self, sidework: Sidework) -> None:
+        self._report.skipped |= sidework.stranded
+        for names, reason in (
+            (sidework.rebuildable, "a tool can make it again; have git ignore it, or add it there"),
+            (
+                sidework.left_files([self._root]),
+                "git does not track it; `onggi sync down` copies it",
+            ),
+        ):
+            self._report.skipped |= dict.fromkeys(names[:_MOST_NAMED], reason)
+            if rest := names[_MOST_NAMED:]:
+                self._report.skipped[f"{rest[0]} and {len(rest) - 1} more"] = reason
+
+
+def _branch_names(name: str) -> Iterator[str]:
+    stem = re.sub(r"[^\w]+", "-", name[:_LONGEST_STEM], flags=re.ASCII).strip("-") or "worktree"
+    yield (first := f"refs/heads/{stem}-from-sandbox")
+    yield from (f"{first}-{number}" for number in itertools.count(2))
+
+
+def _contents(tip: Tip) -> str:
+    if tip.edits:
+        return f"the worktree {tip.place}, whose uncommitted edits are its last commit"
+    return f"the worktree {tip.place}" if tip.place else "commits that were left on a detached HEAD"
+
+
+def _store(arrived: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = Path(shutil.move(arrived, target.with_name(f"tmp_{os.getpid()}")))
+    with draft.open("rb") as file:
+        os.fsync(file.fileno())
+    draft.replace(target)

@@ -1,0 +1,34 @@
+"""Git LFS's objects, which lie beside git's own and are named by the SHA-256 of their content."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from onggi_common.trees.git import Repository, terminated
+
+OBJECT_ID = re.compile("[0-9a-f]{64}")
+
+
+def directory(repository: Repository) -> Path:
+    storage = repository.git("config", "--get", "lfs.storage", absent_ok=True)[:-1]
+    return repository.common_directory / (storage or "lfs") / "objects"
+
+
+def place(object_id: str) -> str:
+    """Where the object lies in that directory."""
+    return f"{object_id[:2]}/{object_id[2:4]}/{object_id}"
+
+
+def stored(objects: Path) -> list[str]:
+    return [each.name for each in objects.glob("*/*/*") if OBJECT_ID.fullmatch(each.name)]
+
+
+def pointed_at(repository: Repository, starts: Iterable[str], *more: str) -> set[str]:
+    """The objects that the history from `starts` needs. `more` are options of rev-list."""
+    options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
+    reachable = repository.git("rev-list", *options, "--stdin", *more, stdin=terminated(starts))
+    sizes = repository.git("cat-file", "--batch-check", "--buffer", stdin=reachable)
+    # A pointer is under 1024 bytes, and its fixed lines alone take more than 100.
+    small = [name for name, size in re.findall(r"(\w+) blob (\d+)", sizes) if 99 < int(size) < 1024]
+    blobs = repository.git("cat-file", "--batch", "--buffer", stdin=terminated(small))
+    return set(re.findall(rf"\noid sha256:({OBJECT_ID.pattern})\n", blobs))

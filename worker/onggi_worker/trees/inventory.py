@@ -1,0 +1,98 @@
+"""Lists all of a tree's work that is not on a remote, for the laptop to compare with what it holds.
+
+The state last exchanged is no measure here, since the laptop may have discarded any of it since.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from onggi_common.trees.files import DIRECTORY, has_content
+from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.repositories import GITLINK, SYMBOLIC
+from onggi_common.trees.state import FILES, Edits, Section, parents
+from onggi_worker.trees.looking import Look
+
+
+def commits_by_name(
+    repository: Repository, tips: Mapping[str, str], safe: Iterable[str]
+) -> dict[str, int]:
+    """Counts what neither `safe` nor a remote holds, under the first name that reaches it."""
+    starts = terminated([*tips.values(), *(f"^{commit}" for commit in safe)])
+    options = ("--parents", "--ignore-missing", "--stdin", "--not", "--remotes")
+    lines = (line.split() for line in records(repository.git("rev-list", *options, stdin=starts)))
+    uncounted = {commit: before for commit, *before in lines}
+    counts = {}
+    for name, tip in tips.items():
+        earlier, waiting = len(uncounted), [tip]
+        while waiting:
+            waiting += uncounted.pop(waiting.pop(), ())
+        if count := earlier - len(uncounted):
+            counts[name] = count
+    return counts
+
+
+class Inventory:
+    def __init__(self, look: Look) -> None:
+        self._look = look
+        self.tips = {prefix: self._tips(prefix) for prefix in look.repositories}
+        # By path: what an uncommitted file holds, and its blobs in HEAD and in the index.
+        self.files: Edits = {}
+        self._committed: Section = {}
+        self.staged: Section = {}
+        for prefix in look.repositories:
+            self._add_tracked(prefix)
+        tracked = {at + name for at in look.repositories for name in look.state[f"index:{at}"]}
+        self.files |= {path: value for path, value in look.files.items() if path not in tracked}
+        self.files = {path: value for path, value in self.files.items() if value != DIRECTORY}
+
+    def blobs(self, paths: Iterable[str]) -> dict[str, list[str | None]]:
+        """For each file, its blob in HEAD and the one that git would now make of it."""
+        found: dict[str, list[str | None]] = {p: [self._committed.get(p), None] for p in paths}
+        owned: dict[str, list[str]] = {}
+        for path in found:
+            above = (*(f"{each}/" for each in parents(path)), "")
+            prefix = next((each for each in above if each in self._look.repositories), None)
+            # Git reads one name a line, and takes a leading quote for C's quoting.
+            if prefix is not None and has_content(self.files.get(path)) and "\n" not in path:
+                owned.setdefault(prefix, []).append(path)
+        for prefix, inside in owned.items():
+            names = terminated(f"./{path.removeprefix(prefix)}" for path in inside)
+            hashed = self._look.repositories[prefix].git(
+                "hash-object", "--stdin-paths", stdin=names
+            )
+            for path, blob in zip(inside, hashed.split(), strict=True):
+                found[path][1] = blob
+        return found
+
+    def _tips(self, prefix: str) -> Section:
+        """The commit of each ref that may hold work, and first the one that is checked out."""
+        repository, refs = self._look.repositories[prefix], self._look.state[f"refs:{prefix}"]
+        first = refs["HEAD"].removeprefix(SYMBOLIC) if SYMBOLIC in refs["HEAD"] else "HEAD"
+        own = (
+            name for name in refs if name.startswith(("refs/heads/", "refs/tags/", "refs/notes/"))
+        )
+        names = [n for n in dict.fromkeys((first, *own)) if SYMBOLIC not in refs.get(n, SYMBOLIC)]
+        asked = terminated(f"{refs[name]}^{{commit}}" for name in names)
+        peeled = repository.git("cat-file", "--batch-check=%(objectname)", "--buffer", stdin=asked)
+        return {n: tip for n, tip in zip(names, records(peeled), strict=True) if " " not in tip}
+
+    def _add_tracked(self, prefix: str) -> None:
+        look, repository = self._look, self._look.repositories[prefix]
+        options = ("--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
+        for record in records(repository.git("status", *options), "\0"):
+            if record.startswith("#"):
+                continue
+            fields = record.split(" ", 8 if record[0] == "1" else 10)
+            path = prefix + fields[-1]
+            self.files[path] = look.files.get(path)
+            if record[0] == "1":
+                _, codes, _, _, mode, _, committed, staged, _ = fields
+                if committed != repository.null_id:
+                    self._committed[path] = committed
+                if "." not in codes and mode != GITLINK and staged != repository.null_id:
+                    self.staged[path] = staged
+        # Git's status does not look at a file that is marked as skipped or as unchanged.
+        exchanged = look.base.get(FILES, {})
+        for name, entry in look.state[f"index:{prefix}"].items():
+            path = prefix + name
+            if entry[0] != " " and look.files.get(path) not in (None, exchanged.get(path)):
+                self.files[path] = look.files[path]

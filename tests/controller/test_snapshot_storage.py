@@ -227,7 +227,7 @@ CAUSES = {
     "checksum does not match": WHOLE.replace(b"files", b"filez", 1),
     "cut short": WHOLE[:-100],
     "bytes where": WHOLE.replace(b"files", b"", 1),
-    "format 2.*upgrade": WHOLE.replace(b"snapshot\1", b"snapshot\2"),
+    "format 3.*upgrade": WHOLE.replace(b"snapshot\2", b"snapshot\3"),
     "not an Onggi snapshot": b"<html>" * 100,
 }
 

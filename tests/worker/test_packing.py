@@ -36,7 +36,7 @@ MIB = 2**20
 def syncs(monkeypatch):
     """Syncing the disk that every test shares is slow. The tests that run the program do it."""
     calls = []
-    monkeypatch.setattr("onggi_worker.snapshots.unpacking._sync", calls.append)
+    monkeypatch.setattr("onggi_worker.snapshots.unpacking.flush_file_system", calls.append)
     return calls
 
 
@@ -120,7 +120,7 @@ def test_modes_that_a_killed_pack_left_widened_are_put_back(old, new, monkeypatc
         process.kill()
     assert (old / "shut").stat().st_mode & 0o777 == 0o500
     if then == "start":
-        snapshot_handlers()
+        snapshot_handlers(link=None)
     else:
         homes.run("unpack", new, homes.run("pack", old).stdout)
     for home in (old,) if then == "start" else (old, new):
@@ -142,10 +142,12 @@ def test_a_restored_home_that_is_full_is_not_written_to_again(old, monkeypatch):
 
 def test_a_pack_that_would_not_unpack_fails(old, monkeypatch):
     async def pack_home():
-        return await snapshot_handlers()["pack_home"]({}, AsyncMock())
+        link, keepers = socket.socketpair()
+        with link, keepers:
+            return await snapshot_handlers(link)["pack_home"]({}, AsyncMock())
 
     def spawn(*command, **options):
-        faulty = ("cat", old / "stream") if command[-1] == "pack" else command
+        faulty = ("cat", old / "stream") if "pack" in command else command
         return real(*faulty, **options)
 
     monkeypatch.setenv("HOME", str(old))
@@ -263,13 +265,13 @@ def test_files_that_change_while_they_are_read(old, new):
             (old / "c-vanishes").unlink()
             (old / "d-becomes-a-folder").unlink()
             (old / "d-becomes-a-folder").mkdir()
-        if b"b-grows" in data:
+        if b"b-grows" in data and (old / "b-grows").stat().st_size == 3 * MIB:
             with (old / "b-grows").open("ab") as file:
                 file.write(b"more")
 
     restore(new, packed(old, meanwhile))
-    assert (new / "b-grows").read_bytes() == b"x" * 3 * MIB
-    assert described(new) | {b"b-grows": 0} == described(old) | {b"b-grows": 0}
+    assert (new / "b-grows").read_bytes().endswith(b"more")
+    assert described(new) == described(old)
 
 
 @pytest.mark.parametrize("size", [1, 2 * MIB])
@@ -314,6 +316,12 @@ def hostile(outside):
         "hard link upwards": [other(tarfile.LNKTYPE, b"x", b"../old/victim")],
         "hard link through a link": [way_out, other(tarfile.LNKTYPE, b"x", b"out/victim")],
         "the home itself": [other(tarfile.SYMTYPE, b".", outside)],
+        "patch through a link": [
+            other(tarfile.SYMTYPE, b"x", outside + b"/victim"),
+            other(entries.PATCH, b"x"),
+        ],
+        "removal through a link": [way_out, other(entries.REMOVAL, b"out/victim")],
+        "removal upwards": [other(entries.REMOVAL, b"../old/victim")],
         "device": [other(tarfile.CHRTYPE, b"x")],
         "nul": [file(b"\xff\0x")],
         "larger than the disk": [file(b"x", size=2**60)],

@@ -35,7 +35,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         **session_handlers(registry),
         **tool_handlers(),
         **run_handlers(),
-        **snapshot_handlers(),
+        **snapshot_handlers(link),
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
     # Kept in a variable, as uvloop does not hold a Unix server, and closes one that is collected.

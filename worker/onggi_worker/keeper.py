@@ -65,6 +65,7 @@ class Keeper:
         self._worker, self._ssh = _Child("onggi_worker"), _Child("onggi_worker.ssh")
         self._link: socket.socket | None = None
         self._sessions: dict[str, _Session] = {}
+        self._paused: dict[int, bytearray] = {}  # the pids that each `resume` pipe has given
         self._signals = _signal_descriptor()
 
     def run(self) -> None:
@@ -75,6 +76,8 @@ class Keeper:
             self._oom_kills.sample()
             if self._link and self._link.fileno() in readable:
                 self._serve_worker(self._link)
+            for pipe in self._paused.keys() & readable:
+                self._hear_of_paused(pipe)
             if self._signals in readable:
                 number, sender = _SIGNAL_RECORD.unpack(os.read(self._signals, _SIGNAL_RECORD.size))
                 # A sender outside has no pid here. `pkill python` inside must not end everything.
@@ -87,7 +90,7 @@ class Keeper:
                 self._start_worker()
 
     def _wait(self) -> list[int]:
-        watched = [self._signals]
+        watched = [self._signals, *self._paused]
         if self._link:
             watched.append(self._link.fileno())
         if not (ssh_delay := self._ssh.delay()):
@@ -116,9 +119,11 @@ class Keeper:
             link.close()
             self._link = None
             return
-        name = message["name"]
+        name = message.get("name", "")
         if message["type"] == "spawn":
             self._spawn(name, message, descriptors)
+        elif message["type"] == "resume":
+            self._paused[descriptors[0]] = bytearray()
         elif message["type"] == "keep":
             self._sessions[name] = _Session(message["facts"], [], descriptors[0])
         elif session := self._sessions.get(name):
@@ -140,6 +145,16 @@ class Keeper:
             facts["command"] = request["command"]
             self._sessions[name] = _Session(facts, [master, slave], journal)
             self._tell("started", facts, [])
+
+    def _hear_of_paused(self, pipe: int) -> None:
+        """A snapshot pauses programs, and we resume them, since it could be killed meanwhile."""
+        if more := os.read(pipe, 2**16):
+            self._paused[pipe] += more
+            return
+        os.close(pipe)
+        for (pid,) in reversed(list(keeper_link.PID.iter_unpack(self._paused.pop(pipe)))):
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGCONT)
 
     def _reap(self) -> bool:
         """Collect the children that have ended, and say whether any are left."""

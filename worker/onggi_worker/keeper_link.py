@@ -1,7 +1,8 @@
 """Messages between the keeper and the worker: one JSON object a packet, with descriptors.
 
 To the keeper: `spawn` (with the PTY's master and slave, and the journal), `release`, `forget`,
-`keep` (an ended session and its journal), and `sample`, which only wakes it.
+`keep` (an ended session and its journal), `sample`, which only wakes it, and `resume` (with a pipe
+of `PID`s, whose processes are continued in reverse order when it closes).
 To the worker: `session` (with the journal, and the master while it is held), `ready`, `started`,
 `refused`, `ended`.
 """
@@ -9,10 +10,12 @@ To the worker: `session` (with the journal, and the master while it is held), `r
 import json
 import os
 import socket
+import struct
 from collections.abc import Sequence
 from typing import Any
 
 MAX_PACKET_BYTES = 160 * 2**10
+PID = struct.Struct("=i")
 
 
 def encode(message: dict[str, Any]) -> bytes:

@@ -10,6 +10,14 @@ def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def threads_of(pid: int) -> list[int]:
+    """/proc lists none of them, but each can be read there as if it were a process."""
+    try:
+        return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
+    except OSError:
+        return []
+
+
 def read(pid: int, part: str) -> bytes:
     try:
         return Path(f"/proc/{pid}/{part}").read_bytes()

@@ -13,7 +13,7 @@ from typing import Any
 
 from onggi_controller.errors import RefusedError
 
-FORMAT = 1
+FORMAT = 2  # Its stream may amend earlier entries, which that of format 1 never does.
 MAX_METADATA_BYTES = 4 * 2**20
 
 _SKIPPED = b"\x50\x2a\x4d\x18"
@@ -68,6 +68,7 @@ class Checker:
     def __init__(self) -> None:
         self._held = bytearray()  # the head until it is whole, and then what may be the seal
         self.metadata: dict[str, Any] | None = None
+        self._format = 0
         self._digest, self._size = hashlib.sha256(), 0
 
     def add(self, chunk: bytes) -> bytes:
@@ -91,7 +92,7 @@ class Checker:
             )
         if digest != self._digest.digest():
             raise DamagedSnapshotError("the snapshot is damaged: its checksum does not match")
-        return Manifest(FORMAT, digest.hex(), size + _SEAL.size, self.metadata)
+        return Manifest(self._format, digest.hex(), size + _SEAL.size, self.metadata)
 
     def _take(self, count: int) -> bytes:
         taken = bytes(self._held[:count])
@@ -122,5 +123,5 @@ class Checker:
             metadata = None
         if not isinstance(metadata, dict):
             raise DamagedSnapshotError("the snapshot is damaged: its metadata is no JSON object")
-        self.metadata = metadata
+        self.metadata, self._format = metadata, version
         return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from onggi_worker import proc
 
+KEEPER = 1
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -16,6 +17,7 @@ class Process:
     state: str
     parent: int
     group: int
+    session: int
     terminal: int  # a device number, or 0
     foreground_group: int
     cpu_seconds: float  # with those of the children that it has collected
@@ -55,9 +57,9 @@ def every_process() -> dict[int, Process]:
     for pid in proc.pids():
         name, fields = proc.stat_of(pid)
         if fields:
-            parent, group, _, terminal, foreground, *_ = numbers = list(map(int, fields[1:]))
+            parent, group, session, terminal, foreground, *_ = numbers = list(map(int, fields[1:]))
             state, cpu = fields[0].decode(), sum(numbers[10:14]) / _TICKS_A_SECOND
             found[pid] = Process(
-                pid, numbers[18], name, state, parent, group, terminal, foreground, cpu
+                pid, numbers[18], name, state, parent, group, session, terminal, foreground, cpu
             )
     return found

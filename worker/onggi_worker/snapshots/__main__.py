@@ -1,4 +1,7 @@
-"""`python -m onggi_worker.snapshots pack|unpack|check`: the home to stdout, or from stdin."""
+"""`python -m onggi_worker.snapshots pack [FD]|unpack|check`: the home to stdout, or from stdin.
+
+With the keeper's pipe as FD, `pack` may pause the sandbox's programs.
+"""
 
 import io
 import os
@@ -11,15 +14,17 @@ import zstandard
 
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
 from onggi_worker.snapshots.packing import pack
+from onggi_worker.snapshots.pausing import NO_PROGRAMS, SandboxPrograms
 from onggi_worker.snapshots.unpacking import check, unpack
 
 _MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
 
 
 def _pack(home: bytes) -> None:
+    programs = SandboxPrograms(int(sys.argv[2])) if sys.argv[2:] else NO_PROGRAMS
     compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
     with compressor.stream_writer(sys.stdout.buffer) as stream:
-        pack(home, stream.write)
+        pack(home, stream.write, programs)
 
 
 def _input() -> IO[bytes]:

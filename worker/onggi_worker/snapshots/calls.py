@@ -8,12 +8,14 @@ import asyncio
 import contextlib
 import hashlib
 import os
+import socket
 import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
+from onggi_worker import keeper_link
 from onggi_worker.snapshots import widened
 from onggi_worker.spawning import offer_to_oom_killer
 
@@ -23,7 +25,7 @@ _SILENCE_SECONDS = 300
 _STOP_SECONDS = 5
 
 
-def snapshot_handlers() -> dict[str, Handler]:
+def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
     widened.put_back(os.environb[b"HOME"])  # the sandbox may have been killed during a pack
     turn = asyncio.Lock()
 
@@ -32,7 +34,7 @@ def snapshot_handlers() -> dict[str, Handler]:
         digest = hashlib.sha256()
         async with (
             turn,
-            _running("pack", DEVNULL, PIPE) as process,
+            _packing(link) as process,
             _running("check", PIPE, DEVNULL) as checker,
         ):
             assert process.stdout
@@ -73,9 +75,24 @@ async def _feed(stdin: asyncio.StreamWriter, chunk: bytes) -> None:
 
 
 @contextlib.asynccontextmanager
-async def _running(verb: str, stdin: int, stdout: int) -> AsyncIterator[Process]:
+async def _packing(link: socket.socket) -> AsyncIterator[Process]:
+    """The packer alone holds the pipe on whose closing the keeper resumes what it has paused."""
+    async with contextlib.AsyncExitStack() as running:
+        keepers, packers = os.pipe()
+        try:
+            keeper_link.send(link, {"type": "resume"}, [keepers])
+            process = await running.enter_async_context(_running("pack", DEVNULL, PIPE, packers))
+        finally:
+            os.close(keepers)
+            os.close(packers)
+        yield process
+
+
+@contextlib.asynccontextmanager
+async def _running(verb: str, stdin: int, stdout: int, *passed: int) -> AsyncIterator[Process]:
     process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-m", "onggi_worker.snapshots", verb),
+        *(sys.executable, "-I", "-m", "onggi_worker.snapshots", verb, *map(str, passed)),
+        pass_fds=passed,
         stdin=stdin,
         stdout=stdout,
         stderr=PIPE,

@@ -1,4 +1,8 @@
-"""Entries of a pax archive, with GNU's sparse format 1.0. What a header may claim is bounded."""
+"""Entries of a pax archive, with GNU's sparse format 1.0. What a header may claim is bounded.
+
+Two kinds are our own, and amend what came earlier: a removal, and a patch, whose data is written
+over a file's. Tar knows neither, so it is shown another name and leaves the real one alone.
+"""
 
 import re
 import tarfile
@@ -10,6 +14,8 @@ from urllib.parse import quote, unquote_to_bytes
 BLOCK = tarfile.BLOCKSIZE
 END = bytes(2 * BLOCK)
 CHUNK_BYTES = 2**20
+REMOVAL, PATCH = b"R", b"P"
+_AMENDED, _AMENDMENT = "ONGGI.path", "onggi-amendment"
 # Packing holds to the same limits as unpacking, so whatever was packed can be restored.
 MAX_ENTRIES, MAX_DEPTH, MAX_PATH_BYTES, MAX_EXTENTS = 20_000_000, 1500, 2**15, 2**18
 _MAX_HEADER_BYTES = 16 * MAX_PATH_BYTES
@@ -27,7 +33,7 @@ class ArchiveError(Exception):
 @dataclass
 class Entry:
     path: bytes
-    kind: bytes  # one of tarfile's types
+    kind: bytes  # one of tarfile's types, or ours
     mode: int
     mtime_ns: int
     target: bytes = b""
@@ -66,6 +72,8 @@ def header(entry: Entry) -> bytes:
     info.uid = info.gid = 1000
     fields, table = {"mtime": f"{Decimal(entry.mtime_ns).scaleb(-9):f}"}, b""
     fields |= {_ATTRIBUTE + quote(name): _text(value) for name, value in entry.attributes.items()}
+    if entry.kind in (REMOVAL, PATCH):
+        fields[_AMENDED], info.name = info.name, _AMENDMENT
     if entry.sparse is not None:
         runs = [*entry.sparse, (entry.size, 0)]  # GNU tar takes the size from the last
         table = b"%d\n" % len(runs) + b"".join(b"%d\n%d\n" % run for run in runs)
@@ -119,7 +127,9 @@ def _parse(block: bytes, source: IO[bytes]) -> Entry:
     if b"GNU.sparse.name" in fields:
         entry.path, entry.size = fields[b"GNU.sparse.name"], int(fields[b"GNU.sparse.realsize"])
         entry.sparse = _extents(source, entry.size)
-    if not 0 <= entry.size < 2**63 or (entry.size and entry.kind != tarfile.REGTYPE):
+    if entry.kind in (REMOVAL, PATCH):
+        entry.path = fields[_AMENDED.encode()]
+    if not 0 <= entry.size < 2**63 or (entry.size and entry.kind not in (tarfile.REGTYPE, PATCH)):
         raise ValueError("its size is impossible")
     return entry
 

@@ -6,18 +6,20 @@ what makes it safe to repeat.
 """
 
 import contextlib
-import ctypes
 import errno
 import os
+import stat
 import tarfile
 from collections.abc import Iterator
 from typing import IO
 
-from onggi_worker.snapshots import entries, folders
+from onggi_common.home.flushing import flush_file_system
+from onggi_worker.snapshots import entries, folders, reading
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, read_exactly, shown
 from onggi_worker.snapshots.folders import Folder
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
+_OTHER_KINDS = (tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE, entries.REMOVAL, entries.PATCH)
 
 
 def unpack(home: bytes, source: IO[bytes]) -> None:
@@ -33,7 +35,8 @@ def unpack(home: bytes, source: IO[bytes]) -> None:
                 unpacker.add(entry)
                 entry = next(listed, None)
             unpacker.leave_until(0)
-            _sync(root.descriptor)
+            # The snapshot may be deleted as soon as we report success.
+            flush_file_system(root.descriptor)
     except OSError as error:
         raise ArchiveError(f"cannot restore {shown(path)}: {error.strerror}") from error
     except (ValueError, OverflowError) as error:
@@ -63,15 +66,9 @@ def _in_order(source: IO[bytes]) -> Iterator[Entry]:
             around.append(name)
         elif entry.kind == tarfile.LNKTYPE:
             _names(entry.target)
-        elif entry.kind not in (tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE):
+        elif entry.kind not in _OTHER_KINDS:
             raise ArchiveError(f"{shown(entry.path)} is of a kind that no snapshot holds")
         yield entry
-
-
-def _sync(descriptor: int) -> None:
-    """The snapshot may be deleted as soon as we report success."""
-    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 def _names(path: bytes) -> list[bytes]:
@@ -99,13 +96,17 @@ class _Unpacker:
         *above, name = _names(entry.path)
         self.leave_until(len(above))
         parent = self._open[-1][0] if self._open else self._root
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(name, dir_fd=parent)  # a file that was packed again
+        amends = _make_way(entry, name, parent)
         match entry.kind:
             case tarfile.DIRTYPE:
-                os.mkdir(name, 0o700, dir_fd=parent)
+                if not amends:
+                    os.mkdir(name, 0o700, dir_fd=parent)
                 self._open.append((Folder.open(name, parent).descriptor, entry))
-            case tarfile.REGTYPE:
+                if amends:
+                    _drop_attributes(self._open[-1][0])
+            case entries.PATCH if not amends:
+                raise ArchiveError(f"the archive patches {shown(entry.path)}, which is no file")
+            case tarfile.REGTYPE | entries.PATCH:
                 self._add_file(entry, name, parent)
             case tarfile.LNKTYPE:
                 self._add_link(entry, name, parent)
@@ -122,7 +123,10 @@ class _Unpacker:
             disk = os.fstatvfs(parent)
             if stored > disk.f_bavail * disk.f_frsize:
                 raise ArchiveError(f"cannot restore {shown(entry.path)}: the disk is too small")
-        with open(os.open(name, _NEW_FILE, 0o600, dir_fd=parent), "wb") as file:
+        flags = os.O_WRONLY | os.O_NOFOLLOW if entry.kind == entries.PATCH else _NEW_FILE
+        with open(os.open(name, flags, 0o600, dir_fd=parent), "wb") as file:
+            if entry.kind == entries.PATCH:
+                _drop_attributes(file.fileno())
             for offset, length in entry.extents():
                 file.seek(offset)
                 for done in range(0, length, CHUNK_BYTES):
@@ -142,6 +146,32 @@ class _Unpacker:
                 opened.callback(inner.close)
                 folder = inner.descriptor
             os.link(first, name, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
+
+
+def _make_way(entry: Entry, name: bytes, parent: int) -> bool:
+    """Remove what has this name. True if the entry amends it instead, and it is now writable."""
+    try:
+        mode = os.lstat(name, dir_fd=parent).st_mode
+    except FileNotFoundError:
+        return False
+    if (entry.kind, stat.S_IFMT(mode)) in (
+        (tarfile.DIRTYPE, stat.S_IFDIR),
+        (entries.PATCH, stat.S_IFREG),
+    ):
+        os.chmod(name, 0o700, dir_fd=parent)
+        return True
+    if stat.S_ISDIR(mode):
+        with contextlib.closing(Folder.open(name, parent, folders.WRITE)) as folder:
+            folders.empty(folder)
+        os.rmdir(name, dir_fd=parent)
+    else:
+        os.unlink(name, dir_fd=parent)
+    return False
+
+
+def _drop_attributes(descriptor: int) -> None:
+    for name in reading.attributes(descriptor):
+        os.removexattr(descriptor, b"user." + name)
 
 
 def _stamp(descriptor: int, entry: Entry) -> None:

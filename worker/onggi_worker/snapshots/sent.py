@@ -1,0 +1,68 @@
+"""What the stream holds so far, kept small enough for a home of millions of files.
+
+Every number here is a `hash`, which is quick and is compared only within this process.
+"""
+
+import os
+from array import array
+from bisect import bisect_right
+from dataclasses import dataclass, field
+
+from onggi_worker.snapshots.entries import Entry, Extents
+
+# In place of a stamp: the entry may change without its stamp changing, so it must be read again.
+DOUBTFUL = 0
+
+
+def stamp(status: os.stat_result) -> int:
+    return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+def facts(entry: Entry) -> int:
+    """All but its data."""
+    attributes = tuple(entry.attributes.items())
+    return hash((entry.kind, entry.mode, entry.mtime_ns, entry.size, entry.target, attributes))
+
+
+@dataclass(slots=True)
+class SentFile:
+    facts: int
+    blocks: "array[int]" = field(default_factory=lambda: array("q"))
+    extents: Extents | None = None  # only of a file that can be patched
+
+    def can_become(self, entry: Entry) -> bool:
+        """Whether patches can do it. They write data and set the size, but make no holes."""
+        if self.extents is None:
+            return False
+        now = entry.extents()
+        for start, length in self.extents:
+            if start < entry.size:
+                index = bisect_right(now, start, key=lambda run: run[0]) - 1
+                if index < 0 or sum(now[index]) < min(start + length, entry.size):
+                    return False
+        return True
+
+
+@dataclass(slots=True)
+class SentFolder:
+    facts: int | None = None
+    folders: dict[bytes, "SentFolder"] = field(default_factory=dict)
+    files: dict[bytes, SentFile] = field(default_factory=dict)  # the large and the doubtful
+    _names: bytes = b""
+    _stamps: bytes = b""
+
+    def stamps(self) -> dict[bytes, int]:
+        return dict(zip(self._names.split(b"/"), array("q", self._stamps), strict=False))
+
+    def keep(self, stamps: dict[bytes, int]) -> None:
+        self._names, self._stamps = b"/".join(stamps), array("q", stamps.values()).tobytes()
+
+    def forget(self, name: bytes) -> None:
+        self.folders.pop(name, None)
+        self.files.pop(name, None)
+
+
+@dataclass
+class Sent:
+    home: SentFolder = field(default_factory=SentFolder)
+    entries: int = 0

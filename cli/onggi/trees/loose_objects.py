@@ -14,16 +14,19 @@ _BLOCK_BYTES = 2**14  # inflates to 17 MB at most
 
 def are_sound(repository: Repository, objects: str) -> bool:
     """`objects` is a list for pack-objects."""
-    loose = {
-        path.parent.name + path.name: path
-        for folder in _object_folders(repository)
-        for path in folder.glob("[0-9a-f][0-9a-f]/*")
-    }
     digits = len(repository.null_id)
-    sent = loose.keys() & (line[:digits] for line in objects.split("\n")) if loose else set()
     try:
+        loose = {
+            path.parent.name + path.name: path
+            for folder in _object_folders(repository)
+            for path in folder.glob("[0-9a-f][0-9a-f]/*")
+        }
+        sent = loose.keys() & (line[:digits] for line in objects.split("\n")) if loose else set()
         return all(_object_id(loose[name], repository.object_format) == name for name in sent)
-    except (FileNotFoundError, zlib.error):  # git has just packed it, or will name the damage
+    except (
+        FileNotFoundError,
+        zlib.error,
+    ):  # `git gc` has just packed it, or git will name the damage
         return False
 
 

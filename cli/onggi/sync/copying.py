@@ -7,6 +7,7 @@ regular files and their folders, nothing else.
 
 import os
 import posixpath
+import re
 import subprocess
 import tempfile
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from collections.abc import Mapping
 from onggi import cancelling
 from onggi.errors import OnggiError
 from onggi.progress import transfer_progress
-from onggi.ssh import Ssh, quote
+from onggi.ssh import Ssh
 from onggi.sync.remote import complaint
 from onggi.trees.copying import follow_progress
 from onggi_common.sync.placing import BASIS
@@ -33,6 +34,13 @@ def fetch(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:
     _rsync(ssh, "Fetching", sizes, staging, root, ["--whole-file", f"{ssh.host}:./", "./"])
 
 
+def _entering(folder: str) -> str:
+    """A `cd` without quotes, which macOS's rsync would take out. printf spells what needs them."""
+    spelt = re.sub(rb"[^\w./]", lambda byte: rb"\\%03o" % byte[0][0], os.fsencode(folder))
+    # The last slash keeps the shell from dropping a line break at the end of the name.
+    return f"IFS= && set -f && cd -- $(printf {spelt.decode()}/)"
+
+
 def _rsync(
     ssh: Ssh, verb: str, sizes: Mapping[str, int], here: str, there: str, arguments: list[str]
 ) -> None:
@@ -40,7 +48,7 @@ def _rsync(
         return
     command = ["rsync", "--progress", "--from0", "--files-from=-", "-e", ssh.rsync_shell()]
     command += [] if ssh.is_local else ["-z"]
-    command += [f"--rsync-path=cd -- {quote(there)} && rsync", *arguments]
+    command += [f"--rsync-path={_entering(there)} && rsync", *arguments]
     with (
         tempfile.TemporaryFile() as names,
         tempfile.TemporaryFile() as errors,

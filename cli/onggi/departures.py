@@ -10,6 +10,7 @@ from typing import Any
 
 from onggi import git_tokens
 from onggi.conversations.moving import Passenger
+from onggi.emptiness import refuse_empty
 from onggi.errors import UsageError
 from onggi.lending import Loans
 from onggi.output import printable
@@ -56,7 +57,8 @@ class Departure:
 def checked_clone(
     git_repo: str | None, branch: str | None, template: str | None, into: str | None
 ) -> Clone | None:
-    """Refuses choices that contradict each other."""
+    """Refuses choices that are empty, or contradict each other."""
+    refuse_empty(git_repo=git_repo, branch=branch, template=template, workspace=into)
     if branch and not git_repo:
         raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
     if template and into is not None:
@@ -79,6 +81,7 @@ def prepare(
     force: bool = False,
     includes: Sequence[str] = (),
 ) -> Departure:
+    refuse_empty(include=includes)
     template = project_template(directory)
     spec = template.to_spec() if template else {}
     if clone and includes:

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
+from onggi.emptiness import refuse_empty
 from onggi.errors import UsageError
 
 _REF = "A workspace's name, id or the start of its id."
@@ -41,6 +42,21 @@ NoGitToken = Annotated[bool, flag("--no-git-token", "Forward no git token.")]
 Agent = Annotated[str | None, value("A", "This agent, not the one last used here.")]
 Fresh = Annotated[bool, flag("--skip-session", "Start the agent with no history.")]
 Yolo = Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")]
+
+
+def refusing_empty_values(command: Any) -> Any:
+    """Has each option of a command, and of its subcommands, refuse an empty value."""
+    for option in command.params:
+        if option.param_type_name == "option" and not (option.callback or option.hidden):
+            option.callback = _not_empty
+    for each in getattr(command, "commands", {}).values():
+        refusing_empty_values(each)
+    return command
+
+
+def _not_empty(_context: object, option: Any, given: object) -> object:
+    refuse_empty(**{max(option.opts, key=len).removeprefix("--"): given})
+    return given
 
 
 def tags_of(options: Sequence[str] | None, *, environment: bool) -> dict[str, str]:

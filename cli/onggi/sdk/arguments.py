@@ -17,6 +17,8 @@ def checked_tags(tags: Mapping[str, str] | None) -> dict[str, str]:
 
 
 def existing_directory(directory: str | os.PathLike[str]) -> Path:
+    if not os.fspath(directory):
+        raise UsageError('the directory is empty text; write "." for the current one')
     if not (path := Path(directory).expanduser().resolve()).is_dir():
         raise UsageError(f"{path} is not a directory")
     return path

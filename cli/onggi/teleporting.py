@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from onggi import git_tokens
+from onggi import git_tokens, leftovers
 from onggi.client import Client
 from onggi.conversations.moving import Launch
 from onggi.conversations.translators import is_made_from
@@ -76,9 +76,7 @@ def deliver(
         passenger = departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
         cwd = _fill(client, workspace, departure, ahead, new=not into)
-        if isinstance(clone := departure.source, Clone):
-            with _cloning(departure):
-                client.clone(workspace.id, cwd, clone.repository, clone.branch)
+        _clone(client, workspace, departure)
         launch = Launch(command)
         if passenger:
             launch = passenger.board(client, workspace.id, cwd, departure.held_back, command, False)
@@ -119,6 +117,8 @@ def teleport(
             twin = None if session or command else passenger.session_in(workspace, cwd)
             launch = passenger.board(client, workspace.id, cwd, held_back, command, bool(twin))
             running = twin if launch.agent and not launch.command else None
+        if not (running or session or launch.command or attaching):
+            running = _shell_in(client, workspace, departure, cwd)
         if running:
             session, cwd = running.name, running.cwd
         else:
@@ -200,6 +200,25 @@ def _still_running(
     return existing
 
 
+def _shell_in(
+    client: Client, workspace: Workspace, departure: Departure, cwd: str
+) -> Session | None:
+    """That of an earlier teleport. Nobody would see a new one, and they would pile up."""
+    for each in workspace.sessions:
+        ours = re.fullmatch(rf"{_DEFAULT_SESSION}(-\d+)?", each.name)
+        if ours and (each.alive, each.agent, each.cwd) == (True, None, cwd):
+            _clone(client, workspace, departure)
+            return each
+    return None
+
+
+def _clone(client: Client, workspace: Workspace, departure: Departure) -> None:
+    """For when no session starts, which would otherwise do it."""
+    if isinstance(clone := departure.source, Clone):
+        with _cloning(departure):
+            client.clone(workspace.id, departure.remote_directory, clone.repository, clone.branch)
+
+
 def _without_credentials(departure: Departure) -> Departure:
     if not isinstance(clone := departure.source, Clone):
         return departure
@@ -241,19 +260,25 @@ def _opened(
     source, passenger = departure.source, departure.passenger
     with HeadStart(source) if isinstance(source, Survey) else contextlib.nullcontext() as ahead:
         if into:
+            leftovers.keep_workspace(client, into.id)
             yield _reused(client, into, departure), ahead
             return
-        with created(
-            client,
-            departure.name,
-            keeper=keeper,
-            meanwhile=ahead.take if ahead else lambda: None,
-            spec=departure.spec,
-            template_name=departure.template_name,
-            directory=departure.remote_directory,
-            agent_dependencies=passenger.choice.dependencies if passenger else (),
-            tags=departure.tags or None,
-        ) as workspace:
+        leftovers.remove_workspaces(client)
+        with (
+            contextlib.nullcontext() if keeper else leftovers.workspace_id(client) as workspace_id,
+            created(
+                client,
+                departure.name,
+                workspace_id=workspace_id,
+                keeper=keeper,
+                meanwhile=ahead.take if ahead else lambda: None,
+                spec=departure.spec,
+                template_name=departure.template_name,
+                directory=departure.remote_directory,
+                agent_dependencies=passenger.choice.dependencies if passenger else (),
+                tags=departure.tags or None,
+            ) as workspace,
+        ):
             yield workspace, ahead
 
 

@@ -36,7 +36,7 @@ def test_each_teleport_gets_a_workspace_with_a_name_of_its_own(laptop, tmp_path)
     assert [laptop.teleport(project, *flags)["name"] for _ in range(2)] == ["twice", "twice-2"]
 
 
-def test_reuse_adds_a_session_and_says_when_the_template_has_changed(laptop, tmp_path):
+def test_reuse_leaves_no_pile_of_shells_and_says_when_the_template_has_changed(laptop, tmp_path):
     project = make_repository(tmp_path / "reused", {"kimchi_workspace.yaml": "dependencies: []\n"})
     workspace = laptop.teleport(project)["workspace"]
     again = ("teleport", "--workspace", "reused", "--detach")
@@ -44,7 +44,9 @@ def test_reuse_adds_a_session_and_says_when_the_template_has_changed(laptop, tmp
     assert "has changed" not in laptop.run(*again, cwd=project).stderr
     commit(project, {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}\n"})
     assert "teleport into a new workspace" in laptop.run(*again, cwd=project).stderr
-    assert laptop.sessions(workspace) == {"main": True, "main-2": True, "main-3": True}
+    assert laptop.sessions(workspace) == {"main": True}
+    assert laptop.teleport(project, *again[1:], "--", "cat")["session"] == "main-2"
+    assert laptop.teleport(project, *again[1:], "other")["session"] == "other"
     taken = laptop.run(*again, "main", "--", "true", cwd=project, status=2)
     assert "still running" in taken.stderr
     clone = ("main", "--git-repo", "http://absent.test/r.git")

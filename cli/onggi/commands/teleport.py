@@ -107,7 +107,7 @@ def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
     last = client.last_workspace(root)
     if not last or last.status == "deleting":
         return None
-    warn_of(client, last)
+    warn_of(client, last, deleting=False)
     if not interactive():
         return None
     question = f"This directory already has workspace {last.name}. Use it?"

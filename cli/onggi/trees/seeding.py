@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from onggi import leftovers
 from onggi.trees import history, loose_objects
 from onggi.trees.describing import Description
 from onggi.trees.processes import Child
@@ -36,6 +37,7 @@ class Seed(ExitStack):
     def __init__(self, survey: Survey) -> None:
         super().__init__()
         self._survey = survey
+        leftovers.remove_pack_folders()
 
     def start(self) -> bool:
         """Says whether this tree has a seed."""
@@ -66,7 +68,7 @@ class Seed(ExitStack):
             return None
         if not (objects := history.missing_objects(top, top.state, [], whole=True)):
             return None
-        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
+        folder = self.enter_context(leftovers.pack_folder())
         packer = self.enter_context(history.pack_into(folder, top, objects))
         if not loose_objects.are_sound(top.repository, objects):
             self.close()

@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi import damage
+from onggi import damage, places
 from onggi.trees.git import reported
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.state import save_record
@@ -15,15 +15,20 @@ _MOST_WORKSPACES = 10
 
 
 def remember(server: str, directory: Path, workspace_id: str) -> None:
-    path = _record_path(server, directory)
-    earlier = [each for each in _workspaces(_load(path)) if each != workspace_id]
-    _save(path, {"directory": str(directory.resolve())}, [workspace_id, *earlier])
+    with reported():
+        places.follow(directory)
+        places.note(directory)
+    _put_first(server, directory, [workspace_id])
 
 
 def recall_all(server: str, directory: Path) -> list[str]:
     """Newest first, for this directory or the nearest one above it in the same repository."""
+    with reported():
+        places.follow(directory)
     for candidate in (directory, *directory.parents):
         if record := _load(_record_path(server, candidate)):
+            if "server" not in record:  # an older record needs it to follow a move
+                _put_first(server, candidate, [])
             return _workspaces(record)
         if (candidate / ".git").exists():
             break
@@ -48,6 +53,21 @@ def forget(workspace_id: str) -> None:
     for path, record in _records():
         if workspace_id in (known := _workspaces(record)):
             _save(path, record, [each for each in known if each != workspace_id])
+
+
+def carry(moved: Callable[[str], str | None], *, vacated: bool) -> None:
+    """A new clone at the same path still means the same workspace, so only a move vacates it."""
+    for path, record in list(_records()):
+        if "server" in record and (directory := moved(record["directory"])):
+            _put_first(record["server"], Path(directory), _workspaces(record))
+            if vacated:
+                path.unlink()
+
+
+def _put_first(server: str, directory: Path, workspaces: list[str]) -> None:
+    path = _record_path(server, directory)
+    known = list(dict.fromkeys([*workspaces, *_workspaces(_load(path))]))
+    _save(path, {"directory": str(directory.resolve()), "server": server}, known)
 
 
 def _workspaces(record: dict[str, Any]) -> list[str]:

@@ -8,21 +8,21 @@ finds the template again in a clone or a moved folder.
 import contextlib
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from onggi import damage, places
 from onggi.errors import UsageError
 from onggi.output import confirm, listing, note
 from onggi.policies import Policy, widenings
 from onggi.trees.folders import all_trees
-from onggi.trees.git import repository_root
-from onggi_common.home.files import holding, replace_privately
+from onggi.trees.git import reported, repository_root
+from onggi_common.home.files import holding
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
+from onggi_common.trees.state import save_record
 from onggi_schema.template_lookup import FILE_NAME, find_template
-
-_FORMAT = 1
 
 
 @contextlib.contextmanager
@@ -78,6 +78,14 @@ def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> No
             state["used"].append(policy)
 
 
+def carry(moved: Callable[[str], str | None]) -> None:
+    """Suspicion follows a folder that has moved, and also stays on its old path."""
+    with _state() as state:
+        pending = state["pending"]
+        pending |= {new: record for old, record in pending.items() if (new := moved(old))}
+        state["links"] = sorted({*state["links"], *filter(None, map(moved, state["links"]))})
+
+
 def _settle(state: dict[str, Any], folder: Path, top: Path | None) -> None:
     if (folder / FILE_NAME).is_symlink():
         state["links"] = sorted({*state["links"], str(folder)})
@@ -112,9 +120,16 @@ def _state() -> Iterator[dict[str, Any]]:
     path = all_trees() / "template-guard.json"
     path.parent.mkdir(exist_ok=True)
     with holding(path.with_suffix(".lock")):
-        empty = {"format": _FORMAT, "pending": {}, "links": [], "used": []}
-        saved = path.read_text() if path.exists() else json.dumps(empty)
-        state = json.loads(saved)
+        existed, shape = path.exists(), {"pending": dict, "links": list, "used": list}
+        consequence = "A template that allows more than the default needs your yes once more."
+        with reported():
+            state = damage.load(path, shape, consequence)
+        if not state:
+            state = {"pending": {}, "links": [], "used": []}
+            if existed:  # any project may have been under suspicion
+                state["pending"] = {each: {"before": None} for each in places.paths()}
+                save_record(path, **state)
+        saved = json.dumps(state)
         yield state
-        if (text := json.dumps(state)) != saved:
-            replace_privately(path, text)
+        if json.dumps(state) != saved:
+            save_record(path, **state)

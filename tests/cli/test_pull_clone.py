@@ -2,7 +2,7 @@
 
 import pytest
 
-from onggi.errors import OnggiError, UsageError
+from onggi.errors import UsageError
 from onggi.pulling.adopting import adopt
 from onggi.pulling.exchanged import Exchanged
 from tests.support.pulling import picture, pull, undo
@@ -38,8 +38,10 @@ def test_work_in_a_clone_merges_with_work_here(ends, options):
     assert pull(ends).to_text() == "Already up to date."
     undo(ends)
     assert picture(ends) == before
-    with pytest.raises(OnggiError, match="another origin"):
-        ends.teleport()
+    pull(ends)
+    ends.teleport()
+    view = "git status --porcelain; git rev-parse HEAD; cat lines"
+    assert ends.there(view) == ends.here(view)
 
 
 def test_a_clone_here_that_is_behind_catches_up_and_keeps_its_branch(ends):

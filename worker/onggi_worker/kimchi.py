@@ -3,8 +3,10 @@
 Kimchi's config is seeded at each launch, since the key's placeholder may be newer than the file.
 """
 
+import asyncio
 import contextlib
 import shutil
+import sys
 from pathlib import Path
 
 from onggi_common.agents import files
@@ -17,6 +19,8 @@ _MISSING = (
     "kimchi is not installed in this workspace, so this is a shell. "
     "The server's operator chooses where it comes from, in ONGGI_KIMCHI_PACKAGE."
 )
+# The controller waits twice as long for the session.
+_NOTING_SECONDS = 10
 
 
 def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -> list[str]:
@@ -33,6 +37,15 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
     if uploaded and mode != "ACP" and (path := history.newest(name)):
         command += ["--session", str(path)]
     return command + ["--yolo"] * yolo
+
+
+async def note_upload(cwd: str) -> None:
+    """Records the tree before the agent works on it. A very large one is finished meanwhile."""
+    program = (sys.executable, "-P", "-m", "onggi_worker.trees.uploads", "note", cwd)
+    quiet = asyncio.subprocess.DEVNULL
+    noting = await asyncio.create_subprocess_exec(*program, stdin=quiet, stdout=quiet)
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(noting.wait(), _NOTING_SECONDS)
 
 
 def _mend_repository(git: Path) -> None:

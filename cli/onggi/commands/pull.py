@@ -3,21 +3,28 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
-from onggi.commands.options import Json, OptionalRef
+from onggi.commands.options import Json, OptionalRef, flag
 from onggi.errors import OnggiError, UsageError
 from onggi.output import print_json
 
 if TYPE_CHECKING:
+    from onggi.pulling.exchanged import Exchanged
     from onggi.pulling.outcome import Report
 
-Undo = Annotated[bool, typer.Option("--undo", help="Put back what the last pull here changed.")]
+Undo = Annotated[bool, flag("--undo", "Take back the last pull here, and keep what that removes.")]
+Redo = Annotated[bool, flag("--redo", "Take back the last --undo here.")]
 
 
-def pull(ref: OptionalRef = None, undo: Undo = False, as_json: Json = False) -> None:
+def pull(
+    ref: OptionalRef = None, undo: Undo = False, redo: Redo = False, as_json: Json = False
+) -> None:
     """Merge a workspace's commits and changes into your tree, and bring its conversation home."""
-    report = _undo(ref, as_json) if undo else _pull(ref, as_json)
+    if undo and redo:
+        raise UsageError("--undo and --redo are opposites; give one of them")
+    if undo or redo:
+        _reverse(ref, redo, as_json)
+        return
+    report = _pull(ref, as_json)
     if report.refused:
         raise OnggiError("What was refused is unchanged here. Put its cause right and pull again.")
     if report.conflicts:
@@ -28,22 +35,49 @@ def pull(ref: OptionalRef = None, undo: Undo = False, as_json: Json = False) -> 
 
 def _pull(ref: str | None, as_json: bool) -> "Report":
     from onggi import Client
+    from onggi.pulling.fetching import name_others
 
-    return Client(interactive=True).open(ref).pull(on_merged=lambda report: _show(report, as_json))
+    client = Client(interactive=True)
+    sandbox = client.open(ref)
+    report = sandbox.pull(on_merged=lambda report: _show(report, as_json))
+    if ref is None:
+        name_others(client.api, sandbox.id, Path.cwd())
+    return report
 
 
-def _undo(ref: str | None, as_json: bool) -> "Report":
-    from onggi.client import Client
+def _reverse(ref: str | None, redo: bool, as_json: bool) -> None:
     from onggi.pulling import undoing
+    from onggi.pulling.outcome import Report
+
+    def check(exchanged: "Exchanged") -> None:
+        known = exchanged.workspace_id
+        if ref and ref != exchanged.name and not known.startswith(ref) and _id_of(ref) != known:
+            raise UsageError(
+                f"The last pull here was from {exchanged.name or known[:8]}, not from {ref}. "
+                "Leave out the workspace to act on that one."
+            )
+
+    root = undoing.pulled_tree(Path.cwd()) or (ref and _tree_of(ref))
+    if not root:
+        raise UsageError(f"There is no pull to {'redo' if redo else 'undo'} in {Path.cwd()}.")
+    report = (undoing.redo if redo else undoing.undo)(root, check)
+    if as_json or report != Report():
+        _show(report, as_json)
+    if report.refused:
+        raise OnggiError("What was refused is unchanged here.")
+
+
+def _id_of(ref: str) -> str:
+    from onggi.client import Client
+
+    return Client().find(ref).id
+
+
+def _tree_of(ref: str) -> Path | None:
     from onggi.pulling.fetching import tree_of
 
-    tree = tree_of(Client().find(ref), Path.cwd()) if ref else None
-    if ref and not tree:
-        raise UsageError(f"Nothing was pulled from {ref}, so there is no pull to undo.")
-    root = Path(tree.source) if tree else undoing.pulled_tree(Path.cwd())
-    report = undoing.undo(root)
-    _show(report, as_json)
-    return report
+    tree = tree_of(_id_of(ref), Path.cwd())
+    return Path(tree.source) if tree else None
 
 
 def _show(report: "Report", as_json: bool) -> None:

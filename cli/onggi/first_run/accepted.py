@@ -1,22 +1,19 @@
 """The proposals that the user accepted for a project, kept outside its tree."""
 
 import hashlib
-import json
 import os
 from pathlib import Path
 from typing import Any
 
-from onggi_common.home.files import replace_privately
+from onggi import damage
+from onggi.trees.git import reported
 from onggi_common.home.paths import state_directory
-
-_FORMAT = 1
+from onggi_common.trees.state import save_record
 
 
 def remember(root: Path, text: str, spec: dict[str, Any]) -> None:
-    record = _record_path(root)
-    record.parent.mkdir(exist_ok=True)
     specs = [*(each for each in _load(root)["specs"] if each != spec), spec]
-    replace_privately(record, json.dumps({"format": _FORMAT, "text": text, "specs": specs}))
+    save_record(_record_path(root), text=text, specs=specs)
 
 
 def latest_text(root: Path) -> str:
@@ -27,9 +24,16 @@ def includes(root: Path, spec: dict[str, Any]) -> bool:
     return spec in _load(root)["specs"]
 
 
-def _load(root: Path) -> Any:
-    record = _record_path(root)
-    return json.loads(record.read_bytes()) if record.exists() else {"text": "", "specs": []}
+def carry(old: Path, new: Path) -> None:
+    if (record := _load(old))["specs"]:
+        save_record(_record_path(new), **record)
+
+
+def _load(root: Path) -> dict[str, Any]:
+    consequence = "It held a proposed template that you had accepted."
+    with reported():
+        record = damage.load(_record_path(root), {"text": str, "specs": list}, consequence)
+    return record or {"text": "", "specs": []}
 
 
 def _record_path(root: Path) -> Path:

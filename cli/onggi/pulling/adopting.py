@@ -1,78 +1,169 @@
-"""Gives a pull its base where this machine sent no tree, as after `teleport --git-repo`.
+"""Gives a pull its base in a directory that has no record of an exchange with the workspace.
 
-The newest commit that both ends' HEADs descend from stands in for the state last exchanged. The
-base names no branch, so the first pull can neither delete nor rewrite one.
+That is a second clone or a teammate's, one that the stock client uploaded, or one whose record was
+damaged. If the tree was uploaded from this very directory, the base is the tree as it arrived.
+
+Otherwise the newest commit that both ends' HEADs descend from stands in for it. Such a base names
+no branch, so the first pull can neither delete nor rewrite one. It then moves on to any value that
+the workspace is known to have had and that this directory has too.
 """
 
-import hashlib
+import itertools
 import os
-import tempfile
 from pathlib import Path
 
 from onggi.errors import UsageError
+from onggi.pulling import entries, stored, uploads, writing
+from onggi.pulling.branches import head_commit
+from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.remote import connect
+from onggi.pulling.uploads import Upload
 from onggi.ssh import Ssh
-from onggi.trees.git import reported
+from onggi.trees.git import reported, repository_root
 from onggi.trees.locking import exclusive
-from onggi.trees.processes import Child
-from onggi_common.trees import git
-from onggi_common.trees.files import DIRECTORY, LINK
-from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
+from onggi_common.trees.git import Repository, records
+from onggi_common.trees.landmarks import still_standing
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
-from onggi_common.trees.state import FILES, Section
+from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
 
 # Only in the record, where it tells the sandbox which history need not come.
 _ANCHOR = "refs/onggi/base"
 _LINK_MODE = "120000"
+_SAMPLED_FILES = 100
 
 
-def adopt(ssh: Ssh, workspace_id: str, directory: str, root: Path) -> Exchanged:
-    with reported(), exclusive(root):
-        repository = Repository.at(root)
-        ours = set(repository.git("rev-list", "--ignore-missing", "HEAD", "--").split())
-        with connect(ssh, directory) as remote:
-            commit = next((each for each in remote.history() if each in ours), None)
-        if not commit:
-            raise UsageError(
-                f"The branch checked out in {root} shares no commit with {directory} in the "
-                "workspace. Run this in an up-to-date clone of that repository, or copy its files "
-                "with `onggi sync down`."
-            )
-        listed = records(repository.git("ls-tree", "-r", "-z", commit), "\0")
-        tree = {path: each.split() for each, path in (line.split("\t", 1) for line in listed)}
-        head = read_refs(repository)["HEAD"]
-        exchanged = Exchanged(workspace_id, str(root), directory)
-        exchanged.begin(
-            {
-                FILES: _files(root, tree),
-                "index:": {path: f" {mode} {name} 0" for path, (mode, _, name) in tree.items()},
-                "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, _ANCHOR: commit},
-            }
+class UnrelatedError(UsageError):
+    """This directory is no copy of the one in the workspace."""
+
+
+def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Exchanged:
+    """`here` may lie anywhere in the tree."""
+    with reported(), uploads.connect(ssh, directory) as told:
+        above = (Exchanged(workspace_id, str(each), directory) for each in (here, *here.parents))
+        pairs = itertools.product(above, told.listed)
+        exchanged, own = next(
+            ((tree, upload) for tree, upload in pairs if _came_from(upload, tree)),
+            (Exchanged(workspace_id, str(repository_root(here) or here), directory), None),
         )
+        root = Path(exchanged.source)
+        with exclusive(root):
+            states = [each.state for each in told.listed]
+            if own:
+                told.keep_copies(workspace_id)
+                base, states = own.state, states[told.listed.index(own) + 1 :]
+                base = _replayed(exchanged, base)
+            else:
+                others = Exchanged.all_of(workspace_id)
+                states += (tree.state() for tree in others if tree.directory == directory)
+                base, states = _stand_in(ssh, exchanged, states)
+            for state in states:
+                news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
+                base = changed(base, _also_here(exchanged, base, news))
+            exchanged.begin(base, upload=told.listed[-1].id if own else "")
     return exchanged
+
+
+def catch_up(ssh: Ssh, exchanged: Exchanged) -> None:
+    """The stock client may have uploaded again since the last pull, and left no record here."""
+    if not (seen := exchanged.record().get("upload")):
+        return
+    with uploads.connect(ssh, exchanged.directory) as told:
+        latest = told.listed[-1] if told.listed else None
+    if latest and latest.id != seen:
+        with exclusive(Path(exchanged.source)):
+            base = (record := exchanged.record())["state"]
+            moved = _also_here(exchanged, base, difference(base, latest.state))
+            record |= {"state": changed(base, moved), "stamps": {}, "upload": latest.id}
+            exchanged.save(**record)
+
+
+def resembles(root: Path, state: State) -> bool:
+    """Whether a directory outside git is a copy of this tree, if perhaps an edited one."""
+    files = (each for each in state.get(FILES, {}).items() if has_content(each[1]))
+    sample, disk = dict(itertools.islice(files, _SAMPLED_FILES)), Disk(root)
+    found = [path for path in sample if disk.lstat(path)]
+    return 2 * len(found) > len(sample) and any(disk.value(at) == sample[at] for at in found)
+
+
+def _came_from(upload: Upload, tree: Exchanged) -> bool:
+    root = Path(tree.source)
+    # The path alone would also fit a clone on another machine.
+    lost = upload.source == tree.source and tree.was_damaged()
+    if not (lost or (upload.landmarks and still_standing(root, upload.landmarks))):
+        return False
+    if not (refs := upload.state.get("refs:")):
+        return True
+    if not ((root / ".git").exists() and "HEAD" in refs):
+        return False
+    commit = head_commit(refs)
+    return not commit or bool(Repository.at(root).present([commit]))
+
+
+def _replayed(exchanged: Exchanged, base: State) -> State:
+    """The base as the journal says that pulls moved it on. Older ones began from another."""
+    journal = entries.listed(entries.folder_of(Path(exchanged.source)))
+    for entry in filter(None, map(entries.load, journal)):
+        if Exchanged(**entry["exchanged"]) == exchanged:
+            for section in entry["taken"].keys() & base.keys():
+                was, now = entry["base"][section], base.get(section, {})
+                taken = entry["taken"][section].items()
+                base = changed(base, {section: {n: v for n, v in taken if was[n] == now.get(n)}})
+    return base
+
+
+def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[State, list[State]]:
+    """A base, and those of the states that can improve on it."""
+    root, directory = Path(exchanged.source), exchanged.directory
+    if not (root / ".git").exists():
+        if not (similar := [each for each in states if resembles(root, each)]):
+            raise UnrelatedError(f"{root} is no copy of {directory} in the workspace.")
+        return {}, similar
+    repository = Repository.at(root)
+    ours = set(repository.git("rev-list", "--ignore-missing", "HEAD", "--").split())
+    with connect(ssh, directory) as remote:
+        commit = next((each for each in remote.history() if each in ours), None)
+    if not commit:
+        raise UnrelatedError(
+            f"The branch checked out in {root} shares no commit with {directory} in the workspace."
+        )
+    listed = records(repository.git("ls-tree", "-r", "-z", commit), "\0")
+    tree = {path: each.split() for each, path in (line.split("\t", 1) for line in listed)}
+    head = read_refs(repository)["HEAD"]
+    base = {
+        FILES: _files(root, tree),
+        "index:": {path: f" {mode} {name} 0" for path, (mode, _, name) in tree.items()},
+        "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, _ANCHOR: commit},
+    }
+    # One from before that commit would make a revert here look like no change.
+    heads = ((each, each.get("refs:", {})) for each in states)
+    return base, [each for each, refs in heads if "HEAD" in refs and head_commit(refs) == commit]
+
+
+def _also_here(exchanged: Exchanged, base: State, changes: Changes) -> Changes:
+    """Those of the workspace's changes that this directory has too."""
+    root, moved = Path(exchanged.source), {}
+    for section in changes.keys() & {FILES, *(("index:", "refs:") if "refs:" in base else ())}:
+        present = writing.present(root, section, edits := changes[section])
+        moved[section] = {name: value for name, value in edits.items() if present[name] == value}
+    Contents(exchanged.workspace_id).keep(root / path for path in moved.get(FILES, ()))
+    return moved
 
 
 def _files(root: Path, tree: dict[str, list[str]]) -> Section:
     files = {path: DIRECTORY for path, (mode, _, _) in tree.items() if mode == GITLINK}
-    blobs = {path: entry for path, entry in tree.items() if path not in files}
-    command = [*git.COMMAND, "-C", str(root), "cat-file", "--batch", "--buffer"]
-    with tempfile.TemporaryFile() as names:
-        names.write(terminated(name for _, _, name in blobs.values()).encode())
-        names.seek(0)
-        with Child(command, git.environment(), stdin=names) as reader, reader.stdout as stream:
-            for path, (mode, _, _) in blobs.items():
-                _, kind, size = stream.readline().partition(b" blob ")
-                if not kind:
-                    raise UsageError(f"{root} lacks the content of {path}. Pull in a full clone.")
-                if mode == _LINK_MODE:
-                    files[path] = LINK + os.fsdecode(stream.read(int(size)))
-                else:
-                    found, left = hashlib.sha256(), int(size)
-                    while block := stream.read(min(left, 2**18)):
-                        found.update(block)
-                        left -= len(block)
-                    label = "executable" if mode == "100755" else "file"
-                    files[path] = f"{label} {found.hexdigest()}"
-                stream.readline()
+    links = {name for mode, _, name in tree.values() if mode == _LINK_MODE}
+    targets = {name: b"".join(blocks) for name, blocks in stored.blobs(root, links)}
+    names = {name for mode, _, name in tree.values() if mode != GITLINK}
+    digests = {name: stored.digest(blocks) for name, blocks in stored.blobs(root, names)}
+    for path, (mode, _, name) in tree.items():
+        if mode == GITLINK:
+            continue
+        if name not in digests:
+            raise UsageError(f"{root} lacks the content of {path}. Pull in a full clone.")
+        if mode == _LINK_MODE:
+            files[path] = LINK + os.fsdecode(targets[name])
+        else:
+            files[path] = f"{'executable' if mode == '100755' else 'file'} {digests[name]}"
     return files

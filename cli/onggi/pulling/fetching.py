@@ -2,19 +2,23 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+from onggi import places
 from onggi.client import Client
 from onggi.conversations import remote as agents
 from onggi.conversations.returning import Held, fetch_all
 from onggi.errors import OnggiError, UsageError
-from onggi.output import note
+from onggi.output import listing, note
 from onggi.pulling import adopting, merging
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.outcome import Report
 from onggi.records import Workspace
 from onggi.ssh import Ssh
 from onggi.trees.git import reported, repository_root
+
+_MOST_CHECKED = 4
 
 
 def pull(
@@ -23,43 +27,98 @@ def pull(
     """`on_merged` hears the report even if the conversations then fail."""
     if workspace.role == "watcher":
         raise OnggiError(f"you may only watch {workspace.name}; ask {workspace.owner} for its use")
-    exchanged = tree_of(workspace, here)
-    root = Path(exchanged.source) if exchanged else _clone_at(workspace, here)
-    if not here.is_relative_to(root):
-        note(f"Pulling into {root}")
+    exchanged = tree_of(workspace.id, here)
+    if not (exchanged or workspace.directory):
+        raise UsageError(
+            f"{workspace.name} holds no project. Copy its files with `onggi sync down`."
+        )
     workspace = client.wake(workspace.id, note)
     started_in = [each.cwd for each in workspace.sessions]
     with Ssh(client.access(workspace.id), transfer=True) as ssh:
-        exchanged = exchanged or adopting.adopt(ssh, workspace.id, workspace.directory, root)
+        if exchanged:
+            with reported():
+                adopting.catch_up(ssh, exchanged)
+        else:
+            exchanged = _join(ssh, workspace, here)
+            if not client.last_workspace(Path(exchanged.source)):
+                client.remember(Path(exchanged.source), workspace.id)
+        root = Path(exchanged.source)
+        note(f"Pulling {workspace.name} into {root}")
         # In this order: if the merge fails, it is the connection's end that frees the thread.
         with ThreadPoolExecutor(1) as meanwhile, agents.connect(ssh) as remote:
             held = meanwhile.submit(Held, remote, workspace.id, exchanged.directory, started_in)
-            report = merging.pull(ssh, exchanged)
+            report = merging.pull(ssh, replace(exchanged, name=workspace.name))
             if on_merged:
                 on_merged(report)
             fetch_all(held.result(), root)
     return report
 
 
-def tree_of(workspace: Workspace, here: Path) -> Exchanged | None:
+def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
+    """The tree that `here` lies in; from outside any copy of the project, the one that was sent.
+
+    None means that this directory has to be given a base first.
+    """
     with reported():
-        trees = Exchanged.all_of(workspace.id)
-    around = [each for each in trees if here.is_relative_to(each.source)]
-    if not around and len(trees) > 1:
-        raise UsageError(f"{workspace.name} holds several trees. Run this in the one to pull.")
-    if not trees:
-        return None
-    tree = max(around or trees, key=lambda each: len(each.source))
-    if not Path(tree.source).is_dir():
-        raise UsageError(f"{tree.source} is gone. Move it back, or use `onggi sync down`.")
-    return tree
+        places.follow(here)
+        if around := Exchanged.around(here, workspace_id):
+            return around
+        trees = Exchanged.all_of(workspace_id)
+        existing = [each for each in trees if Path(each.source).is_dir()]
+        if top := repository_root(here):
+            existing = [each for each in existing if Path(each.source).is_relative_to(top)]
+        elif any(adopting.resembles(here, each.state()) for each in trees):
+            return None
+    if len(existing) > 1:
+        choices = listing([each.source for each in existing])
+        raise UsageError(f"The workspace has several trees here. Run this in one of:\n{choices}")
+    return next(iter(existing), None)
 
 
-def _clone_at(workspace: Workspace, here: Path) -> Path:
-    root = repository_root(here)
-    if not (root and workspace.directory):
-        raise UsageError(
-            f"No tree went from this machine to {workspace.name}. If it holds a repository, run "
-            "this in a clone of that. Otherwise copy its files with `onggi sync down`."
+def _join(ssh: Ssh, workspace: Workspace, here: Path) -> Exchanged:
+    trees = Exchanged.all_of(workspace.id)
+    refusals = []
+    for directory in dict.fromkeys((workspace.directory, *(each.directory for each in trees))):
+        try:
+            if directory:
+                return adopting.adopt(ssh, workspace.id, directory, here)
+        except adopting.UnrelatedError as error:
+            refusals.append(error)
+    known = "".join(f"in {each.source}, " for each in trees if Path(each.source).is_dir())
+    raise UsageError(
+        f"{refusals[0]} Run this {known}in an up-to-date clone of its repository, or copy its "
+        "files with `onggi sync down`."
+    )
+
+
+def name_others(client: Client, pulled_id: str, here: Path) -> None:
+    """Names this directory's other workspaces that hold unpulled work. It wakes none of them."""
+    with reported():
+        own = Exchanged.around(here, pulled_id)
+        others = Exchanged.all_at(Path(own.source)) if own else []
+    if not (ids := dict.fromkeys(e.workspace_id for e in others if e.workspace_id != pulled_id)):
+        return
+    from onggi.pulling import unpulled
+
+    def finding(place: int, workspace: Workspace) -> str:
+        if workspace.status != "ready":
+            return f"not checked, as it is {workspace.status}"
+        if place >= _MOST_CHECKED:
+            return "not checked"
+        try:
+            with Ssh(client.access(workspace.id)) as ssh:
+                lines = unpulled.describe(ssh, workspace)
+        except (OnggiError, OSError):
+            return "could not be checked"
+        return ", ".join(lines[:3]) + f" and {len(lines) - 3} more" * (len(lines) > 3)
+
+    listed = {each.id: each for each in client.workspaces(quick=True)}
+    living = [listed[each] for each in ids if each in listed]
+    with ThreadPoolExecutor(_MOST_CHECKED) as pool:
+        found = zip(living, pool.map(finding, range(len(living)), living), strict=True)
+        lines = [f"{each.name}: {words}" for each, words in found if words]
+    if lines:
+        note(
+            f"This directory's other workspaces may hold work that was not pulled:\n"
+            f"{listing(lines)}\n`onggi pull NAME` brings it home."
         )
-    return root

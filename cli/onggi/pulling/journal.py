@@ -1,52 +1,56 @@
-"""Every pull and undo is written down, with both sides of each change, before it changes anything.
+"""Every pull, undo and redo is written down, with both sides of each change, before it is made.
 
-An entry is a numbered folder: `entry.json`, and `blobs/` with contents by digest. Carrying one out
-can be repeated, so the next command finishes what a crash cut short. A thing that holds neither
-its old nor its new value was edited meanwhile: it is left alone, and the next pull merges it.
+Carrying an entry out can be repeated, so the next command finishes what a crash cut short. A thing
+that holds neither its old nor its new value was edited meanwhile: it is left alone, and the next
+pull merges it. An undo reverses a pull's entry, and a redo reverses an undo's.
 """
 
+import contextlib
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
+from onggi import places
 from onggi.errors import OnggiError
-from onggi.pulling import writing
-from onggi.pulling.contents import digest_of
+from onggi.output import warn
+from onggi.pulling import entries, retention, writing
+from onggi.pulling.branches import head_commit
+from onggi.pulling.entries import Entry
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.outcome import Outcome
 from onggi.sync.unignoring import holding_back
 from onggi.template_guard import watching
-from onggi_common.home.paths import state_directory
-from onggi_common.trees.files import digest, has_content
-from onggi_common.trees.state import FILES, load_record, save_record
-from onggi_common.trees.wire import exchange_name
-
-
-def folder_of(root: Path) -> Path:
-    return state_directory() / "pulls" / exchange_name(str(root))
+from onggi_common.home.files import flush
+from onggi_common.home.flushing import flush_folder, flush_paths
+from onggi_common.trees.files import Disk, digest
+from onggi_common.trees.git import Repository
+from onggi_common.trees.state import FILES, Changes, parents, prefixes, save_record
 
 
 def refuse_unfinished(root: Path) -> None:
     """Half of a pull is no state to send anywhere."""
-    if any(folder_of(root).glob("[0-9]*/pending")):
+    if any(map(entries.is_pending, entries.listed(entries.folder_of(root)))):
         raise OnggiError(f"A pull into {root} was interrupted. Run `onggi pull` to finish it.")
 
 
 class Journal:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._folder = folder_of(root)
+        self._folder = entries.folder_of(root)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # This marks that the last pull failed or was refused, and so has no entry.
+        self._fruitless = self._folder / "fruitless"
 
-    @contextmanager
-    def draft(self) -> Iterator[Path]:
+    @contextlib.contextmanager
+    def draft(self, *, pulling: bool = True) -> Iterator[Path]:
         """A folder for the next entry, which goes unless `commit` takes it."""
         for leftover in self._folder.glob("draft-*"):
-            shutil.rmtree(leftover)
+            shutil.rmtree(leftover, ignore_errors=True)
+        if pulling:
+            self._fruitless.touch()
         folder = Path(tempfile.mkdtemp(prefix="draft-", dir=self._folder))
         (folder / "blobs").mkdir()
         try:
@@ -54,74 +58,135 @@ class Journal:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def last_pull(self) -> tuple[Path, dict[str, Any]] | None:
-        """The latest one that has not been undone."""
+    def pass_fruitless_pull(self) -> bool:
+        """Whether the last pull was one. The next call looks past it."""
+        found = self._fruitless.exists()
+        self._fruitless.unlink(missing_ok=True)
+        return found
+
+    def standing(self) -> Iterator[tuple[Path, Entry]]:
+        """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
         undone = set()
-        for folder in reversed(self._entries()):
-            entry = load_record(folder / "entry.json")
-            if entry["undoes"]:
-                undone.add(entry["undoes"])
-            elif folder.name not in undone:
-                return folder, entry
-        return None
+        for folder in reversed(entries.listed(self._folder)):
+            if folder.name not in undone:
+                entry = entries.load(folder)
+                undone.add(entry.get("undoes"))
+                if not entry.get("redoes"):
+                    yield folder, entry
 
     def commit(
-        self, draft: Path, outcome: Outcome, exchanged: Exchanged, undoes: str | None = None
+        self,
+        draft: Path,
+        outcome: Outcome,
+        exchanged: Exchanged,
+        undoes: str | None = None,
+        *,
+        redoes: bool = False,
     ) -> list[str]:
         """Returns what was left alone."""
-        if not (undoes or any(outcome.after.values())):
+        report = outcome.report
+        conflicted = report.conflicts and any(outcome.taken.values())
+        if not (undoes or conflicted or any(outcome.after.values())):
             exchanged.move(outcome.taken)
+            if not (report.conflicts or report.refused):
+                self._fruitless.unlink(missing_ok=True)
             return []
-        for path, value in outcome.before[FILES].items():
-            if value and has_content(value):
-                shutil.copyfile(self._root / path, copy := draft / "blobs" / "arriving")
-                if digest(str(copy)) != digest_of(value):
-                    raise OnggiError(f"{path} is being written, so nothing was changed. Try again.")
-                copy.replace(copy.with_name(digest_of(value)))
-        for blob in (draft / "blobs").iterdir():
-            with blob.open("rb") as file:
-                os.fsync(file.fileno())
+        # An undo has saved what it takes away, where the user can find it.
+        contained = [] if undoes else self._copy_replaced(draft / "blobs", outcome)
         base = exchanged.state()
         sections = {*outcome.after, *outcome.taken}
         touched = {name: outcome.after[name] | outcome.taken[name] for name in sections}
+        refs = {at: base.get(f"refs:{at}", {}) for at in prefixes(base)}
         save_record(
-            draft / "entry.json",
+            draft / entries.FILE,
             exchanged=exchanged.to_json(),
             before=outcome.before,
             after=outcome.after,
             taken=outcome.taken,
             base={at: {n: base.get(at, {}).get(n) for n in names} for at, names in touched.items()},
             modes=writing.modes(self._root, outcome.before[FILES]),
+            commits={at: head_commit(each) for at, each in refs.items() if "HEAD" in each},
+            contained=contained,
+            saved=report.saved,
+            time=time.time(),
             undoes=undoes,
+            redoes=redoes,
         )
         (draft / "pending").touch()
-        number = max((int(each.name) for each in self._entries()), default=0) + 1
-        return self._carry_out(draft.rename(self._folder / f"{number:06}"))
+        flush_folder(draft)
+        number = max((int(each.name) for each in entries.listed(self._folder)), default=0) + 1
+        folder = draft.rename(self._folder / f"{number:06}")
+        self._fruitless.unlink(missing_ok=True)
+        flush(self._folder)
+        places.note(self._root)
+        left = self._carry_out(folder)
+        if not undoes:
+            retention.prune_journals(self._folder)
+            retention.prune_copies(exchanged.workspace_id)
+        return left
+
+    def pending(self) -> list[Path]:
+        return list(filter(entries.is_pending, entries.listed(self._folder)))
 
     def recover(self) -> bool:
         """Whether there was an interrupted entry to finish."""
-        pending = sorted(self._folder.glob("[0-9]*/pending"))
-        for marker in pending:
-            self._carry_out(marker.parent)
-        return bool(pending)
+        finished = False
+        for folder in self.pending():
+            entry = entries.load(folder)
+            arriving = set(entries.contents(entry.get("after", {}).get(FILES, {})).values())
+            blobs = (folder / "blobs" / name for name in arriving)
+            if entry and all(each.exists() and digest(str(each)) == each.name for each in blobs):
+                self._carry_out(folder)
+                finished = True
+            else:
+                warn(
+                    "The journal of an interrupted pull is damaged, so a new pull takes its place."
+                )
+                self._close(folder, entry)
+        return finished
 
     def abandon(self) -> None:
-        for marker in self._folder.glob("[0-9]*/pending"):
-            marker.unlink()
+        for folder in self.pending():
+            self._close(folder, entries.load(folder))
 
-    def _entries(self) -> list[Path]:
-        return sorted(self._folder.glob("[0-9]*"))
+    def _copy_replaced(self, blobs: Path, outcome: Outcome) -> list[str]:
+        """Returns the paths whose new content has all of the old."""
+        contained, arriving = [], entries.contents(outcome.after[FILES])
+        for path, name in entries.contents(outcome.before[FILES]).items():
+            shutil.copyfile(self._root / path, copy := blobs / "arriving")
+            if digest(str(copy)) != name:
+                raise OnggiError(f"{path} is being written, so nothing was changed. Try again.")
+            if path in arriving and retention.is_contained(copy, blobs / arriving[path]):
+                contained.append(path)
+            copy.replace(blobs / name)
+        return contained
 
     def _carry_out(self, folder: Path) -> list[str]:
-        entry, root, left = load_record(folder / "entry.json"), self._root, []
+        entry = entries.load(folder)
+        try:
+            left = self._write(folder, entry)
+        except OSError as error:
+            self._tidy(folder, entry)
+            raise OnggiError(
+                f"{error}. Only a part of the changes was made. Put that right and run `onggi "
+                "pull` to make the rest, or take them back with `onggi pull --undo`."
+            ) from error
+        # Else a power cut could leave empty files here, and a base by which they are edits.
+        self._flush(entry["after"])
+        Exchanged(**entry["exchanged"]).move(entry["taken"])
+        (folder / "pending").unlink()
+        self._drop_arrived(folder, entry)
+        return left
+
+    def _write(self, folder: Path, entry: Entry) -> list[str]:
+        root, left = self._root, []
         before, after, taken = entry["before"], entry["after"], entry["taken"]
         with watching(root, after.get(FILES, {})), holding_back(root, after.get(FILES, {})):
             # Files, then the index, then refs, as git's own checkout does.
             for section in sorted(filter(after.get, after), key=lambda name: (name != FILES, name)):
                 old, new = before[section], after[section]
                 if section == FILES:
-                    draft_name = f".onggi-pull-{folder.name}.tmp"
-                    stale = writing.write_files(root, old, new, folder / "blobs", draft_name)
+                    stale = writing.write_files(root, old, new, folder / "blobs", _part(folder))
                 else:
                     now = writing.present(root, section, new)
                     stale = {name for name in new if now[name] not in (old[name], new[name])}
@@ -130,14 +195,52 @@ class Journal:
                 for name in stale:
                     left.append(name)
                     if not entry["undoes"]:
-                        self._forget(taken.get(section, {}), name)
-        Exchanged(**entry["exchanged"]).move(taken)
-        (folder / "pending").unlink()
+                        _withdraw(taken.get(section, {}), name)
         return left
 
+    def _flush(self, after: Changes) -> None:
+        if files := after.get(FILES):
+            flush_paths(self._root, files)
+        for prefix in prefixes({section: None for section in after if after[section]}):
+            if (self._root / prefix / ".git").exists():
+                repository = Repository.at(self._root / prefix)
+                own = ("index", "HEAD", *after.get(f"control:{prefix}", ()))
+                flush_paths(repository.git_directory, own)
+                if refs := after.get(f"refs:{prefix}"):
+                    flush_paths(repository.common_directory, ("packed-refs", *refs))
+
+    def _close(self, folder: Path, entry: Entry) -> None:
+        """Leaves an entry unfinished for good. That frees the room which its undo needs."""
+        if entry:
+            self._tidy(folder, entry)
+            self._drop_arrived(folder, entry)
+        (folder / "pending").unlink()
+
+    def _tidy(self, folder: Path, entry: Entry) -> None:
+        """Removes a half-written file, and the folders that were made for it alone."""
+        paths = entry["after"].get(FILES, {})
+        folders = {"", *(each for path in paths for each in parents(path))}
+        for each in filter(Disk(self._root).is_directory, sorted(folders, reverse=True)):
+            with contextlib.suppress(OSError):
+                (self._root / each / _part(folder)).unlink(missing_ok=True)
+                if each and each not in entry["modes"]:
+                    (self._root / each).rmdir()
+
     @staticmethod
-    def _forget(taken: dict[str, str | None], name: str) -> None:
-        taken.pop(name, None)
-        if name.endswith(".from-sandbox"):  # it stood for another path
-            for stem in (name.rsplit(".", 1)[0], name.rsplit(".", 2)[0]):
-                taken.pop(stem, None)
+    def _drop_arrived(folder: Path, entry: Entry) -> None:
+        replaced = set(entries.contents(entry["before"].get(FILES, {})).values())
+        for blob in folder.glob("blobs/*"):
+            if blob.name not in replaced:
+                os.unlink(blob)
+
+
+def _part(folder: Path) -> str:
+    """The name under which each file is written, before it is moved into place."""
+    return f".onggi-pull-{folder.name}.tmp"
+
+
+def _withdraw(taken: dict[str, str | None], name: str) -> None:
+    taken.pop(name, None)
+    if name.endswith(".from-sandbox"):  # it stood for another path
+        for stem in (name.rsplit(".", 1)[0], name.rsplit(".", 2)[0]):
+            taken.pop(stem, None)

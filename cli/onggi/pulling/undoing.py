@@ -1,101 +1,259 @@
-"""`pull --undo`: a journal entry of its own, which puts back what the last pull changed.
+"""`pull --undo` and `--redo`: each is a journal entry of its own, which reverses an earlier one.
 
-The base goes back too, so the sandbox's work counts as new again. It needs no workspace.
+The base goes back too, so the sandbox's work counts as new again. Neither needs a workspace. That
+may be gone, so what an undo takes away is kept: files in a folder, and commits under refs.
 """
 
+import contextlib
 import os
+import re
 import shutil
-import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
-from onggi.errors import UsageError
-from onggi.pulling import plumbing, staged, writing
+from onggi import places
+from onggi.errors import OnggiError, UsageError
+from onggi.output import note
+from onggi.pulling import carried, entries, stored, writing
 from onggi.pulling.branches import KEPT, short
-from onggi.pulling.contents import digest_of
+from onggi.pulling.contents import Contents
+from onggi.pulling.entries import Entry
 from onggi.pulling.exchanged import Exchanged
-from onggi.pulling.journal import Journal, folder_of
+from onggi.pulling.journal import Journal
 from onggi.pulling.outcome import Outcome, Report
 from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
-from onggi_common.home.paths import state_directory
-from onggi_common.trees.files import DIRECTORY, has_content
-from onggi_common.trees.git import TreeError
-from onggi_common.trees.repositories import SYMBOLIC
-from onggi_common.trees.state import FILES
+from onggi_common.home.flushing import flush_folder
+from onggi_common.trees import git
+from onggi_common.trees.files import DIRECTORY, digest
+from onggi_common.trees.git import Repository, TreeError, records, terminated
+from onggi_common.trees.repositories import INTENT_TO_ADD, SYMBOLIC
+from onggi_common.trees.state import FILES, Edits
+
+_UNDONE = f"{KEPT}undone-"
+
+# It may refuse to reverse a pull of this tree.
+Check = Callable[[Exchanged], None]
 
 
-def pulled_tree(directory: Path) -> Path:
+def pulled_tree(directory: Path) -> Path | None:
     """The nearest directory, from this one up, that was ever pulled into."""
+    with reported():
+        places.follow(directory)
     for each in (directory, *directory.parents):
-        if folder_of(each).exists():
+        if entries.folder_of(each).exists():
             return each
         if (each / ".git").exists():
             break
-    raise UsageError(f"There is no pull to undo in {directory}.")
+    return None
 
 
-def undo(root: Path) -> Report:
-    with reported(), exclusive(root):
+def undo(root: Path, check: Check | None = None) -> Report:
+    with reported(), exclusive(root), entries.held():
         journal = Journal(root)
-        try:
-            journal.recover()
-        except (TreeError, OSError):  # what cannot be finished can still be put back
-            journal.abandon()
-        if not (last := journal.last_pull()):
+        if finished := _finish(journal, redoes=False):
+            return finished
+        if journal.pass_fruitless_pull():
+            raise UsageError(
+                "The last pull changed nothing, so it leaves nothing to undo. Another "
+                "`onggi pull --undo` takes back the pull before it."
+            )
+        last = next((each for each in journal.standing() if not each[1].get("undoes")), None)
+        if not last:
             raise UsageError(f"There is no pull to undo in {root}.")
-        folder, entry = last
-        outcome = Outcome()
+        report = _Reversal(journal, root, *last).run(check)
+    note(f"Took back the pull from {_about(*last)}. `onggi pull --redo` makes it again.")
+    return report
+
+
+def redo(root: Path, check: Check | None = None) -> Report:
+    with reported(), exclusive(root), entries.held():
+        journal = Journal(root)
+        if finished := _finish(journal, redoes=True):
+            return finished
+        last = next(journal.standing(), None)
+        if not last or (last[1] and not last[1]["undoes"]):
+            raise UsageError(f"There is no undo to redo in {root}.")
+        report = _Reversal(journal, root, *last).run(check)
+        if not report.refused:
+            _clear_saved(last[1])
+    note(f"Put back what the undo had taken away of the pull from {_workspace(last[1])}.")
+    return report
+
+
+def _finish(journal: Journal, *, redoes: bool) -> Report | None:
+    """Deals with an interrupted entry. If it is this very command's, nothing more is reversed."""
+    entry = next(map(entries.load, journal.pending()), {})
+    if entry.get("undoes") and entry.get("redoes", False) == redoes and journal.recover():
+        note(f"Finished the {'redo' if redoes else 'undo'} that was interrupted.")
+        return Report(saved=entry.get("saved"))
+    if redoes and not entry.get("undoes"):
+        return None
+    try:
+        journal.recover()
+    except (OnggiError, TreeError, OSError):  # what cannot be finished can still be put back
+        journal.abandon()
+    return None
+
+
+def _workspace(entry: Entry) -> str:
+    exchanged = Exchanged(**entry["exchanged"])
+    return exchanged.name or exchanged.workspace_id[:8]
+
+
+def _about(folder: Path, entry: Entry) -> str:
+    moment = time.localtime(entry.get("time") or (folder / entries.FILE).stat().st_mtime)
+    return f"{_workspace(entry)}, of {time.strftime('%Y-%m-%d %H:%M', moment)}"
+
+
+class _Reversal:
+    def __init__(self, journal: Journal, root: Path, folder: Path, entry: Entry) -> None:
+        if not entry:
+            raise OnggiError(
+                f"The journal's last entry is damaged, so nothing was changed. The files that it "
+                f"replaced are in {folder / 'blobs'}, and `git reflog` has the earlier commits."
+            )
+        self._journal, self._root, self._folder, self._entry = journal, root, folder, entry
+        self._redoes = bool(entry["undoes"])
+        self._outcome = Outcome()
+        self._report = self._outcome.report
+        self._keepers: dict[str, str] = {}
+
+    def run(self, check: Check | None) -> Report:
+        entry, root, outcome = self._entry, self._root, self._outcome
+        exchanged = Exchanged(**entry["exchanged"])
+        if check:
+            check(exchanged)
         outcome.taken.update(entry["base"])
-        with journal.draft() as draft:
+        with self._journal.draft(pulling=False) as draft:
             for section, before in entry["before"].items():
-                for name, now in writing.present(root, section, before).items():
-                    old = before[name]
-                    if now == old:
-                        continue
-                    if now and now != entry["after"][section][name]:
-                        _save(root, section, name, now, outcome)
-                    if section == FILES and old and has_content(old):
-                        shutil.copy(folder / "blobs" / digest_of(old), draft / "blobs")
-                    outcome.write(section, name, now, old)
-                    _tell(outcome.report, section, name, now, old)
-            exchanged = Exchanged(**entry["exchanged"])
-            for name in journal.commit(draft, outcome, exchanged, undoes=folder.name):
-                outcome.report.refused[name] = f"something is in the way; {folder} has its content"
+                present = writing.present(root, section, before)
+                differing = {name: now for name, now in present.items() if now != before[name]}
+                if section == FILES:
+                    for path in self._gather(differing, draft / "blobs"):
+                        self._report.refused[path] = "its earlier content is no longer kept"
+                        outcome.taken[FILES].pop(path, None)
+                        del differing[path]
+                self._reverse(section, differing)
+            if self._report.saved:
+                flush_folder(Path(self._report.saved))
+            if exchanged.record():  # the restored files may be the base for line merges again
+                based = entries.contents(outcome.taken[FILES]).values()
+                Contents(exchanged.workspace_id).keep(draft / "blobs" / each for each in based)
+            undoes = self._folder.name
+            for name in self._journal.commit(
+                draft, outcome, exchanged, undoes, redoes=self._redoes
+            ):
+                self._report.refused[name] = f"something is in the way; {self._folder} has it"
         writing.restore_modes(root, entry["modes"])
-    return outcome.report
+        return self._report
+
+    def _gather(self, paths: Edits, blobs: Path) -> list[str]:
+        """Fetches what these held before the entry, and returns those for which it cannot."""
+        entry, lacking = self._entry, {}
+        for path, name in entries.contents(
+            {at: entry["before"][FILES][at] for at in paths}
+        ).items():
+            sources = [self._folder / "blobs" / name]
+            if entry.get("saved"):
+                sources.append(Path(entry["saved"], "files", path))
+            source = next((each for each in sources if _holds(each, name)), None)
+            if not source:
+                lacking[path] = name
+            elif not (blobs / name).exists():
+                os.link(source, blobs / name)
+        for path, (repository, name) in entries.committed(self._root, entry, lacking).items():
+            with (blobs / lacking.pop(path)).open("wb") as file:
+                for _, blocks in stored.blobs(repository, [name]):
+                    file.writelines(blocks)
+        return list(lacking)
+
+    def _reverse(self, section: str, present: Edits) -> None:
+        before, after = self._entry["before"][section], self._entry["after"][section]
+        kind, _, prefix = section.partition(":")
+        for name, now in present.items():
+            self._outcome.write(section, name, now, before[name])
+            _tell(self._report, section, name, now, before[name])
+        # What a redo replaces is still in the pull's own entry, unless it was changed since.
+        going = {
+            name: now
+            for name, now in present.items()
+            if now and (now != after[name] or not (self._redoes or kind == "control"))
+        }
+        if kind == "index":
+            self._keep_staged(prefix, going)
+        for name, now in going.items():
+            if kind == "refs" and SYMBOLIC not in now and not name.startswith(KEPT):
+                kept = self._keep(prefix, name.removeprefix("refs/"), now)
+                self._report.refs[prefix + short(name)] += f"; it is kept as {kept}"
+            elif kind == "files" and now != DIRECTORY:
+                shutil.copy2(self._root / name, self._place(f"files/{name}"), follow_symlinks=False)
+            elif kind == "control":
+                self._place(f"git/{prefix}{name}").write_bytes(os.fsencode(now))
+
+    def _keep_staged(self, prefix: str, going: dict[str, str]) -> None:
+        """As a tree under a ref, since git would otherwise prune what was only ever staged."""
+        repository = Repository.at(self._root / prefix)
+        if going and repository.git("rev-parse", "-q", "--verify", "HEAD", absent_ok=True):
+            staged = repository.git("diff-index", "--cached", "--name-only", "-z", "HEAD", "--")
+            going = {path: going[path] for path in records(staged, "\0") if path in going}
+        lines = [
+            f"{mode} {name} 0\t{path}{'' if stage == '0' else f'~{stage}'}"
+            for path, entry in going.items()
+            for flags, mode, name, stage in (line.split(" ") for line in entry.splitlines())
+            if INTENT_TO_ADD not in flags
+        ]
+        if lines:
+            index = self._folder / "index"
+            index.unlink(missing_ok=True)
+            env, top = {"GIT_INDEX_FILE": str(index)}, repository.directory
+            git.git(
+                top, "update-index", "-z", "--index-info", stdin=terminated(lines, "\0"), env=env
+            )
+            tree = git.git(top, "write-tree", "--missing-ok", env=env).strip()
+            index.unlink()
+            self._report.refs[f"{prefix}(staged)"] = f"kept as {self._keep(prefix, 'staged', tree)}"
+
+    def _keep(self, prefix: str, name: str, object_id: str) -> str:
+        if prefix not in self._keepers:
+            taken = git.git(self._root / prefix, "for-each-ref", "--format=%(refname)", KEPT)
+            number = max(map(int, re.findall(rf"{_UNDONE}(\d+)/", taken)), default=0) + 1
+            self._keepers[prefix] = f"{_UNDONE}{number}/"
+        self._outcome.write(f"refs:{prefix}", kept := self._keepers[prefix] + name, None, object_id)
+        return kept
+
+    def _place(self, path: str) -> Path:
+        self._report.saved = self._report.saved or str(entries.new_saved_folder())
+        place = Path(self._report.saved, path)
+        place.parent.mkdir(parents=True, exist_ok=True)
+        return place
+
+
+def _holds(path: Path, name: str) -> bool:
+    return path.is_file() and not path.is_symlink() and digest(str(path)) == name
 
 
 def _tell(report: Report, section: str, name: str, now: str | None, old: str | None) -> None:
     kind, _, prefix = section.partition(":")
     if section == FILES and {now, old} != {None, DIRECTORY}:
         (report.updated if now and old else report.created if old else report.deleted).append(name)
+    elif carried.owns(section):
+        report.brought |= carried.told(section, name, old)
     elif kind == "index":
         report.staged.append(prefix + name)
     elif kind == "refs" and not name.startswith(KEPT):
-        report.refs.setdefault(prefix + short(name), "restored" if old else "removed")
+        report.refs[prefix + short(name)] = "restored" if old else "removed"
 
 
-def _save(root: Path, section: str, name: str, now: str, outcome: Outcome) -> None:
-    """Keeps something that was changed after the pull."""
-    kind, _, prefix = section.partition(":")
-    if kind == "refs" and SYMBOLIC not in now:
-        outcome.write(section, KEPT + now, None, now)
-        outcome.report.refs[prefix + short(name)] = f"restored; your later commits are {KEPT}{now}"
-    elif kind == "files" and now != DIRECTORY:
-        shutil.copy2(root / name, _place(outcome.report, f"files/{name}"), follow_symlinks=False)
-    elif kind == "index" and "\n" not in now:
-        for object_id in staged.blobs({name: now}):
-            content = plumbing.blob(root / prefix, object_id) or b""
-            _place(outcome.report, f"staged/{prefix}{name}").write_bytes(content)
-    elif kind == "control":
-        _place(outcome.report, f"git/{prefix}{name}").write_bytes(os.fsencode(now))
-
-
-def _place(report: Report, path: str) -> Path:
-    if not report.saved:
-        (folders := state_directory() / "pulls" / "saved").mkdir(exist_ok=True)
-        report.saved = tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=folders)
-    place = Path(report.saved, path)
-    place.parent.mkdir(parents=True, exist_ok=True)
-    return place
+def _clear_saved(undone: Entry) -> None:
+    """Removes the copies that are back in the tree, but none that the user has changed."""
+    if not (saved := undone.get("saved")):
+        return
+    top, files = Path(saved, "files"), undone["before"].get(FILES, {})
+    for path, value in writing.present(top, FILES, files).items():
+        if value == files[path] and value not in (None, DIRECTORY):
+            (top / path).unlink()
+    for folder, _, _ in os.walk(saved, topdown=False):
+        with contextlib.suppress(OSError):  # it still holds something
+            os.rmdir(folder)

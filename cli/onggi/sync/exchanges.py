@@ -6,15 +6,19 @@ that all three compare with the same state. Other pairs have a record of their o
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from onggi import damage
 from onggi.pulling.contents import Contents
+from onggi.pulling.exchanged import Exchanged
 from onggi.trees import folders
 from onggi_common.home.files import holding
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content
-from onggi_common.trees.state import FILES, Edits, changed, load_record, save_record
+from onggi_common.trees.state import FILES, Edits, changed, save_record
+
+_SYNCS = "sync/digests.json"
 
 
 def pair(here: str, there: str) -> str:
@@ -24,15 +28,15 @@ def pair(here: str, there: str) -> str:
 
 class Exchanges:
     def __init__(self, workspace_id: str) -> None:
-        self._teleports = folders.of_workspace(workspace_id)
-        self._syncs = self._teleports / "sync" / "digests.json"
+        self._workspace_id = workspace_id
+        self._syncs = folders.of_workspace(workspace_id) / _SYNCS
 
     def digests(self) -> dict[str, str]:
-        known: dict[str, str] = load_record(self._syncs).get("digests", {})
-        for record in map(load_record, self._teleports.glob("*.json")):
-            for path, value in record["state"].get(FILES, {}).items():
+        known = _load(self._syncs)
+        for tree in Exchanged.all_of(self._workspace_id):
+            for path, value in tree.state().get(FILES, {}).items():
                 if has_content(value):
-                    here, there = (os.path.join(record[k], path) for k in ("source", "directory"))
+                    here, there = (os.path.join(top, path) for top in (tree.source, tree.directory))
                     known[pair(here, there)] = value.partition(" ")[2]
         return known
 
@@ -42,29 +46,45 @@ class Exchanges:
             return
         self._syncs.parent.mkdir(parents=True, exist_ok=True)
         with holding(self._syncs.with_suffix(".lock")):
-            digests = load_record(self._syncs).get("digests", {})
+            digests = _load(self._syncs)
             for name, value in agreed.items():
                 if value and has_content(value):
                     digests[name] = value.partition(" ")[2]
             save_record(self._syncs, digests=digests)
-            for path in self._teleports.glob("*.json"):
-                _move_on(path, agreed)
+            for tree in Exchanged.all_of(self._workspace_id):
+                _move_on(tree, agreed)
 
 
-def _move_on(record_path: Path, agreed: Mapping[str, str | None]) -> None:
-    record = load_record(record_path)
+def carry(moved: Callable[[str], str | None]) -> None:
+    """Gives each pair the present path of its file on this machine."""
+    for path in folders.all_trees().glob(f"**/{_SYNCS}"):
+        with holding(path.with_suffix(".lock")):
+            old = _load(path)
+            new = {name: digest for name, digest in old.items() if not moved(name)}
+            new |= {to: digest for name, digest in old.items() if (to := moved(name))}
+            if new != old:
+                save_record(path, digests=new)
+
+
+def _load(path: Path) -> dict[str, str]:
+    consequence = "A sync will take files that differ for work of their own, and keep a backup."
+    digests: dict[str, str] = damage.load(path, {"digests": dict}, consequence).get("digests", {})
+    return digests
+
+
+def _move_on(tree: Exchanged, agreed: Mapping[str, str | None]) -> None:
     edits: Edits = {}
     for name, value in agreed.items():
         here = name.partition("\0")[0]
-        path = here.removeprefix(os.path.join(record["source"], ""))
-        if path != here and name == pair(here, os.path.join(record["directory"], path)):
+        path = here.removeprefix(os.path.join(tree.source, ""))
+        if path != here and name == pair(here, os.path.join(tree.directory, path)):
             edits[path] = value
-    if edits:
+    if edits and (record := tree.record()):
         known = record["state"].get(FILES, {})
-        new = (Path(record["source"], path) for path in edits if edits[path] != known.get(path))
-        Contents(record_path.parent.name).keep(new)
+        new = (Path(tree.source, path) for path in edits if edits[path] != known.get(path))
+        Contents(tree.workspace_id).keep(new)
         record["state"] = changed(record["state"], {FILES: edits})
-        record["stamps"] = {p: s for p, s in record.get("stamps", {}).items() if p not in edits}
+        record["stamps"] = {p: s for p, s in record["stamps"].items() if p not in edits}
         # The workspace's record learns of these at the next teleport: its disk may be full now.
         record["synced"] = sorted({*record.get("synced", ()), *edits})
-        save_record(record_path, **record)
+        tree.save(**record)

@@ -1,10 +1,14 @@
 """This machine's record of what it exchanged: a folder for each workspace and each snapshot."""
 
+import os
 import shutil
 import uuid
 from pathlib import Path
 
+from onggi_common.home.files import flush
 from onggi_common.home.paths import state_directory
+
+SNAPSHOTS = "snapshots-v1"
 
 
 def all_trees() -> Path:
@@ -16,7 +20,7 @@ def of_workspace(workspace_id: str) -> Path:
 
 
 def of_snapshot(snapshot_id: str) -> Path:
-    return all_trees() / "snapshots-v1" / str(uuid.UUID(snapshot_id))
+    return all_trees() / SNAPSHOTS / str(uuid.UUID(snapshot_id))
 
 
 def hand_on(source: Path, heir: Path) -> None:
@@ -26,7 +30,11 @@ def hand_on(source: Path, heir: Path) -> None:
     undo what was exchanged in between.
     """
     if source.is_dir():
-        shutil.copytree(source, heir, ignore=shutil.ignore_patterns("*.new", ".new-*", "*.lock"))
+        # Records are only ever replaced, so the two can share them. A copy would need flushing.
+        passing = shutil.ignore_patterns("*.new", ".new-*", "*.lock")
+        shutil.copytree(source, heir, ignore=passing, copy_function=os.link)
+        for folder in (*heir.glob("**/"), heir.parent, all_trees()):
+            flush(folder)
 
 
 def forget_workspace(workspace_id: str) -> None:

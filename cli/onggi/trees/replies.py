@@ -23,7 +23,8 @@ def read(wire: Wire) -> Reply:
         kind = UnreachableError if reply.get("busy") else OnggiError
         raise kind(f"In the workspace: {_text(reply['error'])}")
     if "refusal" in reply:
-        raise UsageError(f"{_text(reply['refusal'])} {_ELSEWHERE}")
+        joining = "If this is a clone of that project, run `onggi pull REF` here first."
+        raise UsageError(f"{_text(reply['refusal'])} {_ELSEWHERE} {joining}")
     return reply
 
 

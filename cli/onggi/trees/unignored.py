@@ -6,6 +6,7 @@ One record serves every workspace. It holds real paths, and a folder's stands fo
 from collections.abc import Iterable
 from pathlib import Path
 
+from onggi.trees.git import reported
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.sync.names import fold, lineage
@@ -17,7 +18,12 @@ def _record() -> Path:
 
 
 def recorded() -> set[str]:
-    return set(load_record(_record()).get("paths", ()))
+    remedy = (
+        "It named files to keep here after a pulled .gitignore stopped ignoring them. See that "
+        "git ignores your private files, then remove it and try again."
+    )
+    with reported():
+        return set(load_record(_record(), {"paths": list}, remedy).get("paths", ()))
 
 
 def replace(old: Iterable[str], new: Iterable[str]) -> None:

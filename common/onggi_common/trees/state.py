@@ -92,6 +92,6 @@ def load_record(
     return dict(record)
 
 
-def save_record(path: Path, **fields: object) -> None:
+def save_record(path: Path, /, **fields: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     replace_privately(path, json.dumps({"format": FORMAT, **fields}, separators=(",", ":")))

@@ -1,0 +1,38 @@
+"""Gives every record that goes by a directory's path the directory's new one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi import directories, template_guard
+from onggi.first_run import accepted
+from onggi.pulling import entries, exchanged
+from onggi.sync import exchanges
+from onggi.trees import unignored
+
+
+@dataclass(frozen=True)
+class Move:
+    old: str
+    new: str
+
+    def of(self, path: str) -> str | None:
+        """Where the path is now; None if it did not move."""
+        if path == self.old or path.startswith(f"{self.old}/"):
+            return self.new + path.removeprefix(self.old)
+        return None
+
+
+def carry_records(move: Move, roots: Iterable[str], *, vacated: bool) -> None:
+    """`roots` are the trees that moved. Unless `vacated`, another directory has the old path."""
+    # What guards the user comes first, and holds for the old path as well.
+    if held_back := list(filter(None, map(move.of, unignored.recorded()))):
+        unignored.replace((), held_back)
+    template_guard.carry(move.of)
+    exchanged.carry(move.of)
+    exchanges.carry(move.of)
+    directories.carry(move.of, vacated=vacated)
+    for root in roots:
+        old, new = Path(root), Path(move.of(root) or root)
+        accepted.carry(old, new)
+        entries.carry(old, new)

@@ -1,0 +1,153 @@
+"""Bounds the journals and the copies kept for line merges, but drops no only copy of the user's.
+
+What a pull replaced can go if a commit holds it, if the file that took its place has all its
+lines, or if it was only a sandbox's earlier version. Anything else is moved to a saved folder.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from onggi import damage
+from onggi.output import note
+from onggi.pulling import entries
+from onggi.pulling.entries import Entry
+from onggi.trees import folders
+from onggi_common.home.flushing import flush_folder
+from onggi_common.trees.state import FILES, Section, save_record
+
+DAYS = 30
+JOURNAL_BYTES = 32 * 2**20
+SPARE_COPY_BYTES = 16 * 2**20
+_LARGEST_COMPARED = 2**27
+# By path, the last version that entries now pruned had brought, if it held no work of the user's.
+_FOREIGN = "foreign.json"
+
+
+def is_contained(old: Path, new: Path) -> bool:
+    """Whether the new file has all of the old one's lines, in their order."""
+    if not old.stat().st_size <= new.stat().st_size <= _LARGEST_COMPARED:
+        return False
+    with old.open("rb") as earlier, new.open("rb") as later:
+        rest = (line.removesuffix(b"\n") for line in later)
+        return all(line.removesuffix(b"\n") in rest for line in earlier)
+
+
+def prune_journals(current: Path) -> None:
+    """All journals lose their old entries. Only `current` can have outgrown its size."""
+    with entries.held():
+        for journal in _journals():
+            listed = entries.listed(journal)
+            kept = [each for each in listed if not _is_old(each)]
+            if journal == current:
+                sizes = [sum(map(os.path.getsize, _files(each))) for each in kept]
+                while len(kept) > 1 and sum(sizes) > JOURNAL_BYTES:
+                    del kept[0], sizes[0]
+            for folder in listed:
+                if folder in kept[:1] or entries.is_pending(folder):
+                    break
+                _prune(folder)
+
+
+def drop_contents(workspace_id: str) -> None:
+    """Of a destroyed workspace's pulls. They can still be undone as far as commits allow."""
+    with entries.held():
+        for journal in _journals():
+            listed = entries.listed(journal)
+            if not any(_is_about(each, workspace_id) for each in listed):
+                continue
+            foreign = _foreign(journal)
+            for folder in listed:
+                if (entry := entries.load(folder)) and not entries.is_pending(folder):
+                    own = set(_only_copies(folder, entry, foreign).values())
+                    if entry["exchanged"]["workspace_id"] == workspace_id:
+                        for blob in set(folder.glob("blobs/*")) - own:
+                            blob.unlink()
+
+
+def prune_copies(workspace_id: str) -> None:
+    """A few that no record names stay for a while, since an undo may make them a base again."""
+    folder = folders.of_workspace(workspace_id)
+    copies: dict[Path, os.stat_result] = {}
+    for path in folder.glob(f"contents-v1/{'?' * 64}"):
+        with contextlib.suppress(FileNotFoundError):  # another command is pruning too
+            copies[path] = path.stat()
+    room, earliest = SPARE_COPY_BYTES, _earliest()
+    if sum(each.st_size for each in copies.values()) <= room and not any(
+        each.st_mtime < earliest for each in copies.values()
+    ):
+        return
+    records = (each.read_text(errors="replace") for each in folder.rglob("*.json"))
+    named = {digest for text in records for digest in re.findall(r"\b[0-9a-f]{64}\b", text)}
+    for path, found in sorted(copies.items(), key=lambda each: -each[1].st_mtime):
+        if path.name not in named:
+            room -= found.st_size
+            if room < 0 or found.st_mtime < earliest:
+                path.unlink(missing_ok=True)
+
+
+def _prune(folder: Path) -> None:
+    foreign = _foreign(folder.parent)
+    if entry := entries.load(folder):
+        own = _only_copies(folder, entry, foreign)
+    else:
+        own = {blob.name: blob for blob in folder.glob("blobs/*")}
+    if own:
+        saved = entries.new_saved_folder()
+        for path, blob in own.items():
+            (place := saved / "files" / path).parent.mkdir(parents=True, exist_ok=True)
+            os.link(blob, place)
+        flush_folder(saved)
+        note(f"An old pull has left the journal. Your files that it replaced are kept in {saved}")
+    save_record(folder.parent / _FOREIGN, files=foreign)
+    # A crash then leaves no half of an entry, only a draft, which the next pull clears away.
+    shutil.rmtree(folder.rename(folder.with_name(f"draft-{folder.name}")), ignore_errors=True)
+
+
+def _only_copies(folder: Path, entry: Entry, foreign: Section) -> dict[str, Path]:
+    """By path. It also moves `foreign` on past this entry."""
+    replaced = entries.contents(entry["before"].get(FILES, {}))
+    is_pull = not entry["undoes"]
+    own = {path for path in replaced if not (is_pull and foreign.get(path) == replaced[path])}
+    own -= entries.committed(Path(entry["exchanged"]["source"]), entry, own).keys()
+    living_on = own.intersection(entry.get("contained", ()))
+    taken = entries.contents(entry["taken"].get(FILES, {})) if is_pull else {}
+    arrived = entries.contents(entry["after"].get(FILES, {}))
+    for path in entry["after"].get(FILES, {}):
+        foreign.pop(path, None)
+        if path in taken and taken[path] == arrived.get(path) and path not in living_on:
+            foreign[path] = taken[path]
+    blobs = {path: folder / "blobs" / replaced[path] for path in own - living_on}
+    return {path: blob for path, blob in blobs.items() if blob.exists()}
+
+
+def _foreign(journal: Path) -> Section:
+    record = damage.load(journal / _FOREIGN, {"files": dict}, "Nothing is lost.")
+    return dict(record.get("files", {}))
+
+
+def _is_about(folder: Path, workspace_id: str) -> bool:
+    """An entry may be megabytes long, but it opens with its workspace."""
+    with contextlib.suppress(FileNotFoundError), (folder / entries.FILE).open("rb") as file:
+        return workspace_id.encode() in file.read(256)
+    return False
+
+
+def _journals() -> Iterator[Path]:
+    return (each for each in entries.all_journals().glob("*/") if each.name != "saved")
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return (each for each in folder.rglob("*") if each.is_file())
+
+
+def _is_old(folder: Path) -> bool:
+    return folder.stat().st_mtime < _earliest()
+
+
+def _earliest() -> float:
+    return time.time() - DAYS * 86400

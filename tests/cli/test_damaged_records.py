@@ -1,0 +1,167 @@
+"""Each file in the state directory, once damaged, gets a message and leaves a way to pull."""
+
+import contextlib
+import os
+import shutil
+
+import pytest
+
+from onggi import consent, directories, template_guard
+from onggi.errors import OnggiError, UsageError
+from onggi.first_run import accepted
+from onggi.pulling import undoing, writing
+from onggi.pulling.forgetting import forget
+from onggi.sync.exchanges import Exchanges
+from onggi.trees import folders, unignored
+from onggi_common.home.paths import state_directory
+from tests.support.records import SERVER, go, pull_here, state_files, teleport_here
+from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "half": lambda content: content[: len(content) // 2],
+    "zeros": lambda content: bytes(len(content)),
+    "hollow": lambda content: b'{"format":1}',
+}
+# What each file is, by its place.
+RECORDS = {
+    "directories/*": "set aside",
+    "places-v1/*.json": "set aside",
+    "proposals/*": "set aside",
+    "pulls/*/0*/entry.json": "set aside",
+    "pulls/*/0*/blobs/*": None,
+    "trees/template-guard.json": "set aside",
+    "trees/*/*.json": "set aside",
+    "trees/*/sync/*.json": "set aside",
+    "trees/*/contents-v1/*": None,
+    # These hold decisions about secrets, so only the user may drop them.
+    "consent.json": "remove it",
+    "unignored.json": "remove it",
+}
+
+
+def fill(ends):
+    ends.here("seq 20 >lines; git add .; git commit -qm Lines; echo mine >>b.txt; echo 1 >loose")
+    teleport_here(ends)
+    directories.remember(SERVER, ends.local, WORKSPACE)
+    accepted.remember(ends.local, "{}", {})
+    consent.remember("key", True)
+    unignored.replace((), ["/elsewhere"])
+    template_guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
+    Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"})
+    ends.there("echo 2 >loose; sed -i 10d lines; git commit -qm Ten lines")
+    pull_here(ends)
+    ends.there("echo 3 >loose; echo theirs >>b.txt; sed -i 18d lines")
+    ends.here("sed -i 2d lines")
+
+
+def use_every_record(ends):
+    directories.recall_all(SERVER, ends.local)
+    directories.origin(SERVER, WORKSPACE)
+    accepted.latest_text(ends.local)
+    consent.remembered("key")
+    Exchanges(WORKSPACE).digests()
+    return pull_here(ends)
+
+
+def test_the_table_has_every_file(ends):
+    fill(ends)
+    listed = {path for pattern in RECORDS for path in state_directory().glob(pattern)}
+    assert listed == {path for path in state_files() if path.stat().st_size}
+
+
+@pytest.mark.parametrize(
+    ("pattern", "how"),
+    # A reader cannot tell the first three ways apart, so each kind of file gets one of them.
+    [(each, [*DAMAGE][way]) for n, each in enumerate(RECORDS) for way in (n % 3, 3)],
+)
+def test_the_work_can_still_be_pulled(ends, capsys, pattern, how):
+    fill(ends)
+    paths = list(state_directory().glob(pattern))
+    for path in paths:
+        path.write_bytes(DAMAGE[how](path.read_bytes()))
+    if RECORDS[pattern] == "remove it":
+        with pytest.raises(OnggiError, match=f"{paths[0]} is damaged.*remove it"):
+            use_every_record(ends)
+        paths[0].unlink()
+    report = use_every_record(ends)
+    assert (report.conflicts, report.refused) == ({}, {})
+    assert ends.here("cat loose b.txt; wc -l <lines") == "3\nb\nmine\ntheirs\n17\n"
+    teleport_here(ends)
+    ends.assert_same()
+    undoing.undo(ends.local)
+    with contextlib.suppress(OnggiError):
+        undoing.undo(ends.local)
+    assert ends.here("cat loose") in ("1\n", "2\n")
+    forget(WORKSPACE)
+    assert ("set aside" in capsys.readouterr().err) == (RECORDS[pattern] == "set aside")
+
+
+def test_a_directory_outside_git_is_pulled_without_its_record(ends):
+    shutil.rmtree(ends.local / ".git")
+    teleport_here(ends)
+    (record,) = folders.of_workspace(WORKSPACE).glob("*.json")
+    record.write_bytes(b"")
+    ends.there("echo 1 >>a.txt")
+    ends.here("echo mine >>b.txt")
+    report = pull_here(ends)
+    assert (report.updated, report.conflicts) == (["a.txt"], {})
+
+
+@pytest.mark.parametrize("pattern", ["entry.json", "blobs/*"])
+def test_an_interrupted_pull_with_a_damaged_entry_is_made_anew(ends, monkeypatch, pattern):
+    teleport_here(ends)
+    ends.there("echo 1 >>a.txt; git commit -qam One")
+
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(writing, "write_files", interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            pull_here(ends)
+    for path in state_directory().glob(f"pulls/*/0*/{pattern}"):
+        path.write_bytes(b"")
+    pull_here(ends)
+    ends.assert_same()
+
+
+@pytest.mark.parametrize("mishap", ["damage", "move"])
+def test_a_pulled_template_stays_under_suspicion(ends, mishap):
+    teleport_here(ends)
+    ends.there("echo 'egressPolicy: {denyByDefault: false}' >kimchi_workspace.yaml")
+    pull_here(ends)
+    if mishap == "damage":
+        (folders.all_trees() / "template-guard.json").write_bytes(b"")
+    else:
+        go(ends, "mv project new", "new")
+        directories.recall_all(SERVER, ends.local)
+    with pytest.raises(UsageError, match="this policy"):
+        template_guard.confirm_widening(ends.local, {"denyByDefault": False}, yes=False)
+
+
+def test_a_newer_record_is_not_taken_for_damage(ends):
+    teleport_here(ends)
+    (record,) = folders.of_workspace(WORKSPACE).glob("*.json")
+    record.write_text('{"format":2}')
+    with pytest.raises(OnggiError, match="newer version"):
+        pull_here(ends)
+    assert record.exists()
+
+
+def test_what_a_pull_and_a_snapshot_write_is_flushed(ends, monkeypatch):
+    teleport_here(ends)
+    ends.there("echo 1 >>a.txt; git commit -qam One; echo new >new")
+    flushed, fsync = set(), os.fsync
+
+    def noting(descriptor):
+        flushed.add(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", noting)
+    pull_here(ends)
+    heir = folders.of_snapshot(WORKSPACE)
+    folders.hand_on(folders.of_workspace(WORKSPACE), heir)
+    written = [ends.local / name for name in ("a.txt", "new", ".git/index", ".git/refs/heads/main")]
+    written += [heir, *heir.rglob("*"), *state_directory().glob("pulls/*/0*/blobs/*")]
+    assert [path for path in written if path.stat().st_ino not in flushed] == []

@@ -1,0 +1,84 @@
+"""The bounds of the journal and of the copies for line merges, and what a purge leaves."""
+
+import os
+import time
+
+import pytest
+
+from onggi import directories
+from onggi.pulling import entries, retention
+from onggi.pulling.forgetting import forget
+from tests.support.pulling import picture, pull, undo
+from tests.support.records import SERVER, holding, state_files
+from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
+
+LARGE = "seq 100000 110000 >large"
+LARGE_BYTES = 70_000
+
+
+@pytest.fixture(autouse=True)
+def _small_bounds(monkeypatch):
+    monkeypatch.setattr(retention, "JOURNAL_BYTES", 3 * LARGE_BYTES)
+    monkeypatch.setattr(retention, "SPARE_COPY_BYTES", LARGE_BYTES * 3 // 2)
+
+
+def large_files():
+    return [path for path in state_files() if path.stat().st_size >= LARGE_BYTES]
+
+
+def age_journal(ends):
+    then = time.time() - (retention.DAYS + 1) * 86400
+    for folder in entries.listed(entries.folder_of(ends.local)):
+        os.utime(folder, (then, then))
+
+
+@pytest.mark.parametrize(
+    ("start", "step"),
+    [
+        (LARGE, "echo $N >>large"),
+        (f"{LARGE}; git add .; git commit -qm L", "sed -i 1s/^/$N/ large"),
+    ],
+)
+def test_many_pulls_of_a_large_file_leave_few_copies_of_it(ends, start, step):
+    ends.here(start)
+    ends.teleport()
+    for number in range(7):
+        before = picture(ends)
+        ends.there(f"N={number}; {step}")
+        pull(ends)
+    assert len(large_files()) == 4  # two in the journal, the base, and a spare one
+    undo(ends)
+    assert picture(ends) == before
+    ends.here("sed -i 5000d large")
+    assert pull(ends).merged == ["large"]
+
+
+@pytest.mark.parametrize("first", ["true", "echo added >>mine"])
+def test_an_only_copy_outlives_its_entry_and_is_named(ends, capsys, first):
+    ends.here("echo only copy >mine")
+    ends.teleport()
+    for script in (first, "rm mine; echo 1 >>a.txt", "echo 2 >a.txt", "echo 3 >a.txt"):
+        ends.there(script)
+        pull(ends)
+        age_journal(ends)
+    assert len(entries.listed(entries.folder_of(ends.local))) == 1
+    (saved,) = (entries.all_journals() / "saved").iterdir()
+    assert ends.here(f"cd {saved}/files; ls; head -1 mine") == "mine\nonly copy\n"
+    assert str(saved) in capsys.readouterr().err
+
+
+def test_a_purge_leaves_no_content_but_the_users_only_copy(ends):
+    ends.here("echo COMMITTED >b.txt; git commit -qam B; echo GROWING >log; echo ONLY >mine")
+    ends.teleport()
+    directories.remember(SERVER, ends.local, "earlier")
+    directories.remember(SERVER, ends.local, WORKSPACE)
+    for word in ("FIRST", "SECOND"):
+        ends.there(f"echo {word} | tee mine b.txt new >>log")
+        pull(ends)
+    forget(WORKSPACE)
+    assert [holding(word) for word in (b"COMMITTED", b"GROWING", b"FIRST", b"SECOND")] == [[]] * 4
+    assert len(holding(b"ONLY")) == 1
+    assert directories.recall_all(SERVER, ends.local) == ["earlier"]
+    assert set(undo(ends).refused) == {"b.txt", "log", "mine", "new"}
+    assert list(undo(ends).refused) == ["log"]
+    assert ends.here("cat mine b.txt") == "ONLY\nCOMMITTED\n"

@@ -1,0 +1,93 @@
+"""`python -m onggi_worker.trees.uploads note|tell DIRECTORY`: what was uploaded into a directory.
+
+The stock client leaves no record on the laptop, so `note` makes one here as its session starts.
+`tell` gives that, and a teleport's own record, to a laptop that has no base for a pull.
+
+sandbox: {uploads}  oldest first, each with a `state`
+laptop:  {files}    digests; sandbox: for each, {present} and its blocks
+"""
+
+import contextlib
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+from onggi_common.home.flushing import flush_folder
+from onggi_common.trees.files import Disk, has_content
+from onggi_common.trees.git import TreeError
+from onggi_common.trees.landmarks import landmarks
+from onggi_common.trees.state import FILES, load_record, save_record
+from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_worker.trees.looking import Look
+
+_FOLDER = "uploads-v1"
+_LARGEST_COPY = 8 * 2**20  # a pull merges no larger file by lines
+_MOST_COPIED = 64 * 2**20
+_BLOCK_BYTES = 2**18
+
+
+def note(root: Path, store: Path) -> None:
+    """A later session may follow another upload, or only work here, and nothing says which."""
+    look = Look(root, {}, Disk(root))
+    if not look.files:
+        return
+    first = store / _FOLDER / "first.json"
+    facts = {"state": look.state, "id": os.urandom(8).hex()}
+    if first.exists() or any(_was_written_here(root / path) for path in (*look.files, ".git/HEAD")):
+        save_record(first.with_name("latest.json"), **facts)
+        return
+    top = look.repositories.get("")
+    _copy(root, [at for at in top.status() if at in look.files] if top else [*look.files], store)
+    save_record(first, **facts, landmarks=landmarks(root))
+
+
+def _was_written_here(path: Path) -> bool:
+    """The client's rsync gives each file the laptop's time once it has written it."""
+    if path.is_symlink() or not path.is_file():
+        return False
+    found = path.stat()
+    return found.st_mtime_ns == found.st_ctime_ns
+
+
+def _copy(root: Path, uncommitted: list[str], store: Path) -> None:
+    (folder := store / _FOLDER / "contents").mkdir(parents=True, exist_ok=True)
+    disk, room = Disk(root), _MOST_COPIED
+    for path in filter(lambda path: has_content(disk.value(path)), uncommitted):
+        if (root / path).stat().st_size <= min(room, _LARGEST_COPY):
+            content = (root / path).read_bytes()
+            if b"\0" not in content:
+                (folder / hashlib.sha256(content).hexdigest()).write_bytes(content)
+                room -= len(content)
+    flush_folder(folder)
+
+
+def tell(wire: Wire, store: Path) -> None:
+    uploads = []
+    for name in ("record.json", f"{_FOLDER}/first.json", f"{_FOLDER}/latest.json"):
+        with contextlib.suppress(TreeError):
+            if FILES in (record := load_record(store / name)).get("state", {}):
+                uploads.append(record)
+    contents = store / _FOLDER / "contents"
+    wire.write(uploads=uploads, copies=[each.name for each in contents.glob("*")])
+    for name in wire.read()["files"]:
+        wire.write(present=True)
+        with (contents / name).open("rb") as file:
+            while block := file.read(_BLOCK_BYTES):
+                wire.write_block(block)
+        wire.write_block(b"")
+
+
+def main() -> None:
+    verb, directory = sys.argv[1:]
+    store = Path.home() / sandbox_store(directory)
+    # Without these records a pull takes a commit for its base, so a failure loses nothing.
+    with contextlib.suppress(EOFError, TreeError, OSError):
+        if verb == "note":
+            note(Path(directory), store)
+        else:
+            tell(Wire(sys.stdin.buffer, sys.stdout.buffer, limit=sys.maxsize), store)
+
+
+if __name__ == "__main__":
+    main()

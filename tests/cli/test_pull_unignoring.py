@@ -15,16 +15,16 @@ from tests.support.trees import (
     ends_fixture,  # noqa: F401
 )
 
-PRIVATE = ["key.pem", "keys/deep/one", "own/"]
+PRIVATE = ["key.db", "keys/deep/one", "own/"]
 
 
 @pytest.fixture
 def sent(ends, monkeypatch):
     monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
     ends.here("""
-        printf '*.pem\\nkeys/\\nown/\\ncache/\\n' >.gitignore; git add .; git commit -qm Ignore
+        printf '*.db\\nkeys/\\nown/\\ncache/\\n' >.gitignore; git add .; git commit -qm Ignore
         mkdir -p keys/deep cache; git init -q own
-        echo secret | tee key.pem keys/deep/one own/file >cache/file
+        echo secret | tee key.db keys/deep/one own/file >cache/file
         git -C own add .; git -C own commit -qm Own
     """)
     ends.teleport()
@@ -51,26 +51,26 @@ def test_what_a_sandbox_stops_ignoring_is_named_and_stays_here(sent, bring, caps
     sync_tree(sent, up=True)
     assert sent.there("grep -rl secret . || true") == ""
     assert offered(sent, "keys/").included == ["keys/deep/one"]
-    sent.here("git add key.pem")
-    assert "key.pem" in offered(sent).files
-    assert sync_tree(sent, up=True).created == ["key.pem"]
+    sent.here("git add key.db")
+    assert "key.db" in offered(sent).files
+    assert sync_tree(sent, up=True).created == ["key.db"]
 
 
 def test_an_excludes_file_inside_the_tree_is_watched_too(ends):
     ends.here("""
-        echo '*.pem' >rules; git add rules; git commit -qm Rules
-        git config core.excludesFile rules; echo secret >key.pem
+        echo '*.db' >rules; git add rules; git commit -qm Rules
+        git config core.excludesFile rules; echo secret >key.db
     """)
     ends.teleport()
     ends.there(": >rules")
     pull(ends)
-    assert offered(ends).held_back == ["key.pem"]
+    assert offered(ends).held_back == ["key.db"]
 
 
 def test_a_later_pull_neither_stages_nor_releases_them(sent):
     sent.there("git rm -q .gitignore; mkdir keys; echo theirs >keys/new")
     pull(sent)
-    sent.there("echo other >key.pem; git add key.pem; echo x >.gitignore")
+    sent.there("echo other >key.db; git add key.db; echo x >.gitignore")
     pull(sent)
     found = offered(sent)
     assert found.held_back == ["cache/file", *PRIVATE]

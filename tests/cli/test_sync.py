@@ -171,7 +171,7 @@ def test_excluded_and_ignored_files_neither_travel_nor_go(ends, way):
     write_files(target, stays)
     summary = run(delete=True, excludes=["*.bak"])
     assert files(target) == ignore | travels | stays
-    assert {".env", "data", "node_modules"} < set(summary.left_out)
+    assert {".env", "data", "node_modules"} < {*summary.left_out, *summary.held_back}
     run(delete=True, include_ignored=True, excludes=["*.bak"])
     assert files(target) == ignore | travels | stays | {"data/x": "source", "a.out": "source"}
 

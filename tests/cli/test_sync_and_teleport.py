@@ -41,7 +41,7 @@ def test_work_done_there_after_a_sync_is_still_a_conflict(sent):
 
 def test_a_teleport_leaves_the_ignored_files_that_a_sync_sent(sent):
     sent.here("echo data > .gitignore; mkdir .codex; touch data .codex/auth.json")
-    assert sync_tree(sent, up=True, include_ignored=True).left_out == [".codex/auth.json"]
+    assert list(sync_tree(sent, up=True, include_ignored=True).held_back) == [".codex/auth.json"]
     sent.teleport()
     assert (sent.remote / "data").exists()
 

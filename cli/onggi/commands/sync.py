@@ -24,6 +24,12 @@ Target = Annotated[
 Exclude = Annotated[
     list[str] | None, typer.Option(metavar="GLOB", help="Leave out what matches. May be repeated.")
 ]
+Include = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="GLOB", help="Also copy held-back or left-out files that match. May be repeated."
+    ),
+]
 IncludeIgnored = Annotated[
     bool, typer.Option("--include-ignored", help="Also copy what git ignores on this machine.")
 ]
@@ -39,6 +45,7 @@ def up(
     target: Target,
     workspace: Workspace = None,
     exclude: Exclude = None,
+    include: Include = None,
     include_ignored: IncludeIgnored = False,
     delete: Delete = False,
     dry_run: DryRun = False,
@@ -47,7 +54,9 @@ def up(
     """Copy files from this machine to a workspace."""
     from onggi.sync.transfer import Request
 
-    request = Request(True, source, target, exclude or (), include_ignored, delete, dry_run)
+    request = Request(
+        True, source, target, exclude or (), include_ignored, delete, dry_run, include or ()
+    )
     _run(workspace, request, json)
 
 
@@ -57,6 +66,7 @@ def down(
     target: Target,
     workspace: Workspace = None,
     exclude: Exclude = None,
+    include: Include = None,
     include_ignored: IncludeIgnored = False,
     delete: Delete = False,
     dry_run: DryRun = False,
@@ -65,7 +75,9 @@ def down(
     """Copy files from a workspace to this machine, checking them first."""
     from onggi.sync.transfer import Request
 
-    request = Request(False, source, target, exclude or (), include_ignored, delete, dry_run)
+    request = Request(
+        False, source, target, exclude or (), include_ignored, delete, dry_run, include or ()
+    )
     _run(workspace, request, json)
 
 

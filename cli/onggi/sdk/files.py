@@ -3,7 +3,8 @@
 import json
 import os
 import posixpath
-from collections.abc import Generator
+import warnings
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -11,6 +12,7 @@ from typing import TYPE_CHECKING, Literal
 from onggi.errors import OnggiError, UnreachableError
 from onggi.output import listing, printable
 from onggi.sdk import file_program
+from onggi.sdk.arguments import listed
 from onggi.sdk.connection import Connection
 from onggi.sdk.processes import Input, Process
 from onggi.ssh import Ssh, exec_script
@@ -67,23 +69,46 @@ class Files:
             raise OnggiError("the workspace's list of files makes no sense; try again") from None
 
     def upload(
-        self, source: AnyPath, target: AnyPath = "./", *, include_ignored: bool = False
+        self,
+        source: AnyPath,
+        target: AnyPath = "./",
+        *,
+        include: Sequence[str] = (),
+        include_ignored: bool = False,
     ) -> "Summary":
         """Copy a file or folder to the sandbox, as `onggi sync up` does."""
-        return self._sync(True, os.fspath(source), resolved(self._cwd, target), include_ignored)
+        paths = os.fspath(source), resolved(self._cwd, target)
+        return self._sync(True, *paths, include, include_ignored)
 
     def download(
-        self, source: AnyPath, target: AnyPath = "./", *, include_ignored: bool = False
+        self,
+        source: AnyPath,
+        target: AnyPath = "./",
+        *,
+        include: Sequence[str] = (),
+        include_ignored: bool = False,
     ) -> "Summary":
         """Copy a file or folder to this machine, as `onggi sync down` does."""
-        return self._sync(False, resolved(self._cwd, source), os.fspath(target), include_ignored)
+        paths = resolved(self._cwd, source), os.fspath(target)
+        return self._sync(False, *paths, include, include_ignored)
 
-    def _sync(self, up: bool, source: str, target: str, include_ignored: bool) -> "Summary":
+    def _sync(
+        self, up: bool, source: str, target: str, include: Sequence[str], include_ignored: bool
+    ) -> "Summary":
         from onggi.sync.transfer import Request, sync
 
+        request = Request(
+            up, source, target, include_ignored=include_ignored, includes=listed(include)
+        )
         with self._connection.working() as api, Ssh(api.access(self._workspace_id)) as ssh:
-            request = Request(up, source, target, include_ignored=include_ignored)
             summary = sync(ssh, self._workspace_id, request)
+        # Going up, what is merely ignored stays where it is safe. Coming down, it may be a result.
+        if missing := [*summary.held_back, *summary.skipped, *([] if up else summary.left_out)]:
+            names = listing(missing, len(missing))
+            warnings.warn(
+                f"These were not copied; name those that you want in include=:\n{names}",
+                stacklevel=3,
+            )
         if refused := [f"{name}: {reason}" for name, reason in summary.refused.items()]:
             raise OnggiError(f"These were not copied; rename or move them:\n{listing(refused)}")
         return summary

@@ -1,5 +1,6 @@
 """What a sandbox may not do to this machine, taken out of a plan before anything is fetched."""
 
+import functools
 import os
 import re
 import tempfile
@@ -8,15 +9,13 @@ from collections.abc import Iterable
 
 from onggi.errors import UsageError
 from onggi.sync.planning import Plan
+from onggi_common.agents import registry
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import fold, has_git, lineage, parent
 
 BESIDE = ".from-sandbox"
-# Agents run the hooks, servers and extensions that these name.
-_AGENT_SETTINGS = re.compile(
-    r"(?:^|/)(?:\.(?:agents|claude|codex|cursor|gemini|kajicode|kimchi(?!/ferments/)|opencode|pi)"
-    r"|\.claude\.json|\.mcp\.json|opencode\.jsonc?)[. ]*(?:/|\Z)"
-)
+# Agents that have no adapter run what these name.
+_OTHER_SETTINGS = (".agents", ".cursor", ".gemini")
 
 
 def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
@@ -26,6 +25,10 @@ def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
             raise UsageError(f"{above} is a git repository's own folder. Choose another target.")
     # A whole project may lie under ~/.claude/worktrees.
     _set_aside_agent_settings(plan, root.removeprefix(project or ""))
+    for path in plan.beside.keys() & target.keys() & plan.writes.keys():
+        if target[path].kind == Kind.FILE:  # The copy is as private as the original.
+            entry = plan.writes[path]
+            plan.writes[path] = entry._replace(mode=entry.mode & (target[path].mode | 0o700))
     leaving = [
         path
         for path, entry in plan.writes.items()
@@ -47,9 +50,24 @@ def folds_names(folder: str, first: str, second: str) -> bool:
         return os.path.exists(os.path.join(probe, second))
 
 
+def is_agent_setting(path: str) -> bool:
+    """Whether an agent may run a hook, a server or an extension that the file names."""
+    return (
+        _agent_settings().search(fold(path).replace(".kimchi/ferments/", "ferments/")) is not None
+    )
+
+
+@functools.cache
+def _agent_settings() -> re.Pattern[str]:
+    names = [name for adapter in registry.adapters() for name in adapter.runnable_settings]
+    return re.compile(
+        rf"(?:^|/)(?:{'|'.join(map(re.escape, [*names, *_OTHER_SETTINGS]))})[. ]*(?:/|\Z)"
+    )
+
+
 def _set_aside_agent_settings(plan: Plan, prefix: str) -> None:
     def is_setting(path: str) -> bool:
-        return _AGENT_SETTINGS.search(fold(f"{prefix}/{path}")) is not None
+        return is_agent_setting(f"{prefix}/{path}")
 
     kept = list(filter(is_setting, plan.removals))
     plan.skipped |= dict.fromkeys(kept, "agent settings are never removed")

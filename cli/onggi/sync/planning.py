@@ -17,6 +17,8 @@ class Plan:
     beside: dict[str, str] = field(default_factory=dict)
     # Excluded or ignored.
     left_out: list[str] = field(default_factory=list)
+    # Files that may hold secrets, with the reason to think so.
+    held_back: dict[str, str] = field(default_factory=dict)
     # With reasons. What is skipped never syncs; what is refused needs the user, and fails the sync.
     skipped: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from onggi.output import listing, printable
 from onggi.sync.planning import Plan
+from onggi.trees.withholding import notice
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import has_git
 from onggi_common.sync.placing import Placed
@@ -18,6 +19,7 @@ class Summary:
     conflicts: list[str]
     saved_beside: list[str]
     left_out: list[str]
+    held_back: dict[str, str]
     skipped: dict[str, str]
     refused: dict[str, str]
     size: int
@@ -32,6 +34,7 @@ class Summary:
             "conflicts": self.conflicts,
             "savedBeside": self.saved_beside,
             "leftOut": self.left_out,
+            "heldBack": self.held_back,
             "skipped": self.skipped,
             "refused": self.refused,
             "bytes": self.size,
@@ -57,6 +60,8 @@ class Summary:
             for title, names in sections.items()
             if names
         ]
+        if self.held_back:
+            lines.append(notice(self.held_back))
         counts = (
             f"{len(self.created)} created, {len(self.updated)} updated, "
             f"{len(self.deleted)} deleted ({decimal(self.size)})."
@@ -91,6 +96,7 @@ def summarise(
         conflicts=[path for path in conflicts if path not in placed.failed],
         saved_beside=[plan.beside[path] for path in written if path in plan.beside],
         left_out=sorted(path for path in plan.left_out if not has_git(path)),
+        held_back=dict(sorted(plan.held_back.items())),
         skipped=dict(sorted(plan.skipped.items())),
         refused=dict(sorted((plan.refused | placed.failed).items())),
         size=sum(entry.size for entry in written.values()),

@@ -11,6 +11,7 @@ from onggi.errors import OnggiError, UsageError
 from onggi.output import listing as lines
 from onggi.ssh import Ssh
 from onggi.sync import copying, planning
+from onggi.sync.beside import ignore_like_originals
 from onggi.sync.ends import End, ends, local_path, remote_path
 from onggi.sync.exchanges import Exchanges, pair
 from onggi.sync.guarding import BESIDE, guard
@@ -19,10 +20,11 @@ from onggi.sync.ignoring import Ignores
 from onggi.sync.remote import Remote, connect
 from onggi.sync.summary import Summary, summarise
 from onggi.sync.unignoring import holding_back
+from onggi.sync.withholding import hold_back
 from onggi.template_guard import watching
-from onggi.trees.credentials import agent_credentials
 from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
+from onggi.trees.withholding import Rules
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync import listing, placing
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
@@ -33,8 +35,10 @@ from onggi_common.trees.state import Edits
 
 DEFAULT_EXCLUDES = (
     *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
-    *(".env", ".env.*", ".envrc", "*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{BESIDE}"),
+    *("*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{BESIDE}"),
 )
+# Programs here obey these as soon as they exist, so a sandbox may not make one.
+_NOT_DOWN = (".env", ".env.*", ".envrc")
 
 
 @dataclass(frozen=True)
@@ -46,6 +50,7 @@ class Request:
     include_ignored: bool = False
     delete: bool = False
     dry_run: bool = False
+    includes: Sequence[str] = ()
 
 
 def sync(ssh: Ssh, workspace_id: str, request: Request) -> Summary:
@@ -77,22 +82,35 @@ class _Sync:
                 f"{self._here.root} is inside .git, which sync never touches. Choose another path."
             )
         self._ignores = Ignores(self._here.root)
-        self._patterns = [*DEFAULT_EXCLUDES, *request.excludes]
-        if request.up:
-            self._patterns += agent_credentials(Path(self._here.root))
+        self._rules = Rules(Path(self._here.root), request.includes)
+        self._defaults = DEFAULT_EXCLUDES + (() if request.up else _NOT_DOWN)
 
     def run(self, exchanges: Exchanges) -> Summary:
         with exclusive(Path(self._here.root, self._here.only or "")):
             return self._run(exchanges)
 
     def _run(self, exchanges: Exchanges) -> Summary:
-        here, there = self._list()
+        honour = not (self._request.include_ignored or self._single)
+        here, there = self._list(self._defaults, honour)
+        usual = {
+            path
+            for path, entry in (there if self._request.up else here).items()
+            if entry != LEFT_OUT
+        }
+        if self._request.includes:
+            here, there = self._with_included(here, there)
         source, target = (here, there) if self._request.up else (there, here)
         source = {self._renamed(path): entry for path, entry in source.items()}
         strays = self._strays(source, target) if self._request.delete else []
+        # What --include brought into view is only ever added to.
+        strays = [path for path in strays if path in usual]
         doubtful = planning.doubtful(source, target)
         alike = self._alike(doubtful)
         plan = planning.plan(source, target, set(doubtful) - alike.keys(), strays)
+        # A file that the user named is wanted.
+        if not self._single:
+            hold_back(plan, target, self._rules, self._ignores, up=self._request.up)
+        self._rules.warn_of_unmatched()
         if not self._request.up:
             guard(plan, target, self._here.root, self._ignores.top(self._here.root))
         conflicts = self._conflicts(plan, target, exchanges.digests())
@@ -106,9 +124,20 @@ class _Sync:
             exchanges.remember({self._pair(path): value for path, value in agreed.items()})
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
-    def _list(self) -> tuple[Listing, Listing]:
+    def _with_included(self, *usual: Listing) -> list[Listing]:
+        """The two listings, with what `--include` matches and the folders that lead to it."""
+        whole = self._list((), honour=False)
+        files = (p for each in whole for p, entry in each.items() if entry.kind != Kind.FOLDER)
+        wanted = {above for path in filter(self._rules.includes, files) for above in lineage(path)}
+        return [
+            _pruned({p: e if p in wanted else some.get(p, LEFT_OUT) for p, e in every.items()})
+            for some, every in zip(usual, whole, strict=True)
+        ]
+
+    def _list(self, defaults: Sequence[str], honour: bool) -> tuple[Listing, Listing]:
+        """With `honour`, what git ignores is left out."""
         root, only = self._here.root, self._here.only
-        honour = not (self._request.include_ignored or self._single)
+        patterns = [*defaults, *self._request.excludes]
         # A folder that the user named is wanted, even if the repository around it ignores it.
         named = os.path.join(root, only) if only else root
         folder, name = os.path.split(named)
@@ -117,13 +146,13 @@ class _Sync:
         def ignored(entries: Mapping[str, Entry]) -> set[str]:
             return self._ignores.ignored(entries, named if wanted else None) if honour else set()
 
-        here = listing.scan(root, only, self._patterns, self._private, ignored)
+        here = listing.scan(root, only, patterns, self._private, ignored)
         left_out = (path for path, entry in here.items() if entry == LEFT_OUT)
         skip = [path for path in left_out if os.path.isdir(f"{root}/{path}")]
-        there = self._remote.scan(self._there.root, self._there.only, self._patterns, skip)
+        there = self._remote.scan(self._there.root, self._there.only, patterns, skip)
 
         # The workspace was told what to exclude, but is not trusted to have done so.
-        excludes, explicit = Patterns(self._patterns), Patterns(self._request.excludes)
+        excludes, explicit = Patterns(patterns), Patterns(self._request.excludes)
         for path, entry in there.items():
             rules = explicit if path == self._there.only else excludes
             private = os.path.join(root, path) in self._private
@@ -211,6 +240,7 @@ class _Sync:
         state = state_directory()
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
+            ignore_like_originals(Path(here), plan.beside.items())
             changing = [*plan.writes, *plan.removals]
             with watching(Path(here), changing), holding_back(Path(here), changing):
                 placed = placing.place(here, staging, plan.removals, writes, state)

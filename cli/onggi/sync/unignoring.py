@@ -30,10 +30,7 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
     if _holds_excludes_file(root, changing):
         folders.add("")
     starts = [
-        name
-        for folder in filter(disk.is_directory, folders)
-        if Ignores(str(root)).top(str(root / folder))
-        for name in _inside(root, folder)
+        name for folder in filter(disk.is_directory, folders) for name in _inside(root, folder)
     ]
     if not starts:
         yield

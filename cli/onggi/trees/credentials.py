@@ -1,36 +1,123 @@
-"""Agents' keys and logins in a tree: a project's own, and the user's, as in a dotfiles folder."""
+"""Whether a file that git does not hold is a credential, by its name or by its content."""
 
+import functools
 import os
 import re
+import stat
+from collections.abc import Iterator
 from pathlib import Path
 
+from onggi.config import load_config
+from onggi.trees.secret_values import Secret, Suspicion, is_binary, looks_random, secrets_in
+from onggi_common.agents import registry
 from onggi_common.agents.interface import Place
+from onggi_common.sync.names import parent
+from onggi_common.sync.patterns import Patterns
 
-_IN_PROJECTS = (
-    *(".kimchi/config.json", ".kimchi/auth.json", ".kimchi/mcp.json", ".kimchi/mcp-oauth/"),
-    *(".pi/**auth.json", ".codex/auth.json", ".opencode/auth.json"),
-    *(".claude/.credentials.json", ".claude/settings.local.json", ".claude.json"),
-    *(".kajicode/config.json", ".kajicode/credentials.*", ".kajicode/*.secret"),
-    *(".kajicode/*oauth-tokens.json", ".kajicode/envfile"),
-)
-# A variable that moves the folder, its place under the home, a subfolder, and the files in that.
-_IN_HOMES = (
-    ("PI_CODING_AGENT_DIR", ".pi/agent", "", "auth.json models.json"),
-    ("CLAUDE_CONFIG_DIR", ".claude", "", ".credentials.json .claude.json"),
-    ("CODEX_HOME", ".codex", "", "auth.json"),
-    ("", ".config", "kimchi", "config.json"),
-    ("", ".config", "kimchi/harness", "auth.json models.json mcp.json mcp-oauth/"),
-    ("XDG_DATA_HOME", ".local/share", "opencode", "*auth.json"),
-    ("XDG_CONFIG_HOME", ".config", "kajicode", "config.json credentials.* *.secret *tokens.json"),
-)
+READ_BYTES = 4 * 2**20
+
+_BY_NAME = """
+    .env* *.env .dev.vars .netrc _netrc .git-credentials .pgpass .htpasswd .vault-token .gnupg/
+    id_rsa id_dsa id_ecdsa id_ecdsa_sk id_ed25519 id_ed25519_sk secring.gpg master.key
+    *.p12 *.pfx *.ppk *.jks *.keystore *.kdbx *.keytab *.tfvars *.tfvars.json *.tfstate *.tfstate.*
+    .aws/credentials .aws/sso/ .kube/config kubeconfig *.kubeconfig
+    .cargo/credentials* .gem/credentials
+    gh/hosts.yml gcloud/*.db gcloud/legacy_credentials/ application_default_credentials.json
+"""
+# These show which variables to set, and are judged by their content.
+_TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist)(?:\.\w+)?\Z|\.d\.ts\Z")
+# A backup, or a sandbox's version, is as secret as the file itself.
+_COPY = re.compile(r"(?:(?:\.\d+)?\.from-sandbox|\.bak|\.old|\.orig|~)\Z")
+_LOGINS = """
+    .npmrc .yarnrc* .pypirc .my.cnf .s3cfg .boto .dockercfg .docker/config.json .terraformrc
+    pip.conf rclone.conf auth.json credentials credentials.* *[._-]credentials.* secrets.*
+    client_secret*.json
+"""
+_SETTINGS = re.compile(r"\.(?:ini|cfg|cnf|conf|config|toml|ya?ml|jsonc?|properties|xml)\Z|/\.\w+\Z")
+_CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|h|cpp|sh|tf|md|rst|html)\Z")
+_NAMED_FOR_A_KEY = re.compile(r"(?:key|token|secret|password)[^/]*\Z")
 
 
-def agent_credentials(root: Path) -> list[str]:
-    """As exclude patterns. `root` is a real path."""
-    place, patterns = Place(Path.home(), root, os.environ), list(_IN_PROJECTS)
-    for variable, default, inner, names in _IN_HOMES:
-        for base in (place.folder(variable, default), place.home / default):
-            if (folder := Path(os.path.realpath(base / inner))).is_relative_to(root):
-                parts = [re.sub(r"[\\*?[]", r"\\\g<0>", p) for p in folder.relative_to(root).parts]
-                patterns += ("/".join(["", *parts, name]) for name in names.split())
-    return patterns
+class Credentials:
+    """Paths are relative to `root`, which is a real path, and a folder's ends with a slash."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folders = {"": False}
+
+    def is_named(self, path: str) -> bool:
+        """Whether its name is enough, or that of a folder between it and the root."""
+        return self._is_named(path) or self._is_in_named_folder(parent(path.rstrip("/")))
+
+    def secrets(self, path: str, content: bytes | None = None) -> set[Secret]:
+        """Those in `content`, or else in the file."""
+        content = self.read(path) if content is None else content[:READ_BYTES]
+        whole = f"{self._root}/{path}".lower()
+        if self.is_named(path) or (self._logins.match(whole, False) and not _CODE.search(whole)):
+            suspicion = Suspicion.LOGINS
+        else:
+            suspicion = Suspicion.SETTINGS if _SETTINGS.search(whole) else Suspicion.TEXT
+        found = secrets_in(content, suspicion)
+        if not found and _is_bare_key(whole, content):
+            return {Secret("a key", content.strip())}
+        return found
+
+    def read(self, path: str) -> bytes:
+        """As much as is judged. It is empty for a link, which travels without its target."""
+        try:
+            descriptor = os.open(
+                f"{self._root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+            )
+        except OSError:
+            return b""  # What cannot be read cannot be sent either.
+        try:
+            if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                return b""
+            start = os.read(descriptor, 2**16)
+            is_enough = len(start) < 2**16 or is_binary(start)
+            return start if is_enough else start + os.read(descriptor, READ_BYTES - len(start))
+        finally:
+            os.close(descriptor)
+
+    def _is_in_named_folder(self, folder: str) -> bool:
+        if folder not in self._folders:
+            self._folders[folder] = self.is_named(f"{folder}/")
+        return self._folders[folder]
+
+    def _is_named(self, path: str) -> bool:
+        # The root's own name counts too, as when ~/.aws is the tree. A Mac ignores case.
+        whole = f"{self._root}/{path}".lower().strip("/")
+        whole = _COPY.sub("", whole)
+        return self._named.match(whole, path.endswith("/")) and not _TEMPLATE.search(whole)
+
+    @functools.cached_property
+    def _named(self) -> Patterns:
+        return Patterns([each.lower() for each in (*_BY_NAME.split(), *self._agents_files())])
+
+    @functools.cached_property
+    def _logins(self) -> Patterns:
+        return Patterns(_LOGINS.split())
+
+    def _agents_files(self) -> Iterator[str]:
+        # A variable may have moved an agent's folder, and left a login in the usual one.
+        places = [Place(Path.home(), self._root, env) for env in (dict(os.environ), {})]
+        for adapter in registry.adapters(load_config().agents):
+            yield from adapter.secret_files
+            if home := os.environ.get(adapter.home_variable or ""):
+                yield f"{_pattern_for(Path(home).expanduser())}/"
+            for place in places:
+                for folder, names in adapter.user_secret_files(place).items():
+                    yield from (f"{_pattern_for(folder)}/{name}" for name in names)
+
+
+def _is_bare_key(path: str, content: bytes) -> bool:
+    """Whether the file is a key with nothing round it, which only its name can tell."""
+    if path.endswith((".pem", ".key")):
+        # Certificates and public keys have a heading, and Keynote's files are binary.
+        return bool(content.strip()) and b"-----BEGIN" not in content and not is_binary(content)
+    is_one_word = _NAMED_FOR_A_KEY.search(path) and re.fullmatch(rb"[\w+/=.-]+\s*", content)
+    return bool(is_one_word) and looks_random(content.strip())
+
+
+def _pattern_for(folder: Path) -> str:
+    return re.sub(r"[\\*?[]", r"\\\g<0>", os.path.realpath(folder))

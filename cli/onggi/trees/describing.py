@@ -3,7 +3,7 @@
 import os
 import re
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from onggi_common.trees import config, repositories
@@ -56,11 +56,18 @@ def _describe(repository: Repository, prefix: str, asking: Future[dict[str, str]
     }
     state = {f"{kind}:{prefix}": values for kind, values in sections.items() if values}
     lfs = repository.common_directory / dict(entries).get("lfs.storage", "lfs") / "objects"
-    if lfs.is_dir() and (objects := _lfs_objects(repository, lfs, starting_points(state, prefix))):
-        state[f"lfs:{prefix}"] = objects
+    state |= _lfs_section(repository, lfs, state, prefix)
     status = asking.result()
-    filtered = _filtered(repository, entries, status)
+    filtered = filtered_paths(repository, entries, status)
     return Description(repository, prefix, state, status, filtered, lfs)
+
+
+def with_index(described: Description, index: Section) -> Description:
+    """As if only that were staged, so that no object of another entry travels."""
+    prefix = described.prefix
+    state = described.state | {f"index:{prefix}": index, f"lfs:{prefix}": {}}
+    state |= _lfs_section(described.repository, described.lfs_directory, state, prefix)
+    return replace(described, state={name: values for name, values in state.items() if values})
 
 
 def staged_objects(index: Section) -> set[str]:
@@ -88,6 +95,13 @@ def _last_checkout(repository: Repository, refs: Section) -> Section:
     return {"last": entry} if entry else {}
 
 
+def _lfs_section(repository: Repository, directory: Path, state: State, prefix: str) -> State:
+    objects = directory.is_dir() and _lfs_objects(
+        repository, directory, starting_points(state, prefix)
+    )
+    return {f"lfs:{prefix}": objects} if objects else {}
+
+
 def _lfs_objects(repository: Repository, directory: Path, starts: set[str]) -> Section:
     """The LFS content that is here and that the travelling history points at."""
     options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
@@ -100,7 +114,7 @@ def _lfs_objects(repository: Repository, directory: Path, starts: set[str]) -> S
     return {path: "" for path in paths if (directory / path).is_file()}
 
 
-def _filtered(
+def filtered_paths(
     repository: Repository, entries: list[config.Entry], status: dict[str, str]
 ) -> dict[str, list[str]]:
     matches = (re.fullmatch(r"filter\.([\w-]+)\.(?:clean|process)", key) for key, _ in entries)

@@ -1,7 +1,7 @@
 """Finds exactly what a teleport would send, and refuses early what should not be sent.
 
 Git names the files of each repository; submodules and nested repositories are surveyed in turn.
-Nothing is written and no content is read, so this can run before a workspace exists.
+Nothing is written in the tree, so this can run before a workspace exists.
 """
 
 import os
@@ -13,13 +13,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.errors import UsageError
-from onggi.output import listing, warn
-from onggi.trees.describing import Description, describe, starting_points
+from onggi.output import listing
+from onggi.sync.ignoring import Ignores
+from onggi.trees.describing import Description, describe, starting_points, with_index
 from onggi.trees.git import reported, repository_root
-from onggi.trees.withholding import Rules, is_ferment
+from onggi.trees.uncommitted import Uncommitted
+from onggi.trees.withholding import BY_NAME, Rules, is_ferment
+from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import terminated
 from onggi_common.trees.repositories import GITLINK
+from onggi_common.trees.state import Section
 
 SIZE_LIMIT = 5_000_000_000
 
@@ -28,7 +32,10 @@ SIZE_LIMIT = 5_000_000_000
 class Survey:
     root: Path
     subdirectory: str
-    held_back: list[str] = field(default_factory=list)
+    # Why each file that is held back stays, or its uncommitted edit does.
+    reasons: dict[str, str] = field(default_factory=dict)
+    # What git holds of a tracked file, which goes in place of an edit that stays.
+    stand_ins: dict[str, bytes] = field(default_factory=dict, repr=False)
     # Sent although ignored or held back: on request, or for a Ferment's sake.
     included: list[str] = field(default_factory=list)
     ferments: list[str] = field(default_factory=list)
@@ -43,6 +50,10 @@ class Survey:
     repositories: dict[str, Description] = field(default_factory=dict)
     history_bytes: dict[str, int] = field(default_factory=dict)
     began: int = field(default_factory=time.time_ns)
+
+    @property
+    def held_back(self) -> list[str]:
+        return sorted(self.reasons)
 
 
 def survey(
@@ -68,9 +79,7 @@ def survey(
             )
         if not force:
             _refuse_oversized(found)
-    if rules.unmatched:
-        warn(f"--include matches no ignored or held-back file:\n{listing(sorted(rules.unmatched))}")
-    found.held_back.sort()
+    rules.warn_of_unmatched()
     return found
 
 
@@ -81,43 +90,81 @@ class _Surveyor:
         self._holds_home = Path.home().resolve().is_relative_to(found.root)
 
     def add_repository(self, prefix: str) -> None:
-        described = self._found.repositories[prefix] = describe(self._found.root / prefix, prefix)
-        self._found.history_bytes[prefix] = _stored_bytes(described)
-        for name, entry in described.state.get(f"index:{prefix}", {}).items():
+        found, rules = self._found, self._rules
+        described = found.repositories[prefix] = describe(found.root / prefix, prefix)
+        index = described.state.get(f"index:{prefix}", {})
+        work = Uncommitted(described.repository, described.status, index, described.filtered)
+        for name, entry in index.items():
             if f" {GITLINK} " in entry and self._disk.is_directory(prefix + name):
                 self._add_directory(prefix + name)
             else:
                 self._add_file(prefix + name)
+        if (safe := self._hold_back_edits(prefix, work)) != index:
+            described = found.repositories[prefix] = with_index(described, safe)
+        found.history_bytes[prefix] = _stored_bytes(described)
         for name, codes in described.status.items():
             path = prefix + name
-            held = codes.endswith(("??", "!!")) and self._rules.is_secret(path)
-            if codes != "!!" and not (held and codes == "??"):
-                self._found.dirty.append(path)
-            if held or codes.endswith("!!"):
+            stays = codes.endswith("!!") or (codes.endswith("??") and rules.is_secret(path))
+            if stays:
                 self._add_exceptions(path)
             elif codes.endswith("??"):
                 self._refuse_home()
                 if name.endswith("/"):
                     self._add_directory(path[:-1])
+                elif reason := rules.reason(path, work, name):
+                    stays = True
+                    self._add_exception(path, reason)
                 else:
                     self._add_file(path)
+            if not (stays and codes in ("??", "!!")):
+                found.dirty.append(path)
+
+    def _hold_back_edits(self, prefix: str, work: Uncommitted) -> Section:
+        """Gives the index that may travel."""
+        found, rules, index = self._found, self._rules, dict(work.index)
+        staged = {
+            name: rules.reason(prefix + name, work, name, content)
+            for name, content in work.staged_apart()
+        }
+        for name in work.changed:
+            path = prefix + name
+            on_disk = rules.reason(path, work, name) if path in found.files else None
+            in_index = staged.get(name, on_disk if work.is_staged(name) else None)
+            if not (reason := on_disk or in_index) or rules.includes(path, held=True):
+                continue
+            found.reasons[path] = reason
+            if in_index and (committed := work.committed_entry(name)):
+                index[name] = committed
+            elif in_index:
+                del index[name]
+            if on_disk and (content := work.content(name, index.get(name))) is not None:
+                found.stand_ins[path], found.files[path] = content, len(content)
+            elif on_disk:
+                del found.files[path]
+                found.modes_and_times.pop(path, None)
+        return index
 
     def add_plain_directory(self) -> None:
         self._refuse_home()
-        waiting = [""]
-        while waiting:
-            prefix = waiting.pop()
-            names = os.listdir(self._found.root / prefix)
-            if ".git" in names:
-                self.add_repository(prefix)
-                continue
-            for path in (prefix + name for name in names):
+        ignores, folders = Ignores(str(self._found.root)), [""]
+        # A level at a time, since git is started for each question about what is ignored.
+        while folders:
+            level: list[str] = []
+            for prefix in folders:
+                if ".git" in (names := os.listdir(self._found.root / prefix)):
+                    self.add_repository(prefix)
+                else:
+                    level += (prefix + name for name in names)
+            ignored, folders = ignores.ignored_by_git(dict.fromkeys(level, Entry(Kind.FILE))), []
+            for path in level:
                 is_directory = self._disk.is_directory(path)
-                if self._rules.is_secret(spelt := path + "/" * is_directory):
+                if self._rules.is_secret(spelt := path + "/" * is_directory) or path in ignored:
                     self._add_exceptions(spelt)
                 elif is_directory:
                     self._found.directories.append(path)
-                    waiting.append(f"{path}/")
+                    folders.append(spelt)
+                elif reason := self._rules.reason(path):
+                    self._add_exception(path, reason)
                 else:
                     self._add_file(path)
 
@@ -144,14 +191,23 @@ class _Surveyor:
                 # A repository's config may hold credentials.
                 inside = (path + name for name in os.listdir(found.root / path) if name != ".git")
                 waiting += (each + "/" * self._disk.is_directory(each) for each in inside)
-            elif not is_directory and rules.includes(path):
-                found.included.append(path)
-                self._add_file(path)
             elif rules.is_secret(path):
-                found.held_back.append(path)
-            elif is_ferment(path):
-                found.ferments.append(path)
-                self._add_file(path)
+                self._add_exception(path, BY_NAME)
+            elif not is_directory and (rules.includes(path) or is_ferment(path)):
+                self._add_exception(path, rules.reason(path))
+
+    def _add_exception(self, path: str, reason: str | None) -> None:
+        """With a reason to stay, it goes only if it is asked for."""
+        if not path.endswith("/") and self._rules.includes(
+            path, held=reason not in (None, BY_NAME)
+        ):
+            self._found.included.append(path)
+        elif reason:
+            self._found.reasons[path] = reason
+            return
+        else:
+            self._found.ferments.append(path)
+        self._add_file(path)
 
     def _refuse_home(self) -> None:
         if self._holds_home:

@@ -4,6 +4,7 @@ by rsync on another, unless they are so few bytes that a second connection would
 import contextlib
 import os
 import stat
+import tempfile
 from collections.abc import Callable, Collection
 from pathlib import Path
 
@@ -27,6 +28,10 @@ class Transfer(contextlib.ExitStack):
         self._copies: list[Copy] = []
 
     def files(self, paths: list[str], *, keep_times: bool, may_enclose: bool) -> None:
+        if stand_ins := self._survey.stand_ins.keys() & paths:
+            self._copy(self._written(stand_ins), stand_ins, "files", keep_times=False)
+            self.finish()  # Two copies at once would race to make the same folders.
+            paths = [path for path in paths if path not in stand_ins]
         if may_enclose and sum(self._survey.files[path] for path in paths) < ENCLOSED_BYTES:
             paths = [path for path in paths if not self._enclose(path, keep_times)]
         self._copy(self._survey.root, paths, "files", keep_times)
@@ -49,6 +54,15 @@ class Transfer(contextlib.ExitStack):
     def finish(self) -> None:
         for copy in self._copies:
             copy.finish()
+
+    def _written(self, stand_ins: Collection[str]) -> Path:
+        """A folder that holds them, for rsync to read."""
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
+        for path in stand_ins:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(self._survey.stand_ins[path])
+            (folder / path).chmod(self._survey.modes_and_times[path][0])
+        return folder
 
     def _copy(self, source: Path, names: Collection[str], target: str, keep_times: bool) -> None:
         if names:

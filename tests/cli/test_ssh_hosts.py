@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi import servers
+from onggi.access import Access
 from onggi.commands.code import code
 from onggi.commands.ssh_config import include, ssh_config
 from onggi.editors import environment, following, hosts, listing, proxy, user_config
@@ -45,6 +46,9 @@ class Server:
         if self.listed is None:
             raise UnreachableError("no answer")
         return self.listed
+
+    def access(self, workspace_id):
+        return Access(workspace_id, self.address, "made-up-token", guest="bo")
 
     def host_key(self, workspace_id):
         return KEY

@@ -43,6 +43,7 @@ class Scene(StoreRig):
         self.path = f"/v1/runs/{self.id}"
         self.state = {"status": "running", "turns": 1, "tokens": 0}
         self.events, self.patch, self.reachable = [], [b"patch", b""], True
+        self.lacks = ""
         self.handlers = dict.fromkeys(["start_run", "resume_run"], self._begin)
         self.handlers |= {"read_run": self._read, "run_patch": self._patch}
         self.start_controller()
@@ -85,7 +86,7 @@ class Scene(StoreRig):
         return {"state": state, "events": self.events[arguments["offset"] :][:2]}
 
     async def _patch(self, _arguments, channel):
-        await channel.reply({})
+        await channel.reply({"lacks": self.lacks})
         for chunk in self.patch:
             await channel.send(chunk)
 
@@ -176,7 +177,9 @@ def test_silence_ends_no_run_but_a_stopped_sandbox_does(play):
     play(scenario)
 
 
-@pytest.mark.parametrize("cause", ["broke off", "patch is over", "log was cut", "a session"])
+@pytest.mark.parametrize(
+    "cause", ["broke off", "patch is over", "log was cut", "a session", "lacks the stash"]
+)
 def test_remove_keeps_a_workspace_that_holds_more_than_the_store(play, monkeypatch, cause):
     monkeypatch.setattr(reports, "MAX_PATCH_BYTES", 10)
     monkeypatch.setattr(mirroring, "MAX_LOG_BYTES", 1000)
@@ -186,6 +189,7 @@ def test_remove_keeps_a_workspace_that_holds_more_than_the_store(play, monkeypat
         it.patch = {"broke off": [b"half"], "patch is over": [b"x" * 11, b""]}.get(cause, it.patch)
         if cause == "log was cut":
             it.say(*["x" * 300] * 50)
+        it.lacks = "the stash" if cause == "lacks the stash" else ""
         if cause == "a session":
             it.do(sessions.add, it.workspace.id, "mine", {"cwd": "/"})
         it.state["status"] = "complete"
@@ -305,5 +309,18 @@ def test_a_deleted_run_leaves_only_its_usage(play):
         assert it.do(lambda db: db.get(RunEvent, (it.id, 0))) is None
         [total] = (await it.http.get("/v1/usage")).json()["items"]
         assert (total["runs"], total["tokens"]) == (1, 7)
+
+    play(scenario)
+
+
+def test_a_limit_on_the_tokens_of_a_command_is_refused(play):
+    async def scenario(it):
+        refused = await it.start(tokens=5)
+        assert (refused.is_client_error, "reports no tokens" in refused.text) == (True, True)
+        await it.start()
+        it.state["status"] = "complete"
+        await it.ended()
+        refused = await it.http.post(f"{it.path}:resume", json={"tokens": 5})
+        assert (refused.is_client_error, "reports no tokens" in refused.text) == (True, True)
 
     play(scenario)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 app = typer.Typer(help="List, inspect and steer runs.")
 
 _TASK_WIDTH = 48
+_SUBMODULE = b"\n+Subproject commit "
 
 RunRef = Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or the start of it.")]
 
@@ -124,10 +125,14 @@ def diff(ref: RunRef) -> None:
             empty = False
             print(as_text(text), end="", flush=True)
     else:
+        end, linked = b"", False
         for piece in pieces:
-            empty = empty and not piece
+            empty, end = empty and not piece, end[-len(_SUBMODULE) :] + piece
+            linked = linked or _SUBMODULE in end
             sys.stdout.buffer.write(piece)
         sys.stdout.buffer.flush()
+        if linked:
+            note("It moves a submodule: use `git apply --index`, then `git submodule update`.")
     if empty:
         note("The run has changed nothing.")
 

@@ -22,9 +22,15 @@ from onggi.setup_session import NAME as SETUP
 from onggi.setup_session import wait_for_setup
 from onggi.teleporting import Delivery
 from onggi.trees.git import reported
+from onggi.trees.locking import taking_turns
 from onggi_common.sandbox import SANDBOX_HOME
 
-_FLAGS = {"timeoutSeconds": "--timeout", "maxTurns": "--max-turns", "prompt": "the prompt"}
+_FLAGS = {
+    "tokens": "--tokens",
+    "timeoutSeconds": "--timeout",
+    "maxTurns": "--max-turns",
+    "prompt": "the prompt",
+}
 
 
 @dataclass(frozen=True)
@@ -75,6 +81,8 @@ def launch(
     into = None if source.workspace is None else client.find(source.workspace)
     as_it_is = into and not (clone or _came_from(into, source.directory))
     choice = _choose(task, source.directory, elsewhere=bool(as_it_is or clone))
+    if task.tokens and choice and choice.description:
+        _check_limits(task, choice.description)
     if into and as_it_is:
         opening = _as_it_is(client, task, source, credentials, choice, into, yes)
     else:
@@ -114,7 +122,7 @@ def _check(task: Task, source: Source) -> None:
     _check_limits(task)
 
 
-def _check_limits(task: Task) -> None:
+def _check_limits(task: Task, description: Mapping[str, object] | None = None) -> None:
     """The server's own, so that it does not refuse the run after the upload."""
     from pydantic import ValidationError
 
@@ -123,6 +131,7 @@ def _check_limits(task: Task) -> None:
     body = {
         "workspace": "00000000-0000-4000-8000-000000000000",
         "agent": "any",
+        "description": description,
         "prompt": task.prompt,
         "command": list(task.command) or None,
         "until": task.until,
@@ -135,7 +144,7 @@ def _check_limits(task: Task) -> None:
         NewRun.model_validate({name: each for name, each in body.items() if each is not None})
     except ValidationError as error:
         first = error.errors()[0]
-        name = str(first["loc"][0])
+        name = str(first["loc"][0]) if first["loc"] else "tokens"
         cause = first["msg"].removeprefix("Value error, ")
         if first["type"] == "string_pattern_mismatch":
             cause = "it holds a NUL byte; give plain UTF-8 text"
@@ -171,7 +180,8 @@ def _delivered(
     directory, clone = source.directory, source.clone()
     credentials.stored_secrets(client)
     with contextlib.ExitStack() as lock:
-        lock.enter_context(departures.locked(directory, clone))
+        with taking_turns():  # Runs are often started several at a time, by a script.
+            lock.enter_context(departures.locked(directory, clone))
         departure = departures.prepare(
             directory,
             clone=clone,

@@ -57,7 +57,7 @@ class Event:
 
     @property
     def text(self) -> str:
-        """Of a `message`, an `output` or an `error`; otherwise empty."""
+        """Of a `message`, an `output`, a `notice` or an `error`; otherwise empty."""
         return str(self.data.get("text", ""))
 
     def to_json(self) -> dict[str, Any]:

@@ -51,6 +51,8 @@ def _words(event: Event) -> str:
             return printable(f"→ {data.get('name', '')} {data.get('summary', '')}")
         case "error":
             return f"error: {event.text}"
+        case "notice":
+            return f"── {event.text}"
         case "check" if data.get("passed") is True:
             return "── check passed"
         case "check":
@@ -66,7 +68,7 @@ def outcome(run: Run) -> list[str]:
     """Where it stands, and what can be done next."""
     short = run.id[:8]
     spent = f"{counted(run.turns, 'turn')} and {counted(run.tokens, 'token')}"
-    reason = f": {run.reason}" if run.reason and run.status != "complete" else "."
+    reason = f": {run.reason}" if run.reason else "."
     state = "failed" if run.status == "failed" else f"is {run.status}"
     lines = [f"Run {short} {state} after {spent}{reason}"]
     if run.note:
@@ -77,6 +79,8 @@ def outcome(run: Run) -> list[str]:
         lines.append(
             f"Its workspace went to the trash; `onggi runs diff {short}` gives its changes."
         )
+    elif "its patch lacks" in run.note:
+        lines.append(f"`onggi pull {run.workspace[:8]}` brings its work home.")
     elif not run.note:  # which would say that its workspace or its patch is not to be had
         lines.append(
             f"`onggi runs diff {short}` shows its changes; "

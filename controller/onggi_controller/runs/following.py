@@ -127,7 +127,7 @@ class Follower:
         problem = ""
         for _ in range(_PATCH_TRIES):
             try:
-                return await reports.fetch_patch(self._runtime, sandbox_id, run_id), ""
+                return await reports.fetch_patch(self._runtime, sandbox_id, run_id)
             except UnansweredError as error:
                 problem = str(error).removesuffix("; try again")
                 await asyncio.sleep(_RETRY_SECONDS)

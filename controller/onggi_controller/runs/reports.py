@@ -1,7 +1,7 @@
 """What a worker says of a run. The workload can forge all of it, so all of it is bounded."""
 
 import contextlib
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator, ConfigDict, Field
 
@@ -55,6 +55,15 @@ class Event(Shape):
     type: Words
 
 
+class _PatchHead(Shape):
+    lacks: Words = ""
+
+
+class Patch(NamedTuple):
+    content: bytes
+    lacks: str  # The work that it does not hold, in words.
+
+
 class Report(Shape):
     state: State
     events: Annotated[list[Any], Field(max_length=_MAX_BATCH)]
@@ -83,11 +92,11 @@ def error_line(text: str, offset: int, now: float, turn: int) -> str:
     return Event.model_validate(event).model_dump_json()
 
 
-async def fetch_patch(runtime: Runtime, sandbox_id: str, run_id: str) -> bytes:
+async def fetch_patch(runtime: Runtime, sandbox_id: str, run_id: str) -> Patch:
     patch = bytearray()
     async with talking_to("worker", _PATCH_SECONDS):
         with contextlib.closing(await runtime.dial(sandbox_id, "worker")) as channel:
-            await channel.call("run_patch", {"id": run_id})
+            head = _PatchHead.model_validate(await channel.call("run_patch", {"id": run_id}))
             while (chunk := await channel.receive()) != b"":
                 if not isinstance(chunk, bytes):
                     raise ConnectionResetError("the patch broke off")
@@ -97,4 +106,4 @@ async def fetch_patch(runtime: Runtime, sandbox_id: str, run_id: str) -> bytes:
                         f"the patch is over the limit of {MAX_PATCH_BYTES // 2**20} MiB; "
                         "`onggi pull` takes the result"
                     )
-    return bytes(patch)
+    return Patch(bytes(patch), head.lacks)

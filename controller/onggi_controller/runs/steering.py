@@ -19,7 +19,7 @@ from onggi_controller.runs import reports
 from onggi_controller.store import runs, workspaces
 from onggi_controller.store.run_tables import Run
 from onggi_controller.store.tables import User, Workspace
-from onggi_schema.api.runs import NewRun, Resumption
+from onggi_schema.api.runs import UNCOUNTED, NewRun, Resumption
 
 _LAUNCH_SECONDS = 60.0
 _EXPECTED_SECONDS = _LAUNCH_SECONDS + 10
@@ -40,6 +40,8 @@ async def start(
 
 
 async def resume(lifecycle: Lifecycle, before: Run, user: User, wanted: Resumption) -> Run:
+    if wanted.tokens and (before.request["command"] or before.request["description"]):
+        raise RefusedError(UNCOUNTED)
     await lifecycle.make_ready(await _its_workspace(lifecycle, before, "it cannot be resumed"))
     run = await lifecycle.store.write(runs.reopen, before.id, _EXPECTED_SECONDS)
     launch = wanted.model_dump(by_alias=True)
@@ -113,7 +115,7 @@ async def patch(lifecycle: Lifecycle, run: Run) -> bytes:
         workspace = await _its_workspace(lifecycle, run, "no patch was stored")
         workspace = await lifecycle.make_ready(workspace)
         lifecycle.follower.follow(run.id)
-        return await reports.fetch_patch(lifecycle.runtime, workspace.sandbox_id, run.id)
+        return (await reports.fetch_patch(lifecycle.runtime, workspace.sandbox_id, run.id)).content
     except RefusedError:
         # It may have ended just now, and removed its workspace.
         if (await lifecycle.store.read(runs.get, run.id)).removed:

@@ -84,7 +84,10 @@ def note(db: Transaction, seen: Run, text: str) -> None:
 
 
 def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, problem: str) -> None:
-    """End it, keep its patch and decide on `remove`, all at once: no crash can part them."""
+    """End it, keep its patch and decide on `remove`, all at once: no crash can part them.
+
+    `problem` is why there is no patch, or else the work that the patch lacks.
+    """
     if not (run := _current(db, seen)):
         return
     workspace = workspaces.get(db, run.workspace_id)
@@ -102,6 +105,7 @@ def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, proble
     if patch is not None:
         db.add(RunPatch(run_id=run.id, content=patch))
     lacks = [f"its patch is not stored: {problem}"] if patch is None else []
+    lacks += [f"its patch lacks {problem}"] if patch is not None and problem else []
     lacks += [_CUT] if run.log_cut else []
     run.note = "; ".join(lacks)
     if run.request["remove"] and (lacks or unremovable):

@@ -6,14 +6,16 @@ resume_run  {id, prompt, tokens, timeoutSeconds, maxTurns,
              guest}                                            state; `exists` while it runs
 cancel_run  {id}                                               state, once it has ended
 read_run    {id, offset, waitSeconds}                          {state, events, next}
-run_patch   {id}                                               {}, then bytes, then b""
+run_patch   {id}                                               {lacks}, then bytes, then b""
 
 state is {status, reason, turns, tokens, exitCode, conversation, startedAt, finishedAt, events}.
 Times are seconds since the epoch, and `events` counts them. A limit holds for one start or resume.
+`lacks` names the work that the patch does not hold, and is empty if there is none.
 """
 
 import asyncio
 import contextlib
+import json
 import signal
 import tempfile
 import time
@@ -24,12 +26,14 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_worker import git_logins
 from onggi_worker.runs import requests
-from onggi_worker.runs.changes import Changes, ChangesError
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.launching import CANCEL, launch, signal_runner, true_state
+from onggi_worker.runs.log import shortened
+from onggi_worker.runs.plumbing import ChangesError
 
 _MAX_WAIT_SECONDS, _CANCEL_SECONDS, _POLL_SECONDS = 30, 10, 0.1
 _CHUNK_BYTES = 2**18
+_NAMED, _NAME_CHARACTERS = 8, 120
 
 
 def run_handlers() -> dict[str, Handler]:
@@ -98,25 +102,33 @@ async def _read(arguments: Message, _channel: Channel) -> Message:
 
 async def _patch(arguments: Message, channel: Channel) -> None:
     try:
-        file = await asyncio.to_thread(_open_patch, _find(arguments))
+        file, lacks = await asyncio.to_thread(_open_patch, _find(arguments))
     except (ChangesError, OSError) as error:
         raise CallError("failed", f"cannot make the run's patch: {error}") from error
     with file:
-        await channel.reply({})
+        await channel.reply({"lacks": _listed(lacks)})
         while chunk := file.read(_CHUNK_BYTES):
             await channel.send(chunk)
         await channel.send(b"")
 
 
-def _open_patch(folder: Folder) -> IO[bytes]:
+def _open_patch(folder: Folder) -> tuple[IO[bytes], list[str]]:
+    from onggi_worker.runs.changes import Changes  # Slow, and not needed to boot.
+
     with contextlib.suppress(FileNotFoundError):
-        return folder.patch.open("rb")
+        lacks = json.loads(folder.lacks.read_bytes()) if folder.lacks.exists() else []
+        return folder.patch.open("rb"), lacks
     with contextlib.ExitStack() as on_failure:
         file = on_failure.enter_context(tempfile.TemporaryFile(dir=folder.path))
-        Changes(folder.path).write_patch(file)
+        lacks = Changes(folder.path).write_patch(file)
         file.seek(0)
         on_failure.pop_all()
-    return file
+    return file, lacks
+
+
+def _listed(lacks: list[str]) -> str:
+    named = ", ".join(shortened(each, _NAME_CHARACTERS) for each in lacks[:_NAMED])
+    return f"{named} and {len(lacks) - _NAMED} more" if len(lacks) > _NAMED else named
 
 
 def _find(arguments: Message) -> Folder:

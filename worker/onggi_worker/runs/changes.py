@@ -1,139 +1,183 @@
 """What a run has changed: snapshots of the project's files, and the patch from the first to now.
 
 Snapshots are trees in a git directory of the run's own, which borrows the project's objects and
-writes nothing there. They hold files alone, so it does not matter what was committed or staged, or
-whether there is a repository. The files of submodules and nested repositories count like any other.
+writes nothing there. They hold the bytes of files alone, so it does not matter what was committed
+or staged, what git would convert, or whether there is a repository. The files of submodules and
+nested repositories count like any other, and those of a linked worktree do not.
 There is no patch while something that changed cannot be read: a part would pass for the whole.
 """
 
 import json
 import os
-import re
 import shutil
 import stat
-import subprocess
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import IO
 
 from onggi_common.home.files import replace_privately
-from onggi_worker.environment import plain_environment
+from onggi_common.trees.git import records, terminated
+from onggi_common.trees.repositories import GITLINK
+from onggi_worker.runs import omissions
+from onggi_worker.runs.patches import Difference, Submodule
+from onggi_worker.runs.plumbing import ChangesError, OwnGit, ask, git
 
-_UNOPENED = re.compile(r"^warning: could not open directory '(.*)/': ", re.MULTILINE)
-_SUBMODULE = "160000 "
+_VERSION = 2
+_NO_CONVERSIONS = "* -text -filter -ident !working-tree-encoding !diff\n"
 
 
-class ChangesError(Exception):
-    pass
+@dataclass
+class _Base:
+    """The start of a run. Version 1 has only the first three fields."""
+
+    root: str
+    tree: str
+    unreadable: dict[str, int]
+    version: int = 1
+    object_format: str = ""  # Empty outside a repository.
+    unlike_index: list[str] = field(default_factory=list)
+    submodules: dict[str, list[str]] = field(default_factory=dict)
+    histories: dict[str, omissions.History] = field(default_factory=dict)
+
+
+@dataclass
+class _Snapshot:
+    """Paths are from the root."""
+
+    tree: str = ""
+    unreadable: dict[str, int] = field(default_factory=dict)  # When each was last changed.
+    names: set[str] = field(default_factory=set)  # What git would not ignore.
+    staged: dict[str, str] = field(default_factory=dict)
+    submodules: dict[str, Submodule] = field(default_factory=dict)
+    repositories: list[str] = field(default_factory=list)
 
 
 class Changes:
     def __init__(self, folder: Path) -> None:
-        self._git_dir, self._base = folder / "git", folder / "base.json"
+        self._git, self._base = OwnGit(folder / "git"), folder / "base.json"
 
     def begin(self, cwd: Path) -> None:
         """Take the first snapshot, unless it has been taken."""
         if self._base.exists():
             return
-        root = cwd
-        _git(cwd, "init", "--quiet", "--bare", "--template=", str(self._git_dir))
-        if (top := _ask(cwd, "rev-parse", "--show-toplevel")) and not _ask(
-            cwd, "check-ignore", "."
-        ):
-            root = Path(top)
-            if _ask(root, "rev-parse", "--show-object-format") == "sha1":
-                objects = root / _ask(root, "rev-parse", "--git-path", "objects")
-                (self._git_dir / "objects/info/alternates").write_bytes(bytes(objects) + b"\n")
-        tree, unreadable = self._snapshot(root, None)
-        base = {"root": str(root), "tree": tree, "unreadable": unreadable}
-        replace_privately(self._base, json.dumps(base))
+        root, object_format, objects = cwd, "", None
+        if (top := ask(cwd, "rev-parse", "--show-toplevel")) and not ask(cwd, "check-ignore", "."):
+            root, object_format = Path(top), ask(cwd, "rev-parse", "--show-object-format")
+            objects = root / ask(root, "rev-parse", "--git-path", "objects")
+        self._git.create(object_format or "sha1", objects)
+        (self._git.directory / "info").mkdir(exist_ok=True)
+        (self._git.directory / "info/attributes").write_text(_NO_CONVERSIONS)
+        now = self._snapshot(root, None)
+        base = _Base(str(root), now.tree, now.unreadable, _VERSION, object_format)
+        found = _entries(self._git(root, "ls-files", "-sz", index=self._git.directory / "index"))
+        base.unlike_index = [name for _, id, name in found if now.staged.get(name, id) != id]
+        base.submodules = {path: list(each) for path, each in now.submodules.items()}
+        base.histories = {each: omissions.history(root / each) for each in now.repositories}
+        replace_privately(self._base, json.dumps(asdict(base)))
 
     def fingerprint(self) -> object:
-        """Differs once a file has changed, or a commit has been made."""
-        root, base, _ = self._start()
-        return self._snapshot(root, base), _ask(root, "rev-parse", "--verify", "--quiet", "HEAD")
+        """Differs once a file has changed, here or in a worktree, or a ref has moved."""
+        base = self._start()
+        now = self._snapshot(root := Path(base.root), base.tree)
+        histories = [omissions.history(root / each) for each in now.repositories]
+        return now.tree, now.unreadable, now.submodules, histories
 
-    def write_patch(self, file: IO[bytes]) -> None:
-        if self._base.exists():  # or else nothing has run
-            root, base, unreadable_before = self._start()
-            tree, unreadable = self._snapshot(root, base)
-            if lacking := sorted(unreadable.items() - unreadable_before.items()):
-                raise ChangesError(
-                    f"{lacking[0][0]!r} cannot be read; make it readable in the workspace, "
-                    "or have git ignore it"
-                )
-            options = ("-r", "--patch", "--binary", "--full-index", "--no-renames")
-            self._ours(root, "diff-tree", *options, base, tree, output=file)
+    def write_patch(self, file: IO[bytes]) -> list[str]:
+        """Gives the work that the patch lacks, in words."""
+        if not self._base.exists():
+            return []  # Nothing has run.
+        base = self._start()
+        now = self._snapshot(root := Path(base.root), base.tree)
+        if lacking := sorted(now.unreadable.items() - base.unreadable.items()):
+            raise ChangesError(
+                f"{lacking[0][0]!r} cannot be read; make it readable in the workspace, "
+                "or have git ignore it"
+            )
+        difference, lacks = Difference.between(self._git, root, base.tree, now.tree), []
+        if base.version == _VERSION:
+            before = {path: Submodule(*each) for path, each in base.submodules.items()}
+            linked = difference.link_submodules(before, now.submodules)
+            for path in now.repositories:
+                lacks += omissions.of(root, path, base.histories.get(path), linked=path in linked)
+            if base.object_format:
+                left_out = difference.clean(base.tree, base.object_format, base.unlike_index)
+                lacks += [f"the filtered file {each}" for each in left_out]
+        difference.write(file)
+        return lacks
 
-    def _start(self) -> tuple[Path, str, dict[str, int]]:
-        base = json.loads(self._base.read_bytes())
-        return Path(base["root"]), base["tree"], base["unreadable"]
+    def _start(self) -> _Base:
+        return _Base(**json.loads(self._base.read_bytes()))
 
-    def _snapshot(self, root: Path, base: str | None) -> tuple[str, dict[str, int]]:
-        """The tree, and when each thing that it lacks was last changed."""
-        closed: set[str] = set()
-        wanted = set(self._listed(root, root, closed))
+    def _snapshot(self, root: Path, base: str | None) -> _Snapshot:
+        self._list(root, root, now := _Snapshot())
         if base:  # A file that has since become ignored was not deleted.
-            wanted.update(_names(self._ours(root, "ls-tree", "-rz", "--name-only", base)))
-        present = _files_among(root, wanted)
+            now.names.update(records(self._git(root, "ls-tree", "-rz", "--name-only", base), "\0"))
+        present = _files_among(root, now.names)
         readable = {name for name in present if _is_readable(root / name)}
+        now.unreadable |= {name: _changed_at(root / name) for name in present - readable}
         # On a copy of the index: the worker may be taking a snapshot too, and either may be killed.
-        with tempfile.TemporaryDirectory(dir=self._git_dir) as scratch:
-            kept, index = self._git_dir / "index", Path(scratch, "index")
+        with tempfile.TemporaryDirectory(dir=self._git.directory) as scratch:
+            kept, index = self._git.directory / "index", Path(scratch, "index")
             if kept.exists():
                 shutil.copy2(kept, index)
-            gone = set(_names(self._ours(root, "ls-files", "-z", index=index))) - present
+            gone = set(records(self._git(root, "ls-files", "-z", index=index), "\0")) - present
             for options, names in ((["--force-remove"], gone), (["--add", "--remove"], readable)):
-                listed = b"".join(os.fsencode(name) + b"\0" for name in sorted(names))
-                self._ours(
-                    root, "update-index", *options, "-z", "--stdin", index=index, feed=listed
-                )
-            tree = self._ours(root, "write-tree", index=index).decode().strip()
+                listed = terminated(sorted(names), "\0")
+                self._git(root, "update-index", *options, "-z", "--stdin", index=index, feed=listed)
+            now.tree = self._git(root, "write-tree", index=index).strip()
             index.replace(kept)
-        return tree, {name: _changed_at(root / name) for name in closed | (present - readable)}
+        return now
 
-    def _listed(self, root: Path, directory: Path, closed: set[str]) -> Iterator[str]:
-        """What git would not ignore, by paths from the root. Unreadable folders go in `closed`."""
+    def _list(self, root: Path, directory: Path, now: _Snapshot) -> None:
         listing = ["ls-files", "-z", "--others", "--exclude-standard"]
         if directory == Path.home().resolve():
             listing.append("--exclude=/.*/")  # Tools, caches, conversations, and this run.
-        unopened: list[str] = []
-        submodules: set[str] = set()  # One that was never checked out has no `.git`.
-        if _ask(directory, "rev-parse", "--show-toplevel") == str(directory):
-            names = _git(directory, *listing, "--cached", unopened=unopened)
-            staged = _names(_git(directory, "ls-files", "-z", "--stage"))
-            submodules = {it.partition("\t")[2] for it in staged if it.startswith(_SUBMODULE)}
-        else:
-            names = self._ours(directory, *listing, unopened=unopened)
         prefix = "" if directory == root else f"{directory.relative_to(root)}/"
-        closed.update(prefix + name for name in unopened)
-        for name in _names(names):
+        unopened: list[str] = []
+        links: dict[str, str] = {}  # A submodule that was never checked out has no `.git`.
+        worktrees: set[Path] = set()
+        if _is_repository(directory):
+            now.repositories.append(prefix.rstrip("/"))
+            worktrees = omissions.worktrees_of(directory)
+            names = git(directory, *listing, "--cached", unopened=unopened)
+            for mode, id, name in _entries(git(directory, "ls-files", "-sz")):
+                if mode == GITLINK:
+                    links[name] = id
+                else:
+                    now.staged[prefix + name] = id
+            for name in links.keys() & (_declared(directory) if links else ()):
+                inside = directory / name
+                head = ask(inside, *omissions.HEAD) if _is_repository(inside) else ""
+                now.submodules[prefix + name] = Submodule(links[name], head)
+        else:
+            names = self._git(directory, *listing, unopened=unopened)
+        now.unreadable |= {prefix + name: _changed_at(directory / name) for name in unopened}
+        for name in records(names, "\0"):
             path = f"{directory}/{name.rstrip('/')}"
-            nested = os.path.isdir(path) if name in submodules else os.path.exists(f"{path}/.git")
-            if nested and os.path.realpath(path) == path:
-                yield from self._listed(root, Path(path), closed)
-            else:
-                yield prefix + name
+            nested = os.path.isdir(path) if name in links else os.path.exists(f"{path}/.git")
+            if not (nested and os.path.realpath(path) == path):
+                now.names.add(prefix + name)
+            elif Path(path) not in worktrees:
+                self._list(root, Path(path), now)
 
-    def _ours(
-        self,
-        root: Path,
-        *arguments: str,
-        index: Path | None = None,
-        feed: bytes = b"",
-        output: IO[bytes] | None = None,
-        unopened: list[str] | None = None,
-    ) -> bytes:
-        variables = {
-            "GIT_DIR": str(self._git_dir),
-            "GIT_WORK_TREE": str(root),
-            "GIT_INDEX_FILE": str(index or self._git_dir / "no-index"),
-            "GIT_CONFIG_GLOBAL": os.devnull,
-        }
-        return _git(
-            root, *arguments, variables=variables, feed=feed, output=output, unopened=unopened
-        )
+
+def _is_repository(directory: Path) -> bool:
+    return directory.is_dir() and ask(directory, "rev-parse", "--show-toplevel") == str(directory)
+
+
+def _entries(staged: str) -> Iterable[tuple[str, str, str]]:
+    for record in records(staged, "\0"):
+        fields, _, name = record.partition("\t")
+        mode, id, _ = fields.split()
+        yield mode, id, name
+
+
+def _declared(directory: Path) -> set[str]:
+    """The submodules' paths. `git add` also links a nested repository, which nobody can clone."""
+    paths = ask(directory, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
+    return {each.partition("\n")[2] for each in records(paths, "\0")}
 
 
 def _files_among(root: Path, names: Iterable[str]) -> set[str]:
@@ -161,38 +205,3 @@ def _changed_at(path: Path) -> int:
         return path.lstat().st_ctime_ns
     except OSError:
         return 0
-
-
-def _names(output: bytes) -> list[str]:
-    return os.fsdecode(output).split("\0")[:-1]
-
-
-def _ask(cwd: Path, *arguments: str) -> str:
-    try:
-        return os.fsdecode(_git(cwd, *arguments)).removesuffix("\n")
-    except ChangesError:
-        return ""
-
-
-def _git(
-    cwd: Path,
-    *arguments: str,
-    variables: dict[str, str] | None = None,
-    feed: bytes = b"",
-    output: IO[bytes] | None = None,
-    unopened: list[str] | None = None,
-) -> bytes:
-    done = subprocess.run(
-        ["git", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false", *arguments],
-        cwd=cwd,
-        env=plain_environment() | {"LC_ALL": "C"} | (variables or {}),
-        input=feed,
-        stdout=output or subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
-    if done.returncode:
-        words = done.stderr.decode(errors="replace").strip()[-400:]
-        raise ChangesError(f"cannot record the project's files: {words or 'git was stopped'}")
-    if unopened is not None:
-        unopened += _UNOPENED.findall(os.fsdecode(done.stderr))
-    return done.stdout or b""

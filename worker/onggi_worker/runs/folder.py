@@ -58,6 +58,7 @@ class Folder:
         self.path, self.id = path, path.name
         self.log = Log(path)
         self.patch = path / "patch"  # As the run left things.
+        self.lacks = path / "lacks.json"  # The work that the patch does not hold.
 
     @classmethod
     def of(cls, id: str) -> "Folder":

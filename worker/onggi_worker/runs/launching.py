@@ -44,7 +44,11 @@ def true_state(folder: Folder) -> State:
         if lock is None:
             return replace(state, status="running", reason=None, finished_at=None)
         if state.status == "running":
+            from onggi_worker.runs.originals import Originals  # Slow, and not needed to boot.
+
             processes.kill_marked(folder.id)
+            with contextlib.suppress(OSError):
+                Originals(folder.path).leave()
             reason = "the run's process was killed, or its workspace restarted; resume it"
             folder.end(state, "failed", reason)
         fcntl.flock(lock, fcntl.LOCK_UN)  # A child that another thread is forking shares it.

@@ -15,7 +15,7 @@ MAX_TEXT_CHARACTERS = 16_000
 MAX_BYTES = 32 * 2**20
 _BATCH_EVENTS, _BATCH_BYTES = 500, 2**20
 _SHORT_CHARACTERS = 500
-_ALWAYS_KEPT = ("turn_started", "check", "turn_ended", "status")
+_ALWAYS_KEPT = ("turn_started", "notice", "check", "turn_ended", "status")
 _END = struct.Struct("!Q")
 
 

@@ -5,7 +5,9 @@ With a check, only that check passing completes the run. Limits count from this 
 
 import contextlib
 import errno
+import json
 import math
+import os
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,9 +18,11 @@ from onggi_common.channel.framing import Message
 from onggi_worker import authors
 from onggi_worker.environment import user_environment
 from onggi_worker.runs import processes
-from onggi_worker.runs.changes import Changes, ChangesError
+from onggi_worker.runs.changes import Changes
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.hearing import Excerpt, Hearing
+from onggi_worker.runs.originals import Originals
+from onggi_worker.runs.plumbing import ChangesError
 from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
 
 PATIENCE = 3  # Turns in a row that fail, or change nothing.
@@ -31,7 +35,8 @@ class Runner:
         self.interruption: Ending | None = None  # Set by a signal.
         self._folder, self._request, self._state = folder, folder.request(), folder.state()
         self._cwd = Path(self._request.cwd).resolve()
-        self._changes = Changes(folder.path)
+        self._changes, self._originals = Changes(folder.path), Originals(folder.path)
+        self._caveat: str | None = None  # What a reader of `complete` should know.
         self._deadline = time.monotonic() + (self._request.timeout_seconds or math.inf)
         self._token_limit = self._state.tokens + (self._request.tokens or math.inf)
 
@@ -46,6 +51,8 @@ class Runner:
             ending = "failed", advice if full else str(error)
         finally:
             processes.end_descendants()
+        with contextlib.suppress(OSError):
+            self._originals.leave()
         self._keep_patch()
         self._folder.end(self._state, *ending)
 
@@ -53,12 +60,14 @@ class Runner:
         request, state = self._request, self._state
         self._cwd.mkdir(parents=True, exist_ok=True)
         self._changes.begin(self._cwd)
+        if request.until:
+            self._originals.take(request.until, self._cwd)
         command = request.command
         turns = CommandTurns(request, command) if command else AgentTurns(request, state)
         # Things may have moved on while the run stood still.
         if request.until and state.turns and not request.follow_up:
             feedback = self._check(request.until)
-            return self._pursue(turns, feedback) if feedback else ("complete", None)
+            return self._pursue(turns, feedback) if feedback else ("complete", self._caveat)
         return self._pursue(turns, None)
 
     def _pursue(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> Ending:
@@ -71,11 +80,11 @@ class Runner:
             if ending := self._must_stop():
                 return ending
             if not request.until:
-                return ("failed", error) if error else ("complete", None)
+                return ("failed", error) if error else ("complete", self._caveat)
             errors = errors + 1 if error else 0
             idle = idle + 1 if self._fingerprint() == before else 0
             if not (feedback := self._check(request.until)):
-                return "complete", None
+                return "complete", self._caveat
             if ending := self._must_stop():
                 return ending
             if errors == PATIENCE:
@@ -157,10 +166,15 @@ class Runner:
             stopped.extend(filter(None, [self._must_stop()]))
             return bool(stopped)
 
-        code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
+        with self._originals.in_place() as changed:
+            self._caveat = None
+            if names := ", ".join(os.path.relpath(each, self._cwd) for each in changed):
+                self._caveat = f"the run has changed {names}; the check used the original"
+                self._log({"type": "notice", "text": self._caveat})
+            code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
         passed, output = not code and not stopped, excerpt.text()  # It may exit 0 when told to end.
         self._log({"type": "check", "passed": passed, "exitCode": code, "output": output})
-        return None if passed else feedback_on(check, code, output)
+        return None if passed else feedback_on(check, code, output, names)
 
     def _marks(self) -> dict[str, str]:
         marks = {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
@@ -174,7 +188,8 @@ class Runner:
         draft = self._folder.patch.with_suffix(".new")
         try:
             with draft.open("wb") as file:
-                self._changes.write_patch(file)
+                lacks = self._changes.write_patch(file)
+            self._folder.lacks.write_text(json.dumps(lacks))
             draft.replace(self._folder.patch)
         except (ChangesError, OSError):
             draft.unlink(missing_ok=True)

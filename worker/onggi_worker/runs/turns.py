@@ -78,8 +78,10 @@ class AgentTurns:
         return found
 
 
-def feedback_on(check: str, code: int, output: str) -> str:
+def feedback_on(check: str, code: int, output: str, changed: str) -> str:
+    """`changed` names the files whose original the check used."""
+    advice = changed and f"It used the original {shortened(changed, 1000)}, not yours. "
     return (
         f"The task is not done: the check `{shortened(check, 1000)}` failed with status {code}. "
-        f"Keep working until it passes. Its output:\n\n{output}"
+        f"{advice}Keep working until it passes. Its output:\n\n{output}"
     )

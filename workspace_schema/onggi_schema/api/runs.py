@@ -13,6 +13,10 @@ DEFAULT_MAX_TURNS = 25
 MAX_DEPTH = 20
 # A prompt is also one environment variable, and Linux holds those to 128 KiB.
 MAX_TEXT_BYTES = 120_000
+UNCOUNTED = (
+    "a command or an agent of your own reports no tokens, so a limit on them would not hold; "
+    "limit its time or its turns"
+)
 
 Status = Literal["running", "complete", "failed", "paused", "budget_limited", "cancelled"]
 Grouping = Literal["user", "tag"]
@@ -67,6 +71,8 @@ class NewRun(Shape):
     def _names_a_program(self) -> Self:
         if not (self.agent or self.command):
             raise ValueError("a run needs an agent or a command")
+        if self.tokens and (self.command or self.description):
+            raise ValueError(UNCOUNTED)
         return self
 
 

@@ -4,15 +4,26 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from onggi.sync.guarding import BESIDE
 from onggi.sync.ignoring import Ignores
 from onggi.trees import unignored
 from onggi_common.sync.listing import Entry, Kind
+from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository
 
 
-def ignore_like_originals(root: Path, copies: Iterable[tuple[str, str]]) -> None:
-    """Each pair is an original and its copy. This comes before the copies are written."""
-    pairs, ignores = list(copies), Ignores(str(root))
+def original_of(root: Path, path: str) -> str:
+    """The file that it is saved beside, or else itself. Later copies are numbered."""
+    if not path.endswith(BESIDE):
+        return path
+    name = path.removesuffix(BESIDE)
+    return next(filter(Disk(root).is_file_or_link, (name, re.sub(r"\.\d+\Z", "", name))), path)
+
+
+def ignore_like_originals(root: Path, paths: Iterable[str]) -> None:
+    """Has git ignore the copies of ignored files, of the paths that are about to be written."""
+    pairs = [(original, path) for path in paths if (original := original_of(root, path)) != path]
+    ignores = Ignores(str(root))
     ignored = ignores.ignored({path: Entry(Kind.FILE) for pair in pairs for path in pair})
     for copy in (copy for original, copy in pairs if original in ignored and copy not in ignored):
         top, name = ignores.locate(copy)

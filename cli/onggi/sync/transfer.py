@@ -240,7 +240,7 @@ class _Sync:
         state = state_directory()
         with placing.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
-            ignore_like_originals(Path(here), plan.beside.items())
+            ignore_like_originals(Path(here), plan.beside.values())
             changing = [*plan.writes, *plan.removals]
             with watching(Path(here), changing), holding_back(Path(here), changing):
                 placed = placing.place(here, staging, plan.removals, writes, state)

@@ -49,7 +49,7 @@ class Pi(Adapter):
     def _preferences(self, place: Place) -> lines.Record:
         return files.read_settings(self.folder(place) / "settings.json")
 
-    def _sessions(self, place: Place) -> Path:
+    def sessions_folder(self, place: Place) -> Path:
         chosen = place.env.get("PI_CODING_AGENT_SESSION_DIR")
         if chosen := chosen or self._preferences(place).get("sessionDir"):
             return place.path(str(chosen))
@@ -57,7 +57,7 @@ class Pi(Adapter):
         return self.folder(place) / "sessions" / f"--{encoded}--"
 
     def _headers(self, place: Place) -> Iterator[tuple[Path, lines.Record]]:
-        for path in files.newest_first(self._sessions(place).glob("*.jsonl")):
+        for path in files.newest_first(self.sessions_folder(place).glob("*.jsonl")):
             with path.open("rb") as file:
                 yield path, lines.parse(file.readline(2**20)) or {}
 
@@ -95,7 +95,7 @@ class Pi(Adapter):
             existing.name if existing else f"{re.sub('[:.]', '-', lines.now())}_{bundle.id}.jsonl"
         )
         content = lines.encode([header | {"cwd": str(place.cwd)}, *entries])
-        path = files.write_below(self._sessions(place), name, content)
+        path = files.write_below(self.sessions_folder(place), name, content)
         return Conversation(bundle.id, pi_format.title(entries), path.stat().st_mtime, path)
 
     def messages(self, bundle: Bundle) -> list[str]:

@@ -159,7 +159,7 @@ def test_runs_go_with_the_workspace_and_usage_stays(play):
         assert (team.runs_of(team.user), team.runs_of(team.heir)) == (set(), {run.id})
         [(name, count, seconds)] = before = used(team.user)
         assert (name, count, seconds > 0) == ("owner", 1, True)
-        assert [each[:2] for each in used(team.heir)] == [("heir", 0)]
+        assert [each[:2] for each in used(team.heir)] == [("heir", 1)]  # It runs on.
         assert used(team.user) == before
         team.do(mirroring.finish, run, State(status="complete", **_COUNTS), b"", "")
         assert team.row(given).desired == "running"

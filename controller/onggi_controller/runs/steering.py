@@ -43,7 +43,7 @@ async def resume(lifecycle: Lifecycle, before: Run, user: User, wanted: Resumpti
     if wanted.tokens and (before.request["command"] or before.request["description"]):
         raise RefusedError(UNCOUNTED)
     await lifecycle.make_ready(await _its_workspace(lifecycle, before, "it cannot be resumed"))
-    run = await lifecycle.store.write(runs.reopen, before.id, _EXPECTED_SECONDS)
+    run = await lifecycle.store.write(runs.reopen, before.id, user.id, _EXPECTED_SECONDS)
     launch = wanted.model_dump(by_alias=True)
     return await _launch(lifecycle, run, before, user, "resume_run", launch)
 

@@ -18,7 +18,7 @@ from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
 # The newest migration. Knowing it spares most starts the import of Alembic.
-FORMAT = "0005"
+FORMAT = "0006"
 
 # With `secure_delete`, a deleted row is overwritten and not just left in a free page.
 _PRAGMAS = ("busy_timeout=30000", "journal_mode=WAL", "foreign_keys=ON", "secure_delete=ON")

@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey, Index, String
+from sqlalchemy import JSON, BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from onggi_controller.store.tables import Base
@@ -54,6 +54,25 @@ class Run(Base):
     deleted: Mapped[bool] = mapped_column(default=False)
 
     tags: Mapped[list[RunTag]] = relationship(lazy="selectin", cascade="all, delete-orphan")
+    accounts: Mapped[list["RunAccount"]] = relationship(
+        cascade="all, delete-orphan", order_by="RunAccount.number"
+    )
+
+
+class RunAccount(Base):
+    """A stretch of a run that counts for one user. Each resume or transfer begins another."""
+
+    __tablename__ = "run_accounts"
+
+    number: Mapped[int] = mapped_column(primary_key=True)
+    run_id: Mapped[str] = mapped_column(ForeignKey("runs.id"), index=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"), index=True)
+    # The run's total of tokens when this stretch began, and when it ended.
+    first_token: Mapped[int] = mapped_column(BigInteger, default=0)
+    last_token: Mapped[int | None] = mapped_column(BigInteger)
+    ended_at: Mapped[float | None]
+    # The workspace's tags as the user last knew them, once they have lost the workspace.
+    former_tags: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
 
 
 class RunEvent(Base):
@@ -96,3 +115,4 @@ class Uptime(Base):
     ongoing: Mapped[bool] = mapped_column(default=True)
     # Whom it counts for, if the workspace has been handed over since.
     former_owner_id: Mapped[str | None]
+    former_tags: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))

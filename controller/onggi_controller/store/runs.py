@@ -14,7 +14,7 @@ from onggi_controller.errors import (
     NoRoomError,
     NotFoundError,
 )
-from onggi_controller.store import roles, workspaces
+from onggi_controller.store import roles, usage, workspaces
 from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
 from onggi_controller.store.tables import VISIBLE, Session, Workspace
 from onggi_schema.api.runs import NewRun
@@ -140,16 +140,18 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
         tags=[RunTag(key=key, value=value) for key, value in wanted.tags.items()],
         expected_until=time.time() + seconds,
     )
+    usage.charge(run, user_id)
     db.add(run)
     gather_hosts(db, workspace)
     return run
 
 
-def reopen(db: Transaction, run_id: str, seconds: float) -> Run:
+def reopen(db: Transaction, run_id: str, user_id: str, seconds: float) -> Run:
     run = get(db, run_id)
     if run.status == "running":
         raise ConflictError("that run is still running")
     workspace = _with_room(db, run.workspace_id)
+    usage.charge(run, user_id)
     run.status, run.reason, run.note, run.finished_at = "running", "", "", None
     run.leg, run.following, run.expected_until = run.leg + 1, True, time.time() + seconds
     gather_hosts(db, workspace)
@@ -176,6 +178,7 @@ def take_back(db: Transaction, seen: Run, before: Run | None) -> None:
     if before:
         for name in ("status", "reason", "note", "finished_at", "following", "expected_until"):
             setattr(run, name, getattr(before, name))
+        usage.take_back_charge(run)
     else:
         db.delete(run)
     gather_hosts(db, workspaces.get(db, run.workspace_id))

@@ -6,7 +6,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NotFoundError, RefusedError
-from onggi_controller.store import audit, workspaces
+from onggi_controller.store import audit, usage, workspaces
+from onggi_controller.store.run_tables import RunAccount
 from onggi_controller.store.share_tables import Share
 from onggi_controller.store.tables import User, Workspace
 
@@ -41,8 +42,9 @@ def put(db: Transaction, workspace_id: str, owner_id: str, name: str, read_only:
 
 
 def revoke(db: Transaction, workspace_id: str, owner_id: str, name: str) -> None:
-    user = teammate(db, workspaces.owned(db, workspace_id, owner_id), name)
+    user = teammate(db, workspace := workspaces.owned(db, workspace_id, owner_id), name)
     if not (share := db.get(Share, (workspace_id, user.id))):
         raise NotFoundError(f"that workspace is not shared with {name}")
+    usage.keep_tags(db, workspace, RunAccount.user_id == user.id)
     db.delete(share)
     audit.record(db, owner_id, "share.revoke", workspace_id, {"user": name})

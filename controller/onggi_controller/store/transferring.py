@@ -28,7 +28,7 @@ def transfer(
     for run in db.scalars(select(Run).filter_by(workspace_id=workspace_id, deleted=False)):
         run.request = run.request | {"remove": False}
     db.execute(update(Snapshot).filter_by(held_for=workspace_id).values(owner_id=heir.id))
-    usage.close_account(db, workspace)
+    usage.close_account(db, workspace, heir.id)
     workspace.name = workspaces.free_name(db, heir.id, workspace.name)
     workspace.owner, workspace.owner_id, workspace.unopened = heir, heir.id, True
     workspace.used = True  # so that no clean-up takes it for a leftover

@@ -10,10 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import case, func, select, true, update
+from sqlalchemy import ColumnElement, case, func, select, true, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.run_tables import Run, RunTag, TokenUse, Uptime
+from onggi_controller.store.run_tables import Run, RunAccount, RunTag, TokenUse, Uptime
 from onggi_controller.store.tables import Organization, User, Workspace
 from onggi_schema.api.runs import Grouping
 
@@ -52,12 +52,35 @@ def track(db: Transaction, workspace: Workspace) -> Uptime | None:
     return uptime
 
 
-def close_account(db: Transaction, workspace: Workspace) -> None:
-    """Before it changes hands: its hours so far stay with its present owner."""
+def charge(run: Run, user_id: str) -> None:
+    """From now on the run counts for this user."""
+    for account in run.accounts[-1:]:
+        account.last_token, account.ended_at = run.tokens, run.finished_at or time.time()
+    run.accounts.append(RunAccount(user_id=user_id, first_token=run.tokens or 0))
+
+
+def take_back_charge(run: Run) -> None:
+    del run.accounts[-1:]
+    for account in run.accounts[-1:]:
+        account.last_token = None
+
+
+def keep_tags(db: Transaction, workspace: Workspace, whose: ColumnElement[bool]) -> None:
+    """These users are losing the workspace, and must not learn its later tags from their usage."""
+    its_runs = RunAccount.run_id.in_(select(Run.id).filter_by(workspace_id=workspace.id))
+    live = update(RunAccount).where(its_runs, whose, RunAccount.former_tags.is_(None))
+    db.execute(live.values(former_tags=workspace.tags))
+
+
+def close_account(db: Transaction, workspace: Workspace, heir_id: str) -> None:
+    """Before it changes hands: its usage so far stays where it is, and the rest is the heir's."""
+    keep_tags(db, workspace, RunAccount.user_id != heir_id)
+    for run in db.scalars(select(Run).filter_by(workspace_id=workspace.id, status="running")).all():
+        charge(run, heir_id)
     if uptime := track(db, workspace):
         _end(uptime, time.time())
     its_own = update(Uptime).filter_by(workspace_id=workspace.id, former_owner_id=None)
-    db.execute(its_own.values(former_owner_id=workspace.owner_id))
+    db.execute(its_own.values(former_owner_id=workspace.owner_id, former_tags=workspace.tags))
 
 
 def _end(uptime: Uptime, now: float) -> None:
@@ -103,22 +126,38 @@ def totals(
     watched = Uptime.ongoing & (Uptime.seen_at > now - _WATCHED_SECONDS)
     end = case((watched, now), else_=Uptime.seen_at)
     start = case((Uptime.started_at < since, since), else_=Uptime.started_at)
-    uptimes = select(payer, Workspace.tags, end - start).join_from(Workspace, Uptime)
-    for owner_id, tags, seconds in db.execute(uptimes.where(whose, end > start)):
-        for total in groups_of(owner_id, tags):
+    uptimes = select(payer, Workspace.tags, Uptime.former_tags, end - start)
+    uptimes = uptimes.join_from(Workspace, Uptime).where(whose, end > start)
+    for owner_id, tags, former_tags, seconds in db.execute(uptimes):
+        for total in groups_of(owner_id, tags if former_tags is None else former_tags):
             total.seconds += seconds
 
-    started = Run.owner_id == user_id if user_id else true()
-    active = started & (func.coalesce(Run.finished_at, now) >= since)
-    run_tags = defaultdict[str, dict[str, str]](dict)
-    for tag in db.scalars(select(RunTag).join(Run).join(Workspace).where(active)):
-        run_tags[tag.run_id][tag.key] = tag.value
-    spent = select(func.sum(TokenUse.tokens)).where(
-        TokenUse.run_id == Run.id, TokenUse.minute >= int(max(since, 0) // 60)
-    )
-    runs = select(Run.id, Run.owner_id, Workspace.tags, spent.scalar_subquery())
-    for run_id, owner_id, tags, tokens in db.execute(runs.join_from(Run, Workspace).where(active)):
-        for total in groups_of(owner_id, tags | run_tags[run_id]):
+    for (user, _), (tags, tokens) in _run_totals(db, since, now, user_id).items():
+        for total in groups_of(user, tags):
             total.runs += 1
-            total.tokens += int(tokens or 0)
+            total.tokens += tokens
     return [(*group, groups[group]) for group in sorted(groups)]
+
+
+def _run_totals(
+    db: Transaction, since: float, now: float, user_id: str | None
+) -> dict[tuple[str, str], tuple[dict[str, str], int]]:
+    """The tags and the tokens, by user and run."""
+    whose = RunAccount.user_id == user_id if user_id else true()
+    active = whose & (func.coalesce(RunAccount.ended_at, Run.finished_at, now) >= since)
+    run_tags = defaultdict[str, dict[str, str]](dict)
+    for tag in db.scalars(select(RunTag).join(Run).join(RunAccount).where(active)):
+        run_tags[tag.run_id][tag.key] = tag.value
+    earlier = select(func.sum(TokenUse.tokens)).where(
+        TokenUse.run_id == Run.id, TokenUse.minute < int(max(since, 0) // 60)
+    )
+    accounts = select(RunAccount, Run.tokens, Workspace.tags, earlier.scalar_subquery())
+    accounts = accounts.join_from(RunAccount, Run).join(Workspace).order_by(RunAccount.number)
+    found: dict[tuple[str, str], tuple[dict[str, str], int]] = {}
+    for account, so_far, tags, too_early in db.execute(accounts.where(active)):
+        last = so_far if account.last_token is None else account.last_token
+        tokens = max(0, last - max(account.first_token, int(too_early or 0)))
+        key = account.user_id, account.run_id
+        known = tags if account.former_tags is None else account.former_tags
+        found[key] = known | run_tags[account.run_id], found.get(key, ({}, 0))[1] + tokens
+    return found

@@ -80,6 +80,10 @@ CASES = {
         rf"git lfs install --local; printf '\0' > a.bin; {COMMIT}",
         rf"git lfs track '*.bin'; printf '\0two' | tee a.bin > b.bin; {COMMIT}",
     ),
+    "all else ignored": (
+        f"{LFS}; printf '*\\n!a*\\n' > .gitignore",
+        r"printf '\0two' > a.bin",
+    ),
     "filter with no driver": (under("f filter=none", f"echo a > f; {COMMIT}"), "echo b > f"),
 }
 
@@ -164,6 +168,7 @@ SIDE = f"git checkout -qb side; echo b > b; {COMMIT}"
         (f"{SIDE}; git tag -am v v1; git checkout -q main; git branch -qD side", "refs/tags/v1"),
         ("echo b > a; git stash -q -m half", "On main: half"),
         (f"git checkout -q --detach; echo b > b; {COMMIT}; git checkout -q main", "detached HEAD"),
+        ("echo b > a; git rebase --autostash --root -x false || true", "unfinished rebase"),
         ("git worktree add -q inside; echo b > inside/b", "the edits in the worktree /"),
         (f"git worktree add -q --detach ../out; cd ../out; touch b; {COMMIT}", "on the worktree /"),
     ],

@@ -22,10 +22,12 @@ from onggi_common.trees.git import records, terminated
 from onggi_common.trees.repositories import GITLINK
 from onggi_worker.runs import omissions
 from onggi_worker.runs.patches import Difference, Submodule
-from onggi_worker.runs.plumbing import ChangesError, OwnGit, ask, git
+from onggi_worker.runs.plumbing import ChangesError, OwnGit, ask, git, is_ignored
 
 _VERSION = 2
 _NO_CONVERSIONS = "* -text -filter -ident !working-tree-encoding !diff\n"
+# A large file, as under LFS, is streamed in uncompressed. To deflate it would take far longer.
+_UPDATE = ("-c", "core.bigFileThreshold=8m", "-c", "pack.compression=0", "update-index")
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Changes:
         if self._base.exists():
             return
         root, object_format, objects = cwd, "", None
-        if (top := ask(cwd, "rev-parse", "--show-toplevel")) and not ask(cwd, "check-ignore", "."):
+        if (top := ask(cwd, "rev-parse", "--show-toplevel")) and not is_ignored(cwd):
             root, object_format = Path(top), ask(cwd, "rev-parse", "--show-object-format")
             objects = root / ask(root, "rev-parse", "--git-path", "objects")
         self._git.create(object_format or "sha1", objects)
@@ -125,7 +127,7 @@ class Changes:
             gone = set(records(self._git(root, "ls-files", "-z", index=index), "\0")) - present
             for options, names in ((["--force-remove"], gone), (["--add", "--remove"], readable)):
                 listed = terminated(sorted(names), "\0")
-                self._git(root, "update-index", *options, "-z", "--stdin", index=index, feed=listed)
+                self._git(root, *_UPDATE, *options, "-z", "--stdin", index=index, feed=listed)
             now.tree = self._git(root, "write-tree", index=index).strip()
             index.replace(kept)
         return now

@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi_worker.runs.plumbing import ask
+from onggi_worker.runs.plumbing import ask, is_ignored
 
 # These judge a file by itself. With the user's version in its place, they could never pass.
 _EXAMINERS = (
@@ -67,8 +67,9 @@ def _commands(script: str) -> Iterator[list[str]]:
 
 def _is_own(path: Path) -> bool:
     """Not what a build or an install made, which the check may well need anew."""
-    if not os.access(path, os.R_OK) or ask(path.parent, "check-ignore", "."):
+    if not os.access(path, os.R_OK):
         return False
-    with path.open("rb") as file:
-        binary = b"\0" in file.read(_SNIFFED_BYTES)
-    return not (binary and ask(path.parent, "check-ignore", f"./{path.name}"))
+    if not ask(path.parent, "check-ignore", f"./{path.name}"):
+        return True
+    with path.open("rb") as file:  # An ignored script may have come by `--include`.
+        return b"\0" not in file.read(_SNIFFED_BYTES) and not is_ignored(path.parent)

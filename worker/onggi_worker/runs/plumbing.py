@@ -48,6 +48,11 @@ def ask(cwd: Path, *arguments: str) -> str:
         return ""
 
 
+def is_ignored(folder: Path) -> bool:
+    """A pattern such as `*` also matches a repository's top, which git never ignores."""
+    return not (folder / ".git").exists() and bool(ask(folder, "check-ignore", "."))
+
+
 def git(
     cwd: Path,
     *arguments: str,

@@ -218,3 +218,67 @@ def test_folders_that_a_tool_filled_stay_and_are_named(ends, start):
         "lab/pyvenv.cfg",
         "sent/node_modules/new",
     }
+
+
+NEW = """git init -qb main; echo 1 >one; git add one; git commit -qm One; git tag -am Tag v1
+    echo stashed >>one; git stash -q; echo staged >two; git add two; echo unstaged >>two
+    git config core.fsmonitor 'touch ran'; echo 'touch ran' >.git/hooks/post-checkout"""
+
+
+@pytest.mark.parametrize(("start", "place"), [("true", "libs/new"), ("rm -rf .git", ".")])
+def test_a_repository_that_was_begun_there_comes_without_its_config_and_hooks(ends, start, place):
+    ends.here(start)
+    ends.teleport()
+    before = picture(ends)
+    ends.there(f"mkdir -p {place}; cd {place}; {NEW}")
+    assert pull(ends).skipped == {}
+    assert (
+        ends.here(f"cd {place}; grep -rl 'touch ran' .git || git show stash:one") == "1\nstashed\n"
+    )
+    ends.there(f"cd {place}; git config --unset core.fsmonitor")
+    ends.assert_same(place)
+    assert_settled(ends)
+    undo(ends)
+    assert picture(ends) == before
+    pull(ends)
+    ends.there(f"cd {place}; git commit -qam Two")
+    pull(ends)
+    ends.here(f"cd {place}; echo '*.swp' >~/ignore; git config --global core.excludesFile ~/ignore")
+    ends.here(f"cd {place}; echo 3 >>one; git commit -qam Three")
+    ends.teleport()
+    ends.assert_same(place)
+
+
+def test_an_undo_keeps_what_was_committed_in_a_new_repository_since(ends):
+    ends.teleport()
+    ends.there(f"mkdir new; cd new; {NEW}")
+    pull(ends)
+    ends.here("git -C new commit -q --allow-empty -m Mine")
+    undo(ends)
+    shelved = "git --git-dir ~/onggi/pulls/repositories/*/ log -1 --format=%s"
+    assert ends.here(shelved.replace("*/", "$(ls ~/onggi/pulls/repositories)")) == "Mine\n"
+
+
+@pytest.mark.parametrize(
+    ("here", "there", "reason"),
+    [
+        ("mkdir new; echo FAKE >new/.env", "true", "it would take in your own new/.env"),
+        ("git init -q new", "true", "you have a repository there too"),
+        ("true", "echo {} >.mcp.json", "new/.mcp.json is not the same here"),
+        ("true", "git update-ref refs/remotes/origin/main HEAD", "push it"),
+    ],
+)
+def test_a_new_repository_that_cannot_safely_come_is_named(ends, here, there, reason):
+    ends.teleport()
+    ends.here(here)
+    ends.there(f"mkdir new; cd new; {NEW}; {there}")
+    assert reason in pull(ends).skipped["new/.git"]
+    assert ends.here("cat new/one; find new -name v1") == "1\n"
+
+
+def test_a_new_repository_cannot_track_a_file_that_was_held_back(ends):
+    ends.here("rm -rf .git; echo FAKE >.env")
+    ends.teleport()
+    ends.there(f"{NEW}; touch .env; git add .env; rm .env")
+    assert "your own .env" in pull(ends).skipped[".git"]
+    assert ends.survey().held_back == [".env"]

@@ -2,43 +2,61 @@
 
     stash:    commit -> the message of its entry in `git stash list`
     brought:  commit -> `stash`, or the branch that it was given and the worktree that it came from
+    history:  `PREFIX.git` -> the name under which that folder is shelved while it is not in place
 
 `brought` lies in the repository's own folder, so it follows a project that is moved, and holds for
 a workspace's forks. What it names does not come a second time, even if the user has dropped it.
 """
 
+import contextlib
+import errno
 import json
+import secrets
+import shutil
 from pathlib import Path
 
 from onggi.pulling.branches import KEPT
 from onggi_common.home.files import replace_privately
+from onggi_common.home.flushing import flush_folder
+from onggi_common.home.paths import state_directory
 from onggi_common.trees import stashes
-from onggi_common.trees.git import Repository, git, records, terminated
-from onggi_common.trees.state import Edits, Section, changed
+from onggi_common.trees.files import Disk
+from onggi_common.trees.git import Repository, TreeError, git, records, terminated
+from onggi_common.trees.repositories import read_text
+from onggi_common.trees.state import Edits, Section, changed, parents
 
 STASH_SUFFIX = " (from the workspace)"
 _BROUGHT = "onggi/brought.v1.json"
+_SHELF_NAME = "onggi/shelf.v1"
 
 
 def owns(section: str) -> bool:
-    return section.partition(":")[0] in ("stash", "brought")
+    return section.partition(":")[0] in ("stash", "brought", "history")
 
 
 def present(root: Path, section: str, names: Edits) -> Edits:
     kind, _, prefix = section.partition(":")
+    if kind == "history":
+        return {name: _shelf_name(root, name) for name in names}
     values = (stashes.read if kind == "stash" else read_brought)(Repository.at(root / prefix))
     return {name: values.get(name) for name in names}
 
 
 def write(root: Path, section: str, edits: Edits) -> None:
     kind, _, prefix = section.partition(":")
-    (_write_stashes if kind == "stash" else _write_brought)(Repository.at(root / prefix), edits)
+    if kind == "history":
+        for name, shelved in edits.items():
+            _write_history(root, name, shelved)
+    else:
+        (_write_stashes if kind == "stash" else _write_brought)(Repository.at(root / prefix), edits)
 
 
 def told(section: str, name: str, value: str | None) -> Section:
     """What to report of an undo or a redo that wrote the value."""
     kind, _, prefix = section.partition(":")
-    if kind != "stash":
+    if kind == "history":
+        return {name: "restored" if value else f"moved into {_shelf()}"}
+    if kind == "brought":
         return {}
     return {stash_label(prefix, name): "restored" if value else f"removed; it is {KEPT}{name}"}
 
@@ -55,6 +73,55 @@ def read_brought(repository: Repository) -> Section:
         return {}
     sound = isinstance(values, dict) and all(isinstance(each, str) for each in values.values())
     return values if sound else {}
+
+
+def shelve(repository: Repository) -> str:
+    """Takes a new repository's `.git` away, and gives the value by which `write` places it."""
+    name = secrets.token_hex(8)
+    (marker := repository.git_directory / _SHELF_NAME).parent.mkdir(exist_ok=True)
+    marker.write_text(name)
+    flush_folder(repository.git_directory)
+    _move(repository.git_directory, _shelf() / name)
+    return name
+
+
+def _shelf() -> Path:
+    (folder := state_directory() / "pulls" / "repositories").mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _shelf_name(root: Path, path: str) -> str | None:
+    return Disk(root).lstat(path) and (read_text(root / path / _SHELF_NAME) or "the user's own")
+
+
+def _write_history(root: Path, path: str, shelved: str | None) -> None:
+    """An undo shelves the folder again, with whatever was committed in it since."""
+    if shelved:
+        if not Disk(root).is_directory(path.rpartition("/")[0]):
+            raise TreeError(f"{(root / path).parent} is no longer a folder. Make it one again.")
+        _move(_shelf() / shelved, root / path)
+    elif (name := read_text(root / path / _SHELF_NAME)).isalnum():
+        shutil.rmtree(_shelf() / name, ignore_errors=True)  # a crash may have left a copy
+        _move(root / path, _shelf() / name)
+        for folder in parents(path):
+            with contextlib.suppress(OSError):  # it still holds something
+                (root / folder).rmdir()
+
+
+def _move(source: Path, target: Path) -> None:
+    """Neither name ever stands for half of the folder, even between two disks."""
+    try:
+        source.rename(target)
+        return
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+    arriving, leaving = (each.with_name(f"{each.name}.onggi.tmp") for each in (target, source))
+    for leftover in (arriving, leaving):
+        shutil.rmtree(leftover, ignore_errors=True)
+    flush_folder(shutil.copytree(source, arriving, symlinks=True))
+    arriving.rename(target)
+    shutil.rmtree(source.rename(leaving))
 
 
 def _write_brought(repository: Repository, edits: Edits) -> None:

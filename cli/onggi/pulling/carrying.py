@@ -8,11 +8,12 @@ import itertools
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
 from onggi.output import printable
-from onggi.pulling import carried
+from onggi.pulling import carried, new_repositories, writing
 from onggi.pulling.branches import KEPT, all_refs, short
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.outcome import Outcome
@@ -20,12 +21,13 @@ from onggi.pulling.quarantine import Quarantine
 from onggi.pulling.remote import OUTDATED, News, Remote
 from onggi.pulling.sidework import Sidework, Tip
 from onggi.wording import counted
+from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
-from onggi_common.trees import lfs, stashes
+from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, records
 from onggi_common.trees.repositories import tips
-from onggi_common.trees.state import Section, State, parents, prefixes
+from onggi_common.trees.state import FILES, Section, State, changed, parents, prefixes
 from onggi_common.trees.wire import nonsense
 
 # Each stash takes a process to store, and each branch a line to report.
@@ -40,7 +42,7 @@ class Carrier:
         self, remote: Remote, news: News, exchanged: Exchanged, scratch: Path, outcome: Outcome
     ) -> None:
         self._remote, self._news, self._scratch = remote, news, scratch
-        self._root, self._workspace = Path(exchanged.source), exchanged.workspace_id
+        self._root, self._exchanged = Path(exchanged.source), exchanged
         self._outcome, self._report = outcome, outcome.report
 
     def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
@@ -50,30 +52,62 @@ class Carrier:
                 self._report.skipped[f"{prefix}.git (stashes)"] = OUTDATED
             return
         for prefix in sorted(prefixes(base) & sidework.tips.keys()):
-            stashed, loose = sidework.stashes[prefix], sidework.tips[prefix]
-            there = stashed or loose or self._news.lfs.get(prefix)
-            if not there or not Disk(self._root).lstat(f"{prefix}.git"):
-                continue
-            repository = Repository.at(self._root / prefix)
-            brought = carried.read_brought(repository)
-            stashed = {commit: stashed[commit] for commit in stashed if commit not in brought}
-            loose = [tip for tip in loose if tip.commit not in brought]
-            if len(stashed) > _MOST_AT_ONCE or len(loose) > _MOST_AT_ONCE:
-                reason = f"{_MOST_AT_ONCE} come at a time; pull again for the rest"
-                self._report.skipped[f"{prefix}.git (stashes and worktrees)"] = reason
-                stashed = dict(itertools.islice(stashed.items(), _MOST_AT_ONCE))
-                loose = loose[:_MOST_AT_ONCE]
-            if want := {*stashed, *(tip.commit for tip in loose)}:
-                if prefix not in quarantines:
-                    quarantines[prefix] = Quarantine(repository, self._scratch)
-                objects = quarantines[prefix]
-                objects.fetch(self._remote, prefix, want, tips(base, prefix))
-                if set(objects.kinds(want).values()) != {"commit"}:
-                    raise nonsense()
-                self._stash(repository, prefix, stashed)
-                self._branch(repository, prefix, loose, brought, objects)
-            self._fetch_lfs(repository, prefix, sidework)
+            there = sidework.stashes[prefix] or sidework.tips[prefix] or self._news.lfs.get(prefix)
+            if there and Disk(self._root).lstat(f"{prefix}.git"):
+                repository = Repository.at(self._root / prefix)
+                self._carry(repository, prefix, sidework, tips(base, prefix), quarantines)
+        for prefix in sorted(self._news.begun.keys() & sidework.tips.keys()):
+            # A submodule that was set up there has another note, and its files stay there.
+            if f"{prefix}.git" in self._report.skipped:
+                self._begin(prefix, sidework, changed(base, self._news.changes).get(FILES, {}))
         self._name_the_rest(sidework)
+
+    def _begin(self, prefix: str, sidework: Sidework, files: Section) -> None:
+        new, name = self._news.begun[prefix], f"{prefix}.git"
+        if reason := new_repositories.obstacle(self._root, prefix, new, files, self._outcome):
+            self._report.skipped[name] += f" (it cannot come, as {reason})"
+            return
+        top = Path(tempfile.mkdtemp(dir=self._scratch))
+        repository = new_repositories.build(self._remote, top, prefix, new)
+        # Nobody sees the new repository yet, so the rest is written into it at once.
+        rest, objects = Outcome(report=self._report), {prefix: Quarantine(repository, top)}
+        carrier = Carrier(self._remote, self._news, self._exchanged, top, rest)
+        carrier._carry(repository, prefix, sidework, tips(new.state, prefix), objects)
+        objects[prefix].accept()
+        for section, edits in rest.after.items():
+            writing.write_section(top, section, rest.before[section], edits)
+        self._outcome.write(f"history:{prefix}", name, None, carried.shelve(repository))
+        self._outcome.taken[f"repository:{prefix}"]["format"] = new.object_format
+        for section, values in new.state.items():
+            self._outcome.taken[section].update(values)
+        del self._report.skipped[name]
+        self._report.brought[name] = "the history of a repository that was made there"
+
+    def _carry(
+        self,
+        repository: Repository,
+        prefix: str,
+        sidework: Sidework,
+        have: set[str],
+        quarantines: dict[str, Quarantine],
+    ) -> None:
+        brought = carried.read_brought(repository)
+        stashed = [commit for commit in sidework.stashes[prefix] if commit not in brought]
+        loose = [tip for tip in sidework.tips[prefix] if tip.commit not in brought]
+        if max(len(stashed), len(loose)) > _MOST_AT_ONCE:
+            reason = f"{_MOST_AT_ONCE} come at a time; pull again for the rest"
+            self._report.skipped[f"{prefix}.git (stashes and worktrees)"] = reason
+            stashed, loose = stashed[:_MOST_AT_ONCE], loose[:_MOST_AT_ONCE]
+        if want := {*stashed, *(tip.commit for tip in loose)}:
+            if prefix not in quarantines:
+                quarantines[prefix] = Quarantine(repository, self._scratch)
+            objects = quarantines[prefix]
+            objects.fetch(self._remote, prefix, want, have)
+            if set(objects.kinds(want).values()) != {"commit"}:
+                raise nonsense()
+            self._stash(repository, prefix, {at: sidework.stashes[prefix][at] for at in stashed})
+            self._branch(repository, prefix, loose, brought, objects)
+        self._fetch_lfs(repository, prefix, sidework)
 
     def _stash(self, repository: Repository, prefix: str, stashed: Section) -> None:
         here = stashes.read(repository)
@@ -108,7 +142,7 @@ class Carrier:
             if here.get(name) == commit and name not in busy
         }
         for tip in loose:
-            origin = f"{self._workspace} {tip.place or tip.commit}"
+            origin = f"{self._exchanged.workspace_id} {tip.place or tip.commit}"
             name = earlier.pop(origin, None) or next(
                 each for each in _branch_names(tip.name) if fold(each) not in in_use
             )
@@ -127,7 +161,7 @@ class Carrier:
             return
         if not all(map(lfs.OBJECT_ID.fullmatch, offered)):
             raise nonsense()
-        store = lfs.directory(repository)
+        store = lfs.directory(repository, entries := config.read_entries(repository))
         if not (lacking := {each for each in offered if not (store / lfs.place(each)).exists()}):
             return
         starts = ["HEAD", *sidework.stashes[prefix], *(tip.commit for tip in sidework.tips[prefix])]
@@ -137,7 +171,11 @@ class Carrier:
         for object_id in sound:
             _store(folder / object_id, store / lfs.place(object_id))
         if sound:
-            self._report.brought[f"{prefix}.git/lfs"] = counted(len(sound), "Git LFS object")
+            is_set_up = "filter.lfs.clean" in dict(entries)
+            advice = "" if is_set_up else "; run `git lfs install` before you commit or push"
+            self._report.brought[f"{prefix}.git/lfs"] = (
+                counted(len(sound), "Git LFS object") + advice
+            )
         for object_id in arrived.keys() - sound:
             reason = "this Git LFS object does not match its hash; see `git lfs fsck` there"
             self._report.refused[f"{prefix}.git/lfs/objects/{lfs.place(object_id)}"] = reason
@@ -171,6 +209,5 @@ def _contents(tip: Tip) -> str:
 def _store(arrived: Path, target: Path) -> None:
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(shutil.move(arrived, target.with_name(f"tmp_{os.getpid()}")))
-    with draft.open("rb") as file:
-        os.fsync(file.fileno())
+    flush(draft)
     draft.replace(target)

@@ -34,6 +34,13 @@ _VALUES = {
 
 
 @dataclass(frozen=True)
+class NewRepository:
+    object_format: str
+    # Its refs, index and control files.
+    state: State
+
+
+@dataclass(frozen=True)
 class News:
     changes: Changes
     # Prefixes of repositories: all that are there, and those that hold stashes.
@@ -42,6 +49,8 @@ class News:
     # A sandbox that an earlier Onggi started lists neither. The LFS objects go by prefix.
     sidework: Sidework | None
     lfs: dict[str, list[str]]
+    # By prefix, the repositories that were begun there.
+    begun: dict[str, NewRepository]
 
 
 @dataclass(frozen=True)
@@ -97,7 +106,13 @@ class Remote:
         }
         repositories, stashes = _texts(reply.get("repositories")), _texts(reply.get("stashes"))
         sidework = Sidework.of(reply["sidework"]) if "sidework" in reply else None
-        return News(checked, repositories, stashes, sidework, by_name(reply.get("lfs", {}), _texts))
+        lfs = by_name(reply.get("lfs", {}), _texts)
+        begun = {
+            prefix: _new_repository(prefix, object_format, changes)
+            for prefix, object_format in by_name(reply.get("begun", {}), str).items()
+            if f"refs:{prefix}" not in known
+        }
+        return News(checked, repositories, stashes, sidework, lfs, begun)
 
     def pack(self, prefix: str, want: Iterable[str], have: Iterable[str], into: IO[bytes]) -> None:
         self._wire.write(pack=prefix, want=list(want), have=list(have))
@@ -166,6 +181,17 @@ def _texts(reply: object) -> list[str]:
     if not isinstance(reply, list) or not all(isinstance(each, str) for each in reply):
         raise nonsense()
     return [each[:LONGEST_PATH] for each in reply]
+
+
+def _new_repository(prefix: str, object_format: str, changes: dict[str, object]) -> NewRepository:
+    if object_format not in ("sha1", "sha256") or prefix[-1:] not in ("", "/"):
+        raise nonsense()
+    checked_edits(FILES, {f"{prefix}name": None})
+    state = {}
+    for section in (f"{kind}:{prefix}" for kind in _COMPARED[1:]):
+        edits = checked_edits(section, changes.get(section, {}))
+        state[section] = {name: value for name, value in edits.items() if value is not None}
+    return NewRepository(object_format, state)
 
 
 def _count(reply: object) -> int:

@@ -7,11 +7,18 @@ from pathlib import Path
 from onggi_common.trees.git import Repository, terminated
 
 OBJECT_ID = re.compile("[0-9a-f]{64}")
+# What `git lfs install` sets.
+FILTER = {
+    "clean": "git-lfs clean -- %f",
+    "smudge": "git-lfs smudge -- %f",
+    "process": "git-lfs filter-process",
+    "required": "true",
+}
 
 
-def directory(repository: Repository) -> Path:
-    storage = repository.git("config", "--get", "lfs.storage", absent_ok=True)[:-1]
-    return repository.common_directory / (storage or "lfs") / "objects"
+def directory(repository: Repository, entries: Iterable[tuple[str, str]]) -> Path:
+    """`entries` is the repository's config."""
+    return repository.common_directory / dict(entries).get("lfs.storage", "lfs") / "objects"
 
 
 def place(object_id: str) -> str:

@@ -86,6 +86,21 @@ class Look:
             else:
                 self._add(prefix + name)
 
+    def begun(self) -> Section:
+        """By prefix, the object format of each repository that was begun here and is at rest.
+
+        A clone is left out, since its history may be huge and its remote has most of it.
+        """
+        return {
+            prefix: repository.object_format
+            for prefix, repository in self.repositories.items()
+            if f"refs:{prefix}" not in self.base
+            and len(refs := self.state[f"refs:{prefix}"]) > 1
+            and not any(name.startswith("refs/remotes/") for name in refs)
+            and not repositories.read_shallow(repository)
+            and all(name.startswith("info/") for name in self.state[f"control:{prefix}"])
+        }
+
     def _is_worktree(self, prefix: str, repository: Repository) -> bool:
         """Whether it is a linked worktree, made here, of a repository in this tree."""
         return (

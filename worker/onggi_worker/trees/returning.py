@@ -4,7 +4,7 @@ It changes no file, ref or index in the tree.
 
 laptop:  {base, describe: false}           the state last exchanged
 sandbox: {changes, repositories, stashes,
-          sidework, lfs}
+          sidework, lfs, begun}
 laptop:  {pack: PREFIX, want, have}        sandbox: {present} and blocks
 laptop:  {files}                           sandbox: for each, {present} and its blocks
 laptop:  {lfs: PREFIX, lacking, starts}    sandbox: {needed}, then for each as for a file
@@ -27,7 +27,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from onggi_common.trees import git, lfs
+from onggi_common.trees import config, git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
 from onggi_common.trees.wire import Wire, sandbox_store
@@ -57,13 +57,17 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
     if request["describe"]:
         _take_inventory(wire, look, sidework)
         return
-    stores = {prefix: lfs.directory(each) for prefix, each in look.repositories.items()}
+    stores = {
+        prefix: lfs.directory(each, config.read_entries(each))
+        for prefix, each in look.repositories.items()
+    }
     wire.write(
         changes=difference(request["base"], look.state),
         repositories=list(look.repositories),
         stashes=[prefix for prefix, each in sidework.repositories.items() if each["stashes"]],
         sidework=sidework.to_json(),
         lfs={prefix: lfs.stored(each) for prefix, each in stores.items()},
+        begun=look.begun(),
     )
     disk.save()
     while True:

@@ -25,6 +25,10 @@ _NO_PROMPTS = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_SSH_COMMAND": "ssh -o BatchMode=yes -o StrictHostKeyChecking=accept-new",
 }
+_LFS_ADVICE = (
+    "The repository's Git LFS files could not be downloaded. If they are on another host, allow "
+    "it in the template's egressPolicy. Or clone on your own machine, and teleport from there."
+)
 _KEPT_OUTPUT_BYTES = 4096
 _URL_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]+@")
 
@@ -99,6 +103,8 @@ async def _git(*arguments: str) -> str:
     code, output = await _run(*arguments)
     if code:
         words = _URL_CREDENTIALS.sub("", output)
+        if "smudge filter lfs failed" in words:
+            words = f"{words.partition('Errors logged')[0].strip()}\n{_LFS_ADVICE}"
         raise CallError("failed", words or f"git ended with status {code}")
     return output
 

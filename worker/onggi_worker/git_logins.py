@@ -1,7 +1,8 @@
 """Makes git log in to each host with its placeholder, and reach it over HTTPS in place of SSH.
 
 It is all in one file, which GIT_CONFIG_SYSTEM names. So running programs follow a change, the
-user's own settings win, and neither ~/.gitconfig nor a repository's config is written.
+user's own settings win, and neither ~/.gitconfig nor a repository's config is written. The same
+file sets Git LFS's filter, so that it holds in a clone and at a first `git lfs track`.
 """
 
 import contextlib
@@ -9,10 +10,12 @@ import glob
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 from onggi_common.channel.calls import CallError
 from onggi_common.home.files import replace_privately
+from onggi_common.trees import lfs
 from onggi_worker.environment import git_settings_path
 
 _FIELDS = {
@@ -66,6 +69,8 @@ def _checked(logins: object) -> list[Login]:
 
 def _settings(logins: list[Login]) -> str:
     lines = ["[include]", "path = /etc/gitconfig"]
+    if shutil.which("git-lfs"):
+        lines += ['[filter "lfs"]', *(f"{key} = {value}" for key, value in lfs.FILTER.items())]
     rewritten = {}
     for login in logins:
         host = login["host"].lower().removesuffix(":443")

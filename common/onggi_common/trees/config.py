@@ -1,5 +1,6 @@
 """Which git settings travel. A list of what may, since config holds secrets and commands."""
 
+import os
 import re
 
 from onggi_common.trees.git import Repository, records, terminated
@@ -19,6 +20,7 @@ _SINGLE = re.compile(
     re.VERBOSE,
 )
 _MULTIPLE = re.compile(r"remote\..+\.(fetch|push|pushurl|url)|branch\..+\.merge|submodule\.active")
+_HOOKS = "core.hookspath"
 _ADDRESS_KEYS = (".url", ".pushurl", ".remote", ".pushremote", ".pushdefault", ".partialclone")
 _URL = re.compile(r"((?:[\w+.-]+::)?[\w+.-]+://)(.*)", re.DOTALL)
 _HOST_AND_PATH = re.compile(r"(\[[^]/@]*\]|[^:/@]*)(:\d*)?(/.*)?", re.DOTALL)
@@ -42,11 +44,29 @@ def safe_settings(entries: list[Entry]) -> Section:
         safe = without_credentials(value) if key.endswith(_ADDRESS_KEYS) else value
         if safe is None:
             continue
-        if _SINGLE.fullmatch(key):
+        if _SINGLE.fullmatch(key) or (key == _HOOKS and _stays_inside(value)):
             settings[key] = terminated([safe], "\0")
         elif _MULTIPLE.fullmatch(key):
             settings[key] = settings.get(key, "") + terminated([safe], "\0")
     return settings
+
+
+def with_tracked_hooks(
+    settings: Section, repository: Repository, entries: list[Entry], index: Section
+) -> Section:
+    """The hooks folder is named only if git tracks it, since no other hook travels."""
+    rest = {key: value for key, value in settings.items() if key != _HOOKS}
+    # The last is from our own command line, which turns hooks off.
+    if not (paths := [value for key, value in entries if key == _HOOKS][:-1]):
+        return rest
+    top = repository.directory.resolve()
+    folder = os.path.relpath((top / os.path.expanduser(paths[-1])).resolve(), top)
+    tracked = any(name.startswith(f"{folder}/") for name in index)
+    return rest | {_HOOKS: f"{folder}\0"} if tracked and _stays_inside(folder) else rest
+
+
+def _stays_inside(path: str) -> bool:
+    return not path.startswith(("/", "~", "%(", ":(")) and ".." not in path.split("/")
 
 
 def is_partial(settings: Section) -> bool:

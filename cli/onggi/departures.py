@@ -4,9 +4,9 @@ import contextlib
 import posixpath
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from onggi import git_tokens
 from onggi.conversations.moving import Passenger
@@ -14,6 +14,8 @@ from onggi.emptiness import refuse_empty
 from onggi.errors import UsageError
 from onggi.lending import Loans
 from onggi.output import printable
+from onggi.pulling.exchanged import Exchanged
+from onggi.records import Workspace
 from onggi.templates import locate_template, project_template
 from onggi.trees import git
 from onggi.trees.locking import exclusive
@@ -40,10 +42,19 @@ class Departure:
     git_token: git_tokens.GitToken | None = None
     passenger: Passenger | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
+    known_directory: str | None = None
+
+    def into(self, workspace: Workspace | None) -> Self:
+        """A project that was renamed, or a clone by another name, goes where it went before."""
+        if not (workspace and isinstance(self.source, Survey)):
+            return self
+        with git.reported():
+            known = Exchanged.all_at(self.root, workspace.id)
+        return replace(self, known_directory=known[0].directory) if known else self
 
     @property
     def remote_directory(self) -> str:
-        return f"{SANDBOX_HOME}/{self.name}"
+        return self.known_directory or f"{SANDBOX_HOME}/{self.name}"
 
     @property
     def setup_directory(self) -> str:

@@ -71,7 +71,7 @@ def deliver(
     With `remember`, it becomes the workspace that commands in this directory mean.
     `keeper` is as for `created`.
     """
-    departure = _without_credentials(departure)
+    departure = _without_credentials(departure).into(into)
     with _opened(client, departure, into, keeper) as (workspace, ahead):
         passenger = departure.passenger
         passenger = passenger and passenger.checked(client, workspace, command, new=not into)
@@ -99,7 +99,7 @@ def teleport(
 ) -> Arrival:
     """As `deliver`, and then start a session, or join one that is running."""
     _check_name(session)
-    departure = _without_credentials(departure)
+    departure = _without_credentials(departure).into(into)
     with _opened(client, departure, into) as (workspace, ahead):
         running = _still_running(workspace, session, departure, command)
         passenger = None if running else departure.passenger

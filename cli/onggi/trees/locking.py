@@ -13,8 +13,9 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import IO
 
-from onggi import cancelling
+from onggi import cancelling, places
 from onggi.errors import OnggiError
+from onggi.trees.git import reported
 from onggi_common.home.paths import state_directory
 
 _RETRY_SECONDS = 0.05
@@ -44,6 +45,10 @@ def exclusive(directory: Path) -> Iterator[None]:
             lock = held.enter_context((locks / name).open("a+"))
             kind = fcntl.LOCK_EX if path == directory else fcntl.LOCK_SH
             _take(lock, kind, path)
+        # Every transfer begins here, and none may read the records of a path that has changed.
+        with reported():
+            places.follow(directory)
+            places.note(directory)
         yield
 
 

@@ -15,9 +15,11 @@ from onggi.errors import OnggiError, UnreachableError
 from onggi.output import listing, warn
 from onggi.progress import transfer_progress
 from onggi.pulling.contents import Contents
+from onggi.pulling.exchanged import Exchanged, clones_share
 from onggi.pulling.journal import refuse_unfinished
+from onggi.pulling.retention import prune_copies
 from onggi.ssh import Ssh
-from onggi.trees import folders, replies
+from onggi.trees import replies
 from onggi.trees.fingerprints import Fingerprints
 from onggi.trees.git import reported
 from onggi.trees.head_start import HeadStart
@@ -28,8 +30,8 @@ from onggi.trees.verifying import verify_status, warn_of_filters, warn_of_loose_
 from onggi.wording import counted
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
-from onggi_common.trees.state import FILES, Section, State, difference, load_record, save_record
-from onggi_common.trees.wire import Wire, exchange_name
+from onggi_common.trees.state import FILES, Section, State, difference
+from onggi_common.trees.wire import Wire
 
 RECEIVER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees")
 # A reply names at most what was offered, and some of what the sandbox has of its own.
@@ -75,10 +77,13 @@ def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]
     return sorted(still_here.union(record.get("kept", ())) - offered.keys())
 
 
-def _comparison(record: dict[str, Any], state: State, greeting: replies.Reply) -> dict[str, Any]:
+def _comparison(
+    record: dict[str, Any], state: State, greeting: replies.Reply, is_clone: bool
+) -> dict[str, Any]:
+    """The sandbox has no record of a clone that joined by pulling, so that brings its own."""
     base: State = record.get("state", {})
-    in_step = greeting.get("exchange") == record.get("exchange", "none")
-    return {
+    in_step = is_clone or greeting.get("exchange") == record.get("exchange", "none")
+    return ({"base": base} if is_clone else {}) | {
         "since": in_step,
         "changes": difference(base if in_step else {}, state),
         "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
@@ -100,10 +105,9 @@ class _Sending:
 
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
         survey, wire = self._survey, self._wire
-        name = exchange_name(self._remote_directory)
-        record_path = folders.of_workspace(workspace_id) / f"{name}.json"
+        exchanged = Exchanged(workspace_id, str(survey.root), self._remote_directory)
         refuse_unfinished(survey.root)
-        record = load_record(record_path)
+        record = exchanged.record()
 
         @functools.cache
         def read_files() -> Fingerprints:
@@ -120,11 +124,13 @@ class _Sending:
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
+        origin = record["origin"] if record and not greeting.get("empty") else exchanged.source
+        if not origin:
+            state = clones_share(state, record["state"])
         kept = _kept(survey, record, files.values)
         write = wire.write_compressed if seeded else wire.write
-        wire.limit += write(
-            source=str(survey.root), kept=kept, new=new, **_comparison(record, state, greeting)
-        )
+        comparison = _comparison(record, state, greeting, is_clone=not origin)
+        wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
         self._ahead.do_chores()
         unsteady = files.unsteady(_with_content(files.values)) if seeded else []
         reply = replies.read(wire)
@@ -144,15 +150,16 @@ class _Sending:
         replies.refuse_conflicts(reply)
         verify_status(survey, reply, unsteady)
         Contents(workspace_id).keep_teleported(survey, files.values)
-        save_record(
-            record_path,
-            source=str(survey.root),
-            directory=self._remote_directory,
+        exchanged.save(
+            origin=origin,
             exchange=exchange,
             state=state,
             stamps=files.settled_stamps,
             kept=[*kept, *survey.included],
         )
+        if origin:
+            exchanged.displace(origin)
+        prune_copies(workspace_id)
         if not record:
             warn_of_filters(survey)
         warn_of_loose_links(survey, needed.get(FILES, {}))

@@ -39,6 +39,9 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if seeded := "seed" in (offer := wire.read_compressed()):
             take_seed(wire, staging, offer["seed"])
             offer = wire.read_compressed()
+        if "base" in offer:  # a clone brings its own, and the first sender's record stays as it is
+            record_path = store / "clone.json"
+            record = {"source": offer["source"], "state": offer["base"]}
         if occupied and record.get("source") != offer["source"]:
             origin = f"the tree of {record['source']}" if record else "files of another origin"
             wire.write(refusal=f"{root} in the workspace already holds {origin}.")

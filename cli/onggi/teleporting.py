@@ -16,7 +16,7 @@ from onggi.creating import created
 from onggi.departures import Clone, Departure
 from onggi.errors import UsageError
 from onggi.first_run import accepted
-from onggi.output import listing, note, warn
+from onggi.output import note, warn
 from onggi.records import Session, Workspace
 from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
@@ -24,6 +24,7 @@ from onggi.trees import git
 from onggi.trees.head_start import HeadStart
 from onggi.trees.resuming import send_resuming
 from onggi.trees.survey import Survey
+from onggi.trees.withholding import notice
 
 _DEFAULT_SESSION = "main"
 
@@ -242,11 +243,8 @@ def _send_tree(
         return Ssh(client.access(workspace.id), transfer=True)
 
     send_resuming(ahead, connect, workspace.id, cwd, new=new)
-    if held_back := ahead.survey.held_back:
-        note(
-            f"These may hold secrets, so they stayed here:\n{listing(held_back)}\n"
-            "`--include GLOB` sends them."
-        )
+    if reasons := ahead.survey.reasons:
+        note(notice(reasons))
 
 
 @contextlib.contextmanager

@@ -35,7 +35,7 @@ GitRepo = Annotated[str | None, value("URL", "Clone this, and send no files.")]
 Branch = Annotated[str | None, value("B", "The branch for --git-repo.")]
 AllowDirty = Annotated[bool, flag("--allow-dirty", "Send uncommitted work too.")]
 Include = Annotated[
-    list[str] | None, value("GLOB", "Send held-back or ignored files. May be repeated.")
+    list[str] | None, value("GLOB", "Send held-back files or edits, or ignored files. Repeatable.")
 ]
 Force = Annotated[bool, flag("--force", "Send a tree of more than 5 GB.")]
 NoGitToken = Annotated[bool, flag("--no-git-token", "Forward no git token.")]

@@ -121,6 +121,8 @@ class _Sending:
         if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
             self._sow(meanwhile=read_files)
         files = read_files()
+        if not greeting.get("empty"):
+            files.keep_exchanged(record.get("state", {}))
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state

@@ -7,6 +7,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from onggi.commands.options import refusing_empty_values
+
 # In the order of the help. Each is a function, or a `Typer` of further subcommands.
 _HOMES = {
     "teleport": "teleport.teleport",
@@ -73,7 +75,7 @@ class _Catalogue(Mapping[str, Any]):
             holder.add_typer(command, name=name)
         else:
             holder.command(name, **_parsing(name))(command)
-        return typer.main.get_group(holder).commands[name]
+        return refusing_empty_values(typer.main.get_group(holder).commands[name])
 
 
 def _parsing(name: str) -> dict[str, Any]:

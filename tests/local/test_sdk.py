@@ -37,6 +37,11 @@ def test_a_with_block_deletes_only_what_it_created(laptop, tmp_path):
     sdk_programs.run(laptop, sdk_programs.deletes_only_what_it_created, project)
 
 
+def test_a_with_block_keeps_an_only_copy_and_trashes_the_rest(new_laptop, tmp_path):
+    project = make_repository(tmp_path / "project")
+    sdk_programs.run(new_laptop(), sdk_programs.loses_no_only_copy, project)
+
+
 def test_the_sdk_agrees_to_nothing_unasked(laptop, tmp_path):
     template = {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}"}
     project = make_repository(tmp_path / "project", template)

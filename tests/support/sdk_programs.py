@@ -131,6 +131,49 @@ def deletes_only_what_it_created():
     assert names(client) == before
 
 
+def loses_no_only_copy():
+    said = []
+    client = Client(on_progress=said.append)
+    with client.create("scratch") as sandbox:
+        sandbox.files.write("a", "a")
+    assert (names(client), client.trash()) == (set(), [])
+
+    with client.teleport() as sandbox:
+        sandbox.exec("echo there >new.txt; git add .; git commit -qm There", check=True)
+        (lock := Path(".git/index.lock")).touch()
+        with contextlib.suppress(onggi.OnggiError):
+            sandbox.pull()
+    assert "stored nowhere else" in said[-1]
+    assert f"onggi pull {sandbox.id[:8]}" in said[-1]
+    lock.unlink()
+    with sandbox.fork() as fork:
+        pass
+    with sandbox:
+        sandbox.hibernate()
+    assert "could not be checked" in said[-1]
+    assert names(client) == {sandbox.name, fork.name}
+    assert fork.delete(purge=True) is None
+
+    with sandbox:
+        sandbox.pull()
+        sandbox.files.write("~/PLAN.md", "plan")
+    assert f"onggi restore {sandbox.id[:8]}" in said[-1]
+
+    async def restore_and_purge():
+        async with onggi.AsyncClient() as other:
+            restored = await other.restore(sandbox.name)
+            assert await restored.files.read_text("~/PLAN.md") == "plan"
+            assert [await restored.delete()] == await other.trash()
+            await other.purge(sandbox.id)
+
+    asyncio.run(restore_and_purge())
+    assert (names(client), client.trash()) == (set(), [])
+
+    with client.create("filled") as sandbox:
+        client.teleport(into=sandbox.id)
+    assert [each.name for each in client.trash()] == ["filled"]
+
+
 def agrees_to_nothing_unasked():
     os.environ["SCRIBE_KEY"] = "a-long-model-key"
     client = Client()
@@ -176,7 +219,8 @@ def steers_runs():
 
     removed = client.runs.wait(client.runs.start("", remove=True, **task))
     assert removed.removed
-    assert not (state_directory() / "trees" / removed.workspace).exists()
+    assert removed.workspace in {each.id for each in client.trash()}
+    assert (state_directory() / "trees" / removed.workspace).exists()
     assert [each.id for each in client.runs.list(tags=task["tags"])] == [removed.id, run.id]
     client.runs.delete(removed)
     assert [each.id for each in client.runs.list(tags=task["tags"])] == [run.id]

@@ -157,6 +157,9 @@ class AsyncClient:
 
     workspaces = awaitable(Client.workspaces)
     open = opening(Client.open, AsyncSandbox)
+    trash = awaitable(Client.trash)
+    restore = opening(Client.restore, AsyncSandbox)
+    purge = awaitable(Client.purge)
     create = opening(Client.create, AsyncSandbox)
     fork = opening(Client.fork, AsyncSandbox)
     teleport = opening(Client.teleport, AsyncSandbox)

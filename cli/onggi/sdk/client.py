@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from onggi import cancelling, client
 from onggi.creating import created
+from onggi.emptiness import refuse_empty
 from onggi.errors import CommandError, OnggiError, UsageError
 from onggi.output import note, warn
-from onggi.records import Snapshot, Workspace
+from onggi.records import Snapshot, TrashedWorkspace, Workspace
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection, log_progress
 from onggi.sdk.files import AnyPath
@@ -61,6 +62,19 @@ class Client:
         """By name, id or the start of one; without, this directory's last. It wakes when used."""
         return Sandbox(self._connection, self.api.find(reference), Origin())
 
+    def trash(self) -> list[TrashedWorkspace]:
+        """Your deleted workspaces, newest first."""
+        return self.api.trash.listed()
+
+    def restore(self, reference: str) -> Sandbox:
+        """Bring one back from the trash. It wakes when used, and has no secrets or shares."""
+        workspace = self.api.restore(self.api.trash.find(reference).id)
+        return Sandbox(self._connection, workspace, Origin())
+
+    def purge(self, reference: str) -> None:
+        """Destroy one that is in the trash, with its runs' logs and patches."""
+        self.api.delete(self.api.trash.find(reference).id, purge=True)
+
     def create(
         self,
         name: str = "sandbox",
@@ -70,12 +84,13 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
+        refuse_empty(template=template)
         options: dict[str, Any] = {"spec": spec and dict(spec), "template_name": template}
         with (
             self._connection.working() as api,
             created(api, name, tags=checked_tags(tags) or None, **options) as workspace,
         ):
-            sandbox = Sandbox(self._connection, workspace, Origin(created=True))
+            sandbox = Sandbox(self._connection, workspace, Origin(created=True, empty=True))
         return _set_up(self._connection, sandbox, workspace, sandbox.cwd)
 
     def fork(
@@ -131,7 +146,8 @@ class Client:
         from onggi.runs.credentials import Credentials
 
         here = existing_directory(directory)
-        clone = departures.checked_clone(git_repo, branch, template, into)
+        with self._connection.working():  # so that a refusal names arguments, and not flags
+            clone = departures.checked_clone(git_repo, branch, template, into)
         consent = clearance.Consent(accept_policy, git_token, model_key)
         with self._connection.working() as api, departures.locked(here, clone):
             departure = departures.prepare(
@@ -141,7 +157,11 @@ class Client:
                 departure, template_name=template, tags=checked_tags(tags)
             )
             wish = Wish(agent, fresh=not conversation)
-            choice = choose(wish, here, cloning=bool(clone)) if agent or conversation else None
+            choice = (
+                choose(wish, here, cloning=bool(clone))
+                if agent is not None or conversation
+                else None
+            )
             used = None if into is None else api.find(into)
             if named := listed(secrets):
                 Credentials(named).stored_secrets(api)  # a missing one fails before a workspace
@@ -157,13 +177,13 @@ class Client:
                         "conversation": launch.conversation,
                         "model_hosts": launch.model_hosts,
                     }
-                origin = Origin(delivery.new, delivery.cwd, here, passenger)
+                origin = Origin(delivery.new, cwd=delivery.cwd, directory=here, agent=passenger)
                 sandbox = Sandbox(self._connection, delivery.workspace, origin)
         return _set_up(self._connection, sandbox, delivery.workspace, delivery.setup_directory)
 
 
 def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd: str) -> Sandbox:
-    """Nobody else has this sandbox yet, so one whose setup does not finish is deleted."""
+    """Nobody else has this sandbox yet, so one whose setup does not finish is destroyed."""
     if not (sandbox.created and (commands := workspace.spec.get("setup"))):
         return sandbox
     with connection.working(), contextlib.ExitStack() as unfinished:
@@ -181,6 +201,6 @@ def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd:
 def _discard(sandbox: Sandbox) -> None:
     try:
         with cancelling.within(None):
-            sandbox.delete()
+            sandbox.delete(purge=True)
     except OnggiError as error:
         warn(f"{error}; `onggi delete {sandbox.id}` removes the workspace")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from onggi import cancelling
+from onggi import cancelling, wording
 from onggi.errors import (
     ApiError,
     CommandError,
@@ -14,8 +14,8 @@ from onggi.errors import (
     UnreachableError,
     UsageError,
 )
-from onggi.output import note, warn
-from onggi.records import Share, Snapshot, Workspace
+from onggi.output import listing, note, warn
+from onggi.records import Share, Snapshot, TrashedWorkspace, Workspace
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
@@ -35,13 +35,18 @@ class Origin:
     """What only the call that filled a sandbox knows."""
 
     created: bool = False
+    empty: bool = False  # it was made with none of the user's files
     cwd: str | None = None
     directory: Path | None = None
     agent: dict[str, Any] = field(default_factory=dict)  # as `Runs.start` takes it
 
 
 class Sandbox:
-    """Leaving its `with` block deletes it, if this object's own call made the workspace."""
+    """Leaving its `with` block deletes it, if this object's own call made the workspace.
+
+    One that was made empty is destroyed. Any other goes to the trash, or stays if it has work that
+    is stored nowhere else.
+    """
 
     def __init__(self, connection: Connection, workspace: Workspace, origin: Origin) -> None:
         self.id, self.name = workspace.id, workspace.name
@@ -188,7 +193,8 @@ class Sandbox:
 
         with self._connection.working() as api:
             workspace = fork(api, self.info(), name)
-        return Sandbox(self._connection, workspace, replace(self._origin, created=True))
+        origin = replace(self._origin, created=True, empty=False)
+        return Sandbox(self._connection, workspace, origin)
 
     def shares(self) -> list[Share]:
         return self._connection.api.shares(self.id)
@@ -209,27 +215,48 @@ class Sandbox:
         self._connection.api.transfer(self.id, user)
         self._kept = True
 
-    def delete(self) -> None:
-        """With all its files, whoever made it and whatever runs in it."""
-        self._connection.api.delete(self.id)
+    def delete(self, *, purge: bool = False) -> TrashedWorkspace | None:
+        """Move it to the trash, whoever made it and whatever runs in it. `purge` destroys it."""
+        trashed = self._connection.api.delete(self.id, purge=purge)
         self._kept = True
+        return trashed
 
     def _release(self) -> None:
+        from onggi.pulling.exchanged import Exchanged
+
         if self._kept:
             return
-        runs = self._connection.api.runs.list(workspace_id=self.id)
-        if running := [each.id[:8] for each in runs if each.status == "running"]:
-            warn(
-                f"{self.name} was kept, as run {running[0]} is still going; "
-                f"`onggi delete {self.id}` removes it"
-            )
-            return
+        api = self._connection.api
         try:
-            self.delete()
+            workspace = self.info()
+            # A tree may have been sent into one that was made empty.
+            has_project = workspace.directory != SANDBOX_HOME or bool(Exchanged.all_of(self.id))
+            if reason := self._running() or (has_project and self._unsaved(workspace)):
+                warn(f"{self.name} was kept, as {reason}\n`onggi delete {self.id}` removes it.")
+                return
+            purge = self._origin.empty and not has_project
+            trashed = api.delete(self.id, purge=purge, disposable=True)
         except ApiError as error:
             if error.status != 404:
                 raise
-        note(f"Deleted {self.name}.")
+        else:
+            note(wording.deletion(self.name, trashed))
+        self._kept = True
+
+    def _running(self) -> str:
+        runs = self._connection.api.runs.list(workspace_id=self.id)
+        running = (each.id[:8] for each in runs if each.status == "running")
+        return next((f"run {each} is still going." for each in running), "")
+
+    def _unsaved(self, workspace: Workspace) -> str:
+        from onggi.pulling.unpulled import only_there
+
+        remedy = f"`onggi pull {self.id[:8]}` brings its work home."
+        try:
+            lines = only_there(self._connection.api, workspace)
+        except (OnggiError, OSError) as error:
+            return f"it could not be checked for work that is only there: {error}\n{remedy}"
+        return f"this is stored nowhere else:\n{listing(lines)}\n{remedy}" if lines else ""
 
 
 def argv_of(command: Command) -> list[str]:

@@ -116,9 +116,13 @@ def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop)
         assert client.find(workspace).status == "hibernated"
         await pilot.press("n", "w")
         await sees(pilot, " ready ")
+        await pilot.press("d")
+        await sees(pilot, "restored for 7 days")
+        await pilot.press("y")
+        await sees(pilot, f"onggi restore {workspace[:8]}")
 
     drive(client, script)
-    client.delete(workspace)
+    assert client.trash.find("jar").id == workspace
 
 
 def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):

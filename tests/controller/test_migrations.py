@@ -14,7 +14,9 @@ from sqlalchemy import MetaData, select, text
 from onggi_controller.errors import SetupError
 from onggi_controller.store import (
     migrations,
+    purging,
     sign_ins,
+    trash,
     usage,
     workspaces,
 )
@@ -39,18 +41,21 @@ def test_a_store_from_a_newer_release_is_left_alone(store):
         store.open()
 
 
-def test_a_store_of_the_first_release_upgrades_whole(store):
-    """The rows are those that the first release's own code wrote."""
-    released = json.loads(Path(__file__).with_name("store_0001.json").read_text())
+def upgrade_from(store, revision):
+    """The rows are those that the code of that format wrote. Gives them, once all have arrived."""
+    released = json.loads(Path(__file__).with_name(f"store_{revision}.json").read_text())
 
     def go_back(db):
         Base.metadata.drop_all(db.connection())
         db.execute(text("DROP TABLE alembic_version"))
         settings = Config(attributes={"connection": db.connection()})
         settings.set_main_option("script_location", migrations.__path__[0])
-        command.upgrade(settings, "0001")
+        command.upgrade(settings, revision)
         (old := MetaData()).reflect(db.connection())
-        assert {name for name in released if released[name]} == {*old.tables} - {"alembic_version"}
+        if revision == "0001":
+            assert {name for name in released if released[name]} == {*old.tables} - {
+                "alembic_version"
+            }
         for name, rows in released.items():
             counted = old.tables[name].autoincrement_column is not None
             for row in rows:
@@ -65,7 +70,21 @@ def test_a_store_of_the_first_release_upgrades_whole(store):
     store.open().close()
     for name, rows in released.items():
         assert sorted(store.do(rows_now, name), key=str) == sorted(rows, key=str)
-    owner = released["users"][0]["id"]
+    return released
+
+
+def test_a_store_from_before_the_trash_upgrades_whole_and_brings_nothing_back(store):
+    first, _, gone, going = upgrade_from(store, "0004")["workspaces"]
+    owner = first["owner_id"]
+    assert store.do(trash.listed, owner) == []
+    assert [each.id for each in store.do(purging.under_way)] == [going["id"]]
+    assert store.do(trash.purged, [first["id"], gone["id"]], owner) == [gone["id"]]
+    store.do(trash.put, first["id"], owner)
+    assert store.do(trash.restore, first["id"], owner).name == first["name"]
+
+
+def test_a_store_of_the_first_release_upgrades_whole(store):
+    owner = upgrade_from(store, "0001")["users"][0]["id"]
     (app, asleep), _ = store.do(workspaces.page, owner, 0, 10)
     assert (app.tags, app.run_hosts, app.stock_client, asleep.status) == (
         {},

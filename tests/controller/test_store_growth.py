@@ -7,7 +7,16 @@ import pytest
 from sqlalchemy import insert
 
 from onggi_controller.settings import Settings
-from onggi_controller.store import accounts, activity, egress_log, observing, usage, workspaces
+from onggi_controller.store import (
+    accounts,
+    activity,
+    egress_log,
+    observing,
+    purging,
+    trash,
+    usage,
+    workspaces,
+)
 from onggi_controller.store.database import Store
 from onggi_controller.store.share_tables import Share
 from onggi_controller.store.tables import Organization, User, Workspace
@@ -55,6 +64,10 @@ READS = {
     "idleness": activity.awake,
     "logs": egress_log.running,
     "hours": usage.counting,
+    "the trash": lambda db: trash.listed(db, "ada"),
+    "what is due to be purged": lambda db: purging.expired(db, time.time()),
+    "what is being purged": purging.under_way,
+    "what would be purged next": purging.next_to_go,
 }
 
 

@@ -107,7 +107,7 @@ def losses(rig, ledger, user):
         try:
             return user.missing(fork, ledger.snapshots[key])
         finally:
-            rig.ask("DELETE", route)
+            rig.ask("DELETE", f"{route}?purge=true")
 
     def read(job):
         try:
@@ -126,8 +126,9 @@ def losses(rig, ledger, user):
 
 
 def leftovers(rig, ledger):
-    """Deletes everything, which works in every state and leaves nothing."""
-    routes = [f"/v1/workspaces/{key}" for key in rig.workspaces()]
+    """Purges everything, which works in every state and leaves nothing."""
+    trashed = [each["id"] for each in rig.ask("GET", "/v1/trash")["items"]]
+    routes = [f"/v1/workspaces/{key}?purge=true" for key in (*rig.workspaces(), *trashed)]
     routes += [f"/v1/snapshots/{each['id']}" for each in rig.ask("GET", "/v1/snapshots")["items"]]
 
     def delete(route):

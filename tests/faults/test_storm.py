@@ -77,4 +77,4 @@ def test_each_check_can_fail(rig):
         f"WHERE id = '{workspace}'"
     )
     assert "is stuck" in checks.stuck(rig, ledger)[0]
-    rig.ask("DELETE", route)
+    rig.ask("DELETE", f"{route}?purge=true")

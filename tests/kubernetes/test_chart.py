@@ -55,6 +55,7 @@ MOST = {
         "installTimeout": 60,
     },
     "hibernation": {"idleTimeout": 0, "archiveAfterDays": 0.5},
+    "trash": {"days": 0},
     "snapshots": {"storage": "s3://bucket/team", "region": "eu", "credentialsSecret": "s3"},
     "egress": {"internal": ["10.1.0.0/16", "10.2.0.1", "fd00::1"], "closed": ["10.1.2.0/24"]},
 }
@@ -115,6 +116,7 @@ def test_each_value_reaches_the_controller_unchanged(cluster, monkeypatch, tmp_p
     assert (settings.domain, settings.behind_tls_proxy) == ("w.o.test", True)
     assert (settings.idle_timeout, settings.archive_after_days) == (0, 0.5)
     assert (settings.delete_after_days, settings.snapshot_storage) == (None, "s3://bucket/team")
+    assert settings.trash_days == 0
     assert (settings.public_url, settings.oidc_issuer) == ("https://o.test", "https://id.test/")
     assert settings.oidc_allowed_domains == ["a.test", "b.test"]
     assert settings.oidc_allowed_groups == ["Dev Team", "ops"]

@@ -349,7 +349,7 @@ def test_a_guest_comes_in_after_a_warning_and_signs_out(page, browser, workspace
     assert [each for each in errors if "status of 401" not in each] == []
 
 
-def test_hibernate_wake_and_delete_by_keyboard(page, signed_in, workspace, laptop):
+def test_hibernate_wake_delete_and_restore_by_keyboard(page, signed_in, workspace, laptop):
     def status():
         return {id: each["status"] for id, each in laptop.workspaces().items()}.get(workspace.id)
 
@@ -368,8 +368,14 @@ def test_hibernate_wake_and_delete_by_keyboard(page, signed_in, workspace, lapto
     page.keyboard.press("Enter")
     assert status() == "ready"
     press(button(page, "Delete"))
+    expect(dialog).to_contain_text("can be restored for 7 days")
     press(button(dialog, "Delete workspace"))
+    expect(page.get_by_text("can be restored from the trash until")).to_be_visible()
     expect(page.get_by_text("No workspaces yet")).to_be_visible()
     assert status() is None
+    press(page.get_by_text("Trash (1)"))
+    press(button(page, "Restore"))
+    expect(page.locator(".title .badge")).to_have_text("hibernated")
+    assert laptop.json("trash") == []
     # A poll may have asked for it once more.
     signed_in.errors[:] = [each for each in signed_in.errors if "status of 404" not in each]

@@ -41,4 +41,5 @@ def test_the_operator_can_turn_grants_off_and_audit_them(laptop, network):
     assert [(each["action"], each["details"]) for each in events] == [
         ("egress.allow", {"entry": "granted.test"}),
         ("egress.revoke", {"entry": "granted.test"}),
+        ("workspace.delete", {"secrets": []}),
     ]

@@ -69,7 +69,10 @@ async def find_workspace(
     """The one workspace with this id, name, start of an id, or OWNER/NAME."""
     found = await lifecycle.store.read(workspaces.matching, caller.user_id, ref)
     if not found:
-        raise NotFoundError(f"no workspace matches {ref}; `onggi remote-sessions` lists yours")
+        raise NotFoundError(
+            f"no workspace matches {ref}; `onggi remote-sessions` lists yours, "
+            "and `onggi trash` those that were deleted"
+        )
     if len(found) > 1:
         raise AmbiguousError(ref, {each.id: each.name for each in found})
     return await _describe(lifecycle, caller, found[0])

@@ -9,7 +9,7 @@ from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import litter, mirroring, usage
-from onggi_controller.store.tables import EgressDecision, Loan, Secret, Session, Workspace
+from onggi_controller.store.tables import IN_TRASH, EgressDecision, Loan, Secret, Session, Workspace
 
 _EXISTS = Workspace.observed != "deleted"
 
@@ -45,6 +45,7 @@ def active_sandboxes(db: Transaction) -> Sequence[str]:
         Workspace.observed.in_(["starting", "ready"])
         | (resting & (Workspace.desired == "deleted"))
         | (resting & Workspace.spare_volume)
+        | (IN_TRASH & (Workspace.observed_generation != Workspace.generation))
         | ((Workspace.observed == "hibernated") & Workspace.packing)
         | ((Workspace.observed == "failed") & (Workspace.desired == "hibernated"))
     )

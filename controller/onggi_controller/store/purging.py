@@ -41,14 +41,15 @@ def expire(db: Transaction, cutoff: float) -> None:
 def next_to_go(db: Transaction, *conditions: ColumnElement[bool]) -> Workspace | None:
     """The oldest of whoever has deleted the most lately, so that a flood pushes out its own."""
     candidates = select(Workspace).join(User).where(IN_TRASH, *conditions)
-    by_owner = candidates.with_only_columns(Workspace.owner_id, func.min(Workspace.deleted_at))
-    oldest = {owner: at for owner, at in db.execute(by_owner.group_by(Workspace.owner_id))}  # noqa: C416
+    newest_first = candidates.order_by(Workspace.deleted_at.desc())
+    times = db.execute(newest_first.with_only_columns(Workspace.owner_id, Workspace.deleted_at))
+    oldest = {each.owner_id: each.deleted_at for each in times}
     if len(oldest) > 1:
         # What has been purged counts too, or a flood would look small once it had given way.
         lately = select(Workspace.owner_id, func.count()).where(
             Workspace.desired.in_(["hibernated", "deleted"]),
             Workspace.owner_id.in_(oldest),
-            Workspace.deleted_at >= min(at or 0 for at in oldest.values()),
+            Workspace.deleted_at >= min(oldest.values()),
         )
         counts = db.execute(lately.group_by(Workspace.owner_id))
         busiest, _ = min(counts, key=lambda each: (-each[1], oldest[each[0]]))

@@ -211,12 +211,6 @@ def hibernate_all(db: Transaction, reason: str) -> None:
         workspace.generation += 1
 
 
-def delete(db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool) -> Workspace:
-    from onggi_controller.store import trash
-
-    return trash.put(db, workspace_id, user_id, disposable=True)
-
-
 def mark_used(db: Transaction, workspace_id: str) -> None:
     kept(db, workspace_id).used = True
 

@@ -35,8 +35,8 @@ VALUES = {
 _DELETE_WORKSPACES = """
 from onggi.client import Client
 client = Client()
-for workspace in client.workspaces():
-    client.delete(workspace.id, wait=False)
+for workspace in (*client.workspaces(), *client.trash.listed()):
+    client.delete(workspace.id, purge=True, wait=False)
 """
 
 

@@ -162,9 +162,12 @@ class _Sending:
         if origin:
             exchanged.displace(origin)
         prune_copies(workspace_id)
-        if not record:
-            warn_of_filters(survey)
-        warn_of_loose_links(survey, needed.get(FILES, {}))
+        self._warn(needed, unsteady, first=not record)
+
+    def _warn(self, needed: State, unsteady: list[str], first: bool) -> None:
+        if first:
+            warn_of_filters(self._survey)
+        warn_of_loose_links(self._survey, needed.get(FILES, {}))
         if unsteady:
             warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
 

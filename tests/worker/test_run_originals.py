@@ -25,6 +25,7 @@ CHECK = "test -e done\n"
         ("make\n(cd tests; pytest test_a.py::test_b -q)", "tests/test_a.py"),
         ("pytest --rootdir=tests --config=check.sh tests/test_*.py", "check.sh tests/test_a.py"),
         ("sh <check.sh # it's short", "check.sh"),
+        ('(cd tests; true); test "$(sh check.sh)" = ok; ./link.sh', "check.sh link.sh"),
         ("./link.sh", "link.sh check.sh"),
         ("./ignored.sh; ./a.out; sh build/test.sh; /bin/sh missing.sh", "ignored.sh"),
         ("grep -q x out.txt && ! python -m mypy tests/test_a.py; test $(wc -l <out.txt) = 1", ""),

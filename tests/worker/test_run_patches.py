@@ -1,5 +1,6 @@
 """A run's patch applies under whatever git converts, and what it cannot hold is named."""
 
+import json
 import shutil
 
 import pytest
@@ -179,3 +180,12 @@ def test_work_that_no_patch_can_hold_is_named(tmp_path, during, lacking):
     _, _, lacks = play(tmp_path, before, during)
     assert [lacking in each for each in lacks] == ([True] if lacking else [])
     assert "inside" not in (tmp_path / "patch").read_text()
+
+
+def test_a_run_that_began_under_the_first_format_still_gives_its_patch(tmp_path):
+    play(tmp_path, SUBMODULE, "echo b > a")
+    base = json.loads((record := tmp_path / "run/base.json").read_text())
+    record.write_text(json.dumps({key: base[key] for key in ("root", "tree", "unreadable")}))
+    with (tmp_path / "again").open("wb") as file:
+        assert Changes(tmp_path / "run").write_patch(file) == []
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "patch").read_bytes()

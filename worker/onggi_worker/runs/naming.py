@@ -36,7 +36,10 @@ def named_files(check: str, cwd: Path) -> list[Path]:
 
 def _words(script: str, cwd: Path) -> Iterator[tuple[str, Path]]:
     """Each word that may name a file, and the folder from which it does."""
+    start = cwd  # A `cd` may have ended with its subshell.
     for words in _commands(script):
+        for quoted in (each for each in words if "$(" in each):
+            yield from _words(quoted, cwd)
         program = next((each for each in words if not _BEFORE_A_PROGRAM.fullmatch(each)), "")
         if program == "cd" and os.path.isdir(folder := cwd / os.path.expanduser(words[-1])):
             cwd = folder
@@ -46,7 +49,7 @@ def _words(script: str, cwd: Path) -> Iterator[tuple[str, Path]]:
                 if in_a_shell and re.fullmatch(r"-[a-z]*c", earlier):
                     yield from _words(word, cwd)
                 elif not earlier.endswith(">"):
-                    yield word, cwd
+                    yield from ((word, each) for each in dict.fromkeys((cwd, start)))
 
 
 def _commands(script: str) -> Iterator[list[str]]:

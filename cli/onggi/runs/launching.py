@@ -153,8 +153,7 @@ def _check_limits(task: Task, description: Mapping[str, object] | None = None) -
 
 def _came_from(workspace: Workspace, directory: Path) -> bool:
     with reported():
-        trees = Exchanged.all_of(workspace.id)
-    return any(directory.resolve().is_relative_to(each.source) for each in trees)
+        return bool(Exchanged.around(directory.resolve(), workspace.id))
 
 
 def _choose(task: Task, directory: Path, *, elsewhere: bool) -> Choice | None:

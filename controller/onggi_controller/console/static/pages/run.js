@@ -19,7 +19,7 @@ export function runPage(signal, id, section) {
     const title = runTitle(run);
     const workspace = run.removed ? run.workspaceName : h("a", { href: path`#/w/${run.workspace}` }, run.workspaceName);
     const facts = [run.agent ?? run.command[0], counted(run.turns, "turn"), counted(run.tokens, "token"), duration(run.startedAt, run.finishedAt)];
-    const notes = [run.status !== "complete" && run.reason, run.note].filter(Boolean);
+    const notes = [run.reason, run.note].filter(Boolean);
     entitle(title);
     update(
       heading,

@@ -23,6 +23,8 @@ function entry(event) {
       return h("div.tool", h("b", plain(event.name)), " ", plain(event.summary));
     case "error":
       return h("div.verdict.bad", h("b", "Error "), plain(event.text));
+    case "notice":
+      return h("div.verdict", plain(event.text));
     case "check": {
       if (event.passed === true) return h("div.verdict.good", h("b", "The check passed"));
       const output = plain(event.output).trimEnd().split("\n").slice(-CHECK_LINES).join("\n");

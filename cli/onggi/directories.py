@@ -35,10 +35,6 @@ def recall_all(server: str, directory: Path) -> list[str]:
     return []
 
 
-def recall(server: str, directory: Path) -> str | None:
-    return next(iter(recall_all(server, directory)), None)
-
-
 def origin(server: str, workspace_id: str) -> Path | None:
     """The directory whose workspace this is; of several, the one that was teleported last."""
     for path, record in _records():
@@ -61,7 +57,7 @@ def carry(moved: Callable[[str], str | None], *, vacated: bool) -> None:
         if "server" in record and (directory := moved(record["directory"])):
             _put_first(record["server"], Path(directory), _workspaces(record))
             if vacated:
-                path.unlink()
+                path.unlink(missing_ok=True)
 
 
 def _put_first(server: str, directory: Path, workspaces: list[str]) -> None:
@@ -83,8 +79,9 @@ def _save(path: Path, record: dict[str, Any], workspaces: list[str]) -> None:
 
 
 def _records() -> Iterator[tuple[Path, dict[str, Any]]]:
-    """Newest first."""
-    paths = sorted(_folder().glob("*.json"), key=os.path.getmtime, reverse=True)
+    from onggi_common.agents.files import newest_first  # Most commands need only one record.
+
+    paths = newest_first(_folder().glob("*.json"))
     return ((path, record) for path in paths if (record := _load(path)))
 
 

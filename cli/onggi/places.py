@@ -96,7 +96,7 @@ def _move(old: str, new: str, *, vacated: bool) -> None:
     for each, path in inside:
         moved = _Place(path, each.inode, each.git, each.landmarks)
         save_record(moved.file, **vars(moved))
-        each.file.unlink()
+        each.file.unlink(missing_ok=True)
 
 
 def _at(directory: Path) -> list[_Place]:

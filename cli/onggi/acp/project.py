@@ -61,6 +61,7 @@ class Project:
         choice = agents.chosen(options.agent, directory, options.command)
         with self._tree() as departure:
             into = self._workspace(departure)
+            departure = departure.into(into)
             departure = clear(
                 client,
                 departure,
@@ -114,7 +115,8 @@ class Project:
             return self._client.find(self._options.workspace)
         last = self._client.last_workspace(departure.root)
         # It may be that of a folder above, or of a clone, whose `pull` must keep its meaning.
-        ours = last and last.directory == departure.remote_directory and last.status != "deleting"
+        there = departure.into(last).remote_directory
+        ours = last and last.directory == there and last.status != "deleting"
         return last if ours else None
 
     def _start(self) -> None:

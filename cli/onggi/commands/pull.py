@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from onggi.commands.options import Json, OptionalRef, flag
-from onggi.errors import OnggiError, UsageError
+from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.output import print_json
 
 if TYPE_CHECKING:
@@ -67,16 +67,21 @@ def _reverse(ref: str | None, redo: bool, as_json: bool) -> None:
         raise OnggiError("What was refused is unchanged here.")
 
 
-def _id_of(ref: str) -> str:
+def _id_of(ref: str) -> str | None:
     from onggi.client import Client
 
-    return Client().find(ref).id
+    try:
+        return Client().find(ref).id
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
 
 
 def _tree_of(ref: str) -> Path | None:
     from onggi.pulling.fetching import tree_of
 
-    tree = tree_of(_id_of(ref), Path.cwd())
+    tree = tree_of(found, Path.cwd()) if (found := _id_of(ref)) else None
     return Path(tree.source) if tree else None
 
 

@@ -17,6 +17,7 @@ from typing import Any, Self
 
 from onggi import damage, places
 from onggi.trees import folders
+from onggi_common.agents.files import newest_first
 from onggi_common.trees.repositories import SKIP_WORKTREE
 from onggi_common.trees.state import FILES, Changes, State, changed, save_record
 from onggi_common.trees.wire import exchange_name
@@ -45,7 +46,8 @@ class Exchanged:
 
     @classmethod
     def around(cls, directory: Path, workspace_id: str) -> Self | None:
-        """The innermost of those that the directory lies in."""
+        """The innermost of those that the directory lies in, wherever that has moved."""
+        places.follow(directory)
         trees = (each for each in cls.all_of(workspace_id) if directory.is_relative_to(each.source))
         return max(trees, key=lambda each: len(each.source), default=None)
 
@@ -54,8 +56,7 @@ class Exchanged:
         """Those of one directory here, newest first."""
         paths = folders.all_trees().glob(f"{workspace_id}/*.json")
         found = {path: ends for path in paths if (ends := _ends(path)) and ends[0] == str(root)}
-        newest_first = sorted(found, key=os.path.getmtime, reverse=True)
-        return [cls(path.parent.name, *found[path]) for path in newest_first]
+        return [cls(path.parent.name, *found[path]) for path in newest_first(found)]
 
     def to_json(self) -> dict[str, str]:
         return asdict(self)

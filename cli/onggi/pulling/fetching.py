@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-from onggi import places
 from onggi.client import Client
 from onggi.conversations import remote as agents
 from onggi.conversations.returning import Held, fetch_all
@@ -60,7 +59,6 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
     None means that this directory has to be given a base first.
     """
     with reported():
-        places.follow(here)
         if around := Exchanged.around(here, workspace_id):
             return around
         trees = Exchanged.all_of(workspace_id)

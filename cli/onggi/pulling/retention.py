@@ -5,6 +5,7 @@ lines, or if it was only a sandbox's earlier version. Anything else is moved to 
 """
 
 import contextlib
+import itertools
 import os
 import re
 import shutil
@@ -22,8 +23,11 @@ from onggi_common.trees.state import FILES, Section, save_record
 
 DAYS = 30
 JOURNAL_BYTES = 32 * 2**20
+JOURNAL_ENTRIES = 100
 SPARE_COPY_BYTES = 16 * 2**20
 _LARGEST_COMPARED = 2**27
+# More copies than this are looked through only once an hour, or each transfer would be slowed.
+_FEW_COPIES = 256
 # By path, the last version that entries now pruned had brought, if it held no work of the user's.
 _FOREIGN = "foreign.json"
 
@@ -42,13 +46,9 @@ def prune_journals(current: Path) -> None:
     with entries.held():
         for journal in _journals():
             listed = entries.listed(journal)
-            kept = [each for each in listed if not _is_old(each)]
-            if journal == current:
-                sizes = [sum(map(os.path.getsize, _files(each))) for each in kept]
-                while len(kept) > 1 and sum(sizes) > JOURNAL_BYTES:
-                    del kept[0], sizes[0]
-            for folder in listed:
-                if folder in kept[:1] or entries.is_pending(folder):
+            surplus = len(listed) - _fitting(listed) if journal == current else 0
+            for number, folder in enumerate(listed):
+                if not (number < surplus or _is_old(folder)) or entries.is_pending(folder):
                     break
                 _prune(folder)
 
@@ -72,8 +72,14 @@ def drop_contents(workspace_id: str) -> None:
 def prune_copies(workspace_id: str) -> None:
     """A few that no record names stay for a while, since an undo may make them a base again."""
     folder = folders.of_workspace(workspace_id)
+    contents, looked = folder / "contents-v1", folder / "pruned"
+    names = os.listdir(contents) if contents.is_dir() else []
+    if len(names) > _FEW_COPIES:
+        if looked.exists() and looked.stat().st_mtime > time.time() - 3600:
+            return
+        looked.touch()
     copies: dict[Path, os.stat_result] = {}
-    for path in folder.glob(f"contents-v1/{'?' * 64}"):
+    for path in (contents / name for name in names if len(name) == 64):
         with contextlib.suppress(FileNotFoundError):  # another command is pruning too
             copies[path] = path.stat()
     room, earliest = SPARE_COPY_BYTES, _earliest()
@@ -88,6 +94,12 @@ def prune_copies(workspace_id: str) -> None:
             room -= found.st_size
             if room < 0 or found.st_mtime < earliest:
                 path.unlink(missing_ok=True)
+
+
+def _fitting(listed: list[Path]) -> int:
+    """How many of the latest entries stay. The last one always does, however large."""
+    sizes = itertools.accumulate(map(_size, listed[::-1][:JOURNAL_ENTRIES]))
+    return max(1, sum(size <= JOURNAL_BYTES for size in sizes))
 
 
 def _prune(folder: Path) -> None:
@@ -141,8 +153,9 @@ def _journals() -> Iterator[Path]:
     return (each for each in entries.all_journals().glob("*/") if each.name != "saved")
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    return (each for each in folder.rglob("*") if each.is_file())
+def _size(folder: Path) -> int:
+    files = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
+    return sum(map(os.path.getsize, files))
 
 
 def _is_old(folder: Path) -> bool:

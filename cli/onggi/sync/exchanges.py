@@ -12,6 +12,7 @@ from pathlib import Path
 from onggi import damage
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
+from onggi.pulling.retention import prune_copies
 from onggi.trees import folders
 from onggi_common.home.files import holding
 from onggi_common.sandbox import SANDBOX_HOME
@@ -53,6 +54,7 @@ class Exchanges:
             save_record(self._syncs, digests=digests)
             for tree in Exchanged.all_of(self._workspace_id):
                 _move_on(tree, agreed)
+        prune_copies(self._workspace_id)
 
 
 def carry(moved: Callable[[str], str | None]) -> None:

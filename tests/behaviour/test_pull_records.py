@@ -1,5 +1,7 @@
 """Which workspace and directory `pull` means, through the CLI. tests/cli has the finer cases."""
 
+import json
+
 from tests.support.repositories import git, make_repository, write_files
 
 COMMIT = "git -c user.name=A -c user.email=a@a.test commit -q"
@@ -35,7 +37,8 @@ def test_a_pull_names_the_other_workspaces_and_an_undo_needs_none(laptop):
     laptop.sh(
         first["workspace"], f"git switch -qc side && touch new && git add new && {COMMIT} -m N"
     )
-    second = laptop.json("run", "Nothing", "--", "true", cwd=project)["workspace"]
+    run = laptop.run("run", "Nothing", "--json", "--", "true", cwd=project)
+    second = json.loads(run.stdout)["workspace"]
     said = laptop.run("pull", cwd=project).stderr
     assert f"Pulling {laptop.workspaces()[second]['name']} into" in said
     assert f"  {first['name']}: 1 commit on side" in said

@@ -40,4 +40,8 @@ def test_the_upload_is_the_base_and_the_conversation_comes_home(seat):
     assert "Brought the Kimchi conversation home" in said
     (arrived,) = (laptop.home / HARNESS).glob("sessions/*/*.jsonl")
     assert "Asked there" in arrived.read_text()
+
+    commands.teleport(Kimchi(seat), "Brine", root, history.encode())
+    listed = ssh(worker, f"head -qn1 {HARNESS}/sessions/*/*.jsonl").stdout.splitlines()
+    assert len({json.loads(each)["id"] for each in listed}) == 2
     laptop.run("delete", worker.id, "--yes", "--purge")

@@ -7,12 +7,14 @@ import asyncio
 import contextlib
 import shutil
 import sys
+import uuid
 from pathlib import Path
 
-from onggi_common.agents import files
+from onggi_common.agents import files, lines
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.agents.kimchi import CONFIG, Kimchi
 from onggi_common.channel.calls import CallError
+from onggi_common.home.files import replace_privately
 from onggi_worker import environment, history
 
 _MISSING = (
@@ -31,11 +33,11 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
         if mode == "ACP":
             raise CallError("failed", _MISSING.replace(", so this is a shell", ""))
         return ["/bin/sh", "-c", 'echo "$0"; exec "${SHELL:-/bin/bash}" -l', _MISSING]
-    _seed(kimchi, Place(Path(variables["HOME"]), Path(cwd), variables))
+    _seed(kimchi, place := Place(Path(variables["HOME"]), Path(cwd), variables))
     command = ["env", *(f"{key}={value}" for key, value in kimchi.environment().items())]
     command += [kimchi.program, *(["--mode", "acp"] if mode == "ACP" else [])]
     if uploaded and mode != "ACP" and (path := history.newest(name)):
-        command += ["--session", str(path)]
+        command += ["--session", str(_shelved(kimchi, place, path))]
     return command + ["--yolo"] * yolo
 
 
@@ -46,6 +48,26 @@ async def note_upload(cwd: str) -> None:
     noting = await asyncio.create_subprocess_exec(*program, stdin=quiet, stdout=quiet)
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(noting.wait(), _NOTING_SECONDS)
+
+
+def _shelved(kimchi: Kimchi, place: Place, upload: Path) -> Path:
+    """Moves the conversation among Kimchi's own, where a pull looks for it."""
+    try:
+        (folder := kimchi.sessions_folder(place)).mkdir(parents=True, exist_ok=True)
+        header = _header(upload)
+        # An earlier upload of it may have gone on here, and must not be hidden by this one.
+        earlier = files.newest_first(folder.glob("*.jsonl"))
+        if any(_header(each).get("id") == header.get("id") for each in earlier):
+            rest = upload.read_bytes().partition(b"\n")[2]
+            replace_privately(upload, lines.encode([header | {"id": str(uuid.uuid4())}]) + rest)
+        return upload.rename(folder / upload.name)
+    except (AgentError, OSError) as error:
+        raise CallError("failed", f"cannot store the conversation: {error}") from None
+
+
+def _header(path: Path) -> lines.Record:
+    with path.open("rb") as file:
+        return lines.parse(file.readline(history.MAX_HEADER_BYTES)) or {}
 
 
 def _mend_repository(git: Path) -> None:

@@ -31,8 +31,11 @@ def recall_all(server: str, directory: Path) -> list[str]:
                 _put_first(server, candidate, [])
             return _workspaces(record)
         if (candidate / ".git").exists():
+            directory = candidate
             break
-    return []
+    with reported():
+        left = (Path(each) for each in places.originals(directory) if not os.path.exists(each))
+    return [each for path in left for each in _workspaces(_load(_record_path(server, path)))]
 
 
 def origin(server: str, workspace_id: str) -> Path | None:

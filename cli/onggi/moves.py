@@ -23,12 +23,16 @@ class Move:
         return None
 
 
-def carry_records(move: Move, roots: Iterable[str], *, vacated: bool) -> None:
-    """`roots` are the trees that moved. Unless `vacated`, another directory has the old path."""
-    # What guards the user comes first, and holds for the old path as well.
+def carry_guards(move: Move) -> None:
+    """What protects the user from a sandbox's files goes on holding for the old path as well."""
     if held_back := list(filter(None, map(move.of, unignored.recorded()))):
         unignored.replace((), held_back)
     template_guard.carry(move.of)
+
+
+def carry_records(move: Move, roots: Iterable[str], *, vacated: bool) -> None:
+    """`roots` are the trees that moved. Unless `vacated`, another directory has the old path."""
+    carry_guards(move)
     exchanged.carry(move.of)
     exchanges.carry(move.of)
     directories.carry(move.of, vacated=vacated)

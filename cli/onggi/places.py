@@ -12,7 +12,7 @@ from pathlib import Path
 from onggi import damage
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
-from onggi_common.trees.landmarks import Landmarks, landmarks, still_standing
+from onggi_common.trees.landmarks import Landmarks, Site, landmarks
 from onggi_common.trees.state import save_record
 from onggi_common.trees.wire import exchange_name
 
@@ -31,7 +31,7 @@ class _Place:
         return _folder() / f"{self.inode}-{exchange_name(self.path)}.json"
 
     def is_at(self, directory: Path) -> bool:
-        return bool(still_standing(directory, self.landmarks))
+        return bool(Site(directory).standing(self.landmarks))
 
 
 def note(directory: Path) -> None:
@@ -41,9 +41,14 @@ def note(directory: Path) -> None:
     known = _at(directory)
     for each in known:
         # While most of them stand, a transfer is spared the write.
-        standing = still_standing(directory, each.landmarks)
+        standing = Site(directory).standing(each.landmarks)
         if each.inode == inode and 2 * standing > len(each.landmarks):
             return
+    if not known:
+        for original in originals(directory):
+            from onggi import moves
+
+            moves.carry_guards(moves.Move(original, str(directory)))
     place = _Place(str(directory), inode, (directory / ".git").exists(), landmarks(directory))
     save_record(place.file, **vars(place))
     for each in known:
@@ -61,6 +66,15 @@ def follow(directory: Path) -> None:
         for each in (*reversed(directory.parents), directory):
             if f"\n{_inode(each)}-" in names or exchange_name(str(each)) in names:
                 _follow(each)
+
+
+def originals(directory: Path) -> list[str]:
+    """The paths that this directory was copied from, as by a move to another disk.
+
+    A copy may be an old backup, so it cannot take over the state that was last exchanged.
+    """
+    site = Site(directory)
+    return [each.path for each in _matching("*") if site.standing(each.landmarks)]
 
 
 def paths() -> list[str]:

@@ -9,7 +9,7 @@ from onggi import departures, directories
 from onggi.errors import OnggiError, UsageError
 from onggi.pulling import undoing
 from onggi.pulling.fetching import tree_of
-from onggi_common.trees.landmarks import landmarks, still_standing
+from onggi_common.trees.landmarks import Site, landmarks
 from tests.support.pulling import picture, sync_tree
 from tests.support.records import SERVER, go, pull_here, teleport_here
 from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
@@ -50,13 +50,15 @@ def test_a_sync_after_a_move_knows_what_was_exchanged(ends):
     assert ends.there("cat a.txt") == "a\n1\n"
 
 
-def test_what_a_sandbox_stopped_ignoring_stays_held_back_after_a_move(ends):
+@pytest.mark.parametrize("move", ["mv", "cp -a"])
+def test_what_a_sandbox_stopped_ignoring_stays_held_back_after_a_move(ends, move):
     ends.here("echo private >.gitignore; echo mine >private")
     teleport_here(ends)
     ends.there(": >.gitignore")
     pull_here(ends)
-    go(ends, "mv project new", "new")
-    assert teleport_here(ends).held_back == ["private"]
+    go(ends, f"{move} project new", "new")
+    with departures.locked(ends.local, None):
+        assert ends.survey().held_back == ["private"]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +96,9 @@ def test_a_tree_that_moved_to_another_disk_keeps_its_uncommitted_base(ends, in_g
     ends.here(DIRTY if in_git else f"{DIRTY}; rm -rf .git")
     teleport_here(ends)
     ends.there("echo more >>a.txt; rm loose")
+    directories.remember(SERVER, ends.local, WORKSPACE)
     go(ends, "cp -a project new; rm -rf project", "new")
+    assert directories.recall_all(SERVER, ends.local) == [WORKSPACE]
     report = pull_here(ends)
     assert (report.updated, report.deleted, report.conflicts) == (["a.txt"], ["loose"], {})
 
@@ -203,4 +207,4 @@ def test_a_forged_upload_stops_the_pull(ends, files):
 def test_landmarks_survive_a_copier_that_keeps_whole_seconds(ends):
     marks = landmarks(ends.local)
     ends.here("mkdir ../copy; tar --format=ustar -c . | tar -xC ../copy")
-    assert still_standing(ends.home / "copy", marks) == len(marks)
+    assert Site(ends.home / "copy").standing(marks) == len(marks)

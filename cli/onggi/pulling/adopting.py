@@ -24,7 +24,7 @@ from onggi.trees.git import reported, repository_root
 from onggi.trees.locking import exclusive
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, records
-from onggi_common.trees.landmarks import still_standing
+from onggi_common.trees.landmarks import Site
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
 from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
 
@@ -91,7 +91,7 @@ def _came_from(upload: Upload, tree: Exchanged) -> bool:
     root = Path(tree.source)
     # The path alone would also fit a clone on another machine.
     lost = upload.source == tree.source and tree.was_damaged()
-    if not (lost or (upload.landmarks and still_standing(root, upload.landmarks))):
+    if not (lost or Site(root).standing(upload.landmarks)):
         return False
     if not (refs := upload.state.get("refs:")):
         return True

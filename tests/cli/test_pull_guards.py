@@ -106,12 +106,12 @@ def test_objects_that_fail_fsck_are_not_accepted(ends):
 @pytest.mark.parametrize("path", ["../x", "/x", "a/.GIT/config", "git~1/x", "a//b", "a\0b"])
 def test_a_path_that_leaves_the_tree_or_enters_git_stops_the_pull(section, path):
     with pytest.raises(OnggiError, match="may not come home"):
-        remote._edits(section, {path: None})
+        remote.checked_edits(section, {path: None})
 
 
 def test_a_value_that_git_would_misread_stops_the_pull():
     with pytest.raises(TreeError, match="makes no sense"):
-        remote._edits("refs:", {"refs/heads/x": "--all"})
+        remote.checked_edits("refs:", {"refs/heads/x": "--all"})
 
 
 def test_a_pulled_template_that_allows_more_needs_a_yes(ends):

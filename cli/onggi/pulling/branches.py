@@ -1,9 +1,11 @@
 """Merges one repository's branches, tags and HEAD. A commit never loses its last name."""
 
 import itertools
+import re
+from collections import Counter
 
 from onggi.errors import UsageError
-from onggi.pulling import plumbing
+from onggi.pulling.commits import Commits
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.quarantine import Quarantine
 from onggi_common.sync.names import fold
@@ -17,6 +19,12 @@ _HEADS = "refs/heads/"
 # Not remote-tracking refs, which say what a server holds, nor replacements.
 _COMING_HOME = (_HEADS, "refs/tags/", "refs/notes/")
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-", "sequencer/")
+# The rules of `git check-ref-format`, which takes only one name for each process.
+_MALFORMED = re.compile(r"[\0- \x7f~^:?*[\\]|\.\.|@\{|//|/\.|\.lock/|(?:[./]|\.lock)\Z")
+# These two are only in the record. The first is the commit that `adopting` found at both ends.
+ADOPTED = "refs/onggi/base"
+# This is the commit that the record's files belong to, while they wait and its branches move on.
+_WAITING = "refs/onggi/files"
 
 
 def all_refs(repository: Repository) -> Section:
@@ -27,6 +35,11 @@ def all_refs(repository: Repository) -> Section:
 def head_commit(refs: Section) -> str | None:
     head = refs["HEAD"]
     return refs.get(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else head
+
+
+def is_ref_name(name: str) -> bool:
+    """For a name that starts with `refs/`."""
+    return not _MALFORMED.search(name)
 
 
 def short(name: str) -> str:
@@ -52,9 +65,11 @@ class Branches:
         head = self.there.get("HEAD")
         if not head or (SYMBOLIC in head and not head.startswith(SYMBOLIC + _HEADS)):
             raise nonsense()
-        for name in {*self._edits, head.removeprefix(SYMBOLIC) if SYMBOLIC in head else "a/b"}:
-            if plumbing.run(repository.directory, "check-ref-format", name).returncode:
-                raise nonsense()
+        if not all(map(is_ref_name, (*self._edits, head.removeprefix(SYMBOLIC)))):
+            raise nonsense()
+        self._names = _Names(self.here)
+        # The commits whose merge is left under way, for the user to resolve.
+        self._unresolved: tuple[str, str] | None = None
         if any(name.startswith(_UNDER_WAY) and text for name, text in self._operation.items()):
             raise UsageError(
                 f"A merge, rebase or cherry-pick is under way in the workspace{self._where}. "
@@ -70,8 +85,28 @@ class Branches:
         head = self.there["HEAD"]
         return tips if SYMBOLIC in head or head == self._base["HEAD"] else tips | {head}
 
-    def merge(self, objects: Quarantine) -> bool:
-        """Whether both ends are then on one line of work, so that their files can be merged."""
+    def hold_back(self, reasons: Section) -> None:
+        """Takes the workspace not to have made these tips. Their changes then look uncommitted."""
+        held = {name: reasons[tip] for name, tip in self._edits.items() if tip and tip in reasons}
+        unmoved = set(held)
+        if (tip := head_commit(self.there)) and tip in reasons:
+            held.setdefault(self.there["HEAD"].removeprefix(SYMBOLIC), reasons[tip])
+            unmoved |= {"HEAD", self._base["HEAD"].removeprefix(SYMBOLIC)}
+        for name in unmoved:
+            self._edits.pop(name, None)
+            self.there.pop(name, None)
+        self.there |= {name: self._base[name] for name in unmoved & self._base.keys()}
+        if "HEAD" in unmoved and not head_commit(self.there) and (start := self._start):
+            self.there[self.there["HEAD"].removeprefix(SYMBOLIC)] = start
+        self._outcome.report.refused |= {self._label(name): why for name, why in held.items()}
+
+    @property
+    def _start(self) -> str | None:
+        """The commit under the files that were last exchanged."""
+        return self._base.get(_WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
+
+    def merge(self, objects: Quarantine) -> Commits | None:
+        """None unless both ends are then on one line of work, so that their files can be merged."""
         self._objects = objects
         kinds = objects.kinds(self.wanted())
         tips = [new for name, new in self._edits.items() if name.startswith(_HEADS)]
@@ -92,7 +127,30 @@ class Branches:
                 self._move("HEAD", theirs, f"now at {short(theirs)}")
         elif theirs != self._base["HEAD"] and SYMBOLIC not in theirs:
             self._keep_both(f"{_HEADS}detached", theirs)
-        return together
+        self._count_unsigned()
+        waiting = None if together else self._start
+        if waiting != self._base.get(_WAITING):
+            self._outcome.taken[self._section][_WAITING] = waiting
+        return self._commits() if together else None
+
+    def _commits(self) -> Commits:
+        objects, moves = self._objects, {"": self._outcome.after[self._section]}
+        sides = self._start, head_commit(self.here), head_commit(self.there)
+        if not self._unresolved:
+            return Commits(objects, *sides, head_commit(changed({"": self.here}, moves)[""]))
+        if not (conflict := objects.merge_trees(*self._unresolved)):
+            # Git could not even try, so the files and the index are merged as they stand.
+            return Commits(objects, None, None, None, None)
+        return Commits(objects, *sides, conflict[0], conflict[1] or {})
+
+    def _count_unsigned(self) -> None:
+        moves = self._outcome.after[self._section]
+        tips = {tip for name, tip in moves.items() if tip and not name.startswith(KEPT)}
+        if tips and self._objects.is_on("commit.gpgsign"):
+            new, known = (
+                {it for it in each if SYMBOLIC not in it} for each in (tips, self.here.values())
+            )
+            self._outcome.report.unsigned += self._objects.count_unsigned(new, known)
 
     def _can_follow(self, busy: set[str]) -> bool:
         """Only if that takes no commit made here from under the user's files."""
@@ -145,6 +203,7 @@ class Branches:
             other = self._keep_both(name, new)
             way = f"`git merge {other}` joins them" if is_branch else "keep the one you want"
             if checked_out:
+                self._unresolved = ours, new
                 way = "a merge is under way, so resolve it and `git commit`"
                 here = read_control(self._repository)
                 for file, text in (("MERGE_HEAD", new), ("MERGE_MSG", _merge_message(name))):
@@ -156,9 +215,9 @@ class Branches:
 
     def _move(self, name: str, new: str | None, how: str) -> None:
         ours = self.here.get(name)
-        self._outcome.write(self._section, name, ours, new)
+        self._write(name, new)
         if ours and SYMBOLIC not in ours and not self._objects.leads_to(ours, new):
-            self._outcome.write(self._section, KEPT + ours, self.here.get(KEPT + ours), ours)
+            self._write(KEPT + ours, ours)
             how += f" (it was {KEPT}{ours})"
         self._outcome.report.refs[self._label(name)] = how
 
@@ -172,21 +231,41 @@ class Branches:
             if self.here.get(each) == new
             or not (each in self.here or each in self.there or self._clashes(each))
         )
-        self._outcome.write(self._section, free, self.here.get(free), new)
+        self._write(free, new)
         return short(free)
 
+    def _write(self, name: str, new: str | None) -> None:
+        self._outcome.write(self._section, name, self.here.get(name), new)
+        self._names.set(name, new is not None)
+
     def _clashes(self, name: str) -> bool:
-        """Git cannot hold both `fix` and `fix/typo`, nor on a Mac both `fix` and `Fix`."""
-        if name in self.here:
-            return False
-        after = self.here | self._outcome.after.get(self._section, {})
-        others = {fold(other) for other, tip in after.items() if tip and other != name}
-        return not others.isdisjoint((fold(name), *parents(fold(name)))) or any(
-            other.startswith(f"{fold(name)}/") for other in others
-        )
+        return name not in self.here and self._names.clashes(name)
 
     def _label(self, name: str) -> str:
         return short(name) + self._where
+
+
+class _Names:
+    """Git cannot hold both `fix` and `fix/typo`, nor on a Mac both `fix` and `Fix`."""
+
+    def __init__(self, refs: Section) -> None:
+        self._present: set[str] = set()
+        self._folded: Counter[str] = Counter()
+        self._folders: Counter[str] = Counter()
+        for name in refs:
+            self.set(name, True)
+
+    def set(self, name: str, present: bool) -> None:
+        if step := present - (name in self._present):
+            self._present ^= {name}
+            self._folded[fold(name)] += step
+            for folder in parents(fold(name)):
+                self._folders[folder] += step
+
+    def clashes(self, name: str) -> bool:
+        folded = fold(name)
+        others = self._folded[folded] - (name in self._present) + self._folders[folded]
+        return bool(others) or any(self._folded[folder] for folder in parents(folded))
 
 
 def _merge_message(name: str) -> str:

@@ -1,21 +1,29 @@
 """One pull: everything is fetched, checked and merged apart from the tree, then journalled."""
 
 import functools
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from onggi.errors import OnggiError
 from onggi.output import note
-from onggi.pulling import fork_points, plumbing, protecting, staged
+from onggi.pulling import fork_points, protecting, staged
 from onggi.pulling.branches import Branches, head_commit, short
+from onggi.pulling.carrying import Carrier
 from onggi.pulling.contents import Contents, digest_of
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.files import FileMerge
+from onggi.pulling.filtering import Filters
 from onggi.pulling.journal import Journal
+from onggi.pulling.layers import Result
 from onggi.pulling.outcome import Outcome, Report
 from onggi.pulling.quarantine import Quarantine
 from onggi.pulling.remote import Remote, connect
+from onggi.pulling.sources import Sources
+from onggi.pulling.spelling import SpelledDisk, rivals
+from onggi.pulling.staged import IndexMerge
+from onggi.pulling.working import Committed, WorkingTree, read_ours
 from onggi.ssh import Ssh
 from onggi.trees import replies
 from onggi.trees.git import reported
@@ -56,35 +64,32 @@ class _Pull:
         self._edits: Edits = dict(self._news.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)
         self._quarantines: dict[str, Quarantine] = {}
-        # By prefix, what lists the newer entries of a commit that both ends have checked out.
-        self._shared: dict[str, Callable[[], Section]] = {}
+        # By prefix, for each repository whose files are merged.
+        self._committed: dict[str, Committed] = {}
+        self._indexes: dict[str, IndexMerge] = {}
 
     def run(self) -> Outcome:
-        root, report = self._root, self._outcome.report
-        for path in protecting.onggis_own(root, self._edits):
-            report.refused[path] = "it is in Onggi's own folder"
-            del self._edits[path]
-        named = set(self._edits)
-        for prefix in self._repositories:
-            named.update(prefix + name for name in self._news.changes.get(f"index:{prefix}", {}))
-        self._protected = protecting.unsent(root, named)
-        disk, there = Disk(root), self._there.get(FILES, {})
-        self._private = {path for path in self._protected if disk.value(path) != there.get(path)}
-        self._private |= protecting.unsent_repositories(root, named)
-        self._leave_new_repositories()
-        for prefix in sorted(self._repositories):
-            self._merge_repository(prefix)
-        for prefix in self._news.stashes:
-            report.skipped[f"{prefix}.git (stashes)"] = "`git stash pop` there, and pull again"
-        contents = Contents(self._exchanged.workspace_id)
-        contents.keep(self._fetch_files())
-        recall = functools.partial(contents.recall, root, self._base)
-        files = FileMerge(root, self._base.get(FILES, {}), recall, self._blobs, self._outcome)
-        files.run(self._edits, self._protected, self._is_shared)
+        try:
+            self._merge()
+        finally:
+            for objects in self._quarantines.values():
+                objects.blobs.close()
         if any(self._outcome.after.values()):
             for objects in self._quarantines.values():
                 objects.accept()
         return self._outcome
+
+    def _merge(self) -> None:
+        root, report = self._root, self._outcome.report
+        for path in protecting.onggis_own(root, self._edits):
+            report.refused[path] = "it is in Onggi's own folder"
+            del self._edits[path]
+        self._leave_new_repositories()
+        for prefix in sorted(self._repositories):
+            self._merge_repository(prefix)
+        self._merge_files()
+        carrier = Carrier(self._remote, self._news, self._exchanged, self._scratch, self._outcome)
+        carrier.bring(self._base, self._quarantines)
 
     @property
     def _blobs(self) -> Path:
@@ -120,12 +125,9 @@ class _Pull:
                 f"git is at work in {repository.directory} (index.lock exists). Try again soon."
             )
         branches = Branches(repository, prefix, self._base, changes, self._outcome)
-        index = changes.get(f"index:{prefix}", {})
-        objects = self._quarantines[prefix] = Quarantine(repository, self._scratch)
-        if want := branches.wanted() | staged.blobs(index):
-            objects.fetch(self._remote, prefix, want, exchanged)
-        commit = head_commit(branches.there)
-        if not branches.merge(objects):
+        index = dict(changes.get(f"index:{prefix}", {}))
+        filters = self._fetch_objects(repository, prefix, branches, index)
+        if not (commits := branches.merge(self._quarantines[prefix])):
             if own or index:
                 report.refused[f"{prefix or './'} (files)"] = (
                     f"the workspace is on {short(branches.there['HEAD'])} and you are on "
@@ -133,24 +135,107 @@ class _Pull:
                 )
             self._drop(own)
             return
-        # After a switch or a `git pull` here, such content is older than the sandbox's edits.
-        base = self._base.get(f"index:{prefix}", {})
-        if commit and commit == head_commit(branches.here):
-            self._shared[prefix] = functools.cache(
-                lambda: dict(objects.tree(commit).items() - base.items())
-            )
-        if index:
-            here, shared = read_index(repository), self._shared.get(prefix, dict)()
-            staged.merge_index(
-                prefix, base, here, index, shared, self._private, objects, self._outcome
-            )
+        here = functools.cache(functools.partial(read_index, repository))
+        if index or not commits.is_still:
+            base = self._base.get(f"index:{prefix}", {})
+            self._indexes[prefix] = IndexMerge(prefix, base, here(), index, self._outcome)
+            self._indexes[prefix].run(commits, self._private)
+        self._committed[prefix] = Committed(commits, filters, here)
 
-    def _is_shared(self, path: str) -> bool:
-        for prefix in filter(path.startswith, sorted(self._shared, reverse=True)):
-            if entry := self._shared[prefix]().get(path.removeprefix(prefix)):
-                stored = plumbing.blob(self._quarantines[prefix].directory, entry.split()[1])
-                return stored == (self._root / path).read_bytes()
-        return False
+    def _fetch_objects(
+        self, repository: Repository, prefix: str, branches: Branches, index: Edits
+    ) -> Filters:
+        """Whatever skipped a filter of the user's is taken out of `branches` and `index`."""
+
+        def fetch() -> Filters:
+            objects = self._quarantines[prefix] = Quarantine(repository, self._scratch)
+            if want := branches.wanted() | staged.blobs(index):
+                objects.fetch(self._remote, prefix, want, tips(self._base, prefix))
+            return Filters(repository, objects)
+
+        filters = fetch()
+        held = filters.unfiltered(branches.wanted())
+        branches.hold_back(
+            {
+                tip: f"its commits hold {prefix}{path} as it is on the disk, without your git "
+                "filter. Take them back there with `git reset --soft`, pull, and commit here"
+                for tip, path in held.items()
+            }
+        )
+        base = self._base.get(f"index:{prefix}", {})
+        unstaged = filters.unfiltered_entries(index, base, head_commit(branches.there))
+        for path in unstaged:
+            del index[path]
+            self._outcome.report.skipped[f"{prefix}{path} (staged)"] = (
+                "it was staged without your git filter; `git add` it here"
+            )
+        # A pack is accepted whole, so it must be one that never held that content.
+        return fetch() if held or unstaged else filters
+
+    def _private(self, paths: Collection[str]) -> set[str]:
+        """Those of the paths that staging would send up with the next teleport."""
+        root, there = self._root, self._there.get(FILES, {})
+        disk = Disk(root)
+        own = {
+            path for path in protecting.unsent(root, paths) if disk.value(path) != there.get(path)
+        }
+        return (
+            own | protecting.unsent_repositories(root, paths) | protecting.onggis_own(root, paths)
+        )
+
+    def _merge_files(self) -> None:
+        root, outcome = self._root, self._outcome
+        base, sources = self._base.get(FILES, {}), Sources(self._blobs)
+        contents = Contents(self._exchanged.workspace_id)
+        contents.keep(self._fetch_files(sources))
+        theirs = changed({FILES: base}, {FILES: self._edits}).get(FILES, {})
+        scopes = self._scopes(base, theirs)
+        paths = set().union(*scopes.values())
+        disk = SpelledDisk(root, rivals(paths))
+        present = [path for path in paths if disk.lstat(path)]
+        protected = protecting.unsent(root, present) | protecting.onggis_own(root, paths)
+        ours = read_ours(disk, paths - protected, base, theirs)
+        protected |= protecting.holding_keys(
+            root, (path for path in ours.keys() - base.keys() if has_content(ours[path]))
+        )
+
+        def recalled(path: str) -> list[bytes]:
+            content = contents.recall(root, self._base, path)
+            return [] if content is None else [content]
+
+        for path in paths:
+            if has_content(ours.get(path)):
+                sources.offer_file(digest_of(ours[path]), root / path)
+            if has_content(base.get(path)):
+                sources.offer(digest_of(base[path]), functools.partial(recalled, path))
+        results: dict[str, Result] = {}
+        for tree, scope in scopes.items():
+            results |= tree.merge(scope - protected, ours, sources)
+        files = FileMerge(root, disk, ours, theirs, sources, outcome)
+        files.run(self._edits, results, protected)
+        for index in self._indexes.values():
+            index.pass_over(files.withheld, files.is_as_there)
+        for prefix, committed in self._committed.items():
+            for path in committed.commits.stages:
+                outcome.report.conflicts.setdefault(
+                    prefix + path, "the commits conflict in it; resolve it and `git add` it"
+                )
+
+    def _scopes(self, base: Section, theirs: Section) -> dict[WorkingTree, set[str]]:
+        """The paths to merge, for each repository, and for the files that are in none."""
+        edited: dict[str | None, list[str]] = defaultdict(list)
+        for path in self._edits:
+            edited[self._owner(path)].append(path)
+        scopes = {}
+        for owner in {*edited, *self._committed}:
+            committed = None if owner is None else self._committed[owner]
+            owns = functools.partial(self._owns, owner)
+            tree = WorkingTree(self._root, owner or "", owns, base, theirs, committed)
+            scopes[tree] = tree.scope(edited[owner])
+        return scopes
+
+    def _owns(self, owner: str | None, path: str) -> bool:
+        return self._owner(path) == owner
 
     def _owner(self, path: str) -> str | None:
         """The prefix of the innermost repository that holds the path."""
@@ -161,7 +246,7 @@ class _Pull:
         for path in list(paths):
             del self._edits[path]
 
-    def _fetch_files(self) -> list[Path]:
+    def _fetch_files(self, sources: Sources) -> list[Path]:
         """Returns where the sandbox's side of each changed file can now be read."""
         disk = Disk(self._root)
         changing = {path: new for path, new in self._edits.items() if new and has_content(new)}
@@ -172,5 +257,10 @@ class _Pull:
                 self._edits[path] = listed.replace(digest_of(listed), arrived[path])
             else:
                 del self._edits[path]
-        alike = [self._root / path for path in changing.keys() - wanted.keys()]
-        return alike + [self._blobs / name for name in arrived.values()]
+        places = {
+            digest_of(changing[at]): self._root / at for at in changing.keys() - wanted.keys()
+        }
+        places |= {name: self._blobs / name for name in arrived.values()}
+        for digest, place in places.items():
+            sources.offer_file(digest, place)
+        return list(places.values())

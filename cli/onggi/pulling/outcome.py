@@ -14,6 +14,8 @@ class Report:
     deleted: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
     staged: list[str] = field(default_factory=list)
+    # The new path, by the old, of each file whose work here followed a rename.
+    moved: dict[str, str] = field(default_factory=dict)
     # These six give a few words for each name.
     refs: dict[str, str] = field(default_factory=dict)
     brought: dict[str, str] = field(default_factory=dict)
@@ -23,6 +25,8 @@ class Report:
     refused: dict[str, str] = field(default_factory=dict)
     # The folder in which an undo or redo saved what it took away.
     saved: str | None = None
+    # How many of the new commits have no signature, where the user signs theirs.
+    unsigned: int = 0
 
     def to_json(self) -> dict[str, object]:
         return {key.replace("_beside", "Beside"): value for key, value in vars(self).items()}
@@ -33,6 +37,7 @@ class Report:
             "Updated": self.updated,
             "Deleted": self.deleted,
             "Merged with your edits": self.merged,
+            "Moved with your edits": [f"{old} -> {new}" for old, new in self.moved.items()],
         }
         whole = {
             "Branches and tags": self.refs,
@@ -48,6 +53,11 @@ class Report:
         for title, reasons in whole.items():
             if named := [f"{name}: {reason}" for name, reason in sorted(reasons.items())]:
                 lines.append(f"{title}:\n{listing(named, len(named))}")
+        if self.unsigned:
+            lines.append(
+                f"Unsigned commits: {self.unsigned}. Your signing key stays here; to sign them, "
+                "use `git rebase --force-rebase --rebase-merges` from the commit before them."
+            )
         if self.saved:
             lines.append(f"What was taken away is kept in {printable(self.saved)}")
         return "\n".join(lines) or "Already up to date."
@@ -65,6 +75,8 @@ class Outcome:
     def write(self, section: str, name: str, before: str | None, after: str | None) -> None:
         if before != after:
             self.before[section][name], self.after[section][name] = before, after
+        elif section in self.after and name in self.after[section]:
+            del self.before[section][name], self.after[section][name]
 
     def withdraw(self, path: str) -> None:
         for changes in (self.before, self.after, self.taken):

@@ -23,6 +23,14 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
     return held | ignores.ignored(dict.fromkeys(here, Entry(Kind.FILE)))
 
 
+def holding_keys(root: Path, paths: Iterable[str]) -> set[str]:
+    """Those of the files that git does not track, and that their content keeps here."""
+    if not (paths := list(paths)):
+        return set()
+    ignores, rules = Ignores(str(root)), Rules(root, ())
+    return {path for path in paths if not ignores.tracked(path) and rules.reason(path)}
+
+
 def unsent_repositories(root: Path, paths: Iterable[str]) -> set[str]:
     """Those at or in a nested repository that stays here. Staging one would send it all up."""
     disk, ignores, rules = Disk(root), Ignores(str(root)), Rules(root, ())

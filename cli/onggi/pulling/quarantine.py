@@ -3,6 +3,7 @@
 The sandbox's objects are checked here, and merges are made here, before any of them is accepted.
 """
 
+import functools
 import os
 import shutil
 import tempfile
@@ -12,26 +13,45 @@ from onggi.errors import OnggiError
 from onggi.pulling import plumbing
 from onggi.pulling.remote import Remote
 from onggi.trees.git import author
+from onggi_common.home.files import flush
 from onggi_common.trees import config
 from onggi_common.trees.git import Repository, git, records, terminated
 from onggi_common.trees.state import Section
 
 _ENV = plumbing.NO_CONFIG | {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_ATTR_NOSYSTEM": "1"}
+# The user's settings that shape a merge. None of them names a program.
+_MERGE_SETTINGS = (
+    *("merge.conflictstyle", "merge.directoryrenames", "merge.renamelimit", "merge.renames"),
+    *("diff.renamelimit", "diff.renames"),
+)
 
 
 class Quarantine:
     def __init__(self, repository: Repository, scratch: Path) -> None:
         self._repository = repository
+        self._fetched: set[str] = set()
         self.directory = Path(tempfile.mkdtemp(dir=scratch))
-        self._git("init", "--bare", "--template=", f"--object-format={repository.object_format}")
+        self.format = repository.object_format
+        self.blobs = plumbing.Blobs(self.directory, _ENV)
+        self.tree = functools.cache(self._tree)
+        self.merge_trees = functools.cache(self._merge_trees)
+        self.git("init", "--bare", "--template=", f"--object-format={self.format}")
         own = repository.common_directory.resolve()
         (self.directory / "objects/info/alternates").write_bytes(os.fsencode(own / "objects"))
         if (own / "shallow").exists():
             shutil.copy(own / "shallow", self.directory)
 
+    @functools.cached_property
+    def settings(self) -> Section:
+        """The user's config, of which git sees none in here."""
+        return dict(config.read_entries(self._repository))
+
+    def is_on(self, key: str) -> bool:
+        return self.settings.get(key, "").lower() in ("true", "yes", "on", "1")
+
     def fetch(self, remote: Remote, prefix: str, want: set[str], have: set[str]) -> None:
-        common = self._repository.present(have)
-        partial = config.is_partial(config.safe_settings(config.read_entries(self._repository)))
+        common = [*self._repository.present(have), *self._fetched]
+        partial = config.is_partial(config.safe_settings(list(self.settings.items())))
         with tempfile.TemporaryFile(dir=self.directory) as pack:
             remote.pack(prefix, want, common, pack)
             pack.seek(0)
@@ -50,9 +70,12 @@ class Quarantine:
                 "The workspace's history fails git's checks, so nothing was changed:\n"
                 f"{os.fsdecode(done.stderr[:2000]).strip()}\nRepair it there (see `git fsck`)."
             )
+        self._fetched |= want
 
     def kinds(self, object_ids: set[str]) -> Section:
-        found = self._git("cat-file", "--batch-check", stdin=terminated(object_ids))
+        if not object_ids:
+            return {}
+        found = self.git("cat-file", "--batch-check", stdin=terminated(object_ids))
         return {line.split()[0]: line.split()[1] for line in records(found)}
 
     def leads_to(self, older: str | None, newer: str | None) -> bool:
@@ -63,18 +86,43 @@ class Quarantine:
 
     def merge(self, ours: str, theirs: str, message: str) -> str | None:
         """A merge commit, or None if there are conflicts (or git is older than 2.38)."""
-        command = ("-c", "merge.renames=false", "merge-tree", "--write-tree", ours, theirs)
-        done = plumbing.run(self.directory, *command, env=_ENV)
-        if done.returncode:
+        tree, stages = self.merge_trees(ours, theirs) or ("", {})
+        if stages is not None:
             return None
         name, email = author(self._repository.directory)
         who = (f"user.name={name or 'Onggi'}", "-c", f"user.email={email or 'onggi@localhost'}")
-        tree, parents = done.stdout.split()[0].decode(), ("-p", ours, "-p", theirs)
-        return self._git("-c", *who, "commit-tree", *parents, tree, stdin=f"{message}\n")[:-1]
+        parents = ("-p", ours, "-p", theirs)
+        return self.git("-c", *who, "commit-tree", *parents, tree, stdin=f"{message}\n")[:-1]
+
+    def _merge_trees(self, ours: str, theirs: str) -> tuple[str, Section | None] | None:
+        """The tree that `git merge` would leave, and after a conflict its unmerged entries."""
+        # Conflict markers carry these names.
+        names = f"update refs/heads/here {ours}\nupdate refs/heads/sandbox {theirs}\n"
+        self.git("update-ref", "--stdin", stdin=names)
+        chosen = (f"{key}={self.settings[key]}" for key in _MERGE_SETTINGS if key in self.settings)
+        # The work tree lends its attributes, such as merge=union. No driver is defined in here.
+        options = [f"--git-dir={self.directory}", "--work-tree=."]
+        options += (word for setting in chosen for word in ("-c", setting))
+        command = ("merge-tree", "--write-tree", "--no-messages", "-z", "here", "sandbox")
+        done = plumbing.run(self._repository.directory, *options, *command, env=_ENV)
+        if done.returncode not in (0, 1) or not done.stdout:
+            return None
+        tree, *unmerged = filter(None, records(os.fsdecode(done.stdout), "\0"))
+        stages: Section = {}
+        for entry, path in (record.split("\t", 1) for record in unmerged):
+            stages[path] = f"{stages[path]}\n {entry}" if path in stages else f" {entry}"
+        return tree, stages if done.returncode else None
+
+    def count_unsigned(self, tips: set[str], known: set[str]) -> int:
+        """Among the commits that lead to `tips`, and not to any that is `known`."""
+        span = terminated([*tips, *(f"^{each}" for each in known)])
+        commits = records(self.git("rev-list", "--header", "--stdin", stdin=span), "\0")
+        # A commit's message is indented here, so it cannot pass for a header.
+        return sum("\ngpgsig" not in each for each in commits)
 
     def store(self, content: bytes) -> str:
         options = ("-w", "--no-filters", "--stdin")
-        return self._git("hash-object", *options, stdin=os.fsdecode(content))[:-1]
+        return self.git("hash-object", *options, stdin=os.fsdecode(content))[:-1]
 
     def accept(self) -> None:
         """Nothing sees these objects until a ref or the index names them."""
@@ -85,16 +133,18 @@ class Quarantine:
             if path.parent.name != "info" and not target.exists():
                 target.parent.mkdir(exist_ok=True)
                 draft = target.with_name(f"tmp_obj_{os.getpid()}")
-                shutil.move(path, draft)
-                with draft.open("rb") as file:
-                    os.fsync(file.fileno())
-                draft.replace(target)
+                try:
+                    shutil.move(path, draft)
+                    flush(draft)
+                    draft.replace(target)
+                finally:
+                    draft.unlink(missing_ok=True)
 
-    def tree(self, commit: str) -> Section:
-        """The index that matches the commit."""
-        listed = records(self._git("ls-tree", "-r", "-z", commit), "\0")
+    def _tree(self, commit: str) -> Section:
+        """Each path's `MODE ID`."""
+        listed = records(self.git("ls-tree", "-r", "-z", commit), "\0")
         entries = (record.split("\t", 1) for record in listed)
-        return {path: f" {fields.split()[0]} {fields.split()[2]} 0" for fields, path in entries}
+        return {path: " ".join(fields.split()[::2]) for fields, path in entries}
 
-    def _git(self, *arguments: str, stdin: str = "") -> str:
+    def git(self, *arguments: str, stdin: str = "") -> str:
         return git(self.directory, *arguments, stdin=stdin, env=_ENV)

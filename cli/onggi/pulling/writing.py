@@ -5,11 +5,15 @@ import os
 import secrets
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
-from onggi.pulling import plumbing
+from onggi.pulling import carried, plumbing
 from onggi.pulling.branches import KEPT, all_refs
 from onggi.pulling.contents import digest_of
+from onggi.pulling.renames import folders_of
+from onggi.pulling.spelling import SpelledDisk, rivals
+from onggi.sync.beside import ignore_like_originals, original_of
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, terminated
 from onggi_common.trees.repositories import SYMBOLIC, read_control, read_index
@@ -19,8 +23,10 @@ _READERS = {"refs": all_refs, "index": read_index, "control": read_control}
 
 
 def present(root: Path, section: str, names: Edits) -> Edits:
+    if carried.owns(section):
+        return carried.present(root, section, names)
     if section == FILES:
-        disk = Disk(root)
+        disk = SpelledDisk(root, rivals(names))
         return {path: disk.value(path) for path in names}
     kind, _, prefix = section.partition(":")
     values = _READERS[kind](Repository.at(root / prefix))
@@ -47,14 +53,32 @@ def restore_modes(root: Path, earlier: dict[str, int]) -> None:
 
 def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: str) -> set[str]:
     """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
+    ignore_like_originals(root, filter(edits.get, edits))
+    exact = rivals(edits)
+    left = _remove_files(root, old, edits, exact)
+    arriving = {path: new for path, new in sorted(edits.items()) if new}
+    folders = folders_of(arriving) | {path for path in arriving if arriving[path] == DIRECTORY}
+    for folder in sorted(folders & exact):
+        SpelledDisk(root, exact).respell(folder)
+    for path, new in arriving.items():
+        if not _write_file(root, path, old[path], new, blobs, draft_name):
+            left.add(path)
+    return left
+
+
+def _remove_files(root: Path, old: Edits, edits: Edits, exact: set[str]) -> set[str]:
     left: set[str] = set()
+    # A repeated attempt must not take a file's new spelling for the old one, which is to go.
+    spelled = SpelledDisk(root, exact)
     for path in sorted(edits, reverse=True):
         new = edits[path]
         if new not in (None, DIRECTORY) or old[path] is None:
             continue
-        if Disk(root).value(path) not in (old[path], new, None):
+        if not spelled.lstat(path) and Disk(root).lstat(path):
+            continue
+        if (now := Disk(root).value(path)) not in (old[path], new, None):
             left.add(path)
-        elif old[path] != DIRECTORY and Disk(root).value(path) == old[path]:
+        elif now == old[path] != DIRECTORY:
             (root / path).unlink()
         if new is None and Disk(root).is_directory(path.rpartition("/")[0]):
             for folder in (path, *parents(path)):
@@ -62,9 +86,6 @@ def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: s
                 if not Path.cwd().is_relative_to(root / folder):
                     with contextlib.suppress(OSError):  # it still holds something
                         (root / folder).rmdir()
-    for path, new in sorted(edits.items()):
-        if new and not _write_file(root, path, old[path], new, blobs, draft_name):
-            left.add(path)
     return left
 
 
@@ -73,14 +94,28 @@ def _write_file(root: Path, path: str, old: str | None, new: str, blobs: Path, d
     if any(disk.lstat(each) and not disk.is_directory(each) for each in parents(path)):
         return False
     target.parent.mkdir(parents=True, exist_ok=True)
-    arriving = target.with_name(draft)
-    arriving.unlink(missing_ok=True)
+    with _draft(target.with_name(draft)) as arriving:
+        return _replace(root, path, old, new, blobs, arriving)
+
+
+@contextlib.contextmanager
+def _draft(path: Path) -> Iterator[Path]:
+    """A name to write under, which is free again afterwards, even if the disk filled."""
+    path.unlink(missing_ok=True)
+    try:
+        yield path
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def _replace(root: Path, path: str, old: str | None, new: str, blobs: Path, arriving: Path) -> bool:
+    target = root / path
     if new.startswith(LINK):
         arriving.symlink_to(new.removeprefix(LINK))
     elif has_content(new):
         shutil.copyfile(blobs / digest_of(new), arriving)
-        found = disk.lstat(path)
-        # A private file stays private.
+        found = Disk(root).lstat(original_of(root, path))
+        # A private file stays private, and so does a version that is saved beside it.
         mode = (found if found and stat.S_ISREG(found.st_mode) else arriving.stat()).st_mode & 0o666
         arriving.chmod(mode | (mode & 0o444) >> 2 if new.startswith("executable") else mode)
     now = Disk(root).value(path)
@@ -91,7 +126,6 @@ def _write_file(root: Path, path: str, old: str | None, new: str, blobs: Path, d
         now = "" if target.exists() else None
     # What was a file or a folder has just been taken out of the way.
     if now != old and not (now is None and (DIRECTORY in (old, new, now) or old is None)):
-        arriving.unlink(missing_ok=True)
         return now == new
     if new == DIRECTORY:
         target.mkdir(exist_ok=True)
@@ -101,6 +135,9 @@ def _write_file(root: Path, path: str, old: str | None, new: str, blobs: Path, d
 
 
 def write_section(root: Path, section: str, old: Edits, edits: Edits) -> None:
+    if carried.owns(section):
+        carried.write(root, section, edits)
+        return
     kind, _, prefix = section.partition(":")
     repository = Repository.at(root / prefix)
     if kind == "index":
@@ -143,6 +180,6 @@ def _write_control(path: Path, text: str | None) -> None:
             path.parent.rmdir()
         return
     path.parent.mkdir(exist_ok=True)
-    draft = path.with_name(f"onggi-{secrets.token_hex(8)}.tmp")
-    draft.write_bytes(os.fsencode(text))
-    draft.replace(path)
+    with _draft(path.with_name(f"onggi-{secrets.token_hex(8)}.tmp")) as draft:
+        draft.write_bytes(os.fsencode(text))
+        draft.replace(path)

@@ -25,6 +25,8 @@ def write(path: str) -> None:
             with contextlib.suppress(FileNotFoundError):
                 shutil.copymode(path, draft)
             shutil.copyfileobj(sys.stdin.buffer, file)
+            file.flush()
+            os.fsync(file)  # or a power cut could leave an empty file in place of the old one
         os.replace(draft, path)
     finally:
         with contextlib.suppress(FileNotFoundError):

@@ -9,7 +9,7 @@ import sys
 import time
 
 # The session's start comes next, and its own small flushes would wait behind this one.
-_DELAY_SECONDS = 1
+DELAY_SECONDS = 1
 
 
 def folder() -> str:
@@ -23,7 +23,7 @@ def marks() -> list[str]:
 
 def main() -> None:
     (mark,) = sys.argv[1:]
-    time.sleep(_DELAY_SECONDS)
+    time.sleep(DELAY_SECONDS)
     from pathlib import Path
 
     from onggi_common.home.flushing import flush_file_system

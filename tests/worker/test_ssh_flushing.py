@@ -1,0 +1,28 @@
+import threading
+
+import pytest
+
+from onggi.pulling.remote import _SENDER
+from onggi.ssh import exec_script
+from onggi_worker.ssh import flushing
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "rsync --server -logDtpRze.LsfxCIvu --partial . /home/sandbox/project/",
+        exec_script([*_SENDER, "/home/sandbox/my project"]),
+    ],
+)
+def test_the_volume_is_flushed_after_a_plain_rsync_or_a_pull(monkeypatch, command):
+    flushed = threading.Event()
+    monkeypatch.setattr("onggi_common.home.flushing.flush_file_system", lambda _: flushed.set())
+    monkeypatch.setattr(flushing, "DELAY_SECONDS", 0)
+    flushing.flush_after(command)
+    assert flushed.wait(60)
+
+
+@pytest.mark.parametrize("command", [None, "exec -- make"])
+def test_other_commands_cause_no_flush(monkeypatch, command):
+    monkeypatch.setattr(threading, "Timer", lambda *_: pytest.fail("a flush was planned"))
+    flushing.flush_after(command)

@@ -258,7 +258,7 @@ def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):
     before = here.files()
     there.pull()
     assert here.files() == before
-    assert there.teleport()[-1] == ID
+    assert ID in there.teleport()
     assert len(there.files()) == 1
 
 

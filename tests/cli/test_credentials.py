@@ -170,3 +170,16 @@ def test_include_brings_down_what_is_left_out_and_deletes_none_of_it(ends):
 def test_a_crowd_of_held_back_files_is_named_by_its_folder(ends):
     write_files(ends.local, {f".env/lib/{n}.py": "" for n in range(200)} | {"id_rsa": ""})
     assert ".env/… (200 files)\n  id_rsa\n" in notice(ends.survey().reasons)
+
+
+def test_a_sandboxs_version_of_an_included_file_is_as_private_and_as_ignored(ends):
+    ends.here("""echo .env > .gitignore; git add .; git commit -qm Ignore
+        echo A=1 > .env; chmod 600 .env""")
+    ends.teleport(includes=[".env"])
+    for value in "23":
+        ends.there(f"echo A={value} > .env")
+        pull(ends)
+    assert ends.here("stat -c %a .env.*from-sandbox; cat .env") == "600\n600\nA=1\n"
+    assert ends.here("git add -A; git status --porcelain") == ""
+    ends.teleport()
+    ends.assert_same()

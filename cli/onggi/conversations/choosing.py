@@ -10,6 +10,7 @@ from typing import Any
 from onggi.config import load_config
 from onggi.errors import UsageError
 from onggi.output import note, printable, warn
+from onggi.trees.secret_values import Suspicion, secrets_in
 from onggi_common.agents import registry
 from onggi_common.agents.interface import (
     Adapter,
@@ -108,4 +109,9 @@ def _read(
     newest = None if description or not adapter.package else f"{adapter.package}@latest"
     dependencies = [each for each in dict.fromkeys([best, newest]) if each]
     settings, access = adapter.settings(place), adapter.model_access(place, bundle)
+    for name, content in list(settings.items()):
+        # The adapter chooses among fields, but instructions and skills are free text.
+        if name.endswith(".md") and (secrets := secrets_in(content, Suspicion.TEXT)):
+            warn(f"{adapter.title}'s {name} holds {min(secrets).kind}, so it stays here")
+            del settings[name]
     return Choice(wish, adapter, description, place.cwd, bundle, settings, access, dependencies)

@@ -1,5 +1,6 @@
 """The agent's part in a teleport: see that it can run there, then hand over its conversation."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -7,13 +8,18 @@ from typing import Any, Self
 from onggi.client import Client
 from onggi.conversations import sent
 from onggi.conversations.choosing import Choice
+from onggi.conversations.masking import Masks
 from onggi.conversations.model_keys import Model
-from onggi.conversations.remote import Remote, connect, senseless
+from onggi.conversations.remote import Remote, connect, senseless, unpacked
 from onggi.errors import OnggiError
 from onggi.output import listing, note, warn
 from onggi.records import Session, Workspace
 from onggi.ssh import Ssh
+from onggi.trees.credentials import Credentials
+from onggi.trees.git import repository_root
+from onggi.trees.secret_values import Secret
 from onggi_common.agents.bundles import pack_files
+from onggi_common.agents.interface import AgentError, Bundle
 
 _MOST_NAMES = 20
 _OUTCOMES = {
@@ -97,7 +103,9 @@ class Passenger:
         text = _note(self.choice, cwd, held_back, client.egress(workspace_id))
         with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
             try:
-                launch = hand_over(remote, self.choice, workspace_id, cwd, text, rejoin=rejoin)
+                launch = hand_over(
+                    remote, self.choice, workspace_id, cwd, text, rejoin=rejoin, held_back=held_back
+                )
             except OnggiError as error:
                 if self.runnable:
                     raise
@@ -109,10 +117,21 @@ class Passenger:
 
 
 def hand_over(
-    remote: Remote, choice: Choice, workspace_id: str, cwd: str, text: str, *, rejoin: bool
+    remote: Remote,
+    choice: Choice,
+    workspace_id: str,
+    cwd: str,
+    text: str,
+    *,
+    rejoin: bool,
+    held_back: Sequence[str] = (),
 ) -> Launch:
     """Its command starts the agent, and is empty if that is running already."""
     adapter, bundle = choice.adapter, choice.bundle
+    if bundle:
+        bundle = _masked(remote, choice, bundle, workspace_id, cwd, held_back)
+        if bundle != choice.bundle:
+            text += "\nSecrets in earlier messages read [withheld:…]; never write that to a file."
     reply = remote.ask(
         "arrive",
         agent=_agent(choice),
@@ -149,6 +168,37 @@ def hand_over(
     sent.record(workspace_id, sent.Key(adapter.name, cwd, id), count, bundle.id)
     note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
     return Launch([] if outcome == "running" else command, adapter.name, conversation=id)
+
+
+def _masked(
+    remote: Remote,
+    choice: Choice,
+    bundle: Bundle,
+    workspace_id: str,
+    cwd: str,
+    held_back: Sequence[str],
+) -> Bundle:
+    credentials = Credentials(repository_root(choice.cwd) or choice.cwd)
+    known = {secret for path in held_back for secret in credentials.values(path)}
+    if choice.access and choice.access.key:
+        known.add(Secret("a token", choice.access.key.encode()))
+    masks = Masks(bundle, known)
+    earlier = [
+        key.id
+        for key, facts in sent.load(workspace_id).items()
+        if (key.agent, key.cwd, facts.origin) == (bundle.agent, cwd, bundle.id)
+    ]
+    if not (masks.found or earlier):
+        return bundle
+    id, theirs = earlier[-1] if earlier else bundle.id, None
+    # A copy there that cannot be read has nothing to match.
+    with contextlib.suppress(AgentError, OnggiError):
+        theirs = unpacked(
+            choice.adapter, id, remote.ask("export", agent=_agent(choice), cwd=cwd, id=id)
+        )
+    if (masked := masks.applied(theirs)) != bundle:
+        note("Secrets are masked in the copy of the conversation that travels; yours keeps them.")
+    return masked
 
 
 def _agent(choice: Choice) -> list[object]:

@@ -8,6 +8,7 @@ from onggi.errors import OnggiError
 from onggi.ssh import Ssh
 from onggi.trees.processes import Child
 from onggi_common.agents.bundles import MAX_ENCODED_BYTES
+from onggi_common.agents.interface import Adapter, Bundle
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.wire import Wire, nonsense
@@ -33,6 +34,19 @@ class Reply:
 
 def senseless() -> OnggiError:
     return OnggiError(str(nonsense()))
+
+
+def unpacked(adapter: Adapter, id: str, reply: Reply) -> Bundle | None:
+    """The answer to an `export`."""
+    if reply.fields.get("bundle") is None:
+        return None
+    bundle = Bundle.decode(reply.get("bundle", str).encode(errors="replace"))
+    if (bundle.agent, bundle.id) != (adapter.name, id):
+        raise senseless()
+    here, there = adapter.count(bundle), reply.get("messages", int)
+    if here != there:
+        raise OnggiError(f"The workspace has {there} messages, but {here} arrived. Pull again.")
+    return bundle
 
 
 class Remote:

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from onggi.errors import OnggiError
+from onggi.damage import SET_ASIDE
+from onggi.output import warn
 from onggi.trees import folders
 from onggi_common.home.files import replace_privately
 
@@ -28,7 +29,9 @@ def load(workspace_id: str) -> dict[Key, Sent]:
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError):
-        raise OnggiError(f"{path} is damaged; remove it, and try again") from None
+        path.replace(path.with_suffix(SET_ASIDE))
+        warn(f"{path} was damaged, and has been set aside. Conversations still come home.")
+        return {}
 
 
 def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:

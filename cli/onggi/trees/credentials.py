@@ -1,6 +1,7 @@
 """Whether a file that git does not hold is a credential, by its name or by its content."""
 
 import functools
+import itertools
 import os
 import re
 import stat
@@ -15,6 +16,7 @@ from onggi_common.sync.names import parent
 from onggi_common.sync.patterns import Patterns
 
 READ_BYTES = 4 * 2**20
+_MOST_IN_A_FOLDER = 200
 
 _BY_NAME = """
     .env* *.env .dev.vars .netrc _netrc .git-credentials .pgpass .htpasswd .vault-token .gnupg/
@@ -51,9 +53,10 @@ class Credentials:
 
     def secrets(self, path: str, content: bytes | None = None) -> set[Secret]:
         """Those in `content`, or else in the file."""
-        content = self.read(path) if content is None else content[:READ_BYTES]
+        content = self._read(path) if content is None else content[:READ_BYTES]
         whole = f"{self._root}/{path}".lower()
-        if self.is_named(path) or (self._logins.match(whole, False) and not _CODE.search(whole)):
+        is_logins = self._logins.match(whole, False) and not _TEMPLATE.search(whole)
+        if self.is_named(path) or (is_logins and not _CODE.search(whole)):
             suspicion = Suspicion.LOGINS
         else:
             suspicion = Suspicion.SETTINGS if _SETTINGS.search(whole) else Suspicion.TEXT
@@ -62,7 +65,22 @@ class Credentials:
             return {Secret("a key", content.strip())}
         return found
 
-    def read(self, path: str) -> bytes:
+    def values(self, path: str) -> set[Secret]:
+        """All that may be secret in a file or folder that is held back."""
+        if path.endswith("/"):
+            inside = (os.path.relpath(each, self._root) for each in (self._root / path).rglob("*"))
+            return set().union(*map(self.values, itertools.islice(inside, _MOST_IN_A_FOLDER)))
+        content = self._read(path)
+        if _CODE.search(path) or is_binary(content):
+            return self.secrets(path, content)
+        found = self.secrets(path, content) | secrets_in(content, Suspicion.LOGINS)
+        if self.is_named(path):
+            words = re.findall(rb"[\w+/.-]{16,}", content)
+            runs = ((word, max(re.split(rb"[_./-]", word), key=len)) for word in words)
+            found |= {Secret("a token", word) for word, run in runs if looks_random(run, 12)}
+        return found
+
+    def _read(self, path: str) -> bytes:
         """As much as is judged. It is empty for a link, which travels without its target."""
         try:
             descriptor = os.open(

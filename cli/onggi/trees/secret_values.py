@@ -63,7 +63,7 @@ _ASSIGNMENTS = [re.compile(name + _GIVEN) for name in (*_NAMES, rb"auth(?:orizat
 _NAME_START = re.compile(rb"[\w.-]*\Z")
 _SECRET_KEY = re.compile(
     rb"(?i:(?:api|access|secret|private|client|auth|account|master|service|app|admin|shared"
-    rb"|signing|encryption|licen[cs]e|subscription)[_.-]?key)|[A-Z]_KEY"
+    rb"|signing|encryption|licen[cs]e|subscription)[_.-]?key)|(?:[A-Z]_|^)KEY"
 )
 _NO_SECRET = re.compile(
     rb"(?i)public|publishable|cache|bypass|page_?token|csrf|(?:^|old)pwd$"
@@ -72,10 +72,13 @@ _NO_SECRET = re.compile(
 _URL_LOGIN = re.compile(rb"://[^\s/:@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)")
 _WEBHOOK = re.compile(rb"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{40,})")
 _NETRC = re.compile(rb"machine\s+\S+\s+login\s+\S+\s+(password\s+)(\S+)")
-_STAND_IN = re.compile(
-    rb"^[<{\[(]|^[$!*][A-Za-z_]+$|^\$[A-Z0-9_]+$|^%(?:\(|s|\w+%)|\$[{(]|\{\{|^[~.]*/[a-z._-]+(?:/|$)"
-    rb"|^(?:true|false|null|none|nil|yes|pass(?:word)?|secret|token)$"
-    rb"|xxxx|XXXX|\*\*\*|\.\.\.|://|^ENC\[|^test|^TEST|\b[Ff]ake|\b[Mm]ock"
+# Such a value says where the secret is, or that there is none.
+_REFERENCE = re.compile(
+    rb"^[<{\[(]|^[$!*][A-Za-z_]+$|^\$[A-Z0-9_]+$|^%(?:\(|s|\w+%)|\$[{(]|\{\{|://|^ENC\["
+    rb"|^[~.]*/[a-z._-]+(?:/|$)|^(?:true|false|null|none|nil|yes)$"
+)
+_EXAMPLE = re.compile(
+    rb"xxxx|XXXX|\*\*\*|\.\.\.|^test|^TEST|\b[Ff]ake|\b[Mm]ock"
     rb"|(?i:example|change.?(?:me|this|it)|your[_ -]|placeholder|redacted|dummy|abcdef|123456)"
 )
 _CHANGE_OF_CLASS = re.compile(rb"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])")
@@ -156,7 +159,7 @@ def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
 
 def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> str | None:
     name = re.split(rb"[^\w.-]", lead, maxsplit=1)[0]
-    if _NO_SECRET.search(name) or _STAND_IN.search(value):
+    if _NO_SECRET.search(name) or _is_stand_in(value, suspicion):
         return None
     is_password = re.search(rb"(?i)(?:pass(?:word|wd|phrase)?|pwd)$", name)
     is_key = not re.search(rb"(?i)pass|pwd|secret|token|auth|credential", name)
@@ -171,10 +174,16 @@ def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> s
     if (
         looks_random(value, 10 if is_password and quoted else 16)
         or (is_final and suspicion is Suspicion.SETTINGS and _looks_chosen(value, is_password))
-        or (is_final and suspicion is Suspicion.LOGINS)
+        or ((is_final or len(value) >= 12) and suspicion is Suspicion.LOGINS)
     ):
         return _PASSWORD if is_password else _TOKEN
     return None
+
+
+def _is_stand_in(value: bytes, suspicion: Suspicion) -> bool:
+    return bool(
+        _REFERENCE.search(value) or (suspicion < Suspicion.LOGINS and _EXAMPLE.search(value))
+    )
 
 
 def _looks_chosen(value: bytes, is_password: object = True) -> bool:
@@ -191,9 +200,8 @@ def _logins(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
     for found in _URL_LOGIN.finditer(content):
         value, host = found.groups()
         is_real = _looks_chosen(value) and not re.search(rb"example\.(com|org|net)$", host)
-        if (
-            is_real or looks_random(value) or suspicion is Suspicion.LOGINS
-        ) and not _STAND_IN.search(value):
+        counts = is_real or looks_random(value) or suspicion is Suspicion.LOGINS
+        if counts and not _is_stand_in(value, suspicion):
             yield Secret(_PASSWORD, value, content[found.start() : found.start(1)])
     for lead, value in _NETRC.findall(content):
         if suspicion is Suspicion.LOGINS or _looks_chosen(value):

@@ -5,6 +5,7 @@ nothing out of a conversation that returns.
 """
 
 import glob
+import os
 import re
 import shlex
 import time
@@ -51,6 +52,15 @@ class Described(Adapter):
     def _path(self, place: Place, id: str) -> Path:
         cwd = str(place.cwd).replace("/", "-")
         return place.path(_filled([self._described.conversations], id=id, cwd=cwd)[0])
+
+    def directories(self, place: Place) -> Iterator[str]:
+        """A path spells `/` and `-` alike, so with no field the project's folders are tried."""
+        if not (field := self._described.cwd_field):
+            yield from (folder for folder, _, _ in os.walk(place.cwd))
+            return
+        pattern = _filled([glob.escape(self._described.conversations[2:])], id="*", cwd="*")[0]
+        for path in files.newest_first(place.home.glob(pattern)):
+            yield str(files.first_value(path, field))
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         pattern, field = self._path(place, "\0"), self._described.cwd_field

@@ -2,8 +2,8 @@
 
 Out:   latest, export, settings, model_access, dependency     on the laptop
        seed, import_bundle, command, environment              in the sandbox
-Back:  conversations and export in the sandbox; then messages, disarm, renamed (to keep both),
-       import_bundle and home_command on the laptop
+Back:  directories, conversations and export in the sandbox; then messages, disarm, renamed (to
+       keep both), import_bundle and home_command on the laptop
 
 Whatever goes wrong for a reason that the user can mend is an AgentError.
 """
@@ -93,6 +93,10 @@ class Adapter(ABC):
     @abstractmethod
     def conversations(self, place: Place) -> Iterator[Conversation]:
         """Those of the directory that have a message, latest first."""
+
+    @abstractmethod
+    def directories(self, place: Place) -> Iterator[str]:
+        """Every one in which it has a conversation, perhaps more than once."""
 
     @abstractmethod
     def export(self, place: Place, id: str) -> Bundle | None:

@@ -100,6 +100,9 @@ class KajiCode(Adapter):
             if resumable and metadata.get("cwd") == str(place.cwd):
                 yield path.parent
 
+    def directories(self, place: Place) -> Iterator[str]:
+        return (str(_metadata(each).get("cwd")) for each in self._sessions(place).glob("*/"))
+
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for folder in self._here(place):
             if any(map(_is_message, lines.records(files.read_plain(folder / _EVENTS) or b""))):

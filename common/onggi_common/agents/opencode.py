@@ -41,6 +41,10 @@ class OpenCode(Adapter):
             opencode_settings.data_folder(place): ("*auth.json", "opencode.db*"),
         }
 
+    def directories(self, place: Place) -> Iterator[str]:
+        query = "SELECT DISTINCT directory FROM session"
+        return (str(directory) for (directory,) in opencode_store.rows(place, query))
+
     def conversations(self, place: Place) -> Iterator[Conversation]:
         query = (
             "SELECT id, title, time_updated FROM session WHERE directory = ? AND parent_id IS NULL "

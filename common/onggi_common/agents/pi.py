@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines, pi_format, pi_providers
+from onggi_common.agents import events, files, lines, pi_format, pi_index, pi_providers
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.interface import (
     Adapter,
@@ -56,22 +56,20 @@ class Pi(Adapter):
         encoded = re.sub(r"[/\\:]", "-", str(place.cwd).removeprefix("/"))
         return self.folder(place) / "sessions" / f"--{encoded}--"
 
-    def _headers(self, place: Place) -> Iterator[tuple[Path, lines.Record]]:
-        for path in files.newest_first(self.sessions_folder(place).glob("*.jsonl")):
-            with path.open("rb") as file:
-                yield path, lines.parse(file.readline(2**20)) or {}
-
     def _here(self, place: Place) -> Iterator[tuple[Path, str]]:
         # Two directories can share a folder, as /a/b and /a-b do.
-        for path, header in self._headers(place):
+        for path in files.newest_first(self.sessions_folder(place).glob("*.jsonl")):
+            header = pi_index.header_of(path)
             if pi_format.is_header(header) and header.get("cwd") == str(place.cwd):
                 yield path, header["id"]
 
     def _find(self, place: Place, id: str) -> Path | None:
-        for path, header in self._headers(place):
-            if header.get("id") == id or (not header and path.name.endswith(f"_{id}.jsonl")):
-                return path
-        return None
+        return pi_index.find(self.sessions_folder(place), id)
+
+    def directories(self, place: Place) -> Iterator[str]:
+        usual = self.folder(place).glob("sessions/*/*.jsonl")
+        for path in files.newest_first({*usual, *self.sessions_folder(place).glob("*.jsonl")}):
+            yield str(pi_index.header_of(path).get("cwd"))
 
     def conversations(self, place: Place) -> Iterator[Conversation]:
         for path, id in self._here(place):

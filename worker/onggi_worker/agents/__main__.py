@@ -2,7 +2,8 @@
 
 ready   {agent, dependencies, program?}        {problem, version}
 arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, kept, command}
-list    {described, directories}               {conversations: [[agent, cwd, id], ...], problem}
+list    {described, directories, root}         {conversations: [[agent, cwd, id], ...], stamps,
+                                                folders: {cwd: its path in the project}, problem}
 export  {agent, cwd, id}                       {bundle, messages, turns}
 
 Any answer may be {error}.

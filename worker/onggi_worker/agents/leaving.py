@@ -1,24 +1,70 @@
 """Finds and packs the conversations that a `pull` takes home. It changes nothing."""
 
+import contextlib
+import functools
+import time
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import registry
-from onggi_common.agents.interface import AgentError
+from onggi_common.agents.interface import AgentError, Conversation
+from onggi_common.trees.git import TreeError, git, records
 from onggi_worker.agents import ledger
 from onggi_worker.agents.places import place_for
 
+# A file that is written twice within one tick of the kernel's clock keeps its time.
+_TICK_SECONDS = 0.05
+
 
 def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
-    """Each agent's in each directory, oldest first. One unreadable agent holds up no other."""
+    """Each agent's, oldest first. One unreadable agent holds up no other.
+
+    With `root`, that is in every directory, and not only in those that are asked for.
+    """
+    root, asked, began = request.get("root", ""), request["directories"], time.time()
     found, problems = [], []
     for adapter in registry.adapters(request["described"]):
         try:
-            for cwd in request["directories"]:
-                for each in adapter.conversations(place_for(adapter, cwd)):
-                    found.append((each.modified, adapter.name, cwd, each.id))
+            place = place_for(adapter, root or asked[0])
+            others = {cwd for cwd in adapter.directories(place) if cwd[:1] == "/"} if root else ()
+            # Agents know a directory by its real path.
+            for real, cwd in {Path(cwd).resolve(): cwd for cwd in (*others, *asked)}.items():
+                for each in adapter.conversations(replace(place, cwd=real)):
+                    found.append((each.modified, adapter.name, cwd, each.id, _stamp(each, began)))
         except (AgentError, OSError) as error:
             problems.append(f"{adapter.title}'s conversations cannot be read: {error}")
-    return {"conversations": [each[1:] for each in sorted(found)], "problem": " ".join(problems)}
+    found.sort()
+    return {
+        "conversations": [each[1:4] for each in found],
+        "stamps": [each[4] for each in found],
+        "folders": {
+            cwd: _folder(Path(root), Path(cwd)) for _, _, cwd, *_ in found if cwd not in asked
+        },
+        "problem": " ".join(problems),
+    }
+
+
+def _stamp(conversation: Conversation, began: float) -> str:
+    """It stays the same only while the conversation does, and is empty if that cannot be told."""
+    is_sure = conversation.path and conversation.modified < began - _TICK_SECONDS
+    return repr(conversation.modified) if is_sure else ""
+
+
+@functools.cache
+def _folder(root: Path, cwd: Path) -> str | None:
+    """Its path in the project, or in one of the project's linked worktrees."""
+    tops = filter(cwd.is_relative_to, [root.resolve(), *_worktrees(root)])
+    top = max(tops, key=lambda each: len(each.parts), default=None)
+    return str(cwd.relative_to(top)) if top else None
+
+
+@functools.cache
+def _worktrees(root: Path) -> list[Path]:
+    with contextlib.suppress(TreeError):  # It is no repository.
+        listed = records(git(root, "worktree", "list", "--porcelain"))
+        return [Path(line.partition(" ")[2]) for line in listed if line.startswith("worktree ")]
+    return []
 
 
 def export(request: dict[str, Any]) -> dict[str, Any]:

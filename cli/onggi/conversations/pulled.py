@@ -1,0 +1,50 @@
+"""Which of a workspace's conversations are home as they stand, so that a pull passes them over."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from onggi import damage
+from onggi.conversations.sent import Key
+from onggi.trees import folders
+from onggi_common.agents.interface import Adapter, AgentError, Place
+from onggi_common.trees.state import save_record
+
+
+class Pulled:
+    """Each is recorded with its stamp there, and the id and time of the copy here that has it."""
+
+    def __init__(self, workspace_id: str, stamps: Mapping[Key, str]) -> None:
+        # A `.json` there would pass for the record of a tree.
+        self._path = folders.of_workspace(workspace_id) / "conversations-pulled.v1"
+        self._stamps = stamps
+        record = damage.load(self._path, {"rows": dict}, "Every conversation is compared again.")
+        self._rows: dict[str, object] = record.get("rows", {})
+        self._times: dict[tuple[str, Path], dict[str, float]] = {}
+        self._arrived: list[tuple[Key, Adapter, Place, str]] = []
+
+    def has(self, key: Key, adapter: Adapter, place: Place) -> bool:
+        match self._rows.get("\0".join(key)):
+            case [str(stamp), str(id), float(modified)] if stamp == self._stamps.get(key):
+                return self._modified(adapter, place, id) == modified
+        return False
+
+    def add(self, key: Key, adapter: Adapter, place: Place, id: str) -> None:
+        if self._stamps.get(key):
+            self._arrived.append((key, adapter, place, id))
+
+    def save(self) -> None:
+        self._times.clear()
+        rows = {
+            "\0".join(key): [self._stamps[key], id, self._modified(adapter, place, id)]
+            for key, adapter, place, id in self._arrived
+        }
+        if not rows.items() <= self._rows.items():
+            save_record(self._path, rows=self._rows | rows)
+
+    def _modified(self, adapter: Adapter, place: Place, id: str) -> float | None:
+        if (where := (adapter.name, place.cwd)) not in self._times:
+            try:
+                self._times[where] = {e.id: e.modified for e in adapter.conversations(place)}
+            except (AgentError, OSError):
+                self._times[where] = {}  # Each is then compared in full.
+        return self._times[where].get(id)

@@ -6,8 +6,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from onggi_common.trees import config, repositories
-from onggi_common.trees.git import Repository, terminated
+from onggi_common.trees import config, lfs, repositories
+from onggi_common.trees.git import Repository
 from onggi_common.trees.state import Section, State
 
 _SHORTEST_ID = 7
@@ -45,21 +45,22 @@ def _describe(repository: Repository, prefix: str, asking: Future[dict[str, str]
     if rules := _global_rules(repository, entries, "core.attributesfile", "attributes"):
         control[repositories.GLOBAL_ATTRIBUTES] = rules
     refs = repositories.read_refs(repository)
+    index = repositories.read_index(repository)
     sections = {
         "repository": {"format": repository.object_format},
-        "config": settings,
+        "config": config.with_tracked_hooks(settings, repository, entries, index),
         "control": control,
         "refs": refs,
-        "index": repositories.read_index(repository),
+        "index": index,
         "shallow": repositories.read_shallow(repository),
         "checkout": _last_checkout(repository, refs),
     }
     state = {f"{kind}:{prefix}": values for kind, values in sections.items() if values}
-    lfs = repository.common_directory / dict(entries).get("lfs.storage", "lfs") / "objects"
-    state |= _lfs_section(repository, lfs, state, prefix)
+    store = lfs.directory(repository, entries)
+    state |= _lfs_section(repository, store, state, prefix)
     status = asking.result()
     filtered = filtered_paths(repository, entries, status)
-    return Description(repository, prefix, state, status, filtered, lfs)
+    return Description(repository, prefix, state, status, filtered, store)
 
 
 def with_index(described: Description, index: Section) -> Description:
@@ -96,22 +97,12 @@ def _last_checkout(repository: Repository, refs: Section) -> Section:
 
 
 def _lfs_section(repository: Repository, directory: Path, state: State, prefix: str) -> State:
-    objects = directory.is_dir() and _lfs_objects(
-        repository, directory, starting_points(state, prefix)
-    )
-    return {f"lfs:{prefix}": objects} if objects else {}
-
-
-def _lfs_objects(repository: Repository, directory: Path, starts: set[str]) -> Section:
     """The LFS content that is here and that the travelling history points at."""
-    options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
-    reachable = repository.git("rev-list", *options, "--stdin", stdin=terminated(starts))
-    sizes = repository.git("cat-file", "--batch-check", "--buffer", stdin=reachable)
-    # A pointer is under 1024 bytes, and its fixed lines alone take more than 100.
-    small = [name for name, size in re.findall(r"(\w+) blob (\d+)", sizes) if 99 < int(size) < 1024]
-    blobs = repository.git("cat-file", "--batch", "--buffer", stdin=terminated(small))
-    paths = (f"{n[:2]}/{n[2:4]}/{n}" for n in re.findall(r"\noid sha256:([0-9a-f]{64})\n", blobs))
-    return {path: "" for path in paths if (directory / path).is_file()}
+    if not directory.is_dir():
+        return {}
+    paths = map(lfs.place, lfs.pointed_at(repository, starting_points(state, prefix)))
+    objects = {path: "" for path in paths if (directory / path).is_file()}
+    return {f"lfs:{prefix}": objects} if objects else {}
 
 
 def filtered_paths(

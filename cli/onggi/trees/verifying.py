@@ -79,6 +79,9 @@ def _harmless_cause(
         content = described.repository.git("hash-object", "--", name)[:-1]
         if (content not in entry) == (theirs[1] == "M") and found.st_ctime_ns < survey.began:
             return "git's cache on this machine is out of date"
+        marked = described.repository.git("check-attr", "filter", "--", name).endswith(" lfs\n")
+        if marked and theirs[1] == "M" and "lfs" not in described.filtered:
+            return "it is marked for Git LFS, but was committed without it"
     if found.st_ctime_ns >= survey.began - _CLOCK_TICK_NANOSECONDS:
         return "edited since the teleport began"
     return None

@@ -154,6 +154,7 @@ def test_only_the_operator_has_long_hibernated_workspaces_retired(on_a_workspace
         assert await after(8, **both) == ("hibernated", True)
         await rig.store.write(activity.use, rig.made.id)
         await rig.hibernate()
-        assert await after(31, **both) == ("deleted", False)
+        assert await after(31, **both) == ("hibernated", False)
+        assert (await rig.now()).in_trash
 
     on_a_workspace(scenario)

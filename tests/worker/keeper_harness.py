@@ -21,6 +21,13 @@ def children(pid):
     return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
+def descendants(pid):
+    try:
+        return [each for child in children(pid) for each in (child, *descendants(child))]
+    except (FileNotFoundError, ProcessLookupError):  # It has just gone.
+        return []
+
+
 class Connection:
     def __init__(self, path):
         self.socket = socket.socket(socket.AF_UNIX)

@@ -8,7 +8,7 @@ import pytest
 
 from onggi_common.channel.calls import CallError
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Sandbox, children
+from tests.worker.keeper_harness import Sandbox, children, descendants
 
 # It writes without rest, so every snapshot pauses. It notes each time that it is continued.
 WRITER = """
@@ -35,10 +35,6 @@ def finish(pack):
         if not isinstance(item, bytes):
             raise CallError("failed", str(item))
     assert pack.result()["sha256"]
-
-
-def descendants(pid):
-    return [each for child in children(pid) for each in (child, *descendants(child))]
 
 
 def stopped(sandbox):

@@ -39,7 +39,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
     }
     # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
     # Kept in a variable, as uvloop does not hold a Unix server, and closes one that is collected.
-    answering = functools.partial(answer, with_activity(handlers))
+    answering = functools.partial(answer, with_activity(handlers, link))
     _server = await asyncio.start_server(answering, sock=listener)
     await registry.keeper_gone.wait()
 

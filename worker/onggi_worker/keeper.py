@@ -122,6 +122,8 @@ class Keeper:
         name = message.get("name", "")
         if message["type"] == "spawn":
             self._spawn(name, message, descriptors)
+        elif message["type"] == "calls":
+            _tell_calls(message["pid"], descriptors[0])
         elif message["type"] == "resume":
             self._paused[descriptors[0]] = bytearray()
         elif message["type"] == "keep":
@@ -188,6 +190,15 @@ class Keeper:
         deadline = time.monotonic() + _HANG_UP_SECONDS
         while self._reap() and (left := deadline - time.monotonic()) > 0:
             signal.sigtimedwait([signal.SIGCHLD], left)
+
+
+def _tell_calls(pid: int, pipe: int) -> None:
+    """It never waits for the reader, who takes a thread that is left out as unknown."""
+    os.set_blocking(pipe, False)
+    with open(pipe, "wb", 0) as answer, contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with open(f"/proc/{pid}/task/{thread}/syscall", "rb", 0) as call:
+                answer.write(b"%s %s" % (thread.encode(), call.read()))
 
 
 def _signal_descriptor() -> int:

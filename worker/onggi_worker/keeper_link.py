@@ -1,8 +1,9 @@
 """Messages between the keeper and the worker: one JSON object a packet, with descriptors.
 
 To the keeper: `spawn` (with the PTY's master and slave, and the journal), `release`, `forget`,
-`keep` (an ended session and its journal), `sample`, which only wakes it, and `resume` (with a pipe
-of `PID`s, whose processes are continued in reverse order when it closes).
+`keep` (an ended session and its journal), `sample`, which only wakes it, `resume` (with a pipe of
+`PID`s, whose processes are continued in reverse order when it closes), and `calls` (with a pipe, on
+which it answers with a line for each thread of a process: its id and its system call).
 To the worker: `session` (with the journal, and the master while it is held), `ready`, `started`,
 `refused`, `ended`.
 """

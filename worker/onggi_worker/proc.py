@@ -47,6 +47,16 @@ def directory_of(pid: int) -> Path | None:
         return None
 
 
+def descriptors_of(pid: int) -> dict[int, str]:
+    """What each of them leads to."""
+    found = {}
+    with contextlib.suppress(OSError):
+        for name in os.listdir(f"/proc/{pid}/fd"):
+            with contextlib.suppress(OSError):
+                found[int(name)] = os.readlink(f"/proc/{pid}/fd/{name}")
+    return found
+
+
 def members(leader: int) -> list[int]:
     """Of its session."""
     found = []

@@ -29,6 +29,7 @@ def terminal(ref: OptionalRef = None) -> None:
 
 
 def _run(ref: str | None, script: str, *, tty: bool) -> None:
+    from onggi import output, wording
     from onggi.client import Client
     from onggi.ssh import Ssh, quote
 
@@ -37,6 +38,8 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
     # The tunnel counts as use too, but would tell a refusal or a failed start only as ssh's 255.
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
+        if workspace.ended_processes:
+            output.note(wording.ended_by_stop(workspace))
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

@@ -56,6 +56,8 @@ async def judge(lifecycle: Lifecycle, workspace: Workspace) -> None:
     report = await ask_both(lifecycle.runtime, workspace.sandbox_id)
     if report.holds != workspace.held_awake_by:
         await lifecycle.store.write(activity.set_holds, workspace.id, report.holds)
+    if report.processes != workspace.processes:  # A crash or a reboot gives no last look.
+        await lifecycle.store.write(activity.set_processes, workspace.id, report.processes)
     timeout = lifecycle.settings.idle_timeout
     if timeout and min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
         await lifecycle.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))

@@ -15,6 +15,7 @@ from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
 
 _IDLE = "Idle for "
+_NAMING_SECONDS = 3.0
 _SERVICES: tuple[Service, ...] = ("sidekick", "worker")
 
 
@@ -23,6 +24,14 @@ def idle_reason(seconds: float) -> str:
         if seconds % size == 0:
             return f"{_IDLE}{seconds / size:g} {unit}."
     return f"{_IDLE}{seconds:g} s."
+
+
+async def note_processes(store: Store, runtime: Runtime, workspace: Workspace) -> None:
+    """Before any stop, so that the next wake can name what it ended."""
+    with contextlib.suppress(RefusedError):
+        report = await ask(runtime, workspace.sandbox_id, "worker", _NAMING_SECONDS)
+        if report.processes != workspace.processes:
+            await store.write(activity.set_processes, workspace.id, report.processes)
 
 
 async def reprieved(

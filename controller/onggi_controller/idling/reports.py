@@ -17,15 +17,23 @@ _MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
 class Report(Shape):
     holds: list[str]
     idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    processes: list[str] = Field(default_factory=list)  # those that a stop would end
 
 
-async def ask(runtime: Runtime, sandbox_id: str, service: Service) -> Report:
+async def ask(
+    runtime: Runtime, sandbox_id: str, service: Service, seconds: float = _CALL_SECONDS
+) -> Report:
     """Raises RefusedError."""
-    reply = await call(runtime, sandbox_id, service, "activity", {}, _CALL_SECONDS)
+    reply = await call(runtime, sandbox_id, service, "activity", {}, seconds)
     async with talking_to(service):
         report = Report.model_validate(reply)
-    holds = [_printable(each) for each in report.holds[:_MAX_HOLDS]]
-    return Report(holds=holds, idle_seconds=0 if holds else report.idle_seconds)
+    holds, processes = (
+        [_printable(each) for each in names[:_MAX_HOLDS]]
+        for names in (report.holds, report.processes)
+    )
+    return Report(
+        holds=holds, idle_seconds=0 if holds else report.idle_seconds, processes=processes
+    )
 
 
 async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
@@ -40,7 +48,9 @@ async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
 
     worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))
     idle = min(worker.idle_seconds, sidekick.idle_seconds)
-    return Report(holds=worker.holds + sidekick.holds, idle_seconds=idle)
+    return Report(
+        holds=worker.holds + sidekick.holds, idle_seconds=idle, processes=worker.processes
+    )
 
 
 def _printable(words: str) -> str:

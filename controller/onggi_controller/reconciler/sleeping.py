@@ -8,7 +8,7 @@ import time
 
 from onggi_controller.calling import UnansweredError, as_text
 from onggi_controller.errors import RefusedError, UnavailableError
-from onggi_controller.idling.last_look import reprieved
+from onggi_controller.idling.last_look import note_processes, reprieved
 from onggi_controller.reconciler import booting
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import RuntimeFailedError, State
@@ -43,6 +43,7 @@ async def step(it: Pass) -> Again:
 async def _stop(it: Pass) -> Again:
     if it.workspace.observed == "ready" and it.workspace.owner:
         await reviving.save(it.store, it.runtime, it.workspace)
+        await note_processes(it.store, it.runtime, it.workspace)
     if await reprieved(it.store, it.runtime, it.settings, it.workspace):
         return NOW
     await it.stop(observed="hibernated", message="", starting_since=time.time(), start_attempts=0)

@@ -1,36 +1,57 @@
 """Which processes have used more CPU or I/O since the last look than an idle program does."""
 
+import math
 import time
 from collections.abc import Mapping
+from typing import NamedTuple
 
+from onggi_worker.activity.jobs import Jobs
 from onggi_worker.activity.processes import Process
 
 _NOISE_CORES = 0.03
 _NOISE_BYTES_A_SECOND = 8 * 2**10
 # Over less, one clock tick would be work. Over more, a long silence would hide a recent burst.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 3.0, 30.0
+# Small writes to one page of a file are counted once, until the kernel flushes it half a minute on.
+_FLUSH_SECONDS = 60
+
+
+class _Used(NamedTuple):
+    cpu: float = 0
+    moved: int = 0
+    stored: int = 0
+    stored_at: float = -math.inf
+    was_moving: bool = False
 
 
 class Meter:
     def __init__(self) -> None:
         self._since = time.monotonic()
-        self._before: dict[tuple[int, int], tuple[float, int]] = {}
+        self._before: dict[tuple[int, int], _Used] = {}
 
-    def busy(self, processes: Mapping[int, Process], ours: Mapping[int, str]) -> list[str]:
+    def busy(
+        self, processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
+    ) -> list[str]:
         now = time.monotonic()
         seconds = min(max(now - self._since, _SHORTEST_SECONDS), _LONGEST_SECONDS)
-        used, names = {}, []
+        used, names, has_burst = {}, [], False
         for each in processes.values():
             if each.pid not in ours:
-                key = each.pid, each.started
-                cpu, moved = used[key] = each.cpu_seconds, each.bytes_moved()
-                cpu_before, moved_before = self._before.get(key, (0, 0))
-                if (
-                    cpu - cpu_before > _NOISE_CORES * seconds
-                    or moved - moved_before > _NOISE_BYTES_A_SECOND * seconds
-                ):
+                before = self._before.get(key := (each.pid, each.started), _Used())
+                moved, stored = each.bytes_moved_and_stored()
+                stored_at = now if stored > before.stored else before.stored_at
+                is_moving = moved > before.moved
+                used[key] = _Used(each.cpu_seconds, moved, stored, stored_at, is_moving)
+                burst = (
+                    each.cpu_seconds - before.cpu > _NOISE_CORES * seconds
+                    or moved - before.moved > _NOISE_BYTES_A_SECOND * seconds
+                )
+                # A server's timer may write a row a second. An agent's only keeps its log.
+                steady = is_moving and before.was_moving and now - stored_at < _FLUSH_SECONDS
+                if burst or (steady and not jobs.reads_input(each)):
                     names.append(f"the busy process {each.name}")
+                has_burst |= burst
         # Several replicas ask, and must not cut a burst into pieces that each pass for noise.
-        if names or now - self._since >= _SHORTEST_SECONDS:
+        if has_burst or now - self._since >= _SHORTEST_SECONDS:
             self._since, self._before = now, used
         return names

@@ -1,11 +1,14 @@
 """The sandbox's processes, as /proc shows them. Any of them may go at any moment."""
 
 import os
+import signal
 from dataclasses import dataclass
 
 from onggi_worker import proc
 
 KEEPER = 1
+SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh"})
+_FORKED_WITHOUT_EXEC = 0x40
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -21,6 +24,8 @@ class Process:
     terminal: int  # a device number, or 0
     foreground_group: int
     cpu_seconds: float  # with those of the children that it has collected
+    only_forked: bool  # so it still runs its parent's program
+    catches_alarm: bool
 
     @property
     def in_foreground(self) -> bool:
@@ -33,10 +38,14 @@ class Process:
                 return module
         return ""
 
-    def bytes_moved(self) -> int:
-        """Written anywhere, or read from a disk. Monitors read /proc all day, which is no work."""
+    def bytes_moved_and_stored(self) -> tuple[int, int]:
+        """The first are written anywhere or read from a disk, and the second written to one.
+
+        Monitors read /proc all day, which is no work.
+        """
         counts = dict(line.split(": ") for line in self._read("io").splitlines())
-        return int(counts.get("wchar", 0)) + int(counts.get("read_bytes", 0))
+        moved = int(counts.get("wchar", 0)) + int(counts.get("read_bytes", 0))
+        return moved, int(counts.get("write_bytes", 0))
 
     def sleeps(self) -> bool:
         """Waits for a time to pass, and so has something left to do. A server waits for clients."""
@@ -56,10 +65,17 @@ def every_process() -> dict[int, Process]:
     found = {}
     for pid in proc.pids():
         name, fields = proc.stat_of(pid)
+        if name == "MainThread":  # Node 24 gives its process the name of its first thread.
+            name = os.path.basename([*proc.strings_of(pid, "cmdline"), name][0]).partition(" ")[0]
         if fields:
-            parent, group, session, terminal, foreground, *_ = numbers = list(map(int, fields[1:]))
-            state, cpu = fields[0].decode(), sum(numbers[10:14]) / _TICKS_A_SECOND
+            parent, group, session, terminal, foreground, flags, *_ = numbers = list(
+                map(int, fields[1:])
+            )
             found[pid] = Process(
-                pid, numbers[18], name, state, parent, group, session, terminal, foreground, cpu
+                *(pid, numbers[18], name, fields[0].decode()),
+                *(parent, group, session, terminal, foreground),
+                cpu_seconds=sum(numbers[10:14]) / _TICKS_A_SECOND,
+                only_forked=bool(flags & _FORKED_WITHOUT_EXEC),
+                catches_alarm=bool(numbers[30] >> (signal.SIGALRM - 1) & 1),
             )
     return found

@@ -8,15 +8,17 @@ import os
 import termios
 from collections.abc import Iterator, Mapping
 
-from onggi_worker.activity.processes import Process
+from onggi_worker.activity.jobs import Jobs
+from onggi_worker.activity.processes import SHELLS, Process
 
 _SSH_SERVER, _RUNNER = "onggi_worker.ssh", "onggi_worker.runs"
-_SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh"})
 _STOPPED_OR_ENDED = "TtZX"
 _FIRST_PTY_MAJOR = 136
 
 
-def waiting_work(processes: Mapping[int, Process], ours: Mapping[int, str]) -> Iterator[str]:
+def waiting_work(
+    processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
+) -> Iterator[str]:
     """`ours` has the module of each of our own programs, by pid."""
     wants_input = functools.cache(_wants_input)
     for each in processes.values():
@@ -32,6 +34,8 @@ def waiting_work(processes: Mapping[int, Process], ours: Mapping[int, str]) -> I
             yield f"the command {each.name}"
         elif ours.get(each.parent) == _SSH_SERVER and not each.terminal:
             yield f"{each.name}, run over SSH"
+        elif jobs.includes(each):
+            yield f"the command {each.name}"
 
 
 def _is_tool(process: Process, parent: Process | None) -> bool:
@@ -39,7 +43,7 @@ def _is_tool(process: Process, parent: Process | None) -> bool:
     return bool(
         parent
         and parent.in_foreground
-        and parent.name not in _SHELLS
+        and parent.name not in SHELLS
         and process.descriptor(0) == "/dev/null"
         and process.descriptor(1) != "/dev/null"
     )

@@ -1,4 +1,5 @@
-"""The call `activity {}`: `holds` is what is going on, `idleSeconds` how long nothing has been.
+"""The call `activity {}`: `holds` is what is going on, `idleSeconds` how long nothing has been,
+and `processes` what a stop would end.
 
 There is no timer. Each call compares counters with those that the last call saw, and dates any
 change to now, so idleness is never overstated.
@@ -6,18 +7,22 @@ change to now, so idleness is never overstated.
 
 import asyncio
 import functools
+import itertools
 import os
+import socket
 import time
+from collections.abc import Iterable
 
 from onggi_common.channel.calls import Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_worker.activity import marks
+from onggi_worker.activity.jobs import Jobs
 from onggi_worker.activity.meter import Meter
-from onggi_worker.activity.processes import every_process
+from onggi_worker.activity.naming import mortal_programs
+from onggi_worker.activity.processes import KEEPER, every_process
 from onggi_worker.activity.waiting import waiting_work
 
-_MAX_HOLDS = 8
-_KEEPER = 1
+_MOST_NAMED = 8
 _LONG_CALLS = {
     "clone": "a clone",
     "store_history": "a transfer",
@@ -26,8 +31,8 @@ _LONG_CALLS = {
 }
 
 
-def with_activity(handlers: dict[str, Handler]) -> dict[str, Handler]:
-    watch = _Watch(handlers["sessions"])
+def with_activity(handlers: dict[str, Handler], link: socket.socket) -> dict[str, Handler]:
+    watch = _Watch(handlers["sessions"], link)
     held = {
         name: functools.partial(watch.hold, _LONG_CALLS[name], handler)
         for name, handler in handlers.items()
@@ -37,8 +42,8 @@ def with_activity(handlers: dict[str, Handler]) -> dict[str, Handler]:
 
 
 class _Watch:
-    def __init__(self, list_sessions: Handler) -> None:
-        self._list_sessions = list_sessions
+    def __init__(self, list_sessions: Handler, link: socket.socket) -> None:
+        self._list_sessions, self._link = list_sessions, link
         self._meter = Meter()
         self._marks = {each: each.read() for each in (marks.TYPING, marks.TURN, marks.SSH)}
         self._open_calls: list[str] = []
@@ -61,13 +66,14 @@ class _Watch:
             listed = await self._list_sessions({}, channel) or {}
             turns = [f"the agent in {s['name']}" for s in listed["sessions"] if s["agentRunning"]]
             # In a thread, as thousands of processes must not delay a keystroke.
-            working = await asyncio.to_thread(self._working_processes)
+            working, mortal = await asyncio.to_thread(self._look_at_processes)
             holds = [*turns, *self._open_calls, *self._brief_use(), *working]
             if holds or self._was_held:  # which may have lasted until a moment ago
                 self._last_active = time.monotonic()
             self._was_held = bool(holds)
             return {
-                "holds": list(dict.fromkeys(holds))[:_MAX_HOLDS],
+                "holds": _first_few(holds),
+                "processes": mortal,
                 "idleSeconds": time.monotonic() - self._last_active,
             }
 
@@ -75,11 +81,24 @@ class _Watch:
         before, self._marks = self._marks, {each: each.read() for each in self._marks}
         return [each.words for each in before if before[each] != self._marks[each]]
 
-    def _working_processes(self) -> list[str]:
+    def _look_at_processes(self) -> tuple[list[str], list[str]]:
         processes = every_process()
         ours = {
             each.pid: module
             for each in processes.values()
-            if each.parent in (_KEEPER, os.getpid()) and (module := each.module())
-        } | {_KEEPER: "onggi_worker.keeper"}
-        return [*waiting_work(processes, ours), *self._meter.busy(processes, ours)]
+            if each.parent in (KEEPER, os.getpid()) and (module := each.module())
+        } | {KEEPER: "onggi_worker.keeper"}
+        jobs = Jobs(self._link, processes)
+        busy = self._meter.busy(processes, ours, jobs)
+        working = _first_few(itertools.chain(waiting_work(processes, ours, jobs), busy))
+        return working, _first_few(mortal_programs(processes, ours, jobs))
+
+
+def _first_few(names: Iterable[str]) -> list[str]:
+    """Each once. The rest are not looked for."""
+    found: dict[str, None] = {}
+    for name in names:
+        found[name] = None
+        if len(found) == _MOST_NAMED:
+            break
+    return list(found)

@@ -68,7 +68,10 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     git_logins.notice_remotes()
     agent = optional_text(arguments, "agent")
     if arguments.get("stock"):
+        from onggi_worker.kimchi import note_upload  # Slow, and not needed to boot.
+
         command = kimchi_command(arguments, "PTY")
+        await note_upload(cwd)
         agent = "kimchi" if "kimchi" in command else None
     guest = optional_text(arguments, "guest")
     return registry.create(name, cwd, command, _size(arguments), agent, guest=guest).status()

@@ -1,0 +1,113 @@
+"""Tells a job, which will go on by itself, from a program that waits for someone.
+
+Nearly every event loop keeps timers for its housekeeping, so a timer alone proves nothing. We ask
+instead whom a process could be waiting for: its input, or a client. One that has neither is a job,
+unless the kernel shows that no timer and no answer is due.
+"""
+
+import functools
+import re
+import socket
+from collections.abc import Iterator, Mapping
+
+from onggi_worker import proc
+from onggi_worker.activity.processes import KEEPER, Process
+from onggi_worker.activity.waits import waits_of
+
+# These serve a socket, but hide their descriptors even from their own user.
+_KEY_AGENTS = ("ssh-agent", "gpg-agent")
+_EPOLL, _TIMER = "anon_inode:[eventpoll]", "anon_inode:[timerfd]"
+_WATCHED = re.compile(rb"^tfd: +(\d+)", re.MULTILINE)
+_TCP_ESTABLISHED, _TCP_LISTENING, _UNIX_LISTENING = b"01", b"0A", b"00010000"
+
+
+class Jobs:
+    """For one look at the processes, since it remembers what it has read."""
+
+    def __init__(self, link: socket.socket, processes: Mapping[int, Process]) -> None:
+        self._processes = processes
+        self._waits = functools.cache(functools.partial(waits_of, link))
+        self._descriptors = functools.cache(proc.descriptors_of)
+        self._parents = {each.parent for each in processes.values()}
+
+    def includes(self, process: Process) -> bool:
+        if self.reads_input(process):
+            return False
+        if self._serves(process):
+            return any(each.kind == "sleep" for each in self._waits(process.pid).values())
+        return self._has_timer(process) or self._awaits_answer(process)
+
+    def reads_input(self, process: Process) -> bool:
+        """It has a terminal's keys, or it waits on its standard input, as an MCP server does."""
+        opened = self._descriptors(process.pid)
+        source = opened.get(0, "")
+        if process.in_foreground and (
+            source.startswith("/dev/pts/") or "/dev/tty" in opened.values()
+        ):
+            return True
+        if not source.startswith(("pipe:", "socket:")):
+            return False
+        awaited = [each.descriptor for each in self._waits(process.pid).values()]
+        for about in self._about(process, _EPOLL):
+            awaited += map(int, _WATCHED.findall(about))
+        return any(each is not None and opened.get(each) == source for each in awaited)
+
+    def _serves(self, process: Process) -> bool:
+        """It listens, or is a part that such a program has forked, as PostgreSQL's writers are."""
+        opened = self._descriptors(process.pid).values()
+        if process.name in _KEY_AGENTS or not self._listening.isdisjoint(opened):
+            return True
+        parent = self._processes.get(process.parent)
+        return bool(
+            process.only_forked and parent and parent.pid != KEEPER and self._serves(parent)
+        )
+
+    def _has_timer(self, process: Process) -> bool:
+        waits = self._waits(process.pid)
+        if any(each.kind == "child" for each in waits.values()):
+            # It is a launcher, such as `go run`, whose runtime has threads that tick.
+            waits = {
+                n: each for n, each in waits.items() if each.kind != "lock" or n == process.pid
+            }
+        return (
+            any(each.timed for each in waits.values())
+            or any(b"it_value: (0, 0)" not in about for about in self._about(process, _TIMER))
+            or bool(proc.read(process.pid, "timers"))
+            # No file shows an alarm. A shell catches that signal too, but waits for its child.
+            or (process.catches_alarm and process.pid not in self._parents)
+        )
+
+    def _awaits_answer(self, process: Process) -> bool:
+        """The timer may be a server's, as in a slow query."""
+        if all(
+            each.kind not in ("descriptors", "read") for each in self._waits(process.pid).values()
+        ):
+            return False
+        opened = [each for number, each in self._descriptors(process.pid).items() if number > 2]
+        if _EPOLL in opened:  # An event loop has Unix sockets only to wake itself.
+            return not self._tcp.get(_TCP_ESTABLISHED, set()).isdisjoint(opened)
+        return any(each.startswith("socket:") for each in opened)
+
+    def _about(self, process: Process, kind: str) -> Iterator[bytes]:
+        for number, each in self._descriptors(process.pid).items():
+            if each == kind:
+                yield proc.read(process.pid, f"fdinfo/{number}")
+
+    @functools.cached_property
+    def _tcp(self) -> dict[bytes, set[str]]:
+        """The sockets in each state."""
+        found: dict[bytes, set[str]] = {}
+        for row in (*_table("tcp"), *_table("tcp6")):
+            found.setdefault(row[3], set()).add(f"socket:[{row[9].decode()}]")
+        return found
+
+    @functools.cached_property
+    def _listening(self) -> set[str]:
+        # A socket's path may hold a line break, and so make a row of any shape.
+        rows = (row for row in _table("unix") if len(row) > 6 and row[3] == _UNIX_LISTENING)
+        unix = {f"socket:[{row[6].decode(errors='replace')}]" for row in rows}
+        return unix | self._tcp.get(_TCP_LISTENING, set())
+
+
+def _table(name: str) -> list[list[bytes]]:
+    return [line.split() for line in proc.read(KEEPER, f"net/{name}").splitlines()[1:]]

@@ -1,0 +1,35 @@
+"""Names the programs that a stop would end for good, so that the next wake can say so."""
+
+import itertools
+import os
+from collections.abc import Iterator, Mapping
+
+from onggi_worker import proc
+from onggi_worker.activity.jobs import Jobs
+from onggi_worker.activity.processes import SHELLS, Process
+
+
+def mortal_programs(
+    processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
+) -> Iterator[str]:
+    """Not those that read input: a shell or an agent returns, and a tab names what it lost."""
+
+    def counts(each: Process | None) -> bool:
+        if not each or each.pid in ours or each.state in "ZX" or jobs.reads_input(each):
+            return False
+        return each.name not in SHELLS or bool(_script(each))
+
+    for each in processes.values():
+        if counts(each) and not counts(processes.get(each.parent)):
+            yield f"{each.name} {_script(each)}".rstrip()
+
+
+def _script(process: Process) -> str:
+    """The file or module that it runs. Other arguments are left out, since they may be keys."""
+    for before, word in itertools.pairwise(proc.strings_of(process.pid, "cmdline")):
+        if not word.startswith("-"):
+            is_file = os.path.isfile(os.path.join(f"/proc/{process.pid}/cwd", word))
+            is_module = before == "-m" and process.name.startswith("python")
+            name = os.path.basename(word) if is_file or is_module else ""
+            return "" if name.startswith(process.name) else name
+    return ""

@@ -16,12 +16,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from onggi.errors import ApiError
+from onggi_common.home.files import flush
 from onggi_common.home.paths import state_directory
 
 if TYPE_CHECKING:
     from onggi.client import Client
 
 _PREFIX, _LOCK = "onggi-pack-", "lock"
+_REFUSALS = (403, 404, 409)  # it is another's by now, or gone, or in use
 
 
 @contextlib.contextmanager
@@ -47,7 +49,7 @@ def workspace_id(client: "Client") -> Iterator[str]:
         try:
             yield mark.name
         finally:
-            mark.unlink(missing_ok=True)
+            _forget(mark)
 
 
 def remove_workspaces(client: "Client") -> None:
@@ -56,14 +58,21 @@ def remove_workspaces(client: "Client") -> None:
         try:
             client.delete(mark.name, only_unused=True, wait=False)
         except ApiError as error:
-            if error.status >= 500:
+            if error.status not in _REFUSALS:
                 continue  # the next teleport asks again
         mark.unlink(missing_ok=True)
 
 
 def keep_workspace(client: "Client", wanted: str) -> None:
     """The user has chosen to fill this one after all."""
-    (_marks(client) / wanted).unlink(missing_ok=True)
+    _forget(_marks(client) / wanted)
+
+
+def _forget(mark: Path) -> None:
+    """For good: a mark that a power cut brought back would cost the user a workspace."""
+    with contextlib.suppress(FileNotFoundError):
+        mark.unlink()
+        flush(mark.parent)
 
 
 def _marks(client: "Client") -> Path:

@@ -11,7 +11,6 @@ import stat
 import sys
 import threading
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from onggi_common.home.files import flush
@@ -36,6 +35,8 @@ def flush_paths(top: Path, paths: Iterable[str]) -> None:
         if len(wanted) > FEW:
             flush_file_system(top)
             return
+    from concurrent.futures import ThreadPoolExecutor  # slow to load, and a pull has no use for it
+
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(_flush_if_there, (f"{top}/{path}" for path in wanted)))
 

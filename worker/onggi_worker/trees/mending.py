@@ -8,7 +8,6 @@ pack is there already, so a mark that lists them is enough until `unflushed` has
 import contextlib
 import fcntl
 import os
-import secrets
 import shutil
 import stat
 import subprocess
@@ -42,7 +41,7 @@ def protected(root: Path, staged: Path, made: Made) -> Iterator[None]:
         flush_paths(staged, made)
         yield
         return
-    mark = Path(unflushed.folder(), f"{secrets.token_hex(8)}.json")
+    mark = Path(unflushed.folder(), f"{os.urandom(8).hex()}.json")
     files = {
         path: (object_id, value, stat.S_IMODE(found.st_mode), found.st_mtime_ns, found.st_ino)
         for path, (object_id, value, found, _) in made.items()

@@ -72,11 +72,13 @@ def test_new_files_follow_a_moved_folder_but_ignored_and_held_back_ones_stay(lin
     lines.here(f"echo '*.log' >.gitignore; {COMMIT}")
     lines.teleport()
     lines.here("echo mine | tee lib/new lib/.env lib/run.log")
+    lines.here("ssh-keygen -qt ed25519 -N '' -f lib/notes; rm lib/notes.pub")
     lines.there(f"git mv lib core; {COMMIT}")
     before = picture(lines)
     assert "lib/new -> core/new" in settled(lines).to_text()
     assert (
-        lines.here("echo core/* lib/.env lib/*") == "core/new core/x core/y lib/.env lib/run.log\n"
+        lines.here("echo core/* lib/.env lib/*")
+        == "core/new core/x core/y lib/.env lib/notes lib/run.log\n"
     )
     undo(lines)
     assert picture(lines) == before
@@ -196,6 +198,13 @@ def test_what_skipped_a_filter_arrives_as_a_file_and_never_in_git(encrypting, wo
     ends.there("git reset -q --soft harmless; git tag -d v1; git symbolic-ref HEAD refs/heads/main")
     assert not pull(ends).refused
     assert "plaintext" not in ends.here(objects)
+
+
+def test_the_workspace_cannot_lift_a_filter_by_dropping_its_rule(encrypting):
+    encrypting.there(f"git rm -q .gitattributes; echo plaintext >a.vault; {COMMIT}")
+    for _ in range(2):
+        assert list(pull(encrypting).refused) == ["main"]
+    assert encrypting.here("git show :a.vault HEAD:a.vault") == "svefg\n" * 2
 
 
 def test_commits_beside_a_filtered_file_come_home(encrypting):

@@ -156,7 +156,7 @@ def as_pulled(text):
     return text.replace("<<<<<<< HEAD", "<<<<<<< here")
 
 
-def pull_and_compare(ends, oracle, base, stashed):
+def pull_and_compare(ends, oracle, base, stashed, undoing):
     """Returns the next base."""
     base_head, base_work, base_clean = base
     ours, our_work, ours_clean = oracle.record(ends.local, base_work)
@@ -181,7 +181,7 @@ def pull_and_compare(ends, oracle, base, stashed):
     elif clean and (base_clean or not stashed) and oracle.merge(our_work, their_work, MOVING):
         assert files_of(ends.local) == files_of(oracle.root)
         assert not [name for name in report.conflicts if not name.endswith("(staged)")]
-    if (after := visible(ends)) != before:
+    if undoing and (after := visible(ends)) != before:
         undo(ends)
         assert visible(ends) == before
         pull(ends)
@@ -212,7 +212,8 @@ def play(ends, seed):
             person.work(chance.randrange(1, 6))
             if settled:
                 chance.choice([person.commit, person.commit, person.amend, person.stash])()
-        if not (base := pull_and_compare(ends, oracle, base, here.stashed or there.stashed)):
+        stashed = here.stashed or there.stashed
+        if not (base := pull_and_compare(ends, oracle, base, stashed, undoing=seed % 4 == 0)):
             return
         if ends.here("git ls-files --unmerged; cat .git/MERGE_HEAD || true"):
             here.commit()

@@ -43,11 +43,11 @@ class Filters:
                 eol == "crlf" or objects.is_on("core.autocrlf") or (native and text != _UNSPECIFIED)
             )
             for path, (name, encoding, eol, text) in asked.items()
-            if name not in self.names and encoding == _UNSPECIFIED
+            if name not in self.names and encoding in (_UNSPECIFIED, "unset")
         }
 
     def _filtered(self, paths: Collection[str], commits: Iterable[str] = ()) -> set[str]:
-        """Those that have a clean filter here, or would have in one of the commits."""
+        """Those that have a clean filter here, or would have in HEAD or one of the commits."""
         if not (paths and self.names):
             return set()
         found = {
@@ -55,7 +55,8 @@ class Filters:
             for path, (name,) in self._attributes(paths, "filter").items()
             if name in self.names
         }
-        for commit in commits:
+        # A pull may have changed the rules on the disk, but only the user commits here.
+        for commit in (*self._repository.present(["HEAD"]), *commits):
             self._objects.git("read-tree", commit)
             question = ("check-attr", "--cached", "-z", "--stdin", "filter")
             fields = records(self._objects.git(*question, stdin=terminated(paths, "\0")), "\0")

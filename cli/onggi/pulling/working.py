@@ -5,14 +5,13 @@ files are put into the form that a checkout would give them, and not the other w
 """
 
 import functools
-import hashlib
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onggi.pulling import layers, plumbing, spelling
+from onggi.pulling import layers, plumbing, spelling, stored
 from onggi.pulling.commits import Commits
 from onggi.pulling.filtering import Filters
 from onggi.pulling.renames import folders_of
@@ -182,8 +181,6 @@ class _Checkout:
             for block in self._blobs.blocks():
                 yield block.replace(b"\n", b"\r\n") if crlf else block
 
-        found = hashlib.sha256()
-        for block in blocks() if crlf or content is None else [content]:
-            found.update(block)
-        self._sources.offer(found.hexdigest(), blocks)
-        return f"{_KINDS[mode]} {found.hexdigest()}"
+        digest = stored.digest(blocks() if crlf or content is None else iter([content]))
+        self._sources.offer(digest, blocks)
+        return f"{_KINDS[mode]} {digest}"

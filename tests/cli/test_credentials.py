@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from onggi.sync import remote
+from onggi.trees import clearances, credentials
 from onggi.trees.withholding import notice
 from tests.support.credentials import credential_files, ordinary_files, token
 from tests.support.pulling import pull, sync_tree
@@ -183,3 +184,14 @@ def test_a_sandboxs_version_of_an_included_file_is_as_private_and_as_ignored(end
     assert ends.here("git add -A; git status --porcelain") == ""
     ends.teleport()
     ends.assert_same()
+
+
+def test_a_large_trees_files_are_read_again_only_once_they_change(ends, monkeypatch):
+    monkeypatch.setattr(clearances, "is_settled", lambda *_: True)
+    write_files(ends.local, {f"notes/{n}": "plain" for n in range(200)} | {"key": token()})
+    assert ends.survey().held_back == ["key"]
+    read, secrets_in = [], credentials.secrets_in
+    monkeypatch.setattr(credentials, "secrets_in", lambda *a: read.append(a) or secrets_in(*a))
+    write_files(ends.local, {"notes/7": token()})
+    assert ends.survey().held_back == ["key", "notes/7"]
+    assert len(read) == 2

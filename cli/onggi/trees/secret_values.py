@@ -1,11 +1,13 @@
 """Finds credentials in content: private keys, issuers' tokens, and values given a secret's name.
 
 Every expression that passes over the whole content begins with a literal, for which Python searches
-many times faster than for a choice of them. Every repetition that could fail is bounded.
+many times faster than for a choice of them. Every repetition that could fail is bounded. None is
+compiled until it is needed, since that would slow every command's start.
 """
 
 import base64
 import re
+import string
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -27,7 +29,7 @@ class Secret(NamedTuple):
     lead: bytes = b""  # What introduces it, such as `PASSWORD=`.
 
 
-_ISSUED = rb"""(?<![A-Za-z0-9])(?:
+_ISSUED = rb"""(?x)(?<![A-Za-z0-9])(?:
     (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | GOCSPX-[\w-]{28} | ya29\.[\w.-]{40,}
   | gh[pousr]_[A-Za-z0-9]{36,} | github_pat_\w{50,} | gl(?:pat|dt|rt|ptt|oas)-[\w.-]{20,}
   | sk-(?:ant|proj|svcacct|admin|or)-[\w-]{30,} | sk-[A-Za-z0-9]{32,} | castai_v1_\w{30,}
@@ -38,20 +40,20 @@ _ISSUED = rb"""(?<![A-Za-z0-9])(?:
   | (?:glsa|glc|sntry[su]|ops_eyJ|dp\.(?:pt|st|sa))[\w.-]{40,} | PMAK-[0-9a-f-]{59}
   | AGE-SECRET-KEY-1[A-Z0-9]{58} | eyJ[\w-]{15,200}\.eyJ[\w-]{15,4000}\.[\w-]{40,}
 )"""
-_WORD_BYTES = bytes(97 if re.match(rb"[\w.-]", bytes([n])) else 32 for n in range(256))
-_LONG_WORD = re.compile(b"a" * 20 + b"+")
-_ISSUED_TOKEN = re.compile(_ISSUED, re.VERBOSE)
+_WORD = f"{string.ascii_letters}{string.digits}_.-".encode()
+_WORD_BYTES = bytes(ord("a" if n in _WORD else " ") for n in range(256))
+_LONG_WORD = b"a" * 20 + b"+"
 
-_KEY_BLOCK = re.compile(
+_KEY_BLOCK = (
     rb"PRIVATE KEY(?: BLOCK)? ?-{4,5}(?P<body>(?:[^-]|-(?!---)){0,16384})"
     rb"|Private-Lines: \d+(?P<putty>[\s\w+/=]{0,16384})"
 )
-_KEY_LINE = re.compile(rb"[A-Za-z0-9+/]{20,}=*")
+_KEY_LINE = rb"[A-Za-z0-9+/]{20,}=*"
 # This is how `-----BEGIN` starts in base64, as Kubernetes stores keys.
-_ENCODED_BLOCK = re.compile(rb"LS0tLS1CRUdJTi(?:[A-Za-z0-9+/]{2})(?:[A-Za-z0-9+/]{4})+")
-_WEB_KEY = re.compile(rb'"d"\s{0,9}:\s{0,9}"([\w-]{42,})"')
+_ENCODED_BLOCK = rb"LS0tLS1CRUdJTi(?:[A-Za-z0-9+/]{2})(?:[A-Za-z0-9+/]{4})+"
+_WEB_KEY = rb'"d"\s{0,9}:\s{0,9}"([\w-]{42,})"'
 # A sequence, its version, and then what PKCS #1, #8, #12 or SEC 1 puts next.
-_BINARY_KEY = re.compile(rb"0(?:\x82..|\x81.|[ -\x80])\x02\x01(?:\x00[\x020]|\x01\x04|\x030)", re.S)
+_BINARY_KEY = rb"(?s)0(?:\x82..|\x81.|[ -\x80])\x02\x01(?:\x00[\x020]|\x01\x04|\x030)"
 
 _GIVEN = (
     rb"(?P<suffix>[_-][a-z0-9_]{1,16})?[\"'\]]{0,2}[ \t]{0,40}(?::=|=>|[=:>])[ \t]{0,40}"
@@ -59,35 +61,34 @@ _GIVEN = (
     rb"(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|[^\s\"'<`]{3,4096}+)"
 )
 _NAMES = (rb"pass(?:word|wd|phrase)?", b"pwd", b"secret", b"token", b"key", b"credentials?")
-_ASSIGNMENTS = [re.compile(name + _GIVEN) for name in (*_NAMES, rb"auth(?:orization)?")]
-_NAME_START = re.compile(rb"[\w.-]*\Z")
-_SECRET_KEY = re.compile(
+_ASSIGNMENTS = [name + _GIVEN for name in (*_NAMES, rb"auth(?:orization)?")]
+_SECRET_KEY = (
     rb"(?i:(?:api|access|secret|private|client|auth|account|master|service|app|admin|shared"
     rb"|signing|encryption|licen[cs]e|subscription)[_.-]?key)|(?:[A-Z]_|^)KEY"
 )
-_NO_SECRET = re.compile(
-    rb"(?i)public|publishable|cache|bypass|page_?token|csrf|(?:^|old)pwd$"
+_NO_SECRET = (
+    rb"(?i)public|publishable|cache.?key|bypass|page_?token|csrf|(?:^|old)pwd$"
     rb"|[_-](?:id|ur[il]|file|path|dir|name|hash|sha\d*|type|length|env|var|sock|endpoint|header)s?$"
 )
-_URL_LOGIN = re.compile(rb"://[^\s/:@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)")
-_WEBHOOK = re.compile(rb"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{40,})")
-_NETRC = re.compile(rb"machine\s+\S+\s+login\s+\S+\s+(password\s+)(\S+)")
+_URL_LOGIN = rb"://[^\s/:@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)"
+_WEBHOOK = rb"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{40,})"
+_NETRC = rb"machine\s+\S+\s+login\s+\S+\s+(password\s+)(\S+)"
 # Such a value says where the secret is, or that there is none.
-_REFERENCE = re.compile(
+_REFERENCE = (
     rb"^[<{\[(]|^[$!*][A-Za-z_]+$|^\$[A-Z0-9_]+$|^%(?:\(|s|\w+%)|\$[{(]|\{\{|://|^ENC\["
     rb"|^[~.]*/[a-z._-]+(?:/|$)|^(?:true|false|null|none|nil|yes)$"
 )
-_EXAMPLE = re.compile(
+_EXAMPLE = (
     rb"xxxx|XXXX|\*\*\*|\.\.\.|^test|^TEST|\b[Ff]ake|\b[Mm]ock"
     rb"|(?i:example|change.?(?:me|this|it)|your[_ -]|placeholder|redacted|dummy|abcdef|123456)"
 )
-_CHANGE_OF_CLASS = re.compile(rb"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])")
+_CHANGE_OF_CLASS = rb"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])"
 
 
 def secrets_in(content: bytes, suspicion: Suspicion) -> set[Secret]:
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
         content = content.decode("utf-16", "replace").encode()
-    if _BINARY_KEY.match(content):
+    if re.match(_BINARY_KEY, content):
         return {Secret(PRIVATE_KEY, content)}
     if is_binary(content):
         return set()
@@ -109,7 +110,7 @@ def looks_random(value: bytes, shortest: int = 16) -> bool:
     plain = re.sub(rb"[^A-Za-z0-9]", b"", value[:200])
     if len(plain) < shortest or b" " in value:
         return False
-    changes, capitals = len(_CHANGE_OF_CLASS.findall(plain)), len(re.findall(rb"[A-Z]", plain))
+    changes, capitals = len(re.findall(_CHANGE_OF_CLASS, plain)), len(re.findall(rb"[A-Z]", plain))
     is_mixed = re.search(rb"\d\D+\d", plain) or 0.25 < capitals / len(plain) < 0.75
     return changes >= (4 if is_mixed else 0.3 * len(plain))
 
@@ -119,16 +120,16 @@ def _private_keys(content: bytes) -> Iterator[Secret]:
     if re.match(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY", content):
         yield Secret(PRIVATE_KEY, content.strip())
     if b"PRIVATE KEY" in content or b"Private-Lines" in content:
-        for block in _KEY_BLOCK.finditer(content):
+        for block in re.finditer(_KEY_BLOCK, content):
             if b"END " not in content[max(block.start() - 20, 0) : block.start()]:
                 body = re.sub(rb"\\+[nr]", b"\n", block["body"] or block["putty"] or b"")
-                if (first := _KEY_LINE.search(body, 0, 300)) and _is_key_line(first[0]):
-                    yield from (Secret(PRIVATE_KEY, line) for line in _KEY_LINE.findall(body))
-    for encoded in _ENCODED_BLOCK.findall(content):
+                if (first := re.search(_KEY_LINE, body[:300])) and _is_key_line(first[0]):
+                    yield from (Secret(PRIVATE_KEY, line) for line in re.findall(_KEY_LINE, body))
+    for encoded in re.findall(_ENCODED_BLOCK, content):
         if b"PRIVATE KEY" in base64.b64decode(encoded[:64]):
             yield Secret(PRIVATE_KEY, encoded)
     if b'"kty"' in content:
-        yield from (Secret(PRIVATE_KEY, value) for value in _WEB_KEY.findall(content))
+        yield from (Secret(PRIVATE_KEY, value) for value in re.findall(_WEB_KEY, content))
 
 
 def _is_key_line(line: bytes) -> bool:
@@ -136,34 +137,35 @@ def _is_key_line(line: bytes) -> bool:
 
 
 def _issued(content: bytes) -> Iterator[Secret]:
-    spans = _LONG_WORD.finditer(content.translate(_WORD_BYTES))
+    spans = re.finditer(_LONG_WORD, content.translate(_WORD_BYTES))
     words = b" ".join({content[each.start() : each.end()] for each in spans})
-    for token in _ISSUED_TOKEN.findall(words):
+    for token in re.findall(_ISSUED, words):
         if len(set(token)) > 9 and not re.search(rb"(?i)example|x{8}|abcdefgh|12345678", token):
             yield Secret(_TOKEN, token)
-    yield from (Secret(_TOKEN, path) for path in _WEBHOOK.findall(content) if looks_random(path))
+    yield from (
+        Secret(_TOKEN, path) for path in re.findall(_WEBHOOK, content) if looks_random(path)
+    )
 
 
 def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
     lowered = content.lower()
     for expression in _ASSIGNMENTS:
-        for found in expression.finditer(lowered):
+        for found in re.finditer(expression, lowered):
             start, end = found.span("value")
             value = content[start:end] if found["quote"] else content[start:end].rstrip(b",;\\")
-            before = _NAME_START.search(content, max(found.start() - 40, 0), found.start())
-            assert before
-            lead = content[before.start() : start]
+            before = content[max(found.start() - 40, 0) : found.start()]
+            lead = before[len(before.rstrip(_WORD)) :] + content[found.start() : start]
             if kind := _kind_of(lead, value, bool(found["quote"]), suspicion):
                 yield Secret(kind, value, lead)
 
 
 def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> str | None:
     name = re.split(rb"[^\w.-]", lead, maxsplit=1)[0]
-    if _NO_SECRET.search(name) or _is_stand_in(value, suspicion):
+    if re.search(_NO_SECRET, name) or _is_stand_in(value, suspicion):
         return None
     is_password = re.search(rb"(?i)(?:pass(?:word|wd|phrase)?|pwd)$", name)
     is_key = not re.search(rb"(?i)pass|pwd|secret|token|auth|credential", name)
-    if is_key and not _SECRET_KEY.search(name):
+    if is_key and not re.search(_SECRET_KEY, name):
         return _TOKEN if suspicion is Suspicion.LOGINS and looks_random(value) else None
     # A variable of the environment is a setting wherever it stands.
     if name.isupper() and (quoted or lead.endswith(name + b"=")):
@@ -182,7 +184,8 @@ def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> s
 
 def _is_stand_in(value: bytes, suspicion: Suspicion) -> bool:
     return bool(
-        _REFERENCE.search(value) or (suspicion < Suspicion.LOGINS and _EXAMPLE.search(value))
+        re.search(_REFERENCE, value)
+        or (suspicion < Suspicion.LOGINS and re.search(_EXAMPLE, value))
     )
 
 
@@ -197,12 +200,12 @@ def _looks_chosen(value: bytes, is_password: object = True) -> bool:
 
 
 def _logins(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
-    for found in _URL_LOGIN.finditer(content):
+    for found in re.finditer(_URL_LOGIN, content):
         value, host = found.groups()
         is_real = _looks_chosen(value) and not re.search(rb"example\.(com|org|net)$", host)
         counts = is_real or looks_random(value) or suspicion is Suspicion.LOGINS
         if counts and not _is_stand_in(value, suspicion):
             yield Secret(_PASSWORD, value, content[found.start() : found.start(1)])
-    for lead, value in _NETRC.findall(content):
+    for lead, value in re.findall(_NETRC, content):
         if suspicion is Suspicion.LOGINS or _looks_chosen(value):
             yield Secret(_PASSWORD, value, lead)

@@ -72,6 +72,7 @@ def survey(
             surveyor.add_repository("")
         else:
             surveyor.add_plain_directory()
+        rules.clearances.save()
         if found.dirty and not allow_dirty:
             raise UsageError(
                 f"The working tree has uncommitted changes:\n{listing(sorted(found.dirty))}\n"

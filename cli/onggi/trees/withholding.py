@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from onggi.output import listing, warn
+from onggi.trees.clearances import Clearances
 from onggi.trees.credentials import Credentials
 from onggi.trees.uncommitted import Uncommitted
 from onggi.trees.unignored import Unignored
@@ -22,7 +23,7 @@ class Rules:
     def __init__(self, root: Path, includes: Sequence[str]) -> None:
         # ONGGI_HOME may lie in the project, and holds the keys to every workspace.
         self._own = _inside(root, [state_directory(), config_directory()])
-        self.credentials = Credentials(root)
+        self.credentials, self.clearances = Credentials(root), Clearances(root)
         self._includes = {each: Patterns([each.removeprefix("./")]) for each in includes}
         self._unmatched = set(includes)
         self._root, self._unignored = str(root), Unignored()
@@ -53,7 +54,10 @@ class Rules:
                 return "an edit that git is told to overlook"
         if self._is_named_secret(path) and (not work or work.is_new(name)):
             return BY_NAME
-        secrets = self.credentials.secrets(path, staged)
+        if staged is None:
+            secrets = self.clearances.secrets(path, self.credentials.secrets)
+        else:
+            secrets = self.credentials.secrets(path, staged)
         if secrets and work:
             known = self._values(path, *work.committed(name))
             if work not in self._moved:

@@ -2,11 +2,13 @@
 
 import hashlib
 import shutil
+import tempfile
 
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.pulling import remote
+from onggi.pulling import remote, undoing
+from onggi.trees import replies
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -52,7 +54,7 @@ def test_stashes_come_whole_once_and_below_my_own(ends):
     assert stashes(ends) == ["On main: mine", "On main: old"]
 
 
-def test_an_undo_takes_back_stashes_and_branches_and_the_next_pull_brings_them_again(ends):
+def test_stashes_and_branches_can_be_undone_redone_and_pulled_again(ends):
     ends.teleport()
     ends.here("echo 1 >>b.txt; git stash -qm mine")
     stash = ends.there(
@@ -63,8 +65,38 @@ def test_an_undo_takes_back_stashes_and_branches_and_the_next_pull_brings_them_a
     undo(ends)
     assert (stashes(ends), ends.here("git branch")) == (["On main: mine"], "* main\n")
     assert ends.here(f"git for-each-ref refs/onggi/kept --points-at {stash}")
+    undoing.redo(ends.local)
+    assert (len(stashes(ends)), ends.here("git show side-from-sandbox:y")) == (2, "y\n")
+    assert_settled(ends)
+    undo(ends)
     assert pull(ends).brought == brought
     assert len(stashes(ends)) == 2
+
+
+@pytest.mark.parametrize("how", ["git stash -qu", "git add .; rm .mcp.json; git stash -q"])
+def test_a_stash_with_agent_settings_comes_as_a_branch_that_no_pop_applies(ends, how):
+    ends.teleport()
+    ends.there(f"echo {{}} >.mcp.json; echo 1 >>a.txt; {how}")
+    assert "agent settings" in pull(ends).brought["stash-from-sandbox"]
+    assert (stashes(ends), ends.here("git status --short")) == ([], "")
+    assert_settled(ends)
+    assert ends.here("git stash apply -q stash-from-sandbox; cat a.txt") == "a\n1\n"
+
+
+def test_what_skipped_a_git_filter_is_held_back_and_named(ends):
+    ends.here(
+        """git config filter.crypt.clean 'tr a-z n-za-m'
+        echo '*.vault filter=crypt' >.gitattributes; git add .; git commit -qm Filter"""
+    )
+    ends.teleport()
+    ends.there(
+        """echo 1 >>a.txt; git stash -qm harmless; echo plaintext >a.vault; git stash -qu
+        git worktree add -q --detach ../w; echo plaintext >../w/b.vault"""
+    )
+    report = pull(ends)
+    assert list(report.brought.values()) == ["On main: harmless"]
+    assert sorted(why.split()[2] for why in report.skipped.values()) == ["a.vault", "b.vault"]
+    assert "plaintext" not in ends.here("git cat-file --batch-all-objects --batch | tr -d '\\0'")
 
 
 def test_a_submodules_stash_and_worktree_come_to_the_submodule(ends):
@@ -249,14 +281,20 @@ def test_a_repository_that_was_begun_there_comes_without_its_config_and_hooks(en
     ends.assert_same(place)
 
 
-def test_an_undo_keeps_what_was_committed_in_a_new_repository_since(ends):
+def test_an_undo_keeps_what_was_committed_in_a_new_repository_since(ends, request):
+    # On another file system, as the state directory may be.
+    elsewhere = tempfile.mkdtemp(dir="/dev/shm")
+    request.addfinalizer(lambda: shutil.rmtree(elsewhere))
     ends.teleport()
+    (ends.home / "onggi/repositories.v1").symlink_to(elsewhere)
     ends.there(f"mkdir new; cd new; {NEW}")
     pull(ends)
     ends.here("git -C new commit -q --allow-empty -m Mine")
     undo(ends)
-    shelved = "git --git-dir ~/onggi/pulls/repositories/*/ log -1 --format=%s"
-    assert ends.here(shelved.replace("*/", "$(ls ~/onggi/pulls/repositories)")) == "Mine\n"
+    shelved = "git --git-dir ~/onggi/repositories.v1/* log -1 --format=%s"
+    assert ends.here(shelved) == "Mine\n"
+    undoing.redo(ends.local)
+    assert ends.here("git -C new log -1 --format=%s; ls ~/onggi/repositories.v1/") == "Mine\n"
 
 
 @pytest.mark.parametrize(
@@ -282,3 +320,52 @@ def test_a_new_repository_cannot_track_a_file_that_was_held_back(ends):
     ends.there(f"{NEW}; touch .env; git add .env; rm .env")
     assert "your own .env" in pull(ends).skipped[".git"]
     assert ends.survey().held_back == [".env"]
+
+
+def answering(monkeypatch, change):
+    """Has the sandbox's first answer pass through `change`."""
+    read = replies.read
+
+    def changed(wire):
+        reply = read(wire)
+        if "changes" in reply:
+            change(reply)
+        return reply
+
+    monkeypatch.setattr(replies, "read", changed)
+
+
+def stashed(reply):
+    return reply["sidework"]["repositories"][""]["stashes"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda reply: stashed(reply).update({"--all": "an option"}),
+        lambda reply: stashed(reply).update(
+            {reply["changes"]["index:"]["a.txt"].split()[1]: "a blob"}
+        ),
+        lambda reply: reply["lfs"].update({"": ["../../../outside"]}),
+        lambda reply: reply["begun"].update({"../outside/": "sha1"}),
+        lambda reply: reply["begun"].update({".git/hooks/": "sha1"}),
+        lambda reply: reply["begun"].update({"new/": "--template=/"}),
+        lambda reply: reply.update(sidework=[]),
+    ],
+)
+def test_an_answer_that_is_not_sound_changes_nothing(ends, monkeypatch, change):
+    ends.teleport()
+    ends.there("echo staged >a.txt; git add a.txt")
+    before = picture(ends)
+    answering(monkeypatch, change)
+    with pytest.raises(OnggiError, match=r"makes no sense|may not come home"):
+        pull(ends)
+    assert picture(ends) == before
+
+
+def test_a_sandbox_from_before_an_upgrade_is_pulled_and_its_stashes_are_named(ends, monkeypatch):
+    ends.teleport()
+    ends.there("echo 1 >>a.txt; git stash -q; echo 2 >>b.txt")
+    answering(monkeypatch, lambda reply: [reply.pop(key) for key in ("sidework", "lfs", "begun")])
+    report = pull(ends)
+    assert (report.updated, report.skipped) == (["b.txt"], {".git (stashes)": remote.OUTDATED})

@@ -127,6 +127,36 @@ def test_ignored_files_and_the_rest_of_the_home_are_named_but_not_caches(ends):
     assert examine(ends).left == ["~/PLAN.md"]
 
 
+def test_work_in_another_repository_is_stranded_but_a_clean_clone_is_not(ends):
+    ends.teleport()
+    ends.there(
+        """for name in clean committed stashed edited; do git clone -q . ../$name; done
+        git -C ../committed commit -q --allow-empty -m Work
+        echo 1 | tee ../stashed/a.txt ../edited/a.txt; git -C ../stashed stash -q"""
+    )
+    assert examine(ends).stranded == ["~/committed", "~/edited", "~/stashed"]
+
+
+def test_an_lfs_object_is_named_even_if_its_commit_is_home(ends):
+    ends.teleport()
+    ends.there(
+        """git lfs install --skip-repo; git lfs track '*.bin'
+        echo 1 >a.bin; git add .; git commit -qm One; git rm -q a.bin; git commit -qm Gone"""
+    )
+    pull(ends)
+    assert examine(ends) == Findings()
+    ends.here("rm -r .git/lfs")
+    assert examine(ends).unpulled == ["1 Git LFS object"]
+
+
+def test_a_check_that_takes_too_long_says_so(ends, monkeypatch):
+    ends.teleport()
+    monkeypatch.setattr(unpulled, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(ends.ssh, "command", lambda _: ["sleep", "100"])
+    with pytest.raises(OnggiError, match="took over"):
+        examine(ends)
+
+
 def test_everything_is_named_once_the_project_here_is_gone(ends):
     ends.here(DIRTY)
     ends.teleport()

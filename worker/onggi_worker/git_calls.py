@@ -94,7 +94,10 @@ async def _fetch(repo: str, branch: str | None, path: Path, shallow: bool) -> No
     known = re.search(rf"\trefs/(heads|tags)/{re.escape(branch or '')}$", listed or "", re.M)
     if known:
         options.append(f"--branch={branch}")
-    await _git("clone", "--quiet", *options, "--", repo, str(path))
+    # By default Git LFS tries for over a minute to reach a host that the policy refuses.
+    await _git(
+        "-c", "lfs.transfer.maxretries=1", "clone", "--quiet", *options, "--", repo, str(path)
+    )
     if branch and not known:
         await _git("-C", str(path), "checkout", "--quiet", "-b", branch)
 

@@ -86,7 +86,7 @@ def shelve(repository: Repository) -> str:
 
 
 def _shelf() -> Path:
-    (folder := state_directory() / "pulls" / "repositories").mkdir(parents=True, exist_ok=True)
+    (folder := state_directory() / "repositories.v1").mkdir(exist_ok=True)
     return folder
 
 
@@ -149,7 +149,10 @@ def _write_stashes(repository: Repository, edits: Edits) -> None:
     oldest = len(entries) + len(new) + len(lifted) - 1
     for number, entry in enumerate(entries):
         if entry in lifted or entry in gone:
-            repository.git("stash", "drop", "--quiet", f"stash@{{{oldest - number}}}")
+            name = f"stash@{{{oldest - number}}}"
+            if repository.git("rev-parse", name)[:-1] != entry[0]:
+                raise TreeError(f"The stashes of {repository.directory} just changed. Try again.")
+            repository.git("stash", "drop", "--quiet", name)
 
 
 def _push(

@@ -16,10 +16,12 @@ from onggi.output import printable
 from onggi.pulling import carried, new_repositories, writing
 from onggi.pulling.branches import KEPT, all_refs, short
 from onggi.pulling.exchanged import Exchanged
+from onggi.pulling.filtering import Filters
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.quarantine import Quarantine
 from onggi.pulling.remote import OUTDATED, News, Remote
 from onggi.pulling.sidework import Sidework, Tip
+from onggi.sync.guarding import is_agent_setting
 from onggi.wording import counted
 from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
@@ -102,12 +104,38 @@ class Carrier:
             if prefix not in quarantines:
                 quarantines[prefix] = Quarantine(repository, self._scratch)
             objects = quarantines[prefix]
-            objects.fetch(self._remote, prefix, want, have)
-            if set(objects.kinds(want).values()) != {"commit"}:
-                raise nonsense()
-            self._stash(repository, prefix, {at: sidework.stashes[prefix][at] for at in stashed})
+            for commit, path in self._fetch(repository, prefix, objects, want, have).items():
+                name = next((tip.place or commit for tip in loose if tip.commit == commit), None)
+                self._report.skipped[name or carried.stash_label(prefix, commit)] = (
+                    f"it holds {prefix}{path} without your git filter; copy its files with "
+                    "`onggi sync down`"
+                )
+                want.remove(commit)
+            loose = [tip for tip in loose if tip.commit in want]
+            messages = {at: sidework.stashes[prefix][at] for at in stashed if at in want}
+            # A script's `git stash; ...; git stash pop` in a clean tree would put these in force.
+            for commit in [each for each in messages if _changes_agent_settings(objects, each)]:
+                loose.append(Tip("stash", "", commit, edits=True, head=None))
+                del messages[commit]
+            self._stash(repository, prefix, messages)
             self._branch(repository, prefix, loose, brought, objects)
-        self._fetch_lfs(repository, prefix, sidework)
+        self._fetch_lfs(repository, prefix)
+
+    def _fetch(
+        self, repository: Repository, prefix: str, into: Quarantine, want: set[str], have: set[str]
+    ) -> Section:
+        """Leaves out each commit with a file that skipped a filter here, and gives that file."""
+        held: Section = {}
+        if Filters(repository, into).names:
+            # A pack is accepted whole, so the first look is in one that is thrown away.
+            trial = Quarantine(repository, self._scratch)
+            trial.fetch(self._remote, prefix, want, have)
+            held = Filters(repository, trial).unfiltered(want)
+        if rest := want - held.keys():
+            into.fetch(self._remote, prefix, rest, have)
+        if set(into.kinds(rest).values()) - {"commit"}:
+            raise nonsense()
+        return held
 
     def _stash(self, repository: Repository, prefix: str, stashed: Section) -> None:
         here = stashes.read(repository)
@@ -155,18 +183,15 @@ class Carrier:
             label = short(name) + (f" (in {prefix})" if prefix else "")
             self._report.brought[label] = f"a branch with {_contents(tip)}"
 
-    def _fetch_lfs(self, repository: Repository, prefix: str, sidework: Sidework) -> None:
+    def _fetch_lfs(self, repository: Repository, prefix: str) -> None:
         """Like git's own objects, these do nothing until a commit names them, so they stay."""
         if not (offered := self._news.lfs.get(prefix)):
             return
-        if not all(map(lfs.OBJECT_ID.fullmatch, offered)):
-            raise nonsense()
         store = lfs.directory(repository, entries := config.read_entries(repository))
-        if not (lacking := {each for each in offered if not (store / lfs.place(each)).exists()}):
+        if not (lacking := lfs.lacking(store, offered)):
             return
-        starts = ["HEAD", *sidework.stashes[prefix], *(tip.commit for tip in sidework.tips[prefix])]
         (folder := self._scratch / "lfs").mkdir(exist_ok=True)
-        arrived = self._remote.lfs_objects(prefix, lacking, starts, folder)
+        arrived = self._remote.lfs_objects(prefix, lacking, folder)
         sound = [object_id for object_id, digest in arrived.items() if object_id == digest]
         for object_id in sound:
             _store(folder / object_id, store / lfs.place(object_id))
@@ -181,17 +206,16 @@ class Carrier:
             self._report.refused[f"{prefix}.git/lfs/objects/{lfs.place(object_id)}"] = reason
 
     def _name_the_rest(self, sidework: Sidework) -> None:
-        self._report.skipped |= sidework.stranded
-        for names, reason in (
-            (sidework.rebuildable, "a tool can make it again; have git ignore it, or add it there"),
-            (
-                sidework.left_files([self._root]),
-                "git does not track it; `onggi sync down` copies it",
-            ),
+        remade = "a tool can make it again; have git ignore it, or add it there"
+        untracked = "git does not track it; `onggi sync down` copies it"
+        for reasons in (
+            sidework.stranded,
+            dict.fromkeys(sidework.rebuildable, remade),
+            dict.fromkeys(sidework.left_files([self._root]), untracked),
         ):
-            self._report.skipped |= dict.fromkeys(names[:_MOST_NAMED], reason)
-            if rest := names[_MOST_NAMED:]:
-                self._report.skipped[f"{rest[0]} and {len(rest) - 1} more"] = reason
+            for number, name in enumerate(itertools.islice(reasons, _MOST_NAMED), 1):
+                rest = len(reasons) - number if number == _MOST_NAMED else 0
+                self._report.skipped[f"{name} and {rest:,} more" if rest else name] = reasons[name]
 
 
 def _branch_names(name: str) -> Iterator[str]:
@@ -200,7 +224,14 @@ def _branch_names(name: str) -> Iterator[str]:
     yield from (f"{first}-{number}" for number in itertools.count(2))
 
 
+def _changes_agent_settings(objects: Quarantine, stash: str) -> bool:
+    changes = stashes.changes(objects.git, stash, f"{stash}^")
+    return any(is_agent_setting(path) for path, _, _ in changes)
+
+
 def _contents(tip: Tip) -> str:
+    if tip.edits and not tip.place:
+        return "a stash that changes agent settings; review it, then give it to `git stash apply`"
     if tip.edits:
         return f"the worktree {tip.place}, whose uncommitted edits are its last commit"
     return f"the worktree {tip.place}" if tip.place else "commits that were left on a detached HEAD"

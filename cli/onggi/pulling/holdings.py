@@ -9,10 +9,9 @@ from onggi.pulling import carried, plumbing
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
 from onggi.sync.guarding import BESIDE
-from onggi_common.trees import stashes
+from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository, records, terminated
-from onggi_common.trees.repositories import GITLINK
 from onggi_common.trees.state import FILES, Section, parents, prefixes
 
 _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
@@ -38,6 +37,12 @@ class Holdings:
     def brought(self, prefix: str) -> Section:
         found = self._repositories.get(prefix)
         return found.brought if found else {}
+
+    def lacking_lfs(self, prefix: str, object_ids: set[str]) -> set[str]:
+        if not (object_ids and (found := self._repositories.get(prefix))):
+            return object_ids
+        store = lfs.directory(found.repository, config.read_entries(found.repository))
+        return lfs.lacking(store, object_ids)
 
     def has_file(self, path: str, value: str | None) -> bool:
         return self._disk.value(path) == value or (
@@ -68,7 +73,8 @@ class Holdings:
         return all(
             self.has_blob(prefix + name, new)
             or self._lives_on(prefix + name, plumbing.blob(self.root / prefix, new), old)
-            for name, old, new in found.changes(commit, below)
+            for name, old, new in stashes.changes(found.repository.git, commit, below)
+            if new
         )
 
     def _lives_on(self, path: str, content: bytes | None, original: str | None) -> bool:
@@ -112,17 +118,3 @@ class _Repository:
         listed = self.repository.git("rev-list", *options, stdin=terminated(self._stashes))
         staged = records(self.repository.git("ls-files", "--stage", "-z"), "\0")
         return {*listed.split(), *(entry.split(" ", 2)[1] for entry in staged)}
-
-    def changes(self, commit: str, below: str | None) -> list[tuple[str, str | None, str]]:
-        """The path, old blob and new blob of what the commit adds or edits."""
-        git, found = self.repository.git, []
-        empty = git("hash-object", "-t", "tree", "--stdin")[:-1]
-        # A stash's third parent holds its untracked files.
-        untracked = git("rev-list", "-1", "--parents", commit).split()[3:4]
-        for old, new in ((below or empty, commit), *((empty, each) for each in untracked)):
-            fields = records(git("diff-tree", "-r", "-z", "--diff-filter=d", old, new, "--"), "\0")
-            for line, path in zip(fields[::2], fields[1::2], strict=True):
-                _, mode, before, after, letter = line.split(" ")
-                if mode != GITLINK:
-                    found.append((path, None if letter == "A" else before, after))
-        return found

@@ -8,10 +8,11 @@ import os
 import re
 from pathlib import Path
 
-from onggi.pulling import staged, writing
+from onggi.pulling import protecting, staged, writing
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.quarantine import Quarantine
 from onggi.pulling.remote import NewRepository, Remote
+from onggi.sync.guarding import is_agent_setting
 from onggi.trees.git import repository_root
 from onggi_common.trees.files import DIRECTORY, Disk
 from onggi_common.trees.git import Repository, git
@@ -37,8 +38,11 @@ def obstacle(
     if not set(own.values()) - {DIRECTORY}:
         return "it has no file"
     arriving = outcome.after[FILES]
-    for path, value in own.items():
-        if value != (arriving[path] if path in arriving else disk.value(path)):
+    here = {path: arriving[path] if path in arriving else disk.value(path) for path in own}
+    other = [path for path in own if here[path] != own[path]]
+    private = protecting.unsent(root, other)
+    for path in other:
+        if not here[path] or path in private or is_agent_setting(path):
             return f"{path} is not the same here"
     named = (prefix + name for name in new.state[f"index:{prefix}"])
     if prefix and disk.is_directory(prefix[:-1]):

@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import re
+import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from onggi.trees import replies
 from onggi.trees.processes import Child
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.names import LONGEST_PATH, has_git, is_name
+from onggi_common.trees import lfs
 from onggi_common.trees.files import LINK
 from onggi_common.trees.state import FILES, Changes, Edits, Section, State, prefixes
 from onggi_common.trees.wire import Wire, nonsense
@@ -61,6 +63,8 @@ class Inventory:
     files: Edits
     staged: Section
     sidework: Sidework
+    # By prefix, the LFS objects that its unpushed history needs.
+    lfs: dict[str, list[str]]
 
 
 class Remote:
@@ -78,6 +82,7 @@ class Remote:
             checked_edits(FILES, reply.get("files")),
             by_name(reply.get("staged"), object_id),
             Sidework.of(reply.get("sidework")),
+            by_name(reply.get("lfs"), _lfs_ids),
         )
 
     def details(
@@ -106,13 +111,13 @@ class Remote:
         }
         repositories, stashes = _texts(reply.get("repositories")), _texts(reply.get("stashes"))
         sidework = Sidework.of(reply["sidework"]) if "sidework" in reply else None
-        lfs = by_name(reply.get("lfs", {}), _texts)
+        stored = by_name(reply.get("lfs", {}), _lfs_ids)
         begun = {
             prefix: _new_repository(prefix, object_format, changes)
             for prefix, object_format in by_name(reply.get("begun", {}), str).items()
             if f"refs:{prefix}" not in known
         }
-        return News(checked, repositories, stashes, sidework, lfs, begun)
+        return News(checked, repositories, stashes, sidework, stored, begun)
 
     def pack(self, prefix: str, want: Iterable[str], have: Iterable[str], into: IO[bytes]) -> None:
         self._wire.write(pack=prefix, want=list(want), have=list(have))
@@ -124,11 +129,9 @@ class Remote:
         self._wire.write(files=paths)
         return self._receive(paths, folder)
 
-    def lfs_objects(
-        self, prefix: str, lacking: set[str], starts: Iterable[str], folder: Path
-    ) -> dict[str, str]:
-        """As `files`, for those of `lacking` that its unpushed history, or `starts`, points at."""
-        self._wire.write(lfs=prefix, lacking=list(lacking), starts=list(starts))
+    def lfs_objects(self, prefix: str, lacking: set[str], folder: Path) -> dict[str, str]:
+        """As `files`, for those of `lacking` that its unpushed history needs."""
+        self._wire.write(lfs=prefix, lacking=list(lacking))
         needed = _texts(replies.read(self._wire).get("needed"))
         if not lacking.issuperset(needed):
             raise nonsense()
@@ -161,12 +164,14 @@ class Remote:
 @contextlib.contextmanager
 def connect(ssh: Ssh, directory: str, patience: float | None = None) -> Iterator[Remote]:
     """With `patience`, the connection is cut after that many seconds."""
-    command = ssh.command([*_SENDER, directory])
+    command, began = ssh.command([*_SENDER, directory]), time.monotonic()
     with Child(command, ssh.env, patience=patience) as sender, sender.stdout:
         assert sender.process.stdin
         try:
             yield Remote(Wire(sender.stdout, sender.process.stdin, _MOST_REPLY_BYTES))
         except (EOFError, BrokenPipeError):
+            if patience and time.monotonic() - began >= patience:
+                raise OnggiError(f"the workspace took over {patience:g} s to answer") from None
             raise OnggiError(
                 "The connection to the workspace ended early, and nothing was changed. "
                 f"Try again. {sender.last_words()}"
@@ -192,6 +197,12 @@ def _new_repository(prefix: str, object_format: str, changes: dict[str, object])
         edits = checked_edits(section, changes.get(section, {}))
         state[section] = {name: value for name, value in edits.items() if value is not None}
     return NewRepository(object_format, state)
+
+
+def _lfs_ids(reply: object) -> list[str]:
+    if not all(map(lfs.OBJECT_ID.fullmatch, object_ids := _texts(reply))):
+        raise nonsense()
+    return object_ids
 
 
 def _count(reply: object) -> int:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from onggi import places
 from onggi.client import Client
 from onggi.conversations import remote as agents
 from onggi.conversations import returning
@@ -54,6 +55,7 @@ def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
 def examine(ssh: Ssh, workspace: Workspace) -> Findings:
     found = Findings()
     with reported():
+        places.follow(Path.cwd())
         trees: dict[str, list[Holdings]] = defaultdict(list)
         for each in Exchanged.all_of(workspace.id):
             trees[each.directory] += [Holdings(each)] if Path(each.source).is_dir() else []
@@ -140,6 +142,9 @@ class _Comparison:
         for dropped in (False, True):
             if count := sum((each in came) == dropped for each in only):
                 self._add(f"{count} stash{'es' * (count > 1)}{inside}", dropped)
+        needed = set(self._there.lfs.get(prefix, ()))
+        if count := len(needed.intersection(*(home.lacking_lfs(prefix, needed) for home in homes))):
+            self._add(f"{counted(count, 'Git LFS object')}{inside}", came=False)
         for tip in self._sidework.tips.get(prefix, ()):
             if tip.edits and not is_home(tip.commit, tip.head):
                 self._add(f"edits in the worktree {tip.place}", tip.commit in came)
@@ -162,7 +167,8 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
     if not workspace.directory:
         return []
     with reported():
-        roots = {each.directory: Path(each.source) for each in Exchanged.all_of(workspace.id)}
+        trees = [each for each in Exchanged.all_of(workspace.id) if Path(each.source).is_dir()]
+        roots = {each.directory: Path(each.source) for each in trees}
     with agents.connect(ssh, _PATIENCE_SECONDS) as remote:
         root = roots.get(workspace.directory)
         return returning.unpulled(remote, workspace.id, workspace.directory, root)

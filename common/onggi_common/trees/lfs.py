@@ -30,6 +30,10 @@ def stored(objects: Path) -> list[str]:
     return [each.name for each in objects.glob("*/*/*") if OBJECT_ID.fullmatch(each.name)]
 
 
+def lacking(objects: Path, object_ids: Iterable[str]) -> set[str]:
+    return {each for each in object_ids if not (objects / place(each)).exists()}
+
+
 def pointed_at(repository: Repository, starts: Iterable[str], *more: str) -> set[str]:
     """The objects that the history from `starts` needs. `more` are options of rev-list."""
     options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")

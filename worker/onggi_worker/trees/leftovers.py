@@ -92,9 +92,10 @@ def beside(trees: Collection[Path]) -> list[Path]:
 
 def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Leftovers:
     """Only the first few of each. `seen` tells what is accounted for in another way."""
+    modules = Path.home() / _GO_MODULES
 
     def files(path: Path) -> Iterator[tuple[str, str]]:
-        if seen(path) or _OUTPUT.fullmatch(path.name) or path == Path.home() / _GO_MODULES:
+        if _OUTPUT.fullmatch(path.name) or path == modules or seen(path):
             return
         try:
             if path.is_symlink():
@@ -103,7 +104,7 @@ def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Le
                 found = path.stat()
                 yield label(root, path), f"{found.st_size} {int(found.st_mtime)}"
             elif path.is_dir() and not rebuildable(path):
-                for name in sorted(os.listdir(path), key=lambda name: name.startswith(".")):
+                for name in sorted(set(os.listdir(path)) - {".git"}):
                     yield from files(path / name)
         except OSError:  # it has just gone, or cannot be read
             return

@@ -7,12 +7,12 @@ sandbox: {changes, repositories, stashes,
           sidework, lfs, begun}
 laptop:  {pack: PREFIX, want, have}        sandbox: {present} and blocks
 laptop:  {files}                           sandbox: for each, {present} and its blocks
-laptop:  {lfs: PREFIX, lacking, starts}    sandbox: {needed}, then for each as for a file
+laptop:  {lfs: PREFIX, lacking}            sandbox: {needed}, then for each as for a file
 
 To learn what only the sandbox holds:
 
 laptop:  {base, describe: true, others}    `others` are the workspace's other trees
-sandbox: {tips, files, staged, sidework}
+sandbox: {tips, files, staged, sidework, lfs}
 laptop:  {tips, safe, files}               what it lacks of those, and the commits that it holds
 sandbox: {counts, blobs}
 
@@ -27,7 +27,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from onggi_common.trees import config, git, lfs
+from onggi_common.trees import git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
 from onggi_common.trees.wire import Wire, sandbox_store
@@ -57,16 +57,12 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
     if request["describe"]:
         _take_inventory(wire, look, sidework)
         return
-    stores = {
-        prefix: lfs.directory(each, config.read_entries(each))
-        for prefix, each in look.repositories.items()
-    }
     wire.write(
         changes=difference(request["base"], look.state),
         repositories=list(look.repositories),
         stashes=[prefix for prefix, each in sidework.repositories.items() if each["stashes"]],
         sidework=sidework.to_json(),
-        lfs={prefix: lfs.stored(each) for prefix, each in stores.items()},
+        lfs={prefix: lfs.stored(each) for prefix, each in sidework.lfs_stores.items()},
         begun=look.begun(),
     )
     disk.save()
@@ -75,19 +71,23 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
         if "pack" in request:
             _send_pack(wire, look.repositories[request["pack"]], request["want"], request["have"])
         if (prefix := request.get("lfs")) is not None:
-            # What a remote's history needs is on that remote's server.
-            starts = ("--branches", "--tags", "--indexed-objects", "--not", "--remotes")
-            unpushed = lfs.pointed_at(look.repositories[prefix], request["starts"], *starts)
-            wire.write(needed=(needed := sorted(unpushed.intersection(request["lacking"]))))
+            wire.write(needed=(needed := sidework.needed_lfs(prefix, request["lacking"])))
             for object_id in needed:
-                _send_file(wire, stores[prefix] / lfs.place(object_id))
+                _send_file(wire, sidework.lfs_stores[prefix] / lfs.place(object_id))
         for path in request.get("files", ()):
             _send_file(wire, root / path)
 
 
 def _take_inventory(wire: Wire, look: Look, sidework: Sidework) -> None:
     found = Inventory(look)
-    wire.write(tips=found.tips, files=found.files, staged=found.staged, sidework=sidework.to_json())
+    stores = sidework.lfs_stores
+    wire.write(
+        tips=found.tips,
+        files=found.files,
+        staged=found.staged,
+        sidework=sidework.to_json(),
+        lfs={prefix: sidework.needed_lfs(prefix, lfs.stored(stores[prefix])) for prefix in stores},
+    )
     request = wire.read()
     counts = {
         prefix: commits_by_name(look.repositories[prefix], tips, request["safe"][prefix])

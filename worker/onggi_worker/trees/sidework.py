@@ -1,10 +1,11 @@
 """Lists what a tree holds besides the files, index and refs that a pull compares."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from onggi_common.trees import stashes
+from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.git import Repository, TreeError, records, terminated
 from onggi_common.trees.repositories import read_text
 from onggi_worker.trees import leftovers, worktrees
@@ -15,6 +16,8 @@ _ACCOUNTED_FOR = (
     *("heads", "tags", "notes"),
     *("stash", "remotes", "prefetch", "pull", "replace", "original", "bisect", "rewritten"),
 )
+# Of the repositories in ignored folders and elsewhere in the home, so many are looked into.
+_MOST_STRAYS = 20
 
 
 class Sidework:
@@ -26,20 +29,41 @@ class Sidework:
         self._stranded: dict[str, str] = {}
         self._ignored = [path for each in look.ignored for path in each.result()]
         self.repositories = {at: self._of(each, at) for at, each in look.repositories.items()}
+        self.lfs_stores = {
+            prefix: lfs.directory(each, config.read_entries(each))
+            for prefix, each in look.repositories.items()
+        }
+        self._strays = 0
+
+    def needed_lfs(self, prefix: str, object_ids: list[str]) -> list[str]:
+        """Those that unpushed work points at. What a remote's history needs is on its server."""
+        if not object_ids:
+            return []
+        own = self.repositories[prefix]
+        starts = ["HEAD", *own["stashes"], *(tip["commit"] for tip in own["tips"])]
+        more = ("--branches", "--tags", "--indexed-objects", "--not", "--remotes")
+        unpushed = lfs.pointed_at(self._look.repositories[prefix], starts, *more)
+        return sorted(unpushed.intersection(object_ids))
 
     def to_json(self) -> dict[str, Any]:
         tops = [*leftovers.beside(self._trees), *self._ignored]
+        listed = leftovers.listed(self._root, tops, self._is_seen)
         return {
             "repositories": self.repositories,
             "stranded": self._stranded,
             "rebuildable": self._look.rebuildable.found,
-            "leftovers": leftovers.listed(self._root, tops, self._is_seen),
+            "leftovers": listed,
         }
 
     def _is_seen(self, path: Path) -> bool:
         if path in self._trees or path in self._worktrees:
             return True
-        return leftovers.label(self._root, path) in self._look.files
+        name = leftovers.label(self._root, path)
+        if self._strays < _MOST_STRAYS and os.path.isdir(path / ".git"):
+            self._strays += 1
+            if _holds_work(path):
+                self._stranded[name] = "a repository that is not the project's; push its work there"
+        return name in self._look.files or name in self._stranded
 
     def _of(self, repository: Repository, prefix: str) -> dict[str, Any]:
         tips = [_tip("detached", "", commit) for commit in worktrees.abandoned(repository)]
@@ -92,6 +116,16 @@ def _tip(
     name: str, place: str, commit: str, edits: bool = False, head: str | None = None
 ) -> dict[str, object]:
     return {"name": name, "place": place, "commit": commit, "edits": edits, "head": head}
+
+
+def _holds_work(directory: Path) -> bool:
+    """Whether the repository has a commit, a stash or an edit that no remote has."""
+    try:
+        repository = Repository.at(directory)
+        unpushed = repository.git("rev-list", "-1", "--all", "--not", "--remotes", "--tags")
+        return bool(unpushed or repository.status())
+    except TreeError:
+        return False
 
 
 def _unnamed(repository: Repository, commits: list[str]) -> set[str]:

@@ -16,7 +16,7 @@ _USER = "local"
 def renew_local_key(db: Transaction, state: Path) -> None:
     """Write a new key if the file has none that works."""
     path = state / CONTROLLER_KEY
-    if not (path.exists() and accounts.live_key(db, path.read_text())):
+    if not (path.exists() and accounts.live_key(db, path.read_text(errors="replace"))):
         key, _ = accounts.create_key(db, _USER, DEFAULT_ORGANIZATION)
         replace_privately(path, key)
 

@@ -3,13 +3,15 @@
 import contextlib
 import os
 import shutil
+from itertools import product
 
 import pytest
 
 from onggi import consent, directories, template_guard
 from onggi.errors import OnggiError, UsageError
 from onggi.first_run import accepted
-from onggi.pulling import undoing, writing
+from onggi.pulling import fork_points, undoing, writing
+from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.forgetting import forget
 from onggi.sync.exchanges import Exchanges
 from onggi.trees import folders, unignored
@@ -33,6 +35,7 @@ RECORDS = {
     "trees/template-guard.json": "set aside",
     "trees/*/*.json": "set aside",
     "trees/*/sync/*.json": "set aside",
+    "trees/*/fork-points-v1/*/*": "set aside",
     "trees/*/contents-v1/*": None,
     # These hold decisions about secrets, so only the user may drop them.
     "consent.json": "remove it",
@@ -50,6 +53,7 @@ def fill(ends):
     template_guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
     Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"})
     ends.there("echo 2 >loose; sed -i 10d lines; git commit -qm Ten lines")
+    fork_points.mark(ends.ssh, *Exchanged.all_of(WORKSPACE), "point", [])
     pull_here(ends)
     ends.there("echo 3 >loose; echo theirs >>b.txt; sed -i 18d lines")
     ends.here("sed -i 2d lines")
@@ -72,8 +76,11 @@ def test_the_table_has_every_file(ends):
 
 @pytest.mark.parametrize(
     ("pattern", "how"),
-    # A reader cannot tell the first three ways apart, so each kind of file gets one of them.
-    [(each, [*DAMAGE][way]) for n, each in enumerate(RECORDS) for way in (n % 3, 3)],
+    # All JSON has one parser, so only what it must hold is tried for every kind of file.
+    [
+        *((each, "hollow" if RECORDS[each] else "zeros") for each in RECORDS),
+        *product(("directories/*", "trees/*/*.json"), ("empty", "half")),
+    ],
 )
 def test_the_work_can_still_be_pulled(ends, capsys, pattern, how):
     fill(ends)

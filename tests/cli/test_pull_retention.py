@@ -67,6 +67,17 @@ def test_an_only_copy_outlives_its_entry_and_is_named(ends, capsys, first):
     assert str(saved) in capsys.readouterr().err
 
 
+def test_undoing_and_pulling_again_leaves_no_pile(ends):
+    ends.teleport()
+    ends.there("echo 1 >new")
+    for _ in range(2):
+        pull(ends)
+        undo(ends)
+    ends.there("echo 2 >new")
+    pull(ends)
+    assert [each.read_text() for each in entries.all_journals().glob("saved/*/*/*")] == ["1\n"]
+
+
 def test_a_purge_leaves_no_content_but_the_users_only_copy(ends):
     ends.here("echo COMMITTED >b.txt; git commit -qam B; echo GROWING >log; echo ONLY >mine")
     ends.teleport()

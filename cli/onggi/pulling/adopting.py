@@ -14,7 +14,7 @@ from pathlib import Path
 
 from onggi.errors import UsageError
 from onggi.pulling import entries, stored, uploads, writing
-from onggi.pulling.branches import head_commit
+from onggi.pulling.branches import ADOPTED, head_commit
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.remote import connect
@@ -28,8 +28,6 @@ from onggi_common.trees.landmarks import Site
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
 from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
 
-# Only in the record, where it tells the sandbox which history need not come.
-_ANCHOR = "refs/onggi/base"
 _LINK_MODE = "120000"
 _SAMPLED_FILES = 100
 
@@ -134,7 +132,7 @@ def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[Stat
     base = {
         FILES: _files(root, tree),
         "index:": {path: f" {mode} {name} 0" for path, (mode, _, name) in tree.items()},
-        "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, _ANCHOR: commit},
+        "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, ADOPTED: commit},
     }
     # One from before that commit would make a revert here look like no change.
     heads = ((each, each.get("refs:", {})) for each in states)

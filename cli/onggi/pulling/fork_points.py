@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from onggi import damage
 from onggi.pulling import staged
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
@@ -20,7 +21,7 @@ from onggi.ssh import Ssh
 from onggi.trees import folders
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import Repository, records, terminated
-from onggi_common.trees.state import FILES, Changes, Edits, State, load_record, save_record
+from onggi_common.trees.state import FILES, Changes, Edits, State, save_record
 from onggi_common.trees.wire import exchange_name
 
 _FOLDER = "fork-points-v1"
@@ -53,12 +54,12 @@ def already_home(exchanged: Exchanged, base: State) -> Changes:
     moved: Changes = {}
     for path, point in _points(exchanged):
         others = [
-            (replace(exchanged, workspace_id=each.parents[2].name).state(), load_record(each))
+            (replace(exchanged, workspace_id=each.parents[2].name).state(), _load(each))
             for each in folders.all_trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
             if each != path
         ]
         for at, name in _unmoved(point, base):
-            if any(_took(state, theirs, point, at, name) for state, theirs in others if state):
+            if any(_took(state, theirs, point, at, name) for state, theirs in others):
                 moved.setdefault(at, {})[name] = point["new"][at][name]
     root = Path(exchanged.source)
     return {
@@ -78,7 +79,9 @@ def drop_reverted(exchanged: Exchanged) -> None:
 
 def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, name: str) -> bool:
     return bool(
-        theirs["new"].get(at, {}).get(name, "") == ours["new"][at][name]
+        state
+        and theirs
+        and theirs["new"].get(at, {}).get(name, "") == ours["new"][at][name]
         and state.get(at, {}).get(name) != theirs["old"][at][name]
     )
 
@@ -101,7 +104,13 @@ def _stored(directory: Path, entries: Edits) -> Edits:
 def _points(exchanged: Exchanged) -> list[tuple[Path, dict[str, Any]]]:
     """Oldest first."""
     paths = _folder(exchanged.workspace_id, exchanged.directory).glob("*.json")
-    return sorted(((path, load_record(path)) for path in paths), key=lambda each: each[1]["time"])
+    points = ((path, point) for path in paths if (point := _load(path)))
+    return sorted(points, key=lambda each: each[1]["time"])
+
+
+def _load(path: Path) -> dict[str, Any]:
+    consequence = "Work that a fork shares with its original may come twice, or as a conflict."
+    return damage.load(path, {"time": float, "old": dict, "new": dict}, consequence)
 
 
 def _folder(workspace_id: str, directory: str) -> Path:

@@ -6,6 +6,7 @@ pull merges it. An undo reverses a pull's entry, and a redo reverses an undo's.
 """
 
 import contextlib
+import itertools
 import os
 import shutil
 import tempfile
@@ -121,6 +122,10 @@ class Journal:
         places.note(self._root)
         left = self._carry_out(folder)
         if not undoes:
+            # It may have brought again what the undos just before it took away.
+            earlier = map(entries.load, entries.listed(self._folder)[-2::-1])
+            for undo in itertools.takewhile(lambda entry: entry.get("undoes"), earlier):
+                retention.clear_saved(self._root, undo)
             retention.prune_journals(self._folder)
             retention.prune_copies(exchanged.workspace_id)
         return left

@@ -19,6 +19,7 @@ from onggi.pulling import entries
 from onggi.pulling.entries import Entry
 from onggi.trees import folders
 from onggi_common.home.flushing import flush_folder
+from onggi_common.trees.files import Disk
 from onggi_common.trees.state import FILES, Section, save_record
 
 DAYS = 30
@@ -67,6 +68,19 @@ def drop_contents(workspace_id: str) -> None:
                     if entry["exchanged"]["workspace_id"] == workspace_id:
                         for blob in set(folder.glob("blobs/*")) - own:
                             blob.unlink()
+
+
+def clear_saved(root: Path, undo: Entry) -> None:
+    """Removes the copies that an undo saved, as far as the tree has just the same again."""
+    if not (saved := undo.get("saved")):
+        return
+    copies, tree = Disk(Path(saved, "files")), Disk(root)
+    for path in undo["before"].get(FILES, {}):
+        if copies.is_file_or_link(path) and copies.value(path) == tree.value(path):
+            Path(saved, "files", path).unlink()
+    for folder, _, _ in os.walk(saved, topdown=False):
+        with contextlib.suppress(OSError):  # it still holds something
+            os.rmdir(folder)
 
 
 def prune_copies(workspace_id: str) -> None:

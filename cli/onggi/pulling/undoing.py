@@ -4,7 +4,6 @@ The base goes back too, so the sandbox's work counts as new again. Neither needs
 may be gone, so what an undo takes away is kept: files in a folder, and commits under refs.
 """
 
-import contextlib
 import os
 import re
 import shutil
@@ -15,7 +14,7 @@ from pathlib import Path
 from onggi import places
 from onggi.errors import OnggiError, UsageError
 from onggi.output import note
-from onggi.pulling import carried, entries, stored, writing
+from onggi.pulling import carried, entries, retention, stored, writing
 from onggi.pulling.branches import KEPT, short
 from onggi.pulling.contents import Contents
 from onggi.pulling.entries import Entry
@@ -76,8 +75,7 @@ def redo(root: Path, check: Check | None = None) -> Report:
         if not last or (last[1] and not last[1]["undoes"]):
             raise UsageError(f"There is no undo to redo in {root}.")
         report = _Reversal(journal, root, *last).run(check)
-        if not report.refused:
-            _clear_saved(last[1])
+        retention.clear_saved(root, last[1])
     note(f"Put back what the undo had taken away of the pull from {_workspace(last[1])}.")
     return report
 
@@ -244,16 +242,3 @@ def _tell(report: Report, section: str, name: str, now: str | None, old: str | N
         report.staged.append(prefix + name)
     elif kind == "refs" and not name.startswith(KEPT):
         report.refs[prefix + short(name)] = "restored" if old else "removed"
-
-
-def _clear_saved(undone: Entry) -> None:
-    """Removes the copies that are back in the tree, but none that the user has changed."""
-    if not (saved := undone.get("saved")):
-        return
-    top, files = Path(saved, "files"), undone["before"].get(FILES, {})
-    for path, value in writing.present(top, FILES, files).items():
-        if value == files[path] and value not in (None, DIRECTORY):
-            (top / path).unlink()
-    for folder, _, _ in os.walk(saved, topdown=False):
-        with contextlib.suppress(OSError):  # it still holds something
-            os.rmdir(folder)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from onggi import directories, wording
+from onggi import wording
 from onggi.access import Access
 from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
@@ -114,6 +114,8 @@ class Client:
 
     def last_workspace(self, directory: Path) -> Workspace | None:
         """The newest that has not been deleted."""
+        from onggi import directories
+
         for workspace_id in directories.recall_all(self._transport.address, directory):
             try:
                 return self._workspace("GET", workspace_id)
@@ -125,9 +127,13 @@ class Client:
 
     def directory_of(self, workspace_id: str) -> Path | None:
         """The directory on this machine that was last teleported to the workspace."""
+        from onggi import directories
+
         return directories.origin(self._transport.address, workspace_id)
 
     def remember(self, directory: Path, workspace_id: str) -> None:
+        from onggi import directories
+
         directories.remember(self._transport.address, directory, workspace_id)
 
     def create(

@@ -25,7 +25,7 @@ class Trash:
         self._transport = transport
 
     def days(self) -> float:
-        """How long the server keeps a deleted workspace."""
+        """How long the server would keep a workspace that was deleted now."""
         return float(self._read()["days"])
 
     def matching(self, reference: str) -> list[TrashedWorkspace]:

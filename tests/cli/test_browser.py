@@ -117,7 +117,7 @@ def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop)
         await pilot.press("n", "w")
         await sees(pilot, " ready ")
         await pilot.press("d")
-        await sees(pilot, "restored for 7 days")
+        await sees(pilot, "It can be restored")
         await pilot.press("y")
         await sees(pilot, f"onggi restore {workspace[:8]}")
 

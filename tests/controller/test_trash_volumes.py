@@ -10,6 +10,7 @@ import uuid
 
 import pytest
 
+from onggi_controller.admin import store as admin_store
 from onggi_controller.emptying import Emptier
 from onggi_controller.reconciler.scheduling import Reconciler
 from onggi_controller.recovering import spare_used_volumes
@@ -18,17 +19,20 @@ from onggi_controller.runtimes.interface import NoRoomForVolumeError
 from onggi_controller.runtimes.kubernetes.volumes import lacking_bytes
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
+    activity,
     egress_log,
     mirroring,
     pool,
     purging,
     runs,
+    secrets,
     sessions,
     snapshots,
     trash,
     workspaces,
 )
 from onggi_schema.api.runs import NewRun
+from onggi_schema.api.secrets import NewSecret
 from onggi_schema.api.sessions import SessionRequest
 from tests.controller.scripted import Rig
 
@@ -91,6 +95,21 @@ def test_a_workspace_deleted_at_any_moment_stops_and_comes_back_whole(play, stat
     play(scenario)
 
 
+def test_a_secret_is_withdrawn_before_the_worker_is_waited_for(play):
+    async def scenario(rig):
+        workspace = await rig.workspace()
+        secret = NewSecret(value="made-up-value", hosts=["a.test"])
+        rig.do(secrets.put, rig.user, workspace.id, "TOKEN", secret, rig.vault.seal)
+        rig.do(sessions.add, workspace.id, "tab", SessionRequest(cwd="/home/sandbox").model_dump())
+        await rig.settle()
+        assert "a.test" in str(rig.runtime.told)
+        await discard(rig, workspace)
+        [told] = [told for _, name, told in rig.runtime.calls if name == "save_sessions"]
+        assert "a.test" not in str(told)
+
+    play(scenario)
+
+
 def test_a_fork_that_was_asked_for_is_finished_though_its_source_is_deleted(play):
     async def scenario(rig):
         source = await rig.workspace()
@@ -121,6 +140,18 @@ def test_a_backup_does_not_purge_what_was_restored_and_used_since(play, tmp_path
         assert rig.home(left) is None
 
     play(scenario)
+
+
+def test_a_backup_that_is_put_back_expires_nothing_early(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
+    with contextlib.closing((rig := Rig(tmp_path)).store):
+        workspace = asyncio.run(rig.workspace("hibernated"))
+        rig.do(workspaces.change, workspace.id, stopped_at=1)
+        admin_store.backup(tmp_path / "backup")
+    admin_store.restore(tmp_path / "backup")
+    with contextlib.closing((rig := Rig(tmp_path)).store):
+        assert rig.do(activity.delete_asleep, 2, 10) == []
+        assert rig.do(activity.delete_asleep, time.time(), 10) == [workspace.sandbox_id]
 
 
 def test_a_short_disk_takes_the_oldest_and_no_more_than_it_needs(play):

@@ -1,5 +1,6 @@
 """What `delete` takes, what a purge leaves behind, and a real disk that the trash gives back."""
 
+import json
 import subprocess
 
 from tests.local.test_full_disk import free, small_disk
@@ -46,8 +47,8 @@ def test_several_go_at_once_in_any_state_and_a_mistake_deletes_none(laptop):
 def test_a_run_ends_with_its_workspace_and_a_purge_leaves_nothing_of_either(laptop):
     project = make_repository(laptop.home / "crock", {"private-name.txt": "a\n"})
     script = "echo private-output | tee made.txt; curl -s private-host.test; sleep 1000"
-    run = laptop.json("run", "private-prompt", "--detach", "--", "sh", "-c", script, cwd=project)
-    workspace = run["workspace"]
+    task = ("private-prompt", "--detach", "--json", "--", "sh", "-c", script)
+    workspace = json.loads(laptop.run("run", *task, cwd=project).stdout)["workspace"]
     eventually(lambda: "private-host" in laptop.run("egress", "log", workspace).stdout)
 
     laptop.run("delete", workspace, "--yes")
@@ -72,6 +73,15 @@ def test_its_time_purges_a_workspace_and_then_the_laptop_forgets_it(new_laptop):
     assert not (laptop.state / "trees" / workspace).exists()
 
 
+def test_on_a_short_disk_delete_promises_no_restore(new_laptop):
+    laptop = new_laptop()
+    workspace = laptop.teleport(make_repository(laptop.home / "jar"))["workspace"]
+    laptop.run("down")
+    laptop.env["ONGGI_DISK_RESERVE"] = "1Pi"
+    assert "cannot be undone" in laptop.run("delete", workspace, status=2).stderr
+    assert "for good" in laptop.run("delete", workspace, "--yes").stderr
+
+
 def test_the_trash_gives_a_filling_disk_back_oldest_first(new_laptop):
     laptop = new_laptop(ONGGI_DISK_RESERVE="128Mi")
     project = make_repository(laptop.home / "jar")
@@ -86,4 +96,4 @@ def test_the_trash_gives_a_filling_disk_back_oldest_first(new_laptop):
             eventually(lambda: free(laptop, laptop.state)[0] > 400 * 2**20)
             assert trash(laptop) == [new]
         finally:
-            laptop.run("down", "--yes")
+            laptop.run("down")

@@ -138,7 +138,9 @@ def loses_no_only_copy():
         sandbox.files.write("a", "a")
     assert (names(client), client.trash()) == (set(), [])
 
-    with client.teleport() as sandbox:
+    Path(".env").write_text("KEY=made-up\n")
+    with client.teleport(allow_dirty=True) as sandbox:
+        assert sandbox.held_back == [".env"]
         sandbox.exec("echo there >new.txt; git add .; git commit -qm There", check=True)
         (lock := Path(".git/index.lock")).touch()
         with contextlib.suppress(onggi.OnggiError):
@@ -160,7 +162,7 @@ def loses_no_only_copy():
     assert f"onggi restore {sandbox.id[:8]}" in said[-1]
 
     async def restore_and_purge():
-        async with onggi.AsyncClient() as other:
+        async with AsyncClient() as other:
             restored = await other.restore(sandbox.name)
             assert await restored.files.read_text("~/PLAN.md") == "plan"
             assert [await restored.delete()] == await other.trash()
@@ -170,7 +172,7 @@ def loses_no_only_copy():
     assert (names(client), client.trash()) == (set(), [])
 
     with client.create("filled") as sandbox:
-        client.teleport(into=sandbox.id)
+        client.teleport(into=sandbox.id, allow_dirty=True)
     assert [each.name for each in client.trash()] == ["filled"]
 
 

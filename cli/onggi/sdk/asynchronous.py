@@ -65,7 +65,7 @@ def _asynchronous(sandbox: Sandbox) -> "AsyncSandbox":
 class AsyncSandbox:
     def __init__(self, sandbox: Sandbox) -> None:
         self.id, self.name, self.cwd = sandbox.id, sandbox.name, sandbox.cwd
-        self.created = sandbox.created
+        self.created, self.held_back = sandbox.created, sandbox.held_back
         self.files = AsyncFiles(sandbox.files)
         self._blocking: Callable[[], Sandbox] = lambda: sandbox
 

@@ -177,7 +177,13 @@ class Client:
                         "conversation": launch.conversation,
                         "model_hosts": launch.model_hosts,
                     }
-                origin = Origin(delivery.new, cwd=delivery.cwd, directory=here, agent=passenger)
+                origin = Origin(
+                    delivery.new,
+                    cwd=delivery.cwd,
+                    directory=here,
+                    agent=passenger,
+                    held_back=departure.held_back,
+                )
                 sandbox = Sandbox(self._connection, delivery.workspace, origin)
         return _set_up(self._connection, sandbox, delivery.workspace, delivery.setup_directory)
 

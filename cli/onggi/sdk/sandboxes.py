@@ -39,6 +39,7 @@ class Origin:
     cwd: str | None = None
     directory: Path | None = None
     agent: dict[str, Any] = field(default_factory=dict)  # as `Runs.start` takes it
+    held_back: Sequence[str] = ()
 
 
 class Sandbox:
@@ -51,7 +52,7 @@ class Sandbox:
     def __init__(self, connection: Connection, workspace: Workspace, origin: Origin) -> None:
         self.id, self.name = workspace.id, workspace.name
         self.cwd = origin.cwd or workspace.directory or SANDBOX_HOME
-        self.created = origin.created
+        self.created, self.held_back = origin.created, list(origin.held_back)
         self.files = Files(connection, self.id, self.cwd)
         self._connection, self._origin = connection, origin
         self._kept = not origin.created

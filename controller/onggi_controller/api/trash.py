@@ -40,7 +40,8 @@ async def delete_workspace(
 async def list_trash(caller: Caller, lifecycle: TheLifecycle) -> Trash:
     rows = await lifecycle.store.read(trash.listed, caller.user_id)
     items = [_describe(lifecycle, each) for each in rows]
-    return Trash(items=items, days=lifecycle.settings.trash_days)
+    days = 0 if lifecycle.runtime.lacks_disk() else lifecycle.settings.trash_days
+    return Trash(items=items, days=days)
 
 
 @router.post("/trash:findPurged")

@@ -4,12 +4,13 @@ A pass keeps nothing in memory and every step can be repeated, so a crash at any
 by the next pass. A volume is deleted only when the store says so, and made again only to restore.
 """
 
+import contextlib
 import logging
 import time
 from dataclasses import replace
 
 from onggi_controller import fencing
-from onggi_controller.calling import UnansweredError, as_text
+from onggi_controller.calling import UnansweredError, as_text, call
 from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler import booting, briefing, installing, sleeping, strays, unpacking
 from onggi_controller.reconciler.leasing import Leaseholder
@@ -28,7 +29,7 @@ from onggi_controller.store import observing, secrets
 from onggi_controller.store.database import Store
 from onggi_controller.vault import Vault
 
-_BRIEF_AGAIN_SECONDS = 5.0
+_BRIEF_AGAIN_SECONDS, _WITHDRAW_SECONDS = 5.0, 2.0
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,8 @@ async def _step(it: Pass) -> Again:
     elif strays.is_thought_down(it.workspace):
         return await strays.stop(it)
     elif it.workspace.desired == "hibernated":
+        if it.workspace.in_trash and it.workspace.observed == "ready":
+            await _withdraw_secrets(it)
         return await sleeping.step(it)
     elif it.workspace.observed == "failed":
         await it.record()
@@ -101,6 +104,13 @@ async def _step(it: Pass) -> Again:
                 raise  # never end a user's programs because a call failed
             await it.stop(observed="failed", message=as_text(str(error)))
     return None
+
+
+async def _withdraw_secrets(it: Pass) -> None:
+    """At once, since a worker can draw out the saving of its tabs that comes before a stop."""
+    sandbox_id, told = it.workspace.sandbox_id, it.configuration()
+    with contextlib.suppress(RefusedError):
+        await call(it.runtime, sandbox_id, "sidekick", "configure", told, _WITHDRAW_SECONDS)
 
 
 async def _run(it: Pass) -> Again:

@@ -18,7 +18,7 @@ class TrashedWorkspace(Shape):
 
 class Trash(Shape):
     items: list[TrashedWorkspace] = Field(description="The caller's own, newest first.")
-    days: float = Field(description="How long this server keeps a deleted workspace.")
+    days: float = Field(description="How long one deleted now is kept. 0 while the disk is short.")
 
 
 class Deletion(Shape):

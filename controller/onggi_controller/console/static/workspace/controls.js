@@ -26,7 +26,7 @@ async function remove({ id, name, sessions }) {
   const { days } = await get("/v1/trash");
   const fate = days
     ? `It goes to the trash, and can be restored for ${days} ${days === 1 ? "day" : "days"} unless its room is needed. It loses its secrets and shares.`
-    : "This server keeps no trash, so all of its files go. It cannot be undone.";
+    : "The server has no room for it in the trash, so all of its files go. It cannot be undone.";
   const pull = `The console cannot tell whether it holds work that was neither pulled nor pushed. \`onggi pull ${id.slice(0, 8)}\` brings that home first.`;
   const stakes = [h("p", running > 0 && `This ends its ${counted(running, "running session")}. `, fate), h("p.banner.warn", prose(pull))];
   if (!(await confirm(`Delete ${name}?`, stakes, "Delete workspace"))) return;

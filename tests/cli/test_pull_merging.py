@@ -71,7 +71,7 @@ def test_edits_keep_following_a_rename_in_a_plain_directory(lines):
 def test_new_files_follow_a_moved_folder_but_ignored_and_held_back_ones_stay(lines):
     lines.here(f"echo '*.log' >.gitignore; {COMMIT}")
     lines.teleport()
-    lines.here("echo mine | tee lib/new lib/.env lib/run.log")
+    lines.here("echo mine | tee lib/new lib/.env lib/run.log; chmod 600 lib/new")
     lines.here("ssh-keygen -qt ed25519 -N '' -f lib/notes; rm lib/notes.pub")
     lines.there(f"git mv lib core; {COMMIT}")
     before = picture(lines)
@@ -80,6 +80,7 @@ def test_new_files_follow_a_moved_folder_but_ignored_and_held_back_ones_stay(lin
         lines.here("echo core/* lib/.env lib/*")
         == "core/new core/x core/y lib/.env lib/notes lib/run.log\n"
     )
+    assert lines.here("stat -c %a core/new") == "600\n"
     undo(lines)
     assert picture(lines) == before
 
@@ -133,6 +134,16 @@ def test_an_uncommitted_edit_conflicts_with_a_commit_of_the_same_line(lines):
     assert list(pull(lines).conflicts) == ["a"]
     marked = "<<<<<<< here\nmine\n=======\ntheirs\n>>>>>>> sandbox\nagain\n"
     assert lines.here("grep -v ^1 a") == marked
+
+
+def test_a_file_of_git_lfs_merges_as_its_content_and_not_its_pointer(ends):
+    ends.here(f"git lfs install --local; git lfs track '*.bin'; echo first >a.bin; {COMMIT}")
+    ends.here("echo dirty | tee a.bin new.bin")
+    ends.teleport()
+    ends.here(f"git stash -qu; echo mine >b.txt; {COMMIT}")
+    ends.there(COMMIT)
+    settled(ends)
+    assert ends.here(f"cat a.bin new.bin; {STATUS}") == "dirty\n" * 2
 
 
 def test_gits_own_ways_of_merging_apply(lines):
@@ -264,7 +275,7 @@ def test_a_full_disk_leaves_no_temporary_file(ends, monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
 
     ends.teleport()
-    ends.there("echo 1 | tee a.txt src/c.txt")
+    ends.there("mkdir -p src/new/deep; echo 1 | tee a.txt src/new/deep/d")
     before = picture(ends)
     monkeypatch.setattr(writing.shutil, "copyfile", filling)
     with pytest.raises(OnggiError, match="No space"):

@@ -1,12 +1,14 @@
 """Reads and writes single things in the user's tree. Each write is a rename, or git's own."""
 
 import contextlib
+import itertools
 import os
 import secrets
 import shutil
 import stat
 from collections.abc import Iterator
 from pathlib import Path
+from posixpath import basename
 
 from onggi.pulling import carried, plumbing
 from onggi.pulling.branches import KEPT, all_refs
@@ -55,13 +57,23 @@ def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: s
     """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
     ignore_like_originals(root, filter(edits.get, edits))
     exact = rivals(edits)
+    # A private file stays private when it moves. It is known again by its content, or its name.
+    disk = Disk(root)
+    leaving = ((path, disk.lstat(path)) for path, new in edits.items() if new is None)
+    earlier = {
+        key: found.st_mode
+        for path, found in leaving
+        if found and stat.S_ISREG(found.st_mode) and not found.st_mode & stat.S_IROTH
+        for key in (old[path], basename(path))
+    }
     left = _remove_files(root, old, edits, exact)
     arriving = {path: new for path, new in sorted(edits.items()) if new}
     folders = folders_of(arriving) | {path for path in arriving if arriving[path] == DIRECTORY}
     for folder in sorted(folders & exact):
         SpelledDisk(root, exact).respell(folder)
     for path, new in arriving.items():
-        if not _write_file(root, path, old[path], new, blobs, draft_name):
+        mode = earlier.get(new) or earlier.get(basename(path))
+        if not _write_file(root, path, old[path], new, blobs, draft_name, mode):
             left.add(path)
     return left
 
@@ -89,35 +101,42 @@ def _remove_files(root: Path, old: Edits, edits: Edits, exact: set[str]) -> set[
     return left
 
 
-def _write_file(root: Path, path: str, old: str | None, new: str, blobs: Path, draft: str) -> bool:
+def _write_file(
+    root: Path, path: str, old: str | None, new: str, blobs: Path, draft: str, mode: int | None
+) -> bool:
     disk, target = Disk(root), root / path
     if any(disk.lstat(each) and not disk.is_directory(each) for each in parents(path)):
         return False
-    target.parent.mkdir(parents=True, exist_ok=True)
+    # A private file stays private, and so does a version that is saved beside it.
+    if (found := disk.lstat(original_of(root, path))) and stat.S_ISREG(found.st_mode):
+        mode = found.st_mode
     with _draft(target.with_name(draft)) as arriving:
-        return _replace(root, path, old, new, blobs, arriving)
+        if new.startswith(LINK):
+            arriving.symlink_to(new.removeprefix(LINK))
+        elif has_content(new):
+            shutil.copyfile(blobs / digest_of(new), arriving)
+            mode = (mode or arriving.stat().st_mode) & 0o666
+            arriving.chmod(mode | (mode & 0o444) >> 2 if new.startswith("executable") else mode)
+        return _replace(root, path, old, new, arriving)
 
 
 @contextlib.contextmanager
 def _draft(path: Path) -> Iterator[Path]:
-    """A name to write under, which is free again afterwards, even if the disk filled."""
-    path.unlink(missing_ok=True)
+    """A name to write under. If the disk fills, neither it nor a folder made for it stays."""
+    made = list(itertools.takewhile(lambda folder: not folder.exists(), path.parents))
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.unlink(missing_ok=True)
         yield path
     finally:
         path.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # it holds what was written
+            for folder in made:
+                folder.rmdir()
 
 
-def _replace(root: Path, path: str, old: str | None, new: str, blobs: Path, arriving: Path) -> bool:
+def _replace(root: Path, path: str, old: str | None, new: str, arriving: Path) -> bool:
     target = root / path
-    if new.startswith(LINK):
-        arriving.symlink_to(new.removeprefix(LINK))
-    elif has_content(new):
-        shutil.copyfile(blobs / digest_of(new), arriving)
-        found = Disk(root).lstat(original_of(root, path))
-        # A private file stays private, and so does a version that is saved beside it.
-        mode = (found if found and stat.S_ISREG(found.st_mode) else arriving.stat()).st_mode & 0o666
-        arriving.chmod(mode | (mode & 0o444) >> 2 if new.startswith("executable") else mode)
     now = Disk(root).value(path)
     if now == DIRECTORY and new != DIRECTORY:
         for folder, _, _ in os.walk(target, topdown=False):
@@ -179,7 +198,6 @@ def _write_control(path: Path, text: str | None) -> None:
         with contextlib.suppress(OSError):
             path.parent.rmdir()
         return
-    path.parent.mkdir(exist_ok=True)
     with _draft(path.with_name(f"onggi-{secrets.token_hex(8)}.tmp")) as draft:
         draft.write_bytes(os.fsencode(text))
         draft.replace(path)

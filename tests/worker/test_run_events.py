@@ -179,3 +179,16 @@ def test_codex_counts_mid_turn_and_leaves_out_earlier_turns(tmp_path):
     assert reader.tokens == 200
     heard(reader, [{"type": "turn.completed", "usage": {"input_tokens": 1500}}])
     assert reader.tokens == 500
+
+
+@pytest.mark.parametrize(
+    ("code", "output", "thwarted"),
+    [(3, "2 tests failed", 0), (None, "", 1), (137, "", 1), (1, "bwrap: No permissions", 1)],
+)
+def test_codex_tells_a_command_that_failed_from_one_that_was_refused_or_died(
+    code, output, thwarted
+):
+    item = {"type": "command_execution", "status": "failed", "aggregated_output": output}
+    reader = events.CodexReader()
+    told = list(reader.read({"type": "item.completed", "item": item | {"exit_code": code}}))
+    assert (reader.commands, reader.thwarted, len(told)) == (1, thwarted, thwarted)

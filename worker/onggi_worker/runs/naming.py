@@ -24,7 +24,7 @@ _SNIFFED_BYTES = 8000
 def named_files(check: str, cwd: Path) -> list[Path]:
     """Those that exist and could be the user's own. A link brings its target along."""
     found: dict[Path, None] = {}
-    for word, folder in _words(check, cwd):
+    for word, folder in _words(check, [cwd]):
         # As in `--config=a.ini` and `test_a.py::test_b`.
         for name in {word, word.partition("=")[2], word.partition("::")[0]} - {""}:
             name = os.path.expanduser(re.sub(r"^\$\{?PWD\}?/", "", name))
@@ -34,22 +34,22 @@ def named_files(check: str, cwd: Path) -> list[Path]:
     return [path for path in found if path.is_relative_to(Path.home().resolve()) and _is_own(path)]
 
 
-def _words(script: str, cwd: Path) -> Iterator[tuple[str, Path]]:
-    """Each word that may name a file, and the folder from which it does."""
-    start = cwd  # A `cd` may have ended with its subshell.
+def _words(script: str, folders: list[Path]) -> Iterator[tuple[str, Path]]:
+    """Each word that may name a file, with each folder so far, as a `cd` ends with its subshell."""
     for words in _commands(script):
         for quoted in (each for each in words if "$(" in each):
-            yield from _words(quoted, cwd)
+            yield from _words(quoted, folders)
         program = next((each for each in words if not _BEFORE_A_PROGRAM.fullmatch(each)), "")
-        if program == "cd" and os.path.isdir(folder := cwd / os.path.expanduser(words[-1])):
-            cwd = folder
+        if program == "cd":
+            entered = (each / os.path.expanduser(words[-1]) for each in reversed(folders))
+            folders = [*folders, *list(filter(os.path.isdir, entered))[:1]]
         elif program not in _EXAMINERS:
             in_a_shell = any(os.path.basename(each) in _SHELLS for each in words)
             for earlier, word in zip(["", *words], words, strict=False):
                 if in_a_shell and re.fullmatch(r"-[a-z]*c", earlier):
-                    yield from _words(word, cwd)
+                    yield from _words(word, folders)
                 elif not earlier.endswith(">"):
-                    yield from ((word, each) for each in dict.fromkeys((cwd, start)))
+                    yield from ((word, each) for each in folders)
 
 
 def _commands(script: str) -> Iterator[list[str]]:

@@ -11,6 +11,7 @@ from onggi_common.sandbox import GUEST_VARIABLE
 from onggi_worker.activity import marks
 from onggi_worker.ssh.children import Child
 from onggi_worker.ssh.descriptors import Descriptor
+from onggi_worker.ssh.flushing import flush_after
 
 Reader = asyncssh.SSHReader[bytes]
 Writer = asyncssh.SSHWriter[bytes]
@@ -56,6 +57,7 @@ async def _run(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
     for task in tasks:
         task.cancel()
     await asyncio.gather(*tasks, return_exceptions=True)
+    flush_after(channel.get_command())
 
     with contextlib.closing(child):
         if not channel.is_closing():

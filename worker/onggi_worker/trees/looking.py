@@ -25,7 +25,7 @@ class Look:
         self.state: State = {FILES: self.files}
         self.repositories: dict[str, Repository] = {}
         self.rebuildable = leftovers.Rebuildable(root, self._wanted)
-        # Git looks for each repository's ignored files meanwhile.
+        # Git looks for each repository's untracked and ignored files meanwhile.
         self._meanwhile = ThreadPoolExecutor(1)
         self.ignored: list[Future[list[Path]]] = []
         # What was sent is looked at even if git has come to ignore it.
@@ -64,6 +64,9 @@ class Look:
         if self._is_worktree(prefix, repository):
             return
         self.repositories[prefix] = repository
+        # Not `git status`, which would look at each tracked file once more.
+        others = ("ls-files", "-z", "--others", "--exclude-standard")
+        untracked = self._meanwhile.submit(repository.git, *others)
         self.ignored.append(self._meanwhile.submit(leftovers.ignored, repository))
         index = self.state[f"index:{prefix}"] = repositories.read_index(repository)
         self.state[f"refs:{prefix}"] = repositories.read_refs(repository)
@@ -76,9 +79,7 @@ class Look:
                     self._add_repository(f"{path}/")
             elif path not in self.files:
                 self._add(path)
-        # Not `git status`, which would look at each tracked file once more.
-        untracked = repository.git("ls-files", "-z", "--others", "--exclude-standard")
-        for name in records(untracked, "\0"):
+        for name in records(untracked.result(), "\0"):
             if self.rebuildable.holds(prefix + name):
                 continue
             if name.endswith("/"):

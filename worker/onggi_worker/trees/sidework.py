@@ -74,8 +74,8 @@ class Sidework:
         stashed = stashes.read(repository)
         for folder in (repository.git_directory, *repository.common_directory.glob("worktrees/*")):
             for name in ("MERGE_AUTOSTASH", "rebase-merge/autostash", "rebase-apply/autostash"):
-                if commit := read_text(folder / name).strip():
-                    stashed[commit] = "autostash"
+                if aside := read_text(folder / name).strip():
+                    stashed[aside] = "autostash"
         for each in linked:
             place = leftovers.label(self._root, each.path)
             name = each.branch.removeprefix("refs/heads/") if each.branch else each.path.name

@@ -57,6 +57,16 @@ def test_an_edit_follows_a_rename(lines, renamer, rename, save, status):
     assert lines.here(f"sed -n '2p;29p' b; ls a || true; {STATUS}") == f"renamer\neditor\n{status}"
 
 
+@pytest.mark.parametrize(("mine", "theirs"), [("mv new b", "true"), ("true", "mv new b")])
+def test_a_file_that_went_untracked_stays_one_file_once_committed(ends, mine, theirs):
+    ends.here("seq 101 130 >new")
+    ends.teleport()
+    ends.here(f"{edit(2, 'mine', 'new')}; {mine}")
+    ends.there(f"{edit(29, 'theirs', 'new')}; {theirs}; {COMMIT}")
+    settled(ends)
+    assert ends.here("sed -n '2p;29p' b; ls new || true") == "mine\ntheirs\n"
+
+
 def test_edits_keep_following_a_rename_in_a_plain_directory(lines):
     shutil.rmtree(lines.local / ".git")
     lines.teleport()

@@ -75,6 +75,7 @@ def merge(
     layers, commits = narrow[:3], narrow[3:]
     if trees:
         merged, dirty = commits.pop(), layers != commits
+        commits = _with_new_files(commits, layers, merged, renames)
         carrier = _Carrier(merged, trees.conflicted, versions, renames, thorough=dirty)
         carried = [carrier.carry(commits[n], layers[n], yielding=n == 0) for n in range(3)]
     else:
@@ -97,6 +98,33 @@ def merge(
         if not (path in agreed or results[path].conflict):
             results[path] = _check_names(results[path], *file)
     return results
+
+
+def _with_new_files(
+    commits: list[Section], layers: list[Section], merged: Section, renames: Renames
+) -> list[Section]:
+    """Adds the base's new files that have since been committed, for each side that still has one.
+
+    Without this common origin, a rename at one end would make two files of such a file.
+    """
+    base = layers[0]
+    new = {path: base[path] for path in base.keys() - commits[0].keys()}
+    if not new or commits[0] == merged:
+        return commits
+    for path in renames.find(commits[0], base).values():
+        del new[path]  # it has an origin in the commit
+    moves = [
+        renames.find(new, {at: it for at, it in layer.items() if at in new or at not in base})
+        for layer in layers
+    ]
+    extended = [dict(commit) for commit in commits]
+    for path, value in new.items():
+        names = [moved.get(path, path) for moved in moves]
+        if committed := [name for name in names if name in merged]:
+            for commit, layer, name in zip(extended, layers, names, strict=True):
+                if name in layer and not any(each in commit for each in (name, *committed)):
+                    commit[path] = value
+    return extended
 
 
 @dataclass(frozen=True)

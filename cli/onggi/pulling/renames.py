@@ -40,8 +40,8 @@ class Renames:
 
         Contents are compared only if the other side has changes to carry, or if `thorough`.
         """
-        here = self._find(base, ours, thorough or theirs != base)
-        there = self._find(base, theirs, thorough or ours != base)
+        here = self.find(base, ours, thorough or theirs != base)
+        there = self.find(base, theirs, thorough or ours != base)
         moved_here, moved_there = self._folder_moves(here, ours), self._folder_moves(there, theirs)
         # A rename onto another file of the other side counts as a deletion and a new file.
         here, there = (
@@ -61,7 +61,7 @@ class Renames:
                     files[new] = files.pop(path)
         return files
 
-    def _find(self, base: Section, side: Section, compare: bool) -> Section:
+    def find(self, base: Section, side: Section, compare: bool = True) -> Section:
         """The new path by the old."""
         gone, new = (
             {path: value for path, value in sorted(one.items()) if path not in other}

@@ -7,6 +7,7 @@ The sandbox has such a copy only for the directory that it was filled from, and 
 its `origin`: the path that it had then. A clone that joined by pulling has no origin.
 """
 
+import functools
 import json
 import os
 import re
@@ -19,6 +20,7 @@ from onggi import damage, places
 from onggi.trees import folders
 from onggi_common.agents.files import newest_first
 from onggi_common.trees.repositories import SKIP_WORKTREE
+from onggi_common.trees.stamps import stamp_of
 from onggi_common.trees.state import FILES, Changes, State, changed, save_record
 from onggi_common.trees.wire import exchange_name
 
@@ -73,7 +75,7 @@ class Exchanged:
         return any(self._siblings(damage.SET_ASIDE))
 
     def save(self, **fields: object) -> None:
-        save_record(self._path(), **{"source": self.source, "directory": self.directory} | fields)
+        _save(self._path(), {"source": self.source, "directory": self.directory} | fields)
         places.note(Path(self.source))
 
     def begin(self, state: State, upload: str) -> None:
@@ -84,13 +86,13 @@ class Exchanged:
         """The sandbox's record of `origin` is now this directory's, and so is nobody else's."""
         for path in set(self._siblings(".json")) - {self._path()}:
             if (record := _load(path)) and record["origin"] == origin:
-                save_record(path, **record | {"origin": None})
+                _save(path, record | {"origin": None})
 
     def move(self, changes: Changes) -> None:
         record = self.record()
         if not record or (state := changed(record["state"], changes)) == record["state"]:
             return
-        files, pulled = changes.get(FILES, {}), record.get("pulled", {})
+        files, pulled = changes.get(FILES, {}), dict(record.get("pulled", {}))
         stamps = {path: stamp for path, stamp in record["stamps"].items() if path not in files}
         for section, edits in changes.items():
             pulled[section] = sorted({*pulled.get(section, ()), *edits})
@@ -132,7 +134,7 @@ def carry(moved: Callable[[str], str | None]) -> None:
     top = folders.all_trees()
     for path in (*top.glob("*/*.json"), *top.glob(f"{folders.SNAPSHOTS}/*/*.json")):
         if (ends := _ends(path)) and (source := moved(ends[0])) and (record := _load(path)):
-            save_record(path, **record | {"source": source})
+            _save(path, record | {"source": source})
 
 
 def _ends(path: Path) -> tuple[str, str] | None:
@@ -149,9 +151,26 @@ def _ends(path: Path) -> tuple[str, str] | None:
 
 
 def _load(path: Path) -> dict[str, Any]:
+    try:
+        stamp = stamp_of(path.stat())
+    except FileNotFoundError:
+        return {}
+    if not (record := _parsed(path, stamp)):
+        return {}
+    # The caller may change its copy.
+    return record | {"state": {name: dict(values) for name, values in record["state"].items()}}
+
+
+@functools.lru_cache(maxsize=1)
+def _parsed(path: Path, _stamp: str) -> dict[str, Any]:
+    """A pull reads its record five times, and that of a large tree is slow to parse."""
     consequence = "`onggi pull` in the project's directory finds what both ends share without it."
     if record := damage.load(path, _SHAPE, consequence):
-        record.setdefault(
-            "origin", None if record.get("exchange") == "adopted" else record["source"]
-        )
+        is_clone = record.get("exchange") == "adopted"
+        record.setdefault("origin", None if is_clone else record["source"])
     return record
+
+
+def _save(path: Path, record: dict[str, Any]) -> None:
+    _parsed.cache_clear()  # two saves in one tick of the clock could have the same stamp
+    save_record(path, **record)

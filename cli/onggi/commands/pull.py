@@ -39,7 +39,7 @@ def _pull(ref: str | None, as_json: bool) -> "Report":
 
     client = Client(interactive=True)
     sandbox = client.open(ref)
-    report = sandbox.pull(on_merged=lambda report: _show(report, as_json))
+    report = sandbox.pull(Path.cwd(), on_merged=lambda report: _show(report, as_json))
     if ref is None:
         name_others(client.api, sandbox.id, Path.cwd())
     return report

@@ -21,9 +21,17 @@ _MOST_CHECKED = 4
 
 
 def pull(
-    client: Client, workspace: Workspace, here: Path, on_merged: Callable[[Report], None] | None
+    client: Client,
+    workspace: Workspace,
+    directory: Path | None,
+    on_merged: Callable[[Report], None] | None,
 ) -> Report:
-    """`on_merged` hears the report even if the conversations then fail."""
+    """`on_merged` hears the report even if the conversations then fail.
+
+    A program that names no `directory` may well run in a repository of its own. It then means the
+    tree that was sent, while a user in the wrong repository is refused.
+    """
+    here = directory or Path.cwd()
     if workspace.role == "watcher":
         raise OnggiError(f"you may only watch {workspace.name}; ask {workspace.owner} for its use")
     exchanged = tree_of(workspace.id, here)
@@ -38,9 +46,7 @@ def pull(
             with reported():
                 adopting.catch_up(ssh, exchanged)
         else:
-            exchanged = _join(ssh, workspace, here)
-            if not client.last_workspace(Path(exchanged.source)):
-                client.remember(Path(exchanged.source), workspace.id)
+            exchanged = _join(client, ssh, workspace, here, or_sent=not directory)
         root = Path(exchanged.source)
         note(f"Pulling {workspace.name} into {root}")
         # In this order: if the merge fails, it is the connection's end that frees the thread.
@@ -73,16 +79,23 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
     return next(iter(existing), None)
 
 
-def _join(ssh: Ssh, workspace: Workspace, here: Path) -> Exchanged:
+def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: bool) -> Exchanged:
     trees = Exchanged.all_of(workspace.id)
     refusals = []
-    for directory in dict.fromkeys((workspace.directory, *(each.directory for each in trees))):
+    candidates = dict.fromkeys((workspace.directory, *(each.directory for each in trees)))
+    for directory in filter(None, candidates):
         try:
-            if directory:
-                return adopting.adopt(ssh, workspace.id, directory, here)
+            exchanged = adopting.adopt(ssh, workspace.id, directory, here)
         except adopting.UnrelatedError as error:
             refusals.append(error)
-    known = "".join(f"in {each.source}, " for each in trees if Path(each.source).is_dir())
+            continue
+        if not client.last_workspace(root := Path(exchanged.source)):
+            client.remember(root, workspace.id)
+        return exchanged
+    existing = [each for each in trees if Path(each.source).is_dir()]
+    if or_sent and len(existing) == 1:
+        return existing[0]
+    known = "".join(f"in {each.source}, " for each in existing)
     raise UsageError(
         f"{refusals[0]} Run this {known}in an up-to-date clone of its repository, or copy its "
         "files with `onggi sync down`."

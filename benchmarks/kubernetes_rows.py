@@ -62,7 +62,7 @@ def _workspace(release, laptop, warm):
     assert seen["status"] == "ready", seen
     (pod,) = release.sandboxes("pods", f"--selector={manifests.WORKSPACE_LABEL}={workspace}")
     assert (pod["metadata"]["uid"] == waiting["metadata"]["uid"]) == warm
-    ask(laptop, "DELETE", path)
+    ask(laptop, "DELETE", f"{path}?purge=true")
     _wait_for_pool(release)
     return elapsed
 

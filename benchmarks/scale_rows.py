@@ -102,7 +102,7 @@ def live(stage, rounds):
         in_one, in_each = _echoes([first], rounds), _echoes([first, *others], rounds)
         memory = private_megabytes([controller])
     for each in {each["id"] for each in listed} - {kept}:
-        client.http.delete(f"/v1/workspaces/{each}").raise_for_status()
+        client.http.delete(f"/v1/workspaces/{each}?purge=true").raise_for_status()
     assert list(laptop.workspaces()) == [kept]
     alone += _echoes([first], rounds)
 

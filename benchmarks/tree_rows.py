@@ -36,7 +36,7 @@ def _to_prompt(stage, argv, tree, user):
 def _check_and_delete(stage, tree):
     (workspace,) = stage.laptop.workspaces()
     assert stage.laptop.sh(workspace, _WHOLE) == stage.run("sh", "-c", _WHOLE, cwd=tree)
-    stage.laptop.run("delete", workspace, "--yes")
+    stage.laptop.run("delete", workspace, "--yes", "--purge")
 
 
 def _teleporting(stage, tree):

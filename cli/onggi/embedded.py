@@ -4,9 +4,13 @@ The CLI reaches it by a Unix socket in the 0700 state directory, never by its po
 that has taken over the port of a dead controller is never sent the key.
 """
 
+import contextlib
+import errno
 import fcntl
 import json
 import os
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -14,13 +18,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from onggi import lasting
+from onggi import embedded_requests, lasting, output
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 from onggi_common.home.files import holding
 
-_START_SECONDS = 120
+_START_SECONDS, _ANSWER_SECONDS = 120, 15
 # It outlives this command, so it gets nothing else of the shell's environment.
 _PASSED_NAMES = (
     "DBUS_SESSION_BUS_ADDRESS",
@@ -65,7 +69,11 @@ def socket_path() -> Path:
 
 
 def local_key() -> str:
-    return (paths.state_directory() / paths.CONTROLLER_KEY).read_text()
+    path = paths.state_directory() / paths.CONTROLLER_KEY
+    with contextlib.suppress(FileNotFoundError):
+        if re.fullmatch(r"[!-~]+", key := path.read_text(errors="replace")):
+            return key
+    raise OnggiError(f"the controller's key in {path} is damaged; `onggi down` renews it")
 
 
 def is_down() -> bool:
@@ -93,13 +101,79 @@ def checks() -> list[dict[str, str]]:
     done = subprocess.run(controller_command("check"), capture_output=True, text=True)
     if done.returncode:
         raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
-    return [*json.loads(done.stdout), lasting.arrange().as_check()]
+    found = [*json.loads(done.stdout), lasting.arrange().as_check()]
+    if pid := _controller_pid():
+        fault = _fault(pid)
+        detail = fault or f"it runs as process {pid}"
+        found.insert(
+            0, {"name": "controller", "status": "failed" if fault else "ok", "detail": detail}
+        )
+    return found
+
+
+def end_if_broken() -> None:
+    """Kill a controller that cannot be asked to leave. That loses nothing, like any crash of it."""
+    if not ((pid := _controller_pid()) and _fault(pid) and pid == _controller_pid()):
+        return
+    output.note(f"Killing the controller (process {pid}), which cannot be asked to stop.")
+    os.kill(pid, signal.SIGKILL)
+    deadline = time.monotonic() + _START_SECONDS
+    # Its socket and its lock go only with its last thread.
+    while (status := _status(pid)) and not ("State:\tZ" in status and "Threads:\t1\n" in status):
+        if time.monotonic() > deadline:
+            raise OnggiError(f"process {pid} does not end; check the disk that holds its state")
+        time.sleep(0.02)
+
+
+def _status(pid: int) -> str:
+    try:
+        return Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return ""
+
+
+def _controller_pid() -> int | None:
+    """The holder of the state's lock. The record's pid may since have gone to another program."""
+    lock = paths.state_directory() / paths.CONTROLLER_LOCK
+    with contextlib.suppress(FileNotFoundError):
+        holders = rf"^\d+: FLOCK +\w+ +WRITE +(\d+) \S+:{lock.stat().st_ino} "
+        for pid in re.findall(holders, Path("/proc/locks").read_text(), re.MULTILINE):
+            # Another disk may have a file of the same number.
+            if str(lock.resolve()) in map(_target, Path(f"/proc/{pid}/fd").glob("*")):
+                return int(pid)
+    return None
+
+
+def _target(descriptor: Path) -> str:
+    try:
+        return os.readlink(descriptor)
+    except OSError:
+        return ""
+
+
+def _fault(pid: int) -> str:
+    """The kernel accepts connections for a process that is stopped or hung, so we ask for more."""
+    if "State:\tT" in _status(pid):
+        return f"it is suspended; `kill -CONT {pid}` resumes it, and `onggi down` ends it"
+    try:
+        with short_address(socket_path()) as address:
+            embedded_requests.send(address, "GET", "/healthz", {}, timeout=_ANSWER_SECONDS)
+        if not is_down():  # A controller of the Kubernetes runtime leaves no key here.
+            local_key()
+    except (TimeoutError, BlockingIOError):
+        return f"process {pid} does not answer; `onggi down` ends it"
+    except embedded_requests.FAILURES:
+        pass  # It is starting or leaving.
+    except OnggiError as error:
+        return str(error)
+    return ""
 
 
 def go_down() -> bool:
     """Hibernate the workspaces and stop the controller. False if there was none."""
     from onggi.transport import Transport
 
+    end_if_broken()
     if is_down():
         return False
     # One that was killed has to start again, as its workspaces still run.
@@ -121,7 +195,8 @@ def _wait_until_stopped() -> None:
 
 def answers() -> bool:
     with socket.socket(socket.AF_UNIX) as probe, short_address(socket_path()) as address:
-        return probe.connect_ex(address) == 0
+        probe.setblocking(False)  # or a full backlog would hold us for ever
+        return probe.connect_ex(address) in (0, errno.EAGAIN)
 
 
 def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:

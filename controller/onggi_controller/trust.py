@@ -12,6 +12,7 @@ from pathlib import Path
 
 import certifi
 
+from onggi_common.authorities import system_bundle
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import Settings
 
@@ -57,15 +58,22 @@ def _checked(variable: str, path: Path) -> tuple[str, ...]:
 @functools.cache
 def _in_system(file: str | None, directory: str | None) -> tuple[str, ...]:
     defaults = ssl.get_default_verify_paths()
+    # The interpreter may have been built for a system that keeps its bundle elsewhere.
+    bundled = () if file else _in_text(system_bundle())
     file, directory = file or defaults.openssl_cafile, directory or defaults.openssl_capath
     # OpenSSL looks in a directory only under names that are hashes.
     paths = [Path(file), *sorted(Path(directory).glob("????????.[0-9]"))]
-    return tuple(each for path in paths if os.access(path, os.R_OK) for each in _in_file(path))
+    readable = (path for path in paths if os.access(path, os.R_OK))
+    return bundled + tuple(each for path in readable for each in _in_file(path))
 
 
 @functools.cache
 def _in_file(path: Path) -> tuple[str, ...]:
-    bodies = ("".join(body.split()) for body in _CERTIFICATE.findall(path.read_text("latin-1")))
+    return _in_text(path.read_text("latin-1"))
+
+
+def _in_text(text: str) -> tuple[str, ...]:
+    bodies = ("".join(body.split()) for body in _CERTIFICATE.findall(text))
     return tuple("\n".join(re.findall(".{1,64}", body)) for body in bodies)
 
 

@@ -13,6 +13,7 @@ import typer
 from onggi.commands.doctor import doctor
 from onggi_common import user_namespaces
 from tests.local.machine import as_ordinary_user
+from tests.support import authority
 from tests.support.laptop import INSTALLED
 from tests.support.waiting import eventually
 
@@ -56,6 +57,26 @@ def test_faults_are_named_together(laptop, tmp_path):
     assert checks["rsync"] == ("failed", "not on PATH; install rsync")
     assert checks["free disk"][0] == "failed"
     assert "ONGGI_DISK_RESERVE" in checks["free disk"][1]
+
+
+@pytest.mark.parametrize(
+    ("bundle", "status", "words"),
+    [
+        ("pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "ok", "this machine's 1 authorities"),
+        ("ssl/ca-bundle.pem", "ok", "this machine's 1 authorities"),
+        ("elsewhere.pem", "failed", "install the package ca-certificates"),
+    ],
+)
+def test_a_sandbox_trusts_the_hosts_bundle_wherever_it_is(network, tmp_path, bundle, status, words):
+    # A private /etc, in which this is the only bundle.
+    script = """cd "$HOME" && mkdir top && mount -t tmpfs none top && mkdir top/a top/b &&
+    mount -t overlay -o lowerdir=/etc,upperdir=top/a,workdir=top/b none /etc &&
+    mkdir -p /etc/pki /etc/ssl && mount -t tmpfs none /etc/pki && mount -t tmpfs none /etc/ssl &&
+    install -D -m 644 "$1" "/etc/$2" && shift 2 && exec "$@" """
+    view = ["unshare", "--mount", "sh", "-c", script, "sh", authority.write(tmp_path)[0], bundle]
+    done = run_doctor(network, tmp_path, view)
+    found, detail = by_name(done.stdout)["certificates"]
+    assert (found, words in detail) == (status, True)
 
 
 def test_blocked_user_namespaces_are_named(network, tmp_path):

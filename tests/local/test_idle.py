@@ -107,6 +107,24 @@ def test_runs_model_calls_and_waiting_commands_outlast_a_forgotten_viewer(laptop
     assert f"hello from {HOST}" in laptop.sh(asking, "cat answer")
 
 
+def test_timers_outlast_an_idle_server_whose_end_the_next_exec_names(new_laptop):
+    laptop = new_laptop()
+    files = {"nap.py": "import asyncio; asyncio.run(asyncio.sleep(600))"}
+    commands = {"waiting": "nap.py", "serving": "-m http.server --bind 127.0.0.1 0"}
+    made = {}
+    for name, command in commands.items():
+        made[name] = laptop.teleport(make_repository(laptop.home / name, files))["workspace"]
+        laptop.sh(name, f"nohup /opt/onggi/bin/python {command} >/dev/null 2>&1 &")
+    restart(laptop, "2")
+    eventually(lambda: laptop.workspaces()[made["serving"]]["status"] == "hibernated")
+    assert laptop.workspaces()[made["waiting"]]["held_awake_by"] == ["the command python"]
+    restart(laptop, "0")
+    assert "which ended: python http.server." in laptop.run("exec", "serving", "true").stderr
+    assert laptop.run("exec", "serving", "true").stderr == ""
+    laptop.run("hibernate", "waiting")
+    assert "which ended: python nap.py." in laptop.run("wake", "waiting").stderr
+
+
 def test_a_forgotten_forward_lets_its_workspace_sleep(new_laptop, network, tmp_path):
     def reaches_the_workspace():
         with network.entered(), socket.create_connection(("127.0.0.1", port)) as caller:

@@ -67,6 +67,8 @@ def _box(url: str) -> list[_Check]:
     link = Link(url)
     answer = link.ask("check", may_ask=True)
     checks = [_Check(**each) for each in answer["checks"]]
+    if any((each.name, each.status) == ("controller", "failed") for each in checks):
+        return checks
     try:
         link.ensure(may_ask=True)
     except OnggiError as error:

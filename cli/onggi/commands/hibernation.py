@@ -4,10 +4,8 @@ from typing import Annotated
 
 import typer
 
-from onggi import wording
 from onggi.commands.options import Detach, Json, Ref, Yes
-from onggi.errors import OnggiError
-from onggi.output import confirm, interactive, note, print_json, warn
+from onggi.output import note, print_json
 from onggi.records import Workspace
 
 Archive = Annotated[
@@ -23,16 +21,12 @@ def hibernate(
     as_json: Json = False,
 ) -> None:
     """Stop a workspace and keep its files. Tabs and agents return on waking; processes do not."""
-    from onggi import Client
+    from onggi import Client, stopping
 
-    sandbox = Client(interactive=True).open(ref)
-    workspace = sandbox.info()
-    if busy := wording.busy_with(workspace):
-        # A script is not refused: its own last command may still count as activity.
-        if yes or not interactive():
-            warn(f"{workspace.name} is busy with {busy}, which this ends")
-        elif not confirm(wording.hibernation_question(workspace), yes=False):
-            raise OnggiError(f"{workspace.name} was left running")
+    client = Client(interactive=True)
+    workspace = (sandbox := client.open(ref)).info()
+    work, refusal = stopping.work_in(client.api, workspace), f"{workspace.name} was left running"
+    stopping.agree_to_end(work, "End that, and hibernate it?", refusal, yes=yes)
     workspace = sandbox.hibernate(archive=archive, wait=not detach)
     if detach:
         note(f"{'Archiving' if archive else 'Hibernating'} {workspace.name}.")

@@ -6,7 +6,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from onggi.commands.options import Yes
 from onggi.commands.servers import use, warn_if_overridden
+from onggi.errors import OnggiError, UnreachableError
 from onggi.output import note
 
 DEFAULT_PORT = 7420
@@ -96,14 +98,23 @@ def admin(context: typer.Context) -> None:
     _become_controller("admin", *context.args)
 
 
-def down() -> None:
+def down(yes: Yes = False) -> None:
     """Hibernate the workspaces on this machine, or on the ssh:// box in use, and stop there."""
-    from onggi import embedded, servers
+    from onggi import embedded, servers, stopping
 
     if box := servers.configured_box():
         from onggi.over_ssh.link import Link
 
         link = Link(box)
+    try:
+        work = link.ask("work", may_ask=True)["work"] if box else stopping.work_on_this_machine()
+    except OnggiError as error:
+        if box and isinstance(error, UnreachableError):
+            raise
+        # A server that cannot say may well need this stop.
+        work = [f"a workspace may be busy with work that cannot be listed ({error})"]
+    stopping.agree_to_end(work, "End that, and stop?", "nothing was stopped", yes=yes)
+    if box:
         stopped = link.ask("down", may_ask=True)["stopped"]
         link.close()
     else:

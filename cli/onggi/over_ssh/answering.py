@@ -23,6 +23,10 @@ def answer(action: str) -> None:
 def _do(action: str) -> dict[str, Any]:
     if sys.platform != "linux":
         raise UsageError("sandboxes need Linux; log in to a Linux machine")
+    if action == "work":
+        from onggi.stopping import work_on_this_machine
+
+        return {"work": work_on_this_machine()}
     if action == "down":
         return {"stopped": embedded.go_down()}
     if action not in ("start", "rejoin", "check"):

@@ -13,7 +13,7 @@ from onggi.over_ssh.address import Address
 # Raised when the two ends can no longer work together.
 PROTOCOL = 1
 MARK = "@onggi-box@"
-Action = Literal["start", "rejoin", "check", "down"]
+Action = Literal["start", "rejoin", "check", "work", "down"]
 
 _PLACES = (
     '"$(command -v onggi)"',

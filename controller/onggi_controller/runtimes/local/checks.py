@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import secrets
 import shlex
 import shutil
@@ -56,6 +57,13 @@ def _mise_check() -> Check:
     return Check("mise", "warning", f"missing, so `dependencies` cannot be installed: {advice}")
 
 
+def _authorities_check(count: int) -> Check:
+    if count:
+        return Check("certificates", "ok", f"sandboxes trust this machine's {count} authorities")
+    advice = "install the package ca-certificates, and keep its bundle below /etc"
+    return Check("certificates", "failed", f"sandboxes trust no public authority: {advice}")
+
+
 def _disk_check(reserve_bytes: int) -> Check:
     outcome = "a workspace can fill the disk that it is on, as ONGGI_DISK_RESERVE is 0"
     if reserve_bytes:
@@ -68,12 +76,13 @@ def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     try:
         with holding(state / "trial.lock"):
             (state / _TRIAL).mkdir(mode=0o700, exist_ok=True)
-            enforced = asyncio.run(_try_a_sandbox(state / _TRIAL))
+            enforced, authorities = asyncio.run(_try_a_sandbox(state / _TRIAL))
     except (RuntimeFailedError, OSError) as error:
         return [Check("trial sandbox", "failed", str(error))]
     unenforced = "not enforced: it needs root, or a cgroup that systemd delegates to this user"
     return [
         Check("trial sandbox", "ok", "it started, and its traffic ended at the egress proxy"),
+        _authorities_check(authorities),
         *(
             Check(name, "ok", "enforced") if key in enforced else Check(name, "warning", unenforced)
             for key, name in _LIMITS.items()
@@ -82,8 +91,8 @@ def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     ]
 
 
-async def _try_a_sandbox(state: Path) -> list[str]:
-    """Gives the limits that it was under."""
+async def _try_a_sandbox(state: Path) -> tuple[list[str], int]:
+    """Gives the limits that it was under, and how many public authorities it trusted."""
     runtime = LocalRuntime(state, disk_reserve_bytes=0)
     ended = asyncio.Event()
     await runtime.open(lambda _: ended.set())
@@ -94,23 +103,29 @@ async def _try_a_sandbox(state: Path) -> list[str]:
         await runtime.start(_TRIAL, _SHAPE)
         try:
             await asyncio.wait_for(_prove_fence(runtime), _TRIAL_SECONDS)
+            nothing = {"certificates": "", "variables": {}, "gitLogins": []}
+            trust = await asyncio.wait_for(
+                _call(runtime, "worker", "broker", nothing), _TRIAL_SECONDS
+            )
         except (OSError, CallError) as error:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), 1)
             reason = runtime.folder(_TRIAL).last_words() or str(error) or "It did not answer."
             raise RuntimeFailedError(reason) from error
-        return list(runtime.folder(_TRIAL).read("launched")["enforced"])
+        return list(runtime.folder(_TRIAL).read("launched")["enforced"]), trust["publicAuthorities"]
     finally:
         await runtime.destroy(_TRIAL)
         await runtime.close()
         remove_tree(state)
 
 
-async def _prove_fence(runtime: LocalRuntime) -> None:
-    async def call(service: Service, operation: str, arguments: Message) -> Message:
-        with contextlib.closing(await runtime.dial(_TRIAL, service)) as channel:
-            return await channel.call(operation, arguments)
+async def _call(runtime: LocalRuntime, service: Service, name: str, arguments: Message) -> Message:
+    with contextlib.closing(await runtime.dial(_TRIAL, service)) as channel:
+        return await channel.call(name, arguments)
 
+
+async def _prove_fence(runtime: LocalRuntime) -> None:
+    call = functools.partial(_call, runtime)
     nonce = {"nonce": secrets.token_hex(16)}
     await call("sidekick", "proof", nonce)  # it is up, so the probe's own time limit is fair
     await call("worker", "probe", {"address": "198.18.0.1", "port": 1} | nonce)

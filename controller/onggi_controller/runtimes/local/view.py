@@ -39,7 +39,7 @@ _GENERATED = {
 # can hold a credential (git, pip, npm, Maven, ssh) and the folders for private keys are left out.
 _BORROWED = """
     alternatives ld.so.cache ld.so.conf ld.so.conf.d
-    ca-certificates crypto-policies ssl/cert.pem ssl/certs ssl/openssl.cnf
+    ca-certificates crypto-policies ssl/ca-bundle.pem ssl/cert.pem ssl/certs ssl/openssl.cnf
     pki/ca-trust pki/java pki/tls/cert.pem pki/tls/certs pki/tls/openssl.cnf pki/tls/openssl.d
     debian_version fedora-release lsb-release os-release redhat-release
     locale.alias localtime timezone protocols services magic mime.types

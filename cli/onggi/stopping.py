@@ -1,0 +1,37 @@
+"""What a stop would cut short, and the question that `hibernate` and `down` ask about it."""
+
+import contextlib
+
+from onggi import embedded, output, wording
+from onggi.client import Client
+from onggi.errors import OnggiError
+from onggi.records import Workspace
+from onggi.servers import EMBEDDED
+
+_NEWEST_RUNS = 20
+
+
+def work_in(client: Client, workspace: Workspace) -> list[str]:
+    """One sentence if it is busy. What holds it awake is told late, but a run is known at once."""
+    busy = wording.busy_with(workspace)
+    if not busy and workspace.status == "ready":
+        runs = client.runs.list(workspace_id=workspace.id, limit=_NEWEST_RUNS)
+        busy = "a run" if any(each.status == "running" for each in runs) else ""
+    return [f"{workspace.name} is busy with {busy}"] if busy else []
+
+
+def work_on_this_machine() -> list[str]:
+    embedded.end_if_broken()
+    if embedded.is_down():
+        return []
+    with contextlib.closing(Client(saved=EMBEDDED)) as client:
+        return [work for each in client.workspaces() for work in work_in(client, each)]
+
+
+def agree_to_end(work: list[str], question: str, refusal: str, *, yes: bool) -> None:
+    # A script is not refused: its own last command may still count as activity.
+    if yes or not output.interactive():
+        for each in work:
+            output.warn(f"{each}, which this ends")
+    elif work and not output.confirm(f"{'. '.join(work)}. {question}", yes=False):
+        raise OnggiError(refusal)

@@ -1,0 +1,26 @@
+"""The public certificate authorities that a Linux system trusts."""
+
+import contextlib
+from pathlib import Path
+
+_BUNDLES = (
+    "/etc/ssl/certs/ca-certificates.crt",  # Debian, Arch and Gentoo
+    "/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",  # Fedora and Red Hat
+    "/etc/pki/tls/certs/ca-bundle.crt",  # their older releases
+    "/etc/ssl/ca-bundle.pem",  # openSUSE
+    "/etc/ssl/cert.pem",  # Alpine
+)
+
+
+def system_bundle() -> str:
+    """As PEM text, which is empty if the system has none."""
+    for path in _BUNDLES:
+        with contextlib.suppress(OSError):
+            # Only its comments can be other than ASCII.
+            if count(text := Path(path).read_text("ascii", "ignore")):
+                return text
+    return ""
+
+
+def count(bundle: str) -> int:
+    return bundle.count("-----BEGIN CERTIFICATE-----")

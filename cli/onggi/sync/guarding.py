@@ -6,12 +6,14 @@ import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 
 from onggi.errors import UsageError
 from onggi.sync.planning import Plan
 from onggi_common.agents import registry
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import fold, has_git, lineage, parent
+from onggi_common.trees.git import git, records
 
 BESIDE = ".from-sandbox"
 # Agents that have no adapter run what these name.
@@ -24,7 +26,7 @@ def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
         if os.access(above, os.R_OK) and _is_repository(os.listdir(above)):
             raise UsageError(f"{above} is a git repository's own folder. Choose another target.")
     # A whole project may lie under ~/.claude/worktrees.
-    _set_aside_agent_settings(plan, root.removeprefix(project or ""))
+    _set_aside_agent_settings(plan, root.removeprefix(project or ""), _hooks_folder(project))
     for path in plan.beside.keys() & target.keys() & plan.writes.keys():
         if target[path].kind == Kind.FILE:  # The copy is as private as the original.
             entry = plan.writes[path]
@@ -65,12 +67,26 @@ def _agent_settings() -> re.Pattern[str]:
     )
 
 
-def _set_aside_agent_settings(plan: Plan, prefix: str) -> None:
+def _hooks_folder(project: str | None) -> str | None:
+    """Where in the project `core.hooksPath` points. Git runs what it finds there unasked."""
+    if not project:
+        return None
+    question = ("config", "-z", "--type=path", "--get-all", "core.hooksPath")
+    # The last is from our own command line, which turns hooks off.
+    if not (paths := records(git(Path(project), *question), "\0")[:-1]):
+        return None
+    folder = os.path.relpath(os.path.realpath(os.path.join(project, paths[-1])), project)
+    # Husky's own folder is `_`, and its scripts run those of the folder above.
+    return fold(f"/{folder.removesuffix('/_')}/")
+
+
+def _set_aside_agent_settings(plan: Plan, prefix: str, hooks: str | None) -> None:
     def is_setting(path: str) -> bool:
-        return is_agent_setting(f"{prefix}/{path}")
+        whole = f"{prefix}/{path}"
+        return is_agent_setting(whole) or bool(hooks and fold(f"{whole}/").startswith(hooks))
 
     kept = list(filter(is_setting, plan.removals))
-    plan.skipped |= dict.fromkeys(kept, "agent settings are never removed")
+    plan.skipped |= dict.fromkeys(kept, "agent settings and hooks are never removed")
     plan.withdraw(kept)
     for path, entry in plan.writes.items():
         if entry.kind != Kind.FOLDER and is_setting(path):

@@ -1,6 +1,7 @@
 """The talk with the identity provider. Authlib checks signature, issuer, audience and nonce."""
 
 import contextlib
+import os
 import ssl
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +12,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 from joserfc.errors import JoseError
 
+from onggi_common.authorities import system_bundle
 from onggi_common.proxies import goes_direct
 from onggi_controller.oidc.flows import Flow, ProviderError
 from onggi_controller.proxying import upstream_proxy
@@ -80,6 +82,8 @@ class Provider:
 
 def _route(settings: Settings, issuer: str) -> dict[str, Any]:
     tls = ssl.create_default_context()
+    if not os.environ.get("SSL_CERT_FILE") and (bundle := system_bundle()):
+        tls.load_verify_locations(cadata=bundle)
     if settings.company_ca:
         tls.load_verify_locations(settings.company_ca)
     url, proxy = urlsplit(issuer), upstream_proxy(settings)

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from onggi_common.memory_files import memory_file
+from onggi_common.authorities import system_bundle
 from onggi_sidekick.hosts import Address
 
 _MAX_COMMON_NAME = 64
@@ -74,6 +75,8 @@ def verifying(trusted: str | None) -> ssl.SSLContext:
         context.load_default_certs()
         # A relocated interpreter looks in its own prefix, which the sidekick's uid may not read.
         context.load_verify_locations(capath="/etc/ssl/certs")
+        if bundle := system_bundle():
+            context.load_verify_locations(cadata=bundle)
     else:
         # Bundles have comments in any language, and `ssl` takes only ASCII.
         context.load_verify_locations(cadata=trusted.encode("ascii", "ignore").decode())

@@ -1,6 +1,6 @@
 """Notices that a directory with records has moved, or that another has taken its path.
 
-Records go by path. So each directory that takes part in a transfer is noted here with its inode
+Records go by path. So each directory that has some is noted here with its inode
 and its landmarks, and `follow` has the records put right before a command reads them. The inode
 alone would not do, as a new directory often gets that of one just removed.
 """
@@ -44,11 +44,6 @@ def note(directory: Path) -> None:
         standing = Site(directory).standing(each.landmarks)
         if each.inode == inode and 2 * standing > len(each.landmarks):
             return
-    if not known:
-        for original in originals(directory):
-            from onggi import moves
-
-            moves.carry_guards(moves.Move(original, str(directory)))
     place = _Place(str(directory), inode, (directory / ".git").exists(), landmarks(directory))
     save_record(place.file, **vars(place))
     for each in known:
@@ -66,6 +61,15 @@ def follow(directory: Path) -> None:
         for each in (*reversed(directory.parents), directory):
             if f"\n{_inode(each)}-" in names or exchange_name(str(each)) in names:
                 _follow(each)
+
+
+def enter(directory: Path) -> None:
+    """As `follow`, for a transfer. A copy of a known directory also inherits what guarded that."""
+    follow(directory)
+    for original in () if _at(directory) else originals(directory):
+        from onggi import moves
+
+        moves.carry_guards(moves.Move(original, str(directory)))
 
 
 def originals(directory: Path) -> list[str]:

@@ -151,7 +151,7 @@ def test_a_newer_record_is_not_taken_for_damage(ends):
     teleport_here(ends)
     (record,) = folders.of_workspace(WORKSPACE).glob("*.json")
     record.write_text('{"format":2}')
-    with pytest.raises(OnggiError, match="newer version"):
+    with pytest.raises(OnggiError, match="a newer one"):
         pull_here(ends)
     assert record.exists()
 

@@ -84,7 +84,7 @@ def load_record(
         record = None
     version = record.get("format") if isinstance(record, dict) else None
     if isinstance(version, int) and version > FORMAT:
-        raise TreeError(f"{path} is from a newer version of Onggi. Upgrade this one.")
+        raise TreeError(f"{path} is from another version of Onggi, a newer one. Upgrade this one.")
     if version != FORMAT or not all(
         isinstance(record.get(key), kind) for key, kind in (shape or {}).items()
     ):

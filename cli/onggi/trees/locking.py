@@ -47,8 +47,7 @@ def exclusive(directory: Path) -> Iterator[None]:
             _take(lock, kind, path)
         # Every transfer begins here, and none may read the records of a path that has changed.
         with reported():
-            places.follow(directory)
-            places.note(directory)
+            places.enter(directory)
         yield
 
 

@@ -76,6 +76,21 @@ def test_agent_settings_land_beside_and_ferments_in_place(ends):
         assert ends.here("cat .mcp.json* .kimchi/ferments/*") == f"mine\ntheirs\n{step}\n"
 
 
+@pytest.mark.parametrize("fetch", [pull, lambda ends: sync_tree(ends, up=False)])
+@pytest.mark.parametrize("folder", [".husky", ".husky/_"])
+def test_hooks_in_the_projects_own_hooks_folder_land_beside(ends, fetch, folder):
+    ends.here(f"""
+        mkdir .husky; echo mine >.husky/pre-push; git add .; git commit -qm Hook
+        git config core.hooksPath {folder}
+    """)
+    ends.teleport()
+    ends.there("echo theirs | tee .husky/pre-push .husky/post-checkout")
+    fetch(ends)
+    assert ends.here("cd .husky; cat pre-push; echo *").split() == [
+        *("mine", "post-checkout.from-sandbox", "pre-push", "pre-push.from-sandbox")
+    ]
+
+
 def test_links_and_repository_lookalikes_are_stopped(ends):
     ends.teleport()
     ends.here("mkdir ../outside; ln -s ../outside door")

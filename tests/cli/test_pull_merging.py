@@ -67,6 +67,14 @@ def test_a_file_that_went_untracked_stays_one_file_once_committed(ends, mine, th
     assert ends.here("sed -n '2p;29p' b; ls new || true") == "mine\ntheirs\n"
 
 
+def test_a_rename_inside_a_folder_that_has_moved_here_follows_it(lines):
+    lines.teleport()
+    lines.here("mv lib core")
+    lines.there(f"mv a lib/a; {COMMIT}; mv lib/a lib/b")
+    settled(lines)
+    assert lines.here("echo */[abxy]") == "core/b core/x core/y\n"
+
+
 def test_edits_keep_following_a_rename_in_a_plain_directory(lines):
     shutil.rmtree(lines.local / ".git")
     lines.teleport()

@@ -146,7 +146,7 @@ class FileMerge:
         for path in settings:
             value = self._theirs.get(path) or arriving[path]
             if value and self._provides(path, value):
-                self._aside[path] = "agent settings", value
+                self._aside[path] = "agent settings or a hook", value
         self.withheld |= settings | (writes.keys() & plan.skipped.keys())
         return bool(settings or forbidden)
 

@@ -36,7 +36,7 @@ class Renames:
     def align(
         self, base: Section, ours: Section, theirs: Section, thorough: bool = False
     ) -> dict[str, Paths]:
-        """By the path that each file ends at, which is ours if both sides renamed it.
+        """By the path that each file ends at, which is ours if both sides chose one.
 
         Contents are compared only if the other side has changes to carry, or if `thorough`.
         """
@@ -51,7 +51,10 @@ class Renames:
         files = {}
         for path in base:
             mine, yours = here.get(path, path), there.get(path, path)
-            files[yours if mine == path else mine] = path, mine, yours
+            # A name that someone chose prevails over one that only came with its folder.
+            chosen = yours not in (path, _follow(path, moved_there))
+            yields = mine == path or (chosen and mine == _follow(path, moved_here))
+            files[yours if yields else mine] = path, mine, yours
         for path in (ours | theirs).keys() - base.keys() - {*here.values(), *there.values()}:
             files[path] = path, path, path
         for side, other, moves in ((ours, theirs, moved_there), (theirs, ours, moved_here)):

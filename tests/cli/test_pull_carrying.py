@@ -141,8 +141,9 @@ def test_a_worktrees_branch_follows_it_unless_i_have_used_or_deleted_it(ends):
     ends.teleport()
     ends.there("git worktree add -q --detach ../w; echo 1 >../w/n")
     pull(ends)
-    ends.there("echo 2 >../w/n")
-    assert list(pull(ends).brought) == ["w-from-sandbox"]
+    for text in "212":
+        ends.there(f"echo {text} >../w/n")
+        assert list(pull(ends).brought) == ["w-from-sandbox"]
     ends.here("git checkout -q w-from-sandbox; echo mine >>n; git commit -qam Mine")
     ends.teleport()
     ends.there("echo 3 >../w/n")

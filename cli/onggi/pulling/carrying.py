@@ -175,9 +175,11 @@ class Carrier:
                 each for each in _branch_names(tip.name) if fold(each) not in in_use
             )
             in_use.add(fold(name))
-            old = here.get(name)
-            if old and not objects.leads_to(old, tip.commit):
-                self._outcome.write(section, KEPT + old, here.get(KEPT + old), old)
+            if old := here.get(name):
+                # The worktree may return to that state, and the branch must then follow.
+                self._outcome.write(f"brought:{prefix}", old, brought[old], None)
+                if not objects.leads_to(old, tip.commit):
+                    self._outcome.write(section, KEPT + old, here.get(KEPT + old), old)
             self._outcome.write(section, name, old, tip.commit)
             self._outcome.write(f"brought:{prefix}", tip.commit, None, f"{name} {origin}")
             label = short(name) + (f" (in {prefix})" if prefix else "")

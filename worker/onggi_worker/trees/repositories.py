@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi_common.trees import config
+from onggi_common.trees import config, lfs
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import (
     GLOBAL_ATTRIBUTES,
@@ -19,12 +19,7 @@ from onggi_worker.trees import indexing
 from onggi_worker.trees.comparing import Plan
 from onggi_worker.trees.staging import Staging
 
-_LFS_FILTER = {
-    "filter.lfs.clean": "git-lfs clean -- %f\0",
-    "filter.lfs.smudge": "git-lfs smudge -- %f\0",
-    "filter.lfs.process": "git-lfs filter-process\0",
-    "filter.lfs.required": "true\0",
-}
+_LFS_FILTER = {f"filter.lfs.{key}": f"{value}\0" for key, value in lfs.FILTER.items()}
 
 
 def update(

@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi.config import load_config
@@ -40,12 +40,27 @@ _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|h|cpp|sh|tf|
 _NAMED_FOR_A_KEY = re.compile(r"(?:key|token|secret|password)[^/]*\Z")
 
 
+class _Names:
+    """Patterns of which few are ever tried: only those whose longest plain part is in the path."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._clues = [
+            (max(re.split(r"\[.*\]|[\\*?]", each.strip("/")), key=len), each)
+            for each in set(map(str.lower, patterns))
+        ]
+        self._compiled = functools.cache(Patterns)
+
+    def match(self, path: str, is_folder: bool) -> bool:
+        likely = (pattern for clue, pattern in self._clues if clue in path)
+        return any(self._compiled((each,)).match(path, is_folder) for each in likely)
+
+
 class Credentials:
     """Paths are relative to `root`, which is a real path, and a folder's ends with a slash."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._folders = {"": False}
+        self._folders, self._logins = {"": False}, _Names(_LOGINS.split())
 
     def is_named(self, path: str) -> bool:
         """Whether its name is enough, or that of a folder between it and the root."""
@@ -55,7 +70,7 @@ class Credentials:
         """Those in `content`, or else in the file."""
         content = self._read(path) if content is None else content[:READ_BYTES]
         whole = f"{self._root}/{path}".lower()
-        is_logins = self._logins.match(whole, False) and not _TEMPLATE.search(whole)
+        is_logins = self._logins.match(whole[1:], False) and not _TEMPLATE.search(whole)
         if self.is_named(path) or (is_logins and not _CODE.search(whole)):
             suspicion = Suspicion.LOGINS
         else:
@@ -109,12 +124,8 @@ class Credentials:
         return self._named.match(whole, path.endswith("/")) and not _TEMPLATE.search(whole)
 
     @functools.cached_property
-    def _named(self) -> Patterns:
-        return Patterns([each.lower() for each in (*_BY_NAME.split(), *self._agents_files())])
-
-    @functools.cached_property
-    def _logins(self) -> Patterns:
-        return Patterns(_LOGINS.split())
+    def _named(self) -> _Names:
+        return _Names([*_BY_NAME.split(), *self._agents_files()])
 
     def _agents_files(self) -> Iterator[str]:
         # A variable may have moved an agent's folder, and left a login in the usual one.

@@ -56,12 +56,17 @@ _WEB_KEY = rb'"d"\s{0,9}:\s{0,9}"([\w-]{42,})"'
 _BINARY_KEY = rb"(?s)0(?:\x82..|\x81.|[ -\x80])\x02\x01(?:\x00[\x020]|\x01\x04|\x030)"
 
 _GIVEN = (
-    rb"(?P<suffix>[_-][a-z0-9_]{1,16})?[\"'\]]{0,2}[ \t]{0,40}(?::=|=>|[=:>])[ \t]{0,40}"
+    rb"(?:[_-][a-z0-9_]{1,16})?[\"'\]]{0,2}[ \t]{0,40}(?::=|=>|[=:>])[ \t]{0,40}"
     rb"(?P<quote>[\"']?)(?:(?:bearer|basic|token) )?"
     rb"(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|[^\s\"'<`]{3,4096}+)"
 )
-_NAMES = (rb"pass(?:word|wd|phrase)?", b"pwd", b"secret", b"token", b"key", b"credentials?")
-_ASSIGNMENTS = [name + _GIVEN for name in (*_NAMES, rb"auth(?:orization)?")]
+# How a secret's name ends: a word that it must have, and what may follow that.
+_NAMES = {
+    **dict.fromkeys((b"pwd", b"secret", b"token", b"key"), b""),
+    b"pass": b"(?:word|wd|phrase)?",
+    b"credential": b"s?",
+    b"auth": b"(?:orization)?",
+}
 _SECRET_KEY = (
     rb"(?i:(?:api|access|secret|private|client|auth|account|master|service|app|admin|shared"
     rb"|signing|encryption|licen[cs]e|subscription)[_.-]?key)|(?:[A-Z]_|^)KEY"
@@ -139,18 +144,17 @@ def _is_key_line(line: bytes) -> bool:
 def _issued(content: bytes) -> Iterator[Secret]:
     spans = re.finditer(_LONG_WORD, content.translate(_WORD_BYTES))
     words = b" ".join({content[each.start() : each.end()] for each in spans})
-    for token in re.findall(_ISSUED, words):
+    for token in re.findall(_ISSUED, words) if words else ():
         if len(set(token)) > 9 and not re.search(rb"(?i)example|x{8}|abcdefgh|12345678", token):
             yield Secret(_TOKEN, token)
-    yield from (
-        Secret(_TOKEN, path) for path in re.findall(_WEBHOOK, content) if looks_random(path)
-    )
+    for path in filter(looks_random, re.findall(_WEBHOOK, content)):
+        yield Secret(_TOKEN, path)
 
 
 def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
     lowered = content.lower()
-    for expression in _ASSIGNMENTS:
-        for found in re.finditer(expression, lowered):
+    for word in filter(lowered.__contains__, _NAMES):
+        for found in re.finditer(word + _NAMES[word] + _GIVEN, lowered):
             start, end = found.span("value")
             value = content[start:end] if found["quote"] else content[start:end].rstrip(b",;\\")
             before = content[max(found.start() - 40, 0) : found.start()]
@@ -163,7 +167,7 @@ def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> s
     name = re.split(rb"[^\w.-]", lead, maxsplit=1)[0]
     if re.search(_NO_SECRET, name) or _is_stand_in(value, suspicion):
         return None
-    is_password = re.search(rb"(?i)(?:pass(?:word|wd|phrase)?|pwd)$", name)
+    is_password = name.lower().endswith((b"pass", b"password", b"passwd", b"passphrase", b"pwd"))
     is_key = not re.search(rb"(?i)pass|pwd|secret|token|auth|credential", name)
     if is_key and not re.search(_SECRET_KEY, name):
         return _TOKEN if suspicion is Suspicion.LOGINS and looks_random(value) else None
@@ -189,7 +193,7 @@ def _is_stand_in(value: bytes, suspicion: Suspicion) -> bool:
     )
 
 
-def _looks_chosen(value: bytes, is_password: object = True) -> bool:
+def _looks_chosen(value: bytes, is_password: bool = True) -> bool:
     """Whether it is more than the plain word that a service for development is given."""
     if not re.fullmatch(rb"[!-'*-~]{6,}", value) or not re.search(rb"[A-Za-z]", value):
         return False

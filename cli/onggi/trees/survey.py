@@ -143,6 +143,8 @@ class _Surveyor:
             elif on_disk:
                 del found.files[path]
                 found.modes_and_times.pop(path, None)
+                if not work.committed_entry(name):
+                    index.pop(name, None)  # It was only marked with `git add -N`.
         return index
 
     def add_plain_directory(self) -> None:

@@ -38,7 +38,7 @@ def leaked(ends, value):
 
 
 @either_way
-@pytest.mark.parametrize("setup", ["true", "git add .", "rm -rf .git"])
+@pytest.mark.parametrize("setup", ["true", "git add .", "git add -N .", "rm -rf .git"])
 def test_credentials_stay_and_are_named_and_their_lookalikes_go(ends, send, setup):
     secret, ordinary = credential_files(), ordinary_files()
     write_files(ends.local, secret | ordinary)
@@ -48,6 +48,7 @@ def test_credentials_stay_and_are_named_and_their_lookalikes_go(ends, send, setu
     assert all(f"\n  {path}" in notice(held) for path in secret)
     assert [path for path in secret | ordinary if (ends.remote / path).exists()] == list(ordinary)
     assert not leaked(ends, secret["api-token"].strip())
+    assert "id_rsa" not in ends.there("git ls-files 2>/dev/null || true").split()
 
 
 @either_way

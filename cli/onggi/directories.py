@@ -48,6 +48,11 @@ def origin(server: str, workspace_id: str) -> Path | None:
     return None
 
 
+def sent_to(workspace_id: str) -> list[str]:
+    """The directories that have had this workspace."""
+    return [each["directory"] for _, each in _records() if workspace_id in _workspaces(each)]
+
+
 def forget(workspace_id: str) -> None:
     for path, record in _records():
         if workspace_id in (known := _workspaces(record)):

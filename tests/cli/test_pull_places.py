@@ -1,5 +1,6 @@
 """Which directory a pull merges into: one that moved, a second clone, or one that was uploaded."""
 
+import contextlib
 import subprocess
 from types import SimpleNamespace
 
@@ -9,7 +10,9 @@ from onggi import departures, directories
 from onggi.errors import OnggiError, UsageError
 from onggi.pulling import undoing
 from onggi.pulling.fetching import tree_of
+from onggi_common.trees.files import Disk
 from onggi_common.trees.landmarks import Site, landmarks
+from onggi_common.trees.state import FILES, save_record
 from tests.support.pulling import picture, sync_tree
 from tests.support.records import SERVER, go, pull_here, teleport_here
 from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
@@ -202,6 +205,27 @@ def test_a_forged_upload_stops_the_pull(ends, files):
     with pytest.raises(OnggiError):
         pull_here(ends)
     assert picture(ends) == before
+
+
+@pytest.mark.parametrize("start", ["home", "home/project", "home/plain"])
+def test_no_upload_makes_the_home_its_project(ends, start):
+    stock_upload(ends)
+    ends.here("cd ..; mkdir plain; echo usual | tee .bashrc plain/.bashrc")
+    ends.there("echo theirs >.bashrc")
+    (path,) = ends.sandbox.rglob("first.json")
+    files = {".bashrc": Disk(ends.home).value(".bashrc")}
+    save_record(path, state={FILES: files}, landmarks=landmarks(ends.home), source=str(ends.home))
+    ends.local = ends.home.parent / start
+    with contextlib.suppress(UsageError):
+        pull_here(ends)
+    assert [(ends.home / at / ".bashrc").read_text() for at in ("", "plain")] == ["usual\n"] * 2
+
+
+def test_an_upload_of_a_subfolder_comes_home_to_it(ends):
+    ends.local /= "src"
+    stock_upload(ends)
+    ends.there("echo 1 >>c.txt")
+    assert pull_here(ends).updated == ["c.txt"]
 
 
 def test_landmarks_survive_a_copier_that_keeps_whole_seconds(ends):

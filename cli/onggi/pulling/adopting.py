@@ -12,6 +12,7 @@ import itertools
 import os
 from pathlib import Path
 
+from onggi import directories, places
 from onggi.errors import UsageError
 from onggi.pulling import entries, stored, uploads, writing
 from onggi.pulling.branches import ADOPTED, head_commit
@@ -24,7 +25,7 @@ from onggi.trees.git import reported, repository_root
 from onggi.trees.locking import exclusive
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, records
-from onggi_common.trees.landmarks import Site
+from onggi_common.trees.landmarks import Site, landmarks
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
 from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
 
@@ -39,11 +40,12 @@ class UnrelatedError(UsageError):
 def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Exchanged:
     """`here` may lie anywhere in the tree."""
     with reported(), uploads.connect(ssh, directory) as told:
+        top = repository_root(here)
         above = (Exchanged(workspace_id, str(each), directory) for each in (here, *here.parents))
         pairs = itertools.product(above, told.listed)
         exchanged, own = next(
-            ((tree, upload) for tree, upload in pairs if _came_from(upload, tree)),
-            (Exchanged(workspace_id, str(repository_root(here) or here), directory), None),
+            ((tree, upload) for tree, upload in pairs if _came_from(upload, tree, top)),
+            (Exchanged(workspace_id, str(top or here), directory), None),
         )
         root = Path(exchanged.source)
         with exclusive(root):
@@ -54,8 +56,9 @@ def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Exchanged:
                 base = _replayed(exchanged, base)
             else:
                 others = Exchanged.all_of(workspace_id)
-                states += (tree.state() for tree in others if tree.directory == directory)
-                base, states = _stand_in(ssh, exchanged, states)
+                recorded = [tree.state() for tree in others if tree.directory == directory]
+                # Outside git, only our own records can say that this is the project.
+                base, states = _stand_in(ssh, exchanged, states + recorded if top else recorded)
             for state in states:
                 news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
                 base = changed(base, _also_here(exchanged, base, news))
@@ -85,18 +88,26 @@ def resembles(root: Path, state: State) -> bool:
     return 2 * len(found) > len(sample) and any(disk.value(at) == sample[at] for at in found)
 
 
-def _came_from(upload: Upload, tree: Exchanged) -> bool:
-    root = Path(tree.source)
-    # The path alone would also fit a clone on another machine.
-    lost = upload.source == tree.source and tree.was_damaged()
-    if not (lost or Site(root).standing(upload.landmarks)):
-        return False
-    if not (refs := upload.state.get("refs:")):
+def _came_from(upload: Upload, tree: Exchanged, top: Path | None) -> bool:
+    """A sandbox could guess a few times or name any path, to have a home taken for its project."""
+    root, refs = Path(tree.source), upload.state.get("refs:")
+    if refs:
+        commit = head_commit(refs) if "HEAD" in refs else None
+        if not (commit and (root / ".git").exists() and Repository.at(root).present([commit])):
+            return False
+    if upload.source == tree.source and _lost_its_record(tree):
         return True
-    if not ((root / ".git").exists() and "HEAD" in refs):
+    if not (top and root.is_relative_to(top)):  # the stock client uploads only from a repository
         return False
-    commit = head_commit(refs)
-    return not commit or bool(Repository.at(root).present([commit]))
+    # From a subfolder or a linked worktree it sends no commit, so the times must prove more.
+    standing = Site(root).standing(upload.landmarks)
+    return standing > (0 if refs else len(landmarks(root)) // 2)
+
+
+def _lost_its_record(tree: Exchanged) -> bool:
+    return tree.was_damaged() and (
+        tree.source in places.paths() or tree.source in directories.sent_to(tree.workspace_id)
+    )
 
 
 def _replayed(exchanged: Exchanged, base: State) -> State:

@@ -162,12 +162,12 @@ class Sandbox:
         *,
         on_merged: "Callable[[Report], None] | None" = None,
     ) -> "Report":
-        """Merge its commits and changes into the tree that was sent. See the report's conflicts."""
+        """Merge its work into `directory`, by default the project's. See the report's conflicts."""
         from onggi.pulling.fetching import pull
 
-        here = Path(directory or self._origin.directory or ".").resolve()
+        here = directory or self._origin.directory
         with self._connection.working() as api:
-            return pull(api, self.info(), here, on_merged)
+            return pull(api, self.info(), Path(here).resolve() if here else None, on_merged)
 
     def allow_egress(self, entry: str) -> None:
         """Open a host, as `onggi egress allow` does."""

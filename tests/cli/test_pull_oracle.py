@@ -7,7 +7,6 @@ must match wherever it finds no conflict. `ONGGI_MERGE_SEEDS=300` tries that man
 
 import os
 import random
-import shlex
 
 import pytest
 
@@ -24,6 +23,11 @@ SEEDS = range(int(os.environ.get("ONGGI_MERGE_SEEDS", "0")))
 FILES = ("top", "lib/one", "lib/two", "lib/deep/three", "docs/four", "docs/five")
 # A new file that is not committed follows its folder without a question.
 MOVING = "-c merge.directoryRenames=true"
+# By content, since even a staged file can hold markers, which name the sides.
+INDEX = """
+    git status --porcelain; git ls-files --stage | cut -d' ' -f1,3
+    git ls-files --stage | cut -d' ' -f2 | git cat-file --batch='%(objecttype)'
+"""
 COMMIT = "git add -A; git commit -q --allow-empty"
 
 
@@ -39,9 +43,13 @@ def files_of(root):
 class Person:
     """Works at one end. Each line that they write occurs nowhere else."""
 
-    def __init__(self, name, root, run, chance):
-        self.name, self.root, self.run, self.chance = name, root, run, chance
+    def __init__(self, name, root, chance):
+        self.name, self.root, self.chance = name, root, chance
         self.count, self.stashed = 0, False
+
+    def run(self, script):
+        exact = 'git() { command git -c core.ignoreCase=false "$@"; }'
+        return shell(self.root, f"{exact}; {script}", self.root.parent)
 
     def word(self):
         self.count += 1
@@ -90,9 +98,7 @@ class Person:
         path = self.pick()
         if path.parent != self.root and self.chance.randrange(3):
             path = path.parent
-        # On a disk that ignores case, git sees such a rename only if it makes it, in two steps.
-        old, new = (shlex.quote(name) for name in (path.name, path.name.swapcase()))
-        self.run(f"git add -A; cd '{path.parent}'; git mv {old} between; git mv between {new}")
+        self.run(f"git add -A; cd '{path.parent}'; git mv {path.name} {path.name.swapcase()}")
 
     def stage(self):
         self.run("git add -A")
@@ -138,7 +144,7 @@ class Oracle:
         return head, made, dirt == "0"
 
     def merge(self, ours, theirs, options=""):
-        """Whether there was no conflict. Markers name the sides as a pull does."""
+        """Whether there was no conflict."""
         return "clean" in self.run(f"""
             git read-tree --empty; rm -rf .git/MERGE_* *; git reset -q --hard {ours}
             git update-ref refs/heads/sandbox {theirs}
@@ -172,8 +178,7 @@ def pull_and_compare(ends, oracle, base, stashed, undoing):
     view = "git rev-parse HEAD^{tree}; git rev-list --count HEAD"
     assert ends.here(view) == oracle.run(view)
     if ours_clean and theirs_clean:
-        view = "git ls-files --stage; git status --porcelain"
-        assert ends.here(view) == oracle.run(view)
+        assert ends.here(INDEX) == as_pulled(oracle.run(INDEX))
         expected = {at: (as_pulled(text), x) for at, (text, x) in files_of(oracle.root).items()}
         assert files_of(ends.local) == expected
         assert (bool(report.conflicts), report.refused) == (not clean, {})
@@ -189,10 +194,10 @@ def pull_and_compare(ends, oracle, base, stashed, undoing):
     return None if report.refused else next_base
 
 
-def play(ends, seed):
+def play(ends, seed, local):
     chance = random.Random(seed)
-    here = Person("here", ends.local, ends.here, chance)
-    there = Person("there", ends.remote, ends.there, chance)
+    here = Person("here", local, chance)
+    there = Person("there", ends.remote, chance)
     for name in FILES:
         (ends.local / name).parent.mkdir(parents=True, exist_ok=True)
         (ends.local / name).write_text(here.text())
@@ -228,12 +233,13 @@ def one_moment(monkeypatch):
 
 @pytest.mark.parametrize("seed", SEEDS or range(8))
 def test_a_pull_gives_what_git_merge_gives(ends, seed):
-    play(ends, seed)
+    play(ends, seed, ends.local)
 
 
 @pytest.mark.sandbox
 @pytest.mark.parametrize("seed", SEEDS or range(1))
 def test_a_pull_gives_what_git_merge_gives_on_a_disk_that_ignores_case(ends, seed):
     ends.here("git config core.ignoreCase true")
-    with caseless(ends.local):
-        play(ends, seed)
+    # The user works where the files are stored, since git's own rebase trips over such renames.
+    with caseless(ends.local) as stored:
+        play(ends, seed, stored)

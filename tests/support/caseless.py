@@ -16,14 +16,14 @@ _STAT = ("st_mode", "st_nlink", "st_uid", "st_gid", "st_size")
 
 @contextmanager
 def caseless(folder):
-    """From now on, the folder and all that it holds ignore case."""
+    """From now on, the folder and all that it holds ignore case. Yields where it is stored."""
     backing = folder.rename(folder.with_name(f"{folder.name}.backing"))
     folder.mkdir()
     command = [sys.executable, __file__, backing, folder]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
         try:
             assert server.stdout.readline() == b"mounted\n"
-            yield
+            yield backing
         finally:
             server.terminate()
 

@@ -6,6 +6,7 @@ import os
 import pytest
 
 from tests.support import authority, pi
+from tests.support.credentials import made_up
 from tests.support.mirror import HOST, Mirror
 from tests.support.mocks import HttpsMock
 from tests.support.repositories import make_repository
@@ -85,8 +86,8 @@ def test_an_agent_that_cannot_be_installed_costs_only_a_teleport_that_asked_for_
 def test_a_conversation_goes_on_in_the_sandbox_and_again_at_home(laptop, mirror, model):
     pi.publish(mirror)
     root = make_repository(laptop.home / "kim chi", {"a": "", ".gitignore": ""})
-    (root / ".env").write_text("A=b\n")
-    model.script = ["Noted: cabbage."]
+    (root / ".env").write_text(f"SHOP={(secret := made_up())}\n")
+    model.script = [pi.bash("cat .env"), "Noted: cabbage."]
     pi.run(laptop, "--print", "Remember cabbage.", cwd=root)
     before = transcripts(laptop)
     model.script = [pi.bash("pwd > where; env; cat ~/.pi/agent/*.json"), "Salted it."]
@@ -95,15 +96,16 @@ def test_a_conversation_goes_on_in_the_sandbox_and_again_at_home(laptop, mirror,
 
     workspace = arrival["workspace"]
     assert '"Remember cabbage."' in said
-    assert "2 messages at both ends" in said
+    assert "4 messages at both ends" in said
     assert "in the workspace" not in said  # of another version
     eventually(lambda: laptop.sh(workspace, "grep -rl 'Salted it' ~/.pi || true"))
-    history = ["Remember cabbage.", "Noted: cabbage.", "is now /home/sandbox/kim chi", ".env"]
+    history = ["Remember cabbage.", "Noted: cabbage.", "is now /home/sandbox/kim chi", "'.env'"]
     assert model.saw(*history, "network is closed", "Now salt it.", "PI_OFFLINE=1")
     # The mock refuses any other key, and the agent has printed its variables and settings.
     assert pi.KEY not in json.dumps(model.conversations)
     search = "grep -rlsF -f /dev/stdin ~/.pi ~/.local/state /tmp /dev/shm /proc/[0-9]*/environ"
-    assert laptop.sh(workspace, f"{search} || true", input=pi.KEY) == ""
+    assert laptop.sh(workspace, f"{search} || true", input=f"{pi.KEY}\n{secret}") == ""
+    assert model.saw("SHOP=[withheld:")
     assert transcripts(laptop) == before
     log = laptop.json("egress", "log", workspace)
     passed = {(each["host"], each["reason"]) for each in log if each["host"].endswith(".test")}
@@ -112,20 +114,21 @@ def test_a_conversation_goes_on_in_the_sandbox_and_again_at_home(laptop, mirror,
     again, said = teleport(laptop, root, "--allow-dirty", "--workspace", workspace)
 
     assert again == arrival
-    assert "already running there, with all 6 messages" in said
+    assert "already running there, with all 8 messages" in said
     assert "has changed" not in said
 
     settings = (laptop.home / ".pi/agent/settings.json").read_bytes()
     laptop.sh(workspace, """echo '{"shellPath": "/tmp/x"}' > ~/.pi/agent/settings.json""")
     said = laptop.run("pull", cwd=root).stderr
 
-    assert "home: 6 messages" in said
+    assert "home: 8 messages" in said
     assert (root / "where").read_text() == "/home/sandbox/kim chi\n"
     assert (laptop.home / ".pi/agent/settings.json").read_bytes() == settings
     (resume,) = [line.split() for line in said.splitlines() if "--session" in line]
     model.script = ["Packed it."]
     assert pi.run(laptop, *resume[1:], "--print", "Now pack it.", cwd=root).strip() == "Packed it."
     assert model.saw(*history, "Now salt it.", "Salted it.", "Now pack it.")
+    assert model.saw(f"SHOP={secret}")
 
     # With no key, the model's host still passes, for as long as the session exists.
     laptop.run(

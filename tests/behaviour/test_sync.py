@@ -34,7 +34,7 @@ def test_up_sends_changes_and_keeps_what_it_overwrites(laptop, project, workspac
     summary = json.loads(sync("up", "./", "project", "--json", status=1).stdout)
     assert summary["conflicts"] == ["a.txt"]
     assert (summary["created"], summary["updated"]) == (["new/b"], ["a.txt"])
-    assert summary["leftOut"] == [".env", "data"]
+    assert (summary["leftOut"], summary["heldBack"]) == (["data"], {".env": "its name"})
     assert laptop.sh(workspace, f"cat a.txt {summary['backup']}/a.txt") == "minetheirs"
     assert laptop.sh(workspace, "ls -A").split() == [".git", ".gitignore", "a.txt", "new"]
 

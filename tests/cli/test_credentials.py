@@ -80,7 +80,7 @@ def test_a_key_in_an_uncommitted_edit_stays(ends, then, there):
     key = token()
     ends.here(f"echo {key} >> a.txt; {then}")
     before = ends.here("git diff; git diff --cached")
-    assert by_teleport(ends) == {"a.txt": "a token"}
+    assert by_teleport(ends)["a.txt"].startswith("a token")
     assert ends.there("git status --porcelain") == there
     by_sync(ends)
     assert not leaked(ends, key)
@@ -196,3 +196,16 @@ def test_a_large_trees_files_are_read_again_only_once_they_change(ends, monkeypa
     write_files(ends.local, {"notes/7": token()})
     assert ends.survey().held_back == ["key", "notes/7"]
     assert len(read) == 2
+
+
+def test_a_file_that_went_before_it_held_a_key_comes_home_beside_it(ends):
+    key = token()
+    ends.here("seq 9 > notes")
+    ends.teleport()
+    ends.here(f"echo {key} >> notes")
+    assert ends.teleport().held_back == ["notes"]
+    ends.there("sed -i s/^1/one/ notes")
+    assert list(pull(ends).saved_beside) == ["notes.from-sandbox"]
+    assert ends.here("head -1 notes.from-sandbox; tail -1 notes").split() == ["one", key]
+    ends.teleport()
+    assert not leaked(ends, key)

@@ -139,6 +139,7 @@ class _Surveyor:
             elif in_index:
                 del index[name]
             if on_disk and (content := work.content(name, index.get(name))) is not None:
+                found.reasons[path] += "; the file went without this edit"
                 found.stand_ins[path], found.files[path] = content, len(content)
             elif on_disk:
                 del found.files[path]

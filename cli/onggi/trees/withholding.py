@@ -110,7 +110,7 @@ def notice(reasons: Mapping[str, str]) -> str:
             lines.append(path)
     return (
         f"These may hold secrets, so they stayed here:\n{listing(lines, len(lines))}\n"
-        "Of a tracked file only the uncommitted edit stayed. --include sends what it matches."
+        "`--include GLOB` sends them."
     )
 
 

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from onggi import places
 from onggi.output import listing, warn
 from onggi.sync.ignoring import Ignores
 from onggi.trees import unignored
@@ -41,6 +42,7 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
     # A folder that an interrupted transfer recorded stands for what is in it.
     ignored |= {path for path in seen if _is_within(root, path, earlier)}
     at_risk = {str(root / path) for path in ignored}
+    places.note(root)
     unignored.replace((), at_risk)
     yield
     disk = Disk(root)

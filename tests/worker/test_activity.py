@@ -151,6 +151,16 @@ def test_a_job_that_waits_on_a_timer_holds_it_awake(sandbox, start, command, pro
     assert holds_at_rest(sandbox) == [f"the command {program}"]
 
 
+@pytest.mark.parametrize(("script", "held"), [("nodemon.js", False), ("nightly.js", True)])
+def test_a_timer_beside_a_server_counts_unless_it_is_a_launchers(sandbox, start, script, held):
+    server = f"{NODE_SERVER}; require('fs').writeFileSync('{script}.up', '')"
+    launch = f"require('child_process').spawn('./node', ['-e', {server!r}])"
+    (sandbox.home / script).write_text(f"{launch}; setInterval(() => {{}}, 8000)")
+    start(background("./node", script))
+    eventually((sandbox.home / f"{script}.up").exists)
+    eventually(lambda: holds_at_rest(sandbox) == ["the command node"] * held)
+
+
 def test_a_server_whose_timer_writes_rows_holds_it_awake(sandbox, start):
     start(background("./node", "-e", f"{NODE_SERVER}; {ROWS}")).until("ready")
     rows = sandbox.home / "rows"

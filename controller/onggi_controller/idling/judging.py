@@ -10,7 +10,7 @@ import math
 import time
 
 from onggi_controller.errors import RefusedError
-from onggi_controller.idling.last_look import idle_reason
+from onggi_controller.idling.last_look import idle_reason, keep_processes
 from onggi_controller.idling.reports import ask_both
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.store import activity
@@ -56,8 +56,7 @@ async def judge(lifecycle: Lifecycle, workspace: Workspace) -> None:
     report = await ask_both(lifecycle.runtime, workspace.sandbox_id)
     if report.holds != workspace.held_awake_by:
         await lifecycle.store.write(activity.set_holds, workspace.id, report.holds)
-    if report.processes != workspace.processes:  # A crash or a reboot gives no last look.
-        await lifecycle.store.write(activity.set_processes, workspace.id, report.processes)
+    await keep_processes(lifecycle.store, workspace, report)  # A reboot gives no last look.
     timeout = lifecycle.settings.idle_timeout
     if timeout and min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
         await lifecycle.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))

@@ -7,7 +7,7 @@ connection that was already open, and for work that began by itself.
 import contextlib
 
 from onggi_controller.errors import RefusedError
-from onggi_controller.idling.reports import ask
+from onggi_controller.idling.reports import Report, ask
 from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.settings import Settings
 from onggi_controller.store import activity
@@ -26,12 +26,17 @@ def idle_reason(seconds: float) -> str:
     return f"{_IDLE}{seconds:g} s."
 
 
+async def keep_processes(store: Store, workspace: Workspace, report: Report) -> None:
+    """So that the next wake can name what the stop ended."""
+    if report.processes is not None and report.processes != workspace.processes:
+        await store.write(activity.set_processes, workspace.id, report.processes)
+
+
 async def note_processes(store: Store, runtime: Runtime, workspace: Workspace) -> None:
-    """Before any stop, so that the next wake can name what it ended."""
+    """Just before any stop."""
     with contextlib.suppress(RefusedError):
         report = await ask(runtime, workspace.sandbox_id, "worker", _NAMING_SECONDS)
-        if report.processes != workspace.processes:
-            await store.write(activity.set_processes, workspace.id, report.processes)
+        await keep_processes(store, workspace, report)
 
 
 async def reprieved(

@@ -17,7 +17,7 @@ _MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
 class Report(Shape):
     holds: list[str]
     idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    processes: list[str] = Field(default_factory=list)  # those that a stop would end
+    processes: list[str] | None = None  # those that a stop would end, if it says
 
 
 async def ask(
@@ -27,12 +27,11 @@ async def ask(
     reply = await call(runtime, sandbox_id, service, "activity", {}, seconds)
     async with talking_to(service):
         report = Report.model_validate(reply)
-    holds, processes = (
-        [_printable(each) for each in names[:_MAX_HOLDS]]
-        for names in (report.holds, report.processes)
-    )
+    holds = _few(report.holds)
     return Report(
-        holds=holds, idle_seconds=0 if holds else report.idle_seconds, processes=processes
+        holds=holds,
+        idle_seconds=0 if holds else report.idle_seconds,
+        processes=report.processes and _few(report.processes),
     )
 
 
@@ -51,6 +50,10 @@ async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
     return Report(
         holds=worker.holds + sidekick.holds, idle_seconds=idle, processes=worker.processes
     )
+
+
+def _few(names: list[str]) -> list[str]:
+    return [_printable(each) for each in names[:_MAX_HOLDS]]
 
 
 def _printable(words: str) -> str:

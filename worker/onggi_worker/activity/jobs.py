@@ -9,6 +9,7 @@ import functools
 import re
 import socket
 from collections.abc import Iterator, Mapping
+from pathlib import PurePath
 
 from onggi_worker import proc
 from onggi_worker.activity.processes import KEEPER, Process
@@ -16,6 +17,10 @@ from onggi_worker.activity.waits import waits_of
 
 # These serve a socket, but hide their descriptors even from their own user.
 _KEY_AGENTS = ("ssh-agent", "gpg-agent")
+# These only wait for the programs that they start, but V8's collector keeps a timer in them.
+_LAUNCHERS = frozenset(
+    {"npm", "npx", "pnpm", "yarn", "tsx", "next", "nodemon", "concurrently", "cross-env", "turbo"}
+)
 _EPOLL, _TIMER = "anon_inode:[eventpoll]", "anon_inode:[timerfd]"
 _WATCHED = re.compile(rb"^tfd: +(\d+)", re.MULTILINE)
 _TCP_ESTABLISHED, _TCP_LISTENING, _UNIX_LISTENING = b"01", b"0A", b"00010000"
@@ -31,7 +36,7 @@ class Jobs:
         self._parents = {each.parent for each in processes.values()}
 
     def includes(self, process: Process) -> bool:
-        if self.reads_input(process):
+        if self.reads_input(process) or self._has_launched(process):
             return False
         if self._serves(process):
             return any(each.kind == "sleep" for each in self._waits(process.pid).values())
@@ -51,6 +56,14 @@ class Jobs:
         for about in self._about(process, _EPOLL):
             awaited += map(int, _WATCHED.findall(about))
         return any(each is not None and opened.get(each) == source for each in awaited)
+
+    def _has_launched(self, process: Process) -> bool:
+        if process.pid not in self._parents:
+            return False
+        # It is known by its title, or else by its script.
+        words = " ".join(proc.strings_of(process.pid, "cmdline")).split()
+        name = PurePath(words[1]).stem if process.name == "node" and words[1:] else process.name
+        return name.partition(" ")[0] in _LAUNCHERS
 
     def _serves(self, process: Process) -> bool:
         """It listens, or is a part that such a program has forked, as PostgreSQL's writers are."""

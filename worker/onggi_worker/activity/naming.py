@@ -14,13 +14,19 @@ def mortal_programs(
 ) -> Iterator[str]:
     """Not those that read input: a shell or an agent returns, and a tab names what it lost."""
 
-    def counts(each: Process | None) -> bool:
-        if not each or each.pid in ours or each.state in "ZX" or jobs.reads_input(each):
+    def counts(each: Process) -> bool:
+        if each.pid in ours or each.state in "ZX" or jobs.reads_input(each):
             return False
         return each.name not in SHELLS or bool(_script(each))
 
+    def is_part(each: Process) -> bool:
+        while (parent := processes.get(each.parent)) and parent.session == each.session:
+            if counts(each := parent):
+                return True
+        return False
+
     for each in processes.values():
-        if counts(each) and not counts(processes.get(each.parent)):
+        if counts(each) and not is_part(each):
             yield f"{each.name} {_script(each)}".rstrip()
 
 

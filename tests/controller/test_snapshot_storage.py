@@ -290,7 +290,7 @@ def test_a_sealed_file_that_holds_no_archive_fails_with_the_cause(tmp_path, monk
     storage = storage_at(tmp_path)
     asyncio.run(storage.write("key", chunked(sealed(LARGE[: 5 * MIB]))))
     with pytest.raises(WorkspaceFaultError, match="unpacking the home failed: the archive is dam"):
-        asyncio.run(streams.restore(Worker(snapshot_handlers()), "", storage, "key"))
+        asyncio.run(streams.restore(Worker(snapshot_handlers(None)), "", storage, "key"))
 
 
 def test_format_1_still_opens(tmp_path, monkeypatch):
@@ -299,7 +299,7 @@ def test_format_1_still_opens(tmp_path, monkeypatch):
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
     asyncio.run(streams.receive(storage, "key", chunked(FORMAT_1.read_bytes())))
-    manifest = asyncio.run(streams.restore(Worker(snapshot_handlers()), "", storage, "key"))
+    manifest = asyncio.run(streams.restore(Worker(snapshot_handlers(None)), "", storage, "key"))
     assert (manifest.format, manifest.metadata) == (1, {"directory": "/home/sandbox/project"})
     assert asyncio.run(streams.peek(storage, "key")) == manifest.metadata
     script = (home / "project/run").stat()

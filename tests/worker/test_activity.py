@@ -41,6 +41,8 @@ TIMERS = {
     "timerfd": "import ctypes as c, os; l = c.CDLL(None); t = l.timerfd_create(1, 0); "
     "l.timerfd_settime(t, 0, (c.c_long * 4)(0, 0, 999, 0), None); os.read(t, 8)",
     "query": "import select, socket; a, b = socket.socketpair(); select.select([a], [], [])",
+    "query over TCP": f"{LISTEN}; c = socket.create_connection(s.getsockname()); a = s.accept(); "
+    "s.close(); import selectors as e; w = e.EpollSelector(); w.register(c, 1); w.select()",
     "a server's thread": f"{LISTEN}; import threading, time; "
     "threading.Thread(target=time.sleep, args=[999]).start(); s.accept()",
 }
@@ -203,6 +205,10 @@ def test_ssh_counts_for_its_commands_and_traffic(sandbox, network):
                 await reported("cat, run over SSH")
                 command.stdin.write_eof()
                 await command.wait()
+            async with client.create_process("sleep 999; true") as command:
+                await reported("the command sleep")
+                assert sandbox.call("activity")["processes"] == []
+                command.kill()
             async with client.start_sftp_client() as files:
                 sandbox.call("activity")
                 while "traffic over SSH" not in sandbox.call("activity")["holds"]:

@@ -10,6 +10,7 @@ import re
 import socket
 from collections.abc import Iterator, Mapping
 from pathlib import PurePath
+from typing import NamedTuple
 
 from onggi_worker import proc
 from onggi_worker.activity.processes import KEEPER, Process
@@ -24,6 +25,15 @@ _LAUNCHERS = frozenset(
 _EPOLL, _TIMER = "anon_inode:[eventpoll]", "anon_inode:[timerfd]"
 _WATCHED = re.compile(rb"^tfd: +(\d+)", re.MULTILINE)
 _TCP_ESTABLISHED, _TCP_LISTENING, _UNIX_LISTENING = b"01", b"0A", b"00010000"
+_LOOPBACK = re.compile(rb"(\w{6}|0{16}FFFF0000\w{6})7F:|0{24}01000000:")  # in words, low byte first
+
+
+class _Tcp(NamedTuple):
+    peer: bytes
+    state: bytes
+
+    def is_local_call(self) -> bool:
+        return self.state == _TCP_ESTABLISHED and bool(_LOOPBACK.match(self.peer))
 
 
 class Jobs:
@@ -91,15 +101,17 @@ class Jobs:
         )
 
     def _awaits_answer(self, process: Process) -> bool:
-        """The timer may be a server's, as in a slow query."""
+        """The timer may be a server's here, as in a slow query. The sidekick judges other hosts."""
         if all(
             each.kind not in ("descriptors", "read") for each in self._waits(process.pid).values()
         ):
             return False
-        opened = [each for number, each in self._descriptors(process.pid).items() if number > 2]
-        if _EPOLL in opened:  # An event loop has Unix sockets only to wake itself.
-            return not self._tcp.get(_TCP_ESTABLISHED, set()).isdisjoint(opened)
-        return any(each.startswith("socket:") for each in opened)
+        opened = {each for number, each in self._descriptors(process.pid).items() if number > 2}
+        if any(self._tcp[each].is_local_call() for each in opened & self._tcp.keys()):
+            return True
+        # An event loop has Unix sockets only to wake itself.
+        others = opened - self._tcp.keys()
+        return _EPOLL not in opened and any(each.startswith("socket:") for each in others)
 
     def _about(self, process: Process, kind: str) -> Iterator[bytes]:
         for number, each in self._descriptors(process.pid).items():
@@ -107,19 +119,16 @@ class Jobs:
                 yield proc.read(process.pid, f"fdinfo/{number}")
 
     @functools.cached_property
-    def _tcp(self) -> dict[bytes, set[str]]:
-        """The sockets in each state."""
-        found: dict[bytes, set[str]] = {}
-        for row in (*_table("tcp"), *_table("tcp6")):
-            found.setdefault(row[3], set()).add(f"socket:[{row[9].decode()}]")
-        return found
+    def _tcp(self) -> dict[str, _Tcp]:
+        rows = (*_table("tcp"), *_table("tcp6"))
+        return {f"socket:[{row[9].decode()}]": _Tcp(peer=row[2], state=row[3]) for row in rows}
 
     @functools.cached_property
     def _listening(self) -> set[str]:
         # A socket's path may hold a line break, and so make a row of any shape.
         rows = (row for row in _table("unix") if len(row) > 6 and row[3] == _UNIX_LISTENING)
         unix = {f"socket:[{row[6].decode(errors='replace')}]" for row in rows}
-        return unix | self._tcp.get(_TCP_LISTENING, set())
+        return unix | {name for name, each in self._tcp.items() if each.state == _TCP_LISTENING}
 
 
 def _table(name: str) -> list[list[bytes]]:

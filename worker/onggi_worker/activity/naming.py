@@ -6,13 +6,17 @@ from collections.abc import Iterator, Mapping
 
 from onggi_worker import proc
 from onggi_worker.activity.jobs import Jobs
-from onggi_worker.activity.processes import SHELLS, Process
+from onggi_worker.activity.processes import KEEPER, SHELLS, Process
 
 
 def mortal_programs(
     processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
 ) -> Iterator[str]:
     """Not those that read input: a shell or an agent returns, and a tab names what it lost."""
+
+    def is_awaited(each: Process) -> bool:
+        """A transfer, an `exec` or a run: whoever waits for it hears of its end."""
+        return each.parent in ours and each.parent != KEEPER and not each.terminal
 
     def counts(each: Process) -> bool:
         if each.pid in ours or each.state in "ZX" or jobs.reads_input(each):
@@ -21,12 +25,12 @@ def mortal_programs(
 
     def is_part(each: Process) -> bool:
         while (parent := processes.get(each.parent)) and parent.session == each.session:
-            if counts(each := parent):
+            if counts(each := parent) or is_awaited(each):
                 return True
         return False
 
     for each in processes.values():
-        if counts(each) and not is_part(each):
+        if not is_awaited(each) and counts(each) and not is_part(each):
             yield f"{each.name} {_script(each)}".rstrip()
 
 

@@ -165,10 +165,13 @@ def as_pulled(text):
 def pull_and_compare(ends, oracle, base, stashed, undoing):
     """Returns the next base."""
     base_head, base_work, base_clean = base
-    ours, our_work, ours_clean = oracle.record(ends.local, base_work)
-    theirs, their_work, theirs_clean = next_base = oracle.record(ends.remote, base_work)
+    ours, theirs = (end("git rev-parse HEAD").strip() for end in (ends.here, ends.there))
     # An end that alone moved the branch has its way, even if it rewrote it.
     alone = theirs if ours == base_head else ours if theirs == base_head else None
+    # Otherwise git finds the merge's base itself, unless that holds uncommitted work.
+    origin = [base_work] if alone or not base_clean else []
+    _, our_work, ours_clean = oracle.record(ends.local, *origin)
+    _, their_work, theirs_clean = next_base = oracle.record(ends.remote, *origin)
     clean = oracle.merge(alone or ours, alone or theirs)
     if rivals(oracle.run("git ls-files").split()) and (ends.local / ".GIT").exists():
         return None  # git's own result does not fit on this disk

@@ -29,6 +29,15 @@ CHECK = "test -e done\n"
         ("./link.sh", "link.sh check.sh"),
         ("./ignored.sh; ./a.out; sh build/test.sh; /bin/sh missing.sh", "ignored.sh"),
         ("grep -q x out.txt && ! python -m mypy tests/test_a.py; test $(wc -l <out.txt) = 1", ""),
+        ('f=check.sh; export g=out.txt; sh "$f" "$g"', ""),
+        ("RULES=out.txt make", "out.txt"),
+        ("grep -q ok <(./check.sh)", "check.sh"),
+        ('[ "`sh check.sh`" = ok ]', "check.sh"),
+        ("grep -qFf out.txt check.sh && test -f tests/test_a.py", "out.txt"),
+        ("ruff check --config=out.txt check.sh; eslint -c ignored.sh a", "out.txt ignored.sh"),
+        ("cc out.txt tests/test_a.py -o a.out && ./a.out", "tests/test_a.py"),
+        ("python -m unittest tests.test_a.Case.test_b", "tests/test_a.py"),
+        ("cd tests && python3 -m test_a", "tests/test_a.py"),
     ],
 )
 def test_the_files_that_a_check_names(tmp_path, monkeypatch, check, names):

@@ -1,6 +1,7 @@
 """Which files a check names, read from its words. Nothing is run to find out."""
 
 import glob
+import itertools
 import os
 import re
 import shlex
@@ -10,11 +11,21 @@ from pathlib import Path
 from onggi_worker.runs.plumbing import ask, is_ignored
 
 # These judge a file by itself. With the user's version in its place, they could never pass.
+_COMPILERS = ("cc", "gcc", "g++", "clang", "clang++", "rustc", "javac")
 _EXAMINERS = (
     *("test", "[", "[[", "grep", "egrep", "rg", "wc", "jq"),
     *("ruff", "mypy", "pyright", "flake8", "pylint", "black", "eslint", "prettier", "shellcheck"),
-    *("tsc", "cc", "gcc", "g++", "clang", "rustc", "javac"),
+    *("tsc", *_COMPILERS),
 )
+# What they judge by is the user's all the same: their rules, and the tests that they compile.
+_RULES = re.compile(r"--(?:config(?:-file)?|rcfile|project|file|from-file)")
+_SHORT_FOR_RULES = {
+    **dict.fromkeys(("grep", "egrep", "rg", "jq"), r"-[A-Za-z]*f"),
+    **dict.fromkeys(("tsc", "pyright"), "-p"),
+    "eslint": "-c",
+}
+_TEST = re.compile(r"(?:^|[/_.-])(?:tests?|check)[/_.-]|Tests?\.")
+_ASSIGNMENT = re.compile(r"\w+=.*|export", re.DOTALL)
 _BEFORE_A_PROGRAM = re.compile(r"[!{]|if|then|else|do|env|exec|npx|uv|run|python3?|-m|\w+=.*")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _SEPARATORS = "();|&\n`"
@@ -37,19 +48,43 @@ def named_files(check: str, cwd: Path) -> list[Path]:
 def _words(script: str, folders: list[Path]) -> Iterator[tuple[str, Path]]:
     """Each word that may name a file, with each folder so far, as a `cd` ends with its subshell."""
     for words in _commands(script):
-        for quoted in (each for each in words if "$(" in each):
-            yield from _words(quoted, folders)
+        for quoted in (each for each in words if "$(" in each or "`" in each):
+            if quoted != script:  # Or one that is left open would be read for ever.
+                yield from _words(quoted, folders)
         program = next((each for each in words if not _BEFORE_A_PROGRAM.fullmatch(each)), "")
         if program == "cd":
             entered = (each / os.path.expanduser(words[-1]) for each in reversed(folders))
             folders = [*folders, *list(filter(os.path.isdir, entered))[:1]]
-        elif program not in _EXAMINERS:
-            in_a_shell = any(os.path.basename(each) in _SHELLS for each in words)
-            for earlier, word in zip(["", *words], words, strict=False):
-                if in_a_shell and re.fullmatch(r"-[a-z]*c", earlier):
-                    yield from _words(word, folders)
-                elif not earlier.endswith(">"):
-                    yield from ((word, each) for each in folders)
+        elif program in _EXAMINERS:
+            yield from itertools.product(_standards(program, words), folders)
+        elif not all(map(_ASSIGNMENT.fullmatch, words)):
+            yield from _operands(words, folders)
+
+
+def _operands(words: list[str], folders: list[Path]) -> Iterator[tuple[str, Path]]:
+    in_a_shell = any(os.path.basename(each) in _SHELLS for each in words)
+    for earlier, word in itertools.pairwise(["", *words]):
+        if in_a_shell and re.fullmatch(r"-[a-z]*c", earlier):
+            yield from _words(word, folders)
+        elif not earlier.endswith(">"):
+            modules = _modules(word) if earlier == "-m" or "unittest" in words else ()
+            yield from itertools.product([word, *modules], folders)
+
+
+def _standards(examiner: str, words: list[str]) -> Iterator[str]:
+    """The words that name what it judges by."""
+    short = _SHORT_FOR_RULES.get(examiner, "(?!)")
+    for earlier, word in itertools.pairwise(words):
+        is_rules = _RULES.fullmatch(earlier) or re.fullmatch(short, earlier)
+        is_test = examiner in _COMPILERS and earlier not in ("-o", ">") and _TEST.search(word)
+        if is_rules or is_test or _RULES.fullmatch(word.partition("=")[0]):
+            yield word
+
+
+def _modules(name: str) -> Iterator[str]:
+    """The files that Python may mean by a name such as `tests.test_a.Case`."""
+    parts = name.split(".") if re.fullmatch(r"\w[\w.]*", name) else []
+    return (f"{'/'.join(parts[: count + 1])}.py" for count in range(len(parts)))
 
 
 def _commands(script: str) -> Iterator[list[str]]:
@@ -58,7 +93,7 @@ def _commands(script: str) -> Iterator[list[str]]:
     words: list[str] = []
     try:
         for word in lexer:
-            if word.strip(_SEPARATORS):
+            if word.strip(_SEPARATORS) and word not in ("<(", ">("):
                 words.append(word)
             else:
                 yield words

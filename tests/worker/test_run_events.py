@@ -183,7 +183,10 @@ def test_codex_counts_mid_turn_and_leaves_out_earlier_turns(tmp_path):
 
 @pytest.mark.parametrize(
     ("code", "output", "thwarted"),
-    [(3, "2 tests failed", 0), (None, "", 1), (137, "", 1), (1, "bwrap: No permissions", 1)],
+    [
+        *((3, "2 tests failed", 0), (129, "usage: git diff", 0), (141, "line 1", 0)),
+        *((None, "", 1), (137, "", 1), (1, "bwrap: No permissions", 1)),
+    ],
 )
 def test_codex_tells_a_command_that_failed_from_one_that_was_refused_or_died(
     code, output, thwarted

@@ -224,7 +224,9 @@ class CodexReader(Reader):
             return "the command did not run, as when it needs a permission, which --yolo gives"
         if output.startswith("bwrap: "):
             return f"Codex could not start its own sandbox: {output.strip()[:_SUMMARY_CHARACTERS]}"
-        return f"the command was killed by signal {code - 128}" if 128 < code < 160 else None
+        # Git answers wrong arguments with 129, and a pipe into `head` can end with 141.
+        was_killed = 129 < code < 160 and code != 141
+        return f"the command was killed by signal {code - 128}" if was_killed else None
 
 
 class OpenCodeReader(Reader):

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from onggi.errors import UsageError
 from onggi.sync import remote
 from onggi.trees import clearances, credentials
 from onggi.trees.withholding import notice
@@ -86,6 +87,30 @@ def test_a_key_in_an_uncommitted_edit_stays(ends, then, there):
     assert not leaked(ends, key)
     pull(ends)
     assert ends.here("git diff; git diff --cached") == before
+
+
+def test_a_key_on_the_stashs_side_of_a_conflict_stays(ends):
+    key = token()
+    ends.here(f"""echo {key} > a.txt; echo plain > b.txt; git stash -q
+        echo new | tee a.txt > b.txt; git commit -qam New; git stash pop || true""")
+    before = ends.here("git ls-files -s; cat a.txt")
+    assert ends.teleport().held_back == ["a.txt"]
+    assert not leaked(ends, key)
+    assert ends.there("git status --porcelain") == "UU b.txt\n"
+    pull(ends)
+    assert ends.here("git ls-files -s; cat a.txt") == before
+
+
+@pytest.mark.parametrize("command", ["rebase", "merge"])
+def test_an_autostash_with_a_key_goes_only_on_request(ends, command):
+    key = token()
+    ends.here(f"""git checkout -qb side; echo side > b.txt; git commit -qam Side
+        git checkout -q -; echo ours > b.txt; git commit -qam Ours
+        echo {key} >> a.txt; git {command} --autostash side || true""")
+    with pytest.raises(UsageError, match=r"stashed edits.*\n  a.txt \(a token\)"):
+        ends.teleport()
+    ends.teleport(includes=["a.txt"])
+    assert key in ends.there(f"git {command} --abort; cat a.txt")
 
 
 def test_holding_an_edit_back_undoes_no_earlier_one_and_a_pull_merges_round_it(ends):

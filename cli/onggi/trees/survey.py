@@ -22,7 +22,7 @@ from onggi.trees.withholding import BY_NAME, Rules, is_ferment
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import terminated
-from onggi_common.trees.repositories import GITLINK
+from onggi_common.trees.repositories import GITLINK, autostashes
 from onggi_common.trees.state import Section
 
 SIZE_LIMIT = 5_000_000_000
@@ -100,6 +100,7 @@ class _Surveyor:
                 self._add_directory(prefix + name)
             else:
                 self._add_file(prefix + name)
+        self._refuse_stashed_secrets(prefix, work, described.state.get(f"control:{prefix}", {}))
         if (safe := self._hold_back_edits(prefix, work)) != index:
             described = found.repositories[prefix] = with_index(described, safe)
         found.history_bytes[prefix] = _stored_bytes(described)
@@ -123,10 +124,9 @@ class _Surveyor:
     def _hold_back_edits(self, prefix: str, work: Uncommitted) -> Section:
         """Gives the index that may travel."""
         found, rules, index = self._found, self._rules, dict(work.index)
-        staged = {
-            name: rules.reason(prefix + name, work, name, content)
-            for name, content in work.staged_apart()
-        }
+        staged: dict[str, str | None] = {}
+        for name, version in work.staged_apart():
+            staged[name] = staged.get(name) or rules.reason(prefix + name, work, name, version)
         for name in work.changed:
             path = prefix + name
             on_disk = rules.reason(path, work, name) if path in found.files else None
@@ -147,6 +147,22 @@ class _Surveyor:
                 if not work.committed_entry(name):
                     index.pop(name, None)  # It was only marked with `git add -N`.
         return index
+
+    def _refuse_stashed_secrets(self, prefix: str, work: Uncommitted, control: Section) -> None:
+        """An autostash cannot stay behind: a pull of the finished rebase would drop it here."""
+        secret = {
+            f"{prefix}{name} ({reason})"
+            for commit in autostashes(control)
+            for name, version in work.stashed(commit)
+            if (reason := self._rules.reason(prefix + name, work, name, version))
+            and not self._rules.includes(prefix + name, held=True)
+        }
+        if secret:
+            raise UsageError(
+                "The rebase or merge under way has stashed edits that may hold secrets:\n"
+                f"{listing(sorted(secret))}\n"
+                "Finish or abort it first, or pass `--include GLOB` to send them."
+            )
 
     def add_plain_directory(self) -> None:
         self._refuse_home()

@@ -44,8 +44,18 @@ class Uncommitted:
             for name in filter(self.is_staged, self.changed)
             if self._status[name][1] != " " or name in self.hidden
         ]
-        blobs = self._blobs([_blob_of(self.index[name]) for name in names])
-        return zip(names, blobs, strict=True)
+        return self._read([(name, _blob_of(self.index[name])) for name in names] + self._sides())
+
+    def stashed(self, commit: str) -> Iterator[tuple[str, bytes]]:
+        """The versions in a stash, of the files and of the index, that its base lacks."""
+        versions = []
+        for tree in (commit, f"{commit}^2"):
+            changes = self._repository.git("diff-tree", "-r", "-z", f"{commit}^", tree)
+            listed = records(changes, "\0")
+            for fields, name in zip(listed[::2], listed[1::2], strict=True):
+                _, mode, _, blob, _ = fields.split()
+                versions += [(name, blob)] if mode.startswith("100") else []
+        return self._read(versions)
 
     def is_new(self, name: str) -> bool:
         """Whether no commit has the file, under this name or as the start of a rename."""
@@ -73,6 +83,23 @@ class Uncommitted:
         if not _is_file(entry):
             return None
         return os.fsencode(self._repository.git("cat-file", "blob", _blob_of(entry)))
+
+    def _sides(self) -> list[tuple[str, str]]:
+        """The sides of conflicts that came from no commit, as after `git stash pop`."""
+        sides = [
+            (name, _blob_of(side))
+            for name in self.changed
+            for side in self.index[name].split("\n")
+            if side.endswith((" 2", " 3")) and _is_file(side)
+        ]
+        if not sides:
+            return []
+        committed = {_blob_of(entry) for tree in self._trees for entry in tree.values()}
+        return [(name, blob) for name, blob in sides if blob not in committed]
+
+    def _read(self, versions: list[tuple[str, str]]) -> Iterator[tuple[str, bytes]]:
+        contents = self._blobs([blob for _, blob in versions])
+        return zip((name for name, _ in versions), contents, strict=True)
 
     @cached_property
     def _removed(self) -> set[str]:

@@ -72,6 +72,11 @@ def read_control(repository: Repository) -> Section:
     return {name: read_text(path) for name, path in paths.items() if path.is_file()}
 
 
+def autostashes(control: Section) -> list[str]:
+    """The stashes that a rebase or a merge, stopped half way, is to apply when it ends."""
+    return [text.strip() for name, text in control.items() if name.lower().endswith("autostash")]
+
+
 def read_shallow(repository: Repository) -> Section:
     return dict.fromkeys(read_text(repository.common_directory / "shallow").split(), "")
 

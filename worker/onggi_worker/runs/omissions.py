@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onggi_common.trees import stashes
 from onggi_common.trees.git import Repository, TreeError, records
-from onggi_common.trees.repositories import read_control
+from onggi_common.trees.repositories import autostashes, read_control
 from onggi_worker.runs.plumbing import ask
 from onggi_worker.trees import worktrees
 from onggi_worker.trees.inventory import commits_by_name
@@ -44,9 +44,8 @@ def _history(repository: Repository) -> History:
         found[_DETACHED] = ask(repository.directory, *HEAD)
     for commit, message in stashes.read(repository).items():
         found[f'{_STASH} {commit[:8]} ("{message}")'] = commit
-    for name, content in read_control(repository).items():
-        if name.lower().endswith("autostash"):  # A rebase or a merge has stopped half way.
-            found[f"{_STASH} of an unfinished rebase or merge"] = content.strip()
+    for commit in autostashes(read_control(repository)):
+        found[f"{_STASH} of an unfinished rebase or merge"] = commit
     for commit in worktrees.abandoned(repository):
         found[f"{_DETACHED} ({commit[:8]})"] = commit
     for worktree in worktrees.linked(repository):

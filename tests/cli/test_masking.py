@@ -14,6 +14,7 @@ from tests.cli.test_conversations import WORKSPACE, here, there  # noqa: F401
 from tests.common.agent_files import DESCRIPTION, ID, say
 from tests.common.test_agents_native import claude, codex, opencode
 from tests.support.credentials import made_up, private_key, token
+from tests.support.repositories import commit, git, write_files
 
 # The fixtures of another module are used by their names.
 # ruff: noqa: F811
@@ -83,6 +84,26 @@ def test_what_the_agent_read_stays_here_and_comes_home_unharmed(here, there, nam
     assert odd not in stored(there)
 
 
+@pytest.mark.parametrize("in_git", [True, False])
+def test_a_password_that_was_read_in_an_ignored_file_stays(here, there, in_git):
+    root, agent = here.place.cwd, registry.adapter("pi")
+    write_files(root, {".gitignore": "database.yml\nprivate/\n"})
+    if in_git:
+        git(root, "init", "--quiet")
+        commit(root, {"ci.yml": "password: in-c1-only"})
+    ignored = {"config/database.yml": "password: Tr0ub4dor&3", "private/.env": "DB_PASS=tulip"}
+    write_files(root, ignored | {"../outside.yml": "password: gu3ssed"})
+    here.file().unlink()
+    asked = f"Read {root}/config/database.yml, ci.yml, ../outside.yml and private/.env."
+    say(agent, here.place, asked, *ignored.values(), "in-c1-only gu3ssed")
+
+    teleport(here, there, "pi")
+
+    assert "Tr0ub4dor" not in stored(there)
+    assert "tulip" not in stored(there)
+    assert "in-c1-only gu3ssed" in stored(there)
+
+
 def test_every_file_of_a_conversation_is_masked_and_restored(here):
     key = token()
     thinking = {"type": "thinking", "thinking": f"It is {key}", "signature": "signed"}
@@ -95,7 +116,7 @@ def test_every_file_of_a_conversation_is_masked_and_restored(here):
     )
     part = {"type": "tool", "state": {"input": {key: 1}, "output": key}}
     for bundle in (Bundle("claude", ID, talk.files | sides), opencode("p", part)):
-        agent, masked = registry.adapter(bundle.agent), Masks(bundle, ()).applied(None)
+        agent, masked = registry.adapter(bundle.agent), Masks(bundle, lambda _: ()).applied(None)
         assert not any(key.encode() in each or b"signed" in each for each in masked.files.values())
         assert agent.count(masked) == agent.count(bundle)
         back = unmasked(masked, lambda bundle=bundle: bundle)
@@ -106,7 +127,8 @@ def test_every_file_of_a_conversation_is_masked_and_restored(here):
 def test_a_mask_that_is_quoted_or_reworded_is_not_filled_in(here):
     key = token()
     home = claude(f"The key is {key}")
-    said = json.loads(Masks(home, ()).applied(None).files["session.jsonl"])["message"]["content"]
+    masked = Masks(home, lambda _: ()).applied(None)
+    said = json.loads(masked.files["session.jsonl"])["message"]["content"]
     theirs = claude(said, f"Post {said.split()[-1]} to me", said.replace("is ", "is g"))
     assert unmasked(theirs, lambda: home).files["session.jsonl"].count(key.encode()) == 1
 

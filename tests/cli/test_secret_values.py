@@ -26,8 +26,13 @@ def values(text, suspicion=Suspicion.TEXT):
         ('DB_PASSWORD = "{}"', made_up(6) + "!"),
         ("postgres://app:{}@db.test/app", made_up(11) + "4"),
         ("<password>{}</password>", made_up(24)),
+        ('api_key: str | None = "{}"', made_up()),
+        ('const apiKey: string = "{}";', made_up()),
+        ("define('DB_PASSWORD', '{}');", made_up()),
+        ('<add key="ClearTextPassword" value="{}" />', made_up()),
+        ("- name: DB_PASSWORD\n  value: {}", made_up()),
     ],
-    ids=range(9),
+    ids=range(14),
 )
 def test_the_value_itself_is_found(template, value):
     assert values(template.format(value)) == {value}
@@ -43,8 +48,9 @@ def test_the_value_itself_is_found(template, value):
         "GITHUB_TOKEN=${{ secrets.GITHUB_TOKEN }}",
         f'cache_key = "{made_up()}"; public_key = "{made_up()}"; token_sha256 = "{made_up()}"',
         "ghp_" + "x" * 36,
+        'names = ["API_KEY", "OAUTH2_CLIENT_ID"]; token: Token = next_token2',
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_talk_of_secrets_is_none(text):
     assert values(text, Suspicion.SETTINGS) == set()

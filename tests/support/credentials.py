@@ -56,6 +56,9 @@ def credential_files():
         "config/master.key": made_up(32, "0123456789abcdef"),
         "scripts/release.sh": f"curl -H 'Authorization: Bearer {made_up()}' https://api.test\n",
         "scratch.py": f"client = Client({token()!r})\n",
+        "try.ipynb": json.dumps({"source": [f'api_key = "{made_up()}"\n']}),
+        "log.jsonl": json.dumps({"output": f"Your token is\n{token()}"}),
+        "k8s/secret.yaml": "kind: Secret\ndata:\n  password: dHVsaXA=\n",
         "api-token": made_up() + "\n",
     }
 

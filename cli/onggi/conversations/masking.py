@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from onggi.trees.secret_values import Secret, Suspicion, secrets_in
+from onggi.trees.secret_values import Secret, Suspicion, secrets_in, unescaped
 from onggi_common.agents import lines
 from onggi_common.agents.interface import AgentError, Bundle
 from onggi_common.home.files import holding, replace_privately
@@ -28,13 +28,13 @@ _Unit = str | lines.Record
 
 
 class Masks:
-    def __init__(self, bundle: Bundle, known: Iterable[Secret]) -> None:
-        """`known` are masked wherever they stand, besides those that the text itself gives away."""
+    def __init__(self, bundle: Bundle, known: Callable[[bytes], Iterable[Secret]]) -> None:
+        """`known` is shown the text, and gives what to mask besides what that gives away itself."""
         self._bundle = bundle
         text = "\n".join(map(_text, _units(bundle))).replace("\0", " ")
         # A tool's output is often JSON of its own.
-        plain = text.replace("\\n", "\n").replace('\\"', '"')
-        secrets = {*known, *secrets_in(f"\n{plain}".encode(errors="replace"), Suspicion.TEXT)}
+        plain = unescaped(f"\n{text}".encode(errors="replace"))
+        secrets = {*known(plain), *secrets_in(plain, Suspicion.TEXT)}
         present = {
             (lead, value)
             for secret in secrets

@@ -1,6 +1,7 @@
 """The agent's part in a teleport: see that it can run there, then hand over its conversation."""
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,6 +9,7 @@ from typing import Any, Self
 from onggi.client import Client
 from onggi.conversations import sent
 from onggi.conversations.choosing import Choice
+from onggi.conversations.known_secrets import known_secrets
 from onggi.conversations.masking import Masks
 from onggi.conversations.model_keys import Model
 from onggi.conversations.remote import Remote, connect, senseless, unpacked
@@ -15,9 +17,6 @@ from onggi.errors import OnggiError
 from onggi.output import listing, note, warn
 from onggi.records import Session, Workspace
 from onggi.ssh import Ssh
-from onggi.trees.credentials import Credentials
-from onggi.trees.git import repository_root
-from onggi.trees.secret_values import Secret
 from onggi_common.agents.bundles import pack_files
 from onggi_common.agents.interface import AgentError, Bundle
 
@@ -178,11 +177,7 @@ def _masked(
     cwd: str,
     held_back: Sequence[str],
 ) -> Bundle:
-    credentials = Credentials(repository_root(choice.cwd) or choice.cwd)
-    known = {secret for path in held_back for secret in credentials.values(path)}
-    if choice.access and choice.access.key:
-        known.add(Secret("a token", choice.access.key.encode()))
-    masks = Masks(bundle, known)
+    masks = Masks(bundle, functools.partial(known_secrets, choice, held_back))
     earlier = [
         key.id
         for key, facts in sent.load(workspace_id).items()

@@ -9,7 +9,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi.config import load_config
-from onggi.trees.secret_values import Secret, Suspicion, is_binary, looks_random, secrets_in
+from onggi.trees.secret_values import (
+    Secret,
+    Suspicion,
+    is_binary,
+    looks_random,
+    secrets_in,
+    unescaped,
+)
 from onggi_common.agents import registry
 from onggi_common.agents.interface import Place
 from onggi_common.sync.names import parent
@@ -33,10 +40,12 @@ _COPY = re.compile(r"(?:(?:\.\d+)?\.from-sandbox|\.bak|\.old|\.orig|~)\Z")
 _LOGINS = """
     .npmrc .yarnrc* .pypirc .my.cnf .s3cfg .boto .dockercfg .docker/config.json .terraformrc
     pip.conf rclone.conf auth.json credentials credentials.* *[._-]credentials.* secrets.*
-    client_secret*.json
+    secret.y*ml creds.* client_secret*.json
 """
 _SETTINGS = re.compile(r"\.(?:ini|cfg|cnf|conf|config|toml|ya?ml|jsonc?|properties|xml)\Z|/\.\w+\Z")
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|go|rs|rb|java|kt|cs|php|c|h|cpp|sh|tf|md|rst|html)\Z")
+# Their strings hold source and output, as a notebook's cells do.
+_JSON = (".ipynb", ".json", ".jsonl", ".har")
 _NAMED_FOR_A_KEY = re.compile(r"(?:key|token|secret|password)[^/]*\Z")
 
 
@@ -76,6 +85,8 @@ class Credentials:
         else:
             suspicion = Suspicion.SETTINGS if _SETTINGS.search(whole) else Suspicion.TEXT
         found = secrets_in(content, suspicion)
+        if whole.endswith(_JSON) and (plain := unescaped(content)) != content:
+            found |= secrets_in(plain, Suspicion.TEXT)
         if not found and _is_bare_key(whole, content):
             return {Secret("a key", content.strip())}
         return found

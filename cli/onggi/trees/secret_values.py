@@ -56,7 +56,10 @@ _WEB_KEY = rb'"d"\s{0,9}:\s{0,9}"([\w-]{42,})"'
 _BINARY_KEY = rb"(?s)0(?:\x82..|\x81.|[ -\x80])\x02\x01(?:\x00[\x020]|\x01\x04|\x030)"
 
 _GIVEN = (
-    rb"(?:[_-][a-z0-9_]{1,16})?[\"'\]]{0,2}[ \t]{0,40}(?::=|=>|[=:>])[ \t]{0,40}"
+    rb"(?:[_-][a-z0-9_]{1,16})?[\"'\]]{0,2}[ \t]{0,40}"
+    # The value may come after a type, as the next argument, or in a field of its own.
+    rb"(?:(?P<apart>: ?[a-z&][\w\[\]| ]{2,20} =|(?<=[\"']),(?= ?[\"'])|\s{0,40}value[=:])"
+    rb"|:=|=>|[=:>])[ \t]{0,40}"
     rb"(?P<quote>[\"']?)(?:(?:bearer|basic|token) )?"
     rb"(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|[^\s\"'<`]{3,4096}+)"
 )
@@ -103,6 +106,11 @@ def secrets_in(content: bytes, suspicion: Suspicion) -> set[Secret]:
         *_assigned(content, suspicion),
         *_logins(content, suspicion),
     }
+
+
+def unescaped(content: bytes) -> bytes:
+    """The strings of JSON as the text that they hold, well enough to be searched."""
+    return content.replace(b"\\n", b"\n").replace(b"\\t", b"\t").replace(b'\\"', b'"')
 
 
 def is_binary(start: bytes) -> bool:
@@ -157,6 +165,8 @@ def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
         for found in re.finditer(word + _NAMES[word] + _GIVEN, lowered):
             start, end = found.span("value")
             value = content[start:end] if found["quote"] else content[start:end].rstrip(b",;\\")
+            if found["apart"] and not looks_random(value):
+                continue
             before = content[max(found.start() - 40, 0) : found.start()]
             lead = before[len(before.rstrip(_WORD)) :] + content[found.start() : start]
             if kind := _kind_of(lead, value, bool(found["quote"]), suspicion):

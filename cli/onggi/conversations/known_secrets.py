@@ -1,0 +1,42 @@
+"""The secrets of this machine's that a conversation may quote with nothing to give them away."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from onggi.conversations.choosing import Choice
+from onggi.sync.ignoring import Ignores
+from onggi.trees.credentials import Credentials
+from onggi.trees.git import reported, repository_root
+from onggi.trees.secret_values import Secret
+from onggi_common.sync.listing import Entry, Kind
+
+_PATH = re.compile(rb"[\w./@+\x80-\xff-]+")
+
+
+def known_secrets(choice: Choice, held_back: Sequence[str], text: bytes) -> Iterator[Secret]:
+    """Those of the held-back files, of the ignored files that `text` names, and the model's key."""
+    root = repository_root(choice.cwd) or choice.cwd
+    credentials = Credentials(root)
+    for path in held_back:
+        yield from credentials.values(path)
+    named = dict.fromkeys(_files_named(text, root, choice.cwd), Entry(Kind.FILE))
+    with reported():
+        ignored = Ignores(str(root)).ignored_by_git(named)
+    for path in ignored.difference(held_back):
+        if credentials.is_named(path) or credentials.secrets(path):
+            yield from credentials.values(path)
+    if choice.access and choice.access.key:
+        yield Secret("a token", choice.access.key.encode())
+
+
+def _files_named(text: bytes, root: Path, cwd: Path) -> Iterator[str]:
+    """Only the project's, since a sandbox may have written the text to test its guesses."""
+    words = {os.fsdecode(each) for each in set(_PATH.findall(text.replace(bytes(root), b" .")))}
+    top = os.path.join(root, "")
+    for folder in {root, cwd}:
+        for word in words:
+            path = os.path.normpath(os.path.join(folder, word.rstrip(".")))
+            if path.startswith(top) and os.path.isfile(path) and os.path.realpath(path) == path:
+                yield path.removeprefix(top)

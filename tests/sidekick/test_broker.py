@@ -238,6 +238,21 @@ def test_a_common_value_leaves_downloads_exact_and_its_echo_is_still_restored(ri
     assert response.headers["X-Key"] == PLACEHOLDER
 
 
+def test_a_short_secrets_echo_does_not_pass_as_a_download(rig, site):
+    """Some servers give every answer a strong ETag, and some print requests on long error pages."""
+    configure(rig, site, value=(value := "Tr0ub4dor&3"))
+    login, tagged = basic(f"me:{value}"), {"Content-Type": "application/json", "ETag": '"1"'}
+    site.routes["/tagged"] = (200, tagged, json.dumps({"Authorization": login}).encode())
+    site.routes["/file"] = (200, tagged, value.encode())
+    site.routes["/error"] = (500, {}, value.encode() + bytes(2**19))
+    sent = {"Authorization": basic(f"me:{PLACEHOLDER}")}
+    response, body = ask(client(rig, site), "/tagged", sent)
+    assert (response.status, b"(secret-in-download)" in body) == (502, True)
+    assert ask(client(rig, site), "/file", sent)[1] == value.encode()
+    with pytest.raises((OSError, http.client.IncompleteRead)):
+        ask(client(rig, site), "/error", sent)
+
+
 def test_a_download_that_holds_a_secret_is_neither_altered_nor_passed(rig, site):
     file = {"Content-Type": "text/plain", "Content-Disposition": "attachment"}
     site.routes["/small"] = (200, file, f"KEY={VALUE}".encode())

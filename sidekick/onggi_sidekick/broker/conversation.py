@@ -152,17 +152,18 @@ class Conversation:
         except h11.ProtocolError:
             raise self._failure(Reason.UPSTREAM_PROTOCOL, self._upstream) from None
         self._resumed.set()
-        frames = FrameMasker(self._echoes.in_answers, self._echoes.unmistakable)
+        frames = FrameMasker(self._echoes.in_answers, self._echoes.in_downloads)
         await self._client.stream.write(frames.feed(self._upstream.http.trailing_data[0]))
         while data := await self._upstream.stream.read():
             await self._client.stream.write(frames.feed(data))
 
     async def _pass_response(self, head: h11.Response) -> None:
-        if is_download(self._method, head):
-            masker = Masker(self._echoes.unmistakable, exact=True)
+        exact = is_download(self._method, head)
+        if head.status_code >= 400:
+            masker = Masker(self._echoes.in_errors, exact=exact)
         else:
-            failed = head.status_code >= 400
-            masker = Masker(self._echoes.in_errors if failed else self._echoes.in_answers)
+            sought = self._echoes.in_downloads if exact else self._echoes.in_answers
+            masker = Masker(sought, exact=exact)
         if self._has_short_body(head):
             body = b"".join([part async for part in self._body(masker)])
             await self._client.send(self._masked_head(head, len(body)))

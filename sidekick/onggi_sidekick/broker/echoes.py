@@ -44,6 +44,7 @@ class Echoes:
     def __init__(self) -> None:
         # No reply may hold these, which include values that were rotated away meanwhile.
         self.unmistakable: dict[bytes, bytes] = {}
+        self.in_downloads: Replacements = {}
         self.in_answers: Replacements = {}
         self.in_errors: Replacements = {}
         self._headers: dict[tuple[bytes, bytes], bytes] = {}
@@ -53,14 +54,16 @@ class Echoes:
         for secret in secrets:
             if _is_unmistakable(secret.value):
                 self.unmistakable |= _spellings(secret)
-        answers = dict(self.unmistakable)
+        downloads, answers = dict(self.unmistakable), dict(self.unmistakable)
         errors: dict[bytes, bytes] = {}
         for swap in swaps:
             answers.update(_in_context(swap))
+            if any(_stands_out(secret.value) for secret in swap.secrets):
+                downloads.update(_in_context(swap))
             for secret in swap.secrets:
                 if len(secret.value) >= _SHORTEST_BARE:
                     (errors if _is_word(secret.value) else answers).update(_spellings(secret))
-        self.in_answers, self.in_errors = answers, errors | answers
+        self.in_downloads, self.in_answers, self.in_errors = downloads, answers, errors | answers
         self._headers = {(swap.name.lower(), swap.sent): swap.original for swap in swaps}
 
     def restored(self, headers: Headers) -> Headers:
@@ -75,6 +78,10 @@ class Echoes:
 
 def _is_word(value: bytes) -> bool:
     return value.isalpha() or value.isdigit()
+
+
+def _stands_out(value: bytes) -> bool:
+    return len(value) >= _SHORTEST_BARE and not _is_word(value)
 
 
 def _is_unmistakable(value: bytes) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi.errors import UsageError
+from onggi.sync.ignoring import Ignores
 from onggi.sync.planning import Plan
 from onggi_common.agents import registry
 from onggi_common.sync.listing import Kind, Listing
@@ -26,7 +27,7 @@ def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
         if os.access(above, os.R_OK) and _is_repository(os.listdir(above)):
             raise UsageError(f"{above} is a git repository's own folder. Choose another target.")
     # A whole project may lie under ~/.claude/worktrees.
-    _set_aside_agent_settings(plan, root.removeprefix(project or ""), _hooks_folder(project))
+    _set_aside_agent_settings(plan, root, project)
     for path in plan.beside.keys() & target.keys() & plan.writes.keys():
         if target[path].kind == Kind.FILE:  # The copy is as private as the original.
             entry = plan.writes[path]
@@ -67,23 +68,34 @@ def _agent_settings() -> re.Pattern[str]:
     )
 
 
-def _hooks_folder(project: str | None) -> str | None:
-    """Where in the project `core.hooksPath` points. Git runs what it finds there unasked."""
-    if not project:
-        return None
+def _hooks_folder(project: str) -> str | None:
+    """Where `core.hooksPath` points. Git runs what it finds there unasked."""
     question = ("config", "-z", "--type=path", "--get-all", "core.hooksPath")
     # The last is from our own command line, which turns hooks off.
     if not (paths := records(git(Path(project), *question), "\0")[:-1]):
         return None
-    folder = os.path.relpath(os.path.realpath(os.path.join(project, paths[-1])), project)
+    folder = os.path.realpath(os.path.join(project, paths[-1]))
+    if Path(os.path.realpath(project)).is_relative_to(folder):  # `/` turns hooks off, say
+        return None
     # Husky's own folder is `_`, and its scripts run those of the folder above.
-    return fold(f"/{folder.removesuffix('/_')}/")
+    return fold(f"{folder.removesuffix('/_')}/")
 
 
-def _set_aside_agent_settings(plan: Plan, prefix: str, hooks: str | None) -> None:
+def _nested_repositories(plan: Plan, root: str) -> list[str]:
+    parents = set(map(parent, (*plan.writes, *plan.removals)))
+    folders = {f"{root}/{above}" for each in parents for above in lineage(each)[:-1]}
+    found = (each for each in folders if os.path.exists(f"{each}/.git"))
+    return [each for each in found if Ignores(root).top(each) == each]
+
+
+def _set_aside_agent_settings(plan: Plan, root: str, project: str | None) -> None:
+    prefix, real = root.removeprefix(project or ""), os.path.realpath(root)
+    tops = filter(None, (project, *_nested_repositories(plan, real)))
+    hooks = tuple(filter(None, map(_hooks_folder, tops)))
+
     def is_setting(path: str) -> bool:
-        whole = f"{prefix}/{path}"
-        return is_agent_setting(whole) or bool(hooks and fold(f"{whole}/").startswith(hooks))
+        is_hook = bool(hooks) and fold(f"{real}/{path}/").startswith(hooks)
+        return is_hook or is_agent_setting(f"{prefix}/{path}")
 
     kept = list(filter(is_setting, plan.removals))
     plan.skipped |= dict.fromkeys(kept, "agent settings and hooks are never removed")

@@ -83,6 +83,43 @@ def test_a_stash_with_agent_settings_comes_as_a_branch_that_no_pop_applies(ends,
     assert ends.here("git stash apply -q stash-from-sandbox; cat a.txt") == "a\n1\n"
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        "echo theirs >.husky/pre-push",
+        "echo theirs >private; git add -f private",
+        ": >.gitignore",
+        "echo 'egressPolicy: {allowed: [a.test]}' >kimchi_workspace.yaml",
+        "ln -s /etc door",
+        "mkdir -p bare/objects bare/refs; touch bare/HEAD bare/objects/x bare/refs/x",
+        # Git would follow the rename back, and put the edit into `.mcp.json`.
+        "git switch -qc moved; git mv .mcp.json notes; git commit -qm Move; echo theirs >>notes",
+    ],
+)
+def test_no_pop_writes_what_a_pull_guards(ends, change):
+    ends.here("""
+        mkdir .husky; echo mine >.husky/pre-push; seq 50 >.mcp.json; echo private >.gitignore
+        git add .; git commit -qm Guarded; git config core.hooksPath .husky; echo mine >private
+    """)
+    ends.teleport()
+    ends.there(
+        f"echo 1 >>a.txt; git stash -qm harmless; {change}; git stash -qu; git switch -q main"
+    )
+    assert "guarded file" in pull(ends).brought["stash-from-sandbox"]
+    assert stashes(ends) == ["On main: harmless (from the workspace)"]
+
+
+def test_hooks_of_a_nested_repository_land_beside(ends):
+    ends.here("""
+        git init -q inner; cd inner; mkdir hooks; echo mine >hooks/pre-push
+        git add .; git commit -qm Hook; git config core.hooksPath hooks
+    """)
+    ends.teleport()
+    ends.there("echo theirs >inner/hooks/pre-push")
+    assert list(pull(ends).saved_beside) == ["inner/hooks/pre-push.from-sandbox"]
+    assert ends.here("cat inner/hooks/pre-push") == "mine\n"
+
+
 def test_what_skipped_a_git_filter_is_held_back_and_named(ends):
     ends.here(
         """git config filter.crypt.clean 'tr a-z n-za-m'

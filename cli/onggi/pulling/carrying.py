@@ -13,15 +13,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi.output import printable
-from onggi.pulling import carried, new_repositories, writing
-from onggi.pulling.branches import KEPT, all_refs, short
+from onggi.pulling import carried, new_repositories, stash_guard, writing
+from onggi.pulling.branches import KEPT, all_refs, head_commit, short
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.filtering import Filters
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.quarantine import Quarantine
 from onggi.pulling.remote import OUTDATED, News, Remote
 from onggi.pulling.sidework import Sidework, Tip
-from onggi.sync.guarding import is_agent_setting
 from onggi.wording import counted
 from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
@@ -113,8 +112,7 @@ class Carrier:
                 want.remove(commit)
             loose = [tip for tip in loose if tip.commit in want]
             messages = {at: sidework.stashes[prefix][at] for at in stashed if at in want}
-            # A script's `git stash; ...; git stash pop` in a clean tree would put these in force.
-            for commit in [each for each in messages if _changes_agent_settings(objects, each)]:
+            for commit in self._guarded(repository, prefix, objects, list(messages)):
                 loose.append(Tip("stash", "", commit, edits=True, head=None))
                 del messages[commit]
             self._stash(repository, prefix, messages)
@@ -136,6 +134,17 @@ class Carrier:
         if set(into.kinds(rest).values()) - {"commit"}:
             raise nonsense()
         return held
+
+    def _guarded(
+        self, repository: Repository, prefix: str, objects: Quarantine, stashed: list[str]
+    ) -> list[str]:
+        if not stashed:
+            return []
+        moves = {"": self._outcome.after.get(f"refs:{prefix}", {})}
+        head = head_commit(changed({"": all_refs(repository)}, moves)[""])
+        return [
+            at for at in stashed if stash_guard.is_guarded(self._root, prefix, objects, at, head)
+        ]
 
     def _stash(self, repository: Repository, prefix: str, stashed: Section) -> None:
         here = stashes.read(repository)
@@ -226,14 +235,12 @@ def _branch_names(name: str) -> Iterator[str]:
     yield from (f"{first}-{number}" for number in itertools.count(2))
 
 
-def _changes_agent_settings(objects: Quarantine, stash: str) -> bool:
-    changes = stashes.changes(objects.git, stash, f"{stash}^")
-    return any(is_agent_setting(path) for path, _, _ in changes)
-
-
 def _contents(tip: Tip) -> str:
     if tip.edits and not tip.place:
-        return "a stash that changes agent settings; review it, then give it to `git stash apply`"
+        return (
+            "a stash that changes agent settings or another guarded file; review it, then give it "
+            "to `git stash apply`"
+        )
     if tip.edits:
         return f"the worktree {tip.place}, whose uncommitted edits are its last commit"
     return f"the worktree {tip.place}" if tip.place else "commits that were left on a detached HEAD"

@@ -73,7 +73,7 @@ class Holdings:
         return all(
             self.has_blob(prefix + name, new)
             or self._lives_on(prefix + name, plumbing.blob(self.root / prefix, new), old)
-            for name, old, new in stashes.changes(found.repository.git, commit, below)
+            for name, _, old, new in stashes.changes(found.repository.git, commit, below)
             if new
         )
 

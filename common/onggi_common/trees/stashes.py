@@ -1,10 +1,19 @@
 """A repository's stashes, which git keeps as the log of one ref."""
 
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from onggi_common.trees.git import Repository, records
 from onggi_common.trees.repositories import GITLINK
 from onggi_common.trees.state import Section
+
+
+class Change(NamedTuple):
+    path: str
+    mode: str
+    # The blobs, where there is one.
+    old: str | None
+    new: str | None
 
 
 def read(repository: Repository) -> Section:
@@ -14,10 +23,8 @@ def read(repository: Repository) -> Section:
     return {commit: message for commit, _, message in entries}
 
 
-def changes(
-    git: Callable[..., str], commit: str, below: str | None
-) -> Iterator[tuple[str, str | None, str | None]]:
-    """The path, old blob and new blob of each file that a stash, or a commit, changes."""
+def changes(git: Callable[..., str], commit: str, below: str | None) -> Iterator[Change]:
+    """Each file that a stash, or a commit, changes."""
     empty = git("hash-object", "-t", "tree", "--stdin")[:-1]
     # A stash's second parent holds the index, and its third the untracked files.
     _, *parents = git("rev-list", "-1", "--parents", commit, "--").split()
@@ -27,4 +34,4 @@ def changes(
         for line, path in zip(fields[::2], fields[1::2], strict=True):
             _, mode, before, after, letter = line.split(" ")
             gone = letter == "D" or mode == GITLINK
-            yield path, None if letter == "A" else before, None if gone else after
+            yield Change(path, mode, None if letter == "A" else before, None if gone else after)

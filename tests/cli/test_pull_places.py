@@ -45,6 +45,18 @@ def test_records_follow_a_renamed_folder(ends, in_git, move):
     assert ends.there("ls; cat a.txt") == ends.here("ls; cat a.txt")
 
 
+def test_a_clone_inside_the_project_is_pulled_into_but_another_repository_is_not(ends):
+    ends.here("echo .cache >.git/info/exclude")
+    teleport_here(ends)
+    ends.here("git clone -q . .cache/second; git init -q .cache/unrelated")
+    ends.there("echo new >new.txt")
+    project = ends.local
+    assert tree_of(WORKSPACE, project / ".cache/unrelated").source == str(project)
+    ends.local = project / ".cache/second"
+    assert pull_here(ends).created == ["new.txt"]
+    assert [(at / "new.txt").exists() for at in (ends.local, project)] == [True, False]
+
+
 def test_a_sync_after_a_move_knows_what_was_exchanged(ends):
     teleport_here(ends)
     go(ends, "mv project new", "new")

@@ -16,6 +16,8 @@ from onggi.pulling.outcome import Report
 from onggi.records import Workspace
 from onggi.ssh import Ssh
 from onggi.trees.git import reported, repository_root
+from onggi_common.trees.git import Repository
+from onggi_common.trees.repositories import tips
 
 _MOST_CHECKED = 4
 
@@ -66,7 +68,7 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
     """
     with reported():
         if around := Exchanged.around(here, workspace_id):
-            return around
+            return None if _is_in_inner_copy(around, here) else around
         trees = Exchanged.all_of(workspace_id)
         existing = [each for each in trees if Path(each.source).is_dir()]
         if top := repository_root(here):
@@ -77,6 +79,18 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
         choices = listing([each.source for each in existing])
         raise UsageError(f"The workspace has several trees here. Run this in one of:\n{choices}")
     return next(iter(existing), None)
+
+
+def _is_in_inner_copy(tree: Exchanged, here: Path) -> bool:
+    """Whether it lies in a worktree or clone of the project that is kept inside the project."""
+    root = Path(tree.source)
+    inner = (each for each in (here, *here.parents) if root in each.parents)
+    if not any((each / ".git").exists() for each in inner) or not (top := repository_root(here)):
+        return False
+    state = tree.state()
+    if root not in top.parents or f"refs:{top.relative_to(root)}/" in state:
+        return False
+    return bool(Repository.at(top).present(tips(state, "")))
 
 
 def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: bool) -> Exchanged:

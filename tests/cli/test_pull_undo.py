@@ -78,6 +78,43 @@ def test_an_undo_keeps_what_it_takes_away_and_is_redone_without_the_workspace(en
     assert picture(ends) == before
 
 
+@pytest.mark.parametrize(
+    ("away", "back"),
+    [
+        ("git switch -q side", "git switch -q main"),
+        ("git switch -q other", "git switch -q main"),
+        ("git switch -qc new", "git switch -q main"),
+        ("git switch -q --detach", "git switch -q main"),
+        ("git worktree add -q ../look side", "git worktree remove ../look"),
+    ],
+)
+def test_an_undo_waits_until_the_pulls_branch_is_checked_out_again(ends, away, back):
+    ends.here("git switch -qc other; echo other >a.txt; git commit -qam Other; git switch -q main")
+    ends.teleport()
+    ends.there("git branch side; echo 1 >>a.txt; git commit -qam One")
+    pull(ends)
+    ends.here(away)
+    before = picture(ends)
+    with pytest.raises(UsageError, match=r"Nothing was changed.*Switch"):
+        undo(ends)
+    assert picture(ends) == before
+    ends.here(back)
+    undo(ends)
+    assert ends.here("git status --short; cat a.txt; git switch -q other") == "a\n"
+    with pytest.raises(UsageError, match="Switch back to main"):
+        redo(ends.local)
+
+
+def test_a_pull_that_switched_the_branch_is_undone_and_redone(ends):
+    ends.teleport()
+    ends.there("git switch -qc side; echo 1 >>a.txt; git commit -qam One")
+    pull(ends)
+    undo(ends)
+    assert ends.here("git status --short --branch") == "## main\n"
+    redo(ends.local)
+    assert ends.here("git status --short --branch") == "## side\n"
+
+
 def test_several_pulls_are_undone_and_redone_in_order(ends):
     ends.teleport()
     pictures = [picture(ends)]

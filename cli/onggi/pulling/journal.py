@@ -17,7 +17,7 @@ from pathlib import Path
 from onggi import places
 from onggi.errors import OnggiError
 from onggi.output import warn
-from onggi.pulling import entries, retention, writing
+from onggi.pulling import checkouts, entries, retention, writing
 from onggi.pulling.branches import head_commit
 from onggi.pulling.entries import Entry
 from onggi.pulling.exchanged import Exchanged
@@ -107,6 +107,7 @@ class Journal:
             base={at: {n: base.get(at, {}).get(n) for n in names} for at, names in touched.items()},
             modes=writing.modes(self._root, outcome.before[FILES]),
             commits={at: head_commit(each) for at, each in refs.items() if "HEAD" in each},
+            branches=checkouts.branches(self._root, outcome, prefixes(outcome.after) | set(refs)),
             contained=contained,
             saved=report.saved,
             time=time.time(),

@@ -14,7 +14,7 @@ from pathlib import Path
 from onggi import places
 from onggi.errors import OnggiError, UsageError
 from onggi.output import note
-from onggi.pulling import carried, entries, retention, stored, writing
+from onggi.pulling import carried, checkouts, entries, retention, stored, writing
 from onggi.pulling.branches import KEPT, short
 from onggi.pulling.contents import Contents
 from onggi.pulling.entries import Entry
@@ -123,6 +123,7 @@ class _Reversal:
         exchanged = Exchanged(**entry["exchanged"])
         if check:
             check(exchanged)
+        checkouts.check(root, entry)
         outcome.taken.update(entry["base"])
         with self._journal.draft(pulling=False) as draft:
             for section, before in entry["before"].items():

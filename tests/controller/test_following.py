@@ -22,6 +22,7 @@ from onggi_controller.store import (
     purging,
     runs,
     sessions,
+    trash,
     workspaces,
 )
 from onggi_controller.store.run_tables import RunEvent
@@ -153,6 +154,21 @@ def test_a_new_controller_finishes_a_run_and_then_rests(play):
         assert (await it.http.get(f"{it.path}/patch")).content == b"patch"
         assert (await it.http.post(f"{it.path}:resume")).status_code == 409
         assert (await it.start()).json() == run
+
+    play(scenario)
+
+
+def test_a_restored_workspace_is_its_runs_again_and_stays(play):
+    async def scenario(it):
+        await it.start(remove=True)
+        it.state["status"] = "paused"
+        assert (await it.ended())["removed"]
+        it.do(trash.restore, it.workspace.id, it.workspace.owner_id)
+        assert not (await it.http.get(it.path)).json()["removed"]
+        assert (await it.http.post(f"{it.path}:resume")).status_code == 200
+        it.state["status"] = "complete"
+        assert not (await it.ended())["removed"]
+        assert not it.row().in_trash
 
     play(scenario)
 

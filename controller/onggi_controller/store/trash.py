@@ -80,6 +80,9 @@ def bring_back(db: Transaction, workspace: Workspace) -> None:
     assert workspace.owner_id
     workspace.name = workspaces.free_name(db, workspace.owner_id, workspace.name)
     db.execute(delete(Share).filter_by(workspace_id=workspace.id))
+    # Its owner wants it, so a resumed run does not remove it again.
+    for run in db.scalars(select(Run).filter_by(workspace_id=workspace.id, deleted=False)):
+        run.removed, run.request = False, run.request | {"remove": False}
     workspace.deleted_at, workspace.last_stop = None, "Restored from the trash."
     workspace.disposable, workspace.restores = False, workspace.restores + 1
     workspace.used = True  # so that no late clean-up takes it for a leftover

@@ -171,6 +171,15 @@ def loses_no_only_copy():
     asyncio.run(restore_and_purge())
     assert (names(client), client.trash()) == (set(), [])
 
+    with client.teleport(allow_dirty=True) as sandbox:
+        sandbox.exec("echo unsaved >new.txt", check=True)
+        subprocess.run(["git", "checkout", "-qb", "other", "HEAD^"], check=True)
+        with contextlib.suppress(onggi.OnggiError):
+            sandbox.pull()
+    assert "stored nowhere else:\n  new.txt" in said[-1], said
+    assert sandbox.files.read_text("new.txt") == "unsaved\n"
+    sandbox.delete(purge=True)
+
     with client.create("filled") as sandbox:
         client.teleport(into=sandbox.id, allow_dirty=True)
     assert [each.name for each in client.trash()] == ["filled"]

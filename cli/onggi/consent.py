@@ -17,7 +17,7 @@ from onggi_common.home.paths import state_directory
 _FORMAT = 1
 _FILE = "consent.json"
 _ANSWERS = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
-_TOKEN = re.compile(r"\w[\w.+/=:~#-]{7,}", re.ASCII)
+_TOKEN = re.compile(r"\w[\w.+/=:~#!@%^,-]{7,}", re.ASCII)
 
 
 @dataclass(frozen=True)

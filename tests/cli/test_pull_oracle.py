@@ -12,6 +12,7 @@ import pytest
 
 from onggi.pulling.branches import KEPT
 from onggi.pulling.spelling import rivals
+from onggi.pulling.undoing import redo
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (
@@ -192,6 +193,9 @@ def pull_and_compare(ends, oracle, base, stashed, undoing):
     if undoing and (after := visible(ends)) != before:
         undo(ends)
         assert visible(ends) == before
+        redo(ends.local)
+        assert visible(ends) == after
+        undo(ends)
         pull(ends)
         assert visible(ends) == after
     return None if report.refused else next_base

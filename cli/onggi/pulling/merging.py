@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from onggi.errors import OnggiError
 from onggi.output import note
-from onggi.pulling import fork_points, protecting, staged
+from onggi.pulling import fork_points, held_edits, protecting, staged
 from onggi.pulling.branches import Branches, head_commit, short
 from onggi.pulling.carrying import Carrier
 from onggi.pulling.contents import Contents, digest_of
@@ -88,6 +88,9 @@ class _Pull:
         for prefix in sorted(self._repositories):
             self._merge_repository(prefix)
         self._merge_files()
+        known = [each.get(FILES, {}) for each in (self._base, self._there)]
+        indexes = {prefix: each.index for prefix, each in self._committed.items()}
+        held_edits.refuse_exposure(root, self._outcome, known, indexes)
         carrier = Carrier(self._remote, self._news, self._exchanged, self._scratch, self._outcome)
         carrier.bring(self._base, self._quarantines)
 

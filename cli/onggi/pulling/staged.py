@@ -9,7 +9,7 @@ from onggi.pulling.commits import Commits
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.renames import folders_of
 from onggi.pulling.versions import Versions
-from onggi_common.trees.repositories import GITLINK, INTENT_TO_ADD, SKIP_WORKTREE
+from onggi_common.trees.repositories import ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, SKIP_WORKTREE
 from onggi_common.trees.state import Edits, Section, changed, parents
 from onggi_common.trees.wire import nonsense
 
@@ -132,7 +132,9 @@ class IndexMerge:
 
     def _write(self, path: str, entry: str | None, passed_over: bool) -> None:
         if entry and entry.endswith(" 0"):
-            entry = f"{SKIP_WORKTREE * passed_over} {entry.partition(' ')[2]}"
+            assumed = ASSUME_UNCHANGED in self._here.get(path, "").partition(" ")[0]
+            flags = SKIP_WORKTREE * passed_over + ASSUME_UNCHANGED * assumed
+            entry = f"{flags} {entry.partition(' ')[2]}"
         self._outcome.write(self._section, path, self._here.get(path), entry)
 
 

@@ -32,6 +32,12 @@ def all_refs(repository: Repository) -> Section:
     return read_refs(repository) | {line.split()[0]: line.split()[1] for line in records(kept)}
 
 
+def in_worktrees(repository: Repository) -> set[str]:
+    """The branches that are checked out, here or in a linked worktree."""
+    listed = records(repository.git("worktree", "list", "--porcelain"))
+    return {line.removeprefix("branch ") for line in listed if line.startswith("branch ")}
+
+
 def head_commit(refs: Section) -> str | None:
     head = refs["HEAD"]
     return refs.get(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else head
@@ -113,8 +119,7 @@ class Branches:
         if any(kinds.get(tip or "", "commit") != "commit" for tip in (*tips, self.there["HEAD"])):
             raise nonsense()
         ours, theirs = self.here["HEAD"], self.there["HEAD"]
-        listed = self._repository.git("worktree", "list", "--porcelain")
-        busy = {line[7:] for line in records(listed) if line.startswith("branch ")}
+        busy = in_worktrees(self._repository)
         together = ours == theirs or self._can_follow(busy)
         if together:
             busy.discard(ours.removeprefix(SYMBOLIC))

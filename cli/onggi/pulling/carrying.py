@@ -14,7 +14,7 @@ from pathlib import Path
 
 from onggi.output import printable
 from onggi.pulling import carried, new_repositories, stash_guard, writing
-from onggi.pulling.branches import KEPT, all_refs, head_commit, short
+from onggi.pulling.branches import KEPT, all_refs, head_commit, in_worktrees, short
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.filtering import Filters
 from onggi.pulling.outcome import Outcome
@@ -26,7 +26,7 @@ from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
 from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk
-from onggi_common.trees.git import Repository, records
+from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import FILES, Section, State, changed, parents, prefixes
 from onggi_common.trees.wire import nonsense
@@ -170,8 +170,7 @@ class Carrier:
         planned = self._outcome.after.get(section, {})
         in_use = {fold(name) for name in (*here, *planned, *self._news.changes.get(section, {}))}
         in_use |= {parent for name in in_use for parent in parents(name)}
-        listed = records(repository.git("worktree", "list", "--porcelain"))
-        busy = {line.removeprefix("branch ") for line in listed} | planned.keys()
+        busy = in_worktrees(repository) | planned.keys()
         # The branches that earlier pulls made for a worktree, and that nobody has touched since.
         earlier = {
             origin: name

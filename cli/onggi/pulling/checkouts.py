@@ -7,26 +7,26 @@ nobody made, and a branch that moves under a checkout leaves all its changes sta
 from pathlib import Path
 
 from onggi.errors import UsageError
-from onggi.pulling.branches import short
+from onggi.pulling.branches import in_worktrees, short
 from onggi.pulling.entries import Entry
 from onggi.pulling.outcome import Outcome
 from onggi_common.trees.files import Disk
-from onggi_common.trees.git import Repository, git, records
+from onggi_common.trees.git import Repository, git
 from onggi_common.trees.repositories import SYMBOLIC, read_refs
-from onggi_common.trees.state import FILES, Changes, Section, parents
+from onggi_common.trees.state import FILES, Changes, Section, owner_of
 
 
 def branches(root: Path, outcome: Outcome, prefixes: set[str]) -> Section:
     """By prefix, for each repository that the outcome changes: its branch, or "" for none."""
     after = outcome.after
-    changed = _checked_out(after, prefixes) | {at for at in prefixes if after.get(f"refs:{at}")}
+    changed = _with_files(after, prefixes) | {at for at in prefixes if after.get(f"refs:{at}")}
     return {at: _branch(root / at) for at in changed if Disk(root).lstat(f"{at}.git")}
 
 
 def check(root: Path, entry: Entry) -> None:
     """An entry from before `branches` was kept is not checked."""
     before, then = entry["before"], entry.get("branches", {})
-    with_files = _checked_out(before, set(then))
+    with_files = _with_files(before, set(then))
     for prefix in filter(lambda at: Disk(root).lstat(f"{at}.git"), then):
         repository, now = Repository.at(root / prefix), _branch(root / prefix)
         refs, going_back = read_refs(repository), before.get(f"refs:{prefix}", {})
@@ -42,8 +42,7 @@ def check(root: Path, entry: Entry) -> None:
                     f"{short(now) or 'a detached HEAD'}. Switch back to "
                     f"{short(left) or 'where it was'}, and try again."
                 )
-        listed = records(repository.git("worktree", "list", "--porcelain"))
-        if busy := moving & {line.removeprefix("branch ") for line in listed} - {now}:
+        if busy := moving & in_worktrees(repository) - {now}:
             raise UsageError(
                 f"Nothing was changed, as {short(min(busy))} is checked out in another worktree. "
                 "Switch that to another branch, and try again."
@@ -54,11 +53,7 @@ def _branch(top: Path) -> str:
     return git(top, "symbolic-ref", "--quiet", "HEAD", absent_ok=True)[:-1]
 
 
-def _checked_out(changes: Changes, prefixes: set[str]) -> set[str]:
+def _with_files(changes: Changes, prefixes: set[str]) -> set[str]:
     """The repositories whose files or index are among the changes."""
-
-    def owner(path: str) -> str:
-        return next((f"{each}/" for each in parents(path) if f"{each}/" in prefixes), "")
-
-    staged = {at for at in prefixes if changes.get(f"index:{at}")}
-    return staged | prefixes.intersection(map(owner, changes.get(FILES, ())))
+    owners = {owner_of(path, prefixes) for path in changes.get(FILES, ())}
+    return {at for at in prefixes if at in owners or changes.get(f"index:{at}")}

@@ -12,7 +12,7 @@ from onggi.sync.guarding import BESIDE
 from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository, records, terminated
-from onggi_common.trees.state import FILES, Section, parents, prefixes
+from onggi_common.trees.state import FILES, Section, owner_of, prefixes
 
 _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
 
@@ -95,8 +95,8 @@ class Holdings:
         return ours != old and 2 * (added & (ours - old)).total() >= added.total()
 
     def _owner(self, path: str) -> "_Repository | None":
-        above = (*(f"{each}/" for each in parents(path)), "")
-        return next(filter(None, map(self._repositories.get, above)), None)
+        prefix = owner_of(path, self._repositories)
+        return None if prefix is None else self._repositories[prefix]
 
 
 class _Repository:

@@ -31,7 +31,7 @@ from onggi.trees.locking import exclusive
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import GITLINK, read_index, tips
-from onggi_common.trees.state import FILES, Edits, Section, State, changed, parents, prefixes
+from onggi_common.trees.state import FILES, Edits, Section, State, changed, owner_of, prefixes
 
 
 def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
@@ -241,9 +241,7 @@ class _Pull:
         return self._owner(path) == owner
 
     def _owner(self, path: str) -> str | None:
-        """The prefix of the innermost repository that holds the path."""
-        above = (*(f"{each}/" for each in parents(path.removesuffix("/"))), "")
-        return next((prefix for prefix in above if prefix in self._repositories), None)
+        return owner_of(path, self._repositories)
 
     def _drop(self, paths: Iterable[str]) -> None:
         for path in list(paths):

@@ -15,7 +15,7 @@ one, `vendor/lib/` for a nested one.
 """
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +64,12 @@ def parents(path: str) -> Iterator[str]:
     """`a/b`, then `a`, for `a/b/c`."""
     while path := path.rpartition("/")[0]:
         yield path
+
+
+def owner_of(path: str, repositories: Container[str]) -> str | None:
+    """The prefix of the innermost of these repositories that holds the path."""
+    above = (*(f"{each}/" for each in parents(path.removesuffix("/"))), "")
+    return next((prefix for prefix in above if prefix in repositories), None)
 
 
 class DamageError(TreeError):

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from onggi_common.trees.files import DIRECTORY, has_content
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC
-from onggi_common.trees.state import FILES, Edits, Section, parents
+from onggi_common.trees.state import FILES, Edits, Section, owner_of
 from onggi_worker.trees.looking import Look
 
 
@@ -49,8 +49,7 @@ class Inventory:
         found: dict[str, list[str | None]] = {p: [self._committed.get(p), None] for p in paths}
         owned: dict[str, list[str]] = {}
         for path in found:
-            above = (*(f"{each}/" for each in parents(path)), "")
-            prefix = next((each for each in above if each in self._look.repositories), None)
+            prefix = owner_of(path, self._look.repositories)
             # Git reads one name a line, and takes a leading quote for C's quoting.
             if prefix is not None and has_content(self.files.get(path)) and "\n" not in path:
                 owned.setdefault(prefix, []).append(path)

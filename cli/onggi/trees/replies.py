@@ -72,6 +72,12 @@ def status(reply: Reply, prefix: str) -> dict[str, str] | None:
         return {path: _text(codes) for path, codes in reply["status"][prefix].items()}
 
 
+def replaced(reply: Reply) -> list[str]:
+    """The workspace's own work that the teleport replaced, each with the place where it is kept."""
+    with _well_formed():
+        return [_text(line) for line in reply.get("replaced", ())]
+
+
 def _text(value: object) -> str:
     if not isinstance(value, str):
         raise nonsense()

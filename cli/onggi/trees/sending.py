@@ -12,7 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError
-from onggi.output import listing, warn
+from onggi.output import listing, note, warn
 from onggi.progress import transfer_progress
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged, clones_share
@@ -150,6 +150,11 @@ class _Sending:
         wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
         reply = replies.read(wire)
         replies.refuse_conflicts(reply)
+        if replaced := replies.replaced(reply):
+            note(
+                "This replaced work that was made in the workspace. It is kept there for up to "
+                f"30 days:\n{listing(replaced)}"
+            )
         verify_status(survey, reply, unsteady)
         Contents(workspace_id).keep_teleported(survey, files.values)
         exchanged.save(
@@ -193,8 +198,9 @@ class _Sending:
         survey = self._survey
         total = sum(survey.files[path] for path in paths)
         total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
+        label = f"Sending {counted(len(paths), 'file')}" if paths else "Updating the workspace"
         with (
-            transfer_progress(f"Sending {counted(len(paths), 'file')}", total) as advance,
+            transfer_progress(label, total or None) as advance,
             Transfer(survey, self._ssh, self._wire, self._remote_directory, advance) as transfer,
         ):
             transfer.files(paths, keep_times=first, may_enclose=encloses)

@@ -17,6 +17,7 @@ from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
 from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparing
+from onggi_worker.trees.keeping import Keeper
 from onggi_worker.trees.mending import mend, protected
 from onggi_worker.trees.placing import place, verify
 from onggi_worker.trees.remembering import remember_made
@@ -78,6 +79,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if plan.conflicts:
             wire.write(conflicts=plan.conflicts)
             return
+        replaced = Keeper(plan, store, offer["pulled"] if record else {}).keep(staging.files)
         placing.enter_context(protected(root, staging.files, staging.made))
         source = offer["source"]
         save_record(record_path, source=source, state=base, pending=plan.edits)
@@ -93,7 +95,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
             staging.discard()
             remember_made(store, staging.made, placed_after)
         placing.close()
-        wire.write(status=status and status.result())
+        wire.write(status=status and status.result(), replaced=replaced)
 
 
 def _not_in_seed(need: dict[str, list[str]], staging: Staging) -> dict[str, list[str]]:

@@ -15,6 +15,7 @@ from onggi_worker.trees.looking import Look
 _ACCOUNTED_FOR = (
     *("heads", "tags", "notes"),
     *("stash", "remotes", "prefetch", "pull", "replace", "original", "bisect", "rewritten"),
+    "onggi",  # what a teleport kept, and named then
 )
 # Of the repositories in ignored folders and elsewhere in the home, so many are looked into.
 _MOST_STRAYS = 20

@@ -1,11 +1,13 @@
 """What a sandbox says that it holds besides its files, index and refs, once that is checked."""
 
 import re
+import shlex
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
+from onggi.pulling.exchanged import Exchanged
 from onggi.wording import counted
 from onggi_common.sync.names import LONGEST_PATH, is_name
 from onggi_common.trees.files import Disk
@@ -17,6 +19,10 @@ OBJECT_ID = "(?!0{40})(?:[0-9a-f]{40}|[0-9a-f]{64})"
 _FEW_FILES = 3
 # The sandbox lists no more of one folder.
 _MOST_FILES = 100
+# This folder of the project is suggested for files that lie elsewhere in the sandbox's home.
+_FROM_HOME = "from-sandbox"
+# `sync` leaves these out of a folder unless it is asked for them.
+_EXCLUDED_SUFFIXES = (".log", ".tmp")
 
 Value = TypeVar("Value")
 
@@ -64,18 +70,34 @@ class Sidework:
                 )
         raise nonsense()
 
-    def left_files(self, roots: Collection[Path]) -> list[str]:
-        """Briefly, those of the leftovers that `sync` has not copied to one of the trees here."""
-        disks, names = [Disk(root) for root in roots], []
+    def left_files(self, roots: Collection[Path]) -> Section:
+        """The leftovers that `sync` has not copied to a tree here: each path, by a brief name."""
+        disks, names = [Disk(root) for root in roots], {}
         for top, files in self.leftovers.items():
             only = [path for path in files if not any(_has(at, path, files[path]) for at in disks)]
             if len(files) >= _MOST_FILES and only:
-                names.append(f"{top}/ (many files)")
+                names[f"{top}/ (many files)"] = f"{top}/"
             elif len(only) > _FEW_FILES:
-                names.append(f"{top}/ ({counted(len(only), 'file')})")
+                names[f"{top}/ ({counted(len(only), 'file')})"] = f"{top}/"
             else:
-                names += only
+                names |= {path: path for path in only}
         return names
+
+    def copy_command(self, path: str, tree: Exchanged) -> str:
+        """The `sync` that copies one of `left_files`. Empty if its name cannot be typed safely."""
+        top, inside = path.removesuffix("/"), path.removeprefix("~/")
+        if not (path.isprintable() and _is_inside(top)):
+            return ""
+        source, target = f"{tree.directory}/{path}", f"{tree.source}/{path}"
+        if inside != path:
+            source, target = path, f"{tree.source}/{_FROM_HOME}/{inside}"
+        words = ["--workspace", tree.workspace_id[:8], "--source", source, "--target", target]
+        if top != path:
+            words.append("--include-ignored")
+            for suffix in _EXCLUDED_SUFFIXES:
+                if any(name.endswith(suffix) for name in self.leftovers[top]):
+                    words += ("--include", f"*{suffix}")
+        return f"onggi sync down {shlex.join(words)}"
 
 
 def by_name(reply: object, check: Callable[[object], Value]) -> dict[str, Value]:
@@ -113,7 +135,10 @@ def _tip(reply: object) -> Tip:
     raise nonsense()
 
 
+def _is_inside(path: str) -> bool:
+    return is_name(path) and {"", ".", ".."}.isdisjoint(path.split("/"))
+
+
 def _has(disk: Disk, path: str, stamp: str) -> bool:
-    inside = is_name(path) and {"", ".", ".."}.isdisjoint(path.split("/"))
-    found = disk.lstat(path) if inside else None
+    found = disk.lstat(path) if _is_inside(path) else None
     return found is not None and f"{found.st_size} {int(found.st_mtime)}" == stamp

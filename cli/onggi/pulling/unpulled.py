@@ -13,7 +13,7 @@ from onggi.client import Client
 from onggi.conversations import remote as agents
 from onggi.conversations import returning
 from onggi.errors import OnggiError
-from onggi.output import listing, warn
+from onggi.output import listing, printable, warn
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.holdings import Holdings
 from onggi.pulling.remote import Inventory, Remote, connect
@@ -36,6 +36,8 @@ class Findings:
     # What git knows, but no pull can bring; and the files that git ignores or never sees.
     stranded: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
+    # How to copy the first of those.
+    copying: str = ""
 
 
 def only_there(client: Client, workspace: Workspace) -> list[str]:
@@ -66,6 +68,13 @@ def examine(ssh: Ssh, workspace: Workspace) -> Findings:
                 inventory = remote.inventory(homes[0].base if homes else {}, list(trees))
                 where = f"{directory}: " if len(trees) > 1 else ""
                 _Comparison(inventory, homes, found, where).run(remote)
+            roots = [home.root for home in homes]
+            for name, path in inventory.sidework.left_files(roots).items():
+                found.left.append(name)
+                if not found.copying:
+                    tree = Exchanged(workspace.id, str(roots[0]) if roots else ".", directory)
+                    command = inventory.sidework.copy_command(path, tree)
+                    found.copying = command and f"To copy {printable(name)}: {command}"
     found.left = list(dict.fromkeys(found.left))
     return found
 
@@ -102,7 +111,6 @@ class _Comparison:
             if not any(home.has_blob(path, blob) for home in homes):
                 self._add(f"{path} (staged)", any(home.had_staged(path, blob) for home in homes))
         self._found.stranded += (self._where + name for name in self._sidework.stranded)
-        self._found.left += self._sidework.left_files([home.root for home in homes])
 
     def _named_tips(self, prefix: str) -> Section:
         named = {
@@ -174,13 +182,20 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
         return returning.unpulled(remote, workspace.id, workspace.directory, root)
 
 
-def warn_of(client: Client, workspace: Workspace, *, deleting: bool = True) -> None:
-    for warning in warnings(client, workspace, deleting=deleting):
+def warn_of(
+    client: Client, workspace: Workspace, *, deleting: bool = True, advise: bool = True
+) -> None:
+    for warning in warnings(client, workspace, deleting=deleting, advise=advise):
         warn(warning)
 
 
 def warnings(
-    client: Client, workspace: Workspace, most: int = 20, *, deleting: bool = True
+    client: Client,
+    workspace: Workspace,
+    most: int = 20,
+    *,
+    deleting: bool = True,
+    advise: bool = True,
 ) -> list[str]:
     """Never wakes the workspace, and never fails: a broken one must still be deletable.
 
@@ -190,7 +205,7 @@ def warnings(
     unchecked = f"{name} was not checked for work that has not been pulled"
     remedy = f"`onggi pull {ref}` brings it home."
     if workspace.status != "ready":
-        advice = f". If it holds any, {remedy}" if workspace.asleep else ""
+        advice = f". If it holds any, {remedy}" if workspace.asleep and advise else ""
         return [f"{unchecked}, as it is {workspace.status}{advice}"]
     said, found = [], Findings()
     try:
@@ -201,15 +216,16 @@ def warnings(
         said.append(f"{unchecked}: {error}")
     if found.unpulled:
         held = f"{name} holds work that was neither pulled nor pushed"
-        said.append(f"{held}:\n{listing(found.unpulled, most)}\n{remedy}")
+        said.append(f"{held}:\n{listing(found.unpulled, most)}" + f"\n{remedy}" * advise)
     if found.discarded and deleting:
-        said.append(
-            f"{name} holds work that this machine no longer does:\n{listing(found.discarded, most)}"
-            "\nA pull does not bring it twice. Commit it on a new branch there, and pull that."
+        held = f"{name} holds work that this machine no longer does"
+        advice = (
+            "\nA pull does not bring it twice. If the last pull brought it, run `onggi pull --undo` "
+            f"and then `onggi pull {ref}`. Otherwise commit it on a new branch there, and pull that."
         )
+        said.append(f"{held}:\n{listing(found.discarded, most)}{advice * advise}")
     if (left := found.stranded + found.left) and deleting:
-        said.append(
-            f"{name} holds files that no pull brings:\n{listing(left, min(most, _MOST_LEFT))}\n"
-            "`onggi sync down` copies them."
-        )
+        held = f"{name} holds files that no pull brings"
+        advice = f"\n{found.copying}" if advise and found.copying else ""
+        said.append(f"{held}:\n{listing(left, min(most, _MOST_LEFT))}{advice}")
     return said

@@ -91,6 +91,20 @@ def test_hooks_in_the_projects_own_hooks_folder_land_beside(ends, fetch, folder)
     ]
 
 
+@pytest.mark.parametrize("fetch", [pull, lambda ends: sync_tree(ends, up=False)])
+def test_included_config_and_the_target_of_a_linked_hook_land_beside(ends, fetch):
+    ends.here("""
+        echo '# mine' | tee shared.gitconfig lint.sh other; git add .; git commit -qm Hook
+        git config include.path ../shared.gitconfig
+        mkdir -p .git/hooks; ln -s ../../lint.sh .git/hooks/post-merge
+    """)
+    ends.teleport()
+    ends.there("echo '# theirs' | tee shared.gitconfig lint.sh other")
+    fetch(ends)
+    assert ends.here("cat shared.gitconfig lint.sh other") == "# mine\n# mine\n# theirs\n"
+    assert ends.here("cat shared.gitconfig.from-sandbox lint.sh.from-sandbox") == "# theirs\n" * 2
+
+
 def test_links_and_repository_lookalikes_are_stopped(ends):
     ends.teleport()
     ends.here("mkdir ../outside; ln -s ../outside door")

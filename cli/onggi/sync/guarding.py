@@ -1,5 +1,6 @@
 """What a sandbox may not do to this machine, taken out of a plan before anything is fetched."""
 
+import contextlib
 import functools
 import os
 import re
@@ -68,17 +69,27 @@ def _agent_settings() -> re.Pattern[str]:
     )
 
 
-def _hooks_folder(project: str) -> str | None:
-    """Where `core.hooksPath` points. Git runs what it finds there unasked."""
-    question = ("config", "-z", "--type=path", "--get-all", "core.hooksPath")
-    # The last is from our own command line, which turns hooks off.
-    if not (paths := records(git(Path(project), *question), "\0")[:-1]):
-        return None
-    folder = os.path.realpath(os.path.join(project, paths[-1]))
-    if Path(os.path.realpath(project)).is_relative_to(folder):  # `/` turns hooks off, say
-        return None
+def _obeyed_by_git(project: str) -> list[str]:
+    """The hooks' folder, what its links lead to, and included config. Git runs these unasked."""
+    keys = r"^(core\.hookspath|include(if\..*)?\.path)$"
+    question = ("config", "-z", "--type=path", "--show-origin", "--get-regexp", keys)
+    fields = records(git(Path(project), *question), "\0")
+    hooks, paths = os.path.join(project, ".git/hooks"), []
+    for origin, setting in zip(fields[::2], fields[1::2], strict=True):
+        key, _, value = setting.partition("\n")
+        if not origin.startswith("file:"):  # Our own command line turns hooks off.
+            continue
+        if key == "core.hookspath":
+            hooks = os.path.join(project, value)
+        else:
+            paths.append(os.path.join(project, os.path.dirname(origin[len("file:") :]), value))
+    with contextlib.suppress(OSError):
+        paths += [each.path for each in os.scandir(hooks) if each.is_symlink()]
+    top = Path(os.path.realpath(project))
+    # A hooks folder such as `/` only turns hooks off.
+    real = (each for each in map(os.path.realpath, (hooks, *paths)) if not top.is_relative_to(each))
     # Husky's own folder is `_`, and its scripts run those of the folder above.
-    return fold(f"{folder.removesuffix('/_')}/")
+    return [fold(f"{each.removesuffix('/_')}/") for each in real]
 
 
 def _nested_repositories(plan: Plan, root: str) -> list[str]:
@@ -91,10 +102,10 @@ def _nested_repositories(plan: Plan, root: str) -> list[str]:
 def _set_aside_agent_settings(plan: Plan, root: str, project: str | None) -> None:
     prefix, real = root.removeprefix(project or ""), os.path.realpath(root)
     tops = filter(None, (project, *_nested_repositories(plan, real)))
-    hooks = tuple(filter(None, map(_hooks_folder, tops)))
+    hooks = tuple(path for top in tops for path in _obeyed_by_git(top))
 
     def is_setting(path: str) -> bool:
-        is_hook = bool(hooks) and fold(f"{real}/{path}/").startswith(hooks)
+        is_hook = fold(f"{real}/{path}/").startswith(hooks)
         return is_hook or is_agent_setting(f"{prefix}/{path}")
 
     kept = list(filter(is_setting, plan.removals))

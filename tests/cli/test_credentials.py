@@ -9,7 +9,7 @@ from onggi.errors import UsageError
 from onggi.sync import remote
 from onggi.trees import clearances, credentials
 from onggi.trees.withholding import notice
-from tests.support.credentials import credential_files, ordinary_files, token
+from tests.support.credentials import credential_files, ordinary_files, private_key, token
 from tests.support.pulling import pull, sync_tree
 from tests.support.repositories import write_files
 from tests.support.trees import ends_fixture, snapshot  # noqa: F401
@@ -181,7 +181,7 @@ def test_a_sync_neither_deletes_a_credential_nor_overwrites_ours(ends):
     ends.here("echo ours | tee .env-prod > prod.env")
     ends.there("echo theirs | tee .env-prod > .netrc")
     assert sync_tree(ends, up=True, delete=True).deleted == []
-    assert {".env-prod", "prod.env"} <= set(sync_tree(ends, up=False, delete=True).left_out)
+    assert sync_tree(ends, up=False, delete=True).skipped.keys() == {".env-prod", "prod.env"}
     assert ends.here("cat .env-prod prod.env") == "ours\nours\n"
 
 
@@ -234,3 +234,61 @@ def test_a_file_that_went_before_it_held_a_key_comes_home_beside_it(ends):
     assert ends.here("head -1 notes.from-sandbox; tail -1 notes").split() == ["one", key]
     ends.teleport()
     assert not leaked(ends, key)
+
+
+@either_way
+def test_ansibles_vault_password_stays_in_its_usual_spellings(ends, send):
+    names = ".vault_pass .vault-pass .vault_pass.txt .vault_password vault-password.txt .vaultpass"
+    secret = [*names.split(), "ci/.ansible_vault_pass", ".vault_pass_prod", "vault_password_file"]
+    ordinary = ["vault_pass.py", "vault.yml", ".vault_pass.example", "vault-password/main.tf"]
+    write_files(ends.local, dict.fromkeys(secret + ordinary, "tulip\n"))
+    assert sorted(send(ends)) == sorted(secret)
+    assert all((ends.remote / each).exists() for each in ordinary)
+
+
+def hold_back_by_content(ends):
+    """Gives the files, of each kind that the rule knows."""
+    ends.here("git update-index --skip-worktree b.txt")
+    held = {
+        "lib/server": private_key(),
+        "lib/local.cfg": "password = tulip4you2\n",
+        "staged.txt": token(),
+        "a.txt": f"a\n{token()}\n",
+        "b.txt": "mine\n",
+    }
+    write_files(ends.local, held)
+    ends.here("git add staged.txt")
+    return held
+
+
+@pytest.mark.parametrize(
+    "there",
+    ["rm -f a.txt b.txt", "mkdir -p lib; echo theirs | tee lib/server a.txt b.txt staged.txt"],
+)
+def test_sync_down_neither_deletes_nor_replaces_what_is_held_back(ends, there):
+    held = hold_back_by_content(ends)
+    assert by_sync(ends).keys() == held.keys()
+    ends.there(f"{there}; echo new > new.md")
+    ends.here("echo stray > lib/stray")
+    summary = sync_tree(ends, up=False, delete=True)
+    assert {path: (ends.local / path).read_text() for path in held} == held
+    assert summary.skipped.keys() == held.keys()
+    assert (summary.created, summary.deleted) == (["new.md"], ["lib/stray"])
+
+
+def test_include_lets_sync_down_replace_a_held_back_file_but_not_delete_one(ends):
+    held = hold_back_by_content(ends)
+    by_sync(ends)
+    ends.there("echo theirs > lib/server")
+    sync_tree(ends, up=False, delete=True, includes=["server", "local.cfg"])
+    assert ends.here("cat lib/server lib/local.cfg") == "theirs\n" + held["lib/local.cfg"]
+
+
+@pytest.mark.parametrize("includes", [[], ["server", "local.cfg"]])
+@pytest.mark.parametrize("there", ["rm -rf lib", "mkdir -p lib; echo theirs | tee lib/server"])
+def test_pull_neither_deletes_nor_replaces_what_is_held_back(ends, there, includes):
+    held = hold_back_by_content(ends)
+    ends.teleport(includes=includes)
+    ends.there(there)
+    pull(ends)
+    assert {path: (ends.local / path).read_text() for path in held} == held

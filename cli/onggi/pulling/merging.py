@@ -199,7 +199,7 @@ class _Pull:
         protected = protecting.unsent(root, present) | protecting.onggis_own(root, paths)
         ours = read_ours(disk, paths - protected, base, theirs)
         protected |= protecting.holding_keys(
-            root, (path for path in ours.keys() - base.keys() if has_content(ours[path]))
+            root, (path for path in ours if has_content(ours[path]))
         )
 
         def recalled(path: str) -> list[bytes]:

@@ -1,8 +1,10 @@
 """Takes the credentials out of a sync's plan, by the rule that a teleport follows."""
 
 import functools
+from collections.abc import Iterable
 from pathlib import Path
 
+from onggi.sync.guarding import is_agent_setting
 from onggi.sync.ignoring import Ignores
 from onggi.sync.planning import Plan
 from onggi.trees.describing import filtered_paths
@@ -15,25 +17,33 @@ from onggi_common.trees.repositories import read_index
 
 
 def hold_back(plan: Plan, target: Listing, rules: Rules, ignores: Ignores, *, up: bool) -> None:
-    """Neither end's credentials are deleted, and this machine's are not overwritten."""
+    """What may not leave this machine is not replaced or deleted here either."""
+    uncommitted = functools.cache(_uncommitted)
 
-    def is_credential(path: str) -> bool:
-        return rules.credentials.is_named(path) and not ignores.tracked(path)
+    def reason_for(path: str) -> str | None:
+        top, name = ignores.locate(path)
+        return rules.reason(path, uncommitted(top) if top else None, name)
 
-    staying = [path for path in plan.removals if is_credential(path)]
+    def unless_included(paths: Iterable[str]) -> dict[str, str]:
+        held = ((path, why) for path in paths if (why := reason_for(path)))
+        return {path: why for path, why in held if not rules.includes(path, held=why != BY_NAME)}
+
     files = [path for path, entry in plan.writes.items() if entry.kind != Kind.FOLDER]
     if up:
-        uncommitted = functools.cache(_uncommitted)
-        for path in files:
-            top, name = ignores.locate(path)
-            reason = rules.reason(path, uncommitted(top) if top else None, name)
-            if reason and not rules.includes(path, held=reason != BY_NAME):
-                plan.held_back[path] = reason
+        # Of the workspace's files, only the names are known here.
+        named = (path for path in plan.removals if rules.credentials.is_named(path))
+        staying = [path for path in named if not ignores.tracked(path)]
+        plan.left_out += staying
+        plan.held_back = unless_included(files)
+        plan.withdraw([*staying, *plan.held_back])
     else:
-        replaced = (path for path in files if path in target and is_credential(path))
-        staying += (path for path in replaced if not rules.includes(path))
-    plan.left_out += staying
-    plan.withdraw([*staying, *plan.held_back])
+        held = unless_included(path for path in files if path in target)
+        # The workspace's version of an agent's settings is only ever saved beside them.
+        held = {p: why for p, why in held.items() if why == BY_NAME or not is_agent_setting(p)}
+        removed = (path for path in plan.removals if target[path].kind != Kind.FOLDER)
+        held |= {path: why for path in removed if (why := reason_for(path))}
+        plan.skipped |= {path: f"yours is held back ({why})" for path, why in held.items()}
+        plan.withdraw(held)
 
 
 def _uncommitted(top: str) -> Uncommitted:

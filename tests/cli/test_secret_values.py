@@ -31,8 +31,20 @@ def values(text, suspicion=Suspicion.TEXT):
         ("define('DB_PASSWORD', '{}');", made_up()),
         ('<add key="ClearTextPassword" value="{}" />', made_up()),
         ("- name: DB_PASSWORD\n  value: {}", made_up()),
+        ("get(url, auth=('admin', '{}'))", made_up(24)),
+        ('HTTPBasicAuth(user, "{}")', made_up(24)),
+        ("deploy --password {} --yes", made_up(7) + "!"),
+        ("deploy --api-key '{}'", made_up()),
+        ("FROM a\nENV API_TOKEN {}\n", made_up()),
+        ("set -gx DB_PASSWORD {}", made_up(7) + "4"),
+        ("aws configure set aws_secret_access_key {}", made_up(40)),
+        ("curl -u user:{} https://a.test", made_up(7) + "4"),
+        ('curl -X POST \\\n  --user "user:{}" https://a.test', made_up()),
+        ("mysql -u root -p{} app", made_up(7) + "4"),
+        ("docker login -u me -p {} a.test", made_up()),
+        ("#HttpOnly_.a.test\tTRUE\t/\tTRUE\t0\tsid\t{}\n", made_up()),
     ],
-    ids=range(14),
+    ids=range(26),
 )
 def test_the_value_itself_is_found(template, value):
     assert values(template.format(value)) == {value}
@@ -49,8 +61,13 @@ def test_the_value_itself_is_found(template, value):
         f'cache_key = "{made_up()}"; public_key = "{made_up()}"; token_sha256 = "{made_up()}"',
         "ghp_" + "x" * 36,
         'names = ["API_KEY", "OAUTH2_CLIENT_ID"]; token: Token = next_token2',
+        'deploy --password "$PASSWORD" --token $1; ansible-playbook --ask-vault-pass site2.yml',
+        "Give --password or --token first. docker login --password-stdin registry2.test",
+        "curl -u user:password a.test; docker run -u app1:app123 --secret id=npm2,src=.npmrc",
+        "ENV TOKEN_FILE /run/token1\nENV KEYBOARD_LAYOUT us104\nauth=('user', 'password')",
+        "# Netscape HTTP Cookie File\na.test\tFALSE\t/\tFALSE\t0\tlang\ten\n",
     ],
-    ids=range(8),
+    ids=range(13),
 )
 def test_talk_of_secrets_is_none(text):
     assert values(text, Suspicion.SETTINGS) == set()

@@ -37,6 +37,11 @@ _BY_NAME = """
 _TEMPLATE = re.compile(r"[._-](?:example|sample|template|dist)(?:\.\w+)?\Z|\.d\.ts\Z")
 # A backup, or a sandbox's version, is as secret as the file itself.
 _COPY = re.compile(r"(?:(?:\.\d+)?\.from-sandbox|\.bak|\.old|\.orig|~)\Z")
+# Ansible leaves this file's name to the user. A script that prints the password is judged as code.
+_VAULT_PASSWORD = re.compile(
+    r"(?:^|[/._-])vault[._-]?(?:key|(?:pass(?:word|wd|phrase)?|pwd?)(?:[_-][\w-]+)?)"
+    r"(?:\.(?:txt|secret|local|dev|test|stag\w+|prod\w*))?\Z"
+)
 _LOGINS = """
     .npmrc .yarnrc* .pypirc .my.cnf .s3cfg .boto .dockercfg .docker/config.json .terraformrc
     pip.conf rclone.conf auth.json credentials credentials.* *[._-]credentials.* secrets.*
@@ -132,7 +137,9 @@ class Credentials:
         # The root's own name counts too, as when ~/.aws is the tree. A Mac ignores case.
         whole = f"{self._root}/{path}".lower().strip("/")
         whole = _COPY.sub("", whole)
-        return self._named.match(whole, path.endswith("/")) and not _TEMPLATE.search(whole)
+        is_folder = path.endswith("/")
+        is_vaults = "vault" in whole and not is_folder and bool(_VAULT_PASSWORD.search(whole))
+        return (is_vaults or self._named.match(whole, is_folder)) and not _TEMPLATE.search(whole)
 
     @functools.cached_property
     def _named(self) -> _Names:
@@ -155,6 +162,8 @@ def _is_bare_key(path: str, content: bytes) -> bool:
     if path.endswith((".pem", ".key")):
         # Certificates and public keys have a heading, and Keynote's files are binary.
         return bool(content.strip()) and b"-----BEGIN" not in content and not is_binary(content)
+    if "vault" in path and _VAULT_PASSWORD.search(path):
+        return re.fullmatch(rb".{8,}\s*", content) is not None
     is_one_word = _NAMED_FOR_A_KEY.search(path) and re.fullmatch(rb"[\w+/=.-]+\s*", content)
     return bool(is_one_word) and looks_random(content.strip())
 

@@ -81,6 +81,27 @@ _NO_SECRET = (
 _URL_LOGIN = rb"://[^\s/:@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)"
 _WEBHOOK = rb"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{40,})"
 _NETRC = rb"machine\s+\S+\s+login\s+\S+\s+(password\s+)(\S+)"
+# A line of Netscape's format, from the end of its second field.
+_COOKIE = rb"E\t/[^\t\n]{0,200}\t(?:TRUE|FALSE)\t\d{0,20}\t([^\t\n]{0,200}\t)(\S{8,4096})"
+_LOGIN_PAIR = (
+    rb"uth[\"']?(?: ?[=:] ?)?[(\[]\s{0,40}(?:[\"'][^\"'\n]{0,100}[\"']|[\w.]{1,60}),\s{0,40}"
+    rb"[\"']([^\"'\n]{10,200})[\"']"
+)
+_ARGUMENT = rb"(?P<quote>[\"']?)(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|(?!-)[^\s\"'<`]{3,4096}+)"
+_SAME_COMMAND = rb"\b(?:\\\n|[^\n|;]){0,400}?\s"
+_VARIABLE = rb"(?P<name>\w{0,40}(?i:pass|pwd|secret|token|key|auth)\w{0,20})[ \t]{1,40}"
+# What comes before a value that no `=` or `:` introduces. One with no name is a password.
+_BEFORE_ARGUMENT = (
+    rb"--(?!no-|ask-)(?:pass|[a-z-]{0,30}pass(?:word|wd|phrase))[ \t]{1,40}",
+    rb"--(?P<name>[a-z-]{0,30}(?:token|secret|key))[ \t]{1,40}(?!\w{1,9}=\w)",
+    rb"ENV[ \t]{1,40}" + _VARIABLE,
+    rb"set(?:env|x| -[a-zA-Z]{1,3})? " + _VARIABLE,
+    rb"curl" + _SAME_COMMAND + rb"(?:-[a-zA-Z]{0,6}u|--user)[ =]?[\"']?[^\s:\"']{0,100}:",
+    rb"mysql(?:dump|admin)?" + _SAME_COMMAND + rb"-p",
+    rb"login" + _SAME_COMMAND + rb"-p ",
+    rb"sshpass -p ?",
+    rb"requirepass ",
+)
 # Such a value says where the secret is, or that there is none.
 _REFERENCE = (
     rb"^[<{\[(]|^[$!*][A-Za-z_]+$|^\$[A-Z0-9_]+$|^%(?:\(|s|\w+%)|\$[{(]|\{\{|://|^ENC\["
@@ -104,6 +125,7 @@ def secrets_in(content: bytes, suspicion: Suspicion) -> set[Secret]:
         *_private_keys(content),
         *_issued(content),
         *_assigned(content, suspicion),
+        *_arguments(content, suspicion),
         *_logins(content, suspicion),
     }
 
@@ -173,6 +195,18 @@ def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
                 yield Secret(kind, value, lead)
 
 
+def _arguments(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
+    for before in _BEFORE_ARGUMENT:
+        # Most files lack its first word, and then it need not be compiled.
+        if re.split(rb"[^\w-]", before, maxsplit=1)[0] not in content:
+            continue
+        for found in re.finditer(before + _ARGUMENT, content):
+            quoted, name = bool(found["quote"]), found.groupdict().get("name", b"PASSWORD")
+            value = found["value"] if quoted else found["value"].rstrip(b",;.)\\")
+            if kind := _kind_of(name + b"=", value, quoted, suspicion):
+                yield Secret(kind, value, content[found.start() : found.start("value")][-40:])
+
+
 def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> str | None:
     name = re.split(rb"[^\w.-]", lead, maxsplit=1)[0]
     if re.search(_NO_SECRET, name) or _is_stand_in(value, suspicion):
@@ -220,6 +254,11 @@ def _logins(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
         counts = is_real or looks_random(value) or suspicion is Suspicion.LOGINS
         if counts and not _is_stand_in(value, suspicion):
             yield Secret(_PASSWORD, value, content[found.start() : found.start(1)])
+    for found in re.finditer(_LOGIN_PAIR, content):
+        if looks_random(found[1], 10) and not _is_stand_in(found[1], suspicion):
+            yield Secret(_PASSWORD, found[1], content[found.start() : found.start(1)])
+    for lead, value in re.findall(_COOKIE, content):
+        yield Secret("a cookie", value, lead)
     for lead, value in re.findall(_NETRC, content):
         if suspicion is Suspicion.LOGINS or _looks_chosen(value):
             yield Secret(_PASSWORD, value, lead)

@@ -103,14 +103,26 @@ class Client:
     def find(self, reference: str | None = None) -> Workspace:
         """By id, name or the start of an id; without one, this directory's last workspace."""
         if reference is not None:
-            reply = self._request("GET", "/v1/workspaces:find", params={"ref": reference})
+            try:
+                reply = self._request("GET", "/v1/workspaces:find", params={"ref": reference})
+            except ApiError as error:
+                if error.status == 404 and (advice := self.trash.advice_on(reference)):
+                    raise ApiError(404, advice) from None
+                raise
             return Workspace.from_reply(reply)
         if workspace := self.last_workspace(Path.cwd()):
             return workspace
+        from onggi import directories
+
+        earlier = directories.recall_all(self._transport.address, Path.cwd())
         raise UsageError(
             "this directory has no workspace; run `onggi teleport`, "
-            "or name one from `onggi remote-sessions`"
+            f"or name one from `onggi remote-sessions`{self.trash.advice_after(earlier)}"
         )
+
+    def look_at(self, workspace_id: str) -> Workspace:
+        """With what is running in it now as `held_awake_by`. A listing's is some seconds old."""
+        return self._workspace("GET", workspace_id, params={"now": True})
 
     def last_workspace(self, directory: Path) -> Workspace | None:
         """The newest that has not been deleted."""

@@ -1,6 +1,7 @@
 """What a stop would cut short, and the question that `hibernate` and `down` ask about it."""
 
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 from onggi import embedded, output, wording
 from onggi.client import Client
@@ -9,10 +10,13 @@ from onggi.records import Workspace
 from onggi.servers import EMBEDDED
 
 _NEWEST_RUNS = 20
+_MOST_AT_ONCE = 16
 
 
 def work_in(client: Client, workspace: Workspace) -> list[str]:
-    """One sentence if it is busy. What holds it awake is told late, but a run is known at once."""
+    """One sentence if it is busy. A run counts even before the sandbox has heard of it."""
+    if workspace.status == "ready":
+        workspace = client.look_at(workspace.id)
     busy = wording.busy_with(workspace)
     if not busy and workspace.status == "ready":
         runs = client.runs.list(workspace_id=workspace.id, limit=_NEWEST_RUNS)
@@ -25,11 +29,14 @@ def work_on_this_machine() -> list[str]:
     if embedded.is_down():
         return []
     with contextlib.closing(Client(saved=EMBEDDED)) as client:
-        return [work for each in client.workspaces() for work in work_in(client, each)]
+        workspaces = client.workspaces(quick=True)
+        with ThreadPoolExecutor(_MOST_AT_ONCE) as pool:
+            found = pool.map(lambda each: work_in(client, each), workspaces)
+            return [sentence for work in found for sentence in work]
 
 
 def agree_to_end(work: list[str], question: str, refusal: str, *, yes: bool) -> None:
-    # A script is not refused: its own last command may still count as activity.
+    # A script is not refused: nobody is there to answer, and a stop keeps every file.
     if yes or not output.interactive():
         for each in work:
             output.warn(f"{each}, which this ends")

@@ -7,6 +7,7 @@ the server is later asked which of them it has purged. It is believed only about
 import contextlib
 import hashlib
 import uuid
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,24 @@ class Trash:
         if len(found) > 1:
             raise ambiguous(reference, found)
         return found[0]
+
+    def advice_on(self, reference: str) -> str:
+        """For a reference that no workspace in use has. Empty if the trash has none either."""
+        with contextlib.suppress(OnggiError):
+            if found := self.matching(reference):
+                others = f" `onggi trash` lists all {len(found)} that match." * (len(found) > 1)
+                return wording.in_the_trash(found[0]) + others
+        return ""
+
+    def advice_after(self, workspace_ids: Collection[str]) -> str:
+        """To follow the news that a directory, which once had these workspaces, has none."""
+        with contextlib.suppress(OnggiError):
+            rows = self.listed()
+            if own := [each for each in rows if each.id in workspace_ids]:
+                return f".\n{wording.in_the_trash(own[0])}"
+            if rows:
+                return ".\n`onggi trash` lists those that were deleted, also by `run --rm`."
+        return ""
 
     def listed(self) -> list[TrashedWorkspace]:
         """Newest first."""

@@ -69,6 +69,10 @@ def deletion(name: str, trashed: TrashedWorkspace | None) -> str:
     )
 
 
+def in_the_trash(trashed: TrashedWorkspace) -> str:
+    return f"{trashed.name} is in the trash; `onggi restore {trashed.id[:8]}` brings it back."
+
+
 def quota(usage: Usage) -> str:
     def amount(kind: str, unit: int) -> str:
         figures = (usage.used[kind], usage.limits.get(kind))

@@ -1,4 +1,4 @@
-"""`onggi hibernate` on a workspace that is, or lately was, busy."""
+"""`onggi hibernate` on a workspace that is busy."""
 
 from types import SimpleNamespace
 from unittest.mock import Mock
@@ -6,17 +6,17 @@ from unittest.mock import Mock
 from onggi.commands import hibernation
 
 
-def test_a_script_is_not_refused_for_its_own_last_command(monkeypatch, capsys):
+def test_a_script_is_warned_and_not_refused(monkeypatch, capsys):
     busy = SimpleNamespace(
         id="w",
         name="app",
         status="ready",
         directory=None,
         sessions=[],
-        held_awake_by=["traffic over SSH"],
+        held_awake_by=["the command sleep"],
     )
-    client = Mock(**{"find.return_value": busy, "hibernate.return_value": busy})
+    client = Mock(**{f"{call}.return_value": busy for call in ("find", "look_at", "hibernate")})
     monkeypatch.setattr("onggi.client.Client", lambda _: client)
     hibernation.hibernate("app")
     client.hibernate.assert_called_once_with("w", archive=False, wait=True)
-    assert "busy with traffic over SSH" in capsys.readouterr().err
+    assert "busy with the command sleep" in capsys.readouterr().err

@@ -35,6 +35,18 @@ def test_down_and_hibernate_ask_before_they_end_a_run_that_has_just_begun(new_la
     assert laptop.workspaces()[workspace]["status"] == "hibernated"
 
 
+def test_a_stop_names_what_is_running_now_and_only_that(new_laptop, tmp_path):
+    laptop = new_laptop()
+    workspace = laptop.teleport(make_repository(tmp_path / "project"))["workspace"]
+    laptop.sh(workspace, "true")
+    assert "busy" not in laptop.run("hibernate", workspace).stderr
+    for stop in (["hibernate", workspace], ["down"]):
+        laptop.sh(workspace, "nohup sleep 900 >/dev/null 2>&1 &")
+        assert "is busy with the command sleep, which this ends" in laptop.run(*stop).stderr
+    laptop.sh(workspace, "nohup sh -c 'while :; do :; done' >/dev/null 2>&1 &")
+    assert "the busy process sh" in laptop.run("down").stderr
+
+
 def suspend(laptop):
     os.kill(controller_record(laptop)["pid"], signal.SIGSTOP)
 

@@ -19,6 +19,7 @@ from onggi_controller.api.access import (
 from onggi_controller.api.paging import WorkspacePage
 from onggi_controller.blocked_hosts import still_blocked
 from onggi_controller.errors import AmbiguousError, ForbiddenError, NotFoundError
+from onggi_controller.idling.reports import ask_both
 from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.local_key import is_local
 from onggi_controller.sessions.listing import list_sessions
@@ -89,9 +90,20 @@ async def create_workspace(
 
 @router.get("/workspaces/{workspace_id}")
 async def get_workspace(
-    workspace: WatchedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: WatchedWorkspace,
+    caller: Caller,
+    lifecycle: TheLifecycle,
+    wait: Wait = 0,
+    now: Annotated[
+        bool, Query(description="Ask the sandbox, so that `heldAwakeBy` is what is running now.")
+    ] = False,
 ) -> Workspace:
-    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
+    row = await lifecycle.reconciler.settled(workspace, wait)
+    described = await _describe(lifecycle, caller, row)
+    if now and row.status == "ready":
+        report = await ask_both(lifecycle.runtime, row.sandbox_id)
+        return described.model_copy(update={"held_awake_by": report.work})
+    return described
 
 
 @router.patch("/workspaces/{workspace_id}")

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 
 async def judge_forever(lifecycle: Lifecycle) -> None:
-    # With no timeout it still asks: listings show the holds, and `hibernate` warns of them.
+    # With no timeout it still asks: listings show the holds.
     timeout = lifecycle.settings.idle_timeout or math.inf
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
     # One that is slow to answer is skipped, and delays no other.

@@ -18,6 +18,7 @@ class Report(Shape):
     holds: list[str]
     idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     processes: list[str] | None = None  # those that a stop would end, if it says
+    work: list[str] | None = None  # the holds that are not over yet, if it tells them apart
 
 
 async def ask(
@@ -32,6 +33,7 @@ async def ask(
         holds=holds,
         idle_seconds=0 if holds else report.idle_seconds,
         processes=report.processes and _few(report.processes),
+        work=holds if report.work is None else _few(report.work),
     )
 
 
@@ -43,12 +45,15 @@ async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
             doubt = f"a {service} that does not answer"
         except RefusedError:
             doubt = f"a {service} that cannot report; hibernate it once to update it"
-        return Report(holds=[doubt], idle_seconds=0)
+        return Report(holds=[doubt], idle_seconds=0, work=[doubt])
 
     worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))
     idle = min(worker.idle_seconds, sidekick.idle_seconds)
     return Report(
-        holds=worker.holds + sidekick.holds, idle_seconds=idle, processes=worker.processes
+        holds=worker.holds + sidekick.holds,
+        idle_seconds=idle,
+        processes=worker.processes,
+        work=[*(worker.work or ()), *(sidekick.work or ())],
     )
 
 

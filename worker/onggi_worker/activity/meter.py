@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from onggi_worker.activity.jobs import Jobs
@@ -22,6 +22,7 @@ class _Used(NamedTuple):
     stored: int = 0
     stored_at: float = -math.inf
     was_moving: bool = False
+    busy_at: float = -math.inf
 
 
 class Meter:
@@ -41,17 +42,29 @@ class Meter:
                 moved, stored = each.bytes_moved_and_stored()
                 stored_at = now if stored > before.stored else before.stored_at
                 is_moving = moved > before.moved
-                used[key] = _Used(each.cpu_seconds, moved, stored, stored_at, is_moving)
                 burst = (
                     each.cpu_seconds - before.cpu > _NOISE_CORES * seconds
                     or moved - before.moved > _NOISE_BYTES_A_SECOND * seconds
                 )
                 # A server's timer may write a row a second. An agent's only keeps its log.
                 steady = is_moving and before.was_moving and now - stored_at < _FLUSH_SECONDS
-                if burst or (steady and not jobs.reads_input(each)):
-                    names.append(f"the busy process {each.name}")
+                if is_busy := burst or (steady and not jobs.reads_input(each)):
+                    names.append(_words(each))
+                busy_at = now if is_busy else before.busy_at
+                used[key] = _Used(each.cpu_seconds, moved, stored, stored_at, is_moving, busy_at)
                 has_burst |= burst
         # Several replicas ask, and must not cut a burst into pieces that each pass for noise.
         if has_burst or now - self._since >= _SHORTEST_SECONDS:
             self._since, self._before = now, used
         return names
+
+    def just_busy(self, processes: Mapping[int, Process]) -> Iterator[str]:
+        """Those that another look found busy too short a time ago for this one to measure."""
+        for each in processes.values():
+            before = self._before.get((each.pid, each.started), _Used())
+            if time.monotonic() - before.busy_at < _SHORTEST_SECONDS:
+                yield _words(each)
+
+
+def _words(process: Process) -> str:
+    return f"the busy process {process.name}"

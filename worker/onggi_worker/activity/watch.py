@@ -1,5 +1,5 @@
 """The call `activity {}`: `holds` is what is going on, `idleSeconds` how long nothing has been,
-and `processes` what a stop would end.
+`work` the holds that are not over yet, and `processes` what a stop would end.
 
 There is no timer. Each call compares counters with those that the last call saw, and dates any
 change to now, so idleness is never overstated.
@@ -66,13 +66,14 @@ class _Watch:
             listed = await self._list_sessions({}, channel) or {}
             turns = [f"the agent in {s['name']}" for s in listed["sessions"] if s["agentRunning"]]
             # In a thread, as thousands of processes must not delay a keystroke.
-            working, mortal = await asyncio.to_thread(self._look_at_processes)
+            working, unfinished, mortal = await asyncio.to_thread(self._look_at_processes)
             holds = [*turns, *self._open_calls, *self._brief_use(), *working]
             if holds or self._was_held:  # which may have lasted until a moment ago
                 self._last_active = time.monotonic()
             self._was_held = bool(holds)
             return {
                 "holds": _first_few(holds),
+                "work": _first_few([*turns, *self._open_calls, *unfinished]),
                 "processes": mortal,
                 "idleSeconds": time.monotonic() - self._last_active,
             }
@@ -81,7 +82,7 @@ class _Watch:
         before, self._marks = self._marks, {each: each.read() for each in self._marks}
         return [each.words for each in before if before[each] != self._marks[each]]
 
-    def _look_at_processes(self) -> tuple[list[str], list[str]]:
+    def _look_at_processes(self) -> tuple[list[str], list[str], list[str]]:
         processes = every_process()
         ours = {
             each.pid: module
@@ -91,7 +92,8 @@ class _Watch:
         jobs = Jobs(self._link, processes)
         busy = self._meter.busy(processes, ours, jobs)
         working = _first_few(itertools.chain(waiting_work(processes, ours, jobs), busy))
-        return working, _first_few(mortal_programs(processes, ours, jobs))
+        unfinished = [*working, *self._meter.just_busy(processes)]
+        return working, unfinished, _first_few(mortal_programs(processes, ours, jobs))
 
 
 def _first_few(names: Iterable[str]) -> list[str]:

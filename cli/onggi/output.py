@@ -8,6 +8,8 @@ from contextvars import ContextVar
 
 from onggi.errors import ConsentError
 
+WARNING = "warning: "
+
 _listener: ContextVar[Callable[[str], None] | None] = ContextVar("listener", default=None)
 
 
@@ -41,7 +43,7 @@ def note(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    note(f"warning: {text}")
+    note(WARNING + text)
 
 
 def listing(names: Sequence[str], most: int = 20) -> str:

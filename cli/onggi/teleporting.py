@@ -16,7 +16,7 @@ from onggi.creating import created
 from onggi.departures import Clone, Departure
 from onggi.errors import UsageError
 from onggi.first_run import accepted
-from onggi.output import note, warn
+from onggi.output import is_redirected, note, warn
 from onggi.records import Session, Workspace
 from onggi.setup_session import start_setup, wait_for_setup
 from onggi.ssh import Ssh
@@ -244,7 +244,10 @@ def _send_tree(
 
     send_resuming(ahead, connect, workspace.id, cwd, new=new)
     if reasons := ahead.survey.reasons:
-        note(notice(reasons))
+        if is_redirected():  # A program does not show its progress, but must show this.
+            warn(notice(reasons, "include="))
+        else:
+            note(notice(reasons))
 
 
 @contextlib.contextmanager

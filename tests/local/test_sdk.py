@@ -42,6 +42,25 @@ def test_a_with_block_keeps_an_only_copy_and_trashes_the_rest(new_laptop, tmp_pa
     sdk_programs.run(new_laptop(), sdk_programs.loses_no_only_copy, project)
 
 
+def test_by_default_a_program_shows_what_stayed_home_and_what_was_kept(new_laptop, tmp_path):
+    project = make_repository(tmp_path / "project")
+    (project / ".env").write_text("KEY=made-up\n")
+    program = (
+        "import onggi\n"
+        "with onggi.Client().teleport(allow_dirty=True) as s: s.exec('echo 1 > k'); print(s.id)"
+    )
+    done = sdk_programs.python(new_laptop(), ["-c", program], project)
+    short, said = done.stdout.decode()[:8], done.stderr.decode()
+    assert "<string>:2: UserWarning: These may hold secrets, so they stayed here:\n  .env" in said
+    assert "<string>:2: UserWarning: project was kept, as this is stored nowhere else" in said
+    assert re.findall(r"`(.*?)`", said) == [
+        "include=",
+        f"onggi pull {short}",
+        f"onggi delete {short}",
+    ]
+    assert "warning:" not in said
+
+
 def test_the_sdk_agrees_to_nothing_unasked(laptop, tmp_path):
     template = {"kimchi_workspace.yaml": "egressPolicy: {allowed: [a.test]}"}
     project = make_repository(tmp_path / "project", template)

@@ -209,4 +209,4 @@ def _discard(sandbox: Sandbox) -> None:
         with cancelling.within(None):
             sandbox.delete(purge=True)
     except OnggiError as error:
-        warn(f"{error}; `onggi delete {sandbox.id}` removes the workspace")
+        warn(f"{error}; `onggi delete {sandbox.id[:8]}` removes the workspace")

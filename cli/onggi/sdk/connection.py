@@ -1,7 +1,12 @@
 """What all of one client's objects share: the server, and where progress goes."""
 
 import contextlib
+import itertools
 import logging
+import os
+import sys
+import traceback
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -11,11 +16,17 @@ from onggi.sdk.wording import for_programs
 from onggi.trees.locking import taking_turns
 
 log = logging.getLogger("onggi")
-log.addHandler(logging.NullHandler())
+_OUR_CODE = f"{os.path.dirname(output.__file__)}{os.sep}"
 
 
 def log_progress(text: str) -> None:
-    log.log(logging.WARNING if text.startswith("warning: ") else logging.INFO, "%s", text)
+    """Progress is logged. A warning is Python's own kind, which a program shows by default."""
+    if not text.startswith(output.WARNING):
+        log.info("%s", text)
+        return
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = itertools.takewhile(lambda file: file.startswith(_OUR_CODE), files)
+    warnings.warn(text.removeprefix(output.WARNING), stacklevel=len(list(ours)) + 1)
 
 
 @dataclass(frozen=True)

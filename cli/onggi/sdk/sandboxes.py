@@ -70,7 +70,7 @@ class Sandbox:
             except OnggiError as error:
                 if not failure:
                     raise
-                warn(f"{error}; `onggi delete {self.id}` removes the workspace")
+                warn(f"{error}; `onggi delete {self.id[:8]}` removes the workspace")
 
     def keep(self) -> None:
         """Let it outlive its `with` block."""
@@ -233,7 +233,8 @@ class Sandbox:
             # A tree may have been sent into one that was made empty.
             has_project = workspace.directory != SANDBOX_HOME or bool(Exchanged.all_of(self.id))
             if reason := self._running() or (has_project and self._unsaved(workspace)):
-                warn(f"{self.name} was kept, as {reason}\n`onggi delete {self.id}` removes it.")
+                remedy = f"`onggi delete {self.id[:8]}` removes it."
+                warn(f"{self.name} was kept, as {reason}\n{remedy}")
                 return
             purge = self._origin.empty and not has_project
             trashed = api.delete(self.id, purge=purge, disposable=True)

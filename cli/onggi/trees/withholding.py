@@ -99,7 +99,7 @@ class Rules:
         return bool(wanted) and not directory.startswith(self._own)
 
 
-def notice(reasons: Mapping[str, str]) -> str:
+def notice(reasons: Mapping[str, str], option: str = "--include GLOB") -> str:
     """Names every one, but a crowd by its folder, as of a virtual environment called `.env`."""
     named = Counter(path.partition("/")[0] for path, why in reasons.items() if why == BY_NAME)
     lines = [f"{folder}/… ({count} files)" for folder, count in named.items() if count > _CROWD]
@@ -110,7 +110,7 @@ def notice(reasons: Mapping[str, str]) -> str:
             lines.append(path)
     return (
         f"These may hold secrets, so they stayed here:\n{listing(lines, len(lines))}\n"
-        "`--include GLOB` sends them."
+        f"`{option}` sends them."
     )
 
 

@@ -97,3 +97,16 @@ def test_the_trash_gives_a_filling_disk_back_oldest_first(new_laptop):
             assert trash(laptop) == [new]
         finally:
             laptop.run("down")
+
+
+def test_a_removed_runs_ignored_result_is_found_by_what_the_commands_say(new_laptop):
+    laptop = new_laptop()
+    project = make_repository(laptop.home / "jar", {".gitignore": "out/\n"})
+    script = "mkdir out env; echo result >out/a; touch env/pyvenv.cfg"
+    done = laptop.run("run", "--rm", "--", "sh", "-c", script, cwd=project)
+    [workspace] = trash(laptop)
+    assert f"`onggi restore {workspace[:8]}`" in done.stderr
+    assert "leaves out what a tool can make again: env/" in done.stdout + done.stderr
+    assert "`onggi trash`" in laptop.run("pull", cwd=project, status=2).stderr
+    laptop.run("restore", workspace[:8])
+    assert laptop.sh(workspace, "cat out/a") == "result\n"

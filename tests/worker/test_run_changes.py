@@ -109,3 +109,14 @@ Changes(pathlib.Path("../run").resolve()).{call}"""
     sh(project, f"chmod 700 {name}")
     assert unprivileged("write_patch(sys.stdout.buffer)").stdout.count("+work") == 2
     sh(project, "chmod 700 old")
+
+
+@pytest.mark.parametrize("before", ["", "git init -q"])
+def test_a_new_folder_that_a_tool_can_make_again_is_left_out_and_named(project, before):
+    sh(project, f"mkdir node_modules; echo a > node_modules/ours.js; {before}")
+    changes = Changes(project.parent / "run")
+    changes.begin(project)
+    sh(project, "mkdir -p env/bin; touch env/pyvenv.cfg env/bin/pip; echo b > node_modules/ours.js")
+    patch = patch_of(changes, project)
+    assert ("env/" in patch, "node_modules/ours.js" in patch) == (False, True)
+    assert changes.left_out == ["env/"]

@@ -68,6 +68,8 @@ def test_the_check_uses_the_original_and_the_runs_version_stays(sandbox, tmp_pat
     run = start(sandbox, f"{script}; [ $ONGGI_TURN = 1 ] || touch done", tmp_path.name)
     assert run.end() == ("budget_limited", 1)
     assert "changed ci/check.sh" in run.all("notice", "text")[0]
+    assert "through a variable: f=ci/check.sh;" in run.all("notice", "text")[1]
+    assert run.state["reason"] == "reached the limit of 1 turn"
 
     run.call("resume_run")
 

@@ -77,7 +77,11 @@ def outcome(run: Run) -> list[str]:
         lines.append(how_to_follow(run))
     elif run.removed:
         lines.append(
-            f"Its workspace went to the trash; `onggi runs diff {short}` gives its changes."
+            f"`onggi runs diff {short}` gives its changes, apart from files that git ignores."
+        )
+        lines.append(
+            "Its workspace went to the trash with all of its files; "
+            f"`onggi restore {run.workspace[:8]}` brings it back until it is purged."
         )
     elif "its patch lacks" in run.note:
         lines.append(f"`onggi pull {run.workspace[:8]}` brings its work home.")

@@ -23,6 +23,7 @@ from onggi_common.trees.repositories import GITLINK
 from onggi_worker.runs import omissions
 from onggi_worker.runs.patches import Difference, Submodule
 from onggi_worker.runs.plumbing import ChangesError, OwnGit, ask, git, is_ignored
+from onggi_worker.trees.leftovers import Rebuildable
 
 _VERSION = 2
 _NO_CONVERSIONS = "* -text -filter -ident !working-tree-encoding !diff\n"
@@ -54,11 +55,13 @@ class _Snapshot:
     staged: dict[str, str] = field(default_factory=dict)
     submodules: dict[str, Submodule] = field(default_factory=dict)
     repositories: list[str] = field(default_factory=list)
+    rebuildable: list[str] = field(default_factory=list)  # New folders, which are left out.
 
 
 class Changes:
     def __init__(self, folder: Path) -> None:
         self._git, self._base = OwnGit(folder / "git"), folder / "base.json"
+        self.left_out: list[str] = []  # The folders that the last patch passed over.
 
     def begin(self, cwd: Path) -> None:
         """Take the first snapshot, unless it has been taken."""
@@ -92,6 +95,7 @@ class Changes:
             return []  # Nothing has run.
         base = self._start()
         now = self._snapshot(root := Path(base.root), base.tree)
+        self.left_out = sorted(now.rebuildable)
         if lacking := sorted(now.unreadable.items() - base.unreadable.items()):
             raise ChangesError(
                 f"{lacking[0][0]!r} cannot be read; make it readable in the workspace, "
@@ -114,8 +118,12 @@ class Changes:
 
     def _snapshot(self, root: Path, base: str | None) -> _Snapshot:
         self._list(root, root, now := _Snapshot())
-        if base:  # A file that has since become ignored was not deleted.
-            now.names.update(records(self._git(root, "ls-tree", "-rz", "--name-only", base), "\0"))
+        if base:
+            earlier = records(self._git(root, "ls-tree", "-rz", "--name-only", base), "\0")
+            rebuildable = Rebuildable(root, lambda: [*earlier, *now.staged])
+            now.names = {name for name in now.names if not rebuildable.holds(name)}
+            now.rebuildable = rebuildable.found
+            now.names.update(earlier)  # A file that has since become ignored was not deleted.
         present = _files_among(root, now.names)
         readable = {name for name in present if _is_readable(root / name)}
         now.unreadable |= {name: _changed_at(root / name) for name in present - readable}

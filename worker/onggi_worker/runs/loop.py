@@ -8,6 +8,7 @@ import errno
 import json
 import math
 import os
+import shlex
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +26,7 @@ from onggi_worker.runs.originals import Originals
 from onggi_worker.runs.plumbing import ChangesError
 from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
 
+_MOST_NAMED = 10
 PATIENCE = 3  # Turns in a row that fail, or change nothing.
 
 Ending = tuple[str, str | None]  # A status, and its reason.
@@ -91,13 +93,13 @@ class Runner:
                 return "paused", f"{PATIENCE} turns in a row failed; the last: {error}"
             if idle == PATIENCE:
                 return "paused", f"{PATIENCE} turns in a row changed nothing"
-        return "budget_limited", f"reached the limit of {request.max_turns} turns"
+        return "budget_limited", _reached(request.max_turns, "turn")
 
     def _must_stop(self) -> Ending | None:
         if self.interruption:
             return self.interruption
         if self._state.tokens >= self._token_limit:
-            return "budget_limited", f"reached the limit of {self._request.tokens} tokens"
+            return "budget_limited", _reached(self._request.tokens or 0, "token")
         if time.monotonic() >= self._deadline:
             return "budget_limited", f"reached the timeout of {self._request.timeout_seconds:g} s"
         return None
@@ -174,6 +176,13 @@ class Runner:
             code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
         passed, output = not code and not stopped, excerpt.text()  # It may exit 0 when told to end.
         self._log({"type": "check", "passed": passed, "exitCode": code, "output": output})
+        if changed and code and not stopped:
+            example = shlex.quote(os.path.relpath(next(iter(changed)), self._cwd))
+            advice = (
+                f"if the agent is meant to change {names}, start a run whose check names it "
+                f'through a variable: f={example}; … "$f"'
+            )
+            self._log({"type": "notice", "text": advice})
         return None if passed else feedback_on(check, code, output, names)
 
     def _marks(self) -> dict[str, str]:
@@ -191,8 +200,16 @@ class Runner:
                 lacks = self._changes.write_patch(file)
             self._folder.lacks.write_text(json.dumps(lacks))
             draft.replace(self._folder.patch)
+            if folders := self._changes.left_out:
+                names = ", ".join(folders[:_MOST_NAMED]) + ", …" * (len(folders) > _MOST_NAMED)
+                text = f"the patch leaves out what a tool can make again: {names}"
+                self._log({"type": "notice", "text": text})
         except (ChangesError, OSError):
             draft.unlink(missing_ok=True)
+
+
+def _reached(limit: int, noun: str) -> str:
+    return f"reached the limit of {limit} {noun}{'s' * (limit != 1)}"
 
 
 def _fault(code: int, reader: Reader | None, complaint: str) -> str | None:

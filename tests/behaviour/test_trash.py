@@ -18,13 +18,16 @@ def test_a_deleted_workspace_comes_back_whole_and_is_pulled_though_its_name_was_
 
     said = laptop.run("delete", "jar", "--yes").stderr
     assert "1 commit on main" in said
+    assert "onggi pull" not in said
     assert f"onggi restore {first[:8]}" in said
     [row] = laptop.json("trash")
     assert (list(row), row["id"]) == (["id", "name", "deleted_at", "purge_at"], first)
     deleted_at, purge_at = (datetime.fromisoformat(row[key]) for key in ("deleted_at", "purge_at"))
     assert purge_at - deleted_at == timedelta(days=7)
     assert (laptop.workspaces(), laptop.json("secret", "list")) == ({}, [])
-    assert "onggi trash" in laptop.run("exec", first, "--", "true", status=None).stderr
+    advice = f"jar is in the trash; `onggi restore {first[:8]}`"
+    for command in (["exec", first, "--", "true"], ["pull", "jar"], ["pull"]):
+        assert advice in laptop.run(*command, cwd=project, status=None).stderr
 
     second = laptop.teleport(project)
     assert second["name"] == "jar"
@@ -36,6 +39,7 @@ def test_a_deleted_workspace_comes_back_whole_and_is_pulled_though_its_name_was_
     assert git(project, "status", "--short") == "?? new.txt\n"
 
     laptop.run("delete", first, "--yes")
-    laptop.run("delete", first, second["workspace"], "--purge", "--yes")
+    said = laptop.run("delete", first, second["workspace"], "--purge", "--yes").stderr
+    assert "jar-2 was not checked for work that has not been pulled" in said
     assert (laptop.workspaces(), laptop.json("trash")) == ({}, [])
     assert "nothing in the trash" in laptop.run("restore", first, status=1).stderr

@@ -35,7 +35,11 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
     doomed = list({each.id: each for each in found}.values())
     for each in doomed:
         if isinstance(each, Workspace):
-            warn_of(client, each)
+            # Advice to pull first is of use only to somebody who can still say no.
+            warn_of(client, each, advise=not yes)
+        else:
+            unchecked = f"{each.name} was not checked for work that has not been pulled"
+            warn(f"{unchecked}, as it is in the trash")
     if not confirm(wording.deletion_question(doomed, 0 if purge else days), yes=yes):
         raise OnggiError("nothing was deleted")
     failures = 0

@@ -83,7 +83,7 @@ def bring_back(db: Transaction, workspace: Workspace) -> None:
     # Its owner wants it, so a resumed run does not remove it again.
     for run in db.scalars(select(Run).filter_by(workspace_id=workspace.id, deleted=False)):
         run.removed, run.request = False, run.request | {"remove": False}
-    workspace.deleted_at, workspace.last_stop = None, "Restored from the trash."
+    workspace.deleted_at, workspace.last_stop = None, "It was deleted, and later restored."
     workspace.disposable, workspace.restores = False, workspace.restores + 1
     workspace.used = True  # so that no late clean-up takes it for a leftover
     if workspace.stopped_at:  # or it could expire again at once

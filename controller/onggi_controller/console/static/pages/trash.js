@@ -19,7 +19,7 @@ function row(workspace) {
   return h(
     "li.trash-row",
     { "data-key": workspace.id },
-    h("div", h("b", workspace.name), h("p.muted", "Deleted ", when(workspace.deletedAt), ` · Kept until ${moment(workspace.purgeAt)}`)),
+    h("div", h("b", workspace.name), h("p.muted", `${workspace.id.slice(0, 8)} · Deleted `, when(workspace.deletedAt), ` · Kept until ${moment(workspace.purgeAt)}`)),
     button("Restore", (event) => event.detail < 2 && attempt(() => restore(workspace))),
   );
 }

@@ -374,6 +374,7 @@ def test_hibernate_wake_delete_and_restore_by_keyboard(page, signed_in, workspac
     expect(page.get_by_text("No workspaces yet")).to_be_visible()
     assert status() is None
     press(page.get_by_text("Trash (1)"))
+    expect(page.locator(".trash-row")).to_contain_text(workspace.id[:8])
     press(button(page, "Restore"))
     expect(page.locator(".title .badge")).to_have_text("hibernated")
     assert laptop.json("trash") == []

@@ -42,7 +42,8 @@ def test_a_stop_names_what_is_running_now_and_only_that(new_laptop, tmp_path):
     assert "busy" not in laptop.run("hibernate", workspace).stderr
     for stop in (["hibernate", workspace], ["down"]):
         laptop.sh(workspace, "nohup sleep 900 >/dev/null 2>&1 &")
-        assert "is busy with the command sleep, which this ends" in laptop.run(*stop).stderr
+        said = laptop.run(*stop).stderr
+        assert ("is busy with the command sleep" in said, "SSH" in said) == (True, False)
     laptop.sh(workspace, "nohup sh -c 'while :; do :; done' >/dev/null 2>&1 &")
     assert "the busy process sh" in laptop.run("down").stderr
 

@@ -16,7 +16,8 @@ from onggi.sdk.wording import for_programs
 from onggi.trees.locking import taking_turns
 
 log = logging.getLogger("onggi")
-_OUR_CODE = f"{os.path.dirname(output.__file__)}{os.sep}"
+# A warning is laid at the first line outside these, which is the program's own.
+_OUR_CODE = (f"{os.path.dirname(output.__file__)}{os.sep}", contextlib.__file__)
 
 
 def log_progress(text: str) -> None:

@@ -13,7 +13,7 @@ export const canWake = (workspace) =>
 export const wake = (workspace) => send("POST", path`/v1/workspaces/${workspace.id}:wake`);
 
 async function hibernate({ id, name }) {
-  const { heldAwakeBy, sessions } = await send("GET", path`/v1/workspaces/${id}?now=true`);
+  const { heldAwakeBy, sessions } = await get(path`/v1/workspaces/${id}?now=true`);
   const working = sessions.filter((each) => each.agentState === "working").map((each) => `the agent in ${each.name}`);
   const busy = (heldAwakeBy.length ? heldAwakeBy : working).join(", ");
   const stakes = h("p", busy && `It is busy with ${busy}. `, "Its programs end, and its files are kept.");

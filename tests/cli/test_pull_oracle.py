@@ -178,6 +178,10 @@ def pull_and_compare(ends, oracle, base, stashed, undoing):
         return None  # git's own result does not fit on this disk
     before, report = visible(ends), pull(ends)
 
+    if "commit or stash" in report.refused.get("./ (files)", ""):  # git would refuse as well
+        assert (clean, ours_clean, visible(ends)[0]) == (False, False, before[0])
+        assert not (ends.local / ".git/MERGE_HEAD").exists()
+        return None
     assert (ends.local / ".git/MERGE_HEAD").exists() != clean
     view = "git rev-parse HEAD^{tree}; git rev-list --count HEAD"
     assert ends.here(view) == oracle.run(view)

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections import Counter
+from collections.abc import Callable
 
 from onggi.errors import UsageError
 from onggi.pulling.commits import Commits
@@ -21,10 +22,16 @@ _COMING_HOME = (_HEADS, "refs/tags/", "refs/notes/")
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-", "sequencer/")
 # The rules of `git check-ref-format`, which takes only one name for each process.
 _MALFORMED = re.compile(r"[\0- \x7f~^:?*[\\]|\.\.|@\{|//|/\.|\.lock/|(?:[./]|\.lock)\Z")
-# These two are only in the record. The first is the commit that `adopting` found at both ends.
+# These three are only in the record. The first is the commit that `adopting` found at both ends.
 ADOPTED = "refs/onggi/base"
 # This is the commit that the record's files belong to, while they wait and its branches move on.
 _WAITING = "refs/onggi/files"
+# This is the workspace's commit, from when a pull leaves its merge under way until that has ended.
+MERGING = "refs/onggi/merging"
+_MOST_NAMED = 3
+
+# It names the uncommitted work that a merge of these commits would put at risk.
+Endangered = Callable[[Commits], list[str]]
 
 
 def all_refs(repository: Repository) -> Section:
@@ -52,6 +59,10 @@ def short(name: str) -> str:
     return name.removeprefix(SYMBOLIC).removeprefix(_HEADS).removeprefix("refs/")
 
 
+def where(prefix: str) -> str:
+    return f" (in {prefix})" if prefix else ""
+
+
 class Branches:
     def __init__(
         self, repository: Repository, prefix: str, base: State, changes: Changes, outcome: Outcome
@@ -75,16 +86,14 @@ class Branches:
             raise nonsense()
         self._names = _Names(self.here)
         # The commits whose merge is left under way, for the user to resolve.
-        self._unresolved: tuple[str, str] | None = None
+        self.unresolved: Commits | None = None
+        # Why the files wait, if that is for a merge which could not be begun.
+        self.postponed = ""
         if any(name.startswith(_UNDER_WAY) and text for name, text in self._operation.items()):
             raise UsageError(
-                f"A merge, rebase or cherry-pick is under way in the workspace{self._where}. "
+                f"A merge, rebase or cherry-pick is under way in the workspace{where(prefix)}. "
                 "Finish or abort it there, then pull again."
             )
-
-    @property
-    def _where(self) -> str:
-        return f" (in {self._prefix})" if self._prefix else ""
 
     def wanted(self) -> set[str]:
         tips = {new for name, new in self._edits.items() if new and new != self.here.get(name)}
@@ -111,9 +120,9 @@ class Branches:
         """The commit under the files that were last exchanged."""
         return self._base.get(_WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
 
-    def merge(self, objects: Quarantine) -> Commits | None:
+    def merge(self, objects: Quarantine, endangered: Endangered) -> Commits | None:
         """None unless both ends are then on one line of work, so that their files can be merged."""
-        self._objects = objects
+        self._objects, self._endangered = objects, endangered
         kinds = objects.kinds(self.wanted())
         tips = [new for name, new in self._edits.items() if name.startswith(_HEADS)]
         if any(kinds.get(tip or "", "commit") != "commit" for tip in (*tips, self.there["HEAD"])):
@@ -126,7 +135,7 @@ class Branches:
             self._end_operation()
         for name, new in sorted(self._edits.items(), key=lambda edit: edit[1] is not None):
             self._merge_ref(name, new, name in busy, together and theirs == SYMBOLIC + name)
-        if together:
+        if together := together and not self.postponed:
             self._outcome.taken[self._section]["HEAD"] = theirs
             if ours != theirs:
                 self._move("HEAD", theirs, f"now at {short(theirs)}")
@@ -136,17 +145,32 @@ class Branches:
         waiting = None if together else self._start
         if waiting != self._base.get(_WAITING):
             self._outcome.taken[self._section][_WAITING] = waiting
-        return self._commits() if together else None
+        return (self.unresolved or self._commits()) if together else None
 
     def _commits(self) -> Commits:
         objects, moves = self._objects, {"": self._outcome.after[self._section]}
         sides = self._start, head_commit(self.here), head_commit(self.there)
-        if not self._unresolved:
-            return Commits(objects, *sides, head_commit(changed({"": self.here}, moves)[""]))
-        if not (conflict := objects.merge_trees(*self._unresolved)):
-            # Git could not even try, so the files and the index are merged as they stand.
-            return Commits(objects, None, None, None, None)
-        return Commits(objects, *sides, conflict[0], conflict[1] or {})
+        return Commits(objects, *sides, head_commit(changed({"": self.here}, moves)[""]))
+
+    def _begin_merge(self, name: str, ours: str, new: str) -> str:
+        """Leaves it under way, unless `git merge` would refuse. Returns what the user is to do."""
+        conflict = self._objects.merge_trees(ours, new)
+        tree, stages = conflict or (new, None)
+        commits = Commits(self._objects, self._start, ours, new, tree, stages or {})
+        if paths := self._endangered(commits):
+            more = f" and {len(paths) - _MOST_NAMED:,} more" * (len(paths) > _MOST_NAMED)
+            self.postponed = (
+                "aborting the merge of the commits could lose your uncommitted work in "
+                f"{', '.join(paths[:_MOST_NAMED])}{more}; commit or stash that, and pull again"
+            )
+            return "they conflict, and their merge was not begun"
+        # If git could not even try, the files and the index are merged as they stand.
+        self.unresolved = commits if conflict else Commits(self._objects, None, None, None, None)
+        here = read_control(self._repository)
+        for file, text in (("MERGE_HEAD", new), ("MERGE_MSG", _merge_message(name))):
+            self._outcome.write(self._control, file, here.get(file), f"{text}\n")
+        self._outcome.taken[self._section][MERGING] = new
+        return "a merge is under way, so resolve it and `git commit`"
 
     def _count_unsigned(self) -> None:
         moves = self._outcome.after[self._section]
@@ -180,8 +204,8 @@ class Branches:
         moves = head_commit(self.there) not in (head_commit(self._base), head_commit(self.here))
         if moves and any(name.startswith(_UNDER_WAY) for name in here):
             raise UsageError(
-                f"A merge, rebase or cherry-pick is under way here{self._where}, and the workspace "
-                "has new commits. Finish or abort it, then pull again."
+                f"A merge, rebase or cherry-pick is under way here{where(self._prefix)}, and the "
+                "workspace has new commits. Finish or abort it, then pull again."
             )
 
     def _merge_ref(self, name: str, new: str | None, busy: bool, checked_out: bool) -> None:
@@ -208,14 +232,12 @@ class Branches:
             other = self._keep_both(name, new)
             way = f"`git merge {other}` joins them" if is_branch else "keep the one you want"
             if checked_out:
-                self._unresolved = ours, new
-                way = "a merge is under way, so resolve it and `git commit`"
-                here = read_control(self._repository)
-                for file, text in (("MERGE_HEAD", new), ("MERGE_MSG", _merge_message(name))):
-                    self._outcome.write(self._control, file, here.get(file), f"{text}\n")
+                way = self._begin_merge(name, ours, new)
             report.conflicts[self._label(name)] = (
                 f"it moved at both ends, and the workspace's is now {other}; {way}"
             )
+            if checked_out and self.postponed:
+                return
         self._outcome.taken[self._section][name] = new
 
     def _move(self, name: str, new: str | None, how: str) -> None:
@@ -234,10 +256,20 @@ class Branches:
             each
             for each in names
             if self.here.get(each) == new
+            or self._is_earlier_offer(each, new)
             or not (each in self.here or each in self.there or self._clashes(each))
         )
         self._write(free, new)
         return short(free)
+
+    def _is_earlier_offer(self, name: str, new: str) -> bool:
+        """Whether it is a branch that was made for an earlier commit, and has not been used."""
+        return (
+            name.startswith(_HEADS)
+            and name not in self.there
+            and self._objects.leads_to(self.here.get(name), new)
+            and name not in in_worktrees(self._repository)
+        )
 
     def _write(self, name: str, new: str | None) -> None:
         self._outcome.write(self._section, name, self.here.get(name), new)
@@ -247,7 +279,7 @@ class Branches:
         return name not in self.here and self._names.clashes(name)
 
     def _label(self, name: str) -> str:
-        return short(name) + self._where
+        return short(name) + where(self._prefix)
 
 
 class _Names:

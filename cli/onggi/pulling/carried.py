@@ -55,10 +55,11 @@ def told(section: str, name: str, value: str | None) -> Section:
     """What to report of an undo or a redo that wrote the value."""
     kind, _, prefix = section.partition(":")
     if kind == "history":
-        return {name: "restored" if value else f"moved into {_shelf()}"}
+        return {name: "put back" if value else f"moved into {_shelf()}"}
     if kind == "brought":
         return {}
-    return {stash_label(prefix, name): "restored" if value else f"removed; it is {KEPT}{name}"}
+    how = "in the stash list again" if value else f"removed, and kept as {KEPT}{name}"
+    return {stash_label(prefix, name): how}
 
 
 def stash_label(prefix: str, commit: str) -> str:

@@ -217,11 +217,14 @@ class Carrier:
 
     def _name_the_rest(self, sidework: Sidework) -> None:
         remade = "a tool can make it again; have git ignore it, or add it there"
-        untracked = "git does not track it; `onggi sync down` copies it"
+        untracked = {}
+        for name, path in sidework.left_files([self._root]).items():
+            command = sidework.copy_command(path, self._exchanged)
+            untracked[name] = "git does not track it" + (command and f"; to copy it: {command}")
         for reasons in (
             sidework.stranded,
             dict.fromkeys(sidework.rebuildable, remade),
-            dict.fromkeys(sidework.left_files([self._root]), untracked),
+            untracked,
         ):
             for number, name in enumerate(itertools.islice(reasons, _MOST_NAMED), 1):
                 rest = len(reasons) - number if number == _MOST_NAMED else 0

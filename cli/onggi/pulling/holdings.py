@@ -5,21 +5,23 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from onggi.pulling import carried, plumbing
+from onggi.pulling import carried, merge_endings, plumbing
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged
 from onggi.sync.guarding import BESIDE
 from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository, records, terminated
-from onggi_common.trees.state import FILES, Section, owner_of, prefixes
+from onggi_common.trees.repositories import tips
+from onggi_common.trees.state import FILES, Section, changed, owner_of, prefixes
 
 _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
 
 
 class Holdings:
     def __init__(self, exchanged: Exchanged) -> None:
-        self.root, self.base = Path(exchanged.source), exchanged.state()
+        self.root, base = Path(exchanged.source), exchanged.state()
+        self.base = changed(base, merge_endings.ended(exchanged, base))
         self._contents = Contents(exchanged.workspace_id)
         self._disk = Disk(self.root)
         # Only these are asked, so that a sandbox learns nothing of any other repository.
@@ -33,6 +35,11 @@ class Holdings:
         """Those that a ref or a stash leads to. A reflog does not count, since it expires."""
         found = self._repositories.get(prefix)
         return found.commits(commits) if found else set()
+
+    def forks(self, prefix: str) -> set[str]:
+        """The held commits from which those that were exchanged, and then dropped, branch off."""
+        found = self._repositories.get(prefix)
+        return found.forks(tips(self.base, prefix)) if found else set()
 
     def brought(self, prefix: str) -> Section:
         found = self._repositories.get(prefix)
@@ -107,9 +114,15 @@ class _Repository:
 
     def commits(self, commits: Iterable[str]) -> set[str]:
         present = self.repository.present(commits)
-        starts = terminated([*present, *(f"^{each}" for each in self._stashes)])
-        loose = self.repository.git("rev-list", *_TOLERANT, "--not", "--all", stdin=starts)
-        return set(present).difference(loose.split())
+        return set(present).difference(self._loose(present))
+
+    def forks(self, commits: Iterable[str]) -> set[str]:
+        return {each[1:] for each in self._loose(commits, "--boundary") if each.startswith("-")}
+
+    def _loose(self, commits: Iterable[str], *options: str) -> list[str]:
+        starts = terminated([*commits, *(f"^{each}" for each in self._stashes)])
+        command = ("rev-list", *options, *_TOLERANT, "--not", "--all")
+        return self.repository.git(*command, stdin=starts).split()
 
     @functools.cached_property
     def unpushed_blobs(self) -> set[str]:

@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 
 from onggi.errors import OnggiError
 from onggi.output import note
-from onggi.pulling import fork_points, held_edits, protecting, staged
+from onggi.pulling import fork_points, held_edits, merge_endings, open_merges, protecting, staged
 from onggi.pulling.branches import Branches, head_commit, short
 from onggi.pulling.carrying import Carrier
+from onggi.pulling.commits import Commits
 from onggi.pulling.contents import Contents, digest_of
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.files import FileMerge
@@ -40,6 +41,9 @@ def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
         journal = Journal(root)
         if journal.recover():
             note("Finished an earlier pull or undo that was interrupted.")
+        if unresolved := merge_endings.unresolved(root, exchanged.state()):
+            return Report(conflicts=unresolved)
+        merge_endings.settle(exchanged)
         with journal.draft() as draft:
             with connect(ssh, exchanged.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
                 outcome = _Pull(remote, exchanged, draft, Path(tmp)).run()
@@ -67,6 +71,8 @@ class _Pull:
         # By prefix, for each repository whose files are merged.
         self._committed: dict[str, Committed] = {}
         self._indexes: dict[str, IndexMerge] = {}
+        # The prefixes of those in which a merge is left under way.
+        self._unresolved: list[str] = []
 
     def run(self) -> Outcome:
         try:
@@ -130,20 +136,43 @@ class _Pull:
         branches = Branches(repository, prefix, self._base, changes, self._outcome)
         index = dict(changes.get(f"index:{prefix}", {}))
         filters = self._fetch_objects(repository, prefix, branches, index)
-        if not (commits := branches.merge(self._quarantines[prefix])):
-            if own or index:
-                report.refused[f"{prefix or './'} (files)"] = (
+        here = functools.cache(functools.partial(read_index, repository))
+
+        def endangered(commits: Commits) -> list[str]:
+            committed = Committed(commits, filters, here)
+            return open_merges.endangered(self._root, prefix, committed, Sources(self._blobs))
+
+        if not (commits := branches.merge(self._quarantines[prefix], endangered)):
+            if own or index or branches.postponed:
+                report.refused[f"{prefix or './'} (files)"] = branches.postponed or (
                     f"the workspace is on {short(branches.there['HEAD'])} and you are on "
                     f"{short(branches.here['HEAD'])}; switch either end to match the other"
                 )
             self._drop(own)
             return
-        here = functools.cache(functools.partial(read_index, repository))
+        if branches.unresolved:
+            index = self._hold_staged(prefix, index, commits)
         if index or not commits.is_still:
             base = self._base.get(f"index:{prefix}", {})
             self._indexes[prefix] = IndexMerge(prefix, base, here(), index, self._outcome)
             self._indexes[prefix].run(commits, self._private)
         self._committed[prefix] = Committed(commits, filters, here)
+
+    def _hold_staged(self, prefix: str, index: Edits, commits: Commits) -> Edits:
+        """The changes to the index that belong in a merge that is left under way."""
+        self._unresolved.append(prefix)
+        committed = open_merges.committed_entries(index, commits)
+        for path, _ in index.items() - committed.items():
+            self._outcome.report.skipped[f"{prefix}{path} (staged)"] = open_merges.WAITS
+        return committed
+
+    def _hold_edits(self, sources: Sources) -> None:
+        """Git cannot abort a merge once a file that it merged has been edited."""
+        for prefix in self._unresolved:
+            there = changed(self._base, {FILES: self._edits}).get(FILES, {})
+            waiting = open_merges.committed_files(prefix, self._committed[prefix], there, sources)
+            self._edits |= waiting
+            self._outcome.report.skipped |= dict.fromkeys(waiting, open_merges.WAITS)
 
     def _fetch_objects(
         self, repository: Repository, prefix: str, branches: Branches, index: Edits
@@ -191,6 +220,7 @@ class _Pull:
         base, sources = self._base.get(FILES, {}), Sources(self._blobs)
         contents = Contents(self._exchanged.workspace_id)
         contents.keep(self._fetch_files(sources))
+        self._hold_edits(sources)
         theirs = changed({FILES: base}, {FILES: self._edits}).get(FILES, {})
         scopes = self._scopes(base, theirs)
         paths = set().union(*scopes.values())
@@ -223,6 +253,9 @@ class _Pull:
                 outcome.report.conflicts.setdefault(
                     prefix + path, "the commits conflict in it; resolve it and `git add` it"
                 )
+        report = outcome.report
+        for names in (report.merged, report.updated, report.created):
+            names[:] = [path for path in names if path not in report.conflicts]
 
     def _scopes(self, base: Section, theirs: Section) -> dict[WorkingTree, set[str]]:
         """The paths to merge, for each repository, and for the files that are in none."""

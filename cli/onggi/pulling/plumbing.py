@@ -128,3 +128,7 @@ def write_index(repository: Repository, edits: Edits) -> None:
     update(removals + [f"{entry}\t{path}" for _, entry, path in lines], "--index-info")
     for flag, option in ((SKIP_WORKTREE, "--skip-worktree"), ("a", "--assume-unchanged")):
         update([path for flags, _, path in lines if flag in flags], option, "--stdin")
+    if (repository.git_directory / "MERGE_HEAD").exists():
+        # `git merge --abort` takes a file for edited until the index has its size and times.
+        options = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
+        git.git(repository.directory, "update-index", *options, env=env, absent_ok=True)

@@ -48,7 +48,7 @@ class IndexMerge:
             return hashlib.new(objects.format, b"blob %d\0%b" % (len(content), content)).hexdigest()
 
         versions = Versions(objects.blobs.read, name)
-        base, ours, theirs = map(_values, (self._base, self._here, self._there))
+        base, ours, theirs = map(values_of, (self._base, self._here, self._there))
         results = layers.merge((base, ours, theirs), commits.trees, versions)
         self._outcome.taken[self._section].update(self._edits)
         self._want(results, commits)
@@ -138,7 +138,7 @@ class IndexMerge:
         self._outcome.write(self._section, path, self._here.get(path), entry)
 
 
-def _values(index: Section) -> Section:
+def values_of(index: Section) -> Section:
     """As a commit's tree has them. An unmerged entry keeps its stages, and is merged as a whole."""
     entries = ((path, _bare(entry)) for path, entry in index.items())
     return {path: it[1:-2] if it.endswith(" 0") else it for path, it in entries if it}

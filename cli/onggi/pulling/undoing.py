@@ -20,7 +20,7 @@ from onggi.pulling.contents import Contents
 from onggi.pulling.entries import Entry
 from onggi.pulling.exchanged import Exchanged
 from onggi.pulling.journal import Journal
-from onggi.pulling.outcome import Outcome, Report
+from onggi.pulling.outcome import STAGED, Outcome, Report
 from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
 from onggi_common.home.flushing import flush_folder
@@ -114,7 +114,7 @@ class _Reversal:
             )
         self._journal, self._root, self._folder, self._entry = journal, root, folder, entry
         self._redoes = bool(entry["undoes"])
-        self._outcome = Outcome()
+        self._outcome = Outcome(report=Report(reversal=True))
         self._report = self._outcome.report
         self._keepers: dict[str, str] = {}
 
@@ -173,7 +173,7 @@ class _Reversal:
         kind, _, prefix = section.partition(":")
         for name, now in present.items():
             self._outcome.write(section, name, now, before[name])
-            _tell(self._report, section, name, now, before[name])
+            _tell(self._report, section, name, now, before[name], self._redoes)
         # What a redo replaces is still in the pull's own entry, unless it was changed since.
         going = {
             name: now
@@ -185,7 +185,9 @@ class _Reversal:
         for name, now in going.items():
             if kind == "refs" and SYMBOLIC not in now and not name.startswith(KEPT):
                 kept = self._keep(prefix, name.removeprefix("refs/"), now)
-                self._report.refs[prefix + short(name)] += f"; it is kept as {kept}"
+                self._report.refs[prefix + short(name)] += (
+                    f"; the tip that it had is kept as {kept}"
+                )
             elif kind == "files" and now != DIRECTORY:
                 shutil.copy2(self._root / name, self._place(f"files/{name}"), follow_symlinks=False)
             elif kind == "control":
@@ -212,7 +214,7 @@ class _Reversal:
             )
             tree = git.git(top, "write-tree", "--missing-ok", env=env).strip()
             index.unlink()
-            self._report.refs[f"{prefix}(staged)"] = f"kept as {self._keep(prefix, 'staged', tree)}"
+            self._report.refs[f"{prefix}{STAGED}"] = f"kept as {self._keep(prefix, 'staged', tree)}"
 
     def _keep(self, prefix: str, name: str, object_id: str) -> str:
         if prefix not in self._keepers:
@@ -233,7 +235,9 @@ def _holds(path: Path, name: str) -> bool:
     return path.is_file() and not path.is_symlink() and digest(str(path)) == name
 
 
-def _tell(report: Report, section: str, name: str, now: str | None, old: str | None) -> None:
+def _tell(
+    report: Report, section: str, name: str, now: str | None, old: str | None, redoes: bool
+) -> None:
     kind, _, prefix = section.partition(":")
     if section == FILES and {now, old} != {None, DIRECTORY}:
         (report.updated if now and old else report.created if old else report.deleted).append(name)
@@ -242,4 +246,6 @@ def _tell(report: Report, section: str, name: str, now: str | None, old: str | N
     elif kind == "index":
         report.staged.append(prefix + name)
     elif kind == "refs" and not name.startswith(KEPT):
-        report.refs[prefix + short(name)] = "restored" if old else "removed"
+        at = old and (short(old) if SYMBOLIC in old else old[:10])
+        how = f"at {at} again" if redoes else f"back at {at}"
+        report.refs[prefix + short(name)] = how if old else "removed"

@@ -37,7 +37,7 @@ class Findings:
     stranded: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
     # How to copy the first of those.
-    copying: str = ""
+    copying: str = field(default="", compare=False)
 
 
 def only_there(client: Client, workspace: Workspace) -> list[str]:
@@ -128,7 +128,7 @@ class _Comparison:
         others = (tip.commit for tip in self._sidework.tips.get(prefix, ()))
         asked = {*named.values(), *others, *self._sidework.stashes.get(prefix, ())}
         held = (home.commits(prefix, asked | tips(home.base, prefix)) for home in self._homes)
-        return set().union(*held)
+        return set().union(*held, *(home.forks(prefix) for home in self._homes))
 
     def _add_repository(
         self, prefix: str, lacking: Section, counts: dict[str, int], held: set[str]
@@ -220,8 +220,9 @@ def warnings(
     if found.discarded and deleting:
         held = f"{name} holds work that this machine no longer does"
         advice = (
-            "\nA pull does not bring it twice. If the last pull brought it, run `onggi pull --undo` "
-            f"and then `onggi pull {ref}`. Otherwise commit it on a new branch there, and pull that."
+            "\nA pull does not bring it twice. If the last pull brought it, run "
+            f"`onggi pull --undo` and then `onggi pull {ref}`. Otherwise commit it on a new branch "
+            "there, and pull that."
         )
         said.append(f"{held}:\n{listing(found.discarded, most)}{advice * advise}")
     if (left := found.stranded + found.left) and deleting:

@@ -78,7 +78,7 @@ class WorkingTree:
         trees, committed = None, self._committed
         # Where this end has done nothing, the workspace's files are the result as they stand.
         if committed and not (committed.commits.only_follows and ours == base):
-            trees = _Checkout(committed, self._prefix, sources).trees(paths)
+            trees = Checkout(committed, self._prefix, sources).trees(paths)
         standing = folders_of(self._theirs.keys() - paths if self._widened else paths)
         return layers.merge((base, ours, theirs), trees, sources.versions, standing)
 
@@ -135,7 +135,7 @@ def read_ours(disk: Disk, paths: Iterable[str], base: Section, theirs: Section) 
     }
 
 
-class _Checkout:
+class Checkout:
     """Gives commits' entries the values that their files would have on the disk."""
 
     def __init__(self, committed: Committed, prefix: str, sources: Sources) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 from onggi.errors import OnggiError, UnreachableError
 from onggi.output import listing, note, warn
 from onggi.progress import transfer_progress
+from onggi.pulling import merge_endings
 from onggi.pulling.contents import Contents
 from onggi.pulling.exchanged import Exchanged, clones_share
 from onggi.pulling.journal import refuse_unfinished
@@ -107,6 +108,7 @@ class _Sending:
         survey, wire = self._survey, self._wire
         exchanged = Exchanged(workspace_id, str(survey.root), self._remote_directory)
         refuse_unfinished(survey.root)
+        merge_endings.settle(exchanged)
         record = exchanged.record()
 
         @functools.cache

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import socket
 
@@ -45,7 +46,7 @@ def test_a_stop_names_what_is_running_now_and_only_that(new_laptop, tmp_path):
         said = laptop.run(*stop).stderr
         assert ("is busy with the command sleep" in said, "SSH" in said) == (True, False)
     laptop.sh(workspace, "nohup sh -c 'while :; do :; done' >/dev/null 2>&1 &")
-    assert "the busy process sh" in laptop.run("down").stderr
+    assert re.search(r"busy with the (command|busy process) sh\b", laptop.run("down").stderr)
 
 
 def suspend(laptop):

@@ -84,7 +84,7 @@ def test_a_private_clone_with_a_token_that_is_typed_unseen(laptop, host, tmp_pat
     assert laptop.sh("jar", "cat README.md && git push -q origin main:copy") == "private\n"
     assert "copy" in git(host.repository, "branch")
     laptop.sh("jar", "echo more >>README.md")
-    assert "in a clone" in laptop.run("pull", "jar", cwd=tmp_path, status=2).stderr
+    assert "up-to-date clone" in laptop.run("pull", "jar", cwd=tmp_path, status=2).stderr
     laptop.run("pull", "jar", cwd=tmp_path / "seed")
     assert (tmp_path / "seed/README.md").read_text() == "private\nmore\n"
     assert_holds_no_token(laptop, "jar", host.token)

@@ -61,6 +61,7 @@ BODIES = {
     "Transfer": {"user": "a"},
     "Upsert": {"description": "a", "spec": SPEC, "options": {"gitToken": "made-up-value"}},
     "WorkspaceChange": NAMED,
+    "WorkspaceIds": {"ids": [OURS]},
 }
 
 

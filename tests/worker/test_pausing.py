@@ -78,6 +78,7 @@ def test_programs_go_on_whoever_dies_during_the_pause(sandbox, victims):
     opening = "[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)]"
     spawn = f"import os; os.posix_spawn('/bin/true', ['true'], os.environ, file_actions={opening})"
     sandbox.create("slow", ["python3", "-c", spawn])
+    eventually(lambda: len(descendants(children(sandbox.keeper)[-1])) == 1)
     sandbox.create("idle", ["cat"])
     sandbox.create("tab", ["python3", "writer.py"])
     sandbox.attach("tab").until("writing")

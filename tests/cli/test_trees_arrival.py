@@ -53,9 +53,9 @@ def test_unchanged_files_come_from_the_history_with_their_modes_and_times(ends):
     ends.assert_same()
 
 
-def test_an_edit_that_git_does_not_see_arrives_all_the_same(ends):
+def test_an_edit_that_git_does_not_see_arrives_once_it_is_included(ends):
     ends.here("git update-index --assume-unchanged a.txt; echo z > a.txt; echo n > new")
-    ends.teleport()
+    ends.teleport(includes=["a.txt"])
     assert ends.there("cat a.txt b.txt new") == "z\nb\nn\n"
 
 

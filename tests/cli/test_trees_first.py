@@ -73,7 +73,7 @@ def test_both_ends_agree_and_the_laptop_is_untouched(ends, shape, capsys):
     ends.assert_same()
     assert (ends.remote / ".git").is_dir()
     ends.teleport()
-    assert "Sending 0 files" in capsys.readouterr().err
+    assert "Updating the workspace" in capsys.readouterr().err  # in place of "Sending N files"
     ends.assert_same()
 
 

@@ -176,6 +176,7 @@ def test_no_agent_is_forwarded_even_when_asked(ssh, tmp_path):
 
 def test_our_ssh_takes_nothing_from_the_users_setup(server, monkeypatch):
     monkeypatch.setenv("SSH_AUTH_SOCK", "agent.sock")
+    monkeypatch.setenv("ONGGI_GUEST", "private")
     ssh = Ssh(server.access)
     command = ssh.command(["true"])
     done = subprocess.run(["ssh", "-vG", *command[1:]], env=ssh.env, capture_output=True, text=True)
@@ -184,8 +185,10 @@ def test_our_ssh_takes_nothing_from_the_users_setup(server, monkeypatch):
     assert read == ["/dev/null"]
     assert {"forwardagent no", "identityagent none", "userknownhostsfile /dev/null"} < {*settings}
     assert [line for line in settings if line.startswith(("identityfile", "sendenv"))] == [
-        "identityfile /dev/null"
+        "identityfile /dev/null",
+        "sendenv ONGGI_GUEST",
     ]
+    assert ssh.env["ONGGI_GUEST"] == ""  # Its value is ours, and never the user's.
     assert "SSH_AUTH_SOCK" not in ssh.env
     assert TOKEN not in " ".join(command) + ssh.rsync_shell()
 

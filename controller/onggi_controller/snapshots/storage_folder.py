@@ -8,6 +8,7 @@ from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO
 
+from onggi_common.home.files import flush
 from onggi_controller.snapshots.storage_backend import (
     CHUNK_BYTES,
     SUFFIX,
@@ -24,14 +25,6 @@ def _explained() -> Iterator[None]:
         yield
     except OSError as error:
         raise StorageError(f"cannot use the server's snapshot folder: {error.strerror}") from error
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 class FolderBackend:
@@ -87,7 +80,7 @@ class _Draft:
         if not self._file:
             if not self._folder.is_dir():
                 self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-                _sync(self._folder.parent)
+                flush(self._folder.parent)
             descriptor, self._name = tempfile.mkstemp(
                 _DRAFT, f".{self._target.name}~", self._folder
             )
@@ -111,7 +104,7 @@ class _Draft:
             file.flush()
             os.fsync(file.fileno())
             os.replace(self._name, self._target)
-            _sync(self._folder)
+            flush(self._folder)
 
     def discard(self) -> None:
         if self._file:

@@ -165,4 +165,7 @@ class Sandbox:
             connection.close()
         if self.process.poll() is None:
             os.kill(self.keeper, signal.SIGTERM)
-        return self.process.wait()
+        try:
+            return self.process.wait(60)
+        finally:
+            self.process.kill()  # This ends a keeper that is stuck, and all that it runs.

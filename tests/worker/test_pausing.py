@@ -1,16 +1,23 @@
 """A snapshot's pause, on real shells: nothing notices it, and nothing is left in it."""
 
+import contextlib
+import fcntl
 import os
+import random
+import shutil
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from onggi_common.channel.calls import CallError
+from onggi_worker import proc
 from tests.support.waiting import eventually
 from tests.worker.keeper_harness import Sandbox, children, descendants
 
-# It writes without rest, so every snapshot pauses. It notes each time that it is continued.
+# It writes without rest, and notes each time that it is continued.
 WRITER = """
 import os, signal, time
 signal.signal(signal.SIGCONT, lambda *_: print("continued", flush=True))
@@ -25,12 +32,21 @@ with open("counter", "wb", 0) as file:
 def sandbox(network, tmp_path):
     sandbox = Sandbox(tmp_path, network)
     (sandbox.home / "writer.py").write_text(WRITER)
+    (sandbox.home / "large").write_bytes(random.Random(1).randbytes(16 * 2**20))
     yield sandbox
     sandbox.close()
 
 
-def finish(pack):
+def begin(sandbox):
+    """A snapshot that must pause, even if the writer gets no turn between two of its walks."""
+    pack = sandbox.open("pack_home")
     assert pack.result() == {}
+    assert pack.receive()  # The first walk is now in the large file, and waits for us to read it.
+    (sandbox.home / "large").touch()
+    return pack
+
+
+def finish(pack):
     while (item := pack.receive()) != b"":
         if not isinstance(item, bytes):
             raise CallError("failed", str(item))
@@ -58,7 +74,7 @@ def test_job_control_and_stopped_jobs_are_undisturbed(sandbox):
     tab.send(b"clear; python3 writer.py | cat\n")
     tab.until("writing")
     for _ in range(3):
-        finish(sandbox.open("pack_home"))
+        finish(begin(sandbox))
     assert "Stopped" not in tab.until("continued")
     eventually(lambda: stopped(sandbox) == ["sh"])
     tab.send(b"\x03")  # It reaches the writer only if that is still in the foreground.
@@ -67,12 +83,8 @@ def test_job_control_and_stopped_jobs_are_undisturbed(sandbox):
     tab.until("1 runs, 1 waits")
 
 
-@pytest.mark.parametrize("victims", [["packer"], ["worker"], ["worker", "packer"]])
-def test_programs_go_on_whoever_dies_during_the_pause(sandbox, victims):
-    def find_packer():
-        lines = {pid: Path(f"/proc/{pid}/cmdline").read_bytes() for pid in children(worker)}
-        return next((pid for pid, line in lines.items() if b"\0pack\0" in line), None)
-
+def hold_in_pause(sandbox):
+    """Gives the worker's and the packer's pids. The pause goes no further until `open_gate`."""
     # A child that has yet to start its program keeps its parent, and so the pause, waiting.
     os.mkfifo(sandbox.home / "gate")
     opening = "[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)]"
@@ -82,12 +94,59 @@ def test_programs_go_on_whoever_dies_during_the_pause(sandbox, victims):
     sandbox.create("idle", ["cat"])
     sandbox.create("tab", ["python3", "writer.py"])
     sandbox.attach("tab").until("writing")
+    stream = begin(sandbox).socket
+    stream.settimeout(0.05)
     worker = sandbox.pid_of("onggi_worker")
-    sandbox.open("pack_home")
-    packer = eventually(find_packer)
-    eventually(lambda: "cat" in stopped(sandbox))
-    for victim in victims:
-        os.kill({"worker": worker, "packer": packer}[victim], signal.SIGKILL)
+    lines = {pid: proc.read(pid, "cmdline") for pid in children(worker)}
+    [packer] = [pid for pid, line in lines.items() if b"\0pack\0" in line]
+
+    def has_paused():
+        with contextlib.suppress(TimeoutError):
+            while stream.recv(2**20):
+                pass
+        return "cat" in stopped(sandbox)
+
+    eventually(has_paused)
+    return {"worker": worker, "packer": packer}
+
+
+def open_gate(sandbox):
     os.close(os.open(sandbox.home / "gate", os.O_RDWR))
+
+
+@pytest.mark.parametrize("victims", [["packer"], ["worker"], ["worker", "packer"]])
+def test_programs_go_on_whoever_dies_during_the_pause(sandbox, victims):
+    pids = hold_in_pause(sandbox)
+    for victim in victims:
+        os.kill(pids[victim], signal.SIGKILL)
+    open_gate(sandbox)
+    eventually(lambda: not stopped(sandbox))
+    sandbox.attach("tab").until("continued")
+
+
+@contextlib.contextmanager
+def python_held_back(sandbox, folder):
+    """Within the block, whatever starts our Python in the sandbox waits for a lease on its file."""
+    real = os.path.realpath(sys.executable)
+    copy = shutil.copy(real, folder)
+    mount = ["nsenter", f"--target={sandbox.keeper}", "--mount", "mount", "-n", "--bind"]
+    subprocess.run([*mount, copy, real], check=True)
+    with open(copy, "rb") as file:
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)  # SIGIO would end the tests.
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        yield
+
+
+def test_the_pause_leaves_a_program_that_the_keeper_is_starting(sandbox, tmp_path):
+    pids = hold_in_pause(sandbox)
+    os.kill(pids["packer"], signal.SIGSTOP)
+    with python_held_back(sandbox, tmp_path):
+        before = set(descendants(sandbox.keeper))
+        # The keeper starts the worker again, and waits until that has reached its program.
+        os.kill(pids["worker"], signal.SIGKILL)
+        eventually(lambda: set(children(sandbox.keeper)) - before)
+        open_gate(sandbox)
+        os.kill(pids["packer"], signal.SIGCONT)
+        eventually(lambda: not proc.read(pids["packer"], "cmdline"))
     eventually(lambda: not stopped(sandbox))
     sandbox.attach("tab").until("continued")

@@ -74,11 +74,23 @@ def _next_to_stop(done: set[int]) -> list[int]:
     running = {
         pid: each
         for pid, each in processes.items()
-        if pid not in done and each.module() not in _CARRYING_THE_SNAPSHOT and _runs(pid)
+        if pid not in done and not _must_go_on(each, processes[KEEPER]) and _runs(pid)
     }
     eldest = [each for each in running.values() if each.parent not in running]
     # Orphans go last: were one stopped when its job's leader exits, the kernel would hang it up.
     return [each.pid for each in [each for each in eldest if not _is_orphan(each)] or eldest]
+
+
+def _must_go_on(process: Process, keeper: Process) -> bool:
+    """The keeper waits for a program that it is starting, and would then never resume anything.
+
+    Such a child has the keeper's command line, then none for a moment, and then its own. So the
+    module is read last, when it no longer changes.
+    """
+    is_ours = (process.parent, process.session) == (KEEPER, keeper.session)
+    if is_ours and proc.read(process.pid, "cmdline") in (proc.read(KEEPER, "cmdline"), b""):
+        return True
+    return process.module() in _CARRYING_THE_SNAPSHOT
 
 
 def _is_orphan(process: Process) -> bool:

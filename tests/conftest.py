@@ -8,7 +8,7 @@ from tests.support.cluster.clusters import NAMED_KUBECONFIG
 from tests.support.laptop import Laptop, embedded_laptop
 from tests.support.network import Network
 
-pytest_plugins = ["tests.support.cluster.fixtures"]
+pytest_plugins = ["tests.support.cluster.fixtures", "tests.support.time_limits"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -24,7 +24,7 @@ from onggi.ssh import Ssh
 from onggi.trees.git import reported, repository_root
 from onggi.trees.locking import exclusive
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
-from onggi_common.trees.git import Repository, records
+from onggi_common.trees.git import Repository, tree_entries
 from onggi_common.trees.landmarks import Site, landmarks
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
 from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
@@ -137,12 +137,11 @@ def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[Stat
         raise UnrelatedError(
             f"The branch checked out in {root} shares no commit with {directory} in the workspace."
         )
-    listed = records(repository.git("ls-tree", "-r", "-z", commit), "\0")
-    tree = {path: each.split() for each, path in (line.split("\t", 1) for line in listed)}
+    tree = tree_entries(root, commit)
     head = read_refs(repository)["HEAD"]
     base = {
         FILES: _files(root, tree),
-        "index:": {path: f" {mode} {name} 0" for path, (mode, _, name) in tree.items()},
+        "index:": {path: f" {mode} {name} 0" for path, (mode, name) in tree.items()},
         "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, ADOPTED: commit},
     }
     # One from before that commit would make a revert here look like no change.
@@ -160,13 +159,13 @@ def _also_here(exchanged: Exchanged, base: State, changes: Changes) -> Changes:
     return moved
 
 
-def _files(root: Path, tree: dict[str, list[str]]) -> Section:
-    files = {path: DIRECTORY for path, (mode, _, _) in tree.items() if mode == GITLINK}
-    links = {name for mode, _, name in tree.values() if mode == _LINK_MODE}
+def _files(root: Path, tree: dict[str, tuple[str, str]]) -> Section:
+    files = {path: DIRECTORY for path, (mode, _) in tree.items() if mode == GITLINK}
+    links = {name for mode, name in tree.values() if mode == _LINK_MODE}
     targets = {name: b"".join(blocks) for name, blocks in stored.blobs(root, links)}
-    names = {name for mode, _, name in tree.values() if mode != GITLINK}
+    names = {name for mode, name in tree.values() if mode != GITLINK}
     digests = {name: stored.digest(blocks) for name, blocks in stored.blobs(root, names)}
-    for path, (mode, _, name) in tree.items():
+    for path, (mode, name) in tree.items():
         if mode == GITLINK:
             continue
         if name not in digests:

@@ -10,7 +10,7 @@ from onggi.pulling.commits import Commits
 from onggi.pulling.outcome import Outcome
 from onggi.pulling.quarantine import Quarantine
 from onggi_common.sync.names import fold
-from onggi_common.trees.git import Repository, records
+from onggi_common.trees.git import Repository, records, worktrees
 from onggi_common.trees.repositories import SYMBOLIC, read_control, read_refs
 from onggi_common.trees.state import Changes, Section, State, changed, parents
 from onggi_common.trees.wire import nonsense
@@ -41,8 +41,7 @@ def all_refs(repository: Repository) -> Section:
 
 def in_worktrees(repository: Repository) -> set[str]:
     """The branches that are checked out, here or in a linked worktree."""
-    listed = records(repository.git("worktree", "list", "--porcelain"))
-    return {line.removeprefix("branch ") for line in listed if line.startswith("branch ")}
+    return {each["branch"] for each in worktrees(repository.directory) if "branch" in each}
 
 
 def head_commit(refs: Section) -> str | None:

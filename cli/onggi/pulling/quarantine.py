@@ -15,7 +15,7 @@ from onggi.pulling.remote import Remote
 from onggi.trees.git import author
 from onggi_common.home.files import flush
 from onggi_common.trees import config
-from onggi_common.trees.git import Repository, git, records, terminated
+from onggi_common.trees.git import Repository, git, records, terminated, tree_entries
 from onggi_common.trees.state import Section
 
 _ENV = plumbing.NO_CONFIG | {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_ATTR_NOSYSTEM": "1"}
@@ -142,9 +142,8 @@ class Quarantine:
 
     def _tree(self, commit: str) -> Section:
         """Each path's `MODE ID`."""
-        listed = records(self.git("ls-tree", "-r", "-z", commit), "\0")
-        entries = (record.split("\t", 1) for record in listed)
-        return {path: " ".join(fields.split()[::2]) for fields, path in entries}
+        entries = tree_entries(self.directory, commit, _ENV)
+        return {path: " ".join(entry) for path, entry in entries.items()}
 
     def git(self, *arguments: str, stdin: str = "") -> str:
         return git(self.directory, *arguments, stdin=stdin, env=_ENV)

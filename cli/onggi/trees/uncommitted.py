@@ -8,7 +8,7 @@ from typing import TypeGuard
 
 from onggi.trees.credentials import READ_BYTES
 from onggi_common.trees.files import Disk
-from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.git import Repository, records, terminated, tree_entries
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE
 from onggi_common.trees.state import Section
 
@@ -113,9 +113,8 @@ class Uncommitted:
         found = self._repository.git("cat-file", "--batch-check=%(objectname)", stdin=asked)
         trees: list[Section] = []
         for tree in records(found):
-            listed = "" if " " in tree else self._repository.git("ls-tree", "-rz", tree)
-            rows = (record.replace("\t", " ", 1).split(" ", 3) for record in records(listed, "\0"))
-            trees.append({name: f" {mode} {blob} 0" for mode, _, blob, name in rows})
+            entries = {} if " " in tree else tree_entries(self._repository.directory, tree)
+            trees.append({name: f" {mode} {blob} 0" for name, (mode, blob) in entries.items()})
         return trees
 
     def _blobs(self, blobs: list[str]) -> Iterator[bytes]:

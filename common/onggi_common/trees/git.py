@@ -62,6 +62,21 @@ def records(output: str, end: str = "\n") -> list[str]:
     return output.split(end)[:-1]
 
 
+def tree_entries(
+    directory: Path, tree: str, env: Mapping[str, str] | None = None
+) -> dict[str, tuple[str, str]]:
+    """The mode and object id of each path in a tree or a commit."""
+    listed = records(git(directory, "ls-tree", "-rz", tree, env=env), "\0")
+    rows = (record.replace("\t", " ", 1).split(" ", 3) for record in listed)
+    return {path: (mode, object_id) for mode, _, object_id, path in rows}
+
+
+def worktrees(directory: Path) -> list[dict[str, str]]:
+    """Git's fields for each, such as `worktree`, `HEAD` and `branch`. The main one comes first."""
+    blocks = records(git(directory, "worktree", "list", "--porcelain"), "\n\n")
+    return [dict(line.partition(" ")[::2] for line in block.split("\n")) for block in blocks]
+
+
 @dataclass(frozen=True)
 class Repository:
     directory: Path

@@ -9,7 +9,7 @@ from typing import Any
 
 from onggi_common.agents import registry
 from onggi_common.agents.interface import AgentError, Conversation
-from onggi_common.trees.git import TreeError, git, records
+from onggi_common.trees.git import TreeError, worktrees
 from onggi_worker.agents import ledger
 from onggi_worker.agents.places import place_for
 
@@ -62,8 +62,7 @@ def _folder(root: Path, cwd: Path) -> str | None:
 @functools.cache
 def _worktrees(root: Path) -> list[Path]:
     with contextlib.suppress(TreeError):  # It is no repository.
-        listed = records(git(root, "worktree", "list", "--porcelain"))
-        return [Path(line.partition(" ")[2]) for line in listed if line.startswith("worktree ")]
+        return [Path(each["worktree"]) for each in worktrees(root) if "worktree" in each]
     return []
 
 

@@ -12,7 +12,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from onggi_common.trees.git import Repository, TreeError, git, records, terminated
+from onggi_common.trees.git import Repository, TreeError, git, records, terminated, worktrees
 from onggi_common.trees.repositories import read_text
 from onggi_worker.trees.leftovers import Rebuildable
 
@@ -44,8 +44,7 @@ def linked(repository: Repository) -> list[Worktree]:
     if not (repository.common_directory / "worktrees").is_dir():
         return []
     found = []
-    for block in records(repository.git("worktree", "list", "--porcelain"), "\n\n")[1:]:
-        fields = dict(line.partition(" ")[::2] for line in block.split("\n"))
+    for fields in worktrees(repository.directory)[1:]:
         head = fields.get("HEAD", repository.null_id)
         known = None if head == repository.null_id else head
         found.append(Worktree(Path(fields["worktree"]), known, fields.get("branch")))

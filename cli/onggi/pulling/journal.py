@@ -26,7 +26,7 @@ from onggi.sync.unignoring import holding_back
 from onggi.template_guard import watching
 from onggi_common.home.files import flush
 from onggi_common.home.flushing import flush_folder, flush_paths
-from onggi_common.trees.files import Disk, digest
+from onggi_common.trees.files import Disk, digest, is_contained
 from onggi_common.trees.git import Repository
 from onggi_common.trees.state import FILES, Changes, parents, prefixes, save_record
 
@@ -162,7 +162,7 @@ class Journal:
             shutil.copyfile(self._root / path, copy := blobs / "arriving")
             if digest(str(copy)) != name:
                 raise OnggiError(f"{path} is being written, so nothing was changed. Try again.")
-            if path in arriving and retention.is_contained(copy, blobs / arriving[path]):
+            if path in arriving and is_contained(copy, blobs / arriving[path]):
                 contained.append(path)
             copy.replace(blobs / name)
         return contained

@@ -26,20 +26,10 @@ DAYS = 30
 JOURNAL_BYTES = 32 * 2**20
 JOURNAL_ENTRIES = 100
 SPARE_COPY_BYTES = 16 * 2**20
-_LARGEST_COMPARED = 2**27
 # More copies than this are looked through only once an hour, or each transfer would be slowed.
 _FEW_COPIES = 256
 # By path, the last version that entries now pruned had brought, if it held no work of the user's.
 _FOREIGN = "foreign.json"
-
-
-def is_contained(old: Path, new: Path) -> bool:
-    """Whether the new file has all of the old one's lines, in their order."""
-    if not old.stat().st_size <= new.stat().st_size <= _LARGEST_COMPARED:
-        return False
-    with old.open("rb") as earlier, new.open("rb") as later:
-        rest = (line.removesuffix(b"\n") for line in later)
-        return all(line.removesuffix(b"\n") in rest for line in earlier)
 
 
 def prune_journals(current: Path) -> None:

@@ -35,7 +35,7 @@ def flush_paths(top: Path, paths: Iterable[str]) -> None:
         if len(wanted) > FEW:
             flush_file_system(top)
             return
-    from concurrent.futures import ThreadPoolExecutor  # slow to load, and a pull has no use for it
+    from concurrent.futures import ThreadPoolExecutor  # It is slow to load.
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(_flush_if_there, (f"{top}/{path}" for path in wanted)))

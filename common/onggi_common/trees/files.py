@@ -7,6 +7,7 @@ from pathlib import Path
 
 DIRECTORY = "directory"
 LINK = "link "
+_LARGEST_COMPARED = 2**27
 
 
 def has_content(value: str | None) -> bool:
@@ -28,6 +29,15 @@ def digest(path: str) -> str:
     finally:
         os.close(descriptor)
     return found.hexdigest()
+
+
+def is_contained(old: Path, new: Path) -> bool:
+    """Whether the new file has all of the old one's lines, in their order."""
+    if not (new.is_file() and old.stat().st_size <= new.stat().st_size <= _LARGEST_COMPARED):
+        return False
+    with old.open("rb") as earlier, new.open("rb") as later:
+        rest = (line.removesuffix(b"\n") for line in later)
+        return all(line.removesuffix(b"\n") in rest for line in earlier)
 
 
 class Disk:

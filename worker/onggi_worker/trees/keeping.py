@@ -14,7 +14,7 @@ from pathlib import Path
 
 from onggi_common.home.flushing import flush_folder
 from onggi_common.trees import git
-from onggi_common.trees.files import has_content
+from onggi_common.trees.files import has_content, is_contained
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import GITLINK, tips
 from onggi_common.trees.state import (
@@ -35,7 +35,6 @@ _RECORD = "pulled.v1.json"
 _FOLDER = "replaced.v1"
 _DAYS, _MOST_FOLDERS, _MOST_BYTES = 30, 100, 2**30
 _MOST_TIPS = 1000
-_LARGEST_COMPARED = 8 << 20
 
 
 class Keeper:
@@ -105,7 +104,7 @@ class Keeper:
 
     def _keep_file(self, path: str, arriving: Path) -> None:
         source = self._plan.root / path
-        if has_content(self._values[FILES][path]) and not _lives_on(source, arriving / path):
+        if has_content(self._values[FILES][path]) and not is_contained(source, arriving / path):
             shutil.copy2(source, self._new(f"files/{path}", path))
 
     def _keep_staged(
@@ -176,11 +175,3 @@ class Keeper:
             crowded = number >= _MOST_FOLDERS or size > _MOST_BYTES
             if folder != self._place and (crowded or folder.stat().st_mtime < oldest):
                 yield folder
-
-
-def _lives_on(old: Path, new: Path) -> bool:
-    """Whether the new file has all of the old one's lines, in their order."""
-    if not (new.is_file() and old.stat().st_size <= new.stat().st_size <= _LARGEST_COMPARED):
-        return False
-    rest = iter(new.read_bytes().splitlines())
-    return all(line in rest for line in old.read_bytes().splitlines())

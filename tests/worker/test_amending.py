@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import mmap
 import os
 import random
@@ -174,6 +175,21 @@ def test_writes_through_memory_are_seen_though_they_set_no_time(old, new, monkey
         busy.work()
         restore(new, busy.pack())
     assert with_attributes(new) == busy.moment
+
+
+def test_what_a_program_that_started_during_the_pause_wrote_is_taken_too(old, new):
+    turns = itertools.count()
+    busy = Busy(old, lambda: (old / "counter").write_text(str(next(turns))))
+
+    def pause_newcomers():
+        has_come = not (old / "late").exists()
+        if has_come:
+            (old / "late").write_text("From a new tab")
+        return has_come
+
+    busy.pause_newcomers = pause_newcomers
+    restore(new, busy.pack())
+    assert (new / "late").read_text() == "From a new tab"
 
 
 def test_a_file_that_no_pause_settles_fails_the_pack(old, monkeypatch):

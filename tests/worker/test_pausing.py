@@ -15,7 +15,7 @@ import pytest
 from onggi_common.channel.calls import CallError
 from onggi_worker import proc
 from tests.support.waiting import eventually
-from tests.worker.keeper_harness import Sandbox, children, descendants
+from tests.worker.keeper_harness import Connection, Sandbox, children, descendants
 
 # It writes without rest, and notes each time that it is continued.
 WRITER = """
@@ -83,9 +83,22 @@ def test_job_control_and_stopped_jobs_are_undisturbed(sandbox):
     tab.until("1 runs, 1 waits")
 
 
+def test_a_program_that_passes_on_its_childs_stop_goes_on(sandbox):
+    sandbox.create("tab", "PS1='ready> ' exec bash --norc")
+    tab = sandbox.attach("tab")
+    tab.until("ready>")
+    tab.send(b"script -qc 'exec python3 writer.py' /dev/null\n")
+    tab.until("writing")
+    finish(begin(sandbox))
+    assert "Stopped" not in tab.until("continued")
+    eventually(lambda: not stopped(sandbox))
+    tab.send(b"\x03")
+    tab.until("KeyboardInterrupt")
+
+
 def hold_in_pause(sandbox):
-    """Gives the worker's and the packer's pids. The pause goes no further until `open_gate`."""
-    # A child that has yet to start its program keeps its parent, and so the pause, waiting.
+    """Gives the worker's pid and the packer's, which we have stopped in the middle of its pause."""
+    # A child that has yet to start its program keeps its parent, and so the pause, waiting a while.
     os.mkfifo(sandbox.home / "gate")
     opening = "[(os.POSIX_SPAWN_OPEN, 0, 'gate', os.O_RDONLY, 0)]"
     spawn = f"import os; os.posix_spawn('/bin/true', ['true'], os.environ, file_actions={opening})"
@@ -107,6 +120,7 @@ def hold_in_pause(sandbox):
         return "cat" in stopped(sandbox)
 
     eventually(has_paused)
+    os.kill(packer, signal.SIGSTOP)
     return {"worker": worker, "packer": packer}
 
 
@@ -117,8 +131,7 @@ def open_gate(sandbox):
 @pytest.mark.parametrize("victims", [["packer"], ["worker"], ["worker", "packer"]])
 def test_programs_go_on_whoever_dies_during_the_pause(sandbox, victims):
     pids = hold_in_pause(sandbox)
-    for victim in victims:
-        os.kill(pids[victim], signal.SIGKILL)
+    proc.send([pids[victim] for victim in victims], signal.SIGKILL)
     open_gate(sandbox)
     eventually(lambda: not stopped(sandbox))
     sandbox.attach("tab").until("continued")
@@ -139,14 +152,35 @@ def python_held_back(sandbox, folder):
 
 def test_the_pause_leaves_a_program_that_the_keeper_is_starting(sandbox, tmp_path):
     pids = hold_in_pause(sandbox)
-    os.kill(pids["packer"], signal.SIGSTOP)
     with python_held_back(sandbox, tmp_path):
         before = set(descendants(sandbox.keeper))
-        # The keeper starts the worker again, and waits until that has reached its program.
-        os.kill(pids["worker"], signal.SIGKILL)
+        # The keeper starts the SSH server again, and waits until that has reached its program.
+        proc.send(filter(None, [sandbox.pid_of("onggi_worker.ssh")]), signal.SIGKILL)
+        Connection(sandbox.ssh_path).close()
         eventually(lambda: set(children(sandbox.keeper)) - before)
         open_gate(sandbox)
         os.kill(pids["packer"], signal.SIGCONT)
         eventually(lambda: not proc.read(pids["packer"], "cmdline"))
     eventually(lambda: not stopped(sandbox))
     sandbox.attach("tab").until("continued")
+
+
+NEWCOMERS = """
+import os, subprocess
+from onggi_worker import proc
+from onggi_worker.snapshots.pausing import SandboxPrograms
+programs = SandboxPrograms(os.pipe()[1])
+with programs.paused():
+    print(programs.pause_newcomers())
+    subprocess.run(["true"])
+    print(programs.pause_newcomers(), programs.pause_newcomers())
+    late = subprocess.Popen(["sleep", "999"])
+    print(programs.pause_newcomers(), proc.stat_of(late.pid)[1][0].decode())
+"""
+
+
+@pytest.mark.sandbox
+def test_a_program_that_starts_during_the_pause_is_noticed_even_if_it_has_ended():
+    namespace = ["unshare", "--pid", "--kill-child", "--mount-proc"]
+    said = subprocess.check_output([*namespace, sys.executable, "-c", NEWCOMERS], text=True)
+    assert said == "False\nTrue False\nTrue T\n"

@@ -18,6 +18,7 @@ from typing import Any
 
 from onggi_worker import keeper_link
 from onggi_worker.oom_kills import OomKills
+from onggi_worker.resuming import resume
 from onggi_worker.spawning import shell_status, start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
@@ -154,9 +155,7 @@ class Keeper:
             self._paused[pipe] += more
             return
         os.close(pipe)
-        for (pid,) in reversed(list(keeper_link.PID.iter_unpack(self._paused.pop(pipe)))):
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGCONT)
+        resume(reversed([pid for (pid,) in keeper_link.PID.iter_unpack(self._paused.pop(pipe))]))
 
     def _reap(self) -> bool:
         """Collect the children that have ended, and say whether any are left."""

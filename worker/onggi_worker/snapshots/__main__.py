@@ -16,12 +16,17 @@ from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
 from onggi_worker.snapshots.packing import pack
 from onggi_worker.snapshots.pausing import NO_PROGRAMS, SandboxPrograms
 from onggi_worker.snapshots.unpacking import check, unpack
+from onggi_worker.spawning import end_with_parent
 
 _MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
 
 
 def _pack(home: bytes) -> None:
-    programs = SandboxPrograms(int(sys.argv[2])) if sys.argv[2:] else NO_PROGRAMS
+    programs = NO_PROGRAMS
+    if sys.argv[2:]:
+        # A pause must not outlast its worker, or it could overlap the next worker's.
+        end_with_parent(signal.SIGKILL)
+        programs = SandboxPrograms(int(sys.argv[2]))
     compressor = zstandard.ZstdCompressor(level=3, write_checksum=True)
     with compressor.stream_writer(sys.stdout.buffer) as stream:
         pack(home, stream.write, programs)

@@ -45,6 +45,8 @@ def _pack(home: bytes, write: Callable[[bytes], object], programs: Programs) -> 
         before = last
     with spooling(home, write) as spool, programs.paused():
         last = walk(spool)
+        while programs.pause_newcomers():
+            last = walk(spool)
     if last.unsettled:
         raise ArchiveError(
             f"{shown(last.unsettled)} keeps changing; stop what writes it, and try again"

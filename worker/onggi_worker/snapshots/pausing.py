@@ -10,6 +10,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NoReturn
 
 from onggi_worker import keeper_link, proc
@@ -31,6 +32,9 @@ class Programs:
     def paused(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
 
+    def pause_newcomers(self) -> bool:
+        return False
+
 
 NO_PROGRAMS = Programs()
 
@@ -38,6 +42,8 @@ NO_PROGRAMS = Programs()
 class SandboxPrograms(Programs):
     def __init__(self, to_keeper: int) -> None:
         self._to_keeper = to_keeper
+        self._done = {KEEPER}
+        self._latest_pid = ""
 
     def mapped_files(self) -> set[int]:
         """The inodes that are mapped shared and writable."""
@@ -57,13 +63,23 @@ class SandboxPrograms(Programs):
             os.close(self._to_keeper)
             signal.alarm(0)
 
+    def pause_newcomers(self) -> bool:
+        """Whether any program has started since the others stopped, as in a new tab."""
+        before = self._latest_pid, len(self._done)
+        self._stop_all()
+        return (self._latest_pid, len(self._done)) != before
+
     def _stop_all(self) -> None:
-        done = {KEEPER}
-        while turn := _next_to_stop(done):
+        while True:
+            # This also tells of a program that has ended already. Not every kernel has the file.
+            with contextlib.suppress(FileNotFoundError):
+                self._latest_pid = Path("/proc/sys/kernel/ns_last_pid").read_text()
+            if not (turn := _next_to_stop(self._done)):
+                return
             for pid in turn:
                 os.write(self._to_keeper, keeper_link.PID.pack(pid))
             proc.send(turn, signal.SIGSTOP)
-            done.update(turn)
+            self._done.update(turn)
             deadline = time.monotonic() + _STOPPING_SECONDS
             while (turn := list(filter(_runs, turn))) and time.monotonic() < deadline:
                 time.sleep(0.0005)

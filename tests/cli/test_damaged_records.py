@@ -51,7 +51,7 @@ def fill(ends):
     consent.remember("key", True)
     unignored.replace((), ["/elsewhere"])
     template_guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
-    Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"})
+    Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"}, came_home=False)
     ends.there("echo 2 >loose; sed -i 10d lines; git commit -qm Ten lines")
     fork_points.mark(ends.ssh, *Exchanged.all_of(WORKSPACE), "point", [])
     pull_here(ends)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.pulling import pull
+from tests.support.pulling import pull, sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
 
 
@@ -34,6 +34,18 @@ def test_files_that_were_pulled_and_discarded_are_kept(ends, capsys, discard, be
         "b.txt (staged)": "staged\n",
         "new.py": "new\n",
     }
+    ends.assert_same()
+
+
+def test_files_that_came_by_sync_down_are_kept_too(ends, capsys):
+    ends.teleport()
+    ends.there("echo edit >a.txt; echo new >new.py")
+    sync_tree(ends, up=False)
+    ends.here("echo mine >mine.py")
+    sync_tree(ends, up=True)
+    ends.here("git reset -q --hard; git clean -qfd")
+    contents = {name: Path(place).read_text() for name, place in kept(ends, capsys).items()}
+    assert contents == {"a.txt": "edit\n", "new.py": "new\n"}
     ends.assert_same()
 
 

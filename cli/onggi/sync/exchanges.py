@@ -41,7 +41,7 @@ class Exchanges:
                     known[pair(here, there)] = value.partition(" ")[2]
         return known
 
-    def remember(self, agreed: Mapping[str, str | None]) -> None:
+    def remember(self, agreed: Mapping[str, str | None], *, came_home: bool) -> None:
         """Takes, by pair, the values of `onggi_common.trees.state`; None for what is gone."""
         if not agreed:
             return
@@ -53,7 +53,7 @@ class Exchanges:
                     digests[name] = value.partition(" ")[2]
             save_record(self._syncs, digests=digests)
             for tree in Exchanged.all_of(self._workspace_id):
-                _move_on(tree, agreed)
+                _move_on(tree, agreed, came_home)
         prune_copies(self._workspace_id)
 
 
@@ -74,7 +74,7 @@ def _load(path: Path) -> dict[str, str]:
     return digests
 
 
-def _move_on(tree: Exchanged, agreed: Mapping[str, str | None]) -> None:
+def _move_on(tree: Exchanged, agreed: Mapping[str, str | None], came_home: bool) -> None:
     edits: Edits = {}
     for name, value in agreed.items():
         here = name.partition("\0")[0]
@@ -85,6 +85,10 @@ def _move_on(tree: Exchanged, agreed: Mapping[str, str | None]) -> None:
         known = record["state"].get(FILES, {})
         new = (Path(tree.source, path) for path in edits if edits[path] != known.get(path))
         Contents(tree.workspace_id).keep(new)
+        if came_home:
+            # As after a pull, the workspace keeps these if a teleport takes them away again.
+            tree.move({FILES: edits})
+            return
         record["state"] = changed(record["state"], {FILES: edits})
         record["stamps"] = {p: s for p, s in record["stamps"].items() if p not in edits}
         # The workspace's record learns of these at the next teleport: its disk may be full now.

@@ -121,7 +121,8 @@ class _Sync:
                 path: content_value(target[path].mode, digest) for path, digest in alike.items()
             }
             agreed |= self._done(plan, placed, values)
-            exchanges.remember({self._pair(path): value for path, value in agreed.items()})
+            pairs = {self._pair(path): value for path, value in agreed.items()}
+            exchanges.remember(pairs, came_home=not self._request.up)
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
     def _with_included(self, *usual: Listing) -> list[Listing]:

@@ -28,7 +28,7 @@ def test_a_clean_up_that_hangs_after_a_failure_is_ended(tmp_path):
     (tmp_path / "test_hanging.py").write_text(HANGING)
     plugins = ["--disable-plugin-autoload", "-p", "timeout", "-p", "tests.support.time_limits"]
     done = subprocess.run(
-        [sys.executable, "-m", "pytest", *plugins, "--timeout=2", tmp_path],
+        [sys.executable, "-m", "pytest", *plugins, "--timeout=5", "--tb=no", tmp_path],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.repositories import make_repository
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -38,7 +39,6 @@ for mode in ("delete", "wal"):
     print(*db.execute("pragma integrity_check"), *db.execute("select sum(balance) from accounts"))
 """
 CHECK = "git fsck --no-dangling 2>&1 && git log >/dev/null && /opt/onggi/bin/python audit.py"
-GOES_ON = 'at=$(git rev-parse HEAD); while [ "$(git rev-parse HEAD)" = $at ]; do sleep 0.1; done'
 
 
 def test_a_fork_made_while_git_commits_and_sqlite_writes_is_sound(laptop):
@@ -47,5 +47,6 @@ def test_a_fork_made_while_git_commits_and_sqlite_writes_is_sound(laptop):
     laptop.sh(source, START)
     fork = laptop.json("fork", source)["workspace"]
     assert laptop.sh(fork, CHECK) == "('ok',) (0,)\n" * 2
-    laptop.sh(source, GOES_ON)
+    head = laptop.sh(source, "git rev-parse HEAD")
+    eventually(lambda: laptop.sh(source, "git rev-parse HEAD") != head)
     assert all(laptop.sessions(source).values())

@@ -44,6 +44,7 @@ def test_a_pull_names_the_other_workspaces_and_an_undo_needs_none(laptop):
     assert f"  {first['name']}: 1 commit on side" in said
 
     laptop.run("delete", second, "--yes")
+    laptop.run("run", "Nothing", "--rm", "--", "true", cwd=project)
     assert laptop.json("pull", cwd=project)["created"] == ["new"]
     assert "not from" in laptop.run("pull", "--undo", "elsewhere", cwd=project, status=2).stderr
     laptop.run("delete", first["workspace"], "--yes", "--purge")

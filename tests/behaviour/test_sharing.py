@@ -98,6 +98,8 @@ def test_a_teammate_watches_then_works_then_takes_over(team, api, request):
     ada.run("pull", ref, cwd=project)
     assert git(project, "log", "-1", "--format=%s") == "Work\n"
     assert git(project, "status", "--short") == "?? draft\n"
+    send = ("run", "Read", "--workspace", ref, "--allow-dirty", "--", "grep", "-qx")
+    bo.run(*send, "mine", "notes", cwd=clone)
 
     talk = "".join(f"{json.dumps(each)}\n" for each in TURNS)
     ada.run("exec", ref, "--", "/opt/onggi/bin/python", "-c", CONVERSE, input=talk)
@@ -113,6 +115,8 @@ def test_a_teammate_watches_then_works_then_takes_over(team, api, request):
     tmux.press("C-d")
     bo.run("pull", ref, cwd=clone)
     assert (clone / "draft").read_text() == "draft\nmore\n"
+    write_files(clone, {"notes": "all mine\n"})
+    bo.run(*send, "all mine", "notes", cwd=clone)
     assert registry.adapter("pi").export(Place(bo.home, clone / "app"), TALK)
     bo.run("hibernate", ref, "--yes")
     assert "main (asleep)" in bo.run("remote-sessions").stdout

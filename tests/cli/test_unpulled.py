@@ -170,6 +170,7 @@ def test_a_workspace_that_cannot_be_checked_is_an_error():
 
 
 def test_ten_thousand_branches_take_no_more_processes_than_one(ends, monkeypatch, tmp_path):
+    monkeypatch.setattr(unpulled, "_PATIENCE_SECONDS", 200)  # This counts processes, not seconds.
     ends.teleport()
     counter = tmp_path / "bin/git"
     counter.parent.mkdir()

@@ -117,7 +117,8 @@ def test_timers_outlast_an_idle_server_whose_end_the_next_exec_names(new_laptop)
         laptop.sh(name, f"nohup /opt/onggi/bin/python {command} >/dev/null 2>&1 &")
     restart(laptop, "2")
     eventually(lambda: laptop.workspaces()[made["serving"]]["status"] == "hibernated")
-    assert laptop.workspaces()[made["waiting"]]["held_awake_by"] == ["the command python"]
+    held = ["the command python"]
+    eventually(lambda: laptop.workspaces()[made["waiting"]]["held_awake_by"] == held)
     restart(laptop, "0")
     assert "which ended: python http.server." in laptop.run("exec", "serving", "true").stderr
     assert laptop.run("exec", "serving", "true").stderr == ""

@@ -1,5 +1,6 @@
 """The whole state directory loses power, with the store, the bundle and the volumes in it."""
 
+import contextlib
 import json
 import os
 import select
@@ -37,9 +38,8 @@ class Machine(Laptop):
 @pytest.fixture
 def machine(network, tmp_path_factory):
     machine = Machine(tmp_path_factory.mktemp("laptop"), network)
-    yield machine
-    machine.close()
-    machine.disk.close()
+    with contextlib.closing(machine.disk), contextlib.closing(machine):
+        yield machine
 
 
 def test_a_power_cut_just_after_each_kind_of_transfer_leaves_the_workspace_whole(machine):

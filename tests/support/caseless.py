@@ -5,11 +5,14 @@ shows one folder at another until it is told to end, and then unmounts itself.
 """
 
 import os
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
 
 import mfusepy
+
+from onggi_worker.spawning import end_with_parent
 
 _STAT = ("st_mode", "st_nlink", "st_uid", "st_gid", "st_size")
 
@@ -26,6 +29,10 @@ def caseless(folder):
             yield backing
         finally:
             server.terminate()
+            try:
+                server.wait(60)
+            finally:
+                server.kill()
 
 
 def _passing(call):
@@ -96,6 +103,7 @@ class Caseless(mfusepy.Operations):
 
 
 if __name__ == "__main__":
+    end_with_parent(signal.SIGTERM)
     # The kernel takes two spellings for two names, so it must remember nothing of either.
     forgetful = {"entry_timeout": 0, "attr_timeout": 0, "negative_timeout": 0}
     options = {"foreground": True, "nothreads": True, "hard_remove": True}

@@ -13,6 +13,7 @@ from tests.support.pulling import picture, pull
 from tests.support.trees import ends_fixture, make_large_repository  # noqa: F401
 from tests.support.waiting import eventually
 
+FLUSH_SECONDS = 200  # The flush also waits for whatever other tests have written.
 _NEVER_FLUSHING = """
 from onggi_worker.trees import __main__, mending
 mending._flush_later = lambda mark: None
@@ -61,7 +62,7 @@ def damage_some(ends):
 
 def test_the_mark_goes_once_the_files_are_flushed(large):
     large.teleport()
-    eventually(lambda: not marks(large))
+    eventually(lambda: not marks(large), FLUSH_SECONDS)
     large.assert_same()
 
 
@@ -75,7 +76,7 @@ def test_the_next_teleport_finds_the_tree_whole(cut):
     cut.here("echo edited >>package4/module4.py")
     cut.teleport()
     cut.assert_same()
-    eventually(lambda: not marks(cut))
+    eventually(lambda: not marks(cut), FLUSH_SECONDS)
 
 
 def test_a_pull_takes_the_work_and_not_the_damage(cut):

@@ -233,6 +233,17 @@ def test_what_git_knows_but_cannot_come_is_named(ends):
     )
 
 
+def test_a_repository_that_lies_beyond_many_files_is_named(ends):
+    ends.teleport()
+    ends.there(
+        """mkdir -p ~/w/a ~/w/z; cd ~/w; touch $(seq -f a/%g 150); git init -q z/r; cd z/r
+        git -c user.name=T -c user.email=t@example.test commit -q --allow-empty -m Only"""
+    )
+    skipped = pull(ends).skipped
+    assert set(skipped) == {"~/w/ (many files)", "~/w/z/r"}
+    assert "push its work there" in skipped["~/w/z/r"]
+
+
 def test_every_version_of_an_lfs_file_comes_so_that_it_can_be_pushed(ends):
     ends.here(f"{LFS}; git init -q --bare ../origin; git remote add origin file://$HOME/origin")
     ends.teleport()

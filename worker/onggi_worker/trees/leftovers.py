@@ -3,10 +3,12 @@
 The last two kinds may be the only copy of a result, so they are listed for the laptop to name.
 """
 
+import contextlib
 import functools
 import itertools
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
@@ -30,6 +32,7 @@ _OUTPUT = re.compile(
 _GO_MODULES = "go/pkg"
 _MOST_ENTRIES = 200
 _MOST_FILES = 100
+_MOST_SEARCHED_FOLDERS = 1000
 
 # By the ignored or stray file or folder: the size and time of each file in it.
 Leftovers = dict[str, dict[str, str]]
@@ -91,14 +94,19 @@ def beside(trees: Collection[Path]) -> list[Path]:
 
 
 def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Leftovers:
-    """Only the first few of each. `seen` tells what is accounted for in another way."""
+    """Only the first few of each. `seen` tells what is accounted for in another way.
+
+    It is also shown the folders beyond those first files, since it takes note of repositories.
+    """
     modules = Path.home() / _GO_MODULES
 
+    def is_passed_over(path: Path) -> bool:
+        is_output = bool(_OUTPUT.fullmatch(path.name)) or path == modules
+        return is_output or seen(path) or path.is_symlink()
+
     def files(path: Path) -> Iterator[tuple[str, str]]:
-        if _OUTPUT.fullmatch(path.name) or path == modules or seen(path):
-            return
         try:
-            if path.is_symlink():
+            if is_passed_over(path):
                 return
             if path.is_file():
                 found = path.stat()
@@ -110,8 +118,23 @@ def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Le
             return
 
     found = ((top, dict(itertools.islice(files(top), _MOST_FILES))) for top in tops)
-    filled = ((label(root, top), inside) for top, inside in found if inside)
-    return dict(itertools.islice(filled, _MOST_ENTRIES))
+    filled = dict(itertools.islice((each for each in found if each[1]), _MOST_ENTRIES))
+    _search([top for top, inside in filled.items() if len(inside) == _MOST_FILES], is_passed_over)
+    return {label(root, top): inside for top, inside in filled.items()}
+
+
+def _search(tops: list[Path], is_passed_over: Callable[[Path], bool]) -> None:
+    """Puts each folder to `is_passed_over`, outermost first, as far as a pull can wait for it."""
+    waiting = deque(tops)
+    for _ in range(_MOST_SEARCHED_FOLDERS):
+        if not waiting:
+            return
+        folder = waiting.popleft()
+        with contextlib.suppress(OSError):  # it has just gone, or cannot be read
+            if not (is_passed_over(folder) or rebuildable(folder)):
+                with os.scandir(folder) as entries:
+                    names = (each.name for each in entries if each.is_dir(follow_symlinks=False))
+                    waiting += (folder / name for name in sorted(names) if name != ".git")
 
 
 def label(root: Path, path: Path) -> str:

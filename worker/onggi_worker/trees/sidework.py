@@ -34,7 +34,7 @@ class Sidework:
             prefix: lfs.directory(each, config.read_entries(each))
             for prefix, each in look.repositories.items()
         }
-        self._strays = 0
+        self._strays: set[Path] = set()
 
     def needed_lfs(self, prefix: str, object_ids: list[str]) -> list[str]:
         """Those that unpushed work points at. What a remote's history needs is on its server."""
@@ -60,8 +60,9 @@ class Sidework:
         if path in self._trees or path in self._worktrees:
             return True
         name = leftovers.label(self._root, path)
-        if self._strays < _MOST_STRAYS and os.path.isdir(path / ".git"):
-            self._strays += 1
+        is_news = path not in self._strays and len(self._strays) < _MOST_STRAYS
+        if is_news and os.path.isdir(path / ".git"):
+            self._strays.add(path)
             if _holds_work(path):
                 self._stranded[name] = "a repository that is not the project's; push its work there"
         return name in self._look.files or name in self._stranded

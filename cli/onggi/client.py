@@ -13,6 +13,7 @@ from onggi import wording
 from onggi.access import Access
 from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.output import listing
 from onggi.records import (
     Quota,
     Secret,
@@ -115,10 +116,22 @@ class Client:
         from onggi import directories
 
         earlier = directories.recall_all(self._transport.address, Path.cwd())
+        advice = self.trash.advice_after(earlier)
+        if others := [f"{each.id[:8]}  {each.name}" for each in self._others_at(Path.cwd())]:
+            advice = f"{advice or '.'}\nThese have its tree, and may hold work:\n{listing(others)}"
         raise UsageError(
             "this directory has no workspace; run `onggi teleport`, "
-            f"or name one from `onggi remote-sessions`{self.trash.advice_after(earlier)}"
+            f"or name one from `onggi remote-sessions`{advice}"
         )
+
+    def _others_at(self, directory: Path) -> list[Workspace]:
+        """Such as a fork, or one that `run --rm` kept, which a command means only by name."""
+        from onggi.pulling.exchanged import Exchanged
+        from onggi.trees.git import repository_root
+
+        trees = Exchanged.all_at(repository_root(directory) or directory)
+        ids = {each.workspace_id for each in trees}
+        return [each for each in self.workspaces(quick=True) if each.id in ids] if ids else []
 
     def look_at(self, workspace_id: str) -> Workspace:
         """With what is running in it now as `held_awake_by`. A listing's is some seconds old."""

@@ -27,6 +27,7 @@ def test_rm_keeps_a_workspace_whose_work_its_patch_lacks(laptop):
     for lack in ("was kept", "1 commit on side-1", "the stash", "worktree /home/sandbox/other"):
         assert lack in done["note"]
     assert f"onggi pull {done['workspace'][:8]}" in said
+    assert f"  {done['workspace'][:8]}  kept" in laptop.run("pull", cwd=root, status=2).stderr
 
 
 def test_commits_on_side_branches_are_progress(laptop):

@@ -128,9 +128,20 @@ def test_a_controller_on_a_full_disk_starts_wakes_refuses_clearly_and_deletes(sh
 
     # A file in its place, or the controller might set room aside again meanwhile.
     spare = laptop.state / "spare.v1"
-    shell(laptop, f"rm -r {spare}; touch {spare}; {fill.replace('/fill', '/last')}")
-    refused = laptop.run("rename", neighbour, "renamed", status=1)
-    assert "the server's disk is full" in refused.stderr
+    shell(laptop, f"rm -r {spare}; touch {spare}")
+    names = ["neighbour"]
+
+    def refusal():
+        # The purge gives room back some time after the delete, and then so does the store's log.
+        shell(laptop, fill.replace("/fill", f"/last{len(names)}"))
+        done = laptop.run("rename", neighbour, name := f"name-{len(names)}", status=None)
+        if done.returncode:
+            return done
+        names.append(name)
+        return None
+
+    refused = eventually(refusal)
+    assert (refused.returncode, "the server's disk is full" in refused.stderr) == (1, True)
     shell(laptop, f"rm {laptop.state}/last* {laptop.state}/again*")
-    assert [each["name"] for each in laptop.workspaces().values()] == ["neighbour"]
+    assert [each["name"] for each in laptop.workspaces().values()] == names[-1:]
     laptop.run("rename", neighbour, "renamed")

@@ -133,6 +133,13 @@ def test_kimchi_starts_configured_and_reaches_its_model_with_the_users_key(seat,
     assert {each.headers["Authorization"] for each in model.requests} == {f"Bearer {seat.key}"}
 
 
+def test_each_later_session_has_the_gateway_too(worker):
+    for _ in range(2):
+        with terminal_session(worker) as name, attached(worker, name) as socket:
+            read_until(socket, READY)
+            assert how_started(worker, name)["config"]["llmEndpoint"] == f"https://{MODEL_HOST}"
+
+
 def test_a_refused_connection_names_the_command_that_allows_it(worker):
     told = ssh(worker, "curl -s http{,s}://unlisted.conformance.test").stdout
     assert told.count("egress allow") == 2, told

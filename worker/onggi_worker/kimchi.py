@@ -82,7 +82,8 @@ def _seed(kimchi: Kimchi, place: Place) -> None:
     endpoint = environment.model_endpoint()
     try:
         unset = endpoint and "llmEndpoint" not in files.read_settings(place.home / CONFIG)
-        gateway = {"llmEndpoint": endpoint} if unset else {}
-        kimchi.seed(place, {CONFIG: files.encode_settings(gateway)})
+        # A config that is given replaces the choice of gateway, even if it is empty.
+        config = files.encode_settings({"llmEndpoint": endpoint})
+        kimchi.seed(place, {CONFIG: config} if unset else {})
     except AgentError as error:
         raise CallError("failed", str(error)) from None

@@ -52,6 +52,10 @@ def drive(client, script):
         app = Browser(client, Place(client.workspaces(), client.quota()))
         async with app.run_test(size=(80, 24)) as pilot:
             await script(pilot, app.query_one(RowList))
+            # As a user's quit does. The pilot would remove the widgets while news still arrives.
+            app.exit()
+            while app.is_running:
+                await asyncio.sleep(0.01)
 
     asyncio.run(run())
 

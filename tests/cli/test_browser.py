@@ -17,6 +17,7 @@ from onggi.client import Client
 from onggi.records import Workspace
 from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
+from tests.support.waiting import eventually
 
 HOME = "/home/sandbox"
 
@@ -54,8 +55,7 @@ def drive(client, script):
             await script(pilot, app.query_one(RowList))
             # As a user's quit does. The pilot would remove the widgets while news still arrives.
             app.exit()
-            while app.is_running:
-                await asyncio.sleep(0.01)
+            await asyncio.to_thread(eventually, lambda: not app.is_running)
 
     asyncio.run(run())
 

@@ -78,9 +78,10 @@ def test_codex_runs_commands_keeps_asking_and_comes_home_to_its_own_sandbox(lapt
     laptop.sh(it.ref, "codex exec Hello")
     assert it.read("typed") == "typed\n"
 
+    next_answer = f"Answer {len(model.turns) + 1}."
     terminal = it.open_tab("echo in a tab > tab", request)
-    assert eventually(lambda: it.read("tab")) == "in a tab\n"
-    terminal.wait_for(f"Answer {len(model.turns)}.")
+    terminal.wait_for(next_answer)
+    assert it.read("tab") == "in a tab\n"
 
     said = laptop.run("pull", it.ref, cwd=it.root).stderr
     assert "codex resume" in said

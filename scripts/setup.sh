@@ -158,7 +158,8 @@ apt_install() {
 
 find_python() {
   local python
-  for python in python3 python3.{13,12,11,14} {/usr,/usr/local,/opt/homebrew}/bin/python3; do
+  # The system's comes first. It is an optimised build, and what pyenv compiles by default is not.
+  for python in {/usr/bin/,}python3 python3.{13,12,11,14} {/usr/local,/opt/homebrew}/bin/python3; do
     if "$python" -Ic 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
       echo "$python"
       return

@@ -79,8 +79,12 @@ class Watcher(Connection):
                 self.last_message = message
 
     def until(self, text):
-        while not self.screen or text not in self.screen.text():
-            self.step()
+        try:
+            while not self.screen or text not in self.screen.text():
+                self.step()
+        except TimeoutError as error:
+            error.add_note(f"the screen:\n{self.screen and self.screen.text()}")
+            raise
         return self.screen.text()
 
     def end(self):

@@ -17,11 +17,12 @@ from onggi_worker import proc
 from tests.support.waiting import eventually
 from tests.worker.keeper_harness import Connection, Sandbox, children, descendants
 
-# It writes without rest, and notes each time that it is continued.
-WRITER = """
+# It writes without rest, and notes each time that it is continued. `print` would raise if a second
+# signal came during it.
+WRITER = r"""
 import os, signal, time
-signal.signal(signal.SIGCONT, lambda *_: print("continued", flush=True))
-print("writing", flush=True)
+signal.signal(signal.SIGCONT, lambda *_: os.write(1, b"continued\n"))
+os.write(1, b"writing\n")
 with open("counter", "wb", 0) as file:
     while True:
         os.pwrite(file.fileno(), b"%d" % time.time_ns(), 0)
@@ -174,7 +175,7 @@ with programs.paused():
     print(programs.pause_newcomers())
     subprocess.run(["true"])
     print(programs.pause_newcomers(), programs.pause_newcomers())
-    late = subprocess.Popen(["sleep", "999"])
+    late = subprocess.Popen(["sleep", "999"], start_new_session=True)  # as a tab does
     print(programs.pause_newcomers(), proc.stat_of(late.pid)[1][0].decode())
 """
 

@@ -16,8 +16,8 @@ from benchmarks.measuring import interleaved
 from benchmarks.rows import Figure, row
 from onggi_common.home.paths import CONTROLLER_KEY
 from onggi_controller.settings import Settings
-from onggi_controller.store import tables
 from onggi_controller.store.database import Store
+from onggi_controller.store.tables import workspaces
 from tests.support.api import StockClient
 from tests.support.controllers import controller_record, controller_url
 from tests.support.laptop import Laptop
@@ -128,8 +128,8 @@ def _with_stored(stage, number):
     store = Store.open(laptop.state, Settings(database_url=None))
     with contextlib.closing(store), store.transaction(writes=True) as db:
         rows = [alike | {"id": each, "sandbox_id": each, "name": each[:8]} for each in ids]
-        db.execute(insert(tables.Workspace), rows)
-        db.execute(insert(tables.Session), [shell | {"workspace_id": each} for each in ids])
+        db.execute(insert(workspaces.Workspace), rows)
+        db.execute(insert(workspaces.Session), [shell | {"workspace_id": each} for each in ids])
     return controller, client.http
 
 

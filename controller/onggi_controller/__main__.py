@@ -10,8 +10,8 @@ import typer
 from onggi_common.home.paths import state_directory
 from onggi_controller import admin
 from onggi_controller.errors import RefusedError, SetupError
-from onggi_controller.logs import start_logging
 from onggi_controller.runtimes.interface import RuntimeFailedError
+from onggi_controller.server.logs import start_logging
 from onggi_controller.settings import read_settings
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -22,16 +22,18 @@ app.add_typer(admin.app, name="admin")
 def serve(host: str = "127.0.0.1", port: int = 0) -> None:
     import uvloop
 
-    from onggi_controller import connection_limit, proxying, serving, trust
+    from onggi_controller import company_proxy
+    from onggi_controller.crypto import trust
+    from onggi_controller.server import connection_limit, process
 
     state, settings = state_directory(), read_settings()
     # Both raise for a wrong setting, and a relative path is still the user's here.
-    proxying.upstream_proxy(settings)
+    company_proxy.upstream_proxy(settings)
     trust.upstream_certificates(settings)
     os.chdir("/")  # or it would hold the directory of the command that started it
     start_logging(settings.log_format, state)
     connection_limit.raise_descriptor_limit()
-    uvloop.run(serving.serve(state, settings, host, port))
+    uvloop.run(process.serve(state, settings, host, port))
 
 
 @app.command()

@@ -12,7 +12,7 @@ from websockets.sync.server import unix_serve
 
 from onggi.access import Access
 from onggi.ssh import Ssh
-from onggi_controller.gateway.unframing import SUBPROTOCOL
+from onggi_controller.web.gateway.raw_stream import SUBPROTOCOL
 
 LOST = b"The connection to the workspace was lost"
 

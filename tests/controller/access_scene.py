@@ -12,19 +12,19 @@ from types import SimpleNamespace
 
 import httpx
 
-from onggi_controller.api.access import Controller
-from onggi_controller.api.failed_logins import WINDOW_SECONDS, FailedLogins
-from onggi_controller.app import make_app
-from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.crypto.tokens import Signer
+from onggi_controller.crypto.vault import Vault
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.contents import contents_of
-from onggi_controller.snapshots.storage import open_storage
-from onggi_controller.store import accounts, observing, sessions, workspaces
-from onggi_controller.store.run_tables import Run, RunPatch
-from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Workspace
-from onggi_controller.tokens import Signer
-from onggi_controller.vault import Vault
+from onggi_controller.storage.snapshots import open_storage
+from onggi_controller.store import accounts, sandboxes, sessions, workspaces
+from onggi_controller.store.snapshot_contents import contents_of
+from onggi_controller.store.tables.runs import Run, RunPatch
+from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.web.app import make_app
+from onggi_controller.web.auth.access import Controller
+from onggi_controller.web.auth.failed_logins import WINDOW_SECONDS, FailedLogins
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.sessions import SessionRequest
 from tests.support.api import bearer
@@ -188,7 +188,7 @@ def _furnish(db, owner):
         row = Workspace(id=each, name=PRIVATE, cpu_millicores=1, memory_bytes=1, disk_bytes=1)
         row.git_logins = {"git.test": {"user": PRIVATE, "secret_ref": "login"}}
         row = workspaces.create(db, owner, row, unique_name=True)
-        observing.record(db, row, observed="ready", proven_instance="first", has_volume=True)
+        sandboxes.record(db, row, observed="ready", proven_instance="first", has_volume=True)
         row.observed_generation, row.install_phase = row.generation, "done"
     sessions.add(db, WORKSPACE, "first", SessionRequest(cwd="/home/sandbox").model_dump())
     request = NewRun(workspace=WORKSPACE, prompt=PRIVATE, command=["true"], cwd="/home/sandbox")

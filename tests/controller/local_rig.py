@@ -4,12 +4,12 @@ import asyncio
 import contextlib
 import uuid
 
-from onggi_controller.reconciler.converging import Converger
-from onggi_controller.snapshots.storage import open_storage
+from onggi_controller.crypto.vault import Vault
+from onggi_controller.reconciler.converge import Converger
+from onggi_controller.storage.snapshots import open_storage
 from onggi_controller.store import accounts, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
-from onggi_controller.vault import Vault
+from onggi_controller.store.tables.workspaces import Workspace
 
 
 class LocalRig:

@@ -8,13 +8,9 @@ import pytest
 
 from onggi_controller.errors import NoRoomError
 from onggi_controller.runtimes.interface import Shape
-from onggi_controller.store import (
-    accounts,
-    observing,
-    workspaces,
-)
+from onggi_controller.store import accounts, sandboxes, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables.workspaces import Workspace
 
 SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
 ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.sandbox)
@@ -54,4 +50,4 @@ class Replicas:
         return list(filter(None, asyncio.run(all_at_once())))
 
     def observe(self, sandbox_id, **values):
-        return self.do(observing.record, self.do(observing.in_sandbox, sandbox_id), **values)
+        return self.do(sandboxes.record, self.do(sandboxes.in_sandbox, sandbox_id), **values)

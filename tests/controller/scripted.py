@@ -14,16 +14,24 @@ from types import SimpleNamespace
 from sqlalchemy import select
 
 from onggi_common.channel.calls import Channel, answer
-from onggi_controller.reconciler.converging import Converger
+from onggi_controller.background.snapshot_collector import tidy
+from onggi_controller.background.snapshot_packer import Packer
+from onggi_controller.crypto.vault import Vault
+from onggi_controller.reconciler.converge import Converger
 from onggi_controller.runtimes.interface import Observation, State, Volume
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.packer import Packer
-from onggi_controller.snapshots.storage import StorageError, open_storage
-from onggi_controller.snapshots.tidying import tidy
-from onggi_controller.store import accounts, forks, observing, packing, snapshots, trash, workspaces
-from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Workspace
-from onggi_controller.vault import Vault
+from onggi_controller.storage.snapshots import StorageError, open_storage
+from onggi_controller.store import (
+    accounts,
+    forks,
+    sandboxes,
+    snapshot_attempts,
+    snapshots,
+    trash,
+    workspaces,
+)
+from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables.workspaces import Workspace
 from onggi_schema.api.native import NewWorkspace
 from tests.support.stores import StoreRig
 
@@ -151,11 +159,11 @@ class Rig(StoreRig):
         """Work as a controller does that has only the store to go by."""
         for _ in range(100):
             outcomes = []
-            for box in self.do(observing.active_sandboxes):
+            for box in self.do(sandboxes.active_sandboxes):
                 outcomes.append(await self.converger.converge(box))
-            for each in self.do(packing.pending):
+            for each in self.do(snapshot_attempts.pending):
                 outcomes.append(await self.packer.step(each))
-            if set(outcomes) <= {None} and all(row.settled for row in self.do(observing.existing)):
+            if set(outcomes) <= {None} and all(row.settled for row in self.do(sandboxes.existing)):
                 if not self.storage_is_down:
                     await tidy(self.store, self.storage)
                 return
@@ -203,7 +211,7 @@ class Rig(StoreRig):
 
     async def clear(self):
         """Delete everything as its owner would, and insist that nothing is left."""
-        for each in self.do(observing.existing):
+        for each in self.do(sandboxes.existing):
             self.delete(each)
         for each in self.do(snapshots.listed, self.user):
             self.do(snapshots.delete, each.id, self.user)

@@ -5,7 +5,7 @@ import time
 
 import jwt
 
-from onggi_controller.server_secret import derive
+from onggi_controller.crypto.server_secret import derive
 from tests.support.api import StockClient, bearer
 from tests.support.controllers import new_key
 

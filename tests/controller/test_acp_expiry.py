@@ -5,15 +5,16 @@ from types import SimpleNamespace
 
 import pytest
 
-from onggi_controller.calling import UnansweredError
 from onggi_controller.errors import UnavailableError
-from onggi_controller.gateway.sessions import one_session
-from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.sessions import reviving
-from onggi_controller.sessions.ending import expire
+from onggi_controller.sandbox import tabs
+from onggi_controller.sandbox.calls import UnansweredError
+from onggi_controller.services.sessions.end import expire
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.store import sessions, tables, workspaces
+from onggi_controller.store import sessions, workspaces
 from onggi_controller.store.database import Store
+from onggi_controller.store.tables import workspaces as tables
+from onggi_controller.web.gateway.sessions import one_session
 
 
 @pytest.fixture
@@ -38,8 +39,8 @@ def world(tmp_path, monkeypatch):
     store = Store.open(tmp_path, Settings())
     lifecycle = Lifecycle(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
     world = SimpleNamespace(lifecycle=lifecycle, add=add, reports={}, calls=[])
-    monkeypatch.setattr("onggi_controller.sessions.reports.call", worker)
-    monkeypatch.setattr("onggi_controller.sessions.news.call", worker)
+    monkeypatch.setattr("onggi_controller.sandbox.session_reports.call", worker)
+    monkeypatch.setattr("onggi_controller.sandbox.viewers.call", worker)
     monkeypatch.setattr(Lifecycle, "call", staticmethod(call))
     yield world
     store.close()
@@ -90,5 +91,5 @@ def test_the_last_report_before_a_stop_waits_for_a_slow_worker(world, monkeypatc
     for module in ("reports", "reviving"):
         monkeypatch.setattr(f"onggi_controller.sessions.{module}.call", answer_in_5_seconds)
     store = world.lifecycle.store
-    asyncio.run(reviving.save(store, None, world.add("w", "ready", a="ACP")))
+    asyncio.run(tabs.save(store, None, world.add("w", "ready", a="ACP")))
     assert asyncio.run(store.read(sessions.get, "w", "a")).agent_running

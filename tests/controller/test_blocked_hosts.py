@@ -4,11 +4,12 @@ import itertools
 
 import pytest
 
-from onggi_controller.blocked_hosts import MOST_LISTED, still_blocked
+from onggi_controller.services.blocked_hosts import MOST_LISTED, still_blocked
 from onggi_controller.settings import Settings
-from onggi_controller.store import egress_log, tables, workspaces
+from onggi_controller.store import egress_log, workspaces
 from onggi_controller.store.blocked import MOST_KEPT
 from onggi_controller.store.database import Store
+from onggi_controller.store.tables import workspaces as tables
 from onggi_sidekick.decision import Reason
 
 

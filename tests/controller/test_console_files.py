@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 from starlette.testclient import TestClient
 
-from onggi_controller.app import make_app
 from onggi_controller.settings import Settings
+from onggi_controller.web.app import make_app
 from tests.support.installing import CHECKOUT
 
 WORKSPACE = str(uuid.uuid4())

@@ -9,13 +9,13 @@ import signal
 import pytest
 from sqlalchemy import delete
 
-from onggi_controller.reconciler.booting import MAX_START_ATTEMPTS
+from onggi_controller.reconciler.boot import MAX_START_ATTEMPTS
 from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
 from onggi_controller.store import workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.run_tables import Uptime
+from onggi_controller.store.tables.runs import Uptime
 from tests.controller.local_rig import LocalRig
 from tests.local.machine import pid_of
 from tests.support.waiting import eventually

@@ -4,11 +4,11 @@ import asyncio
 import uuid
 from types import SimpleNamespace
 
-from onggi_controller.api.access import Controller
-from onggi_controller.app import make_app
-from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, snapshots
+from onggi_controller.web.app import make_app
+from onggi_controller.web.auth.access import Controller
 from tests.controller.scripted import Rig
 
 

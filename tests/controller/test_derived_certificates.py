@@ -2,8 +2,8 @@
 
 import hashlib
 
+from onggi_controller.crypto.vault import Vault
 from onggi_controller.runtimes.kubernetes.certificates import Authority
-from onggi_controller.vault import Vault
 
 SECRET = b"s" * 32
 

@@ -3,9 +3,9 @@ import asyncio
 import pytest
 from starlette.requests import HTTPConnection
 
-from onggi_controller.api import failed_logins
-from onggi_controller.api.failed_logins import MAX_FAILURES, FailedLogins, source_of
 from onggi_controller.errors import RefusedError
+from onggi_controller.web.auth import failed_logins
+from onggi_controller.web.auth.failed_logins import MAX_FAILURES, FailedLogins, source_of
 
 
 async def attempt(logins, source, key, gate=None):

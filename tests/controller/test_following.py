@@ -10,23 +10,16 @@ import httpx
 import pytest
 
 from onggi_common.channel.calls import CallError, Channel, answer
-from onggi_controller.api.access import Controller
-from onggi_controller.app import make_app
-from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.runs import following, reports
+from onggi_controller.background import run_mirror
+from onggi_controller.sandbox import run_reports
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.store import (
-    accounts,
-    mirroring,
-    observing,
-    purging,
-    runs,
-    sessions,
-    trash,
-    workspaces,
-)
-from onggi_controller.store.run_tables import RunEvent
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store import accounts, purges, runs, sandboxes, sessions, trash, workspaces
+from onggi_controller.store import run_mirror as mirroring
+from onggi_controller.store.tables.runs import RunEvent
+from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.web.app import make_app
+from onggi_controller.web.auth.access import Controller
 from onggi_schema.api.runs import NewRun
 from tests.support.stores import StoreRig
 
@@ -61,7 +54,7 @@ class Scene(StoreRig):
 
     def observe(self, **values):
         return self.do(
-            lambda db: observing.record(db, workspaces.find(db, self.workspace.id), **values)
+            lambda db: sandboxes.record(db, workspaces.find(db, self.workspace.id), **values)
         )
 
     def nudge(self, _sandbox_id):
@@ -115,8 +108,8 @@ class Scene(StoreRig):
 
 @pytest.fixture
 def play(tmp_path, monkeypatch):
-    monkeypatch.setattr(following, "_RETRY_SECONDS", 0.01)
-    monkeypatch.setattr(following, "_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr(run_mirror, "_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(run_mirror, "_PAUSE_SECONDS", 0.01)
 
     async def played(scenario):
         it = Scene(tmp_path)
@@ -148,7 +141,7 @@ def test_a_new_controller_finishes_a_run_and_then_rests(play):
         run = await it.ended()
         assert (run["status"], run["tokens"], run["removed"]) == ("paused", 7, True)
         assert (it.row().in_trash, it.row().run_hosts, it.do(mirroring.due)) == (True, [], [])
-        it.do(purging.expire, time.time())
+        it.do(purges.expire, time.time())
         it.observe(observed="deleted")
         assert await it.texts() == [*"abcde"]
         assert (await it.http.get(f"{it.path}/patch")).content == b"patch"
@@ -197,7 +190,7 @@ def test_silence_ends_no_run_but_a_stopped_sandbox_does(play):
     "cause", ["broke off", "patch is over", "log was cut", "a session", "lacks the stash"]
 )
 def test_remove_keeps_a_workspace_that_holds_more_than_the_store(play, monkeypatch, cause):
-    monkeypatch.setattr(reports, "MAX_PATCH_BYTES", 10)
+    monkeypatch.setattr(run_reports, "MAX_PATCH_BYTES", 10)
     monkeypatch.setattr(mirroring, "MAX_LOG_BYTES", 1000)
 
     async def scenario(it):

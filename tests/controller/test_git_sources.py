@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi_controller.errors import RefusedError
-from onggi_controller.git_sources import Source, parse_source
+from onggi_controller.services.git_urls import Source, parse_source
 from onggi_sidekick.policy import _git_host
 
 

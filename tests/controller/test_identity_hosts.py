@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from onggi_controller.errors import ConflictError
-from onggi_controller.handouts import hand_out
+from onggi_controller.sandbox.secrets import hand_out
 from onggi_controller.store import git_logins
-from onggi_controller.store.tables import Secret, Workspace
+from onggi_controller.store.tables.workspaces import Secret, Workspace
 
 LOGIN = {"user": "me", "secret_ref": "TOKEN"}
 VAULT = SimpleNamespace(authority=lambda _: None, open=lambda _: "value")

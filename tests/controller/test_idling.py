@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_controller.idling.judging import judge, judge_forever
-from onggi_controller.idling.reports import ask_both
-from onggi_controller.idling.retiring import retire
-from onggi_controller.lifecycle import Lifecycle
 from onggi_controller.runtimes.interface import State
 from onggi_controller.runtimes.local import LocalRuntime, host
+from onggi_controller.sandbox.activity import ask_both
+from onggi_controller.services.idle import judge, judge_forever
+from onggi_controller.services.retirement import retire
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.store import activity, workspaces
 from tests.controller.local_rig import LocalRig
@@ -121,7 +121,7 @@ def test_with_no_timeout_holds_are_kept_current_and_nothing_hibernates(on_a_work
         await judge(lifecycle, await rig.now())
         assert (await rig.now()).desired == "running"
 
-    monkeypatch.setattr("onggi_controller.idling.judging._LONGEST_PAUSE_SECONDS", 0.05)
+    monkeypatch.setattr("onggi_controller.services.idle._LONGEST_PAUSE_SECONDS", 0.05)
     on_a_workspace(scenario)
 
 

@@ -14,15 +14,15 @@ from random import Random
 import pytest
 from sqlalchemy import select
 
+from onggi_controller.background.restore_guard import spare_used_volumes
+from onggi_controller.background.snapshot_collector import tidy
+from onggi_controller.background.snapshot_recovery import doubt_unfinished
 from onggi_controller.errors import RefusedError, UnavailableError
-from onggi_controller.recovering import spare_used_volumes
 from onggi_controller.runtimes.interface import RuntimeFailedError
-from onggi_controller.snapshots.resuming import doubt_unfinished
-from onggi_controller.snapshots.storage_backend import SUFFIX
-from onggi_controller.snapshots.tidying import tidy
-from onggi_controller.store import forks, observing, packing, snapshots, workspaces
-from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Workspace
+from onggi_controller.storage.backend import SUFFIX
+from onggi_controller.store import forks, sandboxes, snapshot_attempts, snapshots, workspaces
+from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables.workspaces import Workspace
 from tests.controller.scripted import Crash, Rig
 
 SEEDS = int(os.environ.get("ONGGI_INTERLEAVINGS", "8"))
@@ -62,7 +62,7 @@ class Walk(Rig):
             del self.runtime.running[self._dice.choice(list(self.runtime.running))]
 
     def _request(self):
-        rows = [each for each in self.do(observing.existing) if each.desired != "deleted"]
+        rows = [each for each in self.do(sandboxes.existing) if each.desired != "deleted"]
         row = self._dice.choice(rows) if rows else None
         verbs = [self._write, self._wake, self._wake, self._hibernate, self._archive, self.snapshot]
         verbs += [self._fork, self._create] if len(rows) < 3 else [self.delete]
@@ -93,10 +93,10 @@ class Walk(Rig):
         self.do(snapshots.archive, row.id, None)
 
     async def _work(self):
-        active = self.do(observing.active_sandboxes)
-        in_order = [each.sandbox_id for each in self.do(observing.existing)]  # ids are not seeded
+        active = self.do(sandboxes.active_sandboxes)
+        in_order = [each.sandbox_id for each in self.do(sandboxes.existing)]  # ids are not seeded
         jobs = [(self.converger.converge, each) for each in in_order if each in active]
-        jobs += [(self.packer.step, each) for each in self.do(packing.pending)]
+        jobs += [(self.packer.step, each) for each in self.do(snapshot_attempts.pending)]
         jobs += [(lambda _: tidy(self.store, self.storage), "litter")]
         if jobs := [(step, key) for step, key in jobs if key not in self._busy]:
             step, key = self._dice.choice(jobs)
@@ -121,7 +121,7 @@ class Walk(Rig):
         self._stormy = False
 
     def assert_no_strays(self):
-        rows = self.do(observing.existing)
+        rows = self.do(sandboxes.existing)
         assert {*self.runtime.running} == {row.sandbox_id for row in rows if row.status == "ready"}
         assert {*self.runtime.homes} == {row.sandbox_id for row in rows if row.has_volume}
         assert not [row for row in rows if row.has_volume and row.status == "archived"]
@@ -129,10 +129,10 @@ class Walk(Rig):
         assert {path.name.removesuffix(SUFFIX) for path in self.objects()} == keys
 
     async def assert_nothing_lost(self):
-        for row in self.do(observing.existing):
+        for row in self.do(sandboxes.existing):
             self._wake(row)
         await self.settle()
-        for row in self.do(observing.existing):
+        for row in self.do(sandboxes.existing):
             # A fork was never promised unless its source was packed.
             if "its source could not be copied" not in row.message:
                 assert row.status == "ready", row.message
@@ -142,7 +142,7 @@ class Walk(Rig):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_nothing_is_lost_stuck_or_orphaned_in_any_order(tmp_path, monkeypatch, seed):
     # A look that depends on the clock would make a slow machine take another walk.
-    monkeypatch.setattr("onggi_controller.snapshots.abandoning._CHECK_SECONDS", 600)
+    monkeypatch.setattr("onggi_controller.reconciler.transfer_watch._CHECK_SECONDS", 600)
 
     async def scenario():
         for _ in range(3):

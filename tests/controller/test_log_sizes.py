@@ -2,14 +2,14 @@ import contextlib
 import subprocess
 import sys
 
-from onggi_controller.logs import MAX_LOG_BYTES
+from onggi_controller.server.logs import MAX_LOG_BYTES
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, audit
 from onggi_controller.store.database import Store
 
 CHATTY = """
 import logging, pathlib
-from onggi_controller.logs import start_logging
+from onggi_controller.server.logs import start_logging
 start_logging("text", pathlib.Path.cwd())
 for _ in range(1700):
     logging.warning("x" * 10_000)

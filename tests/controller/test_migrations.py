@@ -12,16 +12,9 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import MetaData, select, text
 
 from onggi_controller.errors import SetupError
-from onggi_controller.store import (
-    migrations,
-    purging,
-    sign_ins,
-    trash,
-    usage,
-    workspaces,
-)
+from onggi_controller.store import migrations, purges, sign_ins, trash, usage, workspaces
 from onggi_controller.store.database import FORMAT
-from onggi_controller.store.tables import Base
+from onggi_controller.store.tables.workspaces import Base
 
 
 # That index is held by test_store_growth.py.
@@ -77,7 +70,7 @@ def test_a_store_from_before_the_trash_upgrades_whole_and_brings_nothing_back(st
     first, _, gone, going = upgrade_from(store, "0004")["workspaces"]
     owner = first["owner_id"]
     assert store.do(trash.listed, owner) == []
-    assert [each.id for each in store.do(purging.under_way)] == [going["id"]]
+    assert [each.id for each in store.do(purges.under_way)] == [going["id"]]
     assert store.do(trash.purged, [first["id"], gone["id"]], owner) == [gone["id"]]
     store.do(trash.put, first["id"], owner)
     assert store.do(trash.restore, first["id"], owner).name == first["name"]

@@ -13,9 +13,9 @@ import httpx
 import pytest
 
 from onggi_controller.errors import SetupError
-from onggi_controller.oidc import admission
 from onggi_controller.settings import Settings, read_settings
 from onggi_controller.store import accounts
+from onggi_controller.web.oidc import admission
 from tests.support.laptop import INSTALLED, Process
 from tests.support.sign_ins import CLIENT_SECRET, Page, SignInServer, identity_provider
 

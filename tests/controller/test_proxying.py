@@ -9,10 +9,10 @@ from pathlib import Path
 import certifi
 import pytest
 
+from onggi_controller.company_proxy import upstream_proxy
+from onggi_controller.crypto.trust import company_certificates, upstream_certificates
 from onggi_controller.errors import SetupError
-from onggi_controller.proxying import upstream_proxy
 from onggi_controller.settings import Settings
-from onggi_controller.trust import company_certificates, upstream_certificates
 
 
 @pytest.fixture(autouse=True)

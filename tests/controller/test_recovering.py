@@ -8,15 +8,15 @@ from unittest import mock
 
 import pytest
 
-from onggi_controller import serving
 from onggi_controller.admin import unknown
-from onggi_controller.recovering import spare_used_volumes
+from onggi_controller.background.restore_guard import spare_used_volumes
 from onggi_controller.runtimes.interface import Observation, State, Volume
 from onggi_controller.runtimes.local import LocalRuntime
+from onggi_controller.server import process
 from onggi_controller.settings import Settings
-from onggi_controller.store import accounts, activity, observing, transferring, workspaces
+from onggi_controller.store import accounts, activity, ownership, sandboxes, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables.workspaces import Workspace
 from tests.controller.scripted import Rig, ScriptedRuntime
 
 
@@ -45,7 +45,7 @@ def test_a_used_volume_that_would_be_wiped_is_forgotten(tmp_path, owned, row, ma
         if marked:
             await runtime.assign(Volume(sandbox, "w"))
         await spare_used_volumes(store, runtime)
-        return await store.read(observing.existing)
+        return await store.read(sandboxes.existing)
 
     with contextlib.closing(Store.open(tmp_path, Settings())) as store:
         rows = asyncio.run(start(store))
@@ -119,12 +119,12 @@ class EagerRuntime(ScriptedRuntime):
 def test_nothing_is_acted_on_until_the_store_is_checked(tmp_path, monkeypatch, network):
     runtime = EagerRuntime()
     runtime.homes["used"] = b"the files"
-    monkeypatch.setattr(serving, "_runtime", lambda *_: runtime)
+    monkeypatch.setattr(process, "_runtime", lambda *_: runtime)
     with contextlib.closing(Store.open(tmp_path, Settings())) as store:
         retired = Workspace(id="w", name="", sandbox_id="used", desired="deleted", has_volume=True)
         asyncio.run(store.write(lambda db: db.add(retired)))
     with network.entered(), pytest.raises(TimeoutError):
-        asyncio.run(serving.serve(tmp_path, Settings(), "127.0.0.1", 0))
+        asyncio.run(process.serve(tmp_path, Settings(), "127.0.0.1", 0))
     assert runtime.homes == {"used": b"the files"}
 
 
@@ -132,7 +132,7 @@ def test_nothing_is_acted_on_until_the_store_is_checked(tmp_path, monkeypatch, n
 def test_a_sandbox_that_comes_up_after_its_stop_is_stopped_again(tmp_path, status):
     async def scenario():
         row = await rig.workspace("hibernated" if status == "hibernated" else "ready")
-        rig.do(observing.record, row, observed=status, stopped_at=1.0)
+        rig.do(sandboxes.record, row, observed=status, stopped_at=1.0)
         await rig.runtime.start(row.sandbox_id, row.shape)
         with mock.patch.object(rig.runtime, "observe", return_value=Observation(State.UNKNOWN)):
             assert await rig.converger.converge(row.sandbox_id)
@@ -156,7 +156,7 @@ def test_an_unknown_archive_is_not_said_to_be_its_old_owners(tmp_path, monkeypat
     with contextlib.closing(rig.store):
         workspace = asyncio.run(rig.workspace("archived"))
         rig.new_user("heir")
-        rig.do(transferring.transfer, workspace.id, rig.user, "heir")
+        rig.do(ownership.transfer, workspace.id, rig.user, "heir")
     monkeypatch.setattr(unknown, "_storage", lambda: rig.storage)
     monkeypatch.setattr(unknown, "state_directory", lambda: tmp_path)
     monkeypatch.setattr(unknown, "transaction", contextlib.nullcontext)

@@ -9,10 +9,10 @@ import uvloop
 from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 
-from onggi_controller import connection_limit
-from onggi_controller.api import body_limit
-from onggi_controller.api.problems import answer_errors
-from onggi_controller.listening import Listener, bind_path
+from onggi_controller.server import connection_limit
+from onggi_controller.server.sockets import Listener, bind_path
+from onggi_controller.web.middleware import body_limit
+from onggi_controller.web.middleware.errors import answer_errors
 
 KIB, MIB = 2**10, 2**20
 PLAIN, UPLOAD, STREAM = "POST /plain", "POST /w/a/api/session/b", "PUT /v1/snapshots/a/content"

@@ -7,14 +7,14 @@ import uuid
 import httpx
 import pytest
 
-from onggi_controller.api import revocation
-from onggi_controller.api.access import Controller
-from onggi_controller.app import make_app
 from onggi_controller.errors import UnauthenticatedError, UnavailableError
-from onggi_controller.lifecycle import Lifecycle
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, roles, runs, shares
-from onggi_controller.store.tables import ApiKey
+from onggi_controller.store.tables.workspaces import ApiKey
+from onggi_controller.web.app import make_app
+from onggi_controller.web.auth import revocation
+from onggi_controller.web.auth.access import Controller
 from onggi_schema.api.runs import NewRun
 from tests.controller.scripted import Rig
 

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from onggi_controller.crypto.vault import UnreadableError, Vault
+from onggi_controller.crypto.workspace_ca import make_authority
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.handouts import hand_out
-from onggi_controller.store import audit, observing, secrets, workspaces
-from onggi_controller.store.tables import Workspace
-from onggi_controller.vault import UnreadableError, Vault
-from onggi_controller.workspace_ca import make_authority
+from onggi_controller.sandbox.secrets import hand_out
+from onggi_controller.store import audit, sandboxes, secrets, workspaces
+from onggi_controller.store.tables.workspaces import Workspace
 from onggi_schema.api.secrets import NewSecret, secret_host
 from onggi_sidekick.credentials import parse_credentials
 from onggi_sidekick.policy import parse_policy
@@ -81,7 +81,7 @@ def test_a_secret_is_its_owners_alone_and_goes_with_its_workspace(user, store):
         with pytest.raises(NotFoundError):
             attempt()
     assert [each.name for each in other.do(secrets.of_user, other.id)] == ["THEIRS"]
-    user.do(observing.record, user.do(workspaces.get, user.workspace), observed="deleted")
+    user.do(sandboxes.record, user.do(workspaces.get, user.workspace), observed="deleted")
     assert [(each.name, each.loans) for each in user.do(secrets.of_user, user.id)] == [("KEY", [])]
 
 

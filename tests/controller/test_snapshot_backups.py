@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from onggi_controller.snapshots.resuming import doubt_unfinished
+from onggi_controller.background.snapshot_recovery import doubt_unfinished
 from onggi_controller.store import snapshots, workspaces
 from tests.controller.scripted import Rig
 

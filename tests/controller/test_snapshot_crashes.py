@@ -7,9 +7,9 @@ import uuid
 
 import pytest
 
-from onggi_controller.snapshots.tidying import tidy
+from onggi_controller.background.snapshot_collector import tidy
 from onggi_controller.store import snapshots, workspaces
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables.workspaces import Workspace
 from tests.controller.scripted import Rig
 
 

@@ -14,18 +14,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from onggi_common.channel.calls import Channel, answer
-from onggi_controller.calling import UnansweredError
 from onggi_controller.errors import ConflictError, WorkspaceFaultError
+from onggi_controller.sandbox import snapshot_streams
+from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots import streams
-from onggi_controller.snapshots.manifest import Checker, DamagedSnapshotError, Sealer
-from onggi_controller.snapshots.storage import (
+from onggi_controller.storage.manifest import Checker, DamagedSnapshotError, Sealer
+from onggi_controller.storage.s3 import part_size
+from onggi_controller.storage.snapshots import (
     MissingSnapshotError,
     SnapshotTooLargeError,
     StorageError,
     open_storage,
 )
-from onggi_controller.snapshots.storage_s3 import part_size
 from onggi_worker.snapshots.calls import snapshot_handlers
 from tests.support.s3 import S3
 from tests.support.waiting import eventually
@@ -236,20 +236,20 @@ CAUSES = {
 def test_a_damaged_snapshot_is_refused_before_any_sandbox_is_reached(tmp_path, cause):
     storage = storage_at(tmp_path)
     with pytest.raises(DamagedSnapshotError, match=cause):
-        asyncio.run(streams.receive(storage, "key", chunked(CAUSES[cause])))
+        asyncio.run(snapshot_streams.receive(storage, "key", chunked(CAUSES[cause])))
     assert asyncio.run(storage.written()) == {}
     asyncio.run(storage.write("key", chunked(CAUSES[cause])))
     with pytest.raises(DamagedSnapshotError, match=cause):
-        asyncio.run(streams.restore(None, "sandbox", storage, "key"))
+        asyncio.run(snapshot_streams.restore(None, "sandbox", storage, "key"))
 
 
 def test_another_snapshot_under_the_same_key_is_refused(tmp_path):
     storage = storage_at(tmp_path)
-    first = asyncio.run(streams.receive(storage, "key", chunked(WHOLE)))
-    assert asyncio.run(streams.verify(storage, "key", first.sha256)) == first
-    asyncio.run(streams.receive(storage, "key", chunked(sealed(b"other"))))
+    first = asyncio.run(snapshot_streams.receive(storage, "key", chunked(WHOLE)))
+    assert asyncio.run(snapshot_streams.verify(storage, "key", first.sha256)) == first
+    asyncio.run(snapshot_streams.receive(storage, "key", chunked(sealed(b"other"))))
     with pytest.raises(DamagedSnapshotError, match="replaced"):
-        asyncio.run(streams.verify(storage, "key", first.sha256))
+        asyncio.run(snapshot_streams.verify(storage, "key", first.sha256))
 
 
 class Worker:
@@ -280,7 +280,9 @@ def test_a_pack_that_does_not_end_well_stores_nothing(tmp_path, ending, error):
 
     with pytest.raises(error):
         asyncio.run(
-            streams.store(Worker({"pack_home": pack_home}), "", storage_at(tmp_path), "key", {})
+            snapshot_streams.store(
+                Worker({"pack_home": pack_home}), "", storage_at(tmp_path), "key", {}
+            )
         )
     eventually(lambda: not list(tmp_path.iterdir()))
 
@@ -290,7 +292,7 @@ def test_a_sealed_file_that_holds_no_archive_fails_with_the_cause(tmp_path, monk
     storage = storage_at(tmp_path)
     asyncio.run(storage.write("key", chunked(sealed(LARGE[: 5 * MIB]))))
     with pytest.raises(WorkspaceFaultError, match="unpacking the home failed: the archive is dam"):
-        asyncio.run(streams.restore(Worker(snapshot_handlers(None)), "", storage, "key"))
+        asyncio.run(snapshot_streams.restore(Worker(snapshot_handlers(None)), "", storage, "key"))
 
 
 def test_format_1_still_opens(tmp_path, monkeypatch):
@@ -298,10 +300,12 @@ def test_format_1_still_opens(tmp_path, monkeypatch):
     storage, home = storage_at(tmp_path / "kept"), tmp_path / "home"
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
-    asyncio.run(streams.receive(storage, "key", chunked(FORMAT_1.read_bytes())))
-    manifest = asyncio.run(streams.restore(Worker(snapshot_handlers(None)), "", storage, "key"))
+    asyncio.run(snapshot_streams.receive(storage, "key", chunked(FORMAT_1.read_bytes())))
+    manifest = asyncio.run(
+        snapshot_streams.restore(Worker(snapshot_handlers(None)), "", storage, "key")
+    )
     assert (manifest.format, manifest.metadata) == (1, {"directory": "/home/sandbox/project"})
-    assert asyncio.run(streams.peek(storage, "key")) == manifest.metadata
+    assert asyncio.run(snapshot_streams.peek(storage, "key")) == manifest.metadata
     script = (home / "project/run").stat()
     assert (script.st_mode, script.st_mtime_ns, script.st_nlink) == (0o100755, 10**18 + 1, 2)
     assert (home / "link").read_text() == "echo hello\n"

@@ -8,23 +8,23 @@ import uuid
 import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
-from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.reconciler.scheduling import Reconciler
+from onggi_controller.reconciler.scheduler import Reconciler
+from onggi_controller.services.snapshot_import import take_in
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.importing import take_in
-from onggi_controller.snapshots.manifest import Sealer
+from onggi_controller.storage.manifest import Sealer
 from onggi_controller.store import (
     audit,
     forks,
     grants,
-    packing,
     quotas,
     secrets,
     sessions,
+    snapshot_attempts,
     snapshots,
     workspaces,
 )
-from onggi_controller.store.tables import User
+from onggi_controller.store.tables.workspaces import User
 from onggi_schema.api.secrets import NewSecret
 from onggi_schema.api.sessions import SessionRequest
 from tests.controller.scripted import Rig
@@ -295,5 +295,5 @@ async def test_an_import_whose_replica_died_is_removed(rig, monkeypatch):
     await rig.storage.write(begun.key, chunks())
     await rig.settle()
     assert len(rig.objects()) == 1
-    monkeypatch.setattr(packing, "ABANDONED_SECONDS", -1)
+    monkeypatch.setattr(snapshot_attempts, "ABANDONED_SECONDS", -1)
     await rig.clear()

@@ -9,7 +9,7 @@ import socket
 import pytest
 import uvloop
 
-from onggi_controller.gateway.splicing import splice
+from onggi_controller.web.gateway.splice import splice
 
 
 def play(scenario, unread=b""):

@@ -9,24 +9,24 @@ from types import SimpleNamespace
 import pytest
 
 from onggi_controller.errors import NoRoomError
-from onggi_controller.reconciler.leasing import Leaseholder
-from onggi_controller.runs.reports import Report
+from onggi_controller.reconciler.lease import Leaseholder
+from onggi_controller.sandbox.run_reports import Report
 from onggi_controller.store import (
     accounts,
     activity,
     egress_log,
     leases,
-    mirroring,
-    observing,
     organizations,
+    ownership,
     pool,
     quotas,
     roles,
+    run_mirror,
     runs,
+    sandboxes,
     sessions,
     shares,
     sign_ins,
-    transferring,
     trash,
     usage,
     workspaces,
@@ -65,8 +65,8 @@ def test_a_reference_is_an_id_then_a_name_then_a_prefix(store):
 def test_a_pass_cannot_overwrite_what_the_owner_asked_meanwhile(store):
     seen = store.create(store.user())
     store.do(trash.purge, seen.id, seen.owner_id)
-    with pytest.raises(observing.OvertakenError):
-        store.do(observing.record, seen, observed="ready")
+    with pytest.raises(sandboxes.OvertakenError):
+        store.do(sandboxes.record, seen, observed="ready")
 
 
 @pytest.mark.parametrize("scope", ["quota", "user_quota"])
@@ -149,7 +149,7 @@ def test_outdated_failed_and_surplus_warm_sandboxes_are_retired(store):
     assert retired == kept
     for each in (failed, kept, surplus, other):
         store.observe(each, observed="deleted")
-    assert [each.sandbox_id for each in store.do(observing.existing)] == [new]
+    assert [each.sandbox_id for each in store.do(sandboxes.existing)] == [new]
 
 
 def test_a_lease_has_one_holder_until_it_is_released_or_runs_out(store):
@@ -194,7 +194,7 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
     assert store.do(workspaces.get, workspace.id).blocked[0]["port"] == 5019
     assert len(store.do(egress_log.newest, workspace.id, 10**6, after=kept[-3].number)) == 2
     doomed = store.do(trash.purge, workspace.id, owner)
-    store.do(observing.record, doomed, observed="deleted")
+    store.do(sandboxes.record, doomed, observed="deleted")
     asyncio.run(append(store.stores[1], [9999]))
     assert store.do(egress_log.newest, workspace.id, 1) == []
 
@@ -239,11 +239,13 @@ def test_two_replicas_store_a_run_once_and_total_it_by_tag(store):
     report = Report.model_validate({"state": state, "events": [event]})
 
     async def both():
-        return await asyncio.gather(*(s.write(mirroring.record, run, report) for s in store.stores))
+        return await asyncio.gather(
+            *(s.write(run_mirror.record, run, report) for s in store.stores)
+        )
 
     (recorded,) = filter(None, asyncio.run(both()))
     for patch in (b"\0first", b"late"):
-        store.do(mirroring.finish, recorded, report.state, patch, "")
+        store.do(run_mirror.finish, recorded, report.state, patch, "")
     ended, lines = store.do(runs.log, run.id, 0)
     assert (ended.status, [json.loads(line)["text"] for line in lines]) == ("complete", ["\0?"])
     assert store.do(runs.patch, run.id) == b"\0first"
@@ -272,7 +274,7 @@ def test_claims_lapse_when_a_workspace_changes_hands(store):
     ]
     claims = [roles.Claim(key.id, key.user_id, workspace.id, "guest") for key in (old, heir)]
     assert list(store.do(roles.lapsed, claims)) == claims[1:]
-    store.do(transferring.transfer, workspace.id, old.user_id, "heir")
+    store.do(ownership.transfer, workspace.id, old.user_id, "heir")
     assert list(store.do(roles.lapsed, claims)) == claims[:1]
 
 

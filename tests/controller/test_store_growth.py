@@ -11,15 +11,15 @@ from onggi_controller.store import (
     accounts,
     activity,
     egress_log,
-    observing,
-    purging,
+    purges,
+    sandboxes,
     trash,
     usage,
     workspaces,
 )
 from onggi_controller.store.database import Store
-from onggi_controller.store.share_tables import Share
-from onggi_controller.store.tables import Organization, User, Workspace
+from onggi_controller.store.tables.shares import Share
+from onggi_controller.store.tables.workspaces import Organization, User, Workspace
 
 ASLEEP = {"desired": "hibernated", "observed": "hibernated"}
 
@@ -60,14 +60,14 @@ READS = {
     "a name": lambda db: workspaces.matching(db, "ada", "Jar"),
     "a name in another case": lambda db: workspaces.matching(db, "ada", "jAR"),
     "a free name": lambda db: workspaces.free_name(db, "ada", "crock"),
-    "the sweep": observing.active_sandboxes,
+    "the sweep": sandboxes.active_sandboxes,
     "idleness": activity.awake,
     "logs": egress_log.running,
     "hours": usage.counting,
     "the trash": lambda db: trash.listed(db, "ada"),
-    "what is due to be purged": lambda db: purging.expired(db, time.time()),
-    "what is being purged": purging.under_way,
-    "what would be purged next": purging.next_to_go,
+    "what is due to be purged": lambda db: purges.expired(db, time.time()),
+    "what is being purged": purges.under_way,
+    "what would be purged next": purges.next_to_go,
 }
 
 

@@ -6,25 +6,25 @@ import uuid
 import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError
-from onggi_controller.runs.reports import State
+from onggi_controller.sandbox.run_reports import State
 from onggi_controller.store import (
     accounts,
     audit,
     forks,
     git_logins,
-    mirroring,
-    packing,
+    ownership,
     roles,
+    run_mirror,
     runs,
     secrets,
     shares,
+    snapshot_attempts,
     snapshots,
-    transferring,
     trash,
     usage,
     workspaces,
 )
-from onggi_controller.store.tables import User
+from onggi_controller.store.tables.workspaces import User
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from tests.controller.scripted import Rig
@@ -38,7 +38,7 @@ class Team(Rig):
         self.heir, self.guest = self.new_user("heir"), self.new_user("guest")
 
     def give(self, workspace, name="heir"):
-        return self.do(transferring.transfer, workspace.id, self.user, name)[0]
+        return self.do(ownership.transfer, workspace.id, self.user, name)[0]
 
     def share(self, workspace):
         self.do(shares.put, workspace.id, self.user, "guest", False)
@@ -127,8 +127,8 @@ def test_old_snapshots_and_forks_get_nothing_of_the_new_owners(play):
         for unfinished in (given, fork):
             with pytest.raises(ConflictError):
                 team.give(unfinished)
-        seed = team.do(packing.get, fork.restore_from)
-        team.do(packing.fail, seed, "the storage is down")
+        seed = team.do(snapshot_attempts.get, fork.restore_from)
+        team.do(snapshot_attempts.fail, seed, "the storage is down")
         await team.settle()
         assert team.do(shares.of, fork.id) == []
         team.give(given)
@@ -136,7 +136,7 @@ def test_old_snapshots_and_forks_get_nothing_of_the_new_owners(play):
         team.set_secret(team.heir, "NEW", given.id)
         team.do(workspaces.change, given.id, grants=["new.test"])
         team.do(forks.retry, fork.id)
-        assert team.do(packing.pending) == []
+        assert team.do(snapshot_attempts.pending) == []
         later = team.fork(from_snapshot=snapshot.id)
         assert (await team.brokered(later), later.grants) == ([], [])
         assert [each.name for each in team.do(secrets.of_user, team.heir)] == ["NEW"]
@@ -161,7 +161,7 @@ def test_runs_go_with_the_workspace_and_usage_stays(play):
         assert (name, count, seconds > 0) == ("owner", 1, True)
         assert [each[:2] for each in used(team.heir)] == [("heir", 1)]  # It runs on.
         assert used(team.user) == before
-        team.do(mirroring.finish, run, State(status="complete", **_COUNTS), b"", "")
+        team.do(run_mirror.finish, run, State(status="complete", **_COUNTS), b"", "")
         assert team.row(given).desired == "running"
 
     play(scenario)
@@ -172,7 +172,7 @@ def test_a_run_removes_no_shared_workspace_and_a_guest_keeps_only_their_runs(pla
         shared = await team.workspace()
         owners = team.run(shared, team.user, remove=True)
         team.share(shared)
-        team.do(mirroring.finish, owners, State(status="complete", **_COUNTS), b"", "")
+        team.do(run_mirror.finish, owners, State(status="complete", **_COUNTS), b"", "")
         assert team.do(runs.get, owners.id).note == "the workspace was kept, since it is shared"
         guests = team.run(shared, team.guest, model_hosts=["new.test"])
         assert (team.row(shared).run_hosts, team.runs_of(team.guest)) == (

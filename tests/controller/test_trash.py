@@ -12,17 +12,17 @@ from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError
 from onggi_controller.store import (
     activity,
     audit,
-    observing,
     organizations,
-    purging,
+    purges,
     quotas,
     runs,
+    sandboxes,
     secrets,
     shares,
     trash,
     workspaces,
 )
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store.tables.workspaces import Workspace
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from tests.controller.replicas import SMALL
@@ -66,7 +66,7 @@ def test_a_deleted_workspace_is_hidden_and_returns_without_secrets_or_shares(sto
             assert store.do(workspaces.matching, user, reference) == []
     with pytest.raises(NotFoundError, match=f"onggi restore {first.id}"):
         store.create(owner, workspace_id=first.id)
-    assert store.do(observing.census)["trashed"] == 1
+    assert store.do(sandboxes.census)["trashed"] == 1
     assert store.create(owner).name == "app"
 
     back = store.do(trash.restore, first.id, owner)
@@ -97,7 +97,7 @@ def test_time_purges_a_workspace_but_only_its_owner_erases_its_runs(store):
         made[name] = store.do(trash.put, each.id, owner)
     ids = [each.id for each in made.values()]
 
-    store.do(purging.expire, made["old"].deleted_at)
+    store.do(purges.expire, made["old"].deleted_at)
     assert (names(store, owner), store.do(trash.purged, ids, owner)) == (["new"], ids[:1])
     assert store.do(trash.purged, ids, store.user("stranger")) == []
     with pytest.raises(NotFoundError, match="not in your trash"):
@@ -145,13 +145,13 @@ def test_a_thousand_deletions_fill_nothing_and_push_out_nobody_elses(store):
     store.do(flood, ci, 10)
     store.create(ada)
     assert (names(store, ada), names(store, ci)) == (["c", "b", "a"], ["job"])
-    assert store.do(purging.next_to_go).owner_id == ci
+    assert store.do(purges.next_to_go).owner_id == ci
 
 
 def test_a_claim_that_the_whole_trash_has_no_room_for_purges_none(store):
     first, _ = (trashed(store, store.user(name)) for name in ("ada", "bob"))
-    assert store.do(purging.free_volume, 2 * SMALL.disk_bytes + 1) is None
-    assert store.do(purging.free_volume, 2 * SMALL.disk_bytes).id == first.id
+    assert store.do(purges.free_volume, 2 * SMALL.disk_bytes + 1) is None
+    assert store.do(purges.free_volume, 2 * SMALL.disk_bytes).id == first.id
 
 
 def test_of_a_restore_and_a_purge_on_two_replicas_only_one_happens(store):
@@ -159,7 +159,7 @@ def test_of_a_restore_and_a_purge_on_two_replicas_only_one_happens(store):
 
     async def race(made):
         restoring = store.stores[0].write(trash.restore, made.id, owner)
-        purge = store.stores[1].write(purging.expire, time.time())
+        purge = store.stores[1].write(purges.expire, time.time())
         return (await asyncio.gather(restoring, purge, return_exceptions=True))[0]
 
     for _ in range(5):

@@ -11,19 +11,19 @@ import uuid
 import pytest
 
 from onggi_controller.admin import store as admin_store
-from onggi_controller.emptying import Emptier
-from onggi_controller.reconciler.scheduling import Reconciler
-from onggi_controller.recovering import spare_used_volumes
-from onggi_controller.runs.reports import Report, State
+from onggi_controller.background.restore_guard import spare_used_volumes
+from onggi_controller.background.trash_purger import Emptier
+from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.runtimes.interface import NoRoomForVolumeError
 from onggi_controller.runtimes.kubernetes.volumes import lacking_bytes
+from onggi_controller.sandbox.run_reports import Report, State
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
     activity,
     egress_log,
-    mirroring,
     pool,
-    purging,
+    purges,
+    run_mirror,
     runs,
     secrets,
     sessions,
@@ -134,7 +134,7 @@ def test_a_backup_does_not_purge_what_was_restored_and_used_since(play, tmp_path
             await bring_back(rig, used)
             backup.backup(live)
         await spare_used_volumes(rig.store, rig.runtime)
-        rig.do(purging.expire, time.time())
+        rig.do(purges.expire, time.time())
         await rig.settle()
         assert (rig.home(used), rig.row(used).status) == (b"the files", "hibernated")
         assert rig.home(left) is None
@@ -220,8 +220,8 @@ def fill(db, workspace, user, mark, chance):
     run = runs.add(db, str(uuid.UUID(int=chance.getrandbits(128))), user, wanted, 1)
     state = State(status="complete", turns=1, tokens=0, events=20)
     events = [{"type": "text", "text": text()} for _ in range(20)]
-    mirroring.record(db, run, Report(state=state, events=events))
-    mirroring.finish(db, run, state, text().encode(), "")
+    run_mirror.record(db, run, Report(state=state, events=events))
+    run_mirror.finish(db, run, state, text().encode(), "")
     entry = {"time": "", "host": mark, "port": 1, "allowed": False, "reason": "not-listed"}
     egress_log.append(db, workspace.id, {str(chance.random()): entry for _ in range(20)})
 

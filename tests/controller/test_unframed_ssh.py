@@ -11,8 +11,8 @@ from websockets.sync.client import connect
 
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home.paths import CONTROLLER_SOCKET
-from onggi_controller.api.socket_limit import MAX_OF_A_KIND
-from onggi_controller.gateway.unframing import SUBPROTOCOL
+from onggi_controller.web.auth.socket_limit import MAX_OF_A_KIND
+from onggi_controller.web.gateway.raw_stream import SUBPROTOCOL
 from tests.support.api import bearer
 from tests.support.controllers import controller_record
 from tests.support.waiting import eventually

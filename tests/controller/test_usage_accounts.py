@@ -7,13 +7,13 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
-from onggi_controller.runs.reports import Report
+from onggi_controller.sandbox.run_reports import Report
 from onggi_controller.store import (
     migrations,
-    mirroring,
+    ownership,
+    run_mirror,
     runs,
     shares,
-    transferring,
     usage,
     workspaces,
 )
@@ -38,12 +38,12 @@ class Scene:
     def reach(self, tokens, status):
         state = {"status": status, "turns": 1, "tokens": tokens, "events": 0}
         report = Report.model_validate({"state": state, "events": []})
-        run = self.do(mirroring.record, self.do(runs.get, self.id), report)
+        run = self.do(run_mirror.record, self.do(runs.get, self.id), report)
         if status != "running":
-            self.do(mirroring.finish, run, report.state, b"", "")
+            self.do(run_mirror.finish, run, report.state, b"", "")
 
     def hand_over(self):
-        self.do(transferring.transfer, self.workspace.id, self.ada, "bo")
+        self.do(ownership.transfer, self.workspace.id, self.ada, "bo")
 
     def used(self, user):
         groups = self.do(usage.totals, "tag", 0, user)

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx
 import psycopg
 
-from onggi_controller.snapshots.storage_backend import SUFFIX
+from onggi_controller.storage.backend import SUFFIX
 from tests.faults.relay import Relay
 from tests.support.api import PREFIX, bearer
 from tests.support.laptop import Laptop

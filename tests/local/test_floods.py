@@ -15,10 +15,10 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 
 from onggi_common.channel.framing import encode
 from onggi_common.channel.socket_paths import short_address
-from onggi_controller.api.failed_logins import MAX_FAILURES
-from onggi_controller.api.socket_limit import MAX_OF_A_KIND
-from onggi_controller.gateway.relaying import MAX_FRAME_BYTES
 from onggi_controller.runtimes.local.folder import Folder
+from onggi_controller.web.auth.failed_logins import MAX_FAILURES
+from onggi_controller.web.auth.socket_limit import MAX_OF_A_KIND
+from onggi_controller.web.gateway.relay import MAX_FRAME_BYTES
 from onggi_worker.sessions.calls import MAX_VIEWERS
 from tests.local.machine import pid_of
 from tests.support.api import StockClient, bearer, read_until

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from onggi_controller.runtimes.interface import State
-from onggi_controller.runtimes.local import spawning
+from onggi_controller.runtimes.local import supervisor
 from onggi_sidekick.supervisor import cgroups
 from tests.local.machine import SHAPE, Machine
 from tests.worker.keeper_harness import Watcher
@@ -86,7 +86,7 @@ def test_scratch_space_is_capped(machine, folder, share):
 @pytest.mark.parametrize("with_cgroup", [True, False])
 def test_processes_are_limited(machine, monkeypatch, with_cgroup):
     workspace = f"crowd-{with_cgroup}"
-    monkeypatch.setattr(spawning, "PROCESS_LIMIT", 50)
+    monkeypatch.setattr(supervisor, "PROCESS_LIMIT", 50)
     machine.start(workspace)
     limit = cgroup(machine, workspace, "pids") / "pids.max"
     assert limit.read_text() == "50\n"

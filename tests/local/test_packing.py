@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
+from onggi_controller.sandbox import snapshot_streams
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots import streams
-from onggi_controller.snapshots.storage import open_storage
+from onggi_controller.storage.snapshots import open_storage
 from tests.local.machine import Machine
 from tests.support.homes import described
 
@@ -36,8 +36,8 @@ def test_a_home_moves_to_another_sandbox_without_its_certificates_or_placeholder
     identity = {"certificates": "old_identity", "variables": {"KEY": "old_identity"}}
     machine.call("old", "worker", "broker", gitLogins=[login], **identity)
 
-    stored = machine.run(streams.store(machine.runtime, "old", storage, "key", {"a": 1}))
-    assert machine.run(streams.restore(machine.runtime, "new", storage, "key")) == stored
+    stored = machine.run(snapshot_streams.store(machine.runtime, "old", storage, "key", {"a": 1}))
+    assert machine.run(snapshot_streams.restore(machine.runtime, "new", storage, "key")) == stored
 
     old, new = (machine.runtime.folder(name).home for name in ("old", "new"))
     assert described(new) == described(old)

@@ -1,6 +1,6 @@
 import os
 
-from onggi_controller.workspace_ca import make_authority
+from onggi_controller.crypto.workspace_ca import make_authority
 from onggi_sidekick.broker import certificates
 
 

@@ -5,7 +5,7 @@
 
 import os
 
-from onggi_controller.workspace_ca import make_authority
+from onggi_controller.crypto.workspace_ca import make_authority
 
 
 def _authority():

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import httpx
 
-from onggi_controller.api.access import Controller
-from onggi_controller.app import make_app
-from onggi_controller.lifecycle import Lifecycle
-from onggi_controller.listening import Listener, bind_path, bind_port, own_url
+from onggi_controller.crypto.tokens import Signer
+from onggi_controller.server.sockets import Listener, bind_path, bind_port, own_url
+from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, audit
-from onggi_controller.tokens import Signer
+from onggi_controller.web.app import make_app
+from onggi_controller.web.auth.access import Controller
 from tests.support import pi
 from tests.support.stores import StoreRig
 

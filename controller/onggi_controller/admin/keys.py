@@ -15,10 +15,10 @@ from onggi_controller.admin.running import (
     timestamp,
     transaction,
 )
-from onggi_controller.local_key import renew_local_key
+from onggi_controller.services.local_key import renew_local_key
 from onggi_controller.store import accounts, audit
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
-from onggi_controller.store.tables import ApiKey
+from onggi_controller.store.tables.workspaces import ApiKey
 
 app = typer.Typer(help="API keys.", no_args_is_help=True)
 

@@ -24,15 +24,16 @@ from onggi_controller.admin.running import (
 )
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError
 from onggi_controller.runtimes.interface import Volume
+from onggi_controller.runtimes.sizes import shape_of
+from onggi_controller.sandbox import snapshot_streams
 from onggi_controller.settings import read_settings
-from onggi_controller.sizing import shape_of
-from onggi_controller.snapshots import streams
-from onggi_controller.snapshots.contents import imported
-from onggi_controller.snapshots.storage import Storage, open_storage
-from onggi_controller.store import audit, observing, organizations, snapshots, workspaces
+from onggi_controller.storage.snapshots import Storage, open_storage
+from onggi_controller.store import audit, organizations, snapshots, workspaces
+from onggi_controller.store import sandboxes as observing
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
-from onggi_controller.store.snapshot_tables import Litter, Snapshot
-from onggi_controller.store.tables import User, Workspace
+from onggi_controller.store.snapshot_contents import imported
+from onggi_controller.store.tables.snapshots import Litter, Snapshot
+from onggi_controller.store.tables.workspaces import User, Workspace
 
 app = typer.Typer(help="Volumes and snapshots that the store lacks.", no_args_is_help=True)
 
@@ -65,7 +66,7 @@ def list_unknown(as_json: Json = False) -> None:
         rows.append(row := _Row("snapshot", key))
         row.written = timestamp(written[key])
         try:
-            metadata = asyncio.run(streams.peek(storage, key))
+            metadata = asyncio.run(snapshot_streams.peek(storage, key))
         except RefusedError as error:
             say(f"Snapshot {key} cannot be read: {error}")
             continue
@@ -88,7 +89,7 @@ def adopt(
     volume = next((each for each in asyncio.run(_volumes()) if each.sandbox_id == unknown), None)
     if not (volume or unknown in asyncio.run(_storage().written())):
         raise NotFoundError("no volume or snapshot has that id; see `onggi admin unknown list`")
-    manifest = None if volume else asyncio.run(streams.verify(_storage(), unknown))
+    manifest = None if volume else asyncio.run(snapshot_streams.verify(_storage(), unknown))
     with transaction() as db:
         if unknown in _known(db):
             raise ConflictError("the store already has a record of that")

@@ -3,7 +3,7 @@
 import typer
 
 from onggi_controller.admin.running import Json, report, transaction
-from onggi_controller.store import observing
+from onggi_controller.store import sandboxes
 
 app = typer.Typer(help="Everyone's workspaces.", no_args_is_help=True)
 
@@ -21,6 +21,6 @@ def list_workspaces(as_json: Json = False) -> None:
                 "name": each.owner and each.name,
                 "status": "trashed" if each.in_trash else each.status,
             }
-            for each in observing.existing(db)
+            for each in sandboxes.existing(db)
         ]
     report(rows, as_json)

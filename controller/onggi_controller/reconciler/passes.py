@@ -8,16 +8,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from onggi_common.channel.framing import Message
-from onggi_controller import fencing, log_collecting, metrics
-from onggi_controller.calling import call
-from onggi_controller.handouts import Handout, hand_out
+from onggi_controller import metrics
+from onggi_controller.crypto.vault import Vault
 from onggi_controller.runtimes.interface import NoRoomForVolumeError, Runtime, Service, State
+from onggi_controller.sandbox import egress_log
+from onggi_controller.sandbox import fence as fencing
+from onggi_controller.sandbox.calls import call
+from onggi_controller.sandbox.secrets import Handout, hand_out
 from onggi_controller.settings import Settings
-from onggi_controller.snapshots.storage import Storage
-from onggi_controller.store import observing, purging
+from onggi_controller.storage.snapshots import Storage
+from onggi_controller.store import purges, sandboxes
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import Secret, Workspace
-from onggi_controller.vault import Vault
+from onggi_controller.store.tables.workspaces import Secret, Workspace
 
 # What a pass returns: the seconds until the next one, or None when all is as it should be.
 Again = float | None
@@ -39,7 +41,7 @@ class Pass:
 
     async def record(self, **values: Any) -> None:
         before = self.workspace
-        self.workspace = after = await self.store.write(observing.record, before, **values)
+        self.workspace = after = await self.store.write(sandboxes.record, before, **values)
         if after.observed != before.observed:
             about = {"workspace": after.id, "sandbox": after.sandbox_id, "status": after.observed}
             log.info("workspace %s is %s", after.id, after.observed, extra=about)
@@ -52,9 +54,9 @@ class Pass:
     async def stop(self, **outcome: Any) -> None:
         if self.workspace.proven_instance:
             ids = (self.workspace.id, self.workspace.sandbox_id)
-            await log_collecting.collect(self.store, self.runtime, *ids)
+            await egress_log.collect(self.store, self.runtime, *ids)
         # All that took a while, and a wake meanwhile must find its programs still running.
-        await self.store.read(observing.still_current, self.workspace)
+        await self.store.read(sandboxes.still_current, self.workspace)
         await self.runtime.stop(self.workspace.sandbox_id)
         if not self.workspace.has_volume:
             # A pass that made it may have been cut short, and no later one will say so.
@@ -74,8 +76,8 @@ class Pass:
             except NoRoomForVolumeError as error:
                 if not self.workspace.owner:
                     raise
-                await self.store.read(observing.still_current, self.workspace)
-                if not (purged := await self.store.write(purging.free_volume, error.lacking_bytes)):
+                await self.store.read(sandboxes.still_current, self.workspace)
+                if not (purged := await self.store.write(purges.free_volume, error.lacking_bytes)):
                     raise
             # Nothing can start it again, so this needs no lease. A sweep records that it is gone.
             await self.runtime.destroy(purged.sandbox_id)

@@ -13,7 +13,7 @@ from sqlalchemy.exc import ArgumentError, OperationalError
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.home.files import holding
-from onggi_controller import spare_room
+from onggi_controller import disk_reserve
 from onggi_controller.errors import SetupError, UnavailableError
 from onggi_controller.settings import Settings
 
@@ -58,7 +58,7 @@ class Store:
     def transaction(self, *, writes: bool) -> Iterator[Transaction]:
         """Writers take turns, so what one reads still holds when it commits."""
         if writes and self._folder:
-            spare_room.make_room(self._folder)
+            disk_reserve.make_room(self._folder)
         engine = self._engine.execution_options(writes=writes)
         try:
             with Transaction(engine, expire_on_commit=False) as db, db.begin():
@@ -66,7 +66,7 @@ class Store:
         except OperationalError as error:
             log.error("the store failed: %s", error.orig)
             if _is_out_of_room(error.orig):
-                raise UnavailableError(spare_room.FULL) from None
+                raise UnavailableError(disk_reserve.FULL) from None
             raise UnavailableError("the server's database does not answer; try again") from None
 
     async def read(

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.channel.framing import Message
 from onggi_controller.store import blocked, workspaces
-from onggi_controller.store.tables import EgressDecision, Workspace
+from onggi_controller.store.tables.workspaces import EgressDecision, Workspace
 
 MAX_ENTRIES = 5000
 

@@ -12,13 +12,13 @@ from typing import Any
 
 from sqlalchemy.orm import Session as Transaction
 
+from onggi_controller.crypto.vault import UnreadableError, Vault
 from onggi_controller.errors import RefusedError
-from onggi_controller.sizing import shape_of
-from onggi_controller.snapshots.contents import Contents
+from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.store import audit, secrets, snapshots, workspaces
-from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Loan, Secret, Session, User, Workspace
-from onggi_controller.vault import UnreadableError, Vault
+from onggi_controller.store.snapshot_contents import Contents
+from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables.workspaces import Loan, Secret, Session, User, Workspace
 from onggi_schema.api.native import NewWorkspace
 
 

@@ -11,8 +11,8 @@ from sqlalchemy import ColumnElement, func, select, true
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NoRoomError
-from onggi_controller.store import purging
-from onggi_controller.store.tables import IN_TRASH, VISIBLE, User, Workspace
+from onggi_controller.store import purges
+from onggi_controller.store.tables.workspaces import IN_TRASH, VISIBLE, User, Workspace
 from onggi_schema.quantities import from_bytes, from_millis
 
 # By kind: `count`, `cpu_millicores`, `memory_bytes` and `disk_bytes`. No limit is an absent key.
@@ -119,4 +119,4 @@ def _push_out_trash(db: Transaction, rooms: list[_Room]) -> None:
     for whose, room in reversed(rooms):
         for kind, holding in (("disk_bytes", Workspace.observed != "archived"), ("count", true())):
             while kind in room and _usage(db, whose, IN_TRASH)[kind] > room[kind]:
-                purging.purge_next(db, "the quota", whose, holding)
+                purges.purge_next(db, "the quota", whose, holding)

@@ -15,8 +15,8 @@ from onggi_controller.errors import (
     NotFoundError,
 )
 from onggi_controller.store import roles, usage, workspaces
-from onggi_controller.store.run_tables import Run, RunEvent, RunPatch, RunTag
-from onggi_controller.store.tables import VISIBLE, Session, Workspace
+from onggi_controller.store.tables.runs import Run, RunEvent, RunPatch, RunTag
+from onggi_controller.store.tables.workspaces import VISIBLE, Session, Workspace
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.sharing import Role
 

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session as Transaction
 from onggi_controller.errors import TooManyError
 from onggi_controller.store import accounts, audit, organizations
 from onggi_controller.store.accounts import digest_of
-from onggi_controller.store.tables import ApiKey, Base, User
+from onggi_controller.store.tables.workspaces import ApiKey, Base, User
 
 LINK_SECONDS = 120
 PASTE_SECONDS = 300

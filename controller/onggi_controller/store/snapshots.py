@@ -8,11 +8,11 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import AmbiguousError, ConflictError, NoRoomError, NotFoundError
-from onggi_controller.snapshots.contents import contents_of
-from onggi_controller.store import audit, litter, sessions, workspaces
-from onggi_controller.store.naming import numbered_if_taken
-from onggi_controller.store.snapshot_tables import Snapshot
-from onggi_controller.store.tables import Workspace
+from onggi_controller.store import audit, sessions, snapshot_garbage, workspaces
+from onggi_controller.store.names import numbered_if_taken
+from onggi_controller.store.snapshot_contents import contents_of
+from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables.workspaces import Workspace
 
 MAX_SNAPSHOTS = 100  # for each user
 _ARCHIVE_RETRY_SECONDS = 3600.0
@@ -81,7 +81,7 @@ def begin_import(db: Transaction, snapshot_id: str, user_id: str) -> Snapshot:
         db.add(snapshot := Snapshot(id=snapshot_id, owner_id=user_id))
     elif snapshot.source_id or snapshot.status == "ready":
         raise ConflictError("there is already a snapshot with that id")
-    litter.release(db, snapshot)
+    snapshot_garbage.release(db, snapshot)
     snapshot.key, snapshot.touched_at = str(uuid.uuid4()), time.time()
     return snapshot
 
@@ -94,7 +94,7 @@ def export(db: Transaction, snapshot_id: str, user_id: str) -> Snapshot:
 
 def delete(db: Transaction, snapshot_id: str, user_id: str) -> None:
     source_id = owned(db, snapshot_id, user_id).source_id
-    litter.drop(db, snapshot_id)
+    snapshot_garbage.drop(db, snapshot_id)
     audit.record(db, user_id, "snapshot.delete", source_id, {"snapshot": snapshot_id})
 
 
@@ -116,7 +116,7 @@ def archive(db: Transaction, workspace_id: str, if_generation: int | None) -> Wo
             workspace.spare_volume = True
             workspace.generation += 1
     else:
-        litter.drop_held_for(db, workspace_id)
+        snapshot_garbage.drop_held_for(db, workspace_id)
         snapshot = held_for(workspace.id, workspace.owner_id)
         aim_at(db, snapshot, workspace)
         db.add(snapshot)

@@ -12,10 +12,10 @@ from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import audit, purging, quotas, roles, runs, secrets, workspaces
-from onggi_controller.store.run_tables import Run
-from onggi_controller.store.share_tables import Share
-from onggi_controller.store.tables import IN_TRASH, Workspace
+from onggi_controller.store import audit, purges, quotas, roles, runs, secrets, workspaces
+from onggi_controller.store.tables.runs import Run
+from onggi_controller.store.tables.shares import Share
+from onggi_controller.store.tables.workspaces import IN_TRASH, Workspace
 
 # For each user. They are counted apart, so that a program's deletions push out no person's.
 MAX_TRASHED, MAX_DISPOSABLE = 100, 25
@@ -51,7 +51,7 @@ def put(db: Transaction, workspace_id: str, user_id: str, *, disposable: bool = 
     # One goes for one that comes, since expiry may have filled the trash beyond its limit.
     if held >= (MAX_DISPOSABLE if disposable else MAX_TRASHED):
         oldest = db.scalars(alike.order_by(Workspace.deleted_at).limit(1)).one()
-        purging.purge(db, oldest, "its owner's trash was full")
+        purges.purge(db, oldest, "its owner's trash was full")
     workspace.disposable = disposable
     move(db, workspace, "workspace.delete", {})
     return workspace
@@ -112,4 +112,4 @@ def purge(
         if not run.deleted:
             runs.erase(db, run.id)
         run.workspace_name = ""
-    return purging.purge(db, workspace, "its owner asked")
+    return purges.purge(db, workspace, "its owner asked")

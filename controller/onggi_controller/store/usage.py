@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, case, func, select, true, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.run_tables import Run, RunAccount, RunTag, TokenUse, Uptime
-from onggi_controller.store.tables import Organization, User, Workspace
+from onggi_controller.store.tables.runs import Run, RunAccount, RunTag, TokenUse, Uptime
+from onggi_controller.store.tables.workspaces import Organization, User, Workspace
 from onggi_schema.api.runs import Grouping
 
 BEAT_SECONDS = 30.0

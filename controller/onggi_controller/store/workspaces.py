@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import audit, litter, pool, quotas, roles
-from onggi_controller.store.naming import STEM_LENGTH, numbered_if_taken
-from onggi_controller.store.tables import VISIBLE, User, Workspace
+from onggi_controller.store import audit, pool, quotas, roles, snapshot_garbage
+from onggi_controller.store.names import STEM_LENGTH, numbered_if_taken
+from onggi_controller.store.tables.workspaces import VISIBLE, User, Workspace
 from onggi_schema.api.sharing import Role
 
 MAX_GIT_HOSTS = 50
@@ -181,7 +181,7 @@ def wake(db: Transaction, workspace_id: str) -> Workspace:
 
 def cancel_archiving(db: Transaction, workspace: Workspace) -> None:
     """In the transaction that lets anything run again, so a stale copy never replaces a volume."""
-    litter.drop(db, workspace.archiving)
+    snapshot_garbage.drop(db, workspace.archiving)
     workspace.archiving = ""
 
 

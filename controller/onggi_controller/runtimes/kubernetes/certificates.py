@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from onggi_common.memory_files import memory_file
-from onggi_controller import certifying
-from onggi_controller.server_secret import derive
+from onggi_controller.crypto import certificates
+from onggi_controller.crypto.server_secret import derive
 
 # A sandbox may run for years, and 9999 is RFC 5280's way to say that there is no end.
 _NOT_AFTER = datetime.datetime(9999, 12, 31, 23, 59, 59, tzinfo=datetime.UTC)
@@ -56,10 +56,10 @@ class Authority:
             .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
             .add_extension(x509.ExtendedKeyUsage([purpose]), critical=False)
         )
-        return certifying.private_pem(self._derive_key(name)), certificate
+        return certificates.private_pem(self._derive_key(name)), certificate
 
     def _describe(self, name: str, is_authority: bool) -> x509.CertificateBuilder:
-        return certifying.describe(
+        return certificates.describe(
             self._derive_key(name),
             subject=name,
             issuer=_AUTHORITY,

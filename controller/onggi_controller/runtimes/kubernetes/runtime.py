@@ -27,9 +27,9 @@ from onggi_controller.runtimes.kubernetes import manifests, statuses
 from onggi_controller.runtimes.kubernetes.api import Api, ApiError, Kind
 from onggi_controller.runtimes.kubernetes.certificates import Authority, server_name
 from onggi_controller.runtimes.kubernetes.manifests import CHANNEL_PORT, Manifest, object_name
+from onggi_controller.runtimes.kubernetes.pod_watch import PodWatch
 from onggi_controller.runtimes.kubernetes.settings import read_settings
 from onggi_controller.runtimes.kubernetes.volumes import lacking_bytes, list_claims
-from onggi_controller.runtimes.kubernetes.watching import PodWatch
 
 _DIAL_SECONDS = 5
 _STOP_SECONDS = manifests.GRACE_SECONDS + 15

@@ -17,7 +17,7 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home.paths import DOORWAY_RECORD
-from onggi_controller import spare_room
+from onggi_controller import disk_reserve
 from onggi_controller.runtimes.interface import (
     Observation,
     RuntimeFailedError,
@@ -31,7 +31,7 @@ from onggi_controller.runtimes.local.bundles import Bundle
 from onggi_controller.runtimes.local.disk import DiskGauge
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_controller.runtimes.local.removal import remove_tree
-from onggi_controller.runtimes.local.spawning import spawn
+from onggi_controller.runtimes.local.supervisor import spawn
 from onggi_controller.runtimes.local.volumes import list_volumes, mark_volume
 
 _STOP_SECONDS = 6
@@ -147,7 +147,7 @@ class LocalRuntime:
             try:
                 await self._remove_cgroups(folder)
                 bundle = await self._prepare()
-                spare_room.make_room(self._state)
+                disk_reserve.make_room(self._state)
                 # On the loop, for a few milliseconds, so that nobody observes half of a start.
                 spawn(folder, shape, bundle, self._state, self._disk_reserve_bytes)
             except OSError as error:
@@ -156,7 +156,7 @@ class LocalRuntime:
                 self._on_change(sandbox_id)
 
     async def assign(self, volume: Volume) -> None:
-        spare_room.make_room(self._state)
+        disk_reserve.make_room(self._state)
         await asyncio.to_thread(mark_volume, self.folder(volume.sandbox_id), volume)
 
     async def volumes(self) -> list[Volume]:
@@ -169,7 +169,7 @@ class LocalRuntime:
     async def destroy(self, sandbox_id: str) -> None:
         async with self._turn(sandbox_id):
             await self._stop(sandbox_id)
-            spare_room.make_room(self._state)
+            disk_reserve.make_room(self._state)
             # Moved first, so that a crash leaves no half of a volume that could be started.
             with contextlib.suppress(FileNotFoundError):
                 name = f"{sandbox_id}.{secrets.token_hex(4)}"
@@ -262,7 +262,7 @@ class LocalRuntime:
 
     async def _set_aside(self) -> None:
         if self._disk_reserve_bytes:
-            await asyncio.to_thread(spare_room.set_aside, self._state)
+            await asyncio.to_thread(disk_reserve.set_aside, self._state)
 
     async def _keep_spare_room(self) -> None:
         while True:

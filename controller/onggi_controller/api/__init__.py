@@ -1,1 +1,0 @@
-"""The routes that take an API key, and what all routes share."""

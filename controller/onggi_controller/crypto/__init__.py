@@ -1,0 +1,1 @@
+"""The server's secret, and the keys, tokens and certificates that derive from it."""

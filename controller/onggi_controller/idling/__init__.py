@@ -1,1 +1,0 @@
-"""Hibernates idle workspaces and, if the operator asks, retires long-hibernated ones."""

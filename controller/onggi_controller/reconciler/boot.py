@@ -1,0 +1,62 @@
+"""Gets a sandbox from stopped to running, within a time and a number of attempts."""
+
+import time
+
+from onggi_controller.reconciler.passes import NOW, SOON, Again, Pass
+from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
+from onggi_controller.sandbox.calls import as_text
+
+MAX_START_ATTEMPTS = 3
+
+
+async def advance(it: Pass, seen: Observation) -> Again:
+    """For a sandbox that is not seen running."""
+    match seen.state:
+        case State.UNKNOWN:
+            return await _wait_for_runtime(it, as_text(seen.reason))
+        case State.GONE:
+            raise RuntimeFailedError(
+                "its volume is missing; restore it from a backup, or delete the workspace"
+            )
+        case State.STARTING:
+            return await wait(it, seen.reason, SOON)
+    return await _start(it, seen)
+
+
+async def wait(it: Pass, reason: str, again: float) -> Again:
+    if _overdue(it):
+        waited = f"it did not start within {it.settings.start_timeout:g} s"
+        raise RuntimeFailedError(f"{waited}: {reason}" if reason else waited)
+    if again >= SOON:
+        await _tell(it, as_text(reason))
+    return again
+
+
+async def _wait_for_runtime(it: Pass, reason: str) -> Again:
+    """Nothing is concluded, not even a time-out, but whoever waits is told why."""
+    await _tell(it, reason)
+    return SOON
+
+
+async def _tell(it: Pass, reason: str) -> None:
+    if it.workspace.observed == "starting" and reason != it.workspace.message:
+        await it.record(message=reason)
+
+
+async def _start(it: Pass, seen: Observation) -> Again:
+    attempts, since = it.workspace.start_attempts, it.workspace.starting_since
+    if attempts >= MAX_START_ATTEMPTS:
+        raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
+    try:
+        await it.runtime.start(it.workspace.sandbox_id, it.workspace.shape)
+    except OSError as error:
+        # Throttling or an outage is not the sandbox's fault, so it costs no attempt.
+        return await wait(it, str(error), SOON)
+    if not attempts and _overdue(it):
+        since = time.time()  # an outage took all its time before it had a first try
+    await it.record(start_attempts=attempts + 1, starting_since=since)
+    return NOW
+
+
+def _overdue(it: Pass) -> bool:
+    return time.time() - it.workspace.starting_since > it.settings.start_timeout

@@ -1,0 +1,67 @@
+"""A workspace that is to be hibernated: stopped, lent to be packed, or parted from its volume.
+
+A sandbox that is up only to be packed gets no secret, no network and no tabs, and its workspace
+stays `hibernated`, which keeps users out.
+"""
+
+import time
+
+from onggi_controller.errors import RefusedError, UnavailableError
+from onggi_controller.reconciler import boot
+from onggi_controller.reconciler.idle_check import note_processes, reprieved
+from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
+from onggi_controller.runtimes.interface import RuntimeFailedError, State
+from onggi_controller.sandbox import tabs
+from onggi_controller.sandbox.calls import UnansweredError, as_text
+from onggi_controller.store import archives, snapshot_attempts, snapshots
+
+
+async def step(it: Pass) -> Again:
+    workspace = it.workspace
+    if workspace.observed == "archived":
+        await it.record()
+        return None
+    if workspace.observed != "hibernated":
+        return await _stop(it)
+    if await it.store.read(snapshots.waits_for, workspace.id):
+        try:
+            return await _lend(it)
+        except UnavailableError:
+            raise  # the store's trouble is not the snapshot's
+        except (RuntimeFailedError, RefusedError) as error:
+            reason = as_text(f"its sandbox did not start: {error}")
+            await it.store.write(snapshot_attempts.fail_all, reason, workspace.id)
+            return NOW
+    if not workspace.archiving:
+        await it.stop(packing=False)
+        return None
+    await it.stop()
+    it.workspace = await it.store.write(archives.give_up_volume, it.workspace)
+    return NOW
+
+
+async def _stop(it: Pass) -> Again:
+    if it.workspace.observed == "ready" and it.workspace.owner:
+        await tabs.save(it.store, it.runtime, it.workspace)
+        await note_processes(it.store, it.runtime, it.workspace)
+    if await reprieved(it.store, it.runtime, it.settings, it.workspace):
+        return NOW
+    await it.stop(observed="hibernated", message="", starting_since=time.time(), start_attempts=0)
+    return NOW if it.workspace.packing else None
+
+
+async def _lend(it: Pass) -> Again:
+    """The packer takes a proven instance as its sign to begin."""
+    seen = await it.runtime.observe(it.workspace.sandbox_id)
+    if seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance:
+        return SOON
+    if it.workspace.proven_instance and seen.state is not State.UNKNOWN:
+        await it.record(proven_instance="", starting_since=time.time(), start_attempts=0)
+    if seen.state is not State.RUNNING:
+        return await boot.advance(it, seen)
+    try:
+        await it.seal()
+    except UnansweredError as error:
+        return await boot.wait(it, str(error), SHORTLY)
+    await it.record(proven_instance=seen.instance)
+    return SOON

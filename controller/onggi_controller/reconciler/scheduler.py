@@ -1,0 +1,110 @@
+"""Runs passes: at once when something changes, and on a sweep in case a change was missed.
+
+Each workspace that needs work has a task of its own, so a slow one delays no other.
+"""
+
+import asyncio
+import contextlib
+import logging
+import time
+import weakref
+from collections.abc import Callable, Iterator
+
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller import metrics
+from onggi_controller.reconciler.converge import Converger
+from onggi_controller.store import sandboxes, workspaces
+from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.tasks import cancel_all, wait_at_most
+
+_POLL_SECONDS = 0.2  # for the work of another replica
+_RETRY_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+class Reconciler:
+    def __init__(self, converger: Converger) -> None:
+        self._converger = converger
+        self._store, self.storage = converger.store, converger.storage
+        self._tasks: dict[str, asyncio.Task[None]] = {}
+        self._nudges: dict[str, asyncio.Event] = {}
+        self._passes = weakref.WeakValueDictionary[str, asyncio.Event]()
+        self._free = asyncio.Event()
+        self._free.set()
+
+    @contextlib.contextmanager
+    def held_back(self) -> Iterator[None]:
+        """Nudges wait until the block has ended. If it fails, they wait for ever."""
+        self._free.clear()
+        yield
+        self._free.set()
+
+    def nudge(self, sandbox_id: str) -> None:
+        if sandbox_id not in self._tasks:
+            self._nudges[sandbox_id] = asyncio.Event()
+            self._tasks[sandbox_id] = asyncio.create_task(self._work(sandbox_id))
+        self._nudges[sandbox_id].set()
+
+    def ensure(self, sandbox_id: str) -> None:
+        """For one who waits: the replica that was at it may have died."""
+        if sandbox_id not in self._tasks:
+            self.nudge(sandbox_id)
+
+    async def sweep(self, seconds: float) -> bool:
+        """Look at every active workspace, and wait a while. True if all came to rest."""
+        for sandbox_id in await self._store.read(sandboxes.active_sandboxes):
+            self.nudge(sandbox_id)
+        if not self._tasks:
+            return True
+        _, unfinished = await asyncio.wait(self._tasks.values(), timeout=seconds)
+        return not unfinished
+
+    async def recheck(self, sandbox_id: str) -> None:
+        """Have a pass run, for a caller who has seen that the store is behind."""
+        passed = self._passes.setdefault(sandbox_id, asyncio.Event())
+        self.nudge(sandbox_id)
+        await wait_at_most(passed, _RETRY_SECONDS)
+
+    async def settled(
+        self,
+        workspace: Workspace,
+        seconds: float,
+        read: Callable[[Transaction, str], Workspace] = workspaces.get,
+    ) -> Workspace:
+        """The workspace once the reconciler is done with it, or as it is when time is up."""
+        deadline = time.monotonic() + seconds
+        while True:
+            passed = self._passes.setdefault(workspace.sandbox_id, asyncio.Event())
+            before, workspace = workspace, await self._store.read(read, workspace.id)
+            if workspace.sandbox_id != before.sandbox_id:
+                continue
+            remaining = deadline - time.monotonic()
+            if workspace.settled or remaining <= 0:
+                return workspace
+            self.ensure(workspace.sandbox_id)
+            pause = min(remaining, _POLL_SECONDS) if self._store.shared else remaining
+            await wait_at_most(passed, pause)
+
+    async def close(self) -> None:
+        await cancel_all(self._tasks.values())
+
+    async def _work(self, sandbox_id: str) -> None:
+        nudged = self._nudges[sandbox_id]
+        await self._free.wait()
+        while True:
+            nudged.clear()
+            try:
+                again = await self._converger.converge(sandbox_id)
+            except Exception:
+                log.exception("a pass over sandbox %s failed", sandbox_id)
+                metrics.FAILED_PASSES.inc()
+                again = _RETRY_SECONDS
+            if passed := self._passes.pop(sandbox_id, None):
+                passed.set()
+            if again:
+                await wait_at_most(nudged, again)
+            elif again is None and not nudged.is_set():
+                del self._tasks[sandbox_id], self._nudges[sandbox_id]
+                return

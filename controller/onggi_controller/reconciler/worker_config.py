@@ -1,0 +1,56 @@
+"""Tells a worker which certificates to trust, which placeholders to offer, and who owns it.
+
+The workload can stall or break its worker, so this comes after the sidekick's update, gives way to
+the next one, and never fails a workspace.
+"""
+
+import asyncio
+
+from onggi_controller.crypto import trust
+from onggi_controller.errors import RefusedError
+from onggi_controller.reconciler.passes import SHORTLY, Pass
+from onggi_controller.sandbox.calls import CALL_SECONDS, UnansweredError, call
+from onggi_controller.settings import KIMCHI_MODEL_HOST
+from onggi_controller.store import sandboxes
+
+_PATIENCE_SECONDS = 5.0
+
+
+def is_due(it: Pass) -> bool:
+    return bool(it.workspace.owner_id) and it.workspace.briefing_digest != _digest(it)
+
+
+async def brief(it: Pass) -> str:
+    """Gives the digest of what the worker now has, or "" if it must be told again."""
+    booting = it.workspace.observed == "starting"
+    # After any change: a pass that was overtaken may have told the worker what it never recorded.
+    if not (is_due(it) if it.workspace.settled else it.workspace.owner_id):
+        return it.workspace.briefing_digest
+    seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
+    telling = asyncio.create_task(
+        call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _briefing(it), seconds)
+    )
+    try:
+        while not (await asyncio.wait([telling], timeout=SHORTLY))[0]:
+            await it.store.read(sandboxes.still_current, it.workspace)
+    finally:
+        telling.cancel()
+    try:
+        telling.result()
+    except RefusedError as error:
+        if booting and isinstance(error, UnansweredError):
+            raise
+        return ""
+    return _digest(it)
+
+
+def _briefing(it: Pass) -> dict[str, object]:
+    briefing = it.handout().for_worker(trust.company_certificates(it.settings))
+    briefing["owner"] = it.workspace.owner and it.workspace.owner.name
+    if it.settings.model_host != KIMCHI_MODEL_HOST:
+        briefing["modelEndpoint"] = f"https://{it.settings.model_host}"
+    return briefing
+
+
+def _digest(it: Pass) -> str:
+    return it.vault.digest(_briefing(it))

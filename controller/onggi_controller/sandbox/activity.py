@@ -1,0 +1,65 @@
+"""What a sandbox's worker and sidekick say is going on. Whoever does not say is not idle."""
+
+import asyncio
+from typing import Annotated
+
+from pydantic import Field
+
+from onggi_controller.errors import RefusedError
+from onggi_controller.runtimes.interface import Runtime, Service
+from onggi_controller.sandbox.calls import UnansweredError, as_text, call, talking_to
+from onggi_schema.api.base import Shape
+
+_CALL_SECONDS = 10.0
+_MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
+
+
+class Report(Shape):
+    holds: list[str]
+    idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
+    processes: list[str] | None = None  # those that a stop would end, if it says
+    work: list[str] | None = None  # the holds that are not over yet, if it tells them apart
+
+
+async def ask(
+    runtime: Runtime, sandbox_id: str, service: Service, seconds: float = _CALL_SECONDS
+) -> Report:
+    """Raises RefusedError."""
+    reply = await call(runtime, sandbox_id, service, "activity", {}, seconds)
+    async with talking_to(service):
+        report = Report.model_validate(reply)
+    holds = _few(report.holds)
+    return Report(
+        holds=holds,
+        idle_seconds=0 if holds else report.idle_seconds,
+        processes=report.processes and _few(report.processes),
+        work=holds if report.work is None else _few(report.work),
+    )
+
+
+async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
+    async def or_doubt(service: Service) -> Report:
+        try:
+            return await ask(runtime, sandbox_id, service)
+        except UnansweredError:
+            doubt = f"a {service} that does not answer"
+        except RefusedError:
+            doubt = f"a {service} that cannot report; hibernate it once to update it"
+        return Report(holds=[doubt], idle_seconds=0, work=[doubt])
+
+    worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))
+    idle = min(worker.idle_seconds, sidekick.idle_seconds)
+    return Report(
+        holds=worker.holds + sidekick.holds,
+        idle_seconds=idle,
+        processes=worker.processes,
+        work=[*(worker.work or ()), *(sidekick.work or ())],
+    )
+
+
+def _few(names: list[str]) -> list[str]:
+    return [_printable(each) for each in names[:_MAX_HOLDS]]
+
+
+def _printable(words: str) -> str:
+    return "".join(c if c.isprintable() else "?" for c in as_text(words[:_MAX_HOLD_LENGTH]))

@@ -1,0 +1,72 @@
+"""Carries tabs over a stop. The store says which exist, and the volume how each was left.
+
+Both steps can be repeated. A worker that is broken, or too old to know them, costs only its tabs.
+"""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+
+from onggi_common.channel.framing import Message
+from onggi_controller.errors import RefusedError
+from onggi_controller.runtimes.interface import Runtime
+from onggi_controller.sandbox import session_reports
+from onggi_controller.sandbox.calls import UnansweredError, call
+from onggi_controller.store import sessions
+from onggi_controller.store.database import Store
+from onggi_controller.store.tables import workspaces
+
+_SAVE_SECONDS = 8.0
+
+log = logging.getLogger(__name__)
+
+
+async def save(store: Store, runtime: Runtime, workspace: workspaces.Workspace) -> None:
+    """Before a stop or a snapshot. Listings of a sleeping workspace show what this stores."""
+    if rows := await store.read(sessions.of, [workspace.id]):
+        with contextlib.suppress(RefusedError):
+            await call(runtime, workspace.sandbox_id, "worker", "save_sessions", {}, _SAVE_SECONDS)
+        # Longer than a listing waits, since nobody can ask again.
+        await _keep(
+            store, rows, await session_reports.ask(runtime, workspace.sandbox_id, _SAVE_SECONDS)
+        )
+
+
+async def revive(store: Store, runtime: Runtime, workspace: workspaces.Workspace) -> None:
+    """Once the worker has been briefed, since the programs take its variables as they start."""
+    rows = [r for r in await store.read(sessions.of, [workspace.id]) if not sessions.is_acp(r)]
+    if not rows:
+        return
+    rows.sort(key=lambda row: (row.exit_code is not None, -row.last_activity_at))
+    del rows[sessions.MAX_TERMINALS :]
+    tabs = {"tabs": [_tab(row) for row in rows]}
+    try:
+        reply = await call(runtime, workspace.sandbox_id, "worker", "revive_sessions", tabs)
+    except UnansweredError:
+        raise
+    except RefusedError as error:
+        log.warning("workspace %s: its tabs did not return: %s", workspace.id, error)
+    else:
+        await _keep(store, rows, session_reports.parse(reply))
+
+
+def _tab(row: workspaces.Session) -> Message:
+    """Never the command: it is not run again."""
+    return {each: row.request.get(each) for each in ("cwd", "agent", "yolo", "cols", "rows")} | {
+        "name": row.name,
+        "guest": row.request.get("guest"),
+        "exitCode": row.exit_code,
+        "outOfMemory": row.out_of_memory,
+        "lastActivityAt": row.last_activity_at,
+    }
+
+
+async def _keep(
+    store: Store,
+    rows: Sequence[workspaces.Session],
+    heard: dict[str, session_reports.Report] | None,
+) -> None:
+    if heard is not None:
+        for row in rows:
+            session_reports.update(row, heard.get(row.name))
+        await store.write(sessions.save_states, rows)

@@ -1,0 +1,1 @@
+"""The server process: its start-up, its listening sockets and its log."""

@@ -1,0 +1,43 @@
+"""Letting go of snapshots, and remembering which stored objects are then to be deleted."""
+
+import time
+from collections.abc import Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session as Transaction
+
+from onggi_controller.store.tables.snapshots import Litter, Snapshot
+
+_SECOND_DELETE_SECONDS = 600.0
+
+
+def release(db: Transaction, snapshot: Snapshot) -> None:
+    """Part it from its object."""
+    key, snapshot.key = snapshot.key, ""
+    if key and not db.scalar(select(Snapshot.id).filter_by(key=key).limit(1)):
+        db.merge(Litter(key=key, due_at=0))
+
+
+def drop(db: Transaction, snapshot_id: str) -> None:
+    if snapshot := db.get(Snapshot, snapshot_id):
+        release(db, snapshot)
+        db.delete(snapshot)
+
+
+def drop_held_for(db: Transaction, workspace_id: str) -> None:
+    for each in db.scalars(select(Snapshot.id).filter_by(held_for=workspace_id)).all():
+        drop(db, each)
+
+
+def due(db: Transaction) -> Sequence[Litter]:
+    return db.scalars(select(Litter).where(Litter.due_at <= time.time()).limit(100)).all()
+
+
+def deleted(db: Transaction, seen: Litter) -> None:
+    """Each is deleted twice, since another replica's writer may have finished meanwhile."""
+    if not (litter := db.get(Litter, seen.key)) or litter.due_at != seen.due_at:
+        return
+    if litter.due_at:
+        db.delete(litter)
+    else:
+        litter.due_at = time.time() + _SECOND_DELETE_SECONDS

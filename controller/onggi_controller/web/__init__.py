@@ -1,0 +1,1 @@
+"""The HTTP and WebSocket interface. A route checks the caller, and calls one service."""

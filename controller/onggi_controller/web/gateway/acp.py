@@ -1,0 +1,64 @@
+"""The socket of an ACP session: one JSON-RPC message a frame outside, a stream of lines inside."""
+
+import asyncio
+import contextlib
+
+from fastapi import WebSocket
+
+from onggi_common.channel.calls import Channel
+from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
+from onggi_controller.sandbox.calls import as_text, talking_to
+from onggi_controller.services.sessions.start import launch_of
+from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.store.tables import workspaces
+from onggi_controller.web.gateway.relay import FINISHED, RECONNECT, TAKEN_OVER, Closing, relay
+
+_TOO_BIG = 1009
+_ENDINGS = {
+    "takenOver": Closing(TAKEN_OVER, "another client has attached"),
+    "deleted": Closing(FINISHED, "the session has ended"),
+    "overlong": Closing(_TOO_BIG, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
+}
+_TURN_BYTES = 2**12
+
+
+async def converse(
+    socket: WebSocket,
+    lifecycle: Lifecycle,
+    workspace: workspaces.Workspace,
+    session: workspaces.Session,
+) -> Closing | None:
+    with contextlib.closing(await lifecycle.connect(workspace, "worker")) as channel:
+        async with talking_to("worker"):
+            await channel.call("attach_acp", launch_of(session))
+        return await relay(_inward(socket, channel), _outward(socket, channel))
+
+
+async def _inward(socket: WebSocket, channel: Channel) -> None:
+    while (event := await socket.receive())["type"] == "websocket.receive":
+        # Binary frames are pieces of the stream, for a message that one frame cannot hold.
+        if (text := event.get("text")) is None:
+            data = event["bytes"]
+        else:
+            data = text.encode().removesuffix(b"\n") + b"\n"
+        with contextlib.suppress(ConnectionError):  # the last lines are still to be read
+            for start in range(0, len(data), PIECE_BYTES):
+                await channel.send(data[start : start + PIECE_BYTES])
+
+
+async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
+    lines = Lines(MAX_LINE_BYTES + 2**10)  # the client's id may be longer than the agent's
+    while isinstance(item := await channel.receive(), bytes):
+        # In pieces and in turns, since one frame can hold millions of lines.
+        for start in range(0, len(item), _TURN_BYTES):
+            await asyncio.sleep(0)
+            for line in lines.take(item[start : start + _TURN_BYTES]):
+                if isinstance(line, Overlong):
+                    return _ENDINGS["overlong"]
+                await socket.send_text(line.decode(errors="replace") + "\n")
+    match item:
+        case {"type": "agentEnded", "reason": str(reason)}:
+            return Closing(RECONNECT, as_text(reason))
+        case {"type": str(kind)}:
+            return _ENDINGS.get(kind)
+    return None

@@ -1,0 +1,64 @@
+"""The socket that tells an attached owner which connections wait for them.
+
+It comes straight from the sidekick, so a worker cannot forge a question. Nothing goes up it:
+answers take the API key. It wakes no workspace.
+"""
+
+import contextlib
+import json
+
+from fastapi import APIRouter, WebSocket
+
+from onggi_common.channel.calls import Channel
+from onggi_controller.errors import RefusedError
+from onggi_controller.sandbox.calls import talking_to
+from onggi_controller.services.egress import GRANTS_ARE_OFF
+from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.web.auth.access import TheLifecycle, visiting
+from onggi_controller.web.gateway import PREFIX
+from onggi_controller.web.gateway.relay import (
+    GONE,
+    RECONNECT,
+    Closing,
+    accept,
+    close,
+    closing_for,
+    relay,
+)
+
+router = APIRouter(prefix=PREFIX)
+
+
+@router.websocket("/v1/questions")
+async def questions(socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle) -> None:
+    await accept(socket)
+    closing = Closing(RECONNECT, "the workspace is out of reach")
+    try:
+        async with visiting(socket, workspace_id, "owner") as visit:
+            if not lifecycle.settings.egress_grants:
+                closing = Closing(GONE, GRANTS_ARE_OFF)
+            elif visit.workspace.status == "ready":
+                await _watch(socket, lifecycle, visit.workspace)
+    except RefusedError as error:
+        closing = closing_for(error, GONE)
+    await close(socket, closing)
+
+
+async def _watch(socket: WebSocket, lifecycle: Lifecycle, workspace: Workspace) -> None:
+    async with talking_to("sidekick"):
+        channel = await lifecycle.runtime.dial(workspace.sandbox_id, "sidekick")
+    with contextlib.closing(channel):
+        async with talking_to("sidekick"):
+            await channel.call("questions", {})
+        await relay(_until_closed(socket), _outward(socket, channel))
+
+
+async def _until_closed(socket: WebSocket) -> None:
+    while (await socket.receive())["type"] == "websocket.receive":
+        pass
+
+
+async def _outward(socket: WebSocket, channel: Channel) -> None:
+    while isinstance(item := await channel.receive(), dict):
+        await socket.send_text(json.dumps(item))

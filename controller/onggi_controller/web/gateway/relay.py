@@ -1,0 +1,55 @@
+"""What the gateway's sockets share: two pumps that end together, and a last word to the client."""
+
+import asyncio
+import contextlib
+from collections.abc import Coroutine
+from typing import Any, NamedTuple
+
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
+from onggi_controller.sandbox.calls import UnansweredError
+from onggi_controller.tasks import cancel_all
+
+# The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
+RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE, ASLEEP = 1012, 4001, 4002, 4003, 4004, 4005
+MAX_FRAME_BYTES = 2 * 2**20
+_MAX_REASON_BYTES = 123
+
+
+class Closing(NamedTuple):
+    code: int
+    reason: str = ""
+
+
+Pump = Coroutine[Any, Any, Closing | None]
+
+
+def closing_for(error: RefusedError, gone_code: int) -> Closing:
+    if isinstance(error, UnauthenticatedError):
+        return Closing(UNAUTHENTICATED, str(error))
+    may_pass = isinstance(error, UnansweredError | UnavailableError)
+    return Closing(RECONNECT if may_pass else gone_code, str(error))
+
+
+async def relay(*pumps: Pump) -> Closing | None:
+    """Run until the first pump ends, and give its verdict; None if either side went away."""
+    tasks = [asyncio.create_task(pump) for pump in pumps]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        with contextlib.suppress(OSError, WebSocketDisconnect):
+            return done.pop().result()
+        return None
+    finally:
+        await cancel_all(tasks)
+
+
+async def accept(socket: WebSocket) -> None:
+    """A browser that offers subprotocols, as the console does for its proof, needs one back."""
+    await socket.accept("onggi" if "onggi" in socket.scope.get("subprotocols", ()) else None)
+
+
+async def close(socket: WebSocket, closing: Closing) -> None:
+    reason = closing.reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
+    with contextlib.suppress(RuntimeError, WebSocketDisconnect):  # the client has closed first
+        await socket.close(closing.code, reason)

@@ -1,0 +1,78 @@
+"""The SSH tunnel: binary frames carry the byte stream of the workspace's SSH server.
+
+On the private socket the stream may go bare instead, and then never enters this process.
+"""
+
+import asyncio
+import contextlib
+
+from fastapi import APIRouter, WebSocket
+from starlette.websockets import WebSocketState
+
+from onggi_common.channel.calls import Channel
+from onggi_controller.errors import UnauthenticatedError
+from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.store import workspaces
+from onggi_controller.web.auth.access import TheLifecycle, Visit, visiting
+from onggi_controller.web.gateway import PREFIX, raw_stream
+from onggi_controller.web.gateway.relay import UNAUTHENTICATED, Closing, accept, close, relay
+from onggi_controller.web.gateway.splice import splice
+
+router = APIRouter(prefix=PREFIX)
+
+_CHUNK_BYTES = 2**18
+
+
+@router.websocket("/ssh")
+async def tunnel(
+    socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle, transfer: bool = False
+) -> None:
+    closing = Closing(1000)
+    try:
+        async with visiting(socket, workspace_id, "guest") as visit:
+            await _carry(socket, lifecycle, visit, transfer)
+    except UnauthenticatedError as error:
+        if socket.application_state is WebSocketState.CONNECTING:
+            raise
+        closing = Closing(UNAUTHENTICATED, str(error))
+    await close(socket, closing)
+
+
+async def _carry(socket: WebSocket, lifecycle: Lifecycle, visit: Visit, transfer: bool) -> None:
+    workspace = visit.workspace
+    # A teleport's own upload is no use, or its clean-up could never delete anything.
+    if not ((transfer and visit.role == "owner") or workspace.used):
+        await lifecycle.store.write(workspaces.mark_used, workspace.id)
+    with contextlib.closing(await lifecycle.connect(workspace, "ssh")) as channel:
+        if raw_stream.can_unframe(socket, channel):
+            await _carry_unframed(socket, channel)
+        else:
+            await accept(socket)
+            await relay(_inward(socket, channel), _outward(channel.reader, socket))
+
+
+async def _carry_unframed(socket: WebSocket, channel: Channel) -> None:
+    async def outward() -> None:
+        await asyncio.get_running_loop().sock_sendall(client, early)
+        await splice(server, client)
+
+    async def shutdown() -> None:
+        await socket.receive()
+
+    with contextlib.suppress(ConnectionError), await raw_stream.accept_unframed(socket) as client:
+        server, early = await raw_stream.take_channel(channel)
+        with server:
+            await relay(splice(client, server), outward(), shutdown())
+
+
+async def _inward(socket: WebSocket, channel: Channel) -> None:
+    while (data := (await socket.receive()).get("bytes")) is not None:
+        if channel.writer.is_closing():
+            return
+        channel.writer.write(data)
+        await channel.writer.drain()
+
+
+async def _outward(reader: asyncio.StreamReader, socket: WebSocket) -> None:
+    while data := await reader.read(_CHUNK_BYTES):
+        await socket.send_bytes(data)

@@ -1,0 +1,18 @@
+"""The policy that a template's own would replace, so that a client can start from it."""
+
+from typing import Any
+
+from fastapi import APIRouter
+
+from onggi_controller.web.auth.access import Caller, TheLifecycle
+from onggi_schema.template import EgressPolicy
+
+router = APIRouter(prefix="/v1", tags=["Onggi"])
+
+
+@router.get("/default-policy")
+async def default_policy(caller: Caller, lifecycle: TheLifecycle) -> dict[str, Any]:
+    """The `egressPolicy` of a workspace of yours whose template has none."""
+    layers = (caller.user.organization.defaults, lifecycle.settings.defaults.to_spec())
+    policies = (each["egressPolicy"] for each in layers if "egressPolicy" in each)
+    return dict(next(policies, EgressPolicy.model_validate({}).to_spec()))

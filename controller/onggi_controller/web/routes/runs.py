@@ -1,0 +1,119 @@
+"""The routes under /v1/runs. A run is as open as its workspace, but a guest steers only theirs."""
+
+import json
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query, Response
+from pydantic import AfterValidator
+
+from onggi_controller.services import runs as steering
+from onggi_controller.store import runs, workspaces
+from onggi_controller.store.tables import runs as run_tables
+from onggi_controller.web.auth.access import Caller, SteeredRun, TheLifecycle, UsedRun, WatchedRun
+from onggi_controller.web.routes.pagination import MAX_PAGE, Limit, NumberCursor
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
+from onggi_schema.api.runs import NewRun, Resumption, Run, RunEvents, Runs
+from onggi_schema.tags import MAX_TAGS, parse_tag
+
+_LISTED_PROMPT = 200
+
+router = APIRouter(prefix="/v1", tags=["Onggi"])
+
+
+def _tag(text: str) -> str:
+    parse_tag(text)
+    return text
+
+
+TagFilter = Annotated[
+    list[Annotated[str, AfterValidator(_tag)]],
+    Query(default_factory=list, max_length=MAX_TAGS, description="`key:value`; all must match."),
+]
+
+
+@router.get("/runs")
+async def list_runs(
+    caller: Caller,
+    lifecycle: TheLifecycle,
+    tag: TagFilter,
+    workspace: Annotated[str | None, Query(pattern=WORKSPACE_ID_PATTERN)] = None,
+    limit: Limit = MAX_PAGE,
+    cursor: NumberCursor = "",
+) -> Runs:
+    tags = [parse_tag(each) for each in tag]
+    rows, cursor = await lifecycle.store.read(
+        runs.page, caller.user_id, workspace, tags, int(cursor or 0), limit
+    )
+    items = [_describe(row) for row in rows]
+    for item in items:
+        item.prompt = item.prompt[:_LISTED_PROMPT]
+    return Runs(items=items, next_page_cursor=cursor)
+
+
+@router.put("/runs/{run_id}")
+async def start_run(
+    run_id: Annotated[str, Path(pattern=WORKSPACE_ID_PATTERN)],
+    wanted: NewRun,
+    caller: Caller,
+    lifecycle: TheLifecycle,
+) -> Run:
+    """The client chooses the id, so that it can repeat the request."""
+    store = lifecycle.store
+    if await store.read(runs.claimed, run_id, caller.user_id):
+        known, _ = await store.read(runs.reached, run_id, caller.user_id)
+        if not known.expected_until:
+            return _describe(known)
+    workspace, _ = await store.read(workspaces.reached, wanted.workspace, caller.user_id, "guest")
+    return _describe(await steering.start(lifecycle, run_id, caller.user, workspace, wanted))
+
+
+@router.get("/runs/{ref}")
+async def get_run(run: WatchedRun) -> Run:
+    return _describe(run)
+
+
+@router.delete("/runs/{ref}")
+async def delete_run(run: SteeredRun, lifecycle: TheLifecycle) -> Empty:
+    """Its task, log and patch go. It still counts in usage, and its workspace stays."""
+    await lifecycle.store.write(runs.erase, run.id)
+    return Empty()
+
+
+@router.get("/runs/{ref}/events")
+async def read_events(
+    run: WatchedRun,
+    lifecycle: TheLifecycle,
+    offset: Annotated[int, Query(ge=0, description="How many events to pass over.")] = 0,
+    wait: Annotated[float, Query(ge=0, le=25, description="Seconds to wait for one.")] = 0,
+) -> RunEvents:
+    run, lines = await steering.watch(lifecycle, run, wait, lambda it: it.events > offset, offset)
+    events = [json.loads(line) for line in lines]
+    return RunEvents(events=events, next=offset + len(events), run=_describe(run))
+
+
+@router.get("/runs/{ref}/patch", response_class=Response)
+async def read_patch(run: UsedRun, lifecycle: TheLifecycle) -> Response:
+    """Everything that changed since the run began, for `git apply`."""
+    content = await steering.patch(lifecycle, run)
+    return Response(content, media_type="application/octet-stream")
+
+
+@router.post("/runs/{ref}:cancel")
+async def cancel_run(run: SteeredRun, lifecycle: TheLifecycle) -> Run:
+    return _describe(await steering.cancel(lifecycle, run))
+
+
+@router.post("/runs/{ref}:resume")
+async def resume_run(
+    run: SteeredRun, caller: Caller, lifecycle: TheLifecycle, wanted: Resumption | None = None
+) -> Run:
+    """Limits count anew from here. One that is left out stays as it was."""
+    return _describe(await steering.resume(lifecycle, run, caller.user, wanted or Resumption()))
+
+
+def _describe(row: run_tables.Run) -> Run:
+    asked = ("cwd", "prompt", "agent", "command", "until", "remove")
+    fields = {name: row.request[name] for name in asked}
+    fields |= {"workspace": row.workspace_id, "tags": {tag.key: tag.value for tag in row.tags}}
+    fields |= {name: getattr(row, name) for name in Run.model_fields if name not in fields}
+    return Run.model_validate(fields)

@@ -1,0 +1,86 @@
+"""The routes under /v1/secrets. They take the API key, and none gives a value back."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path, Query
+
+from onggi_controller.crypto.vault import UnreadableError, Vault
+from onggi_controller.services import secrets as brokering
+from onggi_controller.store import secrets
+from onggi_controller.store.tables import workspaces
+from onggi_controller.web.auth.access import Caller, TheLifecycle, WorkspaceId
+from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
+from onggi_schema.api.secrets import Loan, NewSecret, Secret, SecretName, Secrets
+
+router = APIRouter(prefix="/v1/secrets", tags=["Onggi"])
+
+Name = Annotated[SecretName, Path()]
+Scope = Annotated[
+    str | None,
+    Query(pattern=WORKSPACE_ID_PATTERN, description="A workspace's id. Without it: user-wide."),
+]
+
+
+@router.get("")
+async def list_secrets(caller: Caller, lifecycle: TheLifecycle) -> Secrets:
+    rows = await lifecycle.store.read(secrets.of_user, caller.user_id)
+    return Secrets(items=[_describe(lifecycle.vault, row) for row in rows])
+
+
+@router.put("/{name}")
+async def set_secret(
+    name: Name, wanted: NewSecret, caller: Caller, lifecycle: TheLifecycle, workspace: Scope = None
+) -> Secret:
+    """Returns once running workspaces have it. A new host takes a user-wide one from them all."""
+    row = await brokering.set_secret(lifecycle, caller.user_id, workspace, name, wanted)
+    return _describe(lifecycle.vault, row)
+
+
+@router.delete("/{name}")
+async def delete_secret(
+    name: Name, caller: Caller, lifecycle: TheLifecycle, workspace: Scope = None
+) -> Empty:
+    await brokering.delete_secret(lifecycle, caller.user_id, workspace, name)
+    return Empty()
+
+
+@router.put("/{name}/workspaces/{workspace_id}")
+async def allow_secret(
+    name: Name, workspace_id: WorkspaceId, loan: Loan, caller: Caller, lifecycle: TheLifecycle
+) -> Empty:
+    """Let a workspace use a user-wide secret."""
+    store = lifecycle.store
+    touched = await store.write(secrets.lend, caller.user_id, workspace_id, name, loan.hosts)
+    await brokering.deliver(lifecycle, touched)
+    return Empty()
+
+
+@router.delete("/{name}/workspaces/{workspace_id}")
+async def withhold_secret(
+    name: Name, workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
+) -> Empty:
+    touched = await lifecycle.store.write(secrets.withhold, caller.user_id, workspace_id, name)
+    await brokering.deliver(lifecycle, touched)
+    return Empty()
+
+
+def _describe(vault: Vault, row: workspaces.Secret) -> Secret:
+    problem = ""
+    try:
+        vault.open(row)
+    except UnreadableError as error:
+        problem = str(error)
+    return Secret.model_validate(
+        {
+            "name": row.name,
+            "hosts": row.hosts,
+            "kind": row.kind,
+            "user": row.git_user,
+            "in_environment": row.in_environment,
+            "placeholder": row.placeholder,
+            "workspace": row.workspace_id,
+            "allowed_in": sorted(loan.workspace_id for loan in row.loans),
+            "updated_at": row.updated_at,
+            "problem": problem,
+        }
+    )

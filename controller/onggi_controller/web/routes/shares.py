@@ -1,0 +1,67 @@
+"""The routes that share a workspace and hand it over. All are its owner's alone."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Path
+
+from onggi_controller.services import secrets
+from onggi_controller.store import ownership, shares
+from onggi_controller.store.tables import shares as share_tables
+from onggi_controller.web.auth.access import Caller, OwnedWorkspace, TheController, TheLifecycle
+from onggi_schema.api.base import Empty
+from onggi_schema.api.sharing import NewShare, Share, Shares, Transfer, Transferred, UserName
+
+router = APIRouter(prefix="/workspaces")
+
+Teammate = Annotated[UserName, Path(description="A user of the owner's organization.")]
+
+
+@router.get("/{workspace_id}/shares")
+async def list_shares(workspace: OwnedWorkspace, lifecycle: TheLifecycle) -> Shares:
+    rows = await lifecycle.store.read(shares.of, workspace.id)
+    return Shares(items=[_describe(row) for row in rows])
+
+
+@router.put("/{workspace_id}/shares/{user}")
+async def share_workspace(
+    workspace: OwnedWorkspace,
+    user: Teammate,
+    wanted: NewShare,
+    caller: Caller,
+    controller: TheController,
+) -> Share:
+    """A guest can act through the owner's credentials. A downgrade ends what needed more."""
+    store = controller.lifecycle.store
+    row = await store.write(shares.put, workspace.id, caller.user_id, user, wanted.read_only)
+    await controller.end_lapsed()
+    return _describe(row)
+
+
+@router.delete("/{workspace_id}/shares/{user}")
+async def revoke_share(
+    workspace: OwnedWorkspace, user: Teammate, caller: Caller, controller: TheController
+) -> Empty:
+    """Also ends the user's open connections. Programs that they started go on."""
+    await controller.lifecycle.store.write(shares.revoke, workspace.id, caller.user_id, user)
+    await controller.end_lapsed()
+    return Empty()
+
+
+@router.post("/{workspace_id}:transfer")
+async def transfer_workspace(
+    workspace: OwnedWorkspace, wanted: Transfer, caller: Caller, controller: TheController
+) -> Transferred:
+    """Returns once the caller's secrets have left it. The caller and all guests lose access."""
+    lifecycle = controller.lifecycle
+    workspace, touched = await lifecycle.store.write(
+        ownership.transfer, workspace.id, caller.user_id, wanted.user
+    )
+    await controller.end_lapsed()
+    await secrets.deliver(lifecycle, touched)
+    return Transferred(id=workspace.id, name=workspace.name, owner=wanted.user)
+
+
+def _describe(row: share_tables.Share) -> Share:
+    return Share.model_validate(
+        {"user": row.user.name, "read_only": row.read_only, "created_at": row.created_at}
+    )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import uvloop
 
-from onggi_sidekick.starting import prepare_process, start_capturing
+from onggi_sidekick.startup import prepare_process, start_capturing
 
 
 async def serve(

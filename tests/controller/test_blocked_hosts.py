@@ -10,7 +10,7 @@ from onggi_controller.store import egress_log, workspaces
 from onggi_controller.store.blocked import MOST_KEPT
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import workspaces as tables
-from onggi_sidekick.decision import Reason
+from onggi_sidekick.policy.decision import Reason
 
 
 class Logged:

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from onggi_controller.errors import RefusedError
 from onggi_controller.services.git_urls import Source, parse_source
-from onggi_sidekick.policy import _git_host
+from onggi_sidekick.policy.rules import _git_host
 
 
 @pytest.mark.parametrize(

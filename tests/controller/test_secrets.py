@@ -15,8 +15,8 @@ from onggi_controller.sandbox.secrets import hand_out
 from onggi_controller.store import audit, sandboxes, secrets, workspaces
 from onggi_controller.store.tables.workspaces import Workspace
 from onggi_schema.api.secrets import NewSecret, secret_host
-from onggi_sidekick.credentials import parse_credentials
-from onggi_sidekick.policy import parse_policy
+from onggi_sidekick.policy.rules import parse_policy
+from onggi_sidekick.policy.secrets import parse_credentials
 from tests.sidekick.rig import settings
 
 VAULT = Vault(b"the server's secret")

@@ -26,7 +26,7 @@ WORKLOAD_UID = 1000
 
 _SUPERVISE = """
 import pathlib, sys
-from onggi_sidekick.pod.supervising import supervise
+from onggi_sidekick.pod.supervisor import supervise
 supervise(*map(pathlib.Path, sys.argv[1:]))
 """
 

@@ -12,14 +12,14 @@ from websockets.frames import Frame, Opcode
 from onggi_common.channel import framing
 from onggi_schema.egress_rules import RuleError, parse_rule
 from onggi_sidekick.broker.echoes import Echoes
-from onggi_sidekick.broker.masking import ForbiddenBytesError, FrameMasker, Masker, mask
-from onggi_sidekick.broker.swapping import swap
-from onggi_sidekick.client_hello import HelloReader
-from onggi_sidekick.credentials import Secret
-from onggi_sidekick.decision import Reason
-from onggi_sidekick.dns_answers import answer_query
-from onggi_sidekick.gate import Gate, RefusedError
-from onggi_sidekick.refusal import reply_to
+from onggi_sidekick.broker.headers import swap
+from onggi_sidekick.broker.replacer import ForbiddenBytesError, FrameMasker, Masker, mask
+from onggi_sidekick.capture.dns_answers import answer_query
+from onggi_sidekick.inspect.client_hello import HelloReader
+from onggi_sidekick.inspect.gate import Gate, RefusedError
+from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.policy.decision import Reason
+from onggi_sidekick.policy.secrets import Secret
 
 HOST = "a.test"
 _SECRET = Secret(b"onggi_placeholder_" + b"a" * 32, b"real-value", frozenset())

@@ -6,10 +6,10 @@ from ipaddress import ip_address
 import pytest
 
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick import asking as module
-from onggi_sidekick.asking import Asking
-from onggi_sidekick.asking_calls import find_obstacle
-from onggi_sidekick.policy import parse_policy
+from onggi_sidekick.capture import questions as module
+from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.control.question_calls import find_obstacle
+from onggi_sidekick.policy.rules import parse_policy
 from tests.sidekick.rig import settings
 
 

@@ -16,11 +16,11 @@ import uvloop
 
 from onggi_common.channel.calls import CallError
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick import dialling
-from onggi_sidekick.capture import MAX_CONNECTIONS
-from onggi_sidekick.decision import Reason
-from onggi_sidekick.refusal import reply_to
-from onggi_sidekick.relay import relay, reset_on_close
+from onggi_sidekick.capture.server import MAX_CONNECTIONS
+from onggi_sidekick.net import dialer
+from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.net.relay import relay, reset_on_close
+from onggi_sidekick.policy.decision import Reason
 from tests.sidekick.rig import read_all
 from tests.support.mocks import HttpMock, ResolverMock, TcpMock
 from tests.support.waiting import eventually
@@ -121,13 +121,13 @@ def test_a_reset_behind_unread_data_still_ends_the_relay(network):
 
 def test_an_answer_is_kept_for_a_moment_and_a_failure_not_at_all(monkeypatch):
     first, second = [ip_address("192.0.2.1")], [ip_address("192.0.2.2")]
-    monkeypatch.setattr(dialling, "resolve", Mock(side_effect=[OSError, first, second]))
-    monkeypatch.setattr(dialling, "ANSWER_SECONDS", 0.05)
+    monkeypatch.setattr(dialer, "resolve", Mock(side_effect=[OSError, first, second]))
+    monkeypatch.setattr(dialer, "ANSWER_SECONDS", 0.05)
 
     async def look():
-        assert [await dialling.look_up("kept.test") for _ in range(3)] == [[], first, first]
+        assert [await dialer.look_up("kept.test") for _ in range(3)] == [[], first, first]
         await asyncio.sleep(0.1)  # timers of one loop fire in order
-        return await dialling.look_up("kept.test")
+        return await dialer.look_up("kept.test")
 
     assert uvloop.run(look()) == second
 
@@ -228,7 +228,7 @@ def test_a_silent_address_is_overtaken_or_times_out(network, mock, monkeypatch):
     good, silent = mock(TcpMock), network.next_address()
 
     async def peer(*addresses):
-        if sock := await dialling.dial([*map(ip_address, addresses)], good.port):
+        if sock := await dialer.dial([*map(ip_address, addresses)], good.port):
             with sock:
                 return sock.getpeername()[0]
         return None
@@ -240,7 +240,7 @@ def test_a_silent_address_is_overtaken_or_times_out(network, mock, monkeypatch):
         socket.create_connection((silent, good.port)),
     ):
         assert uvloop.run(peer(silent, good.address)) == good.address
-        monkeypatch.setattr(dialling, "CONNECT_SECONDS", 0.1)
+        monkeypatch.setattr(dialer, "CONNECT_SECONDS", 0.1)
         assert uvloop.run(peer(silent)) is None
 
 

@@ -6,9 +6,9 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick.decision import decide, object_to_address
-from onggi_sidekick.hosts import normal_address, normal_name
-from onggi_sidekick.policy import parse_policy
+from onggi_sidekick.policy.decision import decide, object_to_address
+from onggi_sidekick.policy.hosts import normal_address, normal_name
+from onggi_sidekick.policy.rules import parse_policy
 from tests.sidekick.rig import settings
 
 PUBLIC = "93.184.216.34"

@@ -2,8 +2,8 @@ import asyncio
 from datetime import datetime
 
 from onggi_common.channel.framing import MAX_FRAME_BYTES, encode
-from onggi_sidekick.decision import Reason
-from onggi_sidekick.egress_log import FILE_BYTES, MAX_ENTRIES, EgressLog
+from onggi_sidekick.capture.egress_log import FILE_BYTES, MAX_ENTRIES, EgressLog
+from onggi_sidekick.policy.decision import Reason
 
 
 def ports(log, limit=10):

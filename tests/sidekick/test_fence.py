@@ -96,7 +96,7 @@ def test_the_fence_works_without_ipv6(network, mock, tmp_path):
 def test_the_hosts_own_addresses_are_found_as_they_come():
     script = """
 import ipaddress, subprocess
-from onggi_sidekick.own_addresses import is_own
+from onggi_sidekick.net.own_addresses import is_own
 asked = "203.0.113.1 203.0.113.2 198.51.100.77 2001:db8::1 203.0.113.3 2001:db8::2".split()
 print(*(int(is_own(ipaddress.ip_address(each))) for each in asked))
 subprocess.run(["ip", "-batch", "-"], check=True, text=True, input='''link set lo up

@@ -2,7 +2,7 @@ import ssl
 
 import pytest
 
-from onggi_sidekick.gate import MAX_HEAD_BYTES, Gate
+from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, Gate
 from tests.sidekick.properties import FOREIGN_REQUEST, REQUESTS, hello_for, in_records, through_gate
 from tests.sidekick.rig import read_all
 from tests.support.mocks import HttpMock, HttpsMock

@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from onggi_sidekick.policy import parse_policy
+from onggi_sidekick.policy.rules import parse_policy
 from tests.sidekick.rig import settings
 from tests.support.mocks import HttpMock, TcpMock
 

@@ -5,10 +5,10 @@ import socket
 from types import SimpleNamespace
 
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick import model_calls
-from onggi_sidekick.credentials import Credentials
-from onggi_sidekick.model_calls import ModelCalls
-from onggi_sidekick.passage import Passage
+from onggi_sidekick.inspect import model_calls
+from onggi_sidekick.inspect.model_calls import ModelCalls
+from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.policy.secrets import Credentials
 from tests.support.waiting import eventually
 
 POLICY = SimpleNamespace(model_hosts=[parse_rule("model.test:443")])

@@ -8,9 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi_sidekick.dns_answers import answer_query
-from onggi_sidekick.hosts import normal_name
-from onggi_sidekick.names import BURST, CAPACITY, NEW_NAMES_PER_MINUTE, SYNTHETIC, Names
+from onggi_sidekick.capture.dns_answers import answer_query
+from onggi_sidekick.policy.hosts import normal_name
+from onggi_sidekick.policy.synthetic_addresses import (
+    BURST,
+    CAPACITY,
+    NEW_NAMES_PER_MINUTE,
+    SYNTHETIC,
+    Names,
+)
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from onggi_common.authorities import system_bundle
 from onggi_common.memory_files import memory_file
-from onggi_sidekick.hosts import Address
+from onggi_sidekick.policy.hosts import Address
 
 _MAX_COMMON_NAME = 64
 _SIGNING_ONLY = x509.KeyUsage(True, *[False] * 8)

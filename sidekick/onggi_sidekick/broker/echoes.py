@@ -13,9 +13,9 @@ from urllib.parse import quote
 
 import h11
 
-from onggi_sidekick.broker.masking import MAX_WHOLE_BYTES, Replacements, mask
-from onggi_sidekick.broker.swapping import Headers, Swap
-from onggi_sidekick.credentials import Secret
+from onggi_sidekick.broker.headers import Headers, Swap
+from onggi_sidekick.broker.replacer import MAX_WHOLE_BYTES, Replacements, mask
+from onggi_sidekick.policy.secrets import Secret
 
 _SHORTEST_BARE = 8
 _TEXT = re.compile(rb"|text/.*|.*(json|xml|yaml|urlencoded).*")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from onggi_sidekick.pod.supervising import supervise
+from onggi_sidekick.pod.supervisor import supervise
 
 supervise(
     state=Path("/var/lib/sidekick"), memory=Path("/run/sidekick"), credentials=Path("/etc/sidekick")

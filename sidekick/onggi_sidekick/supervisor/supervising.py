@@ -71,7 +71,7 @@ class Supervisor:
         info, bwrap_info = os.pipe()
 
         def become() -> None:
-            from onggi_sidekick.supervisor.enclosing import enclose  # not worth keeping in memory
+            from onggi_sidekick.supervisor.confinement import enclose  # not worth keeping in memory
 
             enclose(self._plan, self._entrances, theirs, bwrap_info)
 

@@ -1,0 +1,71 @@
+"""Rewrites a request's headers for its host: real values in, and no compression of the answer."""
+
+import base64
+import binascii
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from onggi_sidekick.policy.secrets import PLACEHOLDER_PATTERN, Secret
+
+Headers = list[tuple[bytes, bytes]]
+
+_PLACEHOLDER = re.compile(PLACEHOLDER_PATTERN.encode())
+_BASIC = re.compile(rb"(basic +)(\S+)", re.IGNORECASE)
+_COMPRESSING = (b"accept-encoding", b"sec-websocket-extensions")
+MAX_SWAPPED_BYTES = 2**17
+
+
+@dataclass(frozen=True)
+class Swap:
+    """One header that a secret went into."""
+
+    name: bytes
+    original: bytes
+    sent: bytes = field(repr=False)
+    secrets: frozenset[Secret]
+    is_basic: bool
+
+
+def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, list[Swap]]:
+    """The headers to send, and those of them that now hold a secret.
+
+    Raises ValueError if they would grow past MAX_SWAPPED_BYTES.
+    """
+    known = {secret.placeholder: secret for secret in secrets}
+    used: set[Secret] = set()
+    size = 0
+
+    def real(placeholder: re.Match[bytes]) -> bytes:
+        nonlocal size
+        if not (secret := known.get(placeholder[0])):
+            return placeholder[0]
+        if (size := size + len(secret.value)) > MAX_SWAPPED_BYTES:
+            raise ValueError("too many placeholders")
+        used.add(secret)
+        return secret.value
+
+    swapped, swaps = [], []
+    for name, text in headers:
+        basic = _BASIC.fullmatch(text) if name.lower() == b"authorization" else None
+        login = _decoded(basic[2]) if basic else b""
+        real_login = _PLACEHOLDER.sub(real, login)
+        if basic and used:
+            sent = basic[1] + base64.b64encode(real_login)
+        else:
+            sent = _PLACEHOLDER.sub(real, text).strip(b" \t")
+        swapped.append((name, sent))
+        if used:
+            swaps.append(Swap(name, text, sent, frozenset(used), real_login != login))
+            used.clear()
+    if swaps:  # an echo in a compressed answer could not be masked
+        swapped = [header for header in swapped if header[0].lower() not in _COMPRESSING]
+        swapped.append((b"Accept-Encoding", b"identity"))
+    return swapped, swaps
+
+
+def _decoded(token: bytes) -> bytes:
+    try:
+        return base64.b64decode(token + b"==")
+    except binascii.Error:
+        return b""

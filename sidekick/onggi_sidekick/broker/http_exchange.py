@@ -1,0 +1,231 @@
+"""HTTP/1.1 between a client and its host, with one task for each direction.
+
+Each piece is written before the next is read, so memory is bounded. Only a short reply of a stated
+length is read whole, since restoring an echo in it changes that length.
+The directions are independent, which `Expect: 100-continue` and an early response need.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import h11
+
+from onggi_sidekick.broker.echoes import Echoes, is_download
+from onggi_sidekick.broker.headers import Headers, swap
+from onggi_sidekick.broker.replacer import (
+    MAX_WHOLE_BYTES,
+    ForbiddenBytesError,
+    FrameMasker,
+    Masker,
+    mask,
+)
+from onggi_sidekick.broker.tls import TlsStream
+from onggi_sidekick.inspect import model_calls
+from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, RefusedError, asks_for, http_opening
+from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.policy.decision import Reason
+from onggi_sidekick.policy.hosts import host_and_port
+
+_FRAMING = (b"content-length", b"transfer-encoding")
+
+
+class Peer:
+    def __init__(self, stream: TlsStream, role: type[h11.CLIENT] | type[h11.SERVER]) -> None:
+        self.stream = stream
+        self.http = h11.Connection(role, max_incomplete_event_size=MAX_HEAD_BYTES)
+
+    async def receive(self) -> object:
+        while (event := self.http.next_event()) is h11.NEED_DATA:
+            self.http.receive_data(await self.stream.read())
+        return event
+
+    async def send(self, event: h11.Event) -> None:
+        await self.stream.write(self.http.send(event) or b"")
+
+
+class Conversation:
+    def __init__(self, passage: Passage, client: Peer, upstream: Peer) -> None:
+        self._passage, self._client, self._upstream = passage, client, upstream
+        self._method = b""
+        self._echoes = Echoes()
+        self._trailers: Headers = []
+        self._halves_done = 0
+        self._upstream_hears = True
+        self._resumed = asyncio.Event()
+
+    def _in_request(self) -> bool | None:
+        return (
+            None if self._client.http.their_state is h11.SWITCHED_PROTOCOL else bool(self._method)
+        )
+
+    async def run(self) -> None:
+        """Returns at a clean end. Raises RefusedError if the client can be told, else OSError."""
+        model_calls.follow(self._in_request)
+        directions = [asyncio.create_task(each) for each in (self._requests(), self._responses())]
+        try:
+            done, _ = await asyncio.wait(directions, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        except ForbiddenBytesError:
+            if self._client.http.our_state is h11.SEND_RESPONSE:
+                raise RefusedError(Reason.SECRET_IN_DOWNLOAD, http_opening(self._method)) from None
+            passage = self._passage
+            passage.record(str(passage.host), passage.port, Reason.SECRET_IN_DOWNLOAD)
+            raise ConnectionResetError from None
+        except ConnectionError:
+            # A host that answers early resets the rest of the upload. Its answer is still whole.
+            if self._client.http.our_state not in (h11.DONE, h11.MUST_CLOSE):
+                raise
+        finally:
+            for direction in directions:
+                direction.cancel()
+            await asyncio.gather(*directions, return_exceptions=True)
+
+    async def _requests(self) -> None:
+        try:
+            while self._client.http.their_state is not h11.SWITCHED_PROTOCOL:
+                match event := await self._client.receive():
+                    case h11.Request():
+                        await self._send_up(self._rewritten(event))
+                    case h11.Data():
+                        await self._send_up(event)
+                    case h11.EndOfMessage():
+                        await self._send_up(event)
+                        if not self._finish_half():
+                            return
+                    case h11.PAUSED:  # until the response is over
+                        self._resumed.clear()
+                        await self._resumed.wait()
+                    case _:
+                        return
+        except (h11.ProtocolError, ValueError):
+            raise self._failure(Reason.MALFORMED_REQUEST, self._client) from None
+        await self._upstream.stream.write(self._client.http.trailing_data[0])
+        with contextlib.suppress(OSError):
+            while data := await self._client.stream.read():
+                await self._upstream.stream.write(data)
+
+    async def _send_up(self, event: h11.Event) -> None:
+        data = self._upstream.http.send(event) or b""
+        if self._upstream_hears:
+            try:
+                await self._upstream.stream.write(data)
+            except OSError:  # it may have answered first, and the client should learn what
+                self._upstream_hears = False
+
+    def _rewritten(self, request: h11.Request) -> h11.Request:
+        host, port = self._passage.host, self._passage.port
+        self._method, named = request.method, dict(request.headers)
+        hosts = [text for name, text in request.headers if name == b"host"]
+        if request.method == b"CONNECT" or not asks_for(
+            request.method, request.target, hosts, host, port
+        ):
+            raise RefusedError(Reason.HOST_MISMATCH, http_opening(self._method))
+        if all(name in named for name in _FRAMING):
+            raise ValueError("a body whose end is in doubt could hide a second request")
+        headers = request.headers.raw_items()
+        if named.get(b"upgrade", b"").lower() != b"websocket":
+            # In another protocol, such as h2c, later requests would go unchecked.
+            headers = [header for header in headers if header[0].lower() != b"upgrade"]
+        if not hosts:
+            headers.append((b"Host", host_and_port(host, port).removesuffix(":443").encode()))
+        secrets = self._passage.credentials().secrets_for(host, port)
+        headers, swaps = swap(headers, secrets)
+        self._echoes.expect(secrets, swaps)
+        return h11.Request(method=request.method, target=request.target, headers=headers)
+
+    async def _responses(self) -> None:
+        try:
+            while self._upstream.http.their_state is not h11.SWITCHED_PROTOCOL:
+                match event := await self._upstream.receive():
+                    case _ if self._upstream.http.our_state is h11.IDLE:
+                        return  # it has timed out, with or without a 408
+                    case h11.InformationalResponse():
+                        if self._client.http.their_http_version != b"1.0":
+                            await self._client.send(self._masked_head(event))
+                    case h11.Response():
+                        await self._pass_response(event)
+                        if not self._finish_half():
+                            return
+                    case _:
+                        return
+        except h11.ProtocolError:
+            raise self._failure(Reason.UPSTREAM_PROTOCOL, self._upstream) from None
+        self._resumed.set()
+        frames = FrameMasker(self._echoes.in_answers, self._echoes.in_downloads)
+        await self._client.stream.write(frames.feed(self._upstream.http.trailing_data[0]))
+        while data := await self._upstream.stream.read():
+            await self._client.stream.write(frames.feed(data))
+
+    async def _pass_response(self, head: h11.Response) -> None:
+        exact = is_download(self._method, head)
+        if head.status_code >= 400:
+            masker = Masker(self._echoes.in_errors, exact=exact)
+        else:
+            sought = self._echoes.in_downloads if exact else self._echoes.in_answers
+            masker = Masker(sought, exact=exact)
+        if self._has_short_body(head):
+            body = b"".join([part async for part in self._body(masker)])
+            await self._client.send(self._masked_head(head, len(body)))
+            await self._client.send(h11.Data(body))
+        else:
+            await self._client.send(self._masked_head(head))
+            async for part in self._body(masker):
+                await self._client.send(h11.Data(part))
+        takes_trailers = self._client.http.their_http_version != b"1.0"
+        trailers = self._echoes.restored(self._trailers) if takes_trailers else []
+        await self._client.send(h11.EndOfMessage(headers=trailers))
+
+    def _has_short_body(self, head: h11.Response) -> bool:
+        """Whether a body follows whose length is given ahead, and which we can hold."""
+        named = dict(head.headers)
+        if self._method == b"HEAD" or head.status_code in (204, 304):
+            return False
+        length = int(named.get(b"content-length", 0))
+        return b"transfer-encoding" not in named and 0 < length <= MAX_WHOLE_BYTES
+
+    async def _body(self, masker: Masker) -> AsyncIterator[bytes]:
+        while isinstance(event := await self._upstream.receive(), h11.Data):
+            if shown := masker.feed(bytes(event.data)):
+                yield shown
+        assert isinstance(event, h11.EndOfMessage)
+        self._trailers = event.headers.raw_items()
+        if rest := masker.flush():
+            yield rest
+
+    def _masked_head(
+        self, head: h11.Response | h11.InformationalResponse, length: int | None = None
+    ) -> h11.Event:
+        headers: Headers = []
+        for name, text in head.headers.raw_items():
+            if name.lower() not in _FRAMING:
+                headers += self._echoes.restored([(name, text)])
+            else:
+                headers.append((name, text if length is None else b"%d" % length))
+        if head.http_version == b"1.0":
+            headers.append((b"Connection", b"close"))
+        reason = mask(head.reason, self._echoes.in_errors)
+        return type(head)(status_code=head.status_code, headers=headers, reason=reason)
+
+    def _finish_half(self) -> bool:
+        """Note the end of a request or of a response, and say whether the connection goes on."""
+        self._halves_done += 1
+        both = (self._client.http, self._upstream.http)
+        if self._halves_done < 2:
+            return True
+        states = {state for http in both for state in http.states.values()}
+        if states != {h11.DONE} or self._upstream.http.trailing_data[0]:
+            return False
+        for http in both:
+            http.start_next_cycle()
+        self._halves_done, self._method = 0, b""
+        self._resumed.set()
+        return True
+
+    def _failure(self, reason: Reason, culprit: Peer) -> Exception:
+        """h11's own errors quote headers, and so must go no further."""
+        unanswered = self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE)
+        hung_up = culprit.http.trailing_data[1]  # passed on as it is, so that clients retry
+        if unanswered and not hung_up:
+            return RefusedError(reason, http_opening(self._method))
+        return ConnectionResetError()

@@ -1,0 +1,92 @@
+"""Stands between a client and a secret's host, once the TLS name and the host are verified."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+
+import h11
+
+from onggi_sidekick.broker import certificates
+from onggi_sidekick.broker.http_exchange import Conversation, Peer
+from onggi_sidekick.broker.tls import READ_BYTES, TlsStream
+from onggi_sidekick.inspect.gate import Gate, RefusedError, http_opening
+from onggi_sidekick.net.refusal import PATIENCE_SECONDS, reply_to
+from onggi_sidekick.net.relay import reset_on_close, tune
+from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.policy.decision import Reason
+
+HANDSHAKE_SECONDS = 30
+_LINGER_SECONDS = 30
+
+
+async def intercept(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
+    credentials = passage.credentials()
+    for sock in (client, upstream):
+        tune(sock)
+    try:
+        try:
+            async with asyncio.timeout(HANDSHAKE_SECONDS):
+                hello = await _checked_hello(passage, client)
+                context = certificates.showing(credentials.authority, passage.host)
+                near = TlsStream(client, context, heard=hello)
+                await near.shake_hands()
+        except RefusedError as refusal:
+            await asyncio.get_running_loop().sock_sendall(client, passage.refuse(refusal))
+        else:
+            await _converse(passage, Peer(near, h11.SERVER), upstream, credentials.trusted)
+            await near.end()
+    except BaseException:
+        reset_on_close(client)  # cut off, which must not look like the end of a download
+        raise
+    upstream.close()
+    await _linger(client)
+
+
+async def _checked_hello(passage: Passage, client: socket.socket) -> bytes:
+    gate, hello = Gate(passage.host, passage.port), b""
+    while not gate.finished:
+        data = await asyncio.get_running_loop().sock_recv(client, READ_BYTES)
+        if not data:
+            raise EOFError
+        hello += gate.admit(data)
+    return hello
+
+
+async def _converse(
+    passage: Passage, client: Peer, upstream: socket.socket, trusted: str | None
+) -> None:
+    try:
+        far = TlsStream(upstream, certificates.verifying(trusted), server=str(passage.host))
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            await far.shake_hands()
+    except ssl.SSLCertVerificationError as error:
+        await _explain(passage, client, Reason.UPSTREAM_CERTIFICATE, error.verify_message)
+    except OSError:
+        await _explain(passage, client, Reason.UPSTREAM_PROTOCOL, "")
+    else:
+        try:
+            await Conversation(passage, client, Peer(far, h11.CLIENT)).run()
+        except RefusedError as refusal:
+            await client.stream.write(passage.refuse(refusal))
+
+
+async def _explain(passage: Passage, client: Peer, reason: Reason, detail: str) -> None:
+    """Answers the first request, since a TLS alert has no room for words."""
+    passage.record(str(passage.host), passage.port, reason)
+    with contextlib.suppress(h11.ProtocolError):
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            request = await client.receive()
+        if isinstance(request, h11.Request):
+            opening = http_opening(request.method)
+            reply = reply_to(opening, passage.host, passage.port, reason, detail)
+            await client.stream.write(reply or b"")
+
+
+async def _linger(client: socket.socket) -> None:
+    """Closing on an unread upload would reset it before the client looks for the reply."""
+    loop = asyncio.get_running_loop()
+    client.shutdown(socket.SHUT_WR)
+    async with asyncio.timeout(_LINGER_SECONDS):
+        while await asyncio.wait_for(loop.sock_recv(client, READ_BYTES), PATIENCE_SECONDS):
+            pass

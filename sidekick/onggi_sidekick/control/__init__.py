@@ -1,0 +1,1 @@
+"""The calls that the controller makes to the sidekick."""

@@ -1,0 +1,63 @@
+"""The controller's calls about questions and grants."""
+
+import asyncio
+
+from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.framing import Message
+from onggi_schema.egress_rules import Rule, RuleError, parse_rule
+from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.net.dialer import look_up
+from onggi_sidekick.net.own_addresses import is_own
+from onggi_sidekick.policy.decision import Reason, object_to_address
+from onggi_sidekick.policy.hosts import Address, normal_network
+from onggi_sidekick.policy.rules import Policy
+from onggi_sidekick.policy.stored import StoredPolicy
+
+_RESOLVE_SECONDS = 2
+
+
+def asking_handlers(policy: StoredPolicy, asking: Asking) -> dict[str, Handler]:
+    async def questions(_: Message, channel: Channel) -> None:
+        """Streams the open questions. The owner counts as attached until the channel closes."""
+        with asking.watched() as changed:
+            closed = asyncio.create_task(channel.reader.read(1))
+            closed.add_done_callback(lambda _: changed.set())
+            try:
+                await channel.reply({})
+                while not closed.done():
+                    changed.clear()
+                    await channel.send({"type": "questions", "questions": asking.questions()})
+                    await changed.wait()
+            finally:
+                if not closed.cancel():
+                    closed.exception()  # a reset is as good as a close
+
+    async def decline(arguments: Message, _: Channel) -> Message:
+        asking.decline(str(arguments.get("entry")))
+        return {}
+
+    async def obstacle(arguments: Message, _: Channel) -> Message:
+        try:
+            rule = parse_rule(str(arguments.get("entry")))
+        except RuleError as error:
+            raise CallError("invalid", str(error)) from error
+        return {"reason": policy.current and await find_obstacle(policy.current, rule)}
+
+    return {"questions": questions, "decline": decline, "obstacle": obstacle}
+
+
+async def find_obstacle(policy: Policy, granted: Rule) -> Reason | None:
+    """What keeps every address of a granted entry closed, as far as can be told with no dial."""
+    addresses: list[Address] = []
+    if granted.network:
+        network = normal_network(granted.network)
+        addresses = [network[0], network[network.num_addresses // 2], network[-1]]
+        opened = [rule.network[0] for rule in policy.internal if rule.network]
+        addresses += [address for address in opened if address in network]
+    elif granted.domain and not granted.wildcard:
+        addresses = await look_up(granted.domain, _RESOLVE_SECONDS)
+    port = granted.port or 0  # no rule names port 0, so only those about every port object
+    objections = [
+        object_to_address(policy, granted.domain or each, each, port, is_own) for each in addresses
+    ]
+    return objections[-1] if objections and all(objections) else None

@@ -1,0 +1,1 @@
+"""Reads the start of a connection, to learn which host and request it is for."""

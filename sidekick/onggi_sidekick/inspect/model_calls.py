@@ -1,0 +1,113 @@
+"""Which calls to a model are open. They keep a workspace awake.
+
+The broker knows where each request ends. Of other connections we know only who spoke last, which
+the kernel keeps track of, so that carrying bytes costs nothing more.
+
+On a known host, which is a model's or a secret's, all traffic counts. Any other may serve a model
+too, but there only a slow call does, so that polls, update checks and heartbeats hold nothing.
+"""
+
+import contextlib
+import math
+import socket
+import struct
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from onggi_common.channel.calls import Channel
+from onggi_common.channel.framing import Message
+from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.policy.rules import Policy
+
+# A client's last word may be a mere acknowledgement, to which no answer ever comes.
+_LONGEST_SILENCE_SECONDS = 900
+_SLOW_SECONDS = 1.0
+_SMALLEST_QUESTION_BYTES = 200  # more than the heartbeats between two looks
+# Milliseconds since data was last sent and last received, then the bytes of each.
+_TCP_INFO = struct.Struct("=44xI4xI64xQQ")
+
+
+@dataclass(eq=False)
+class _Connection:
+    host: str
+    client: socket.socket
+    known: bool
+    in_request: Callable[[], bool | None] = lambda: None
+    _bytes_seen: int = 0
+    _was_question: bool = False
+
+    def idle_seconds(self) -> float | None:
+        """None while a call is open."""
+        try:
+            info = self.client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
+        except OSError:  # it is just closing
+            return 0 if self.known else math.inf
+        sent_ms, received_ms, sent_bytes, received_bytes = _TCP_INFO.unpack(info)
+        answered, asked = float(sent_ms) / 1000, float(received_ms) / 1000
+        if not self.known:
+            is_slow = self._in_slow_call(answered, asked, sent_bytes, received_bytes)
+            return None if is_slow else math.inf
+        if (is_open := self.in_request()) is None:
+            is_open = asked <= min(answered, _LONGEST_SILENCE_SECONDS)
+        return None if is_open else min(answered, asked)
+
+    def _in_slow_call(self, answered: float, asked: float, sent: int, received: int) -> bool:
+        if said := received - self._bytes_seen:
+            self._bytes_seen, self._was_question = received, said >= _SMALLEST_QUESTION_BYTES
+        # The times are equal when a near host answers within one tick of the kernel's clock.
+        waiting = asked < answered or not sent
+        streaming = answered < _SLOW_SECONDS <= asked - answered
+        return (
+            self._was_question
+            and _SLOW_SECONDS <= asked <= _LONGEST_SILENCE_SECONDS
+            and (waiting or streaming)
+        )
+
+
+_carried: ContextVar[_Connection] = ContextVar("carried")
+
+
+def follow(in_request: Callable[[], bool | None]) -> None:
+    """Say how to tell whether this task's connection has a request open; None is for unknown."""
+    if connection := _carried.get(None):
+        connection.in_request = in_request
+
+
+class ModelCalls:
+    def __init__(self) -> None:
+        self._connections: set[_Connection] = set()
+        self._last_end = time.monotonic()
+
+    @contextlib.contextmanager
+    def watching(
+        self, policy: Policy | None, passage: Passage, client: socket.socket
+    ) -> Iterator[None]:
+        known = passage.has_secret() or _is_model_host(policy, passage)
+        _carried.set(connection := _Connection(str(passage.host), client, known))
+        self._connections.add(connection)
+        try:
+            yield
+        finally:
+            self._connections.remove(connection)
+            if known:
+                self._last_end = time.monotonic()
+
+    async def activity(self, _arguments: Message, _channel: Channel) -> Message:
+        idle, hosts = time.monotonic() - self._last_end, set()
+        for connection in self._connections:
+            if (seconds := connection.idle_seconds()) is None:
+                hosts.add(connection.host)
+                self._last_end = time.monotonic()
+            idle = min(idle, seconds or 0)
+        return {"holds": [f"a call to {host}" for host in sorted(hosts)], "idleSeconds": idle}
+
+
+def _is_model_host(policy: Policy | None, passage: Passage) -> bool:
+    host = passage.host
+    return any(
+        rule.port == passage.port
+        and (rule.domain == host if isinstance(host, str) else host in (rule.network or ()))
+        for rule in (policy.model_hosts if policy else ())
+    )

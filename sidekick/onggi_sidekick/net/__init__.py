@@ -1,0 +1,1 @@
+"""Sockets: resolving, connecting, relaying and refusing."""

@@ -1,0 +1,166 @@
+"""Copies bytes both ways between two sockets, passing on back-pressure, half-close and resets."""
+
+import asyncio
+import contextlib
+import socket
+import struct
+from collections.abc import Callable
+from select import EPOLLERR, EPOLLIN, EPOLLOUT, EPOLLRDHUP
+
+from onggi_sidekick.inspect.gate import Gate, RefusedError
+from onggi_sidekick.net.poller import poller_of
+
+# Keep-alives find a dead peer. They also hold the fence's record of a half-closed connection, which
+# the kernel would drop after a minute of silence.
+_KEEPALIVE_SECONDS = 25
+_LINGER_SECONDS = 2
+_READABLE = EPOLLIN | EPOLLRDHUP
+# All connections share it: what a socket does not take at once is copied out.
+_buffer = memoryview(bytearray(2**18))
+
+# What checks the client's bytes, and what gives the last words to one that it refuses.
+Check = tuple[Gate, Callable[[RefusedError], bytes]]
+
+
+def reset_on_close(sock: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+
+def tune(sock: socket.socket) -> None:
+    if sock.family != socket.AF_UNIX:
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, _KEEPALIVE_SECONDS)
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
+
+
+async def relay(client: socket.socket, upstream: socket.socket, check: Check | None = None) -> None:
+    """Takes over both sockets, and returns once both are closed."""
+    with client, upstream:
+        try:
+            await _copy(client, upstream, check)
+        except (OSError, asyncio.CancelledError) as error:
+            # A clean close would make a cut-off download look whole.
+            reset_on_close(client)
+            reset_on_close(upstream)
+            if not isinstance(error, OSError):
+                raise
+
+
+async def _copy(client: socket.socket, upstream: socket.socket, check: Check | None) -> None:
+    outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+    near, far = _End(client, outcome, check[0] if check else None), _End(upstream, outcome)
+    near.peer, far.peer = far, near
+    try:
+        try:
+            # It has usually spoken by now, and the host can work while we set up the rest.
+            near.ready(EPOLLIN)
+            near.start()
+            far.start()
+            await outcome
+        finally:
+            near.close()
+            far.close()
+    except RefusedError as refusal:
+        assert check
+        upstream.close()
+        await _say_last(client, near.unsent + check[1](refusal))
+
+
+async def _say_last(client: socket.socket, words: bytes) -> None:
+    loop = asyncio.get_running_loop()
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(_LINGER_SECONDS):
+            await loop.sock_sendall(client, words)
+            client.shutdown(socket.SHUT_WR)
+            # Closing on an unread upload would reset it before the client looks for a reply.
+            while await loop.sock_recv_into(client, _buffer):
+                pass
+
+
+class _End:
+    """One socket. It is read only while its peer has taken all that was read before."""
+
+    peer: "_End"
+
+    def __init__(
+        self, sock: socket.socket, outcome: asyncio.Future[None], gate: Gate | None = None
+    ) -> None:
+        self.unsent = b""
+        self._socket, self._outcome, self._gate = sock, outcome, gate
+        self._poller = poller_of(outcome.get_loop())
+        self._at_eof = False
+        self._next_check: asyncio.TimerHandle | None = None
+        sock.setblocking(False)
+
+    def start(self) -> None:
+        tune(self._socket)
+        self.watch()
+
+    def watch(self) -> None:
+        events = (_READABLE if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
+        self._poller.watch(self._socket.fileno(), events, self.ready)
+
+    def close(self) -> None:
+        self._poller.forget(self._socket.fileno())
+        del self.peer  # or the pair would wait for the garbage collector
+        if self._next_check:
+            self._next_check.cancel()
+
+    def _may_read(self) -> bool:
+        return not (self._at_eof or self.peer.unsent)
+
+    def ready(self, events: int) -> None:
+        """An error or a hang-up is an event too, which both a read and a write will meet."""
+        if self._outcome.done():
+            return
+        try:
+            # Its last bytes and a clean end are both here, so they can go on in one packet.
+            if events & EPOLLRDHUP and not events & EPOLLERR and self._may_read():
+                self._read(socket.MSG_MORE)
+            if self._may_read() and events & ~EPOLLOUT:
+                self._read()
+            if self.unsent and events & ~_READABLE:
+                self._write(self.unsent)
+        except Exception as error:
+            self._outcome.set_exception(error)
+
+    def _read(self, send_flags: int = 0) -> None:
+        try:
+            size = self._socket.recv_into(_buffer)
+        except BlockingIOError:
+            return
+        if size:
+            data = _buffer[:size]
+            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data, send_flags)
+            return
+        self._at_eof = True
+        if self.peer._at_eof:
+            self._outcome.set_result(None)
+        else:
+            with contextlib.suppress(OSError):  # reading it will tell how it ended
+                self.peer._socket.shutdown(socket.SHUT_WR)
+            self.watch()
+            self._check_later()
+
+    def _write(self, data: bytes | memoryview, flags: int = 0) -> None:
+        was_behind = bool(self.unsent)
+        try:
+            sent = self._socket.send(data, flags) if data else 0
+        except BlockingIOError:
+            sent = 0
+        self.unsent = bytes(data[sent:])
+        if bool(self.unsent) != was_behind:
+            self.watch()
+            self.peer.watch()
+
+    def _check_later(self) -> None:
+        self._next_check = self._outcome.get_loop().call_later(_KEEPALIVE_SECONDS, self._check)
+
+    def _check(self) -> None:
+        """Nothing reads a socket after its end of file, so nothing else would see it die."""
+        if not self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self._check_later()
+        elif not self._outcome.done():
+            self._outcome.set_result(None)  # all that it sent is whole, so no reset

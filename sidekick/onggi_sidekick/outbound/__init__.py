@@ -1,0 +1,1 @@
+"""Carries an allowed connection to its host, directly or through the company's proxy."""

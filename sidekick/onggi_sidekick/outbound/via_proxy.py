@@ -1,0 +1,150 @@
+"""Reaches a host that the policy has allowed, where the operator has a proxy of their own.
+
+The proxy is asked for an address that was checked. It is asked for the name only if the server
+cannot resolve that, or if the proxy takes no bare addresses; then the address is its to judge.
+"""
+
+import asyncio
+import contextlib
+import socket
+from ipaddress import ip_address
+
+from onggi_common.proxies import goes_direct
+from onggi_sidekick.net.dialer import dial, look_up
+from onggi_sidekick.net.own_addresses import is_own
+from onggi_sidekick.outbound.plain_http import PlainHttp
+from onggi_sidekick.policy.company_proxy import Parent, ask_for_tunnel, is_local_name
+from onggi_sidekick.policy.decision import Reason, object_to_address
+from onggi_sidekick.policy.hosts import Address, forms, host_and_port, normal_address
+from onggi_sidekick.policy.rules import Policy
+
+_LOOK_UP_SECONDS = 3  # behind a proxy, a DNS server may never answer for outside names
+_ANSWER_SECONDS = 15
+_MAX_ADDRESSES = 3
+_WEB_PORTS = (80, 443)
+
+# A reason when it failed, or else a socket.
+Outcome = Reason | socket.socket
+
+
+async def reach_behind(
+    parent: Parent, policy: Policy, host: str | Address, port: int, plain: PlainHttp | None
+) -> Outcome:
+    named_direct = goes_direct(parent.no_proxy, host, port)
+    if not isinstance(host, str):
+        addresses = [host]
+    else:
+        addresses = await (look_up(host) if named_direct else look_up(host, _LOOK_UP_SECONDS))
+    proxies = await _addresses_of(parent, policy)
+    if port == parent.proxy.port:
+        # A sandbox that reached the proxy could ask it for anything.
+        if host == parent.proxy.host or any(_is_among(each, proxies) for each in addresses):
+            return Reason.CLOSED
+        if not proxies:
+            return Reason.PROXY_UNREACHABLE
+
+    objections = {each: object_to_address(policy, host, each, port, is_own) for each in addresses}
+    checked = [address for address, objection in objections.items() if objection is None]
+    objection = next(filter(None, objections.values()), None)
+    if not checked and (objection or named_direct):
+        return objection or Reason.UNRESOLVED
+    direct = [
+        each
+        for each in checked
+        if named_direct
+        or goes_direct(parent.no_proxy, each, port)
+        or (each.is_loopback and not any(map(_is_here, proxies)))  # it would dial its own
+    ]
+    if direct:
+        return await dial(direct, port) or Reason.UNREACHABLE
+
+    if isinstance(host, str):
+        objection = objection or _object_to_name(parent, policy, host, port)
+    if objection and not checked:
+        return objection
+    return await _ask(parent, proxies, checked, None if objection else host, port, plain)
+
+
+async def _ask(
+    parent: Parent,
+    proxies: list[Address],
+    checked: list[Address],
+    host: str | Address | None,
+    port: int,
+    plain: PlainHttp | None,
+) -> Outcome:
+    """With no `host`, only the checked addresses may be asked for."""
+    outcome: Outcome = Reason.PROXY_REFUSED
+    # IPv4 first: the server's own routes, which ordered them, say nothing of the proxy's.
+    for address in sorted(checked, key=lambda each: each.version)[:_MAX_ADDRESSES]:
+        outcome = await _tunnel(parent, proxies, address, port)
+        if outcome != Reason.UNREACHABLE:
+            break
+    if outcome == Reason.PROXY_REFUSED and isinstance(host, str):
+        outcome = await _tunnel(parent, proxies, host, port)
+    if outcome == Reason.PROXY_REFUSED and host and plain and await plain.is_spoken():
+        sock = await dial(proxies, parent.proxy.port)
+        return plain.carry(parent, sock, host, port) if sock else Reason.PROXY_UNREACHABLE
+    return outcome
+
+
+def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Reason | None:
+    """What can be said against a name without knowing the address that the proxy will find."""
+    closed = {parent.proxy.port, *policy.closed_local_ports, *policy.closed_internal_ports}
+    if port in closed and port not in _WEB_PORTS:
+        return Reason.CLOSED
+    if is_local_name(name) and name not in (rule.domain for rule in policy.internal):
+        return Reason.INTERNAL_ADDRESS
+    return None
+
+
+async def _addresses_of(parent: Parent, policy: Policy) -> list[Address]:
+    """The operator's name for it may be a short one, so the search list applies."""
+    try:
+        async with asyncio.timeout(_ANSWER_SECONDS):
+            found = await asyncio.get_running_loop().getaddrinfo(
+                parent.proxy.host, parent.proxy.port, type=socket.SOCK_STREAM
+            )
+    except OSError:
+        return []
+    addresses = [normal_address(ip_address(each[4][0])) for each in found]
+    if policy.closed_internal_ports:
+        # A pod, whose loopback is the workload's: a listener there would be sent the password.
+        return [each for each in addresses if not (each.is_loopback or each.is_unspecified)]
+    return addresses
+
+
+def _is_here(address: Address) -> bool:
+    return address.is_loopback or address.is_unspecified or is_own(address)
+
+
+def _is_among(address: Address, proxies: list[Address]) -> bool:
+    """A proxy on this machine may listen on all of its addresses."""
+    return any(
+        form in proxies or (_is_here(form) and any(map(_is_here, proxies)))
+        for form in forms(address)
+    )
+
+
+async def _tunnel(
+    parent: Parent, proxies: list[Address], host: str | Address, port: int
+) -> Outcome:
+    if not (sock := await dial(proxies, parent.proxy.port)):
+        return Reason.PROXY_UNREACHABLE
+    with contextlib.ExitStack() as unless_open:
+        unless_open.enter_context(sock)
+        try:
+            async with asyncio.timeout(_ANSWER_SECONDS):
+                status = await ask_for_tunnel(parent, sock, host_and_port(host, port))
+        except TimeoutError:
+            return Reason.UNREACHABLE
+        except OSError:
+            status = None
+        if status is None:
+            return Reason.PROXY_UNREACHABLE
+        if 200 <= status < 300:
+            unless_open.pop_all()
+            return sock
+    if status in (401, 407):
+        return Reason.PROXY_LOGIN
+    return Reason.UNREACHABLE if status in (500, 502, 503, 504) else Reason.PROXY_REFUSED

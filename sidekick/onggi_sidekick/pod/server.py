@@ -1,0 +1,30 @@
+"""The sidekick of a pod: the same as a local one, with its calls coming through the front."""
+
+import functools
+import socket
+from pathlib import Path
+
+import uvloop
+
+from onggi_sidekick.pod.bridge import pass_to
+from onggi_sidekick.pod.front import Front, Service
+from onggi_sidekick.startup import prepare_process, start_capturing
+
+
+def serve(
+    state: Path,
+    memory: Path,
+    credentials: Path,
+    channel: socket.socket,
+    captures: list[socket.socket],
+) -> None:
+    async def run() -> None:
+        services: dict[str, Service] = {
+            "sidekick": start_capturing(state, memory, captures),
+            "worker": functools.partial(pass_to, "\0onggi-worker"),
+            "ssh": functools.partial(pass_to, "\0onggi-ssh"),
+        }
+        await Front(credentials, services).serve(channel)
+
+    prepare_process()
+    uvloop.run(run())

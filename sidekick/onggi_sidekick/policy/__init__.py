@@ -1,0 +1,1 @@
+"""The egress policy, and the pure decision on each connection."""

@@ -1,0 +1,55 @@
+"""Ends what the install window admitted, at its deadline or when a new policy closes it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager
+
+from onggi_sidekick.policy.rules import Policy
+from onggi_sidekick.policy.stored import StoredPolicy
+
+_UNBOUNDED = contextlib.nullcontext(lambda: None)
+
+
+class InstallWindow:
+    def __init__(self, policy: StoredPolicy) -> None:
+        self._policy = policy
+        self._limits: set[asyncio.Timeout] = set()
+        policy.listeners.append(self._follow_policy)
+
+    def bounding(self, policy: Policy | None) -> AbstractAsyncContextManager[Callable[[], None]]:
+        """A block begun in the window ends with it, by TimeoutError, unless it calls `exempt`.
+
+        It takes in the dial, or one that was slow to connect would outlast the window.
+        """
+        is_open = policy and policy.install_until is not None
+        return self._bounding() if is_open else _UNBOUNDED
+
+    @contextlib.asynccontextmanager
+    async def _bounding(self) -> AsyncIterator[Callable[[], None]]:
+        async with asyncio.timeout(None) as limit:
+
+            def exempt() -> None:
+                self._limits.discard(limit)
+                if not limit.expired():
+                    limit.reschedule(None)
+
+            self._limits.add(limit)
+            self._schedule(limit)
+            try:
+                yield exempt
+            finally:
+                self._limits.discard(limit)
+
+    def _follow_policy(self) -> None:
+        for limit in self._limits:
+            if not limit.expired():
+                self._schedule(limit)
+
+    def _schedule(self, limit: asyncio.Timeout) -> None:
+        limit.reschedule(asyncio.get_running_loop().time() + self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        until = self._policy.current and self._policy.current.install_until
+        return max(0, (until or 0) - time.time())

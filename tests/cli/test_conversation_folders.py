@@ -10,7 +10,8 @@ import pytest
 from onggi.conversations import returning
 from onggi.errors import OnggiError
 from onggi.trees import folders
-from onggi_common.agents import pi_index, registry
+from onggi_common.agents import registry
+from onggi_common.agents.builtin.pi import index
 from tests.cli.test_conversations import PI, WORKSPACE, here, lying, there  # noqa: F401
 from tests.cli.test_masking import converse
 from tests.common.agent_files import ID, say
@@ -64,8 +65,8 @@ def test_many_conversations_are_each_read_once_and_fetched_once(here, there, mon
     ids = [str(uuid.UUID(int=number)) for number in range(10, 70)]
     for number, id in enumerate(ids):
         os.utime(say(PI, there.place, "hello", id=id), (number, number))
-    read, header_of, exported = [], pi_index.header_of, []
-    monkeypatch.setattr(pi_index, "header_of", lambda path: read.append(path) or header_of(path))
+    read, header_of, exported = [], index.header_of, []
+    monkeypatch.setattr(index, "header_of", lambda path: read.append(path) or header_of(path))
 
     def ask(operation, **arguments):
         exported.extend([arguments["id"]] if operation == "export" else [])

@@ -16,7 +16,7 @@ from onggi.conversations.remote import Reply, connect
 from onggi.errors import OnggiError, UsageError
 from onggi.pulling.unpulled import describe_conversations
 from onggi_common.agents import lines, registry
-from onggi_common.agents.codex import ROLLOUT
+from onggi_common.agents.builtin.codex.adapter import ROLLOUT
 from onggi_common.agents.interface import Bundle, Place
 from tests.support.waiting import eventually
 

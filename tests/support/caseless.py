@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import mfusepy
 
-from onggi_worker.spawning import end_with_parent
+from onggi_worker.system.spawn import end_with_parent
 
 _STAT = ("st_mode", "st_nlink", "st_uid", "st_gid", "st_size")
 

@@ -11,10 +11,10 @@ import subprocess
 
 import pytest
 
-from onggi_worker.snapshots import spool, unpacking, walking
+from onggi_worker.snapshots import spool, unpacker, walker
 from onggi_worker.snapshots.entries import ArchiveError
-from onggi_worker.snapshots.packing import pack
-from onggi_worker.snapshots.pausing import Programs, SandboxPrograms
+from onggi_worker.snapshots.packer import pack
+from onggi_worker.snapshots.pause import Programs, SandboxPrograms
 from tests.support.homes import described
 
 MIB = 2**20
@@ -28,13 +28,13 @@ def old(tmp_path):
 
 @pytest.fixture
 def new(tmp_path, monkeypatch):
-    monkeypatch.setattr(unpacking, "flush_file_system", lambda _: None)  # That disk is shared.
+    monkeypatch.setattr(unpacker, "flush_file_system", lambda _: None)  # That disk is shared.
     (tmp_path / "new").mkdir()
     return tmp_path / "new"
 
 
 def restore(home, archive):
-    unpacking.unpack(bytes(home), io.BytesIO(archive))
+    unpacker.unpack(bytes(home), io.BytesIO(archive))
 
 
 class Busy(Programs):
@@ -116,7 +116,7 @@ def change(home, chance):
 @pytest.mark.parametrize("seed", range(40))
 def test_any_changes_are_amended(old, new, monkeypatch, seed):
     if seed % 2:  # Stamps alone then tell what has changed, as in a home that is mostly old.
-        monkeypatch.setattr(walking, "_RECENT_NS", 20_000_000)
+        monkeypatch.setattr(walker, "_RECENT_NS", 20_000_000)
     chance = random.Random(seed)
     for _ in range(40):
         change(old, chance)
@@ -167,7 +167,7 @@ def test_a_large_last_change_is_spooled_if_the_disk_has_room(
 
 
 def test_writes_through_memory_are_seen_though_they_set_no_time(old, new, monkeypatch):
-    monkeypatch.setattr(walking, "_RECENT_NS", -(10**9))
+    monkeypatch.setattr(walker, "_RECENT_NS", -(10**9))
     (old / "mapped").write_bytes(bytes(4096))
     with (old / "mapped").open("r+b") as file, mmap.mmap(file.fileno(), 0) as memory:
         busy = Busy(old, lambda: memory.__setitem__(0, (memory[0] + 1) % 256))

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_worker import git_logins
+from onggi_worker.git import logins as git_logins
 from tests.support.repositories import git, make_repository
 
 PLACEHOLDER = "onggi_placeholder_" + "ab" * 16

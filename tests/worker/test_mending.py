@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from onggi.errors import OnggiError
-from onggi_common.home.flushing import FEW
+from onggi_common.home.flush import FEW
 from tests.support.pulling import picture, pull
 from tests.support.trees import ends_fixture, make_large_repository  # noqa: F401
 from tests.support.waiting import eventually

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from onggi_worker import oom_kills
+from onggi_worker.system import oom_kills
 
 
 @pytest.mark.parametrize(

@@ -23,8 +23,8 @@ from onggi_common.channel.calls import CallError
 from onggi_worker.snapshots import entries
 from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.snapshots.entries import ArchiveError, Entry
-from onggi_worker.snapshots.packing import pack
-from onggi_worker.snapshots.unpacking import check, unpack
+from onggi_worker.snapshots.packer import pack
+from onggi_worker.snapshots.unpacker import check, unpack
 from onggi_worker.tools.calls import tool_handlers
 from tests.support import homes
 from tests.support.homes import described
@@ -36,7 +36,7 @@ MIB = 2**20
 def syncs(monkeypatch):
     """Syncing the disk that every test shares is slow. The tests that run the program do it."""
     calls = []
-    monkeypatch.setattr("onggi_worker.snapshots.unpacking.flush_file_system", calls.append)
+    monkeypatch.setattr("onggi_worker.snapshots.unpacker.flush_file_system", calls.append)
     return calls
 
 

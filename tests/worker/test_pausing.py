@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_worker import proc
+from onggi_worker.system import proc
 from tests.support.waiting import eventually
 from tests.worker.keeper_harness import Connection, Sandbox, children, descendants
 
@@ -169,7 +169,7 @@ def test_the_pause_leaves_a_program_that_the_keeper_is_starting(sandbox, tmp_pat
 NEWCOMERS = """
 import os, subprocess
 from onggi_worker import proc
-from onggi_worker.snapshots.pausing import SandboxPrograms
+from onggi_worker.snapshots.pause import SandboxPrograms
 programs = SandboxPrograms(os.pipe()[1])
 with programs.paused():
     print(programs.pause_newcomers())

@@ -5,8 +5,8 @@ import pytest
 
 from onggi_common.trees import files
 from onggi_common.trees.files import Disk
-from onggi_worker.trees.remembering import RememberingDisk, remember_made
-from onggi_worker.trees.unpacking import MadeFile
+from onggi_worker.trees.blob_files import MadeFile
+from onggi_worker.trees.digest_cache import RememberingDisk, remember_made
 
 HOUR = 3600 * 10**9
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from onggi_worker.sessions import known_agents, resuming, saved
+from onggi_worker.sessions import known_agents, resume_command, saved
 from onggi_worker.sessions.saved import SavedAgent, SavedTab
 from tests.support.waiting import eventually
 from tests.worker.keeper_harness import Sandbox
@@ -162,21 +162,21 @@ def test_each_agent_gets_its_own_conversation(home):
         "given": agent(150, 300, named=old),
         "fresh": agent(950, 960),
     }
-    last_words = {name: argv[-1] for name, (_, argv) in resuming.commands(agents).items()}
+    last_words = {name: argv[-1] for name, (_, argv) in resume_command.commands(agents).items()}
     assert last_words == {"first": first, "second": second, "given": old, "fresh": "pi"}
 
 
 def test_an_agent_that_moved_on_or_wrote_as_it_stopped_is_followed(home):
     given, newer = conversation(home, "given", 160), conversation(home, "newer", 200)
-    assert resuming.commands({"main": agent(150, 200, given)})["main"][1][-1] == newer
+    assert resume_command.commands({"main": agent(150, 200, given)})["main"][1][-1] == newer
     last = conversation(home, "last", 1001)
-    assert resuming.commands({"main": agent(150, 200, given)})["main"][1][-1] == last
+    assert resume_command.commands({"main": agent(150, 200, given)})["main"][1][-1] == last
 
 
 def test_kimchi_resumes_an_uploaded_history(home):
     (history := home / "main-12345678.jsonl").write_text("{}\n")
     saved_agent = agent(0, time.time(), str(history), "kimchi", yolo=True)
-    _, argv = resuming.commands({"main": saved_agent})["main"]
+    _, argv = resume_command.commands({"main": saved_agent})["main"]
     assert argv[-4:] == ["kimchi", "--session", str(history), "--yolo"]
 
 
@@ -185,5 +185,5 @@ def test_a_described_agent_resumes(home):
     (home / "talks-usr/one.jsonl").write_text("{}\n")
     description = {"command": ["mine"], "conversations": "~/talks{cwd}/{id}.jsonl"}
     known_agents.remember("mine", description | {"resume": ["--go-on", "{id}"]})
-    _, argv = resuming.commands({"main": agent(0, time.time(), name="mine")})["main"]
+    _, argv = resume_command.commands({"main": agent(0, time.time(), name="mine")})["main"]
     assert argv[-3:] == ["mine", "--go-on", "one"]

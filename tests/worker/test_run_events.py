@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from onggi_common.agents import events
 from onggi_common.agents.interface import Conversation, Place
 from onggi_common.agents.registry import adapter
-from onggi_worker.runs import hearing, log
+from onggi_worker.runs import log, output_parser
 
 seeded = settings(derandomize=True, max_examples=40, deadline=None, database=None)
 
@@ -90,7 +90,7 @@ junk = scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.just("type")
 
 def heard(reader, records, size=2**16):
     content = "\r\n".join(json.dumps(each, ensure_ascii=False) for each in records).encode()
-    ear = hearing.Hearing(reader)
+    ear = output_parser.Hearing(reader)
     chunks = (content[start : start + size] for start in range(0, len(content), size))
     return [*(event for chunk in chunks for event in ear.hear("stdout", chunk)), *ear.finish()]
 
@@ -144,7 +144,7 @@ def test_events_of_any_shape_give_text_and_whole_tokens(kind, data):
 
 
 def test_an_endless_line_is_skipped_and_the_next_is_read(monkeypatch):
-    monkeypatch.setattr(hearing, "MAX_LINE_BYTES", 1000)
+    monkeypatch.setattr(output_parser, "MAX_LINE_BYTES", 1000)
     found = heard(reader := events.PiReader(), ["x" * 5000, {"type": "session", "id": "c1"}], 100)
     assert ([each["type"] for each in found], reader.conversation) == (["error"], "c1")
 

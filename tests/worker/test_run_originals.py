@@ -8,7 +8,7 @@ import pytest
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import FILES, save_record
 from onggi_common.trees.wire import sandbox_store
-from onggi_worker.runs.naming import named_files
+from onggi_worker.runs.check_files import named_files
 from tests.support.repositories import make_repository, write_files
 from tests.support.waiting import eventually
 from tests.worker.test_runs import Run, processes

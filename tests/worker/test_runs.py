@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_worker.environment import TOOL_VARIABLES
+from onggi_worker.system.environment import TOOL_VARIABLES
 from tests.support import pi
 from tests.support.waiting import eventually
 from tests.worker.keeper_harness import Sandbox, children
@@ -252,7 +252,7 @@ def test_the_real_pi_is_judged_by_its_events_and_stopped_by_its_tokens(sandbox, 
     assert (run.state["tokens"], run.state["conversation"]) == (330, conversation)
     assert (run.all("tool", "summary")[-1], run.all("message", "text")) == ("touch made", ["Done."])
     assert all(text in str(model.conversations[-1]) for text in (prompt, "Again.", "--more"))
-    listing = "from onggi_worker.agents.leaving import list_conversations as l; import sys; "
+    listing = "from onggi_worker.agents.export import list_conversations as l; import sys; "
     listing += "print(l({'described': {}, 'directories': sys.argv[1:]}))"
     argv = [sys.executable, "-c", listing, run.cwd]
     assert conversation in subprocess.check_output(argv, env={"HOME": sandbox.home}, text=True)

@@ -4,7 +4,7 @@ import pytest
 
 from onggi.pulling.remote import _SENDER
 from onggi.ssh import exec_script
-from onggi_worker.ssh import flushing
+from onggi_worker.ssh import flush
 
 
 @pytest.mark.parametrize(
@@ -16,13 +16,13 @@ from onggi_worker.ssh import flushing
 )
 def test_the_volume_is_flushed_after_a_plain_rsync_or_a_pull(monkeypatch, command):
     flushed = threading.Event()
-    monkeypatch.setattr("onggi_common.home.flushing.flush_file_system", lambda _: flushed.set())
-    monkeypatch.setattr(flushing, "DELAY_SECONDS", 0)
-    flushing.flush_after(command)
+    monkeypatch.setattr("onggi_common.home.flush.flush_file_system", lambda _: flushed.set())
+    monkeypatch.setattr(flush, "DELAY_SECONDS", 0)
+    flush.flush_after(command)
     assert flushed.wait(60)
 
 
 @pytest.mark.parametrize("command", [None, "exec -- make"])
 def test_other_commands_cause_no_flush(monkeypatch, command):
     monkeypatch.setattr(threading, "Timer", lambda *_: pytest.fail("a flush was planned"))
-    flushing.flush_after(command)
+    flush.flush_after(command)

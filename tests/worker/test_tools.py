@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from onggi_worker import environment
-from onggi_worker.tools.ordering import in_order, without_version
+from onggi_worker.system import environment
+from onggi_worker.tools.install_order import in_order, without_version
 
 
 @pytest.mark.parametrize(

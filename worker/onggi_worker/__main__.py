@@ -10,14 +10,15 @@ import sys
 import uvloop
 
 from onggi_common.channel.calls import Handler, answer
-from onggi_worker import authors, brokering, git_calls, history, probe
+from onggi_worker import history, probe, secrets
 from onggi_worker.activity.watch import with_activity
+from onggi_worker.git import authors, clone
 from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.snapshots.calls import snapshot_handlers
-from onggi_worker.spawning import start_module
 from onggi_worker.ssh import host_key
+from onggi_worker.system.spawn import start_module
 from onggi_worker.tools.calls import tool_handlers
 from onggi_worker.trees import unflushed
 
@@ -26,8 +27,8 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
     registry = Registry(link)
     handlers: dict[str, Handler] = {
         "probe": probe.probe,
-        "broker": brokering.broker,
-        "clone": git_calls.clone,
+        "broker": secrets.broker,
+        "clone": clone.clone,
         "git_identity": authors.set_identity,
         "guest_identity": authors.set_identity,
         "store_history": history.store_history,

@@ -17,9 +17,9 @@ import time
 from typing import Any
 
 from onggi_worker import keeper_link
-from onggi_worker.oom_kills import OomKills
-from onggi_worker.resuming import resume
-from onggi_worker.spawning import shell_status, start_module, start_on_terminal
+from onggi_worker.snapshots.resume import resume
+from onggi_worker.system.oom_kills import OomKills
+from onggi_worker.system.spawn import shell_status, start_module, start_on_terminal
 
 _RESTART_SECONDS = 0.5
 _HANG_UP_SECONDS = 1.5

@@ -11,11 +11,12 @@ import uuid
 from pathlib import Path
 
 from onggi_common.agents import files, lines
+from onggi_common.agents.builtin.kimchi import CONFIG, Kimchi
 from onggi_common.agents.interface import AgentError, Place
-from onggi_common.agents.kimchi import CONFIG, Kimchi
 from onggi_common.channel.calls import CallError
 from onggi_common.home.files import replace_privately
-from onggi_worker import environment, history
+from onggi_worker import history
+from onggi_worker.system import environment
 
 _MISSING = (
     "kimchi is not installed in this workspace, so this is a shell. "

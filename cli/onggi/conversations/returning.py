@@ -18,7 +18,8 @@ from onggi.conversations.pulled import Pulled
 from onggi.conversations.remote import Remote, Reply, senseless, unpacked
 from onggi.errors import OnggiError
 from onggi.output import listing, note, printable
-from onggi_common.agents import merging, registry
+from onggi_common.agents import merge
+from onggi_common.agents import registry
 from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in
 from onggi_common.sync.names import has_git
@@ -108,7 +109,7 @@ def _is_home(held: Held, key: sent.Key, place: Place) -> bool:
     bundle, turns = fetched
     arriving = adapter.messages(bundle)[:turns]
     return bool(
-        merging.survey(adapter, place, bundle.id, arriving, adapter.messages, "home").complete
+        merge.survey(adapter, place, bundle.id, arriving, adapter.messages, "home").complete
     )
 
 
@@ -172,7 +173,7 @@ def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announc
     messages = adapter.messages(bundle)
     if not len(messages) - 1 <= turns <= len(messages):
         raise senseless()
-    copies = merging.survey(adapter, place, bundle.id, messages[:turns], adapter.messages, "home")
+    copies = merge.survey(adapter, place, bundle.id, messages[:turns], adapter.messages, "home")
     if copies.complete:
         if announce:
             note(f"The {adapter.title} conversation here has all of the workspace's messages.")
@@ -184,7 +185,7 @@ def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announc
     safe = adapter.disarm(place, bundle, copies.outdated or adapter.export(place, bundle.id))
     if adapter.messages(safe) != messages:
         raise OnggiError("It would lose messages on the way, so it stays in the workspace.")
-    conversation, stored = merging.store(adapter, place, safe, id)
+    conversation, stored = merge.store(adapter, place, safe, id)
     note(f"Brought the {adapter.title} conversation home: {len(stored)} messages.")
     if copies.diverged or busy:
         why = f"{adapter.title} is running here" if busy else "It moved on at both ends"

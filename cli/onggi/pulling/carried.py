@@ -17,7 +17,7 @@ from pathlib import Path
 
 from onggi.pulling.branches import KEPT
 from onggi_common.home.files import replace_privately
-from onggi_common.home.flushing import flush_folder
+from onggi_common.home.flush import flush_folder
 from onggi_common.home.paths import state_directory
 from onggi_common.trees import stashes
 from onggi_common.trees.files import Disk

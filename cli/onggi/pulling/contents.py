@@ -10,7 +10,7 @@ from pathlib import Path
 from onggi.pulling import plumbing
 from onggi.trees import folders
 from onggi.trees.survey import Survey
-from onggi_common.home.flushing import flush_paths
+from onggi_common.home.flush import flush_paths
 from onggi_common.trees.files import has_content
 from onggi_common.trees.state import FILES, Section, State, prefixes
 

@@ -25,7 +25,7 @@ from onggi.pulling.outcome import Outcome
 from onggi.sync.unignoring import holding_back
 from onggi.template_guard import watching
 from onggi_common.home.files import flush
-from onggi_common.home.flushing import flush_folder, flush_paths
+from onggi_common.home.flush import flush_folder, flush_paths
 from onggi_common.trees.files import Disk, digest, is_contained
 from onggi_common.trees.git import Repository
 from onggi_common.trees.state import FILES, Changes, parents, prefixes, save_record

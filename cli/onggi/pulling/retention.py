@@ -18,7 +18,7 @@ from onggi.output import note
 from onggi.pulling import entries
 from onggi.pulling.entries import Entry
 from onggi.trees import folders
-from onggi_common.home.flushing import flush_folder
+from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import FILES, Section, save_record
 

@@ -23,7 +23,7 @@ from onggi.pulling.journal import Journal
 from onggi.pulling.outcome import STAGED, Outcome, Report
 from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
-from onggi_common.home.flushing import flush_folder
+from onggi_common.home.flush import flush_folder
 from onggi_common.trees import git
 from onggi_common.trees.files import DIRECTORY, digest
 from onggi_common.trees.git import Repository, TreeError, records, terminated

@@ -18,7 +18,7 @@ from onggi.progress import transfer_progress
 from onggi.ssh import Ssh
 from onggi.sync.remote import complaint
 from onggi.trees.copying import follow_progress
-from onggi_common.sync.placing import BASIS
+from onggi_common.sync.placement import BASIS
 
 
 def send(ssh: Ssh, root: str, sizes: Mapping[str, int], staging: str) -> None:

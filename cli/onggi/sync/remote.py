@@ -13,7 +13,7 @@ from onggi.ssh import Ssh
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.listing import MOST_PATHS, Entry, Kind, Listing
 from onggi_common.sync.names import is_name, parent
-from onggi_common.sync.placing import Placed, Write
+from onggi_common.sync.placement import Placed, Write
 
 _MOST_REPLY_BYTES = 256 << 20
 _KINDS = {kind.value: kind for kind in Kind}

@@ -7,7 +7,7 @@ from onggi.sync.planning import Plan
 from onggi.trees.withholding import notice
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import has_git
-from onggi_common.sync.placing import Placed
+from onggi_common.sync.placement import Placed
 
 
 @dataclass(frozen=True)

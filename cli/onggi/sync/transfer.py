@@ -26,7 +26,7 @@ from onggi.trees.git import reported
 from onggi.trees.locking import exclusive
 from onggi.trees.withholding import Rules
 from onggi_common.home.paths import config_directory, state_directory
-from onggi_common.sync import listing, placing
+from onggi_common.sync import listing, placement
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
 from onggi_common.sync.names import has_git, lineage, parent
 from onggi_common.sync.patterns import Patterns
@@ -114,7 +114,7 @@ class _Sync:
         if not self._request.up:
             guard(plan, target, self._here.root, self._ignores.top(self._here.root))
         conflicts = self._conflicts(plan, target, exchanges.digests())
-        placed = placing.Placed()
+        placed = placement.Placed()
         if not self._request.dry_run:
             placed, values = self._carry_out(plan)
             agreed: Edits = {
@@ -209,7 +209,7 @@ class _Sync:
         found = zip(paths, map(str, now), strict=True)
         return [path for path, value in found if value != exchanged[self._pair(path)]]
 
-    def _done(self, plan: planning.Plan, placed: placing.Placed, values: Edits) -> Edits:
+    def _done(self, plan: planning.Plan, placed: placement.Placed, values: Edits) -> Edits:
         """What both ends now hold where the sync changed the target."""
         done: Edits = dict.fromkeys(plan.removals)
         disk = Disk(Path(self._here.root))
@@ -223,14 +223,14 @@ class _Sync:
                     done[path] = values[local]
         return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
-    def _carry_out(self, plan: planning.Plan) -> tuple[placing.Placed, Edits]:
+    def _carry_out(self, plan: planning.Plan) -> tuple[placement.Placed, Edits]:
         """Also gives the values of this machine's copies of the files."""
         writes = [
-            placing.Write(plan.beside.get(path, path), self._origin(path), entry)
+            placement.Write(plan.beside.get(path, path), self._origin(path), entry)
             for path, entry in plan.writes.items()
         ]
         if not writes and not plan.removals:
-            return placing.Placed(), {}
+            return placement.Placed(), {}
         sizes = {each.origin: each.entry.size for each in writes if each.entry.kind == Kind.FILE}
         here, there = self._here.root, self._there.root
         if self._request.up:
@@ -239,12 +239,12 @@ class _Sync:
                 copying.send(self._ssh, here, sizes, staging)
                 return self._remote.place(there, staging, plan.removals, writes), hashing.values()
         state = state_directory()
-        with placing.staging_folder(state, here, sizes) as staging:
+        with placement.staging_folder(state, here, sizes) as staging:
             copying.fetch(self._ssh, there, sizes, staging)
             ignore_like_originals(Path(here), plan.beside.values())
             changing = [*plan.writes, *plan.removals]
             with watching(Path(here), changing), holding_back(Path(here), changing):
-                placed = placing.place(here, staging, plan.removals, writes, state)
+                placed = placement.place(here, staging, plan.removals, writes, state)
         files = [path for path, entry in plan.writes.items() if entry.kind == Kind.FILE]
         return placed, Hashing(here, files).values()
 

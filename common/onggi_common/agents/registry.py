@@ -10,12 +10,12 @@ from onggi_common.agents.interface import Adapter, AgentError
 
 # Each name's module in this package, and its class there.
 BUILT_IN = {
-    "pi": ("pi", "Pi"),
-    "kimchi": ("kimchi", "Kimchi"),
-    "kajicode": ("kajicode", "KajiCode"),
-    "claude": ("claude", "Claude"),
-    "codex": ("codex", "Codex"),
-    "opencode": ("opencode", "OpenCode"),
+    "pi": ("builtin.pi.adapter", "Pi"),
+    "kimchi": ("builtin.kimchi", "Kimchi"),
+    "kajicode": ("builtin.kajicode.adapter", "KajiCode"),
+    "claude": ("builtin.claude.adapter", "Claude"),
+    "codex": ("builtin.codex.adapter", "Codex"),
+    "opencode": ("builtin.opencode.adapter", "OpenCode"),
 }
 
 Description = Mapping[str, Any]

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
-from onggi_worker import git_logins
 from onggi_worker.acp import open_turns
 from onggi_worker.acp.session import AcpSession
 from onggi_worker.arguments import directory, optional_text, session_name
-from onggi_worker.environment import user_environment
+from onggi_worker.git import logins
 from onggi_worker.sessions.commands import given_command, kimchi_command
+from onggi_worker.system.environment import user_environment
 
 MAX_SESSIONS = 32
 
@@ -54,7 +54,7 @@ class AcpSessions:
         guest = optional_text(arguments, "guest")
         spare = self._spare() if len(self.sessions) >= MAX_SESSIONS else None
         session = self.sessions[name] = AcpSession(name, cwd, command, guest, finished=finished)
-        git_logins.notice_remotes()
+        logins.notice_remotes()
         try:
             if spare:
                 await self.sessions.pop(spare.name).delete()

@@ -7,7 +7,7 @@ A full disk costs only that knowledge, and never the turn.
 import contextlib
 from pathlib import Path
 
-from onggi_worker.environment import in_home
+from onggi_worker.system.environment import in_home
 
 KILLED = 137  # as a shell reports SIGKILL
 _FOLDER = ".local/state/onggi/open-turns.v1"

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import NamedTuple
 
-from onggi_worker import proc
 from onggi_worker.activity.processes import KEEPER, Process
 from onggi_worker.activity.waits import waits_of
+from onggi_worker.system import proc
 
 # These serve a socket, but hide their descriptors even from their own user.
 _KEY_AGENTS = ("ssh-agent", "gpg-agent")

@@ -4,7 +4,7 @@ import os
 import signal
 from dataclasses import dataclass
 
-from onggi_worker import proc
+from onggi_worker.system import proc
 
 KEEPER = 1
 SHELLS = frozenset({"sh", "ash", "bash", "dash", "fish", "ksh", "nu", "tcsh", "zsh"})

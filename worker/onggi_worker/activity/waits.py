@@ -8,7 +8,8 @@ import socket
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from onggi_worker import keeper_link, proc
+from onggi_worker import keeper_link
+from onggi_worker.system import proc
 
 # A `sleep` is for a time alone, and `nothing` ends only with a signal.
 Kind = Literal["child", "descriptors", "lock", "nothing", "read", "sleep", "unknown"]

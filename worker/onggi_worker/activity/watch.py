@@ -18,9 +18,9 @@ from onggi_common.channel.framing import Message
 from onggi_worker.activity import marks
 from onggi_worker.activity.jobs import Jobs
 from onggi_worker.activity.meter import Meter
-from onggi_worker.activity.naming import mortal_programs
 from onggi_worker.activity.processes import KEEPER, every_process
-from onggi_worker.activity.waiting import waiting_work
+from onggi_worker.activity.program_names import mortal_programs
+from onggi_worker.activity.waiting_work import waiting_work
 
 _MOST_NAMED = 8
 _LONG_CALLS = {

@@ -16,18 +16,18 @@ from typing import Any
 
 from onggi_common.agents.interface import AgentError
 from onggi_common.trees.wire import Wire
-from onggi_worker.agents.leaving import export, list_conversations
+from onggi_worker.agents.export import export, list_conversations
 
 
 def _answer(request: dict[str, Any]) -> dict[str, Any]:
     # The first two load asyncio, for which a pull need not wait.
     match request["operation"]:
         case "ready":
-            from onggi_worker.agents.readying import ready
+            from onggi_worker.agents.install import ready
 
             return ready(request)
         case "arrive":
-            from onggi_worker.agents.arriving import arrive
+            from onggi_worker.agents.receive import arrive
 
             return arrive(request)
         case operation:

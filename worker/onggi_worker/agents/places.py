@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from onggi_common.agents.interface import Adapter, Place
-from onggi_worker.environment import user_environment
+from onggi_worker.system.environment import user_environment
 
 
 def place_for(adapter: Adapter, cwd: str) -> Place:

@@ -6,7 +6,7 @@ import sys
 
 from onggi_worker.runs import processes
 from onggi_worker.runs.folder import Folder
-from onggi_worker.runs.launching import CANCEL, INTERRUPTIONS
+from onggi_worker.runs.launcher import CANCEL, INTERRUPTIONS
 from onggi_worker.runs.loop import Runner
 
 

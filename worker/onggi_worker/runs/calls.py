@@ -24,10 +24,10 @@ from typing import IO
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
-from onggi_worker import git_logins
+from onggi_worker.git import logins
 from onggi_worker.runs import requests
 from onggi_worker.runs.folder import Folder
-from onggi_worker.runs.launching import CANCEL, launch, signal_runner, true_state
+from onggi_worker.runs.launcher import CANCEL, launch, signal_runner, true_state
 from onggi_worker.runs.log import shortened
 from onggi_worker.runs.plumbing import ChangesError
 
@@ -54,7 +54,7 @@ async def _start(arguments: Message, _channel: Channel) -> Message:
             folder.create(request)
         except OSError as error:
             raise CallError("failed", f"cannot start the run: {error.strerror}") from error
-        git_logins.notice_remotes()
+        logins.notice_remotes()
         with folder.locked() as lock:
             assert lock is not None
             launch(folder, lock)
@@ -74,7 +74,7 @@ async def _resume(arguments: Message, _channel: Channel) -> Message:
             raise CallError("failed", f"cannot resume the run: {error.strerror}") from error
         folder.patch.unlink(missing_ok=True)
         folder.save(state)
-        git_logins.notice_remotes()
+        logins.notice_remotes()
         launch(folder, lock)
     return _state(folder)
 

@@ -23,7 +23,7 @@ from onggi_common.trees.repositories import GITLINK
 from onggi_worker.runs import omissions
 from onggi_worker.runs.patches import Difference, Submodule
 from onggi_worker.runs.plumbing import ChangesError, OwnGit, ask, git, is_ignored
-from onggi_worker.trees.leftovers import Rebuildable
+from onggi_worker.trees.left_behind import Rebuildable
 
 _VERSION = 2
 _NO_CONVERSIONS = "* -text -filter -ident !working-tree-encoding !diff\n"

@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.home.files import replace_privately
-from onggi_worker.environment import in_home
 from onggi_worker.runs.log import Log, shortened
+from onggi_worker.system.environment import in_home
 
 _RUNS = ".local/state/onggi/runs.v1"
 _STATE_BYTES = 8192

@@ -16,15 +16,15 @@ from pathlib import Path
 from onggi_common.agents.events import Reader
 from onggi_common.agents.interface import AgentError
 from onggi_common.channel.framing import Message
-from onggi_worker import authors
-from onggi_worker.environment import user_environment
+from onggi_worker.git import authors
 from onggi_worker.runs import processes
 from onggi_worker.runs.changes import Changes
 from onggi_worker.runs.folder import Folder
-from onggi_worker.runs.hearing import Excerpt, Hearing
 from onggi_worker.runs.originals import Originals
+from onggi_worker.runs.output_parser import Excerpt, Hearing
 from onggi_worker.runs.plumbing import ChangesError
 from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
+from onggi_worker.system.environment import user_environment
 
 _MOST_NAMED = 10
 PATIENCE = 3  # Turns in a row that fail, or change nothing.

@@ -17,7 +17,7 @@ from onggi_common.trees.files import Disk
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, load_record
 from onggi_common.trees.wire import sandbox_store
-from onggi_worker.runs.naming import named_files
+from onggi_worker.runs.check_files import named_files
 
 _ABSENT = ".absent"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from onggi_worker.environment import plain_environment
+from onggi_worker.system.environment import plain_environment
 
 _UNOPENED = re.compile(r"^warning: could not open directory '(.*)/': ", re.MULTILINE)
 

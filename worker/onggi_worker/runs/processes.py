@@ -17,8 +17,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from onggi_worker import proc
-from onggi_worker.spawning import end_with_parent, offer_to_oom_killer, shell_status
+from onggi_worker.system import proc
+from onggi_worker.system.spawn import end_with_parent, offer_to_oom_killer, shell_status
 
 MARK = "ONGGI_RUN"
 _PR_SET_CHILD_SUBREAPER = 36

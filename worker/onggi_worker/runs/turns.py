@@ -5,9 +5,9 @@ from pathlib import Path
 from onggi_common.agents import registry
 from onggi_common.agents.interface import AgentError, Conversation, Headless
 from onggi_worker.agents.places import place_for
-from onggi_worker.environment import user_environment
 from onggi_worker.runs.folder import Request, State
 from onggi_worker.runs.log import shortened
+from onggi_worker.system.environment import user_environment
 
 # Linux takes 128 KiB in one variable.
 MAX_COMMAND_PROMPT_BYTES = 120 * 2**10

@@ -10,7 +10,7 @@ import asyncio
 import contextlib
 from pathlib import Path
 
-from onggi_worker.proc import directory_of, members, pids, strings_of, variables_of
+from onggi_worker.system.proc import directory_of, members, pids, strings_of, variables_of
 
 STILL_SECONDS = 5
 _PATIENCE_SECONDS = 1  # the controller gives a listing 2

@@ -8,14 +8,14 @@ import select
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
-from onggi_worker import git_logins
 from onggi_worker.acp.calls import AcpSessions
 from onggi_worker.arguments import directory, integer, optional_text, session_name, text
+from onggi_worker.git import logins
 from onggi_worker.sessions.commands import given_command, kimchi_command
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
-from onggi_worker.sessions.reviving import revive
+from onggi_worker.sessions.restore import revive
 from onggi_worker.sessions.session import Session
 
 MAX_VIEWERS = 32
@@ -65,7 +65,7 @@ async def _revive(registry: Registry, arguments: Message, _channel: Channel) -> 
 async def _create(registry: Registry, arguments: Message, _channel: Channel) -> Message | None:
     command = given_command(arguments)
     name, cwd = session_name(arguments), directory(arguments)
-    git_logins.notice_remotes()
+    logins.notice_remotes()
     agent = optional_text(arguments, "agent")
     if arguments.get("stock"):
         from onggi_worker.kimchi import note_upload  # Slow, and not needed to boot.

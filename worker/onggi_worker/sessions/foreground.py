@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from onggi_worker.proc import directory_of, members, stat_of, strings_of, variables_of
 from onggi_worker.sessions.saved import SavedAgent
+from onggi_worker.system.proc import directory_of, members, stat_of, strings_of, variables_of
 
 _SHELLS = ("bash", "sh", "dash", "zsh", "fish")
 _NAMING_WORDS = ("--session", "--resume", "resume")

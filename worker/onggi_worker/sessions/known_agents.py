@@ -8,8 +8,8 @@ from typing import Any
 from onggi_common.agents import registry
 from onggi_common.agents.interface import Adapter, AgentError
 from onggi_common.home.files import replace_privately
-from onggi_worker.environment import in_home
 from onggi_worker.sessions.saved import read_json
+from onggi_worker.system.environment import in_home
 
 _FILE = ".local/state/onggi/agents.v1.json"
 

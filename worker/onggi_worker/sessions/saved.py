@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from onggi_worker.arguments import is_text
-from onggi_worker.environment import are_variables, in_home
+from onggi_worker.system.environment import are_variables, in_home
 
 FOLDER = ".local/state/onggi/tabs.v1"
 MAX_FILE_BYTES = 2**20

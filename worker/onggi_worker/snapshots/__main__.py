@@ -13,10 +13,10 @@ from typing import IO
 import zstandard
 
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
-from onggi_worker.snapshots.packing import pack
-from onggi_worker.snapshots.pausing import NO_PROGRAMS, SandboxPrograms
-from onggi_worker.snapshots.unpacking import check, unpack
-from onggi_worker.spawning import end_with_parent
+from onggi_worker.snapshots.packer import pack
+from onggi_worker.snapshots.pause import NO_PROGRAMS, SandboxPrograms
+from onggi_worker.snapshots.unpacker import check, unpack
+from onggi_worker.system.spawn import end_with_parent
 
 _MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
 

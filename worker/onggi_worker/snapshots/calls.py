@@ -17,7 +17,7 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_worker import keeper_link
 from onggi_worker.snapshots import widened
-from onggi_worker.spawning import offer_to_oom_killer
+from onggi_worker.system.spawn import offer_to_oom_killer
 
 _CHUNK_BYTES = 2**20
 # A controller that vanished without a word must not keep its turn for ever.

@@ -15,10 +15,10 @@ import subprocess
 import termios
 import threading
 
-from onggi_worker import authors
-from onggi_worker.environment import plain_environment, user_environment
-from onggi_worker.spawning import shell_status
+from onggi_worker.git import authors
 from onggi_worker.ssh.descriptors import Descriptor
+from onggi_worker.system.environment import plain_environment, user_environment
+from onggi_worker.system.spawn import shell_status
 
 # Set by the child itself, so that it holds before anything forks. When memory runs out, the
 # kernel then takes the user's program and not the way in.

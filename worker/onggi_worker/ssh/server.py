@@ -17,8 +17,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 from onggi_worker.activity import marks
-from onggi_worker.ssh.forwarding import forward
 from onggi_worker.ssh.host_key import given_seed
+from onggi_worker.ssh.port_forward import forward
 from onggi_worker.ssh.sessions import run_session
 
 

@@ -11,7 +11,7 @@ from onggi_common.sandbox import GUEST_VARIABLE
 from onggi_worker.activity import marks
 from onggi_worker.ssh.children import Child
 from onggi_worker.ssh.descriptors import Descriptor
-from onggi_worker.ssh.flushing import flush_after
+from onggi_worker.ssh.flush import flush_after
 
 Reader = asyncssh.SSHReader[bytes]
 Writer = asyncssh.SSHWriter[bytes]

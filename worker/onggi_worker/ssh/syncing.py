@@ -12,7 +12,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from onggi_common.sync import listing, placing
+from onggi_common.sync import listing, placement
 from onggi_common.trees.git import TreeError
 from onggi_worker.trees.mending import mend
 
@@ -25,18 +25,18 @@ def _answer(request: dict[str, Any], state: Path, cleanup: contextlib.ExitStack)
             return listing.kind_of(path)
         case {"call": "scan", "root": root, "only": only, "patterns": patterns, "skip": skip}:
             mend()
-            private = [os.path.realpath(placing.store(state))]
+            private = [os.path.realpath(placement.store(state))]
             return listing.scan(root, only, patterns, private, set(skip).intersection)
         case {"call": "digests", "root": root, "paths": paths}:
             return listing.digests(root, paths)
         case {"call": "stage", "root": root, "files": files}:
-            return cleanup.enter_context(placing.staging_folder(state, root, files))
+            return cleanup.enter_context(placement.staging_folder(state, root, files))
         case {"call": "place", "root": root, "staging": staging, "removals": removals}:
             writes = [
-                placing.Write(path, origin, listing.Entry(*entry))
+                placement.Write(path, origin, listing.Entry(*entry))
                 for path, origin, entry in request["writes"]
             ]
-            return dataclasses.asdict(placing.place(root, staging, removals, writes, state))
+            return dataclasses.asdict(placement.place(root, staging, removals, writes, state))
     raise OSError(f"unknown call {request.get('call')}")
 
 

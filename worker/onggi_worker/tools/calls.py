@@ -7,8 +7,13 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
 from onggi_worker.arguments import is_text
-from onggi_worker.environment import MIRROR_VARIABLES, TEMPLATE_VARIABLES, are_variables, in_home
-from onggi_worker.tools.installing import Installation
+from onggi_worker.system.environment import (
+    MIRROR_VARIABLES,
+    TEMPLATE_VARIABLES,
+    are_variables,
+    in_home,
+)
+from onggi_worker.tools.install_job import Installation
 
 _FILES = {"env": TEMPLATE_VARIABLES, "mirrors": MIRROR_VARIABLES}
 

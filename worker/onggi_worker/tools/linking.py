@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 from onggi_common.home.files import replace_privately
-from onggi_worker.environment import LAUNCHERS, TOOL_VARIABLES, in_home, install_environment
+from onggi_worker.system.environment import LAUNCHERS, TOOL_VARIABLES, in_home, install_environment
 
 
 def _ask_mise(*arguments: str) -> str:

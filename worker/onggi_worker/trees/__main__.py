@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.wire import BusyError, Wire, sandbox_store
-from onggi_worker.trees.receiving import receive
+from onggi_worker.trees.receiver import receive
 
 
 def main() -> None:

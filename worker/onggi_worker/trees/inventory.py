@@ -9,7 +9,7 @@ from onggi_common.trees.files import DIRECTORY, has_content
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC
 from onggi_common.trees.state import FILES, Edits, Section, owner_of
-from onggi_worker.trees.looking import Look
+from onggi_worker.trees.local_state import Look
 
 
 def commits_by_name(

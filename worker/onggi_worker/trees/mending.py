@@ -17,13 +17,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from onggi_common.home.flushing import FEW, flush_folder, flush_paths
+from onggi_common.home.flush import FEW, flush_folder, flush_paths
 from onggi_common.trees import git
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import load_record, parents, save_record
 from onggi_worker.trees import unflushed
-from onggi_worker.trees.unpacking import Made, PackedFile, start_git, unpack
+from onggi_worker.trees.blob_files import Made, PackedFile, start_git, unpack
 
 
 class _Marked(NamedTuple):

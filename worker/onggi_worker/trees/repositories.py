@@ -15,9 +15,9 @@ from onggi_common.trees.repositories import (
     tips,
 )
 from onggi_common.trees.state import Edits, Section
-from onggi_worker.trees import indexing
-from onggi_worker.trees.comparing import Plan
-from onggi_worker.trees.staging import Staging
+from onggi_worker.trees import index_editor
+from onggi_worker.trees.comparison import Plan
+from onggi_worker.trees.staging_area import Staging
 
 _LFS_FILTER = {f"filter.lfs.{key}": f"{value}\0" for key, value in lfs.FILTER.items()}
 
@@ -31,7 +31,7 @@ def update(
     settings = dict(edits("config"))
     if edits("control").get(GLOBAL_ATTRIBUTES):
         settings["core.attributesfile"] = f".git/{GLOBAL_ATTRIBUTES}\0"
-    if edits("lfs") and indexing.has_lfs():
+    if edits("lfs") and index_editor.has_lfs():
         settings |= _LFS_FILTER
     _write_config(repository, settings)
     _write_shallow(repository, edits("shallow"))
@@ -49,7 +49,7 @@ def update(
         _log_checkout(repository, entry)
     if edits("index"):
         base, made = plan.base.get(f"index:{prefix}", {}), {} if prefix else staging.made
-        indexing.update(repository, edits("index"), base, plan.root / prefix, made)
+        index_editor.update(repository, edits("index"), base, plan.root / prefix, made)
 
 
 def written(plan: Plan, prefix: str) -> Iterator[str]:

@@ -31,11 +31,11 @@ from onggi_common.trees import git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
 from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_worker.trees.digest_cache import RememberingDisk
+from onggi_worker.trees.extras import Sidework
 from onggi_worker.trees.inventory import Inventory, commits_by_name
-from onggi_worker.trees.looking import Look
+from onggi_worker.trees.local_state import Look
 from onggi_worker.trees.mending import mend
-from onggi_worker.trees.remembering import RememberingDisk
-from onggi_worker.trees.sidework import Sidework
 
 _BLOCK_BYTES = 2**18
 _MOST_COMMITS = 100_000

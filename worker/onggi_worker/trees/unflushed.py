@@ -26,7 +26,7 @@ def main() -> None:
     time.sleep(DELAY_SECONDS)
     from pathlib import Path
 
-    from onggi_common.home.flushing import flush_file_system
+    from onggi_common.home.flush import flush_file_system
 
     flush_file_system(Path(folder()))
     os.unlink(mark)

@@ -13,13 +13,13 @@ import os
 import sys
 from pathlib import Path
 
-from onggi_common.home.flushing import flush_folder
+from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.landmarks import landmarks
 from onggi_common.trees.state import FILES, load_record, save_record
 from onggi_common.trees.wire import Wire, sandbox_store
-from onggi_worker.trees.looking import Look
+from onggi_worker.trees.local_state import Look
 
 _FOLDER = "uploads-v1"
 _LARGEST_COPY = 8 * 2**20  # a pull merges no larger file by lines

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from onggi_common.trees.git import Repository, TreeError, git, records, terminated, worktrees
 from onggi_common.trees.repositories import read_text
-from onggi_worker.trees.leftovers import Rebuildable
+from onggi_worker.trees.left_behind import Rebuildable
 
 _CHECKOUT = re.compile(r"checkout: moving from (?:([0-9a-f]{40,64}) to )?")
 

@@ -17,7 +17,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi_common import mise
-from onggi_common.home.flushing import flush_file_system
+from onggi_common.home.flush import flush_file_system
 from onggi_controller.runtimes.local import host, interpreter
 from onggi_controller.runtimes.local.removal import remove_tree
 

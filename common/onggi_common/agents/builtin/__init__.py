@@ -1,0 +1,1 @@
+"""The agents that Onggi knows, with one module or folder for each."""

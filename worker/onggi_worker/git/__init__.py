@@ -1,0 +1,1 @@
+"""Git in a sandbox: cloning, logins and authors."""

@@ -1,0 +1,45 @@
+"""The `broker` call: the certificates that programs trust, and the placeholders that they get.
+
+All of it is kept in memory, as the volume may be full, and is sent again at each boot. The paths
+never change, so a program that a running session starts later sees the newest certificates.
+"""
+
+import json
+from pathlib import Path
+
+from onggi_common import authorities
+from onggi_common.channel.calls import CallError, Channel
+from onggi_common.channel.framing import Message
+from onggi_common.home.files import replace_privately
+from onggi_worker.arguments import optional_text
+from onggi_worker.git import authors, logins
+from onggi_worker.system import environment
+
+
+async def broker(arguments: Message, _channel: Channel) -> Message:
+    match arguments:
+        case {
+            "certificates": str(certificates),
+            "variables": variables,
+            "gitLogins": list(logins),
+        } if environment.are_variables(variables):
+            pass
+        case _:
+            raise CallError("invalid", "broker takes certificates, variables and gitLogins")
+    public = authorities.system_bundle()
+    try:
+        _save(public, certificates, variables)
+        gateway = {"endpoint": arguments.get("modelEndpoint", "")}
+        replace_privately(Path(environment.MODEL_GATEWAY), json.dumps(gateway))
+        git_logins.apply(logins)
+    except OSError as error:
+        raise CallError("failed", f"cannot save the placeholders: {error.strerror}") from error
+    await authors.note_owner(optional_text(arguments, "owner"))
+    return {"publicAuthorities": authorities.count(public)}
+
+
+def _save(public: str, certificates: str, variables: object) -> None:
+    Path(environment.BROKERED).mkdir(exist_ok=True)
+    replace_privately(Path(environment.OUR_CERTIFICATES), certificates)
+    replace_privately(Path(environment.ALL_CERTIFICATES), f"{public}\n{certificates}")
+    replace_privately(Path(environment.PLACEHOLDERS), json.dumps(variables))

@@ -1,0 +1,69 @@
+"""The command that returns a tab's agent to its conversation. It never holds a prompt.
+
+No agent says which conversation it has open. So it is the latest that was written between the
+agent's start and its last drawing, and that no other tab has taken; or else the one it was given,
+which comes first where two share a directory.
+"""
+
+import contextlib
+import itertools
+from pathlib import Path
+
+from onggi_common.agents.interface import Adapter, Conversation, Place
+from onggi_common.channel.calls import CallError
+from onggi_worker import kimchi
+from onggi_worker.sessions.known_agents import adapters
+from onggi_worker.sessions.saved import SavedAgent
+from onggi_worker.system.environment import user_environment
+
+_MOST_CONSIDERED = 32
+_ROUNDING_SECONDS = 1  # an archive may keep whole seconds
+_WRITING_SECONDS = 2
+# The trap keeps Ctrl+C from ending the shell along with the agent.
+_THEN_A_SHELL = 'trap : INT; "$@"; exec "$0" -l'
+_OR_A_SHELL = 'trap : INT; "$@" || exec "$0" -l'
+
+
+def commands(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
+    """By tab, the agent's title and its command. One that cannot be resumed is left out."""
+    known, taken, found = adapters(), set[str](), {}
+    for tab, agent in sorted(agents.items(), key=lambda item: -item[1].drew_at):
+        others = {each.named for each in agents.values()} - {agent.named, ""}
+        shared = (
+            sum((each.name, each.cwd) == (agent.name, agent.cwd) for each in agents.values()) > 1
+        )
+        with contextlib.suppress(Exception):  # The agent's files may hold anything.
+            adapter = known[agent.name]
+            variables = agent.variables | adapter.environment()
+            place = Place(Path.home(), Path(agent.cwd), user_environment() | variables)
+            if conversation := _conversation(adapter, place, agent, taken | others, shared):
+                taken.add(conversation.id)
+            if agent.name == "kimchi":
+                with contextlib.suppress(CallError, OSError):  # for its key's new placeholder
+                    kimchi.launch(tab, agent.cwd, "PTY", agent.yolo)
+            argv = ["env", *(f"{name}={value}" for name, value in variables.items())]
+            argv += adapter.command(place, conversation, None, agent.yolo)
+            shell = place.env.get("SHELL", "/bin/sh")
+            # One that was typed may be on a PATH that only the shell's own files set.
+            through = ["-lic", _THEN_A_SHELL] if agent.typed else ["-c", _OR_A_SHELL]
+            found[tab] = adapter.title, [shell, *through, shell, *argv]
+    return found
+
+
+def _conversation(
+    adapter: Adapter, place: Place, agent: SavedAgent, taken: set[str], shared: bool
+) -> Conversation | None:
+    latest_first = itertools.islice(adapter.conversations(place), _MOST_CONSIDERED)
+    free = [each for each in latest_first if taken.isdisjoint((each.id, str(each.path)))]
+    named = next((each for each in free if agent.named in (each.id, str(each.path))), None)
+    if not named and (path := Path(agent.named)).is_absolute() and path.is_file():
+        named = Conversation(agent.named, "", path.stat().st_mtime, path)  # kept elsewhere
+        free = sorted([*free, named], key=lambda each: -each.modified)
+    if named and shared:
+        return named
+    since = [each for each in free if each.modified > agent.started_at - _ROUNDING_SECONDS]
+    # One that changed while this agent stood still is likely a run's. It may write as it stops.
+    own = [c for c in since if not agent.drew_at + _WRITING_SECONDS < c.modified < agent.seen_at]
+    # One that was typed may have been told to continue, in arguments that it has since hidden.
+    choices = [*own, *filter(None, [named]), *since, *(free if agent.typed else [])]
+    return next(iter(choices), None)

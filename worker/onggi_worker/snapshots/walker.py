@@ -1,0 +1,288 @@
+"""One walk of the home, which writes whatever makes the stream match it. It needs no free disk.
+
+A folder comes before what it holds, and the last entry of a name wins. Programs may be running:
+what they disturb is left to the next walk. Anything else that cannot be read fails the whole pack.
+"""
+
+import contextlib
+import dataclasses
+import errno
+import os
+import re
+import stat
+import tarfile
+import time
+from collections.abc import Callable, Iterator, Set
+from dataclasses import dataclass, field
+
+from onggi_worker.snapshots import entries, file_reader, widened
+from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, shown
+from onggi_worker.snapshots.folders import Folder, open_file
+from onggi_worker.snapshots.sent import DOUBTFUL, Sent, SentFile, SentFolder, facts, stamp
+
+_BLOCK_BYTES = 2**16
+# A file's times are coarse, and a write sets them before its data lands.
+_RECENT_NS = 2 * 10**9
+_REPLACED = (errno.ELOOP, errno.ENOTDIR, errno.EINVAL, errno.ENXIO)
+# The git that holds one does not come along, and no other would ever remove it.
+_GIT_LOCK = re.compile(
+    rb"(^|/)\.git/((modules|worktrees)/.+/)?"
+    rb"(index|HEAD|ORIG_HEAD|config|packed-refs|shallow|refs/.+)\.lock\Z"
+)
+
+
+@dataclass(slots=True)
+class _Level:
+    prefix: bytes
+    folder: Folder
+    sent: SentFolder
+    entry: Entry | None = None  # until this walk has written it
+    names: list[bytes] = field(default_factory=list)
+    stamps: dict[bytes, int] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class _Linked:
+    """A file with names yet to come."""
+
+    first: bytes
+    left: int
+    rewritten: bool  # by this walk, which parts it from its other names
+
+
+class Walk:
+    def __init__(
+        self, home: bytes, sent: Sent, write: Callable[[bytes], object], mapped: Set[int]
+    ) -> None:
+        """`mapped` has the inodes that programs write through memory, which sets no time."""
+        self._home, self._sent, self._output, self._mapped = home, sent, write, mapped
+        self._notes = widened.notes_name(home)
+        self._recent = time.time_ns() - _RECENT_NS
+        self._stack: list[_Level] = []
+        self._linked: dict[tuple[int, ...], _Linked] = {}
+        self.written = 0
+        self.unsettled = b""  # a path that changed while it was read
+
+    def run(self) -> None:
+        level, name = _Level(b"", Folder(-1, None), self._sent.home), b""
+        try:
+            level.folder = Folder.open(self._home, None)
+            self._stack.append(level)
+            self._list(level)
+            while self._stack:
+                if (level := self._stack[-1]).names:
+                    self._visit(level, name := level.names.pop())
+                else:
+                    level.sent.keep(level.stamps)
+                    self._stack.pop().folder.close()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            path = shown(level.prefix + name)
+            raise ArchiveError(f"cannot read {path}: {error.strerror}") from error
+        finally:
+            while self._stack:
+                self._stack.pop().folder.close()
+
+    def _list(self, level: _Level) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            level.names = level.folder.names()
+        level.stamps = level.sent.stamps()
+        for name in sorted(level.stamps.keys() - level.names):
+            self._remove(level, name)
+
+    def _visit(self, level: _Level, name: bytes) -> None:
+        try:
+            status = os.lstat(name, dir_fd=level.folder.descriptor)
+            if level.stamps.get(name) != stamp(status) or status.st_ino in self._mapped:
+                self._add(level, name, status)
+            elif status.st_nlink > 1:
+                self._keep_linked(level.prefix + name, status)
+        except FileNotFoundError:
+            self._remove(level, name)
+        except OSError as error:
+            if error.errno not in _REPLACED:
+                raise
+            self.unsettled = level.prefix + name
+
+    def _remove(self, level: _Level, name: bytes) -> None:
+        if level.stamps.pop(name, None) is not None:
+            level.sent.forget(name)
+            self._header(Entry(level.prefix + name, entries.REMOVAL, 0, 0))
+
+    def _add(self, level: _Level, name: bytes, status: os.stat_result) -> None:
+        path = level.prefix + name
+        if len(path) > entries.MAX_PATH_BYTES or len(self._stack) > entries.MAX_DEPTH:
+            raise ArchiveError(
+                f"{shown(path)} is over {entries.MAX_DEPTH} folders deep, or its path is over "
+                f"{entries.MAX_PATH_BYTES} bytes; move or remove it"
+            )
+        is_lock = name.endswith(b".lock") and _GIT_LOCK.search(path)
+        if is_lock or path == self._notes or stat.S_ISSOCK(status.st_mode):
+            self._remove(level, name)
+            return
+        widened.note(self._home, path, status)
+        entry = _entry(path, status)
+        if stat.S_ISDIR(status.st_mode):
+            self._enter(level, name, entry)
+            return
+        doubtful = status.st_ctime_ns > self._recent or status.st_ino in self._mapped
+        if linked := self._earlier_name(status):
+            self._link(entry, linked)
+            now = None
+        else:
+            # A file with several names is written whole, and its other names then follow it.
+            before = level.sent.files.get(name) if status.st_nlink == 1 else None
+            now = self._add_content(entry, status, level.folder.descriptor, before)
+            self._note_first_name(path, status, rewritten=True)
+        doubtful |= self.unsettled == path
+        level.stamps[name] = DOUBTFUL if doubtful else stamp(status)
+        level.sent.forget(name)
+        if now and status.st_nlink == 1 and (doubtful or entry.size >= CHUNK_BYTES):
+            level.sent.files[name] = now
+
+    def _enter(self, level: _Level, name: bytes, entry: Entry) -> None:
+        folder = Folder.open(name, level.folder.descriptor)
+        sent = level.sent.folders.setdefault(name, SentFolder())
+        self._stack.append(inner := _Level(entry.path + b"/", folder, sent, entry))
+        level.sent.files.pop(name, None)
+        level.stamps[name] = DOUBTFUL  # A folder's times say nothing of the files in it.
+        entry.kind, entry.attributes = tarfile.DIRTYPE, file_reader.attributes(folder.descriptor)
+        if sent.facts != (now := facts(entry)):
+            sent.facts = now
+            self._write_folders()
+        self._list(inner)
+
+    def _earlier_name(self, status: os.stat_result) -> _Linked | None:
+        if status.st_nlink > 1 and (linked := self._linked.get(_identity(status))):
+            linked.left -= 1
+            return linked if linked.left else self._linked.pop(_identity(status))
+        return None
+
+    def _note_first_name(self, path: bytes, status: os.stat_result, *, rewritten: bool) -> None:
+        if status.st_nlink > 1:
+            self._linked[_identity(status)] = _Linked(path, status.st_nlink - 1, rewritten)
+
+    def _keep_linked(self, path: bytes, status: os.stat_result) -> None:
+        """The file is unchanged, but another of its names may be in a folder that has moved."""
+        if not (linked := self._earlier_name(status)):
+            self._note_first_name(path, status, rewritten=False)
+        elif linked.rewritten:
+            self._link(_entry(path, status), linked)
+
+    def _link(self, entry: Entry, linked: _Linked) -> None:
+        entry.kind, entry.target = tarfile.LNKTYPE, linked.first
+        self._header(entry)
+
+    def _add_content(
+        self, entry: Entry, status: os.stat_result, parent: int, before: SentFile | None
+    ) -> SentFile:
+        name = entry.path.rpartition(b"/")[2]
+        if stat.S_ISLNK(status.st_mode):
+            entry.kind, entry.target = tarfile.SYMTYPE, os.readlink(name, dir_fd=parent)
+        elif stat.S_ISFIFO(status.st_mode):
+            entry.kind = tarfile.FIFOTYPE
+        elif stat.S_ISREG(status.st_mode):
+            descriptor = open_file(name, parent, entry.mode)
+            try:
+                return self._add_file(entry, descriptor, before)
+            finally:
+                os.close(descriptor)
+        else:
+            raise ArchiveError(f"{shown(entry.path)} is a device, which cannot be kept; remove it")
+        return self._add_small(entry, b"", before)
+
+    def _add_file(self, entry: Entry, descriptor: int, before: SentFile | None) -> SentFile:
+        opened = os.fstat(descriptor)
+        if not stat.S_ISREG(opened.st_mode):
+            raise OSError(errno.EINVAL, "it was replaced")
+        entry.attributes, entry.size = file_reader.attributes(descriptor), opened.st_size
+        if file_reader.has_holes(opened):
+            entry.sparse = file_reader.extents(descriptor, entry.size)
+        elif entry.size < CHUNK_BYTES:
+            # Read first, so that the header tells the truth about a file that is rewritten.
+            return self._add_small(entry, file_reader.read(descriptor, 0, entry.size), before)
+        now = SentFile(facts(entry), extents=entry.extents())
+        if before and before.can_become(entry):
+            self._patch(entry, descriptor, before, now)
+        else:
+            self._header(entry)
+            for offset, data in self._chunks(entry, descriptor):
+                now.blocks.extend(map(hash, _blocks(offset, data)))
+                self._write(data)
+            self._write(entries.padding(entry.stored_bytes()))
+        return now
+
+    def _add_small(self, entry: Entry, data: bytes, before: SentFile | None) -> SentFile:
+        entry.size = len(data)
+        if (now := SentFile(hash((facts(entry), data)))) != before:
+            self._header(entry)
+            self._write(data + entries.padding(entry.size))
+        return now
+
+    def _patch(self, entry: Entry, descriptor: int, before: SentFile, now: SentFile) -> None:
+        """Send only the blocks that differ, since a database changes few of its many."""
+        known, must_stamp = set(before.blocks), before.facts != now.facts
+        for offset, data in self._chunks(entry, descriptor):
+            blocks = {hash(each): each for each in _blocks(offset, data)}
+            now.blocks.extend(blocks)
+            if changed := [each for digest, each in blocks.items() if digest not in known]:
+                self._write_patch(entry, changed)
+                must_stamp = False
+        if must_stamp:
+            self._write_patch(entry, [])
+
+    def _write_patch(self, entry: Entry, blocks: list[tuple[int, bytes]]) -> None:
+        runs = [(offset, len(data)) for offset, data in blocks]
+        self._header(patch := dataclasses.replace(entry, kind=entries.PATCH, sparse=runs))
+        self._write(b"".join(data for _, data in blocks) + entries.padding(patch.stored_bytes()))
+
+    def _chunks(self, entry: Entry, descriptor: int) -> Iterator[tuple[int, bytes]]:
+        for start, length in entry.extents():
+            for offset in range(start, start + length, CHUNK_BYTES):
+                wanted = min(CHUNK_BYTES, start + length - offset)
+                try:
+                    data = file_reader.read(descriptor, offset, wanted)
+                except OSError as error:  # whichever it is, the entry cannot be begun again
+                    raise ArchiveError(
+                        f"cannot read {shown(entry.path)}: {error.strerror}"
+                    ) from error
+                if len(data) < wanted:
+                    self.unsettled = entry.path
+                yield offset, data.ljust(wanted, b"\0")
+
+    def _header(self, entry: Entry) -> None:
+        self._write_folders()
+        self._write_entry(entry)
+
+    def _write_folders(self) -> None:
+        """An unchanged folder is written again only to lead to a change inside it."""
+        if self._stack[-1].entry:
+            for level in self._stack:
+                if level.entry:
+                    self._write_entry(level.entry)
+                    level.entry = None
+
+    def _write_entry(self, entry: Entry) -> None:
+        self._sent.entries += 1
+        if self._sent.entries > entries.MAX_ENTRIES:
+            raise ArchiveError(f"the home holds over {entries.MAX_ENTRIES:,} files")
+        self._write(entries.header(entry))
+
+    def _write(self, data: bytes) -> None:
+        self.written += len(data)
+        self._output(data)
+
+
+def _entry(path: bytes, status: os.stat_result) -> Entry:
+    return Entry(path, tarfile.REGTYPE, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
+
+
+def _identity(status: os.stat_result) -> tuple[int, ...]:
+    # With the time and size, since a deleted file's number is soon used again.
+    return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _blocks(offset: int, data: bytes) -> Iterator[tuple[int, bytes]]:
+    for start in range(0, len(data), _BLOCK_BYTES):
+        yield offset + start, data[start : start + _BLOCK_BYTES]

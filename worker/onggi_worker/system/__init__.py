@@ -1,0 +1,1 @@
+"""Processes, and the environment that they start with."""

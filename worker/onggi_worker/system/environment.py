@@ -1,0 +1,95 @@
+"""The environments of a sandbox's programs.
+
+The user's programs get the installed tools, the operator's mirrors and the template's `env`, all
+kept on the volume. Ours (clones, transfers, installs) never get `env`, which a repository wrote.
+"""
+
+import json
+import os
+
+# The runtime starts the worker with these. Anything else is for the worker's interpreter alone.
+_INHERITED = ("HOME", "KIMCHI_SANDBOX", "LANG", "LOGNAME", "PATH", "SHELL", "USER")
+_OUR_COMMANDS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tools", "bin")
+
+# Below the home. The first three each hold a JSON object of variables.
+TEMPLATE_VARIABLES = ".local/state/onggi/env.v1.json"
+MIRROR_VARIABLES = ".local/state/onggi/mirrors.v1.json"
+TOOL_VARIABLES = ".local/state/onggi/tools.v1.json"
+LAUNCHERS = ".local/state/onggi/bin"
+
+# What the `broker` call leaves. In memory: the volume may be full, and /tmp gets cleaned out.
+BROKERED = "/dev/shm/.onggi"
+PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
+MODEL_GATEWAY = f"{BROKERED}/gateway.v1.json"
+OUR_CERTIFICATES = f"{BROKERED}/extra-ca.pem"
+ALL_CERTIFICATES = f"{BROKERED}/ca-bundle.pem"
+# The first is for OpenSSL, Go and Rust, and so for Python's ssl, httpx, uv and mise.
+_BUNDLE_VARIABLES = (
+    "SSL_CERT_FILE",
+    "AWS_CA_BUNDLE",
+    "CARGO_HTTP_CAINFO",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+)
+
+
+def in_home(path: str) -> str:
+    return os.path.join(os.environ["HOME"], path)
+
+
+def git_settings_path() -> str:
+    return f"{BROKERED}/gitconfig"
+
+
+def model_endpoint() -> str:
+    """The operator's gateway for Kimchi's models; empty for Kimchi's own."""
+    return _saved(MODEL_GATEWAY).get("endpoint", "")
+
+
+def plain_environment() -> dict[str, str]:
+    inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
+    return inherited | _trust() | {"GIT_CONFIG_SYSTEM": git_settings_path()}
+
+
+def _trust() -> dict[str, str]:
+    if not os.path.exists(ALL_CERTIFICATES):
+        return {}  # a missing file would leave programs trusting nothing
+    bundles = dict.fromkeys(_BUNDLE_VARIABLES, ALL_CERTIFICATES)
+    return bundles | {"NODE_EXTRA_CA_CERTS": OUR_CERTIFICATES, "DENO_CERT": OUR_CERTIFICATES}
+
+
+def install_environment() -> dict[str, str]:
+    return _with_tools(_saved(MIRROR_VARIABLES))
+
+
+def user_environment() -> dict[str, str]:
+    return _with_tools(_saved(MIRROR_VARIABLES) | _saved(TEMPLATE_VARIABLES) | _saved(PLACEHOLDERS))
+
+
+def _with_tools(variables: dict[str, str]) -> dict[str, str]:
+    plain, tools = plain_environment(), _saved(TOOL_VARIABLES)
+    folders = (_OUR_COMMANDS, in_home(LAUNCHERS), tools.get("PATH"), plain.get("PATH"))
+    return tools | variables | plain | {"PATH": ":".join(filter(None, folders))}
+
+
+def are_variables(value: object) -> bool:
+    """Whether a program can be started with these."""
+    try:
+        return isinstance(value, dict) and all(
+            name and "=" not in name and b"\0" not in os.fsencode(name + text)
+            for name, text in value.items()
+        )
+    except (TypeError, UnicodeEncodeError):
+        return False
+
+
+def _saved(path: str) -> dict[str, str]:
+    # A damaged file must not keep its owner from getting in to mend it.
+    try:
+        with open(in_home(path), "rb") as file:
+            saved = json.load(file)
+    except (OSError, ValueError):
+        return {}
+    return dict(saved) if are_variables(saved) else {}

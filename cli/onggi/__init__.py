@@ -5,6 +5,8 @@ The SDK's names load on first use, since every command and every ssh connection 
 
 TYPE_CHECKING = False  # spares the import of `typing`
 if TYPE_CHECKING:
+    from onggi.api.models import Session, Share, Snapshot, TrashedWorkspace, Workspace
+    from onggi.api.run_models import Event, Run, UsageRow
     from onggi.errors import (
         ApiError,
         CommandError,
@@ -14,15 +16,13 @@ if TYPE_CHECKING:
         UnreachableError,
         UsageError,
     )
-    from onggi.pulling.outcome import Report
-    from onggi.records import Session, Share, Snapshot, TrashedWorkspace, Workspace
-    from onggi.runs.records import Event, Run, UsageRow
     from onggi.sdk.asynchronous import AsyncClient, AsyncProcess, AsyncSandbox
     from onggi.sdk.client import Client
     from onggi.sdk.files import Entry
     from onggi.sdk.processes import Chunk, Process, Result
     from onggi.sdk.sandboxes import Sandbox
-    from onggi.sync.summary import Summary
+    from onggi.transfer.pull.outcome import Report
+    from onggi.transfer.sync.summary import Summary
 
 __all__ = [
     "ApiError",
@@ -56,15 +56,15 @@ __all__ = [
 _HOMES = {
     "errors": "ApiError CommandError CommandTimeoutError ConsentError OnggiError "
     "UnreachableError UsageError",
-    "pulling.outcome": "Report",
-    "records": "Session Share Snapshot TrashedWorkspace Workspace",
-    "runs.records": "Event Run UsageRow",
+    "transfer.pull.outcome": "Report",
+    "api.models": "Session Share Snapshot TrashedWorkspace Workspace",
+    "api.run_models": "Event Run UsageRow",
     "sdk.asynchronous": "AsyncClient AsyncProcess AsyncSandbox",
     "sdk.client": "Client",
     "sdk.files": "Entry",
     "sdk.processes": "Chunk Process Result",
     "sdk.sandboxes": "Sandbox",
-    "sync.summary": "Summary",
+    "transfer.sync.summary": "Summary",
 }
 
 if not TYPE_CHECKING:  # or a misspelt name would pass a type check

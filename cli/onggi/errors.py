@@ -35,7 +35,7 @@ class CommandError(OnggiError):
     """A command in a sandbox failed. `exit_code` is its own."""
 
     def __init__(self, subject: str, exit_code: int, stdout: bytes, stderr: bytes) -> None:
-        from onggi.output import printable
+        from onggi.ui.output import printable
 
         lines = (stderr or stdout)[-2000:].decode(errors="replace").splitlines()
         super().__init__("\n".join([f"{subject} exited with {exit_code}", *map(printable, lines)]))

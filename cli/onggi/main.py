@@ -10,7 +10,7 @@ import typer
 from onggi.commands import acp
 from onggi.commands.catalogue import OnDemand
 from onggi.errors import OnggiError
-from onggi.output import note
+from onggi.ui.output import note
 
 app = typer.Typer(
     cls=OnDemand,

@@ -12,7 +12,7 @@ COMMIT = "git commit -q --allow-empty -m x && git log -1 --format='%an <%ae>, %c
 ADA, BO = "Ada <ada@example.test>, Ada\n", "Bo Kim <bo@example.test>, Bo Kim\n"
 OPEN_TAB = """
 import sys
-from onggi.client import Client
+from onggi.api.client import Client
 ref, *command = sys.argv[1:]
 Client().start_session(ref, "his", cwd="/home/sandbox/jar", size=(80, 24), command=command)
 """

@@ -10,8 +10,8 @@ from tests.support.repositories import make_repository
 # Runs an OpenSSH program with the SDK's options for the workspace.
 OPENSSH = """
 import os, shlex, sys
-from onggi.client import Client
-from onggi.ssh import Ssh
+from onggi.api.client import Client
+from onggi.connection.ssh import Ssh
 workspace, program, *arguments = sys.argv[1:]
 ssh = Ssh(Client().access(workspace))
 os.execvpe(program, [program, *shlex.split(ssh.rsync_shell())[1:], *arguments], ssh.env)

@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from onggi.trees.locking import exclusive
+from onggi.transfer.locks import exclusive
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.trees import VIEWS, make_large_repository, shell
 

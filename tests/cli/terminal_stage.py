@@ -14,11 +14,11 @@ from tests.support.tmux import Tmux
 PROGRAM = """
 import os, pathlib, signal, sys, time
 from types import SimpleNamespace
-from onggi.access import Access
-from onggi.config import Keys
+from onggi.connection.access import Access
+from onggi.state.config import Keys
 from onggi.errors import OnggiError
-from onggi.records import Session
-from onggi.terminal.remote import Remote
+from onggi.api.models import Session
+from onggi.terminal.workspace import Remote
 from onggi.terminal.viewer import view
 
 path, names, then = pathlib.Path(sys.argv[1]), sys.argv[2:], "2030-01-01T00:00:00Z"

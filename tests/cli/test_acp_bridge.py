@@ -7,11 +7,11 @@ import json
 import pytest
 from websockets.asyncio.server import unix_serve
 
-from onggi.access import Access
 from onggi.acp.bridge import Bridge, Site
 from onggi.acp.messages import encode
 from onggi.acp.paths import Paths
 from onggi.acp.translation import CANCELLED, saying, text
+from onggi.connection.access import Access
 from onggi_common.channel.socket_paths import short_address
 
 ASKING = {

@@ -5,7 +5,7 @@ import sys
 
 PROGRAM = """
 import signal, time
-from onggi.acp.interrupting import interrupt_once
+from onggi.acp.interrupts import interrupt_once
 
 class Finalized:
     def __del__(self):

@@ -3,9 +3,9 @@ import contextlib
 
 import pytest
 
-from onggi import embedded
-from onggi.client import Client
+from onggi.api.client import Client
 from onggi.commands.attach import show
+from onggi.connection import embedded
 from onggi.errors import UnreachableError
 from onggi.terminal.viewer import Ending
 

@@ -9,12 +9,12 @@ import time
 import pytest
 from textual import events
 
-from onggi import embedded
-from onggi.browser.app import Browser, Place
-from onggi.browser.row_list import RowList
-from onggi.browser.watching import Listed
-from onggi.client import Client
-from onggi.records import Workspace
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.connection import embedded
+from onggi.picker.app import Browser, Place
+from onggi.picker.requests import Listed
+from onggi.picker.row_list import RowList
 from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 from tests.support.waiting import eventually
@@ -25,7 +25,7 @@ HOME = "/home/sandbox"
 @pytest.fixture
 def client(laptop, monkeypatch):
     laptop.inhabit(monkeypatch)
-    monkeypatch.setattr("onggi.browser.watching._REST_SECONDS", 0.2)
+    monkeypatch.setattr("onggi.picker.requests._REST_SECONDS", 0.2)
     with contextlib.closing(Client(stay_down=True)) as client:
         yield client
 
@@ -132,10 +132,10 @@ def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop)
 def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):
     busy = Workspace("0" * 8, "jar", "ready", "", HOME, {}, "2026-01-01T00:00:00Z", [])
     busy, stopped = dataclasses.replace(busy, held_awake_by=["make in tab build"]), []
-    monkeypatch.setattr("onggi.browser.watching.Watcher.start", lambda _: None)
-    monkeypatch.setattr("onggi.browser.watching.Watcher.check", lambda *_: None)
+    monkeypatch.setattr("onggi.picker.requests.Watcher.start", lambda _: None)
+    monkeypatch.setattr("onggi.picker.requests.Watcher.check", lambda *_: None)
     for verb in ("hibernate", "delete"):
-        monkeypatch.setattr(f"onggi.browser.watching.Watcher.{verb}", stopped.append)
+        monkeypatch.setattr(f"onggi.picker.requests.Watcher.{verb}", stopped.append)
 
     async def script(pilot, rows):
         pilot.app.post_message(Listed([busy], client.quota()))
@@ -155,7 +155,7 @@ def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):
 def test_a_long_list_keeps_its_cursor_in_view_and_names_are_text(client, monkeypatch):
     model = client.find(make(client, "model", "work"))
     client.delete(model.id)
-    monkeypatch.setattr("onggi.browser.watching.Watcher.start", lambda _: None)
+    monkeypatch.setattr("onggi.picker.requests.Watcher.start", lambda _: None)
     many = [
         dataclasses.replace(model, id=f"{n:08x}", name=f"w-{n}", message="\x1b[2J[red]\n界")
         for n in range(1000)

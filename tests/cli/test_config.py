@@ -1,7 +1,7 @@
 import pytest
 
-from onggi.config import Keys, load_config
 from onggi.errors import UsageError
+from onggi.state.config import Keys, load_config
 
 
 @pytest.fixture

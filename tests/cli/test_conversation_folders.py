@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from onggi.conversations import returning
+from onggi.conversations import download
 from onggi.errors import OnggiError
-from onggi.trees import folders
+from onggi.state import folders
 from onggi_common.agents import registry
 from onggi_common.agents.builtin.pi import index
 from tests.cli.test_conversations import PI, WORKSPACE, here, lying, there  # noqa: F401
@@ -49,7 +49,7 @@ def test_a_worktrees_come_to_the_project_and_others_are_named(here, there, capsy
     assert {each.title for each in PI.conversations(here.place)} == {"a", *begun[1:4]}
     stays = f"the Pi conversation {uuid.UUID(int=14)}, in {there.place.home}"
     assert stays in capsys.readouterr().err
-    assert returning.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == [
+    assert download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == [
         stays
     ]
 

@@ -9,12 +9,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from onggi import consent
-from onggi.conversations import model_keys, moving, returning
-from onggi.conversations.choosing import Wish, choose
-from onggi.conversations.remote import Reply, connect
+from onggi.conversations import download, upload
+from onggi.conversations.helper import Reply, connect
+from onggi.conversations.selection import Wish, choose
+from onggi.credentials import model_keys
 from onggi.errors import OnggiError, UsageError
-from onggi.pulling.unpulled import describe_conversations
+from onggi.state import answers as consent
+from onggi.workspaces.unpulled import describe_conversations
 from onggi_common.agents import lines, registry
 from onggi_common.agents.builtin.codex.adapter import ROLLOUT
 from onggi_common.agents.interface import Bundle, Place
@@ -80,13 +81,13 @@ def there(here, tmp_path):
 
     def teleport(rejoin=False, via=None):
         choice = choose(Wish(), here.place.cwd)
-        launch = moving.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+        launch = upload.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
         return launch.command
 
     with connect(ssh) as remote:
         end.ssh, end.remote, end.teleport = ssh, remote, teleport
-        end.pull = lambda via=remote: returning.fetch_all(
-            returning.Held(via, WORKSPACE, cwd), here.place.cwd
+        end.pull = lambda via=remote: download.fetch_all(
+            download.Held(via, WORKSPACE, cwd), here.place.cwd
         )
         yield end
 
@@ -223,7 +224,7 @@ def test_settings_changed_there_are_not_lost(here, there, capsys, name):
 
 def test_turns_that_were_not_pulled_are_named(here, there):
     def named(root=here.place.cwd):
-        return returning.unpulled(there.remote, WORKSPACE, str(there.place.cwd), root)
+        return download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), root)
 
     there.teleport()
     here.say("b")

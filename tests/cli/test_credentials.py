@@ -5,10 +5,10 @@ import sys
 
 import pytest
 
+from onggi.credentials import scan_cache, secret_files
+from onggi.credentials.held_back import notice
 from onggi.errors import UsageError
-from onggi.sync import remote
-from onggi.trees import clearances, credentials
-from onggi.trees.withholding import notice
+from onggi.transfer.sync import helper
 from tests.support.credentials import credential_files, ordinary_files, private_key, token
 from tests.support.pulling import pull, sync_tree
 from tests.support.repositories import write_files
@@ -17,7 +17,7 @@ from tests.support.trees import ends_fixture, snapshot  # noqa: F401
 
 @pytest.fixture(autouse=True)
 def _python(monkeypatch):
-    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
 
 
 def by_teleport(ends, **options):
@@ -213,11 +213,11 @@ def test_a_sandboxs_version_of_an_included_file_is_as_private_and_as_ignored(end
 
 
 def test_a_large_trees_files_are_read_again_only_once_they_change(ends, monkeypatch):
-    monkeypatch.setattr(clearances, "is_settled", lambda *_: True)
+    monkeypatch.setattr(scan_cache, "is_settled", lambda *_: True)
     write_files(ends.local, {f"notes/{n}": "plain" for n in range(200)} | {"key": token()})
     assert ends.survey().held_back == ["key"]
-    read, secrets_in = [], credentials.secrets_in
-    monkeypatch.setattr(credentials, "secrets_in", lambda *a: read.append(a) or secrets_in(*a))
+    read, secrets_in = [], secret_files.secrets_in
+    monkeypatch.setattr(secret_files, "secrets_in", lambda *a: read.append(a) or secrets_in(*a))
     write_files(ends.local, {"notes/7": token()})
     assert ends.survey().held_back == ["key", "notes/7"]
     assert len(read) == 2

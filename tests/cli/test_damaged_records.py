@@ -7,14 +7,13 @@ from itertools import product
 
 import pytest
 
-from onggi import consent, directories, template_guard
 from onggi.errors import OnggiError, UsageError
-from onggi.first_run import accepted
-from onggi.pulling import fork_points, undoing, writing
-from onggi.pulling.exchanged import Exchanged
-from onggi.pulling.forgetting import forget
-from onggi.sync.exchanges import Exchanges
-from onggi.trees import folders, unignored
+from onggi.state import answers, directories, folders, unignored
+from onggi.templates import accepted, guard
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.synced_files import Exchanges
+from onggi.transfer.pull import fork_points, tree_writer, undo
+from onggi.workspaces.forget import forget
 from onggi_common.home.paths import state_directory
 from tests.support.records import SERVER, go, pull_here, state_files, teleport_here
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
@@ -48,9 +47,9 @@ def fill(ends):
     teleport_here(ends)
     directories.remember(SERVER, ends.local, WORKSPACE)
     accepted.remember(ends.local, "{}", {})
-    consent.remember("key", True)
+    answers.remember("key", True)
     unignored.replace((), ["/elsewhere"])
-    template_guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
+    guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
     Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"}, came_home=False)
     ends.there("echo 2 >loose; sed -i 10d lines; git commit -qm Ten lines")
     fork_points.mark(ends.ssh, *Exchanged.all_of(WORKSPACE), "point", [])
@@ -63,7 +62,7 @@ def use_every_record(ends):
     directories.recall_all(SERVER, ends.local)
     directories.origin(SERVER, WORKSPACE)
     accepted.latest_text(ends.local)
-    consent.remembered("key")
+    answers.remembered("key")
     Exchanges(WORKSPACE).digests()
     return pull_here(ends)
 
@@ -96,9 +95,9 @@ def test_the_work_can_still_be_pulled(ends, capsys, pattern, how):
     assert ends.here("cat loose b.txt; wc -l <lines") == "3\nb\nmine\ntheirs\n17\n"
     teleport_here(ends)
     ends.assert_same()
-    undoing.undo(ends.local)
+    undo.undo(ends.local)
     with contextlib.suppress(OnggiError):
-        undoing.undo(ends.local)
+        undo.undo(ends.local)
     assert ends.here("cat loose") in ("1\n", "2\n")
     forget(WORKSPACE)
     assert ("set aside" in capsys.readouterr().err) == (RECORDS[pattern] == "set aside")
@@ -124,7 +123,7 @@ def test_an_interrupted_pull_with_a_damaged_entry_is_made_anew(ends, monkeypatch
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "write_files", interrupted)
+        patch.setattr(tree_writer, "write_files", interrupted)
         with pytest.raises(KeyboardInterrupt):
             pull_here(ends)
     for path in state_directory().glob(f"pulls/*/0*/{pattern}"):
@@ -144,7 +143,7 @@ def test_a_pulled_template_stays_under_suspicion(ends, mishap):
         go(ends, "mv project new", "new")
         directories.recall_all(SERVER, ends.local)
     with pytest.raises(UsageError, match="this policy"):
-        template_guard.confirm_widening(ends.local, {"denyByDefault": False}, yes=False)
+        guard.confirm_widening(ends.local, {"denyByDefault": False}, yes=False)
 
 
 def test_a_newer_record_is_not_taken_for_damage(ends):

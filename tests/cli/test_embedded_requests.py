@@ -7,7 +7,7 @@ import threading
 import httpx
 import pytest
 
-from onggi import embedded_requests
+from onggi.connection import unix_http
 from onggi.errors import UsageError
 
 
@@ -42,7 +42,7 @@ def mirror(tmp_path, monkeypatch):
 )
 def test_a_request_is_the_same_as_httpx_sends(mirror, options):
     path = "/v1/a%2Fb/é x:wake"
-    ours = embedded_requests.send("mirror.sock", "POST", path, {}, timeout=60, **options)
+    ours = unix_http.send("mirror.sock", "POST", path, {}, timeout=60, **options)
     threading.Thread(target=mirror.handle_request, daemon=True).start()
     with httpx.Client(transport=httpx.HTTPTransport(uds="mirror.sock", verify=False)) as client:
         assert ours == (200, client.post(f"http://localhost{path}", **options).content)
@@ -50,10 +50,10 @@ def test_a_request_is_the_same_as_httpx_sends(mirror, options):
 
 def test_a_reply_that_is_cut_off_is_a_failure(mirror):
     with pytest.raises(ConnectionError):
-        embedded_requests.send("mirror.sock", "POST", "/cut", {}, timeout=60)
+        unix_http.send("mirror.sock", "POST", "/cut", {}, timeout=60)
 
 
 def test_a_key_that_is_no_header_is_not_shown():
     with pytest.raises(UsageError) as refusal:
-        embedded_requests.send("mirror.sock", "POST", "/", {"Authorization": "hush\nx"}, timeout=60)
+        unix_http.send("mirror.sock", "POST", "/", {"Authorization": "hush\nx"}, timeout=60)
     assert "hush" not in str(refusal.value)

@@ -13,7 +13,9 @@ SHARED = ("--git-repo", "--branch", "--template", "--workspace", "--include", "-
 @pytest.fixture(autouse=True)
 def no_server(monkeypatch, tmp_path):
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
-    monkeypatch.setattr("onggi.transport.Transport.request", lambda *_, **__: pytest.fail("asked"))
+    monkeypatch.setattr(
+        "onggi.connection.transport.Transport.request", lambda *_, **__: pytest.fail("asked")
+    )
     monkeypatch.setattr("signal.signal", lambda *_: None)
     monkeypatch.chdir(tmp_path)
 

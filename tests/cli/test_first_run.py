@@ -11,11 +11,11 @@ from pip._internal.models.index import PyPI
 from typer.testing import CliRunner
 
 from onggi.errors import UsageError
-from onggi.first_run.addresses import address_of
-from onggi.first_run.drafting import draft
-from onggi.first_run.looking import look_at
 from onggi.main import app
-from onggi.policies import DENY_ALL
+from onggi.templates.addresses import address_of
+from onggi.templates.detect.draft import draft
+from onggi.templates.detect.project import look_at
+from onggi.templates.policy import DENY_ALL
 from onggi_schema.egress_rules import parse_rule
 from tests.support.repositories import git, make_repository, write_files
 

@@ -11,9 +11,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi import consent, git_credentials, git_tokens
+from onggi.credentials import git_logins, git_tokens
+from onggi.credentials.git_logins import Login, parse_remote, push_address
 from onggi.errors import UsageError
-from onggi.git_credentials import Login, parse_remote, push_address
+from onggi.state import answers
 from tests.support.repositories import git, make_repository
 
 ADDRESS = "git@git.test:a/b.git"
@@ -118,7 +119,7 @@ def test_git_prompts_for_nothing_and_a_stuck_helper_is_given_up(user, monkeypatc
     git(user.project, "config", "core.askPass", askpass)
     assert user.offer(address="https://other.test/r", yes=True) is None
     git(user.project, "config", "credential.helper", "!sleep 600 #")
-    monkeypatch.setattr(git_credentials, "_HELPER_SECONDS", 0.1)
+    monkeypatch.setattr(git_logins, "_HELPER_SECONDS", 0.1)
     assert user.offer(address="https://other.test/r", yes=True) is None
 
 
@@ -181,4 +182,4 @@ def test_a_token_in_a_clones_address_goes_as_a_secret_or_not_at_all():
 def test_a_damaged_file_of_answers_is_named_and_is_no_yes(user, tmp_path, content):
     (tmp_path / "consent.json").write_text(content)
     with pytest.raises(UsageError, match=r"consent\.json"):
-        consent.remembered("k")
+        answers.remembered("k")

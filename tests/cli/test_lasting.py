@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from onggi import embedded, lasting
+from onggi.connection import embedded, linger
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def systemd(tmp_path, monkeypatch):
         (tmp_path / "bin" / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "state"))
-    monkeypatch.setattr(lasting, "SYSTEMD", tmp_path)
+    monkeypatch.setattr(linger, "SYSTEMD", tmp_path)
     monkeypatch.setattr(os, "geteuid", lambda: 54321)
     return tmp_path
 

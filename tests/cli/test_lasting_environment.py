@@ -1,6 +1,6 @@
 import pytest
 
-from onggi.embedded import lasting_environment
+from onggi.connection.embedded import lasting_environment
 
 
 @pytest.mark.parametrize(("storage", "passed"), [("s3://bucket", True), ("/a/folder", False)])

@@ -3,7 +3,7 @@
 import uuid
 from types import SimpleNamespace
 
-from onggi.lending import Borrower, Loans, borrower_at, borrower_in
+from onggi.credentials.user_secrets import Borrower, Loans, borrower_at, borrower_in
 from tests.support.repositories import git, make_repository
 
 

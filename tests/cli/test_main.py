@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi.client import Client
+from onggi.api.client import Client
 from onggi.errors import UsageError
-from onggi.output import printable
+from onggi.ui.output import printable
 
 
 @given(st.text(st.characters(categories=["Cc", "Cf", "Cs", "L", "Z"])))
@@ -31,7 +31,7 @@ def test_starting_the_cli_loads_nothing_heavy():
 
 def test_a_command_loads_no_other_and_its_parser_nothing_heavy():
     script = (
-        "import sys, onggi.main, onggi.client\n"
+        "import sys, onggi.main, onggi.api.client\n"
         "onggi.main.app(['exec', '--help'], standalone_mode=False)\n"
         "print(*sys.modules)"
     )

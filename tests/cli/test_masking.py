@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from onggi.conversations import moving, returning
-from onggi.conversations.choosing import Wish, choose
+from onggi.conversations import download, upload
 from onggi.conversations.masking import Masks, unmasked
-from onggi.trees.survey import survey
+from onggi.conversations.selection import Wish, choose
+from onggi.transfer.push.survey import survey
 from onggi_common.agents import registry
 from onggi_common.agents.interface import Bundle
 from tests.cli.test_conversations import WORKSPACE, here, there  # noqa: F401
@@ -23,7 +23,7 @@ from tests.support.repositories import commit, git, write_files
 def teleport(here, there, agent=None):
     held_back = survey(here.place.cwd, allow_dirty=True, force=False).held_back
     choice, cwd = choose(Wish(agent), here.place.cwd), str(there.place.cwd)
-    moving.hand_over(there.remote, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
+    upload.hand_over(there.remote, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
 
 
 def stored(end):
@@ -76,7 +76,7 @@ def test_what_the_agent_read_stays_here_and_comes_home_unharmed(here, there, nam
     after = agent.messages(agent.export(here.place, ID))
     assert after[: len(before)] == before != after
     assert len(here.files()) == 1
-    assert returning.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == []
+    assert download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == []
 
     teleport(here, there, name)
     assert len(there.files()) == 1

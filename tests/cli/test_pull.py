@@ -6,8 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.pulling import unpulled, writing
-from onggi.trees.locking import exclusive
+from onggi.transfer.locks import exclusive
+from onggi.transfer.pull import tree_writer
+from onggi.workspaces import unpulled
 from tests.support.pulling import picture, pull, sync_tree, undo
 from tests.support.trees import (
     WORKSPACE,
@@ -233,7 +234,7 @@ def test_undo_is_exact_saves_later_edits_and_the_work_can_come_again(ends):
 def test_a_crash_midway_loses_nothing(ends, monkeypatch, step, calls, then):
     ends.teleport()
     ends.there(WORK)
-    before, real, left = picture(ends), getattr(writing, step), iter(range(calls))
+    before, real, left = picture(ends), getattr(tree_writer, step), iter(range(calls))
 
     def crashing(*arguments):
         if next(left, None) is None:
@@ -241,7 +242,7 @@ def test_a_crash_midway_loses_nothing(ends, monkeypatch, step, calls, then):
         return real(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, step, crashing)
+        patch.setattr(tree_writer, step, crashing)
         with pytest.raises(KeyboardInterrupt):
             pull(ends)
     with pytest.raises(OnggiError, match="interrupted"):

@@ -7,8 +7,9 @@ import tempfile
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.pulling import remote, undoing
-from onggi.trees import replies
+from onggi.transfer import replies
+from onggi.transfer.pull import helper
+from onggi.transfer.pull import undo as undoing
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -272,7 +273,7 @@ def test_lfs_objects_are_checked_against_their_hashes_and_count_towards_the_limi
         git rm -q a.bin; git commit -qm Gone"""
     )
     with monkeypatch.context() as patch:
-        patch.setattr(remote, "_MOST_BYTES", 50_000)
+        patch.setattr(helper, "_MOST_BYTES", 50_000)
         with pytest.raises(OnggiError, match="more than"):
             pull(ends)
     (refused,) = pull(ends).refused
@@ -417,4 +418,4 @@ def test_a_sandbox_from_before_an_upgrade_is_pulled_and_its_stashes_are_named(en
     ends.there("echo 1 >>a.txt; git stash -q; echo 2 >>b.txt")
     answering(monkeypatch, lambda reply: [reply.pop(key) for key in ("sidework", "lfs", "begun")])
     report = pull(ends)
-    assert (report.updated, report.skipped) == (["b.txt"], {".git (stashes)": remote.OUTDATED})
+    assert (report.updated, report.skipped) == (["b.txt"], {".git (stashes)": helper.OUTDATED})

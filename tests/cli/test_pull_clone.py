@@ -3,8 +3,8 @@
 import pytest
 
 from onggi.errors import UsageError
-from onggi.pulling.adopting import adopt
-from onggi.pulling.exchanged import Exchanged
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.pull.first_base import adopt
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (
     WORKSPACE,

@@ -5,9 +5,9 @@ import uuid
 
 import pytest
 
-from onggi.pulling import fork_points, merging, undoing
-from onggi.pulling.exchanged import Exchanged
-from onggi.trees import folders
+from onggi.state import folders
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.pull import fork_points, merge, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
 COMMIT = "git add -A && git -c user.name=A -c user.email=a@a.test commit -qm"
@@ -34,7 +34,7 @@ class Family:
         return self.ends.there(script)
 
     def pull(self, member):
-        return merging.pull(self.ends.ssh, self._enter(member))
+        return merge.pull(self.ends.ssh, self._enter(member))
 
     def teleport(self, member):
         self._enter(member)
@@ -85,8 +85,8 @@ def test_a_fork_alone_brings_all_the_shared_work_and_an_undo_gives_it_up(ends, f
     assert family.pull(first).created == ["new.txt"]
     assert family.pull(second).updated == ["new.txt"]
 
-    undoing.undo(ends.local)
-    undoing.undo(ends.local)
+    undo.undo(ends.local)
+    undo.undo(ends.local)
 
     assert family.pull(second).created == ["new.txt"]
     assert ends.here("cat new.txt") == "shared\nsecond\n"

@@ -3,9 +3,9 @@
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.pulling import remote
-from onggi.template_guard import confirm_widening
-from onggi.templates import project_template
+from onggi.templates.guard import confirm_widening
+from onggi.templates.load import project_template
+from onggi.transfer.pull import helper
 from onggi_common.trees.git import TreeError
 from tests.support.pulling import picture, pull, sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
@@ -135,12 +135,12 @@ def test_objects_that_fail_fsck_are_not_accepted(ends):
 @pytest.mark.parametrize("path", ["../x", "/x", "a/.GIT/config", "git~1/x", "a//b", "a\0b"])
 def test_a_path_that_leaves_the_tree_or_enters_git_stops_the_pull(section, path):
     with pytest.raises(OnggiError, match="may not come home"):
-        remote.checked_edits(section, {path: None})
+        helper.checked_edits(section, {path: None})
 
 
 def test_a_value_that_git_would_misread_stops_the_pull():
     with pytest.raises(TreeError, match="makes no sense"):
-        remote.checked_edits("refs:", {"refs/heads/x": "--all"})
+        helper.checked_edits("refs:", {"refs/heads/x": "--all"})
 
 
 def test_a_pulled_template_that_allows_more_needs_a_yes(ends):

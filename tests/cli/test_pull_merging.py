@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.pulling import writing
-from onggi.pulling.branches import is_ref_name
+from onggi.transfer.pull import tree_writer
+from onggi.transfer.pull.branches import is_ref_name
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
@@ -295,7 +295,7 @@ def test_a_full_disk_leaves_no_temporary_file(ends, monkeypatch):
     ends.teleport()
     ends.there("mkdir -p src/new/deep; echo 1 | tee a.txt src/new/deep/d")
     before = picture(ends)
-    monkeypatch.setattr(writing.shutil, "copyfile", filling)
+    monkeypatch.setattr(tree_writer.shutil, "copyfile", filling)
     with pytest.raises(OnggiError, match="No space"):
         pull(ends)
     assert ends.here("ls -A src") == "c.txt\n"

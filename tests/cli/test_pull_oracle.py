@@ -10,9 +10,9 @@ import random
 
 import pytest
 
-from onggi.pulling.branches import KEPT
-from onggi.pulling.spelling import rivals
-from onggi.pulling.undoing import redo
+from onggi.transfer.pull.branches import KEPT
+from onggi.transfer.pull.letter_case import rivals
+from onggi.transfer.pull.undo import redo
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (

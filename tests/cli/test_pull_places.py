@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from onggi import departures, directories
 from onggi.errors import OnggiError, UsageError
-from onggi.pulling import undoing
-from onggi.pulling.fetching import tree_of
+from onggi.state import directories
+from onggi.transfer.pull import undo
+from onggi.workspaces.pull import tree_of
+from onggi.workspaces.teleport import plan
 from onggi_common.trees.files import Disk
 from onggi_common.trees.landmarks import Site, landmarks
 from onggi_common.trees.state import FILES, save_record
@@ -35,11 +36,11 @@ def test_records_follow_a_renamed_folder(ends, in_git, move):
     assert directories.recall_all(SERVER, ends.local / "src") == [WORKSPACE]
     report = pull_here(ends)
     assert (report.merged, report.deleted, report.created) == (["a.txt"], ["b.txt"], [])
-    undoing.undo(ends.local)
-    assert undoing.undo(ends.local).deleted == ["first"]
+    undo.undo(ends.local)
+    assert undo.undo(ends.local).deleted == ["first"]
     pull_here(ends)
 
-    departure = departures.prepare(ends.local, allow_dirty=True)
+    departure = plan.prepare(ends.local, allow_dirty=True)
     assert departure.into(SimpleNamespace(id=WORKSPACE)).remote_directory == str(ends.remote)
     teleport_here(ends)
     assert ends.there("ls; cat a.txt") == ends.here("ls; cat a.txt")
@@ -72,7 +73,7 @@ def test_what_a_sandbox_stopped_ignoring_stays_held_back_after_a_move(ends, move
     ends.there(": >.gitignore")
     pull_here(ends)
     go(ends, f"{move} project new", "new")
-    with departures.locked(ends.local, None):
+    with plan.locked(ends.local, None):
         assert ends.survey().held_back == ["private"]
 
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from onggi import directories
-from onggi.pulling import entries, retention
-from onggi.pulling.forgetting import forget
+from onggi.state import directories
+from onggi.transfer.pull import journal_store, retention
+from onggi.workspaces.forget import forget
 from tests.support.pulling import picture, pull, undo
 from tests.support.records import SERVER, holding, state_files
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
@@ -28,7 +28,7 @@ def large_files():
 
 def age_journal(ends):
     then = time.time() - (retention.DAYS + 1) * 86400
-    for folder in entries.listed(entries.folder_of(ends.local)):
+    for folder in journal_store.listed(journal_store.folder_of(ends.local)):
         os.utime(folder, (then, then))
 
 
@@ -61,8 +61,8 @@ def test_an_only_copy_outlives_its_entry_and_is_named(ends, capsys, first):
         ends.there(script)
         pull(ends)
         age_journal(ends)
-    assert len(entries.listed(entries.folder_of(ends.local))) == 1
-    (saved,) = (entries.all_journals() / "saved").iterdir()
+    assert len(journal_store.listed(journal_store.folder_of(ends.local))) == 1
+    (saved,) = (journal_store.all_journals() / "saved").iterdir()
     assert ends.here(f"cd {saved}/files; ls; head -1 mine") == "mine\nonly copy\n"
     assert str(saved) in capsys.readouterr().err
 
@@ -75,7 +75,9 @@ def test_undoing_and_pulling_again_leaves_no_pile(ends):
         undo(ends)
     ends.there("echo 2 >new")
     pull(ends)
-    assert [each.read_text() for each in entries.all_journals().glob("saved/*/*/*")] == ["1\n"]
+    assert [each.read_text() for each in journal_store.all_journals().glob("saved/*/*/*")] == [
+        "1\n"
+    ]
 
 
 def test_a_purge_leaves_no_content_but_the_users_only_copy(ends):

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.pulling import entries, writing
-from onggi.pulling.undoing import redo
-from onggi.trees import folders
+from onggi.state import folders
+from onggi.transfer.pull import journal_store, tree_writer
+from onggi.transfer.pull.undo import redo
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
 
@@ -154,7 +154,7 @@ def test_an_interrupted_undo_is_finished_and_no_earlier_pull_goes_with_it(ends, 
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "write_files", interrupted)
+        patch.setattr(tree_writer, "write_files", interrupted)
         with pytest.raises(KeyboardInterrupt):
             undo(ends)
     undo(ends)
@@ -190,10 +190,10 @@ def test_a_journal_of_the_first_format_is_undone_and_redone(ends):
         pull(ends)
         pictures.append(picture(ends))
     saved = undo(ends).saved
-    for folder in entries.listed(entries.folder_of(ends.local)):
+    for folder in journal_store.listed(journal_store.folder_of(ends.local)):
         entry = json.loads((folder / "entry.json").read_text())
         if entry["undoes"]:
-            for path, name in entries.contents(entry["before"]["files:"]).items():
+            for path, name in journal_store.contents(entry["before"]["files:"]).items():
                 Path(saved, "files", path).rename(folder / "blobs" / name)
         del entry["exchanged"]["name"]
         old = ("format", "exchanged", "before", "after", "taken", "base", "modes", "undoes")

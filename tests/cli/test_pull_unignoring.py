@@ -4,11 +4,11 @@ import sys
 
 import pytest
 
-from onggi.pulling import writing
-from onggi.sync import remote
-from onggi.sync.transfer import Request, sync
-from onggi.trees import unignored
-from onggi.trees.survey import survey
+from onggi.state import unignored
+from onggi.transfer.pull import tree_writer
+from onggi.transfer.push.survey import survey
+from onggi.transfer.sync import helper
+from onggi.transfer.sync.operation import Request, sync
 from tests.support.pulling import pull, sync_tree, undo
 from tests.support.trees import (
     WORKSPACE,
@@ -20,7 +20,7 @@ PRIVATE = ["key.db", "keys/deep/one", "own/"]
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
     ends.here("""
         printf '*.db\\nkeys/\\nown/\\ncache/\\n' >.gitignore; git add .; git commit -qm Ignore
         mkdir -p keys/deep cache; git init -q own
@@ -86,7 +86,7 @@ def test_a_crash_after_the_rules_changed_exposes_nothing(sent, monkeypatch):
 
     sent.there("git rm -q .gitignore")
     with monkeypatch.context() as patch:
-        patch.setattr(writing, "write_section", crash)
+        patch.setattr(tree_writer, "write_section", crash)
         with pytest.raises(KeyboardInterrupt):
             pull(sent)
     assert sync_tree(sent, up=True).created == []

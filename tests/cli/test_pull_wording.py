@@ -2,8 +2,8 @@
 
 import shlex
 
-from onggi.pulling.undoing import redo
-from onggi.sync.transfer import Request, sync
+from onggi.transfer.pull.undo import redo
+from onggi.transfer.sync.operation import Request, sync
 from tests.support.pulling import pull, undo
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
 

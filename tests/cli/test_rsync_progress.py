@@ -2,7 +2,7 @@
 
 import subprocess
 
-from onggi.trees.copying import follow_progress
+from onggi.transfer.rsync import follow_progress
 from tests.support.repositories import write_files
 
 

@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi.conversations.choosing import Wish, choose
+from onggi.api.models import Secret
+from onggi.api.run_models import Event, Run
+from onggi.commands import amounts, run_output
+from onggi.commands.prompts import read_prompt
+from onggi.conversations.selection import Wish, choose
 from onggi.errors import UsageError
-from onggi.records import Secret
-from onggi.runs import amounts, showing
-from onggi.runs.credentials import Credentials, parse_environment_secrets
-from onggi.runs.launching import Source, Task, launch
-from onggi.runs.prompts import read_prompt
-from onggi.runs.records import Event, Run
+from onggi.workspaces.runs.credentials import Credentials, parse_environment_secrets
+from onggi.workspaces.runs.start import Source, Task, launch
 
 STORED = Secret("ANTHROPIC_API_KEY", ["api.anthropic.com"], "plain", "p", None, "", [], "")
 
@@ -113,7 +113,7 @@ def shown(write, *events):
 def test_pieces_of_output_are_joined_and_other_events_start_a_line():
     pieces = [("output", {"text": text}) for text in ("a", "b\r\n", "\tc")]
     check = ("check", {"passed": False, "exitCode": 2, "output": "no\n"})
-    text = shown(showing.write_text, *pieces, ("usage", {}), check)
+    text = shown(run_output.write_text, *pieces, ("usage", {}), check)
     assert text == "ab\n\tc\n── check failed with status 2\n  no\n"
 
 
@@ -123,7 +123,7 @@ def test_pieces_of_output_are_joined_and_other_events_start_a_line():
 )
 def test_no_event_reaches_the_terminal_as_an_escape(type, value):
     names = ("text", "name", "summary", "output", "exitCode", "status", "reason")
-    for write in (showing.write_text, showing.write_lines):
+    for write in (run_output.write_text, run_output.write_lines):
         assert shown(write, (type, dict.fromkeys(names, value))).replace("\n", "").isprintable()
 
 
@@ -140,4 +140,4 @@ def test_a_token_given_as_a_name_is_not_repeated(token, monkeypatch):
 def test_the_reason_for_a_failure_is_given_in_its_own_words():
     blank = Run(**{each.name: "" for each in fields(Run)})
     run = replace(blank, id="1", status="failed", turns=1, tokens=2, reason="the job is failed")
-    assert showing.outcome(run)[0] == "Run 1 failed after 1 turn and 2 tokens: the job is failed"
+    assert run_output.outcome(run)[0] == "Run 1 failed after 1 turn and 2 tokens: the job is failed"

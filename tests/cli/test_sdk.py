@@ -10,7 +10,7 @@ import onggi
 from onggi.sdk import asynchronous
 
 
-@pytest.mark.parametrize("entry", ["onggi", "onggi.main", "onggi.tunnel"])
+@pytest.mark.parametrize("entry", ["onggi", "onggi.main", "onggi.connection.tunnel"])
 def test_no_entry_point_loads_the_sdk(entry):
     program = f"import sys, {entry}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -6,7 +6,7 @@ import string
 
 import pytest
 
-from onggi.trees.secret_values import Suspicion, secrets_in
+from onggi.credentials.secret_values import Suspicion, secrets_in
 from tests.support.credentials import made_up, private_key, token
 
 

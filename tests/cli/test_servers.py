@@ -10,16 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
-from onggi import servers
-from onggi.client import Client
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.connection.box import handshake
+from onggi.connection.box.link import Link
+from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.main import app
-from onggi.over_ssh import greeting
-from onggi.over_ssh.address import Address
-from onggi.over_ssh.link import Link
-from onggi.over_ssh.plain_paths import PLAIN, plain_directory
-from onggi.records import Workspace
-from onggi.servers import Server
+from onggi.state import servers
+from onggi.state.servers import Server
+from onggi.state.ssh_address import Address
 
 KILN = Address("kiln")
 
@@ -125,16 +125,16 @@ def test_whatever_is_accepted_is_plain_words(rest):
 
 def greet(home, address=KILN):
     env = {"HOME": str(home), "PATH": "/nowhere"}
-    script = greeting.script(address, "start")
+    script = handshake.script(address, "start")
     done = subprocess.run(["/bin/sh"], input=script, env=env, capture_output=True, text=True)
-    return greeting.read_answer(address, f"noise {{{done.stdout}goodbye")
+    return handshake.read_answer(address, f"noise {{{done.stdout}goodbye")
 
 
 def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
-    answer = {"protocol": greeting.PROTOCOL, "version": "1"}
+    answer = {"protocol": handshake.PROTOCOL, "version": "1"}
     odd = home / "it's $here/onggi"
     for path, address in ((odd, Address("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
-        program(path, f"echo Installing >&2; echo '{greeting.MARK}{json.dumps(answer)}'")
+        program(path, f"echo Installing >&2; echo '{handshake.MARK}{json.dumps(answer)}'")
         assert greet(home, address) == answer
 
 
@@ -142,7 +142,7 @@ def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
     ("script", "message"),
     [
         ("echo 'Error: No such option: --for-ssh' >&2; exit 2", "too old"),
-        (f"""echo '{greeting.MARK}{{"protocol": 99, "version": "9.0"}}'""", "has Onggi 9.0"),
+        (f"""echo '{handshake.MARK}{{"protocol": 99, "version": "9.0"}}'""", "has Onggi 9.0"),
         ("echo 'no Python' >&2; exit 1", "no Python"),
     ],
 )

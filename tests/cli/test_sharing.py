@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 import onggi
-from onggi.records import Workspace
-from onggi.terminal.remote import Remote
+from onggi.api.models import Workspace
+from onggi.terminal.workspace import Remote
 from tests.support.controllers import controller_url, new_key
 
 

@@ -10,8 +10,8 @@ import threading
 import pytest
 from websockets.sync.server import unix_serve
 
-from onggi.access import Access
-from onggi.ssh import Ssh
+from onggi.connection.access import Access
+from onggi.connection.ssh import Ssh
 from onggi_controller.web.gateway.raw_stream import SUBPROTOCOL
 
 LOST = b"The connection to the workspace was lost"

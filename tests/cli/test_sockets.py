@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 from websockets.sync.server import serve
 
-from onggi.access import Access
-from onggi.ssh import Ssh
+from onggi.connection.access import Access
+from onggi.connection.ssh import Ssh
 from onggi.terminal.link import connected
 
 

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi import servers
-from onggi.access import Access
+from onggi.api.models import Workspace
 from onggi.commands.code import code
 from onggi.commands.ssh_config import include, ssh_config
+from onggi.connection.access import Access
 from onggi.editors import environment, following, hosts, listing, proxy, user_config
 from onggi.errors import OnggiError, UnreachableError
-from onggi.records import Workspace
+from onggi.state import servers
 
 KEY = "ssh-ed25519 " + "A" * 68
 INCLUDED = Path("/some where/config")

@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from onggi import blocked_hosts
+from onggi.api.models import BlockedHost, Quota, Session, Usage, Workspace
 from onggi.commands.workspaces import remote_sessions
-from onggi.records import BlockedHost, Quota, Session, Usage, Workspace
+from onggi.workspaces import blocked_hosts
 from tests.cli.test_browser import drive, screen, sees
 
 THEN = "2026-01-01T00:00:00Z"
@@ -40,7 +40,7 @@ class Listing:
 
 
 def test_the_table_and_the_json(monkeypatch, capsys):
-    monkeypatch.setattr("onggi.client.Client", Listing)
+    monkeypatch.setattr("onggi.api.client.Client", Listing)
     remote_sessions()
     table, notes = capsys.readouterr()
     assert "one (working), two (waiting), shell " in table

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.sync import copying
+from onggi.transfer.sync import staging
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.syncing import ends_fixture, files, server_fixture, way_fixture  # noqa: F401
 from tests.support.waiting import eventually
@@ -98,13 +98,13 @@ def test_an_edit_made_while_sending_is_not_taken_for_what_was_sent(ends, monkeyp
     write_files(ends.here, {"a": "agreed"})
     ends.up()
     write_files(ends.here, {"a": "listed, and perhaps hashed"})
-    send = copying.send
+    send = staging.send
 
     def edited_after(*arguments):
         send(*arguments)
         write_files(ends.here, {"a": "my edit"})
 
-    monkeypatch.setattr(copying, "send", edited_after)
+    monkeypatch.setattr(staging, "send", edited_after)
     ends.up()
     assert ends.down().conflicts == ["a"]
 
@@ -233,13 +233,13 @@ def test_an_interrupted_transfer_changes_nothing(way, ends):
 
 def test_staging_is_cleared_after_ctrl_c(ends, monkeypatch):
     write_files(ends.here, {f"d{number}/f": "1" for number in range(500)})
-    send = copying.send
+    send = staging.send
 
     def interrupted(*arguments):
         send(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(copying, "send", interrupted)
+    monkeypatch.setattr(staging, "send", interrupted)
     with pytest.raises(KeyboardInterrupt):
         ends.up()
     assert files(ends.there) == {}

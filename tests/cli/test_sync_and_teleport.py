@@ -5,15 +5,15 @@ import sys
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.sync import remote
-from onggi.trees.locking import exclusive
+from onggi.transfer.locks import exclusive
+from onggi.transfer.sync import helper
 from tests.support.pulling import sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
 
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
     ends.teleport()
     return ends
 

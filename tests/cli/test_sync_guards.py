@@ -7,7 +7,8 @@ import stat
 import pytest
 
 from onggi.errors import UsageError
-from onggi.sync import copying, guarding, remote
+from onggi.transfer.sync import guards, helper
+from onggi.transfer.sync import staging as copying
 from tests.support.repositories import git, make_repository, write_files
 from tests.support.syncing import ends_fixture, files, server_fixture, way_fixture  # noqa: F401
 
@@ -95,7 +96,7 @@ def test_names_that_this_disk_would_confuse_are_refused(ends, monkeypatch):
     write_files(ends.there, dict.fromkeys(["A.txt", "a.txt", "\xe9", "e\u0301", ".ENV", "ok"], "1"))
     write_files(ends.here, {".env": "mine"})
     assert len(ends.down(dry_run=True).created) == 6
-    monkeypatch.setattr(guarding, "folds_names", lambda *names: True)
+    monkeypatch.setattr(guards, "folds_names", lambda *names: True)
     summary = ends.down()
     assert files(ends.here) == {".env": "mine", "ok": "1"}
     assert set(summary.refused) == {"A.txt", "a.txt", "\xe9", "e\u0301", ".ENV"}
@@ -131,9 +132,9 @@ def test_what_the_sandboxs_rsync_adds_is_not_taken(ends, monkeypatch):
 
 def test_a_sandbox_that_lists_excluded_files_is_not_obeyed(ends, monkeypatch):
     write_files(ends.there, {"a": "1", ".envrc": "theirs", "node_modules/x": "1"})
-    scan = remote.Remote.scan
+    scan = helper.Remote.scan
     monkeypatch.setattr(
-        remote.Remote, "scan", lambda self, root, *_: scan(self, root, None, [], [])
+        helper.Remote, "scan", lambda self, root, *_: scan(self, root, None, [], [])
     )
     ends.down()
     assert files(ends.here) == {"a": "1"}

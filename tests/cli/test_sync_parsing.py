@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi.errors import OnggiError
-from onggi.sync.remote import parse_listing
+from onggi.transfer.sync.helper import parse_listing
 from onggi_common.sync.listing import Kind, scan
 from tests.support.repositories import write_files
 

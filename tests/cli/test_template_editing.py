@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi.errors import UsageError
-from onggi.first_run import accepted
-from onggi.policies import DENY_ALL
-from onggi.suggesting import diff, unlisted
-from onggi.template_editing import allow, allowing
+from onggi.templates import accepted
+from onggi.templates.edit import allow, allowing
+from onggi.templates.policy import DENY_ALL
+from onggi.templates.suggestions import diff, unlisted
 from onggi_schema.template_file import load_template
 
 NEW = "egressPolicy:\n  allowed:\n    - n.test:443\n"

@@ -3,8 +3,8 @@
 import pytest
 
 from onggi.errors import UsageError
-from onggi.template_guard import confirm_widening, watching
-from onggi.templates import project_template
+from onggi.templates.guard import confirm_widening, watching
+from onggi.templates.load import project_template
 from tests.support.repositories import commit, git, make_repository, write_files
 
 FILE = "kimchi_workspace.yaml"

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi.egress_policy import inherited_policy
+from onggi.templates.inherited import inherited_policy
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import split_key
-from onggi.terminal.prompting import GAP_SECONDS, READING_SECONDS, Prompt, wording
+from onggi.terminal.question import GAP_SECONDS, READING_SECONDS, Prompt, wording
 from tests.cli.terminal_stage import Stage, input_until
 from tests.support.asking import answer
 

@@ -4,7 +4,7 @@ from unittest.mock import AsyncMock, MagicMock, Mock
 
 import pytest
 
-from onggi.access import Access
+from onggi.connection.access import Access
 from onggi.terminal import link, viewer
 
 

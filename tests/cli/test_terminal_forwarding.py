@@ -1,4 +1,4 @@
-from onggi.terminal.forwarding import Forwarder
+from onggi.terminal.input_encoder import Forwarder
 from onggi.terminal.keys import Signal
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size

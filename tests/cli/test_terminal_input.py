@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi.config import Keys
+from onggi.state.config import Keys
 from onggi.terminal.input_modes import InputModes, mouse_report
 from onggi.terminal.keys import PASTE_END, PASTE_START, Command, KeyReader, Mouse, Signal, split_key
 from onggi_common.screen.emulator import Screen

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi.terminal.bar import Label, question_bar, tab_bar
+from onggi.terminal.frame_rate import Pacer
 from onggi.terminal.input_modes import InputModes
-from onggi.terminal.pacing import Pacer
-from onggi.terminal.painting import Painter
+from onggi.terminal.painter import Painter
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 

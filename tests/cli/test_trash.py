@@ -4,11 +4,11 @@ import uuid
 
 import pytest
 
-from onggi.client import Client
+from onggi.api.client import Client
+from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OutdatedServerError
-from onggi.servers import Server
-from onggi.transport import Transport
-from onggi.trees import folders
+from onggi.state import folders
+from onggi.state.servers import Server
 
 HERE, ELSEWHERE = (str(uuid.UUID(int=n)) for n in (1, 2))
 

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.trees import history, transferring
+from onggi.transfer.push import history, payload
 from tests.support.trees import WORKSPACE, carrier_fixture, ends_fixture, snapshot  # noqa: F401
 from tests.support.waiting import eventually
 
@@ -168,8 +168,8 @@ def test_a_record_of_another_format_is_refused(sent):
 
 
 def after_copying(monkeypatch, action):
-    finish = transferring.Transfer.finish
-    monkeypatch.setattr(transferring.Transfer, "finish", lambda own: (finish(own), action()))
+    finish = payload.Transfer.finish
+    monkeypatch.setattr(payload.Transfer, "finish", lambda own: (finish(own), action()))
 
 
 def test_an_interrupted_transfer_leaves_nothing_and_runs_again(ends, monkeypatch):
@@ -221,14 +221,14 @@ def test_a_damaged_file_is_never_put_in_place(ends, monkeypatch):
 
 def test_files_that_change_while_being_sent_are_named(ends, monkeypatch, capsys):
     ends.here("echo uncommitted | tee a.txt > b.txt")
-    files = transferring.Transfer.files
+    files = payload.Transfer.files
 
     def meddling(*arguments, **options):
         ends.here("echo more >> a.txt; rm b.txt")
         files(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(transferring.Transfer, "files", meddling)
+        patch.setattr(payload.Transfer, "files", meddling)
         ends.teleport()
     assert "may be out of date:\n  a.txt\n  b.txt\n" in capsys.readouterr().err
     ends.here("git checkout -q .")
@@ -269,9 +269,9 @@ def test_the_sandbox_cannot_ask_for_what_was_not_offered(ends, monkeypatch):
     ends.here("echo FAKE | tee .env ../secret > a.txt; git stash -q")
     wish = {"files:": [".env", "../secret", ".git/config"], "refs:": ["refs/stash"], "lfs:": ["x"]}
     answer_with(ends, {"encloses": True}, {"need": wish, "have": {}}, {"status": None})
-    monkeypatch.setattr(transferring, "Copy", lambda *_: pytest.fail("files were sent"))
+    monkeypatch.setattr(payload, "Copy", lambda *_: pytest.fail("files were sent"))
     monkeypatch.setattr(history, "pack", lambda *_: pytest.fail("objects were sent"))
-    monkeypatch.setattr(transferring.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))
+    monkeypatch.setattr(payload.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))
     ends.teleport()
 
 

@@ -8,9 +8,9 @@ from contextlib import nullcontext
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.trees import resuming
-from onggi.trees.head_start import HeadStart
-from onggi.trees.locking import exclusive
+from onggi.transfer.locks import exclusive
+from onggi.transfer.push import retry
+from onggi.transfer.push.prefetch import HeadStart
 from tests.support.trees import (
     WORKSPACE,
     ends_fixture,  # noqa: F401
@@ -60,9 +60,9 @@ def test_an_edit_that_git_does_not_see_arrives_once_it_is_included(ends):
 
 
 def resume(ends, monkeypatch, pauses):
-    monkeypatch.setattr(resuming, "PAUSE_SECONDS", pauses)
+    monkeypatch.setattr(retry, "PAUSE_SECONDS", pauses)
     with HeadStart(ends.survey()) as ahead:
-        resuming.send_resuming(
+        retry.send_resuming(
             ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True
         )
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from onggi.trees.head_start import HeadStart
-from onggi.trees.sending import send
+from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.sender import send
 from tests.support.repositories import commit
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
 

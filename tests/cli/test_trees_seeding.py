@@ -8,10 +8,10 @@ from types import SimpleNamespace
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.trees import seeding
-from onggi.trees.head_start import HeadStart
-from onggi.trees.resuming import send_resuming
-from onggi.trees.sending import send
+from onggi.transfer.push import seed
+from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.retry import send_resuming
+from onggi.transfer.push.sender import send
 from tests.support.repositories import commit
 from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
 
@@ -27,7 +27,7 @@ def test_files_are_made_from_a_pack_that_comes_in_many_blocks(ends, monkeypatch)
     files = {f"f{n}/{twin}": text for n, text in enumerate(texts) for twin in ("one", "two")}
     commit(ends.local, files | {f"near{n}": f"{text}x" for n, text in enumerate(texts)}, "Many")
     ends.here("git repack -adfq")
-    monkeypatch.setattr(seeding, "_BLOCK_BYTES", 1000)
+    monkeypatch.setattr(seed, "_BLOCK_BYTES", 1000)
     without_rsync(ends)
     ends.teleport()
     assert ends.there("cksum f*/* near*") == ends.here("cksum f*/* near*")
@@ -102,7 +102,7 @@ def test_an_edit_made_while_the_sandbox_starts_arrives(ends):
 
 def test_with_no_room_for_a_pack_the_history_is_streamed(ends, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-    monkeypatch.setattr(seeding.Seed, "send", lambda *_: pytest.fail("a seed was sent"))
+    monkeypatch.setattr(seed.Seed, "send", lambda *_: pytest.fail("a seed was sent"))
     ends.teleport()
     ends.assert_same()
 

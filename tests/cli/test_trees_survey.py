@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi.errors import OnggiError, UsageError
-from onggi.trees.git import author, repository_root
-from onggi.trees.survey import survey
+from onggi.git.queries import author, repository_root
+from onggi.transfer.push.survey import survey
 from onggi_common.trees.config import without_credentials
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -52,7 +52,7 @@ def test_only_what_would_be_sent_counts_towards_the_limit(ends):
 
 
 def test_reachable_history_counts_towards_the_limit(ends, monkeypatch):
-    monkeypatch.setattr("onggi.trees.survey.SIZE_LIMIT", 500_000)
+    monkeypatch.setattr("onggi.transfer.push.survey.SIZE_LIMIT", 500_000)
     ends.here("head -c 900000 /dev/urandom | git hash-object -w --stdin > .git/loose")
     ends.survey()
     ends.here("git tag kept $(cat .git/loose)")

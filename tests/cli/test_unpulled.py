@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.pulling import unpulled
-from onggi.pulling.unpulled import Findings
+from onggi.workspaces import unpulled
+from onggi.workspaces.unpulled import Findings
 from tests.support.pulling import pull, sync_tree
 from tests.support.trees import (
     WORKSPACE,

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from onggi.config import load_config
 from onggi.errors import UsageError
+from onggi.state.config import load_config
 from onggi_common.agents.interface import AgentError
 from onggi_common.agents.registry import adapter, adapters
 from tests.common.agent_files import (

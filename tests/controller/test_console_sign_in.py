@@ -14,7 +14,7 @@ from sqlalchemy import update
 from starlette.requests import HTTPConnection
 
 from onggi.errors import UsageError
-from onggi.servers import server_url
+from onggi.state.servers import server_url
 from onggi_controller.errors import ForbiddenError, SetupError
 from onggi_controller.server.sockets import bind_port
 from onggi_controller.settings import Settings

@@ -116,7 +116,7 @@ def test_a_configured_server_must_accept_the_key(new_laptop):
 
 
 def test_macos_is_told_how_to_reach_a_server(monkeypatch, tmp_path, capsys):
-    import onggi.client  # noqa: F401  (loaded while the platform is still the real one)
+    import onggi.api.client  # noqa: F401  (loaded while the platform is still the real one)
 
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
     monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
@@ -140,7 +140,7 @@ def ubuntu(tmp_path):
 import pathlib, sys
 from onggi_common import user_namespaces
 user_namespaces.RESTRICTION = pathlib.Path({str(tmp_path / "restriction")!r})
-from onggi.user_namespaces import offer_apparmor
+from onggi.connection.apparmor import offer_apparmor
 offer_apparmor(yes=sys.argv[1] == "yes")
 """
     view = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc"]

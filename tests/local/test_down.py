@@ -9,7 +9,7 @@ import socket
 
 import pytest
 
-from onggi import embedded
+from onggi.connection import embedded
 from onggi_common.channel.socket_paths import short_address
 from tests.support.controllers import controller_record
 from tests.support.repositories import make_repository

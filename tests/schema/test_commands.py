@@ -56,7 +56,7 @@ def test_schema_prints_the_json_schema(tmp_path):
 
 def test_a_project_without_a_template_does_not_pay_for_the_parser(project):
     code = (
-        "import pathlib, sys; from onggi.templates import project_template;"
+        "import pathlib, sys; from onggi.templates.load import project_template;"
         "print(project_template(pathlib.Path.cwd()), *sys.modules)"
     )
     said = subprocess.check_output([sys.executable, "-c", code], cwd=project, text=True).split()

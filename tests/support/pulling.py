@@ -2,15 +2,16 @@
 
 import os
 
-from onggi.pulling import merging, undoing
-from onggi.pulling.exchanged import Exchanged
-from onggi.sync.transfer import Request, sync
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.pull import merge
+from onggi.transfer.pull import undo as undoing
+from onggi.transfer.sync.operation import Request, sync
 from tests.support.trees import WORKSPACE, snapshot
 
 
 def pull(ends):
     (exchanged,) = Exchanged.all_of(WORKSPACE)
-    return merging.pull(ends.ssh, exchanged)
+    return merge.pull(ends.ssh, exchanged)
 
 
 def undo(ends):

@@ -1,8 +1,8 @@
 """Pulls into any directory of the laptop of `tests.support.trees`, found as `onggi pull` does."""
 
-from onggi import departures
-from onggi.pulling import adopting, merging
-from onggi.pulling.fetching import tree_of
+from onggi.transfer.pull import first_base, merge
+from onggi.workspaces.pull import tree_of
+from onggi.workspaces.teleport import plan
 from onggi_common.home.paths import state_directory
 from tests.support.trees import WORKSPACE
 
@@ -12,13 +12,13 @@ SERVER = "https://onggi.test"
 def pull_here(ends):
     exchanged = tree_of(WORKSPACE, ends.local)
     if exchanged:
-        adopting.catch_up(ends.ssh, exchanged)
-    exchanged = exchanged or adopting.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
-    return merging.pull(ends.ssh, exchanged)
+        first_base.catch_up(ends.ssh, exchanged)
+    exchanged = exchanged or first_base.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
+    return merge.pull(ends.ssh, exchanged)
 
 
 def teleport_here(ends):
-    with departures.locked(ends.local, None):
+    with plan.locked(ends.local, None):
         return ends.teleport()
 
 

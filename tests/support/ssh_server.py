@@ -11,7 +11,7 @@ import threading
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import unix_serve
 
-from onggi.access import Access
+from onggi.connection.access import Access
 from onggi_common.channel.socket_paths import short_address
 
 TOKEN = "made-up-token"

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from onggi.ssh import Ssh
-from onggi.sync import remote
-from onggi.sync.transfer import Request, sync
+from onggi.connection.ssh import Ssh
+from onggi.transfer.sync import helper
+from onggi.transfer.sync.operation import Request, sync
 from tests.support.repositories import make_repository
 from tests.support.ssh_server import SshServer
 from tests.support.trees import WORKSPACE
@@ -45,7 +45,7 @@ class Ends:
 
 @pytest.fixture(name="ends")
 def ends_fixture(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(remote, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "onggi"))
     yield Ends(server, tmp_path)
     for program in server.programs.iterdir():

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from onggi.trees import transferring
-from onggi.trees.head_start import HeadStart
-from onggi.trees.sending import send
-from onggi.trees.survey import survey
+from onggi.transfer.push import payload
+from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.sender import send
+from onggi.transfer.push.survey import survey
 from tests.support.repositories import GIT_ENVIRONMENT, commit, git, make_repository, write_files
 
 WORKSPACE = "00000000-0000-4000-8000-000000000001"
@@ -114,7 +114,7 @@ class Ends:
 def carrier_fixture(request, monkeypatch):
     """Runs a module's tests with each way that small files can travel."""
     if request.param == "rsync":
-        monkeypatch.setattr(transferring, "ENCLOSED_BYTES", 0)
+        monkeypatch.setattr(payload, "ENCLOSED_BYTES", 0)
 
 
 @pytest.fixture(name="ends")

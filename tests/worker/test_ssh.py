@@ -14,7 +14,7 @@ from pathlib import Path
 import asyncssh
 import pytest
 
-from onggi.ssh import Ssh
+from onggi.connection.ssh import Ssh
 from tests.support.ssh_server import TOKEN, SshServer
 from tests.support.waiting import eventually
 

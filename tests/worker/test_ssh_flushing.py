@@ -2,8 +2,8 @@ import threading
 
 import pytest
 
-from onggi.pulling.remote import _SENDER
-from onggi.ssh import exec_script
+from onggi.connection.ssh import exec_script
+from onggi.transfer.pull.helper import _SENDER
 from onggi_worker.ssh import flush
 
 

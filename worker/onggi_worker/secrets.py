@@ -12,7 +12,8 @@ from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
 from onggi_worker.arguments import optional_text
-from onggi_worker.git import authors, logins
+from onggi_worker.git import authors
+from onggi_worker.git import logins as git_logins
 from onggi_worker.system import environment
 
 

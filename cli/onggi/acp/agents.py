@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from onggi.conversations.choosing import Choice, Wish, choose
-from onggi.conversations.remote import connect
+from onggi.connection.ssh import Ssh
+from onggi.conversations.helper import connect
+from onggi.conversations.selection import Choice, Wish, choose
 from onggi.errors import OnggiError, UsageError
-from onggi.ssh import Ssh
-from onggi.teleporting import Delivery
+from onggi.workspaces.teleport.delivery import Delivery
 from onggi_common.agents.interface import Place
 
 _DEFAULT = "kimchi"

@@ -6,14 +6,14 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Protocol
 
-from onggi.access import Access
 from onggi.acp import messages, translation
 from onggi.acp.conversation import PATIENCE_SECONDS, Conversation, Turn
 from onggi.acp.link import Connection, Link
 from onggi.acp.messages import Json, RpcError
 from onggi.acp.paths import Paths
+from onggi.connection.access import Access
 from onggi.errors import OnggiError
-from onggi.output import note
+from onggi.ui.output import note
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from onggi import setup_session
-from onggi.client import Client
-from onggi.creating import discard
+from onggi.api.client import Client
+from onggi.api.models import Workspace
 from onggi.errors import OnggiError, UnreachableError
-from onggi.records import Workspace
-from onggi.teleporting import Delivery
+from onggi.workspaces import setup
+from onggi.workspaces.creation import discard
+from onggi.workspaces.teleport.delivery import Delivery
 from onggi_common.home.paths import state_directory
 
 
@@ -43,10 +43,10 @@ def finish(delivery: Delivery) -> None:
     """Runs the template's `setup` if that is owed, or waits for the one that is running."""
     if not (mark := _mark(delivery.workspace.id)).exists():
         return
-    if not delivery.workspace.session(setup_session.NAME):
+    if not delivery.workspace.session(setup.NAME):
         replace(delivery, new=True).set_up(wait=False)
     try:
-        setup_session.wait_for_setup(delivery.client, delivery.workspace)
+        setup.wait_for_setup(delivery.client, delivery.workspace)
     except UnreachableError:
         raise
     except OnggiError:

@@ -10,11 +10,11 @@ from collections.abc import Awaitable, Callable
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from onggi.access import Access
 from onggi.acp import translation
 from onggi.acp.messages import MAX_LINE_BYTES, Json, RpcError, decode, encode, result_of
+from onggi.connection.access import Access
+from onggi.connection.websocket import open_socket
 from onggi.errors import OnggiError, UnreachableError
-from onggi.sockets import open_socket
 from onggi_common.channel.socket_paths import short_address
 
 _PIECE_BYTES = 2**20

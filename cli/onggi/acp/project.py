@@ -11,19 +11,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from onggi import departures, teleporting
-from onggi.access import Access
 from onggi.acp import agents, first_start
 from onggi.acp.bridge import Site, way_home
 from onggi.acp.paths import Paths, spelling_of
-from onggi.clearance import clear
-from onggi.client import Client
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.connection.access import Access
 from onggi.conversations.translators import with_translator
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.output import note, warn
-from onggi.records import Workspace
-from onggi.trees.git import repository_root
-from onggi.trees.locking import exclusive
+from onggi.git.queries import repository_root
+from onggi.transfer.locks import exclusive
+from onggi.ui.output import note, warn
+from onggi.workspaces.teleport import delivery, plan
+from onggi.workspaces.teleport.consent import clear
 
 _LOCK_PATIENCE_SECONDS = 300
 
@@ -44,7 +44,7 @@ class Project:
         self._site: Site | None = None
         self._session: str | None = None
         self._directory: Path
-        self._delivery: teleporting.Delivery
+        self._delivery: delivery.Delivery
 
     @cached_property
     def _client(self) -> Client:
@@ -75,7 +75,7 @@ class Project:
                 spec = with_translator(departure.spec, choice.adapter)
                 departure = replace(departure, spec=spec)
             keeper = partial(first_start.begin, client, departure.root)
-            delivering = teleporting.deliver(
+            delivering = delivery.deliver(
                 client, departure, into=into, command=options.command, keeper=keeper
             )
             with first_start.carrying_on(client, into), delivering as made:
@@ -92,7 +92,7 @@ class Project:
     def refresh(self) -> None:
         """Send what was edited here since the last turn."""
         into = self._client.find(self._delivery.workspace.id)
-        with self._tree() as departure, teleporting.deliver(self._client, departure, into=into):
+        with self._tree() as departure, delivery.deliver(self._client, departure, into=into):
             pass
 
     def reach(self, anew: bool) -> tuple[Access, str]:
@@ -110,7 +110,7 @@ class Project:
             if not (isinstance(error, ApiError) and error.status == 404):
                 warn(f"the agent was left running: {error}")
 
-    def _workspace(self, departure: departures.Departure) -> Workspace | None:
+    def _workspace(self, departure: plan.Departure) -> Workspace | None:
         if self._options.workspace is not None:
             return self._client.find(self._options.workspace)
         last = self._client.last_workspace(departure.root)
@@ -135,7 +135,7 @@ class Project:
         )
 
     @contextlib.contextmanager
-    def _tree(self) -> Iterator[departures.Departure]:
+    def _tree(self) -> Iterator[plan.Departure]:
         """Waits its turn, as an editor may start several bridges at once."""
         root = repository_root(self._directory) or self._directory
         deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
@@ -148,4 +148,4 @@ class Project:
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.1)
-            yield departures.prepare(self._directory, allow_dirty=True)
+            yield plan.prepare(self._directory, allow_dirty=True)

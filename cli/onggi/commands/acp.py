@@ -27,8 +27,8 @@ def acp(
     yes: Yes = False,
 ) -> None:
     """Be an ACP agent on stdio for an editor, while the real one runs in a sandbox."""
+    from onggi.acp.process import serve
     from onggi.acp.project import Options
-    from onggi.acp.serving import serve
 
     serve(Options(workspace, agent, command or (), yolo, yes, git_token=not no_git_token))
 

@@ -9,11 +9,11 @@ import typer
 
 from onggi.commands.options import OptionalRef
 from onggi.errors import OnggiError, UsageError
-from onggi.output import note
+from onggi.ui.output import note
 
 if TYPE_CHECKING:
-    from onggi.client import Client
-    from onggi.records import Workspace
+    from onggi.api.client import Client
+    from onggi.api.models import Workspace
 
 
 def attach(
@@ -24,7 +24,7 @@ def attach(
     read_only: Annotated[bool, typer.Option("--read-only", help="Watch, without typing.")] = False,
 ) -> None:
     """Open a workspace's sessions as tabs. Ctrl+D leaves them running."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     if not can_attach():
         raise UsageError("attach needs a terminal; `onggi exec` runs a command without one")
@@ -41,7 +41,7 @@ def open_workspace(
     new_shell: bool = False,
 ) -> None:
     """Wakes the workspace and shows `session`, a new shell, or else the session last active."""
-    from onggi.config import load_config
+    from onggi.state.config import load_config
 
     load_config()  # Before anything is woken or started.
     if session and not workspace.session(session):
@@ -69,7 +69,7 @@ def open_workspace(
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
     """A session to show. One that a wake could not bring back returns as a shell."""
-    from onggi.setup_session import NAME as SETUP
+    from onggi.workspaces.setup import NAME as SETUP
 
     candidates = [each for each in workspace.sessions if name in (None, each.name)]
     last = max(
@@ -109,10 +109,10 @@ def show(
     read_only: bool,
     known: "Workspace | None" = None,
 ) -> None:
-    from onggi.client import Client
-    from onggi.config import load_config
-    from onggi.terminal.remote import Remote
+    from onggi.api.client import Client
+    from onggi.state.config import load_config
     from onggi.terminal.viewer import view
+    from onggi.terminal.workspace import Remote
 
     keys = load_config().keys
     # The overlay polls, which must not start a controller that `onggi down` stopped.

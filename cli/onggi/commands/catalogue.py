@@ -33,7 +33,7 @@ _HOMES = {
     "delete": "trash.delete",
     "trash": "trash.trash",
     "restore": "trash.restore",
-    "init": "first_template.init",
+    "init": "init.init",
     "validate": "template.validate",
     "schema": "template.schema",
     "doctor": "doctor.doctor",

@@ -5,7 +5,7 @@ import typer
 from onggi.commands.options import OptionalRef, Yes
 from onggi.commands.ssh_config import include
 from onggi.errors import OnggiError, UsageError
-from onggi.output import note
+from onggi.ui.output import note
 
 
 def code(ref: OptionalRef = None, yes: Yes = False) -> None:
@@ -14,7 +14,7 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     import subprocess
     from urllib.parse import quote
 
-    from onggi.client import Client
+    from onggi.api.client import Client
     from onggi.editors import environment, hosts, listing, user_config
 
     if not (program := shutil.which("code")):

@@ -1,22 +1,22 @@
 """`onggi console`."""
 
 from onggi.commands.options import Json
-from onggi.output import note, print_json, printable
+from onggi.ui.output import note, print_json, printable
 
 
 def console(as_json: Json = False) -> None:
     """Open the console in a browser, signed in by a one-time link."""
-    from onggi import opening
-    from onggi.console import new_link
-    from onggi.servers import configured_server
-    from onggi.transport import Transport
+    from onggi.commands.console_link import new_link
+    from onggi.connection.transport import Transport
+    from onggi.state.servers import configured_server
+    from onggi.ui import web_browser
 
     url = new_link(Transport(configured_server()))
     if as_json:
         print_json({"url": url})
         return
-    if opening.has_browser():
-        opening.open_secret_page(url)
+    if web_browser.has_browser():
+        web_browser.open_secret_page(url)
         note("Opening the console. If it does not appear, open this link.")
     note("The link signs in as you. It works once, within two minutes.")
     print(printable(url))

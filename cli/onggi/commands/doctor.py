@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import typer
 
-from onggi import output
 from onggi.commands.options import Json, Yes
 from onggi.errors import OnggiError
+from onggi.ui import output
 
 _CLIENT_TOOLS = {"git": "git", "ssh": "the OpenSSH client", "rsync": "rsync"}
 
@@ -31,7 +31,7 @@ def doctor(as_json: Json = False, yes: Yes = False) -> None:
 
 
 def _tool(name: str) -> _Check:
-    from onggi.trees.copying import trial_failure
+    from onggi.transfer.rsync import trial_failure
 
     if path := shutil.which(name):
         if name == "rsync" and (failure := trial_failure()):
@@ -41,8 +41,8 @@ def _tool(name: str) -> _Check:
 
 
 def _server(yes: bool) -> list[_Check]:
-    from onggi.client import Client
-    from onggi.servers import configured_server, is_box
+    from onggi.api.client import Client
+    from onggi.state.servers import configured_server, is_box
 
     try:
         if (server := configured_server()) and is_box(server.url):
@@ -62,7 +62,7 @@ def _server(yes: bool) -> list[_Check]:
 
 
 def _box(url: str) -> list[_Check]:
-    from onggi.over_ssh.link import Link
+    from onggi.connection.box.link import Link
 
     link = Link(url)
     answer = link.ask("check", may_ask=True)
@@ -77,8 +77,8 @@ def _box(url: str) -> list[_Check]:
 
 
 def _this_machine(yes: bool) -> list[_Check]:
-    from onggi.embedded import checks
-    from onggi.user_namespaces import offer_apparmor
+    from onggi.connection.apparmor import offer_apparmor
+    from onggi.connection.embedded import checks
 
     offer_apparmor(yes)
     embedded = _Check("server", "ok", "none is configured, so sandboxes run on this machine")

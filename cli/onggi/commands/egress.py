@@ -8,10 +8,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from onggi.commands.first_template import suggest
+from onggi.commands.init import suggest
 from onggi.commands.options import Json, OptionalRef, Ref
 from onggi.errors import UnreachableError, UsageError
-from onggi.output import note, print_json, print_table, printable, warn
+from onggi.ui.output import note, print_json, print_table, printable, warn
 
 _FOLLOW_SECONDS = 0.5
 _EFFECTS = {"ignored": "ignored (grants are off)", "internal": "not public, may be allowed"}
@@ -37,7 +37,7 @@ app = typer.Typer(help="What a workspace may reach.", cls=ShowsByDefault)
 @app.command()
 def show(ref: OptionalRef = None, as_json: Json = False) -> None:
     """Show the policy in force, and where each part came from. This is the default."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     egress = client.egress(client.find(ref).id)
@@ -57,7 +57,7 @@ def show(ref: OptionalRef = None, as_json: Json = False) -> None:
 @app.command()
 def allow(ref: Ref, entry: Entry) -> None:
     """Let a workspace reach one more destination. Returns once that is in force."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     entry, client = _checked(entry), Client()
     workspace = client.find(ref)
@@ -70,7 +70,7 @@ def allow(ref: Ref, entry: Entry) -> None:
 @app.command()
 def revoke(ref: Ref, entry: Entry) -> None:
     """Take a grant back, and cut the connections that only it allowed."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     entry, client = _checked(entry), Client()
     workspace = client.find(ref)
@@ -88,7 +88,7 @@ def log(
     as_json: Json = False,
 ) -> None:
     """Show the connections that a workspace tried, and why each passed or not."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     workspace_id = client.find(ref).id
@@ -104,7 +104,7 @@ def log(
 
 
 def _follow(workspace_id: str, entries: list[dict[str, Any]], cursor: int, as_json: bool) -> None:
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client, reached = Client(stay_down=True), True
     while True:

@@ -5,7 +5,7 @@ import shlex
 import sys
 
 from onggi.errors import ApiError, OnggiError
-from onggi.output import note, warn
+from onggi.ui.output import note, warn
 from onggi_common.home.paths import LOOPBACK_ENDING
 
 
@@ -14,15 +14,15 @@ def env() -> None:
 
     It also registers your Kimchi key with the server, since `kimchi` presents no other.
     """
-    from onggi.over_ssh.link import Link
-    from onggi.servers import configured_server, is_box
-    from onggi.stock import doorway, helper, keys
-    from onggi.transport import Transport
+    from onggi.connection.box.link import Link
+    from onggi.connection.transport import Transport
+    from onggi.state.servers import configured_server, is_box
+    from onggi.stock import helper, keys, local_port
 
     server = configured_server()
     # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
     link = Link(server.url) if server and is_box(server.url) else None
-    endpoint = server.url if server and not link else doorway.open_doorway(link)
+    endpoint = server.url if server and not link else local_port.open_doorway(link)
     exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
     if endpoint.startswith("http:"):
         exports |= _past_the_proxy()

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onggi.commands.options import Ref
-from onggi.output import note
+from onggi.ui.output import note
 
 _PORTS = "PORT, or LOCAL:REMOTE. A LOCAL of 0 takes a free port."
 
@@ -14,7 +14,7 @@ def forward(
     ref: Ref, specs: Annotated[list[str], typer.Argument(metavar="PORT...", help=_PORTS)]
 ) -> None:
     """Reach a workspace's ports on this machine's loopback, until Ctrl+C."""
-    from onggi.client import Client
+    from onggi.api.client import Client
     from onggi.editors import ports
 
     forwards = [ports.listen(*ports.parse(each)) for each in specs]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onggi.errors import OnggiError
-from onggi.output import note
+from onggi.ui.output import note
 
 app = typer.Typer(help="Whether teleport forwards a host's git token.", no_args_is_help=True)
 
@@ -13,8 +13,8 @@ app = typer.Typer(help="Whether teleport forwards a host's git token.", no_args_
 @app.command()
 def forget(host: Annotated[str, typer.Argument(help="Such as github.com.")]) -> None:
     """Take back an `always` or a `never`, so that teleport asks again."""
-    from onggi import git_tokens
-    from onggi.client import Client
+    from onggi.api.client import Client
+    from onggi.credentials import git_tokens
 
     client = Client()
     if not git_tokens.forget(client, host):

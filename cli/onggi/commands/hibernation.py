@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from onggi.api.models import Workspace
 from onggi.commands.options import Detach, Json, Ref, Yes
-from onggi.output import note, print_json
-from onggi.records import Workspace
+from onggi.ui.output import note, print_json
 
 Archive = Annotated[
     bool, typer.Option("--archive", help="Also move its files to a snapshot, and free its volume.")
@@ -21,12 +21,13 @@ def hibernate(
     as_json: Json = False,
 ) -> None:
     """Stop a workspace and keep its files. Tabs and agents return on waking; processes do not."""
-    from onggi import Client, stopping
+    from onggi import Client
+    from onggi.workspaces import hibernation
 
     client = Client(interactive=True)
     workspace = (sandbox := client.open(ref)).info()
-    work, refusal = stopping.work_in(client.api, workspace), f"{workspace.name} was left running"
-    stopping.agree_to_end(work, "End that, and hibernate it?", refusal, yes=yes)
+    work, refusal = hibernation.work_in(client.api, workspace), f"{workspace.name} was left running"
+    hibernation.agree_to_end(work, "End that, and hibernate it?", refusal, yes=yes)
     workspace = sandbox.hibernate(archive=archive, wait=not detach)
     if detach:
         note(f"{'Archiving' if archive else 'Hibernating'} {workspace.name}.")

@@ -7,10 +7,10 @@ import typer
 
 from onggi.commands.options import Json
 from onggi.errors import UsageError
-from onggi.output import note, print_json, print_table
+from onggi.ui.output import note, print_json, print_table
 
 if TYPE_CHECKING:
-    from onggi.transport import Transport
+    from onggi.connection.transport import Transport
 
 app = typer.Typer(help="Your own Kimchi keys, for the stock client.", no_args_is_help=True)
 
@@ -54,7 +54,7 @@ def revoke(key_id: Annotated[str, typer.Argument(metavar="ID")]) -> None:
 
 
 def _transport() -> "Transport":
-    from onggi.servers import configured_server
-    from onggi.transport import Transport
+    from onggi.connection.transport import Transport
+    from onggi.state.servers import configured_server
 
     return Transport(configured_server())

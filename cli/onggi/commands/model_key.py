@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onggi.errors import OnggiError
-from onggi.output import note
+from onggi.ui.output import note
 
 app = typer.Typer(help="Whether teleport forwards a model's key.", no_args_is_help=True)
 
@@ -13,8 +13,8 @@ app = typer.Typer(help="Whether teleport forwards a model's key.", no_args_is_he
 @app.command()
 def forget(host: Annotated[str, typer.Argument(help="Such as api.openai.com.")]) -> None:
     """Take back an `always` or a `never`, so that teleport asks again."""
-    from onggi.client import Client
-    from onggi.conversations import model_keys
+    from onggi.api.client import Client
+    from onggi.credentials import model_keys
 
     client = Client()
     if not model_keys.forget(client, host):

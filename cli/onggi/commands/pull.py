@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 
 from onggi.commands.options import Json, OptionalRef, flag
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.output import print_json
+from onggi.ui.output import print_json
 
 if TYPE_CHECKING:
-    from onggi.pulling.exchanged import Exchanged
-    from onggi.pulling.outcome import Report
+    from onggi.transfer.baseline.record import Exchanged
+    from onggi.transfer.pull.outcome import Report
 
 Undo = Annotated[bool, flag("--undo", "Take back the last pull here, and keep what that removes.")]
 Redo = Annotated[bool, flag("--redo", "Take back the last --undo here.")]
@@ -35,7 +35,7 @@ def pull(
 
 def _pull(ref: str | None, as_json: bool) -> "Report":
     from onggi import Client
-    from onggi.pulling.fetching import name_others
+    from onggi.workspaces.pull import name_others
 
     client = Client(interactive=True)
     sandbox = client.open(ref)
@@ -46,8 +46,8 @@ def _pull(ref: str | None, as_json: bool) -> "Report":
 
 
 def _reverse(ref: str | None, redo: bool, as_json: bool) -> None:
-    from onggi.pulling import undoing
-    from onggi.pulling.outcome import Report
+    from onggi.transfer.pull import undo as undoing
+    from onggi.transfer.pull.outcome import Report
 
     def check(exchanged: "Exchanged") -> None:
         known = exchanged.workspace_id
@@ -68,7 +68,7 @@ def _reverse(ref: str | None, redo: bool, as_json: bool) -> None:
 
 
 def _id_of(ref: str) -> str | None:
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     try:
         return Client().find(ref).id
@@ -79,7 +79,7 @@ def _id_of(ref: str) -> str | None:
 
 
 def _tree_of(ref: str) -> Path | None:
-    from onggi.pulling.fetching import tree_of
+    from onggi.workspaces.pull import tree_of
 
     tree = tree_of(found, Path.cwd()) if (found := _id_of(ref)) else None
     return Path(tree.source) if tree else None

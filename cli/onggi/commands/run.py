@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from onggi.commands import following, options
+from onggi.commands import options, run_options
 from onggi.commands.options import Yes, flag, tags_of, value
-from onggi.output import note
+from onggi.ui.output import note
 
 
 def run(
@@ -17,12 +17,12 @@ def run(
         str | None,
         typer.Argument(metavar="[PROMPT] [-- COMMAND…]", help="What to do; - reads stdin."),
     ] = None,
-    prompt_file: following.PromptFile = None,
+    prompt_file: run_options.PromptFile = None,
     agent: options.Agent = None,
     until: Annotated[str | None, value("CHECK", "Go on until this shell command passes.")] = None,
-    tokens: following.Tokens = None,
-    timeout: following.Timeout = None,
-    max_turns: following.MaxTurns = None,
+    tokens: run_options.Tokens = None,
+    timeout: run_options.Timeout = None,
+    max_turns: run_options.MaxTurns = None,
     yolo: options.Yolo = False,
     fresh: options.Fresh = False,
     remove: Annotated[bool, flag("--rm", "Delete the workspace at the end.")] = False,
@@ -42,23 +42,24 @@ def run(
     no_model_key: Annotated[bool, flag("--no-model-key", "The model needs no key.")] = False,
     git_token_env: Annotated[str | None, value("NAME", "$NAME is the git token.")] = None,
     no_git_token: options.NoGitToken = False,
-    detach: following.Detach = False,
+    detach: run_options.Detach = False,
     yes: Yes = False,
-    as_json: following.Result = False,
-    lines: following.Lines = False,
+    as_json: run_options.Result = False,
+    lines: run_options.Lines = False,
 ) -> None:
     """Set an agent, or COMMAND, to work on a prompt in a sandbox, and stream its progress."""
-    from onggi.client import Client
-    from onggi.runs import amounts, launching
-    from onggi.runs.credentials import Credentials, parse_environment_secrets
-    from onggi.runs.prompts import read_prompt
-    from onggi.user_namespaces import offer_apparmor
+    from onggi.api.client import Client
+    from onggi.commands import amounts
+    from onggi.commands.prompts import read_prompt
+    from onggi.connection.apparmor import offer_apparmor
+    from onggi.workspaces.runs import start
+    from onggi.workspaces.runs.credentials import Credentials, parse_environment_secrets
 
     command = context.meta["command"]
     # A command needs no prompt, and must not wait on a pipe that it only inherited.
     if prompt is None and prompt_file is None and not command and not sys.stdin.isatty():
         prompt = "-"
-    task = launching.Task(
+    task = start.Task(
         read_prompt(prompt, prompt_file) or "",
         agent=agent,
         command=command,
@@ -71,7 +72,7 @@ def run(
         tags=tags_of(tag, environment=True),
         fresh=fresh,
     )
-    source = launching.Source(
+    source = start.Source(
         Path.cwd(), workspace, template, git_repo, branch, allow_dirty, include or (), force
     )
     credentials = Credentials(
@@ -85,6 +86,6 @@ def run(
     client = Client()
     if client.embedded:
         offer_apparmor(yes)
-    started = launching.launch(client, task, source, credentials, yes=yes)
+    started = start.launch(client, task, source, credentials, yes=yes)
     note(f"Run {started.id[:8]} has begun in {started.workspace_name}.")
-    following.see_through(started, 0, detach=detach, as_json=as_json, lines=lines)
+    run_options.see_through(started, 0, detach=detach, as_json=as_json, lines=lines)

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onggi.commands import following
+from onggi.commands import run_options
 from onggi.commands.options import Json, tags_of
 from onggi.errors import OnggiError, UsageError
-from onggi.output import note, print_json, print_table, printable, warn
-from onggi.wording import local_time
+from onggi.ui.output import note, print_json, print_table, printable, warn
+from onggi.workspaces.descriptions import local_time
 
 if TYPE_CHECKING:
-    from onggi.runs.records import Run
+    from onggi.api.run_models import Run
 
 app = typer.Typer(help="List, inspect and steer runs.")
 
@@ -100,14 +100,16 @@ def logs(
 ) -> None:
     """Print a run's events."""
     from onggi import Client
-    from onggi.runs import showing
+    from onggi.commands import run_output
 
     runs = Client(interactive=True).runs
     if not follow:
-        (showing.write_lines if lines else showing.write_text)(runs.log(ref, offset), sys.stdout)
+        (run_output.write_lines if lines else run_output.write_text)(
+            runs.log(ref, offset), sys.stdout
+        )
         return
-    run = following.follow(runs.get(ref), offset, lines=lines)
-    note("\n".join(showing.outcome(run)))
+    run = run_options.follow(runs.get(ref), offset, lines=lines)
+    note("\n".join(run_output.outcome(run)))
     raise typer.Exit(0 if run.status == "complete" else 1)
 
 
@@ -117,7 +119,7 @@ def diff(ref: RunRef) -> None:
     import codecs
 
     from onggi import Client
-    from onggi.runs.showing import as_text
+    from onggi.commands.run_output import as_text
 
     pieces, empty = Client(interactive=True).runs.stream_patch(ref), True
     if sys.stdout.isatty():
@@ -141,7 +143,7 @@ def diff(ref: RunRef) -> None:
 def cancel(ref: RunRef, as_json: Json = False) -> None:
     """End a run and its processes. Its files stay, unless it was started with --rm."""
     from onggi import Client
-    from onggi.runs.showing import outcome
+    from onggi.commands.run_output import outcome
 
     run = Client(interactive=True).runs.cancel(ref)
     if as_json:
@@ -172,18 +174,18 @@ def resume(
     prompt: Annotated[
         str | None, typer.Argument(metavar="[PROMPT]", help="Say this next; - reads stdin.")
     ] = None,
-    prompt_file: following.PromptFile = None,
-    tokens: following.Tokens = None,
-    timeout: following.Timeout = None,
-    max_turns: following.MaxTurns = None,
-    detach: following.Detach = False,
-    as_json: following.Result = False,
-    lines: following.Lines = False,
+    prompt_file: run_options.PromptFile = None,
+    tokens: run_options.Tokens = None,
+    timeout: run_options.Timeout = None,
+    max_turns: run_options.MaxTurns = None,
+    detach: run_options.Detach = False,
+    as_json: run_options.Result = False,
+    lines: run_options.Lines = False,
 ) -> None:
     """Continue a run that has ended, in the same conversation. Its limits count anew."""
     from onggi import Client
-    from onggi.runs import amounts
-    from onggi.runs.prompts import read_prompt
+    from onggi.commands import amounts
+    from onggi.commands.prompts import read_prompt
 
     text = read_prompt(prompt, prompt_file)
     budget = None if tokens is None else amounts.tokens(tokens)
@@ -191,4 +193,4 @@ def resume(
     runs = Client(interactive=True).runs
     before = runs.get(ref)
     run = runs.resume(before.id, text or None, tokens=budget, timeout=seconds, max_turns=max_turns)
-    following.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)
+    run_options.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)

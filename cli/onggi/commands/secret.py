@@ -9,11 +9,11 @@ import typer
 
 from onggi.commands.options import Json, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.output import note, print_json, print_table, warn
+from onggi.ui.output import note, print_json, print_table, warn
 
 if TYPE_CHECKING:
-    from onggi.client import Client
-    from onggi.records import Secret
+    from onggi.api.client import Client
+    from onggi.api.models import Secret
 
 app = typer.Typer(help="Credentials that a sandbox can use but not read.", no_args_is_help=True)
 
@@ -40,7 +40,7 @@ def set_secret(
     yes: Yes = False,
 ) -> None:
     """Add or rotate a secret. Its value comes on stdin, or at a masked prompt."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     workspace_id = None if workspace is None else client.find(workspace).id
@@ -58,7 +58,7 @@ def set_secret(
 @app.command("list")
 def list_secrets(as_json: Json = False) -> None:
     """List your secrets, without their values."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     secrets = client.secrets()
@@ -83,7 +83,7 @@ def list_secrets(as_json: Json = False) -> None:
 @app.command()
 def delete(name: Name, workspace: Scope = None) -> None:
     """Delete a secret. Running programs lose it at once."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     workspace_id = None if workspace is None else client.find(workspace).id
@@ -104,17 +104,19 @@ def withhold(name: Name, workspace: Target = None) -> None:
 
 
 def _decide(name: str, reference: str | None, *, allowed: bool) -> None:
-    from onggi import lending
-    from onggi.client import Client
+    from onggi.api.client import Client
+    from onggi.credentials import user_secrets
 
     client, here = Client(), Path.cwd()
     if not (secret := _find(client, name, None)):
         raise OnggiError(f"you have no user-wide secret {name}; `onggi secret list` shows yours")
     workspace = client.last_workspace(here) if reference is None else client.find(reference)
-    borrower = lending.borrower_in(workspace, here) if workspace else lending.borrower_at(here)
+    borrower = (
+        user_secrets.borrower_in(workspace, here) if workspace else user_secrets.borrower_at(here)
+    )
     may = "may use" if allowed else "may not use"
     if borrower:
-        lending.remember(client, borrower, secret, allowed)
+        user_secrets.remember(client, borrower, secret, allowed)
         note(f"New workspaces of {borrower.label} {may} {name}.")
     if workspace:
         if allowed:
@@ -127,11 +129,11 @@ def _decide(name: str, reference: str | None, *, allowed: bool) -> None:
 
 
 def _offer_here(client: "Client", secret: "Secret", yes: bool) -> None:
-    from onggi import lending
+    from onggi.credentials import user_secrets
 
     workspace = client.last_workspace(Path.cwd())
-    borrower = lending.borrower_in(workspace, Path.cwd()) if workspace else None
-    if workspace and borrower and lending.agrees(client, borrower, secret, yes=yes):
+    borrower = user_secrets.borrower_in(workspace, Path.cwd()) if workspace else None
+    if workspace and borrower and user_secrets.agrees(client, borrower, secret, yes=yes):
         client.allow_secret(secret, workspace.id)
         note(f"Workspace {workspace.name} may use it.")
         _say_where(secret)

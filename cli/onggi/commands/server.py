@@ -9,7 +9,7 @@ import typer
 from onggi.commands.options import Yes
 from onggi.commands.servers import use, warn_if_overridden
 from onggi.errors import OnggiError, UnreachableError
-from onggi.output import note
+from onggi.ui.output import note
 
 DEFAULT_PORT = 7420
 
@@ -41,8 +41,8 @@ def login(
 
     A key comes from ONGGI_API_KEY, a prompt or stdin.
     """
-    from onggi import servers
-    from onggi.client import Client
+    from onggi.api.client import Client
+    from onggi.state import servers
 
     if url == servers.EMBEDDED:
         use(url)
@@ -52,7 +52,7 @@ def login(
     if name is not None:
         saved.check_name(name, url)
     if servers.is_box(url):
-        from onggi.over_ssh.link import Link
+        from onggi.connection.box.link import Link
 
         Link(url).join(may_ask=True)
         server, who = servers.Server(url), ""
@@ -67,10 +67,10 @@ def login(
 
 
 def _obtain_key(url: str, no_browser: bool, with_key: bool) -> str:
-    from onggi import signing_in
+    from onggi.commands import sign_in
 
-    if (no_browser or sys.stdin.isatty()) and not with_key and signing_in.offered(url):
-        return signing_in.sign_in(url, paste=no_browser)
+    if (no_browser or sys.stdin.isatty()) and not with_key and sign_in.offered(url):
+        return sign_in.sign_in(url, paste=no_browser)
     if sys.stdin.isatty():
         return str(typer.prompt("API key", hide_input=True, err=True)).strip()
     return sys.stdin.readline().strip()
@@ -83,13 +83,13 @@ def serve(
 ) -> None:
     """Run the controller in the foreground. Its workspaces go on when it stops."""
     if for_ssh:
-        from onggi.over_ssh.answering import answer
+        from onggi.commands.serve_for_ssh import answer
 
         answer(for_ssh)
         return
-    from onggi import lasting
+    from onggi.connection import linger
 
-    lasting.arrange_or_warn()  # The controller stays in the foreground, but its sandboxes do not.
+    linger.arrange_or_warn()  # The controller stays in the foreground, but its sandboxes do not.
     _become_controller("serve", f"--host={host}", f"--port={port}")
 
 
@@ -100,20 +100,22 @@ def admin(context: typer.Context) -> None:
 
 def down(yes: Yes = False) -> None:
     """Hibernate the workspaces on this machine, or on the ssh:// box in use, and stop there."""
-    from onggi import embedded, servers, stopping
+    from onggi.connection import embedded
+    from onggi.state import servers
+    from onggi.workspaces import hibernation
 
     if box := servers.configured_box():
-        from onggi.over_ssh.link import Link
+        from onggi.connection.box.link import Link
 
         link = Link(box)
     try:
-        work = link.ask("work", may_ask=True)["work"] if box else stopping.work_on_this_machine()
+        work = link.ask("work", may_ask=True)["work"] if box else hibernation.work_on_this_machine()
     except OnggiError as error:
         if box and isinstance(error, UnreachableError):
             raise
         # A server that cannot say may well need this stop.
         work = [f"a workspace may be busy with work that cannot be listed ({error})"]
-    stopping.agree_to_end(work, "End that, and stop?", "nothing was stopped", yes=yes)
+    hibernation.agree_to_end(work, "End that, and stop?", "nothing was stopped", yes=yes)
     if box:
         stopped = link.ask("down", may_ask=True)["stopped"]
         link.close()
@@ -127,7 +129,7 @@ def down(yes: Yes = False) -> None:
 
 
 def _become_controller(*arguments: str) -> NoReturn:
-    from onggi import embedded
+    from onggi.connection import embedded
 
     embedded.require_linux()
     command = embedded.controller_command(*arguments)

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from onggi import output
 from onggi.commands.options import Json
 from onggi.errors import UsageError
+from onggi.ui import output
 
 app = typer.Typer(help="List the saved servers, switch between them, or forget one.")
 Name = Annotated[str, typer.Argument(help="Its name or its address.")]
@@ -15,7 +15,7 @@ Name = Annotated[str, typer.Argument(help="Its name or its address.")]
 
 @app.callback(invoke_without_command=True)
 def show(context: typer.Context, as_json: Json = False) -> None:
-    from onggi import servers
+    from onggi.state import servers
 
     if context.invoked_subcommand:
         return
@@ -34,7 +34,7 @@ def show(context: typer.Context, as_json: Json = False) -> None:
 @app.command()
 def use(name: Name) -> None:
     """Switch to a saved server, or to `embedded`."""
-    from onggi import servers
+    from onggi.state import servers
 
     servers.save(server := servers.saved_server(name))
     output.note(f"Workspaces now run on {server.url if server else 'this machine'}.")
@@ -44,8 +44,8 @@ def use(name: Name) -> None:
 @app.command()
 def forget(name: Name) -> None:
     """Remove a saved server and its key from this machine. Its workspaces go on."""
-    from onggi import servers
-    from onggi.over_ssh.link import Link
+    from onggi.connection.box.link import Link
+    from onggi.state import servers
 
     if not (server := servers.saved_server(name)):
         raise UsageError("`embedded` is not a saved login; `onggi down` stops it")

@@ -7,11 +7,11 @@ import typer
 
 from onggi.commands.options import Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.output import confirm, note, print_json, print_table
+from onggi.ui.output import confirm, note, print_json, print_table
 
 if TYPE_CHECKING:
-    from onggi.client import Client
-    from onggi.records import Workspace
+    from onggi.api.client import Client
+    from onggi.api.models import Workspace
 
 User = Annotated[
     str | None,
@@ -31,8 +31,8 @@ def share(
     as_json: Json = False,
 ) -> None:
     """Let a teammate use or watch a workspace, take that back, or hand the workspace over."""
-    from onggi.client import Client
-    from onggi.sharing import check_owner
+    from onggi.api.client import Client
+    from onggi.workspaces.share import check_owner
 
     if read_only + revoke + transfer > 1:
         raise UsageError("give only one of --read-only, --revoke and --transfer")
@@ -57,7 +57,7 @@ def share(
 
 
 def _grant(client: "Client", workspace: "Workspace", user: str, read_only: bool, yes: bool) -> None:
-    from onggi.sharing import stakes_of_use
+    from onggi.workspaces.share import stakes_of_use
 
     if not read_only:
         note(stakes_of_use(client, workspace, user))
@@ -69,7 +69,7 @@ def _grant(client: "Client", workspace: "Workspace", user: str, read_only: bool,
 
 
 def _transfer(client: "Client", workspace: "Workspace", user: str, yes: bool) -> None:
-    from onggi.sharing import stakes_of_transfer
+    from onggi.workspaces.share import stakes_of_transfer
 
     note(stakes_of_transfer(client, workspace, user))
     if not confirm(f"Hand {workspace.name} over to {user}?", yes=yes):

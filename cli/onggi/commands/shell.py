@@ -8,7 +8,7 @@ import typer
 from onggi.commands.options import OptionalRef, Ref
 
 if TYPE_CHECKING:
-    from onggi.ssh import Ssh
+    from onggi.connection.ssh import Ssh
 
 
 def exec_command(
@@ -18,7 +18,7 @@ def exec_command(
     ],
 ) -> None:
     """Run one command in a workspace, and exit with its status."""
-    from onggi.ssh import exec_script
+    from onggi.connection.ssh import exec_script
 
     _run(ref, exec_script(command), tty=False)
 
@@ -29,9 +29,10 @@ def terminal(ref: OptionalRef = None) -> None:
 
 
 def _run(ref: str | None, script: str, *, tty: bool) -> None:
-    from onggi import output, wording
-    from onggi.client import Client
-    from onggi.ssh import Ssh, quote
+    from onggi.api.client import Client
+    from onggi.connection.ssh import Ssh, quote
+    from onggi.ui import output
+    from onggi.workspaces import descriptions
 
     client = Client()
     workspace = client.find(ref)
@@ -39,7 +40,7 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
         if workspace.ended_processes:
-            output.note(wording.ended_by_stop(workspace))
+            output.note(descriptions.ended_by_stop(workspace))
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from onggi.api.models import Snapshot
 from onggi.commands.options import Detach, Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.output import confirm, note, print_json, print_table
-from onggi.records import Snapshot
-from onggi.wording import local_time
+from onggi.ui.output import confirm, note, print_json, print_table
+from onggi.workspaces.descriptions import local_time
 
 if TYPE_CHECKING:
     from onggi import Client

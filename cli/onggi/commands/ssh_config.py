@@ -6,7 +6,7 @@ import typer
 
 from onggi.commands.options import Json, Yes
 from onggi.errors import ConsentError, OnggiError
-from onggi.output import confirm, note, print_json, print_table, warn
+from onggi.ui.output import confirm, note, print_json, print_table, warn
 
 
 def ssh_config(
@@ -40,7 +40,7 @@ def ssh_config(
 def include(*, yes: bool) -> bool:
     """Whether ssh reads our hosts now."""
     from onggi.editors import hosts, listing, user_config
-    from onggi.servers import EMBEDDED
+    from onggi.state.servers import EMBEDDED
 
     if (address := listing.current_address()) not in (EMBEDDED, *listing.saved_addresses()):
         warn(f"outside this shell, ssh has no key for {address}; `onggi login {address}` saves it")

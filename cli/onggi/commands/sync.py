@@ -7,7 +7,7 @@ import typer
 from onggi.commands.options import Json
 
 if TYPE_CHECKING:
-    from onggi.sync.transfer import Request
+    from onggi.transfer.sync.operation import Request
 
 app = typer.Typer(help="Copy files to or from a workspace.", no_args_is_help=True)
 
@@ -52,7 +52,7 @@ def up(
     json: Json = False,
 ) -> None:
     """Copy files from this machine to a workspace."""
-    from onggi.sync.transfer import Request
+    from onggi.transfer.sync.operation import Request
 
     request = Request(
         True, source, target, exclude or (), include_ignored, delete, dry_run, include or ()
@@ -73,7 +73,7 @@ def down(
     json: Json = False,
 ) -> None:
     """Copy files from a workspace to this machine, checking them first."""
-    from onggi.sync.transfer import Request
+    from onggi.transfer.sync.operation import Request
 
     request = Request(
         False, source, target, exclude or (), include_ignored, delete, dry_run, include or ()
@@ -82,11 +82,11 @@ def down(
 
 
 def _run(ref: str | None, request: "Request", json: bool) -> None:
-    from onggi.client import Client
+    from onggi.api.client import Client
+    from onggi.connection.ssh import Ssh
     from onggi.errors import OnggiError
-    from onggi.output import print_json
-    from onggi.ssh import Ssh
-    from onggi.sync.transfer import sync
+    from onggi.transfer.sync.operation import sync
+    from onggi.ui.output import print_json
 
     client = Client()
     workspace = client.find(ref)

@@ -11,11 +11,11 @@ from typer.core import TyperCommand
 from onggi.commands import options
 from onggi.commands.attach import can_attach, session_size, show
 from onggi.commands.options import Json, Yes, flag, tags_of
-from onggi.output import confirm, interactive, note, print_json
+from onggi.ui.output import confirm, interactive, note, print_json
 
 if TYPE_CHECKING:
-    from onggi.client import Client
-    from onggi.records import Workspace
+    from onggi.api.client import Client
+    from onggi.api.models import Workspace
 
 
 class WithCommand(TyperCommand):
@@ -55,20 +55,20 @@ def teleport(
     as_json: Json = False,
 ) -> None:
     """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
-    from onggi import departures, teleporting
-    from onggi.clearance import clear
-    from onggi.client import Client
-    from onggi.config import load_config
-    from onggi.conversations.choosing import Wish, choose
-    from onggi.user_namespaces import offer_apparmor
+    from onggi.api.client import Client
+    from onggi.connection.apparmor import offer_apparmor
+    from onggi.conversations.selection import Wish, choose
+    from onggi.state.config import load_config
+    from onggi.workspaces.teleport import delivery, plan
+    from onggi.workspaces.teleport.consent import clear
 
-    clone = departures.checked_clone(git_repo, branch, template, workspace)
+    clone = plan.checked_clone(git_repo, branch, template, workspace)
     tags = tags_of(tag, environment=True)
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
     lock = context.with_resource(contextlib.ExitStack())
-    lock.enter_context(departures.locked(Path.cwd(), clone))
-    departure = departures.prepare(
+    lock.enter_context(plan.locked(Path.cwd(), clone))
+    departure = plan.prepare(
         Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
     )
     departure = dataclasses.replace(departure, template_name=template, tags=tags)
@@ -83,7 +83,7 @@ def teleport(
     departure = clear(
         client, departure, Path.cwd(), choice, into=into, yes=yes, git_token=not no_git_token
     )
-    arrival = teleporting.teleport(
+    arrival = delivery.teleport(
         client,
         departure,
         into=into,
@@ -102,7 +102,7 @@ def teleport(
 
 
 def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
-    from onggi.pulling.unpulled import warn_of
+    from onggi.workspaces.unpulled import warn_of
 
     last = client.last_workspace(root)
     if not last or last.status == "deleting":

@@ -5,9 +5,9 @@ from typing import Annotated
 
 import typer
 
-from onggi import output
 from onggi.commands.options import Json
 from onggi.errors import UsageError
+from onggi.ui import output
 
 File = Annotated[
     Path | None,
@@ -21,7 +21,7 @@ File = Annotated[
 
 def validate(file: File = None, as_json: Json = False) -> None:
     """Check a kimchi_workspace.yaml, and list all its errors."""
-    from onggi.templates import checked_template, locate_template
+    from onggi.templates.load import checked_template, locate_template
     from onggi_schema.template_lookup import FILE_NAME
 
     path = file or locate_template(Path.cwd())

@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from onggi import wording
+from onggi.api.models import TrashedWorkspace, Workspace
 from onggi.commands.options import Json, Ref, Yes, flag
 from onggi.errors import ApiError, OnggiError
-from onggi.output import confirm, note, print_json, print_table, warn
-from onggi.records import TrashedWorkspace, Workspace
+from onggi.ui.output import confirm, note, print_json, print_table, warn
+from onggi.workspaces import descriptions
 
 if TYPE_CHECKING:
-    from onggi.client import Client
+    from onggi.api.client import Client
 
 Refs = Annotated[
     list[str],
@@ -25,8 +25,8 @@ Purge = Annotated[
 
 def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
     """Stop workspaces and move them to the trash, from where `restore` brings them back."""
-    from onggi.client import Client
-    from onggi.pulling.unpulled import warn_of
+    from onggi.api.client import Client
+    from onggi.workspaces.unpulled import warn_of
 
     client = Client()
     days = client.trash.days()
@@ -40,12 +40,12 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
         else:
             unchecked = f"{each.name} was not checked for work that has not been pulled"
             warn(f"{unchecked}, as it is in the trash")
-    if not confirm(wording.deletion_question(doomed, 0 if purge else days), yes=yes):
+    if not confirm(descriptions.deletion_question(doomed, 0 if purge else days), yes=yes):
         raise OnggiError("nothing was deleted")
     failures = 0
     for each in doomed:
         try:
-            note(wording.deletion(each.name, client.delete(each.id, purge=purge)))
+            note(descriptions.deletion(each.name, client.delete(each.id, purge=purge)))
         except ApiError as error:
             if len(doomed) == 1:
                 raise
@@ -56,7 +56,7 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
 
 
 def _owned(client: "Client", ref: str) -> Workspace:
-    from onggi.sharing import check_owner
+    from onggi.workspaces.share import check_owner
 
     workspace = client.find(ref)
     check_owner(workspace, "delete")
@@ -64,7 +64,7 @@ def _owned(client: "Client", ref: str) -> Workspace:
 
 
 def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
-    from onggi.trash import ambiguous
+    from onggi.api.trash import ambiguous
 
     if not (trashed := client.trash.matching(ref)):
         return _owned(client, ref)
@@ -82,7 +82,7 @@ def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
 
 def trash(as_json: Json = False) -> None:
     """List your deleted workspaces, and until when each can be restored."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     rows = Client().trash.listed()
     if as_json:
@@ -91,7 +91,11 @@ def trash(as_json: Json = False) -> None:
         note("The trash is empty.")
     else:
         cells = (
-            [each.id[:8], each.name, *map(wording.local_time, (each.deleted_at, each.purge_at))]
+            [
+                each.id[:8],
+                each.name,
+                *map(descriptions.local_time, (each.deleted_at, each.purge_at)),
+            ]
             for each in rows
         )
         print_table(["ID", "NAME", "DELETED", "KEPT UNTIL"], cells)
@@ -99,7 +103,7 @@ def trash(as_json: Json = False) -> None:
 
 def restore(ref: Ref) -> None:
     """Bring a workspace back from the trash, with all of its files."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     trashed = client.trash.find(ref)

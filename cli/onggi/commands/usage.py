@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from onggi.commands.options import Json
-from onggi.output import note, print_json, print_table
+from onggi.ui.output import note, print_json, print_table
 
 
 def usage(
@@ -18,7 +18,7 @@ def usage(
 ) -> None:
     """Total the tokens of runs and the hours of sandboxes."""
     from onggi import Client
-    from onggi.runs import amounts
+    from onggi.commands import amounts
 
     start = None if since is None else amounts.moment(since)
     rows = Client(interactive=True).runs.usage(by, start)

@@ -8,19 +8,19 @@ from typing import Annotated
 
 import typer
 
-from onggi import blocked_hosts, wording
+from onggi.api.models import Workspace
 from onggi.commands.options import Json, Ref
-from onggi.output import interactive, note, print_json, print_table, warn
-from onggi.records import Workspace
+from onggi.ui.output import interactive, note, print_json, print_table, warn
+from onggi.workspaces import blocked_hosts, descriptions
 
 
 def remote_sessions(as_json: Json = False) -> None:
     """Browse your workspaces and their sessions, without waking any. In a pipe, list them."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     if not as_json and _can_browse():
-        from onggi.browser.browsing import browse
+        from onggi.commands.picker import browse
 
         raise typer.Exit(browse(client))
     workspaces = client.workspaces()
@@ -31,10 +31,10 @@ def remote_sessions(as_json: Json = False) -> None:
     else:
         headings = ["ID", "NAME", "STATUS", "ACTIVE", "SESSIONS", "BLOCKED", "NOTE"]
         rows = list(map(_cells, workspaces))
-        if any(map(wording.sharer, workspaces)):
+        if any(map(descriptions.sharer, workspaces)):
             headings.insert(2, "OWNER")
             for row, each in zip(rows, workspaces, strict=True):
-                row.insert(2, wording.sharer(each) or "you")
+                row.insert(2, descriptions.sharer(each) or "you")
         print_table(headings, rows)
         if refused := [each for each in workspaces if each.blocked]:
             sys.stdout.flush()
@@ -50,17 +50,17 @@ def _cells(workspace: Workspace) -> list[str]:
     sessions = ", ".join(
         each.name
         if each.alive and not each.agent_state
-        else f"{each.name} ({wording.outcome(each, workspace)})"
+        else f"{each.name} ({descriptions.outcome(each, workspace)})"
         for each in workspace.sessions
     )
-    active = wording.last_active(workspace, time.time())
+    active = descriptions.last_active(workspace, time.time())
     about = [workspace.status, active, sessions, blocked_hosts.summary(workspace, 3)]
-    return [workspace.id[:8], workspace.name, *about, wording.state_note(workspace)]
+    return [workspace.id[:8], workspace.name, *about, descriptions.state_note(workspace)]
 
 
 def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")]) -> None:
     """Rename a workspace."""
-    from onggi.client import Client
+    from onggi.api.client import Client
 
     client = Client()
     workspace = client.find(ref)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from onggi.conversations.choosing import Choice
-from onggi.sync.ignoring import Ignores
-from onggi.trees.credentials import Credentials
-from onggi.trees.git import reported, repository_root
-from onggi.trees.secret_values import Secret
+from onggi.conversations.selection import Choice
+from onggi.credentials.secret_files import Credentials
+from onggi.credentials.secret_values import Secret
+from onggi.git.ignored import Ignores
+from onggi.git.queries import reported, repository_root
 from onggi_common.sync.listing import Entry, Kind
 
 _PATH = re.compile(rb"[\w./@+\x80-\xff-]+")

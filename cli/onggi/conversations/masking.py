@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from onggi.trees.secret_values import Secret, Suspicion, secrets_in, unescaped
+from onggi.credentials.secret_values import Secret, Suspicion, secrets_in, unescaped
 from onggi_common.agents import lines
 from onggi_common.agents.interface import AgentError, Bundle
 from onggi_common.home.files import holding, replace_privately

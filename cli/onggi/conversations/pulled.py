@@ -3,9 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from onggi import damage
-from onggi.conversations.sent import Key
-from onggi.trees import folders
+from onggi.conversations.ledger import Key
+from onggi.state import folders, json_file
 from onggi_common.agents.interface import Adapter, AgentError, Place
 from onggi_common.trees.state import save_record
 
@@ -17,7 +16,7 @@ class Pulled:
         # A `.json` there would pass for the record of a tree.
         self._path = folders.of_workspace(workspace_id) / "conversations-pulled.v1"
         self._stamps = stamps
-        record = damage.load(self._path, {"rows": dict}, "Every conversation is compared again.")
+        record = json_file.load(self._path, {"rows": dict}, "Every conversation is compared again.")
         self._rows: dict[str, object] = record.get("rows", {})
         self._times: dict[tuple[str, Path], dict[str, float]] = {}
         self._arrived: list[tuple[Key, Adapter, Place, str]] = []

@@ -8,7 +8,7 @@ import os
 import re
 from collections.abc import Mapping
 
-from onggi.embedded import lasting_environment
+from onggi.connection.embedded import lasting_environment
 
 _PLACES = ("HOME", "ONGGI_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _FILES = ("ONGGI_HOME", "ONGGI_COMPANY_CA", "SSL_CERT_FILE")

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from onggi.api.models import Workspace
 from onggi.errors import OnggiError
-from onggi.output import warn
-from onggi.records import Workspace
+from onggi.ui.output import warn
 from onggi_common.home.paths import config_directory
 
 if TYPE_CHECKING:
-    from onggi.client import Client
+    from onggi.api.client import Client
 
 
 def record_path() -> Path:

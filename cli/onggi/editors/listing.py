@@ -3,14 +3,15 @@
 import contextlib
 import os
 
-from onggi import embedded, servers
-from onggi.client import Client
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.connection import embedded
 from onggi.editors import environment, hosts, user_config
 from onggi.editors.following import record_path
 from onggi.editors.hosts import Host
 from onggi.errors import OnggiError
-from onggi.output import warn
-from onggi.records import Workspace
+from onggi.state import servers
+from onggi.ui.output import warn
 
 
 def current_address() -> str:

@@ -18,10 +18,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from onggi.access import Access
+from onggi.connection.access import Access
+from onggi.connection.ssh import Ssh
 from onggi.errors import ApiError, OnggiError, UnreachableError, UsageError
-from onggi.output import note, warn
-from onggi.ssh import Ssh
+from onggi.ui.output import note, warn
 from onggi_common.channel.socket_paths import short_address
 
 _CHUNK_BYTES = 128 << 10

@@ -6,12 +6,12 @@ It trades the saved key for a token, so that ssh's config holds neither, and loa
 import sys
 from pathlib import Path
 
-from onggi import embedded, tunnel
-from onggi.access import Access
+from onggi.connection import embedded, tunnel
+from onggi.connection.access import Access
 from onggi.editors import environment, hosts, user_config
 from onggi.errors import ApiError, OnggiError
-from onggi.output import printable
-from onggi.servers import EMBEDDED
+from onggi.state.servers import EMBEDDED
+from onggi.ui.output import printable
 
 
 def _access(record: Path, alias: str) -> Access:

@@ -5,20 +5,21 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
-from onggi import cancelling, client
-from onggi.creating import created
+from onggi import cancellation
+from onggi.api import client
+from onggi.api.models import Snapshot, TrashedWorkspace, Workspace
 from onggi.emptiness import refuse_empty
 from onggi.errors import CommandError, OnggiError, UsageError
-from onggi.output import note, warn
-from onggi.records import Snapshot, TrashedWorkspace, Workspace
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection, log_progress
 from onggi.sdk.files import AnyPath
 from onggi.sdk.runs import Runs
 from onggi.sdk.sandboxes import Origin, Sandbox
 from onggi.sdk.snapshots import Snapshots
-from onggi.servers import Server, environment_key, server_url
-from onggi.setup_session import setup_command
+from onggi.state.servers import Server, environment_key, server_url
+from onggi.ui.output import note, warn
+from onggi.workspaces.creation import created
+from onggi.workspaces.setup import setup_command
 
 # Through a file, as a server that setup leaves running would hold a pipe open for ever.
 _LOGGED = 'log=$(mktemp); "$@" >"$log" 2>&1; s=$?; tail -c 65536 "$log"; rm "$log"; exit $s'
@@ -102,7 +103,7 @@ class Client:
         wait: bool = True,
     ) -> Sandbox:
         """A copy of a workspace or a snapshot, here or on a server that `onggi login` saved."""
-        from onggi.snapshots import forking
+        from onggi.workspaces import fork as forking
 
         home = self._connection
         if to is not None:
@@ -141,16 +142,18 @@ class Client:
         accept_policy: bool = False,
     ) -> Sandbox:
         """Send a tree, or clone `git_repo`, to a new workspace or to `into`. No session starts."""
-        from onggi import clearance, departures, teleporting
-        from onggi.conversations.choosing import Wish, choose
-        from onggi.runs.credentials import Credentials
+        from onggi.conversations.selection import Wish, choose
+        from onggi.workspaces.runs.credentials import Credentials
+        from onggi.workspaces.teleport import consent as clearance
+        from onggi.workspaces.teleport import delivery as teleporting
+        from onggi.workspaces.teleport import plan
 
         here = existing_directory(directory)
         with self._connection.working():  # so that a refusal names arguments, and not flags
-            clone = departures.checked_clone(git_repo, branch, template, into)
+            clone = plan.checked_clone(git_repo, branch, template, into)
         consent = clearance.Consent(accept_policy, git_token, model_key)
-        with self._connection.working() as api, departures.locked(here, clone):
-            departure = departures.prepare(
+        with self._connection.working() as api, plan.locked(here, clone):
+            departure = plan.prepare(
                 here, clone=clone, allow_dirty=allow_dirty, force=force, includes=listed(include)
             )
             departure = dataclasses.replace(
@@ -206,7 +209,7 @@ def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd:
 
 def _discard(sandbox: Sandbox) -> None:
     try:
-        with cancelling.within(None):
+        with cancellation.within(None):
             sandbox.delete(purge=True)
     except OnggiError as error:
         warn(f"{error}; `onggi delete {sandbox.id[:8]}` removes the workspace")

@@ -10,14 +10,15 @@ import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from onggi import client, output
+from onggi.api import client
 from onggi.errors import ApiError, ConsentError, UsageError
-from onggi.sdk.wording import for_programs
-from onggi.trees.locking import taking_turns
+from onggi.sdk.spelling import for_programs
+from onggi.transfer.locks import taking_turns
+from onggi.ui import output
 
 log = logging.getLogger("onggi")
 # A warning is laid at the first line outside these, which is the program's own.
-_OUR_CODE = (f"{os.path.dirname(output.__file__)}{os.sep}", contextlib.__file__)
+_OUR_CODE = (f"{os.path.dirname(os.path.dirname(__file__))}{os.sep}", contextlib.__file__)
 
 
 def log_progress(text: str) -> None:

@@ -9,17 +9,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from onggi.connection.ssh import Ssh, exec_script
 from onggi.errors import OnggiError, UnreachableError
-from onggi.output import listing, printable
 from onggi.sdk import file_program
 from onggi.sdk.arguments import listed
 from onggi.sdk.connection import Connection
 from onggi.sdk.processes import Input, Process
-from onggi.ssh import Ssh, exec_script
+from onggi.ui.output import listing, printable
 from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
 
 if TYPE_CHECKING:
-    from onggi.sync.summary import Summary
+    from onggi.transfer.sync.summary import Summary
 
 AnyPath = str | os.PathLike[str]
 Entries = list["Entry"]
@@ -95,7 +95,7 @@ class Files:
     def _sync(
         self, up: bool, source: str, target: str, include: Sequence[str], include_ignored: bool
     ) -> "Summary":
-        from onggi.sync.transfer import Request, sync
+        from onggi.transfer.sync.operation import Request, sync
 
         request = Request(
             up, source, target, include_ignored=include_ignored, includes=listed(include)

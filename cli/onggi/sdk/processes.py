@@ -12,9 +12,9 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import IO, Literal, Self
 
-from onggi import cancelling
+from onggi import cancellation
+from onggi.connection.ssh import Ssh, quote
 from onggi.errors import CommandTimeoutError, OnggiError, UnreachableError, UsageError
-from onggi.ssh import Ssh, quote
 
 Input = bytes | str | IO[bytes] | Iterable[bytes]
 Stream = Literal["stdout", "stderr"]
@@ -98,13 +98,13 @@ class Process:
         return self
 
     def __next__(self) -> Chunk:
-        cancelling.adopt(self._ssh)
+        cancellation.adopt(self._ssh)
         with self._reading:
             return next(self._chunks)
 
     def write(self, data: bytes | str) -> None:
         """Send input, waiting while the command takes none. What it never reads is dropped."""
-        cancelling.adopt(self._ssh)
+        cancellation.adopt(self._ssh)
         with self._writing, contextlib.suppress(BrokenPipeError):
             if not (self._exports or data):
                 return
@@ -178,7 +178,7 @@ class Process:
                     pipe.close()
 
     def _outcome(self) -> int:
-        cancelling.check()
+        cancellation.check()
         if self.exit_code is not None and not self._failure:
             return self.exit_code
         raise self._failure or UnreachableError(
@@ -211,7 +211,7 @@ def _start(argv: list[str], env: Mapping[str, str], stdin: int | None) -> subpro
         if error.errno == errno.E2BIG:
             raise UsageError("the command is too long; pass large data by stdin") from None
         raise OnggiError(f"ssh did not start: {error}") from error
-    cancelling.adopt(process)
+    cancellation.adopt(process)
     return process
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Literal
 
-from onggi.runs.records import Event, Run, UsageRow
+from onggi.api.run_models import Event, Run, UsageRow
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath
@@ -47,8 +47,8 @@ class Runs:
         accept_policy: bool = False,
     ) -> Run:
         """All that `onggi run --detach` does. To name a credential is to agree to its use."""
-        from onggi.runs.credentials import Credentials
-        from onggi.runs.launching import Source, Task, launch
+        from onggi.workspaces.runs.credentials import Credentials
+        from onggi.workspaces.runs.start import Source, Task, launch
 
         task = Task(
             prompt,
@@ -159,8 +159,8 @@ def _id(run: Run | str) -> str:
 
 
 def _accept_policy(directory: Path) -> None:
-    from onggi.template_guard import confirm_widening
-    from onggi.templates import project_template
+    from onggi.templates.guard import confirm_widening
+    from onggi.templates.load import project_template
 
     template = project_template(directory)
     policy = template.to_spec().get("egressPolicy") if template else None

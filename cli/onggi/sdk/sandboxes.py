@@ -5,7 +5,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
-from onggi import cancelling, wording
+from onggi import cancellation
+from onggi.api.models import Share, Snapshot, TrashedWorkspace, Workspace
+from onggi.connection.ssh import Ssh, exec_script, quote
 from onggi.errors import (
     ApiError,
     CommandError,
@@ -14,18 +16,17 @@ from onggi.errors import (
     UnreachableError,
     UsageError,
 )
-from onggi.output import listing, note, warn
-from onggi.records import Share, Snapshot, TrashedWorkspace, Workspace
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
-from onggi.sharing import stakes_of_use
-from onggi.ssh import Ssh, exec_script, quote
+from onggi.ui.output import listing, note, warn
+from onggi.workspaces import descriptions
+from onggi.workspaces.share import stakes_of_use
 from onggi_common.sandbox import SANDBOX_HOME
 
 if TYPE_CHECKING:
-    from onggi.pulling.outcome import Report
-    from onggi.runs.records import Run
+    from onggi.api.run_models import Run
+    from onggi.transfer.pull.outcome import Report
 
 Command = str | Sequence[str]
 
@@ -64,7 +65,7 @@ class Sandbox:
         return self
 
     def __exit__(self, kind: object, failure: BaseException | None, traceback: object) -> None:
-        with self._connection.working(), cancelling.within(None):
+        with self._connection.working(), cancellation.within(None):
             try:
                 self._release()
             except OnggiError as error:
@@ -163,7 +164,7 @@ class Sandbox:
         on_merged: "Callable[[Report], None] | None" = None,
     ) -> "Report":
         """Merge its work into `directory`, by default the project's. See the report's conflicts."""
-        from onggi.pulling.fetching import pull
+        from onggi.workspaces.pull import pull
 
         here = directory or self._origin.directory
         with self._connection.working() as api:
@@ -190,7 +191,7 @@ class Sandbox:
 
     def fork(self, name: str | None = None) -> "Sandbox":
         """An independent copy, as it is now."""
-        from onggi.snapshots.forking import fork
+        from onggi.workspaces.fork import fork
 
         with self._connection.working() as api:
             workspace = fork(api, self.info(), name)
@@ -223,7 +224,7 @@ class Sandbox:
         return trashed
 
     def _release(self) -> None:
-        from onggi.pulling.exchanged import Exchanged
+        from onggi.transfer.baseline.record import Exchanged
 
         if self._kept:
             return
@@ -242,7 +243,7 @@ class Sandbox:
             if error.status != 404:
                 raise
         else:
-            note(wording.deletion(self.name, trashed))
+            note(descriptions.deletion(self.name, trashed))
         self._kept = True
 
     def _running(self) -> str:
@@ -251,7 +252,7 @@ class Sandbox:
         return next((f"run {each} is still going." for each in running), "")
 
     def _unsaved(self, workspace: Workspace) -> str:
-        from onggi.pulling.unpulled import only_there
+        from onggi.workspaces.unpulled import only_there
 
         remedy = f"`onggi pull {self.id[:8]}` brings its work home."
         try:

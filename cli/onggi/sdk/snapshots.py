@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from onggi.records import Snapshot
+from onggi.api.models import Snapshot
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath
 

@@ -9,7 +9,7 @@ from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from concurrent.futures import Future
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from onggi import cancelling
+from onggi import cancellation
 
 P = ParamSpec("P")
 S = TypeVar("S")
@@ -18,12 +18,12 @@ T = TypeVar("T")
 
 async def call(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
     """If cancelled, ends the work and waits for its clean-up; `undo` gets what it made anyway."""
-    scope = cancelling.Scope()
+    scope = cancellation.Scope()
     outcome: Future[T] = Future()
 
     def run() -> None:
         try:
-            with cancelling.within(scope):
+            with cancellation.within(scope):
                 outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
@@ -45,7 +45,7 @@ async def finish(clean_up: Callable[[], T]) -> T:
     """For work that must not stop halfway."""
 
     def shielded() -> T:
-        with cancelling.within(None):
+        with cancellation.within(None):
             return clean_up()
 
     return await call(shielded)

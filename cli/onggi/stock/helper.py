@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from onggi import tunnel
-from onggi.access import Access
+from onggi.connection import tunnel
+from onggi.connection.access import Access
+from onggi.connection.transport import Transport
 from onggi.errors import OnggiError, UsageError
-from onggi.output import printable
-from onggi.servers import Server, server_url
-from onggi.transport import Transport
+from onggi.state.servers import Server, server_url
+from onggi.ui.output import printable
 from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import state_directory
 

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 from typing import Any
 
+from onggi.connection.transport import Transport
 from onggi.errors import UsageError
-from onggi.transport import Transport
 from onggi_common.agents.files import read_settings
 from onggi_common.agents.interface import AgentError
 

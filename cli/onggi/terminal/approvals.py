@@ -15,8 +15,8 @@ from onggi.errors import OnggiError
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import Key
 from onggi.terminal.link import connected
-from onggi.terminal.prompting import ADD, ALLOW, REFUSE, Prompt, wording
-from onggi.terminal.remote import Remote
+from onggi.terminal.question import ADD, ALLOW, REFUSE, Prompt, wording
+from onggi.terminal.workspace import Remote
 
 _NOT_AUTHORISED = 4001
 _RETRY_SECONDS = 1

@@ -3,13 +3,13 @@
 import itertools
 from collections.abc import Callable
 
-from onggi.config import Keys
+from onggi.state.config import Keys
 from onggi.terminal.approvals import Approvals
-from onggi.terminal.forwarding import Input
+from onggi.terminal.input_encoder import Input
 from onggi.terminal.input_modes import mouse_report
 from onggi.terminal.keys import Command, Event, Mouse, Signal, split_key
 from onggi.terminal.modals import Help, Question, Scrollback
-from onggi.terminal.painting import Painter, session_size
+from onggi.terminal.painter import Painter, session_size
 from onggi.terminal.tab import Tab
 from onggi.terminal.tabs import Tabs
 

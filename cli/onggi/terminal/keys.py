@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from onggi.config import Keys
+from onggi.state.config import Keys
 
 PASTE_START, PASTE_END = b"\x1b[200~", b"\x1b[201~"
 

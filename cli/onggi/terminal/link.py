@@ -19,10 +19,10 @@ from websockets.asyncio.connection import broadcast
 from websockets.exceptions import ConnectionClosed, WebSocketException
 from websockets.protocol import State
 
-from onggi.access import Access
+from onggi.connection.access import Access
+from onggi.connection.websocket import open_socket
 from onggi.errors import OnggiError, UnreachableError
-from onggi.sockets import open_socket
-from onggi.terminal.remote import Remote
+from onggi.terminal.workspace import Remote
 from onggi_common.channel.framing import MAX_FRAME_BYTES
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.screen.sizes import Size, clamped

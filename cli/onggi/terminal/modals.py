@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from onggi.config import Keys, key_label
+from onggi.state.config import Keys, key_label
 from onggi.terminal.tab import Tab
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size

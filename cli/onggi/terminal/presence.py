@@ -9,7 +9,7 @@ import threading
 
 from websockets.exceptions import WebSocketException
 
-from onggi.access import Access
+from onggi.connection.access import Access
 from onggi.terminal.link import connected
 
 _PATIENCE_SECONDS = 5

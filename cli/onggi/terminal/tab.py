@@ -9,9 +9,9 @@ from datetime import datetime
 from typing import Protocol
 
 from onggi.errors import OnggiError
-from onggi.terminal.forwarding import Forwarder, Input
+from onggi.terminal.input_encoder import Forwarder, Input
 from onggi.terminal.link import Link
-from onggi.terminal.remote import Remote
+from onggi.terminal.workspace import Remote
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 

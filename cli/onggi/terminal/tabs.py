@@ -13,11 +13,11 @@ from collections.abc import Coroutine
 from datetime import datetime
 from typing import Any, Protocol
 
+from onggi.api.models import Session
 from onggi.errors import OnggiError, UnreachableError
-from onggi.records import Session
 from onggi.terminal.link import Link, SessionGoneError
-from onggi.terminal.remote import SLEEPING, Remote
 from onggi.terminal.tab import Tab, Watcher
+from onggi.terminal.workspace import SLEEPING, Remote
 from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1

@@ -11,23 +11,23 @@ import selectors
 import signal
 from typing import Any, NamedTuple
 
-from onggi.config import Keys, key_label
 from onggi.errors import UsageError
+from onggi.state.config import Keys, key_label
 from onggi.terminal import takeover
 from onggi.terminal.approvals import Approvals
 from onggi.terminal.bar import Label, question_bar, tab_bar
 from onggi.terminal.clipboard import copy_sequence
 from onggi.terminal.controls import Controls
+from onggi.terminal.frame_rate import Pacer
 from onggi.terminal.input_modes import WHEEL, InputModes
 from onggi.terminal.keyboard import Keyboard
 from onggi.terminal.keys import Event, KeyReader, Signal
 from onggi.terminal.modals import Scrollback
-from onggi.terminal.pacing import Pacer
-from onggi.terminal.painting import Painter, session_size
-from onggi.terminal.remote import Remote
+from onggi.terminal.painter import Painter, session_size
 from onggi.terminal.sleep import watch_for_sleep
 from onggi.terminal.tab import Tab
 from onggi.terminal.tabs import Tabs
+from onggi.terminal.workspace import Remote
 
 _NOTICE_SECONDS = 4
 # A link that is made faster than this is not worth a word.

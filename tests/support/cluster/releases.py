@@ -33,7 +33,7 @@ VALUES = {
 }
 
 _DELETE_WORKSPACES = """
-from onggi.client import Client
+from onggi.api.client import Client
 client = Client()
 for workspace in (*client.workspaces(), *client.trash.listed()):
     client.delete(workspace.id, purge=True, wait=False)

@@ -3,8 +3,7 @@
 import functools
 from typing import Any
 
-from onggi_common.agents import merge
-from onggi_common.agents import registry
+from onggi_common.agents import merge, registry
 from onggi_common.agents.bundles import unpack_files
 from onggi_common.agents.interface import Adapter, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in

@@ -1,0 +1,207 @@
+"""The routes of runs. Wherever a run is named, the start of its id will do."""
+
+import builtins
+import re
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, TypeVar
+
+from onggi import cancellation
+from onggi.api.run_models import Batch, Event, Run, UsageRow
+from onggi.api.trash import Trash
+from onggi.connection.transport import Transport
+from onggi.errors import UnreachableError, UsageError
+from onggi.ui.output import note
+
+_WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
+_START_SECONDS = 900  # a start or a resumption wakes the workspace
+_OUTAGE_SECONDS = 300
+_RETRY_SECONDS = 0.5
+_PAGE = 100
+
+_T = TypeVar("_T")
+
+
+class Runs:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def start(
+        self,
+        workspace_id: str,
+        prompt: str,
+        *,
+        agent: str | None = None,
+        description: Mapping[str, Any] | None = None,
+        command: Sequence[str] = (),
+        cwd: str | None = None,
+        conversation: str | None = None,
+        model_hosts: Sequence[str] = (),
+        until: str | None = None,
+        tokens: int | None = None,
+        timeout: float | None = None,
+        max_turns: int | None = None,
+        yolo: bool = False,
+        remove: bool = False,
+        tags: Mapping[str, str] | None = None,
+        run_id: str | None = None,
+    ) -> Run:
+        """In a workspace that has all it needs. `timeout` is in seconds."""
+        body = _given(
+            workspace=workspace_id,
+            prompt=prompt,
+            agent=agent,
+            description=description,
+            command=list(command) or None,
+            cwd=cwd,
+            conversation=conversation,
+            modelHosts=list(model_hosts),
+            until=until,
+            tokens=tokens,
+            timeoutSeconds=timeout,
+            maxTurns=max_turns,
+            yolo=yolo,
+            remove=remove,
+            tags=dict(tags or {}),
+        )
+        # The id is ours, so a repeat starts no second run.
+        run_id = run_id or str(uuid.uuid4())
+        return _patiently(lambda: self._set_going("PUT", run_id, "", body))
+
+    def get(self, run: str) -> Run:
+        return self._run("GET", run)
+
+    def list(
+        self,
+        *,
+        workspace_id: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        limit: int | None = None,
+    ) -> builtins.list[Run]:
+        """Newest first: those that have all of `tags`."""
+        wanted = _given(workspace=workspace_id, tag=[f"{k}:{v}" for k, v in (tags or {}).items()])
+        found: builtins.list[Run] = []
+        cursor = ""
+        while True:
+            params = wanted | {"page.cursor": cursor, "page.limit": min(limit or _PAGE, _PAGE)}
+            page = self._transport.request("GET", "/v1/runs", params=params)
+            found += (_heard_of(self._transport, each) for each in page["items"])
+            if not (cursor := page["nextPageCursor"]) or (limit and len(found) >= limit):
+                return found[:limit]
+
+    def events(self, run: str, offset: int = 0, *, wait: float = 0) -> Batch:
+        """Some of the log from `offset`, after waiting up to `wait` seconds for news."""
+        params = {"offset": offset, "wait": wait}
+        reply = self._transport.request("GET", _path(run, "/events"), params=params)
+        events = [Event.from_reply(each) for each in reply["events"]]
+        return Batch(events, reply["next"], _heard_of(self._transport, reply["run"]))
+
+    def log(self, run: str, offset: int = 0) -> Iterator[Event]:
+        """From `offset` to where the log ends now."""
+        batch = self.events(run, offset)
+        end = batch.run.events
+        yield from batch.events
+        while batch.events and batch.next < end:
+            batch = self.events(batch.run.id, batch.next)
+            yield from batch.events
+
+    def follow(self, run: str, offset: int = 0) -> Iterator[Event]:
+        """Each event once, from `offset` until the run ends, through restarts of the server."""
+        for batch in self._batches(run, offset):
+            yield from batch.events
+
+    def wait(self, run: str) -> Run:
+        """Until it is no longer running."""
+        latest = _patiently(lambda: self.get(run))
+        if latest.status == "running":
+            for batch in self._batches(latest.id, latest.events):
+                latest = batch.run
+        return latest
+
+    def patch(self, run: str) -> Iterator[bytes]:
+        """In pieces: all that has changed since the run began, for `git apply`."""
+        return self._transport.download(_path(run, "/patch"))
+
+    def cancel(self, run: str) -> Run:
+        return self._run("POST", run, ":cancel")
+
+    def delete(self, run: str) -> None:
+        self._transport.request("DELETE", _path(self.get(run).id, ""))
+
+    def resume(
+        self,
+        run: str,
+        prompt: str | None = None,
+        *,
+        tokens: int | None = None,
+        timeout: float | None = None,
+        max_turns: int | None = None,
+    ) -> Run:
+        body = _given(prompt=prompt, tokens=tokens, timeoutSeconds=timeout, maxTurns=max_turns)
+        return self._set_going("POST", run, ":resume", body)
+
+    def usage(
+        self, by: Literal["user", "tag"] = "user", since: datetime | None = None
+    ) -> builtins.list[UsageRow]:
+        params = _given(by=by, since=since and since.astimezone().isoformat())
+        reply = self._transport.request("GET", "/v1/usage", params=params)
+        return [UsageRow.from_reply(each) for each in reply["items"]]
+
+    def _batches(self, run: str, offset: int) -> Iterator[Batch]:
+        said = ""
+
+        def fetch() -> Batch:
+            return self.events(run, offset, wait=_WAIT_SECONDS)
+
+        while True:
+            yield (batch := _patiently(fetch))
+            run, offset = batch.run.id, batch.next
+            if batch.run.status != "running":
+                if batch.caught_up or not batch.events:
+                    return
+            elif batch.run.note != said and (said := batch.run.note):
+                note(said)
+
+    def _set_going(self, method: str, run: str, suffix: str, body: dict[str, Any]) -> Run:
+        # Seen through, so that a caller who cancels meanwhile knows of the run and can end it.
+        with cancellation.within(None):
+            return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
+
+    def _run(self, method: str, run: str, suffix: str = "", **options: Any) -> Run:
+        return _heard_of(
+            self._transport, self._transport.request(method, _path(run, suffix), **options)
+        )
+
+
+def _heard_of(transport: Transport, reply: dict[str, Any]) -> Run:
+    run = Run.from_reply(reply)
+    if run.removed:
+        Trash(transport).heard_of(run.workspace)
+    return run
+
+
+def _path(run: str, suffix: str) -> str:
+    if not re.fullmatch(r"[0-9a-fA-F-]{1,36}", run):
+        raise UsageError(f"{run[:80]!r} is not a run's id or the start of one; see `onggi runs`")
+    return f"/v1/runs/{run.lower()}{suffix}"
+
+
+def _given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _patiently(call: Callable[[], _T]) -> _T:
+    """Repeats a call for as long as a server may take to restart."""
+    deadline = None
+    while True:
+        try:
+            return call()
+        except UnreachableError as error:
+            if deadline is None:
+                deadline = time.monotonic() + _OUTAGE_SECONDS
+                note(f"Trying again: {error}")
+            elif time.monotonic() > deadline:
+                raise
+            cancellation.sleep(_RETRY_SECONDS)

@@ -1,0 +1,132 @@
+"""The server's trash, and this machine's records of what is in it.
+
+Those records stay while a workspace can be restored. Each deletion that is heard of is noted, and
+the server is later asked which of them it has purged. It is believed only about those.
+"""
+
+import contextlib
+import hashlib
+import uuid
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from onggi.api.models import TrashedWorkspace
+from onggi.connection.transport import Transport
+from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
+from onggi.state import folders
+from onggi.workspaces import descriptions
+from onggi_common.home.paths import state_directory
+
+_MOST_ASKED = 1000
+
+
+class Trash:
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
+
+    def days(self) -> float:
+        """How long the server would keep a workspace that was deleted now."""
+        return float(self._read()["days"])
+
+    def matching(self, reference: str) -> list[TrashedWorkspace]:
+        """By id, else by name, else by name in any case, else by the id's start."""
+        rows, wanted = self.listed(), reference.lower()
+        return (
+            [each for each in rows if each.id == wanted]
+            or [each for each in rows if each.name == reference]
+            or [each for each in rows if each.name.lower() == wanted]
+            or [each for each in rows if wanted and each.id.startswith(wanted)]
+        )
+
+    def find(self, reference: str) -> TrashedWorkspace:
+        if not (found := self.matching(reference)):
+            raise ApiError(404, f"nothing in the trash matches {reference}; `onggi trash` lists it")
+        if len(found) > 1:
+            raise ambiguous(reference, found)
+        return found[0]
+
+    def advice_on(self, reference: str) -> str:
+        """For a reference that no workspace in use has. Empty if the trash has none either."""
+        with contextlib.suppress(OnggiError):
+            if found := self.matching(reference):
+                others = f" `onggi trash` lists all {len(found)} that match." * (len(found) > 1)
+                return descriptions.in_the_trash(found[0]) + others
+        return ""
+
+    def advice_after(self, workspace_ids: Collection[str]) -> str:
+        """To follow the news that a directory, which once had these workspaces, has none."""
+        with contextlib.suppress(OnggiError):
+            rows = self.listed()
+            if own := [each for each in rows if each.id in workspace_ids]:
+                return f".\n{descriptions.in_the_trash(own[0])}"
+            if rows:
+                return ".\n`onggi trash` lists those that were deleted, also by `run --rm`."
+        return ""
+
+    def listed(self) -> list[TrashedWorkspace]:
+        """Newest first."""
+        found = [TrashedWorkspace.from_reply(each) for each in self._read()["items"]]
+        for each in found:
+            if _has_records(each.id):
+                self.note(each.id)
+        self.forget_purged()
+        return found
+
+    def heard_of(self, workspace_id: str) -> None:
+        """For a deletion that this machine did not make, which it may hear of many times."""
+        if _has_records(workspace_id) and self.note(workspace_id):
+            self.forget_purged()
+
+    def note(self, workspace_id: str) -> bool:
+        """True if that is news."""
+        with contextlib.suppress(OSError):  # a program with a key of its own may have no home
+            self._notes.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (self._notes / str(uuid.UUID(workspace_id))).touch(exist_ok=False)
+            return True
+        return False
+
+    def forget(self, workspace_id: str) -> None:
+        """For one that is gone for good."""
+        from onggi.workspaces.forget import forget
+
+        forget(workspace_id)
+        with contextlib.suppress(OSError):
+            (self._notes / str(uuid.UUID(workspace_id))).unlink()
+
+    def forget_purged(self) -> None:
+        """It only tidies, so what fails now is left for the next time."""
+        with contextlib.suppress(OnggiError, OSError):
+            noted = [each.name for each in self._notes.glob("????????-*")]
+            for start in range(0, len(noted), _MOST_ASKED):
+                asked = noted[start : start + _MOST_ASKED]
+                reply = self._transport.request("POST", "/v1/trash:findPurged", json={"ids": asked})
+                for each in set(asked).intersection(reply["ids"]):
+                    self.forget(each)
+
+    @property
+    def _notes(self) -> Path:
+        server = hashlib.sha256(self._transport.address.encode()).hexdigest()
+        return state_directory() / "deleted-v1" / server
+
+    def _read(self) -> Any:
+        try:
+            return self._transport.request("GET", "/v1/trash")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            raise OutdatedServerError from None
+
+
+def ambiguous(reference: str, trashed: list[TrashedWorkspace], live_id: str = "") -> UsageError:
+    choices = [f"{live_id}  not deleted"] * bool(live_id)
+    choices += (
+        f"{each.id}  deleted {descriptions.local_time(each.deleted_at)}" for each in trashed
+    )
+    return UsageError("\n  ".join([f"{reference} is ambiguous; use one of these ids:", *choices]))
+
+
+def _has_records(workspace_id: str) -> bool:
+    with contextlib.suppress(OSError):
+        return folders.of_workspace(workspace_id).exists()
+    return False

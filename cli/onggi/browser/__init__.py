@@ -1,1 +1,0 @@
-"""The session browser that `onggi remote-sessions` shows on a terminal."""

@@ -1,0 +1,62 @@
+"""What `run`, `runs resume` and `runs logs --follow` share: their options, and how they end."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from onggi.errors import UnreachableError
+from onggi.ui.output import note
+
+if TYPE_CHECKING:
+    from onggi.api.run_models import Run
+
+Tokens = Annotated[
+    str | None, typer.Option(metavar="N", help="Stop after this many tokens, such as 50k.")
+]
+Timeout = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Stop after this long, such as 30m.")
+]
+MaxTurns = Annotated[
+    int | None, typer.Option(metavar="N", min=1, help="Stop after this many turns. Default: 25.")
+]
+PromptFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the prompt from here.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Return once it is running.")]
+Result = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+Lines = Annotated[bool, typer.Option("--jsonl", help="Print events and the result as JSON lines.")]
+
+
+def see_through(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:
+    """Only a complete run exits 0, or one that was left running on purpose."""
+    from onggi.commands import run_output
+
+    if not detach:
+        run = follow(run, offset, lines=lines, aside=as_json and not lines)
+    if lines:
+        print(json.dumps({"type": "result"} | run.to_json()), flush=True)
+    elif as_json:
+        print(json.dumps(run.to_json()), flush=True)
+    elif detach:
+        print(run.id, flush=True)
+    note(
+        run_output.how_to_follow(run)
+        if run.status == "running"
+        else "\n".join(run_output.outcome(run))
+    )
+    raise typer.Exit(0 if run.status in ("complete", "running") else 1)
+
+
+def follow(run: "Run", offset: int, *, lines: bool, aside: bool = False) -> "Run":
+    """Prints events until the run ends; with `aside`, to stderr. Leaving never ends the run."""
+    from onggi.api.client import Client
+    from onggi.commands import run_output
+
+    runs = Client(stay_down=True).runs
+    write = run_output.write_lines if lines else run_output.write_text
+    try:
+        write(runs.follow(run.id, offset), sys.stderr if aside else sys.stdout)
+        return runs.wait(run.id)
+    except (KeyboardInterrupt, BrokenPipeError, UnreachableError):
+        note(f"Run {run.id[:8]} goes on without this command. {run_output.how_to_follow(run)}")
+        raise

@@ -1,0 +1,27 @@
+"""Where AppArmor blocks user namespaces, as on Ubuntu 24.04, offers to install our profile."""
+
+import subprocess
+
+from onggi.errors import OnggiError
+from onggi.ui import output
+from onggi_common import user_namespaces
+
+
+def offer_apparmor(yes: bool) -> None:
+    """Silent unless the profile is needed. If it is declined, the controller says what is wrong."""
+    if not user_namespaces.restricted() or user_namespaces.profile_installed():
+        return
+    output.note(
+        "AppArmor blocks the user namespaces that sandboxes are made of. To allow them, Onggi can\n"
+        "install two files with sudo:\n"
+        f"  {user_namespaces.UNSHARE}  a copy of `unshare`, which any user here can run\n"
+        f"  {user_namespaces.PROFILE}  a profile that lets that copy make user namespaces"
+    )
+    if not yes and not output.interactive():
+        output.note("To install them, run `onggi doctor --yes`.")
+    elif output.confirm("Install them?", yes=yes):
+        from onggi.connection.embedded import controller_command
+
+        # Its output goes to stderr, since stdout may be JSON.
+        if subprocess.run(controller_command("install-apparmor"), stdout=2).returncode:
+            raise OnggiError("Sandboxes cannot start on this machine without the AppArmor profile.")

@@ -1,0 +1,71 @@
+"""What we say to a box, and how its answer is told from the noise of its shell's start-up files.
+
+The remote command is just `sh`, which every login shell can run. The script comes on its stdin.
+"""
+
+import json
+import shlex
+from typing import Any, Literal
+
+from onggi.errors import OnggiError, UnreachableError
+from onggi.state.ssh_address import Address
+
+# Raised when the two ends can no longer work together.
+PROTOCOL = 1
+MARK = "@onggi-box@"
+Action = Literal["start", "rejoin", "check", "work", "down"]
+
+_PLACES = (
+    '"$(command -v onggi)"',
+    '"$HOME/.local/bin/onggi"',
+    '"$HOME/bin/onggi"',
+    "/usr/local/bin/onggi",
+    "/usr/local/lib/onggi/bin/onggi",
+    "/opt/onggi/bin/onggi",
+    '"$HOME/onggi/.venv/bin/onggi"',
+)
+_INSTALL = (
+    "  git clone ONGGI_GIT_URL ~/onggi    # or copy your checkout there\n"
+    "  ~/onggi/scripts/run doctor\n"
+    "  mkdir -p ~/.local/bin && ln -sf ~/onggi/scripts/run ~/.local/bin/onggi"
+)
+
+
+def script(address: Address, action: Action) -> str:
+    places = shlex.quote(address.program) if address.program else " ".join(_PLACES)
+    return (
+        f"echo; echo {MARK}looking\n"
+        f'for onggi in {places}; do if [ -f "$onggi" ] && [ -x "$onggi" ]; then\n'
+        f'  exec "$onggi" serve --for-ssh={action} </dev/null 2>&1\n'
+        "fi; done\n"
+        f"echo {MARK}missing\n"
+    )
+
+
+def read_answer(address: Address, output: str) -> dict[str, Any]:
+    _, began, said = output.partition(f"{MARK}looking")
+    if not began:
+        raise OnggiError(f"{address} did not run `sh`; the account needs an ordinary shell")
+    _, _, answer = said.partition(MARK)
+    if answer.strip() == "missing":
+        where = "at that path" if address.program else "in the usual places"
+        raise OnggiError(
+            f"Onggi is not installed on {address.host}, {where}. Install it there:\n{_INSTALL}\n"
+            "If it is elsewhere, add its path: ssh://user@host/path/to/onggi"
+        )
+    upgrade = "Install one version on both machines, then run `onggi down` on the box"
+    try:
+        content = json.loads(answer.partition("\n")[0])
+    except ValueError:
+        content = None
+    match content:
+        case {"protocol": protocol, "version": version} if protocol != PROTOCOL:
+            raise OnggiError(f"{address} has Onggi {version}, which cannot serve ours. {upgrade}")
+        case {"error": str(message), "passing": passing}:
+            raise (UnreachableError if passing else OnggiError)(f"on {address}: {message}")
+        case {"protocol": _, "version": str()}:
+            return dict(content)
+    if "No such option" in said:
+        raise OnggiError(f"the Onggi on {address} is too old to serve over ssh. {upgrade}")
+    last_words = " ".join(said.strip().splitlines()[-3:])[-500:]
+    raise OnggiError(f"Onggi failed on {address} ({last_words}); run `onggi doctor` there")

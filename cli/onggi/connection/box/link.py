@@ -1,0 +1,164 @@
+"""One ssh connection to a box, shared by every command, with its controller's socket forwarded
+to a private one here.
+
+ssh itself keeps the connection (ControlPersist) and drops it when the box stops answering.
+Whoever next finds it dead makes it again, and starts the box's controller if need be.
+"""
+
+import contextlib
+import hashlib
+import http.client
+import json
+import math
+import re
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from importlib.metadata import version
+from typing import Any
+
+from onggi.connection.box import handshake
+from onggi.connection.box.socket_paths import PLAIN, plain_directory
+from onggi.errors import OnggiError, UnreachableError
+from onggi.state.ssh_address import Address
+from onggi.ui import output
+from onggi_common.home.files import holding, replace_privately
+from onggi_common.home.paths import state_directory
+
+# These come before the user's config, which says everything else.
+_OPTIONS = (
+    "ControlMaster=auto",
+    "ControlPersist=1h",
+    "ForwardAgent=no",
+    "ForwardX11=no",
+    "GSSAPIDelegateCredentials=no",
+    "ClearAllForwardings=yes",
+    "Tunnel=no",
+    "PermitLocalCommand=no",
+    "RemoteCommand=none",
+    "RequestTTY=no",
+    "StreamLocalBindMask=0177",
+    "StreamLocalBindUnlink=yes",
+    "ConnectTimeout=15",
+    "ServerAliveInterval=5",
+    "ServerAliveCountMax=3",
+)
+_SSH_FAILED = 255
+_TRUSTED_SECONDS = 2
+_PROBE_SECONDS = 60  # ssh gives up on a dead link well before
+# A viewer retries for ever, and a box may ban an address that keeps failing to log in.
+_REFUSED_PAUSE_SECONDS = 300
+
+
+class Link:
+    def __init__(self, url: str) -> None:
+        self.address = Address.parse(url)
+        self.folder = state_directory() / "boxes" / hashlib.sha256(url.encode()).hexdigest()[:12]
+        self.folder.mkdir(parents=True, exist_ok=True)
+        # There from the first greeting until `down` or `servers forget`.
+        self.record = self.folder / "link.json"
+        self.socket = plain_directory(self.folder) / "api"
+        self._control = self.socket.with_name("ssh")
+        self._key, self._proved_at = "", -math.inf
+        self._refusal, self._refused_at = "", -math.inf
+
+    def ensure(self, *, stay_down: bool = False, may_ask: bool = False) -> str:
+        """Gives the controller's key, once the controller answers at `socket`."""
+        # The wall clock, since the other one stands still while a laptop sleeps.
+        if 0 <= time.time() - self._proved_at < _TRUSTED_SECONDS or self._answers():
+            return self._key
+        with holding(self.folder / "link.lock"):
+            if not self._answers():
+                self.join(stay_down=stay_down, may_ask=may_ask)
+        return self._key
+
+    def doubt(self) -> None:
+        self._proved_at = -math.inf
+
+    def join(self, *, stay_down: bool = False, may_ask: bool = False) -> None:
+        answer = self.ask("rejoin" if stay_down else "start", may_ask=may_ask)
+        far, key = str(answer.get("socket")), str(answer.get("key"))
+        if not (PLAIN.fullmatch(far) and re.fullmatch(r"[!-~]+", key)):
+            raise OnggiError(f"{self.address} did not answer as Onggi does; check the address")
+        plain_directory(self.folder)  # /tmp may have been cleaned
+        self._tell_ssh("forward", "-L", f"{self.socket}:{far}")
+        replace_privately(self.record, json.dumps({"format": 1, "key": key}))
+        if not self._answers():
+            self._tell_ssh("stop")  # or it would go on under the settings that it began with
+            raise UnreachableError(
+                f"{self.address} does not forward its controller's socket. Its sshd needs "
+                "AllowStreamLocalForwarding and AllowTcpForwarding, and your key no `restrict`"
+            )
+        if may_ask:
+            self._mention(answer)
+
+    def ask(self, action: handshake.Action, *, may_ask: bool) -> dict[str, Any]:
+        """Have the box's Onggi do something. With `may_ask`, ssh may prompt on the terminal."""
+        if not shutil.which("ssh"):
+            raise OnggiError("ssh is not installed. Install the OpenSSH client and try again.")
+        if not may_ask and 0 <= time.time() - self._refused_at < _REFUSED_PAUSE_SECONDS:
+            raise UnreachableError(self._refusal)
+        options = (*_OPTIONS, *(() if may_ask else ("BatchMode=yes",)))
+        command = ["ssh", "-S", str(self._control), *(f"-o{each}" for each in options)]
+        # A file, since a pipe would stay open in the connection that lives on.
+        with tempfile.TemporaryFile("w+", errors="replace") as log:
+            done = subprocess.run(
+                [*command, *self.address.ssh_arguments(), "sh"],
+                input=handshake.script(self.address, action),
+                stdout=subprocess.PIPE,
+                stderr=None if may_ask and sys.stderr.isatty() else log,
+                errors="replace",
+                start_new_session=not may_ask,  # nor may a jump host's ssh reach the terminal
+            )
+            log.seek(0)
+            complaint = " ".join(log.read().strip().splitlines()[-2:]).rstrip(".")
+        if done.returncode != _SSH_FAILED:
+            return handshake.read_answer(self.address, done.stdout)
+        by_hand = " ".join(word for word in self.address.ssh_arguments() if word != "--")
+        message = f"cannot reach {self.address}: {complaint or 'ssh failed'}. Try `ssh {by_hand}`"
+        if "Permission denied" in complaint:
+            self._refusal, self._refused_at = message, time.time()
+        raise UnreachableError(message)
+
+    def close(self) -> None:
+        """End the connection, for every command that shares it, and forget the key."""
+        self._tell_ssh("exit")
+        self.record.unlink(missing_ok=True)
+        self.doubt()
+
+    def _mention(self, answer: dict[str, Any]) -> None:
+        if answer["version"] != (ours := version("onggi")):
+            output.warn(f"{self.address} has Onggi {answer['version']}, and this is {ours}")
+        match answer:
+            case {"logout": {"status": "warning", "detail": str(detail)}}:
+                output.warn(detail)
+
+    def _tell_ssh(self, order: str, *arguments: str) -> None:
+        # With no config, whose own forwardings would be added.
+        command = ["ssh", "-F", "/dev/null", "-S", str(self._control), "-O", order]
+        subprocess.run([*command, *arguments, "box"], stdin=subprocess.DEVNULL, capture_output=True)
+
+    def _answers(self) -> bool:
+        """Asked first, since a request that fails midway cannot safely be sent again."""
+        failures = (OSError, ValueError, KeyError, http.client.HTTPException)
+        probe = http.client.HTTPConnection("localhost")
+        with contextlib.suppress(*failures), contextlib.closing(probe):
+            key = json.loads(self.record.read_bytes())["key"]
+            probe.sock = socket.socket(socket.AF_UNIX)
+            probe.sock.settimeout(_PROBE_SECONDS)
+            probe.sock.connect(str(self.socket))
+            probe.request("GET", "/v1/me", headers={"Authorization": f"Bearer {key}"})
+            with probe.getresponse() as reply:
+                if reply.status != http.client.UNAUTHORIZED:
+                    self._key, self._proved_at = key, time.time()
+                    return True
+        return False
+
+
+def may_ask() -> bool:
+    """Not in the SDK, and not behind a full-screen view, whose calls run on other threads."""
+    return not output.is_redirected() and threading.current_thread() is threading.main_thread()

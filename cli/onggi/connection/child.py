@@ -1,0 +1,60 @@
+"""Child processes of a transfer: their last words are kept, and none outlives it."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO, Self
+
+from onggi import cancellation
+
+_KEPT_BYTES = 2000  # the sandbox decides how much ssh and rsync have to say
+
+
+class Child:
+    def __init__(
+        self,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        *,
+        cwd: Path | None = None,
+        stdin: IO[bytes] | int = subprocess.PIPE,
+        patience: float | None = None,
+    ) -> None:
+        """With `patience`, it is ended after that many seconds."""
+        pipe = subprocess.PIPE
+        self.process = subprocess.Popen(
+            argv, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe
+        )
+        cancellation.adopt(self.process)
+        assert self.process.stdout
+        self.stdout = self.process.stdout
+        self._words = b""
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+        self._timer = threading.Timer(patience or 0, self.process.terminate)
+        if patience:
+            self._timer.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._timer.cancel()
+        self.process.terminate()
+        if self.process.stdin:
+            with contextlib.suppress(BrokenPipeError):
+                self.process.stdin.close()
+        self.process.wait()
+
+    def last_words(self) -> str:
+        self._listener.join(timeout=2)
+        return os.fsdecode(self._words).strip()
+
+    def _listen(self) -> None:
+        assert self.process.stderr
+        with self.process.stderr as stream:
+            while block := os.read(stream.fileno(), 2**16):
+                self._words = (self._words + block)[-_KEPT_BYTES:]

@@ -1,0 +1,227 @@
+"""The embedded controller: started on first use, and again whenever it is found dead.
+
+The CLI reaches it by a Unix socket in the 0700 state directory, never by its port. So a program
+that has taken over the port of a dead controller is never sent the key.
+"""
+
+import contextlib
+import errno
+import fcntl
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from onggi.connection import linger, unix_http
+from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.ui import output
+from onggi_common.channel.socket_paths import short_address
+from onggi_common.home import paths
+from onggi_common.home.files import holding
+
+_START_SECONDS, _ANSWER_SECONDS = 120, 15
+# It outlives this command, so it gets nothing else of the shell's environment.
+_PASSED_NAMES = (
+    "DBUS_SESSION_BUS_ADDRESS",
+    "HOME",
+    "HTTPS_PROXY",
+    "LANG",
+    "NO_PROXY",
+    "PATH",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "https_proxy",
+    "no_proxy",
+)
+_PASSED_PREFIXES = ("ONGGI_", "XDG_")
+
+
+def require_linux() -> None:
+    if sys.platform != "linux":
+        raise UsageError(
+            "sandboxes need Linux. Run `onggi login ssh://user@host` for a Linux box of yours, or "
+            "`onggi login URL` for one with `onggi serve` (or set ONGGI_ENDPOINT and ONGGI_API_KEY)"
+        )
+
+
+def controller_command(*arguments: str) -> list[str]:
+    # -P: the current directory may be a stranger's repository, so nothing is imported from it.
+    return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
+
+
+def lasting_environment() -> dict[str, str]:
+    uses_s3 = os.environ.get("ONGGI_SNAPSHOT_STORAGE", "").startswith("s3://")
+    prefixes = (*_PASSED_PREFIXES, "AWS_") if uses_s3 else _PASSED_PREFIXES
+    return {
+        name: value
+        for name, value in os.environ.items()
+        if (name in _PASSED_NAMES or name.startswith(prefixes)) and name != "ONGGI_API_KEY"
+    }
+
+
+def socket_path() -> Path:
+    return paths.state_directory() / paths.CONTROLLER_SOCKET
+
+
+def local_key() -> str:
+    path = paths.state_directory() / paths.CONTROLLER_KEY
+    with contextlib.suppress(FileNotFoundError):
+        if re.fullmatch(r"[!-~]+", key := path.read_text(errors="replace")):
+            return key
+    raise OnggiError(f"the controller's key in {path} is damaged; `onggi down` renews it")
+
+
+def is_down() -> bool:
+    """True if it was never started, or `onggi down` stopped it and its workspaces."""
+    return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
+
+
+def ensure_running(*, stay_down: bool = False) -> None:
+    if answers():
+        return
+    if stay_down and is_down():
+        raise UnreachableError("`onggi down` stopped the controller; opening a workspace starts it")
+    state = paths.state_directory()
+    with holding(state / "start.lock"):
+        if answers():
+            return
+        launcher = linger.arrange_or_warn()
+        deadline = time.monotonic() + _START_SECONDS
+        while not answers():
+            _start(state, deadline, launcher)
+
+
+def checks() -> list[dict[str, str]]:
+    """What `onggi doctor` says of this machine as a host of sandboxes."""
+    done = subprocess.run(controller_command("check"), capture_output=True, text=True)
+    if done.returncode:
+        raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
+    found = [*json.loads(done.stdout), linger.arrange().as_check()]
+    if pid := _controller_pid():
+        fault = _fault(pid)
+        detail = fault or f"it runs as process {pid}"
+        found.insert(
+            0, {"name": "controller", "status": "failed" if fault else "ok", "detail": detail}
+        )
+    return found
+
+
+def end_if_broken() -> None:
+    """Kill a controller that cannot be asked to leave. That loses nothing, like any crash of it."""
+    if not ((pid := _controller_pid()) and _fault(pid) and pid == _controller_pid()):
+        return
+    output.note(f"Killing the controller (process {pid}), which cannot be asked to stop.")
+    os.kill(pid, signal.SIGKILL)
+    deadline = time.monotonic() + _START_SECONDS
+    # Its socket and its lock go only with its last thread.
+    while (status := _status(pid)) and not ("State:\tZ" in status and "Threads:\t1\n" in status):
+        if time.monotonic() > deadline:
+            raise OnggiError(f"process {pid} does not end; check the disk that holds its state")
+        time.sleep(0.02)
+
+
+def _status(pid: int) -> str:
+    try:
+        return Path(f"/proc/{pid}/status").read_text()
+    except OSError:
+        return ""
+
+
+def _controller_pid() -> int | None:
+    """The holder of the state's lock. The record's pid may since have gone to another program."""
+    lock = paths.state_directory() / paths.CONTROLLER_LOCK
+    with contextlib.suppress(FileNotFoundError):
+        holders = rf"^\d+: FLOCK +\w+ +WRITE +(\d+) \S+:{lock.stat().st_ino} "
+        for pid in re.findall(holders, Path("/proc/locks").read_text(), re.MULTILINE):
+            # Another disk may have a file of the same number.
+            if str(lock.resolve()) in map(_target, Path(f"/proc/{pid}/fd").glob("*")):
+                return int(pid)
+    return None
+
+
+def _target(descriptor: Path) -> str:
+    try:
+        return os.readlink(descriptor)
+    except OSError:
+        return ""
+
+
+def _fault(pid: int) -> str:
+    """The kernel accepts connections for a process that is stopped or hung, so we ask for more."""
+    if "State:\tT" in _status(pid):
+        return f"it is suspended; `kill -CONT {pid}` resumes it, and `onggi down` ends it"
+    try:
+        with short_address(socket_path()) as address:
+            unix_http.send(address, "GET", "/healthz", {}, timeout=_ANSWER_SECONDS)
+        if not is_down():  # A controller of the Kubernetes runtime leaves no key here.
+            local_key()
+    except (TimeoutError, BlockingIOError):
+        return f"process {pid} does not answer; `onggi down` ends it"
+    except unix_http.FAILURES:
+        pass  # It is starting or leaving.
+    except OnggiError as error:
+        return str(error)
+    return ""
+
+
+def go_down() -> bool:
+    """Hibernate the workspaces and stop the controller. False if there was none."""
+    from onggi.connection.transport import Transport
+
+    end_if_broken()
+    if is_down():
+        return False
+    # One that was killed has to start again, as its workspaces still run.
+    ensure_running()
+    Transport(None).request("POST", "/v1/controller:down", token=local_key(), timeout=None)
+    _wait_until_stopped()
+    return True
+
+
+def _wait_until_stopped() -> None:
+    with open(paths.state_directory() / paths.CONTROLLER_LOCK, "a") as lock:
+        while is_down():  # or else another command has started a new one
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                return
+            except BlockingIOError:
+                time.sleep(0.02)
+
+
+def answers() -> bool:
+    with socket.socket(socket.AF_UNIX) as probe, short_address(socket_path()) as address:
+        probe.setblocking(False)  # or a full backlog would hold us for ever
+        return probe.connect_ex(address) in (0, errno.EAGAIN)
+
+
+def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
+    """Returns once a controller answers, or ours has met one that is starting or stopping."""
+    log_path = state / "controller.log"
+    with log_path.open("a+", errors="replace") as log:
+        start = log.tell()
+        controller = subprocess.Popen(
+            [*launcher, *controller_command("serve")],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            env=lasting_environment() | linger.manager_variables(),
+            start_new_session=True,
+        )
+        while not answers():
+            if time.monotonic() > deadline:
+                raise OnggiError(f"the embedded controller does not answer; see {log_path}")
+            if (status := controller.poll()) == paths.ALREADY_RUNNING:
+                return
+            if status is not None:
+                log.seek(start)
+                _, found, cause = log.read().partition("error: ")
+                cause = cause.strip() if found else f"see {log_path}"
+                kind = UsageError if status == UsageError.exit_code else OnggiError
+                raise kind(f"the embedded controller did not start: {cause}")
+            time.sleep(0.01)

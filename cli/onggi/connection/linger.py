@@ -1,0 +1,87 @@
+"""Keeps this machine's controller and its sandboxes going after the user's last logout.
+
+systemd ends a session's processes at logout (KillUserProcesses), and a user's own scopes, which
+hold the sandboxes, once the user has no session and does not linger.
+"""
+
+import os
+import pwd
+import subprocess
+from pathlib import Path
+from typing import NamedTuple
+
+from onggi.ui import output
+
+SYSTEMD = Path("/run/systemd/system")
+
+
+class Lasting(NamedTuple):
+    # Put before a command, it takes the command out of the login session.
+    launcher: list[str]
+    status: str
+    detail: str
+
+    def as_check(self) -> dict[str, str]:
+        return {"name": "logout", "status": self.status, "detail": self.detail}
+
+
+def arrange() -> Lasting:
+    if not SYSTEMD.exists():
+        return Lasting([], "ok", "workspaces go on: nothing ends them at logout")
+    is_root = os.geteuid() == 0
+    if not (is_root or _lingers(user := _user())):
+        _output("loginctl", "--no-ask-password", "enable-linger", user)
+        if not _lingers(user):
+            # Left in the session, the controller at least keeps it open where nothing kills it.
+            return _at_risk(f"run `sudo loginctl enable-linger {user}`")
+        output.note(f"Turned on systemd's lingering for {user}, so workspaces outlast a logout.")
+    launcher = ["systemd-run", "--system" if is_root else "--user", "--scope", "--quiet"]
+    launcher += ["--collect", "--description=Onggi controller"]
+    if _output(*launcher, "true") is None:
+        return _at_risk("install dbus-user-session and libpam-systemd, and give sshd `UsePAM yes`")
+    return Lasting(launcher, "ok", "workspaces go on: they have systemd scopes of their own")
+
+
+def arrange_or_warn() -> list[str]:
+    """Gives the launcher."""
+    launcher, status, detail = arrange()
+    if status != "ok":
+        output.warn(detail)
+    return launcher
+
+
+def manager_variables() -> dict[str, str]:
+    """Where systemd-run finds the user's manager. `su` and cron do not say."""
+    folder = f"/run/user/{os.geteuid()}"
+    return {"XDG_RUNTIME_DIR": folder} if os.path.isdir(folder) else {}
+
+
+def _at_risk(fix: str) -> Lasting:
+    return Lasting([], "warning", f"logging out of {os.uname().nodename} may end workspaces: {fix}")
+
+
+def _user() -> str:
+    try:
+        return pwd.getpwuid(os.geteuid()).pw_name
+    except KeyError:
+        return str(os.geteuid())
+
+
+def _lingers(user: str) -> bool:
+    return _output("loginctl", "show-user", user, "--property=Linger") == "Linger=yes"
+
+
+def _output(*command: str) -> str | None:
+    try:
+        done = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            env=os.environ | manager_variables(),
+            timeout=30,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return done.stdout.strip()

@@ -1,0 +1,173 @@
+"""HTTP to a server, a box or the embedded controller, with every failure as one of our errors."""
+
+import contextlib
+import json
+import threading
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from onggi import cancellation
+from onggi.connection import embedded, unix_http
+from onggi.errors import ApiError, OnggiError, UnreachableError
+from onggi.state.servers import Server, environment_key, is_box
+from onggi_common.channel.socket_paths import short_address
+
+if TYPE_CHECKING:
+    import httpx
+
+    from onggi.connection.box.link import Link
+    from onggi_common.proxies import Proxy
+
+_REPLY_SECONDS, _CONNECT_SECONDS = 60, 10
+
+
+class Transport:
+    def __init__(
+        self, server: Server | None, *, stay_down: bool = False, own_key: bool = False
+    ) -> None:
+        """With `own_key`, the embedded controller never gets the environment's key."""
+        self._own_key = own_key
+        self._server = server
+        self._closed = False
+        self._stay_down = stay_down
+        self._cleanup = contextlib.ExitStack()
+        self._proxy: Proxy | None = None
+        self._pool: httpx.Client | None = None
+        self._pooling = threading.Lock()
+        self.link: Link | None = None
+        self.embedded = server is None
+        if server and not is_box(server.url):
+            self.url, self.unix_socket = server.url, None
+            self._http()  # A wrong proxy or CA setting is reported at once.
+        else:
+            if server:
+                from onggi.connection.box import link
+
+                self.link = link.Link(server.url)
+            else:
+                embedded.require_linux()
+            self.url = "http://localhost"
+            self.unix_socket = self.link.socket if self.link else embedded.socket_path()
+            self._socket = self._cleanup.enter_context(short_address(self.unix_socket))
+        # Tells servers apart, which `url` does not.
+        self.address = server.url if server else self.url
+
+    def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
+        """Send the API key, or `token` in its place, and give the reply's JSON."""
+        headers = self._headers(token)
+        if self.embedded and "content" not in options:
+            return self._content(*self._ask_embedded(method, path, headers, options))
+        send = partial(self._http().request, method, self.url + path, headers=headers, **options)
+        with self._reaching():
+            response = cancellation.abandonable(send)
+        return self._content(response.status_code, response.content)
+
+    def download(self, path: str) -> Iterator[bytes]:
+        """The body of a GET, as it arrives."""
+        request = self._http().build_request("GET", self.url + path, headers=self._headers())
+        send = partial(self._http().send, request, stream=True)
+        with self._reaching(), contextlib.closing(cancellation.abandonable(send)) as response:
+            if not response.is_success:
+                self._content(response.status_code, response.read())
+            for block in response.iter_bytes():
+                cancellation.check()
+                yield block
+
+    def close(self) -> None:
+        self._closed = True
+        self._cleanup.close()
+
+    def _ask_embedded(
+        self, method: str, path: str, headers: dict[str, str], options: dict[str, Any]
+    ) -> tuple[int, bytes]:
+        options = {"timeout": _REPLY_SECONDS} | options
+        send = partial(unix_http.send, self._socket, method, path, headers, **options)
+        try:
+            return cancellation.abandonable(send)
+        except unix_http.FAILURES as error:
+            raise self._unreachable(error) from error
+
+    def _http(self) -> "httpx.Client":
+        import httpx
+
+        with self._pooling:
+            if not self._pool:
+                timeout = httpx.Timeout(_REPLY_SECONDS, connect=_CONNECT_SECONDS)
+                client = httpx.Client(trust_env=False, timeout=timeout, **self._route())
+                self._pool = self._cleanup.enter_context(client)
+            return self._pool
+
+    def _headers(self, token: str = "") -> dict[str, str]:
+        if self._closed:  # The socket's short address may by now name something else.
+            raise RuntimeError("the client has been closed")
+        if self.link:
+            from onggi.connection.box.link import may_ask
+
+            ensure = partial(self.link.ensure, stay_down=self._stay_down, may_ask=may_ask())
+            key = cancellation.abandonable(ensure)
+            return {"Authorization": f"Bearer {token or key}"}
+        if not self._server:
+            cancellation.abandonable(partial(embedded.ensure_running, stay_down=self._stay_down))
+        return {"Authorization": f"Bearer {token or self._key()}"}
+
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[None]:
+        import httpx
+
+        try:
+            yield
+        except httpx.TransportError as error:
+            raise self._unreachable(error) from error
+
+    def _unreachable(self, error: Exception) -> UnreachableError:
+        from onggi.connection import proxy
+
+        cause = str(error) or type(error).__name__
+        if self.link:
+            self.link.doubt()
+        where = self.address if self._server else "the embedded controller"
+        advice = proxy.advice(error, self._proxy)
+        return UnreachableError(f"cannot reach {where}: {cause}. {advice}")
+
+    def _route(self) -> dict[str, Any]:
+        import ssl
+
+        import httpx
+
+        from onggi.connection import proxy
+
+        if self.unix_socket:
+            unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the default one is slow
+            return {"transport": httpx.HTTPTransport(uds=self._socket, verify=unused_tls)}
+        if not self.url.startswith("https:"):
+            return {}  # Plain HTTP is for loopback alone, and must not be sent through a proxy.
+        tls = proxy.tls_context()
+        self._proxy = proxy.proxy_for(self.url)
+        if not self._proxy:
+            return {"verify": tls}
+        to_proxy = tls if self._proxy.scheme == "https" else None
+        return {"verify": tls, "proxy": httpx.Proxy(self._proxy.url, ssl_context=to_proxy)}
+
+    def _key(self) -> str:
+        if self._server:
+            return self._server.key
+        return (not self._own_key and environment_key()) or embedded.local_key()
+
+    def _content(self, status: int, body: bytes) -> Any:
+        try:
+            content = json.loads(body)
+        except ValueError:
+            content = None
+        if 200 <= status < 300 and isinstance(content, dict):
+            return content
+        match content:
+            case {"message": str(message)} if status == 503:
+                raise UnreachableError(message)
+            case {"message": str(message)}:
+                raise ApiError(status, message)
+        if status >= 500:
+            raise UnreachableError(f"{self.address} answered {status}; try again")
+        raise OnggiError(
+            f"{self.address} answered {status}, and not as Onggi does; check the address"
+        )

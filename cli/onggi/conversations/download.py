@@ -1,0 +1,198 @@
+"""Brings a workspace's conversations home: those that were sent, and those begun there.
+
+The sandbox names an agent from those offered, and a folder of the project. What it sends is
+disarmed, and replaces a copy here only if it has all of that copy's messages. No settings come
+back.
+"""
+
+import contextlib
+import os
+import shlex
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from onggi.conversations import ledger
+from onggi.conversations.helper import Remote, Reply, senseless, unpacked
+from onggi.conversations.masking import unmasked
+from onggi.conversations.pulled import Pulled
+from onggi.errors import OnggiError
+from onggi.state.config import load_config
+from onggi.ui.output import listing, note, printable
+from onggi_common.agents import merge, registry
+from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
+from onggi_common.agents.occupancy import runs_in
+from onggi_common.sync.names import has_git
+from onggi_common.trees.files import Disk
+
+
+class Held:
+    """The conversations in one of a workspace's trees, and those that were sent to it."""
+
+    def __init__(
+        self, remote: Remote, workspace_id: str, remote_root: str, started_in: Sequence[str] = ()
+    ) -> None:
+        """`started_in` has the sessions' directories, which may be another machine's choice."""
+        self.workspace_id, self.remote_root = workspace_id, remote_root
+        self._remote, self._described = remote, load_config().agents
+        self.adapters = {each.name: each for each in registry.adapters(self._described)}
+        self.known = {
+            key: facts
+            for key, facts in ledger.load(workspace_id).items()
+            if key.agent in self.adapters and PurePosixPath(key.cwd).is_relative_to(remote_root)
+        }
+        paths = (path for path in map(PurePosixPath, started_in) if ".." not in path.parts)
+        inside = (str(path) for path in paths if path.is_relative_to(remote_root))
+        self.directories = sorted({remote_root, *inside, *(key.cwd for key in self.known)})
+        reply = remote.ask(
+            "list", described=self._described, directories=self.directories, root=remote_root
+        )
+        # An older sandbox looks only where it is asked to, and gives no stamps.
+        reply = Reply({"folders": {}, "stamps": []} | reply.fields)
+        self._folders = _folders(reply)
+        every = _listed(reply, list(self.adapters), {*self.directories, *self._folders})
+        self.pulled = Pulled(
+            workspace_id, dict(zip(every, reply.get("stamps", list), strict=False))
+        )
+        self.listed = [key for key in every if self._folders.get(key.cwd, "") is not None]
+        self.elsewhere = [
+            f"the {self.adapters[key.agent].title} conversation {key.id[:128]}, in {key.cwd[:200]}"
+            for key in every
+            if self._folders.get(key.cwd, "") is None
+        ]
+        problem = printable(reply.text("problem"))
+        self.problems = [f"In the workspace: {problem}"] if problem else []
+
+    def place(self, key: ledger.Key, root: Path) -> Place:
+        """Where it belongs here. One from a folder that this tree lacks resumes at the top."""
+        root = root.resolve()
+        if key.cwd in self.directories:
+            folder = str(PurePosixPath(key.cwd).relative_to(self.remote_root))
+        elif not Disk(root).is_directory(folder := self._folders[key.cwd] or ""):
+            folder = ""
+        return Place(Path.home(), root / folder, os.environ)
+
+    def fetch(self, key: ledger.Key, place: Place) -> tuple[Bundle, int] | None:
+        """Under its id here and unmasked, with the number of its messages that are turns."""
+        adapter, origin = self.adapters[key.agent], self.facts(key).origin
+        agent = [key.agent, self._described.get(key.agent)]
+        reply = self._remote.ask("export", agent=agent, cwd=key.cwd, id=key.id)
+        if not (bundle := unpacked(adapter, key.id, reply)):
+            return None
+        bundle = unmasked(bundle, lambda: adapter.export(place, origin))
+        bundle = bundle if origin == bundle.id else adapter.renamed(bundle, origin)
+        return bundle, reply.get("turns", int)
+
+    def facts(self, key: ledger.Key) -> ledger.Sent:
+        return self.known.get(key, ledger.Sent(0, key.id))
+
+
+def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | None) -> list[str]:
+    """Names the conversations with turns that only the workspace has. `root` is the tree here."""
+    held = Held(remote, workspace_id, remote_root)
+    lines = [*held.problems, *held.elsewhere]
+    for key in held.listed:
+        # One that cannot be compared is named.
+        with contextlib.suppress(AgentError, OnggiError, OSError):
+            if root and _is_home(held, key, held.place(key, root)):
+                continue
+        lines.append(f"turns of the {held.adapters[key.agent].title} conversation {key.id[:128]}")
+    return lines
+
+
+def _is_home(held: Held, key: ledger.Key, place: Place) -> bool:
+    adapter = held.adapters[key.agent]
+    if held.pulled.has(key, adapter, place):
+        return True
+    if not (fetched := held.fetch(key, place)):
+        return False
+    bundle, turns = fetched
+    arriving = adapter.messages(bundle)[:turns]
+    return bool(
+        merge.survey(adapter, place, bundle.id, arriving, adapter.messages, "home").complete
+    )
+
+
+def fetch_all(held: Held, root: Path) -> None:
+    """One that fails does not hold up the others."""
+    listed, problems = dict.fromkeys(held.listed), held.problems
+    usual = (key for key in listed if key.cwd in held.directories)
+    latest = set({(key.agent, key.cwd): key for key in usual}.values())
+    for key in [*(key for key in held.known if key.id and key not in listed), *listed]:
+        adapter, (had, origin) = held.adapters[key.agent], held.facts(key)
+        try:
+            place, there = held.place(key, root), 0
+            if key not in latest and held.pulled.has(key, adapter, place):
+                continue
+            if fetched := held.fetch(key, place):
+                there = adapter.count(fetched[0])
+                id = _keep(adapter, place, *fetched, announce=key in latest)
+                if key not in latest:
+                    held.pulled.add(key, adapter, place, id)
+            if there < had:
+                ledger.record(held.workspace_id, key, there, origin)  # so it is told only once
+                raise OnggiError(
+                    f"The workspace's copy is down to {there} of the {had} messages that "
+                    "it had, so turns made there may be lost. Your own copy is untouched."
+                )
+        except (AgentError, OnggiError, OSError) as error:
+            problems.append(f"{adapter.title} conversation {printable(key.id[:128])}: {error}")
+    held.pulled.save()
+    if held.elsewhere:
+        names = listing(held.elsewhere)
+        note(f"These were begun outside the project, and stay in the workspace:\n{names}")
+    if problems:
+        raise OnggiError("\n".join(problems))
+
+
+def _folders(reply: Reply) -> dict[str, str | None]:
+    """The paths in the project of the directories that were not offered. None is outside it."""
+    folders: dict[str, str | None] = reply.get("folders", dict)
+    for cwd, folder in folders.items():
+        is_text = isinstance(folder, str) and "\0" not in folder
+        if folder is not None and (not is_text or folder[:1] == "/" or ".." in folder.split("/")):
+            raise senseless()
+        if folder and has_git(folder):
+            folders[cwd] = ""
+    return folders
+
+
+def _listed(reply: Reply, agents: list[str], directories: set[str]) -> list[ledger.Key]:
+    keys = []
+    for row in reply.get("conversations", list):
+        match row:
+            case [str(agent), str(cwd), str(id)] if agent in agents and cwd in directories:
+                keys.append(ledger.Key(agent, cwd, id))
+            case _:
+                raise senseless()
+    return keys
+
+
+def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announce: bool) -> str:
+    """Gives the id of the copy here. Past `turns` messages there is only our own note."""
+    messages = adapter.messages(bundle)
+    if not len(messages) - 1 <= turns <= len(messages):
+        raise senseless()
+    copies = merge.survey(adapter, place, bundle.id, messages[:turns], adapter.messages, "home")
+    if copies.complete:
+        if announce:
+            note(f"The {adapter.title} conversation here has all of the workspace's messages.")
+            _say_how_to_resume(adapter, place, Conversation(copies.complete.id, "", 0))
+        return copies.complete.id
+    # A running agent would go on writing to its copy, from where it last knew it to end.
+    busy = copies.outdated and runs_in(adapter, place.cwd)
+    id = copies.outdated.id if copies.outdated and not busy else copies.free_id
+    safe = adapter.disarm(place, bundle, copies.outdated or adapter.export(place, bundle.id))
+    if adapter.messages(safe) != messages:
+        raise OnggiError("It would lose messages on the way, so it stays in the workspace.")
+    conversation, stored = merge.store(adapter, place, safe, id)
+    note(f"Brought the {adapter.title} conversation home: {len(stored)} messages.")
+    if copies.diverged or busy:
+        why = f"{adapter.title} is running here" if busy else "It moved on at both ends"
+        note(f"{why}, so both copies are kept; the workspace's is {conversation.id}.")
+    _say_how_to_resume(adapter, place, conversation)
+    return conversation.id
+
+
+def _say_how_to_resume(adapter: Adapter, place: Place, conversation: Conversation) -> None:
+    move = "" if place.cwd == Path.cwd() else f"cd {shlex.quote(str(place.cwd))} && "
+    note(f"Resume it with:\n  {printable(move + adapter.home_command(place, conversation))}")

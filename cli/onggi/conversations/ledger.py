@@ -1,0 +1,47 @@
+"""What this machine sent to a workspace, by which a later loss there is noticed."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from onggi.state import folders
+from onggi.state.json_file import SET_ASIDE
+from onggi.ui.output import warn
+from onggi_common.home.files import replace_privately
+
+
+class Key(NamedTuple):
+    agent: str
+    cwd: str  # in the sandbox
+    id: str  # empty for an agent that started fresh
+
+
+class Sent(NamedTuple):
+    messages: int
+    origin: str  # its id here, which differs if the workspace had to keep another copy
+
+
+def load(workspace_id: str) -> dict[Key, Sent]:
+    """Oldest first."""
+    path = _path(workspace_id)
+    try:
+        return {Key(*key): Sent(*facts) for key, facts in json.loads(path.read_bytes())}
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError):
+        path.replace(path.with_suffix(SET_ASIDE))
+        warn(f"{path} was damaged, and has been set aside. Conversations still come home.")
+        return {}
+
+
+def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
+    rows = [row for row in load(workspace_id).items() if row[0] != key]
+    rows.append((key, Sent(messages, origin)))
+    path = _path(workspace_id)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    replace_privately(path, json.dumps(rows))
+
+
+def _path(workspace_id: str) -> Path:
+    """It is removed with the workspace. A `.json` there would pass for the record of a tree."""
+    return folders.of_workspace(workspace_id) / "conversations.v1"

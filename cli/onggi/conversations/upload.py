@@ -1,0 +1,227 @@
+"""The agent's part in a teleport: see that it can run there, then hand over its conversation."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from onggi.api.client import Client
+from onggi.api.models import Session, Workspace
+from onggi.connection.ssh import Ssh
+from onggi.conversations import ledger
+from onggi.conversations.helper import Remote, connect, senseless, unpacked
+from onggi.conversations.known_secrets import known_secrets
+from onggi.conversations.masking import Masks
+from onggi.conversations.selection import Choice
+from onggi.credentials.model_keys import Model
+from onggi.errors import OnggiError
+from onggi.ui.output import listing, note, warn
+from onggi_common.agents.bundles import pack_files
+from onggi_common.agents.interface import AgentError, Bundle
+
+_MOST_NAMES = 20
+_OUTCOMES = {
+    "moved": "Moved the conversation: {count} messages at both ends.",
+    "further": "The workspace's copy is further on, with {count} messages, so that one resumes.",
+    "running": "{title} is already running there, with all {count} messages.",
+    "diverged": "The conversation moved on at both ends. Yours resumes as {id}, with {count} "
+    "messages; the workspace's is kept, and `onggi pull` brings it home.",
+}
+
+
+@dataclass(frozen=True)
+class Launch:
+    """What the session is to run. With no command, an agent that is running there carries on."""
+
+    command: Sequence[str]
+    agent: str | None = None
+    model_hosts: Sequence[str] = ()
+    conversation: str | None = None  # its id in the workspace
+
+
+@dataclass(frozen=True)
+class Passenger:
+    choice: Choice
+    model: Model | None
+    runnable: bool = True
+
+    def checked(
+        self, client: Client, workspace: Workspace, command: Sequence[str], *, new: bool
+    ) -> Self:
+        """Installs the agent if a used workspace lacks it. Only one that was asked for must run."""
+        choice, title = self.choice, self.choice.adapter.title
+        with Ssh(client.access(workspace.id), transfer=True) as ssh, connect(ssh) as remote:
+            reply = remote.ask("ready", agent=_agent(choice), dependencies=[])
+            if reply.text("problem") and choice.dependencies and not new:
+                note(f"Installing {title}…")
+                reply = remote.ask("ready", agent=_agent(choice), dependencies=choice.dependencies)
+        if not (problem := reply.text("problem")):
+            ours = choice.dependencies[0].rpartition("@")[2] if choice.dependencies else "latest"
+            if ours != "latest" and (theirs := reply.text("version")) and ours not in theirs:
+                note(f"{title} is {ours} here, and {theirs} in the workspace.")
+            return self
+        if not choice.dependencies:
+            advice = "Add it to the template's `dependencies`, and make a new workspace."
+        elif new:
+            problem = workspace.agent_problem or problem
+            advice = "Mend that, and teleport into a new workspace."
+        else:
+            advice = (
+                "Teleport into a new workspace, which installs it; or allow the hosts in "
+                "`onggi egress log` with `onggi egress allow`, and try again."
+            )
+        if not command and (choice.wish.agent or choice.wish.directs):
+            raise OnggiError(f"{title} cannot run there, so nothing was sent: {problem}\n{advice}")
+        warn(f"{title} cannot run there, so the teleport goes on without it: {problem}\n{advice}")
+        return replace(self, runnable=False)
+
+    def session_in(self, workspace: Workspace, cwd: str) -> Session | None:
+        """The newest that runs this agent there, unless the user wants one started anew."""
+        if self.choice.wish.directs:
+            return None
+        wanted = (True, self.choice.adapter.name, cwd)
+        return next(
+            (s for s in workspace.sessions[::-1] if (s.alive, s.agent, s.cwd) == wanted), None
+        )
+
+    def board(
+        self,
+        client: Client,
+        workspace_id: str,
+        cwd: str,
+        held_back: Sequence[str],
+        command: Sequence[str],
+        rejoin: bool,
+    ) -> Launch:
+        """With `rejoin`, a running agent that has the whole conversation needs no second one."""
+        hosts = []
+        if self.model and (self.runnable or command):
+            self.model.forward(client, workspace_id)
+            hosts = [self.model.host]
+        text = _note(self.choice, cwd, held_back, client.egress(workspace_id))
+        with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
+            try:
+                launch = hand_over(
+                    remote, self.choice, workspace_id, cwd, text, rejoin=rejoin, held_back=held_back
+                )
+            except OnggiError as error:
+                if self.runnable:
+                    raise
+                warn(f"the conversation stayed here. {error}")
+                launch = Launch(())
+        if command or not self.runnable:
+            return Launch(command, None, hosts)
+        return replace(launch, model_hosts=hosts)
+
+
+def hand_over(
+    remote: Remote,
+    choice: Choice,
+    workspace_id: str,
+    cwd: str,
+    text: str,
+    *,
+    rejoin: bool,
+    held_back: Sequence[str] = (),
+) -> Launch:
+    """Its command starts the agent, and is empty if that is running already."""
+    adapter, bundle = choice.adapter, choice.bundle
+    if bundle:
+        bundle = _masked(remote, choice, bundle, workspace_id, cwd, held_back)
+        if bundle != choice.bundle:
+            text += "\nSecrets in earlier messages read [withheld:…]; never write that to a file."
+    reply = remote.ask(
+        "arrive",
+        agent=_agent(choice),
+        cwd=cwd,
+        settings=pack_files(choice.settings),
+        bundle=bundle and bundle.encode().decode(),
+        note=text,
+        prompt=choice.wish.prompt,
+        yolo=choice.wish.yolo,
+        rejoin=rejoin,
+    )
+    command = reply.get("command", list)
+    if not (command and all(isinstance(word, str) for word in command)):
+        raise senseless()
+    if kept := [str(path) for path in reply.get("kept", list)]:
+        warn(
+            f"{adapter.title}'s settings changed at both ends. Yours apply, and the workspace's "
+            f"are kept there as:\n{listing(kept)}"
+        )
+    if not bundle:
+        ledger.record(workspace_id, ledger.Key(adapter.name, cwd, ""), 0, "")
+        return Launch(command, adapter.name)
+    outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
+    if outcome not in _OUTCOMES:
+        raise senseless()
+    if count < (ours := adapter.count(bundle)):
+        raise OnggiError(
+            f"Only {count} of the conversation's {ours} messages arrived. Your copy is untouched; "
+            "try again, or start afresh with --skip-session."
+        )
+    first = ledger.Key(adapter.name, cwd, bundle.id)
+    if id != bundle.id and first not in ledger.load(workspace_id):
+        ledger.record(workspace_id, first, 0, bundle.id)  # so that a pull fetches that copy too
+    ledger.record(workspace_id, ledger.Key(adapter.name, cwd, id), count, bundle.id)
+    note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
+    return Launch([] if outcome == "running" else command, adapter.name, conversation=id)
+
+
+def _masked(
+    remote: Remote,
+    choice: Choice,
+    bundle: Bundle,
+    workspace_id: str,
+    cwd: str,
+    held_back: Sequence[str],
+) -> Bundle:
+    masks = Masks(bundle, functools.partial(known_secrets, choice, held_back))
+    earlier = [
+        key.id
+        for key, facts in ledger.load(workspace_id).items()
+        if (key.agent, key.cwd, facts.origin) == (bundle.agent, cwd, bundle.id)
+    ]
+    if not (masks.found or earlier):
+        return bundle
+    id, theirs = earlier[-1] if earlier else bundle.id, None
+    # A copy there that cannot be read has nothing to match.
+    with contextlib.suppress(AgentError, OnggiError):
+        theirs = unpacked(
+            choice.adapter, id, remote.ask("export", agent=_agent(choice), cwd=cwd, id=id)
+        )
+    if (masked := masks.applied(theirs)) != bundle:
+        note("Secrets are masked in the copy of the conversation that travels; yours keeps them.")
+    return masked
+
+
+def _agent(choice: Choice) -> list[object]:
+    return [choice.adapter.name, choice.description]
+
+
+def _note(choice: Choice, cwd: str, held_back: Sequence[str], egress: dict[str, Any]) -> str:
+    lines = [
+        f"[Onggi] This conversation moved to a Linux sandbox. What was {choice.cwd} is now {cwd}. "
+        "Running processes and ignored files, such as installed packages, did not move. "
+        "This holds until the user pulls it home, where the old path applies again."
+    ]
+    if held_back:
+        lines.append(f"These files may hold secrets, and stayed behind: {_some(held_back)}.")
+    allowed, denied = (
+        [rule["entry"] for rule in egress["rules"] if rule["effect"] == effect]
+        for effect in ("allow", "deny")
+    )
+    if egress["denyByDefault"]:
+        but = f", except for {_some(allowed)}" if allowed else ""
+        lines.append(f"The network is closed{but}. The user can open a host: `onggi egress allow`.")
+    else:
+        lines.append("Public hosts can be reached.")
+    if denied:
+        lines.append(f"These hosts are denied: {_some(denied)}.")
+    return "\n".join(lines)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+    return ", ".join(map(repr, names[:_MOST_NAMES])) + more

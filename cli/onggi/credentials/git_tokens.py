@@ -1,0 +1,170 @@
+"""The offer to forward a git token. None leaves this machine without the user's yes."""
+
+import contextlib
+import json
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi.api.client import Client
+from onggi.api.models import Secret, Workspace
+from onggi.credentials.git_logins import DEFAULT_USER, Login, Remote, parse_remote, stored_login
+from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.state import folders
+from onggi.state.answers import Forwarding, checked_token, hidden_line
+from onggi.ui.output import interactive, note, warn
+from onggi_common.home.files import replace_privately
+from onggi_common.trees.config import without_credentials
+
+_TOKEN = re.compile(r"(?! )[ -~]{1,8192}(?<! )")
+
+
+@dataclass(frozen=True)
+class GitToken:
+    host: str
+    login: Login
+    # Whether git had it, so that the yes also holds for the token that git has next.
+    renewable: bool = False
+
+    def forward(self, client: Client, workspace_id: str) -> None:
+        secret = client.set_secret(
+            _secret_name(self.host),
+            self.login.token,
+            [self.host],
+            workspace_id=workspace_id,
+            kind="git",
+            user=self.login.user,
+            in_environment=False,
+        )
+        if self.renewable:
+            receipt = _receipt(workspace_id, self.host)
+            receipt.parent.mkdir(parents=True, exist_ok=True)
+            replace_privately(receipt, _receipt_text(secret, self.login))
+        note(f"Forwarded your token for {self.host}; the sandbox holds only a placeholder.")
+        if self.login.expiry:
+            when = time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(self.login.expiry))
+            note(f"It expires at {when}; teleporting to this workspace again renews it.")
+
+
+def offer(
+    client: Client, address: str, directory: Path, *, into: Workspace | None, yes: bool
+) -> GitToken | None:
+    if not (remote := parse_remote(address)):
+        return None
+    answer = _forwarding(client, remote.host).remembered()
+    agreed = answer or yes
+    if answer is False or not (agreed or interactive() or into):
+        return None
+    held = _held(client, into, remote.host) if into else None
+    if not agreed and (held or not interactive()):
+        return _renewal(held, remote, directory) if held else None
+    if found := remote.embedded or stored_login(remote, directory):
+        login = found if agreed or _agrees(client, remote) else None
+    else:
+        may_ask = interactive() and not yes and not held
+        login = _typed_login(client, remote.host) if may_ask else None
+    return _checked(remote.host, login, renewable=bool(found))
+
+
+def _renewal(held: Secret, remote: Remote, directory: Path) -> GitToken | None:
+    """Git's current token, if the workspace still has the one that git gave for the same user.
+
+    One that was typed or set by hand may have less authority on purpose, so it is left alone.
+    """
+    receipt = _receipt(str(held.workspace_id), remote.host)
+    if not receipt.is_file():
+        return None
+    login = remote.embedded or stored_login(remote, directory)
+    if not login or receipt.read_bytes() != _receipt_text(held, login):
+        return None
+    return _checked(remote.host, login, renewable=True)
+
+
+def _receipt(workspace_id: str, host: str) -> Path:
+    return folders.of_workspace(workspace_id) / f"{_secret_name(host)[:200]}.receipt"
+
+
+def _receipt_text(secret: Secret, login: Login) -> bytes:
+    return json.dumps({"format": 1, "set": secret.updated_at, "user": login.user}).encode()
+
+
+def _checked(host: str, login: Login | None, *, renewable: bool) -> GitToken | None:
+    if not login:
+        return None
+    if not (_TOKEN.fullmatch(login.token) and login.user.isprintable()):
+        warn(f"the token for {host} is too long or not plain text, so it was not forwarded")
+        return None
+    return GitToken(host, login, renewable)
+
+
+def address_to_clone(address: str, token: GitToken | None) -> str:
+    """Without its credentials, which go as a secret or not at all."""
+    plain, remote = without_credentials(address), parse_remote(address)
+    only_a_name = remote and remote.user and "?" not in address
+    if plain is None:
+        raise UsageError("the repository must be an https, http, git or SSH address")
+    if plain != address and not (token or only_a_name):
+        raise UsageError(
+            "the repository's address holds credentials; leave them out, "
+            "or agree to forward the token of an https address, as with --yes"
+        )
+    return plain
+
+
+@contextlib.contextmanager
+def explaining_refused_logins() -> Iterator[None]:
+    """Adds the next step to git's own words about a clone that its host refused."""
+    try:
+        yield
+    except ApiError as error:
+        if not re.search("could not read Username|Authentication failed", str(error)):
+            raise
+        raise OnggiError(
+            f"{error}\nThe repository is private or misspelt. Forward a token that can read it: "
+            "run teleport on a terminal, or with --yes if git has one stored"
+        ) from error
+
+
+def forget(client: Client, host: str) -> bool:
+    """Drop the answer for this host on this server. False if there was none."""
+    return _forwarding(client, host).forget()
+
+
+def _forwarding(client: Client, host: str) -> Forwarding:
+    return Forwarding("git token", host, client.server_name)
+
+
+def _secret_name(host: str) -> str:
+    return "git-token-" + re.sub(r"[^A-Za-z0-9_-]", "_", host)
+
+
+def _held(client: Client, workspace: Workspace, host: str) -> Secret | None:
+    wanted = (workspace.id, _secret_name(host))
+    return next(
+        (each for each in client.secrets() if (each.workspace_id, each.name) == wanted), None
+    )
+
+
+def _explain(client: Client, host: str) -> None:
+    note(
+        f"With a token for {host}, git can fetch and push in the workspace. It is kept on "
+        f"{client.server_name}, outside the sandbox, whose programs can use it but not read it."
+    )
+
+
+def _agrees(client: Client, remote: Remote) -> bool:
+    _explain(client, remote.host)
+    source = "in the repository's address" if remote.embedded else "that git has stored"
+    return _forwarding(client, remote.host).ask(f"Forward the token {source}?")
+
+
+def _typed_login(client: Client, host: str) -> Login | None:
+    _explain(client, host)
+    question = f"Token for {host} (hidden; Enter skips, `never` stops asking)"
+    typed = hidden_line(question)
+    if typed.lower() == "never":
+        _forwarding(client, host).remember(False)
+        return None
+    return Login(DEFAULT_USER, token) if (token := checked_token(typed)) else None

@@ -1,0 +1,116 @@
+"""The offer to forward a model's key to the broker. None leaves without the user's yes."""
+
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.conversations.selection import Choice
+from onggi.errors import ApiError
+from onggi.state import answers
+from onggi.ui.output import interactive, note, warn
+from onggi_common.agents.interface import ModelAccess
+
+
+@dataclass(frozen=True)
+class Model:
+    host: str  # with its port, unless that is 443
+    variable: str
+    key: str | None = field(default=None, repr=False)
+
+    def forward(self, client: Client, workspace_id: str) -> None:
+        if not self.key:
+            return
+        try:
+            client.set_secret(
+                self.variable, self.key, [self.host], workspace_id=workspace_id, kind="model"
+            )
+        except ApiError as error:
+            if error.status != 400:
+                raise
+            warn(f"your key for {self.host} was not forwarded: {error}")
+        else:
+            note(f"Forwarded your key for {self.host}; the sandbox holds only a placeholder.")
+
+
+def offer(
+    client: Client, choice: Choice, *, into: Workspace | None, lent: set[str], yes: bool
+) -> Model | None:
+    """`lent` names the user-wide secrets that this teleport takes along."""
+    title, access = choice.adapter.title, choice.access
+    if not access or not (host := _host(access.url)):
+        warn(
+            f"{title}'s model is unknown or on this machine; `onggi egress log` will show its host"
+        )
+        return None
+    has_one = access.variable in lent or bool(into and _has_key(client, into, access.variable))
+    key = None
+    if not access.url.lower().startswith("https:"):
+        if access.key:
+            warn(f"your key stays here, as {host} has no TLS; give the model an https address")
+    elif not access.key:
+        key = None if has_one else _guide(choice, access, yes=yes)
+    elif _agrees(client, host, access, yes=yes, may_ask=not has_one):
+        key = access.key
+    elif not has_one:
+        note(f"Your key for {host} stays here, so {title} has none there; --yes forwards it.")
+    return Model(host, access.variable, key)
+
+
+def forget(client: Client, host: str) -> bool:
+    """Drop the answer for this host on this server. False if there was none."""
+    return _forwarding(client, host).forget()
+
+
+def _host(url: str) -> str | None:
+    from onggi_schema.api.secrets import secret_host
+
+    try:
+        parts = urlsplit(url)
+        name, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
+        if name in ("localhost", "::1") or name.startswith("127."):
+            return None  # in the sandbox, that is the sandbox
+        return secret_host(f"[{name}]:{port}" if ":" in name else f"{name}:{port}")
+    except ValueError:
+        return None
+
+
+def _forwarding(client: Client, host: str) -> answers.Forwarding:
+    return answers.Forwarding("model key", host, client.server_name)
+
+
+def _has_key(client: Client, workspace: Workspace, variable: str) -> bool:
+    return any(each.name == variable and each.serves(workspace.id) for each in client.secrets())
+
+
+def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_ask: bool) -> bool:
+    forwarding = _forwarding(client, host)
+    if (known := forwarding.remembered()) is not None:
+        if not known:
+            note(f"You answered never for {host}; `onggi model-key forget {host}` takes that back.")
+        return known
+    if yes or not (may_ask and interactive()):
+        return yes
+    note(
+        f"The agent needs your key for {host}. It is kept on {client.server_name}, outside the "
+        "sandbox, whose programs can use it but not read it."
+    )
+    return forwarding.ask(f"Forward the key from {access.source}?")
+
+
+def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:
+    """Says how to get a key. A subscriber hears that once, and may paste the token."""
+    lacking = f"{choice.adapter.title} will have no key in the workspace (${access.variable})."
+    guided = f"guided to a token for {choice.adapter.name}"
+    if access.subscription and answers.remembered(guided):
+        note(lacking)
+        return None
+    note(f"{lacking} {access.advice}".strip())
+    if not access.subscription:
+        return None
+    typed = ""
+    if interactive() and not yes:
+        question = "Paste one to forward it to the broker (hidden; Enter skips)"
+        typed = answers.hidden_line(question)
+    answers.remember(guided, True)
+    return answers.checked_token(typed)

@@ -1,0 +1,123 @@
+"""Which of the user's user-wide secrets a repository may use. Its first use of each is confirmed.
+
+A repository is known by what the user chose: its place on this machine, or the address to clone.
+Nothing in its files can make it pass for another.
+"""
+
+import hashlib
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi.api.client import Client
+from onggi.api.models import Secret, Workspace
+from onggi.errors import UsageError
+from onggi.git.queries import reported, repository_root
+from onggi.state import answers, folders
+from onggi.ui.output import confirm, interactive, note, warn
+from onggi_common.trees.config import without_credentials
+from onggi_common.trees.git import git
+
+
+@dataclass(frozen=True)
+class Borrower:
+    label: str
+    # Its remote at the time, so that another clone in the same place is asked about afresh.
+    origin: str = ""
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.label, self.origin]).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Loans:
+    borrower: Borrower
+    secrets: tuple[Secret, ...]
+
+    def make(self, client: Client, workspace_id: str) -> None:
+        _arrivals(workspace_id).mkdir(parents=True, exist_ok=True)
+        (_arrivals(workspace_id) / self.borrower.digest).touch()
+        for secret in self.secrets:
+            client.allow_secret(secret, workspace_id)
+
+
+def borrower_at(directory: Path) -> Borrower:
+    directory = directory.resolve()
+    root = repository_root(directory)
+    # A copied .git can name any folder as its working tree (core.worktree).
+    if not root or not any(map(root.samefile, (directory, *directory.parents))):
+        return Borrower(str(directory))
+    with reported():
+        origin = git(root, "config", "--get", "remote.origin.url", absent_ok=True).strip()
+    return Borrower(str(root), without_credentials(origin) or "")
+
+
+def choose(
+    client: Client,
+    directory: Path,
+    clone: str | None,
+    into: Workspace | None,
+    *,
+    yes: bool,
+    named: Collection[str] = (),
+) -> Loans:
+    """What to lend to the workspace that a teleport is about to fill. `named` are agreed to."""
+    borrower = Borrower(without_credentials(clone) or "") if clone else borrower_at(directory)
+    chosen = []
+    for secret in (each for each in client.secrets() if not each.workspace_id):
+        if secret.problem:
+            warn(secret.problem)
+        elif secret.name in named:
+            chosen.append(secret)
+        elif into and into.id in secret.allowed_in:
+            # A workspace is one sandbox, so a second repository could use what the first may.
+            known = borrower.digest in _sent_to(into.id)
+            if not (known or agrees(client, borrower, secret, yes=yes)):
+                raise UsageError(
+                    f"workspace {into.name} has your secret {secret.name}, which you have not "
+                    "allowed for this repository; agree to that, or teleport into a new workspace"
+                )
+        elif agrees(client, borrower, secret, yes=yes):
+            chosen.append(secret)
+        else:
+            note(
+                f"Secret {secret.name} is withheld, as you have not allowed it for this "
+                f"repository; `onggi secret allow {secret.name}` does."
+            )
+    return Loans(borrower, tuple(chosen))
+
+
+def agrees(client: Client, borrower: Borrower, secret: Secret, *, yes: bool) -> bool:
+    """The remembered answer, else a new one. With no way to ask: no, for this once."""
+    answer = answers.remembered(_key(client, borrower, secret))
+    if answer is None and (yes or interactive()):
+        hosts = ", ".join(secret.hosts)
+        answer = confirm(f"Let {borrower.label} use your secret {secret.name} at {hosts}?", yes=yes)
+        remember(client, borrower, secret, answer)
+    return bool(answer)
+
+
+def remember(client: Client, borrower: Borrower, secret: Secret, answer: bool) -> None:
+    answers.remember(_key(client, borrower, secret), answer)
+
+
+def borrower_in(workspace: Workspace, directory: Path) -> Borrower | None:
+    """The repository at `directory`, if this machine has sent the workspace it and no other."""
+    borrower = borrower_at(directory)
+    return borrower if _sent_to(workspace.id) == {borrower.digest} else None
+
+
+def _arrivals(workspace_id: str) -> Path:
+    """Holds an empty file for each repository, and is removed with the workspace."""
+    return folders.of_workspace(workspace_id) / "borrowers.v1"
+
+
+def _sent_to(workspace_id: str) -> set[str]:
+    return {each.name for each in _arrivals(workspace_id).glob("*")}
+
+
+def _key(client: Client, borrower: Borrower, secret: Secret) -> str:
+    terms = f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"
+    return f"{terms} on {client.server_name} for {borrower.label} {borrower.digest}"

@@ -1,0 +1,1 @@
+"""Asks git about the user's repositories."""

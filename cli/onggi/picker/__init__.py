@@ -1,0 +1,1 @@
+"""The list of workspaces that `onggi remote-sessions` shows on a terminal."""

@@ -1,1 +1,0 @@
-"""`pull`: fetch and check what changed in the sandbox, merge it here, and journal every write."""

@@ -1,1 +1,0 @@
-"""Snapshots, and the forks that are made from them."""

@@ -1,0 +1,1 @@
+"""The user's settings, and the records that Onggi keeps on this machine."""

@@ -1,0 +1,108 @@
+"""Remembers which workspaces each directory was teleported to, on each server."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from onggi.git.queries import reported
+from onggi.state import json_file, places
+from onggi_common.home.paths import state_directory
+from onggi_common.trees.state import save_record
+
+_MOST_WORKSPACES = 10
+
+
+def remember(server: str, directory: Path, workspace_id: str) -> None:
+    with reported():
+        places.follow(directory)
+        places.note(directory)
+    _put_first(server, directory, [workspace_id])
+
+
+def recall_all(server: str, directory: Path) -> list[str]:
+    """Newest first, for this directory or the nearest one above it in the same repository."""
+    with reported():
+        places.follow(directory)
+    for candidate in (directory, *directory.parents):
+        if record := _load(_record_path(server, candidate)):
+            if "server" not in record:  # an older record needs it to follow a move
+                _put_first(server, candidate, [])
+            return _workspaces(record)
+        if (candidate / ".git").exists():
+            directory = candidate
+            break
+    with reported():
+        left = (Path(each) for each in places.originals(directory) if not os.path.exists(each))
+    return [each for path in left for each in _workspaces(_load(_record_path(server, path)))]
+
+
+def origin(server: str, workspace_id: str) -> Path | None:
+    """The directory whose workspace this is; of several, the one that was teleported last."""
+    for path, record in _records():
+        if record["workspace"] == workspace_id:
+            directory = Path(record["directory"])
+            if path == _record_path(server, directory) and directory.is_dir():
+                return directory
+    return None
+
+
+def sent_to(workspace_id: str) -> list[str]:
+    """The directories that have had this workspace."""
+    return [each["directory"] for _, each in _records() if workspace_id in _workspaces(each)]
+
+
+def forget(workspace_id: str) -> None:
+    for path, record in _records():
+        if workspace_id in (known := _workspaces(record)):
+            _save(path, record, [each for each in known if each != workspace_id])
+
+
+def carry(moved: Callable[[str], str | None], *, vacated: bool) -> None:
+    """A new clone at the same path still means the same workspace, so only a move vacates it."""
+    for path, record in list(_records()):
+        if "server" in record and (directory := moved(record["directory"])):
+            _put_first(record["server"], Path(directory), _workspaces(record))
+            if vacated:
+                path.unlink(missing_ok=True)
+
+
+def _put_first(server: str, directory: Path, workspaces: list[str]) -> None:
+    path = _record_path(server, directory)
+    known = list(dict.fromkeys([*workspaces, *_workspaces(_load(path))]))
+    _save(path, {"directory": str(directory.resolve()), "server": server}, known)
+
+
+def _workspaces(record: dict[str, Any]) -> list[str]:
+    return [record["workspace"], *record.get("earlier", ())] if record else []
+
+
+def _save(path: Path, record: dict[str, Any], workspaces: list[str]) -> None:
+    if workspaces:
+        last, *earlier = workspaces[:_MOST_WORKSPACES]
+        save_record(path, **record | {"workspace": last, "earlier": earlier})
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _records() -> Iterator[tuple[Path, dict[str, Any]]]:
+    from onggi_common.agents.files import newest_first  # Most commands need only one record.
+
+    paths = newest_first(_folder().glob("*.json"))
+    return ((path, record) for path in paths if (record := _load(path)))
+
+
+def _load(path: Path) -> dict[str, Any]:
+    consequence = "It named a directory's workspace, so name that yourself: `onggi pull REF`."
+    with reported():
+        return json_file.load(path, {"workspace": str, "directory": str}, consequence)
+
+
+def _record_path(server: str, directory: Path) -> Path:
+    name = hashlib.sha256(os.fsencode(f"{server}\0{directory.resolve()}")).hexdigest()
+    return _folder() / f"{name}.json"
+
+
+def _folder() -> Path:
+    return state_directory() / "directories"

@@ -1,0 +1,140 @@
+"""Notices that a directory with records has moved, or that another has taken its path.
+
+Records go by path. So each directory that has some is noted here with its inode
+and its landmarks, and `follow` has the records put right before a command reads them. The inode
+alone would not do, as a new directory often gets that of one just removed.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from onggi.state import json_file
+from onggi_common.home.files import holding
+from onggi_common.home.paths import state_directory
+from onggi_common.trees.landmarks import Landmarks, Site, landmarks
+from onggi_common.trees.state import save_record
+from onggi_common.trees.wire import exchange_name
+
+_SHAPE = {"path": str, "inode": int, "git": bool, "landmarks": dict}
+
+
+@dataclass(frozen=True)
+class _Place:
+    path: str
+    inode: int
+    git: bool
+    landmarks: Landmarks
+
+    @property
+    def file(self) -> Path:
+        return _folder() / f"{self.inode}-{exchange_name(self.path)}.json"
+
+    def is_at(self, directory: Path) -> bool:
+        return bool(Site(directory).standing(self.landmarks))
+
+
+def note(directory: Path) -> None:
+    """Call after `follow`."""
+    if not (inode := _inode(directory := directory.resolve())):
+        return
+    known = _at(directory)
+    for each in known:
+        # While most of them stand, a transfer is spared the write.
+        standing = Site(directory).standing(each.landmarks)
+        if each.inode == inode and 2 * standing > len(each.landmarks):
+            return
+    place = _Place(str(directory), inode, (directory / ".git").exists(), landmarks(directory))
+    save_record(place.file, **vars(place))
+    for each in known:
+        if each.file != place.file:
+            each.file.unlink(missing_ok=True)
+
+
+def follow(directory: Path) -> None:
+    """For this directory and each above it."""
+    if not _folder().is_dir():
+        return
+    directory = directory.resolve()
+    with holding(_folder() / "lock"):
+        names = "\n".join(("", *os.listdir(_folder())))
+        for each in (*reversed(directory.parents), directory):
+            if f"\n{_inode(each)}-" in names or exchange_name(str(each)) in names:
+                _follow(each)
+
+
+def enter(directory: Path) -> None:
+    """As `follow`, for a transfer. A copy of a known directory also inherits what guarded that."""
+    follow(directory)
+    for original in () if _at(directory) else originals(directory):
+        from onggi.transfer import moves
+
+        moves.carry_guards(moves.Move(original, str(directory)))
+
+
+def originals(directory: Path) -> list[str]:
+    """The paths that this directory was copied from, as by a move to another disk.
+
+    A copy may be an old backup, so it cannot take over the state that was last exchanged.
+    """
+    site = Site(directory)
+    return [each.path for each in _matching("*") if site.standing(each.landmarks)]
+
+
+def paths() -> list[str]:
+    return [each.path for each in _matching("*")]
+
+
+def _follow(directory: Path) -> None:
+    inode = _inode(directory)
+    arrivals = [
+        each
+        for each in _matching(f"{inode}-*")
+        if each.path != str(directory)
+        and each.is_at(directory)
+        # It has not moved if a mount shows it in two places, but it has if it left a link behind.
+        and (_inode(Path(each.path)) != inode or os.path.realpath(each.path) != each.path)
+    ]
+    for each in _at(directory):
+        is_new_clone = each.git and (directory / ".git").exists() and not each.is_at(directory)
+        if arrivals or is_new_clone:
+            # It may turn up elsewhere, and its records then follow it from this name.
+            _move(each.path, f"{each.path} (earlier, {os.urandom(4).hex()})", vacated=False)
+    if arrivals:
+        _move(arrivals[0].path, str(directory), vacated=True)
+
+
+def _move(old: str, new: str, *, vacated: bool) -> None:
+    from onggi.transfer import moves
+
+    move = moves.Move(old, new)
+    inside = [(each, path) for each in _matching("*") if (path := move.of(each.path))]
+    moves.carry_records(move, [each.path for each, _ in inside], vacated=vacated)
+    # These come last, so that the next command repeats a move that was cut short.
+    for each, path in inside:
+        moved = _Place(path, each.inode, each.git, each.landmarks)
+        save_record(moved.file, **vars(moved))
+        each.file.unlink(missing_ok=True)
+
+
+def _at(directory: Path) -> list[_Place]:
+    return _matching(f"*-{exchange_name(str(directory))}")
+
+
+def _matching(pattern: str) -> list[_Place]:
+    consequence = "If you have just moved a project, name its workspace: `onggi pull REF`."
+    records = (
+        json_file.load(each, _SHAPE, consequence) for each in _folder().glob(f"{pattern}.json")
+    )
+    return [_Place(*map(each.__getitem__, _SHAPE)) for each in records if each]
+
+
+def _inode(directory: Path) -> int | None:
+    try:
+        return directory.stat().st_ino
+    except OSError:
+        return None
+
+
+def _folder() -> Path:
+    return state_directory() / "places-v1"

@@ -1,0 +1,44 @@
+"""The files that git ignored until a sandbox's `.gitignore` arrived, which stay on this machine.
+
+One record serves every workspace. It holds real paths, and a folder's stands for all inside it.
+"""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from onggi.git.queries import reported
+from onggi_common.home.files import holding
+from onggi_common.home.paths import state_directory
+from onggi_common.sync.names import fold, lineage
+from onggi_common.trees.state import load_record, save_record
+
+
+def _record() -> Path:
+    return state_directory() / "unignored.json"
+
+
+def recorded() -> set[str]:
+    remedy = (
+        "It named files to keep here after a pulled .gitignore stopped ignoring them. See that "
+        "git ignores your private files, then remove it and try again."
+    )
+    with reported():
+        return set(load_record(_record(), {"paths": list}, remedy).get("paths", ()))
+
+
+def replace(old: Iterable[str], new: Iterable[str]) -> None:
+    _record().parent.mkdir(parents=True, exist_ok=True)
+    with holding(_record().with_suffix(".lock")):
+        save_record(_record(), paths=sorted(recorded().difference(old).union(new)))
+
+
+class Unignored:
+    def __init__(self) -> None:
+        # Folded, so that on a Mac a sandbox cannot reach one by another spelling.
+        self._paths = set(map(fold, recorded()))
+
+    def holds(self, root: str, path: str) -> bool:
+        """Whether the path, or a folder between it and `root`, is recorded."""
+        return bool(self._paths) and any(
+            fold(f"{root}/{each}") in self._paths for each in lineage(path.rstrip("/")) if each
+        )

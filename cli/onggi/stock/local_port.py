@@ -1,0 +1,168 @@
+"""A local port on the embedded controller or a box's: `python -m onggi.stock.local_port`.
+
+The stock client sends its key to whoever has the port, as a browser does its sign-in.
+So a small process of its own holds the port, also while the controller is dead or down, and relays
+to the controller's private socket. It leaves once the controller is down and nothing that was given
+the address still runs.
+
+On Linux it listens on all of 127.0.0.0/8, since ssh can tell workspaces apart only by their hosts.
+"""
+
+import asyncio
+import contextlib
+import fcntl
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from onggi.connection import embedded
+from onggi.connection.box.link import Link
+from onggi.errors import OnggiError
+from onggi.stock.relay import CHUNK_BYTES, relay
+from onggi_common.home import paths
+from onggi_common.home.files import holding, replace_privately
+
+_CHECK_SECONDS = 2
+
+
+@dataclass
+class _Record:
+    port: int
+    sessions: list[int]  # those of the shells that were given the address
+
+    @property
+    def endpoint(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+def open_doorway(link: Link | None = None) -> str:
+    """Starts it if need be, on its earlier port if that is free. Gives its address."""
+    state = link.folder if link else paths.state_directory()
+    with _guarded(state), open(state / "doorway.lock", "a") as life:
+        record = _read(state) or _Record(0, [])
+        record.sessions = sorted({os.getsid(0)} | (set(record.sessions) & _sessions()))
+        try:
+            fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not record.port:
+                raise OnggiError("the last port is closing; try again in a moment") from None
+        else:
+            with _listen(record.port) as listener:
+                record.port = listener.getsockname()[1]
+                _spawn(listener.fileno(), life.fileno(), link)
+        content = json.dumps({"format": 1, **asdict(record)})
+        replace_privately(state / paths.DOORWAY_RECORD, content)
+    return record.endpoint
+
+
+def _guarded(state: Path) -> contextlib.AbstractContextManager[None]:
+    """So that it never leaves just as its address is given out."""
+    return holding(state / "doorway-guard.lock")
+
+
+def _read(state: Path) -> _Record | None:
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        match json.loads((state / paths.DOORWAY_RECORD).read_bytes()):
+            case {"format": 1, "port": int(port), "sessions": list(sessions)}:
+                return _Record(port, sessions)
+    return None
+
+
+def _listen(port: int) -> socket.socket:
+    listener = socket.socket()
+    try:
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        if sys.platform == "linux":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            listener.bind(("0.0.0.0", port))
+        else:
+            listener.bind(("127.0.0.1", port))
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        if port:
+            return _listen(0)
+        raise OnggiError(
+            f"cannot listen on the loopback device ({error.strerror}); that needs Linux 5.7"
+        ) from None
+    return listener
+
+
+def _spawn(listener: int, life: int, link: Link | None) -> None:
+    environment = embedded.lasting_environment()
+    if link and (agent := os.environ.get("SSH_AUTH_SOCK")):
+        environment["SSH_AUTH_SOCK"] = agent  # to connect again
+    subprocess.Popen(
+        [
+            sys.executable,
+            "-P",
+            "-m",
+            __name__,
+            str(listener),
+            *([str(link.address)] if link else []),
+        ],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        pass_fds=(listener, life),
+        env=environment,
+        start_new_session=True,
+    )
+
+
+def _processes() -> Iterator[int]:
+    names = os.listdir("/proc") if sys.platform == "linux" else []
+    return (int(name) for name in names if name.isdecimal())
+
+
+def _sessions() -> set[int]:
+    found = set()
+    for process in _processes():
+        with contextlib.suppress(OSError):
+            found.add(os.getsid(process))
+    return found
+
+
+def _is_remembered(record: _Record) -> bool:
+    """A shell's own exports do not show in /proc, but those of what it started do."""
+    if _sessions().intersection(record.sessions):
+        return True
+    export = f"KIMCHI_REMOTE_ENDPOINT={record.endpoint}\0".encode()
+    for process in _processes():
+        with contextlib.suppress(OSError):
+            if export in Path(f"/proc/{process}/environ").read_bytes():
+                return True
+    return False
+
+
+def _leave_if_unwanted(state: Path, in_use: Path) -> None:
+    with contextlib.suppress(FileNotFoundError), _guarded(state):
+        record = _read(state)
+        if record and (in_use.exists() or _is_remembered(record)):
+            return
+        os._exit(0)  # with the guard held
+    os._exit(0)
+
+
+async def _serve(listener: socket.socket, link: Link | None) -> None:
+    state = link.folder if link else paths.state_directory()
+    in_use = link.record if link else state / paths.CONTROLLER_RECORD
+    async with await asyncio.start_server(partial(relay, link), sock=listener, limit=CHUNK_BYTES):
+        while True:
+            await asyncio.sleep(_CHECK_SECONDS)
+            await asyncio.to_thread(_leave_if_unwanted, state, in_use)
+
+
+if __name__ == "__main__":
+    _state = paths.state_directory()
+    if "ONGGI_HOME" in os.environ:
+        os.environ["ONGGI_HOME"] = str(_state)  # it may be relative
+    os.chdir("/")
+    _link = Link(sys.argv[2]) if sys.argv[2:] else None
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _link))

@@ -1,1 +1,0 @@
-"""`sync`: list both ends, plan on this machine, stage with rsync, then move into place."""

@@ -1,0 +1,121 @@
+"""What a look at a project found, and the bounded reading of the files that it came from."""
+
+import configparser
+import os
+import stat
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from onggi.templates.addresses import Address, address_of
+
+SETTINGS_BYTES = 256 * 1024
+LOCK_BYTES = 32 * 2**20
+_TOTAL_BYTES = 128 * 2**20
+
+
+class Findings:
+    """Each host, variable and tool keeps the name of the first place that gave it."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.resolve()
+        self.hosts: dict[str, str] = {}
+        self.variables: dict[str, tuple[str, str]] = {}
+        self.tools: dict[str, tuple[str, str]] = {}
+        self.remarks: list[str] = []
+        self._budget = _TOTAL_BYTES
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+    def host(self, url: object, source: str) -> Address | None:
+        address = address_of(url) if isinstance(url, str) else None
+        if address:
+            self.hosts.setdefault(address.entry, source)
+        return address
+
+    def index(self, url: object, source: str) -> str | None:
+        """Note a package index's host, and give its URL if that is fit for a template."""
+        if not (address := self.host(url, source)):
+            self.remark(f"An index in {source} is left out: its URL is malformed or local.")
+            return None
+        if not address.url:
+            self.remark(f"The URL in {source} may hold a token, so only its host is here.")
+        elif address.has_login:
+            self.remark(f"The login in {source} is left out. `onggi secret set` can supply it.")
+        return address.url
+
+    def variable(self, name: str, values: Iterable[str | None], source: str) -> None:
+        if value := " ".join(filter(None, values)):
+            self.variables.setdefault(name, (value, source))
+
+    def name(self, path: Path) -> str:
+        if path.is_relative_to(self.root):
+            return str(path.relative_to(self.root))
+        return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)
+
+    def text(self, path: Path, limit: int = SETTINGS_BYTES) -> str:
+        """Empty if there is no such file. One that is passed over gets a remark."""
+        if not os.path.lexists(path):
+            return ""
+        try:
+            if path.is_relative_to(self.root) and Path(os.path.realpath(path)) != path:
+                problem = "it is behind a link"  # which could lead to a file of secrets
+            elif not stat.S_ISREG((status := path.stat()).st_mode):
+                problem = "it is not a regular file"
+            elif status.st_size > min(limit, self._budget):
+                problem = "it is too large"
+            else:
+                self._budget -= status.st_size
+                with path.open(encoding="utf-8-sig", errors="replace") as file:
+                    if "\0" not in (text := file.read(status.st_size)):
+                        return text
+                problem = "it is not UTF-8 text"
+        except (FileNotFoundError, NotADirectoryError):
+            return ""
+        except OSError as error:
+            problem = str(error.strerror)
+        self._passed_over(path, problem)
+        return ""
+
+    def toml(self, path: Path) -> dict[str, Any]:
+        text = self.text(path)
+        try:
+            # The parser takes quadratic time over a dotted key.
+            if all(line.count(".") < 200 for line in text.split("\n")):
+                return tomllib.loads(text)
+            self._passed_over(path, "a line is too long")
+        except (ValueError, RecursionError):
+            self._passed_over(path, "it is not valid TOML")
+        return {}
+
+    def ini(self, path: Path) -> dict[str, dict[str, str]]:
+        parser = configparser.RawConfigParser(strict=False)
+        try:
+            parser.read_string(self.text(path))
+        except (configparser.Error, AttributeError):
+            self._passed_over(path, "it is not a valid settings file")
+            return {}
+        return {name: dict(parser[name]) for name in parser.sections()}
+
+    def _passed_over(self, path: Path, problem: str) -> None:
+        self.remark(f"{self.name(path)} was not read: {problem}.")
+
+
+def dig(value: object, *keys: str) -> Any:
+    """What nested tables hold under the keys, or None."""
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def members(value: object) -> list[Any]:
+    if isinstance(value, dict):
+        return list(value.values())
+    return value if isinstance(value, list) else []
+
+
+def user_config() -> Path:
+    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")

@@ -1,0 +1,90 @@
+"""The registries of npm, Yarn, pnpm, Cargo and Go, from the project's and the user's settings."""
+
+import os
+import re
+from pathlib import Path
+
+from onggi.templates.detect.findings import Findings, dig, members
+from onggi.templates.detect.package_managers import ask
+
+# One line of .npmrc, .yarnrc or .yarnrc.yml. Lines that hold tokens start otherwise.
+_REGISTRY = re.compile(
+    r"""^([ \t]*)"?(@[\w.-]+:)?(registry|npmRegistryServer)"?[ \t=:]+["']?([^\s"']+)""", re.M
+)
+_NODE_FILES = (".npmrc", ".yarnrc", ".yarnrc.yml")
+
+
+def look(found: Findings, folders: list[Path]) -> None:
+    for mark, ecosystem in (("package.json", _node), ("Cargo.toml", _cargo), ("go.mod", _go)):
+        if projects := [each for each in folders if os.path.lexists(each / mark)]:
+            ecosystem(found, projects)
+
+
+def _node(found: Findings, projects: list[Path]) -> None:
+    paths = [folder / name for folder in projects for name in _NODE_FILES]
+    own = [_node_file(found, path) for path in paths]
+    if any(own):  # a variable would override it
+        return
+    for name in ("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_NPM_REGISTRY_SERVER"):
+        if url := os.environ.get(name):
+            found.variable(name.upper(), [found.index(url, f"${name}")], f"${name}")
+    for path in (Path.home() / name for name in _NODE_FILES):
+        name = "YARN_NPM_REGISTRY_SERVER" if path.suffix == ".yml" else "NPM_CONFIG_REGISTRY"
+        if name not in found.variables:
+            found.variable(name, [_node_file(found, path)], found.name(path))
+    if "NPM_CONFIG_REGISTRY" in found.variables:
+        return
+    source = "npm config get registry"
+    if answer := ask(found.root, *source.split()):
+        found.variable("NPM_CONFIG_REGISTRY", [found.index(answer[0], source)], source)
+    else:
+        found.remark("npm is not installed here, so its default registry is not known.")
+
+
+def _node_file(found: Findings, path: Path) -> str | None:
+    """Notes each registry's host, and gives the one for packages with no scope."""
+    main = None
+    for indent, scope, key, url in _REGISTRY.findall(found.text(path)):
+        clean = found.index(url, found.name(path))
+        if not (scope or (indent and key == "npmRegistryServer")):
+            main = clean
+        elif not path.is_relative_to(found.root):
+            found.remark(f"Scopes in {found.name(path)} do not travel: put them in the project's.")
+    return main
+
+
+def _cargo(found: Findings, projects: list[Path]) -> None:
+    home = Path(os.environ.get("CARGO_HOME") or Path.home() / ".cargo")
+    replaced = False
+    for folder in (*(each / ".cargo" for each in projects), home):
+        for path in (folder / "config.toml", folder / "config"):
+            settings, source = found.toml(path), found.name(path)
+            sources = members(settings.get("source"))
+            indexes = [dig(each, "registry") for each in sources]
+            indexes += [dig(each, "index") for each in members(settings.get("registries"))]
+            for url in filter(None, indexes):
+                found.index(url, source)
+                if folder == home:
+                    found.remark(f"{source} does not travel: copy its registries to the project's.")
+            replaced |= any(dig(each, "replace-with") for each in sources)
+    if not replaced:
+        found.remark("Cargo does not tell its default hosts; `onggi egress suggest` finds them.")
+
+
+def _go(found: Findings, _projects: list[Path]) -> None:
+    source = "$GOPROXY" if os.environ.get("GOPROXY") else "go env GOPROXY"
+    proxies = os.environ.get("GOPROXY") or "".join(ask(found.root, "go", "env", "GOPROXY"))
+    if not proxies:
+        found.remark("go is not installed here, so its default proxy is not known.")
+        return
+    steps = [
+        each if each in ("direct", "off") else found.index(_with_scheme(each), source)
+        for each in re.split("[,|]", proxies)
+    ]
+    found.variable("GOPROXY", [",".join(filter(None, steps))], source)
+    if (database := ask(found.root, "go", "env", "GOSUMDB")) and database != ["off"]:
+        found.host(_with_scheme(database[-1].partition("+")[0]), "go env GOSUMDB")
+
+
+def _with_scheme(address: str) -> str:
+    return address if "://" in address else f"https://{address}"

@@ -1,0 +1,135 @@
+"""Asks before the use of a template whose egress was widened by files from a sandbox.
+
+Whatever brings files home does so inside `watching`, which notes the policy from before. The note
+lives outside the tree, so a commit changes nothing. It also holds the policy that arrived, which
+finds the template again in a clone or a moved folder.
+"""
+
+import contextlib
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from onggi.errors import UsageError
+from onggi.git.queries import reported, repository_root
+from onggi.state import json_file, places
+from onggi.state.folders import all_trees
+from onggi.templates.policy import Policy, widenings
+from onggi.ui.output import confirm, listing, note
+from onggi_common.home.files import holding
+from onggi_common.sync.names import fold
+from onggi_common.trees.git import git, records
+from onggi_common.trees.state import save_record
+from onggi_schema.template_lookup import FILE_NAME, find_template
+
+
+@contextlib.contextmanager
+def watching(root: Path, paths: Iterable[str]) -> Iterator[None]:
+    """Surrounds the writing or removal of `paths`, below `root`, on a sandbox's behalf."""
+    root = root.resolve()
+    top = repository_root(next(each for each in (root, *root.parents) if each.is_dir()))
+    folders = {root, *((root / each).parent for each in paths if _is_template(each))}
+    if top:  # a template may be a link to any other file
+        tracked = records(git(top, "ls-files", "-z", f"*{FILE_NAME}"), "\0")
+        folders |= {(top / each).parent for each in tracked}
+    with _state() as state:
+        folders |= {Path(each) for each in state["links"] if Path(each).is_relative_to(top or root)}
+        # Saved first: a transfer that is killed halfway leaves its folders under suspicion.
+        for folder in folders:
+            if str(folder) not in state["pending"]:
+                state["pending"][str(folder)] = {"before": _policy_in(folder, top)[0]}
+    try:
+        yield
+    finally:
+        with _state() as state:
+            for folder in folders:
+                _settle(state, folder, top)
+
+
+def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> None:
+    """Call before creating a workspace from `directory`, whose template has `policy`."""
+    directory = directory.resolve()
+    with _state() as state:
+        pending, known = state["pending"], policy is None or policy in state["used"]
+    if not pending and known:
+        return
+    top = repository_root(directory)
+    path = find_template(directory, top)
+    highest = path.parent if path else top or directory
+    here = [str(each) for each in (directory, *directory.parents) if each.is_relative_to(highest)]
+    suspects = [
+        record["before"]
+        for folder, record in pending.items()
+        if folder in here or (not known and record.get("arrived") == policy)
+    ]
+    if changes := list(dict.fromkeys(e for before in suspects for e in widenings(before, policy))):
+        subject = path or f"The project, whose {FILE_NAME} is gone,"
+        note(f"Files from a sandbox widened the egress policy. {subject} now:")
+        note(listing(changes, len(changes)))
+        if not confirm("Create a workspace with this policy?", yes=yes):
+            raise UsageError(f"No workspace was created. Take those changes out of {FILE_NAME}.")
+    with _state() as state:
+        if changes:
+            for folder in here:
+                state["pending"].pop(folder, None)
+        if not known:
+            state["used"].append(policy)
+
+
+def carry(moved: Callable[[str], str | None]) -> None:
+    """Suspicion follows a folder that has moved, and also stays on its old path."""
+    with _state() as state:
+        pending = state["pending"]
+        pending |= {new: record for old, record in pending.items() if (new := moved(old))}
+        state["links"] = sorted({*state["links"], *filter(None, map(moved, state["links"]))})
+
+
+def _settle(state: dict[str, Any], folder: Path, top: Path | None) -> None:
+    if (folder / FILE_NAME).is_symlink():
+        state["links"] = sorted({*state["links"], str(folder)})
+    if not (record := state["pending"].get(str(folder))):
+        return
+    policy, valid = _policy_in(folder, top)
+    # What an invalid file allows shows only once the user has mended it.
+    if valid and not widenings(record["before"], policy):
+        del state["pending"][str(folder)]
+    else:
+        record["arrived"] = policy
+
+
+def _is_template(path: str) -> bool:
+    return fold(os.path.basename(path)) == FILE_NAME
+
+
+def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
+    """The policy that a teleport from there would use, and whether its file is valid."""
+    if not (path := find_template(folder, top)):
+        return None, True
+    from onggi_schema.template_file import TemplateError, load_template
+
+    try:
+        return load_template(path).template.to_spec().get("egressPolicy"), True
+    except TemplateError:
+        return None, False
+
+
+@contextlib.contextmanager
+def _state() -> Iterator[dict[str, Any]]:
+    path = all_trees() / "template-guard.json"
+    path.parent.mkdir(exist_ok=True)
+    with holding(path.with_suffix(".lock")):
+        existed, shape = path.exists(), {"pending": dict, "links": list, "used": list}
+        consequence = "A template that allows more than the default needs your yes once more."
+        with reported():
+            state = json_file.load(path, shape, consequence)
+        if not state:
+            state = {"pending": {}, "links": [], "used": []}
+            if existed:  # any project may have been under suspicion
+                state["pending"] = {each: {"before": None} for each in places.paths()}
+                save_record(path, **state)
+        saved = json.dumps(state)
+        yield state
+        if json.dumps(state) != saved:
+            save_record(path, **state)

@@ -1,0 +1,1 @@
+"""The baseline: what a directory here and one in a workspace last exchanged."""

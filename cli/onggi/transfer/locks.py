@@ -1,0 +1,65 @@
+"""Keeps two transfers from running in one directory at once, be they teleports, syncs or pulls.
+
+A transfer covers all that lies below its directory. So it locks that directory for itself, and
+shares a lock on each one above it. The kernel lets go of them however the process ends.
+"""
+
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import IO
+
+from onggi import cancellation
+from onggi.errors import OnggiError
+from onggi.git.queries import reported
+from onggi.state import places
+from onggi_common.home.paths import state_directory
+
+_RETRY_SECONDS = 0.05
+_patient = ContextVar("patient", default=False)
+
+
+@contextmanager
+def taking_turns() -> Iterator[None]:
+    """Makes `exclusive` wait: a program may well start several transfers of one tree at once."""
+    token = _patient.set(True)
+    try:
+        yield
+    finally:
+        _patient.reset(token)
+
+
+@contextmanager
+def exclusive(directory: Path) -> Iterator[None]:
+    """Fails at once if another transfer has this directory, or one above or below it."""
+    directory = directory.resolve()
+    locks = state_directory() / "locks"
+    locks.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        for path in (*reversed(directory.parents), directory):
+            # Folded, as a Mac spells one directory in many ways.
+            name = hashlib.sha256(os.fsencode(str(path).casefold())).hexdigest()[:32]
+            lock = held.enter_context((locks / name).open("a+"))
+            kind = fcntl.LOCK_EX if path == directory else fcntl.LOCK_SH
+            _take(lock, kind, path)
+        # Every transfer begins here, and none may read the records of a path that has changed.
+        with reported():
+            places.enter(directory)
+        yield
+
+
+def _take(lock: IO[str], kind: int, path: Path) -> None:
+    while True:
+        try:
+            return fcntl.flock(lock, kind | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if not _patient.get():
+                raise OnggiError(
+                    f"Another teleport, sync or pull is under way in {path}. "
+                    "Wait for it to end, then try again."
+                ) from None
+        cancellation.sleep(_RETRY_SECONDS)

@@ -1,0 +1,177 @@
+"""Gives a pull its base in a directory that has no record of an exchange with the workspace.
+
+That is a second clone or a teammate's, one that the stock client uploaded, or one whose record was
+damaged. If the tree was uploaded from this very directory, the base is the tree as it arrived.
+
+Otherwise the newest commit that both ends' HEADs descend from stands in for it. Such a base names
+no branch, so the first pull can neither delete nor rewrite one. It then moves on to any value that
+the workspace is known to have had and that this directory has too.
+"""
+
+import itertools
+import os
+from pathlib import Path
+
+from onggi.connection.ssh import Ssh
+from onggi.errors import UsageError
+from onggi.git.queries import reported, repository_root
+from onggi.state import directories, places
+from onggi.transfer.baseline.contents import Contents
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.locks import exclusive
+from onggi.transfer.pull import blob_reader, journal_store, tree_writer, uploads
+from onggi.transfer.pull.branches import ADOPTED, head_commit
+from onggi.transfer.pull.helper import connect
+from onggi.transfer.pull.uploads import Upload
+from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
+from onggi_common.trees.git import Repository, tree_entries
+from onggi_common.trees.landmarks import Site, landmarks
+from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
+from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
+
+_LINK_MODE = "120000"
+_SAMPLED_FILES = 100
+
+
+class UnrelatedError(UsageError):
+    """This directory is no copy of the one in the workspace."""
+
+
+def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Exchanged:
+    """`here` may lie anywhere in the tree."""
+    with reported(), uploads.connect(ssh, directory) as told:
+        top = repository_root(here)
+        above = (Exchanged(workspace_id, str(each), directory) for each in (here, *here.parents))
+        pairs = itertools.product(above, told.listed)
+        exchanged, own = next(
+            ((tree, upload) for tree, upload in pairs if _came_from(upload, tree, top)),
+            (Exchanged(workspace_id, str(top or here), directory), None),
+        )
+        root = Path(exchanged.source)
+        with exclusive(root):
+            states = [each.state for each in told.listed]
+            if own:
+                told.keep_copies(workspace_id)
+                base, states = own.state, states[told.listed.index(own) + 1 :]
+                base = _replayed(exchanged, base)
+            else:
+                others = Exchanged.all_of(workspace_id)
+                recorded = [tree.state() for tree in others if tree.directory == directory]
+                # Outside git, only our own records can say that this is the project.
+                base, states = _stand_in(ssh, exchanged, states + recorded if top else recorded)
+            for state in states:
+                news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
+                base = changed(base, _also_here(exchanged, base, news))
+            exchanged.begin(base, upload=told.listed[-1].id if own else "")
+    return exchanged
+
+
+def catch_up(ssh: Ssh, exchanged: Exchanged) -> None:
+    """The stock client may have uploaded again since the last pull, and left no record here."""
+    if not (seen := exchanged.record().get("upload")):
+        return
+    with uploads.connect(ssh, exchanged.directory) as told:
+        latest = told.listed[-1] if told.listed else None
+    if latest and latest.id != seen:
+        with exclusive(Path(exchanged.source)):
+            base = (record := exchanged.record())["state"]
+            moved = _also_here(exchanged, base, difference(base, latest.state))
+            record |= {"state": changed(base, moved), "stamps": {}, "upload": latest.id}
+            exchanged.save(**record)
+
+
+def resembles(root: Path, state: State) -> bool:
+    """Whether a directory outside git is a copy of this tree, if perhaps an edited one."""
+    files = (each for each in state.get(FILES, {}).items() if has_content(each[1]))
+    sample, disk = dict(itertools.islice(files, _SAMPLED_FILES)), Disk(root)
+    found = [path for path in sample if disk.lstat(path)]
+    return 2 * len(found) > len(sample) and any(disk.value(at) == sample[at] for at in found)
+
+
+def _came_from(upload: Upload, tree: Exchanged, top: Path | None) -> bool:
+    """A sandbox could guess a few times or name any path, to have a home taken for its project."""
+    root, refs = Path(tree.source), upload.state.get("refs:")
+    if refs:
+        commit = head_commit(refs) if "HEAD" in refs else None
+        if not (commit and (root / ".git").exists() and Repository.at(root).present([commit])):
+            return False
+    if upload.source == tree.source and _lost_its_record(tree):
+        return True
+    if not (top and root.is_relative_to(top)):  # the stock client uploads only from a repository
+        return False
+    # From a subfolder or a linked worktree it sends no commit, so the times must prove more.
+    standing = Site(root).standing(upload.landmarks)
+    return standing > (0 if refs else len(landmarks(root)) // 2)
+
+
+def _lost_its_record(tree: Exchanged) -> bool:
+    return tree.was_damaged() and (
+        tree.source in places.paths() or tree.source in directories.sent_to(tree.workspace_id)
+    )
+
+
+def _replayed(exchanged: Exchanged, base: State) -> State:
+    """The base as the journal says that pulls moved it on. Older ones began from another."""
+    journal = journal_store.listed(journal_store.folder_of(Path(exchanged.source)))
+    for entry in filter(None, map(journal_store.load, journal)):
+        if Exchanged(**entry["exchanged"]) == exchanged:
+            for section in entry["taken"].keys() & base.keys():
+                was, now = entry["base"][section], base.get(section, {})
+                taken = entry["taken"][section].items()
+                base = changed(base, {section: {n: v for n, v in taken if was[n] == now.get(n)}})
+    return base
+
+
+def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[State, list[State]]:
+    """A base, and those of the states that can improve on it."""
+    root, directory = Path(exchanged.source), exchanged.directory
+    if not (root / ".git").exists():
+        if not (similar := [each for each in states if resembles(root, each)]):
+            raise UnrelatedError(f"{root} is no copy of {directory} in the workspace.")
+        return {}, similar
+    repository = Repository.at(root)
+    ours = set(repository.git("rev-list", "--ignore-missing", "HEAD", "--").split())
+    with connect(ssh, directory) as remote:
+        commit = next((each for each in remote.history() if each in ours), None)
+    if not commit:
+        raise UnrelatedError(
+            f"The branch checked out in {root} shares no commit with {directory} in the workspace."
+        )
+    tree = tree_entries(root, commit)
+    head = read_refs(repository)["HEAD"]
+    base = {
+        FILES: _files(root, tree),
+        "index:": {path: f" {mode} {name} 0" for path, (mode, name) in tree.items()},
+        "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, ADOPTED: commit},
+    }
+    # One from before that commit would make a revert here look like no change.
+    heads = ((each, each.get("refs:", {})) for each in states)
+    return base, [each for each, refs in heads if "HEAD" in refs and head_commit(refs) == commit]
+
+
+def _also_here(exchanged: Exchanged, base: State, changes: Changes) -> Changes:
+    """Those of the workspace's changes that this directory has too."""
+    root, moved = Path(exchanged.source), {}
+    for section in changes.keys() & {FILES, *(("index:", "refs:") if "refs:" in base else ())}:
+        present = tree_writer.present(root, section, edits := changes[section])
+        moved[section] = {name: value for name, value in edits.items() if present[name] == value}
+    Contents(exchanged.workspace_id).keep(root / path for path in moved.get(FILES, ()))
+    return moved
+
+
+def _files(root: Path, tree: dict[str, tuple[str, str]]) -> Section:
+    files = {path: DIRECTORY for path, (mode, _) in tree.items() if mode == GITLINK}
+    links = {name for mode, name in tree.values() if mode == _LINK_MODE}
+    targets = {name: b"".join(blocks) for name, blocks in blob_reader.blobs(root, links)}
+    names = {name for mode, name in tree.values() if mode != GITLINK}
+    digests = {name: blob_reader.digest(blocks) for name, blocks in blob_reader.blobs(root, names)}
+    for path, (mode, name) in tree.items():
+        if mode == GITLINK:
+            continue
+        if name not in digests:
+            raise UsageError(f"{root} lacks the content of {path}. Pull in a full clone.")
+        if mode == _LINK_MODE:
+            files[path] = LINK + os.fsdecode(targets[name])
+        else:
+            files[path] = f"{'executable' if mode == '100755' else 'file'} {digests[name]}"
+    return files

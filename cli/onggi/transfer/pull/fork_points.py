@@ -1,0 +1,116 @@
+"""The work that a fork and its relatives share because it was unpulled when they parted.
+
+Once one of them has brought it home, it is the base for pulling the others. Against their older
+base it would arrive a second time: as a conflict, or in place of a later revert.
+"""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from onggi.connection.ssh import Ssh
+from onggi.state import folders, json_file
+from onggi.transfer.baseline.contents import Contents
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.pull import index_merge
+from onggi.transfer.pull.helper import connect
+from onggi_common.trees.files import has_content
+from onggi_common.trees.git import Repository, records, terminated
+from onggi_common.trees.state import FILES, Changes, Edits, State, save_record
+from onggi_common.trees.wire import exchange_name
+
+_FOLDER = "fork-points-v1"
+_PATIENCE_SECONDS = 20
+
+
+def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> None:
+    """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
+    base = fork.state()
+    holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
+    with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
+        with connect(ssh, fork.directory, _PATIENCE_SECONDS) as remote:
+            news = remote.news(base).changes
+            wanted = [path for path, value in news.get(FILES, {}).items() if has_content(value)]
+            with contextlib.suppress(EOFError):  # contents only spare a conflict later
+                remote.files(wanted, Path(folder))
+        for holder in holders:
+            Contents(holder).keep(Path(folder).iterdir())
+    shared = {at: edits for at, edits in news.items() if at == FILES or at.startswith("index:")}
+    if not shared:
+        return
+    old = {at: {name: base.get(at, {}).get(name) for name in shared[at]} for at in shared}
+    for holder in holders:
+        if not (path := _folder(holder, fork.directory) / f"{point}.json").exists():
+            save_record(path, time=time.time(), old=old, new=shared)
+
+
+def already_home(exchanged: Exchanged, base: State) -> Changes:
+    """How `base` moves on for what relatives have brought home."""
+    moved: Changes = {}
+    for path, point in _points(exchanged):
+        others = [
+            (replace(exchanged, workspace_id=each.parents[2].name).state(), _load(each))
+            for each in folders.all_trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
+            if each != path
+        ]
+        for at, name in _unmoved(point, base):
+            if any(_took(state, theirs, point, at, name) for state, theirs in others):
+                moved.setdefault(at, {})[name] = point["new"][at][name]
+    root = Path(exchanged.source)
+    return {
+        at: edits if at == FILES else _stored(root / at.removeprefix("index:"), edits)
+        for at, edits in moved.items()
+    }
+
+
+def drop_reverted(exchanged: Exchanged) -> None:
+    """After a pull. A base that is still the old one would have a revert merged every time."""
+    for path, point in _points(exchanged):
+        if reverted := list(_unmoved(point, exchanged.state())):
+            for at, name in reverted:
+                del point["old"][at][name], point["new"][at][name]
+            save_record(path, **point)
+
+
+def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, name: str) -> bool:
+    return bool(
+        state
+        and theirs
+        and theirs["new"].get(at, {}).get(name, "") == ours["new"][at][name]
+        and state.get(at, {}).get(name) != theirs["old"][at][name]
+    )
+
+
+def _unmoved(point: dict[str, Any], base: State) -> Iterator[tuple[str, str]]:
+    for at, values in point["old"].items():
+        yield from ((at, name) for name in values if base.get(at, {}).get(name) == values[name])
+
+
+def _stored(directory: Path, entries: Edits) -> Edits:
+    """An index entry is no base unless git here has its content."""
+    if not (directory / ".git").exists():
+        return {}
+    names = terminated(index_merge.blobs(entries))
+    found = records(Repository.at(directory).git("cat-file", "--batch-check", stdin=names))
+    missing = {line.split()[0] for line in found if line.endswith(" missing")}
+    return {at: each for at, each in entries.items() if not missing & index_merge.blobs({at: each})}
+
+
+def _points(exchanged: Exchanged) -> list[tuple[Path, dict[str, Any]]]:
+    """Oldest first."""
+    paths = _folder(exchanged.workspace_id, exchanged.directory).glob("*.json")
+    points = ((path, point) for path in paths if (point := _load(path)))
+    return sorted(points, key=lambda each: each[1]["time"])
+
+
+def _load(path: Path) -> dict[str, Any]:
+    consequence = "Work that a fork shares with its original may come twice, or as a conflict."
+    return json_file.load(path, {"time": float, "old": dict, "new": dict}, consequence)
+
+
+def _folder(workspace_id: str, directory: str) -> Path:
+    return folders.of_workspace(workspace_id) / _FOLDER / exchange_name(directory)

@@ -1,0 +1,106 @@
+"""A journal as it lies on the disk: a folder for each tree, with a numbered one for each entry.
+
+An entry has `entry.json`, and `blobs/` with contents by digest. `pending` marks one that has not
+been carried out to its end. Once it has, `blobs/` holds only what it replaced.
+"""
+
+import contextlib
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from onggi.state import json_file
+from onggi.transfer.baseline.contents import digest_of
+from onggi.transfer.pull import blob_reader
+from onggi_common.home.files import holding
+from onggi_common.home.paths import state_directory
+from onggi_common.trees.files import has_content
+from onggi_common.trees.repositories import SYMBOLIC
+from onggi_common.trees.state import FILES, Edits, prefixes, save_record
+from onggi_common.trees.wire import exchange_name
+
+Entry = dict[str, Any]
+
+FILE = "entry.json"
+_SHAPE = dict.fromkeys(("exchanged", "before", "after", "taken", "base", "modes"), dict)
+
+
+def all_journals() -> Path:
+    return state_directory() / "pulls"
+
+
+def folder_of(root: Path) -> Path:
+    return all_journals() / exchange_name(str(root))
+
+
+def listed(journal: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted(journal.glob("[0-9]" * 6))
+
+
+def is_pending(folder: Path) -> bool:
+    return (folder / "pending").exists()
+
+
+def load(folder: Path) -> Entry:
+    """Empty if it is damaged."""
+    consequence = f"That pull cannot be undone, but the files that it replaced are in {folder}."
+    return json_file.load(folder / FILE, _SHAPE, consequence)
+
+
+@contextlib.contextmanager
+def held() -> Iterator[None]:
+    """Keeps finished entries as they are. Any command may prune any tree's journal."""
+    all_journals().mkdir(exist_ok=True)
+    with holding(all_journals() / "lock"):
+        yield
+
+
+def new_saved_folder() -> Path:
+    """A folder for what may be an only copy, which is the user's to remove."""
+    (folders := all_journals() / "saved").mkdir(exist_ok=True)
+    return Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=folders))
+
+
+def contents(files: Edits) -> dict[str, str]:
+    """The digests of the regular files among these, by path."""
+    return {path: digest_of(value) for path, value in files.items() if value and has_content(value)}
+
+
+def committed(root: Path, entry: Entry, paths: Iterable[str]) -> dict[str, tuple[Path, str]]:
+    """Where a commit holds what the entry replaced at these paths: a repository, and a name."""
+    replaced, paths, found = contents(entry["before"].get(FILES, {})), list(paths), {}
+    commits = entry.get("commits", {})
+    for prefix in {"", *commits, *prefixes(entry["before"])}:
+        if not (root / prefix / ".git").exists():
+            continue
+        tips = entry["before"].get(f"refs:{prefix}", {})
+        branches = (tip for name, tip in tips.items() if name.startswith(("HEAD", "refs/heads/")))
+        for commit in dict.fromkeys((commits.get(prefix), "HEAD", *branches)):
+            if not commit or SYMBOLIC in commit:
+                continue
+            names = {
+                f"{commit}:{path.removeprefix(prefix)}": path
+                for path in paths
+                if path.startswith(prefix) and path not in found and "\n" not in path
+            }
+            for name, blocks in blob_reader.blobs(root / prefix, names):
+                if blob_reader.digest(blocks) == replaced[names[name]]:
+                    found[names[name]] = root / prefix, name
+    return found
+
+
+def carry(old: Path, new: Path) -> None:
+    """Takes a journal along with its tree."""
+    with held():
+        for folder in listed(folder_of(old)):
+            if entry := load(folder):
+                entry["exchanged"]["source"] = str(new)
+                save_record(folder / FILE, **entry)
+        if not folder_of(old).exists():
+            return
+        if folder_of(new).exists():  # of a tree that was once there, and is pruned in its turn
+            folder_of(new).rename(tempfile.mkdtemp(prefix="earlier-", dir=all_journals()))
+        folder_of(old).rename(folder_of(new))

@@ -1,0 +1,311 @@
+"""One pull: everything is fetched, checked and merged apart from the tree, then journalled."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from onggi.connection.ssh import Ssh
+from onggi.errors import OnggiError
+from onggi.git.queries import reported
+from onggi.transfer import replies
+from onggi.transfer.baseline.contents import Contents, digest_of
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.locks import exclusive
+from onggi.transfer.pull import (
+    fork_points,
+    held_edits,
+    index_merge,
+    merge_results,
+    open_merges,
+    protected_files,
+)
+from onggi.transfer.pull.attributes import Filters
+from onggi.transfer.pull.branches import Branches, head_commit, short
+from onggi.transfer.pull.commits import Commits
+from onggi.transfer.pull.extras import Carrier
+from onggi.transfer.pull.files import FileMerge
+from onggi.transfer.pull.helper import Remote, connect
+from onggi.transfer.pull.index_merge import IndexMerge
+from onggi.transfer.pull.journal import Journal
+from onggi.transfer.pull.layers import Result
+from onggi.transfer.pull.letter_case import SpelledDisk, rivals
+from onggi.transfer.pull.outcome import Outcome, Report
+from onggi.transfer.pull.quarantine import Quarantine
+from onggi.transfer.pull.sources import Sources
+from onggi.transfer.pull.working_tree import Committed, WorkingTree, read_ours
+from onggi.ui.output import note
+from onggi_common.trees.files import Disk, has_content
+from onggi_common.trees.git import Repository
+from onggi_common.trees.repositories import GITLINK, read_index, tips
+from onggi_common.trees.state import FILES, Edits, Section, State, changed, owner_of, prefixes
+
+
+def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
+    root = Path(exchanged.source)
+    with reported(), exclusive(root):
+        journal = Journal(root)
+        if journal.recover():
+            note("Finished an earlier pull or undo that was interrupted.")
+        if unresolved := merge_results.unresolved(root, exchanged.state()):
+            return Report(conflicts=unresolved)
+        merge_results.settle(exchanged)
+        with journal.draft() as draft:
+            with connect(ssh, exchanged.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
+                outcome = _Pull(remote, exchanged, draft, Path(tmp)).run()
+            for name in journal.commit(draft, outcome, exchanged):
+                outcome.report.refused[name] = "it changed here during the pull"
+        fork_points.drop_reverted(exchanged)
+    return outcome.report
+
+
+class _Pull:
+    def __init__(self, remote: Remote, exchanged: Exchanged, draft: Path, scratch: Path) -> None:
+        self._scratch = scratch
+        self._remote, self._exchanged, self._draft = remote, exchanged, draft
+        self._root = Path(exchanged.source)
+        self._base: State = exchanged.state()
+        self._outcome = Outcome()
+        if home := fork_points.already_home(exchanged, self._base):
+            self._base = changed(self._base, home)
+            self._outcome.taken.update(home)
+        self._news = remote.news(self._base)
+        self._there = changed(self._base, self._news.changes)
+        self._edits: Edits = dict(self._news.changes.get(FILES, {}))
+        self._repositories = prefixes(self._base)
+        self._quarantines: dict[str, Quarantine] = {}
+        # By prefix, for each repository whose files are merged.
+        self._committed: dict[str, Committed] = {}
+        self._indexes: dict[str, IndexMerge] = {}
+        # The prefixes of those in which a merge is left under way.
+        self._unresolved: list[str] = []
+
+    def run(self) -> Outcome:
+        try:
+            self._merge()
+        finally:
+            for objects in self._quarantines.values():
+                objects.blobs.close()
+        if any(self._outcome.after.values()):
+            for objects in self._quarantines.values():
+                objects.accept()
+        return self._outcome
+
+    def _merge(self) -> None:
+        root, report = self._root, self._outcome.report
+        for path in protected_files.onggis_own(root, self._edits):
+            report.refused[path] = "it is in Onggi's own folder"
+            del self._edits[path]
+        self._leave_new_repositories()
+        for prefix in sorted(self._repositories):
+            self._merge_repository(prefix)
+        self._merge_files()
+        known = [each.get(FILES, {}) for each in (self._base, self._there)]
+        indexes = {prefix: each.index for prefix, each in self._committed.items()}
+        held_edits.refuse_exposure(root, self._outcome, known, indexes)
+        carrier = Carrier(self._remote, self._news, self._exchanged, self._scratch, self._outcome)
+        carrier.bring(self._base, self._quarantines)
+
+    @property
+    def _blobs(self) -> Path:
+        return self._draft / "blobs"
+
+    def _leave_new_repositories(self) -> None:
+        """No `.git` comes home. The files of a new repository do, unless it is a submodule."""
+        for prefix in set(self._news.repositories) - self._repositories:
+            outer = self._owner(prefix) or ""
+            entry = self._there.get(f"index:{outer}", {}).get(prefix.removeprefix(outer)[:-1], "")
+            name, reason = f"{prefix}.git", "a repository made there; push it to keep its history"
+            if f" {GITLINK} " in entry:
+                name, reason = prefix, "a submodule set up there; push it, and update it here"
+                self._drop(path for path in self._edits if path.startswith(prefix))
+            self._outcome.report.skipped[name] = reason
+
+    def _merge_repository(self, prefix: str) -> None:
+        changes, report = self._news.changes, self._outcome.report
+        own = [path for path in self._edits if self._owner(path) == prefix]
+        sections = (f"{kind}:{prefix}" for kind in ("refs", "index", "control"))
+        if not own and changes.keys().isdisjoint(sections):
+            return
+        if prefix not in self._news.repositories or not Disk(self._root).lstat(f"{prefix}.git"):
+            report.refused[f"{prefix}.git"] = "this repository is gone at one end"
+            self._drop(own)
+            return
+        repository = Repository.at(self._root / prefix)
+        exchanged = tips(self._base, prefix)
+        if exchanged and not repository.present(exchanged):
+            raise replies.unrelated(self._exchanged.directory)
+        if (repository.git_directory / "index.lock").exists():
+            raise OnggiError(
+                f"git is at work in {repository.directory} (index.lock exists). Try again soon."
+            )
+        branches = Branches(repository, prefix, self._base, changes, self._outcome)
+        index = dict(changes.get(f"index:{prefix}", {}))
+        filters = self._fetch_objects(repository, prefix, branches, index)
+        here = functools.cache(functools.partial(read_index, repository))
+
+        def endangered(commits: Commits) -> list[str]:
+            committed = Committed(commits, filters, here)
+            return open_merges.endangered(self._root, prefix, committed, Sources(self._blobs))
+
+        if not (commits := branches.merge(self._quarantines[prefix], endangered)):
+            if own or index or branches.postponed:
+                report.refused[f"{prefix or './'} (files)"] = branches.postponed or (
+                    f"the workspace is on {short(branches.there['HEAD'])} and you are on "
+                    f"{short(branches.here['HEAD'])}; switch either end to match the other"
+                )
+            self._drop(own)
+            return
+        if branches.unresolved:
+            index = self._hold_staged(prefix, index, commits)
+        if index or not commits.is_still:
+            base = self._base.get(f"index:{prefix}", {})
+            self._indexes[prefix] = IndexMerge(prefix, base, here(), index, self._outcome)
+            self._indexes[prefix].run(commits, self._private)
+        self._committed[prefix] = Committed(commits, filters, here)
+
+    def _hold_staged(self, prefix: str, index: Edits, commits: Commits) -> Edits:
+        """The changes to the index that belong in a merge that is left under way."""
+        self._unresolved.append(prefix)
+        committed = open_merges.committed_entries(index, commits)
+        for path, _ in index.items() - committed.items():
+            self._outcome.report.skipped[f"{prefix}{path} (staged)"] = open_merges.WAITS
+        return committed
+
+    def _hold_edits(self, sources: Sources) -> None:
+        """Git cannot abort a merge once a file that it merged has been edited."""
+        for prefix in self._unresolved:
+            there = changed(self._base, {FILES: self._edits}).get(FILES, {})
+            waiting = open_merges.committed_files(prefix, self._committed[prefix], there, sources)
+            self._edits |= waiting
+            self._outcome.report.skipped |= dict.fromkeys(waiting, open_merges.WAITS)
+
+    def _fetch_objects(
+        self, repository: Repository, prefix: str, branches: Branches, index: Edits
+    ) -> Filters:
+        """Whatever skipped a filter of the user's is taken out of `branches` and `index`."""
+
+        def fetch() -> Filters:
+            objects = self._quarantines[prefix] = Quarantine(repository, self._scratch)
+            if want := branches.wanted() | index_merge.blobs(index):
+                objects.fetch(self._remote, prefix, want, tips(self._base, prefix))
+            return Filters(repository, objects)
+
+        filters = fetch()
+        held = filters.unfiltered(branches.wanted())
+        branches.hold_back(
+            {
+                tip: f"its commits hold {prefix}{path} as it is on the disk, without your git "
+                "filter. Take them back there with `git reset --soft`, pull, and commit here"
+                for tip, path in held.items()
+            }
+        )
+        base = self._base.get(f"index:{prefix}", {})
+        unstaged = filters.unfiltered_entries(index, base, head_commit(branches.there))
+        for path in unstaged:
+            del index[path]
+            self._outcome.report.skipped[f"{prefix}{path} (staged)"] = (
+                "it was staged without your git filter; `git add` it here"
+            )
+        # A pack is accepted whole, so it must be one that never held that content.
+        return fetch() if held or unstaged else filters
+
+    def _private(self, paths: Collection[str]) -> set[str]:
+        """Those of the paths that staging would send up with the next teleport."""
+        root, there = self._root, self._there.get(FILES, {})
+        disk = Disk(root)
+        own = {
+            path
+            for path in protected_files.unsent(root, paths)
+            if disk.value(path) != there.get(path)
+        }
+        return (
+            own
+            | protected_files.unsent_repositories(root, paths)
+            | protected_files.onggis_own(root, paths)
+        )
+
+    def _merge_files(self) -> None:
+        root, outcome = self._root, self._outcome
+        base, sources = self._base.get(FILES, {}), Sources(self._blobs)
+        contents = Contents(self._exchanged.workspace_id)
+        contents.keep(self._fetch_files(sources))
+        self._hold_edits(sources)
+        theirs = changed({FILES: base}, {FILES: self._edits}).get(FILES, {})
+        scopes = self._scopes(base, theirs)
+        paths = set().union(*scopes.values())
+        disk = SpelledDisk(root, rivals(paths))
+        present = [path for path in paths if disk.lstat(path)]
+        protected = protected_files.unsent(root, present) | protected_files.onggis_own(root, paths)
+        ours = read_ours(disk, paths - protected, base, theirs)
+        protected |= protected_files.holding_keys(
+            root, (path for path in ours if has_content(ours[path]))
+        )
+
+        def recalled(path: str) -> list[bytes]:
+            content = contents.recall(root, self._base, path)
+            return [] if content is None else [content]
+
+        for path in paths:
+            if has_content(ours.get(path)):
+                sources.offer_file(digest_of(ours[path]), root / path)
+            if has_content(base.get(path)):
+                sources.offer(digest_of(base[path]), functools.partial(recalled, path))
+        results: dict[str, Result] = {}
+        for tree, scope in scopes.items():
+            results |= tree.merge(scope - protected, ours, sources)
+        files = FileMerge(root, disk, ours, theirs, sources, outcome)
+        files.run(self._edits, results, protected)
+        for index in self._indexes.values():
+            index.pass_over(files.withheld, files.is_as_there)
+        for prefix, committed in self._committed.items():
+            for path in committed.commits.stages:
+                outcome.report.conflicts.setdefault(
+                    prefix + path, "the commits conflict in it; resolve it and `git add` it"
+                )
+        report = outcome.report
+        for names in (report.merged, report.updated, report.created):
+            names[:] = [path for path in names if path not in report.conflicts]
+
+    def _scopes(self, base: Section, theirs: Section) -> dict[WorkingTree, set[str]]:
+        """The paths to merge, for each repository, and for the files that are in none."""
+        edited: dict[str | None, list[str]] = defaultdict(list)
+        for path in self._edits:
+            edited[self._owner(path)].append(path)
+        scopes = {}
+        for owner in {*edited, *self._committed}:
+            committed = None if owner is None else self._committed[owner]
+            owns = functools.partial(self._owns, owner)
+            tree = WorkingTree(self._root, owner or "", owns, base, theirs, committed)
+            scopes[tree] = tree.scope(edited[owner])
+        return scopes
+
+    def _owns(self, owner: str | None, path: str) -> bool:
+        return self._owner(path) == owner
+
+    def _owner(self, path: str) -> str | None:
+        return owner_of(path, self._repositories)
+
+    def _drop(self, paths: Iterable[str]) -> None:
+        for path in list(paths):
+            del self._edits[path]
+
+    def _fetch_files(self, sources: Sources) -> list[Path]:
+        """Returns where the sandbox's side of each changed file can now be read."""
+        disk = Disk(self._root)
+        changing = {path: new for path, new in self._edits.items() if new and has_content(new)}
+        wanted = {path: new for path, new in changing.items() if disk.value(path) != new}
+        arrived = self._remote.files(list(wanted), self._blobs)
+        for path, listed in wanted.items():
+            if path in arrived:
+                self._edits[path] = listed.replace(digest_of(listed), arrived[path])
+            else:
+                del self._edits[path]
+        places = {
+            digest_of(changing[at]): self._root / at for at in changing.keys() - wanted.keys()
+        }
+        places |= {name: self._blobs / name for name in arrived.values()}
+        for digest, place in places.items():
+            sources.offer_file(digest, place)
+        return list(places.values())

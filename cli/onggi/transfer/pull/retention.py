@@ -1,0 +1,169 @@
+"""Bounds the journals and the copies kept for line merges, but drops no only copy of the user's.
+
+What a pull replaced can go if a commit holds it, if the file that took its place has all its
+lines, or if it was only a sandbox's earlier version. Anything else is moved to a saved folder.
+"""
+
+import contextlib
+import itertools
+import os
+import re
+import shutil
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from onggi.state import folders, json_file
+from onggi.transfer.pull import journal_store
+from onggi.transfer.pull.journal_store import Entry
+from onggi.ui.output import note
+from onggi_common.home.flush import flush_folder
+from onggi_common.trees.files import Disk
+from onggi_common.trees.state import FILES, Section, save_record
+
+DAYS = 30
+JOURNAL_BYTES = 32 * 2**20
+JOURNAL_ENTRIES = 100
+SPARE_COPY_BYTES = 16 * 2**20
+# More copies than this are looked through only once an hour, or each transfer would be slowed.
+_FEW_COPIES = 256
+# By path, the last version that entries now pruned had brought, if it held no work of the user's.
+_FOREIGN = "foreign.json"
+
+
+def prune_journals(current: Path) -> None:
+    """All journals lose their old entries. Only `current` can have outgrown its size."""
+    with journal_store.held():
+        for journal in _journals():
+            listed = journal_store.listed(journal)
+            surplus = len(listed) - _fitting(listed) if journal == current else 0
+            for number, folder in enumerate(listed):
+                if not (number < surplus or _is_old(folder)) or journal_store.is_pending(folder):
+                    break
+                _prune(folder)
+
+
+def drop_contents(workspace_id: str) -> None:
+    """Of a destroyed workspace's pulls. They can still be undone as far as commits allow."""
+    with journal_store.held():
+        for journal in _journals():
+            listed = journal_store.listed(journal)
+            if not any(_is_about(each, workspace_id) for each in listed):
+                continue
+            foreign = _foreign(journal)
+            for folder in listed:
+                if (entry := journal_store.load(folder)) and not journal_store.is_pending(folder):
+                    own = set(_only_copies(folder, entry, foreign).values())
+                    if entry["exchanged"]["workspace_id"] == workspace_id:
+                        for blob in set(folder.glob("blobs/*")) - own:
+                            blob.unlink()
+
+
+def clear_saved(root: Path, undo: Entry) -> None:
+    """Removes the copies that an undo saved, as far as the tree has just the same again."""
+    if not (saved := undo.get("saved")):
+        return
+    copies, tree = Disk(Path(saved, "files")), Disk(root)
+    for path in undo["before"].get(FILES, {}):
+        if copies.is_file_or_link(path) and copies.value(path) == tree.value(path):
+            Path(saved, "files", path).unlink()
+    for folder, _, _ in os.walk(saved, topdown=False):
+        with contextlib.suppress(OSError):  # it still holds something
+            os.rmdir(folder)
+
+
+def prune_copies(workspace_id: str) -> None:
+    """A few that no record names stay for a while, since an undo may make them a base again."""
+    folder = folders.of_workspace(workspace_id)
+    contents, looked = folder / "contents-v1", folder / "pruned"
+    names = os.listdir(contents) if contents.is_dir() else []
+    if len(names) > _FEW_COPIES:
+        if looked.exists() and looked.stat().st_mtime > time.time() - 3600:
+            return
+        looked.touch()
+    copies: dict[Path, os.stat_result] = {}
+    for path in (contents / name for name in names if len(name) == 64):
+        with contextlib.suppress(FileNotFoundError):  # another command is pruning too
+            copies[path] = path.stat()
+    room, earliest = SPARE_COPY_BYTES, _earliest()
+    if sum(each.st_size for each in copies.values()) <= room and not any(
+        each.st_mtime < earliest for each in copies.values()
+    ):
+        return
+    records = (each.read_text(errors="replace") for each in folder.rglob("*.json"))
+    named = {digest for text in records for digest in re.findall(r"\b[0-9a-f]{64}\b", text)}
+    for path, found in sorted(copies.items(), key=lambda each: -each[1].st_mtime):
+        if path.name not in named:
+            room -= found.st_size
+            if room < 0 or found.st_mtime < earliest:
+                path.unlink(missing_ok=True)
+
+
+def _fitting(listed: list[Path]) -> int:
+    """How many of the latest entries stay. The last one always does, however large."""
+    sizes = itertools.accumulate(map(_size, listed[::-1][:JOURNAL_ENTRIES]))
+    return max(1, sum(size <= JOURNAL_BYTES for size in sizes))
+
+
+def _prune(folder: Path) -> None:
+    foreign = _foreign(folder.parent)
+    if entry := journal_store.load(folder):
+        own = _only_copies(folder, entry, foreign)
+    else:
+        own = {blob.name: blob for blob in folder.glob("blobs/*")}
+    if own:
+        saved = journal_store.new_saved_folder()
+        for path, blob in own.items():
+            (place := saved / "files" / path).parent.mkdir(parents=True, exist_ok=True)
+            os.link(blob, place)
+        flush_folder(saved)
+        note(f"An old pull has left the journal. Your files that it replaced are kept in {saved}")
+    save_record(folder.parent / _FOREIGN, files=foreign)
+    # A crash then leaves no half of an entry, only a draft, which the next pull clears away.
+    shutil.rmtree(folder.rename(folder.with_name(f"draft-{folder.name}")), ignore_errors=True)
+
+
+def _only_copies(folder: Path, entry: Entry, foreign: Section) -> dict[str, Path]:
+    """By path. It also moves `foreign` on past this entry."""
+    replaced = journal_store.contents(entry["before"].get(FILES, {}))
+    is_pull = not entry["undoes"]
+    own = {path for path in replaced if not (is_pull and foreign.get(path) == replaced[path])}
+    own -= journal_store.committed(Path(entry["exchanged"]["source"]), entry, own).keys()
+    living_on = own.intersection(entry.get("contained", ()))
+    taken = journal_store.contents(entry["taken"].get(FILES, {})) if is_pull else {}
+    arrived = journal_store.contents(entry["after"].get(FILES, {}))
+    for path in entry["after"].get(FILES, {}):
+        foreign.pop(path, None)
+        if path in taken and taken[path] == arrived.get(path) and path not in living_on:
+            foreign[path] = taken[path]
+    blobs = {path: folder / "blobs" / replaced[path] for path in own - living_on}
+    return {path: blob for path, blob in blobs.items() if blob.exists()}
+
+
+def _foreign(journal: Path) -> Section:
+    record = json_file.load(journal / _FOREIGN, {"files": dict}, "Nothing is lost.")
+    return dict(record.get("files", {}))
+
+
+def _is_about(folder: Path, workspace_id: str) -> bool:
+    """An entry may be megabytes long, but it opens with its workspace."""
+    with contextlib.suppress(FileNotFoundError), (folder / journal_store.FILE).open("rb") as file:
+        return workspace_id.encode() in file.read(256)
+    return False
+
+
+def _journals() -> Iterator[Path]:
+    return (each for each in journal_store.all_journals().glob("*/") if each.name != "saved")
+
+
+def _size(folder: Path) -> int:
+    files = (f"{top}/{name}" for top, _, names in os.walk(folder) for name in names)
+    return sum(map(os.path.getsize, files))
+
+
+def _is_old(folder: Path) -> bool:
+    return folder.stat().st_mtime < _earliest()
+
+
+def _earliest() -> float:
+    return time.time() - DAYS * 86400

@@ -1,0 +1,76 @@
+"""The contents behind a merge's values, and the three-way merge of one file's values.
+
+A regular file's value is `KIND NAME`: its mode, then the hash of its content. That holds for the
+working tree's values and for git's, so both are merged by the same code.
+"""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from onggi.transfer.pull import plumbing
+from onggi.transfer.pull.plumbing import Favour
+
+_REGULAR = re.compile(r"(file|executable|100644|100755) ([0-9a-f]+)")
+
+
+def content_name(value: str | None) -> str | None:
+    """None unless the value stands for a regular file."""
+    found = _REGULAR.fullmatch(value or "")
+    return found[2] if found else None
+
+
+class Merged(NamedTuple):
+    value: str | None
+    clean: bool = True
+    # Whether the value holds both sides of its conflicts, between markers.
+    marked: bool = False
+
+
+class Versions:
+    """`load` gives the content of a name, or None if that is gone or too large to merge."""
+
+    def __init__(self, load: Callable[[str], bytes | None], name: Callable[[bytes], str]) -> None:
+        self._load, self._name = load, name
+        # Git never takes an empty file for a renamed one, since all empty files are alike.
+        self.empty = name(b"")
+        self.made: dict[str, bytes] = {}
+        self._merges: dict[tuple[str, str, str, Favour], tuple[str, bool] | None] = {}
+
+    def read(self, name: str) -> bytes | None:
+        return self.made[name] if name in self.made else self._load(name)
+
+    def merge(
+        self, base: str | None, ours: str | None, theirs: str | None, favour: Favour = None
+    ) -> Merged:
+        """In a conflict the favoured side prevails. With none, ours does if markers cannot."""
+        if base == ours:
+            return Merged(theirs)
+        if theirs in (base, ours):
+            return Merged(ours)
+        whole = Merged(theirs if favour == "theirs" else ours, clean=False)
+        old, mine, yours = (_REGULAR.fullmatch(each or "") for each in (base, ours, theirs))
+        if not (old and mine and yours):
+            return whole
+        kind = yours[1] if mine[1] == old[1] else mine[1]
+        names = old[2], mine[2], yours[2]
+        if len(set(names)) < len(names):  # one end changed only the mode
+            return Merged(f"{kind} {yours[2] if mine[2] == old[2] else mine[2]}")
+        if not (lines := self._merge_lines(*names, None)):
+            return whole
+        name, clean = lines
+        if favour and not clean and (favoured := self._merge_lines(*names, favour)):
+            return Merged(f"{kind} {favoured[0]}", clean=False)
+        return Merged(f"{kind} {name}", clean, marked=not clean)
+
+    def _merge_lines(
+        self, base: str, ours: str, theirs: str, favour: Favour
+    ) -> tuple[str, bool] | None:
+        key = base, ours, theirs, favour
+        if key not in self._merges:
+            self._merges[key] = None
+            contents = self.read(ours), self.read(base), self.read(theirs)
+            if merged := plumbing.merge_lines(*contents, favour):
+                self.made[name := self._name(merged[0])] = merged[0]
+                self._merges[key] = name, merged[1]
+        return self._merges[key]

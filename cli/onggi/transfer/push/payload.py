@@ -1,0 +1,91 @@
+"""Carries what the sandbox asked for: history on the conversation's own connection, and files
+by rsync on another, unless they are so few bytes that a second connection would take longer."""
+
+import contextlib
+import os
+import stat
+import tempfile
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from onggi.connection.ssh import Ssh
+from onggi.transfer import replies
+from onggi.transfer.push import history
+from onggi.transfer.push.survey import Survey
+from onggi.transfer.rsync import Copy
+from onggi_common.trees.state import State
+from onggi_common.trees.wire import Wire, exchange_name, sandbox_store
+
+ENCLOSED_BYTES = 2**18
+
+
+class Transfer(contextlib.ExitStack):
+    def __init__(
+        self, survey: Survey, ssh: Ssh, wire: Wire, directory: str, advance: Callable[[int], None]
+    ) -> None:
+        super().__init__()
+        self._survey, self._ssh, self._wire, self._advance = survey, ssh, wire, advance
+        self._incoming = f"{sandbox_store(directory)}/incoming"
+        self._copies: list[Copy] = []
+
+    def files(self, paths: list[str], *, keep_times: bool, may_enclose: bool) -> None:
+        if stand_ins := self._survey.stand_ins.keys() & paths:
+            self._copy(self._written(stand_ins), stand_ins, "files", keep_times=False)
+            self.finish()  # Two copies at once would race to make the same folders.
+            paths = [path for path in paths if path not in stand_ins]
+        if may_enclose and sum(self._survey.files[path] for path in paths) < ENCLOSED_BYTES:
+            paths = [path for path in paths if not self._enclose(path, keep_times)]
+        self._copy(self._survey.root, paths, "files", keep_times)
+
+    def repository(self, prefix: str, needed: State, reply: replies.Reply) -> None:
+        described = self._survey.repositories[prefix]
+        # When a shallow clone is deepened, what is new lies behind commits that the sandbox has.
+        whole = f"shallow:{prefix}" in reply["need"]
+        have = replies.commits(reply, prefix)
+        if objects := history.missing_objects(described, needed, have, whole):
+            self._wire.write(pack=prefix)
+            with contextlib.closing(history.pack(described, objects)) as blocks:
+                for block in blocks:
+                    self._wire.write_block(block)
+                    self._advance(len(block))
+            self._wire.write_block(b"")
+        lfs = needed.get(f"lfs:{prefix}", {})
+        self._copy(described.lfs_directory, lfs, f"lfs/{exchange_name(prefix)}", keep_times=False)
+
+    def finish(self) -> None:
+        for copy in self._copies:
+            copy.finish()
+
+    def _written(self, stand_ins: Collection[str]) -> Path:
+        """A folder that holds them, for rsync to read."""
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
+        for path in stand_ins:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(self._survey.stand_ins[path])
+            (folder / path).chmod(self._survey.modes_and_times[path][0])
+        return folder
+
+    def _copy(self, source: Path, names: Collection[str], target: str, keep_times: bool) -> None:
+        if names:
+            place = f"{self._incoming}/{target}"
+            copy = Copy(self._ssh, source, names, place, self._advance, keep_times)
+            self._copies.append(self.enter_context(copy))
+
+    def _enclose(self, path: str, keep_time: bool) -> bool:
+        """False if it has grown, gone or become something else, all of which rsync deals with."""
+        flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            with open(
+                self._survey.root / path, "rb", opener=lambda p, _: os.open(p, flags)
+            ) as file:
+                found = os.fstat(file.fileno())
+                if not stat.S_ISREG(found.st_mode) or found.st_size > ENCLOSED_BYTES:
+                    return False
+                content = file.read(found.st_size)
+        except OSError:
+            return False
+        modified = found.st_mtime_ns if keep_time else None
+        self._wire.write(file=path, mode=found.st_mode & 0o777, modified=modified)
+        self._wire.write_block(content)
+        self._advance(len(content))
+        return True

@@ -1,0 +1,38 @@
+"""Carries a teleport on over a new connection when its link drops, a bounded number of times."""
+
+from collections.abc import Callable
+
+from onggi import cancellation
+from onggi.connection.ssh import Ssh
+from onggi.errors import OnggiError, UnreachableError
+from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.sender import send
+from onggi.ui.output import note
+
+PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
+
+
+def send_resuming(
+    ahead: HeadStart, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
+) -> None:
+    """`connect` is asked each time, since a token may run out during a long transfer."""
+    pauses = list(PAUSE_SECONDS)
+    begun = False
+
+    def begin() -> None:
+        nonlocal begun
+        begun = True
+
+    while True:
+        try:
+            with connect() as ssh:
+                send(ahead, ssh, workspace_id, directory, new=new, on_contact=begin)
+            ahead.seed.close()  # the caller may stay for hours, and the pack may be in memory
+            return
+        except UnreachableError as error:
+            # A workspace that never answered has some other trouble, which is better told at once.
+            if not begun or not pauses:
+                raise OnggiError(f"{error}\nCheck the connection, then teleport again.") from error
+        cancellation.check()
+        note(f"The connection was lost. Carrying on in {pauses[0]} s…")
+        cancellation.sleep(pauses.pop(0))

@@ -1,0 +1,88 @@
+"""A first teleport's seed: the whole history as a pack with its index, and which files it holds.
+
+Git knows every object's id here, so the sandbox is spared inflating and hashing them all again.
+It makes the unchanged files from the pack, and so their content crosses once.
+"""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from onggi.connection.child import Child
+from onggi.git.description import Description
+from onggi.state import leftovers
+from onggi.transfer.push import history, loose_objects
+from onggi.transfer.push.survey import Survey
+from onggi_common.trees import config
+from onggi_common.trees.wire import Wire
+
+_BLOCK_BYTES = 2**18
+# The temporary folder may be in memory. Without this much room, the history is streamed instead.
+_ROOM_FOR_PACKS = 4
+
+
+class _Packing(NamedTuple):
+    packer: Child
+    folder: Path
+    description: dict[str, object]
+
+
+class Seed(ExitStack):
+    """Packed once, in the background from `start` on, however often it has to be sent."""
+
+    def __init__(self, survey: Survey) -> None:
+        super().__init__()
+        self._survey = survey
+        leftovers.remove_pack_folders()
+
+    def start(self) -> bool:
+        """Says whether this tree has a seed."""
+        return self._packing is not None
+
+    @cached_property
+    def pack(self) -> Path:
+        """Waits until it is written."""
+        assert self._packing
+        history.finish(self._packing.packer, self._survey.root)
+        return next(self._packing.folder.glob("pack-*.pack"))
+
+    def send(self, wire: Wire, advance: Callable[[int], None]) -> None:
+        assert self._packing
+        wire.write_compressed(seed=self._packing.description | {"size": self.pack.stat().st_size})
+        for path in (self.pack.with_suffix(".idx"), self.pack):
+            with path.open("rb") as file:
+                while block := file.read(_BLOCK_BYTES):
+                    wire.write_block(block)
+                    advance(len(block))
+            wire.write_block(b"")
+
+    @cached_property
+    def _packing(self) -> _Packing | None:
+        top = self._survey.repositories.get("")
+        room = shutil.disk_usage(tempfile.gettempdir()).free
+        if not top or room < _ROOM_FOR_PACKS * self._survey.history_bytes[""]:
+            return None
+        if not (objects := history.missing_objects(top, top.state, [], whole=True)):
+            return None
+        folder = self.enter_context(leftovers.pack_folder())
+        packer = self.enter_context(history.pack_into(folder, top, objects))
+        if not loose_objects.are_sound(top.repository, objects):
+            self.close()
+            return None  # a history that is streamed is hashed whole as it arrives
+        return _Packing(packer, folder, _describe(top, self._survey.modes_and_times))
+
+
+def _describe(top: Description, regular: dict[str, tuple[int, int]]) -> dict[str, object]:
+    """With the object, mode and time of each file that the pack should hold as it is."""
+    differing = set(top.status).union(*top.filtered.values())
+    files = {
+        path: (entry.split(" ")[2], *regular[path])
+        for path, entry in top.state.get("index:", {}).items()
+        if path in regular and path not in differing
+    }
+    partial = config.is_partial(top.state.get("config:", {}))
+    return {"format": top.repository.object_format, "partial": partial, "files": files}

@@ -1,0 +1,211 @@
+"""The laptop's half of the conversation that `onggi_common.trees.wire` describes.
+
+Into an empty directory a seed goes first. The sandbox then asks for whatever else it needs.
+"""
+
+import functools
+import secrets
+import subprocess
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from onggi.connection.child import Child
+from onggi.connection.ssh import Ssh
+from onggi.errors import OnggiError, UnreachableError
+from onggi.git.queries import reported
+from onggi.transfer import replies
+from onggi.transfer.baseline.contents import Contents
+from onggi.transfer.baseline.record import Exchanged, clones_share
+from onggi.transfer.pull import merge_results
+from onggi.transfer.pull.journal import refuse_unfinished
+from onggi.transfer.pull.retention import prune_copies
+from onggi.transfer.push.fingerprints import Fingerprints
+from onggi.transfer.push.payload import Transfer
+from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.survey import Survey
+from onggi.transfer.push.verification import verify_status, warn_of_filters, warn_of_loose_links
+from onggi.ui.output import listing, note, warn
+from onggi.ui.progress import transfer_progress
+from onggi.workspaces.descriptions import counted
+from onggi_common.sandbox import SANDBOX_PYTHON
+from onggi_common.trees.files import Disk, has_content
+from onggi_common.trees.state import FILES, Section, State, difference
+from onggi_common.trees.wire import Wire
+
+RECEIVER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees")
+# A reply names at most what was offered, and some of what the sandbox has of its own.
+_REPLY_ALLOWANCE_BYTES = 16 * 2**20
+_SSH_FAILED = 255
+
+
+def send(
+    ahead: HeadStart,
+    ssh: Ssh,
+    workspace_id: str,
+    remote_directory: str,
+    *,
+    new: bool = False,
+    on_contact: Callable[[], None] = lambda: None,
+) -> None:
+    """`new` says that nobody has worked in the workspace. A lost link is an UnreachableError."""
+    with reported(), Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver:
+        assert receiver.process.stdin
+        wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
+        try:
+            try:
+                _Sending(ahead, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
+            except BrokenPipeError:
+                # It stopped listening, and may have said why.
+                replies.refuse_conflicts(replies.read(wire))
+                raise EOFError from None
+        except EOFError:
+            with suppress(subprocess.TimeoutExpired):
+                receiver.process.wait(timeout=2)
+            kind = UnreachableError if receiver.process.returncode == _SSH_FAILED else OnggiError
+            words = receiver.last_words()
+            raise kind(f"The connection to the workspace ended early. {words}") from None
+        finally:
+            receiver.stdout.close()
+
+
+def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]:
+    """Files that went before and are not offered now, which is no reason to delete them there."""
+    disk = Disk(survey.root)
+    absent = record.get("state", {}).get(FILES, {}).keys() - offered.keys()
+    still_here = {path for path in absent if disk.is_file_or_link(path)}
+    return sorted(still_here.union(record.get("kept", ())) - offered.keys())
+
+
+def _comparison(
+    record: dict[str, Any], state: State, greeting: replies.Reply, is_clone: bool
+) -> dict[str, Any]:
+    """The sandbox has no record of a clone that joined by pulling, so that brings its own."""
+    base: State = record.get("state", {})
+    in_step = is_clone or greeting.get("exchange") == record.get("exchange", "none")
+    return ({"base": base} if is_clone else {}) | {
+        "since": in_step,
+        "changes": difference(base if in_step else {}, state),
+        "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
+        "pulled": {
+            section: {name: base.get(section, {}).get(name) for name in names}
+            for section, names in record.get("pulled", {}).items()
+        },
+    }
+
+
+def _with_content(values: Section) -> list[str]:
+    return [path for path, value in values.items() if has_content(value)]
+
+
+class _Sending:
+    def __init__(self, ahead: HeadStart, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
+        self._ahead, self._survey, self._ssh, self._wire = ahead, ahead.survey, ssh, wire
+        self._remote_directory = remote_directory
+
+    def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
+        survey, wire = self._survey, self._wire
+        exchanged = Exchanged(workspace_id, str(survey.root), self._remote_directory)
+        refuse_unfinished(survey.root)
+        merge_results.settle(exchanged)
+        record = exchanged.record()
+
+        @functools.cache
+        def read_files() -> Fingerprints:
+            earlier = record.get("state", {}).get(FILES, {})
+            return Fingerprints(survey, earlier, record.get("stamps", {}))
+
+        if record:
+            read_files()  # while ssh connects; the first time, a seed should not wait for it
+        greeting = replies.read(wire)
+        on_contact()
+        if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
+            self._sow(meanwhile=read_files)
+        files = read_files()
+        if not greeting.get("empty"):
+            files.keep_exchanged(record.get("state", {}))
+        state = {FILES: files.values}
+        for described in survey.repositories.values():
+            state |= described.state
+        origin = record["origin"] if record and not greeting.get("empty") else exchanged.source
+        if not origin:
+            state = clones_share(state, record["state"])
+        kept = _kept(survey, record, files.values)
+        write = wire.write_compressed if seeded else wire.write
+        comparison = _comparison(record, state, greeting, is_clone=not origin)
+        wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
+        self._ahead.do_chores()
+        unsteady = files.unsteady(_with_content(files.values)) if seeded else []
+        reply = replies.read(wire)
+        self._refuse_unrelated(replies.commits(reply, ""))
+        replies.refuse_conflicts(reply)
+
+        needed = replies.needed(reply, state)
+        paths = _with_content(needed.get(FILES, {}))
+        # Later, a file's old time could hide it from a build that has run in the sandbox.
+        first = seeded or len(needed.get(FILES, {})) == len(files.values)
+        if not seeded or paths or needed.keys() - {FILES}:
+            self._transfer(needed, paths, reply, first, bool(greeting.get("encloses")))
+        exchange, unsteady = secrets.token_hex(16), sorted({*unsteady, *files.unsteady(paths)})
+        filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
+        wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
+        reply = replies.read(wire)
+        replies.refuse_conflicts(reply)
+        if replaced := replies.replaced(reply):
+            note(
+                "This replaced work that was made in the workspace. It is kept there for up to "
+                f"30 days:\n{listing(replaced)}"
+            )
+        verify_status(survey, reply, unsteady)
+        Contents(workspace_id).keep_teleported(survey, files.values)
+        exchanged.save(
+            origin=origin,
+            exchange=exchange,
+            state=state,
+            stamps=files.settled_stamps,
+            kept=[*kept, *survey.included],
+        )
+        if origin:
+            exchanged.displace(origin)
+        prune_copies(workspace_id)
+        self._warn(needed, unsteady, first=not record)
+
+    def _warn(self, needed: State, unsteady: list[str], first: bool) -> None:
+        if first:
+            warn_of_filters(self._survey)
+        warn_of_loose_links(self._survey, needed.get(FILES, {}))
+        if unsteady:
+            warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
+
+    def _refuse_unrelated(self, have: list[str]) -> None:
+        """The same path on the laptop may hold another project by now."""
+        top = self._survey.repositories.get("")
+        if have and not (top and top.repository.present(have)):
+            raise replies.unrelated(self._remote_directory)
+
+    def _sow(self, meanwhile: Callable[[], object]) -> None:
+        seed, size = self._ahead.seed, self._survey.history_bytes[""]
+        with transfer_progress("Sending what is committed", size) as advance:
+            thread = ThreadPoolExecutor()
+            sowing = thread.submit(seed.send, self._wire, advance)
+            thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
+            meanwhile()
+            self._ahead.do_chores()
+            sowing.result()
+
+    def _transfer(
+        self, needed: State, paths: list[str], reply: replies.Reply, first: bool, encloses: bool
+    ) -> None:
+        survey = self._survey
+        total = sum(survey.files[path] for path in paths)
+        total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
+        label = f"Sending {counted(len(paths), 'file')}" if paths else "Updating the workspace"
+        with (
+            transfer_progress(label, total or None) as advance,
+            Transfer(survey, self._ssh, self._wire, self._remote_directory, advance) as transfer,
+        ):
+            transfer.files(paths, keep_times=first, may_enclose=encloses)
+            for prefix in survey.repositories:
+                transfer.repository(prefix, needed, reply)
+            transfer.finish()

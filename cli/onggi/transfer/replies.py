@@ -1,0 +1,92 @@
+"""Checks what the sandbox says. It may choose among what was offered, and nothing more."""
+
+import contextlib
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.ui.output import listing
+from onggi_common.trees.state import State
+from onggi_common.trees.wire import Wire, nonsense
+
+Reply = dict[str, Any]
+
+_MESSAGE_CHARACTERS = 2000
+_ELSEWHERE = "Move that aside, or leave out --workspace to get a new workspace."
+
+
+def read(wire: Wire) -> Reply:
+    reply = wire.read()
+    if "error" in reply:
+        # After a dropped link, it is our own earlier attempt that has yet to notice.
+        kind = UnreachableError if reply.get("busy") else OnggiError
+        raise kind(f"In the workspace: {_text(reply['error'])}")
+    if "refusal" in reply:
+        joining = "If this is a clone of that project, run `onggi pull REF` here first."
+        raise UsageError(f"{_text(reply['refusal'])} {_ELSEWHERE} {joining}")
+    return reply
+
+
+def unrelated(remote_directory: str) -> UsageError:
+    return UsageError(
+        f"{remote_directory} in the workspace holds a repository with another history. {_ELSEWHERE}"
+    )
+
+
+def refuse_conflicts(reply: Reply) -> None:
+    if "conflicts" not in reply:
+        return
+    with _well_formed():
+        names = [_text(name) for name in reply["conflicts"]]
+    raise OnggiError(
+        f"These changed both here and in the workspace, so nothing was changed:\n{listing(names)}\n"
+        "Run `onggi pull` to merge the two, or undo the change at one end, then teleport again. "
+        "Or leave out --workspace to get a new workspace."
+    )
+
+
+def needed(reply: Reply, state: State) -> State:
+    """The part of our state that was asked for. A name that we do not hold is one to delete."""
+    with _well_formed():
+        return {
+            section: {name: state[section][name] for name in names if name in state[section]}
+            for section, names in reply["need"].items()
+            if section in state
+        }
+
+
+def commits(reply: Reply, prefix: str) -> list[str]:
+    with _well_formed():
+        have = list(reply["have"].get(prefix, []))
+        # They go to git's input, where anything else could name a ref or an option.
+        if not all(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit) for commit in have):
+            raise nonsense()
+        return have
+
+
+def status(reply: Reply, prefix: str) -> dict[str, str] | None:
+    with _well_formed():
+        if reply["status"] is None:
+            return None
+        return {path: _text(codes) for path, codes in reply["status"][prefix].items()}
+
+
+def replaced(reply: Reply) -> list[str]:
+    """The workspace's own work that the teleport replaced, each with the place where it is kept."""
+    with _well_formed():
+        return [_text(line) for line in reply.get("replaced", ())]
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise nonsense()
+    return value[:_MESSAGE_CHARACTERS]
+
+
+@contextlib.contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
+    except (AttributeError, KeyError, TypeError) as error:
+        raise nonsense() from error

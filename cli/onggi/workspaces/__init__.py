@@ -1,0 +1,1 @@
+"""The use cases, which the commands, the SDK and the ACP bridge share."""

@@ -1,0 +1,58 @@
+"""Runs a template's `setup` commands in a session of their own, where they can be watched."""
+
+import shlex
+from collections.abc import Sequence
+
+from onggi import cancellation
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.errors import OnggiError
+from onggi.ui.output import note
+
+NAME = "setup"
+_POLL_SECONDS = 0.25
+
+# The commands are arguments, so none can change how another is read.
+_SCRIPT = r"""
+number=0
+for step do
+  number=$((number + 1))
+  printf '\033[1m$ %s\033[0m\n' "$step"
+  /bin/bash -e -o pipefail -c -- "$step" || {
+    status=$?
+    printf '\nSetup stopped: command %d of %d failed with status %d:\n' "$number" "$#" "$status"
+    printf '%s\n' "$step"
+    exit "$status"
+  }
+done
+printf '\nSetup is done.\n'
+"""
+
+
+def setup_command(commands: Sequence[str]) -> list[str]:
+    return ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
+
+
+def start_setup(
+    client: Client, workspace: Workspace, cwd: str, beside: str, size: tuple[int, int]
+) -> None:
+    """`beside` is the user's own session, which keeps its name even if that is ours."""
+    commands: Sequence[str] = workspace.spec.get("setup", ())
+    if not commands:
+        return
+    name = f"{NAME}-2" if beside == NAME else NAME
+    client.start_session(workspace.id, name, cwd=cwd, command=setup_command(commands), size=size)
+    note(f"Setup is running; `onggi attach {shlex.quote(workspace.name)} {name}` shows it.")
+
+
+def wait_for_setup(client: Client, workspace: Workspace) -> None:
+    """Returns once the `setup` session, if there is one, has succeeded."""
+    if not workspace.spec.get("setup"):
+        return
+    while (session := client.find(workspace.id).session(NAME)) and session.alive:
+        cancellation.sleep(_POLL_SECONDS)
+    if session and session.exit_code != 0:
+        raise OnggiError(
+            f"the template's setup failed with status {session.exit_code}; "
+            f"`onggi attach {shlex.quote(workspace.name)} {NAME}` shows why"
+        )

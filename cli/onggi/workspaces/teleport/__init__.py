@@ -1,0 +1,1 @@
+"""Teleport: check the tree, collect consent, then fill a workspace."""

@@ -1,0 +1,232 @@
+"""Names the work that only a sandbox holds, before a command would lose or strand it.
+
+The sandbox lists all that is not on a remote, and each piece is looked for in the trees here as
+they are now. So work that came home and was then discarded is named too.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from onggi.api.client import Client
+from onggi.api.models import Workspace
+from onggi.connection.ssh import Ssh
+from onggi.conversations import download
+from onggi.conversations import helper as agents
+from onggi.errors import OnggiError
+from onggi.git.queries import reported
+from onggi.state import places
+from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.pull.helper import Inventory, Remote, connect
+from onggi.transfer.pull.local_work import Holdings
+from onggi.ui.output import listing, printable, warn
+from onggi.workspaces.descriptions import counted
+from onggi_common.trees.repositories import tips
+from onggi_common.trees.state import FILES, Section
+
+_PATIENCE_SECONDS = 20
+_MOST_LEFT = 10
+
+
+@dataclass
+class Findings:
+    # A pull would bring the first. It would not bring what it or a teleport exchanged once.
+    unpulled: list[str] = field(default_factory=list)
+    discarded: list[str] = field(default_factory=list)
+    # What git knows, but no pull can bring; and the files that git ignores or never sees.
+    stranded: list[str] = field(default_factory=list)
+    left: list[str] = field(default_factory=list)
+    # How to copy the first of those.
+    copying: str = field(default="", compare=False)
+
+
+def only_there(client: Client, workspace: Workspace) -> list[str]:
+    """Commits, stashes and edits that are stored nowhere else. It never wakes the workspace."""
+    if workspace.status != "ready":
+        raise OnggiError(f"{workspace.name} is {workspace.status}")
+    with Ssh(client.access(workspace.id)) as ssh:
+        found = examine(ssh, workspace)
+    return found.unpulled + found.discarded + found.stranded
+
+
+def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
+    """Commits, stashes and changed files that were neither pulled nor pushed."""
+    return examine(ssh, workspace).unpulled
+
+
+def examine(ssh: Ssh, workspace: Workspace) -> Findings:
+    found = Findings()
+    with reported():
+        places.follow(Path.cwd())
+        trees: dict[str, list[Holdings]] = defaultdict(list)
+        for each in Exchanged.all_of(workspace.id):
+            trees[each.directory] += [Holdings(each)] if Path(each.source).is_dir() else []
+        if workspace.directory:
+            trees.setdefault(workspace.directory, [])
+        for directory, homes in trees.items():
+            with connect(ssh, directory, _PATIENCE_SECONDS) as remote:
+                inventory = remote.inventory(homes[0].base if homes else {}, list(trees))
+                where = f"{directory}: " if len(trees) > 1 else ""
+                _Comparison(inventory, homes, found, where).run(remote)
+            roots = [home.root for home in homes]
+            for name, path in inventory.sidework.left_files(roots).items():
+                found.left.append(name)
+                if not found.copying:
+                    tree = Exchanged(workspace.id, str(roots[0]) if roots else ".", directory)
+                    command = inventory.sidework.copy_command(path, tree)
+                    found.copying = command and f"To copy {printable(name)}: {command}"
+    found.left = list(dict.fromkeys(found.left))
+    return found
+
+
+class _Comparison:
+    """Of one tree there with each of its copies here."""
+
+    def __init__(
+        self, there: Inventory, homes: list[Holdings], found: Findings, where: str
+    ) -> None:
+        self._there, self._sidework, self._homes = there, there.sidework, homes
+        self._found, self._where = found, where
+
+    def run(self, remote: Remote) -> None:
+        there, homes = self._there, self._homes
+        named = {prefix: self._named_tips(prefix) for prefix in there.tips}
+        held = {prefix: self._held(prefix, named[prefix]) for prefix in there.tips}
+        lacking = {
+            prefix: {name: tip for name, tip in named[prefix].items() if tip not in held[prefix]}
+            for prefix in there.tips
+        }
+        files = [
+            path
+            for path, value in there.files.items()
+            if not any(home.has_file(path, value) for home in homes)
+        ]
+        safe = {prefix: list(commits) for prefix, commits in held.items()}
+        counts, blobs = remote.details(lacking, safe, files if homes else [])
+        for prefix in there.tips:
+            self._add_repository(prefix, lacking[prefix], counts.get(prefix, {}), held[prefix])
+        for path in sorted(files):
+            self._add_file(path, *blobs.get(path, (None, None)))
+        for path, blob in sorted(there.staged.items()):
+            if not any(home.has_blob(path, blob) for home in homes):
+                self._add(f"{path} (staged)", any(home.had_staged(path, blob) for home in homes))
+        self._found.stranded += (self._where + name for name in self._sidework.stranded)
+
+    def _named_tips(self, prefix: str) -> Section:
+        named = {
+            name.removeprefix("refs/heads/").removeprefix("refs/"): tip
+            for name, tip in self._there.tips[prefix].items()
+        }
+        for tip in self._sidework.tips.get(prefix, ()):
+            if commit := tip.head if tip.edits else tip.commit:
+                named[f"the worktree {tip.place}" if tip.place else f"detached {commit[:10]}"] = (
+                    commit
+                )
+        return named
+
+    def _held(self, prefix: str, named: Section) -> set[str]:
+        others = (tip.commit for tip in self._sidework.tips.get(prefix, ()))
+        asked = {*named.values(), *others, *self._sidework.stashes.get(prefix, ())}
+        held = (home.commits(prefix, asked | tips(home.base, prefix)) for home in self._homes)
+        return set().union(*held, *(home.forks(prefix) for home in self._homes))
+
+    def _add_repository(
+        self, prefix: str, lacking: Section, counts: dict[str, int], held: set[str]
+    ) -> None:
+        inside, homes = f" in {prefix}" if prefix else "", self._homes
+        came = {
+            each for home in homes for each in (*home.brought(prefix), *tips(home.base, prefix))
+        }
+
+        def is_home(commit: str, below: str | None) -> bool:
+            applied = (home.has_applied(prefix, commit, below) for home in homes)
+            return commit in held or (commit in came and any(applied))
+
+        for name, count in counts.items():
+            self._add(f"{counted(count, 'commit')} on {name}{inside}", lacking.get(name) in came)
+        only = [
+            each for each in self._sidework.stashes.get(prefix, ()) if not is_home(each, f"{each}^")
+        ]
+        for dropped in (False, True):
+            if count := sum((each in came) == dropped for each in only):
+                self._add(f"{count} stash{'es' * (count > 1)}{inside}", dropped)
+        needed = set(self._there.lfs.get(prefix, ()))
+        if count := len(needed.intersection(*(home.lacking_lfs(prefix, needed) for home in homes))):
+            self._add(f"{counted(count, 'Git LFS object')}{inside}", came=False)
+        for tip in self._sidework.tips.get(prefix, ()):
+            if tip.edits and not is_home(tip.commit, tip.head):
+                self._add(f"edits in the worktree {tip.place}", tip.commit in came)
+
+    def _add_file(self, path: str, original: str | None, blob: str | None) -> None:
+        value, homes = self._there.files[path], self._homes
+        came = any(home.base.get(FILES, {}).get(path) == value for home in homes)
+        # A deletion that was taken back here loses nothing.
+        if not (came and value is None) and not any(
+            home.has_edited_since(path, value, original) or (came and home.has_blob(path, blob))
+            for home in homes
+        ):
+            self._add(path, came)
+
+    def _add(self, line: str, came: bool) -> None:
+        (self._found.discarded if came else self._found.unpulled).append(self._where + line)
+
+
+def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
+    if not workspace.directory:
+        return []
+    with reported():
+        trees = [each for each in Exchanged.all_of(workspace.id) if Path(each.source).is_dir()]
+        roots = {each.directory: Path(each.source) for each in trees}
+    with agents.connect(ssh, _PATIENCE_SECONDS) as remote:
+        root = roots.get(workspace.directory)
+        return download.unpulled(remote, workspace.id, workspace.directory, root)
+
+
+def warn_of(
+    client: Client, workspace: Workspace, *, deleting: bool = True, advise: bool = True
+) -> None:
+    for warning in warnings(client, workspace, deleting=deleting, advise=advise):
+        warn(warning)
+
+
+def warnings(
+    client: Client,
+    workspace: Workspace,
+    most: int = 20,
+    *,
+    deleting: bool = True,
+    advise: bool = True,
+) -> list[str]:
+    """Never wakes the workspace, and never fails: a broken one must still be deletable.
+
+    Unless it is for `deleting`, only what a pull would bring is named.
+    """
+    name, ref = workspace.name, workspace.id[:8]
+    unchecked = f"{name} was not checked for work that has not been pulled"
+    remedy = f"`onggi pull {ref}` brings it home."
+    if workspace.status != "ready":
+        advice = f". If it holds any, {remedy}" if workspace.asleep and advise else ""
+        return [f"{unchecked}, as it is {workspace.status}{advice}"]
+    said, found = [], Findings()
+    try:
+        with Ssh(client.access(workspace.id)) as ssh:
+            found = examine(ssh, workspace)
+            found.unpulled[:0] = describe_conversations(ssh, workspace)
+    except (OnggiError, OSError) as error:
+        said.append(f"{unchecked}: {error}")
+    if found.unpulled:
+        held = f"{name} holds work that was neither pulled nor pushed"
+        said.append(f"{held}:\n{listing(found.unpulled, most)}" + f"\n{remedy}" * advise)
+    if found.discarded and deleting:
+        held = f"{name} holds work that this machine no longer does"
+        advice = (
+            "\nA pull does not bring it twice. If the last pull brought it, run "
+            f"`onggi pull --undo` and then `onggi pull {ref}`. Otherwise commit it on a new branch "
+            "there, and pull that."
+        )
+        said.append(f"{held}:\n{listing(found.discarded, most)}{advice * advise}")
+    if (left := found.stranded + found.left) and deleting:
+        held = f"{name} holds files that no pull brings"
+        advice = f"\n{found.copying}" if advise and found.copying else ""
+        said.append(f"{held}:\n{listing(left, min(most, _MOST_LEFT))}{advice}")
+    return said

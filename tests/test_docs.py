@@ -108,8 +108,8 @@ def test_every_setting_has_a_row():
 def test_each_variable_is_one_that_the_code_reads():
     folders = ("cli", "common", "worker", "tests/support")
     source = "\n".join(path.read_text() for each in folders for path in (ROOT / each).rglob("*.py"))
-    for name in ("api_fuzzing", "interleavings", "pull_oracle"):
-        source += next(ROOT.glob(f"tests/*/test_{name}.py")).read_text()
+    for name in ("api_fuzzing", "interleavings", "oracle"):
+        source += next(ROOT.glob(f"tests/**/test_{name}.py")).read_text()
     known = SETTINGS | set(re.findall(r"\bONGGI_\w+", source))
     for page, text in MANUAL.items():
         assert set(re.findall(r"\bONGGI_\w+\b(?!\*)", text)) - known == set(), page.name

@@ -8,7 +8,7 @@ import signal
 import pytest
 from websockets.exceptions import ConnectionClosed
 
-from tests.cli.terminal_stage import LOOKS, MODES, Stage, input_until
+from tests.cli.terminal.stage import LOOKS, MODES, Stage, input_until
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ from onggi.errors import OnggiError
 from onggi.state import folders
 from onggi_common.agents import registry
 from onggi_common.agents.builtin.pi import index
-from tests.cli.test_conversations import PI, WORKSPACE, here, lying, there  # noqa: F401
-from tests.cli.test_masking import converse
+from tests.cli.conversations.test_masking import converse
+from tests.cli.conversations.test_round_trip import PI, WORKSPACE, here, lying, there  # noqa: F401
 from tests.common.agent_files import ID, say
 from tests.support.repositories import git, make_repository
 

@@ -1,4 +1,4 @@
-"""Particular merges: renames, stashes, settings, filters. test_pull_oracle.py has random ones."""
+"""Particular merges: renames, stashes, settings, filters. test_oracle.py has random ones."""
 
 import errno
 import random

@@ -11,7 +11,7 @@ from onggi.templates.inherited import inherited_policy
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import split_key
 from onggi.terminal.question import GAP_SECONDS, READING_SECONDS, Prompt, wording
-from tests.cli.terminal_stage import Stage, input_until
+from tests.cli.terminal.stage import Stage, input_until
 from tests.support.asking import answer
 
 F7 = b"\x1b[18~"

@@ -8,7 +8,7 @@ import pytest
 from onggi.api.models import BlockedHost, Quota, Session, Usage, Workspace
 from onggi.commands.workspaces import remote_sessions
 from onggi.workspaces import blocked_hosts
-from tests.cli.test_browser import drive, screen, sees
+from tests.cli.picker.test_app import drive, screen, sees
 
 THEN = "2026-01-01T00:00:00Z"
 HINT = "onggi egress allow 0123abcd docs.test:443"

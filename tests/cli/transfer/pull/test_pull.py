@@ -1,4 +1,4 @@
-"""Pulls between two real trees. test_pull_guards.py has what may not come home."""
+"""Pulls between two real trees. test_guards.py has what may not come home."""
 
 import shutil
 from types import SimpleNamespace

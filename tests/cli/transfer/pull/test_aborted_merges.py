@@ -3,7 +3,7 @@
 import pytest
 
 from onggi.errors import OnggiError
-from tests.cli.test_unpulled import examine
+from tests.cli.workspaces.test_unpulled import examine
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 

@@ -12,6 +12,8 @@ from typing import ClassVar
 
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
+from onggi_controller.web.middleware import protocol_header
+
 MAX_HEAD_BYTES = 2**16
 HEAD_SECONDS = 90.0  # from the last reply, so it must outlast an idle keep-alive
 MAX_AWAITED = 4096
@@ -47,7 +49,11 @@ class LimitedHttp(HttpToolsProtocol):
             self._head_bytes += len(piece)
             super().data_received(piece)
             if self._head_bytes >= MAX_HEAD_BYTES:
-                self._refuse_head()
+                limit = f"{MAX_HEAD_BYTES // 2**10} KiB"
+                self._refuse(431, f"the request's address and headers are over {limit}")
+
+    def send_400_response(self, msg: str) -> None:
+        self._refuse(400, "the request is not valid HTTP")
 
     def on_headers_complete(self) -> None:
         self._head_bytes = 0
@@ -82,9 +88,10 @@ class LimitedHttp(HttpToolsProtocol):
             self._head_timer.cancel()
         self._head_timer = None
 
-    def _refuse_head(self) -> None:
-        message = f"the request's address and headers are over {MAX_HEAD_BYTES // 2**10} KiB"
+    def _refuse(self, status: int, message: str) -> None:
+        """Answers a request that never reaches the app, in the same form as the app's errors."""
         body = json.dumps({"message": message, "fieldViolations": []}).encode()
         head = b"content-type: application/json\r\nconnection: close\r\ncontent-length: %d\r\n\r\n"
-        self.transport.write(STATUS_LINE[431] + head % len(body) + body)
+        protocol = b"%s: %s\r\n" % protocol_header.HEADER
+        self.transport.write(STATUS_LINE[status] + protocol + head % len(body) + body)
         self.transport.close()

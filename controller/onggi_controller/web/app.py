@@ -17,6 +17,7 @@ from onggi_controller.web.gateway.hosts import WorkspaceHosts
 from onggi_controller.web.middleware.body_limit import BodyLimit
 from onggi_controller.web.middleware.cut_replies import CutReplies
 from onggi_controller.web.middleware.errors import answer_errors
+from onggi_controller.web.middleware.protocol_header import ProtocolHeader
 from onggi_controller.web.middleware.security_headers import BrowserHeaders
 from onggi_controller.web.oidc import routes as oidc_routes
 from onggi_controller.web.routes import (
@@ -41,8 +42,8 @@ _PROBLEMS: dict[int | str, dict[str, Any]] = {"4XX": {"model": Problem}, "5XX": 
 
 class _App(FastAPI):
     def build_middleware_stack(self) -> ASGIApp:
-        # Around it all, because the reply to an uncaught error passes no added middleware.
-        return BrowserHeaders(super().build_middleware_stack())
+        # These wrap the whole stack, because the reply to an uncaught error skips added middleware.
+        return ProtocolHeader(BrowserHeaders(super().build_middleware_stack()))
 
 
 def make_app(controller: Controller) -> FastAPI:

@@ -1,5 +1,6 @@
 """The docs name only what exists, and the reference leaves no command, flag or setting out."""
 
+import pkgutil
 import re
 from pathlib import Path
 
@@ -16,6 +17,11 @@ MANUAL = {path: text for path, text in PAGES.items() if path.name != "CHANGELOG.
 REFERENCE = PAGES[ROOT / "docs/cli.md"]
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.M | re.S)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
+FOLDERS = (
+    *(".ci", "benchmarks", "charts", "deploy", "docs", "scripts", "tests"),
+    *("cli", "common", "controller", "sidekick", "worker", "workspace_schema"),
+)
+PACKAGE = r"onggi(?:_common|_controller|_schema|_sidekick|_worker)?"
 SETTINGS = {
     f"{model.model_config['env_prefix']}{name}".upper()
     for model in (Settings, KubernetesSettings)
@@ -63,6 +69,20 @@ def command_lines(text):
     for span in spans(text):
         if span.startswith("onggi ") or (span.split()[0],) in COMMANDS:
             yield span.removeprefix("onggi ")
+
+
+def code_of(text):
+    """The spans and the lines of blocks, without Python examples, whose paths are a sandbox's."""
+    text = re.sub(r"^```python\n.*?^```", "", text, flags=re.M | re.S)
+    return [*spans(text), *"\n".join(BLOCK.findall(text)).splitlines()]
+
+
+def importable(name):
+    try:
+        pkgutil.resolve_name(name)
+    except (ImportError, AttributeError):
+        return False
+    return True
 
 
 def anchors(text):
@@ -125,6 +145,35 @@ def test_links_lead_to_a_file_and_a_heading():
     assert broken == []
 
 
+def test_each_path_in_the_repository_exists():
+    from_root = re.compile(rf"(?<![\w./~$-])(?:{'|'.join(map(re.escape, FOLDERS))})/[\w./*$-]*")
+    files = [path.as_posix() for each in FOLDERS for path in (ROOT / each).rglob("*.py")]
+    missing = []
+    for page, text in MANUAL.items():
+        for code in code_of(text):
+            if code.startswith("kubectl"):  # there, deploy/onggi is a Deployment
+                continue
+            for path in from_root.findall(code):
+                if not any(ROOT.glob(re.sub(r"\$\w+", "*", path).rstrip("/."))):
+                    missing.append(f"{page.name}: {path}")
+            # A source file may also be named by the end of its path.
+            if re.fullmatch(r"[\w/]+\.py", code) and not any(f.endswith(f"/{code}") for f in files):
+                missing.append(f"{page.name}: {code}")
+    assert missing == []
+
+
+def test_each_module_exists():
+    dotted = re.compile(rf"(?<![\w./=-]){PACKAGE}(?:\.\w+)+")
+    not_modules = {"onggi.example.com", "onggi.service", "onggi.unframed.v1"}
+    missing = [
+        f"{page.name}: {name}"
+        for page, text in MANUAL.items()
+        for name in dotted.findall("\n".join(code_of(text)))
+        if name not in not_modules and not importable(name)
+    ]
+    assert missing == []
+
+
 def test_the_readme_lists_every_page():
     listed = re.findall(r"^\| \[.*?\]\((docs/.*?)\)", PAGES[ROOT / "README.md"], re.M)
     assert {ROOT / each for each in listed} == set(ROOT.glob("docs/*.md"))
@@ -132,7 +181,9 @@ def test_the_readme_lists_every_page():
 
 def test_each_promise_names_tests_that_exist():
     source = "\n".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
-    threats = PAGES[ROOT / "docs/security.md"].partition("| Threat |")[2].partition("\n\n")[0]
-    named = [re.findall(r"`(\w+)`", row.split("|")[3]) for row in threats.splitlines()[2:]]
+    tables = PAGES[ROOT / "docs/security.md"].split("| Threat |")[1:]
+    rows = [row for each in tables for row in each.partition("\n\n")[0].splitlines()[2:]]
+    named = [re.findall(r"`(\w+)`", row.split("|")[3]) for row in rows]
+    assert named
     assert all(named)
     assert [name for row in named for name in row if f"def test_{name}(" not in source] == []

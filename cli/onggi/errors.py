@@ -1,8 +1,20 @@
 """Errors whose text is for the user: each names the cause and the next step."""
 
+from onggi.options import Option, Part, Spelling, as_flag, spell
+from onggi.text import printable
+
 
 class OnggiError(Exception):
+    """The message is a sequence of text and options. It names flags until it is spelt anew."""
+
     exit_code = 1
+
+    def __init__(self, *parts: Part) -> None:
+        super().__init__(spell(parts, as_flag))
+        self.parts = parts
+
+    def respell(self, spelling: Spelling) -> None:
+        self.args = (spell(self.parts, spelling),)
 
 
 class UsageError(OnggiError):
@@ -14,8 +26,8 @@ class UsageError(OnggiError):
 class ConsentError(UsageError):
     """A question needs a yes, and there is nobody to ask."""
 
-    def __init__(self, question: str, how_to_agree: str) -> None:
-        super().__init__(f"{question} {how_to_agree}")
+    def __init__(self, question: str, option: Option = Option.YES) -> None:
+        super().__init__(f"{question} There is no terminal to ask on: pass ", option, " to agree.")
         self.question = question
 
 
@@ -32,18 +44,16 @@ class OutdatedServerError(OnggiError):
 
 
 class CommandError(OnggiError):
-    """A command in a sandbox failed. `exit_code` is its own."""
+    """A command in a sandbox failed. `exit_code` is the command's own."""
 
     def __init__(self, subject: str, exit_code: int, stdout: bytes, stderr: bytes) -> None:
-        from onggi.ui.output import printable
-
         lines = (stderr or stdout)[-2000:].decode(errors="replace").splitlines()
         super().__init__("\n".join([f"{subject} exited with {exit_code}", *map(printable, lines)]))
         self.exit_code, self.stdout, self.stderr = exit_code, stdout, stderr
 
 
 class CommandTimeoutError(OnggiError, TimeoutError):
-    """A command was ended for taking too long. It holds what `exec` had collected."""
+    """A command was ended for taking too long. The error holds the output until then."""
 
     stdout = stderr = b""
 
@@ -55,3 +65,13 @@ class ApiError(OnggiError):
         super().__init__(message)
         self.status = status
         self.exit_code = 2 if status == 400 else 1
+
+
+def refuse_empty(name: Part, given: object) -> None:
+    """An empty value is most often a variable that was never set, so it must not mean the default.
+
+    `given` may be None, one value or a list of them.
+    """
+    values = given if isinstance(given, list | tuple) else [given]
+    if any(isinstance(value, str) and not value.strip() for value in values):
+        raise UsageError(name, " is empty; give it a value, or leave it out")

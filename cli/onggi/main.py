@@ -10,7 +10,9 @@ import typer
 from onggi.commands import acp
 from onggi.commands.catalogue import OnDemand
 from onggi.errors import OnggiError
-from onggi.ui.output import note
+from onggi.ui import reporter
+from onggi.ui.reporter import note
+from onggi.ui.stderr_reporter import StderrReporter
 
 app = typer.Typer(
     cls=OnDemand,
@@ -43,6 +45,7 @@ def _options(
 
 
 def main() -> None:
+    reporter.set_default(StderrReporter())
     # httpx would load its own command line, which we never use and which doubles its import time.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
     # Most commands only import and end, and the collector would find nothing in either step.

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from onggi.api.client import Client
 from onggi.errors import UsageError
-from onggi.ui.output import printable
+from onggi.text import printable
 
 
 @given(st.text(st.characters(categories=["Cc", "Cf", "Cs", "L", "Z"])))

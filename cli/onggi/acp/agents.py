@@ -8,6 +8,7 @@ from onggi.connection.ssh import Ssh
 from onggi.conversations.helper import connect
 from onggi.conversations.selection import Choice, Wish, choose
 from onggi.errors import OnggiError, UsageError
+from onggi.options import Option
 from onggi.workspaces.teleport.delivery import Delivery
 from onggi_common.agents.interface import Place
 
@@ -18,7 +19,9 @@ def chosen(name: str | None, directory: Path, command: Sequence[str]) -> Choice 
     """With a command, a named agent only gives its install, settings and key."""
     choice = choose(Wish(name or (None if command else _DEFAULT), fresh=True), directory, command)
     if choice and not (command or _acp_command(choice)):
-        raise UsageError(f"{choice.adapter.title} has no ACP mode; put a command for it after --")
+        raise UsageError(
+            f"{choice.adapter.title} has no ACP mode; put a command for it ", Option.COMMAND
+        )
     return choice
 
 

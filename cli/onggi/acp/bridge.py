@@ -13,7 +13,7 @@ from onggi.acp.messages import Json, RpcError
 from onggi.acp.paths import Paths
 from onggi.connection.access import Access
 from onggi.errors import OnggiError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from onggi.acp import translation
 from onggi.acp.link import Connection, Link, LinkLostError
 from onggi.acp.messages import NOT_FOUND, Json, RpcError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 PATIENCE_SECONDS, _MID_TURN_PATIENCE_SECONDS = 10, 900
 _GAP = "\n\n[Onggi] The link dropped here, so part of this answer may be missing.\n\n"

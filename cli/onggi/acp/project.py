@@ -21,7 +21,7 @@ from onggi.conversations.translators import with_translator
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.git.queries import repository_root
 from onggi.transfer.locks import exclusive
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 from onggi.workspaces.teleport import delivery, plan
 from onggi.workspaces.teleport.consent import clear
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from onggi.errors import OnggiError
 from onggi.git import queries
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 
 if TYPE_CHECKING:
     from onggi.api.client import Client

@@ -24,7 +24,7 @@ from onggi.connection.transport import Transport
 from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.state.servers import Server, configured_server, saved_server
-from onggi.ui.output import listing
+from onggi.text import listing
 from onggi.workspaces import descriptions
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from onggi.api.models import Snapshot, Workspace
 from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.state import folders
-from onggi.ui.progress import transfer_progress
+from onggi.ui.reporter import transfer_progress
 
 _POLL = {"wait": 2}
 _BLOCK_BYTES = 2**20

@@ -15,6 +15,7 @@ from onggi.api.models import TrashedWorkspace
 from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.state import folders
+from onggi.text import local_time
 from onggi.workspaces import descriptions
 from onggi_common.home.paths import state_directory
 
@@ -120,9 +121,7 @@ class Trash:
 
 def ambiguous(reference: str, trashed: list[TrashedWorkspace], live_id: str = "") -> UsageError:
     choices = [f"{live_id}  not deleted"] * bool(live_id)
-    choices += (
-        f"{each.id}  deleted {descriptions.local_time(each.deleted_at)}" for each in trashed
-    )
+    choices += (f"{each.id}  deleted {local_time(each.deleted_at)}" for each in trashed)
     return UsageError("\n  ".join([f"{reference} is ambiguous; use one of these ids:", *choices]))
 
 

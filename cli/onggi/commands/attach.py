@@ -9,7 +9,7 @@ import typer
 
 from onggi.commands.options import OptionalRef
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 if TYPE_CHECKING:
     from onggi.api.client import Client

@@ -5,7 +5,7 @@ import typer
 from onggi.commands.options import OptionalRef, Yes
 from onggi.commands.ssh_config import include
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 
 def code(ref: OptionalRef = None, yes: Yes = False) -> None:

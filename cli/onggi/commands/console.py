@@ -1,7 +1,9 @@
 """`onggi console`."""
 
 from onggi.commands.options import Json
-from onggi.ui.output import note, print_json, printable
+from onggi.text import printable
+from onggi.ui.output import print_json
+from onggi.ui.reporter import note
 
 
 def console(as_json: Json = False) -> None:

@@ -11,7 +11,9 @@ from typer.core import TyperGroup
 from onggi.commands.init import suggest
 from onggi.commands.options import Json, OptionalRef, Ref
 from onggi.errors import UnreachableError, UsageError
-from onggi.ui.output import note, print_json, print_table, printable, warn
+from onggi.text import printable
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import note, warn
 
 _FOLLOW_SECONDS = 0.5
 _EFFECTS = {"ignored": "ignored (grants are off)", "internal": "not public, may be allowed"}

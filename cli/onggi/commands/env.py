@@ -5,7 +5,7 @@ import shlex
 import sys
 
 from onggi.errors import ApiError, OnggiError
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 from onggi_common.home.paths import LOOPBACK_ENDING
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onggi.commands.options import Ref
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 _PORTS = "PORT, or LOCAL:REMOTE. A LOCAL of 0 takes a free port."
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from onggi.errors import OnggiError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 app = typer.Typer(help="Whether teleport forwards a host's git token.", no_args_is_help=True)
 

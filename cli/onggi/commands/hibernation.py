@@ -6,7 +6,8 @@ import typer
 
 from onggi.api.models import Workspace
 from onggi.commands.options import Detach, Json, Ref, Yes
-from onggi.ui.output import note, print_json
+from onggi.ui.output import print_json
+from onggi.ui.reporter import note
 
 Archive = Annotated[
     bool, typer.Option("--archive", help="Also move its files to a snapshot, and free its volume.")

@@ -7,7 +7,8 @@ import typer
 
 from onggi.commands.options import Json, OptionalRef
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import note, print_json, warn
+from onggi.ui.output import print_json
+from onggi.ui.reporter import note, warn
 
 if TYPE_CHECKING:
     from onggi.templates.policy import Policy

@@ -7,7 +7,8 @@ import typer
 
 from onggi.commands.options import Json
 from onggi.errors import UsageError
-from onggi.ui.output import note, print_json, print_table
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import note
 
 if TYPE_CHECKING:
     from onggi.connection.transport import Transport

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onggi.emptiness import refuse_empty
-from onggi.errors import UsageError
+from onggi.errors import UsageError, refuse_empty
 
 _REF = "A workspace's name, id or the start of its id."
 
@@ -55,7 +54,7 @@ def refusing_empty_values(command: Any) -> Any:
 
 
 def _not_empty(_context: object, option: Any, given: object) -> object:
-    refuse_empty(**{max(option.opts, key=len).removeprefix("--"): given})
+    refuse_empty(max(option.opts, key=len), given)
     return given
 
 

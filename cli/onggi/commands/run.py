@@ -8,7 +8,7 @@ import typer
 
 from onggi.commands import options, run_options
 from onggi.commands.options import Yes, flag, tags_of, value
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 
 def run(

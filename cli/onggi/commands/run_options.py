@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 import typer
 
 from onggi.errors import UnreachableError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 if TYPE_CHECKING:
     from onggi.api.run_models import Run

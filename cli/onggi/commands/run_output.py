@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from typing import TextIO
 
 from onggi.api.run_models import Event, Run
-from onggi.ui.output import printable
-from onggi.workspaces.descriptions import counted
+from onggi.text import counted, printable
 
 _CHECK_LINES = 20
 

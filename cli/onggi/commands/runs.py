@@ -9,8 +9,9 @@ import typer
 from onggi.commands import run_options
 from onggi.commands.options import Json, tags_of
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import note, print_json, print_table, printable, warn
-from onggi.workspaces.descriptions import local_time
+from onggi.text import local_time, printable
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import note, warn
 
 if TYPE_CHECKING:
     from onggi.api.run_models import Run

@@ -9,7 +9,8 @@ import typer
 
 from onggi.commands.options import Json, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import note, print_json, print_table, warn
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import note, warn
 
 if TYPE_CHECKING:
     from onggi.api.client import Client

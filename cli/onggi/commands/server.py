@@ -9,7 +9,7 @@ import typer
 from onggi.commands.options import Yes
 from onggi.commands.servers import use, warn_if_overridden
 from onggi.errors import OnggiError, UnreachableError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 DEFAULT_PORT = 7420
 

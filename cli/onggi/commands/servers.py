@@ -8,6 +8,7 @@ import typer
 from onggi.commands.options import Json
 from onggi.errors import UsageError
 from onggi.ui import output
+from onggi.ui.reporter import note, warn
 
 app = typer.Typer(help="List the saved servers, switch between them, or forget one.")
 Name = Annotated[str, typer.Argument(help="Its name or its address.")]
@@ -37,7 +38,7 @@ def use(name: Name) -> None:
     from onggi.state import servers
 
     servers.save(server := servers.saved_server(name))
-    output.note(f"Workspaces now run on {server.url if server else 'this machine'}.")
+    note(f"Workspaces now run on {server.url if server else 'this machine'}.")
     warn_if_overridden()
 
 
@@ -56,9 +57,9 @@ def forget(name: Name) -> None:
     saved.write()
     if servers.is_box(server.url):
         Link(server.url).close()
-    output.note(f"Forgot {server.url}.{' Workspaces now run on this machine.' * was_current}")
+    note(f"Forgot {server.url}.{' Workspaces now run on this machine.' * was_current}")
 
 
 def warn_if_overridden() -> None:
     if os.environ.get("ONGGI_ENDPOINT"):
-        output.warn("ONGGI_ENDPOINT is set, and comes before this login; unset it")
+        warn("ONGGI_ENDPOINT is set, and comes before this login; unset it")

@@ -7,7 +7,8 @@ import typer
 
 from onggi.commands.options import Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import confirm, note, print_json, print_table
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import confirm, note
 
 if TYPE_CHECKING:
     from onggi.api.client import Client

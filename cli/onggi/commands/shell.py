@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onggi.commands.options import OptionalRef, Ref
+from onggi.ui.reporter import note
 
 if TYPE_CHECKING:
     from onggi.connection.ssh import Ssh
@@ -31,7 +32,6 @@ def terminal(ref: OptionalRef = None) -> None:
 def _run(ref: str | None, script: str, *, tty: bool) -> None:
     from onggi.api.client import Client
     from onggi.connection.ssh import Ssh, quote
-    from onggi.ui import output
     from onggi.workspaces import descriptions
 
     client = Client()
@@ -40,7 +40,7 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
         if workspace.ended_processes:
-            output.note(descriptions.ended_by_stop(workspace))
+            note(descriptions.ended_by_stop(workspace))
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

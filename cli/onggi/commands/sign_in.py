@@ -24,7 +24,7 @@ from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
 from onggi.state.servers import Server
 from onggi.ui import web_browser
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 _PATIENCE_SECONDS = 600
 

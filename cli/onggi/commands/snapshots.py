@@ -9,8 +9,9 @@ import typer
 from onggi.api.models import Snapshot
 from onggi.commands.options import Detach, Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
-from onggi.ui.output import confirm, note, print_json, print_table
-from onggi.workspaces.descriptions import local_time
+from onggi.text import local_time
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import confirm, note
 
 if TYPE_CHECKING:
     from onggi import Client

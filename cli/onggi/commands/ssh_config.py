@@ -6,7 +6,8 @@ import typer
 
 from onggi.commands.options import Json, Yes
 from onggi.errors import ConsentError, OnggiError
-from onggi.ui.output import confirm, note, print_json, print_table, warn
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import confirm, note, warn
 
 
 def ssh_config(

@@ -11,7 +11,8 @@ from typer.core import TyperCommand
 from onggi.commands import options
 from onggi.commands.attach import can_attach, session_size, show
 from onggi.commands.options import Json, Yes, flag, tags_of
-from onggi.ui.output import confirm, interactive, note, print_json
+from onggi.ui.output import print_json
+from onggi.ui.reporter import confirm, interactive, note
 
 if TYPE_CHECKING:
     from onggi.api.client import Client

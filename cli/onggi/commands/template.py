@@ -7,6 +7,7 @@ import typer
 
 from onggi.commands.options import Json
 from onggi.errors import UsageError
+from onggi.text import printable
 from onggi.ui import output
 
 File = Annotated[
@@ -34,7 +35,7 @@ def validate(file: File = None, as_json: Json = False) -> None:
         _report(path)
     else:
         checked_template(path)
-        print(f"{output.printable(str(path))} is valid.")
+        print(f"{printable(str(path))} is valid.")
 
 
 def _report(path: Path) -> None:

@@ -8,7 +8,9 @@ import typer
 from onggi.api.models import TrashedWorkspace, Workspace
 from onggi.commands.options import Json, Ref, Yes, flag
 from onggi.errors import ApiError, OnggiError
-from onggi.ui.output import confirm, note, print_json, print_table, warn
+from onggi.text import local_time
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import confirm, note, warn
 from onggi.workspaces import descriptions
 
 if TYPE_CHECKING:
@@ -94,7 +96,7 @@ def trash(as_json: Json = False) -> None:
             [
                 each.id[:8],
                 each.name,
-                *map(descriptions.local_time, (each.deleted_at, each.purge_at)),
+                *map(local_time, (each.deleted_at, each.purge_at)),
             ]
             for each in rows
         )

@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 import typer
 
 from onggi.commands.options import Json
-from onggi.ui.output import note, print_json, print_table
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import note
 
 
 def usage(

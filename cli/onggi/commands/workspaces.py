@@ -10,7 +10,8 @@ import typer
 
 from onggi.api.models import Workspace
 from onggi.commands.options import Json, Ref
-from onggi.ui.output import interactive, note, print_json, print_table, warn
+from onggi.ui.output import print_json, print_table
+from onggi.ui.reporter import interactive, note, warn
 from onggi.workspaces import blocked_hosts, descriptions
 
 

@@ -3,7 +3,7 @@
 import subprocess
 
 from onggi.errors import OnggiError
-from onggi.ui import output
+from onggi.ui.reporter import confirm, interactive, note
 from onggi_common import user_namespaces
 
 
@@ -11,15 +11,15 @@ def offer_apparmor(yes: bool) -> None:
     """Silent unless the profile is needed. If it is declined, the controller says what is wrong."""
     if not user_namespaces.restricted() or user_namespaces.profile_installed():
         return
-    output.note(
+    note(
         "AppArmor blocks the user namespaces that sandboxes are made of. To allow them, Onggi can\n"
         "install two files with sudo:\n"
         f"  {user_namespaces.UNSHARE}  a copy of `unshare`, which any user here can run\n"
         f"  {user_namespaces.PROFILE}  a profile that lets that copy make user namespaces"
     )
-    if not yes and not output.interactive():
-        output.note("To install them, run `onggi doctor --yes`.")
-    elif output.confirm("Install them?", yes=yes):
+    if not yes and not interactive():
+        note("To install them, run `onggi doctor --yes`.")
+    elif confirm("Install them?", yes=yes):
         from onggi.connection.embedded import controller_command
 
         # Its output goes to stderr, since stdout may be JSON.

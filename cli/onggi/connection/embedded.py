@@ -20,7 +20,7 @@ from pathlib import Path
 
 from onggi.connection import linger, unix_http
 from onggi.errors import OnggiError, UnreachableError, UsageError
-from onggi.ui import output
+from onggi.ui.reporter import note
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 from onggi_common.home.files import holding
@@ -116,7 +116,7 @@ def end_if_broken() -> None:
     """Kill a controller that cannot be asked to leave. That loses nothing, like any crash of it."""
     if not ((pid := _controller_pid()) and _fault(pid) and pid == _controller_pid()):
         return
-    output.note(f"Killing the controller (process {pid}), which cannot be asked to stop.")
+    note(f"Killing the controller (process {pid}), which cannot be asked to stop.")
     os.kill(pid, signal.SIGKILL)
     deadline = time.monotonic() + _START_SECONDS
     # Its socket and its lock go only with its last thread.

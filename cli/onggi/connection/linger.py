@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from onggi.ui import output
+from onggi.ui.reporter import note, warn
 
 SYSTEMD = Path("/run/systemd/system")
 
@@ -34,7 +34,7 @@ def arrange() -> Lasting:
         if not _lingers(user):
             # Left in the session, the controller at least keeps it open where nothing kills it.
             return _at_risk(f"run `sudo loginctl enable-linger {user}`")
-        output.note(f"Turned on systemd's lingering for {user}, so workspaces outlast a logout.")
+        note(f"Turned on systemd's lingering for {user}, so workspaces outlast a logout.")
     launcher = ["systemd-run", "--system" if is_root else "--user", "--scope", "--quiet"]
     launcher += ["--collect", "--description=Onggi controller"]
     if _output(*launcher, "true") is None:
@@ -46,7 +46,7 @@ def arrange_or_warn() -> list[str]:
     """Gives the launcher."""
     launcher, status, detail = arrange()
     if status != "ok":
-        output.warn(detail)
+        warn(detail)
     return launcher
 
 

@@ -15,7 +15,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketExce
 
 from onggi.connection.websocket import open_socket
 from onggi.errors import UsageError
-from onggi.ui.output import printable
+from onggi.text import printable
 
 _FRAME_BYTES = 256 << 10
 _WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace

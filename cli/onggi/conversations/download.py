@@ -17,7 +17,8 @@ from onggi.conversations.masking import unmasked
 from onggi.conversations.pulled import Pulled
 from onggi.errors import OnggiError
 from onggi.state.config import load_config
-from onggi.ui.output import listing, note, printable
+from onggi.text import listing, printable
+from onggi.ui.reporter import note
 from onggi_common.agents import merge, registry
 from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversation, Place
 from onggi_common.agents.occupancy import runs_in

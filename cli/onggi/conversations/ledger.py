@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from onggi.state import folders
 from onggi.state.json_file import SET_ASIDE
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 from onggi_common.home.files import replace_privately
 
 

@@ -9,8 +9,10 @@ from typing import Any
 
 from onggi.credentials.secret_values import Suspicion, secrets_in
 from onggi.errors import UsageError
+from onggi.options import Option
 from onggi.state.config import load_config
-from onggi.ui.output import note, printable, warn
+from onggi.text import printable
+from onggi.ui.reporter import note, warn
 from onggi_common.agents import registry
 from onggi_common.agents.interface import (
     Adapter,
@@ -66,7 +68,9 @@ def choose(
         elif not (cloning or (command and wish.fresh)) and (found := _latest(described, place)):
             adapter, conversation = found[0], None if wish.fresh else found[1]
         elif wish.directs:
-            raise UsageError("there is no conversation to resume; name an agent with --agent")
+            raise UsageError(
+                "there is no conversation to resume; name an agent with ", Option.AGENT
+            )
         else:
             return None
         return _read(wish, adapter, described.get(adapter.name), place, conversation)

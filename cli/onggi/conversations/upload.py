@@ -16,7 +16,9 @@ from onggi.conversations.masking import Masks
 from onggi.conversations.selection import Choice
 from onggi.credentials.model_keys import Model
 from onggi.errors import OnggiError
-from onggi.ui.output import listing, note, warn
+from onggi.options import Option
+from onggi.text import listing
+from onggi.ui.reporter import note, warn
 from onggi_common.agents.bundles import pack_files
 from onggi_common.agents.interface import AgentError, Bundle
 
@@ -159,7 +161,9 @@ def hand_over(
     if count < (ours := adapter.count(bundle)):
         raise OnggiError(
             f"Only {count} of the conversation's {ours} messages arrived. Your copy is untouched; "
-            "try again, or start afresh with --skip-session."
+            "try again, or start afresh with ",
+            Option.SKIP_SESSION,
+            ".",
         )
     first = ledger.Key(adapter.name, cwd, bundle.id)
     if id != bundle.id and first not in ledger.load(workspace_id):

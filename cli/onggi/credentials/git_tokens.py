@@ -10,11 +10,12 @@ from pathlib import Path
 
 from onggi.api.client import Client
 from onggi.api.models import Secret, Workspace
+from onggi.credentials.forwarding import Forwarding, checked_token
 from onggi.credentials.git_logins import DEFAULT_USER, Login, Remote, parse_remote, stored_login
 from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.options import Option
 from onggi.state import folders
-from onggi.state.answers import Forwarding, checked_token, hidden_line
-from onggi.ui.output import interactive, note, warn
+from onggi.ui.reporter import ask, interactive, note, warn
 from onggi_common.home.files import replace_privately
 from onggi_common.trees.config import without_credentials
 
@@ -108,7 +109,8 @@ def address_to_clone(address: str, token: GitToken | None) -> str:
     if plain != address and not (token or only_a_name):
         raise UsageError(
             "the repository's address holds credentials; leave them out, "
-            "or agree to forward the token of an https address, as with --yes"
+            "or agree to forward the token of an https address, as with ",
+            Option.FORWARD_GIT_TOKEN,
         )
     return plain
 
@@ -123,7 +125,9 @@ def explaining_refused_logins() -> Iterator[None]:
             raise
         raise OnggiError(
             f"{error}\nThe repository is private or misspelt. Forward a token that can read it: "
-            "run teleport on a terminal, or with --yes if git has one stored"
+            "run teleport on a terminal, or with ",
+            Option.FORWARD_GIT_TOKEN,
+            " if git has one stored",
         ) from error
 
 
@@ -163,7 +167,7 @@ def _agrees(client: Client, remote: Remote) -> bool:
 def _typed_login(client: Client, host: str) -> Login | None:
     _explain(client, host)
     question = f"Token for {host} (hidden; Enter skips, `never` stops asking)"
-    typed = hidden_line(question)
+    typed = ask(question, hidden=True)
     if typed.lower() == "never":
         _forwarding(client, host).remember(False)
         return None

@@ -7,8 +7,10 @@ from pathlib import Path
 from onggi.credentials.scan_cache import Clearances
 from onggi.credentials.secret_files import Credentials
 from onggi.git.uncommitted import Uncommitted
+from onggi.options import Option, Part
 from onggi.state.unignored import Unignored
-from onggi.ui.output import listing, warn
+from onggi.text import listing
+from onggi.ui.reporter import warn
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync.patterns import Patterns
 from onggi_common.trees.state import parents
@@ -91,7 +93,7 @@ class Rules:
 
     def warn_of_unmatched(self) -> None:
         if globs := sorted(self._unmatched):
-            warn(f"--include matches no ignored or held-back file:\n{listing(globs)}")
+            warn(Option.INCLUDE, f" matches no ignored or held-back file:\n{listing(globs)}")
 
     def may_send_from(self, directory: str) -> bool:
         """Whether a directory that is ignored or held back is worth looking into."""
@@ -99,7 +101,7 @@ class Rules:
         return bool(wanted) and not directory.startswith(self._own)
 
 
-def notice(reasons: Mapping[str, str], option: str = "--include GLOB") -> str:
+def notice(reasons: Mapping[str, str]) -> tuple[Part, ...]:
     """Names every one, but a crowd by its folder, as of a virtual environment called `.env`."""
     named = Counter(path.partition("/")[0] for path, why in reasons.items() if why == BY_NAME)
     lines = [f"{folder}/… ({count} files)" for folder, count in named.items() if count > _CROWD]
@@ -110,7 +112,9 @@ def notice(reasons: Mapping[str, str], option: str = "--include GLOB") -> str:
             lines.append(path)
     return (
         f"These may hold secrets, so they stayed here:\n{listing(lines, len(lines))}\n"
-        f"`{option}` sends them."
+        "To send one, name it with ",
+        Option.INCLUDE,
+        ".",
     )
 
 

@@ -6,9 +6,11 @@ from urllib.parse import urlsplit
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.conversations.selection import Choice
+from onggi.credentials.forwarding import Forwarding, checked_token
 from onggi.errors import ApiError
+from onggi.options import Option
 from onggi.state import answers
-from onggi.ui.output import interactive, note, warn
+from onggi.ui.reporter import ask, interactive, note, warn
 from onggi_common.agents.interface import ModelAccess
 
 
@@ -53,7 +55,11 @@ def offer(
     elif _agrees(client, host, access, yes=yes, may_ask=not has_one):
         key = access.key
     elif not has_one:
-        note(f"Your key for {host} stays here, so {title} has none there; --yes forwards it.")
+        note(
+            f"Your key for {host} stays here, so {title} has none there; ",
+            Option.FORWARD_MODEL_KEY,
+            " forwards it.",
+        )
     return Model(host, access.variable, key)
 
 
@@ -75,8 +81,8 @@ def _host(url: str) -> str | None:
         return None
 
 
-def _forwarding(client: Client, host: str) -> answers.Forwarding:
-    return answers.Forwarding("model key", host, client.server_name)
+def _forwarding(client: Client, host: str) -> Forwarding:
+    return Forwarding("model key", host, client.server_name)
 
 
 def _has_key(client: Client, workspace: Workspace, variable: str) -> bool:
@@ -111,6 +117,6 @@ def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:
     typed = ""
     if interactive() and not yes:
         question = "Paste one to forward it to the broker (hidden; Enter skips)"
-        typed = answers.hidden_line(question)
+        typed = ask(question, hidden=True)
     answers.remember(guided, True)
-    return answers.checked_token(typed)
+    return checked_token(typed)

@@ -15,7 +15,7 @@ from onggi.api.models import Secret, Workspace
 from onggi.errors import UsageError
 from onggi.git.queries import reported, repository_root
 from onggi.state import answers, folders
-from onggi.ui.output import confirm, interactive, note, warn
+from onggi.ui.reporter import confirm, interactive, note, warn
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import git
 

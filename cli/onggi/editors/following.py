@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from onggi.api.models import Workspace
 from onggi.errors import OnggiError
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 from onggi_common.home.paths import config_directory
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from onggi.editors.following import record_path
 from onggi.editors.hosts import Host
 from onggi.errors import OnggiError
 from onggi.state import servers
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 
 
 def current_address() -> str:

@@ -21,7 +21,7 @@ from pathlib import Path
 from onggi.connection.access import Access
 from onggi.connection.ssh import Ssh
 from onggi.errors import ApiError, OnggiError, UnreachableError, UsageError
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 from onggi_common.channel.socket_paths import short_address
 
 _CHUNK_BYTES = 128 << 10

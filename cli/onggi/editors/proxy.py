@@ -11,7 +11,9 @@ from onggi.connection.access import Access
 from onggi.editors import environment, hosts, user_config
 from onggi.errors import ApiError, OnggiError
 from onggi.state.servers import EMBEDDED
-from onggi.ui.output import printable
+from onggi.text import printable
+from onggi.ui import reporter
+from onggi.ui.stderr_reporter import StderrReporter
 
 
 def _access(record: Path, alias: str) -> Access:
@@ -55,4 +57,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    reporter.set_default(StderrReporter())
     main()

@@ -19,7 +19,7 @@ from onggi.picker.modes import ACTIONS, HINTS, KEYS, Mode, question
 from onggi.picker.requests import Changed, Checked, Listed, Outage, Unchecked, Watcher
 from onggi.picker.row_list import RowList
 from onggi.picker.rows import Key, Row, headings, matching
-from onggi.ui.output import printable
+from onggi.text import counted, printable
 from onggi.workspaces import blocked_hosts, descriptions
 
 
@@ -215,7 +215,7 @@ class Browser(App[Row]):
 
     def _show_frame(self) -> None:
         place, shared = self._place, self._place.quota.organization
-        count = descriptions.counted(len(place.workspaces), "workspace")
+        count = counted(len(place.workspaces), "workspace")
         if place.query:
             count = f"{sum(not row.session for row in self._list.rows):,} of {count}"
             count += f" matching “{place.query}”"

@@ -8,7 +8,7 @@ from rich.segment import Segment
 from rich.style import Style
 
 from onggi.api.models import Session, Workspace
-from onggi.ui.output import printable
+from onggi.text import printable
 from onggi.workspaces import blocked_hosts, descriptions
 
 # A session's start time tells it from a later one of the same name.

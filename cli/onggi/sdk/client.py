@@ -8,8 +8,8 @@ from typing import Any, Self
 from onggi import cancellation
 from onggi.api import client
 from onggi.api.models import Snapshot, TrashedWorkspace, Workspace
-from onggi.emptiness import refuse_empty
-from onggi.errors import CommandError, OnggiError, UsageError
+from onggi.errors import CommandError, OnggiError, UsageError, refuse_empty
+from onggi.options import Option
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection, log_progress
 from onggi.sdk.files import AnyPath
@@ -17,7 +17,7 @@ from onggi.sdk.runs import Runs
 from onggi.sdk.sandboxes import Origin, Sandbox
 from onggi.sdk.snapshots import Snapshots
 from onggi.state.servers import Server, environment_key, server_url
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 from onggi.workspaces.creation import created
 from onggi.workspaces.setup import setup_command
 
@@ -85,7 +85,7 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
-        refuse_empty(template=template)
+        refuse_empty(Option.TEMPLATE, template)
         options: dict[str, Any] = {"spec": spec and dict(spec), "template_name": template}
         with (
             self._connection.working() as api,

@@ -15,7 +15,7 @@ from onggi.sdk import file_program
 from onggi.sdk.arguments import listed
 from onggi.sdk.connection import Connection
 from onggi.sdk.processes import Input, Process
-from onggi.ui.output import listing, printable
+from onggi.text import listing, printable
 from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
 
 if TYPE_CHECKING:

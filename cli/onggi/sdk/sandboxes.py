@@ -19,7 +19,8 @@ from onggi.errors import (
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
-from onggi.ui.output import listing, note, warn
+from onggi.text import listing
+from onggi.ui.reporter import note, warn
 from onggi.workspaces import descriptions
 from onggi.workspaces.share import stakes_of_use
 from onggi_common.sandbox import SANDBOX_HOME

@@ -1,30 +1,23 @@
-"""The CLI and the SDK share their checks. Here a refusal's flags become the SDK's arguments."""
+"""How the SDK spells the options that a message names."""
 
-import re
+from onggi.options import Option
 
-_ARGUMENTS = {
-    "--agent": "agent=",
-    "--allow-dirty": "allow_dirty=True",
-    "--branch": "branch=",
-    "--force": "force=True",
-    "--git-repo": "git_repo=",
-    "--git-token-env": "git_token_env=",
-    "--include": "include=",
-    "--max-turns": "max_turns=",
-    "--model-key-env": "model_key_env=",
-    "--no-model-key": "needs_model_key=False",
-    "--rm": "remove=True",
-    "--secret": "secrets=",
-    "--skip-session": "conversation=False",
-    "--template": "template=",
-    "--timeout": "timeout=",
-    "--until": "until=",
-    "--workspace": "into=",
-    "after --": "with command=",
+_IRREGULAR = {
+    Option.ACCEPT_POLICY: "accept_policy=True",
+    Option.ALLOW_DIRTY: "allow_dirty=True",
+    Option.COMMAND: "with command=",
+    Option.FORCE: "force=True",
+    Option.FORWARD_GIT_TOKEN: "git_token=True",
+    Option.FORWARD_MODEL_KEY: "model_key=True",
+    Option.NO_MODEL_KEY: "needs_model_key=False",
+    Option.REMOVE: "remove=True",
+    Option.SECRET: "secrets=",
+    Option.SKIP_SESSION: "conversation=False",
+    Option.WORKSPACE: "into=",
+    # The policy is the only question that the SDK cannot pass over.
+    Option.YES: "accept_policy=True",
 }
-# A quoted command keeps its own flags.
-_FLAG = re.compile(r"`[a-z][^`]*`|after --(?![\w-])|(?<![\w/-])--[a-z-]+")
 
 
-def for_programs(message: str) -> str:
-    return _FLAG.sub(lambda found: _ARGUMENTS.get(found[0], found[0]), message)
+def as_argument(option: Option) -> str:
+    return _IRREGULAR.get(option) or f"{option.name.lower()}="

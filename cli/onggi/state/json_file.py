@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 from onggi_common.trees.state import DamageError, load_record
 
 SET_ASIDE = ".damaged"

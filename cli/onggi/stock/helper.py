@@ -16,7 +16,9 @@ from onggi.connection.access import Access
 from onggi.connection.transport import Transport
 from onggi.errors import OnggiError, UsageError
 from onggi.state.servers import Server, server_url
-from onggi.ui.output import printable
+from onggi.text import printable
+from onggi.ui import reporter
+from onggi.ui.stderr_reporter import StderrReporter
 from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import state_directory
 
@@ -90,4 +92,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    reporter.set_default(StderrReporter())
     main()

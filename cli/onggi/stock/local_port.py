@@ -25,6 +25,8 @@ from onggi.connection import embedded
 from onggi.connection.box.link import Link
 from onggi.errors import OnggiError
 from onggi.stock.relay import CHUNK_BYTES, relay
+from onggi.ui import reporter
+from onggi.ui.stderr_reporter import StderrReporter
 from onggi_common.home import paths
 from onggi_common.home.files import holding, replace_privately
 
@@ -160,6 +162,7 @@ async def _serve(listener: socket.socket, link: Link | None) -> None:
 
 
 if __name__ == "__main__":
+    reporter.set_default(StderrReporter())
     _state = paths.state_directory()
     if "ONGGI_HOME" in os.environ:
         os.environ["ONGGI_HOME"] = str(_state)  # it may be relative

@@ -14,10 +14,12 @@ from typing import Any
 
 from onggi.errors import UsageError
 from onggi.git.queries import reported, repository_root
+from onggi.options import Option
 from onggi.state import json_file, places
 from onggi.state.folders import all_trees
 from onggi.templates.policy import Policy, widenings
-from onggi.ui.output import confirm, listing, note
+from onggi.text import listing
+from onggi.ui.reporter import confirm, note
 from onggi_common.home.files import holding
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
@@ -68,7 +70,9 @@ def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> No
         subject = path or f"The project, whose {FILE_NAME} is gone,"
         note(f"Files from a sandbox widened the egress policy. {subject} now:")
         note(listing(changes, len(changes)))
-        if not confirm("Create a workspace with this policy?", yes=yes):
+        if not confirm(
+            "Create a workspace with this policy?", yes=yes, option=Option.ACCEPT_POLICY
+        ):
             raise UsageError(f"No workspace was created. Take those changes out of {FILE_NAME}.")
     with _state() as state:
         if changes:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from onggi.errors import UsageError
 from onggi.git.queries import repository_root
-from onggi.ui import output
+from onggi.ui.reporter import warn
 from onggi_schema.template_lookup import FILE_NAME, find_template
 
 if TYPE_CHECKING:
@@ -39,4 +39,4 @@ def checked_template(path: Path) -> "Template":
 
 def _warn(warnings: list[str]) -> None:
     for warning in warnings:
-        output.warn(warning)
+        warn(warning)

@@ -10,7 +10,7 @@ from typing import Any
 from onggi.templates.addresses import entry_for
 from onggi.templates.edit import Edit
 from onggi.templates.policy import Policy, admits, denies
-from onggi.ui.output import printable
+from onggi.text import printable
 from onggi_schema.egress_rules import parse_rule
 
 _NEVER = ("denied", "denied-address", "internal-address", "closed")

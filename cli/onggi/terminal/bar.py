@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len, set_cell_size
 
-from onggi.ui.output import printable
+from onggi.text import printable
 from onggi_common.screen.rows import PLAIN
 
 _NAME_CELLS = 20

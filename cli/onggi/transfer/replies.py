@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from typing import Any
 
 from onggi.errors import OnggiError, UnreachableError, UsageError
-from onggi.ui.output import listing
+from onggi.options import Option
+from onggi.text import listing
 from onggi_common.trees.state import State
 from onggi_common.trees.wire import Wire, nonsense
 
 Reply = dict[str, Any]
 
 _MESSAGE_CHARACTERS = 2000
-_ELSEWHERE = "Move that aside, or leave out --workspace to get a new workspace."
+_ELSEWHERE = (" Move that aside, or leave out ", Option.WORKSPACE, " to get a new workspace.")
 
 
 def read(wire: Wire) -> Reply:
@@ -24,13 +25,13 @@ def read(wire: Wire) -> Reply:
         raise kind(f"In the workspace: {_text(reply['error'])}")
     if "refusal" in reply:
         joining = "If this is a clone of that project, run `onggi pull REF` here first."
-        raise UsageError(f"{_text(reply['refusal'])} {_ELSEWHERE} {joining}")
+        raise UsageError(_text(reply["refusal"]), *_ELSEWHERE, f" {joining}")
     return reply
 
 
 def unrelated(remote_directory: str) -> UsageError:
     return UsageError(
-        f"{remote_directory} in the workspace holds a repository with another history. {_ELSEWHERE}"
+        f"{remote_directory} in the workspace holds a repository with another history.", *_ELSEWHERE
     )
 
 
@@ -42,7 +43,9 @@ def refuse_conflicts(reply: Reply) -> None:
     raise OnggiError(
         f"These changed both here and in the workspace, so nothing was changed:\n{listing(names)}\n"
         "Run `onggi pull` to merge the two, or undo the change at one end, then teleport again. "
-        "Or leave out --workspace to get a new workspace."
+        "Or leave out ",
+        Option.WORKSPACE,
+        " to get a new workspace.",
     )
 
 

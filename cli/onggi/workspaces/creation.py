@@ -9,7 +9,7 @@ from onggi import cancellation
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.errors import ApiError, OnggiError
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from onggi.api.models import Session, TrashedWorkspace, Usage, Workspace
+from onggi.text import counted, local_time
 
 _AGES = (("d", 86400), ("h", 3600), ("m", 60))
 _QUOTAS = {
@@ -12,14 +13,6 @@ _QUOTAS = {
     "RamBytes": ("GiB memory", 2**30),
     "PvcSizeBytes": ("GiB disk", 2**30),
 }
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
-def local_time(moment: str) -> str:
-    return f"{datetime.fromisoformat(moment).astimezone():%Y-%m-%d %H:%M}"
 
 
 def last_active(subject: Workspace | Session, now: float) -> str:

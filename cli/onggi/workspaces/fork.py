@@ -14,7 +14,7 @@ from onggi.git.queries import reported
 from onggi.state import folders
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull import fork_points
-from onggi.ui.output import note, warn
+from onggi.ui.reporter import note, warn
 
 Source = Workspace | Snapshot
 

@@ -8,7 +8,7 @@ from onggi.api.models import Workspace
 from onggi.connection import embedded
 from onggi.errors import OnggiError
 from onggi.state.servers import EMBEDDED
-from onggi.ui import output
+from onggi.ui.reporter import confirm, interactive, warn
 from onggi.workspaces import descriptions
 
 _NEWEST_RUNS = 20
@@ -39,8 +39,8 @@ def work_on_this_machine() -> list[str]:
 
 def agree_to_end(work: list[str], question: str, refusal: str, *, yes: bool) -> None:
     # A script is not refused: nobody is there to answer, and a stop keeps every file.
-    if yes or not output.interactive():
+    if yes or not interactive():
         for each in work:
-            output.warn(f"{each}, which this ends")
-    elif work and not output.confirm(f"{'. '.join(work)}. {question}", yes=False):
+            warn(f"{each}, which this ends")
+    elif work and not confirm(f"{'. '.join(work)}. {question}", yes=False):
         raise OnggiError(refusal)

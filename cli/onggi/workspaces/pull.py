@@ -12,10 +12,11 @@ from onggi.conversations import helper as agents
 from onggi.conversations.download import Held, fetch_all
 from onggi.errors import OnggiError, UsageError
 from onggi.git.queries import reported, repository_root
+from onggi.text import listing
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull import first_base, merge
 from onggi.transfer.pull.outcome import Report
-from onggi.ui.output import listing, note
+from onggi.ui.reporter import note
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import tips
 

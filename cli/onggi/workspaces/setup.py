@@ -7,7 +7,7 @@ from onggi import cancellation
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.errors import OnggiError
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 NAME = "setup"
 _POLL_SECONDS = 0.25

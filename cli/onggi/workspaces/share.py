@@ -3,7 +3,7 @@
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.errors import OnggiError
-from onggi.ui.output import listing
+from onggi.text import listing
 
 
 def check_owner(workspace: Workspace, action: str) -> None:

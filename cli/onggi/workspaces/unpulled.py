@@ -16,11 +16,11 @@ from onggi.conversations import helper as agents
 from onggi.errors import OnggiError
 from onggi.git.queries import reported
 from onggi.state import places
+from onggi.text import counted, listing, printable
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull.helper import Inventory, Remote, connect
 from onggi.transfer.pull.local_work import Holdings
-from onggi.ui.output import listing, printable, warn
-from onggi.workspaces.descriptions import counted
+from onggi.ui.reporter import warn
 from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import FILES, Section
 

@@ -25,7 +25,8 @@ from onggi.connection.box import handshake
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, UnreachableError
 from onggi.state.ssh_address import Address
-from onggi.ui import output
+from onggi.ui import reporter
+from onggi.ui.reporter import warn
 from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import state_directory
 
@@ -132,10 +133,10 @@ class Link:
 
     def _mention(self, answer: dict[str, Any]) -> None:
         if answer["version"] != (ours := version("onggi")):
-            output.warn(f"{self.address} has Onggi {answer['version']}, and this is {ours}")
+            warn(f"{self.address} has Onggi {answer['version']}, and this is {ours}")
         match answer:
             case {"logout": {"status": "warning", "detail": str(detail)}}:
-                output.warn(detail)
+                warn(detail)
 
     def _tell_ssh(self, order: str, *arguments: str) -> None:
         # With no config, whose own forwardings would be added.
@@ -161,4 +162,6 @@ class Link:
 
 def may_ask() -> bool:
     """Not in the SDK, and not behind a full-screen view, whose calls run on other threads."""
-    return not output.is_redirected() and threading.current_thread() is threading.main_thread()
+    return (
+        reporter.current().owns_terminal and threading.current_thread() is threading.main_thread()
+    )

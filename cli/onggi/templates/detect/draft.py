@@ -7,7 +7,7 @@ from typing import Any
 from onggi.templates.detect.findings import Findings
 from onggi.templates.policy import DENY_ALL, Policy, admits, denies
 from onggi.templates.yaml_editor import scalar
-from onggi.ui.output import printable
+from onggi.text import printable
 from onggi_schema.limits import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
 from onggi_schema.template_file import parse_template
 from onggi_schema.template_lookup import FILE_NAME

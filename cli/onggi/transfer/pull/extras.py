@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from onggi.text import counted, printable
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull import extras_journal, new_repositories, stash_guard, tree_writer
 from onggi.transfer.pull.attributes import Filters
@@ -20,8 +21,6 @@ from onggi.transfer.pull.helper import OUTDATED, News, Remote
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi.transfer.pull.remote_extras import Sidework, Tip
-from onggi.ui.output import printable
-from onggi.workspaces.descriptions import counted
 from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
 from onggi_common.trees import config, lfs, stashes

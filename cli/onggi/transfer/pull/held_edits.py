@@ -10,8 +10,8 @@ from pathlib import Path
 
 from onggi.credentials.secret_files import READ_BYTES, Credentials
 from onggi.errors import UsageError
+from onggi.text import listing
 from onggi.transfer.pull.outcome import Outcome
-from onggi.ui.output import listing
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, SKIP_WORKTREE
 from onggi_common.trees.state import FILES, Section

@@ -23,7 +23,7 @@ from onggi.transfer.pull.branches import head_commit
 from onggi.transfer.pull.journal_store import Entry
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.sync.gitignore_guard import holding_back
-from onggi.ui.output import warn
+from onggi.ui.reporter import warn
 from onggi_common.home.files import flush
 from onggi_common.home.flush import flush_folder, flush_paths
 from onggi_common.trees.files import Disk, digest, is_contained

@@ -35,7 +35,7 @@ from onggi.transfer.pull.outcome import Outcome, Report
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi.transfer.pull.sources import Sources
 from onggi.transfer.pull.working_tree import Committed, WorkingTree, read_ours
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import GITLINK, read_index, tips

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from onggi.ui.output import listing, printable
+from onggi.text import listing, printable
 from onggi_common.trees.state import FILES, Changes, parents
 
 # Among `refs`, this stands for the staged content that an undo or a redo took away.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
+from onggi.text import counted
 from onggi.transfer.baseline.record import Exchanged
-from onggi.workspaces.descriptions import counted
 from onggi_common.sync.names import LONGEST_PATH, is_name
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import Section

@@ -16,7 +16,7 @@ from pathlib import Path
 from onggi.state import folders, json_file
 from onggi.transfer.pull import journal_store
 from onggi.transfer.pull.journal_store import Entry
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import FILES, Section, save_record

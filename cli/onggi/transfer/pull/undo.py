@@ -29,7 +29,7 @@ from onggi.transfer.pull.branches import KEPT, short
 from onggi.transfer.pull.journal import Journal
 from onggi.transfer.pull.journal_store import Entry
 from onggi.transfer.pull.outcome import STAGED, Outcome, Report
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees import git
 from onggi_common.trees.files import DIRECTORY, digest

@@ -7,7 +7,7 @@ from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
 from onggi.transfer.push.prefetch import HeadStart
 from onggi.transfer.push.sender import send
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 
 PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 

@@ -15,6 +15,7 @@ from onggi.connection.child import Child
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
 from onggi.git.queries import reported
+from onggi.text import counted, listing
 from onggi.transfer import replies
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged, clones_share
@@ -26,9 +27,7 @@ from onggi.transfer.push.payload import Transfer
 from onggi.transfer.push.prefetch import HeadStart
 from onggi.transfer.push.survey import Survey
 from onggi.transfer.push.verification import verify_status, warn_of_filters, warn_of_loose_links
-from onggi.ui.output import listing, note, warn
-from onggi.ui.progress import transfer_progress
-from onggi.workspaces.descriptions import counted
+from onggi.ui.reporter import note, transfer_progress, warn
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference

@@ -18,7 +18,8 @@ from onggi.git.description import Description, describe, starting_points, with_i
 from onggi.git.ignored import Ignores
 from onggi.git.queries import reported, repository_root
 from onggi.git.uncommitted import Uncommitted
-from onggi.ui.output import listing
+from onggi.options import Option
+from onggi.text import listing
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import terminated
@@ -76,7 +77,9 @@ def survey(
         if found.dirty and not allow_dirty:
             raise UsageError(
                 f"The working tree has uncommitted changes:\n{listing(sorted(found.dirty))}\n"
-                "Commit them, or pass --allow-dirty to send them as they are."
+                "Commit them, or pass ",
+                Option.ALLOW_DIRTY,
+                " to send them as they are.",
             )
         if not force:
             _refuse_oversized(found)
@@ -161,7 +164,9 @@ class _Surveyor:
             raise UsageError(
                 "The rebase or merge under way has stashed edits that may hold secrets:\n"
                 f"{listing(sorted(secret))}\n"
-                "Finish or abort it first, or pass `--include GLOB` to send them."
+                "Finish or abort it first, or name them with ",
+                Option.INCLUDE,
+                " to send them.",
             )
 
     def add_plain_directory(self) -> None:
@@ -268,5 +273,7 @@ def _refuse_oversized(found: Survey) -> None:
         raise UsageError(
             f"This would send {sizes.total() / 1e9:,.1f} GB, over the limit of "
             f"{SIZE_LIMIT / 1e9:g} GB. The largest parts:\n{listing(largest)}\n"
-            "Have git ignore what is not needed, or pass --force to send it all."
+            "Have git ignore what is not needed, or pass ",
+            Option.FORCE,
+            " to send it all.",
         )

@@ -5,9 +5,10 @@ import stat
 
 from onggi.errors import OnggiError
 from onggi.git.description import Description
+from onggi.text import listing
 from onggi.transfer import replies
 from onggi.transfer.push.survey import Survey
-from onggi.ui.output import listing, warn
+from onggi.ui.reporter import warn
 from onggi_common.trees.files import LINK, Disk
 from onggi_common.trees.state import Section
 from onggi_common.trees.wire import nonsense

@@ -12,7 +12,8 @@ from pathlib import Path
 from onggi.credentials.held_back import is_ferment
 from onggi.git.ignored import Ignores
 from onggi.state import places, unignored
-from onggi.ui.output import listing, warn
+from onggi.text import listing
+from onggi.ui.reporter import warn
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold
 from onggi_common.trees.files import Disk

@@ -13,6 +13,7 @@ from onggi.errors import OnggiError, UsageError
 from onggi.git.ignored import Ignores
 from onggi.git.queries import reported
 from onggi.templates.guard import watching
+from onggi.text import listing as lines
 from onggi.transfer.baseline.synced_files import Exchanges, pair
 from onggi.transfer.locks import exclusive
 from onggi.transfer.sync import plan as planning
@@ -25,7 +26,6 @@ from onggi.transfer.sync.hasher import Hashing
 from onggi.transfer.sync.held_back import hold_back
 from onggi.transfer.sync.helper import Remote, connect
 from onggi.transfer.sync.summary import Summary, summarise
-from onggi.ui.output import listing as lines
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync import listing, placement
 from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing

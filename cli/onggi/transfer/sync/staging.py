@@ -17,7 +17,7 @@ from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError
 from onggi.transfer.rsync import follow_progress
 from onggi.transfer.sync.helper import complaint
-from onggi.ui.progress import transfer_progress
+from onggi.ui.reporter import transfer_progress
 from onggi_common.sync.placement import BASIS
 
 

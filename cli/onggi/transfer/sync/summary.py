@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 from onggi.credentials.held_back import notice
+from onggi.options import as_flag, spell
+from onggi.text import listing, printable
 from onggi.transfer.sync.plan import Plan
-from onggi.ui.output import listing, printable
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import has_git
 from onggi_common.sync.placement import Placed
@@ -61,7 +62,7 @@ class Summary:
             if names
         ]
         if self.held_back:
-            lines.append(notice(self.held_back))
+            lines.append(spell(notice(self.held_back), as_flag))
         counts = (
             f"{len(self.created)} created, {len(self.updated)} updated, "
             f"{len(self.deleted)} deleted ({decimal(self.size)})."

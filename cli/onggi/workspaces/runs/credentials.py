@@ -18,6 +18,7 @@ from onggi.credentials import model_keys
 from onggi.credentials.git_logins import DEFAULT_USER, Login, parse_remote
 from onggi.credentials.git_tokens import GitToken
 from onggi.errors import UsageError
+from onggi.options import Option
 from onggi_common.agents.interface import Place
 
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,299}")
@@ -36,7 +37,12 @@ class Credentials:
     def check(self) -> None:
         """All that can be told without the server."""
         if self.model_key_variable and not self.model_key:
-            raise UsageError("--model-key-env and --no-model-key contradict each other; drop one")
+            raise UsageError(
+                Option.MODEL_KEY_ENV,
+                " and ",
+                Option.NO_MODEL_KEY,
+                " contradict each other; drop one",
+            )
         if self.git_token_variable and not self.git_token:
             raise UsageError("--git-token-env and --no-git-token contradict each other; drop one")
         for name in (self.model_key_variable, self.git_token_variable):
@@ -62,7 +68,9 @@ class Credentials:
         if not self.git_token_variable:
             return None
         if not (remote := parse_remote(address or "")):
-            raise UsageError("--git-token-env needs a repository with an https or SSH address")
+            raise UsageError(
+                Option.GIT_TOKEN_ENV, " needs a repository with an https or SSH address"
+            )
         login = Login(remote.user or DEFAULT_USER, _value(self.git_token_variable))
         return GitToken(remote.host, login)
 
@@ -93,7 +101,10 @@ class Credentials:
         elif self.model_key_variable or (self.model_key and not (into or choice.description)):
             raise UsageError(
                 f"{choice.adapter.title} has no model to use; choose one in its settings, or give "
-                "its provider's key under the usual name, with --secret or --model-key-env"
+                "its provider's key under the usual name, with ",
+                Option.SECRET,
+                " or ",
+                Option.MODEL_KEY_ENV,
             )
         choice = replace(choice, access=access)
         keyed = set(held) if self.model_key or not access else {access.variable}
@@ -130,9 +141,13 @@ def parse_environment_secrets(options: Sequence[str]) -> dict[str, list[str]]:
 def _require_key(title: str, model: model_keys.Model, hosts: Sequence[str] | None) -> None:
     if hosts is None:
         raise UsageError(
-            f"{title} has no key for {model.host}. Name a variable that holds it with "
-            f"--model-key-env, or use a stored one with --secret {model.variable}; "
-            "pass --no-model-key if the model needs none"
+            f"{title} has no key for {model.host}. Name a variable that holds it with ",
+            Option.MODEL_KEY_ENV,
+            ", or use a stored one with ",
+            Option.SECRET,
+            f" {model.variable}; pass ",
+            Option.NO_MODEL_KEY,
+            " if the model needs none",
         )
     if model.host not in hosts:
         raise UsageError(

@@ -15,7 +15,7 @@ from onggi.errors import UsageError
 from onggi.git.queries import reported
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.locks import taking_turns
-from onggi.ui.output import note
+from onggi.ui.reporter import note
 from onggi.workspaces.runs.credentials import Credentials
 from onggi.workspaces.setup import NAME as SETUP
 from onggi.workspaces.setup import wait_for_setup

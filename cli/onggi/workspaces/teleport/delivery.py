@@ -22,7 +22,7 @@ from onggi.templates import accepted
 from onggi.transfer.push.prefetch import HeadStart
 from onggi.transfer.push.retry import send_resuming
 from onggi.transfer.push.survey import Survey
-from onggi.ui.output import is_redirected, note, warn
+from onggi.ui.reporter import note, warn
 from onggi.workspaces.creation import created
 from onggi.workspaces.setup import start_setup, wait_for_setup
 from onggi.workspaces.teleport.plan import Clone, Departure
@@ -245,10 +245,7 @@ def _send_tree(
 
     send_resuming(ahead, connect, workspace.id, cwd, new=new)
     if reasons := ahead.survey.reasons:
-        if is_redirected():  # A program does not show its progress, but must show this.
-            warn(notice(reasons, "include="))
-        else:
-            note(notice(reasons))
+        warn(*notice(reasons))
 
 
 @contextlib.contextmanager

@@ -12,14 +12,14 @@ from onggi.api.models import Workspace
 from onggi.conversations.upload import Passenger
 from onggi.credentials import git_tokens
 from onggi.credentials.user_secrets import Loans
-from onggi.emptiness import refuse_empty
-from onggi.errors import UsageError
+from onggi.errors import UsageError, refuse_empty
 from onggi.git import queries
+from onggi.options import Option
 from onggi.templates.load import locate_template, project_template
+from onggi.text import printable
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.locks import exclusive
 from onggi.transfer.push.survey import Survey, survey
-from onggi.ui.output import printable
 from onggi_common.sandbox import SANDBOX_HOME
 
 
@@ -69,7 +69,10 @@ def checked_clone(
     git_repo: str | None, branch: str | None, template: str | None, into: str | None
 ) -> Clone | None:
     """Refuses choices that are empty, or contradict each other."""
-    refuse_empty(git_repo=git_repo, branch=branch, template=template, workspace=into)
+    refuse_empty(Option.GIT_REPO, git_repo)
+    refuse_empty(Option.BRANCH, branch)
+    refuse_empty(Option.TEMPLATE, template)
+    refuse_empty(Option.WORKSPACE, into)
     if branch and not git_repo:
         raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
     if template and into is not None:
@@ -92,7 +95,7 @@ def prepare(
     force: bool = False,
     includes: Sequence[str] = (),
 ) -> Departure:
-    refuse_empty(include=includes)
+    refuse_empty(Option.INCLUDE, includes)
     template = project_template(directory)
     spec = template.to_spec() if template else {}
     if clone and includes:

@@ -7,7 +7,7 @@ from onggi.api.client import Client
 from onggi.templates import accepted
 from onggi.templates.guard import confirm_widening
 from onggi.templates.load import locate_template
-from onggi.ui.output import confirm, interactive, note
+from onggi.ui.reporter import confirm, interactive, note
 from onggi.workspaces.teleport.plan import Clone, Departure
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
-from onggi.acp import agents, first_start
+from onggi.acp import agents
 from onggi.acp.bridge import Site, way_home
 from onggi.acp.paths import Paths, spelling_of
 from onggi.api.client import Client
@@ -22,7 +22,7 @@ from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.git.queries import repository_root
 from onggi.transfer.locks import exclusive
 from onggi.ui.reporter import note, warn
-from onggi.workspaces.teleport import delivery, plan
+from onggi.workspaces.teleport import delivery, plan, resumable
 from onggi.workspaces.teleport.consent import clear
 
 _LOCK_PATIENCE_SECONDS = 300
@@ -74,15 +74,15 @@ class Project:
             if choice and not (into or options.command):
                 spec = with_translator(departure.spec, choice.adapter)
                 departure = replace(departure, spec=spec)
-            keeper = partial(first_start.begin, client, departure.root)
+            keeper = partial(resumable.begin, client, departure.root)
             delivering = delivery.deliver(
                 client, departure, into=into, command=options.command, keeper=keeper
             )
-            with first_start.carrying_on(client, into), delivering as made:
+            with resumable.carrying_on(client, into), delivering as made:
                 self._delivery = made
                 if choice and not options.command:
                     agents.install_translator(made, choice)
-                first_start.finish(made)
+                resumable.finish(made)
                 self._start()
         root = spelling_of(departure.root, Path(cwd))
         self._site = Site(made.workspace.name, Paths(root, departure.remote_directory, made.cwd))

@@ -21,16 +21,15 @@ from onggi.api.models import (
 )
 from onggi.connection.access import Access
 from onggi.connection.transport import Transport
-from onggi.editors import following
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.state.servers import Server, configured_server, saved_server
 from onggi.text import listing
-from onggi.workspaces import descriptions
+from onggi.workspaces import descriptions, ssh_hosts
 
 if TYPE_CHECKING:
     from onggi.api.runs import Runs
     from onggi.api.snapshots import Snapshots
-    from onggi.api.trash import Trash
+    from onggi.workspaces.trash import Trash
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
@@ -75,7 +74,7 @@ class Client:
 
     @cached_property
     def trash(self) -> "Trash":
-        from onggi.api.trash import Trash
+        from onggi.workspaces.trash import Trash
 
         return Trash(self._transport)
 
@@ -176,13 +175,13 @@ class Client:
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
         workspace = self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
-        return following.seen(self, workspace)
+        return ssh_hosts.seen(self, workspace)
 
     def fork(self, workspace_id: str, name: str, source: Workspace | Snapshot) -> Workspace:
         """Start making a copy of something on this server."""
         kind = "fromSnapshot" if isinstance(source, Snapshot) else "fromWorkspace"
         workspace = self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
-        return following.seen(self, workspace)
+        return ssh_hosts.seen(self, workspace)
 
     def wake(
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
@@ -226,7 +225,7 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Workspace:
         body = {"name": name, "directory": directory} | _tagged(tags)
-        return following.seen(self, self._workspace("PATCH", workspace_id, json=body))
+        return ssh_hosts.seen(self, self._workspace("PATCH", workspace_id, json=body))
 
     def delete(
         self,
@@ -247,7 +246,7 @@ class Client:
             self.trash.days()  # a server that has no trash would destroy it
         params = {"purge": purge, "onlyUnused": only_unused, "disposable": disposable}
         reply = self._request("DELETE", path, params=params)
-        following.gone(self, workspace_id)
+        ssh_hosts.gone(self, workspace_id)
         if not for_good and reply["trashed"]:
             self.trash.note(workspace_id)
             self.trash.forget_purged()
@@ -263,7 +262,7 @@ class Client:
 
     def restore(self, workspace_id: str) -> Workspace:
         """Take it out of the trash, asleep. The name gets a number if it is taken."""
-        return following.seen(self, self._workspace("POST", f"{workspace_id}:restore"))
+        return ssh_hosts.seen(self, self._workspace("POST", f"{workspace_id}:restore"))
 
     def shares(self, workspace_id: str) -> list[Share]:
         reply = self._request("GET", f"/v1/workspaces/{workspace_id}/shares")
@@ -277,7 +276,7 @@ class Client:
 
     def transfer(self, workspace_id: str, user: str) -> None:
         self._request("POST", f"/v1/workspaces/{workspace_id}:transfer", json={"user": user})
-        following.gone(self, workspace_id)
+        ssh_hosts.gone(self, workspace_id)
 
     def host_key(self, workspace_id: str, *, present: bool = False) -> str:
         """The SSH host key. `present` wakes the workspace and has its SSH server use the key."""

@@ -10,10 +10,10 @@ from typing import Any, Literal, TypeVar
 
 from onggi import cancellation
 from onggi.api.run_models import Batch, Event, Run, UsageRow
-from onggi.api.trash import Trash
 from onggi.connection.transport import Transport
 from onggi.errors import UnreachableError, UsageError
 from onggi.ui.reporter import note
+from onggi.workspaces.trash import Trash
 
 _WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
 _START_SECONDS = 900  # a start or a resumption wakes the workspace

@@ -15,7 +15,8 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     from urllib.parse import quote
 
     from onggi.api.client import Client
-    from onggi.editors import environment, hosts, listing, user_config
+    from onggi.editors import environment, host_list
+    from onggi.state import ssh_config, ssh_hosts
 
     if not (program := shutil.which("code")):
         raise OnggiError(
@@ -27,13 +28,13 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     workspace = client.find(ref)
     note("Remote-SSH lets a sandbox run programs on this machine. Open only what you trust.")
     if not include(yes=yes):
-        raise UsageError(f"VS Code needs the hosts in {user_config.path()}; pass --yes to add them")
-    host = listing.add(client, workspace)
-    user_config.refuse_leaks(host.alias)
+        raise UsageError(f"VS Code needs the hosts in {ssh_config.path()}; pass --yes to add them")
+    host = host_list.add(client, workspace)
+    ssh_config.refuse_leaks(host.alias)
     # VS Code would give up on a slow wake, and hide the reason for a failed one.
     client.wake(workspace.id, note)
     client.host_key(workspace.id, present=True)
-    with hosts.editing() as book:
+    with ssh_hosts.editing() as book:
         book.variables = environment.captured()
     note(f"Opening {workspace.name} as the host {host.alias}…")
     folder = f"vscode-remote://ssh-remote+{host.alias}{quote(workspace.directory)}"

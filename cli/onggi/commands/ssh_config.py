@@ -18,16 +18,18 @@ def ssh_config(
     as_json: Json = False,
 ) -> None:
     """Give each workspace an ssh host, onggi-NAME, for ssh, scp, rsync, git and editors."""
-    from onggi.editors import hosts, listing, user_config
+    from onggi.editors import host_list
+    from onggi.state import ssh_config as user_config
+    from onggi.state import ssh_hosts
 
     if remove:
         _remove()
         return
-    found = listing.refresh()
+    found = host_list.refresh()
     if not include(yes=yes):
         note(
             f"{user_config.path()} was not changed. To use the hosts, run `onggi ssh-config --yes`"
-            f" or make this its first line:\n  {user_config.include_line(hosts.config_path())}"
+            f" or make this its first line:\n  {user_config.include_line(ssh_hosts.config_path())}"
         )
     if as_json:
         keys = ("name", "server", "workspace")
@@ -40,12 +42,14 @@ def ssh_config(
 
 def include(*, yes: bool) -> bool:
     """Whether ssh reads our hosts now."""
-    from onggi.editors import hosts, listing, user_config
+    from onggi.editors import host_list
+    from onggi.state import ssh_config as user_config
+    from onggi.state import ssh_hosts
     from onggi.state.servers import EMBEDDED
 
-    if (address := listing.current_address()) not in (EMBEDDED, *listing.saved_addresses()):
+    if (address := host_list.current_address()) not in (EMBEDDED, *host_list.saved_addresses()):
         warn(f"outside this shell, ssh has no key for {address}; `onggi login {address}` saves it")
-    path, included = user_config.path(), hosts.config_path()
+    path, included = user_config.path(), ssh_hosts.config_path()
     if user_config.with_ours(text := user_config.content(), included) == text:
         return True
     try:
@@ -67,9 +71,10 @@ def include(*, yes: bool) -> bool:
 def _remove() -> None:
     import shutil
 
-    from onggi.editors import hosts, user_config
+    from onggi.state import ssh_config as user_config
+    from onggi.state import ssh_hosts
 
-    text, included = user_config.content(), hosts.config_path()
+    text, included = user_config.content(), ssh_hosts.config_path()
     if (theirs := user_config.without_ours(text, included)) != text:
         user_config.write(theirs)
     if included.parent.exists():

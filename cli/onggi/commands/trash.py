@@ -66,7 +66,7 @@ def _owned(client: "Client", ref: str) -> Workspace:
 
 
 def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
-    from onggi.api.trash import ambiguous
+    from onggi.workspaces.trash import ambiguous
 
     if not (trashed := client.trash.matching(ref)):
         return _owned(client, ref)

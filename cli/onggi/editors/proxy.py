@@ -8,8 +8,9 @@ from pathlib import Path
 
 from onggi.connection import embedded, tunnel
 from onggi.connection.access import Access
-from onggi.editors import environment, hosts, user_config
+from onggi.editors import environment
 from onggi.errors import ApiError, OnggiError
+from onggi.state import ssh_config, ssh_hosts
 from onggi.state.servers import EMBEDDED
 from onggi.text import printable
 from onggi.ui import reporter
@@ -17,19 +18,19 @@ from onggi.ui.stderr_reporter import StderrReporter
 
 
 def _access(record: Path, alias: str) -> Access:
-    from onggi.editors import listing
+    from onggi.editors import host_list
 
-    book = hosts.read(record)
+    book = ssh_hosts.read(record)
     if not (host := next((each for each in book.hosts if each.alias == alias), None)):
         raise OnggiError(f"there is no host {alias}; run `onggi ssh-config`")
     lacking = environment.restore(book.variables)
-    user_config.refuse_leaks(alias)
+    ssh_config.refuse_leaks(alias)
     if lacking and host.server == EMBEDDED and not embedded.answers():
         raise OnggiError(
             f"the embedded controller is stopped, and needs {', '.join(lacking)} from your shell. "
             "Run `onggi remote-sessions` there first"
         )
-    client = listing.client_for(host.server)
+    client = host_list.client_for(host.server)
     try:
         key = client.host_key(host.workspace, present=True)
     except ApiError as error:

@@ -14,9 +14,12 @@ from onggi.api.models import Workspace
 from onggi.commands.code import code
 from onggi.commands.ssh_config import include, ssh_config
 from onggi.connection.access import Access
-from onggi.editors import environment, following, hosts, listing, proxy, user_config
+from onggi.editors import environment, host_list, proxy
 from onggi.errors import OnggiError, UnreachableError
 from onggi.state import servers
+from onggi.state import ssh_config as user_config
+from onggi.state import ssh_hosts as hosts
+from onggi.workspaces import ssh_hosts
 
 KEY = "ssh-ed25519 " + "A" * 68
 INCLUDED = Path("/some where/config")
@@ -58,7 +61,7 @@ class Server:
 
 
 def aliases():
-    return {host.alias: host.workspace[0] for host in hosts.read(following.record_path()).hosts}
+    return {host.alias: host.workspace[0] for host in hosts.read(ssh_hosts.record_path()).hosts}
 
 
 def settings(alias):
@@ -83,23 +86,23 @@ def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypa
     user_config.path().write_text("Host onggi-box\n")
     two = Server(TWO, workspace("2", "app"), workspace("3", "box"))
     one = Server(ONE, workspace("1", "App"), workspace("4", "seen", "watcher"))
-    monkeypatch.setattr(listing, "client_for", {ONE: one, TWO: two}.get)
-    following.seen(one, one.listed[0])
-    assert not following.record_path().parent.exists()
+    monkeypatch.setattr(host_list, "client_for", {ONE: one, TWO: two}.get)
+    ssh_hosts.seen(one, one.listed[0])
+    assert not ssh_hosts.record_path().parent.exists()
 
-    listing.refresh()
+    host_list.refresh()
     first = {"onggi-app": "1", "onggi-app-22222222": "2", "onggi-box-33333333": "3"}
     assert aliases() == first
 
     one.listed.append(workspace("0", "app", "guest"))
     two.listed = None
-    listing.refresh()
+    host_list.refresh()
     assert aliases() == first | {"onggi-app-00000000": "0"}
     assert f"the hosts of {TWO} were not updated" in capsys.readouterr().err
 
-    following.seen(one, workspace("1", "Café\nProxyCommand x"))
-    following.gone(two, "3" * 8)
-    following.seen(SimpleNamespace(address="https://unsaved.test"), workspace("5", "other"))
+    ssh_hosts.seen(one, workspace("1", "Café\nProxyCommand x"))
+    ssh_hosts.gone(two, "3" * 8)
+    ssh_hosts.seen(SimpleNamespace(address="https://unsaved.test"), workspace("5", "other"))
     assert aliases() == {
         "onggi-cafe-proxycommand-x": "1",
         "onggi-app-00000000": "0",
@@ -146,7 +149,7 @@ def test_the_users_file_changes_only_with_consent_and_keeps_its_links(home):
 
     ssh_config(remove=True)
     assert twin.read_bytes() == theirs
-    assert not following.record_path().parent.exists()
+    assert not ssh_hosts.record_path().parent.exists()
 
 
 def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch):
@@ -181,7 +184,7 @@ def test_a_leak_under_a_narrow_pattern_is_refused_for_its_host(home, monkeypatch
     user_config.write(user_config.content() + f"{scope}\n{leak}\n".encode())
     monkeypatch.setattr(environment, "restore", lambda variables: [])
     with pytest.raises(OnggiError, match=f"onggi-my-app {leak.split()[0]}"):
-        proxy._access(following.record_path(), "onggi-my-app")
+        proxy._access(ssh_hosts.record_path(), "onggi-my-app")
     user_config.refuse_leaks("onggi-other")
 
 
@@ -210,7 +213,7 @@ def test_no_credential_of_the_shell_is_kept(home, monkeypatch):
 
 
 def test_the_proxy_command_loads_no_command_line():
-    program = "import sys, onggi.editors.proxy, onggi.editors.listing; print(*sys.modules)"
+    program = "import sys, onggi.editors.proxy, onggi.editors.host_list; print(*sys.modules)"
     program = f"import sys; sys.modules['httpx._main'] = None; {program}"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert {"typer", "rich", "pydantic", "onggi.sdk"}.isdisjoint(loaded)

@@ -12,8 +12,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from onggi.editors.following import record_path
 from onggi.errors import OnggiError
+from onggi.workspaces.ssh_hosts import record_path
 
 _MARK = b"# Added by `onggi ssh-config`"
 _BOM = b"\xef\xbb\xbf"

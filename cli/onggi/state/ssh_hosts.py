@@ -15,8 +15,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onggi.editors.following import record_path
 from onggi.errors import OnggiError, UsageError
+from onggi.workspaces.ssh_hosts import record_path
 from onggi_common.home.files import holding, replace_privately
 from onggi_common.sandbox import GUEST_VARIABLE
 

@@ -23,19 +23,19 @@ def record_path() -> Path:
 
 def seen(client: "Client", workspace: Workspace) -> Workspace:
     if _wanted():
-        from onggi.editors import listing
+        from onggi.editors import host_list
 
         with _only_warning():
-            if client.address in listing.addresses():
-                listing.add(client, workspace)
+            if client.address in host_list.addresses():
+                host_list.add(client, workspace)
     return workspace
 
 
 def gone(client: "Client", workspace_id: str) -> None:
     if _wanted():
-        from onggi.editors import hosts
+        from onggi.state import ssh_hosts
 
-        with _only_warning(), hosts.editing() as book:
+        with _only_warning(), ssh_hosts.editing() as book:
             book.drop(client.address, {workspace_id})
 
 

@@ -6,12 +6,12 @@ import os
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection import embedded
-from onggi.editors import environment, hosts, user_config
-from onggi.editors.following import record_path
-from onggi.editors.hosts import Host
+from onggi.editors import environment
 from onggi.errors import OnggiError
-from onggi.state import servers
+from onggi.state import servers, ssh_config, ssh_hosts
+from onggi.state.ssh_hosts import Host
 from onggi.ui.reporter import warn
+from onggi.workspaces.ssh_hosts import record_path
 
 
 def current_address() -> str:
@@ -35,11 +35,11 @@ def client_for(address: str) -> Client:
 
 
 def add(client: Client, workspace: Workspace) -> Host:
-    known = hosts.read(record_path()).find(client.address, workspace.id)
+    known = ssh_hosts.read(record_path()).find(client.address, workspace.id)
     key = known.key if known else client.host_key(workspace.id)
     guest = _guest_in(client, workspace)
-    with hosts.editing() as book:
-        avoid = user_config.own_aliases()
+    with ssh_hosts.editing() as book:
+        avoid = ssh_config.own_aliases()
         return book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
 
 
@@ -56,14 +56,14 @@ def refresh() -> list[Host]:
                 _refresh(client)
         except OnggiError as error:
             warn(f"the hosts of {address} were not updated: {error}")
-    with hosts.editing() as book:
+    with ssh_hosts.editing() as book:
         book.hosts = [each for each in book.hosts if each.server in (*wanted, servers.EMBEDDED)]
         book.variables = environment.captured()
     return book.hosts
 
 
 def _refresh(client: Client) -> None:
-    before = {each.workspace for each in hosts.read(record_path()).hosts}
+    before = {each.workspace for each in ssh_hosts.read(record_path()).hosts}
     usable = [
         each
         for each in client.workspaces(quick=True)
@@ -72,8 +72,8 @@ def _refresh(client: Client) -> None:
     usable.sort(key=lambda each: (each.role != "owner", each.created_at))
     keys = [client.host_key(each.id) for each in usable]
     guests = [_guest_in(client, each) for each in usable]
-    avoid = user_config.own_aliases()
-    with hosts.editing() as book:
+    avoid = ssh_config.own_aliases()
+    with ssh_hosts.editing() as book:
         book.drop(client.address, before - {each.id for each in usable})
         for workspace, key, guest in zip(usable, keys, guests, strict=True):
             book.put(client.address, workspace.id, workspace.name, key, avoid, guest)

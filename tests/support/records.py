@@ -1,12 +1,15 @@
 """Pulls into any directory of the laptop of `tests.support.trees`, found as `onggi pull` does."""
 
+from types import SimpleNamespace
+
 from onggi.transfer.pull import first_base, merge
 from onggi.workspaces.pull import tree_of
 from onggi.workspaces.teleport import plan
+from onggi.workspaces.teleport.request import Source
 from onggi_common.home.paths import state_directory
 from tests.support.trees import WORKSPACE
 
-SERVER = "https://onggi.test"
+CLIENT = SimpleNamespace(transport=SimpleNamespace(address="https://onggi.test"))
 
 
 def pull_here(ends):
@@ -18,7 +21,7 @@ def pull_here(ends):
 
 
 def teleport_here(ends):
-    with plan.locked(ends.local, None):
+    with plan.locked(Source(ends.local)):
         return ends.teleport()
 
 

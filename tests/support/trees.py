@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from onggi.transfer.push import payload
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.sender import send
 from onggi.transfer.push.survey import survey
 from tests.support.repositories import GIT_ENVIRONMENT, commit, git, make_repository, write_files
@@ -101,8 +101,8 @@ class Ends:
         return found
 
     def send(self, found, workspace=WORKSPACE):
-        with HeadStart(found) as ahead:
-            send(ahead, self.ssh, workspace, str(self.remote))
+        with Prefetch(found) as prefetch:
+            send(prefetch, self.ssh, workspace, str(self.remote))
 
     def assert_same(self, inside="."):
         views = "\n".join((f"cd {inside}", *VIEWS))

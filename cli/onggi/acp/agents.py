@@ -4,40 +4,42 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from onggi.api.client import Client
 from onggi.connection.ssh import Ssh
 from onggi.conversations.helper import connect
-from onggi.conversations.selection import Choice, Wish, choose
+from onggi.conversations.selection import AgentOptions, SelectedAgent, select_agent
 from onggi.errors import OnggiError, UsageError
 from onggi.options import Option
-from onggi.workspaces.teleport.delivery import Delivery
 from onggi_common.agents.interface import Place
 
 _DEFAULT = "kimchi"
 
 
-def chosen(name: str | None, directory: Path, command: Sequence[str]) -> Choice | None:
+def chosen(name: str | None, directory: Path, command: Sequence[str]) -> SelectedAgent | None:
     """With a command, a named agent only gives its install, settings and key."""
-    choice = choose(Wish(name or (None if command else _DEFAULT), fresh=True), directory, command)
-    if choice and not (command or _acp_command(choice)):
+    agent = select_agent(
+        AgentOptions(name or (None if command else _DEFAULT), fresh=True), directory, command
+    )
+    if agent and not (command or _acp_command(agent)):
         raise UsageError(
-            f"{choice.adapter.title} has no ACP mode; put a command for it ", Option.COMMAND
+            f"{agent.adapter.title} has no ACP mode; put a command for it ", Option.COMMAND
         )
-    return choice
+    return agent
 
 
-def install_translator(delivery: Delivery, choice: Choice) -> None:
-    if not (dependencies := choice.adapter.acp_dependencies):
+def install_translator(client: Client, workspace_id: str, agent: SelectedAgent) -> None:
+    if not (dependencies := agent.adapter.acp_dependencies):
         return
-    program, access = _acp_command(choice)[0], delivery.client.access(delivery.workspace.id)
+    program, access = _acp_command(agent)[0], client.access(workspace_id)
     with Ssh(access, transfer=True) as ssh, connect(ssh) as remote:
-        agent = [choice.adapter.name, None]
-        reply = remote.ask("ready", agent=agent, program=program, dependencies=dependencies)
+        named = [agent.adapter.name, None]
+        reply = remote.ask("ready", agent=named, program=program, dependencies=dependencies)
     if problem := reply.text("problem"):
         raise OnggiError(
-            f"{choice.adapter.title} needs {program} to speak ACP, but {problem}\n"
+            f"{agent.adapter.title} needs {program} to speak ACP, but {problem}\n"
             f"Add {dependencies[0]} to the template's `dependencies`, and make a new workspace."
         )
 
 
-def _acp_command(choice: Choice) -> list[str]:
-    return choice.adapter.acp_command(Place(Path.home(), choice.cwd, os.environ)) or []
+def _acp_command(agent: SelectedAgent) -> list[str]:
+    return agent.adapter.acp_command(Place(Path.home(), agent.cwd, os.environ)) or []

@@ -3,12 +3,10 @@
 Every call blocks. The tree goes as in any later teleport, so what changed only there stays.
 """
 
-import contextlib
-import time
 import uuid
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from onggi.acp import agents
@@ -17,15 +15,16 @@ from onggi.acp.paths import Paths, spelling_of
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection.access import Access
-from onggi.conversations.translators import with_translator
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.git.queries import repository_root
-from onggi.transfer.locks import exclusive
+from onggi.transfer.locks import taking_turns
 from onggi.ui.reporter import note, warn
-from onggi.workspaces.teleport import delivery, plan, resumable
-from onggi.workspaces.teleport.consent import clear
-
-_LOCK_PATIENCE_SECONDS = 300
+from onggi.workspaces import lookup
+from onggi.workspaces.teleport import resumable
+from onggi.workspaces.teleport.delivery import Delivery
+from onggi.workspaces.teleport.named_credentials import NamedCredentials
+from onggi.workspaces.teleport.operation import teleport
+from onggi.workspaces.teleport.plan import destination
+from onggi.workspaces.teleport.request import Consent, Source, TeleportRequest
 
 
 @dataclass(frozen=True)
@@ -44,7 +43,7 @@ class Project:
         self._site: Site | None = None
         self._session: str | None = None
         self._directory: Path
-        self._delivery: delivery.Delivery
+        self._delivery: Delivery
 
     @cached_property
     def _client(self) -> Client:
@@ -58,41 +57,33 @@ class Project:
             raise UsageError(f"{cwd} is not the absolute path of a directory on this machine")
         self._directory = directory = Path(cwd).resolve()
         client, options = self._client, self._options
-        choice = agents.chosen(options.agent, directory, options.command)
-        with self._tree() as departure:
-            into = self._workspace(departure)
-            departure = departure.into(into)
-            departure = clear(
-                client,
-                departure,
-                directory,
-                choice,
-                into=into,
-                yes=options.yes,
-                git_token=options.git_token,
-            )
-            if choice and not (into or options.command):
-                spec = with_translator(departure.spec, choice.adapter)
-                departure = replace(departure, spec=spec)
-            keeper = partial(resumable.begin, client, departure.root)
-            delivering = delivery.deliver(
-                client, departure, into=into, command=options.command, keeper=keeper
-            )
-            with resumable.carrying_on(client, into), delivering as made:
-                self._delivery = made
-                if choice and not options.command:
-                    agents.install_translator(made, choice)
-                resumable.finish(made)
-                self._start()
-        root = spelling_of(departure.root, Path(cwd))
-        self._site = Site(made.workspace.name, Paths(root, departure.remote_directory, made.cwd))
+        agent = agents.chosen(options.agent, directory, options.command)
+        request = TeleportRequest(
+            Source(directory, options.workspace, allow_dirty=True),
+            Consent.to_everything(options.yes),
+            NamedCredentials(git_token=options.git_token),
+            command=options.command,
+            select_agent=lambda: agent,
+            reuse=self._last_workspace,
+            acp=True,
+            resumable=True,
+        )
+        # An editor may start several bridges at once, so each waits for the tree's lock.
+        with taking_turns(), teleport(client, request) as made:
+            self._delivery, plan = made, made.plan
+            if agent and not options.command:
+                agents.install_translator(client, made.workspace.id, agent)
+            resumable.finish(client, made.workspace, plan.setup_directory)
+            self._start()
+        root = spelling_of(plan.root, Path(cwd))
+        self._site = Site(made.workspace.name, Paths(root, plan.remote_directory, made.cwd))
         note(way_home(made.workspace.name))
         return self._site
 
     def refresh(self) -> None:
         """Send what was edited here since the last turn."""
-        into = self._client.find(self._delivery.workspace.id)
-        with self._tree() as departure, delivery.deliver(self._client, departure, into=into):
+        source = Source(self._directory, self._delivery.workspace.id, allow_dirty=True)
+        with taking_turns(), teleport(self._client, TeleportRequest(source, consent=None)):
             pass
 
     def reach(self, anew: bool) -> tuple[Access, str]:
@@ -110,13 +101,10 @@ class Project:
             if not (isinstance(error, ApiError) and error.status == 404):
                 warn(f"the agent was left running: {error}")
 
-    def _workspace(self, departure: plan.Departure) -> Workspace | None:
-        if self._options.workspace is not None:
-            return self._client.find(self._options.workspace)
-        last = self._client.last_workspace(departure.root)
-        # It may be that of a folder above, or of a clone, whose `pull` must keep its meaning.
-        there = departure.into(last).remote_directory
-        ours = last and last.directory == there and last.status != "deleting"
+    def _last_workspace(self, root: Path) -> Workspace | None:
+        last = lookup.last_workspace(self._client, root)
+        # It may belong to a folder above, or to a clone, whose `pull` must keep its meaning.
+        ours = last and last.directory == destination(root, last) and last.status != "deleting"
         return last if ours else None
 
     def _start(self) -> None:
@@ -133,19 +121,3 @@ class Project:
             agent_mode="ACP",
             yolo=self._options.yolo,
         )
-
-    @contextlib.contextmanager
-    def _tree(self) -> Iterator[plan.Departure]:
-        """Waits its turn, as an editor may start several bridges at once."""
-        root = repository_root(self._directory) or self._directory
-        deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-        with contextlib.ExitStack() as held:
-            while True:
-                try:
-                    held.enter_context(exclusive(root))
-                    break
-                except OnggiError:
-                    if time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.1)
-            yield plan.prepare(self._directory, allow_dirty=True)

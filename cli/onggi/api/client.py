@@ -1,4 +1,7 @@
-"""The SDK's client: one method for each thing that a server can do."""
+"""The client of the HTTP API, with one method for each thing that a server can do.
+
+It keeps no record on this machine. The use cases in `onggi.workspaces` do that around its calls.
+"""
 
 import json
 import re
@@ -23,13 +26,11 @@ from onggi.connection.access import Access
 from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.state.servers import Server, configured_server, saved_server
-from onggi.text import listing
-from onggi.workspaces import descriptions, ssh_hosts
+from onggi.ui.reporter import warn
 
 if TYPE_CHECKING:
     from onggi.api.runs import Runs
     from onggi.api.snapshots import Snapshots
-    from onggi.workspaces.trash import Trash
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
@@ -48,38 +49,32 @@ class Client:
         """
         server = (server or configured_server()) if saved is None else saved_server(saved)
         self.address = server.url if server else "embedded"  # as `saved` takes it
-        self._transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
-        self._request = self._transport.request
+        self.transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
+        self._request = self.transport.request
         self._introduced: set[str] = set()  # The workspaces that know the user's name for git.
 
     @property
     def embedded(self) -> bool:
-        return self._transport.embedded
+        return self.transport.embedded
 
     @property
     def server_name(self) -> str:
-        return "this machine" if self.embedded else self._transport.address
+        return "this machine" if self.embedded else self.transport.address
 
     @cached_property
     def runs(self) -> "Runs":
         from onggi.api.runs import Runs
 
-        return Runs(self._transport)
+        return Runs(self.transport)
 
     @cached_property
     def snapshots(self) -> "Snapshots":
         from onggi.api.snapshots import Snapshots
 
-        return Snapshots(self._transport)
-
-    @cached_property
-    def trash(self) -> "Trash":
-        from onggi.workspaces.trash import Trash
-
-        return Trash(self._transport)
+        return Snapshots(self.transport)
 
     def close(self) -> None:
-        self._transport.close()
+        self.transport.close()
 
     def whoami(self) -> dict[str, str]:
         return dict(self._request("GET", "/v1/me"))
@@ -100,65 +95,17 @@ class Client:
             if not (cursor := page["nextPageCursor"]):
                 return found
 
-    def find(self, reference: str | None = None) -> Workspace:
-        """By id, name or the start of an id; without one, this directory's last workspace."""
-        if reference is not None:
-            try:
-                reply = self._request("GET", "/v1/workspaces:find", params={"ref": reference})
-            except ApiError as error:
-                if error.status == 404 and (advice := self.trash.advice_on(reference)):
-                    raise ApiError(404, advice) from None
-                raise
-            return Workspace.from_reply(reply)
-        if workspace := self.last_workspace(Path.cwd()):
-            return workspace
-        from onggi.state import directories
+    def find(self, reference: str) -> Workspace:
+        """`reference` is an id, a name or the start of an id."""
+        reply = self._request("GET", "/v1/workspaces:find", params={"ref": reference})
+        return Workspace.from_reply(reply)
 
-        earlier = directories.recall_all(self._transport.address, Path.cwd())
-        advice = self.trash.advice_after(earlier)
-        if others := [f"{each.id[:8]}  {each.name}" for each in self._others_at(Path.cwd())]:
-            advice = f"{advice or '.'}\nThese have its tree, and may hold work:\n{listing(others)}"
-        raise UsageError(
-            "this directory has no workspace; run `onggi teleport`, "
-            f"or name one from `onggi remote-sessions`{advice}"
-        )
-
-    def _others_at(self, directory: Path) -> list[Workspace]:
-        """Such as a fork, or one that `run --rm` kept, which a command means only by name."""
-        from onggi.git.queries import repository_root
-        from onggi.transfer.baseline.record import Exchanged
-
-        trees = Exchanged.all_at(repository_root(directory) or directory)
-        ids = {each.workspace_id for each in trees}
-        return [each for each in self.workspaces(quick=True) if each.id in ids] if ids else []
+    def get(self, workspace_id: str) -> Workspace:
+        return self._workspace("GET", workspace_id)
 
     def look_at(self, workspace_id: str) -> Workspace:
-        """With what is running in it now as `held_awake_by`. A listing's is some seconds old."""
+        """Like `get`, but asks the sandbox now for `held_awake_by`, which is otherwise cached."""
         return self._workspace("GET", workspace_id, params={"now": True})
-
-    def last_workspace(self, directory: Path) -> Workspace | None:
-        """The newest that has not been deleted."""
-        from onggi.state import directories
-
-        for workspace_id in directories.recall_all(self._transport.address, directory):
-            try:
-                return self._workspace("GET", workspace_id)
-            except ApiError as error:
-                if error.status != 404:
-                    raise
-                self.trash.note(workspace_id)
-        return None
-
-    def directory_of(self, workspace_id: str) -> Path | None:
-        """The directory on this machine that was last teleported to the workspace."""
-        from onggi.state import directories
-
-        return directories.origin(self._transport.address, workspace_id)
-
-    def remember(self, directory: Path, workspace_id: str) -> None:
-        from onggi.state import directories
-
-        directories.remember(self._transport.address, directory, workspace_id)
 
     def create(
         self,
@@ -174,14 +121,12 @@ class Client:
         """Start making a workspace. The name gets a number if it is taken."""
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
-        workspace = self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
-        return ssh_hosts.seen(self, workspace)
+        return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
     def fork(self, workspace_id: str, name: str, source: Workspace | Snapshot) -> Workspace:
         """Start making a copy of something on this server."""
         kind = "fromSnapshot" if isinstance(source, Snapshot) else "fromWorkspace"
-        workspace = self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
-        return ssh_hosts.seen(self, workspace)
+        return self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
 
     def wake(
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
@@ -190,7 +135,7 @@ class Client:
         params, said = _POLL if wait else {}, ""
         workspace = self._workspace("POST", f"{workspace_id}:wake", params=params)
         if report and workspace.ended_processes:
-            report(descriptions.ended_by_stop(workspace))
+            report(workspace.stop_notice())
         if not wait:
             return workspace
         while workspace.status == "starting":
@@ -225,7 +170,7 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Workspace:
         body = {"name": name, "directory": directory} | _tagged(tags)
-        return ssh_hosts.seen(self, self._workspace("PATCH", workspace_id, json=body))
+        return self._workspace("PATCH", workspace_id, json=body)
 
     def delete(
         self,
@@ -234,35 +179,42 @@ class Client:
         purge: bool = False,
         only_unused: bool = False,
         disposable: bool = False,
-        wait: bool = True,
     ) -> TrashedWorkspace | None:
-        """Move it to the trash. Gives None if it is gone for good, as with `purge`.
+        """Moves it to the trash. Gives None if it goes for good, as with `purge`.
 
         `only_unused` purges it unless anything has run in it. `disposable` is for a program that
-        has saved its work: the trash holds fewer such.
+        has saved its work: the trash holds fewer such workspaces.
         """
-        path, for_good = f"/v1/workspaces/{workspace_id}", purge or only_unused
-        if not for_good:
-            self.trash.days()  # a server that has no trash would destroy it
         params = {"purge": purge, "onlyUnused": only_unused, "disposable": disposable}
-        reply = self._request("DELETE", path, params=params)
-        ssh_hosts.gone(self, workspace_id)
-        if not for_good and reply["trashed"]:
-            self.trash.note(workspace_id)
-            self.trash.forget_purged()
-            return TrashedWorkspace.from_reply(reply["trashed"])
-        self.trash.forget(workspace_id)
+        reply = self._request("DELETE", f"/v1/workspaces/{workspace_id}", params=params)
+        trashed = not (purge or only_unused) and reply["trashed"]
+        return TrashedWorkspace.from_reply(trashed) if trashed else None
+
+    def wait_until_gone(self, workspace_id: str) -> None:
         try:
-            while wait:
-                self._request("GET", path, params=_POLL)
+            while True:
+                self._request("GET", f"/v1/workspaces/{workspace_id}", params=_POLL)
         except ApiError as error:
             if error.status != 404:
                 raise
-        return None
+
+    def trashed(self) -> list[TrashedWorkspace]:
+        """The newest comes first."""
+        items = self._request("GET", "/v1/trash")["items"]
+        return [TrashedWorkspace.from_reply(each) for each in items]
+
+    def trash_days(self) -> float:
+        """Gives how long the server would keep a workspace that was deleted now."""
+        return float(self._request("GET", "/v1/trash")["days"])
+
+    def purged_among(self, workspace_ids: Sequence[str]) -> set[str]:
+        reply = self._request("POST", "/v1/trash:findPurged", json={"ids": workspace_ids})
+        # A server is believed only about the workspaces that it was asked about.
+        return set(workspace_ids).intersection(reply["ids"])
 
     def restore(self, workspace_id: str) -> Workspace:
         """Take it out of the trash, asleep. The name gets a number if it is taken."""
-        return ssh_hosts.seen(self, self._workspace("POST", f"{workspace_id}:restore"))
+        return self._workspace("POST", f"{workspace_id}:restore")
 
     def shares(self, workspace_id: str) -> list[Share]:
         reply = self._request("GET", f"/v1/workspaces/{workspace_id}/shares")
@@ -276,7 +228,6 @@ class Client:
 
     def transfer(self, workspace_id: str, user: str) -> None:
         self._request("POST", f"/v1/workspaces/{workspace_id}:transfer", json={"user": user})
-        ssh_hosts.gone(self, workspace_id)
 
     def host_key(self, workspace_id: str, *, present: bool = False) -> str:
         """The SSH host key. `present` wakes the workspace and has its SSH server use the key."""
@@ -351,13 +302,24 @@ class Client:
         path = f"{_PROTOCOL}/workspace-tokens:exchange"
         reply = self._request("POST", path, json={"workspaceId": workspace_id})
         if reply.get("wantsAuthor") and workspace_id not in self._introduced:
-            from onggi.api.authors import introduce
-
-            introduce(self, workspace_id)
-        url = f"{self._transport.url}/w/{workspace_id}"
+            self.send_git_author(workspace_id)
+        url = f"{self.transport.url}/w/{workspace_id}"
         return Access(
-            workspace_id, url, reply["token"], self._transport.unix_socket, reply.get("guest", "")
+            workspace_id, url, reply["token"], self.transport.unix_socket, reply.get("guest", "")
         )
+
+    def send_git_author(self, workspace_id: str) -> None:
+        """Tells a workspace that has had no tree from the user what git calls them.
+
+        A failure must not shut the user out, as they may have come to clear a full disk.
+        """
+        from onggi.git.queries import author
+
+        try:
+            if any(found := author(Path())):
+                self.set_git_author(workspace_id, *found)
+        except OnggiError as error:
+            warn(f"your commits there may not carry your name: {error}")
 
     def set_git_author(self, workspace_id: str, name: str | None, email: str | None) -> None:
         self._introduced.add(workspace_id)
@@ -378,13 +340,11 @@ class Client:
         command: Sequence[str] = (),
         agent: str | None = None,
         model_hosts: Sequence[str] = (),
-        repository: str | None = None,
-        branch: str | None = None,
         size: tuple[int, int] = (80, 24),
         agent_mode: str = "PTY",
         yolo: bool = False,
     ) -> Session:
-        """Run `command`, or a shell, in a terminal; `repository` is cloned to `cwd` first."""
+        """Run `command`, or a shell, in a terminal."""
         request = {
             "agentMode": agent_mode,
             "yolo": yolo,
@@ -392,7 +352,6 @@ class Client:
             "command": list(command) or None,
             "agent": agent,
             "modelHosts": list(model_hosts),
-            "details": {"git": {"repo": repository, "branch": branch}} if repository else None,
             "cols": size[0],
             "rows": size[1],
         }

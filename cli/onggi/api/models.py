@@ -3,8 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from onggi.errors import OutdatedServerError
-
 
 @dataclass(frozen=True)
 class Session:
@@ -81,8 +79,6 @@ class Workspace:
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
-        if "role" not in reply:
-            raise OutdatedServerError
         return cls(
             **{key: reply[key] for key in ("id", "name", "status", "message", "directory", "spec")},
             created_at=reply["createdAt"],
@@ -90,7 +86,7 @@ class Workspace:
             tags=reply["tags"],
             held_awake_by=reply["heldAwakeBy"],
             last_stop=reply["lastStop"],
-            ended_processes=reply.get("endedProcesses", []),
+            ended_processes=reply["endedProcesses"],
             owner=reply["owner"],
             role=reply["role"],
             sessions=[Session.from_reply(each) for each in reply["sessions"]],
@@ -100,6 +96,11 @@ class Workspace:
     @property
     def asleep(self) -> bool:
         return self.status in ("hibernated", "archived")
+
+    def stop_notice(self) -> str:
+        """Names the programs that its last stop ended."""
+        names = ", ".join(self.ended_processes)
+        return f"{self.name} had stopped, which ended: {names}. Start again what you still need."
 
     def session(self, name: str) -> Session | None:
         return next((each for each in self.sessions if each.name == name), None)

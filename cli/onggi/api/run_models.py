@@ -1,10 +1,62 @@
-"""What the server says of runs. Plain classes, as pydantic is slow to load."""
+"""A run's options, and what the server says of runs. Plain classes spare loading pydantic."""
 
 import dataclasses
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
 Status = Literal["running", "complete", "failed", "paused", "budget_limited", "cancelled"]
+
+
+@dataclass(frozen=True)
+class Limits:
+    tokens: int | None = None
+    timeout: float | None = None  # in seconds
+    max_turns: int | None = None
+
+    def to_request(self) -> dict[str, Any]:
+        return given(tokens=self.tokens, timeoutSeconds=self.timeout, maxTurns=self.max_turns)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """What a user asks of a run. The command and the SDK fill it in, and the rest pass it on."""
+
+    prompt: str
+    command: Sequence[str] = ()  # runs in place of the agent
+    until: str | None = None
+    limits: Limits = Limits()
+    yolo: bool = False
+    remove: bool = False
+    tags: Mapping[str, str] = field(default_factory=dict)
+
+    def to_request(self) -> dict[str, Any]:
+        return self.limits.to_request() | given(
+            prompt=self.prompt,
+            command=list(self.command) or None,
+            until=self.until,
+            yolo=self.yolo,
+            remove=self.remove,
+            tags=dict(self.tags),
+        )
+
+
+@dataclass(frozen=True)
+class RunAgent:
+    """The agent that a teleport has readied for a run. A run of a command has only the hosts."""
+
+    name: str | None = None
+    description: Mapping[str, Any] | None = None  # its section of config.toml
+    conversation: str | None = None
+    model_hosts: Sequence[str] = ()
+
+    def to_request(self) -> dict[str, Any]:
+        return given(
+            agent=self.name,
+            description=self.description,
+            conversation=self.conversation,
+            modelHosts=list(self.model_hosts),
+        )
 
 
 @dataclass(frozen=True)
@@ -86,6 +138,10 @@ class UsageRow:
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
         return cls(reply["key"], reply["runs"], reply["tokens"], reply["sandboxHours"])
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _camel(name: str) -> str:

@@ -4,16 +4,15 @@ import builtins
 import re
 import time
 import uuid
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, Literal, TypeVar
 
 from onggi import cancellation
-from onggi.api.run_models import Batch, Event, Run, UsageRow
+from onggi.api.run_models import Batch, Event, Limits, Run, RunAgent, RunOptions, UsageRow, given
 from onggi.connection.transport import Transport
 from onggi.errors import UnreachableError, UsageError
 from onggi.ui.reporter import note
-from onggi.workspaces.trash import Trash
 
 _WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
 _START_SECONDS = 900  # a start or a resumption wakes the workspace
@@ -25,49 +24,17 @@ _T = TypeVar("_T")
 
 
 class Runs:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
+    def __init__(
+        self, transport: Transport, on_removed: Callable[[str], None] = lambda workspace_id: None
+    ) -> None:
+        """`on_removed` is called whenever a reply says that a run's workspace was deleted."""
+        self._transport, self._on_removed = transport, on_removed
 
-    def start(
-        self,
-        workspace_id: str,
-        prompt: str,
-        *,
-        agent: str | None = None,
-        description: Mapping[str, Any] | None = None,
-        command: Sequence[str] = (),
-        cwd: str | None = None,
-        conversation: str | None = None,
-        model_hosts: Sequence[str] = (),
-        until: str | None = None,
-        tokens: int | None = None,
-        timeout: float | None = None,
-        max_turns: int | None = None,
-        yolo: bool = False,
-        remove: bool = False,
-        tags: Mapping[str, str] | None = None,
-        run_id: str | None = None,
-    ) -> Run:
-        """In a workspace that has all it needs. `timeout` is in seconds."""
-        body = _given(
-            workspace=workspace_id,
-            prompt=prompt,
-            agent=agent,
-            description=description,
-            command=list(command) or None,
-            cwd=cwd,
-            conversation=conversation,
-            modelHosts=list(model_hosts),
-            until=until,
-            tokens=tokens,
-            timeoutSeconds=timeout,
-            maxTurns=max_turns,
-            yolo=yolo,
-            remove=remove,
-            tags=dict(tags or {}),
-        )
+    def start(self, workspace_id: str, options: RunOptions, cwd: str, agent: RunAgent) -> Run:
+        """The workspace must already have all that the run needs."""
+        body = {"workspace": workspace_id, "cwd": cwd} | options.to_request() | agent.to_request()
         # The id is ours, so a repeat starts no second run.
-        run_id = run_id or str(uuid.uuid4())
+        run_id = str(uuid.uuid4())
         return _patiently(lambda: self._set_going("PUT", run_id, "", body))
 
     def get(self, run: str) -> Run:
@@ -81,13 +48,13 @@ class Runs:
         limit: int | None = None,
     ) -> builtins.list[Run]:
         """Newest first: those that have all of `tags`."""
-        wanted = _given(workspace=workspace_id, tag=[f"{k}:{v}" for k, v in (tags or {}).items()])
+        wanted = given(workspace=workspace_id, tag=[f"{k}:{v}" for k, v in (tags or {}).items()])
         found: builtins.list[Run] = []
         cursor = ""
         while True:
             params = wanted | {"page.cursor": cursor, "page.limit": min(limit or _PAGE, _PAGE)}
             page = self._transport.request("GET", "/v1/runs", params=params)
-            found += (_heard_of(self._transport, each) for each in page["items"])
+            found += (self._parse(each) for each in page["items"])
             if not (cursor := page["nextPageCursor"]) or (limit and len(found) >= limit):
                 return found[:limit]
 
@@ -96,7 +63,7 @@ class Runs:
         params = {"offset": offset, "wait": wait}
         reply = self._transport.request("GET", _path(run, "/events"), params=params)
         events = [Event.from_reply(each) for each in reply["events"]]
-        return Batch(events, reply["next"], _heard_of(self._transport, reply["run"]))
+        return Batch(events, reply["next"], self._parse(reply["run"]))
 
     def log(self, run: str, offset: int = 0) -> Iterator[Event]:
         """From `offset` to where the log ends now."""
@@ -130,22 +97,14 @@ class Runs:
     def delete(self, run: str) -> None:
         self._transport.request("DELETE", _path(self.get(run).id, ""))
 
-    def resume(
-        self,
-        run: str,
-        prompt: str | None = None,
-        *,
-        tokens: int | None = None,
-        timeout: float | None = None,
-        max_turns: int | None = None,
-    ) -> Run:
-        body = _given(prompt=prompt, tokens=tokens, timeoutSeconds=timeout, maxTurns=max_turns)
+    def resume(self, run: str, prompt: str | None, limits: Limits) -> Run:
+        body = given(prompt=prompt) | limits.to_request()
         return self._set_going("POST", run, ":resume", body)
 
     def usage(
         self, by: Literal["user", "tag"] = "user", since: datetime | None = None
     ) -> builtins.list[UsageRow]:
-        params = _given(by=by, since=since and since.astimezone().isoformat())
+        params = given(by=by, since=since and since.astimezone().isoformat())
         reply = self._transport.request("GET", "/v1/usage", params=params)
         return [UsageRow.from_reply(each) for each in reply["items"]]
 
@@ -170,26 +129,19 @@ class Runs:
             return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
 
     def _run(self, method: str, run: str, suffix: str = "", **options: Any) -> Run:
-        return _heard_of(
-            self._transport, self._transport.request(method, _path(run, suffix), **options)
-        )
+        return self._parse(self._transport.request(method, _path(run, suffix), **options))
 
-
-def _heard_of(transport: Transport, reply: dict[str, Any]) -> Run:
-    run = Run.from_reply(reply)
-    if run.removed:
-        Trash(transport).heard_of(run.workspace)
-    return run
+    def _parse(self, reply: dict[str, Any]) -> Run:
+        run = Run.from_reply(reply)
+        if run.removed:
+            self._on_removed(run.workspace)
+        return run
 
 
 def _path(run: str, suffix: str) -> str:
     if not re.fullmatch(r"[0-9a-fA-F-]{1,36}", run):
         raise UsageError(f"{run[:80]!r} is not a run's id or the start of one; see `onggi runs`")
     return f"/v1/runs/{run.lower()}{suffix}"
-
-
-def _given(**fields: Any) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _patiently(call: Callable[[], _T]) -> _T:

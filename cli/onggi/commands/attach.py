@@ -10,6 +10,7 @@ import typer
 from onggi.commands.options import OptionalRef
 from onggi.errors import OnggiError, UsageError
 from onggi.ui.reporter import note
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.api.client import Client
@@ -29,7 +30,7 @@ def attach(
     if not can_attach():
         raise UsageError("attach needs a terminal; `onggi exec` runs a command without one")
     client = Client()
-    open_workspace(client, client.find(ref), session, read_only=read_only)
+    open_workspace(client, lookup.find(client, ref), session, read_only=read_only)
 
 
 def open_workspace(
@@ -117,7 +118,9 @@ def show(
     keys = load_config().keys
     # The overlay polls, which must not start a controller that `onggi down` stopped.
     polling = Client(stay_down=True)
-    remote = Remote(polling, known or client.find(workspace_id), read_only=read_only, waker=client)
+    remote = Remote(
+        polling, known or lookup.find(client, workspace_id), read_only=read_only, waker=client
+    )
     session, running, status = view(remote, session, keys)
     name = remote.workspace.name  # It may have been renamed meanwhile.
     if remote.asleep:

@@ -20,7 +20,7 @@ _HOMES = {
     "remote-sessions": "workspaces.remote_sessions",
     "exec": "shell.exec_command",
     "terminal": "shell.terminal",
-    "ssh-config": "ssh_config.ssh_config",
+    "ssh-config": "ssh_config.configure_ssh",
     "code": "code.code",
     "forward": "forward.forward",
     "console": "console.console",

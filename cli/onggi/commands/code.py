@@ -6,6 +6,7 @@ from onggi.commands.options import OptionalRef, Yes
 from onggi.commands.ssh_config import include
 from onggi.errors import OnggiError, UsageError
 from onggi.ui.reporter import note
+from onggi.workspaces import lookup
 
 
 def code(ref: OptionalRef = None, yes: Yes = False) -> None:
@@ -15,8 +16,9 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     from urllib.parse import quote
 
     from onggi.api.client import Client
-    from onggi.editors import environment, host_list
+    from onggi.editors import environment
     from onggi.state import ssh_config, ssh_hosts
+    from onggi.workspaces.ssh_hosts import add as add_host
 
     if not (program := shutil.which("code")):
         raise OnggiError(
@@ -25,11 +27,11 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
             "it. For another editor, `onggi ssh-config` lists the hosts"
         )
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     note("Remote-SSH lets a sandbox run programs on this machine. Open only what you trust.")
     if not include(yes=yes):
         raise UsageError(f"VS Code needs the hosts in {ssh_config.path()}; pass --yes to add them")
-    host = host_list.add(client, workspace)
+    host = add_host(client, workspace)
     ssh_config.refuse_leaks(host.alias)
     # VS Code would give up on a slow wake, and hide the reason for a failed one.
     client.wake(workspace.id, note)

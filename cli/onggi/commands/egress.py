@@ -14,6 +14,7 @@ from onggi.errors import UnreachableError, UsageError
 from onggi.text import printable
 from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import note, warn
+from onggi.workspaces import lookup
 
 _FOLLOW_SECONDS = 0.5
 _EFFECTS = {"ignored": "ignored (grants are off)", "internal": "not public, may be allowed"}
@@ -42,7 +43,7 @@ def show(ref: OptionalRef = None, as_json: Json = False) -> None:
     from onggi.api.client import Client
 
     client = Client()
-    egress = client.egress(client.find(ref).id)
+    egress = client.egress(lookup.find(client, ref).id)
     if as_json:
         print_json(egress)
         return
@@ -62,7 +63,7 @@ def allow(ref: Ref, entry: Entry) -> None:
     from onggi.api.client import Client
 
     entry, client = _checked(entry), Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     if obstacle := client.allow_egress(workspace.id, entry):
         warn(f"{entry} is granted, but stays closed: {obstacle}")
     else:
@@ -75,7 +76,7 @@ def revoke(ref: Ref, entry: Entry) -> None:
     from onggi.api.client import Client
 
     entry, client = _checked(entry), Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     client.revoke_egress(workspace.id, entry)
     note(f"{workspace.name} no longer has a grant for {entry}.")
 
@@ -93,7 +94,7 @@ def log(
     from onggi.api.client import Client
 
     client = Client()
-    workspace_id = client.find(ref).id
+    workspace_id = lookup.find(client, ref).id
     entries, cursor = client.egress_log_after(workspace_id, 0, limit)
     if follow:
         _follow(workspace_id, entries, cursor, as_json)

@@ -6,6 +6,7 @@ import typer
 
 from onggi.commands.options import Ref
 from onggi.ui.reporter import note
+from onggi.workspaces import lookup
 
 _PORTS = "PORT, or LOCAL:REMOTE. A LOCAL of 0 takes a free port."
 
@@ -19,7 +20,7 @@ def forward(
 
     forwards = [ports.listen(*ports.parse(each)) for each in specs]
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     client.wake(workspace.id, note)
     for each in forwards:
         print(f"http://localhost:{each.local} -> port {each.remote}", flush=True)

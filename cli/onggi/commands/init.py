@@ -9,6 +9,7 @@ from onggi.commands.options import Json, OptionalRef
 from onggi.errors import OnggiError, UsageError
 from onggi.ui.output import print_json
 from onggi.ui.reporter import note, warn
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.templates.policy import Policy
@@ -58,7 +59,7 @@ def suggest(
     from onggi.templates.load import project_template
 
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     running = workspace.spec.get("egressPolicy") or client.default_policy()
     template = project_template(Path.cwd())
     written = (template and template.to_spec().get("egressPolicy")) or running

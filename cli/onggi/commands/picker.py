@@ -7,6 +7,7 @@ from onggi.commands.attach import open_workspace
 from onggi.errors import OnggiError
 from onggi.picker.app import Browser, Place
 from onggi.picker.rows import Row
+from onggi.workspaces import lookup
 
 # Textual leaves its handlers behind, and they would redraw it over the overlay.
 _SIGNALS = (signal.SIGCONT, signal.SIGTSTP, signal.SIGWINCH)
@@ -30,7 +31,10 @@ def browse(client: Client) -> int:
 def _open(client: Client, row: Row) -> str:
     """Gives what went wrong, if anything did."""
     try:
-        workspace, name = client.find(row.workspace.id), row.session.name if row.session else None
+        workspace, name = (
+            lookup.find(client, row.workspace.id),
+            row.session.name if row.session else None,
+        )
         open_workspace(client, workspace, name, new_shell=name is None)
     except OnggiError as error:
         return str(error)

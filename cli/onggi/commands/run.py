@@ -49,33 +49,34 @@ def run(
 ) -> None:
     """Set an agent, or COMMAND, to work on a prompt in a sandbox, and stream its progress."""
     from onggi.api.client import Client
-    from onggi.commands import amounts
+    from onggi.api.run_models import RunOptions
     from onggi.commands.prompts import read_prompt
     from onggi.connection.apparmor import offer_apparmor
-    from onggi.workspaces.runs import start
-    from onggi.workspaces.runs.credentials import Credentials, parse_environment_secrets
+    from onggi.conversations.selection import AgentOptions
+    from onggi.workspaces.runs.start import start_run
+    from onggi.workspaces.teleport.named_credentials import (
+        NamedCredentials,
+        parse_environment_secrets,
+    )
+    from onggi.workspaces.teleport.request import Consent, Source
 
     command = context.meta["command"]
     # A command needs no prompt, and must not wait on a pipe that it only inherited.
     if prompt is None and prompt_file is None and not command and not sys.stdin.isatty():
         prompt = "-"
-    task = start.Task(
+    wanted = RunOptions(
         read_prompt(prompt, prompt_file) or "",
-        agent=agent,
-        command=command,
-        until=until,
-        tokens=None if tokens is None else amounts.tokens(tokens),
-        timeout=None if timeout is None else amounts.seconds(timeout),
-        max_turns=max_turns,
+        command,
+        until,
+        run_options.limits(tokens, timeout, max_turns),
         yolo=yolo,
         remove=remove,
         tags=tags_of(tag, environment=True),
-        fresh=fresh,
     )
-    source = start.Source(
+    source = Source(
         Path.cwd(), workspace, template, git_repo, branch, allow_dirty, include or (), force
     )
-    credentials = Credentials(
+    credentials = NamedCredentials(
         stored=secret or (),
         from_environment=parse_environment_secrets(secret_env or ()),
         model_key_variable=model_key_env,
@@ -86,6 +87,8 @@ def run(
     client = Client()
     if client.embedded:
         offer_apparmor(yes)
-    started = start.launch(client, task, source, credentials, yes=yes)
+    started = start_run(
+        client, wanted, source, AgentOptions(agent, fresh), credentials, Consent.to_everything(yes)
+    )
     note(f"Run {started.id[:8]} has begun in {started.workspace_name}.")
     run_options.see_through(started, 0, detach=detach, as_json=as_json, lines=lines)

@@ -10,7 +10,7 @@ from onggi.errors import UnreachableError
 from onggi.ui.reporter import note
 
 if TYPE_CHECKING:
-    from onggi.api.run_models import Run
+    from onggi.api.run_models import Limits, Run
 
 Tokens = Annotated[
     str | None, typer.Option(metavar="N", help="Stop after this many tokens, such as 50k.")
@@ -25,6 +25,17 @@ PromptFile = Annotated[str | None, typer.Option(metavar="FILE", help="Read the p
 Detach = Annotated[bool, typer.Option("--detach", help="Return once it is running.")]
 Result = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Lines = Annotated[bool, typer.Option("--jsonl", help="Print events and the result as JSON lines.")]
+
+
+def limits(tokens: str | None, timeout: str | None, max_turns: int | None) -> "Limits":
+    from onggi.api.run_models import Limits
+    from onggi.commands import amounts
+
+    return Limits(
+        None if tokens is None else amounts.tokens(tokens),
+        None if timeout is None else amounts.seconds(timeout),
+        max_turns,
+    )
 
 
 def see_through(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:
@@ -51,8 +62,9 @@ def follow(run: "Run", offset: int, *, lines: bool, aside: bool = False) -> "Run
     """Prints events until the run ends; with `aside`, to stderr. Leaving never ends the run."""
     from onggi.api.client import Client
     from onggi.commands import run_output
+    from onggi.workspaces.runs.tracking import tracked_runs
 
-    runs = Client(stay_down=True).runs
+    runs = tracked_runs(Client(stay_down=True))
     write = run_output.write_lines if lines else run_output.write_text
     try:
         write(runs.follow(run.id, offset), sys.stderr if aside else sys.stdout)

@@ -185,13 +185,11 @@ def resume(
 ) -> None:
     """Continue a run that has ended, in the same conversation. Its limits count anew."""
     from onggi import Client
-    from onggi.commands import amounts
     from onggi.commands.prompts import read_prompt
 
     text = read_prompt(prompt, prompt_file)
-    budget = None if tokens is None else amounts.tokens(tokens)
-    seconds = None if timeout is None else amounts.seconds(timeout)
+    limits = run_options.limits(tokens, timeout, max_turns)
     runs = Client(interactive=True).runs
     before = runs.get(ref)
-    run = runs.resume(before.id, text or None, tokens=budget, timeout=seconds, max_turns=max_turns)
+    run = runs.resume(before.id, text or None, **vars(limits))
     run_options.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)

@@ -11,6 +11,7 @@ from onggi.commands.options import Json, Yes
 from onggi.errors import OnggiError, UsageError
 from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import note, warn
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.api.client import Client
@@ -44,7 +45,7 @@ def set_secret(
     from onggi.api.client import Client
 
     client = Client()
-    workspace_id = None if workspace is None else client.find(workspace).id
+    workspace_id = None if workspace is None else lookup.find(client, workspace).id
     before = _find(client, name, workspace_id)
     secret = client.set_secret(name, _read_value(), hosts, workspace_id=workspace_id)
     note(f"Saved {name} for {', '.join(secret.hosts)}.")
@@ -87,7 +88,7 @@ def delete(name: Name, workspace: Scope = None) -> None:
     from onggi.api.client import Client
 
     client = Client()
-    workspace_id = None if workspace is None else client.find(workspace).id
+    workspace_id = None if workspace is None else lookup.find(client, workspace).id
     client.delete_secret(name, workspace_id=workspace_id)
     note(f"Deleted {name}.")
 
@@ -111,14 +112,16 @@ def _decide(name: str, reference: str | None, *, allowed: bool) -> None:
     client, here = Client(), Path.cwd()
     if not (secret := _find(client, name, None)):
         raise OnggiError(f"you have no user-wide secret {name}; `onggi secret list` shows yours")
-    workspace = client.last_workspace(here) if reference is None else client.find(reference)
-    borrower = (
-        user_secrets.borrower_in(workspace, here) if workspace else user_secrets.borrower_at(here)
+    workspace = (
+        lookup.last_workspace(client, here) if reference is None else lookup.find(client, reference)
+    )
+    project = (
+        user_secrets.project_in(workspace, here) if workspace else user_secrets.project_at(here)
     )
     may = "may use" if allowed else "may not use"
-    if borrower:
-        user_secrets.remember(client, borrower, secret, allowed)
-        note(f"New workspaces of {borrower.label} {may} {name}.")
+    if project:
+        user_secrets.remember(client, project, secret, allowed)
+        note(f"New workspaces of {project.label} {may} {name}.")
     if workspace:
         if allowed:
             client.allow_secret(secret, workspace.id)
@@ -132,9 +135,9 @@ def _decide(name: str, reference: str | None, *, allowed: bool) -> None:
 def _offer_here(client: "Client", secret: "Secret", yes: bool) -> None:
     from onggi.credentials import user_secrets
 
-    workspace = client.last_workspace(Path.cwd())
-    borrower = user_secrets.borrower_in(workspace, Path.cwd()) if workspace else None
-    if workspace and borrower and user_secrets.agrees(client, borrower, secret, yes=yes):
+    workspace = lookup.last_workspace(client, Path.cwd())
+    project = user_secrets.project_in(workspace, Path.cwd()) if workspace else None
+    if workspace and project and user_secrets.agrees(client, project, secret, yes=yes):
         client.allow_secret(secret, workspace.id)
         note(f"Workspace {workspace.name} may use it.")
         _say_where(secret)

@@ -9,6 +9,7 @@ from onggi.commands.options import Json, Ref, Yes
 from onggi.errors import OnggiError, UsageError
 from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import confirm, note
+from onggi.workspaces import lifecycle, lookup
 
 if TYPE_CHECKING:
     from onggi.api.client import Client
@@ -42,7 +43,7 @@ def share(
     if transfer and as_json:
         raise UsageError("a transfer leaves you no shares to list, so leave out --json")
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     check_owner(workspace, "share")
     if user is None:
         pass
@@ -75,7 +76,7 @@ def _transfer(client: "Client", workspace: "Workspace", user: str, yes: bool) ->
     note(stakes_of_transfer(client, workspace, user))
     if not confirm(f"Hand {workspace.name} over to {user}?", yes=yes):
         raise OnggiError("nothing was handed over")
-    client.transfer(workspace.id, user)
+    lifecycle.hand_over(client, workspace.id, user)
     ref = workspace.id[:8]
     note(
         f"{user} now owns {workspace.name}. They go on with `onggi attach {ref}`, "

@@ -7,6 +7,7 @@ import typer
 
 from onggi.commands.options import OptionalRef, Ref
 from onggi.ui.reporter import note
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.connection.ssh import Ssh
@@ -32,15 +33,14 @@ def terminal(ref: OptionalRef = None) -> None:
 def _run(ref: str | None, script: str, *, tty: bool) -> None:
     from onggi.api.client import Client
     from onggi.connection.ssh import Ssh, quote
-    from onggi.workspaces import descriptions
 
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     # The tunnel counts as use too, but would tell a refusal or a failed start only as ssh's 255.
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
         if workspace.ended_processes:
-            note(descriptions.ended_by_stop(workspace))
+            note(workspace.stop_notice())
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

@@ -10,7 +10,7 @@ from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import confirm, note, warn
 
 
-def ssh_config(
+def configure_ssh(
     yes: Yes = False,
     remove: Annotated[
         bool, typer.Option("--remove", help="Remove the hosts, and our lines in ~/.ssh/config.")
@@ -19,8 +19,7 @@ def ssh_config(
 ) -> None:
     """Give each workspace an ssh host, onggi-NAME, for ssh, scp, rsync, git and editors."""
     from onggi.editors import host_list
-    from onggi.state import ssh_config as user_config
-    from onggi.state import ssh_hosts
+    from onggi.state import ssh_config, ssh_hosts
 
     if remove:
         _remove()
@@ -28,8 +27,8 @@ def ssh_config(
     found = host_list.refresh()
     if not include(yes=yes):
         note(
-            f"{user_config.path()} was not changed. To use the hosts, run `onggi ssh-config --yes`"
-            f" or make this its first line:\n  {user_config.include_line(ssh_hosts.config_path())}"
+            f"{ssh_config.path()} was not changed. To use the hosts, run `onggi ssh-config --yes`"
+            f" or make this its first line:\n  {ssh_config.include_line(ssh_hosts.config_path())}"
         )
     if as_json:
         keys = ("name", "server", "workspace")
@@ -42,15 +41,14 @@ def ssh_config(
 
 def include(*, yes: bool) -> bool:
     """Whether ssh reads our hosts now."""
-    from onggi.editors import host_list
-    from onggi.state import ssh_config as user_config
-    from onggi.state import ssh_hosts
+    from onggi.state import ssh_config, ssh_hosts
     from onggi.state.servers import EMBEDDED
+    from onggi.workspaces.ssh_hosts import current_address, saved_addresses
 
-    if (address := host_list.current_address()) not in (EMBEDDED, *host_list.saved_addresses()):
+    if (address := current_address()) not in (EMBEDDED, *saved_addresses()):
         warn(f"outside this shell, ssh has no key for {address}; `onggi login {address}` saves it")
-    path, included = user_config.path(), ssh_hosts.config_path()
-    if user_config.with_ours(text := user_config.content(), included) == text:
+    path, included = ssh_config.path(), ssh_hosts.config_path()
+    if ssh_config.with_ours(text := ssh_config.content(), included) == text:
         return True
     try:
         if not confirm(f"Include Onggi's hosts at the top of {path}?", yes=yes):
@@ -58,11 +56,11 @@ def include(*, yes: bool) -> bool:
     except ConsentError:
         return False
     try:
-        user_config.write(user_config.with_ours(user_config.content(), included))
+        ssh_config.write(ssh_config.with_ours(ssh_config.content(), included))
     except OSError as error:
         raise OnggiError(
             f"cannot write {path}: {error.strerror}. "
-            f"Make this its first line: {user_config.include_line(included)}"
+            f"Make this its first line: {ssh_config.include_line(included)}"
         ) from None
     note(f"{path} now includes the hosts. `onggi ssh-config --remove` undoes that.")
     return True
@@ -71,12 +69,11 @@ def include(*, yes: bool) -> bool:
 def _remove() -> None:
     import shutil
 
-    from onggi.state import ssh_config as user_config
-    from onggi.state import ssh_hosts
+    from onggi.state import ssh_config, ssh_hosts
 
-    text, included = user_config.content(), ssh_hosts.config_path()
-    if (theirs := user_config.without_ours(text, included)) != text:
-        user_config.write(theirs)
+    text, included = ssh_config.content(), ssh_hosts.config_path()
+    if (theirs := ssh_config.without_ours(text, included)) != text:
+        ssh_config.write(theirs)
     if included.parent.exists():
         shutil.rmtree(included.parent)
     note("Removed Onggi's ssh hosts.")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from onggi.commands.options import Json
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.transfer.sync.operation import Request
@@ -89,7 +90,7 @@ def _run(ref: str | None, request: "Request", json: bool) -> None:
     from onggi.ui.output import print_json
 
     client = Client()
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     client.wake(workspace.id)
     with Ssh(client.access(workspace.id)) as ssh:
         summary = sync(ssh, workspace.id, request)

@@ -1,7 +1,6 @@
 """`onggi teleport`."""
 
-import contextlib
-import dataclasses
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +12,7 @@ from onggi.commands.attach import can_attach, session_size, show
 from onggi.commands.options import Json, Yes, flag, tags_of
 from onggi.ui.output import print_json
 from onggi.ui.reporter import confirm, interactive, note
+from onggi.workspaces import lookup
 
 if TYPE_CHECKING:
     from onggi.api.client import Client
@@ -58,54 +58,60 @@ def teleport(
     """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
     from onggi.api.client import Client
     from onggi.connection.apparmor import offer_apparmor
-    from onggi.conversations.selection import Wish, choose
+    from onggi.conversations.selection import AgentOptions, select_agent
     from onggi.state.config import load_config
-    from onggi.workspaces.teleport import delivery, plan
-    from onggi.workspaces.teleport.consent import clear
+    from onggi.workspaces.teleport import operation
+    from onggi.workspaces.teleport.named_credentials import NamedCredentials
+    from onggi.workspaces.teleport.request import Consent, SessionOptions, Source, TeleportRequest
+    from onggi.workspaces.teleport.session import start_or_join
 
-    clone = plan.checked_clone(git_repo, branch, template, workspace)
+    here, command = Path.cwd(), context.meta["command"]
+    source = Source(here, workspace, template, git_repo, branch, allow_dirty, include or (), force)
+    wanted = SessionOptions(name, session_size(), not (as_json or detach) and can_attach())
+    agent_options = AgentOptions(agent, fresh, prompt, yolo)
     tags = tags_of(tag, environment=True)
     load_config()  # A mistake in it is better told before the upload than after.
     client = Client()
-    lock = context.with_resource(contextlib.ExitStack())
-    lock.enter_context(plan.locked(Path.cwd(), clone))
-    departure = plan.prepare(
-        Path.cwd(), clone=clone, allow_dirty=allow_dirty, force=force, includes=include or ()
-    )
-    departure = dataclasses.replace(departure, template_name=template, tags=tags)
-    wish = Wish(agent, fresh, prompt, yolo)
-    choice = choose(wish, Path.cwd(), context.meta["command"], cloning=bool(clone))
     if client.embedded:
         offer_apparmor(yes)
-    if workspace is not None:
-        into: Workspace | None = client.find(workspace)
-    else:
-        into = None if clone or template else _offer_last(client, departure.root, yes)
-    departure = clear(
-        client, departure, Path.cwd(), choice, into=into, yes=yes, git_token=not no_git_token
+    request = TeleportRequest(
+        source,
+        Consent.to_everything(yes),
+        NamedCredentials(git_token=not no_git_token),
+        tags,
+        command,
+        wanted,
+        select_agent=lambda: select_agent(agent_options, here, command, cloning=bool(git_repo)),
+        reuse=lambda root: None if git_repo or template else _offer_last(client, root, yes),
+        while_waiting=lambda: wanted.attaching and import_module("onggi.terminal.viewer"),
     )
-    arrival = delivery.teleport(
-        client,
-        departure,
-        into=into,
-        session=name,
-        command=context.meta["command"],
-        size=session_size(),
-        attaching=not (as_json or detach) and can_attach(),
-    )
-    lock.close()
+    with operation.teleport(client, request) as delivery:
+        filled = delivery.workspace
+        if wanted.attaching:
+            from onggi.terminal.presence import announce
+
+            announce(client.access(filled.id))
+        session = start_or_join(client, delivery, wanted)
+
     if as_json:
-        print_json(dataclasses.asdict(arrival))
-    elif detach or not can_attach():
-        note(f"Session {arrival.session} is running in {arrival.name}; `onggi attach` opens it.")
+        print_json(
+            {
+                "workspace": filled.id,
+                "name": filled.name,
+                "session": session.name,
+                "cwd": session.cwd,
+            }
+        )
+    elif wanted.attaching:
+        show(client, filled.id, filled.name, session.name, read_only=False)
     else:
-        show(client, arrival.workspace, arrival.name, arrival.session, read_only=False)
+        note(f"Session {session.name} is running in {filled.name}; `onggi attach` opens it.")
 
 
 def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
     from onggi.workspaces.unpulled import warn_of
 
-    last = client.last_workspace(root)
+    last = lookup.last_workspace(client, root)
     if not last or last.status == "deleting":
         return None
     warn_of(client, last, deleting=False)

@@ -11,7 +11,8 @@ from onggi.errors import ApiError, OnggiError
 from onggi.text import local_time
 from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import confirm, note, warn
-from onggi.workspaces import descriptions
+from onggi.workspaces import descriptions, lifecycle, lookup
+from onggi.workspaces.trash import Trash
 
 if TYPE_CHECKING:
     from onggi.api.client import Client
@@ -31,7 +32,7 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
     from onggi.workspaces.unpulled import warn_of
 
     client = Client()
-    days = client.trash.days()
+    days = client.trash_days()
     # All are found first, so that a mistyped name deletes nothing.
     found = [_for_purging(client, ref) if purge else _owned(client, ref) for ref in refs]
     doomed = list({each.id: each for each in found}.values())
@@ -47,7 +48,7 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
     failures = 0
     for each in doomed:
         try:
-            note(descriptions.deletion(each.name, client.delete(each.id, purge=purge)))
+            note(descriptions.deletion(each.name, lifecycle.delete(client, each.id, purge=purge)))
         except ApiError as error:
             if len(doomed) == 1:
                 raise
@@ -60,7 +61,7 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
 def _owned(client: "Client", ref: str) -> Workspace:
     from onggi.workspaces.share import check_owner
 
-    workspace = client.find(ref)
+    workspace = lookup.find(client, ref)
     check_owner(workspace, "delete")
     return workspace
 
@@ -68,11 +69,11 @@ def _owned(client: "Client", ref: str) -> Workspace:
 def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
     from onggi.workspaces.trash import ambiguous
 
-    if not (trashed := client.trash.matching(ref)):
+    if not (trashed := Trash(client).matching(ref)):
         return _owned(client, ref)
     # Whoever means to empty the trash must not destroy a namesake that is in use.
     try:
-        live_id = client.find(ref).id
+        live_id = lookup.find(client, ref).id
     except ApiError as error:
         if error.status != 404:
             raise
@@ -86,7 +87,7 @@ def trash(as_json: Json = False) -> None:
     """List your deleted workspaces, and until when each can be restored."""
     from onggi.api.client import Client
 
-    rows = Client().trash.listed()
+    rows = Trash(Client()).listed()
     if as_json:
         print_json([dataclasses.asdict(each) for each in rows])
     elif not rows:
@@ -108,7 +109,7 @@ def restore(ref: Ref) -> None:
     from onggi.api.client import Client
 
     client = Client()
-    trashed = client.trash.find(ref)
-    workspace = client.restore(trashed.id)
+    trashed = Trash(client).find(ref)
+    workspace = lifecycle.restore(client, trashed.id)
     renamed = f" as {workspace.name}, since its name is taken" * (workspace.name != trashed.name)
     note(f"Restored {trashed.name}{renamed}. It wakes when used, and has no secrets or shares.")

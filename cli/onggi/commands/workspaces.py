@@ -12,7 +12,7 @@ from onggi.api.models import Workspace
 from onggi.commands.options import Json, Ref
 from onggi.ui.output import print_json, print_table
 from onggi.ui.reporter import interactive, note, warn
-from onggi.workspaces import blocked_hosts, descriptions
+from onggi.workspaces import blocked_hosts, descriptions, lifecycle, lookup
 
 
 def remote_sessions(as_json: Json = False) -> None:
@@ -64,8 +64,8 @@ def rename(ref: Ref, name: Annotated[str, typer.Argument(help="The new name.")])
     from onggi.api.client import Client
 
     client = Client()
-    workspace = client.find(ref)
-    client.change(workspace.id, name=name)
+    workspace = lookup.find(client, ref)
+    lifecycle.rename(client, workspace.id, name)
     note(f"Renamed {workspace.name} to {name}.")
     if sum(each.name == name for each in client.workspaces()) > 1:
         warn(f"another workspace is named {name} too, so refer to this one as {workspace.id[:8]}")

@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from onggi.conversations.selection import Choice
-from onggi.credentials.secret_files import Credentials
+from onggi.conversations.selection import SelectedAgent
+from onggi.credentials.secret_files import NamedCredentials
 from onggi.credentials.secret_values import Secret
 from onggi.git.ignored import Ignores
 from onggi.git.queries import reported, repository_root
@@ -15,20 +15,20 @@ from onggi_common.sync.listing import Entry, Kind
 _PATH = re.compile(rb"[\w./@+\x80-\xff-]+")
 
 
-def known_secrets(choice: Choice, held_back: Sequence[str], text: bytes) -> Iterator[Secret]:
+def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -> Iterator[Secret]:
     """Those of the held-back files, of the ignored files that `text` names, and the model's key."""
-    root = repository_root(choice.cwd) or choice.cwd
-    credentials = Credentials(root)
+    root = repository_root(agent.cwd) or agent.cwd
+    credentials = NamedCredentials(root)
     for path in held_back:
         yield from credentials.values(path)
-    named = dict.fromkeys(_files_named(text, root, choice.cwd), Entry(Kind.FILE))
+    named = dict.fromkeys(_files_named(text, root, agent.cwd), Entry(Kind.FILE))
     with reported():
         ignored = Ignores(str(root)).ignored_by_git(named)
     for path in ignored.difference(held_back):
         if credentials.is_named(path) or credentials.secrets(path):
             yield from credentials.values(path)
-    if choice.access and choice.access.key:
-        yield Secret("a token", choice.access.key.encode())
+    if agent.access and agent.access.key:
+        yield Secret("a token", agent.access.key.encode())
 
 
 def _files_named(text: bytes, root: Path, cwd: Path) -> Iterator[str]:

@@ -26,7 +26,7 @@ from onggi_common.agents.occupancy import runs_in
 
 
 @dataclass(frozen=True)
-class Wish:
+class AgentOptions:
     """The agent flags of `teleport`."""
 
     agent: str | None = None
@@ -35,13 +35,13 @@ class Wish:
     yolo: bool = False
 
     @property
-    def directs(self) -> bool:
+    def starts_anew(self) -> bool:
         return self.prompt is not None or self.yolo
 
 
 @dataclass(frozen=True)
-class Choice:
-    wish: Wish
+class SelectedAgent:
+    options: AgentOptions
     adapter: Adapter
     description: Mapping[str, Any] | None
     cwd: Path
@@ -51,29 +51,29 @@ class Choice:
     dependencies: list[str]  # alternatives, best first
 
 
-def choose(
-    wish: Wish, directory: Path, command: Sequence[str] = (), *, cloning: bool = False
-) -> Choice | None:
+def select_agent(
+    options: AgentOptions, directory: Path, command: Sequence[str] = (), *, cloning: bool = False
+) -> SelectedAgent | None:
     """A clone is not this directory, so it takes none of its conversations."""
-    if command and wish.directs:
+    if command and options.starts_anew:
         raise UsageError("--prompt and --yolo are for the agent, which COMMAND replaces; drop one")
-    if wish.prompt is not None and not wish.prompt.strip():
+    if options.prompt is not None and not options.prompt.strip():
         raise UsageError("--prompt is empty; say what the agent is to do, or leave it out")
     place = Place(Path.home(), directory.resolve(), os.environ)
     described = load_config().agents
     try:
-        if wish.agent is not None:
-            adapter = registry.adapter(wish.agent, described.get(wish.agent))
-            conversation = None if wish.fresh or cloning else adapter.latest(place)
-        elif not (cloning or (command and wish.fresh)) and (found := _latest(described, place)):
-            adapter, conversation = found[0], None if wish.fresh else found[1]
-        elif wish.directs:
+        if options.agent is not None:
+            adapter = registry.adapter(options.agent, described.get(options.agent))
+            conversation = None if options.fresh or cloning else adapter.latest(place)
+        elif not (cloning or (command and options.fresh)) and (found := _latest(described, place)):
+            adapter, conversation = found[0], None if options.fresh else found[1]
+        elif options.starts_anew:
             raise UsageError(
                 "there is no conversation to resume; name an agent with ", Option.AGENT
             )
         else:
             return None
-        return _read(wish, adapter, described.get(adapter.name), place, conversation)
+        return _read(options, adapter, described.get(adapter.name), place, conversation)
     except AgentError as error:
         raise UsageError(str(error)) from None
 
@@ -90,12 +90,12 @@ def _latest(described: Mapping[str, Any], place: Place) -> tuple[Adapter, Conver
 
 
 def _read(
-    wish: Wish,
+    options: AgentOptions,
     adapter: Adapter,
     description: Mapping[str, Any] | None,
     place: Place,
     conversation: Conversation | None,
-) -> Choice:
+) -> SelectedAgent:
     bundle = adapter.export(place, conversation.id) if conversation else None
     if conversation and not bundle:
         raise UsageError(f"{adapter.title}'s conversation has just gone; teleport again")
@@ -118,4 +118,6 @@ def _read(
         if name.endswith(".md") and (secrets := secrets_in(content, Suspicion.TEXT)):
             warn(f"{adapter.title}'s {name} holds {min(secrets).kind}, so it stays here")
             del settings[name]
-    return Choice(wish, adapter, description, place.cwd, bundle, settings, access, dependencies)
+    return SelectedAgent(
+        options, adapter, description, place.cwd, bundle, settings, access, dependencies
+    )

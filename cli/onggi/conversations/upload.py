@@ -8,12 +8,13 @@ from typing import Any, Self
 
 from onggi.api.client import Client
 from onggi.api.models import Session, Workspace
+from onggi.api.run_models import RunAgent
 from onggi.connection.ssh import Ssh
 from onggi.conversations import ledger
 from onggi.conversations.helper import Remote, connect, senseless, unpacked
 from onggi.conversations.known_secrets import known_secrets
 from onggi.conversations.masking import Masks
-from onggi.conversations.selection import Choice
+from onggi.conversations.selection import SelectedAgent
 from onggi.credentials.model_keys import Model
 from onggi.errors import OnggiError
 from onggi.options import Option
@@ -41,10 +42,16 @@ class Launch:
     model_hosts: Sequence[str] = ()
     conversation: str | None = None  # its id in the workspace
 
+    def for_run(self, selected: SelectedAgent | None) -> RunAgent:
+        description = selected.description if selected and self.agent else None
+        return RunAgent(self.agent, description, self.conversation, self.model_hosts)
+
 
 @dataclass(frozen=True)
-class Passenger:
-    choice: Choice
+class AgentTransfer:
+    """An agent on its way to a workspace, with the key that the user allowed for its model."""
+
+    selected: SelectedAgent
     model: Model | None
     runnable: bool = True
 
@@ -52,18 +59,18 @@ class Passenger:
         self, client: Client, workspace: Workspace, command: Sequence[str], *, new: bool
     ) -> Self:
         """Installs the agent if a used workspace lacks it. Only one that was asked for must run."""
-        choice, title = self.choice, self.choice.adapter.title
+        agent, title = self.selected, self.selected.adapter.title
         with Ssh(client.access(workspace.id), transfer=True) as ssh, connect(ssh) as remote:
-            reply = remote.ask("ready", agent=_agent(choice), dependencies=[])
-            if reply.text("problem") and choice.dependencies and not new:
+            reply = remote.ask("ready", agent=_agent(agent), dependencies=[])
+            if reply.text("problem") and agent.dependencies and not new:
                 note(f"Installing {title}…")
-                reply = remote.ask("ready", agent=_agent(choice), dependencies=choice.dependencies)
+                reply = remote.ask("ready", agent=_agent(agent), dependencies=agent.dependencies)
         if not (problem := reply.text("problem")):
-            ours = choice.dependencies[0].rpartition("@")[2] if choice.dependencies else "latest"
+            ours = agent.dependencies[0].rpartition("@")[2] if agent.dependencies else "latest"
             if ours != "latest" and (theirs := reply.text("version")) and ours not in theirs:
                 note(f"{title} is {ours} here, and {theirs} in the workspace.")
             return self
-        if not choice.dependencies:
+        if not agent.dependencies:
             advice = "Add it to the template's `dependencies`, and make a new workspace."
         elif new:
             problem = workspace.agent_problem or problem
@@ -73,39 +80,46 @@ class Passenger:
                 "Teleport into a new workspace, which installs it; or allow the hosts in "
                 "`onggi egress log` with `onggi egress allow`, and try again."
             )
-        if not command and (choice.wish.agent or choice.wish.directs):
+        if not command and (agent.options.agent or agent.options.starts_anew):
             raise OnggiError(f"{title} cannot run there, so nothing was sent: {problem}\n{advice}")
         warn(f"{title} cannot run there, so the teleport goes on without it: {problem}\n{advice}")
         return replace(self, runnable=False)
 
     def session_in(self, workspace: Workspace, cwd: str) -> Session | None:
         """The newest that runs this agent there, unless the user wants one started anew."""
-        if self.choice.wish.directs:
+        if self.selected.options.starts_anew:
             return None
-        wanted = (True, self.choice.adapter.name, cwd)
+        wanted = (True, self.selected.adapter.name, cwd)
         return next(
             (s for s in workspace.sessions[::-1] if (s.alive, s.agent, s.cwd) == wanted), None
         )
 
-    def board(
+    def upload(
         self,
         client: Client,
         workspace_id: str,
         cwd: str,
         held_back: Sequence[str],
         command: Sequence[str],
-        rejoin: bool,
+        *,
+        rejoin: bool = False,
     ) -> Launch:
         """With `rejoin`, a running agent that has the whole conversation needs no second one."""
         hosts = []
         if self.model and (self.runnable or command):
             self.model.forward(client, workspace_id)
             hosts = [self.model.host]
-        text = _note(self.choice, cwd, held_back, client.egress(workspace_id))
+        text = _note(self.selected, cwd, held_back, client.egress(workspace_id))
         with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
             try:
                 launch = hand_over(
-                    remote, self.choice, workspace_id, cwd, text, rejoin=rejoin, held_back=held_back
+                    remote,
+                    self.selected,
+                    workspace_id,
+                    cwd,
+                    text,
+                    rejoin=rejoin,
+                    held_back=held_back,
                 )
             except OnggiError as error:
                 if self.runnable:
@@ -119,7 +133,7 @@ class Passenger:
 
 def hand_over(
     remote: Remote,
-    choice: Choice,
+    agent: SelectedAgent,
     workspace_id: str,
     cwd: str,
     text: str,
@@ -128,20 +142,20 @@ def hand_over(
     held_back: Sequence[str] = (),
 ) -> Launch:
     """Its command starts the agent, and is empty if that is running already."""
-    adapter, bundle = choice.adapter, choice.bundle
+    adapter, bundle = agent.adapter, agent.bundle
     if bundle:
-        bundle = _masked(remote, choice, bundle, workspace_id, cwd, held_back)
-        if bundle != choice.bundle:
+        bundle = _masked(remote, agent, bundle, workspace_id, cwd, held_back)
+        if bundle != agent.bundle:
             text += "\nSecrets in earlier messages read [withheld:…]; never write that to a file."
     reply = remote.ask(
         "arrive",
-        agent=_agent(choice),
+        agent=_agent(agent),
         cwd=cwd,
-        settings=pack_files(choice.settings),
+        settings=pack_files(agent.settings),
         bundle=bundle and bundle.encode().decode(),
         note=text,
-        prompt=choice.wish.prompt,
-        yolo=choice.wish.yolo,
+        prompt=agent.options.prompt,
+        yolo=agent.options.yolo,
         rejoin=rejoin,
     )
     command = reply.get("command", list)
@@ -175,13 +189,13 @@ def hand_over(
 
 def _masked(
     remote: Remote,
-    choice: Choice,
+    agent: SelectedAgent,
     bundle: Bundle,
     workspace_id: str,
     cwd: str,
     held_back: Sequence[str],
 ) -> Bundle:
-    masks = Masks(bundle, functools.partial(known_secrets, choice, held_back))
+    masks = Masks(bundle, functools.partial(known_secrets, agent, held_back))
     earlier = [
         key.id
         for key, facts in ledger.load(workspace_id).items()
@@ -193,20 +207,20 @@ def _masked(
     # A copy there that cannot be read has nothing to match.
     with contextlib.suppress(AgentError, OnggiError):
         theirs = unpacked(
-            choice.adapter, id, remote.ask("export", agent=_agent(choice), cwd=cwd, id=id)
+            agent.adapter, id, remote.ask("export", agent=_agent(agent), cwd=cwd, id=id)
         )
     if (masked := masks.applied(theirs)) != bundle:
         note("Secrets are masked in the copy of the conversation that travels; yours keeps them.")
     return masked
 
 
-def _agent(choice: Choice) -> list[object]:
-    return [choice.adapter.name, choice.description]
+def _agent(agent: SelectedAgent) -> list[object]:
+    return [agent.adapter.name, agent.description]
 
 
-def _note(choice: Choice, cwd: str, held_back: Sequence[str], egress: dict[str, Any]) -> str:
+def _note(agent: SelectedAgent, cwd: str, held_back: Sequence[str], egress: dict[str, Any]) -> str:
     lines = [
-        f"[Onggi] This conversation moved to a Linux sandbox. What was {choice.cwd} is now {cwd}. "
+        f"[Onggi] This conversation moved to a Linux sandbox. What was {agent.cwd} is now {cwd}. "
         "Running processes and ignored files, such as installed packages, did not move. "
         "This holds until the user pulls it home, where the old path applies again."
     ]

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from onggi.credentials.scan_cache import Clearances
-from onggi.credentials.secret_files import Credentials
+from onggi.credentials.secret_files import NamedCredentials
 from onggi.git.uncommitted import Uncommitted
 from onggi.options import Option, Part
 from onggi.state.unignored import Unignored
@@ -25,7 +25,7 @@ class Rules:
     def __init__(self, root: Path, includes: Sequence[str]) -> None:
         # ONGGI_HOME may lie in the project, and holds the keys to every workspace.
         self._own = _inside(root, [state_directory(), config_directory()])
-        self.credentials, self.clearances = Credentials(root), Clearances(root)
+        self.credentials, self.clearances = NamedCredentials(root), Clearances(root)
         self._includes = {each: Patterns([each.removeprefix("./")]) for each in includes}
         self._unmatched = set(includes)
         self._root, self._unignored = str(root), Unignored()

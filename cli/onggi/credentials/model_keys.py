@@ -5,13 +5,12 @@ from urllib.parse import urlsplit
 
 from onggi.api.client import Client
 from onggi.api.models import Workspace
-from onggi.conversations.selection import Choice
 from onggi.credentials.forwarding import Forwarding, checked_token
 from onggi.errors import ApiError
 from onggi.options import Option
 from onggi.state import answers
 from onggi.ui.reporter import ask, interactive, note, warn
-from onggi_common.agents.interface import ModelAccess
+from onggi_common.agents.interface import Adapter, ModelAccess
 
 
 @dataclass(frozen=True)
@@ -36,22 +35,28 @@ class Model:
 
 
 def offer(
-    client: Client, choice: Choice, *, into: Workspace | None, lent: set[str], yes: bool
+    client: Client,
+    adapter: Adapter,
+    access: ModelAccess | None,
+    *,
+    into: Workspace | None,
+    held: set[str],
+    yes: bool,
 ) -> Model | None:
-    """`lent` names the user-wide secrets that this teleport takes along."""
-    title, access = choice.adapter.title, choice.access
+    """`held` names the user-wide secrets that this teleport takes along."""
+    title = adapter.title
     if not access or not (host := _host(access.url)):
         warn(
             f"{title}'s model is unknown or on this machine; `onggi egress log` will show its host"
         )
         return None
-    has_one = access.variable in lent or bool(into and _has_key(client, into, access.variable))
+    has_one = access.variable in held or bool(into and _has_key(client, into, access.variable))
     key = None
     if not access.url.lower().startswith("https:"):
         if access.key:
             warn(f"your key stays here, as {host} has no TLS; give the model an https address")
     elif not access.key:
-        key = None if has_one else _guide(choice, access, yes=yes)
+        key = None if has_one else _guide(adapter, access, yes=yes)
     elif _agrees(client, host, access, yes=yes, may_ask=not has_one):
         key = access.key
     elif not has_one:
@@ -104,10 +109,10 @@ def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_as
     return forwarding.ask(f"Forward the key from {access.source}?")
 
 
-def _guide(choice: Choice, access: ModelAccess, *, yes: bool) -> str | None:
+def _guide(adapter: Adapter, access: ModelAccess, *, yes: bool) -> str | None:
     """Says how to get a key. A subscriber hears that once, and may paste the token."""
-    lacking = f"{choice.adapter.title} will have no key in the workspace (${access.variable})."
-    guided = f"guided to a token for {choice.adapter.name}"
+    lacking = f"{adapter.title} will have no key in the workspace (${access.variable})."
+    guided = f"guided to a token for {adapter.name}"
     if access.subscription and answers.remembered(guided):
         note(lacking)
         return None

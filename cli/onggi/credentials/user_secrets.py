@@ -21,7 +21,7 @@ from onggi_common.trees.git import git
 
 
 @dataclass(frozen=True)
-class Borrower:
+class Project:
     label: str
     # Its remote at the time, so that another clone in the same place is asked about afresh.
     origin: str = ""
@@ -32,26 +32,26 @@ class Borrower:
 
 
 @dataclass(frozen=True)
-class Loans:
-    borrower: Borrower
+class AllowedSecrets:
+    project: Project
     secrets: tuple[Secret, ...]
 
-    def make(self, client: Client, workspace_id: str) -> None:
+    def grant(self, client: Client, workspace_id: str) -> None:
         _arrivals(workspace_id).mkdir(parents=True, exist_ok=True)
-        (_arrivals(workspace_id) / self.borrower.digest).touch()
+        (_arrivals(workspace_id) / self.project.digest).touch()
         for secret in self.secrets:
             client.allow_secret(secret, workspace_id)
 
 
-def borrower_at(directory: Path) -> Borrower:
+def project_at(directory: Path) -> Project:
     directory = directory.resolve()
     root = repository_root(directory)
     # A copied .git can name any folder as its working tree (core.worktree).
     if not root or not any(map(root.samefile, (directory, *directory.parents))):
-        return Borrower(str(directory))
+        return Project(str(directory))
     with reported():
         origin = git(root, "config", "--get", "remote.origin.url", absent_ok=True).strip()
-    return Borrower(str(root), without_credentials(origin) or "")
+    return Project(str(root), without_credentials(origin) or "")
 
 
 def choose(
@@ -62,9 +62,9 @@ def choose(
     *,
     yes: bool,
     named: Collection[str] = (),
-) -> Loans:
+) -> AllowedSecrets:
     """What to lend to the workspace that a teleport is about to fill. `named` are agreed to."""
-    borrower = Borrower(without_credentials(clone) or "") if clone else borrower_at(directory)
+    project = Project(without_credentials(clone) or "") if clone else project_at(directory)
     chosen = []
     for secret in (each for each in client.secrets() if not each.workspace_id):
         if secret.problem:
@@ -73,40 +73,40 @@ def choose(
             chosen.append(secret)
         elif into and into.id in secret.allowed_in:
             # A workspace is one sandbox, so a second repository could use what the first may.
-            known = borrower.digest in _sent_to(into.id)
-            if not (known or agrees(client, borrower, secret, yes=yes)):
+            known = project.digest in _sent_to(into.id)
+            if not (known or agrees(client, project, secret, yes=yes)):
                 raise UsageError(
                     f"workspace {into.name} has your secret {secret.name}, which you have not "
                     "allowed for this repository; agree to that, or teleport into a new workspace"
                 )
-        elif agrees(client, borrower, secret, yes=yes):
+        elif agrees(client, project, secret, yes=yes):
             chosen.append(secret)
         else:
             note(
                 f"Secret {secret.name} is withheld, as you have not allowed it for this "
                 f"repository; `onggi secret allow {secret.name}` does."
             )
-    return Loans(borrower, tuple(chosen))
+    return AllowedSecrets(project, tuple(chosen))
 
 
-def agrees(client: Client, borrower: Borrower, secret: Secret, *, yes: bool) -> bool:
+def agrees(client: Client, project: Project, secret: Secret, *, yes: bool) -> bool:
     """The remembered answer, else a new one. With no way to ask: no, for this once."""
-    answer = answers.remembered(_key(client, borrower, secret))
+    answer = answers.remembered(_key(client, project, secret))
     if answer is None and (yes or interactive()):
         hosts = ", ".join(secret.hosts)
-        answer = confirm(f"Let {borrower.label} use your secret {secret.name} at {hosts}?", yes=yes)
-        remember(client, borrower, secret, answer)
+        answer = confirm(f"Let {project.label} use your secret {secret.name} at {hosts}?", yes=yes)
+        remember(client, project, secret, answer)
     return bool(answer)
 
 
-def remember(client: Client, borrower: Borrower, secret: Secret, answer: bool) -> None:
-    answers.remember(_key(client, borrower, secret), answer)
+def remember(client: Client, project: Project, secret: Secret, answer: bool) -> None:
+    answers.remember(_key(client, project, secret), answer)
 
 
-def borrower_in(workspace: Workspace, directory: Path) -> Borrower | None:
+def project_in(workspace: Workspace, directory: Path) -> Project | None:
     """The repository at `directory`, if this machine has sent the workspace it and no other."""
-    borrower = borrower_at(directory)
-    return borrower if _sent_to(workspace.id) == {borrower.digest} else None
+    project = project_at(directory)
+    return project if _sent_to(workspace.id) == {project.digest} else None
 
 
 def _arrivals(workspace_id: str) -> Path:
@@ -118,6 +118,6 @@ def _sent_to(workspace_id: str) -> set[str]:
     return {each.name for each in _arrivals(workspace_id).glob("*")}
 
 
-def _key(client: Client, borrower: Borrower, secret: Secret) -> str:
+def _key(client: Client, project: Project, secret: Secret) -> str:
     terms = f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"
-    return f"{terms} on {client.server_name} for {borrower.label} {borrower.digest}"
+    return f"{terms} on {client.server_name} for {project.label} {project.digest}"

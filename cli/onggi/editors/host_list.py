@@ -4,47 +4,18 @@ import contextlib
 import os
 
 from onggi.api.client import Client
-from onggi.api.models import Workspace
-from onggi.connection import embedded
 from onggi.editors import environment
 from onggi.errors import OnggiError
 from onggi.state import servers, ssh_config, ssh_hosts
-from onggi.state.ssh_hosts import Host
+from onggi.state.ssh_hosts import Host, record_path
 from onggi.ui.reporter import warn
-from onggi.workspaces.ssh_hosts import record_path
-
-
-def current_address() -> str:
-    return servers.configured_url(servers.load()) or servers.EMBEDDED
-
-
-def saved_addresses() -> list[str]:
-    return [each.url for each in servers.load().servers.values()]
-
-
-def addresses() -> list[str]:
-    """The current server comes first, and so gets the plain alias when two names clash."""
-    local = [] if embedded.is_down() else [servers.EMBEDDED]
-    return list(dict.fromkeys([current_address(), *saved_addresses(), *local]))
+from onggi.workspaces.ssh_hosts import addresses, current_address, guest_name
 
 
 def client_for(address: str) -> Client:
     """The environment's key is only for the environment's server."""
     named = os.environ.get("ONGGI_ENDPOINT") or servers.environment_key()
     return Client() if named and address == current_address() else Client(saved=address)
-
-
-def add(client: Client, workspace: Workspace) -> Host:
-    known = ssh_hosts.read(record_path()).find(client.address, workspace.id)
-    key = known.key if known else client.host_key(workspace.id)
-    guest = _guest_in(client, workspace)
-    with ssh_hosts.editing() as book:
-        avoid = ssh_config.own_aliases()
-        return book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
-
-
-def _guest_in(client: Client, workspace: Workspace) -> str:
-    return client.access(workspace.id).guest if workspace.role == "guest" else ""
 
 
 def refresh() -> list[Host]:
@@ -71,7 +42,7 @@ def _refresh(client: Client) -> None:
     ]
     usable.sort(key=lambda each: (each.role != "owner", each.created_at))
     keys = [client.host_key(each.id) for each in usable]
-    guests = [_guest_in(client, each) for each in usable]
+    guests = [guest_name(client, each) for each in usable]
     avoid = ssh_config.own_aliases()
     with ssh_hosts.editing() as book:
         book.drop(client.address, before - {each.id for each in usable})

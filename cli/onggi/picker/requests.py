@@ -10,7 +10,7 @@ from onggi.api.client import Client
 from onggi.api.models import Quota, Workspace
 from onggi.errors import OnggiError
 from onggi.picker.rows import Row
-from onggi.workspaces import descriptions
+from onggi.workspaces import descriptions, lifecycle
 
 _REST_SECONDS = 2.0
 # A slow server is left alone for this many times as long as its answer took, up to the limit.
@@ -62,7 +62,9 @@ class Watcher:
 
     def rename(self, workspace: Workspace, name: str) -> None:
         done = f"Renamed {workspace.name} to {name}."
-        self._change(lambda: self._client.change(workspace.id, name=name), done, "Not renamed")
+        self._change(
+            lambda: lifecycle.rename(self._client, workspace.id, name), done, "Not renamed"
+        )
 
     def hibernate(self, workspace: Workspace) -> None:
         done = f"{workspace.name} is hibernating."
@@ -81,7 +83,7 @@ class Watcher:
             from onggi.workspaces.unpulled import warnings
 
             try:
-                days = self._client.trash.days()
+                days = self._client.trash_days()
             except (OnggiError, OSError) as error:
                 self._tell(Unchecked(row, str(error)))
             else:
@@ -94,7 +96,7 @@ class Watcher:
 
     def _delete(self, row: Row) -> str:
         if not row.session:
-            trashed = self._client.delete(row.workspace.id, wait=False)
+            trashed = lifecycle.delete(self._client, row.workspace.id, wait=False)
             return descriptions.deletion(row.workspace.name, trashed)
         current = self._client.find(row.workspace.id).session(row.session.name)
         if not current or current.started_at != row.session.started_at:

@@ -18,11 +18,8 @@ from onggi.sdk.sandboxes import Origin, Sandbox
 from onggi.sdk.snapshots import Snapshots
 from onggi.state.servers import Server, environment_key, server_url
 from onggi.ui.reporter import note, warn
-from onggi.workspaces.creation import created
-from onggi.workspaces.setup import setup_command
-
-# Through a file, as a server that setup leaves running would hold a pipe open for ever.
-_LOGGED = 'log=$(mktemp); "$@" >"$log" 2>&1; s=$?; tail -c 65536 "$log"; rm "$log"; exit $s'
+from onggi.workspaces import lifecycle, lookup, setup
+from onggi.workspaces.trash import Trash
 
 
 class Client:
@@ -57,24 +54,29 @@ class Client:
         self.api.close()
 
     def workspaces(self) -> list[Workspace]:
-        return self.api.workspaces()
+        with self._connection.working() as api:
+            return api.workspaces()
 
     def open(self, reference: str | None = None) -> Sandbox:
         """By name, id or the start of one; without, this directory's last. It wakes when used."""
-        return Sandbox(self._connection, self.api.find(reference), Origin())
+        with self._connection.working() as api:
+            return Sandbox(self._connection, lookup.find(api, reference), Origin())
 
     def trash(self) -> list[TrashedWorkspace]:
         """Your deleted workspaces, newest first."""
-        return self.api.trash.listed()
+        with self._connection.working() as api:
+            return Trash(api).listed()
 
     def restore(self, reference: str) -> Sandbox:
         """Bring one back from the trash. It wakes when used, and has no secrets or shares."""
-        workspace = self.api.restore(self.api.trash.find(reference).id)
+        with self._connection.working() as api:
+            workspace = lifecycle.restore(api, Trash(api).find(reference).id)
         return Sandbox(self._connection, workspace, Origin())
 
     def purge(self, reference: str) -> None:
         """Destroy one that is in the trash, with its runs' logs and patches."""
-        self.api.delete(self.api.trash.find(reference).id, purge=True)
+        with self._connection.working() as api:
+            lifecycle.delete(api, Trash(api).find(reference).id, purge=True)
 
     def create(
         self,
@@ -85,13 +87,13 @@ class Client:
         tags: Mapping[str, str] | None = None,
     ) -> Sandbox:
         """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
-        refuse_empty(Option.TEMPLATE, template)
         options: dict[str, Any] = {"spec": spec and dict(spec), "template_name": template}
-        with (
-            self._connection.working() as api,
-            created(api, name, tags=checked_tags(tags) or None, **options) as workspace,
-        ):
-            sandbox = Sandbox(self._connection, workspace, Origin(created=True, empty=True))
+        with self._connection.working() as api:
+            refuse_empty(Option.TEMPLATE, template)
+            with lifecycle.created(
+                api, name, tags=checked_tags(tags) or None, **options
+            ) as workspace:
+                sandbox = Sandbox(self._connection, workspace, Origin(created=True, empty=True))
         return _set_up(self._connection, sandbox, workspace, sandbox.cwd)
 
     def fork(
@@ -103,7 +105,7 @@ class Client:
         wait: bool = True,
     ) -> Sandbox:
         """A copy of a workspace or a snapshot, here or on a server that `onggi login` saved."""
-        from onggi.workspaces import fork as forking
+        from onggi.workspaces.fork import find_source, fork, fork_to
 
         home = self._connection
         if to is not None:
@@ -115,11 +117,11 @@ class Client:
             self._other_servers.callback(other.close)
             home = dataclasses.replace(home, api=other)
         with self._connection.working() as api:
-            found = forking.find_source(api, source if isinstance(source, str) else source.id)
+            found = find_source(api, source if isinstance(source, str) else source.id)
             if to is None:
-                workspace = forking.fork(api, found, name, wait=wait)
+                workspace = fork(api, found, name, wait=wait)
             else:
-                workspace = forking.fork_to(api, found, home.api, name)
+                workspace = fork_to(api, found, home.api, name)
         return Sandbox(home, workspace, Origin(created=True))
 
     def teleport(
@@ -142,53 +144,38 @@ class Client:
         accept_policy: bool = False,
     ) -> Sandbox:
         """Send a tree, or clone `git_repo`, to a new workspace or to `into`. No session starts."""
-        from onggi.conversations.selection import Wish, choose
-        from onggi.workspaces.runs.credentials import Credentials
-        from onggi.workspaces.teleport import consent as clearance
-        from onggi.workspaces.teleport import delivery as teleporting
-        from onggi.workspaces.teleport import plan
+        from onggi.conversations.selection import AgentOptions, SelectedAgent, select_agent
+        from onggi.workspaces.teleport.named_credentials import NamedCredentials
+        from onggi.workspaces.teleport.operation import teleport
+        from onggi.workspaces.teleport.request import Consent, Source, TeleportRequest
 
         here = existing_directory(directory)
-        with self._connection.working():  # so that a refusal names arguments, and not flags
-            clone = plan.checked_clone(git_repo, branch, template, into)
-        consent = clearance.Consent(accept_policy, git_token, model_key)
-        with self._connection.working() as api, plan.locked(here, clone):
-            departure = plan.prepare(
-                here, clone=clone, allow_dirty=allow_dirty, force=force, includes=listed(include)
+
+        def selected() -> SelectedAgent | None:
+            if agent is None and not conversation:
+                return None
+            options = AgentOptions(agent, fresh=not conversation)
+            return select_agent(options, here, cloning=bool(git_repo))
+
+        with self._connection.working() as api:
+            request = TeleportRequest(
+                Source(here, into, template, git_repo, branch, allow_dirty, listed(include), force),
+                Consent(accept_policy, git_token, model_key),
+                NamedCredentials(stored=listed(secrets)),
+                checked_tags(tags),
+                select_agent=selected,
+                remember=False,
             )
-            departure = dataclasses.replace(
-                departure, template_name=template, tags=checked_tags(tags)
-            )
-            wish = Wish(agent, fresh=not conversation)
-            choice = (
-                choose(wish, here, cloning=bool(clone))
-                if agent is not None or conversation
-                else None
-            )
-            used = None if into is None else api.find(into)
-            if named := listed(secrets):
-                Credentials(named).stored_secrets(api)  # a missing one fails before a workspace
-            departure = clearance.clear(
-                api, departure, here, choice, into=used, yes=consent, named=named
-            )
-            with teleporting.deliver(api, departure, into=used, remember=False) as delivery:
-                launch, passenger = delivery.launch, {}
-                if choice and launch.agent:
-                    passenger = {
-                        "agent": launch.agent,
-                        "description": choice.description,
-                        "conversation": launch.conversation,
-                        "model_hosts": launch.model_hosts,
-                    }
+            with teleport(api, request) as delivery:
                 origin = Origin(
                     delivery.new,
                     cwd=delivery.cwd,
                     directory=here,
-                    agent=passenger,
-                    held_back=departure.held_back,
+                    agent=delivery.run_agent(),
+                    held_back=delivery.held_back,
                 )
                 sandbox = Sandbox(self._connection, delivery.workspace, origin)
-        return _set_up(self._connection, sandbox, delivery.workspace, delivery.setup_directory)
+        return _set_up(self._connection, sandbox, delivery.workspace, delivery.plan.setup_directory)
 
 
 def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd: str) -> Sandbox:
@@ -198,8 +185,7 @@ def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd:
     with connection.working(), contextlib.ExitStack() as unfinished:
         unfinished.callback(_discard, sandbox)
         note("Running the template's setup…")
-        logged = ["/bin/sh", "-c", _LOGGED, "sh", *setup_command(commands)]
-        if not (result := sandbox.exec(logged, cwd=cwd)).ok:
+        if not (result := sandbox.exec(setup.captured_command(commands), cwd=cwd)).ok:
             raise CommandError(
                 "the template's setup", result.exit_code, result.stdout, result.stderr
             )

@@ -117,7 +117,8 @@ class Files:
         path, complaint = resolved(self._cwd, path), b""
         program = Path(file_program.__file__).read_text()
         argv = [SANDBOX_PYTHON, "-P", "-c", program, operation, path]
-        ssh = Ssh(self._connection.api.access(self._workspace_id))
+        with self._connection.working() as api:
+            ssh = Ssh(api.access(self._workspace_id))
         with Process(ssh, exec_script(argv), stdin=stdin) as process:
             try:
                 for chunk in process:

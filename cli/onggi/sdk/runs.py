@@ -3,19 +3,21 @@
 import builtins
 from collections.abc import Generator, Mapping, Sequence
 from datetime import datetime
-from pathlib import Path
 from typing import Literal
 
-from onggi.api.run_models import Event, Run, UsageRow
+from onggi.api.run_models import Event, Limits, Run, RunOptions, UsageRow
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath
 from onggi.sdk.sandboxes import Command, argv_of
+from onggi.workspaces import lookup
+from onggi.workspaces.runs.tracking import tracked_runs
 
 
 class Runs:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
+        self._runs = tracked_runs(connection.api)
 
     def start(
         self,
@@ -47,33 +49,22 @@ class Runs:
         accept_policy: bool = False,
     ) -> Run:
         """All that `onggi run --detach` does. To name a credential is to agree to its use."""
-        from onggi.workspaces.runs.credentials import Credentials
-        from onggi.workspaces.runs.start import Source, Task, launch
+        from onggi.conversations.selection import AgentOptions
+        from onggi.workspaces.runs.start import start_run
+        from onggi.workspaces.teleport.named_credentials import NamedCredentials
+        from onggi.workspaces.teleport.request import Consent, Source
 
-        task = Task(
+        here = existing_directory(directory)
+        options = RunOptions(
             prompt,
-            agent=agent,
-            command=argv_of(command) if command else (),
-            until=until,
-            tokens=tokens,
-            timeout=timeout,
-            max_turns=max_turns,
+            argv_of(command) if command else (),
+            until,
+            Limits(tokens, timeout, max_turns),
             yolo=yolo,
             remove=remove,
             tags=checked_tags(tags),
-            fresh=not conversation,
         )
-        source = Source(
-            existing_directory(directory),
-            workspace=into,
-            template=template,
-            git_repo=git_repo,
-            branch=branch,
-            allow_dirty=allow_dirty,
-            include=listed(include),
-            force=force,
-        )
-        credentials = Credentials(
+        credentials = NamedCredentials(
             stored=listed(secrets),
             from_environment={name: listed(hosts) for name, hosts in (secret_env or {}).items()},
             model_key_variable=model_key_env,
@@ -81,12 +72,16 @@ class Runs:
             model_key=needs_model_key,
         )
         with self._connection.working() as api:
-            if accept_policy and not (into or template):
-                _accept_policy(source.directory)
-            return launch(api, task, source, credentials)
+            source = Source(
+                here, into, template, git_repo, branch, allow_dirty, listed(include), force
+            )
+            agent_options = AgentOptions(agent, fresh=not conversation)
+            return start_run(
+                api, options, source, agent_options, credentials, Consent(accept_policy)
+            )
 
     def get(self, run: Run | str) -> Run:
-        return self._connection.api.runs.get(_id(run))
+        return self._runs.get(_id(run))
 
     def list(
         self,
@@ -96,17 +91,17 @@ class Runs:
         limit: int | None = None,
     ) -> builtins.list[Run]:
         """Newest first: those that have all of `tags`."""
-        api = self._connection.api
-        workspace_id = None if workspace is None else api.find(workspace).id
-        return api.runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
+        with self._connection.working() as api:
+            workspace_id = None if workspace is None else lookup.find(api, workspace).id
+            return self._runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
 
     def log(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
         """The events so far. It does not wait for more."""
-        yield from self._connection.api.runs.log(_id(run), offset)
+        yield from self._runs.log(_id(run), offset)
 
     def follow(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
         """Each event once, until the run ends. To stop following does not stop the run."""
-        events = self._connection.api.runs.follow(_id(run), offset)
+        events = self._runs.follow(_id(run), offset)
         while True:
             with self._connection.working():  # not around the yield, where the caller's code runs
                 event = next(events, None)
@@ -115,24 +110,24 @@ class Runs:
             yield event
 
     def wait(self, run: Run | str) -> Run:
-        with self._connection.working() as api:
-            return api.runs.wait(_id(run))
+        with self._connection.working():
+            return self._runs.wait(_id(run))
 
     def patch(self, run: Run | str) -> bytes:
         """All that has changed since the run began, for `git apply`."""
         return b"".join(self.stream_patch(run))
 
     def stream_patch(self, run: Run | str) -> Generator[bytes, None, None]:
-        yield from self._connection.api.runs.patch(_id(run))
+        yield from self._runs.patch(_id(run))
 
     def cancel(self, run: Run | str) -> Run:
-        with self._connection.working() as api:
-            return api.runs.cancel(_id(run))
+        with self._connection.working():
+            return self._runs.cancel(_id(run))
 
     def delete(self, run: Run | str) -> None:
         """An ended run, with its log and its patch. Its workspace and its usage stay."""
-        with self._connection.working() as api:
-            api.runs.delete(_id(run))
+        with self._connection.working():
+            self._runs.delete(_id(run))
 
     def resume(
         self,
@@ -143,25 +138,14 @@ class Runs:
         timeout: float | None = None,
         max_turns: int | None = None,
     ) -> Run:
-        with self._connection.working() as api:
-            return api.runs.resume(
-                _id(run), prompt, tokens=tokens, timeout=timeout, max_turns=max_turns
-            )
+        with self._connection.working():
+            return self._runs.resume(_id(run), prompt, Limits(tokens, timeout, max_turns))
 
     def usage(
         self, by: Literal["user", "tag"] = "user", since: datetime | None = None
     ) -> builtins.list[UsageRow]:
-        return self._connection.api.runs.usage(by, since)
+        return self._runs.usage(by, since)
 
 
 def _id(run: Run | str) -> str:
     return run if isinstance(run, str) else run.id
-
-
-def _accept_policy(directory: Path) -> None:
-    from onggi.templates.guard import confirm_widening
-    from onggi.templates.load import project_template
-
-    template = project_template(directory)
-    policy = template.to_spec().get("egressPolicy") if template else None
-    confirm_widening(directory, policy, yes=True)

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Self
 
 from onggi import cancellation
 from onggi.api.models import Share, Snapshot, TrashedWorkspace, Workspace
+from onggi.api.run_models import Limits, Run, RunAgent, RunOptions
 from onggi.connection.ssh import Ssh, exec_script, quote
 from onggi.errors import (
     ApiError,
@@ -21,12 +22,11 @@ from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
 from onggi.text import listing
 from onggi.ui.reporter import note, warn
-from onggi.workspaces import descriptions
+from onggi.workspaces import descriptions, lifecycle, lookup
 from onggi.workspaces.share import stakes_of_use
 from onggi_common.sandbox import SANDBOX_HOME
 
 if TYPE_CHECKING:
-    from onggi.api.run_models import Run
     from onggi.transfer.pull.outcome import Report
 
 Command = str | Sequence[str]
@@ -40,7 +40,7 @@ class Origin:
     empty: bool = False  # it was made with none of the user's files
     cwd: str | None = None
     directory: Path | None = None
-    agent: dict[str, Any] = field(default_factory=dict)  # as `Runs.start` takes it
+    agent: RunAgent = field(default_factory=RunAgent)
     held_back: Sequence[str] = ()
 
 
@@ -79,7 +79,8 @@ class Sandbox:
         self._kept = True
 
     def info(self) -> Workspace:
-        return self._connection.api.find(self.id)
+        with self._connection.working() as api:
+            return lookup.find(api, self.id)
 
     def exec(
         self,
@@ -123,7 +124,8 @@ class Sandbox:
         script = (
             f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_script(argv_of(command))}"
         )
-        ssh = Ssh(self._connection.api.access(self.id))
+        with self._connection.working() as api:
+            ssh = Ssh(api.access(self.id))
         return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
 
     def run(
@@ -137,26 +139,17 @@ class Sandbox:
         max_turns: int | None = None,
         yolo: bool = False,
         tags: Mapping[str, str] | None = None,
-    ) -> "Run":
+    ) -> Run:
         """Set the agent that was teleported here, or `command`, working on a prompt."""
         agent = self._origin.agent
         if command:
-            agent = {"command": argv_of(command), "model_hosts": agent.get("model_hosts", ())}
-        elif not agent:
+            agent = RunAgent(model_hosts=agent.model_hosts)
+        elif not agent.name:
             raise UsageError("a run needs a `command`, or a sandbox from teleport(agent=...)")
+        limits, argv = Limits(tokens, timeout, max_turns), argv_of(command) if command else ()
+        options = RunOptions(prompt, argv, until, limits, yolo=yolo, tags=tags or {})
         with self._connection.working() as api:
-            return api.runs.start(
-                self.id,
-                prompt,
-                cwd=self.cwd,
-                until=until,
-                tokens=tokens,
-                timeout=timeout,
-                max_turns=max_turns,
-                yolo=yolo,
-                tags=tags,
-                **agent,
-            )
+            return api.runs.start(self.id, options, self.cwd, agent)
 
     def pull(
         self,
@@ -187,8 +180,10 @@ class Sandbox:
 
     def snapshot(self, name: str | None = None, *, wait: bool = True) -> Snapshot:
         """Store its files, conversations and tabs. The snapshot outlives it."""
+        from onggi.workspaces import snapshots
+
         with self._connection.working() as api:
-            return api.snapshots.take(self.info(), name, wait=wait)
+            return snapshots.take(api, self.info(), name, wait=wait)
 
     def fork(self, name: str | None = None) -> "Sandbox":
         """An independent copy, as it is now."""
@@ -215,31 +210,31 @@ class Sandbox:
 
     def transfer(self, user: str) -> None:
         """Make a teammate its owner. Your secrets stop working in it, and you lose access."""
-        self._connection.api.transfer(self.id, user)
+        with self._connection.working() as api:
+            lifecycle.hand_over(api, self.id, user)
         self._kept = True
 
     def delete(self, *, purge: bool = False) -> TrashedWorkspace | None:
         """Move it to the trash, whoever made it and whatever runs in it. `purge` destroys it."""
-        trashed = self._connection.api.delete(self.id, purge=purge)
+        with self._connection.working() as api:
+            trashed = lifecycle.delete(api, self.id, purge=purge)
         self._kept = True
         return trashed
 
     def _release(self) -> None:
-        from onggi.transfer.baseline.record import Exchanged
-
         if self._kept:
             return
         api = self._connection.api
         try:
             workspace = self.info()
             # A tree may have been sent into one that was made empty.
-            has_project = workspace.directory != SANDBOX_HOME or bool(Exchanged.all_of(self.id))
+            has_project = workspace.directory != SANDBOX_HOME or lookup.has_tree(self.id)
             if reason := self._running() or (has_project and self._unsaved(workspace)):
                 remedy = f"`onggi delete {self.id[:8]}` removes it."
                 warn(f"{self.name} was kept, as {reason}\n{remedy}")
                 return
             purge = self._origin.empty and not has_project
-            trashed = api.delete(self.id, purge=purge, disposable=True)
+            trashed = lifecycle.delete(api, self.id, purge=purge, disposable=True)
         except ApiError as error:
             if error.status != 404:
                 raise

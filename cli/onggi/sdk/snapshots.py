@@ -5,6 +5,7 @@ from pathlib import Path
 from onggi.api.models import Snapshot
 from onggi.sdk.connection import Connection
 from onggi.sdk.files import AnyPath
+from onggi.workspaces import snapshots
 
 
 class Snapshots:
@@ -21,13 +22,14 @@ class Snapshots:
         return self._connection.api.snapshots.find(reference)
 
     def delete(self, snapshot: str | Snapshot) -> None:
-        self._connection.api.snapshots.delete(self.get(snapshot).id)
+        with self._connection.working() as api:
+            snapshots.delete(api, self.get(snapshot).id)
 
     def export(self, snapshot: str | Snapshot, path: AnyPath) -> None:
         """Write it to a new file, which any server can import."""
         with self._connection.working() as api:
-            api.snapshots.export(self.get(snapshot), Path(path))
+            snapshots.export(api, self.get(snapshot), Path(path))
 
     def import_file(self, path: AnyPath, name: str | None = None) -> Snapshot:
         with self._connection.working() as api:
-            return api.snapshots.import_file(Path(path), name)
+            return snapshots.import_file(api, Path(path), name)

@@ -15,16 +15,11 @@ _MOST_WORKSPACES = 10
 
 
 def remember(server: str, directory: Path, workspace_id: str) -> None:
-    with reported():
-        places.follow(directory)
-        places.note(directory)
     _put_first(server, directory, [workspace_id])
 
 
 def recall_all(server: str, directory: Path) -> list[str]:
     """Newest first, for this directory or the nearest one above it in the same repository."""
-    with reported():
-        places.follow(directory)
     for candidate in (directory, *directory.parents):
         if record := _load(_record_path(server, candidate)):
             if "server" not in record:  # an older record needs it to follow a move

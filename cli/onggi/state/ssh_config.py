@@ -13,7 +13,7 @@ import tempfile
 from pathlib import Path
 
 from onggi.errors import OnggiError
-from onggi.workspaces.ssh_hosts import record_path
+from onggi.state.ssh_hosts import record_path
 
 _MARK = b"# Added by `onggi ssh-config`"
 _BOM = b"\xef\xbb\xbf"

@@ -16,8 +16,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.errors import OnggiError, UsageError
-from onggi.workspaces.ssh_hosts import record_path
 from onggi_common.home.files import holding, replace_privately
+from onggi_common.home.paths import config_directory
 from onggi_common.sandbox import GUEST_VARIABLE
 
 _FORMAT = 1
@@ -101,6 +101,10 @@ def _aliases(name: str, workspace: str) -> Iterator[str]:
         yield f"onggi-{stem}"
     yield (longer := f"onggi-{stem}-{short}" if stem else f"onggi-{short}")
     yield from (f"{longer}-{number}" for number in range(2, sys.maxsize))
+
+
+def record_path() -> Path:
+    return config_directory() / "ssh" / "hosts.json"
 
 
 def config_path() -> Path:

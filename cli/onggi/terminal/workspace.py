@@ -11,6 +11,7 @@ from onggi.api.models import Workspace
 from onggi.connection.access import Access
 from onggi.errors import ApiError, OnggiError, UnreachableError
 from onggi.templates.inherited import inherited_policy
+from onggi.workspaces import lookup
 from onggi_common.screen.sizes import Size
 
 if TYPE_CHECKING:
@@ -79,7 +80,7 @@ class Remote:
                 raise
 
     async def project_directory(self) -> Path | None:
-        return await _in_background(lambda: self._client.directory_of(self.workspace.id))
+        return await _in_background(lambda: lookup.directory_of(self._client, self.workspace.id))
 
     async def allow(self, entry: str) -> str:
         return await _in_background(lambda: self._client.allow_egress(self.workspace.id, entry))

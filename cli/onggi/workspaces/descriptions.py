@@ -84,11 +84,6 @@ def state_note(workspace: Workspace) -> str:
     return workspace.message
 
 
-def ended_by_stop(workspace: Workspace) -> str:
-    names = ", ".join(workspace.ended_processes)
-    return f"{workspace.name} had stopped, which ended: {names}. Start again what you still need."
-
-
 def busy_with(workspace: Workspace) -> str:
     """What stopping it would cut short, if anything."""
     if workspace.status != "ready":

@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Iterator
 
 from onggi import cancellation
-from onggi.api import authors
 from onggi.api.client import Client
 from onggi.api.models import Snapshot, Workspace
 from onggi.connection.ssh import Ssh
@@ -15,6 +14,7 @@ from onggi.state import folders
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull import fork_points
 from onggi.ui.reporter import note, warn
+from onggi.workspaces import lifecycle, snapshots, ssh_hosts
 
 Source = Workspace | Snapshot
 
@@ -55,10 +55,10 @@ def fork_to(client: Client, source: Source, target: Client, name: str | None = N
     with contextlib.ExitStack() as passing:
         if isinstance(source, Workspace):
             note(f"Taking a snapshot of {source.name}…")
-            source = client.snapshots.take(source)
-            passing.callback(client.snapshots.discard, source.id)
-        copy = client.snapshots.copy_to(source, target.snapshots)
-        passing.callback(target.snapshots.discard, copy.id)
+            source = snapshots.take(client, source)
+            passing.callback(snapshots.discard, client, source.id)
+        copy = snapshots.copy(client, source, target)
+        passing.callback(snapshots.discard, target, copy.id)
         return _fork(target, copy, source, name, wait=True)
 
 
@@ -75,11 +75,12 @@ def _fork(
             original, stem = known_as.id, known_as.name
         folders.hand_on(record, folders.of_workspace(fork_id))
         workspace = client.fork(fork_id, name or f"{stem[:240]}-fork", source)
+        ssh_hosts.update(client, workspace)
         if wait:
             note(f"Starting workspace {workspace.name} on {client.server_name}…")
             workspace = client.wake(fork_id, note)
             if isinstance(source, Snapshot):  # It may have been made under another account.
-                authors.introduce(client, fork_id)
+                client.send_git_author(fork_id)
             _mark_point(client, workspace, point, [original] if original else [])
         return workspace
 
@@ -104,7 +105,7 @@ def _making(client: Client) -> Iterator[str]:
     except BaseException:
         try:
             with cancellation.within(None):
-                client.delete(fork_id, purge=True, wait=False)
+                lifecycle.delete(client, fork_id, purge=True, wait=False)
         except OnggiError as error:
             if isinstance(error, ApiError) and error.status == 404:
                 folders.forget_workspace(fork_id)

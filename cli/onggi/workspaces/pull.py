@@ -17,6 +17,7 @@ from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.pull import first_base, merge
 from onggi.transfer.pull.outcome import Report
 from onggi.ui.reporter import note
+from onggi.workspaces import lookup
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import tips
 
@@ -104,8 +105,8 @@ def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: b
         except first_base.UnrelatedError as error:
             refusals.append(error)
             continue
-        if not client.last_workspace(root := Path(exchanged.source)):
-            client.remember(root, workspace.id)
+        if not lookup.last_workspace(client, root := Path(exchanged.source)):
+            lookup.remember(client, root, workspace.id)
         return exchanged
     existing = [each for each in trees if Path(each.source).is_dir()]
     if or_sent and len(existing) == 1:

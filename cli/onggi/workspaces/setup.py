@@ -1,4 +1,8 @@
-"""Runs a template's `setup` commands in a session of their own, where they can be watched."""
+"""Runs a template's `setup` commands, one after another, until one fails.
+
+They run in a session of their own, where they can be watched. The SDK has no terminal to watch, and
+promises the output in its error, so it runs the same script as a `captured_command`.
+"""
 
 import shlex
 from collections.abc import Sequence
@@ -27,14 +31,25 @@ for step do
 done
 printf '\nSetup is done.\n'
 """
+# The output goes through a file, as a server that setup leaves running would hold a pipe open.
+_CAPTURE = 'log=$(mktemp); "$@" >"$log" 2>&1; s=$?; tail -c 65536 "$log"; rm "$log"; exit $s'
 
 
 def setup_command(commands: Sequence[str]) -> list[str]:
     return ["/bin/sh", "-c", _SCRIPT, NAME, *commands]
 
 
-def start_setup(
-    client: Client, workspace: Workspace, cwd: str, beside: str, size: tuple[int, int]
+def captured_command(commands: Sequence[str]) -> list[str]:
+    """This prints the end of the commands' output, once they have ended."""
+    return ["/bin/sh", "-c", _CAPTURE, "sh", *setup_command(commands)]
+
+
+def start(
+    client: Client,
+    workspace: Workspace,
+    cwd: str,
+    beside: str = "",
+    size: tuple[int, int] = (80, 24),
 ) -> None:
     """`beside` is the user's own session, which keeps its name even if that is ours."""
     commands: Sequence[str] = workspace.spec.get("setup", ())
@@ -45,11 +60,11 @@ def start_setup(
     note(f"Setup is running; `onggi attach {shlex.quote(workspace.name)} {name}` shows it.")
 
 
-def wait_for_setup(client: Client, workspace: Workspace) -> None:
+def wait(client: Client, workspace: Workspace) -> None:
     """Returns once the `setup` session, if there is one, has succeeded."""
     if not workspace.spec.get("setup"):
         return
-    while (session := client.find(workspace.id).session(NAME)) and session.alive:
+    while (session := client.get(workspace.id).session(NAME)) and session.alive:
         cancellation.sleep(_POLL_SECONDS)
     if session and session.exit_code != 0:
         raise OnggiError(

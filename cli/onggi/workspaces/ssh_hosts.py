@@ -1,46 +1,62 @@
-"""Keeps the ssh hosts current as the client changes workspaces, once the user has asked for them.
+"""Keeps the `onggi-<name>` ssh hosts current as workspaces change, once the user has set them up.
 
-The change itself has succeeded, so a failure here is only a warning.
+The change itself has succeeded by then, so a failure here is only a warning.
 """
 
 import contextlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING
 
+from onggi.api.client import Client
 from onggi.api.models import Workspace
+from onggi.connection import embedded
 from onggi.errors import OnggiError
+from onggi.state import servers, ssh_config
+from onggi.state.ssh_hosts import Host, editing, read, record_path
 from onggi.ui.reporter import warn
-from onggi_common.home.paths import config_directory
-
-if TYPE_CHECKING:
-    from onggi.api.client import Client
 
 
-def record_path() -> Path:
-    return config_directory() / "ssh" / "hosts.json"
-
-
-def seen(client: "Client", workspace: Workspace) -> Workspace:
-    if _wanted():
-        from onggi.editors import host_list
-
+def update(client: Client, workspace: Workspace) -> None:
+    if _are_set_up():
         with _only_warning():
-            if client.address in host_list.addresses():
-                host_list.add(client, workspace)
-    return workspace
+            if client.address in addresses():
+                add(client, workspace)
 
 
-def gone(client: "Client", workspace_id: str) -> None:
-    if _wanted():
-        from onggi.state import ssh_hosts
-
-        with _only_warning(), ssh_hosts.editing() as book:
+def remove(client: Client, workspace_id: str) -> None:
+    if _are_set_up():
+        with _only_warning(), editing() as book:
             book.drop(client.address, {workspace_id})
 
 
-def _wanted() -> bool:
-    with contextlib.suppress(OSError):  # a program with a key of its own may have no home
+def add(client: Client, workspace: Workspace) -> Host:
+    known = read(record_path()).find(client.address, workspace.id)
+    key = known.key if known else client.host_key(workspace.id)
+    guest = guest_name(client, workspace)
+    with editing() as book:
+        avoid = ssh_config.own_aliases()
+        return book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
+
+
+def guest_name(client: Client, workspace: Workspace) -> str:
+    return client.access(workspace.id).guest if workspace.role == "guest" else ""
+
+
+def current_address() -> str:
+    return servers.configured_url(servers.load()) or servers.EMBEDDED
+
+
+def saved_addresses() -> list[str]:
+    return [each.url for each in servers.load().servers.values()]
+
+
+def addresses() -> list[str]:
+    """The current server comes first, and so gets the plain alias when two names clash."""
+    local = [] if embedded.is_down() else [servers.EMBEDDED]
+    return list(dict.fromkeys([current_address(), *saved_addresses(), *local]))
+
+
+def _are_set_up() -> bool:
+    with contextlib.suppress(OSError):  # A program that brings its own key may have no home.
         return record_path().exists()
     return False
 

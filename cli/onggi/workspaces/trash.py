@@ -9,12 +9,12 @@ import hashlib
 import uuid
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any
 
+from onggi.api.client import Client
 from onggi.api.models import TrashedWorkspace
-from onggi.connection.transport import Transport
-from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
-from onggi.state import folders
+from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.git.queries import reported
+from onggi.state import directories, folders
 from onggi.text import local_time
 from onggi.workspaces import descriptions
 from onggi_common.home.paths import state_directory
@@ -23,12 +23,8 @@ _MOST_ASKED = 1000
 
 
 class Trash:
-    def __init__(self, transport: Transport) -> None:
-        self._transport = transport
-
-    def days(self) -> float:
-        """How long the server would keep a workspace that was deleted now."""
-        return float(self._read()["days"])
+    def __init__(self, client: Client) -> None:
+        self._client = client
 
     def matching(self, reference: str) -> list[TrashedWorkspace]:
         """By id, else by name, else by name in any case, else by the id's start."""
@@ -67,19 +63,19 @@ class Trash:
 
     def listed(self) -> list[TrashedWorkspace]:
         """Newest first."""
-        found = [TrashedWorkspace.from_reply(each) for each in self._read()["items"]]
+        found = self._client.trashed()
         for each in found:
             if _has_records(each.id):
-                self.note(each.id)
+                self.note_deletion(each.id)
         self.forget_purged()
         return found
 
     def heard_of(self, workspace_id: str) -> None:
         """For a deletion that this machine did not make, which it may hear of many times."""
-        if _has_records(workspace_id) and self.note(workspace_id):
+        if _has_records(workspace_id) and self.note_deletion(workspace_id):
             self.forget_purged()
 
-    def note(self, workspace_id: str) -> bool:
+    def note_deletion(self, workspace_id: str) -> bool:
         """True if that is news."""
         with contextlib.suppress(OSError):  # a program with a key of its own may have no home
             self._notes.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -89,9 +85,7 @@ class Trash:
 
     def forget(self, workspace_id: str) -> None:
         """For one that is gone for good."""
-        from onggi.workspaces.forget import forget
-
-        forget(workspace_id)
+        forget_records(workspace_id)
         with contextlib.suppress(OSError):
             (self._notes / str(uuid.UUID(workspace_id))).unlink()
 
@@ -101,22 +95,24 @@ class Trash:
             noted = [each.name for each in self._notes.glob("????????-*")]
             for start in range(0, len(noted), _MOST_ASKED):
                 asked = noted[start : start + _MOST_ASKED]
-                reply = self._transport.request("POST", "/v1/trash:findPurged", json={"ids": asked})
-                for each in set(asked).intersection(reply["ids"]):
+                for each in self._client.purged_among(asked):
                     self.forget(each)
 
     @property
     def _notes(self) -> Path:
-        server = hashlib.sha256(self._transport.address.encode()).hexdigest()
+        server = hashlib.sha256(self._client.transport.address.encode()).hexdigest()
         return state_directory() / "deleted-v1" / server
 
-    def _read(self) -> Any:
-        try:
-            return self._transport.request("GET", "/v1/trash")
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            raise OutdatedServerError from None
+
+def forget_records(workspace_id: str) -> None:
+    """Call this only after a purge: a restored workspace is pulled against its old records."""
+    folders.forget_workspace(workspace_id)
+    directories.forget(workspace_id)
+    if (state_directory() / "pulls").exists():
+        from onggi.transfer.pull import retention  # It is slow to load.
+
+        with reported():
+            retention.drop_contents(workspace_id)
 
 
 def ambiguous(reference: str, trashed: list[TrashedWorkspace], live_id: str = "") -> UsageError:

@@ -6,7 +6,7 @@ import pytest
 
 from onggi.conversations import download, upload
 from onggi.conversations.masking import Masks, unmasked
-from onggi.conversations.selection import Wish, choose
+from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.transfer.push.survey import survey
 from onggi_common.agents import registry
 from onggi_common.agents.interface import Bundle
@@ -22,7 +22,7 @@ from tests.support.repositories import commit, git, write_files
 
 def teleport(here, there, agent=None):
     held_back = survey(here.place.cwd, allow_dirty=True, force=False).held_back
-    choice, cwd = choose(Wish(agent), here.place.cwd), str(there.place.cwd)
+    choice, cwd = select_agent(AgentOptions(agent), here.place.cwd), str(there.place.cwd)
     upload.hand_over(there.remote, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
 
 

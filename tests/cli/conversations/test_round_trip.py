@@ -11,7 +11,7 @@ import pytest
 
 from onggi.conversations import download, upload
 from onggi.conversations.helper import Reply, connect
-from onggi.conversations.selection import Wish, choose
+from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.credentials import model_keys
 from onggi.errors import OnggiError, UsageError
 from onggi.state import answers as consent
@@ -80,7 +80,7 @@ def there(here, tmp_path):
     cwd = str(end.place.cwd)
 
     def teleport(rejoin=False, via=None):
-        choice = choose(Wish(), here.place.cwd)
+        choice = select_agent(AgentOptions(), here.place.cwd)
         launch = upload.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
         return launch.command
 
@@ -132,7 +132,7 @@ def test_a_running_agent_keeps_its_copy_at_either_end(here, there, capsys):
     there.say("b")
     there.say("c")
     with here.run_agent():
-        choose(Wish(), here.place.cwd)
+        select_agent(AgentOptions(), here.place.cwd)
         there.pull()
     assert "Pi is still running here" in capsys.readouterr().err
     assert here.conversations() == ["ab", "abc"]
@@ -303,33 +303,33 @@ def test_a_senseless_reply_changes_no_conversation(here, there, operation, chang
 
 def test_what_the_flags_choose(here):
     cwd, empty = here.place.cwd, here.place.home
-    assert choose(Wish(), cwd).bundle.id == ID
-    assert choose(Wish(), cwd, ["make"]).bundle.id == ID
-    fresh = choose(Wish(fresh=True), cwd)
+    assert select_agent(AgentOptions(), cwd).bundle.id == ID
+    assert select_agent(AgentOptions(), cwd, ["make"]).bundle.id == ID
+    fresh = select_agent(AgentOptions(fresh=True), cwd)
     assert (fresh.adapter.name, fresh.bundle) == ("pi", None)
-    other = choose(Wish("codex"), cwd)
+    other = select_agent(AgentOptions("codex"), cwd)
     assert (other.adapter.name, other.bundle) == ("codex", None)
-    assert choose(Wish(), empty) is None
-    assert choose(Wish(), cwd, cloning=True) is None
-    assert choose(Wish(fresh=True), cwd, ["make"]) is None
-    for wish, directory, command, words in (
-        (Wish(prompt="go"), empty, (), "name an agent"),
-        (Wish(prompt=" "), cwd, (), "is empty"),
-        (Wish(yolo=True), cwd, ["make"], "COMMAND replaces"),
-        (Wish("nobody"), cwd, (), "no agent named"),
+    assert select_agent(AgentOptions(), empty) is None
+    assert select_agent(AgentOptions(), cwd, cloning=True) is None
+    assert select_agent(AgentOptions(fresh=True), cwd, ["make"]) is None
+    for options, directory, command, words in (
+        (AgentOptions(prompt="go"), empty, (), "name an agent"),
+        (AgentOptions(prompt=" "), cwd, (), "is empty"),
+        (AgentOptions(yolo=True), cwd, ["make"], "COMMAND replaces"),
+        (AgentOptions("nobody"), cwd, (), "no agent named"),
     ):
         with pytest.raises(UsageError, match=words):
-            choose(wish, directory, command)
+            select_agent(options, directory, command)
 
 
 def offer(here, url="https://model.test:8443/v1", key=KEY, yes=False):
     folder = here.place.home / ".pi/agent"
     models = {"providers": {"mock": {"baseUrl": url, "apiKey": key}}}
     (folder / "models.json").write_text(json.dumps(models))
-    choice = choose(Wish(), here.place.cwd)
+    choice = select_agent(AgentOptions(), here.place.cwd)
     assert KEY.encode() not in b"".join(choice.settings.values())
     client = SimpleNamespace(server_name="a server")
-    return model_keys.offer(client, choice, into=None, lent=set(), yes=yes)
+    return model_keys.offer(client, choice.adapter, choice.access, into=None, held=set(), yes=yes)
 
 
 def test_a_model_key_goes_only_with_consent_and_only_over_tls(here, monkeypatch):

@@ -105,7 +105,7 @@ def test_a_tokens_expiry_is_shown(user, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize("typed", ["git status", "ls", "exit", "./run-tests.sh", "realpath", "a|b"])
 def test_a_command_typed_ahead_is_not_taken_for_a_token(user, typed, monkeypatch, capsys):
-    monkeypatch.setattr(git_tokens, "hidden_line", lambda _: input())
+    monkeypatch.setattr(git_tokens, "ask", lambda _, hidden: input())
     assert user.offer(typed, address="https://other.test/r") is None
     assert "not forwarded" in capsys.readouterr().err
     assert user.offer(LONG, address="https://other.test/r") == Login("oauth2", LONG)

@@ -3,7 +3,7 @@
 import uuid
 from types import SimpleNamespace
 
-from onggi.credentials.user_secrets import Borrower, Loans, borrower_at, borrower_in
+from onggi.credentials.user_secrets import AllowedSecrets, Project, project_at, project_in
 from tests.support.repositories import git, make_repository
 
 
@@ -13,16 +13,16 @@ def test_a_repository_cannot_pose_as_another(tmp_path, monkeypatch):
     other = make_repository(tmp_path / "theirs/app", {"src/a": ""})
     for each in (trusted, other):
         git(each, "remote", "add", "origin", "https://git.test/me/app")
-    known = borrower_at(trusted)
-    assert borrower_at(trusted / "src") == known != borrower_at(other)
+    known = project_at(trusted)
+    assert project_at(trusted / "src") == known != project_at(other)
     git(other, "config", "core.worktree", str(trusted))
-    assert borrower_at(other) != known
+    assert project_at(other) != known
 
     workspace = SimpleNamespace(id=str(uuid.uuid4()))
-    Loans(known, ()).make(None, workspace.id)
-    assert borrower_in(workspace, trusted) == known
-    Loans(Borrower("https://git.test/them/app"), ()).make(None, workspace.id)
-    assert borrower_in(workspace, trusted) is None
+    AllowedSecrets(known, ()).make(None, workspace.id)
+    assert project_in(workspace, trusted) == known
+    AllowedSecrets(Project("https://git.test/them/app"), ()).make(None, workspace.id)
+    assert project_in(workspace, trusted) is None
 
     git(trusted, "remote", "set-url", "origin", "https://git.test/them/app")
-    assert borrower_at(trusted) != known
+    assert project_at(trusted) != known

@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 
 from onggi.api.models import Workspace
 from onggi.commands.code import code
-from onggi.commands.ssh_config import include, ssh_config
+from onggi.commands.ssh_config import configure_ssh, include
 from onggi.connection.access import Access
 from onggi.editors import environment, host_list, proxy
 from onggi.errors import OnggiError, UnreachableError
-from onggi.state import servers
-from onggi.state import ssh_config as user_config
-from onggi.state import ssh_hosts as hosts
+from onggi.state import servers, ssh_config
+from onggi.state.ssh_hosts import Book, editing, read, record_path
 from onggi.workspaces import ssh_hosts
 
 KEY = "ssh-ed25519 " + "A" * 68
@@ -61,17 +60,17 @@ class Server:
 
 
 def aliases():
-    return {host.alias: host.workspace[0] for host in hosts.read(ssh_hosts.record_path()).hosts}
+    return {host.alias: host.workspace[0] for host in read(record_path()).hosts}
 
 
 def settings(alias):
-    said = subprocess.check_output(["ssh", "-G", "-T", "-F", user_config.path(), alias], text=True)
+    said = subprocess.check_output(["ssh", "-G", "-T", "-F", ssh_config.path(), alias], text=True)
     return said.splitlines()
 
 
 @given(st.lists(st.text(max_size=50) | st.sampled_from(["a", "A", "a-00000000"]), max_size=6))
 def test_any_names_give_distinct_plain_aliases(names):
-    book = hosts.Book()
+    book = Book()
     made = [book.put(str(n), "0" * 36, name, KEY, ()).alias for n, name in enumerate(names)]
     assert len(set(made)) == len(names)
     assert all(re.fullmatch(r"onggi-[a-z0-9_][a-z0-9_.-]{0,60}", alias) for alias in made)
@@ -79,16 +78,16 @@ def test_any_names_give_distinct_plain_aliases(names):
 
 def test_a_server_cannot_write_lines_into_known_hosts():
     with pytest.raises(OnggiError, match="malformed"):
-        hosts.Book().put(ONE, "1", "a", f"{KEY}\n* {KEY}", ())
+        Book().put(ONE, "1", "a", f"{KEY}\n* {KEY}", ())
 
 
 def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypatch, capsys):
-    user_config.path().write_text("Host onggi-box\n")
+    ssh_config.path().write_text("Host onggi-box\n")
     two = Server(TWO, workspace("2", "app"), workspace("3", "box"))
     one = Server(ONE, workspace("1", "App"), workspace("4", "seen", "watcher"))
     monkeypatch.setattr(host_list, "client_for", {ONE: one, TWO: two}.get)
-    ssh_hosts.seen(one, one.listed[0])
-    assert not ssh_hosts.record_path().parent.exists()
+    ssh_hosts.update(one, one.listed[0])
+    assert not record_path().parent.exists()
 
     host_list.refresh()
     first = {"onggi-app": "1", "onggi-app-22222222": "2", "onggi-box-33333333": "3"}
@@ -100,9 +99,9 @@ def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypa
     assert aliases() == first | {"onggi-app-00000000": "0"}
     assert f"the hosts of {TWO} were not updated" in capsys.readouterr().err
 
-    ssh_hosts.seen(one, workspace("1", "Café\nProxyCommand x"))
-    ssh_hosts.gone(two, "3" * 8)
-    ssh_hosts.seen(SimpleNamespace(address="https://unsaved.test"), workspace("5", "other"))
+    ssh_hosts.update(one, workspace("1", "Café\nProxyCommand x"))
+    ssh_hosts.remove(two, "3" * 8)
+    ssh_hosts.update(SimpleNamespace(address="https://unsaved.test"), workspace("5", "other"))
     assert aliases() == {
         "onggi-cafe-proxycommand-x": "1",
         "onggi-app-00000000": "0",
@@ -122,11 +121,11 @@ def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypa
     ],
 )
 def test_our_lines_go_in_once_and_come_out_whole(theirs):
-    ours = user_config.with_ours(theirs, INCLUDED)
+    ours = ssh_config.with_ours(theirs, INCLUDED)
     assert ours.removeprefix(b"\xef\xbb\xbf").startswith(b'Include "/some where/config"')
     assert ours.count(b"\r\n") == (ours.count(b"\n") if b"\r" in theirs else 0)
-    assert user_config.with_ours(ours, INCLUDED) == ours
-    assert user_config.without_ours(ours, INCLUDED) == theirs
+    assert ssh_config.with_ours(ours, INCLUDED) == ours
+    assert ssh_config.without_ours(ours, INCLUDED) == theirs
 
 
 def test_the_users_file_changes_only_with_consent_and_keeps_its_links(home):
@@ -134,69 +133,69 @@ def test_the_users_file_changes_only_with_consent_and_keeps_its_links(home):
     real.write_bytes(theirs)
     real.chmod(0o640)
     twin.hardlink_to(real)
-    user_config.path().symlink_to(real)
+    ssh_config.path().symlink_to(real)
     assert not include(yes=False)
     assert real.read_bytes() == theirs
 
     assert include(yes=True)
     assert include(yes=False)
     assert twin.read_bytes().startswith(b"Include ")
-    assert user_config.path().is_symlink()
+    assert ssh_config.path().is_symlink()
     assert real.stat().st_mode & 0o777 == 0o640
-    with hosts.editing() as book:
+    with editing() as book:
         book.put(ONE, "1", "app", KEY, ())
     assert "user me" in settings("elsewhere")
 
-    ssh_config(remove=True)
+    configure_ssh(remove=True)
     assert twin.read_bytes() == theirs
-    assert not ssh_hosts.record_path().parent.exists()
+    assert not record_path().parent.exists()
 
 
 def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch):
     monkeypatch.setenv("MY_TOKEN", "made-up")
     generous = "Host *\nForwardAgent yes\nForwardX11 yes\nSendEnv MY_*\nSetEnv MINE=1\n"
-    user_config.path().write_text(generous + "StrictHostKeyChecking no\n")
-    with hosts.editing() as book:
+    ssh_config.path().write_text(generous + "StrictHostKeyChecking no\n")
+    with editing() as book:
         book.put(ONE, "1", "app", KEY, ())
     include(yes=True)
     ours = settings("onggi-app")
     assert {"forwardagent no", "forwardx11 no", "stricthostkeychecking true"} <= set(ours)
     assert [line for line in ours if "env " in line] == ["setenv ONGGI=1"]
     assert {"forwardagent yes", "sendenv MY_*"} <= set(settings("elsewhere"))
-    user_config.refuse_leaks("onggi-app")
+    ssh_config.refuse_leaks("onggi-app")
 
-    added = user_config.content()
+    added = ssh_config.content()
     for later in (b"SendEnv MY_*", b"RemoteForward /tmp/gpg /tmp/mine"):
-        user_config.path().write_bytes(added + b"Host *\n" + later)
+        ssh_config.path().write_bytes(added + b"Host *\n" + later)
         with pytest.raises(OnggiError, match=later.split()[0].decode()):
-            user_config.refuse_leaks("onggi-app")
-        user_config.path().write_bytes(added + b"Host * !onggi-*\n" + later)
-        user_config.refuse_leaks("onggi-app")
+            ssh_config.refuse_leaks("onggi-app")
+        ssh_config.path().write_bytes(added + b"Host * !onggi-*\n" + later)
+        ssh_config.refuse_leaks("onggi-app")
 
 
 @pytest.mark.parametrize("scope", ["Host *-app", "Host onggi-my-app", "Match host onggi-m*"])
 @pytest.mark.parametrize("leak", ["SendEnv MY_TOKEN", "RemoteForward 9000 localhost:9000"])
 def test_a_leak_under_a_narrow_pattern_is_refused_for_its_host(home, monkeypatch, scope, leak):
     monkeypatch.setenv("MY_TOKEN", "made-up")
-    with hosts.editing() as book:
+    with editing() as book:
         book.put(ONE, "1", "my-app", KEY, ())
     include(yes=True)
-    user_config.write(user_config.content() + f"{scope}\n{leak}\n".encode())
+    ssh_config.write(ssh_config.content() + f"{scope}\n{leak}\n".encode())
     monkeypatch.setattr(environment, "restore", lambda variables: [])
     with pytest.raises(OnggiError, match=f"onggi-my-app {leak.split()[0]}"):
-        proxy._access(ssh_hosts.record_path(), "onggi-my-app")
-    user_config.refuse_leaks("onggi-other")
+        proxy._access(record_path(), "onggi-my-app")
+    ssh_config.refuse_leaks("onggi-other")
 
 
 def test_a_host_in_a_file_that_the_user_includes_keeps_its_alias(home):
     (home / ".ssh/more").mkdir()
     (home / ".ssh/more/work").write_text('Host onggi-box\nInclude "~/my hosts" config\n')
     (home / "my hosts").write_bytes(b'host = "onggi-Lab"\r\n')
-    user_config.path().write_text("Include more/* missing\n")
-    with hosts.editing() as book:
+    ssh_config.path().write_text("Include more/* missing\n")
+    with editing() as book:
         book.put(ONE, "1", "app", KEY, ())
     include(yes=True)
-    assert user_config.own_aliases() == {"onggi-box", "onggi-lab"}
+    assert ssh_config.own_aliases() == {"onggi-box", "onggi-lab"}
 
 
 def test_no_credential_of_the_shell_is_kept(home, monkeypatch):

@@ -15,6 +15,7 @@ from onggi.connection import embedded
 from onggi.picker.app import Browser, Place
 from onggi.picker.requests import Listed
 from onggi.picker.row_list import RowList
+from onggi.workspaces.trash import Trash
 from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 from tests.support.waiting import eventually
@@ -126,7 +127,7 @@ def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop)
         await sees(pilot, f"onggi restore {workspace[:8]}")
 
     drive(client, script)
-    assert client.trash.find("jar").id == workspace
+    assert Trash(client).find("jar").id == workspace
 
 
 def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):

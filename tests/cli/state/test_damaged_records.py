@@ -8,14 +8,15 @@ from itertools import product
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.state import answers, directories, folders, unignored
+from onggi.state import answers, folders, unignored
 from onggi.templates import accepted, guard
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.baseline.synced_files import Exchanges
 from onggi.transfer.pull import fork_points, tree_writer, undo
-from onggi.workspaces.forget import forget
+from onggi.workspaces import lookup
+from onggi.workspaces.trash import forget_records
 from onggi_common.home.paths import state_directory
-from tests.support.records import SERVER, go, pull_here, state_files, teleport_here
+from tests.support.records import CLIENT, go, pull_here, state_files, teleport_here
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
 
 DAMAGE = {
@@ -45,7 +46,7 @@ RECORDS = {
 def fill(ends):
     ends.here("seq 20 >lines; git add .; git commit -qm Lines; echo mine >>b.txt; echo 1 >loose")
     teleport_here(ends)
-    directories.remember(SERVER, ends.local, WORKSPACE)
+    lookup.remember(CLIENT, ends.local, WORKSPACE)
     accepted.remember(ends.local, "{}", {})
     answers.remember("key", True)
     unignored.replace((), ["/elsewhere"])
@@ -59,8 +60,8 @@ def fill(ends):
 
 
 def use_every_record(ends):
-    directories.recall_all(SERVER, ends.local)
-    directories.origin(SERVER, WORKSPACE)
+    lookup.recall(CLIENT, ends.local)
+    lookup.directory_of(CLIENT, WORKSPACE)
     accepted.latest_text(ends.local)
     answers.remembered("key")
     Exchanges(WORKSPACE).digests()
@@ -99,7 +100,7 @@ def test_the_work_can_still_be_pulled(ends, capsys, pattern, how):
     with contextlib.suppress(OnggiError):
         undo.undo(ends.local)
     assert ends.here("cat loose") in ("1\n", "2\n")
-    forget(WORKSPACE)
+    forget_records(WORKSPACE)
     assert ("set aside" in capsys.readouterr().err) == (RECORDS[pattern] == "set aside")
 
 
@@ -141,7 +142,7 @@ def test_a_pulled_template_stays_under_suspicion(ends, mishap):
         (folders.all_trees() / "template-guard.json").write_bytes(b"")
     else:
         go(ends, "mv project new", "new")
-        directories.recall_all(SERVER, ends.local)
+        lookup.recall(CLIENT, ends.local)
     with pytest.raises(UsageError, match="this policy"):
         guard.confirm_widening(ends.local, {"denyByDefault": False}, yes=False)
 

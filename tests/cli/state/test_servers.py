@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
-from onggi.api.models import Workspace
 from onggi.connection.box import handshake
 from onggi.connection.box.link import Link
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
@@ -20,6 +19,7 @@ from onggi.main import app
 from onggi.state import servers
 from onggi.state.servers import Server
 from onggi.state.ssh_address import Address
+from onggi.workspaces import lookup
 
 KILN = Address("kiln")
 
@@ -86,7 +86,7 @@ def test_a_damaged_file_is_named(home, content):
 def test_boxes_and_this_machine_remember_their_own_workspaces(home):
     clients = [Client(), Client(Server("ssh://one")), Client(Server("ssh://two"))]
     clients[1].remember(home, "id")
-    assert [each.directory_of("id") for each in clients] == [None, home.resolve(), None]
+    assert [lookup.directory_of(each, "id") for each in clients] == [None, home.resolve(), None]
     assert [each.server_name for each in clients] == ["this machine", "ssh://one", "ssh://two"]
 
 
@@ -183,9 +183,3 @@ def test_a_login_sends_no_other_servers_key(monkeypatch, endpoint, sent):
     monkeypatch.setattr(Client, "whoami", lambda _: {"username": "ada", "organization": "default"})
     CliRunner().invoke(app, ["login", "https://b.test"], input="typed\n", catch_exceptions=False)
     assert servers.load().key_for("https://b.test") == sent
-
-
-def test_a_server_of_the_first_release_is_named_as_too_old():
-    keys = ("id", "name", "status", "message", "directory", "spec", "createdAt", "agentProblem")
-    with pytest.raises(OnggiError, match=r"too old.*`onggi down`"):
-        Workspace.from_reply(dict.fromkeys(keys, "") | {"sessions": [], "blocked": []})

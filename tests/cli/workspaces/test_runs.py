@@ -10,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi.api.models import Secret
-from onggi.api.run_models import Event, Run
+from onggi.api.run_models import Event, Limits, Run, RunOptions
 from onggi.commands import amounts, run_output
 from onggi.commands.prompts import read_prompt
-from onggi.conversations.selection import Wish, choose
+from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.errors import UsageError
-from onggi.workspaces.runs.credentials import Credentials, parse_environment_secrets
-from onggi.workspaces.runs.start import Source, Task, launch
+from onggi.workspaces.runs.start import start_run
+from onggi.workspaces.teleport.named_credentials import NamedCredentials, parse_environment_secrets
+from onggi.workspaces.teleport.request import Consent, Source
 
 STORED = Secret("ANTHROPIC_API_KEY", ["api.anthropic.com"], "plain", "p", None, "", [], "")
 
@@ -59,7 +60,7 @@ def test_a_prompt_file_is_read_as_saved_or_refused_with_the_cause(tmp_path):
         ({"prompt": "x" * 120_001}, {}, {}, "over 120000 bytes"),
         ({"prompt": "a\0"}, {}, {}, "NUL"),
         ({"until": ""}, {}, {}, "always pass"),
-        ({"timeout": 1e9}, {}, {}, "--timeout"),
+        ({"limits": Limits(timeout=1e9)}, {}, {}, "--timeout"),
         ({"tags": {"a": "b" * 65}}, {}, {}, "64"),
         ({"remove": True}, {"workspace": "mine"}, {}, "--rm"),
         ({}, {"branch": "b"}, {}, "--git-repo"),
@@ -71,15 +72,16 @@ def test_a_prompt_file_is_read_as_saved_or_refused_with_the_cause(tmp_path):
 )
 def test_bad_input_is_refused_with_no_server(tmp_path, bare_home, task, source, credentials, cause):
     bare_home |= {"SET": "value", "LINES": "a\nb"}
-    task = Task(**{"prompt": "Fix it."} | task)
+    task = RunOptions(**{"prompt": "Fix it."} | task)
+    named = NamedCredentials(**credentials)
     with pytest.raises(UsageError, match=cause):
-        launch(None, task, Source(tmp_path, **source), Credentials(**credentials))
+        start_run(None, task, Source(tmp_path, **source), AgentOptions(), named, Consent())
 
 
 @pytest.mark.parametrize("value", ["sk-ant-hidden", "ghp_hidden", "KEY=hidden"])
 def test_a_value_given_in_place_of_a_name_is_not_repeated(value):
     for slip in (
-        Credentials(git_token_variable=value).check,
+        NamedCredentials(git_token_variable=value).check,
         lambda: parse_environment_secrets([value]),
     ):
         with pytest.raises(UsageError) as refusal:
@@ -89,10 +91,13 @@ def test_a_value_given_in_place_of_a_name_is_not_repeated(value):
 
 def test_a_stored_key_serves_an_agent_with_no_settings_only_at_its_own_host(tmp_path):
     client = SimpleNamespace(secrets=lambda: [STORED], server_name="a server")
-    choice, named = choose(Wish("pi"), tmp_path), Credentials(stored=[STORED.name])
+    choice, named = (
+        select_agent(AgentOptions("pi"), tmp_path),
+        NamedCredentials(stored=[STORED.name]),
+    )
 
     def model(lent):
-        return named.passenger(client, choice, lent, into=None, yes=True).model
+        return named.headless_agent(client, choice, lent, into=None, yes=True).model
 
     found = model(named.stored_secrets(client))
     assert (found.host, found.variable, found.key) == ("api.anthropic.com", STORED.name, None)
@@ -101,7 +106,7 @@ def test_a_stored_key_serves_an_agent_with_no_settings_only_at_its_own_host(tmp_
     with pytest.raises(UsageError, match="no model"):
         model([])
     with pytest.raises(UsageError, match="no stored secret OTHER"):
-        Credentials(stored=["OTHER"]).stored_secrets(client)
+        NamedCredentials(stored=["OTHER"]).stored_secrets(client)
 
 
 def shown(write, *events):
@@ -131,9 +136,11 @@ def test_no_event_reaches_the_terminal_as_an_escape(type, value):
 def test_a_token_given_as_a_name_is_not_repeated(token, monkeypatch):
     monkeypatch.setenv("TOKEN", "HELD_IN_A_VARIABLE")
     with pytest.raises(UsageError, match="not set") as variable:
-        Credentials(git_token_variable=token).check()
+        NamedCredentials(git_token_variable=token).check()
     with pytest.raises(UsageError, match="no stored secret") as stored:
-        Credentials(stored=[token]).stored_secrets(SimpleNamespace(secrets=list, server_name="s"))
+        NamedCredentials(stored=[token]).stored_secrets(
+            SimpleNamespace(secrets=list, server_name="s")
+        )
     assert token[3:] not in f"{variable.value} {stored.value}"
 
 

@@ -8,20 +8,20 @@ from onggi.transfer.push.seed import Seed
 from onggi.transfer.push.survey import Survey
 
 
-class HeadStart(ExitStack):
+class Prefetch(ExitStack):
     def __init__(self, survey: Survey) -> None:
         super().__init__()
         self.survey = survey
         self.seed = self.enter_context(Seed(survey))
         # To be done once the sandbox has been given something to work on.
-        self.chores: list[Callable[[], object]] = []
+        self.tasks: list[Callable[[], object]] = []
 
-    def take(self) -> None:
+    def start(self) -> None:
         """For while a new sandbox starts. Without it, the seed is made when it is needed."""
         with reported():
             self.seed.start()
 
-    def do_chores(self) -> None:
-        while self.chores:
-            self.chores[0]()
-            del self.chores[0]  # one that a lost link cut short is done again
+    def run_tasks(self) -> None:
+        while self.tasks:
+            self.tasks[0]()
+            del self.tasks[0]  # one that a lost link cut short is done again

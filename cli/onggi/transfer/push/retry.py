@@ -5,7 +5,7 @@ from collections.abc import Callable
 from onggi import cancellation
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.sender import send
 from onggi.ui.reporter import note
 
@@ -13,7 +13,7 @@ PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 
 
 def send_resuming(
-    ahead: HeadStart, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
+    prefetch: Prefetch, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
 ) -> None:
     """`connect` is asked each time, since a token may run out during a long transfer."""
     pauses = list(PAUSE_SECONDS)
@@ -26,8 +26,8 @@ def send_resuming(
     while True:
         try:
             with connect() as ssh:
-                send(ahead, ssh, workspace_id, directory, new=new, on_contact=begin)
-            ahead.seed.close()  # the caller may stay for hours, and the pack may be in memory
+                send(prefetch, ssh, workspace_id, directory, new=new, on_contact=begin)
+            prefetch.seed.close()  # the caller may stay for hours, and the pack may be in memory
             return
         except UnreachableError as error:
             # A workspace that never answered has some other trouble, which is better told at once.

@@ -24,7 +24,7 @@ from onggi.transfer.pull.journal import refuse_unfinished
 from onggi.transfer.pull.retention import prune_copies
 from onggi.transfer.push.fingerprints import Fingerprints
 from onggi.transfer.push.payload import Transfer
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.survey import Survey
 from onggi.transfer.push.verification import verify_status, warn_of_filters, warn_of_loose_links
 from onggi.ui.reporter import note, transfer_progress, warn
@@ -40,7 +40,7 @@ _SSH_FAILED = 255
 
 
 def send(
-    ahead: HeadStart,
+    prefetch: Prefetch,
     ssh: Ssh,
     workspace_id: str,
     remote_directory: str,
@@ -54,7 +54,7 @@ def send(
         wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
         try:
             try:
-                _Sending(ahead, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
+                _Sending(prefetch, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
             except BrokenPipeError:
                 # It stopped listening, and may have said why.
                 replies.refuse_conflicts(replies.read(wire))
@@ -99,8 +99,8 @@ def _with_content(values: Section) -> list[str]:
 
 
 class _Sending:
-    def __init__(self, ahead: HeadStart, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
-        self._ahead, self._survey, self._ssh, self._wire = ahead, ahead.survey, ssh, wire
+    def __init__(self, prefetch: Prefetch, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
+        self._prefetch, self._survey, self._ssh, self._wire = prefetch, prefetch.survey, ssh, wire
         self._remote_directory = remote_directory
 
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
@@ -119,7 +119,7 @@ class _Sending:
             read_files()  # while ssh connects; the first time, a seed should not wait for it
         greeting = replies.read(wire)
         on_contact()
-        if seeded := bool(greeting.get("empty")) and self._ahead.seed.start():
+        if seeded := bool(greeting.get("empty")) and self._prefetch.seed.start():
             self._sow(meanwhile=read_files)
         files = read_files()
         if not greeting.get("empty"):
@@ -134,7 +134,7 @@ class _Sending:
         write = wire.write_compressed if seeded else wire.write
         comparison = _comparison(record, state, greeting, is_clone=not origin)
         wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
-        self._ahead.do_chores()
+        self._prefetch.run_tasks()
         unsteady = files.unsteady(_with_content(files.values)) if seeded else []
         reply = replies.read(wire)
         self._refuse_unrelated(replies.commits(reply, ""))
@@ -184,13 +184,13 @@ class _Sending:
             raise replies.unrelated(self._remote_directory)
 
     def _sow(self, meanwhile: Callable[[], object]) -> None:
-        seed, size = self._ahead.seed, self._survey.history_bytes[""]
+        seed, size = self._prefetch.seed, self._survey.history_bytes[""]
         with transfer_progress("Sending what is committed", size) as advance:
             thread = ThreadPoolExecutor()
             sowing = thread.submit(seed.send, self._wire, advance)
             thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
             meanwhile()
-            self._ahead.do_chores()
+            self._prefetch.run_tasks()
             sowing.result()
 
     def _transfer(

@@ -1,53 +1,94 @@
-"""The checks and questions before a delivery. Without a terminal or `yes`, nothing is agreed to."""
+"""The questions before a teleport: about the template, the git token, secrets and the model's key.
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+Without a terminal, only what the request's `Consent` holds and what was remembered is agreed to.
+"""
+
+from dataclasses import replace
 from pathlib import Path
 
 from onggi.api.client import Client
-from onggi.api.models import Workspace
-from onggi.conversations.selection import Choice
-from onggi.conversations.upload import Passenger
+from onggi.conversations.selection import SelectedAgent
+from onggi.conversations.translators import with_translator
+from onggi.conversations.upload import AgentTransfer
 from onggi.credentials import git_tokens, model_keys, user_secrets
 from onggi.credentials.git_logins import push_address
-from onggi.workspaces.teleport.plan import Clone, Departure
-from onggi.workspaces.teleport.template import settle_template
+from onggi.templates import accepted
+from onggi.templates.guard import confirm_widening
+from onggi.templates.load import locate_template
+from onggi.ui.reporter import confirm, interactive, note
+from onggi.workspaces.teleport.plan import Clone, TeleportPlan
+from onggi.workspaces.teleport.request import Consent, TeleportRequest
 
 
-@dataclass(frozen=True)
-class Consent:
-    """The parts of `--yes`. Answers that the user asked to have remembered hold as well."""
+def collect_consent(
+    client: Client, request: TeleportRequest, plan: TeleportPlan, agent: SelectedAgent | None
+) -> TeleportPlan:
+    """Gives the plan with its template settled, and with the credentials that the user allows."""
+    if request.consent:
+        plan = _ask(client, request, request.consent, plan, agent)
+    if isinstance(clone := plan.files, Clone):
+        address = git_tokens.address_to_clone(clone.repository, plan.git_token)
+        plan = replace(plan, files=Clone(address, clone.branch))
+    return plan
 
-    policy: bool = False  # a template that a sandbox widened
-    git_token: bool = False
-    model_key: bool = False
-    secrets: bool = False  # every user-wide one, from now on
 
-
-def clear(
+def _ask(
     client: Client,
-    departure: Departure,
-    directory: Path,
-    choice: Choice | None,
-    *,
-    into: Workspace | None = None,
-    yes: bool | Consent = False,
-    git_token: bool = True,
-    named: Collection[str] = (),
-) -> Departure:
-    """With the template settled, the agent, and those credentials that the user agrees to."""
-    agreed = yes if isinstance(yes, Consent) else Consent(yes, yes, yes, yes)
-    if not (into or departure.template_name):
-        departure = settle_template(client, departure, directory, agreed.policy)
-    cloned = departure.source.repository if isinstance(departure.source, Clone) else None
-    if git_token and (address := cloned or push_address(departure.root)):
-        token = git_tokens.offer(client, address, departure.root, into=into, yes=agreed.git_token)
-        departure = replace(departure, git_token=token)
-    loans = user_secrets.choose(client, directory, cloned, into, yes=agreed.secrets, named=named)
-    passenger = None
-    if choice:
-        lent = {each.name for each in loans.secrets}
-        passenger = Passenger(
-            choice, model_keys.offer(client, choice, into=into, lent=lent, yes=agreed.model_key)
+    request: TeleportRequest,
+    agreed: Consent,
+    plan: TeleportPlan,
+    agent: SelectedAgent | None,
+) -> TeleportPlan:
+    source, named, into = request.source, request.credentials, plan.into
+    address = source.git_repo or push_address(plan.root)
+    # A named credential that is missing fails before any question is asked.
+    named.stored_secrets(client)
+    token = named.named_git_token(address)
+
+    if not (into or source.template):
+        confirm_widening(source.directory, plan.spec.get("egressPolicy"), yes=agreed.policy)
+        plan = _with_proposed_template(client, plan, source.directory, agreed.policy)
+    if agent and request.acp and not (into or request.command):
+        plan = replace(plan, spec=with_translator(plan.spec, agent.adapter))
+    if address and named.git_token and not token:
+        token = git_tokens.offer(client, address, plan.root, into=into, yes=agreed.git_token)
+    allowed = user_secrets.choose(
+        client, source.directory, source.git_repo, into, yes=agreed.secrets, named=named.stored
+    )
+    plan = replace(plan, git_token=token, secrets=allowed)
+
+    if agent and request.headless:
+        ready = named.headless_agent(
+            client, agent, allowed.secrets, into=into, yes=agreed.model_key
         )
-    return replace(departure, loans=loans, passenger=passenger)
+        plan = replace(plan, agent=ready)
+    elif agent:
+        held = {each.name for each in allowed.secrets}
+        model = model_keys.offer(
+            client, agent.adapter, agent.access, into=into, held=held, yes=agreed.model_key
+        )
+        plan = replace(plan, agent=AgentTransfer(agent, model))
+    return plan
+
+
+def _with_proposed_template(
+    client: Client, plan: TeleportPlan, directory: Path, yes: bool
+) -> TeleportPlan:
+    """Offers the template that `onggi init` would write, if the project has none."""
+    if not interactive() or isinstance(plan.files, Clone) or locate_template(directory):
+        return plan
+    from onggi.templates.detect.project import look_at
+
+    found = look_at(plan.root)
+    if not (found.hosts or found.tools):
+        return plan
+    from onggi.templates.detect.draft import draft
+
+    proposal = draft(found, client.default_policy())
+    if not proposal.spec:
+        return plan
+    note(f"This project has no template. `onggi init` would write:\n\n{proposal.text}")
+    if not confirm("Use it for this workspace? No file is written.", yes=yes):
+        return plan
+    accepted.remember(plan.root, proposal.text, proposal.spec)
+    return replace(plan, spec=proposal.spec)

@@ -3,23 +3,22 @@
 import contextlib
 import posixpath
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 from onggi.api.models import Workspace
-from onggi.conversations.upload import Passenger
-from onggi.credentials import git_tokens
-from onggi.credentials.user_secrets import Loans
-from onggi.errors import UsageError, refuse_empty
-from onggi.git import queries
-from onggi.options import Option
+from onggi.conversations.upload import AgentTransfer
+from onggi.credentials.git_tokens import GitToken
+from onggi.credentials.user_secrets import AllowedSecrets
+from onggi.git.queries import repository_root
 from onggi.templates.load import locate_template, project_template
 from onggi.text import printable
-from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.locks import exclusive
 from onggi.transfer.push.survey import Survey, survey
+from onggi.workspaces import lookup
+from onggi.workspaces.teleport.request import Source
 from onggi_common.sandbox import SANDBOX_HOME
 
 
@@ -30,31 +29,24 @@ class Clone:
 
 
 @dataclass(frozen=True)
-class Departure:
+class TeleportPlan:
     root: Path
     name: str
-    source: Survey | Clone
+    files: Survey | Clone
     spec: dict[str, Any]
-    template_folder: str = "."  # below the root; `setup` runs there
-    # One of the organization's templates, in place of `spec`.
-    template_name: str | None = None
-    loans: Loans | None = None  # user-wide secrets that the user agreed to
-    git_token: git_tokens.GitToken | None = None
-    passenger: Passenger | None = None
-    tags: Mapping[str, str] = field(default_factory=dict)
-    known_directory: str | None = None
+    remote_directory: str
+    template_folder: str = "."  # relative to the root; `setup` runs there
+    into: Workspace | None = None  # None makes a new workspace
+    # `collect_consent` fills in the rest.
+    secrets: AllowedSecrets | None = None
+    git_token: GitToken | None = None
+    agent: AgentTransfer | None = None
 
-    def into(self, workspace: Workspace | None) -> Self:
+    def aimed_at(self, workspace: Workspace | None) -> Self:
         """A project that was renamed, or a clone by another name, goes where it went before."""
-        if not (workspace and isinstance(self.source, Survey)):
-            return self
-        with queries.reported():
-            known = Exchanged.all_at(self.root, workspace.id)
-        return replace(self, known_directory=known[0].directory) if known else self
-
-    @property
-    def remote_directory(self) -> str:
-        return self.known_directory or f"{SANDBOX_HOME}/{self.name}"
+        if not (workspace and isinstance(self.files, Survey)):
+            return replace(self, into=workspace)
+        return replace(self, into=workspace, remote_directory=destination(self.root, workspace))
 
     @property
     def setup_directory(self) -> str:
@@ -62,51 +54,42 @@ class Departure:
 
     @property
     def held_back(self) -> Sequence[str]:
-        return self.source.held_back if isinstance(self.source, Survey) else ()
+        return self.files.held_back if isinstance(self.files, Survey) else ()
 
 
-def checked_clone(
-    git_repo: str | None, branch: str | None, template: str | None, into: str | None
-) -> Clone | None:
-    """Refuses choices that are empty, or contradict each other."""
-    refuse_empty(Option.GIT_REPO, git_repo)
-    refuse_empty(Option.BRANCH, branch)
-    refuse_empty(Option.TEMPLATE, template)
-    refuse_empty(Option.WORKSPACE, into)
-    if branch and not git_repo:
-        raise UsageError("--branch needs --git-repo; without it, the current branch is sent")
-    if template and into is not None:
-        raise UsageError("a template applies only at creation; leave out --workspace")
-    return Clone(git_repo, branch) if git_repo else None
-
-
-def locked(directory: Path, clone: Clone | None) -> contextlib.AbstractContextManager[None]:
-    """To be held from the first look at the tree until it has arrived."""
-    if clone:
+def locked(source: Source) -> contextlib.AbstractContextManager[None]:
+    """Hold this from the first look at the tree until the tree has arrived."""
+    if source.git_repo:
         return contextlib.nullcontext()
-    return exclusive(queries.repository_root(directory) or directory)
+    return exclusive(repository_root(source.directory) or source.directory)
 
 
-def prepare(
-    directory: Path,
-    *,
-    clone: Clone | None = None,
-    allow_dirty: bool = False,
-    force: bool = False,
-    includes: Sequence[str] = (),
-) -> Departure:
-    refuse_empty(Option.INCLUDE, includes)
+def make_plan(source: Source) -> TeleportPlan:
+    directory = source.directory
     template = project_template(directory)
     spec = template.to_spec() if template else {}
-    if clone and includes:
-        raise UsageError("--git-repo sends no files; leave out --include, or use `onggi sync up`")
-    if clone:
-        return Departure(directory, _repository_name(clone.repository), clone, spec)
-    tree = survey(directory, allow_dirty=allow_dirty, force=force, includes=includes)
+    if source.git_repo:
+        name, clone = _repository_name(source.git_repo), Clone(source.git_repo, source.branch)
+        return TeleportPlan(directory, name, clone, spec, f"{SANDBOX_HOME}/{name}")
+    tree = survey(
+        directory, allow_dirty=source.allow_dirty, force=source.force, includes=source.include
+    )
     path = locate_template(directory)
     levels_up = len(directory.resolve().parts) - len(path.parent.parts) if path else 0
     folder = tree.subdirectory + "/.." * levels_up
-    return Departure(tree.root, printable(tree.root.name)[:240], tree, spec, folder)
+    return TeleportPlan(
+        tree.root, _tree_name(tree.root), tree, spec, destination(tree.root), folder
+    )
+
+
+def destination(root: Path, workspace: Workspace | None = None) -> str:
+    """Gives the directory in a workspace that the tree at `root` goes to."""
+    earlier = workspace and lookup.remote_directory(workspace, root)
+    return earlier or f"{SANDBOX_HOME}/{_tree_name(root)}"
+
+
+def _tree_name(root: Path) -> str:
+    return printable(root.name)[:240]
 
 
 def _repository_name(repository: str) -> str:

@@ -1,56 +1,56 @@
-"""A first start that was cut short is carried on by the next bridge.
+"""Lets the next ACP bridge finish a first teleport that was cut short.
 
-Hermes ends a bridge after 15 seconds, which an install can exceed. Were the workspace deleted, as
-an interrupted teleport's is, every attempt would begin again and none would finish. So it stays,
-with an empty file here that says that its setup is still owed.
+Hermes ends a bridge after 15 seconds, and an install can take longer. If the workspace were then
+deleted, as an interrupted teleport's is, every attempt would begin again and none would finish. So
+the workspace stays, and an empty file here marks that its setup has yet to run.
 """
 
 import contextlib
 import uuid
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.errors import OnggiError, UnreachableError
-from onggi.workspaces import setup
-from onggi.workspaces.creation import discard
-from onggi.workspaces.teleport.delivery import Delivery
+from onggi.workspaces import lifecycle, lookup, setup
 from onggi_common.home.paths import state_directory
 
 
-def begin(client: Client, root: Path, workspace_id: str) -> None:
-    _mark(workspace_id).touch()
-    client.remember(root, workspace_id)
+def marked_id(client: Client, root: Path) -> str:
+    """Gives the id for a new workspace, which the next teleport from `root` will find."""
+    client.whoami()  # With no server or no valid key, there must be no mark.
+    _mark(workspace_id := str(uuid.uuid4())).touch()
+    lookup.remember(client, root, workspace_id)
+    return workspace_id
 
 
 @contextlib.contextmanager
-def carrying_on(client: Client, workspace: Workspace | None) -> Iterator[None]:
-    """An unfinished workspace that turns out to be broken goes, so the next bridge starts anew."""
+def discarding_if_broken(client: Client, workspace: Workspace) -> Iterator[None]:
+    """Deletes an unfinished workspace that fails, so that the next bridge starts anew."""
     try:
         yield
     except UnreachableError:
         raise
     except OnggiError:
-        if workspace and _mark(workspace.id).exists():
+        if _mark(workspace.id).exists():
             _mark(workspace.id).unlink()
-            discard(client, workspace.id)
+            lifecycle.discard(client, workspace.id)
         raise
 
 
-def finish(delivery: Delivery) -> None:
-    """Runs the template's `setup` if that is owed, or waits for the one that is running."""
-    if not (mark := _mark(delivery.workspace.id)).exists():
+def finish(client: Client, workspace: Workspace, setup_directory: str) -> None:
+    """Runs the template's `setup` if it has yet to run, or waits for the one that is running."""
+    if not (mark := _mark(workspace.id)).exists():
         return
-    if not delivery.workspace.session(setup.NAME):
-        replace(delivery, new=True).set_up(wait=False)
+    if not workspace.session(setup.NAME):
+        setup.start(client, workspace, setup_directory)
     try:
-        setup.wait_for_setup(delivery.client, delivery.workspace)
+        setup.wait(client, workspace)
     except UnreachableError:
         raise
     except OnggiError:
-        mark.unlink()  # It is told once, and the workspace stays to be looked at.
+        mark.unlink()  # The failure is reported once, and the workspace stays to be looked at.
         raise
     mark.unlink()
 

@@ -7,15 +7,16 @@ from types import SimpleNamespace
 import pytest
 
 from onggi.errors import OnggiError, UsageError
-from onggi.state import directories
 from onggi.transfer.pull import undo
+from onggi.workspaces import lookup
 from onggi.workspaces.pull import tree_of
 from onggi.workspaces.teleport import plan
+from onggi.workspaces.teleport.request import Source
 from onggi_common.trees.files import Disk
 from onggi_common.trees.landmarks import Site, landmarks
 from onggi_common.trees.state import FILES, save_record
 from tests.support.pulling import picture, sync_tree
-from tests.support.records import SERVER, go, pull_here, teleport_here
+from tests.support.records import CLIENT, go, pull_here, teleport_here
 from tests.support.trees import WORKSPACE, ends_fixture, snapshot  # noqa: F401
 
 DIRTY = "seq 20 >a.txt; echo mine >b.txt; echo loose >loose"
@@ -26,22 +27,22 @@ DIRTY = "seq 20 >a.txt; echo mine >b.txt; echo loose >loose"
 def test_records_follow_a_renamed_folder(ends, in_git, move):
     ends.here(DIRTY if in_git else f"{DIRTY}; rm -rf .git")
     teleport_here(ends)
-    directories.remember(SERVER, ends.local, WORKSPACE)
+    lookup.remember(CLIENT, ends.local, WORKSPACE)
     ends.there("echo first >first")
     pull_here(ends)
     go(ends, move, "new")
     ends.here("sed -i 2d a.txt; rm loose")
     ends.there("sed -i 19d a.txt; rm b.txt")
 
-    assert directories.recall_all(SERVER, ends.local / "src") == [WORKSPACE]
+    assert lookup.recall(CLIENT, ends.local / "src") == [WORKSPACE]
     report = pull_here(ends)
     assert (report.merged, report.deleted, report.created) == (["a.txt"], ["b.txt"], [])
     undo.undo(ends.local)
     assert undo.undo(ends.local).deleted == ["first"]
     pull_here(ends)
 
-    departure = plan.prepare(ends.local, allow_dirty=True)
-    assert departure.into(SimpleNamespace(id=WORKSPACE)).remote_directory == str(ends.remote)
+    planned = plan.make_plan(Source(ends.local, allow_dirty=True))
+    assert planned.aimed_at(SimpleNamespace(id=WORKSPACE)).remote_directory == str(ends.remote)
     teleport_here(ends)
     assert ends.there("ls; cat a.txt") == ends.here("ls; cat a.txt")
 
@@ -73,7 +74,7 @@ def test_what_a_sandbox_stopped_ignoring_stays_held_back_after_a_move(ends, move
     ends.there(": >.gitignore")
     pull_here(ends)
     go(ends, f"{move} project new", "new")
-    with plan.locked(ends.local, None):
+    with plan.locked(Source(ends.local)):
         assert ends.survey().held_back == ["private"]
 
 
@@ -112,9 +113,9 @@ def test_a_tree_that_moved_to_another_disk_keeps_its_uncommitted_base(ends, in_g
     ends.here(DIRTY if in_git else f"{DIRTY}; rm -rf .git")
     teleport_here(ends)
     ends.there("echo more >>a.txt; rm loose")
-    directories.remember(SERVER, ends.local, WORKSPACE)
+    lookup.remember(CLIENT, ends.local, WORKSPACE)
     go(ends, "cp -a project new; rm -rf project", "new")
-    assert directories.recall_all(SERVER, ends.local) == [WORKSPACE]
+    assert lookup.recall(CLIENT, ends.local) == [WORKSPACE]
     report = pull_here(ends)
     assert (report.updated, report.deleted, report.conflicts) == (["a.txt"], ["loose"], {})
 

@@ -5,11 +5,11 @@ import time
 
 import pytest
 
-from onggi.state import directories
 from onggi.transfer.pull import journal_store, retention
-from onggi.workspaces.forget import forget
+from onggi.workspaces import lookup
+from onggi.workspaces.trash import forget_records
 from tests.support.pulling import picture, pull, undo
-from tests.support.records import SERVER, holding, state_files
+from tests.support.records import CLIENT, holding, state_files
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
 
 LARGE = "seq 100000 110000 >large"
@@ -83,15 +83,15 @@ def test_undoing_and_pulling_again_leaves_no_pile(ends):
 def test_a_purge_leaves_no_content_but_the_users_only_copy(ends):
     ends.here("echo COMMITTED >b.txt; git commit -qam B; echo GROWING >log; echo ONLY >mine")
     ends.teleport()
-    directories.remember(SERVER, ends.local, "earlier")
-    directories.remember(SERVER, ends.local, WORKSPACE)
+    lookup.remember(CLIENT, ends.local, "earlier")
+    lookup.remember(CLIENT, ends.local, WORKSPACE)
     for word in ("FIRST", "SECOND"):
         ends.there(f"echo {word} | tee mine b.txt new >>log")
         pull(ends)
-    forget(WORKSPACE)
+    forget_records(WORKSPACE)
     assert [holding(word) for word in (b"COMMITTED", b"GROWING", b"FIRST", b"SECOND")] == [[]] * 4
     assert len(holding(b"ONLY")) == 1
-    assert directories.recall_all(SERVER, ends.local) == ["earlier"]
+    assert lookup.recall(CLIENT, ends.local) == ["earlier"]
     assert set(undo(ends).refused) == {"b.txt", "log", "mine", "new"}
     assert list(undo(ends).refused) == ["log"]
     assert ends.here("cat mine b.txt") == "ONLY\nCOMMITTED\n"

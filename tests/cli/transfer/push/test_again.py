@@ -267,8 +267,12 @@ def test_a_malformed_reply_is_an_error(ends, replies):
 
 def test_the_sandbox_cannot_ask_for_what_was_not_offered(ends, monkeypatch):
     ends.here("echo FAKE | tee .env ../secret > a.txt; git stash -q")
-    wish = {"files:": [".env", "../secret", ".git/config"], "refs:": ["refs/stash"], "lfs:": ["x"]}
-    answer_with(ends, {"encloses": True}, {"need": wish, "have": {}}, {"status": None})
+    options = {
+        "files:": [".env", "../secret", ".git/config"],
+        "refs:": ["refs/stash"],
+        "lfs:": ["x"],
+    }
+    answer_with(ends, {"encloses": True}, {"need": options, "have": {}}, {"status": None})
     monkeypatch.setattr(payload, "Copy", lambda *_: pytest.fail("files were sent"))
     monkeypatch.setattr(history, "pack", lambda *_: pytest.fail("objects were sent"))
     monkeypatch.setattr(payload.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))

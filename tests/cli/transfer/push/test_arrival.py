@@ -10,7 +10,7 @@ import pytest
 from onggi.errors import OnggiError
 from onggi.transfer.locks import exclusive
 from onggi.transfer.push import retry
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from tests.support.trees import (
     WORKSPACE,
     ends_fixture,  # noqa: F401
@@ -61,7 +61,7 @@ def test_an_edit_that_git_does_not_see_arrives_once_it_is_included(ends):
 
 def resume(ends, monkeypatch, pauses):
     monkeypatch.setattr(retry, "PAUSE_SECONDS", pauses)
-    with HeadStart(ends.survey()) as ahead:
+    with Prefetch(ends.survey()) as ahead:
         retry.send_resuming(
             ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True
         )

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.sender import send
 from tests.support.repositories import commit
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
@@ -31,7 +31,7 @@ def test_objects_may_be_packed_while_they_are_being_listed_or_read(ends, monkeyp
 def test_a_gc_may_run_between_any_two_of_a_teleports_steps(ends):
     for files in ({"first": "1"}, {"second": "2"}):
         commit(ends.local, files, "More")
-        with HeadStart(ends.survey()) as ahead:
+        with Prefetch(ends.survey()) as ahead:
             ends.here(GC)
             ahead.take()
             ends.here("git repack -adfq; git pack-refs --all")

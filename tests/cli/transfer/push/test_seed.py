@@ -9,7 +9,7 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.transfer.push import seed
-from onggi.transfer.push.prefetch import HeadStart
+from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.retry import send_resuming
 from onggi.transfer.push.sender import send
 from tests.support.repositories import commit
@@ -44,7 +44,7 @@ def test_git_need_not_read_the_files_again_and_still_sees_an_edit(ends):
 
 
 def send_damaged_seed(ends, suffix):
-    with HeadStart(ends.survey()) as ahead:
+    with Prefetch(ends.survey()) as ahead:
         ahead.take()
         (damaged := ahead.seed.pack.with_suffix(suffix)).chmod(0o600)
         content = bytearray(damaged.read_bytes())
@@ -74,7 +74,7 @@ def test_a_second_attempt_needs_no_room_for_the_seed_of_the_first(ends):
 
 
 def test_the_pack_is_removed_as_soon_as_the_tree_has_arrived(ends):
-    with HeadStart(ends.survey()) as ahead:
+    with Prefetch(ends.survey()) as ahead:
         ahead.take()
         pack = ahead.seed.pack
         send_resuming(ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True)
@@ -84,7 +84,7 @@ def test_the_pack_is_removed_as_soon_as_the_tree_has_arrived(ends):
 def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
     ends.here("git config pack.packSizeLimit 1")
     before = snapshot(ends.local)
-    with HeadStart(ends.survey()) as ahead:
+    with Prefetch(ends.survey()) as ahead:
         ahead.take()
         folder = ahead.seed.pack.parent
         assert folder.stat().st_mode & 0o077 == 0
@@ -93,7 +93,7 @@ def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
 
 
 def test_an_edit_made_while_the_sandbox_starts_arrives(ends):
-    with HeadStart(ends.survey()) as ahead:
+    with Prefetch(ends.survey()) as ahead:
         ahead.take()
         ends.here("echo z > a.txt")
         send(ahead, ends.ssh, WORKSPACE, str(ends.remote))

@@ -1,7 +1,8 @@
-"""A run's credentials. Nobody may be there to ask, so all are found before a workspace is made.
+"""Credentials that the user names beforehand, as a run needs, since nobody may be there to ask.
 
-To name one is to agree to its use, for this run's workspace. Each goes to the broker, and the
-sandbox gets a placeholder. No message here repeats what might be a value.
+To name a credential is to agree to its use in this one workspace. All are found before a workspace
+is made. Each goes to the broker, and the sandbox gets a placeholder. No message here repeats what
+might be a value.
 """
 
 import os
@@ -12,8 +13,8 @@ from pathlib import Path
 
 from onggi.api.client import Client
 from onggi.api.models import Secret, Workspace
-from onggi.conversations.selection import Choice
-from onggi.conversations.upload import Passenger
+from onggi.conversations.selection import SelectedAgent
+from onggi.conversations.upload import AgentTransfer
 from onggi.credentials import model_keys
 from onggi.credentials.git_logins import DEFAULT_USER, Login, parse_remote
 from onggi.credentials.git_tokens import GitToken
@@ -26,7 +27,7 @@ _WORDS = re.compile(r"[A-Z]{1,12}[0-9]{0,2}(_[A-Z]{0,12}[0-9]{0,2})*")
 
 
 @dataclass(frozen=True)
-class Credentials:
+class NamedCredentials:
     stored: Sequence[str] = ()  # the names of user-wide secrets
     from_environment: Mapping[str, Sequence[str]] = field(default_factory=dict)  # name: hosts
     model_key_variable: str | None = None
@@ -35,7 +36,7 @@ class Credentials:
     model_key: bool = True  # whether the model needs a key
 
     def check(self) -> None:
-        """All that can be told without the server."""
+        """Makes the checks that need no server."""
         if self.model_key_variable and not self.model_key:
             raise UsageError(
                 Option.MODEL_KEY_ENV,
@@ -52,6 +53,8 @@ class Credentials:
             _value(name, hosts)
 
     def stored_secrets(self, client: Client) -> list[Secret]:
+        if not self.stored:
+            return []
         known = {each.name: each for each in client.secrets() if not each.workspace_id}
         for name in self.stored:
             if name not in known:
@@ -78,48 +81,48 @@ class Credentials:
         for name, hosts in self.from_environment.items():
             client.set_secret(name, _value(name), hosts, workspace_id=workspace_id)
 
-    def passenger(
+    def headless_agent(
         self,
         client: Client,
-        choice: Choice,
-        lent: Sequence[Secret],
+        agent: SelectedAgent,
+        allowed: Sequence[Secret],
         *,
         into: Workspace | None,
         yes: bool,
-    ) -> Passenger:
-        """The agent, with a key for its model from one place or another."""
-        held = self._hosts_by_name(client, lent, into)
+    ) -> AgentTransfer:
+        """Finds a key for the agent's model, and refuses an agent that would have none."""
+        held = self._hosts_by_name(client, allowed, into)
         # An agent with no settings picks its provider by the keys that it finds.
-        place = Place(Path.home(), choice.cwd, dict.fromkeys(held, "held") | dict(os.environ))
-        access = choice.access or choice.adapter.model_access(place, choice.bundle)
+        place = Place(Path.home(), agent.cwd, dict.fromkeys(held, "held") | dict(os.environ))
+        access = agent.access or agent.adapter.model_access(place, agent.bundle)
         if access and self.model_key_variable:
             access, yes = replace(access, key=_value(self.model_key_variable)), True
         elif access:
             named = access.variable in (*self.stored, *self.from_environment)
-            if named or not (self.model_key and choice.access):
+            if named or not (self.model_key and agent.access):
                 access = replace(access, key=None)
-        elif self.model_key_variable or (self.model_key and not (into or choice.description)):
+        elif self.model_key_variable or (self.model_key and not (into or agent.description)):
             raise UsageError(
-                f"{choice.adapter.title} has no model to use; choose one in its settings, or give "
+                f"{agent.adapter.title} has no model to use; choose one in its settings, or give "
                 "its provider's key under the usual name, with ",
                 Option.SECRET,
                 " or ",
                 Option.MODEL_KEY_ENV,
             )
-        choice = replace(choice, access=access)
+        agent = replace(agent, access=access)
         keyed = set(held) if self.model_key or not access else {access.variable}
-        model = model_keys.offer(client, choice, into=into, lent=keyed, yes=yes)
+        model = model_keys.offer(client, agent.adapter, access, into=into, held=keyed, yes=yes)
         brokered = access and access.url.lower().startswith("https:")
         if model and brokered and self.model_key and not model.key:
-            _require_key(choice.adapter.title, model, held.get(model.variable))
-        return Passenger(choice, model)
+            _require_key(agent.adapter.title, model, held.get(model.variable))
+        return AgentTransfer(agent, model)
 
     def _hosts_by_name(
-        self, client: Client, lent: Sequence[Secret], into: Workspace | None
+        self, client: Client, allowed: Sequence[Secret], into: Workspace | None
     ) -> dict[str, Sequence[str]]:
         from onggi_schema.api.secrets import secret_host
 
-        held: dict[str, Sequence[str]] = {each.name: each.hosts for each in lent}
+        held: dict[str, Sequence[str]] = {each.name: each.hosts for each in allowed}
         if into:
             held |= {each.name: each.hosts for each in client.secrets() if each.serves(into.id)}
         for name, hosts in self.from_environment.items():
@@ -128,7 +131,7 @@ class Credentials:
 
 
 def parse_environment_secrets(options: Sequence[str]) -> dict[str, list[str]]:
-    """Each is `NAME@HOST`, or has several hosts with commas between."""
+    """Each option is `NAME@HOST`, or has several hosts with commas between."""
     found: dict[str, list[str]] = {}
     for option in options:
         name, _, hosts = option.partition("@")

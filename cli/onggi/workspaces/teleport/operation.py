@@ -1,0 +1,33 @@
+"""The steps of a teleport, in order. All checks and questions come before a workspace is made."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from onggi.api.client import Client
+from onggi.workspaces import lookup
+from onggi.workspaces.teleport.consent import collect_consent
+from onggi.workspaces.teleport.delivery import Delivery, deliver
+from onggi.workspaces.teleport.plan import locked, make_plan
+from onggi.workspaces.teleport.request import TeleportRequest
+
+
+@contextlib.contextmanager
+def teleport(client: Client, request: TeleportRequest) -> Iterator[Delivery]:
+    """Makes or reuses a workspace and fills it. The caller starts its work there, in the block.
+
+    If the block raises, a workspace that was made here is deleted, unless something has run in it.
+    The tree stays locked against other transfers until the block ends or calls `unlock_tree`.
+    """
+    source = request.source
+    with contextlib.ExitStack() as lock:
+        lock.enter_context(locked(source))
+        plan = make_plan(source)
+        agent = request.select_agent()
+        if source.workspace is None:
+            plan = plan.aimed_at(request.reuse(plan.root))
+        else:
+            plan = plan.aimed_at(lookup.find(client, source.workspace))
+        plan = collect_consent(client, request, plan, agent)
+        with deliver(client, request, plan) as delivery:
+            yield replace(delivery, unlock_tree=lock.close)

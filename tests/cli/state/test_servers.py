@@ -85,7 +85,7 @@ def test_a_damaged_file_is_named(home, content):
 
 def test_boxes_and_this_machine_remember_their_own_workspaces(home):
     clients = [Client(), Client(Server("ssh://one")), Client(Server("ssh://two"))]
-    clients[1].remember(home, "id")
+    lookup.remember(clients[1], home, "id")
     assert [lookup.directory_of(each, "id") for each in clients] == [None, home.resolve(), None]
     assert [each.server_name for each in clients] == ["this machine", "ssh://one", "ssh://two"]
 

@@ -10,14 +10,13 @@ RUN apt-get update \
       ca-certificates python3 python3-venv \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/*
 
-# npm only downloads mise, and stays out of the image.
+# Only the modules that download mise are copied, so that other edits do not download it again.
 FROM python AS mise
-RUN apt-get update \
- && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends npm
 ARG NPM_CONFIG_REGISTRY
 ARG NODE_EXTRA_CA_CERTS
-COPY common/onggi_common/mise.py /
-RUN python3 -I /mise.py /out
+COPY common/onggi_common/mise.py common/onggi_common/npm.py /source/onggi_common/
+COPY common/onggi_common/home/files.py /source/onggi_common/home/
+RUN cd /source && python3 -m onggi_common.mise /out
 
 FROM python
 RUN apt-get update \

@@ -194,16 +194,12 @@ install_project() {
   printf %s "$root" >"$venv/onggi-checkout"
   "$venv/bin/python" -Im pip install "${options[@]}" -c constraints.txt --editable "$project" ||
     die "pip failed, for the reason above. Once that is fixed, run this again."
-  if [[ $OSTYPE == linux* ]] && ! install_mise; then
-    [[ $purpose == run ]] || die "The tests need mise. Once the above is fixed, run this again."
-    say "Going on without mise: only \`dependencies\` need it. \`onggi doctor\` says how to get it."
+  # A server downloads mise by itself, but the tests' servers have no network.
+  if [[ $purpose == dev && $OSTYPE == linux* ]]; then
+    "$venv/bin/python" -Im onggi_common.mise ||
+      die "The tests need mise. Once the above is fixed, run this again."
   fi
   echo "$purpose $fingerprint" >"$venv/onggi-installed"
-}
-
-install_mise() {
-  # Its makers publish it on npm.
-  { have npm || install_programs npm; } && "$venv/bin/python" -Im onggi_common.mise
 }
 
 # For the store's tests, which start a server of their own.

@@ -1,74 +1,74 @@
-"""Fetches the pinned mise, which installs a workspace's tools: `python -m onggi_common.mise`.
+"""Downloads the pinned mise, which installs a workspace's tools, from its makers' npm package.
 
-Its makers publish it on npm and not on PyPI, so `npm pack` downloads it, with this machine's own
-registry settings, and runs nothing of it. This file needs only the standard library, so that an
-image can run it alone; an argument names another prefix than this Python's.
+The local runtime runs this when it first starts a sandbox. `python -m onggi_common.mise [PREFIX]`
+does it ahead of time, for an image or for a machine that will be offline. The default prefix is
+this Python's. Only the standard library is needed.
 """
 
-import base64
-import hashlib
+import os
 import platform
 import shutil
-import subprocess
 import sys
-import tarfile
-import tempfile
 from pathlib import Path
 
+from onggi_common import npm
+from onggi_common.home.files import flush, holding
+
 VERSION = "2026.9.15"
-# Below a prefix: the virtual environment, or /opt/onggi in a sandbox.
+# Below a prefix: a virtual environment, a server's download folder, or /opt/onggi in a sandbox.
 PROGRAM = "libexec/mise"
-# Each machine's package, and its SHA-512. With none, npm's check against the registry's stands.
-_PACKAGES = {
-    "x86_64": (
+PACKAGES = {
+    "x86_64": npm.Package(
         "@jdxcode/mise-linux-x64",
-        "ButPFGyztN0Rk/HOHvHuf+W80CkvQRAjbDWHvhGJc3PnL3e2KhCYZIOyjx8wPkhr9VJa/7sJZXpxtt5JLjsfaQ==",
+        VERSION,
+        "sha512-ButPFGyztN0Rk/HOHvHuf+W80CkvQRAjbDWHvhGJc3PnL3e2KhCYZIOyjx8wPkhr9VJa/7sJZXpxtt5JLjsfaQ==",
     ),
-    "aarch64": ("@jdxcode/mise-linux-arm64", None),
+    "aarch64": npm.Package("@jdxcode/mise-linux-arm64", VERSION, integrity=None),
 }
 
 
-class FetchError(Exception):
-    pass
+def find(prefix: Path) -> Path | None:
+    """The program below `prefix`, if it is whole and of the pinned version."""
+    program = prefix / PROGRAM
+    try:
+        pinned = program.with_suffix(".version").read_bytes() == VERSION.encode()
+        return program if pinned and os.access(program, os.R_OK) else None
+    except OSError:
+        return None
 
 
 def fetch(prefix: Path) -> None:
-    """Does nothing if the pinned version is there."""
-    program = prefix / PROGRAM
-    stamp = program.with_suffix(".version")
-    if program.exists() and stamp.exists() and stamp.read_text() == VERSION:
+    """Does nothing if the pinned version is there. Processes that call it at once take turns."""
+    if find(prefix):
         return
+    package = PACKAGES.get(platform.machine())
+    if sys.platform != "linux" or not package:
+        raise npm.DownloadError("sandboxes get it only on Linux, on x86_64 or aarch64")
+    program = prefix / PROGRAM
     program.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=program.parent) as scratch:
-        draft = Path(scratch, "mise")
-        with tarfile.open(_download(Path(scratch))) as archive, draft.open("wb") as target:
-            source = archive.extractfile("package/bin/mise")
-            assert source
-            shutil.copyfileobj(source, target)
+    with holding(program.with_suffix(".lock")):
+        if not find(prefix):
+            _install(package, program)
+
+
+def _install(package: npm.Package, program: Path) -> None:
+    # The draft has a fixed name, so the next try replaces what a killed process left.
+    draft, stamp = program.with_suffix(".draft"), program.with_suffix(".version")
+    try:
+        with npm.download(package) as archive, draft.open("wb") as target:
+            shutil.copyfileobj(npm.open_member(archive, "bin/mise"), target)
         draft.chmod(0o755)
+        flush(draft)
+        stamp.unlink(missing_ok=True)
         draft.replace(program)
+    finally:
+        draft.unlink(missing_ok=True)
+    flush(program.parent)
     stamp.write_text(VERSION)
-
-
-def _download(folder: Path) -> Path:
-    if sys.platform != "linux" or platform.machine() not in _PACKAGES:
-        raise FetchError("sandboxes get it only on Linux, on x86_64 or aarch64")
-    if not shutil.which("npm"):
-        raise FetchError("npm downloads it. Install npm, as in `sudo apt install npm`, and retry")
-    package, expected = _PACKAGES[platform.machine()]
-    command = ["npm", "pack", "--ignore-scripts", "--loglevel=error", f"{package}@{VERSION}"]
-    done = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-    if done.returncode:
-        raise FetchError("npm failed, for the reason above. Once that is fixed, retry")
-    (archive,) = folder.glob("*.tgz")
-    found = base64.b64encode(hashlib.sha512(archive.read_bytes()).digest()).decode()
-    if expected and found != expected:
-        raise FetchError(f"{package} does not match its pinned checksum. Check npm's registry")
-    return archive
 
 
 if __name__ == "__main__":
     try:
         fetch(Path(sys.argv[1] if sys.argv[1:] else sys.prefix).absolute())
-    except (FetchError, OSError) as error:
+    except (npm.DownloadError, OSError) as error:
         sys.exit(f"Cannot get mise {VERSION}: {error}.")

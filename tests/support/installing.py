@@ -14,9 +14,22 @@ CHECKOUT = Path(__file__).parents[2]
 ORDINARY_UID = 54321
 
 
-def run(*argv):
-    done = subprocess.run(argv, capture_output=True, text=True, cwd="/", umask=0o022)
+def run(*argv, env=None):
+    done = subprocess.run(argv, capture_output=True, text=True, cwd="/", umask=0o022, env=env)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@contextlib.contextmanager
+def without_npm():
+    """Gives this environment with a PATH that lacks npm, Node and the means to install them."""
+    hidden = {"apt-get", "brew", "dnf", "node", "nodejs", "npm", "npx", "pacman"}
+    with tempfile.TemporaryDirectory() as folder:
+        for directory in [*os.get_exec_path(), "/usr/sbin", "/sbin"]:
+            for program in Path(directory).absolute().glob("*"):
+                if program.name not in hidden:
+                    with contextlib.suppress(FileExistsError):
+                        Path(folder, program.name).symlink_to(program)
+        yield os.environ | {"PATH": folder}
 
 
 @contextlib.contextmanager
@@ -41,7 +54,8 @@ def scratch_checkout(path):
 
 def build_wheel(source, directory):
     """By way of the source distribution, so that a file missing from either one shows."""
-    run(sys.executable, "-m", "build", "--outdir", directory, source)
+    with without_npm() as env:
+        run(sys.executable, "-m", "build", "--outdir", directory, source, env=env)
     (wheel,) = directory.glob("*.whl")
     return wheel
 
@@ -54,7 +68,8 @@ def install(requirement, venv, libraries_from=None):
         options = {"ignore": ours, "copy_function": os.link, "dirs_exist_ok": True}
         shutil.copytree(libraries_from / "lib", venv / "lib", **options)
     pip = (sys.executable, "-m", "pip", "--python", venv / "bin/python")
-    run(*pip, "install", "--constraint", CHECKOUT / "constraints.txt", requirement)
+    with without_npm() as env:
+        run(*pip, "install", "--constraint", CHECKOUT / "constraints.txt", requirement, env=env)
     return venv / "bin/onggi"
 
 

@@ -1,7 +1,9 @@
 """A bundle is a self-contained Python with our code, which a sandbox sees at /opt/onggi.
 
-One is made for each version, and named for its content, so that neither an upgrade nor the user's
-umask can break a running sandbox. Whoever uses one holds a shared lock on it; the rest are pruned.
+Each version gets a bundle of its own, named by a hash of its content, so that neither an upgrade
+nor the user's umask can break a running sandbox. The controller and each sandbox hold a shared lock
+on the bundle that they use, and unlocked bundles are removed. Only bytecode and mise are added to a
+bundle after it is built; `mise_download` explains the latter.
 """
 
 import contextlib
@@ -18,12 +20,12 @@ from pathlib import Path
 
 from onggi_common import mise
 from onggi_common.home.flush import flush_file_system
-from onggi_controller.runtimes.local import host, interpreter
+from onggi_controller.runtimes.local import host, interpreter, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
 
-# Two levels below lib/, where conda's extension modules look for their shared libraries.
+# conda's extension modules look for their shared libraries two folders up, which must be lib/.
 _EXTENSIONS = "lib/python/lib-dynload"
-# Only compileall writes bytecode, so that no other umask closes a folder.
+# With -B only compileall writes bytecode, so no other process's umask makes a folder unreadable.
 _LAUNCHER = """#!/bin/sh
 LD_LIBRARY_PATH="${0%/bin/python}/lib" exec "${0%/bin/python}/libexec/python" -B "$@"
 """
@@ -43,7 +45,7 @@ class Bundle:
             if not self.path.exists():
                 draft = directory / "draft"
                 remove_tree(draft)
-                _build(draft)
+                _build(draft, mise_download.find(directory.parent))
                 flush_file_system(draft)  # or a power cut could empty its files under this name
                 draft.rename(self.path)
             self.lock = _lock(self.path, fcntl.LOCK_SH)
@@ -51,6 +53,12 @@ class Bundle:
         finally:
             os.close(turn)
         self._compiler = self._compile()
+        self._mise = mise_download.Delivery(directory.parent, self.path)
+        self.provide_mise()
+
+    def provide_mise(self) -> None:
+        """Starts to download mise if the bundle lacks it. A call after a failure tries again."""
+        self._mise.start()
 
     def _compile(self) -> subprocess.Popen[bytes]:
         """Fill in missing bytecode in the background, which the first start need not wait for."""
@@ -65,6 +73,7 @@ class Bundle:
         )
 
     def close(self) -> None:
+        self._mise.close()
         self._compiler.kill()
         self._compiler.wait()
         os.close(self.lock)
@@ -91,9 +100,8 @@ def _content_key() -> str:
     program = interpreter.program()
     versions = [(each.name, each.version) for each in interpreter.distributions()]
     digest = hashlib.sha256(ascii((program, program.stat().st_mtime_ns, versions)).encode())
-    digest.update(Path(__file__).read_bytes())  # the layout
-    if found := interpreter.mise():
-        digest.update(ascii(found.stat().st_mtime_ns).encode())
+    for layout in (__file__, mise_download.__file__):  # They decide what goes where.
+        digest.update(Path(layout).read_bytes())
     for package in interpreter.our_packages():
         for file in sorted(package.rglob("*")):
             if file.is_file() and file.parent.name != "__pycache__":
@@ -101,15 +109,17 @@ def _content_key() -> str:
     return digest.hexdigest()[:16]
 
 
-def _build(root: Path) -> None:
+def _build(root: Path, mise_program: Path | None) -> None:
     for folder in ("", "bin", "libexec", "lib", "lib/python", _EXTENSIONS, "packages"):
         _make_folder(root / folder)
     for name, text in (("bin/python", _LAUNCHER), ("libexec/python._pth", _SEARCH_PATH)):
         (root / name).write_text(text)
         (root / name).chmod(0o755)
     _place(interpreter.program(), root / "libexec/python", link=True)
-    if found := interpreter.mise():
-        _place(found, root / mise.PROGRAM, link=True)
+    if mise_program:
+        _place(mise_program, root / mise.PROGRAM, link=True)
+    else:
+        mise_download.place_waiter(root)
     for name, library in interpreter.private_libraries().items():
         _place(library, root / "lib" / name, link=True)
     _place_all(interpreter.standard_library(), root / "lib/python", link=True)

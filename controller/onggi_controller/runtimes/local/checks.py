@@ -1,12 +1,10 @@
-"""What `onggi doctor` asks of a machine that is to run sandboxes. It ends with a real one."""
+"""The checks that `onggi doctor` runs on a host of sandboxes. One of them starts a real sandbox."""
 
 import asyncio
 import contextlib
 import functools
 import secrets
-import shlex
 import shutil
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -15,13 +13,14 @@ from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import holding
 from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
-from onggi_controller.runtimes.local import host, interpreter
+from onggi_controller.runtimes.local import host, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.runtime import LocalRuntime
 
 _TRIAL = "trial"
 _SHAPE = Shape(cpu_millicores=1000, memory_bytes=2**29, disk_bytes=2**30)
 _TRIAL_SECONDS = 60
+_MISE_SECONDS = 120
 _LIMITS = {"memory": "memory limit", "cpu": "CPU weight", "pids": "process limit"}
 
 
@@ -42,19 +41,23 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
         _judge("free disk", host.low_disk(state, disk_reserve_bytes), free),
         _judge("sandbox tools", host.missing_tools(), "bwrap, ip, nft and unshare are installed"),
     ]
+    mise = _mise_check(state, has_room=checks[0].status == "ok")
     if checks[-1].status == "ok":
         checks.append(_judge("user namespaces", host.blocked_namespaces(), "allowed"))
     if checks[-1].status == "ok":
         checks += _trial_checks(state, disk_reserve_bytes)
-    return [*checks, _mise_check()]
+    return [*checks, mise]
 
 
-def _mise_check() -> Check:
-    if path := interpreter.mise():
+def _mise_check(state: Path, has_room: bool) -> Check:
+    """Downloads mise if it is missing, since nothing else shows that a workspace would get it."""
+    problem: str | None = "The disk has no room for mise."
+    if has_room and not mise_download.find(state):
+        problem = mise_download.Download(state).wait(_MISE_SECONDS)
+    if path := mise_download.find(state):
         return Check("mise", "ok", str(path))
-    fetch = shlex.join([sys.executable, "-m", "onggi_common.mise"])
-    advice = f"run `{fetch}`, then `onggi down` or restart the server"
-    return Check("mise", "warning", f"missing, so `dependencies` cannot be installed: {advice}")
+    outcome = "`dependencies` and agents cannot be installed"
+    return Check("mise", "warning", f"{outcome}. {problem} {mise_download.ADVICE}")
 
 
 def _authorities_check(count: int) -> Check:
@@ -76,6 +79,7 @@ def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     try:
         with holding(state / "trial.lock"):
             (state / _TRIAL).mkdir(mode=0o700, exist_ok=True)
+            _share_mise(state)
             enforced, authorities = asyncio.run(_try_a_sandbox(state / _TRIAL))
     except (RuntimeFailedError, OSError) as error:
         return [Check("trial sandbox", "failed", str(error))]
@@ -91,13 +95,19 @@ def _trial_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
     ]
 
 
+def _share_mise(state: Path) -> None:
+    """The trial has a state directory of its own, and would otherwise download mise again."""
+    with contextlib.suppress(FileExistsError):
+        (state / _TRIAL / mise_download.FOLDER).symlink_to(f"../{mise_download.FOLDER}")
+
+
 async def _try_a_sandbox(state: Path) -> tuple[list[str], int]:
     """Gives the limits that it was under, and how many public authorities it trusted."""
     runtime = LocalRuntime(state, disk_reserve_bytes=0)
     ended = asyncio.Event()
     await runtime.open(lambda _: ended.set())
     try:
-        await runtime.destroy(_TRIAL)  # of a check that was killed
+        await runtime.destroy(_TRIAL)  # A check that was killed may have left one.
         await runtime.create_volume(_TRIAL, _SHAPE)
         ended.clear()
         await runtime.start(_TRIAL, _SHAPE)
@@ -127,7 +137,8 @@ async def _call(runtime: LocalRuntime, service: Service, name: str, arguments: M
 async def _prove_fence(runtime: LocalRuntime) -> None:
     call = functools.partial(_call, runtime)
     nonce = {"nonce": secrets.token_hex(16)}
-    await call("sidekick", "proof", nonce)  # it is up, so the probe's own time limit is fair
+    # Wait for the sidekick first, so that its start does not count against the probe's time limit.
+    await call("sidekick", "proof", nonce)
     await call("worker", "probe", {"address": "198.18.0.1", "port": 1} | nonce)
     if not (await call("sidekick", "proof", nonce))["seen"]:
         raise RuntimeFailedError("A connection from the sandbox did not end at the egress proxy.")

@@ -1,4 +1,4 @@
-"""Finds what a sandbox needs of the Python that runs us: its program, libraries and packages."""
+"""Finds the parts of the running Python that a sandbox needs: program, libraries and packages."""
 
 import importlib.metadata
 import importlib.util
@@ -9,7 +9,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-from onggi_common.mise import PROGRAM as _MISE
 from onggi_controller.runtimes.interface import RuntimeFailedError
 
 _OUR_PACKAGES = ("onggi_common", "onggi_schema", "onggi_sidekick", "onggi_worker")
@@ -21,14 +20,8 @@ _UNWANTED = re.compile(
 
 
 def program() -> Path:
-    # Not sys.executable: in a virtual environment made with --copies, that has left its libraries.
+    # In a venv made with --copies, sys.executable is a copy that is far from its libraries.
     return Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-
-
-def mise() -> Path | None:
-    """The copy that `python -m onggi_common.mise` fetched. Only `dependencies` need one."""
-    path = Path(sys.prefix, _MISE)
-    return path if path.is_file() else None
 
 
 def _wanted(directory: Path) -> list[Path]:
@@ -52,7 +45,7 @@ def extension_modules() -> list[Path]:
 def private_libraries() -> dict[str, Path]:
     """The shared libraries that the interpreter loads from outside the system's folders."""
     modules = extension_modules()
-    # What `ldd` does, but for all of them in one run.
+    # This does what `ldd` does, for the program and all its modules in one run.
     trace = subprocess.run(
         [program()],
         cwd=modules[0].parent if modules else "/",

@@ -1,5 +1,5 @@
 # The controller and the CLI. From the repository's root:
-#   docker build -f deploy/controller.Containerfile -t REGISTRY/onggi-controller:0.1.0 .
+#   docker build -f deploy/controller.Containerfile -t REGISTRY/onggi-controller:0.3.0 .
 # Our code comes last, so that a change to it rebuilds only a small layer.
 ARG BASE=debian:bookworm-slim
 

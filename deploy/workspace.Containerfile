@@ -1,6 +1,6 @@
 # What a workspace's pod runs: the fence, the sidekick, and the worker with the user's tools.
 # From the repository's root:
-#   docker build -f deploy/workspace.Containerfile -t REGISTRY/onggi-workspace:0.1.0 .
+#   docker build -f deploy/workspace.Containerfile -t REGISTRY/onggi-workspace:0.3.0 .
 # Our code comes last, so that a change to it rebuilds only a small layer.
 ARG BASE=debian:bookworm-slim
 

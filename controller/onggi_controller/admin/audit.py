@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from onggi_controller.admin.running import Json, report, transaction
+from onggi_controller.admin.common import Json, report, transaction
 from onggi_controller.store import audit
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from onggi_common.home.paths import CONTROLLER_KEY, state_directory
-from onggi_controller.admin.running import (
+from onggi_controller.admin.common import (
     Json,
     Org,
     plain_name,

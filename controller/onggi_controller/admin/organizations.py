@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onggi_controller.admin.running import Json, Org, plain_name, report, say, transaction
+from onggi_controller.admin.common import Json, Org, plain_name, report, say, transaction
 from onggi_controller.errors import SetupError
 from onggi_controller.store import organizations
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION

@@ -18,7 +18,7 @@ from typing import Annotated
 import typer
 
 from onggi_common.home.paths import CONTROLLER_LOCK, state_directory
-from onggi_controller.admin.running import say, server_settings
+from onggi_controller.admin.common import say, server_settings
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import read_settings
 from onggi_controller.store.database import FORMAT

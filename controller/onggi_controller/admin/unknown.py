@@ -13,7 +13,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.home.paths import state_directory
-from onggi_controller.admin.running import (
+from onggi_controller.admin.common import (
     Json,
     Org,
     plain_name,

@@ -2,7 +2,7 @@
 
 import typer
 
-from onggi_controller.admin.running import Json, report, transaction
+from onggi_controller.admin.common import Json, report, transaction
 from onggi_controller.store import sandboxes
 
 app = typer.Typer(help="Everyone's workspaces.", no_args_is_help=True)

@@ -11,10 +11,10 @@ from onggi_common.channel.framing import Message
 from onggi_controller import metrics
 from onggi_controller.crypto.vault import Vault
 from onggi_controller.runtimes.interface import NoRoomForVolumeError, Runtime, Service, State
-from onggi_controller.sandbox import egress_log
+from onggi_controller.sandbox import egress_collector
 from onggi_controller.sandbox import fence as fencing
 from onggi_controller.sandbox.calls import call
-from onggi_controller.sandbox.secrets import Handout, hand_out
+from onggi_controller.sandbox.credentials import Handout, hand_out
 from onggi_controller.settings import Settings
 from onggi_controller.storage.snapshots import Storage
 from onggi_controller.store import purges, sandboxes
@@ -54,7 +54,7 @@ class Pass:
     async def stop(self, **outcome: Any) -> None:
         if self.workspace.proven_instance:
             ids = (self.workspace.id, self.workspace.sandbox_id)
-            await egress_log.collect(self.store, self.runtime, *ids)
+            await egress_collector.collect(self.store, self.runtime, *ids)
         # All that took a while, and a wake meanwhile must find its programs still running.
         await self.store.read(sandboxes.still_current, self.workspace)
         await self.runtime.stop(self.workspace.sandbox_id)

@@ -9,7 +9,7 @@ import time
 
 from onggi_controller.reconciler.passes import SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, State
-from onggi_controller.sandbox import egress_log
+from onggi_controller.sandbox import egress_collector
 from onggi_controller.store.tables.workspaces import Workspace
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,6 @@ async def stop(it: Pass) -> Again:
         last_stop="It was running without the server's knowledge.",
         stopped_at=workspace.stopped_at and time.time(),  # it may be in use, so must not expire
     )
-    await egress_log.collect(it.store, it.runtime, workspace.id, workspace.sandbox_id)
+    await egress_collector.collect(it.store, it.runtime, workspace.id, workspace.sandbox_id)
     await it.stop()
     return None

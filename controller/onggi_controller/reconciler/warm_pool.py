@@ -6,7 +6,7 @@ from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.runtimes.interface import Runtime, Shape
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.settings import Settings
-from onggi_controller.store import pool
+from onggi_controller.store import warm_pool
 from onggi_controller.store.database import Store
 
 
@@ -23,7 +23,9 @@ class Warmer:
     async def replenish(self) -> None:
         if self._wanted and await self._runtime.refusal():
             return
-        for each in await self._store.write(pool.replenish, self._wanted, self._runtime.edition()):
+        for each in await self._store.write(
+            warm_pool.replenish, self._wanted, self._runtime.edition()
+        ):
             self._reconciler.nudge(each)
 
     async def empty(self) -> None:

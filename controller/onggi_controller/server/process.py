@@ -28,7 +28,7 @@ from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.reconciler.warm_pool import Warmer
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.runtimes.local import LocalRuntime
-from onggi_controller.sandbox.egress_log import collect_forever
+from onggi_controller.sandbox.egress_collector import collect_forever
 from onggi_controller.server.sockets import Listener, bind_path, bind_port, own_url
 from onggi_controller.services.idle import judge_forever
 from onggi_controller.services.local_key import renew_local_key

@@ -22,7 +22,7 @@ from onggi_controller.reconciler.warm_pool import Warmer
 from onggi_controller.runtimes.interface import Runtime, Service
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.sandbox.calls import CALL_SECONDS, UnansweredError, talking_to
-from onggi_controller.services.sessions.cache import RecentReports
+from onggi_controller.sandbox.session_cache import RecentReports
 from onggi_controller.settings import Settings
 from onggi_controller.storage.snapshots import Storage
 from onggi_controller.store import (

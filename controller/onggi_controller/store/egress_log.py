@@ -6,7 +6,7 @@ from sqlalchemy import delete, func, insert, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.channel.framing import Message
-from onggi_controller.store import blocked, workspaces
+from onggi_controller.store import blocked_hosts, workspaces
 from onggi_controller.store.tables.workspaces import EgressDecision, Workspace
 
 MAX_ENTRIES = 5000
@@ -40,6 +40,6 @@ def append(db: Transaction, workspace_id: str, marked: dict[str, Message]) -> No
     if rows:
         db.execute(insert(EgressDecision), rows)
         news = (marked[each] for each in marked if each not in known)
-        workspace.blocked = blocked.brought_up_to_date(workspace.blocked, news)
+        workspace.blocked = blocked_hosts.brought_up_to_date(workspace.blocked, news)
         dropped = EgressDecision.number <= last + len(rows) - MAX_ENTRIES
         db.execute(delete(EgressDecision).where(its, dropped))

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, bindparam, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import audit, pool, quotas, roles, snapshot_garbage
+from onggi_controller.store import audit, quotas, roles, snapshot_garbage, warm_pool
 from onggi_controller.store.names import STEM_LENGTH, numbered_if_taken
 from onggi_controller.store.tables.workspaces import VISIBLE, User, Workspace
 from onggi_schema.api.sharing import Role
@@ -132,7 +132,7 @@ def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name:
         workspace.name = free_name(db, owner_id, workspace.name)
     # Never the id that a client chose, which could name a volume that the store has lost track of.
     workspace.sandbox_id = str(uuid.uuid4())
-    pool.claim(db, workspace)
+    warm_pool.claim(db, workspace)
     workspace.owner = owner
     db.add(workspace)
     return workspace

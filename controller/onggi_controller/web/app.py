@@ -11,14 +11,20 @@ from onggi_controller.metrics import Measuring
 from onggi_controller.web.auth.access import TAKES_API_KEY, TAKES_TOKEN, Controller
 from onggi_controller.web.console import pages
 from onggi_controller.web.console import routes as console_routes
-from onggi_controller.web.gateway import git_identities, questions, sessions, terminals, tunnel
+from onggi_controller.web.gateway import (
+    egress_questions,
+    git_identities,
+    sessions,
+    terminals,
+    tunnel,
+)
 from onggi_controller.web.gateway import secrets as protocol_secrets
-from onggi_controller.web.gateway.hosts import WorkspaceHosts
 from onggi_controller.web.middleware.body_limit import BodyLimit
 from onggi_controller.web.middleware.cut_replies import CutReplies
 from onggi_controller.web.middleware.errors import answer_errors
 from onggi_controller.web.middleware.protocol_header import ProtocolHeader
 from onggi_controller.web.middleware.security_headers import BrowserHeaders
+from onggi_controller.web.middleware.workspace_hosts import WorkspaceHosts
 from onggi_controller.web.oidc import routes as oidc_routes
 from onggi_controller.web.routes import (
     default_policy,
@@ -72,7 +78,7 @@ def make_app(controller: Controller) -> FastAPI:
         app.include_router(router, dependencies=[TAKES_TOKEN])
     for router in (
         terminals.router,
-        questions.router,
+        egress_questions.router,
         tunnel.router,
         health.router,
         console_routes.router,

@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from onggi_controller.errors import UnavailableError
+from onggi_controller.sandbox.session_cache import Heard, Hearsay
 from onggi_controller.sandbox.session_reports import ask, update
-from onggi_controller.services.sessions.cache import Heard, Hearsay
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import sessions
 from onggi_controller.store.tables import workspaces as tables

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from onggi_controller.sandbox import egress_log as log_collecting
+from onggi_controller.sandbox import egress_collector as log_collecting
 from onggi_controller.sandbox import fence
-from onggi_controller.sandbox.secrets import hand_out
+from onggi_controller.sandbox.credentials import hand_out
 from onggi_controller.services import egress
 from onggi_controller.store import egress_log, secrets
 from onggi_controller.web.auth.access import Caller, OwnedWorkspace, TheLifecycle, UsedWorkspace

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
-from onggi_controller.services.snapshot_import import take_in
+from onggi_controller.services.snapshots import take_in
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import snapshots
 from onggi_controller.store.tables import snapshots as snapshot_tables

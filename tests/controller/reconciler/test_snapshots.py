@@ -9,7 +9,7 @@ import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
 from onggi_controller.reconciler.scheduler import Reconciler
-from onggi_controller.services.snapshot_import import take_in
+from onggi_controller.services.snapshots import take_in
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.storage.manifest import Sealer

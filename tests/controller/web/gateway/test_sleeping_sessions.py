@@ -4,7 +4,7 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 
 from onggi_controller.store.sessions import MAX_TERMINALS
-from tests.controller.test_acp_routes import AGENT, acp_session, receive, send
+from tests.controller.web.gateway.test_acp_routes import AGENT, acp_session, receive, send
 from tests.support.waiting import eventually
 
 

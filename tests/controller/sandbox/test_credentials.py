@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from onggi_controller.crypto.vault import UnreadableError, Vault
 from onggi_controller.crypto.workspace_ca import make_authority
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.sandbox.secrets import hand_out
+from onggi_controller.sandbox.credentials import hand_out
 from onggi_controller.store import audit, sandboxes, secrets, workspaces
 from onggi_controller.store.tables.workspaces import Workspace
 from onggi_schema.api.secrets import NewSecret, secret_host

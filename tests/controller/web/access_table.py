@@ -6,7 +6,14 @@ role cannot tell that the workspace exists, and one whose role is too low is tol
 
 from dataclasses import dataclass, field
 
-from tests.controller.access_scene import FRESH, KIMCHI_KEY, SECRET, SNAPSHOT, TRASHED, WORKSPACE
+from tests.controller.web.access_scene import (
+    FRESH,
+    KIMCHI_KEY,
+    SECRET,
+    SNAPSHOT,
+    TRASHED,
+    WORKSPACE,
+)
 from tests.support.api import PREFIX
 
 USERS = {}

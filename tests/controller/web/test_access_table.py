@@ -8,8 +8,8 @@ import json
 import pytest
 from fastapi.routing import iter_route_contexts
 
-from tests.controller import access_scene
-from tests.controller.access_scene import (
+from tests.controller.web import access_scene
+from tests.controller.web.access_scene import (
     DOMAIN,
     ORIGIN,
     OTHER_WORKSPACE,
@@ -18,7 +18,7 @@ from tests.controller.access_scene import (
     WORKSPACE,
     Scene,
 )
-from tests.controller.access_table import INSIDE, TABLE, Row
+from tests.controller.web.access_table import INSIDE, TABLE, Row
 from tests.support.api import bearer
 
 PEOPLE = ("owner", "guest", "watcher", "stranger", "outsider")

@@ -18,7 +18,6 @@ from onggi_controller.store import (
     leases,
     organizations,
     ownership,
-    pool,
     quotas,
     roles,
     run_mirror,
@@ -29,6 +28,7 @@ from onggi_controller.store import (
     sign_ins,
     trash,
     usage,
+    warm_pool,
     workspaces,
 )
 from onggi_schema.api.runs import NewRun
@@ -125,10 +125,10 @@ def test_the_largest_sizes_add_up(store):
 
 def test_a_warm_sandbox_is_claimed_once_and_never_returns(store):
     owner = store.user()
-    *warm, unready = store.do(pool.replenish, {SMALL: 4}, "one")
+    *warm, unready = store.do(warm_pool.replenish, {SMALL: 4}, "one")
     for each in warm:
         store.observe(each, observed="ready")
-    assert store.do(pool.replenish, {SMALL: 4}, "one") == []
+    assert store.do(warm_pool.replenish, {SMALL: 4}, "one") == []
     assert store.create(owner, shape=LARGE).sandbox_id not in warm
 
     made = store.race(owner, 8)
@@ -137,15 +137,15 @@ def test_a_warm_sandbox_is_claimed_once_and_never_returns(store):
     assert unready not in {each.sandbox_id for each in made}
     for each in made:
         store.do(trash.purge, each.id, owner)
-    fresh = store.do(pool.replenish, {SMALL: 4}, "one")
+    fresh = store.do(warm_pool.replenish, {SMALL: 4}, "one")
     assert (len(fresh), set(fresh) & set(warm)) == (3, set())
 
 
 def test_outdated_failed_and_surplus_warm_sandboxes_are_retired(store):
-    failed, kept, surplus, other = store.do(pool.replenish, {SMALL: 3, LARGE: 1}, "one")
+    failed, kept, surplus, other = store.do(warm_pool.replenish, {SMALL: 3, LARGE: 1}, "one")
     store.observe(failed, observed="failed")
-    assert store.do(pool.replenish, {SMALL: 1}, "one") == [failed, surplus, other]
-    retired, new = store.do(pool.replenish, {SMALL: 1}, "two")
+    assert store.do(warm_pool.replenish, {SMALL: 1}, "one") == [failed, surplus, other]
+    retired, new = store.do(warm_pool.replenish, {SMALL: 1}, "two")
     assert retired == kept
     for each in (failed, kept, surplus, other):
         store.observe(each, observed="deleted")
@@ -202,7 +202,7 @@ def test_the_egress_log_is_bounded_and_two_replicas_store_each_entry_once(store)
 def test_sandbox_hours_are_the_time_that_it_really_ran(store, monkeypatch):
     clock = SimpleNamespace(now=1000.0)
     monkeypatch.setattr(usage, "time", SimpleNamespace(time=lambda: clock.now))
-    (warm,) = store.do(pool.replenish, {SMALL: 1}, "one")
+    (warm,) = store.do(warm_pool.replenish, {SMALL: 1}, "one")
     store.observe(warm, observed="ready", proven_instance="a")
 
     def seconds_after(passed, since=0):

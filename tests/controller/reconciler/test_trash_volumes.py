@@ -21,7 +21,6 @@ from onggi_controller.settings import Settings
 from onggi_controller.store import (
     activity,
     egress_log,
-    pool,
     purges,
     run_mirror,
     runs,
@@ -29,6 +28,7 @@ from onggi_controller.store import (
     sessions,
     snapshots,
     trash,
+    warm_pool,
     workspaces,
 )
 from onggi_schema.api.runs import NewRun
@@ -182,7 +182,7 @@ def test_a_cluster_with_no_room_for_a_claim_gets_the_trashs_but_not_for_a_warm_o
             await create(box, shape)
 
         rig.runtime.create_volume = within_quota
-        rig.do(pool.replenish, {old.shape: 1}, "edition")
+        rig.do(warm_pool.replenish, {old.shape: 1}, "edition")
         await rig.settle()
         assert len(rig.do(trash.listed, rig.user)) == 2
         await rig.workspace()

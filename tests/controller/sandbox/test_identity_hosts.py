@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from onggi_controller.errors import ConflictError
-from onggi_controller.sandbox.secrets import hand_out
+from onggi_controller.sandbox.credentials import hand_out
 from onggi_controller.store import git_logins
 from onggi_controller.store.tables.workspaces import Secret, Workspace
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from onggi_controller.sandbox.session_cache import MOST_ASKED
 from onggi_controller.services.sessions import listing
-from onggi_controller.services.sessions.cache import MOST_ASKED
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
 from onggi_controller.store import sessions

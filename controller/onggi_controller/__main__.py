@@ -5,16 +5,15 @@ import json
 import os
 import sys
 
-import typer
-
 from onggi_common.home.paths import state_directory
 from onggi_controller import admin
+from onggi_controller.admin.common import group
 from onggi_controller.errors import RefusedError, SetupError
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.server.logs import start_logging
 from onggi_controller.settings import read_settings
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app = group("Run or manage a controller.")
 app.add_typer(admin.app, name="admin")
 
 

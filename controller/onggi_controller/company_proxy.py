@@ -6,6 +6,7 @@ from onggi_common.channel.framing import Message
 from onggi_common.loopback import is_loopback
 from onggi_common.proxies import parse_proxy
 from onggi_controller.errors import SetupError
+from onggi_controller.runtimes.registry import runtime_kind
 from onggi_controller.settings import Settings
 
 
@@ -18,7 +19,7 @@ def upstream_proxy(settings: Settings) -> Message | None:
         proxy = parse_proxy(url)
         if proxy.scheme != "http":
             raise ValueError("workspaces cannot speak TLS to a proxy; give its http:// address")
-        if settings.runtime == "kubernetes" and is_loopback(proxy.host):
+        if is_loopback(proxy.host) and not runtime_kind(settings).on_this_machine:
             raise ValueError("loopback in a pod is the sandbox's own; give the proxy's address")
     except ValueError as error:
         raise SetupError(

@@ -20,7 +20,7 @@ _REQUEST_SECONDS = Histogram("onggi_request_seconds", "HTTP requests.", ["route"
 _OPEN_SOCKETS = Gauge("onggi_open_sockets", "Open terminal and SSH sockets.")
 
 
-class Measuring:
+class RequestMetrics:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

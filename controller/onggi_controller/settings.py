@@ -139,7 +139,7 @@ class Settings(BaseSettings):
     snapshot_max_size: Annotated[Bytes, Field(gt=0, le=2**40)] = 100 * 2**30
     mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)
     warm_pool: list[WarmShape] = Field(default_factory=list)
-    runtime: Literal["local", "kubernetes"] = "local"
+    runtime: str = "local"  # `runtimes.registry` checks the name
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
     secret_file: File | None = None
     metrics_port: Annotated[int, Field(ge=1, le=65535)] | None = None

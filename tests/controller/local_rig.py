@@ -9,7 +9,7 @@ from onggi_controller.reconciler.converge import Converger
 from onggi_controller.storage.snapshots import open_storage
 from onggi_controller.store import accounts, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 
 class LocalRig:

@@ -14,8 +14,8 @@ from types import SimpleNamespace
 from sqlalchemy import select
 
 from onggi_common.channel.calls import Channel, answer
-from onggi_controller.background.snapshot_collector import tidy
-from onggi_controller.background.snapshot_packer import Packer
+from onggi_controller.background.snapshot_collector import collect_garbage
+from onggi_controller.background.snapshot_packer import SnapshotPacker
 from onggi_controller.crypto.vault import Vault
 from onggi_controller.reconciler.converge import Converger
 from onggi_controller.runtimes.interface import Observation, State, Volume
@@ -30,8 +30,7 @@ from onggi_controller.store import (
     trash,
     workspaces,
 )
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 from onggi_schema.api.native import NewWorkspace
 from tests.support.stores import StoreRig
 
@@ -125,7 +124,7 @@ class Rig(StoreRig):
         self._watch(self.storage, "write", "delete")
         self.converger = Converger(self.store, self.runtime, settings, 1, self.vault, self.storage)
         idle = SimpleNamespace(storage=self.storage, nudge=lambda _: None, ensure=lambda _: None)
-        self.packer = Packer(self.store, self.runtime, idle)
+        self.packer = SnapshotPacker(self.store, self.runtime, idle)
         self.user = self.new_user("owner")
 
     def _watch(self, part, *names):
@@ -165,7 +164,7 @@ class Rig(StoreRig):
                 outcomes.append(await self.packer.step(each))
             if set(outcomes) <= {None} and all(row.settled for row in self.do(sandboxes.existing)):
                 if not self.storage_is_down:
-                    await tidy(self.store, self.storage)
+                    await collect_garbage(self.store, self.storage)
                 return
         raise AssertionError("it never came to rest")
 

@@ -12,7 +12,7 @@ import httpx
 
 from onggi_controller.crypto.tokens import Signer
 from onggi_controller.server.sockets import Listener, bind_path, bind_port, own_url
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, audit
 from onggi_controller.web.app import make_app
@@ -28,8 +28,8 @@ class SignInServer(StoreRig):
     def __init__(self, state, port=0):
         self.settings = Settings()
         super().__init__(state, self.settings)
-        lifecycle = Lifecycle(self.store, None, None, None, self.settings, None)
-        self.app = make_app(Controller(lifecycle, Signer(b"s" * 32), None))
+        context = Context(self.store, None, None, None, self.settings, None)
+        self.app = make_app(Controller(context, Signer(b"s" * 32), None))
         # A second port stands for the same server after a restart.
         ports = [bind_port("127.0.0.1", each, self.settings) for each in (port, 0)]
         self.url, self.other_url = (own_url(each, self.settings) for each in ports)

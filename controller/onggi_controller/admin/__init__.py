@@ -1,10 +1,9 @@
 """`onggi admin`: works on the store itself, so it needs the server's settings and no key."""
 
-import typer
-
 from onggi_controller.admin import audit, keys, organizations, store, unknown, usage, workspaces
+from onggi_controller.admin.common import group
 
-app = typer.Typer(help="Manage the server on this machine.", no_args_is_help=True)
+app = group("Manage the server on this machine.")
 app.add_typer(keys.app, name="key")
 app.add_typer(organizations.org_app, name="org")
 app.add_typer(organizations.quota_app, name="quota")

@@ -7,15 +7,39 @@ import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from sqlalchemy.orm import Session as Transaction
+from typer.core import TyperGroup
 
 from onggi_common.home.paths import CONTROLLER_RECORD, state_directory
 from onggi_controller.errors import SetupError
+from onggi_controller.runtimes.registry import runtime_kind
 from onggi_controller.settings import Settings, read_settings
 from onggi_controller.store.database import Store
+
+
+class _Group(TyperGroup):
+    """Lists each command with its whole summary, which click would otherwise cut to one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for command in self.commands.values():
+            command.short_help = (command.help or "").partition("\n\n")[0]
+
+
+def group(summary: str) -> typer.Typer:
+    """A group of commands whose help looks like that of the rest of the CLI."""
+    return typer.Typer(
+        cls=_Group,
+        help=summary,
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
 
 
 def plain_name(name: str) -> str:
@@ -31,6 +55,7 @@ Org = Annotated[str, typer.Option("--org", callback=plain_name, help="The organi
 def server_settings() -> Settings:
     """Refuses those of a shell that would lead to another store than the server's."""
     settings, record = read_settings(), state_directory() / CONTROLLER_RECORD
+    runtime_kind(settings)  # refuses an unknown runtime, as the server would
     with contextlib.suppress(FileNotFoundError):
         if json.loads(record.read_text()).get("postgresql") and not settings.database_url:
             raise SetupError(

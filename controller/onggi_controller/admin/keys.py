@@ -9,6 +9,7 @@ from onggi_common.home.paths import CONTROLLER_KEY, state_directory
 from onggi_controller.admin.common import (
     Json,
     Org,
+    group,
     plain_name,
     report,
     say,
@@ -18,9 +19,9 @@ from onggi_controller.admin.common import (
 from onggi_controller.services.local_key import renew_local_key
 from onggi_controller.store import accounts, audit
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
-from onggi_controller.store.tables.workspaces import ApiKey
+from onggi_controller.store.tables import ApiKey
 
-app = typer.Typer(help="API keys.", no_args_is_help=True)
+app = group("Create, list and revoke API keys.")
 
 
 @app.command()

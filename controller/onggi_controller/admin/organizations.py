@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from onggi_controller.admin.common import Json, Org, plain_name, report, say, transaction
+from onggi_controller.admin.common import Json, Org, group, plain_name, report, say, transaction
 from onggi_controller.errors import SetupError
 from onggi_controller.store import organizations
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
@@ -16,9 +16,9 @@ from onggi_controller.store.quotas import Amounts
 from onggi_schema.quantities import to_bytes, to_millis
 from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, load_template
 
-org_app = typer.Typer(help="An organization's defaults.", no_args_is_help=True)
-quota_app = typer.Typer(help="Limits on workspaces.", no_args_is_help=True)
-template_app = typer.Typer(help="Named templates.", no_args_is_help=True)
+org_app = group("Set an organization's defaults.")
+quota_app = group("Set and list the limits on workspaces.")
+template_app = group("Set, list and delete named templates.")
 
 File = Annotated[Path, typer.Argument(allow_dash=True, help="A template file, or - for stdin.")]
 Name = Annotated[str, typer.Argument(callback=plain_name)]

@@ -18,12 +18,12 @@ from typing import Annotated
 import typer
 
 from onggi_common.home.paths import CONTROLLER_LOCK, state_directory
-from onggi_controller.admin.common import say, server_settings
+from onggi_controller.admin.common import group, say, server_settings
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import read_settings
 from onggi_controller.store.database import FORMAT
 
-app = typer.Typer(help="Back up and restore the SQLite store.", no_args_is_help=True)
+app = group("Back up and restore the SQLite store.")
 
 
 @app.command()

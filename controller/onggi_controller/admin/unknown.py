@@ -16,6 +16,7 @@ from onggi_common.home.paths import state_directory
 from onggi_controller.admin.common import (
     Json,
     Org,
+    group,
     plain_name,
     report,
     say,
@@ -24,18 +25,17 @@ from onggi_controller.admin.common import (
 )
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError
 from onggi_controller.runtimes.interface import Volume
+from onggi_controller.runtimes.registry import runtime_kind
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.sandbox import snapshot_streams
 from onggi_controller.settings import read_settings
 from onggi_controller.storage.snapshots import Storage, open_storage
-from onggi_controller.store import audit, organizations, snapshots, workspaces
-from onggi_controller.store import sandboxes as observing
+from onggi_controller.store import audit, organizations, sandboxes, snapshots, workspaces
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
 from onggi_controller.store.snapshot_contents import imported
-from onggi_controller.store.tables.snapshots import Litter, Snapshot
-from onggi_controller.store.tables.workspaces import User, Workspace
+from onggi_controller.store.tables import Garbage, Snapshot, User, Workspace
 
-app = typer.Typer(help="Volumes and snapshots that the store lacks.", no_args_is_help=True)
+app = group("List and adopt volumes and snapshots that the store has no record of.")
 
 
 @dataclass
@@ -136,8 +136,8 @@ def _workspace_on(db: Transaction, volume: Volume, owner: User, name: str) -> Wo
 
 
 def _known(db: Transaction) -> set[str]:
-    sandboxes = (each.sandbox_id for each in observing.existing(db))
-    return {*sandboxes, *db.scalars(select(Snapshot.key)), *db.scalars(select(Litter.key))}
+    volumes = (each.sandbox_id for each in sandboxes.existing(db))
+    return {*volumes, *db.scalars(select(Snapshot.key)), *db.scalars(select(Garbage.key))}
 
 
 def _storage() -> Storage:
@@ -145,16 +145,4 @@ def _storage() -> Storage:
 
 
 async def _volumes() -> list[Volume]:
-    if read_settings().runtime == "local":
-        from onggi_controller.runtimes.local.volumes import list_volumes
-
-        return list_volumes(state_directory() / "workspaces")
-    from onggi_controller.runtimes.kubernetes.api import Api
-    from onggi_controller.runtimes.kubernetes.settings import read_settings as pod_settings
-    from onggi_controller.runtimes.kubernetes.volumes import list_claims
-
-    api = await Api.connect(pod_settings().namespace)
-    try:
-        return await list_claims(api)
-    finally:
-        await api.close()
+    return await runtime_kind(read_settings()).list_volumes(state_directory())

@@ -1,11 +1,9 @@
 """`onggi admin workspace`."""
 
-import typer
-
-from onggi_controller.admin.common import Json, report, transaction
+from onggi_controller.admin.common import Json, group, report, transaction
 from onggi_controller.store import sandboxes
 
-app = typer.Typer(help="Everyone's workspaces.", no_args_is_help=True)
+app = group("List everyone's workspaces.")
 
 
 @app.command("list")

@@ -17,7 +17,7 @@ from sqlalchemy.orm import Session as Transaction
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.store import trash
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import IN_TRASH, Workspace
+from onggi_controller.store.tables import IN_TRASH, Workspace
 
 _TO_FILL = (Workspace.restore_from != "") & ~Workspace.spare_volume
 _THOUGHT_UNUSED = select(Workspace).where(
@@ -33,7 +33,7 @@ _THOUGHT_TRASHED = select(Workspace).where(IN_TRASH)
 log = logging.getLogger(__name__)
 
 
-async def spare_used_volumes(store: Store, runtime: Runtime) -> None:
+async def protect_used_volumes(store: Store, runtime: Runtime) -> None:
     doubted = (_THOUGHT_UNUSED, _THOUGHT_EMPTY, _THOUGHT_TRASHED)
     if not await store.read(lambda db: any(db.scalar(each.limit(1)) for each in doubted)):
         return

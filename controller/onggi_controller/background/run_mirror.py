@@ -18,7 +18,7 @@ from onggi_controller.sandbox import run_reports
 from onggi_controller.sandbox.calls import UnansweredError, call
 from onggi_controller.store import run_mirror
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.runs import Run
+from onggi_controller.store.tables import Run
 from onggi_controller.tasks import cancel_all
 
 _WAIT_SECONDS = 25.0
@@ -31,7 +31,7 @@ _PAUSE_SECONDS, _EVENTS_A_SECOND = 0.1, 5000
 log = logging.getLogger(__name__)
 
 
-class Follower:
+class RunMirror:
     def __init__(self, store: Store, runtime: Runtime, reconciler: Reconciler) -> None:
         self._store, self._runtime, self._reconciler = store, runtime, reconciler
         self._tasks: dict[str, asyncio.Task[None]] = {}

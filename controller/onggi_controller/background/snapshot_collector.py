@@ -14,7 +14,7 @@ _PAUSE_SECONDS, _SWEEP_SECONDS = 5.0, 3600.0
 log = logging.getLogger(__name__)
 
 
-async def tidy(store: Store, storage: Storage) -> None:
+async def collect_garbage(store: Store, storage: Storage) -> None:
     if await store.read(snapshot_attempts.expired):
         await store.write(snapshot_attempts.expire)
     for each in await store.read(snapshot_garbage.due):
@@ -23,11 +23,11 @@ async def tidy(store: Store, storage: Storage) -> None:
             await store.write(snapshot_garbage.deleted, each)
 
 
-async def tidy_forever(store: Store, storage: Storage) -> None:
+async def collect_garbage_forever(store: Store, storage: Storage) -> None:
     next_sweep, complaint = 0.0, ""
     while True:
         try:
-            await tidy(store, storage)
+            await collect_garbage(store, storage)
             if time.time() > next_sweep:
                 await storage.sweep()
                 next_sweep = time.time() + _SWEEP_SECONDS

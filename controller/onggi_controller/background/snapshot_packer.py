@@ -14,13 +14,13 @@ from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.reconciler.transfer_watch import while_wanted
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox import snapshot_streams, tabs
-from onggi_controller.sandbox.calls import UnansweredError, as_text
+from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.storage.manifest import Manifest
 from onggi_controller.store import snapshot_attempts
 from onggi_controller.store.database import Store
 from onggi_controller.store.sandboxes import OvertakenError
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
+from onggi_controller.store.text import as_text
 from onggi_controller.tasks import cancel_all
 
 MAX_ATTEMPTS = 5
@@ -28,7 +28,7 @@ MAX_ATTEMPTS = 5
 log = logging.getLogger(__name__)
 
 
-class Packer:
+class SnapshotPacker:
     def __init__(self, store: Store, runtime: Runtime, reconciler: Reconciler) -> None:
         self._store, self._runtime, self._reconciler = store, runtime, reconciler
         self._storage = reconciler.storage
@@ -96,7 +96,7 @@ class Packer:
                 return SOON
             await store.write(snapshot_attempts.fail, snapshot, as_text(str(error)))
         else:
-            await store.write(snapshot_attempts.finish, snapshot, manifest)
+            await store.write(snapshot_attempts.finish, snapshot, manifest.size, manifest.sha256)
         return NOW
 
     async def _pack(self, snapshot: Snapshot, source: Workspace) -> Manifest:

@@ -12,8 +12,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 
 _UNDER_WAY = (
     select(Snapshot, Workspace)
@@ -25,7 +24,7 @@ _UNDER_WAY = (
 log = logging.getLogger(__name__)
 
 
-async def doubt_unfinished(store: Store, runtime: Runtime) -> None:
+async def recheck_unfinished(store: Store, runtime: Runtime) -> None:
     # Read before the volumes, so that what another replica begins meanwhile is left alone.
     if not (keys := await store.read(lambda db: {each.key for each in db.scalars(_UNDER_WAY)})):
         return

@@ -6,21 +6,21 @@ import time
 
 from sqlalchemy import true
 
-from onggi_controller.background.snapshot_collector import tidy
+from onggi_controller.background.snapshot_collector import collect_garbage
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.settings import DAY_SECONDS, Settings
 from onggi_controller.store import purges, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_controller.tasks import repeat
 
 _STOP_SECONDS = 20.0
 _LOOK_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 600.0
 
 
-class Emptier:
+class TrashPurger:
     def __init__(
         self, store: Store, runtime: Runtime, reconciler: Reconciler, settings: Settings
     ) -> None:
@@ -47,9 +47,9 @@ class Emptier:
         cutoff = time.time() - self._kept_seconds
         while await self._store.read(purges.expired, cutoff):
             await self._store.write(purges.expire, cutoff)
-        await self.hasten()
+        await self.destroy_purged()
 
-    async def hasten(self) -> None:
+    async def destroy_purged(self) -> None:
         """For a caller whose write may have pushed something out of the trash."""
         for each in await self._store.read(purges.under_way):
             self._reconciler.ensure(each.sandbox_id)
@@ -77,7 +77,7 @@ class Emptier:
         await asyncio.gather(*map(self.wait_for, leaving))
         if any(each.restore_from for each in leaving):
             with contextlib.suppress(RefusedError):  # the tidier says what is wrong
-                await tidy(self._store, self._reconciler.storage)
+                await collect_garbage(self._store, self._reconciler.storage)
         left = {each.id for each in await self._store.read(purges.under_way)}
         return left.isdisjoint(each.id for each in leaving)
 

@@ -6,7 +6,7 @@ from onggi_controller.store.database import Store
 from onggi_controller.tasks import repeat
 
 
-async def beat(store: Store, runtime: Runtime) -> None:
+async def confirm_running(store: Store, runtime: Runtime) -> None:
     running = {}
     for sandbox_id, instance in (await store.read(usage.counting)).items():
         seen = await runtime.observe(sandbox_id)
@@ -16,7 +16,9 @@ async def beat(store: Store, runtime: Runtime) -> None:
         await store.write(usage.confirm, running)
 
 
-async def beat_forever(store: Store, runtime: Runtime) -> None:
+async def meter_forever(store: Store, runtime: Runtime) -> None:
     await repeat(
-        lambda: beat(store, runtime), usage.BEAT_SECONDS, "sandbox hours were not recorded"
+        lambda: confirm_running(store, runtime),
+        usage.BEAT_SECONDS,
+        "sandbox hours were not recorded",
     )

@@ -9,6 +9,7 @@ import hmac
 import json
 import os
 from dataclasses import dataclass, field
+from typing import Protocol
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
@@ -16,14 +17,26 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from onggi_common.channel.framing import Message
 from onggi_controller.crypto.server_secret import derive
 from onggi_controller.crypto.workspace_ca import make_authority
-from onggi_controller.store.tables.workspaces import Secret
+from onggi_schema.api.secrets import Kind
 
 _FORMAT = "1"
 _NONCE_BYTES = 12
 
 
+class SecretRow(Protocol):
+    """The columns of the store's `Secret` that sealing reads."""
+
+    id: str
+    owner_id: str
+    workspace_id: str | None
+    name: str
+    hosts: list[str]
+    kind: Kind
+    sealed: str
+
+
 class UnreadableError(Exception):
-    def __init__(self, row: Secret, cause: str) -> None:
+    def __init__(self, row: SecretRow, cause: str) -> None:
         super().__init__(f"secret {row.name} {cause}, so it is withheld; set it again")
 
 
@@ -31,12 +44,12 @@ class UnreadableError(Exception):
 class Vault:
     secret: bytes = field(repr=False)
 
-    def seal(self, row: Secret, value: str) -> str:
+    def seal(self, row: SecretRow, value: str) -> str:
         nonce = os.urandom(_NONCE_BYTES)
         sealed = nonce + self._cipher().encrypt(nonce, value.encode(), _binding(row))
         return f"{_FORMAT}.{self._key_id()}.{base64.b64encode(sealed).decode()}"
 
-    def open(self, row: Secret) -> str:
+    def open(self, row: SecretRow) -> str:
         try:
             version, key_id, text = row.sealed.split(".")
             if version != _FORMAT:
@@ -67,6 +80,6 @@ class Vault:
         return derive(self.secret, "key id")[:4].hex()
 
 
-def _binding(row: Secret) -> bytes:
+def _binding(row: SecretRow) -> bytes:
     place = [row.id, row.owner_id, row.workspace_id, row.name]
     return json.dumps([_FORMAT, *place, row.hosts, row.kind]).encode()

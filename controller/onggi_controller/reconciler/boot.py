@@ -4,7 +4,7 @@ import time
 
 from onggi_controller.reconciler.passes import NOW, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
-from onggi_controller.sandbox.calls import as_text
+from onggi_controller.store.text import as_text
 
 MAX_START_ATTEMPTS = 3
 

@@ -22,11 +22,12 @@ from onggi_controller.runtimes.interface import (
     Volume,
 )
 from onggi_controller.sandbox import fence, tabs
-from onggi_controller.sandbox.calls import UnansweredError, as_text, call
+from onggi_controller.sandbox.calls import UnansweredError, call
 from onggi_controller.settings import Settings
 from onggi_controller.storage.snapshots import Storage
 from onggi_controller.store import sandboxes, secrets
 from onggi_controller.store.database import Store
+from onggi_controller.store.text import as_text
 
 _BRIEF_AGAIN_SECONDS, _WITHDRAW_SECONDS = 5.0, 2.0
 
@@ -86,7 +87,7 @@ async def _step(it: Pass) -> Again:
         it.store.owes_scrub = True
     elif it.workspace.spare_volume:
         asleep = it.workspace.desired == "hibernated"
-        await it.discard_volume(observed="archived" if asleep else "starting", message="")
+        await it.discard_volume("archived" if asleep else "starting")
     elif strays.is_thought_down(it.workspace):
         return await strays.stop(it)
     elif it.workspace.desired == "hibernated":
@@ -139,8 +140,13 @@ async def _run(it: Pass) -> Again:
 async def _note_loss(it: Pass, seen: Observation) -> Again:
     last_stop = as_text(seen.reason) or "Its sandbox was ended."
     if seen.rebooted:
-        afresh = {"starting_since": time.time(), "start_attempts": 0}
-        await it.stop(desired="hibernated", observed="hibernated", last_stop=last_stop, **afresh)
+        await it.stop(
+            desired="hibernated",
+            observed="hibernated",
+            last_stop=last_stop,
+            starting_since=time.time(),
+            start_attempts=0,
+        )
         return NOW if it.workspace.packing else None
     await it.record(
         observed="starting",
@@ -169,13 +175,13 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         if workspace.owner and workspace.observed == "starting":
             # After the window is stored as closed, and before any upload: see recovering.py.
             await it.runtime.assign(volume)
-        briefed = await worker_config.brief(it)
+        worker_digest = await worker_config.send(it)
         if workspace.owner and workspace.observed == "starting":
             await tabs.revive(it.store, it.runtime, it.workspace)
     except UnansweredError as error:
         # Its programs take a moment to listen, which is not worth telling the owner.
         return SOON if workspace.observed == "ready" else await boot.wait(it, str(error), SHORTLY)
-    for problem in (problems := it.handout().problems):
+    for problem in (problems := it.credentials().problems):
         log.error("workspace %s: %s", workspace.id, problem)
     await it.record(
         observed="ready",
@@ -183,7 +189,7 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         install_phase="done",
         proven_instance=instance,
         configuration_digest=_digest(it),
-        briefing_digest=briefed,
+        briefing_digest=worker_digest,
     )
     return _BRIEF_AGAIN_SECONDS if worker_config.is_due(it) else None
 

@@ -8,12 +8,13 @@ import time
 
 from onggi_controller.errors import RefusedError, UnavailableError
 from onggi_controller.reconciler import boot
-from onggi_controller.reconciler.idle_check import note_processes, reprieved
+from onggi_controller.reconciler.idle_check import cancel_stop_if_in_use, note_processes
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import RuntimeFailedError, State
 from onggi_controller.sandbox import tabs
-from onggi_controller.sandbox.calls import UnansweredError, as_text
+from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.store import archives, snapshot_attempts, snapshots
+from onggi_controller.store.text import as_text
 
 
 async def step(it: Pass) -> Again:
@@ -25,7 +26,7 @@ async def step(it: Pass) -> Again:
         return await _stop(it)
     if await it.store.read(snapshots.waits_for, workspace.id):
         try:
-            return await _lend(it)
+            return await _start_for_packing(it)
         except UnavailableError:
             raise  # the store's trouble is not the snapshot's
         except (RuntimeFailedError, RefusedError) as error:
@@ -44,13 +45,13 @@ async def _stop(it: Pass) -> Again:
     if it.workspace.observed == "ready" and it.workspace.owner:
         await tabs.save(it.store, it.runtime, it.workspace)
         await note_processes(it.store, it.runtime, it.workspace)
-    if await reprieved(it.store, it.runtime, it.settings, it.workspace):
+    if await cancel_stop_if_in_use(it.store, it.runtime, it.settings, it.workspace):
         return NOW
     await it.stop(observed="hibernated", message="", starting_since=time.time(), start_attempts=0)
     return NOW if it.workspace.packing else None
 
 
-async def _lend(it: Pass) -> Again:
+async def _start_for_packing(it: Pass) -> Again:
     """The packer takes a proven instance as its sign to begin."""
     seen = await it.runtime.observe(it.workspace.sandbox_id)
     if seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance:

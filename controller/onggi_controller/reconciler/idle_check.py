@@ -12,7 +12,7 @@ from onggi_controller.sandbox.activity import Report, ask
 from onggi_controller.settings import Settings
 from onggi_controller.store import activity
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 _IDLE = "Idle for "
 _NAMING_SECONDS = 3.0
@@ -39,7 +39,7 @@ async def note_processes(store: Store, runtime: Runtime, workspace: Workspace) -
         await keep_processes(store, workspace, report)
 
 
-async def reprieved(
+async def cancel_stop_if_in_use(
     store: Store, runtime: Runtime, settings: Settings, workspace: Workspace
 ) -> bool:
     if workspace.observed != "ready" or not workspace.last_stop.startswith(_IDLE):

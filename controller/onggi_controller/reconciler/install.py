@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from onggi_controller.reconciler import worker_config
 from onggi_controller.reconciler.passes import NOW, SHORTLY, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
-from onggi_controller.sandbox.calls import UnansweredError, as_text, talking_to
+from onggi_controller.sandbox.calls import UnansweredError, talking_to
+from onggi_controller.store.text import as_text
 
 _AGENT = "installing the agent"
 
@@ -33,7 +34,7 @@ async def begin(it: Pass, instance: str) -> bool:
     has_dependencies = "dependencies" in it.workspace.spec
     if not (has_dependencies or it.workspace.agent_dependencies):
         return False
-    await worker_config.brief(it)  # downloads may need the company's CA
+    await worker_config.send(it)  # downloads may need the company's CA
     await it.record(
         install_phase="open",
         install_until=time.time() + it.settings.install_timeout,

@@ -5,21 +5,22 @@ import time
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Unpack
 
 from onggi_common.channel.framing import Message
 from onggi_controller import metrics
 from onggi_controller.crypto.vault import Vault
 from onggi_controller.runtimes.interface import NoRoomForVolumeError, Runtime, Service, State
-from onggi_controller.sandbox import egress_collector
-from onggi_controller.sandbox import fence as fencing
+from onggi_controller.sandbox import egress_collector, fence
 from onggi_controller.sandbox.calls import call
-from onggi_controller.sandbox.credentials import Handout, hand_out
+from onggi_controller.sandbox.credentials import Credentials, gather_credentials
 from onggi_controller.settings import Settings
 from onggi_controller.storage.snapshots import Storage
 from onggi_controller.store import purges, sandboxes
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import Secret, Workspace
+from onggi_controller.store.sandboxes import Changes
+from onggi_controller.store.states import Observed
+from onggi_controller.store.tables import Secret, Workspace
 
 # What a pass returns: the seconds until the next one, or None when all is as it should be.
 Again = float | None
@@ -39,9 +40,9 @@ class Pass:
     workspace: Workspace
     secrets: Sequence[Secret]
 
-    async def record(self, **values: Any) -> None:
+    async def record(self, **changes: Unpack[Changes]) -> None:
         before = self.workspace
-        self.workspace = after = await self.store.write(sandboxes.record, before, **values)
+        self.workspace = after = await self.store.write(sandboxes.record, before, **changes)
         if after.observed != before.observed:
             about = {"workspace": after.id, "sandbox": after.sandbox_id, "status": after.observed}
             log.info("workspace %s is %s", after.id, after.observed, extra=about)
@@ -51,7 +52,7 @@ class Pass:
     async def call(self, service: Service, operation: str, arguments: Message) -> Message:
         return await call(self.runtime, self.workspace.sandbox_id, service, operation, arguments)
 
-    async def stop(self, **outcome: Any) -> None:
+    async def stop(self, **outcome: Unpack[Changes]) -> None:
         if self.workspace.proven_instance:
             ids = (self.workspace.id, self.workspace.sandbox_id)
             await egress_collector.collect(self.store, self.runtime, *ids)
@@ -65,7 +66,8 @@ class Pass:
             outcome["install_phase"] = "unfinished"  # the window never opens twice
         elif self.workspace.install_phase == "closing":
             outcome["install_phase"] = "done"
-        await self.record(proven_instance="", **outcome)
+        outcome["proven_instance"] = ""
+        await self.record(**outcome)
 
     async def create_volume(self) -> None:
         """The trash gives way to a workspace that lacks room, though not to a warm sandbox."""
@@ -82,28 +84,34 @@ class Pass:
             # Nothing can start it again, so this needs no lease. A sweep records that it is gone.
             await self.runtime.destroy(purged.sandbox_id)
 
-    async def discard_volume(self, **outcome: Any) -> None:
+    async def discard_volume(self, observed: Observed) -> None:
         """Only while a snapshot has the files. The next volume gets a name that is new."""
         assert self.workspace.restore_from
         await self.runtime.destroy(self.workspace.sandbox_id)
-        gone = {"has_volume": False, "spare_volume": False, "proven_instance": ""}
-        await self.record(sandbox_id=str(uuid.uuid4()), **gone, **outcome)
+        await self.record(
+            observed=observed,
+            message="",
+            sandbox_id=str(uuid.uuid4()),
+            has_volume=False,
+            spare_volume=False,
+            proven_instance="",
+        )
 
     async def seal(self) -> None:
         """Fence the sandbox like a warm one, with no way out and no secret, and prove it."""
-        nobodys = Workspace(spec={}, grants=[], git_hosts=[])
+        unowned = Workspace(spec={}, grants=[], git_hosts=[])
         closed = self.runtime.closed()
-        fence = fencing.sidekick_configuration(nobodys, self.settings, self.own_port, closed)
-        await self.call("sidekick", "configure", Handout().added_to(fence))
-        await fencing.prove_fence(self.runtime, self.workspace.sandbox_id)
+        rules = fence.sidekick_configuration(unowned, self.settings, self.own_port, closed)
+        await self.call("sidekick", "configure", Credentials().added_to(rules))
+        await fence.prove_fence(self.runtime, self.workspace.sandbox_id)
 
     def configuration(self) -> Message:
         closed = self.runtime.closed()
-        fence = fencing.sidekick_configuration(self.workspace, self.settings, self.own_port, closed)
-        return self.handout().added_to(fence)
+        rules = fence.sidekick_configuration(self.workspace, self.settings, self.own_port, closed)
+        return self.credentials().added_to(rules)
 
-    def handout(self) -> Handout:
-        return hand_out(self.workspace, self.secrets, self.vault)
+    def credentials(self) -> Credentials:
+        return gather_credentials(self.workspace, self.secrets, self.vault)
 
     async def _finds_volume(self) -> bool:
         seen = await self.runtime.observe(self.workspace.sandbox_id)

@@ -14,7 +14,7 @@ from onggi_controller.runtimes.interface import RuntimeFailedError, State
 from onggi_controller.sandbox import snapshot_streams
 from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.store import archives, snapshot_attempts
-from onggi_controller.store.tables.snapshots import Snapshot
+from onggi_controller.store.tables import Snapshot
 
 _WAITING, _RESTORING = "waiting for its source to be packed", "restoring its files"
 

@@ -15,7 +15,7 @@ from sqlalchemy.orm import Session as Transaction
 from onggi_controller import metrics
 from onggi_controller.reconciler.converge import Converger
 from onggi_controller.store import sandboxes, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_controller.tasks import cancel_all, wait_at_most
 
 _POLL_SECONDS = 0.2  # for the work of another replica
@@ -35,7 +35,7 @@ class Reconciler:
         self._free.set()
 
     @contextlib.contextmanager
-    def held_back(self) -> Iterator[None]:
+    def paused(self) -> Iterator[None]:
         """Nudges wait until the block has ended. If it fails, they wait for ever."""
         self._free.clear()
         yield

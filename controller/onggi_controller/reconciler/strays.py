@@ -10,7 +10,7 @@ import time
 from onggi_controller.reconciler.passes import SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, State
 from onggi_controller.sandbox import egress_collector
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from onggi_controller.store import warm_pool
 from onggi_controller.store.database import Store
 
 
-class Warmer:
+class WarmPool:
     def __init__(
         self, store: Store, runtime: Runtime, reconciler: Reconciler, settings: Settings
     ) -> None:

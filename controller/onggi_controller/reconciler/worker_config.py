@@ -20,7 +20,7 @@ def is_due(it: Pass) -> bool:
     return bool(it.workspace.owner_id) and it.workspace.briefing_digest != _digest(it)
 
 
-async def brief(it: Pass) -> str:
+async def send(it: Pass) -> str:
     """Gives the digest of what the worker now has, or "" if it must be told again."""
     booting = it.workspace.observed == "starting"
     # After any change: a pass that was overtaken may have told the worker what it never recorded.
@@ -28,7 +28,7 @@ async def brief(it: Pass) -> str:
         return it.workspace.briefing_digest
     seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
     telling = asyncio.create_task(
-        call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _briefing(it), seconds)
+        call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _worker_config(it), seconds)
     )
     try:
         while not (await asyncio.wait([telling], timeout=SHORTLY))[0]:
@@ -44,13 +44,13 @@ async def brief(it: Pass) -> str:
     return _digest(it)
 
 
-def _briefing(it: Pass) -> dict[str, object]:
-    briefing = it.handout().for_worker(trust.company_certificates(it.settings))
-    briefing["owner"] = it.workspace.owner and it.workspace.owner.name
+def _worker_config(it: Pass) -> dict[str, object]:
+    config = it.credentials().for_worker(trust.company_certificates(it.settings))
+    config["owner"] = it.workspace.owner and it.workspace.owner.name
     if it.settings.model_host != KIMCHI_MODEL_HOST:
-        briefing["modelEndpoint"] = f"https://{it.settings.model_host}"
-    return briefing
+        config["modelEndpoint"] = f"https://{it.settings.model_host}"
+    return config
 
 
 def _digest(it: Pass) -> str:
-    return it.vault.digest(_briefing(it))
+    return it.vault.digest(_worker_config(it))

@@ -7,7 +7,8 @@ from pydantic import Field
 
 from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.interface import Runtime, Service
-from onggi_controller.sandbox.calls import UnansweredError, as_text, call, talking_to
+from onggi_controller.sandbox.calls import UnansweredError, UnsupportedError, call, talking_to
+from onggi_controller.store.text import as_text
 from onggi_schema.api.base import Shape
 
 _CALL_SECONDS = 10.0
@@ -43,8 +44,10 @@ async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
             return await ask(runtime, sandbox_id, service)
         except UnansweredError:
             doubt = f"a {service} that does not answer"
-        except RefusedError:
+        except UnsupportedError:
             doubt = f"a {service} that cannot report; hibernate it once to update it"
+        except RefusedError:
+            doubt = f"a {service} whose report failed"
         return Report(holds=[doubt], idle_seconds=0, work=[doubt])
 
     worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))

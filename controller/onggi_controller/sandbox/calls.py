@@ -10,19 +10,25 @@ from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError, WorkspaceFaultError
 from onggi_controller.runtimes.interface import Runtime, Service
+from onggi_controller.store.text import as_text
 
 CALL_SECONDS = 20.0
-_MAX_MESSAGE_LENGTH = 4000
-_REFUSALS = {"invalid": RefusedError, "missing": NotFoundError, "exists": ConflictError}
 
 
 class UnansweredError(WorkspaceFaultError):
     """The service could not be reached, or went away, which may pass."""
 
 
-def as_text(words: str) -> str:
-    """A sandbox's words, as far as a database and a JSON reply can hold them."""
-    return words[:_MAX_MESSAGE_LENGTH].replace("\0", "").encode(errors="replace").decode()
+class UnsupportedError(WorkspaceFaultError):
+    """The service said that it does not know this call, because another version started it."""
+
+
+_REFUSALS = {
+    "invalid": RefusedError,
+    "missing": NotFoundError,
+    "exists": ConflictError,
+    "unsupported": UnsupportedError,
+}
 
 
 @contextlib.asynccontextmanager

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from onggi_common.channel.framing import Message
 from onggi_controller.crypto.vault import UnreadableError, Vault
-from onggi_controller.store.tables.workspaces import Secret, Workspace
+from onggi_controller.store.tables import Secret, Workspace
 from onggi_schema.api.secrets import secret_host, with_port
 
 
 @dataclass
-class Handout:
+class Credentials:
     authority: dict[str, str] | None = field(default=None, repr=False)
     secrets: list[Message] = field(default_factory=list, repr=False)
     model_hosts: set[str] = field(default_factory=set)
@@ -37,31 +37,37 @@ class Handout:
         }
 
 
-def hand_out(workspace: Workspace, rows: Sequence[Secret], vault: Vault) -> Handout:
+def gather_credentials(workspace: Workspace, rows: Sequence[Secret], vault: Vault) -> Credentials:
     if not workspace.owner_id:
-        return Handout()
+        return Credentials()
     # The CA comes before any secret: a program reads its trust store when it starts.
-    handout = Handout(vault.authority(workspace.id))
+    credentials = Credentials(vault.authority(workspace.id))
     if workspace.install_phase != "done":
-        return handout  # the install window may yet open, or is open
-    handout.model_hosts.update(workspace.model_hosts, workspace.run_hosts)
+        return credentials  # the install window may yet open, or is open
+    credentials.model_hosts.update(workspace.model_hosts, workspace.run_hosts)
     # The workspace's own come last, so that their git logins win.
     for row in sorted(rows, key=lambda row: row.workspace_id is not None):
         try:
             value = vault.open(row)
         except UnreadableError as error:
-            handout.problems.append(str(error))
+            credentials.problems.append(str(error))
             continue
         logins = dict(_git_logins(workspace, row))
         for host, user in logins.items():
-            handout.git_logins[host] = {"host": host, "user": user, "placeholder": row.placeholder}
+            credentials.git_logins[host] = {
+                "host": host,
+                "user": user,
+                "placeholder": row.placeholder,
+            }
         if hosts := sorted({*row.hosts, *logins}):
-            handout.secrets.append({"placeholder": row.placeholder, "value": value, "hosts": hosts})
+            credentials.secrets.append(
+                {"placeholder": row.placeholder, "value": value, "hosts": hosts}
+            )
         if row.kind == "model":
-            handout.model_hosts.update(row.hosts)
+            credentials.model_hosts.update(row.hosts)
         if row.in_environment:
-            handout.variables[row.name] = row.placeholder
-    return handout
+            credentials.variables[row.name] = row.placeholder
+    return credentials
 
 
 def _git_logins(workspace: Workspace, row: Secret) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from onggi_controller.crypto.trust import upstream_certificates
 from onggi_controller.runtimes.interface import Runtime, RuntimeFailedError
 from onggi_controller.sandbox.calls import call
 from onggi_controller.settings import Settings
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 _PROBE = {"address": "198.18.0.1", "port": 1}
 _DENY_ALL: Message = {"denyByDefault": True, "allowed": [], "denied": []}

@@ -15,18 +15,18 @@ _FRESH_SECONDS = 1.0
 _MOST_KEPT = 20_000
 
 
-class Heard(NamedTuple):
+class CachedSession(NamedTuple):
     last_activity_at: float
     viewers: int
 
 
 # By a session's name and start time.
-Hearsay = dict[tuple[str, float], Heard]
+CachedSessions = dict[tuple[str, float], CachedSession]
 
 
-class RecentReports:
+class SessionCache:
     def __init__(self) -> None:
-        self._asked: OrderedDict[str, tuple[float, Hearsay]] = OrderedDict()
+        self._asked: OrderedDict[str, tuple[float, CachedSessions]] = OrderedDict()
 
     def take_turns(self, workspace_ids: Sequence[str]) -> set[str]:
         """The few that were asked longest ago. They count as asked, so no other listing does."""
@@ -38,10 +38,10 @@ class RecentReports:
             self.keep(each, self.of(each))
         return set(chosen)
 
-    def of(self, workspace_id: str) -> Hearsay:
+    def of(self, workspace_id: str) -> CachedSessions:
         return self._asked.get(workspace_id, (0.0, {}))[1]
 
-    def keep(self, workspace_id: str, heard: Hearsay) -> None:
+    def keep(self, workspace_id: str, heard: CachedSessions) -> None:
         self._asked[workspace_id] = (time.monotonic(), heard)
         self._asked.move_to_end(workspace_id)
         if len(self._asked) > _MOST_KEPT:

@@ -8,7 +8,7 @@ from pydantic import Field, ValidationError
 from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox.calls import CALL_SECONDS, call
-from onggi_controller.store.tables import workspaces
+from onggi_controller.store import tables
 from onggi_schema.api.base import Shape
 
 _PATIENCE_SECONDS = 2.0
@@ -49,7 +49,7 @@ def parse(reply: object) -> dict[str, Report] | None:
         return None
 
 
-def update(row: workspaces.Session, report: Report | None) -> bool:
+def update(row: tables.Session, report: Report | None) -> bool:
     """Bring the row up to date, and say whether that is worth storing."""
     before = _worth_storing(row)
     if report:
@@ -62,6 +62,6 @@ def update(row: workspaces.Session, report: Report | None) -> bool:
     return before != _worth_storing(row)
 
 
-def _worth_storing(row: workspaces.Session) -> object:
+def _worth_storing(row: tables.Session) -> object:
     activity = row.last_activity_at // _ACTIVITY_GRAIN_SECONDS
     return row.exit_code, row.finished_at, row.agent_running, activity

@@ -12,16 +12,15 @@ from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox import session_reports
 from onggi_controller.sandbox.calls import UnansweredError, call
-from onggi_controller.store import sessions
+from onggi_controller.store import sessions, tables
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import workspaces
 
 _SAVE_SECONDS = 8.0
 
 log = logging.getLogger(__name__)
 
 
-async def save(store: Store, runtime: Runtime, workspace: workspaces.Workspace) -> None:
+async def save(store: Store, runtime: Runtime, workspace: tables.Workspace) -> None:
     """Before a stop or a snapshot. Listings of a sleeping workspace show what this stores."""
     if rows := await store.read(sessions.of, [workspace.id]):
         with contextlib.suppress(RefusedError):
@@ -32,8 +31,8 @@ async def save(store: Store, runtime: Runtime, workspace: workspaces.Workspace) 
         )
 
 
-async def revive(store: Store, runtime: Runtime, workspace: workspaces.Workspace) -> None:
-    """Once the worker has been briefed, since the programs take its variables as they start."""
+async def revive(store: Store, runtime: Runtime, workspace: tables.Workspace) -> None:
+    """Call this once the worker has its configuration, which programs read as they start."""
     rows = [r for r in await store.read(sessions.of, [workspace.id]) if not sessions.is_acp(r)]
     if not rows:
         return
@@ -50,7 +49,7 @@ async def revive(store: Store, runtime: Runtime, workspace: workspaces.Workspace
         await _keep(store, rows, session_reports.parse(reply))
 
 
-def _tab(row: workspaces.Session) -> Message:
+def _tab(row: tables.Session) -> Message:
     """Never the command: it is not run again."""
     return {each: row.request.get(each) for each in ("cwd", "agent", "yolo", "cols", "rows")} | {
         "name": row.name,
@@ -63,7 +62,7 @@ def _tab(row: workspaces.Session) -> Message:
 
 async def _keep(
     store: Store,
-    rows: Sequence[workspaces.Session],
+    rows: Sequence[tables.Session],
     heard: dict[str, session_reports.Report] | None,
 ) -> None:
     if heard is not None:

@@ -5,7 +5,7 @@ import contextlib
 from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox.calls import call
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 _PATIENCE_SECONDS = 2.0
 

@@ -1,6 +1,6 @@
 """Tells a sandbox and a client whose commits are whose. The worker keeps the names themselves."""
 
-from onggi_controller.store.tables.workspaces import User, Workspace
+from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.control import Token
 from onggi_schema.api.sharing import Role
 
@@ -9,7 +9,7 @@ def guest_name(workspace: Workspace, user: User) -> str | None:
     return None if user.id == workspace.owner_id else user.name
 
 
-def addressed(token: Token, workspace: Workspace, user: User, role: Role) -> Token:
+def with_author_hints(token: Token, workspace: Workspace, user: User, role: Role) -> Token:
     """A guest or a new owner has sent the workspace no tree, and so not their name for git."""
     if role != "watcher":
         token.guest = guest_name(workspace, user)

@@ -7,7 +7,7 @@ from onggi_common.channel.framing import Message
 from onggi_controller.sandbox import fence
 from onggi_controller.settings import Settings
 from onggi_controller.store.blocked_hosts import GRANTABLE
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_schema.api.native import BlockedHost
 from onggi_schema.api.secrets import with_port
 from onggi_schema.egress_rules import RuleError, parse_rule

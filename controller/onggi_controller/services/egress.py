@@ -5,9 +5,9 @@ import contextlib
 from onggi_controller.errors import ConflictError, ForbiddenError, UnavailableError
 from onggi_controller.sandbox import fence
 from onggi_controller.sandbox.calls import UnansweredError, call
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.store import audit, grants
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_schema.egress_rules import parse_rule
 
 GRANTS_ARE_OFF = (
@@ -21,11 +21,11 @@ _OBSTACLES = {
 }
 
 
-async def allow(lifecycle: Lifecycle, workspace: Workspace, user_id: str, entry: str) -> str:
+async def allow(context: Context, workspace: Workspace, user_id: str, entry: str) -> str:
     """Gives the reason, if there is one, why the grant lets nothing through at present."""
-    if not lifecycle.settings.egress_grants:
+    if not context.settings.egress_grants:
         raise ForbiddenError(GRANTS_ARE_OFF)
-    source, policy = fence.chosen_policy(workspace, lifecycle.settings)
+    source, policy = fence.chosen_policy(workspace, context.settings)
     wanted = parse_rule(entry)
     for denied in policy["denied"]:
         if parse_rule(denied).includes(wanted):
@@ -33,32 +33,32 @@ async def allow(lifecycle: Lifecycle, workspace: Workspace, user_id: str, entry:
                 f"{entry} is denied by {denied} in the {source}'s egressPolicy, which no grant "
                 "overrides; change that policy and make a new workspace"
             )
-    changed = await lifecycle.store.write(grants.add, workspace.id, user_id, entry)
-    if (await _in_force(lifecycle, changed)).status == "ready":
+    changed = await context.store.write(grants.add, workspace.id, user_id, entry)
+    if (await _in_force(context, changed)).status == "ready":
         with contextlib.suppress(UnansweredError):
             found = await call(
-                lifecycle.runtime, workspace.sandbox_id, "sidekick", "obstacle", {"entry": entry}
+                context.runtime, workspace.sandbox_id, "sidekick", "obstacle", {"entry": entry}
             )
             return _OBSTACLES.get(str(found.get("reason")), "")
     return ""
 
 
-async def revoke(lifecycle: Lifecycle, workspace: Workspace, user_id: str, entry: str) -> None:
-    changed = await lifecycle.store.write(grants.remove, workspace.id, user_id, entry)
-    await _in_force(lifecycle, changed)
+async def revoke(context: Context, workspace: Workspace, user_id: str, entry: str) -> None:
+    changed = await context.store.write(grants.remove, workspace.id, user_id, entry)
+    await _in_force(context, changed)
 
 
-async def decline(lifecycle: Lifecycle, workspace: Workspace, user_id: str, entry: str) -> None:
+async def decline(context: Context, workspace: Workspace, user_id: str, entry: str) -> None:
     about = {"entry": entry}
     if workspace.status == "ready":
-        await call(lifecycle.runtime, workspace.sandbox_id, "sidekick", "decline", about)
-        await lifecycle.store.write(audit.record, user_id, "egress.refuse", workspace.id, about)
+        await call(context.runtime, workspace.sandbox_id, "sidekick", "decline", about)
+        await context.store.write(audit.record, user_id, "egress.refuse", workspace.id, about)
 
 
-async def _in_force(lifecycle: Lifecycle, workspace: Workspace) -> Workspace:
+async def _in_force(context: Context, workspace: Workspace) -> Workspace:
     """One that is not ready gets its policy before any of its owner's programs run."""
-    lifecycle.reconciler.nudge(workspace.sandbox_id)
-    workspace = await lifecycle.reconciler.settled(workspace, _IN_FORCE_SECONDS)
+    context.reconciler.nudge(workspace.sandbox_id)
+    workspace = await context.reconciler.settled(workspace, _IN_FORCE_SECONDS)
     if workspace.status == "ready" and not workspace.settled:
         raise UnavailableError(
             "the change is saved, but the workspace does not answer; it applies once that does"

@@ -12,9 +12,9 @@ import time
 from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler.idle_check import idle_reason, keep_processes
 from onggi_controller.sandbox.activity import ask_both
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.store import activity
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 _SHORTEST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.25, 15.0
 _MOST_AT_ONCE = 50
@@ -22,23 +22,23 @@ _MOST_AT_ONCE = 50
 log = logging.getLogger(__name__)
 
 
-async def judge_forever(lifecycle: Lifecycle) -> None:
+async def check_idle_forever(context: Context) -> None:
     # With no timeout it still asks: listings show the holds.
-    timeout = lifecycle.settings.idle_timeout or math.inf
+    timeout = context.settings.idle_timeout or math.inf
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
     # One that is slow to answer is skipped, and delays no other.
-    judging: set[str] = set()
+    checking: set[str] = set()
 
     async def in_turn(workspace: Workspace) -> None:
         try:
             async with slots:
-                await judge(lifecycle, workspace)
+                await check_idle(context, workspace)
         except RefusedError:  # it was deleted, or the store is away and has logged why
             pass
         except Exception:
             log.exception("the activity of workspace %s was not judged", workspace.id)
         finally:
-            judging.remove(workspace.id)
+            checking.remove(workspace.id)
 
     async with asyncio.TaskGroup() as tasks:
         while True:
@@ -46,18 +46,18 @@ async def judge_forever(lifecycle: Lifecycle) -> None:
                 min(max(timeout / 5, _SHORTEST_PAUSE_SECONDS), _LONGEST_PAUSE_SECONDS)
             )
             with contextlib.suppress(RefusedError):
-                for workspace in await lifecycle.store.read(activity.awake):
-                    if workspace.id not in judging:
-                        judging.add(workspace.id)
+                for workspace in await context.store.read(activity.awake):
+                    if workspace.id not in checking:
+                        checking.add(workspace.id)
                         tasks.create_task(in_turn(workspace))
 
 
-async def judge(lifecycle: Lifecycle, workspace: Workspace) -> None:
-    report = await ask_both(lifecycle.runtime, workspace.sandbox_id)
+async def check_idle(context: Context, workspace: Workspace) -> None:
+    report = await ask_both(context.runtime, workspace.sandbox_id)
     if report.holds != workspace.held_awake_by:
-        await lifecycle.store.write(activity.set_holds, workspace.id, report.holds)
-    await keep_processes(lifecycle.store, workspace, report)  # A reboot gives no last look.
-    timeout = lifecycle.settings.idle_timeout
+        await context.store.write(activity.set_holds, workspace.id, report.holds)
+    await keep_processes(context.store, workspace, report)  # A reboot gives no last look.
+    timeout = context.settings.idle_timeout
     if timeout and min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
-        await lifecycle.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        await context.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))
+        context.reconciler.nudge(workspace.sandbox_id)

@@ -8,7 +8,7 @@ from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import CONTROLLER_KEY
 from onggi_controller.store import accounts
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
-from onggi_controller.store.tables.workspaces import User
+from onggi_controller.store.tables import User
 
 _USER = "local"
 

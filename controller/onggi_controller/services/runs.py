@@ -7,17 +7,15 @@ dies on the next line.
 import time
 from collections.abc import Callable, Sequence
 
-from pydantic.alias_generators import to_camel
-
 from onggi_common.channel.framing import Message
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError, UnavailableError
 from onggi_controller.sandbox import run_reports
 from onggi_controller.sandbox.calls import UnansweredError, call, talking_to
-from onggi_controller.services import authors
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services import authors, channels
+from onggi_controller.services.context import Context
+from onggi_controller.services.workspaces import make_ready
 from onggi_controller.store import runs, workspaces
-from onggi_controller.store.tables.runs import Run
-from onggi_controller.store.tables.workspaces import User, Workspace
+from onggi_controller.store.tables import Run, User, Workspace
 from onggi_controller.tasks import wait_at_most
 from onggi_schema.api.runs import UNCOUNTED, NewRun, Resumption
 
@@ -25,70 +23,71 @@ _LAUNCH_SECONDS = 60.0
 _EXPECTED_SECONDS = _LAUNCH_SECONDS + 10
 _CANCEL_SECONDS = 20.0
 _POLL_SECONDS = 1.0  # for the work of another replica, or of the reconciler
-_ONLY_OURS = ("model_hosts", "remove")
+# The server acts on these options itself. The worker gets all the others.
+_SERVER_OPTIONS = {"model_hosts", "remove"}
 
 
 async def start(
-    lifecycle: Lifecycle, run_id: str, user: User, workspace: Workspace, wanted: NewRun
+    context: Context, run_id: str, user: User, workspace: Workspace, wanted: NewRun
 ) -> Run:
-    await lifecycle.make_ready(workspace)
-    run = await lifecycle.store.write(runs.add, run_id, user.id, wanted, _EXPECTED_SECONDS)
+    await make_ready(context, workspace)
+    run = await context.store.write(runs.add, run_id, user.id, wanted, _EXPECTED_SECONDS)
     if not (run.expected_until and run.leg == 1):
         return run
-    launch = {to_camel(name): run.request[name] for name in run.request if name not in _ONLY_OURS}
-    return await _launch(lifecycle, run, None, user, "start_run", launch)
+    launch = run.options.model_dump(by_alias=True, exclude=_SERVER_OPTIONS)
+    return await _launch(context, run, None, user, "start_run", launch)
 
 
-async def resume(lifecycle: Lifecycle, before: Run, user: User, wanted: Resumption) -> Run:
-    if wanted.tokens and (before.request["command"] or before.request["description"]):
+async def resume(context: Context, before: Run, user: User, wanted: Resumption) -> Run:
+    if wanted.tokens and (before.options.command or before.options.description):
         raise RefusedError(UNCOUNTED)
-    await lifecycle.make_ready(await _its_workspace(lifecycle, before, "it cannot be resumed"))
-    run = await lifecycle.store.write(runs.reopen, before.id, user.id, _EXPECTED_SECONDS)
+    await make_ready(context, await _its_workspace(context, before, "it cannot be resumed"))
+    run = await context.store.write(runs.reopen, before.id, user.id, _EXPECTED_SECONDS)
     launch = wanted.model_dump(by_alias=True)
-    return await _launch(lifecycle, run, before, user, "resume_run", launch)
+    return await _launch(context, run, before, user, "resume_run", launch)
 
 
 async def _launch(
-    lifecycle: Lifecycle,
+    context: Context,
     run: Run,
     before: Run | None,
     user: User,
     operation: str,
     arguments: Message,
 ) -> Run:
-    store = lifecycle.store
+    store = context.store
     workspace = await store.read(workspaces.get, run.workspace_id)
     arguments = arguments | {"id": run.id, "guest": authors.guest_name(workspace, user)}
     try:
         async with talking_to("worker", _LAUNCH_SECONDS):
             # This also waits until the run's model hosts pass.
-            await lifecycle.call(workspace, "worker", operation, arguments, _LAUNCH_SECONDS)
+            await channels.call(context, workspace, "worker", operation, arguments, _LAUNCH_SECONDS)
     except UnansweredError:
         raise  # it may have arrived, which the follower finds out
     except RefusedError:
         await store.write(runs.take_back, run, before)
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        context.reconciler.nudge(workspace.sandbox_id)
         raise
     else:
         return await store.write(runs.arrived, run)
     finally:
-        lifecycle.follower.follow(run.id)
+        context.run_mirror.follow(run.id)
 
 
-async def cancel(lifecycle: Lifecycle, run: Run) -> Run:
+async def cancel(context: Context, run: Run) -> Run:
     """Gives the run once its end is stored, or as it is after a while."""
-    run, _ = await watch(lifecycle, run, _CANCEL_SECONDS, lambda it: not it.expected_until)
+    run, _ = await watch(context, run, _CANCEL_SECONDS, lambda it: not it.expected_until)
     if run.status != "running":
         return run
-    workspace = await lifecycle.store.read(workspaces.get, run.workspace_id)
+    workspace = await context.store.read(workspaces.get, run.workspace_id)
     if workspace.status != "ready":
         raise UnavailableError(f"the run's workspace is {workspace.status}; try again")
-    await call(lifecycle.runtime, workspace.sandbox_id, "worker", "cancel_run", {"id": run.id})
-    return (await watch(lifecycle, run, _CANCEL_SECONDS, lambda it: it.leg != run.leg))[0]
+    await call(context.runtime, workspace.sandbox_id, "worker", "cancel_run", {"id": run.id})
+    return (await watch(context, run, _CANCEL_SECONDS, lambda it: it.leg != run.leg))[0]
 
 
 async def watch(
-    lifecycle: Lifecycle,
+    context: Context,
     run: Run,
     seconds: float,
     enough: Callable[[Run], bool],
@@ -97,36 +96,36 @@ async def watch(
     """The run and its events from `offset`, once it is `enough`, has ended, or time is up."""
     deadline = time.monotonic() + seconds
     if run.following:
-        lifecycle.follower.follow(run.id)
+        context.run_mirror.follow(run.id)
     while True:
-        news = lifecycle.follower.news(run.id)
-        run, lines = await lifecycle.store.read(runs.log, run.id, offset)
+        news = context.run_mirror.news(run.id)
+        run, lines = await context.store.read(runs.log, run.id, offset)
         remaining = deadline - time.monotonic()
         if enough(run) or run.status != "running" or remaining <= 0:
             return run, lines
         await wait_at_most(news, min(remaining, _POLL_SECONDS))
 
 
-async def patch(lifecycle: Lifecycle, run: Run) -> bytes:
+async def patch(context: Context, run: Run) -> bytes:
     """The one that was stored at its end, else the sandbox's."""
-    if not run.following and (stored := await lifecycle.store.read(runs.patch, run.id)) is not None:
+    if not run.following and (stored := await context.store.read(runs.patch, run.id)) is not None:
         return stored
     try:
-        workspace = await _its_workspace(lifecycle, run, "no patch was stored")
-        workspace = await lifecycle.make_ready(workspace)
-        lifecycle.follower.follow(run.id)
+        workspace = await _its_workspace(context, run, "no patch was stored")
+        workspace = await make_ready(context, workspace)
+        context.run_mirror.follow(run.id)
         return (
-            await run_reports.fetch_patch(lifecycle.runtime, workspace.sandbox_id, run.id)
+            await run_reports.fetch_patch(context.runtime, workspace.sandbox_id, run.id)
         ).content
     except RefusedError:
         # It may have ended just now, and removed its workspace.
-        if (await lifecycle.store.read(runs.get, run.id)).removed:
-            return await lifecycle.store.read(runs.patch, run.id) or b""
+        if (await context.store.read(runs.get, run.id)).removed:
+            return await context.store.read(runs.patch, run.id) or b""
         raise
 
 
-async def _its_workspace(lifecycle: Lifecycle, run: Run, consequence: str) -> Workspace:
+async def _its_workspace(context: Context, run: Run, consequence: str) -> Workspace:
     try:
-        return await lifecycle.store.read(workspaces.kept, run.workspace_id)
+        return await context.store.read(workspaces.kept, run.workspace_id)
     except NotFoundError:
         raise ConflictError(f"the run's workspace was deleted, and {consequence}") from None

@@ -9,9 +9,9 @@ import re
 from collections.abc import Sequence
 
 from onggi_controller.errors import NotFoundError, RefusedError, UnavailableError
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.store import secrets
-from onggi_controller.store.tables.workspaces import Secret, Workspace
+from onggi_controller.store.tables import Secret, Workspace
 from onggi_schema.api.secrets import NewSecret
 from onggi_schema.fields import is_free_variable
 
@@ -24,8 +24,8 @@ def is_our_key(value: str) -> bool:
     return bool(_OUR_KEY.search(value))
 
 
-async def set_secret(
-    lifecycle: Lifecycle, owner_id: str, workspace_id: str | None, name: str, wanted: NewSecret
+async def save_secret(
+    context: Context, owner_id: str, workspace_id: str | None, name: str, wanted: NewSecret
 ) -> Secret:
     if wanted.in_environment and not is_free_variable(name):
         raise RefusedError(
@@ -34,28 +34,28 @@ async def set_secret(
         )
     if wanted.kind == "model" and is_our_key(wanted.value.get_secret_value()):
         raise RefusedError("that is an Onggi API key, which is never sent to a model's host")
-    row, touched = await lifecycle.store.write(
-        secrets.put, owner_id, workspace_id, name, wanted, lifecycle.vault.seal
+    row, touched = await context.store.write(
+        secrets.put, owner_id, workspace_id, name, wanted, context.vault.seal
     )
-    await deliver(lifecycle, touched)
+    await deliver(context, touched)
     return row
 
 
-async def delete_secret(
-    lifecycle: Lifecycle, owner_id: str, workspace_id: str | None, name: str
+async def discard_secret(
+    context: Context, owner_id: str, workspace_id: str | None, name: str
 ) -> None:
-    touched = await lifecycle.store.write(secrets.delete, owner_id, workspace_id, name)
-    await deliver(lifecycle, touched)
+    touched = await context.store.write(secrets.delete, owner_id, workspace_id, name)
+    await deliver(context, touched)
 
 
-async def deliver(lifecycle: Lifecycle, touched: Sequence[Workspace]) -> None:
+async def deliver(context: Context, touched: Sequence[Workspace]) -> None:
     """Wait for workspaces whose generation was raised. One that is starting runs nothing yet."""
 
     async def is_late(workspace: Workspace) -> bool:
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        context.reconciler.nudge(workspace.sandbox_id)
         if workspace.observed == "ready":
             with contextlib.suppress(NotFoundError):
-                now = await lifecycle.reconciler.settled(workspace, _DELIVERY_SECONDS)
+                now = await context.reconciler.settled(workspace, _DELIVERY_SECONDS)
                 return now.observed == "ready" and now.observed_generation < workspace.generation
         return False
 

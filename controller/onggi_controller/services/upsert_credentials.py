@@ -6,38 +6,36 @@ The stock client repeats them for every workspace that it lists, so unchanged on
 import contextlib
 
 from onggi_controller.crypto.vault import UnreadableError, Vault
+from onggi_controller.services.context import Context
 from onggi_controller.services.secrets import is_our_key
-from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import secrets
 from onggi_controller.store.git_logins import HOSTLESS_TOKEN
-from onggi_controller.store.tables.workspaces import Secret, Workspace
+from onggi_controller.store.tables import Secret, Workspace
 from onggi_schema.api.control import UpsertOptions
 from onggi_schema.api.secrets import NewSecret
 
 MODEL_KEY = "KIMCHI_API_KEY"
 
 
-async def take(lifecycle: Lifecycle, workspace: Workspace, options: UpsertOptions) -> None:
+async def take(context: Context, workspace: Workspace, options: UpsertOptions) -> None:
     wanted = {}
     # The stock client sends the key that it called us with, unless it has another.
     if (key := options.agent_api_key) and not is_our_key(key.get_secret_value()):
-        wanted[MODEL_KEY] = NewSecret(
-            value=key, hosts=[lifecycle.settings.model_host], kind="model"
-        )
+        wanted[MODEL_KEY] = NewSecret(value=key, hosts=[context.settings.model_host], kind="model")
     if token := options.git_token:
         wanted[HOSTLESS_TOKEN] = NewSecret(value=token, hosts=[], in_environment=False)
     # Or handing a workspace to someone would be enough to get the use of their key.
     if not wanted or workspace.unopened:
         return
     assert workspace.owner_id
-    store, vault = lifecycle.store, lifecycle.vault
+    store, vault = context.store, context.vault
     held = {row.name: row for row in await store.read(secrets.in_workspace, workspace)}
     for name, secret in wanted.items():
         if name not in held or _is_outdated(held[name], secret, vault):
             await store.write(
                 secrets.put, workspace.owner_id, workspace.id, name, secret, vault.seal
             )
-            lifecycle.reconciler.nudge(workspace.sandbox_id)
+            context.reconciler.nudge(workspace.sandbox_id)
 
 
 def _is_outdated(row: Secret, wanted: NewSecret, vault: Vault) -> bool:

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, ForbiddenError, NotFoundError
 from onggi_controller.store import audit, organizations
-from onggi_controller.store.tables.workspaces import ApiKey, User
+from onggi_controller.store.tables import ApiKey, User
 
 MAX_REGISTERED_KEYS = 20
 # Built once, since every request checks a key. The time is read at each use.

@@ -7,8 +7,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import snapshots, trash, workspaces
-from onggi_controller.store.tables.runs import Run
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Run, Workspace
 
 
 def awake(db: Transaction) -> Sequence[Workspace]:

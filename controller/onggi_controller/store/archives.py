@@ -5,8 +5,7 @@ import time
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import audit, sandboxes, snapshot_garbage, workspaces
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 
 
 def give_up_volume(db: Transaction, seen: Workspace) -> Workspace:

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables.workspaces import AuditEvent
+from onggi_controller.store.tables import AuditEvent
 
 MAX_EVENTS_A_USER = 100_000
 TRIM_EVERY = 1000

@@ -14,7 +14,7 @@ GRANTABLE = ("not-listed", "declined")
 _BLOCKING = (*GRANTABLE, "denied", "denied-address", "internal-address", "closed")
 
 
-def brought_up_to_date(blocked: list[Message], decisions: Iterable[Message]) -> list[Message]:
+def updated(blocked: list[Message], decisions: Iterable[Message]) -> list[Message]:
     """`blocked` and the result are newest first; `decisions` are oldest first."""
     latest = {(each["host"], each["port"]): each for each in reversed(blocked)}
     for each in decisions:

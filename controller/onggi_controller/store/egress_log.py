@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_common.channel.framing import Message
 from onggi_controller.store import blocked_hosts, workspaces
-from onggi_controller.store.tables.workspaces import EgressDecision, Workspace
+from onggi_controller.store.tables import EgressDecision, Workspace
 
 MAX_ENTRIES = 5000
 
@@ -40,6 +40,6 @@ def append(db: Transaction, workspace_id: str, marked: dict[str, Message]) -> No
     if rows:
         db.execute(insert(EgressDecision), rows)
         news = (marked[each] for each in marked if each not in known)
-        workspace.blocked = blocked_hosts.brought_up_to_date(workspace.blocked, news)
+        workspace.blocked = blocked_hosts.updated(workspace.blocked, news)
         dropped = EgressDecision.number <= last + len(rows) - MAX_ENTRIES
         db.execute(delete(EgressDecision).where(its, dropped))

@@ -17,8 +17,7 @@ from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.store import audit, secrets, snapshots, workspaces
 from onggi_controller.store.snapshot_contents import Contents
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Loan, Secret, Session, User, Workspace
+from onggi_controller.store.tables import Loan, Secret, Session, Snapshot, User, Workspace
 from onggi_schema.api.native import NewWorkspace
 
 
@@ -69,7 +68,7 @@ def retry(db: Transaction, workspace_id: str) -> None:
     if seed and seed.status == "failed":
         source = workspaces.find(db, seed.source_id or "")
         if source and source.status != "deleting" and source.owner_id == seed.owner_id:
-            snapshots.aim_at(db, seed, source)
+            snapshots.set_source(db, seed, source)
 
 
 def _seed(db: Transaction, workspace_id: str, owner_id: str, wanted: NewWorkspace) -> Snapshot:
@@ -79,7 +78,7 @@ def _seed(db: Transaction, workspace_id: str, owner_id: str, wanted: NewWorkspac
         raise RefusedError("a fork has its source's template, directory and dependencies")
     seed = snapshots.held_for(workspace_id, owner_id)
     if wanted.from_workspace:
-        snapshots.aim_at(db, seed, workspaces.owned(db, wanted.from_workspace, owner_id))
+        snapshots.set_source(db, seed, workspaces.owned(db, wanted.from_workspace, owner_id))
     else:
         stored = snapshots.whole(db, wanted.from_snapshot or "", owner_id)
         snapshots.share(seed, stored)

@@ -4,7 +4,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError
 from onggi_controller.store import audit, secrets, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 # The secret that holds the protocol's `options.gitToken`, which comes with no host.
 HOSTLESS_TOKEN = "git-token"

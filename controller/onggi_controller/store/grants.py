@@ -4,7 +4,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 MAX_GRANTS = 500
 

@@ -5,7 +5,7 @@ import time
 from sqlalchemy import delete
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables.workspaces import Lease
+from onggi_controller.store.tables import Lease
 
 
 def take(db: Transaction, sandbox_id: str, holder: str, seconds: float) -> bool:

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NotFoundError, RefusedError
-from onggi_controller.store.tables.workspaces import NamedTemplate, Organization, User
+from onggi_controller.store.tables import NamedTemplate, Organization, User
 
 DEFAULT_ORGANIZATION = "default"
 

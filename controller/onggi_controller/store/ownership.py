@@ -11,26 +11,24 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError
 from onggi_controller.store import audit, quotas, secrets, shares, usage, workspaces
-from onggi_controller.store.tables.runs import Run
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Run, Snapshot, Workspace
 
 
 def transfer(
     db: Transaction, workspace_id: str, owner_id: str, name: str
 ) -> tuple[Workspace, list[Workspace]]:
     """Also gives the workspace as one to be told, if it is awake."""
-    heir = shares.teammate(db, workspaces.owned(db, workspace_id, owner_id), name)
+    recipient = shares.teammate(db, workspaces.owned(db, workspace_id, owner_id), name)
     workspace = workspaces.kept(db, workspace_id)
     _refuse_while_copied(db, workspace)
-    quotas.admit_transfer(db, heir, workspace)
+    quotas.admit_transfer(db, recipient, workspace)
     details = {"user": name} | _strip(db, workspace)
     for run in db.scalars(select(Run).filter_by(workspace_id=workspace_id, deleted=False)):
         run.request = run.request | {"remove": False}
-    db.execute(update(Snapshot).filter_by(held_for=workspace_id).values(owner_id=heir.id))
-    usage.close_account(db, workspace, heir.id)
-    workspace.name = workspaces.free_name(db, heir.id, workspace.name)
-    workspace.owner, workspace.owner_id, workspace.unopened = heir, heir.id, True
+    db.execute(update(Snapshot).filter_by(held_for=workspace_id).values(owner_id=recipient.id))
+    usage.close_account(db, workspace, recipient.id)
+    workspace.name = workspaces.free_name(db, recipient.id, workspace.name)
+    workspace.owner, workspace.owner_id, workspace.unopened = recipient, recipient.id, True
     workspace.used = True  # so that no clean-up takes it for a leftover
     if workspace.stopped_at:  # its new owner gets the whole time until it expires
         workspace.stopped_at = time.time()

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import audit
-from onggi_controller.store.tables.workspaces import IN_TRASH, User, Workspace
+from onggi_controller.store.tables import IN_TRASH, User, Workspace
 
 _AT_ONCE = 100
 

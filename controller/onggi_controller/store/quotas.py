@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NoRoomError
 from onggi_controller.store import purges
-from onggi_controller.store.tables.workspaces import IN_TRASH, VISIBLE, User, Workspace
+from onggi_controller.store.tables import IN_TRASH, VISIBLE, User, Workspace
 from onggi_schema.quantities import from_bytes, from_millis
 
 # By kind: `count`, `cpu_millicores`, `memory_bytes` and `disk_bytes`. No limit is an absent key.
@@ -82,14 +82,14 @@ def admit_restoring(db: Transaction, workspace: Workspace) -> None:
     _admit(db, workspace.owner, {kind: amount for kind, amount in held.items() if amount})
 
 
-def admit_transfer(db: Transaction, heir: User, workspace: Workspace) -> None:
-    """The organization's usage stays as it is. Nobody's gift purges the heir's trash."""
-    _, whose, limits = _scopes(heir)[1]
+def admit_transfer(db: Transaction, recipient: User, workspace: Workspace) -> None:
+    """The organization's usage stays as it is. Nobody's gift purges the recipient's trash."""
+    _, whose, limits = _scopes(recipient)[1]
     used, wanted = _usage(db, whose), _usage(db, Workspace.id == workspace.id)
     for kind, most in limits.items():
         if wanted[kind] and used[kind] + wanted[kind] > most:
             raise NoRoomError(
-                f"quota exceeded: {heir.name} has no room for it in their quota of "
+                f"quota exceeded: {recipient.name} has no room for it in their quota of "
                 f"{_WORDING[kind][0]}; ask them to make some"
             )
 

@@ -8,8 +8,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ForbiddenError
 from onggi_controller.store import accounts
-from onggi_controller.store.tables.shares import Share
-from onggi_controller.store.tables.workspaces import ApiKey, Workspace
+from onggi_controller.store.tables import ApiKey, Share, Workspace
 from onggi_schema.api.sharing import Role
 
 _ORDER = (None, "watcher", "guest", "owner")

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.sandbox.run_reports import Report, State, error_line, event_line
 from onggi_controller.store import roles, runs, trash, usage, workspaces
-from onggi_controller.store.tables.runs import Run, RunEvent, RunPatch
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.run_events import Report, State, error_line, event_line
+from onggi_controller.store.tables import Run, RunEvent, RunPatch, Workspace
 
 MAX_LOG_BYTES = 64 * 2**20
 MAX_EVENTS = 500_000
@@ -108,9 +107,9 @@ def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, proble
     lacks += [f"its patch lacks {problem}"] if patch is not None and problem else []
     lacks += [_CUT] if run.log_cut else []
     run.note = "; ".join(lacks)
-    if run.request["remove"] and (lacks or unremovable):
+    if run.options.remove and (lacks or unremovable):
         run.note = f"the workspace was kept, since {run.note or unremovable}"
-    elif run.request["remove"]:
+    elif run.options.remove:
         trash.put(db, workspace.id, run.owner_id, disposable=True)
         run.removed = True
     runs.gather_hosts(db, workspace)
@@ -147,6 +146,6 @@ def lose_all(db: Transaction, workspace: Workspace) -> None:
 
 def _fail(db: Transaction, run: Run, reason: str, lack: str, *, kept: bool) -> None:
     run.status, run.reason, run.finished_at = "failed", reason, time.time()
-    run.note = f"{lack}, so the workspace was kept" if kept and run.request["remove"] else lack
+    run.note = f"{lack}, so the workspace was kept" if kept and run.options.remove else lack
     run.expected_until = 0
     db.execute(delete(RunPatch).filter_by(run_id=run.id))  # that of an earlier end

@@ -15,9 +15,16 @@ from onggi_controller.errors import (
     NotFoundError,
 )
 from onggi_controller.store import roles, usage, workspaces
-from onggi_controller.store.tables.runs import Run, RunEvent, RunPatch, RunTag
-from onggi_controller.store.tables.workspaces import VISIBLE, Session, Workspace
-from onggi_schema.api.runs import NewRun
+from onggi_controller.store.tables import (
+    VISIBLE,
+    Run,
+    RunEvent,
+    RunPatch,
+    RunTag,
+    Session,
+    Workspace,
+)
+from onggi_schema.api.runs import NewRun, RunOptions
 from onggi_schema.api.sharing import Role
 
 MAX_RUNNING = 20  # in one workspace
@@ -136,7 +143,7 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
         owner_id=user_id,
         workspace_id=workspace.id,
         workspace_name=workspace.name,
-        request=wanted.model_dump(mode="json", exclude={"workspace", "tags"}) | {"cwd": cwd},
+        request=wanted.model_dump(mode="json", include=set(RunOptions.model_fields)) | {"cwd": cwd},
         tags=[RunTag(key=key, value=value) for key, value in wanted.tags.items()],
         expected_until=time.time() + seconds,
     )
@@ -166,7 +173,7 @@ def arrived(db: Transaction, seen: Run) -> Run:
     workspace = workspaces.find(db, run.workspace_id)
     if workspace and workspace.observed != "deleted":
         workspace.used = True
-        workspace.directory = workspace.directory or run.request["cwd"]
+        workspace.directory = workspace.directory or run.options.cwd
     return run
 
 

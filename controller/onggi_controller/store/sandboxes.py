@@ -3,15 +3,17 @@
 import time
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import TypedDict, Unpack
 
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import run_mirror, snapshot_garbage, usage
-from onggi_controller.store.tables.workspaces import (
+from onggi_controller.store.states import Desired, IllegalTransitionError, Observed
+from onggi_controller.store.tables import (
     IN_TRASH,
     EgressDecision,
+    InstallPhase,
     Loan,
     Secret,
     Session,
@@ -23,6 +25,30 @@ _EXISTS = Workspace.observed != "deleted"
 
 class OvertakenError(Exception):
     """The owner changed the workspace during a pass, so the pass's conclusion is out of date."""
+
+
+class Changes(TypedDict, total=False):
+    """The columns of a workspace that the reconciler may write."""
+
+    desired: Desired
+    observed: Observed
+    message: str
+    last_stop: str
+    starting_since: float
+    start_attempts: int
+    stopped_at: float | None
+    sandbox_id: str
+    has_volume: bool
+    spare_volume: bool
+    restore_from: str
+    packing: bool
+    proven_instance: str
+    configuration_digest: str
+    briefing_digest: str
+    install_phase: InstallPhase
+    install_until: float
+    agent_dependencies: list[str]
+    agent_problem: str
 
 
 def in_sandbox(db: Transaction, sandbox_id: str) -> Workspace | None:
@@ -66,10 +92,18 @@ def still_current(db: Transaction, seen: Workspace) -> Workspace:
     return workspace
 
 
-def record(db: Transaction, /, seen: Workspace, **values: Any) -> Workspace:
+def record(db: Transaction, /, seen: Workspace, **changes: Unpack[Changes]) -> Workspace:
+    """Stores what a pass concluded from the row `seen`, and all that follows from a new state."""
     workspace = still_current(db, seen)
-    for name, value in values.items():
-        setattr(workspace, name, value)
+    # A replica that has lost its lease may write after the next holder has changed the state.
+    out_of_date = workspace.observed != seen.observed
+    try:
+        for name, value in changes.items():
+            setattr(workspace, name, value)
+    except IllegalTransitionError:
+        if out_of_date:
+            raise OvertakenError from None
+        raise
     workspace.observed_generation = seen.generation
     if workspace.observed != seen.observed:
         _set_clocks(workspace)

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, workspaces
-from onggi_controller.store.tables.workspaces import Loan, Secret, Workspace
+from onggi_controller.store.tables import Loan, Secret, Workspace
 from onggi_schema.api.secrets import NewSecret
 
 # For a user, and again for each workspace. With both full, they still fit one call to a sidekick.

@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError, RefusedError
 from onggi_controller.store import workspaces
-from onggi_controller.store.tables.workspaces import Session
+from onggi_controller.store.tables import Session
 
 MAX_TERMINALS, MAX_ACP = 64, 256
 

@@ -7,9 +7,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.store import audit, usage, workspaces
-from onggi_controller.store.tables.runs import RunAccount
-from onggi_controller.store.tables.shares import Share
-from onggi_controller.store.tables.workspaces import User, Workspace
+from onggi_controller.store.tables import RunAccount, Share, User, Workspace
 
 
 def of(db: Transaction, workspace_id: str) -> Sequence[Share]:

@@ -5,38 +5,19 @@ import secrets
 import time
 import uuid
 
-from sqlalchemy import ForeignKey, delete, select
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import TooManyError
 from onggi_controller.store import accounts, audit, organizations
 from onggi_controller.store.accounts import digest_of
-from onggi_controller.store.tables.workspaces import ApiKey, Base, User
+from onggi_controller.store.tables import ApiKey, Identity, SignInCode, User
 
 LINK_SECONDS = 120
 PASTE_SECONDS = 300
 SESSION_SECONDS = 12 * 3600
 MAX_CODES = 20
 MAX_SESSIONS = 50
-
-
-class SignInCode(Base):
-    __tablename__ = "sign_in_codes"
-
-    digest: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
-    key_id: Mapped[str | None]  # the key that asked for it, unless the provider vouched
-    challenge: Mapped[str]  # a terminal's; empty for the console
-    expires_at: Mapped[float]
-
-
-class Identity(Base):
-    __tablename__ = "identities"
-
-    issuer: Mapped[str] = mapped_column(primary_key=True)
-    subject: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
 
 
 def new_code(db: Transaction, user_id: str, key_id: str | None, challenge: str = "") -> str:
@@ -104,7 +85,7 @@ def admit(db: Transaction, issuer: str, subject: str, name: str, organization_na
     return user.id
 
 
-def turn_away(db: Transaction, issuer: str, subject: str) -> None:
+def revoke_identity(db: Transaction, issuer: str, subject: str) -> None:
     """A user who is no longer allowed also loses what earlier sign-ins gave them."""
     if not (known := db.get(Identity, (issuer, subject))):
         return

@@ -8,11 +8,9 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError
-from onggi_controller.storage.manifest import Manifest
 from onggi_controller.store import audit, sessions, snapshot_garbage, snapshots, workspaces
 from onggi_controller.store.snapshot_contents import contents_of
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 
 ABANDONED_SECONDS = 600.0
 _FAILURE_KEPT_SECONDS = 3600.0
@@ -56,21 +54,17 @@ def touch(db: Transaction, seen: Snapshot) -> Snapshot:
     return snapshot
 
 
-def finish(db: Transaction, seen: Snapshot, manifest: Manifest) -> None:
+def finish(db: Transaction, seen: Snapshot, size: int, sha256: str) -> None:
     """For one that has been read back."""
     if snapshot := current(db, seen):
-        snapshot.status, snapshot.size_bytes, snapshot.sha256 = (
-            "ready",
-            manifest.size,
-            manifest.sha256,
-        )
+        snapshot.status, snapshot.size_bytes, snapshot.sha256 = "ready", size, sha256
 
 
-def finish_import(db: Transaction, seen: Snapshot, name: str, manifest: Manifest) -> Snapshot:
+def finish_import(db: Transaction, seen: Snapshot, name: str, size: int, sha256: str) -> Snapshot:
     snapshot = touch(db, seen)
     snapshot.name = snapshots.free_name(db, seen.owner_id, name)
     snapshot.contents = seen.contents
-    finish(db, seen, manifest)
+    finish(db, seen, size, sha256)
     audit.record(db, seen.owner_id, "snapshot.import", None, {"snapshot": seen.id})
     return snapshot
 

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.errors import RefusedError
-from onggi_controller.store.tables.workspaces import Session, Workspace
+from onggi_controller.store.tables import Session, Workspace
 from onggi_schema.api.base import Line, SandboxPath
 from onggi_schema.api.native import Id
 from onggi_schema.api.sessions import SESSION_NAME_PATTERN, SessionRequest

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables.snapshots import Litter, Snapshot
+from onggi_controller.store.tables import Garbage, Snapshot
 
 _SECOND_DELETE_SECONDS = 600.0
 
@@ -15,7 +15,7 @@ def release(db: Transaction, snapshot: Snapshot) -> None:
     """Part it from its object."""
     key, snapshot.key = snapshot.key, ""
     if key and not db.scalar(select(Snapshot.id).filter_by(key=key).limit(1)):
-        db.merge(Litter(key=key, due_at=0))
+        db.merge(Garbage(key=key, due_at=0))
 
 
 def drop(db: Transaction, snapshot_id: str) -> None:
@@ -29,15 +29,15 @@ def drop_held_for(db: Transaction, workspace_id: str) -> None:
         drop(db, each)
 
 
-def due(db: Transaction) -> Sequence[Litter]:
-    return db.scalars(select(Litter).where(Litter.due_at <= time.time()).limit(100)).all()
+def due(db: Transaction) -> Sequence[Garbage]:
+    return db.scalars(select(Garbage).where(Garbage.due_at <= time.time()).limit(100)).all()
 
 
-def deleted(db: Transaction, seen: Litter) -> None:
+def deleted(db: Transaction, seen: Garbage) -> None:
     """Each is deleted twice, since another replica's writer may have finished meanwhile."""
-    if not (litter := db.get(Litter, seen.key)) or litter.due_at != seen.due_at:
+    if not (garbage := db.get(Garbage, seen.key)) or garbage.due_at != seen.due_at:
         return
-    if litter.due_at:
-        db.delete(litter)
+    if garbage.due_at:
+        db.delete(garbage)
     else:
-        litter.due_at = time.time() + _SECOND_DELETE_SECONDS
+        garbage.due_at = time.time() + _SECOND_DELETE_SECONDS

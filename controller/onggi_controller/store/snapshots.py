@@ -11,8 +11,7 @@ from onggi_controller.errors import AmbiguousError, ConflictError, NoRoomError, 
 from onggi_controller.store import audit, sessions, snapshot_garbage, workspaces
 from onggi_controller.store.names import numbered_if_taken
 from onggi_controller.store.snapshot_contents import contents_of
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 
 MAX_SNAPSHOTS = 100  # for each user
 _ARCHIVE_RETRY_SECONDS = 3600.0
@@ -70,7 +69,7 @@ def take(
     source = workspaces.owned(db, workspace_id, user_id)
     snapshot = Snapshot(id=snapshot_id, owner_id=user_id)
     snapshot.name = free_name(db, user_id, name or source.name)
-    aim_at(db, snapshot, source)
+    set_source(db, snapshot, source)
     db.add(snapshot)
     audit.record(db, user_id, "snapshot.create", source.id, {"snapshot": snapshot_id})
     return snapshot
@@ -118,7 +117,7 @@ def archive(db: Transaction, workspace_id: str, if_generation: int | None) -> Wo
     else:
         snapshot_garbage.drop_held_for(db, workspace_id)
         snapshot = held_for(workspace.id, workspace.owner_id)
-        aim_at(db, snapshot, workspace)
+        set_source(db, snapshot, workspace)
         db.add(snapshot)
         workspace.archiving, workspace.message = snapshot.id, ""
         audit.record(db, workspace.owner_id, "workspace.archive", workspace_id, {})
@@ -129,7 +128,7 @@ def held_for(workspace_id: str, owner_id: str) -> Snapshot:
     return Snapshot(id=str(uuid.uuid4()), owner_id=owner_id, held_for=workspace_id)
 
 
-def aim_at(db: Transaction, snapshot: Snapshot, source: Workspace) -> None:
+def set_source(db: Transaction, snapshot: Snapshot, source: Workspace) -> None:
     """Have it packed from the source, or share the object that has the source's files."""
     workspaces.kept(db, source.id)
     snapshot.source_id = source.id

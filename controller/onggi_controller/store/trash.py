@@ -13,9 +13,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, purges, quotas, roles, runs, secrets, workspaces
-from onggi_controller.store.tables.runs import Run
-from onggi_controller.store.tables.shares import Share
-from onggi_controller.store.tables.workspaces import IN_TRASH, Workspace
+from onggi_controller.store.tables import IN_TRASH, Run, Share, Workspace
 
 # For each user. They are counted apart, so that a program's deletions push out no person's.
 MAX_TRASHED, MAX_DISPOSABLE = 100, 25

@@ -13,8 +13,16 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, case, func, select, true, update
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.store.tables.runs import Run, RunAccount, RunTag, TokenUse, Uptime
-from onggi_controller.store.tables.workspaces import Organization, User, Workspace
+from onggi_controller.store.tables import (
+    Organization,
+    Run,
+    RunAccount,
+    RunTag,
+    TokenUse,
+    Uptime,
+    User,
+    Workspace,
+)
 from onggi_schema.api.runs import Grouping
 
 BEAT_SECONDS = 30.0
@@ -72,11 +80,11 @@ def keep_tags(db: Transaction, workspace: Workspace, whose: ColumnElement[bool])
     db.execute(live.values(former_tags=workspace.tags))
 
 
-def close_account(db: Transaction, workspace: Workspace, heir_id: str) -> None:
-    """Before it changes hands: its usage so far stays where it is, and the rest is the heir's."""
-    keep_tags(db, workspace, RunAccount.user_id != heir_id)
+def close_account(db: Transaction, workspace: Workspace, recipient_id: str) -> None:
+    """Before a transfer: past usage stays with the old owner, and the rest is the new one's."""
+    keep_tags(db, workspace, RunAccount.user_id != recipient_id)
     for run in db.scalars(select(Run).filter_by(workspace_id=workspace.id, status="running")).all():
-        charge(run, heir_id)
+        charge(run, recipient_id)
     if uptime := track(db, workspace):
         _end(uptime, time.time())
     its_own = update(Uptime).filter_by(workspace_id=workspace.id, former_owner_id=None)

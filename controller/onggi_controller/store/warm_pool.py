@@ -13,7 +13,7 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.runtimes.interface import Shape
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 
 
 def _warm() -> Select[Workspace]:

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session as Transaction
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, quotas, roles, snapshot_garbage, warm_pool
 from onggi_controller.store.names import STEM_LENGTH, numbered_if_taken
-from onggi_controller.store.tables.workspaces import VISIBLE, User, Workspace
+from onggi_controller.store.tables import VISIBLE, User, Workspace
 from onggi_schema.api.sharing import Role
 
 MAX_GIT_HOSTS = 50

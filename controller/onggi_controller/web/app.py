@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import FastAPI
 from starlette.types import ASGIApp
 
-from onggi_controller.metrics import Measuring
+from onggi_controller.metrics import RequestMetrics
 from onggi_controller.web.auth.access import TAKES_API_KEY, TAKES_TOKEN, Controller
 from onggi_controller.web.console import pages
-from onggi_controller.web.console import routes as console_routes
+from onggi_controller.web.console.routes import router as console_router
 from onggi_controller.web.gateway import (
     egress_questions,
     git_identities,
@@ -18,14 +18,14 @@ from onggi_controller.web.gateway import (
     terminals,
     tunnel,
 )
-from onggi_controller.web.gateway import secrets as protocol_secrets
+from onggi_controller.web.gateway.secrets import router as gateway_secrets_router
 from onggi_controller.web.middleware.body_limit import BodyLimit
 from onggi_controller.web.middleware.cut_replies import CutReplies
 from onggi_controller.web.middleware.errors import answer_errors
 from onggi_controller.web.middleware.protocol_header import ProtocolHeader
 from onggi_controller.web.middleware.security_headers import BrowserHeaders
 from onggi_controller.web.middleware.workspace_hosts import WorkspaceHosts
-from onggi_controller.web.oidc import routes as oidc_routes
+from onggi_controller.web.oidc.routes import router as oidc_router
 from onggi_controller.web.routes import (
     default_policy,
     egress,
@@ -74,22 +74,22 @@ def make_app(controller: Controller) -> FastAPI:
         default_policy.router,
     ):
         app.include_router(router, dependencies=[TAKES_API_KEY])
-    for router in (sessions.router, git_identities.router, protocol_secrets.router):
+    for router in (sessions.router, git_identities.router, gateway_secrets_router):
         app.include_router(router, dependencies=[TAKES_TOKEN])
     for router in (
         terminals.router,
         egress_questions.router,
         tunnel.router,
         health.router,
-        console_routes.router,
-        oidc_routes.router,
+        console_router,
+        oidc_router,
     ):
         app.include_router(router)
     app.include_router(pages.router)  # last, since it takes the rest of /console/
     answer_errors(app)
     app.add_middleware(CutReplies)
     app.add_middleware(BodyLimit)
-    app.add_middleware(Measuring)
-    if domain := controller.lifecycle.settings.domain:
+    app.add_middleware(RequestMetrics)
+    if domain := controller.context.settings.domain:
         app.add_middleware(WorkspaceHosts, domain=domain)
     return app

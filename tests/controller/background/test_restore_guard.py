@@ -4,19 +4,21 @@ import asyncio
 import contextlib
 import json
 import uuid
+from dataclasses import replace
 from unittest import mock
 
 import pytest
 
 from onggi_controller.admin import unknown
-from onggi_controller.background.restore_guard import spare_used_volumes
+from onggi_controller.background.restore_guard import protect_used_volumes
 from onggi_controller.runtimes.interface import Observation, State, Volume
 from onggi_controller.runtimes.local import LocalRuntime
+from onggi_controller.runtimes.registry import RUNTIMES
 from onggi_controller.server import process
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, activity, ownership, sandboxes, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from tests.controller.scripted import Rig, ScriptedRuntime
 
 
@@ -44,7 +46,7 @@ def test_a_used_volume_that_would_be_wiped_is_forgotten(tmp_path, owned, row, ma
         await store.write(add)
         if marked:
             await runtime.assign(Volume(sandbox, "w"))
-        await spare_used_volumes(store, runtime)
+        await protect_used_volumes(store, runtime)
         return await store.read(sandboxes.existing)
 
     with contextlib.closing(Store.open(tmp_path, Settings())) as store:
@@ -88,7 +90,7 @@ def test_the_install_window_opens_only_on_an_empty_volume(tmp_path, monkeypatch,
             rig.do(lambda db: db.merge(backup))
         before = dict(runtime.running)
         runtime.calls.clear()
-        await spare_used_volumes(rig.store, runtime)
+        await protect_used_volumes(rig.store, runtime)
         await rig.settle()
         assert (rig.row(row).status, rig.row(row).used) == ("ready", finished)
         opened = any(told and told["installUntil"] for _, _, told in runtime.calls)
@@ -119,7 +121,7 @@ class EagerRuntime(ScriptedRuntime):
 def test_nothing_is_acted_on_until_the_store_is_checked(tmp_path, monkeypatch, network):
     runtime = EagerRuntime()
     runtime.homes["used"] = b"the files"
-    monkeypatch.setattr(process, "_runtime", lambda *_: runtime)
+    monkeypatch.setitem(RUNTIMES, "local", replace(RUNTIMES["local"], create=lambda *_: runtime))
     with contextlib.closing(Store.open(tmp_path, Settings())) as store:
         retired = Workspace(id="w", name="", sandbox_id="used", desired="deleted", has_volume=True)
         asyncio.run(store.write(lambda db: db.add(retired)))

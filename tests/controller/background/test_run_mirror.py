@@ -12,12 +12,11 @@ import pytest
 from onggi_common.channel.calls import CallError, Channel, answer
 from onggi_controller.background import run_mirror
 from onggi_controller.sandbox import run_reports
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, purges, runs, sandboxes, sessions, trash, workspaces
-from onggi_controller.store import run_mirror as mirroring
-from onggi_controller.store.tables.runs import RunEvent
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.run_mirror import due
+from onggi_controller.store.tables import RunEvent, Workspace
 from onggi_controller.web.app import make_app
 from onggi_controller.web.auth.access import Controller
 from onggi_schema.api.runs import NewRun
@@ -43,8 +42,8 @@ class Scene(StoreRig):
         self.start_controller()
 
     def start_controller(self):
-        self.lifecycle = Lifecycle(self.store, self, self, None, Settings(), None)
-        transport = httpx.ASGITransport(make_app(Controller(self.lifecycle, None, None)))
+        self.context = Context(self.store, self, self, None, Settings(), None)
+        transport = httpx.ASGITransport(make_app(Controller(self.context, None, None)))
         self.http = httpx.AsyncClient(
             transport=transport, base_url="http://controller", headers={"X-Api-Key": self.key}
         )
@@ -64,6 +63,7 @@ class Scene(StoreRig):
         pass
 
     async def settled(self, _workspace, _seconds):
+        self.observe(observed="starting")
         return self.observe(observed="ready")
 
     async def dial(self, _sandbox_id, _service):
@@ -116,7 +116,7 @@ def play(tmp_path, monkeypatch):
         serve = functools.partial(answer, it.handlers)
         with contextlib.closing(await asyncio.start_unix_server(serve, f"\0{it.id}")):
             await scenario(it)
-            await it.lifecycle.follower.close()
+            await it.context.run_mirror.close()
         it.store.close()
 
     return lambda scenario: asyncio.run(played(scenario))
@@ -133,14 +133,14 @@ def test_a_new_controller_finishes_a_run_and_then_rests(play):
     async def scenario(it):
         await it.start(remove=True, modelHosts=["model.test"])
         assert (it.row().run_hosts, it.row().used) == (["model.test"], True)
-        await it.lifecycle.follower.close()
+        await it.context.run_mirror.close()
         it.say(*"abcde")
         it.state |= {"status": "paused", "tokens": 7}
         it.start_controller()
-        await it.lifecycle.follower.adopt()
+        await it.context.run_mirror.adopt()
         run = await it.ended()
         assert (run["status"], run["tokens"], run["removed"]) == ("paused", 7, True)
-        assert (it.row().in_trash, it.row().run_hosts, it.do(mirroring.due)) == (True, [], [])
+        assert (it.row().in_trash, it.row().run_hosts, it.do(due)) == (True, [], [])
         it.do(purges.expire, time.time())
         it.observe(observed="deleted")
         assert await it.texts() == [*"abcde"]
@@ -173,13 +173,14 @@ def test_silence_ends_no_run_but_a_stopped_sandbox_does(play):
         assert (await it.until(lambda run: "not answer" in run["note"]))["status"] == "running"
         it.observe(observed="hibernated", proven_instance="", last_stop="The machine restarted.")
         run = await it.ended()
-        assert (run["status"], it.row().run_hosts, it.do(mirroring.due)) == ("failed", [], [])
+        assert (run["status"], it.row().run_hosts, it.do(due)) == ("failed", [], [])
         assert "The machine restarted." in run["reason"]
 
         it.say("done before the restart")
         it.state["status"], it.reachable = "complete", True
+        it.observe(observed="starting")
         it.observe(observed="ready", proven_instance="second")
-        await it.lifecycle.follower.adopt()
+        await it.context.run_mirror.adopt()
         run = await it.until(lambda run: run["status"] == "complete")
         assert (run["events"], run["removed"], it.row().desired) == (1, False, "running")
 
@@ -191,7 +192,7 @@ def test_silence_ends_no_run_but_a_stopped_sandbox_does(play):
 )
 def test_remove_keeps_a_workspace_that_holds_more_than_the_store(play, monkeypatch, cause):
     monkeypatch.setattr(run_reports, "MAX_PATCH_BYTES", 10)
-    monkeypatch.setattr(mirroring, "MAX_LOG_BYTES", 1000)
+    monkeypatch.setattr("onggi_controller.store.run_mirror.MAX_LOG_BYTES", 1000)
 
     async def scenario(it):
         await it.start(remove=True)
@@ -257,8 +258,8 @@ def test_the_end_before_a_resume_does_not_end_it_again(play):
     async def scenario(it):
         async def slow_resume(_arguments, _channel):
             for _ in range(3):
-                it.lifecycle.follower.follow(it.id)
-                await it.lifecycle.follower.news(it.id).wait()
+                it.context.run_mirror.follow(it.id)
+                await it.context.run_mirror.news(it.id).wait()
             it.state["status"] = "running"
             return {}
 
@@ -280,7 +281,7 @@ def test_a_run_that_never_reached_its_sandbox_fails(play):
         it.handlers["read_run"] = refusing("missing")
         wanted = NewRun(workspace=it.workspace.id, prompt="go", command=["true"])
         it.do(runs.add, it.id, it.workspace.owner_id, wanted, -1)
-        await it.lifecycle.follower.adopt()
+        await it.context.run_mirror.adopt()
         assert (await it.ended())["status"] == "failed"
 
     play(scenario)

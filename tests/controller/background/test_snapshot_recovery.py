@@ -6,7 +6,7 @@ import sqlite3
 
 import pytest
 
-from onggi_controller.background.snapshot_recovery import doubt_unfinished
+from onggi_controller.background.snapshot_recovery import recheck_unfinished
 from onggi_controller.store import snapshots, workspaces
 from tests.controller.scripted import Rig
 
@@ -28,7 +28,7 @@ def test_restoring_a_backup_from_the_midst_of_archiving_loses_nothing(tmp_path, 
         if not await rig.settle_despite(moment, back_up):
             return False
         backup.backup(live)
-        await doubt_unfinished(rig.store, rig.runtime)
+        await recheck_unfinished(rig.store, rig.runtime)
         await rig.settle()
         copies = [*rig.runtime.homes.values(), *(path.read_bytes() for path in rig.objects())]
         assert any(newest in each for each in copies), moment

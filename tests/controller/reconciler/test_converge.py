@@ -15,7 +15,7 @@ from onggi_controller.runtimes.local import LocalRuntime
 from onggi_controller.settings import Settings
 from onggi_controller.store import workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.runs import Uptime
+from onggi_controller.store.tables import Uptime
 from tests.controller.local_rig import LocalRig
 from tests.local.machine import pid_of
 from tests.support.waiting import eventually

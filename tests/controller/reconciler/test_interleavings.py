@@ -14,15 +14,14 @@ from random import Random
 import pytest
 from sqlalchemy import select
 
-from onggi_controller.background.restore_guard import spare_used_volumes
-from onggi_controller.background.snapshot_collector import tidy
-from onggi_controller.background.snapshot_recovery import doubt_unfinished
+from onggi_controller.background.restore_guard import protect_used_volumes
+from onggi_controller.background.snapshot_collector import collect_garbage
+from onggi_controller.background.snapshot_recovery import recheck_unfinished
 from onggi_controller.errors import RefusedError, UnavailableError
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.storage.backend import SUFFIX
 from onggi_controller.store import forks, sandboxes, snapshot_attempts, snapshots, workspaces
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Snapshot, Workspace
 from tests.controller.scripted import Crash, Rig
 
 SEEDS = int(os.environ.get("ONGGI_INTERLEAVINGS", "8"))
@@ -97,7 +96,7 @@ class Walk(Rig):
         in_order = [each.sandbox_id for each in self.do(sandboxes.existing)]  # ids are not seeded
         jobs = [(self.converger.converge, each) for each in in_order if each in active]
         jobs += [(self.packer.step, each) for each in self.do(snapshot_attempts.pending)]
-        jobs += [(lambda _: tidy(self.store, self.storage), "litter")]
+        jobs += [(lambda _: collect_garbage(self.store, self.storage), "garbage")]
         if jobs := [(step, key) for step, key in jobs if key not in self._busy]:
             step, key = self._dice.choice(jobs)
             self._busy.add(key)
@@ -116,8 +115,8 @@ class Walk(Rig):
                 await self._work()
             except Crash:
                 self._stormy = False
-                await spare_used_volumes(self.store, self.runtime)
-                await doubt_unfinished(self.store, self.runtime)
+                await protect_used_volumes(self.store, self.runtime)
+                await recheck_unfinished(self.store, self.runtime)
         self._stormy = False
 
     def assert_no_strays(self):

@@ -7,9 +7,9 @@ import uuid
 
 import pytest
 
-from onggi_controller.background.snapshot_collector import tidy
+from onggi_controller.background.snapshot_collector import collect_garbage
 from onggi_controller.store import snapshots, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from tests.controller.scripted import Rig
 
 
@@ -148,7 +148,7 @@ def test_an_archive_that_is_cancelled_as_it_is_packed_leaves_no_object(tmp_path)
     async def wake_and_tidy(*arguments):
         rig.runtime.dial = dial
         rig.do(workspaces.wake, workspace.id)
-        await tidy(rig.store, rig.storage)
+        await collect_garbage(rig.store, rig.storage)
         return await dial(*arguments)
 
     async def scenario():

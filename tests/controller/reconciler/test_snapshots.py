@@ -9,8 +9,9 @@ import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError, RefusedError
 from onggi_controller.reconciler.scheduler import Reconciler
-from onggi_controller.services.snapshots import take_in
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services import channels
+from onggi_controller.services.context import Context
+from onggi_controller.services.snapshots import receive
 from onggi_controller.settings import Settings
 from onggi_controller.storage.manifest import Sealer
 from onggi_controller.store import (
@@ -24,7 +25,7 @@ from onggi_controller.store import (
     snapshots,
     workspaces,
 )
-from onggi_controller.store.tables.workspaces import User
+from onggi_controller.store.tables import User
 from onggi_schema.api.secrets import NewSecret
 from onggi_schema.api.sessions import SessionRequest
 from tests.controller.scripted import Rig
@@ -61,7 +62,7 @@ def upload(rig, **changes):
     async def chunks():
         yield sealer.head + b"far files" + sealer.seal()
 
-    return take_in(rig.store, rig.storage, str(uuid.uuid4()), rig.user, None, chunks())
+    return receive(rig, str(uuid.uuid4()), rig.user, None, chunks())
 
 
 def tab(name="main", **request):
@@ -206,8 +207,8 @@ async def test_a_caller_who_last_saw_it_ready_cancels_the_archiving_and_does_not
         await rig.converger.converge(seen.sandbox_id)
     assert rig.row(seen).status == "hibernated"
     reconciler = Reconciler(rig.converger)
-    lifecycle = Lifecycle(rig.store, rig.runtime, reconciler, None, Settings(), rig.vault)
-    (await lifecycle.connect(seen, "worker")).close()
+    context = Context(rig.store, rig.runtime, reconciler, None, Settings(), rig.vault)
+    (await channels.connect(context, seen, "worker")).close()
     await reconciler.close()
     assert (rig.row(seen).status, rig.row(seen).archiving) == ("ready", "")
 

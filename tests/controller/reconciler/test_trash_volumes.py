@@ -11,12 +11,11 @@ import uuid
 import pytest
 
 from onggi_controller.admin import store as admin_store
-from onggi_controller.background.restore_guard import spare_used_volumes
-from onggi_controller.background.trash_purger import Emptier
+from onggi_controller.background.restore_guard import protect_used_volumes
+from onggi_controller.background.trash_purger import TrashPurger
 from onggi_controller.reconciler.scheduler import Reconciler
 from onggi_controller.runtimes.interface import NoRoomForVolumeError
 from onggi_controller.runtimes.kubernetes.volumes import lacking_bytes
-from onggi_controller.sandbox.run_reports import Report, State
 from onggi_controller.settings import Settings
 from onggi_controller.store import (
     activity,
@@ -31,6 +30,7 @@ from onggi_controller.store import (
     warm_pool,
     workspaces,
 )
+from onggi_controller.store.run_events import Report, State
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from onggi_schema.api.sessions import SessionRequest
@@ -133,7 +133,7 @@ def test_a_backup_does_not_purge_what_was_restored_and_used_since(play, tmp_path
             live.backup(backup)
             await bring_back(rig, used)
             backup.backup(live)
-        await spare_used_volumes(rig.store, rig.runtime)
+        await protect_used_volumes(rig.store, rig.runtime)
         rig.do(purges.expire, time.time())
         await rig.settle()
         assert (rig.home(used), rig.row(used).status) == (b"the files", "hibernated")
@@ -159,12 +159,12 @@ def test_a_short_disk_takes_the_oldest_and_no_more_than_it_needs(play):
         made = [await discard(rig, await rig.workspace()) for _ in range(4)]
         live = await rig.workspace()
         reconciler = Reconciler(rig.converger)
-        emptier = Emptier(rig.store, rig.runtime, reconciler, Settings())
+        trash_purger = TrashPurger(rig.store, rig.runtime, reconciler, Settings())
         rig.runtime.lacks_disk = lambda: len(rig.runtime.homes) > 3
-        await asyncio.gather(emptier.make_room(), emptier.make_room())
+        await asyncio.gather(trash_purger.make_room(), trash_purger.make_room())
         assert [bool(rig.home(each)) for each in made] == [False, False, True, True]
         rig.runtime.lacks_disk = lambda: True
-        await emptier.make_room()
+        await trash_purger.make_room()
         assert list(rig.runtime.homes) == [live.sandbox_id]
         await reconciler.close()
 

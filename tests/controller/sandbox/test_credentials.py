@@ -11,9 +11,9 @@ from pydantic import ValidationError
 from onggi_controller.crypto.vault import UnreadableError, Vault
 from onggi_controller.crypto.workspace_ca import make_authority
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.sandbox.credentials import hand_out
+from onggi_controller.sandbox.credentials import gather_credentials
 from onggi_controller.store import audit, sandboxes, secrets, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_schema.api.secrets import NewSecret, secret_host
 from onggi_sidekick.policy.rules import parse_policy
 from onggi_sidekick.policy.secrets import parse_credentials
@@ -36,12 +36,12 @@ class Owner:
     def lend(self, name="KEY", hosts=("api.test",)):
         self.do(secrets.lend, self.id, self.workspace, name, list(hosts))
 
-    def handout(self, vault=VAULT):
+    def credentials(self, vault=VAULT):
         workspace = self.do(workspaces.get, self.workspace)
-        return hand_out(workspace, self.do(secrets.in_workspace, workspace), vault)
+        return gather_credentials(workspace, self.do(secrets.in_workspace, workspace), vault)
 
     def values(self):
-        return [each["value"] for each in self.handout().secrets]
+        return [each["value"] for each in self.credentials().secrets]
 
 
 @pytest.fixture
@@ -58,7 +58,7 @@ def test_a_user_wide_secret_needs_a_loan_which_a_new_host_ends(user):
     assert user.put(value="rotated").placeholder == placeholder
     assert user.values() == ["rotated"]
     user.put(workspace=user.workspace, value="its own")
-    assert (user.values(), user.handout().variables) == (["its own"], {"KEY": placeholder})
+    assert (user.values(), user.credentials().variables) == (["its own"], {"KEY": placeholder})
     user.do(secrets.delete, user.id, user.workspace, "KEY")
     assert user.values() == ["rotated"]
     user.put(hosts=["api.test", "other.test"])
@@ -96,9 +96,9 @@ def test_a_sealed_value_opens_only_in_its_row_and_under_its_key(user):
         with pytest.raises(UnreadableError, match="altered"):
             VAULT.open(row)
         setattr(row, column, kept)
-    handout = user.handout(Vault(b"another"))
-    assert (handout.secrets, handout.variables) == ([], {})
-    assert "ONGGI_SECRET_FILE" in handout.problems[0]
+    credentials = user.credentials(Vault(b"another"))
+    assert (credentials.secrets, credentials.variables) == ([], {})
+    assert "ONGGI_SECRET_FILE" in credentials.problems[0]
     assert VAULT.digest({"value": VALUE}) != Vault(b"another").digest({"value": VALUE})
 
 
@@ -106,7 +106,7 @@ def test_no_secret_enters_until_the_install_window_is_past(user):
     user.put(workspace=user.workspace, kind="model")
     for phase in ("pending", "open", "closing", "unfinished"):
         user.do(workspaces.change, user.workspace, install_phase=phase)
-        told = user.handout().added_to(settings())
+        told = user.credentials().added_to(settings())
         assert (told["secrets"], told["modelHosts"]) == ([], [])
 
 
@@ -119,7 +119,7 @@ def test_only_git_and_model_secrets_open_their_hosts_and_a_worker_gets_no_value(
     user.put("LENT"), user.lend("LENT")
     logins = {f"{name}.test": {"user": "u", "secret_ref": name} for name in ("named", "LENT")}
     user.do(workspaces.change, user.workspace, git_logins=logins)
-    told, briefing = user.handout().added_to(settings()), user.handout().for_worker("")
+    told, briefing = user.credentials().added_to(settings()), user.credentials().for_worker("")
     assert told["gitHosts"] == ["[2001:db8::1]:443", "git.test:443", "named.test:443"]
     assert [str(rule) for rule in parse_policy(told).model_hosts] == ["model.test:8443"]
     assert len(parse_credentials(told).secrets) == 5
@@ -136,7 +136,10 @@ def test_each_workspace_has_one_ca_for_good_and_a_warm_sandbox_none():
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_verify_locations(cadata=first["certificate"])
     assert context.cert_store_stats()["x509_ca"] == 1
-    assert hand_out(Workspace(id="warm"), [], VAULT).added_to(settings())["authority"] is None
+    assert (
+        gather_credentials(Workspace(id="warm"), [], VAULT).added_to(settings())["authority"]
+        is None
+    )
 
 
 @given(st.text("ab1.:*[]/-_ F", max_size=12))

@@ -5,9 +5,9 @@ from types import SimpleNamespace
 import pytest
 
 from onggi_controller.errors import ConflictError
-from onggi_controller.sandbox.credentials import hand_out
+from onggi_controller.sandbox.credentials import gather_credentials
 from onggi_controller.store import git_logins
-from onggi_controller.store.tables.workspaces import Secret, Workspace
+from onggi_controller.store.tables import Secret, Workspace
 
 LOGIN = {"user": "me", "secret_ref": "TOKEN"}
 VAULT = SimpleNamespace(authority=lambda _: None, open=lambda _: "value")
@@ -28,9 +28,9 @@ def secret_for(hosts):
 def test_an_identity_adds_a_host_only_to_a_secret_that_has_none(hosts, sent_to, logins):
     workspace = Workspace(id="w", owner_id="u", install_phase="done", model_hosts=[], run_hosts=[])
     workspace.git_logins = {"git.test": LOGIN}
-    handout = hand_out(workspace, [secret_for(hosts)], VAULT)
-    assert [each["hosts"] for each in handout.secrets] == [sent_to]
-    assert list(handout.git_logins) == logins
+    credentials = gather_credentials(workspace, [secret_for(hosts)], VAULT)
+    assert [each["hosts"] for each in credentials.secrets] == [sent_to]
+    assert list(credentials.git_logins) == logins
 
 
 def test_an_identity_for_another_host_is_refused(monkeypatch):

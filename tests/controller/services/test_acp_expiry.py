@@ -8,12 +8,11 @@ import pytest
 from onggi_controller.errors import UnavailableError
 from onggi_controller.sandbox import tabs
 from onggi_controller.sandbox.calls import UnansweredError
+from onggi_controller.services.context import Context
 from onggi_controller.services.sessions.end import expire
-from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.store import sessions, workspaces
+from onggi_controller.store import sessions, tables, workspaces
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import workspaces as tables
 from onggi_controller.web.gateway.sessions import one_session
 
 
@@ -24,7 +23,7 @@ def world(tmp_path, monkeypatch):
             raise UnansweredError("silent")
         return {"sessions": world.reports[sandbox_id]}
 
-    async def call(_workspace, _service, operation, arguments):
+    async def call(_context, _workspace, _service, operation, arguments):
         world.calls.append((operation, arguments["name"]))
 
     def add(name, observed, **modes):
@@ -37,11 +36,11 @@ def world(tmp_path, monkeypatch):
         return asyncio.run(store.read(workspaces.get, name))
 
     store = Store.open(tmp_path, Settings())
-    lifecycle = Lifecycle(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
-    world = SimpleNamespace(lifecycle=lifecycle, add=add, reports={}, calls=[])
+    context = Context(store, None, SimpleNamespace(nudge=lambda _: None), None, None, None)
+    world = SimpleNamespace(context=context, add=add, reports={}, calls=[])
     monkeypatch.setattr("onggi_controller.sandbox.session_reports.call", worker)
     monkeypatch.setattr("onggi_controller.sandbox.viewers.call", worker)
-    monkeypatch.setattr(Lifecycle, "call", staticmethod(call))
+    monkeypatch.setattr("onggi_controller.services.channels.call", call)
     yield world
     store.close()
 
@@ -57,15 +56,15 @@ def test_only_abandoned_acp_sessions_expire(world):
     world.add("silent", "ready", unknown="ACP")
     world.reports["up"] = [report("left"), report("attached", viewers=1), report("shell")]
     world.reports["up"].append(report("recent", lastActivityAt=200))
-    asyncio.run(expire(world.lifecycle, cutoff=100))
-    rows = asyncio.run(world.lifecycle.store.read(sessions.of, ["up", "asleep", "silent"]))
+    asyncio.run(expire(world.context, cutoff=100))
+    rows = asyncio.run(world.context.store.read(sessions.of, ["up", "asleep", "silent"]))
     assert {each.name for each in rows} == {"attached", "recent", "shell", "unknown"}
     assert world.calls == [("delete_session", "left")]
 
 
 def test_a_poll_is_never_answered_from_stale_news_and_a_lost_turn_is_over(world):
     def poll():
-        session = asyncio.run(one_session("a", workspace, world.lifecycle))
+        session = asyncio.run(one_session("a", workspace, world.context))
         return session.alive, session.agent_running, bool(session.finished_at)
 
     workspace = world.add("w", "ready", a="ACP")
@@ -88,8 +87,8 @@ def test_the_last_report_before_a_stop_waits_for_a_slow_worker(world, monkeypatc
             raise UnansweredError("slow")
         return {"sessions": [report("a", agentRunning=True)]}
 
-    for module in ("reports", "reviving"):
-        monkeypatch.setattr(f"onggi_controller.sessions.{module}.call", answer_in_5_seconds)
-    store = world.lifecycle.store
+    for module in ("session_reports", "tabs"):
+        monkeypatch.setattr(f"onggi_controller.sandbox.{module}.call", answer_in_5_seconds)
+    store = world.context.store
     asyncio.run(tabs.save(store, None, world.add("w", "ready", a="ACP")))
     assert asyncio.run(store.read(sessions.get, "w", "a")).agent_running

@@ -6,10 +6,9 @@ import pytest
 
 from onggi_controller.services.blocked_hosts import MOST_LISTED, still_blocked
 from onggi_controller.settings import Settings
-from onggi_controller.store import egress_log, workspaces
+from onggi_controller.store import egress_log, tables, workspaces
 from onggi_controller.store.blocked_hosts import MOST_KEPT
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import workspaces as tables
 from onggi_sidekick.policy.decision import Reason
 
 

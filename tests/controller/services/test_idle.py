@@ -11,9 +11,10 @@ from onggi_common.channel.calls import CallError
 from onggi_controller.runtimes.interface import State
 from onggi_controller.runtimes.local import LocalRuntime, host
 from onggi_controller.sandbox.activity import ask_both
-from onggi_controller.services.idle import judge, judge_forever
+from onggi_controller.services.context import Context
+from onggi_controller.services.idle import check_idle, check_idle_forever
 from onggi_controller.services.retirement import retire
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.workspaces import hibernate
 from onggi_controller.settings import Settings
 from onggi_controller.store import activity, workspaces
 from tests.controller.local_rig import LocalRig
@@ -47,17 +48,17 @@ class Rig(LocalRig):
     def __init__(self, state):
         super().__init__(state, AT_ONCE, FaultyRuntime)
         by_hand = ByHand(self.storage)
-        self.lifecycle = Lifecycle(self.store, self.runtime, by_hand, None, AT_ONCE, self.vault)
+        self.context = Context(self.store, self.runtime, by_hand, None, AT_ONCE, self.vault)
 
     async def now(self):
         return await self.store.read(workspaces.find, self.made.id)
 
     async def judge_until_idle(self):
         while (workspace := await self.now()).desired == "running":
-            await judge(self.lifecycle, workspace)
+            await check_idle(self.context, workspace)
 
     async def hibernate(self):
-        await self.lifecycle.hibernate(self.made, "Asked.")
+        await hibernate(self.context, self.made, "Asked.")
         return await self.converge(self.made)
 
 
@@ -78,9 +79,10 @@ def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
         for fault, words in (
             (ConnectionRefusedError(), "a worker that does not answer"),
             (CallError("unsupported", "older"), "a worker that cannot report"),
+            (CallError("failed", "broken"), "a worker whose report failed"),
         ):
             rig.runtime.worker_fault = fault
-            await judge(rig.lifecycle, await rig.now())
+            await check_idle(rig.context, await rig.now())
             workspace = await rig.now()
             assert (workspace.desired, words in workspace.held_awake_by[0]) == ("running", True)
         rig.runtime.worker_fault = None
@@ -110,15 +112,15 @@ def test_doubt_and_late_use_keep_a_workspace_awake(on_a_workspace):
 
 def test_with_no_timeout_holds_are_kept_current_and_nothing_hibernates(on_a_workspace, monkeypatch):
     async def scenario(rig):
-        lifecycle = replace(rig.lifecycle, settings=Settings(idle_timeout=0))
+        context = replace(rig.context, settings=Settings(idle_timeout=0))
         await rig.store.write(activity.set_holds, rig.made.id, ["a build that has ended"])
-        judging = asyncio.create_task(judge_forever(lifecycle))
+        judging = asyncio.create_task(check_idle_forever(context))
         while (await rig.now()).held_awake_by:
             assert not judging.done()
             await asyncio.sleep(0.01)
         judging.cancel()
         await asyncio.wait([judging])
-        await judge(lifecycle, await rig.now())
+        await check_idle(context, await rig.now())
         assert (await rig.now()).desired == "running"
 
     monkeypatch.setattr("onggi_controller.services.idle._LONGEST_PAUSE_SECONDS", 0.05)
@@ -142,8 +144,8 @@ def test_a_reboot_leaves_a_workspace_hibernated(on_a_workspace, monkeypatch):
 def test_only_the_operator_has_long_hibernated_workspaces_retired(on_a_workspace):
     async def scenario(rig):
         async def after(days, **settings):
-            lifecycle = replace(rig.lifecycle, settings=Settings(**settings))
-            await retire(lifecycle, time.time() + days * DAY)
+            context = replace(rig.context, settings=Settings(**settings))
+            await retire(context, time.time() + days * DAY)
             workspace = await rig.now()
             return workspace.desired, bool(workspace.archiving)
 

@@ -5,12 +5,11 @@ import asyncio
 import pytest
 
 from onggi_controller.sandbox.session_cache import MOST_ASKED
+from onggi_controller.services.context import Context
 from onggi_controller.services.sessions import listing
-from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.settings import Settings
-from onggi_controller.store import sessions
+from onggi_controller.store import sessions, tables
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables import workspaces
 
 
 @pytest.fixture
@@ -23,7 +22,7 @@ def store(tmp_path):
 @pytest.fixture
 def running(store):
     rows = [
-        workspaces.Workspace(id=str(n), sandbox_id=str(n), name="w", observed="ready")
+        tables.Workspace(id=str(n), sandbox_id=str(n), name="w", observed="ready")
         for n in range(3 * MOST_ASKED)
     ]
     with store.transaction(writes=True) as db:
@@ -48,7 +47,7 @@ def test_quick_listings_take_turns_and_replicas_agree(store, running, monkeypatc
         return sum(each.exit_code == 3 for (each,) in listed.values())
 
     monkeypatch.setattr("onggi_controller.sandbox.session_reports.call", worker)
-    one, other = (Lifecycle(store, None, None, None, None, None) for _ in range(2))
+    one, other = (Context(store, None, None, None, None, None) for _ in range(2))
     for turn in (1, 2, 3):
         assert ended(one, quick=True) == turn * MOST_ASKED
         assert len(asked) == MOST_ASKED
@@ -72,7 +71,7 @@ def test_an_agents_state_is_stored_and_ends_with_its_session(store, running, mon
         return {"sessions": [report | {"lastActivityAt": 5}]}
 
     def state():
-        replica = Lifecycle(store, None, None, None, None, None)
+        replica = Context(store, None, None, None, None, None)
         (session,) = asyncio.run(listing.list_sessions(replica, running[:1]))["0"]
         return session.agent_state, session.agent_running
 

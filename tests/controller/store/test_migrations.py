@@ -14,7 +14,7 @@ from sqlalchemy import MetaData, select, text
 from onggi_controller.errors import SetupError
 from onggi_controller.store import migrations, purges, sign_ins, trash, usage, workspaces
 from onggi_controller.store.database import FORMAT
-from onggi_controller.store.tables.workspaces import Base
+from onggi_controller.store.tables import Base
 
 
 # That index is held by test_store_growth.py.

@@ -6,7 +6,6 @@ import uuid
 import pytest
 
 from onggi_controller.errors import ConflictError, NoRoomError, NotFoundError
-from onggi_controller.sandbox.run_reports import State
 from onggi_controller.store import (
     accounts,
     audit,
@@ -24,7 +23,8 @@ from onggi_controller.store import (
     usage,
     workspaces,
 )
-from onggi_controller.store.tables.workspaces import User
+from onggi_controller.store.run_events import State
+from onggi_controller.store.tables import User
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from tests.controller.scripted import Rig

@@ -10,7 +10,6 @@ import pytest
 
 from onggi_controller.errors import NoRoomError
 from onggi_controller.reconciler.lease import Leaseholder
-from onggi_controller.sandbox.run_reports import Report
 from onggi_controller.store import (
     accounts,
     activity,
@@ -31,6 +30,7 @@ from onggi_controller.store import (
     warm_pool,
     workspaces,
 )
+from onggi_controller.store.run_events import Report
 from onggi_schema.api.runs import NewRun
 from tests.controller.replicas import LARGE, ON_POSTGRES, SMALL
 
@@ -223,6 +223,7 @@ def test_sandbox_hours_are_the_time_that_it_really_ran(store, monkeypatch):
     assert seconds_after(20) == 3620
     store.observe(box, observed="hibernated", proven_instance="")
     assert seconds_after(9000) == 3620
+    store.observe(box, observed="starting")
     store.observe(box, observed="ready", proven_instance="c")
     clock.now += 5
     store.observe(box, observed="deleted")

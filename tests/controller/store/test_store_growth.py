@@ -18,8 +18,7 @@ from onggi_controller.store import (
     workspaces,
 )
 from onggi_controller.store.database import Store
-from onggi_controller.store.tables.shares import Share
-from onggi_controller.store.tables.workspaces import Organization, User, Workspace
+from onggi_controller.store.tables import Organization, Share, User, Workspace
 
 ASLEEP = {"desired": "hibernated", "observed": "hibernated"}
 

@@ -22,7 +22,7 @@ from onggi_controller.store import (
     trash,
     workspaces,
 )
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from tests.controller.replicas import SMALL

@@ -7,7 +7,6 @@ from alembic import command
 from alembic.config import Config
 from sqlalchemy import text
 
-from onggi_controller.sandbox.run_reports import Report
 from onggi_controller.store import (
     migrations,
     ownership,
@@ -17,6 +16,7 @@ from onggi_controller.store import (
     usage,
     workspaces,
 )
+from onggi_controller.store.run_events import Report
 from onggi_schema.api.runs import NewRun
 
 

@@ -14,14 +14,12 @@ import httpx
 
 from onggi_controller.crypto.tokens import Signer
 from onggi_controller.crypto.vault import Vault
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.storage.snapshots import open_storage
 from onggi_controller.store import accounts, sandboxes, sessions, workspaces
 from onggi_controller.store.snapshot_contents import contents_of
-from onggi_controller.store.tables.runs import Run, RunPatch
-from onggi_controller.store.tables.snapshots import Snapshot
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Run, RunPatch, Snapshot, Workspace
 from onggi_controller.web.app import make_app
 from onggi_controller.web.auth.access import Controller
 from onggi_controller.web.auth.failed_logins import WINDOW_SECONDS, FailedLogins
@@ -59,13 +57,13 @@ class Scene(StoreRig):
         super().__init__(directory, settings)
         self.use_no_thread()
         self.storage = open_storage(settings, directory)
-        lifecycle = Lifecycle(self.store, self, self, self, settings, Vault(b"key"))
+        context = Context(self.store, self, self, self, settings, Vault(b"key"))
         # Their work would go on after the request.
-        vars(lifecycle)["packer"] = SimpleNamespace(adopt=self.replenish)
-        vars(lifecycle)["follower"] = SimpleNamespace(follow=self.nudge, news=self.nudge)
+        vars(context)["packer"] = SimpleNamespace(adopt=self.replenish)
+        vars(context)["run_mirror"] = SimpleNamespace(follow=self.nudge, news=self.nudge)
         self._signer = Signer(b"s" * 32)
         forgetful = FailedLogins(itertools.count(step=WINDOW_SECONDS).__next__)
-        self.app = make_app(Controller(lifecycle, self._signer, None, forgetful))
+        self.app = make_app(Controller(context, self._signer, None, forgetful))
         self.app.state.own_url = ORIGIN
         self._live = sqlite3.connect(directory / "store.sqlite")
         self._saved = sqlite3.connect(":memory:")

@@ -46,8 +46,17 @@ def _shallow(section: dict[str, Any]) -> dict[str, Any]:
     return section
 
 
-class NewRun(Shape):
-    workspace: Id = Field(description="Its id.")
+class RunLimits(Shape):
+    """The limits that both a start and a resume can set."""
+
+    tokens: Tokens | None = None
+    timeout_seconds: Seconds | None = None
+    max_turns: Turns | None = None
+
+
+class RunOptions(RunLimits):
+    """What a run is to do. The server stores this record whole, and passes it to the worker."""
+
     cwd: SandboxPath | None = Field(None, description="By default the workspace's directory.")
     prompt: Text
     agent: Line | None = None
@@ -58,13 +67,15 @@ class NewRun(Shape):
     conversation: Line | None = Field(None, description="The id of one to continue.")
     model_hosts: Hosts = Field([], description="These pass unlisted while the run is running.")
     until: Text | None = Field(None, description="The shell command that must pass.")
-    tokens: Tokens | None = None
-    timeout_seconds: Seconds | None = None
     max_turns: Turns = DEFAULT_MAX_TURNS
     yolo: bool = False
     remove: bool = Field(
         False, description="Delete the workspace at the end. Nothing else may have run in it."
     )
+
+
+class NewRun(RunOptions):
+    workspace: Id = Field(description="The id of the workspace to run in.")
     tags: Tags = Field(default_factory=dict)
 
     @model_validator(mode="after")
@@ -76,11 +87,8 @@ class NewRun(Shape):
         return self
 
 
-class Resumption(Shape):
+class Resumption(RunLimits):
     prompt: Text | None = None
-    tokens: Tokens | None = None
-    timeout_seconds: Seconds | None = None
-    max_turns: Turns | None = None
 
 
 class Run(Shape):

@@ -11,6 +11,7 @@ from onggi_controller.runtimes.kubernetes.manifests import (
     SELECTOR,
     WORKSPACE_LABEL,
 )
+from onggi_controller.runtimes.kubernetes.settings import read_settings
 from onggi_schema.quantities import to_bytes
 
 _EXCEEDED = re.compile(r"exceeded quota: \S+, requested: (\S+), used: (\S+), limited: (\S+)")
@@ -28,6 +29,14 @@ async def list_claims(api: Api) -> list[Volume]:
         for each in (claim["metadata"] for claim in claims["items"])
         if "deletionTimestamp" not in each
     ]
+
+
+async def connect_and_list_claims() -> list[Volume]:
+    api = await Api.connect(read_settings().namespace)
+    try:
+        return await list_claims(api)
+    finally:
+        await api.close()
 
 
 def lacking_bytes(refusal: str) -> int | None:

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from onggi_controller.errors import UnavailableError
-from onggi_controller.sandbox.session_cache import Heard, Hearsay
+from onggi_controller.sandbox.session_cache import CachedSession, CachedSessions
 from onggi_controller.sandbox.session_reports import ask, update
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store import sessions
-from onggi_controller.store.tables import workspaces as tables
+from onggi_controller.services.context import Context
+from onggi_controller.store import sessions, tables
 from onggi_schema.api.sessions import Session
 
 _MOST_AT_ONCE = 50
@@ -42,7 +41,7 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
 
 
 async def list_sessions(
-    lifecycle: Lifecycle,
+    context: Context,
     workspaces: Sequence[tables.Workspace],
     *,
     quick: bool = False,
@@ -54,10 +53,10 @@ async def list_sessions(
     Without `acp` it has terminals only. A `certain` one fails if a worker does not answer.
     """
     stored = defaultdict(list)
-    for row in await lifecycle.store.read(sessions.of, [each.id for each in workspaces]):
+    for row in await context.store.read(sessions.of, [each.id for each in workspaces]):
         if acp or not sessions.is_acp(row):
             stored[row.workspace_id].append(row)
-    recent = lifecycle.recent_reports
+    recent = context.session_cache
     running = {w.id: w.sandbox_id for w in workspaces if w.status == "ready" and w.id in stored}
     # For each listing, not for the replica, so that one user's silent workers delay nobody else.
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
@@ -66,7 +65,7 @@ async def list_sessions(
 
     async def refresh(workspace_id: str) -> None:
         async with slots:
-            reports = await ask(lifecycle.runtime, running[workspace_id])
+            reports = await ask(context.runtime, running[workspace_id])
         if reports is None and certain:
             raise UnavailableError("the workspace's worker did not answer; try again")
         heard[workspace_id] = news = {}
@@ -75,19 +74,21 @@ async def list_sessions(
                 if update(row, report := reports.get(row.name)):
                     changed.append(row)
                 if report:
-                    news[row.name, row.started_at] = Heard(report.last_activity_at, report.viewers)
+                    news[row.name, row.started_at] = CachedSession(
+                        report.last_activity_at, report.viewers
+                    )
         recent.keep(workspace_id, news)
 
     await asyncio.gather(*map(refresh, recent.take_turns(list(running)) if quick else running))
     if changed:
-        await lifecycle.store.write(sessions.save_states, changed)
+        await context.store.write(sessions.save_states, changed)
     return {
-        workspace_id: [_with_hearsay(row, heard.get(workspace_id, {})) for row in rows]
+        workspace_id: [_with_cached(row, heard.get(workspace_id, {})) for row in rows]
         for workspace_id, rows in stored.items()
     }
 
 
-def _with_hearsay(row: tables.Session, hearsay: Hearsay) -> Session:
-    heard = hearsay.get((row.name, row.started_at), Heard(0, 0))
+def _with_cached(row: tables.Session, cached: CachedSessions) -> Session:
+    heard = cached.get((row.name, row.started_at), CachedSession(0, 0))
     row.last_activity_at = max(row.last_activity_at, heard.last_activity_at)
     return describe(row, heard.viewers)

@@ -11,13 +11,14 @@ from onggi_common.channel.framing import Message
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.errors import RefusedError
 from onggi_controller.sandbox.calls import UnansweredError, talking_to
+from onggi_controller.services import channels
+from onggi_controller.services.context import Context
 from onggi_controller.services.git_urls import parse_source
 from onggi_controller.services.sessions.end import end_session, forget_session
 from onggi_controller.services.sessions.listing import describe, list_sessions
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store import git_logins, sessions, workspaces
-from onggi_controller.store.tables import workspaces as tables
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.services.workspaces import make_ready
+from onggi_controller.store import git_logins, sessions, tables, workspaces
+from onggi_controller.store.tables import Workspace
 from onggi_schema.api.sessions import GitSource, Session, SessionRequest
 
 _CLONE_SECONDS = 3600.0
@@ -28,7 +29,7 @@ _OUR_FIELDS = ("command", "agent", "model_hosts", "cols", "rows")
 
 
 async def start_session(
-    lifecycle: Lifecycle,
+    context: Context,
     workspace: Workspace,
     name: str,
     request: SessionRequest,
@@ -36,7 +37,7 @@ async def start_session(
     *,
     guest: str | None,
 ) -> Session:
-    store, by_owner = lifecycle.store, not guest
+    store, by_owner = context.store, not guest
     if not by_owner:
         request = request.model_copy(update={"model_hosts": []} if request.model_hosts else {})
     elif workspace.unopened:
@@ -45,13 +46,13 @@ async def start_session(
     cwd = posixpath.normpath(request.cwd or f"{SANDBOX_HOME}/{name}")
     fresh_clone = False
     if git := request.details and request.details.git:
-        fresh_clone = await clone(lifecycle, workspace, git, cwd, by_owner=by_owner)
+        fresh_clone = await clone(context, workspace, git, cwd, by_owner=by_owner)
         git.repo = parse_source(git.repo).url
     if history:
-        await _store_history(lifecycle, workspace, name, cwd, history)
-    await lifecycle.make_ready(workspace)
+        await _store_history(context, workspace, name, cwd, history)
+    await make_ready(context, workspace)
     if request.agent_mode == "PTY":
-        await _make_room(lifecycle, workspace.id)
+        await _make_room(context, workspace.id)
     stored = request.model_dump(mode="json") | {"cwd": cwd, "guest": guest}
     # Stored first: a session that runs must be listed, even if we die on the next line.
     row = await store.write(sessions.add, workspace.id, name, stored)
@@ -60,26 +61,26 @@ async def start_session(
     launch = launch_of(row) | {"stock": stock, "uploaded": history is not None}
     if request.model_hosts:  # the call then waits until they pass
         workspace = await store.read(workspaces.get, workspace.id)
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        context.reconciler.nudge(workspace.sandbox_id)
     try:
-        await lifecycle.call(workspace, "worker", operation, launch)
+        await channels.call(context, workspace, "worker", operation, launch)
     except UnansweredError:
         raise
     except RefusedError:
-        await forget_session(lifecycle, workspace, name)
+        await forget_session(context, workspace, name)
         raise
     return describe(row).model_copy(update={"fresh_clone": fresh_clone})
 
 
-async def _make_room(lifecycle: Lifecycle, workspace_id: str) -> None:
+async def _make_room(context: Context, workspace_id: str) -> None:
     """At the limit, the terminals that ended first give way."""
-    if len(await lifecycle.store.read(sessions.of, [workspace_id])) < sessions.MAX_TERMINALS:
+    if len(await context.store.read(sessions.of, [workspace_id])) < sessions.MAX_TERMINALS:
         return
-    workspace = await lifecycle.store.read(workspaces.get, workspace_id)
-    terminals = (await list_sessions(lifecycle, [workspace])).get(workspace_id, [])
+    workspace = await context.store.read(workspaces.get, workspace_id)
+    terminals = (await list_sessions(context, [workspace])).get(workspace_id, [])
     ended = sorted((each.finished_at, each.name) for each in terminals if each.finished_at)
     for _, name in ended[: max(len(terminals) + 1 - sessions.MAX_TERMINALS, 0)]:
-        await end_session(lifecycle, workspace, name)
+        await end_session(context, workspace, name)
 
 
 def launch_of(row: tables.Session) -> Message:
@@ -90,7 +91,7 @@ def launch_of(row: tables.Session) -> Message:
 
 
 async def clone(
-    lifecycle: Lifecycle, workspace: Workspace, git: GitSource, cwd: str, *, by_owner: bool
+    context: Context, workspace: Workspace, git: GitSource, cwd: str, *, by_owner: bool
 ) -> bool:
     source = parse_source(git.repo)
     target = (git.target_directory or "").strip("/")
@@ -99,22 +100,23 @@ async def clone(
     directory = cwd if target in ("", posixpath.basename(cwd)) else f"{cwd}/{target}"
 
     async def let_pass(allowed: bool) -> bool:
-        changed = await lifecycle.store.write(
+        changed = await context.store.write(
             workspaces.set_git_host, workspace.id, source.host_and_port, allowed=allowed
         )
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        context.reconciler.nudge(workspace.sandbox_id)
         return changed
 
     token_host = source.host_and_port.removesuffix(":443")
     newly_bound = (
         by_owner
         and source.url.startswith("https:")
-        and await lifecycle.store.write(git_logins.bind_hostless_token, workspace.id, token_host)
+        and await context.store.write(git_logins.bind_hostless_token, workspace.id, token_host)
     )
     newly_allowed = by_owner and await let_pass(True)
     try:
-        result = await lifecycle.call(
-            await lifecycle.store.read(workspaces.get, workspace.id),
+        result = await channels.call(
+            context,
+            await context.store.read(workspaces.get, workspace.id),
             "worker",
             "clone",
             {"repo": source.url, "branch": git.branch, "cwd": directory, "shallow": git.no_history},
@@ -122,9 +124,7 @@ async def clone(
         )
     except RefusedError:
         if newly_bound:
-            await lifecycle.store.write(
-                git_logins.put, workspace.id, token_host, None, replace=True
-            )
+            await context.store.write(git_logins.put, workspace.id, token_host, None, replace=True)
         if newly_allowed:
             await let_pass(False)
         raise
@@ -132,9 +132,9 @@ async def clone(
 
 
 async def _store_history(
-    lifecycle: Lifecycle, workspace: Workspace, name: str, cwd: str, history: AsyncIterator[bytes]
+    context: Context, workspace: Workspace, name: str, cwd: str, history: AsyncIterator[bytes]
 ) -> None:
-    with contextlib.closing(await lifecycle.connect(workspace, "worker")) as channel:
+    with contextlib.closing(await channels.connect(context, workspace, "worker")) as channel:
         async with talking_to("worker", _HISTORY_SECONDS):
             await channel.call("store_history", {"name": name, "cwd": cwd})
             async for chunk in history:

@@ -6,8 +6,8 @@ from typing import Any
 from sqlalchemy import JSON, BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from onggi_controller.store.tables.workspaces import Base
-from onggi_schema.api.runs import Status
+from onggi_controller.store.tables.base import Base
+from onggi_schema.api.runs import RunOptions, Status
 
 
 class RunTag(Base):
@@ -57,6 +57,11 @@ class Run(Base):
     accounts: Mapped[list["RunAccount"]] = relationship(
         cascade="all, delete-orphan", order_by="RunAccount.number"
     )
+
+    @property
+    def options(self) -> RunOptions:
+        """The `request` column, typed. It was validated on arrival, under the rules of that day."""
+        return RunOptions.model_construct(**self.request)
 
 
 class RunAccount(Base):

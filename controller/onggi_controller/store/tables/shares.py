@@ -5,7 +5,8 @@ import time
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from onggi_controller.store.tables.workspaces import Base, User
+from onggi_controller.store.tables.accounts import User
+from onggi_controller.store.tables.base import Base
 from onggi_schema.api.sharing import Role
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column
 
-from onggi_controller.store.tables.workspaces import Base
+from onggi_controller.store.tables.base import Base
 from onggi_schema.api.snapshots import SnapshotStatus
 
 
@@ -32,7 +32,7 @@ class Snapshot(Base):
     touched_at: Mapped[float] = mapped_column(default=time.time)
 
 
-class Litter(Base):
+class Garbage(Base):
     """An object, whole or not, that no snapshot needs. Storage is never swept for unknown ones."""
 
     __tablename__ = "snapshot_litter"

@@ -1,100 +1,32 @@
-"""The tables, but for `*_tables`. A change needs a migration. Times are Unix seconds."""
+"""The tables of workspaces, their sessions and egress logs, and the leases on their sandboxes."""
 
-import hashlib
 import time
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from sqlalchemy import (
     JSON,
     BigInteger,
-    Double,
     ForeignKey,
     Index,
-    MetaData,
     String,
     UniqueConstraint,
     text,
 )
-from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column, relationship
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from onggi_controller.runtimes.interface import Shape
+from onggi_controller.store.states import (
+    DESIRED_TRANSITIONS,
+    OBSERVED_TRANSITIONS,
+    Desired,
+    Observed,
+    transition,
+)
+from onggi_controller.store.tables.accounts import User
+from onggi_controller.store.tables.base import Base
 from onggi_schema.api.native import Status
-from onggi_schema.api.secrets import Kind
 
-Desired = Literal["running", "hibernated", "deleted"]
-Observed = Literal["starting", "ready", "hibernated", "archived", "failed", "deleted"]
 InstallPhase = Literal["pending", "open", "closing", "done", "unfinished"]
-
-
-class Base(DeclarativeBase):
-    # SQLite alters a table by copying it, which needs every constraint to have a name.
-    metadata = MetaData(
-        naming_convention={
-            "pk": "pk_%(table_name)s",
-            "fk": "fk_%(table_name)s_%(column_0_name)s",
-            "uq": "uq_%(table_name)s_%(column_0_N_name)s",
-            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
-        }
-    )
-    type_annotation_map: ClassVar = {
-        float: Double,
-        dict[str, Any]: JSON,
-        list[str]: JSON,
-        Desired: String,
-        Observed: String,
-        InstallPhase: String,
-        Kind: String,
-    }
-
-
-class Organization(Base):
-    __tablename__ = "organizations"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    name: Mapped[str] = mapped_column(unique=True)
-    defaults: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
-    user_quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
-
-
-class NamedTemplate(Base):
-    __tablename__ = "templates"
-    __table_args__ = (UniqueConstraint("organization_id", "name"),)
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    organization_id: Mapped[str] = mapped_column(ForeignKey("organizations.id"))
-    name: Mapped[str]
-    description: Mapped[str]
-    spec: Mapped[dict[str, Any]]
-
-
-class User(Base):
-    __tablename__ = "users"
-    __table_args__ = (UniqueConstraint("organization_id", "name"),)
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    organization_id: Mapped[str] = mapped_column(ForeignKey("organizations.id"))
-    name: Mapped[str]
-    quota: Mapped[dict[str, Any]] = mapped_column(default=dict)
-
-    # An inner join, nested in a workspace's outer one, would make SQLite read every user.
-    organization: Mapped[Organization] = relationship(lazy="joined")
-
-
-class ApiKey(Base):
-    __tablename__ = "api_keys"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
-    digest: Mapped[str] = mapped_column(unique=True)
-    created_at: Mapped[float] = mapped_column(default=time.time)
-    revoked_at: Mapped[float | None]
-    # Set for a user's own Kimchi key or a console's sign-in: the id of the key that it came from.
-    registered_by: Mapped[str | None]
-    kind: Mapped[Literal["key", "console", "oidc"]] = mapped_column(String, default="key")
-    expires_at: Mapped[float | None]
-
-    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
 
 
 class Workspace(Base):
@@ -145,10 +77,10 @@ class Workspace(Base):
     unopened: Mapped[bool] = mapped_column(default=False)
 
     # Whatever gives the reconciler work raises `generation`; it copies that when it is done.
-    desired: Mapped[Desired] = mapped_column(default="running")
+    desired: Mapped[Desired] = mapped_column(String, default="running")
     generation: Mapped[int] = mapped_column(default=1)
 
-    observed: Mapped[Observed] = mapped_column(default="starting")
+    observed: Mapped[Observed] = mapped_column(String, default="starting")
     observed_generation: Mapped[int] = mapped_column(default=0)
     message: Mapped[str] = mapped_column(default="")
     last_stop: Mapped[str] = mapped_column(default="")
@@ -158,7 +90,7 @@ class Workspace(Base):
     proven_instance: Mapped[str] = mapped_column(default="")
     configuration_digest: Mapped[str] = mapped_column(default="")
     briefing_digest: Mapped[str] = mapped_column(default="")
-    install_phase: Mapped[InstallPhase] = mapped_column(default="pending")
+    install_phase: Mapped[InstallPhase] = mapped_column(String, default="pending")
     install_until: Mapped[float] = mapped_column(default=0)
 
     held_awake_by: Mapped[list[str]] = mapped_column(default=list)
@@ -181,6 +113,15 @@ class Workspace(Base):
     restores: Mapped[int] = mapped_column(default=0)  # how often it has left the trash
 
     owner: Mapped[User | None] = relationship(lazy="joined")
+
+    # SQLAlchemy calls these at every assignment, so no code can change a state unchecked.
+    @validates("desired")
+    def _check_desired(self, _column: str, new: Desired) -> Desired:
+        return transition(DESIRED_TRANSITIONS, self.desired, new)
+
+    @validates("observed")
+    def _check_observed(self, _column: str, new: Observed) -> Observed:
+        return transition(OBSERVED_TRANSITIONS, self.observed, new)
 
     @property
     def shape(self) -> Shape:
@@ -229,19 +170,6 @@ class Lease(Base):
     until: Mapped[float]
 
 
-class AuditEvent(Base):
-    __tablename__ = "audit_events"
-
-    number: Mapped[int] = mapped_column(primary_key=True)
-    time: Mapped[float] = mapped_column(default=time.time)
-    user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
-    action: Mapped[str]
-    workspace_id: Mapped[str | None]
-    details: Mapped[dict[str, Any]]
-
-    user: Mapped[User] = relationship(lazy="joined", innerjoin=True)
-
-
 class EgressDecision(Base):
     """A copy of a sidekick's log entry, since a pod's own log goes with the pod."""
 
@@ -252,35 +180,3 @@ class EgressDecision(Base):
     number: Mapped[int] = mapped_column(BigInteger, primary_key=True)
     mark: Mapped[str]  # the sidekick's name for the entry
     entry: Mapped[dict[str, Any]]
-
-
-class Loan(Base):
-    """The owner's yes to one workspace's use of a user-wide secret."""
-
-    __tablename__ = "secret_loans"
-
-    workspace_id: Mapped[str] = mapped_column(ForeignKey("workspaces.id"), primary_key=True)
-    secret_id: Mapped[str] = mapped_column(ForeignKey("secrets.id"), primary_key=True, index=True)
-
-
-class Secret(Base):
-    __tablename__ = "secrets"
-
-    id: Mapped[str] = mapped_column(primary_key=True)
-    owner_id: Mapped[str] = mapped_column(ForeignKey("users.id"), index=True)
-    workspace_id: Mapped[str | None] = mapped_column(ForeignKey("workspaces.id"), index=True)
-    name: Mapped[str]
-    hosts: Mapped[list[str]]
-    kind: Mapped[Kind]
-    git_user: Mapped[str | None]
-    in_environment: Mapped[bool]
-    sealed: Mapped[str]
-    updated_at: Mapped[float]
-
-    loans: Mapped[list[Loan]] = relationship(lazy="selectin", cascade="all, delete-orphan")
-
-    @property
-    def placeholder(self) -> str:
-        """It goes with the name, so a running program's stays good whatever is set under it."""
-        digest = hashlib.sha256(f"{self.owner_id} {self.name}".encode())
-        return f"onggi_placeholder_{digest.hexdigest()[:32]}"

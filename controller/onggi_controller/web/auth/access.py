@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Path
@@ -11,11 +12,11 @@ from starlette.requests import HTTPConnection
 
 from onggi_controller.crypto.tokens import Signer
 from onggi_controller.errors import ForbiddenError, UnauthenticatedError, UnavailableError
-from onggi_controller.services import authors
+from onggi_controller.services import authors, channels
+from onggi_controller.services.context import Context
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import accounts, audit, roles, runs, workspaces
-from onggi_controller.store.tables.runs import Run
-from onggi_controller.store.tables.workspaces import ApiKey, Workspace
+from onggi_controller.store.tables import ApiKey, Run, Workspace
 from onggi_controller.web.auth import console_sessions
 from onggi_controller.web.auth.failed_logins import FailedLogins, source_of
 from onggi_controller.web.auth.revocation import OpenClaims
@@ -34,7 +35,7 @@ TAKES_TOKEN = Depends(HTTPBearer(scheme_name="WorkspaceToken", auto_error=False)
 
 @dataclass(frozen=True)
 class Controller:
-    lifecycle: Lifecycle
+    context: Context
     signer: Signer
     stop: Callable[[], None]
     logins: FailedLogins = field(default_factory=FailedLogins)
@@ -49,14 +50,14 @@ class Controller:
         wrong: str,
     ) -> T:
         """What `look_up` finds. If that is nothing, it counts against the caller's address."""
-        source = source_of(connection, self.lifecycle.settings.behind_tls_proxy)
+        source = source_of(connection, self.context.settings.behind_tls_proxy)
         return await self.logins.attempt(source, credential, look_up, wrong)
 
     def holding(self, claim: roles.Claim) -> contextlib.AbstractAsyncContextManager[None]:
-        return self.claims.holding(self.lifecycle.store, claim)
+        return self.claims.holding(self.context.store, claim)
 
     async def end_lapsed(self) -> None:
-        await self.claims.end_lapsed(self.lifecycle.store)
+        await self.claims.end_lapsed(self.context.store)
 
 
 @dataclass(frozen=True)
@@ -73,12 +74,18 @@ async def _controller(connection: HTTPConnection) -> Controller:
     return controller
 
 
+async def _context(connection: HTTPConnection) -> Context:
+    return (await _controller(connection)).context
+
+
 async def _lifecycle(connection: HTTPConnection) -> Lifecycle:
-    return (await _controller(connection)).lifecycle
+    context = await _context(connection)
+    return Lifecycle(context.store, partial(channels.connect, context))
 
 
-TheController = Annotated[Controller, Depends(_controller)]
 TheLifecycle = Annotated[Lifecycle, Depends(_lifecycle)]
+TheController = Annotated[Controller, Depends(_controller)]
+TheContext = Annotated[Context, Depends(_context)]
 WorkspaceId = Annotated[str, Path(pattern=WORKSPACE_ID_PATTERN)]
 
 
@@ -96,7 +103,7 @@ async def _caller(connection: HTTPConnection, controller: TheController) -> ApiK
     return await controller.log_in(
         connection,
         key,
-        lambda: controller.lifecycle.store.read(accounts.live_key, key),
+        lambda: controller.context.store.read(accounts.live_key, key),
         "the API key is missing, unknown or revoked; get one from the server's operator",
     )
 
@@ -109,20 +116,18 @@ async def check_organization(organization_id: str, caller: Caller) -> None:
         raise ForbiddenError("the API key belongs to another organization")
 
 
-async def _lasting_caller(caller: Caller, controller: TheController) -> AsyncIterator[ApiKey]:
+async def _stream_caller(caller: Caller, controller: TheController) -> AsyncIterator[ApiKey]:
     async with controller.holding(roles.Claim(caller.id, caller.user_id)):
         yield caller
 
 
 # For a stream, which is cut when its key is revoked.
-LastingCaller = Annotated[ApiKey, Depends(_lasting_caller)]
+StreamCaller = Annotated[ApiKey, Depends(_stream_caller)]
 
 
 def _by_key(needed: Role) -> Callable[..., Awaitable[Workspace]]:
-    async def check(
-        workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
-    ) -> Workspace:
-        found = await lifecycle.store.read(workspaces.reached, workspace_id, caller.user_id, needed)
+    async def check(workspace_id: WorkspaceId, caller: Caller, context: TheContext) -> Workspace:
+        found = await context.store.read(workspaces.reached, workspace_id, caller.user_id, needed)
         return found[0]
 
     return check
@@ -133,16 +138,16 @@ UsedWorkspace = Annotated[Workspace, Depends(_by_key("guest"))]
 OwnedWorkspace = Annotated[Workspace, Depends(_by_key("owner"))]
 
 
-def _run(needed: Role, *, steers: bool = False) -> Callable[..., AsyncIterator[Run]]:
+def _run(needed: Role, *, controls: bool = False) -> Callable[..., AsyncIterator[Run]]:
     async def check(
         ref: Annotated[Line, Path(description="Its id, or the start of that.")],
         caller: Caller,
         controller: TheController,
     ) -> AsyncIterator[Run]:
-        run, role = await controller.lifecycle.store.read(runs.reached, ref, caller.user_id)
+        run, role = await controller.context.store.read(runs.reached, ref, caller.user_id)
         roles.require(role, needed)
         # An owner's run may open hosts when it resumes, and remove the workspace when it ends.
-        if steers and (run.owner_id != caller.user_id or run.request["model_hosts"]):
+        if controls and (run.owner_id != caller.user_id or run.options.model_hosts):
             roles.require(role, "owner")
         claim = roles.Claim(caller.id, caller.user_id, run.workspace_id, needed)
         async with controller.holding(claim):
@@ -153,7 +158,7 @@ def _run(needed: Role, *, steers: bool = False) -> Callable[..., AsyncIterator[R
 
 WatchedRun = Annotated[Run, Depends(_run("watcher"))]
 UsedRun = Annotated[Run, Depends(_run("guest"))]
-SteeredRun = Annotated[Run, Depends(_run("guest", steers=True))]
+ControlledRun = Annotated[Run, Depends(_run("guest", controls=True))]
 
 
 async def _gateway_key(
@@ -163,7 +168,7 @@ async def _gateway_key(
     if console_sessions.presented_key(connection):
         return await _caller(connection, controller), False
     key_id, read_only = controller.signer.verify(_bearer(connection), workspace_id)
-    if not (key := await controller.lifecycle.store.read(accounts.live_key_by_id, key_id)):
+    if not (key := await controller.context.store.read(accounts.live_key_by_id, key_id)):
         raise UnauthenticatedError("the token's API key was revoked")
     return key, read_only
 
@@ -177,7 +182,7 @@ async def visiting(
     One that has the `wanted` role also ends when it loses that.
     """
     controller = await _controller(connection)
-    store = controller.lifecycle.store
+    store = controller.context.store
     key, read_only = await _gateway_key(connection, controller, workspace_id)
     workspace, role = await store.read(workspaces.reached, workspace_id, key.user_id, needed)
     if read_only and needed != "watcher":

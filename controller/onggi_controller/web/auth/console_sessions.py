@@ -131,5 +131,5 @@ def _holder(connection: HTTPConnection) -> str | None:
 
 
 def _settings(connection: HTTPConnection) -> Settings:
-    settings: Settings = connection.app.state.controller.lifecycle.settings
+    settings: Settings = connection.app.state.controller.context.settings
     return settings

@@ -4,9 +4,9 @@ from fastapi import APIRouter, Request, Response
 
 from onggi_controller.errors import ForbiddenError
 from onggi_controller.store import accounts, sign_ins
-from onggi_controller.store.tables.workspaces import ApiKey
+from onggi_controller.store.tables import ApiKey
 from onggi_controller.web.auth import console_sessions
-from onggi_controller.web.auth.access import TAKES_API_KEY, Caller, TheController, TheLifecycle
+from onggi_controller.web.auth.access import TAKES_API_KEY, Caller, TheContext, TheController
 from onggi_schema.api.base import Empty
 from onggi_schema.api.sign_in import ConsoleLink, ConsoleSession, NewConsoleSession, SignInMethods
 
@@ -14,22 +14,20 @@ router = APIRouter(tags=["Sign-in"])
 
 
 @router.post("/v1/console-links", dependencies=[TAKES_API_KEY])
-async def make_console_link(
-    request: Request, caller: Caller, lifecycle: TheLifecycle
-) -> ConsoleLink:
+async def make_console_link(request: Request, caller: Caller, context: TheContext) -> ConsoleLink:
     """A link that signs one browser in, within two minutes."""
     if caller.kind == "console":
         raise ForbiddenError("a console session cannot make links; run `onggi console`")
-    code = await lifecycle.store.write(sign_ins.new_code, caller.user_id, caller.id)
+    code = await context.store.write(sign_ins.new_code, caller.user_id, caller.id)
     _, port = request.scope["server"]
     # The private socket has no port, and no browser can reach it.
     reached_at = console_sessions.own_origin(request) if port else request.app.state.own_url
-    return ConsoleLink(url=f"{lifecycle.settings.public_url or reached_at}/console/#link={code}")
+    return ConsoleLink(url=f"{context.settings.public_url or reached_at}/console/#link={code}")
 
 
 @router.get("/console/sign-in-methods")
-async def list_sign_in_methods(lifecycle: TheLifecycle) -> SignInMethods:
-    return SignInMethods(oidc=bool(lifecycle.settings.oidc_issuer))
+async def list_sign_in_methods(context: TheContext) -> SignInMethods:
+    return SignInMethods(oidc=bool(context.settings.oidc_issuer))
 
 
 @router.post("/console/session")
@@ -38,7 +36,7 @@ async def sign_in(
 ) -> ConsoleSession:
     """Sets the cookie, and gives the proof that must go with it."""
     console_sessions.check_origin(request)
-    store = controller.lifecycle.store
+    store = controller.context.store
     # A refusal is another response, so it leaves the browser's cookie as it was.
     session_key, proof = console_sessions.issue(request, response, sign_ins.SESSION_SECONDS)
     given = (wanted.code or wanted.key or "").strip()
@@ -68,7 +66,7 @@ async def sign_out(
 ) -> Empty:
     if caller.kind != "console":
         raise ForbiddenError("only a console session can sign out; revoke a key instead")
-    await controller.lifecycle.store.write(sign_ins.sign_out, caller)
+    await controller.context.store.write(sign_ins.sign_out, caller)
     await controller.end_lapsed()
     console_sessions.withdraw(request, response)
     return Empty()

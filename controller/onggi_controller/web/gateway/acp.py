@@ -7,10 +7,12 @@ from fastapi import WebSocket
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
-from onggi_controller.sandbox.calls import as_text, talking_to
+from onggi_controller.sandbox.calls import talking_to
+from onggi_controller.services import channels
+from onggi_controller.services.context import Context
 from onggi_controller.services.sessions.start import launch_of
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store.tables import workspaces
+from onggi_controller.store import tables
+from onggi_controller.store.text import as_text
 from onggi_controller.web.gateway.relay import FINISHED, RECONNECT, TAKEN_OVER, Closing, relay
 
 _TOO_BIG = 1009
@@ -24,11 +26,11 @@ _TURN_BYTES = 2**12
 
 async def converse(
     socket: WebSocket,
-    lifecycle: Lifecycle,
-    workspace: workspaces.Workspace,
-    session: workspaces.Session,
+    context: Context,
+    workspace: tables.Workspace,
+    session: tables.Session,
 ) -> Closing | None:
-    with contextlib.closing(await lifecycle.connect(workspace, "worker")) as channel:
+    with contextlib.closing(await channels.connect(context, workspace, "worker")) as channel:
         async with talking_to("worker"):
             await channel.call("attach_acp", launch_of(session))
         return await relay(_inward(socket, channel), _outward(socket, channel))

@@ -12,10 +12,10 @@ from fastapi import APIRouter, WebSocket
 from onggi_common.channel.calls import Channel
 from onggi_controller.errors import RefusedError
 from onggi_controller.sandbox.calls import talking_to
+from onggi_controller.services.context import Context
 from onggi_controller.services.egress import GRANTS_ARE_OFF
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store.tables.workspaces import Workspace
-from onggi_controller.web.auth.access import TheLifecycle, visiting
+from onggi_controller.store.tables import Workspace
+from onggi_controller.web.auth.access import TheContext, visiting
 from onggi_controller.web.gateway import PREFIX
 from onggi_controller.web.gateway.relay import (
     GONE,
@@ -31,23 +31,23 @@ router = APIRouter(prefix=PREFIX)
 
 
 @router.websocket("/v1/questions")
-async def questions(socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle) -> None:
+async def questions(socket: WebSocket, workspace_id: str, context: TheContext) -> None:
     await accept(socket)
     closing = Closing(RECONNECT, "the workspace is out of reach")
     try:
         async with visiting(socket, workspace_id, "owner") as visit:
-            if not lifecycle.settings.egress_grants:
+            if not context.settings.egress_grants:
                 closing = Closing(GONE, GRANTS_ARE_OFF)
             elif visit.workspace.status == "ready":
-                await _watch(socket, lifecycle, visit.workspace)
+                await _watch(socket, context, visit.workspace)
     except RefusedError as error:
         closing = closing_for(error, GONE)
     await close(socket, closing)
 
 
-async def _watch(socket: WebSocket, lifecycle: Lifecycle, workspace: Workspace) -> None:
+async def _watch(socket: WebSocket, context: Context, workspace: Workspace) -> None:
     async with talking_to("sidekick"):
-        channel = await lifecycle.runtime.dial(workspace.sandbox_id, "sidekick")
+        channel = await context.runtime.dial(workspace.sandbox_id, "sidekick")
     with contextlib.closing(channel):
         async with talking_to("sidekick"):
             await channel.call("questions", {})

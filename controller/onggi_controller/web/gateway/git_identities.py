@@ -6,9 +6,9 @@ from fastapi import APIRouter, Path
 from pydantic import AfterValidator
 
 from onggi_controller.errors import NotFoundError
-from onggi_controller.services import secrets
+from onggi_controller.services import channels, secrets
 from onggi_controller.store import git_logins
-from onggi_controller.web.auth.access import GuestVisit, OwnedByToken, TheLifecycle
+from onggi_controller.web.auth.access import GuestVisit, OwnedByToken, TheContext
 from onggi_controller.web.gateway import PREFIX
 from onggi_schema.api.base import Empty
 from onggi_schema.api.secrets import secret_host
@@ -20,12 +20,12 @@ Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$"), AfterValidator(
 
 
 @router.put("")
-async def set_author(body: GitAuthorRequest, visit: GuestVisit, lifecycle: TheLifecycle) -> Empty:
+async def set_author(body: GitAuthorRequest, visit: GuestVisit, context: TheContext) -> Empty:
     """Names the author of the caller's own commits."""
     # A guest has another call, since an older sandbox would put the name on everyone's commits.
     operation = "guest_identity" if visit.guest else "git_identity"
     arguments = body.user.model_dump() | {"guest": visit.guest}
-    await lifecycle.call(visit.workspace, "worker", operation, arguments)
+    await channels.call(context, visit.workspace, "worker", operation, arguments)
     return Empty()
 
 
@@ -43,26 +43,26 @@ async def one_identity(host: Host, workspace: OwnedByToken) -> HostIdentity:
 
 @router.post("/{host}", status_code=201)
 async def add_identity(
-    host: Host, login: HostLogin, workspace: OwnedByToken, lifecycle: TheLifecycle
+    host: Host, login: HostLogin, workspace: OwnedByToken, context: TheContext
 ) -> HostIdentity:
     fields = login.model_dump()
-    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=False)
-    await secrets.deliver(lifecycle, touched)
+    touched = await context.store.write(git_logins.put, workspace.id, host, fields, replace=False)
+    await secrets.deliver(context, touched)
     return HostIdentity(host=host, **fields)
 
 
 @router.put("/{host}")
 async def replace_identity(
-    host: Host, login: HostLogin, workspace: OwnedByToken, lifecycle: TheLifecycle
+    host: Host, login: HostLogin, workspace: OwnedByToken, context: TheContext
 ) -> HostIdentity:
     fields = login.model_dump()
-    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, fields, replace=True)
-    await secrets.deliver(lifecycle, touched)
+    touched = await context.store.write(git_logins.put, workspace.id, host, fields, replace=True)
+    await secrets.deliver(context, touched)
     return HostIdentity(host=host, **fields)
 
 
 @router.delete("/{host}")
-async def delete_identity(host: Host, workspace: OwnedByToken, lifecycle: TheLifecycle) -> Empty:
-    touched = await lifecycle.store.write(git_logins.put, workspace.id, host, None, replace=True)
-    await secrets.deliver(lifecycle, touched)
+async def delete_identity(host: Host, workspace: OwnedByToken, context: TheContext) -> Empty:
+    touched = await context.store.write(git_logins.put, workspace.id, host, None, replace=True)
+    await secrets.deliver(context, touched)
     return Empty()

@@ -13,8 +13,9 @@ from onggi_controller.errors import NotFoundError, RefusedError, UnavailableErro
 from onggi_controller.services.sessions.end import end_session
 from onggi_controller.services.sessions.listing import list_sessions
 from onggi_controller.services.sessions.start import clone, start_session
+from onggi_controller.services.workspaces import wake
 from onggi_controller.store import sessions
-from onggi_controller.web.auth.access import GuestVisit, TheLifecycle, UsedByToken, WatchedByToken
+from onggi_controller.web.auth.access import GuestVisit, TheContext, UsedByToken, WatchedByToken
 from onggi_controller.web.gateway import PREFIX
 from onggi_controller.web.middleware.body_limit import MAX_BODY_BYTES
 from onggi_schema.api.base import Empty
@@ -36,23 +37,23 @@ _FORM = {
 
 
 @router.get("/startupcompletedz")
-async def readiness(workspace: UsedByToken, lifecycle: TheLifecycle) -> Empty:
+async def readiness(workspace: UsedByToken, context: TheContext) -> Empty:
     """Wakes the workspace, and succeeds once it is ready."""
-    workspace = await lifecycle.wake(workspace, _PROBE_SECONDS)
+    workspace = await wake(context, workspace, _PROBE_SECONDS)
     if workspace.status != "ready":
         raise UnavailableError(f"the workspace is {workspace.status}. {workspace.message}".strip())
     return Empty()
 
 
 @router.get("/session")
-async def all_sessions(workspace: WatchedByToken, lifecycle: TheLifecycle) -> dict[str, Session]:
-    listed = await list_sessions(lifecycle, [workspace], acp=True)
+async def all_sessions(workspace: WatchedByToken, context: TheContext) -> dict[str, Session]:
+    listed = await list_sessions(context, [workspace], acp=True)
     return {each.name: each for each in listed.get(workspace.id, [])}
 
 
 @router.get("/status")
-async def status(workspace: WatchedByToken, lifecycle: TheLifecycle) -> WorkerStatus:
-    by_name = await all_sessions(workspace, lifecycle)
+async def status(workspace: WatchedByToken, context: TheContext) -> WorkerStatus:
+    by_name = await all_sessions(workspace, context)
     times = [each.last_activity_at for each in by_name.values()]
     return WorkerStatus.model_validate(
         {
@@ -64,12 +65,10 @@ async def status(workspace: WatchedByToken, lifecycle: TheLifecycle) -> WorkerSt
 
 
 @router.get("/session/{name}")
-async def one_session(
-    name: SessionName, workspace: WatchedByToken, lifecycle: TheLifecycle
-) -> Session:
+async def one_session(name: SessionName, workspace: WatchedByToken, context: TheContext) -> Session:
     # On stale news that a turn is over, a cloud agent's client would delete it in mid-turn.
-    acp = sessions.is_acp(await lifecycle.store.read(sessions.get, workspace.id, name))
-    listed = await list_sessions(lifecycle, [workspace], acp=True, certain=acp)
+    acp = sessions.is_acp(await context.store.read(sessions.get, workspace.id, name))
+    listed = await list_sessions(context, [workspace], acp=True, certain=acp)
     for session in listed.get(workspace.id, []):
         if session.name == name:
             return session
@@ -82,7 +81,7 @@ async def one_session(
     openapi_extra={"requestBody": {"content": {"multipart/form-data": {"schema": _FORM}}}},
 )
 async def create_session(
-    name: SessionName, visit: GuestVisit, lifecycle: TheLifecycle, http: Request
+    name: SessionName, visit: GuestVisit, context: TheContext, http: Request
 ) -> Session:
     async with http.form(max_files=4, max_fields=4) as form:
         # Clients differ on which parts have a file name, so only the part's own name counts.
@@ -96,27 +95,25 @@ async def create_session(
             raise RequestValidationError(error.errors()) from None
         chunks = _chunks(history) if history else None
         return await start_session(
-            lifecycle, visit.workspace, name, request, chunks, guest=visit.guest
+            context, visit.workspace, name, request, chunks, guest=visit.guest
         )
 
 
 @router.post("/clone")
-async def clone_only(request: SessionRequest, visit: GuestVisit, lifecycle: TheLifecycle) -> Empty:
+async def clone_only(request: SessionRequest, visit: GuestVisit, context: TheContext) -> Empty:
     """Clones `details.git` to `cwd` as a new session would, and starts nothing."""
     if not (request.cwd and request.details and request.details.git):
         raise RefusedError("a clone needs cwd and details.git")
     git, cwd = request.details.git, posixpath.normpath(request.cwd)
-    await clone(lifecycle, visit.workspace, git, cwd, by_owner=visit.role == "owner")
+    await clone(context, visit.workspace, git, cwd, by_owner=visit.role == "owner")
     return Empty()
 
 
 @router.delete("/session/{name}")
-async def delete_session(
-    name: SessionName, workspace: UsedByToken, lifecycle: TheLifecycle
-) -> Empty:
+async def delete_session(name: SessionName, workspace: UsedByToken, context: TheContext) -> Empty:
     """Ends the session's processes and keeps its files."""
-    await lifecycle.store.read(sessions.get, workspace.id, name)
-    await end_session(lifecycle, workspace, name)
+    await context.store.read(sessions.get, workspace.id, name)
+    await end_session(context, workspace, name)
     return Empty()
 
 

@@ -17,10 +17,11 @@ from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.sandbox.calls import UnansweredError, talking_to
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services import channels
+from onggi_controller.services.context import Context
 from onggi_controller.store import sessions, workspaces
-from onggi_controller.store.tables.workspaces import Workspace
-from onggi_controller.web.auth.access import TheLifecycle, Visit, visiting
+from onggi_controller.store.tables import Workspace
+from onggi_controller.web.auth.access import TheContext, Visit, visiting
 from onggi_controller.web.gateway import PREFIX, acp
 from onggi_controller.web.gateway.relay import (
     ASLEEP,
@@ -71,17 +72,18 @@ class _Dialect:
     parse_input: Callable[[Event], bytes | Message | None]
     stock: bool
     gone_code: int
+    asleep_code: int
 
 
-_STOCK = _Dialect(_stock_input, stock=True, gone_code=FINISHED)
-_NATIVE = _Dialect(_native_input, stock=False, gone_code=GONE)
+_STOCK = _Dialect(_stock_input, stock=True, gone_code=FINISHED, asleep_code=FINISHED)
+_NATIVE = _Dialect(_native_input, stock=False, gone_code=GONE, asleep_code=ASLEEP)
 
 
 @router.websocket("/session/{name}/connect")
 async def stock_terminal(
-    socket: WebSocket, workspace_id: str, name: str, lifecycle: TheLifecycle
+    socket: WebSocket, workspace_id: str, name: str, context: TheContext
 ) -> None:
-    await _Viewing(socket, lifecycle, name, _STOCK, read_only=False).serve(workspace_id)
+    await _Viewer(socket, context, name, _STOCK, read_only=False).serve(workspace_id)
 
 
 @router.websocket("/v1/terminal/{name}")
@@ -89,26 +91,26 @@ async def native_terminal(
     socket: WebSocket,
     workspace_id: str,
     name: str,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     read_only: Annotated[bool, Query(alias="readOnly")] = False,
     paced: bool = False,
-    wake: bool | None = None,
+    wake: bool = True,
     news: bool = False,
 ) -> None:
-    viewing = _Viewing(socket, lifecycle, name, _NATIVE, read_only, paced, wake, news)
-    await viewing.serve(workspace_id)
+    viewer = _Viewer(socket, context, name, _NATIVE, read_only, paced, wake, news)
+    await viewer.serve(workspace_id)
 
 
 @dataclass(frozen=True)
-class _Viewing:
+class _Viewer:
     socket: WebSocket
-    lifecycle: Lifecycle
+    context: Context
     session: str
     dialect: _Dialect
     read_only: bool
     paced: bool = False
-    # False for a viewer that reconnects by itself. One that says neither does not know ASLEEP.
-    wake: bool | None = None
+    # A viewer that reconnects by itself passes False, so that it does not undo a hibernation.
+    wake: bool = True
     news: bool = False
 
     async def serve(self, workspace_id: str) -> None:
@@ -128,17 +130,17 @@ class _Viewing:
         if visit.role == "watcher":
             return await replace(self, read_only=True, wake=False)._view(workspace)
         if visit.role == "owner" and workspace.unopened and not self.read_only:
-            await self.lifecycle.store.write(workspaces.change, workspace.id, unopened=False)
+            await self.context.store.write(workspaces.change, workspace.id, unopened=False)
         return await self._view(workspace)
 
     async def _view(self, workspace: Workspace) -> Closing | None:
         how = {"name": self.session, "readOnly": self.read_only, "exclusive": self.dialect.stock}
         try:
-            row = await self.lifecycle.store.read(sessions.get, workspace.id, self.session)
+            row = await self.context.store.read(sessions.get, workspace.id, self.session)
             if sessions.is_acp(row):
                 if not self.dialect.stock:
                     raise RefusedError("this is an ACP session, with no terminal; use `onggi acp`")
-                return await acp.converse(self.socket, self.lifecycle, workspace, row)
+                return await acp.converse(self.socket, self.context, workspace, row)
             if not (channel := await self._connect(workspace)):
                 return None
             with contextlib.closing(channel):
@@ -149,28 +151,27 @@ class _Viewing:
             return Closing(FINISHED, "the session has ended")
 
     async def _connect(self, workspace: Workspace) -> Channel | None:
-        if self.wake is not False:
-            return await self.lifecycle.connect(workspace, "worker")
+        if self.wake:
+            return await channels.connect(self.context, workspace, "worker")
         if (workspace.desired, workspace.status) != ("running", "ready"):
             return None
         try:
             async with talking_to("worker"):
-                return await self.lifecycle.runtime.dial(workspace.sandbox_id, "worker")
+                return await self.context.runtime.dial(workspace.sandbox_id, "worker")
         except UnansweredError:
-            self.lifecycle.reconciler.nudge(workspace.sandbox_id)  # it may have only just gone
+            self.context.reconciler.nudge(workspace.sandbox_id)  # it may have only just gone
             return None
 
     async def _explain_loss(self, workspace_id: str) -> Closing:
         """A viewer that reconnected would wake a workspace that was stopped on purpose."""
-        workspace = await self.lifecycle.store.read(workspaces.undestroyed, workspace_id)
+        workspace = await self.context.store.read(workspaces.undestroyed, workspace_id)
         if workspace.status == "deleting":
             return Closing(self.dialect.gone_code, "the workspace was deleted")
         if workspace.status == "failed":
             return Closing(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
         if workspace.desired == "running":
             return Closing(RECONNECT, "the link to the workspace was lost")
-        code = self.dialect.gone_code if self.wake is None else ASLEEP
-        return Closing(code, "the workspace was hibernated")
+        return Closing(self.dialect.asleep_code, "the workspace was hibernated")
 
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":

@@ -29,7 +29,7 @@ _HEADERS = {
 }
 
 
-def handing_over(flow: Flow, code: str) -> Response:
+def confirmation(flow: Flow, code: str) -> Response:
     check = (
         "<p>This gives a terminal a key to all your workspaces. Go on only if you ran "
         "<code>onggi login</code> yourself just now, and it shows "
@@ -45,7 +45,7 @@ def handing_over(flow: Flow, code: str) -> Response:
     return _page("Sign in a terminal?", check + step, 200)
 
 
-def refusing(flow: Flow, reason: str) -> Response:
+def refusal(flow: Flow, reason: str) -> Response:
     if flow.port:
         return RedirectResponse(_loopback(flow, error=reason), 303)
     return failure(reason, 403)

@@ -42,7 +42,7 @@ class Provider:
 
     async def address(self, flow: Flow) -> str:
         """Where the browser goes to sign in."""
-        with _failing_plainly():
+        with _as_provider_errors():
             await self._discover()
             made = await self._client.create_authorization_url(
                 self._callback, state=flow.state, nonce=flow.nonce, code_verifier=flow.verifier
@@ -51,7 +51,7 @@ class Provider:
 
     async def claims(self, flow: Flow, code: str) -> dict[str, Any]:
         """What the provider says of whoever signed in."""
-        with _failing_plainly():
+        with _as_provider_errors():
             metadata = await self._discover()
             token = await self._client.fetch_access_token(
                 self._callback, code=code, code_verifier=flow.verifier
@@ -94,7 +94,7 @@ def _route(settings: Settings, issuer: str) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def _failing_plainly() -> Iterator[None]:
+def _as_provider_errors() -> Iterator[None]:
     try:
         yield
     except (AuthlibBaseError, JoseError, httpx2.HTTPError, RuntimeError, ValueError) as error:

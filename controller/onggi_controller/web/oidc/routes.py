@@ -10,11 +10,11 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from onggi_controller.errors import ForbiddenError, NotFoundError, RefusedError
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.store import sign_ins
 from onggi_controller.web.auth import console_sessions
-from onggi_controller.web.auth.access import TheController, TheLifecycle
+from onggi_controller.web.auth.access import TheContext, TheController
 from onggi_controller.web.oidc import admission, pages
 from onggi_controller.web.oidc.flows import FLOW_SECONDS, Flow, ProviderError
 from onggi_schema.api.sign_in import IssuedKey, TerminalSignIn
@@ -31,8 +31,8 @@ _REASONS = {
 log = logging.getLogger(__name__)
 
 
-async def _configured(lifecycle: TheLifecycle) -> None:
-    if not lifecycle.settings.oidc_issuer:
+async def _configured(context: TheContext) -> None:
+    if not context.settings.oidc_issuer:
         raise NotFoundError("this server has no identity provider; ask its operator for an API key")
 
 
@@ -46,7 +46,7 @@ async def begin(
     challenge: Annotated[str, Query(pattern=r"^([A-Za-z0-9_-]{43})?$")] = "",
     port: Annotated[int | None, Query(ge=1024, le=65535)] = None,
 ) -> Response:
-    settings = controller.lifecycle.settings
+    settings = controller.context.settings
     _check_address(request, settings)
     flow = Flow(controller.signer.secret, challenge, port)
     try:
@@ -60,15 +60,15 @@ async def begin(
 async def finish(
     request: Request, controller: TheController, state: str = "", code: str = ""
 ) -> Response:
-    lifecycle = controller.lifecycle
-    _check_address(request, lifecycle.settings)
+    context = controller.context
+    _check_address(request, context.settings)
     cookie = request.cookies.get(console_sessions.cookie_name(request, "oidc"), "")
     try:
         flow = Flow.opened(controller.signer.secret, cookie, state)
     except RefusedError as error:
         return pages.failure(f"{error}; start again", error.status)
     try:
-        response = await _conclude(request, lifecycle, flow, code)
+        response = await _conclude(request, context, flow, code)
     except ProviderError as error:
         response = _failed(flow, error)
     return _with_cookie(request, response, "")
@@ -79,10 +79,10 @@ async def collect_key(
     wanted: TerminalSignIn, request: Request, controller: TheController
 ) -> IssuedKey:
     """Trades the code that a browser was given for an API key that expires."""
-    store, code = controller.lifecycle.store, wanted.code.strip()
+    store, code = controller.context.store, wanted.code.strip()
     digest = hashlib.sha256(wanted.verifier.encode()).digest()
     challenge = base64.urlsafe_b64encode(digest).decode().rstrip("=")
-    seconds = controller.lifecycle.settings.oidc_key_days * 86400
+    seconds = controller.context.settings.oidc_key_days * 86400
 
     async def trade() -> str | None:
         if not await store.read(sign_ins.live_code, code):
@@ -93,8 +93,8 @@ async def collect_key(
     return IssuedKey(key=await controller.log_in(request, code, trade, wrong))
 
 
-async def _conclude(request: Request, lifecycle: Lifecycle, flow: Flow, code: str) -> Response:
-    settings, store = lifecycle.settings, lifecycle.store
+async def _conclude(request: Request, context: Context, flow: Flow, code: str) -> Response:
+    settings, store = context.settings, context.store
     if not code:
         if (error := request.query_params.get("error", "")) == "access_denied":
             return _refusal(flow, "denied")
@@ -104,13 +104,13 @@ async def _conclude(request: Request, lifecycle: Lifecycle, flow: Flow, code: st
     if not admission.is_allowed(claims, settings):
         email = admission.verified_email(claims) or "no verified email"
         log.warning("refused the sign-in of subject %r (%s): no rule allows it", subject, email)
-        await store.write(sign_ins.turn_away, issuer, subject)
+        await store.write(sign_ins.revoke_identity, issuer, subject)
         return _refusal(flow, "not-allowed")
     name, organization = admission.user_name(claims), settings.oidc_organization
     user_id = await store.write(sign_ins.admit, issuer, subject, name, organization)
     ours = await store.write(sign_ins.new_code, user_id, None, flow.challenge)
     if flow.challenge:
-        return pages.handing_over(flow, ours)
+        return pages.confirmation(flow, ours)
     return RedirectResponse(f"/console/#link={ours}", 303)
 
 
@@ -139,7 +139,7 @@ def _failed(flow: Flow, error: ProviderError) -> Response:
 
 def _refusal(flow: Flow, word: str) -> Response:
     if flow.challenge:
-        return pages.refusing(flow, _REASONS[word])
+        return pages.refusal(flow, _REASONS[word])
     return RedirectResponse(f"/console/#error={word}", 303)
 
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 from sqlalchemy import select
 
-from onggi_controller.web.auth.access import TheLifecycle
+from onggi_controller.web.auth.access import TheContext
 from onggi_schema.api.base import Empty
 
 router = APIRouter(tags=["Health"])
@@ -15,6 +15,6 @@ async def alive() -> Empty:
 
 
 @router.get("/readyz")
-async def ready(lifecycle: TheLifecycle) -> Empty:
-    await lifecycle.store.read(lambda db: db.scalar(select(1)))
+async def ready(context: TheContext) -> Empty:
+    await context.store.read(lambda db: db.scalar(select(1)))
     return Empty()

@@ -10,7 +10,8 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from fastapi import APIRouter, Depends
 
 from onggi_controller.crypto.server_secret import derive
-from onggi_controller.web.auth.access import TheController, TheLifecycle, UsedWorkspace, WorkspaceId
+from onggi_controller.services import channels
+from onggi_controller.web.auth.access import TheContext, TheController, UsedWorkspace, WorkspaceId
 from onggi_schema.api.host_keys import HostKey
 
 router = APIRouter(prefix="/v1/workspaces/{workspace_id}/host-key", tags=["Onggi"])
@@ -31,11 +32,9 @@ async def get_host_key(_workspace: UsedWorkspace, seed: Seed) -> HostKey:
 
 
 @router.post("")
-async def present_host_key(
-    workspace: UsedWorkspace, seed: Seed, lifecycle: TheLifecycle
-) -> HostKey:
+async def present_host_key(workspace: UsedWorkspace, seed: Seed, context: TheContext) -> HostKey:
     """Wake the workspace, and have its SSH server present the key until it next stops."""
-    await lifecycle.call(workspace, "worker", "host_key", {"seed": seed.hex()})
+    await channels.call(context, workspace, "worker", "host_key", {"seed": seed.hex()})
     return _public(seed)
 
 

@@ -7,14 +7,15 @@ from onggi_common.home.paths import LOOPBACK_ENDING
 from onggi_controller.errors import RefusedError
 from onggi_controller.sandbox.viewers import tell_viewers
 from onggi_controller.services import authors, upsert_credentials
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
+from onggi_controller.services.workspaces import create, move_to_trash
 from onggi_controller.settings import Settings
 from onggi_controller.store import workspaces
-from onggi_controller.store.tables.workspaces import Workspace
+from onggi_controller.store.tables import Workspace
 from onggi_controller.web.auth.access import (
     Caller,
+    TheContext,
     TheController,
-    TheLifecycle,
     UsedWorkspace,
     WorkspaceId,
     check_organization,
@@ -62,29 +63,27 @@ async def verify_key(caller: Caller) -> KeyOwner:
 
 @tokens.post("/workspace-tokens:exchange", response_model_exclude_none=True)
 async def exchange_token(wanted: TokenRequest, caller: Caller, controller: TheController) -> Token:
-    store = controller.lifecycle.store
+    store = controller.context.store
     found, role = await store.read(
         workspaces.reached, wanted.workspace_id, caller.user_id, "watcher"
     )
     token = controller.signer.issue(wanted.workspace_id, caller.id, read_only=wanted.read_only)
-    return authors.addressed(token, found, caller.user, role)
+    return authors.with_author_hints(token, found, caller.user, role)
 
 
 @organization.get("/workspaces", response_model_exclude_none=True)
-async def list_records(
-    page: OwnedPage, request: Request, lifecycle: TheLifecycle
-) -> WorkspaceRecords:
+async def list_records(page: OwnedPage, request: Request, context: TheContext) -> WorkspaceRecords:
     """Only the caller's own, since the stock client sends its credentials to all that it lists."""
     items, cursor = page
-    records = [_record(each, request, lifecycle) for each in items]
+    records = [_record(each, request, context) for each in items]
     return WorkspaceRecords(items=records, next_page_cursor=cursor)
 
 
 @organization.get("/workspaces/{workspace_id}", response_model_exclude_none=True)
 async def get_record(
-    workspace: UsedWorkspace, request: Request, lifecycle: TheLifecycle
+    workspace: UsedWorkspace, request: Request, context: TheContext
 ) -> WorkspaceRecord:
-    return _record(workspace, request, lifecycle)
+    return _record(workspace, request, context)
 
 
 @organization.put("/workspaces/{workspace_id}", response_model_exclude_none=True)
@@ -93,36 +92,36 @@ async def upsert(
     body: Upsert,
     caller: Caller,
     request: Request,
-    lifecycle: TheLifecycle,
+    context: TheContext,
 ) -> WorkspaceRecord:
     """Create the workspace, or rename it. It wakes nothing, and a spec counts only at creation."""
     spec = Template(resources=body.resources) if body.resources else body.spec
-    if workspace := await lifecycle.store.read(workspaces.claimed, workspace_id, caller.user_id):
+    if workspace := await context.store.read(workspaces.claimed, workspace_id, caller.user_id):
         resources = spec and spec.to_spec().get("resources")
         if resources and resources != workspace.spec.get("resources"):
             raise RefusedError("a workspace's resources cannot change; create a new workspace")
         if body.description not in (None, "", _FALLBACK_NAME, workspace.name):
-            workspace = await lifecycle.store.write(
+            workspace = await context.store.write(
                 workspaces.change, workspace_id, name=body.description
             )
-            await tell_viewers(lifecycle.runtime, workspace)
+            await tell_viewers(context.runtime, workspace)
     else:
-        package = lifecycle.settings.kimchi_package
+        package = context.settings.kimchi_package
         wanted = NewWorkspace(
             name=body.description or _FALLBACK_NAME,
             spec=spec,
             template_name=body.template_name,
             agent_dependencies=[package] if package else [],
         )
-        workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=False)
-        await lifecycle.store.write(workspaces.change, workspace_id, stock_client=True)
-        lifecycle.reconciler.nudge(workspace.sandbox_id)
+        workspace = await create(context, workspace_id, caller.user, wanted, unique_name=False)
+        await context.store.write(workspaces.change, workspace_id, stock_client=True)
+        context.reconciler.nudge(workspace.sandbox_id)
     options = body.options or UpsertOptions()
     kimchi_key = caller.registered_by and caller.kind == "key"
     if kimchi_key and not options.agent_api_key:  # the newest clients leave it out
         options = options.model_copy(update={"agent_api_key": SecretStr(presented_key(request))})
-    await upsert_credentials.take(lifecycle, workspace, options)
-    return _record(workspace, request, lifecycle)
+    await upsert_credentials.take(context, workspace, options)
+    return _record(workspace, request, context)
 
 
 @organization.post("/workspaces/{workspace_id}:resume")
@@ -132,10 +131,8 @@ async def resume(_workspace: UsedWorkspace) -> Empty:
 
 
 @organization.delete("/workspaces/{workspace_id}")
-async def delete_record(
-    workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
-) -> Empty:
-    await lifecycle.delete(workspace_id, caller.user_id)
+async def delete_record(workspace_id: WorkspaceId, caller: Caller, context: TheContext) -> Empty:
+    await move_to_trash(context, workspace_id, caller.user_id)
     return Empty()
 
 
@@ -152,14 +149,14 @@ def _uri(workspace: Workspace, request: Request, settings: Settings) -> str:
     return f"{request.base_url.replace(scheme='wss' if secure else 'ws')}w/{workspace.id}"
 
 
-def _record(workspace: Workspace, request: Request, lifecycle: Lifecycle) -> WorkspaceRecord:
+def _record(workspace: Workspace, request: Request, context: Context) -> WorkspaceRecord:
     return WorkspaceRecord.model_validate(
         {
             "id": workspace.id,
             "create_time": workspace.created_at,
             "description": workspace.name,
             "status": _STATUSES[workspace.status],
-            "uri": _uri(workspace, request, lifecycle.settings),
+            "uri": _uri(workspace, request, context.settings),
             "spec": workspace.spec or None,
             "resources": workspace.spec.get("resources"),
         }

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 
 from onggi_controller.errors import ForbiddenError, RefusedError
 from onggi_controller.store import accounts
-from onggi_controller.web.auth.access import Caller, TheController, TheLifecycle
+from onggi_controller.web.auth.access import Caller, TheContext, TheController
 from onggi_schema.api.base import Empty
 from onggi_schema.api.kimchi_keys import KimchiKey, KimchiKeys, NewKimchiKey, RegisteredKimchiKey
 
@@ -16,26 +16,26 @@ router = APIRouter(prefix="/v1/kimchi-keys", tags=["Kimchi keys"])
 
 @router.post("")
 async def register_kimchi_key(
-    wanted: NewKimchiKey, caller: Caller, lifecycle: TheLifecycle
+    wanted: NewKimchiKey, caller: Caller, context: TheContext
 ) -> RegisteredKimchiKey:
     """Repeating it changes nothing. The key is revoked with the Onggi key that registers it."""
     if caller.registered_by:
         raise ForbiddenError("only an Onggi key can register a Kimchi key")
     key = wanted.key.get_secret_value().strip()
     _check_strength(key)
-    row, new = await lifecycle.store.write(accounts.register_key, caller, key, wanted.restore)
+    row, new = await context.store.write(accounts.register_key, caller, key, wanted.restore)
     return RegisteredKimchiKey(id=row.id, create_time=_time(row.created_at), new=new)
 
 
 @router.get("")
-async def list_kimchi_keys(caller: Caller, lifecycle: TheLifecycle) -> KimchiKeys:
-    rows = await lifecycle.store.read(accounts.registered_keys, caller.user_id)
+async def list_kimchi_keys(caller: Caller, context: TheContext) -> KimchiKeys:
+    rows = await context.store.read(accounts.registered_keys, caller.user_id)
     return KimchiKeys(items=[KimchiKey(id=r.id, create_time=_time(r.created_at)) for r in rows])
 
 
 @router.delete("/{key_id}")
 async def revoke_kimchi_key(key_id: str, caller: Caller, controller: TheController) -> Empty:
-    await controller.lifecycle.store.write(accounts.revoke_registered_key, caller.user_id, key_id)
+    await controller.context.store.write(accounts.revoke_registered_key, caller.user_id, key_id)
     await controller.end_lapsed()
     return Empty()
 

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Depends
 
 from onggi_controller.store import organizations, quotas
-from onggi_controller.web.auth.access import Caller, TheLifecycle, check_organization
+from onggi_controller.web.auth.access import Caller, TheContext, check_organization
 from onggi_controller.web.routes.kimchi import ORGANIZATION_PREFIX
 from onggi_controller.web.routes.pagination import MAX_PAGE, Cursor, Limit
 from onggi_schema.api.control import QuotaUsage, TemplateRecord, TemplateRecords, Usage
@@ -21,21 +21,21 @@ _NAMES = {
 
 
 @router.get("/quotas:usage", response_model_exclude_none=True)
-async def quota_usage(caller: Caller, lifecycle: TheLifecycle) -> QuotaUsage:
+async def quota_usage(caller: Caller, context: TheContext) -> QuotaUsage:
     of_organization, of_user = (
         Usage(
             **{f"current_{_NAMES[kind]}": amount for kind, amount in used.items()},
             **{f"max_{_NAMES[kind]}": amount for kind, amount in limits.items()},
         )
-        for used, limits in await lifecycle.store.read(quotas.standing, caller.user_id)
+        for used, limits in await context.store.read(quotas.standing, caller.user_id)
     )
     return QuotaUsage(org_usage=of_organization, user_usage=of_user)
 
 
 @router.get("/workspace-templates")
 async def list_templates(
-    caller: Caller, lifecycle: TheLifecycle, limit: Limit = MAX_PAGE, cursor: Cursor = ""
+    caller: Caller, context: TheContext, limit: Limit = MAX_PAGE, cursor: Cursor = ""
 ) -> TemplateRecords:
-    rows = await lifecycle.store.read(organizations.templates, caller.user.organization_id, cursor)
+    rows = await context.store.read(organizations.templates, caller.user.organization_id, cursor)
     items = [TemplateRecord.model_validate(row, from_attributes=True) for row in rows[:limit]]
     return TemplateRecords(items=items, next_page_cursor=items[-1].id if rows[limit:] else "")

@@ -7,8 +7,8 @@ from fastapi import Depends, Query
 from pydantic import AfterValidator
 
 from onggi_controller.store import workspaces
-from onggi_controller.store.tables.workspaces import Workspace
-from onggi_controller.web.auth.access import Caller, TheLifecycle
+from onggi_controller.store.tables import Workspace
+from onggi_controller.web.auth.access import Caller, TheContext
 
 MAX_PAGE = 200
 
@@ -25,11 +25,11 @@ Page = tuple[Sequence[Workspace], str]
 def _page(*, shared_too: bool) -> Callable[..., Awaitable[Page]]:
     async def read(
         caller: Caller,
-        lifecycle: TheLifecycle,
+        context: TheContext,
         limit: Limit = MAX_PAGE,
         cursor: NumberCursor = "",
     ) -> Page:
-        return await lifecycle.store.read(
+        return await context.store.read(
             workspaces.page, caller.user_id, int(cursor or 0), limit, shared_too=shared_too
         )
 

@@ -5,10 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Path, Query
 
 from onggi_controller.crypto.vault import UnreadableError, Vault
-from onggi_controller.services import secrets as brokering
-from onggi_controller.store import secrets
-from onggi_controller.store.tables import workspaces
-from onggi_controller.web.auth.access import Caller, TheLifecycle, WorkspaceId
+from onggi_controller.services.secrets import deliver, discard_secret, save_secret
+from onggi_controller.store import secrets, tables
+from onggi_controller.web.auth.access import Caller, TheContext, WorkspaceId
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
 from onggi_schema.api.secrets import Loan, NewSecret, Secret, SecretName, Secrets
 
@@ -22,49 +21,49 @@ Scope = Annotated[
 
 
 @router.get("")
-async def list_secrets(caller: Caller, lifecycle: TheLifecycle) -> Secrets:
-    rows = await lifecycle.store.read(secrets.of_user, caller.user_id)
-    return Secrets(items=[_describe(lifecycle.vault, row) for row in rows])
+async def list_secrets(caller: Caller, context: TheContext) -> Secrets:
+    rows = await context.store.read(secrets.of_user, caller.user_id)
+    return Secrets(items=[_describe(context.vault, row) for row in rows])
 
 
 @router.put("/{name}")
 async def set_secret(
-    name: Name, wanted: NewSecret, caller: Caller, lifecycle: TheLifecycle, workspace: Scope = None
+    name: Name, wanted: NewSecret, caller: Caller, context: TheContext, workspace: Scope = None
 ) -> Secret:
     """Returns once running workspaces have it. A new host takes a user-wide one from them all."""
-    row = await brokering.set_secret(lifecycle, caller.user_id, workspace, name, wanted)
-    return _describe(lifecycle.vault, row)
+    row = await save_secret(context, caller.user_id, workspace, name, wanted)
+    return _describe(context.vault, row)
 
 
 @router.delete("/{name}")
 async def delete_secret(
-    name: Name, caller: Caller, lifecycle: TheLifecycle, workspace: Scope = None
+    name: Name, caller: Caller, context: TheContext, workspace: Scope = None
 ) -> Empty:
-    await brokering.delete_secret(lifecycle, caller.user_id, workspace, name)
+    await discard_secret(context, caller.user_id, workspace, name)
     return Empty()
 
 
 @router.put("/{name}/workspaces/{workspace_id}")
 async def allow_secret(
-    name: Name, workspace_id: WorkspaceId, loan: Loan, caller: Caller, lifecycle: TheLifecycle
+    name: Name, workspace_id: WorkspaceId, loan: Loan, caller: Caller, context: TheContext
 ) -> Empty:
     """Let a workspace use a user-wide secret."""
-    store = lifecycle.store
+    store = context.store
     touched = await store.write(secrets.lend, caller.user_id, workspace_id, name, loan.hosts)
-    await brokering.deliver(lifecycle, touched)
+    await deliver(context, touched)
     return Empty()
 
 
 @router.delete("/{name}/workspaces/{workspace_id}")
 async def withhold_secret(
-    name: Name, workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
+    name: Name, workspace_id: WorkspaceId, caller: Caller, context: TheContext
 ) -> Empty:
-    touched = await lifecycle.store.write(secrets.withhold, caller.user_id, workspace_id, name)
-    await brokering.deliver(lifecycle, touched)
+    touched = await context.store.write(secrets.withhold, caller.user_id, workspace_id, name)
+    await deliver(context, touched)
     return Empty()
 
 
-def _describe(vault: Vault, row: workspaces.Secret) -> Secret:
+def _describe(vault: Vault, row: tables.Secret) -> Secret:
     problem = ""
     try:
         vault.open(row)

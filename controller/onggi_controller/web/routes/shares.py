@@ -5,9 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Path
 
 from onggi_controller.services import secrets
-from onggi_controller.store import ownership, shares
-from onggi_controller.store.tables import shares as share_tables
-from onggi_controller.web.auth.access import Caller, OwnedWorkspace, TheController, TheLifecycle
+from onggi_controller.store import ownership, shares, tables
+from onggi_controller.web.auth.access import Caller, OwnedWorkspace, TheContext, TheController
 from onggi_schema.api.base import Empty
 from onggi_schema.api.sharing import NewShare, Share, Shares, Transfer, Transferred, UserName
 
@@ -17,8 +16,8 @@ Teammate = Annotated[UserName, Path(description="A user of the owner's organizat
 
 
 @router.get("/{workspace_id}/shares")
-async def list_shares(workspace: OwnedWorkspace, lifecycle: TheLifecycle) -> Shares:
-    rows = await lifecycle.store.read(shares.of, workspace.id)
+async def list_shares(workspace: OwnedWorkspace, context: TheContext) -> Shares:
+    rows = await context.store.read(shares.of, workspace.id)
     return Shares(items=[_describe(row) for row in rows])
 
 
@@ -31,7 +30,7 @@ async def share_workspace(
     controller: TheController,
 ) -> Share:
     """A guest can act through the owner's credentials. A downgrade ends what needed more."""
-    store = controller.lifecycle.store
+    store = controller.context.store
     row = await store.write(shares.put, workspace.id, caller.user_id, user, wanted.read_only)
     await controller.end_lapsed()
     return _describe(row)
@@ -42,7 +41,7 @@ async def revoke_share(
     workspace: OwnedWorkspace, user: Teammate, caller: Caller, controller: TheController
 ) -> Empty:
     """Also ends the user's open connections. Programs that they started go on."""
-    await controller.lifecycle.store.write(shares.revoke, workspace.id, caller.user_id, user)
+    await controller.context.store.write(shares.revoke, workspace.id, caller.user_id, user)
     await controller.end_lapsed()
     return Empty()
 
@@ -52,16 +51,16 @@ async def transfer_workspace(
     workspace: OwnedWorkspace, wanted: Transfer, caller: Caller, controller: TheController
 ) -> Transferred:
     """Returns once the caller's secrets have left it. The caller and all guests lose access."""
-    lifecycle = controller.lifecycle
-    workspace, touched = await lifecycle.store.write(
+    context = controller.context
+    workspace, touched = await context.store.write(
         ownership.transfer, workspace.id, caller.user_id, wanted.user
     )
     await controller.end_lapsed()
-    await secrets.deliver(lifecycle, touched)
+    await secrets.deliver(context, touched)
     return Transferred(id=workspace.id, name=workspace.name, owner=wanted.user)
 
 
-def _describe(row: share_tables.Share) -> Share:
+def _describe(row: tables.Share) -> Share:
     return Share.model_validate(
         {"user": row.user.name, "read_only": row.read_only, "created_at": row.created_at}
     )

@@ -9,11 +9,10 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Path, Query, Request
 from fastapi.responses import StreamingResponse
 
-from onggi_controller.services.snapshots import take_in
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store import snapshots
-from onggi_controller.store.tables import snapshots as snapshot_tables
-from onggi_controller.web.auth.access import Caller, LastingCaller, TheLifecycle
+from onggi_controller.services.context import Context
+from onggi_controller.services.snapshots import receive, take
+from onggi_controller.store import snapshots, tables
+from onggi_controller.web.auth.access import Caller, StreamCaller, TheContext
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
 from onggi_schema.api.native import Name
 from onggi_schema.api.snapshots import NewSnapshot, Snapshot, Snapshots
@@ -29,9 +28,9 @@ _CONTENT: dict[str, Any] = {"content": {_BYTES: {"schema": {"type": "string", "f
 
 
 @router.get("")
-async def list_snapshots(caller: Caller, lifecycle: TheLifecycle) -> Snapshots:
+async def list_snapshots(caller: Caller, context: TheContext) -> Snapshots:
     """Only whole ones, oldest first."""
-    rows = await lifecycle.store.read(snapshots.listed, caller.user_id)
+    rows = await context.store.read(snapshots.listed, caller.user_id)
     return Snapshots(items=[_describe(row) for row in rows])
 
 
@@ -40,41 +39,39 @@ async def create_snapshot(
     snapshot_id: SnapshotId,
     wanted: NewSnapshot,
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     wait: Wait = 0,
 ) -> Snapshot:
     """The client chooses the id, so that it can repeat the request or clean up after it."""
-    row = await lifecycle.snapshot(snapshot_id, caller.user_id, wanted)
-    return await _concluded(lifecycle, row, wait)
+    row = await take(context, snapshot_id, caller.user_id, wanted)
+    return await _concluded(context, row, wait)
 
 
 @router.get("/{snapshot_id}")
 async def get_snapshot(
     snapshot_id: Annotated[Name, Path(description="Or its name, or the start of its id.")],
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     wait: Wait = 0,
 ) -> Snapshot:
     """One that is pending or has failed is found only by its whole id."""
-    row = await lifecycle.store.read(snapshots.find, caller.user_id, snapshot_id)
-    return await _concluded(lifecycle, row, wait)
+    row = await context.store.read(snapshots.find, caller.user_id, snapshot_id)
+    return await _concluded(context, row, wait)
 
 
 @router.delete("/{snapshot_id}")
-async def delete_snapshot(
-    snapshot_id: SnapshotId, caller: Caller, lifecycle: TheLifecycle
-) -> Empty:
+async def delete_snapshot(snapshot_id: SnapshotId, caller: Caller, context: TheContext) -> Empty:
     """This also cancels one that is pending. Forks and archives are not affected."""
-    await lifecycle.store.write(snapshots.delete, snapshot_id, caller.user_id)
+    await context.store.write(snapshots.delete, snapshot_id, caller.user_id)
     return Empty()
 
 
 @router.get("/{snapshot_id}/content", response_class=StreamingResponse, responses={200: _CONTENT})
 async def export_snapshot(
-    snapshot_id: SnapshotId, caller: LastingCaller, lifecycle: TheLifecycle
+    snapshot_id: SnapshotId, caller: StreamCaller, context: TheContext
 ) -> StreamingResponse:
-    row = await lifecycle.store.write(snapshots.export, snapshot_id, caller.user_id)
-    chunks = lifecycle.storage.read(row.key)
+    row = await context.store.write(snapshots.export, snapshot_id, caller.user_id)
+    chunks = context.storage.read(row.key)
     first = await anext(chunks, b"")  # so that an outage is an error, and not a broken download
 
     async def content() -> AsyncIterator[bytes]:
@@ -91,25 +88,22 @@ async def export_snapshot(
 async def import_snapshot(
     snapshot_id: SnapshotId,
     request: Request,
-    caller: LastingCaller,
-    lifecycle: TheLifecycle,
+    caller: StreamCaller,
+    context: TheContext,
     name: Annotated[Name | None, Query()] = None,
 ) -> Snapshot:
-    store, storage = lifecycle.store, lifecycle.storage
-    return _describe(
-        await take_in(store, storage, snapshot_id, caller.user_id, name, request.stream())
-    )
+    return _describe(await receive(context, snapshot_id, caller.user_id, name, request.stream()))
 
 
-async def _concluded(lifecycle: Lifecycle, row: snapshot_tables.Snapshot, wait: float) -> Snapshot:
+async def _concluded(context: Context, row: tables.Snapshot, wait: float) -> Snapshot:
     deadline = time.monotonic() + wait
     while row.status == "pending" and time.monotonic() < deadline:
         await asyncio.sleep(_POLL_SECONDS)
-        row = await lifecycle.store.read(snapshots.owned, row.id, row.owner_id)
+        row = await context.store.read(snapshots.owned, row.id, row.owner_id)
     return _describe(row)
 
 
-def _describe(row: snapshot_tables.Snapshot) -> Snapshot:
+def _describe(row: tables.Snapshot) -> Snapshot:
     return Snapshot.model_validate(
         {
             "id": row.id,

@@ -4,10 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
+from onggi_controller.services.workspaces import move_to_trash, purge_now
 from onggi_controller.store import trash
-from onggi_controller.store.tables.workspaces import Workspace
-from onggi_controller.web.auth.access import Caller, TheLifecycle, WorkspaceId
+from onggi_controller.store.tables import Workspace
+from onggi_controller.web.auth.access import Caller, TheContext, WorkspaceId
 from onggi_schema.api.trash import Deletion, Trash, TrashedWorkspace, WorkspaceIds
 
 router = APIRouter(prefix="/v1", tags=["Trash"])
@@ -17,7 +18,7 @@ router = APIRouter(prefix="/v1", tags=["Trash"])
 async def delete_workspace(
     workspace_id: WorkspaceId,
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     purge: Annotated[
         bool, Query(description="Destroy it and its runs' logs now, also from the trash.")
     ] = False,
@@ -30,26 +31,26 @@ async def delete_workspace(
 ) -> Deletion:
     """Stop it and move it to the trash. It loses its secrets and shares."""
     if purge or only_unused:
-        await lifecycle.purge(workspace_id, caller.user_id, only_unused=only_unused)
+        await purge_now(context, workspace_id, caller.user_id, only_unused=only_unused)
         return Deletion(trashed=None)
-    kept = await lifecycle.delete(workspace_id, caller.user_id, disposable=disposable)
-    return Deletion(trashed=kept and _describe(lifecycle, kept))
+    kept = await move_to_trash(context, workspace_id, caller.user_id, disposable=disposable)
+    return Deletion(trashed=kept and _describe(context, kept))
 
 
 @router.get("/trash")
-async def list_trash(caller: Caller, lifecycle: TheLifecycle) -> Trash:
-    rows = await lifecycle.store.read(trash.listed, caller.user_id)
-    items = [_describe(lifecycle, each) for each in rows]
-    days = 0 if lifecycle.runtime.lacks_disk() else lifecycle.settings.trash_days
+async def list_trash(caller: Caller, context: TheContext) -> Trash:
+    rows = await context.store.read(trash.listed, caller.user_id)
+    items = [_describe(context, each) for each in rows]
+    days = 0 if context.runtime.lacks_disk() else context.settings.trash_days
     return Trash(items=items, days=days)
 
 
 @router.post("/trash:findPurged")
-async def find_purged(asked: WorkspaceIds, caller: Caller, lifecycle: TheLifecycle) -> WorkspaceIds:
+async def find_purged(asked: WorkspaceIds, caller: Caller, context: TheContext) -> WorkspaceIds:
     """Those of the caller's that are gone for good, so that a client can drop its records."""
-    return WorkspaceIds(ids=await lifecycle.store.read(trash.purged, asked.ids, caller.user_id))
+    return WorkspaceIds(ids=await context.store.read(trash.purged, asked.ids, caller.user_id))
 
 
-def _describe(lifecycle: Lifecycle, row: Workspace) -> TrashedWorkspace:
-    times = {"deleted_at": row.deleted_at, "purge_at": lifecycle.emptier.purge_time(row)}
+def _describe(context: Context, row: Workspace) -> TrashedWorkspace:
+    times = {"deleted_at": row.deleted_at, "purge_at": context.trash_purger.purge_time(row)}
     return TrashedWorkspace.model_validate({"id": row.id, "name": row.name} | times)

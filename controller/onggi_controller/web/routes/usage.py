@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query
 from pydantic import AwareDatetime
 
 from onggi_controller.store import usage
-from onggi_controller.web.auth.access import Caller, TheLifecycle
+from onggi_controller.web.auth.access import Caller, TheContext
 from onggi_schema.api.runs import Grouping, Usage, UsageRow
 
 router = APIRouter(prefix="/v1", tags=["Onggi"])
@@ -15,13 +15,13 @@ router = APIRouter(prefix="/v1", tags=["Onggi"])
 @router.get("/usage")
 async def read_usage(
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     by: Grouping = "user",
     since: Annotated[AwareDatetime | None, Query(description="With a time zone.")] = None,
 ) -> Usage:
     """What has several tags counts under each. A run also has its workspace's tags."""
     start = since.timestamp() if since else 0.0
-    groups = await lifecycle.store.read(usage.totals, by, start, caller.user_id)
+    groups = await context.store.read(usage.totals, by, start, caller.user_id)
     items = [
         UsageRow(key=key, runs=total.runs, tokens=total.tokens, sandbox_hours=total.seconds / 3600)
         for _, key, total in groups

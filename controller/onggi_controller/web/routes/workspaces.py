@@ -7,19 +7,20 @@ from fastapi import APIRouter, Query
 
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.errors import AmbiguousError, ForbiddenError, NotFoundError
+from onggi_controller.runtimes.registry import runtime_kind
 from onggi_controller.sandbox.activity import ask_both
 from onggi_controller.sandbox.viewers import tell_viewers
 from onggi_controller.services.blocked_hosts import still_blocked
+from onggi_controller.services.context import Context
 from onggi_controller.services.local_key import is_local
 from onggi_controller.services.sessions.listing import list_sessions
-from onggi_controller.services.workspaces import Lifecycle
-from onggi_controller.store import roles, trash, workspaces
-from onggi_controller.store.tables import workspaces as tables
+from onggi_controller.services.workspaces import archive, create, hibernate, hibernate_all, wake
+from onggi_controller.store import roles, tables, trash, workspaces
 from onggi_controller.web.auth.access import (
     Caller,
     OwnedWorkspace,
+    TheContext,
     TheController,
-    TheLifecycle,
     UsedWorkspace,
     WatchedWorkspace,
     WorkspaceId,
@@ -54,22 +55,22 @@ async def me(caller: Caller) -> Me:
 async def list_workspaces(
     page: WorkspacePage,
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     quick: Annotated[
         bool, Query(description="For polling: ask only a few workers, so sessions' states may lag.")
     ] = False,
 ) -> Workspaces:
     items, cursor = page
-    described = await _describe_all(lifecycle, caller, items, quick=quick)
+    described = await _describe_all(context, caller, items, quick=quick)
     return Workspaces(items=described, next_page_cursor=cursor)
 
 
 @router.get("/workspaces:find")
 async def find_workspace(
-    ref: Annotated[Name, Query()], caller: Caller, lifecycle: TheLifecycle
+    ref: Annotated[Name, Query()], caller: Caller, context: TheContext
 ) -> Workspace:
     """The one workspace with this id, name, start of an id, or OWNER/NAME."""
-    found = await lifecycle.store.read(workspaces.matching, caller.user_id, ref)
+    found = await context.store.read(workspaces.matching, caller.user_id, ref)
     if not found:
         raise NotFoundError(
             f"no workspace matches {ref}; `onggi remote-sessions` lists yours, "
@@ -77,87 +78,89 @@ async def find_workspace(
         )
     if len(found) > 1:
         raise AmbiguousError(ref, {each.id: each.name for each in found})
-    return await _describe(lifecycle, caller, found[0])
+    return await _describe(context, caller, found[0])
 
 
 @router.put("/workspaces/{workspace_id}")
 async def create_workspace(
-    workspace_id: WorkspaceId, wanted: NewWorkspace, caller: Caller, lifecycle: TheLifecycle
+    workspace_id: WorkspaceId, wanted: NewWorkspace, caller: Caller, context: TheContext
 ) -> Workspace:
     """The client chooses the id, so that it can repeat the request or clean up after it."""
-    workspace = await lifecycle.create(workspace_id, caller.user, wanted, unique_name=True)
-    return await _describe(lifecycle, caller, workspace)
+    workspace = await create(context, workspace_id, caller.user, wanted, unique_name=True)
+    return await _describe(context, caller, workspace)
 
 
 @router.get("/workspaces/{workspace_id}")
 async def get_workspace(
     workspace: WatchedWorkspace,
     caller: Caller,
-    lifecycle: TheLifecycle,
+    context: TheContext,
     wait: Wait = 0,
     now: Annotated[
         bool, Query(description="Ask the sandbox, so that `heldAwakeBy` is what is running now.")
     ] = False,
 ) -> Workspace:
-    row = await lifecycle.reconciler.settled(workspace, wait)
-    described = await _describe(lifecycle, caller, row)
+    row = await context.reconciler.settled(workspace, wait)
+    described = await _describe(context, caller, row)
     if now and row.status == "ready":
-        report = await ask_both(lifecycle.runtime, row.sandbox_id)
+        report = await ask_both(context.runtime, row.sandbox_id)
         return described.model_copy(update={"held_awake_by": report.work})
     return described
 
 
 @router.patch("/workspaces/{workspace_id}")
 async def change_workspace(
-    workspace: OwnedWorkspace, caller: Caller, change: WorkspaceChange, lifecycle: TheLifecycle
+    workspace: OwnedWorkspace, caller: Caller, change: WorkspaceChange, context: TheContext
 ) -> Workspace:
     values = change.model_dump(exclude_none=True)
-    changed = await lifecycle.store.write(workspaces.change, workspace.id, **values)
-    await tell_viewers(lifecycle.runtime, changed)
-    return await _describe(lifecycle, caller, changed)
+    changed = await context.store.write(workspaces.change, workspace.id, **values)
+    await tell_viewers(context.runtime, changed)
+    return await _describe(context, caller, changed)
 
 
 @router.post("/workspaces/{workspace_id}:wake")
 async def wake_workspace(
-    workspace: UsedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: UsedWorkspace, caller: Caller, context: TheContext, wait: Wait = 0
 ) -> Workspace:
     ended = _ended(workspace)  # It may be ready by the time of the reply.
-    woken = await _describe(lifecycle, caller, await lifecycle.wake(workspace, wait))
+    woken = await _describe(context, caller, await wake(context, workspace, wait))
     return woken.model_copy(update={"ended_processes": ended})
 
 
 @router.post("/workspaces/{workspace_id}:hibernate")
 async def hibernate_workspace(
-    workspace: OwnedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: OwnedWorkspace, caller: Caller, context: TheContext, wait: Wait = 0
 ) -> Workspace:
-    await lifecycle.hibernate(workspace, "Hibernated by its owner.")
-    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
+    await hibernate(context, workspace, "Hibernated by its owner.")
+    return await _describe(context, caller, await context.reconciler.settled(workspace, wait))
 
 
 @router.post("/workspaces/{workspace_id}:archive")
 async def archive_workspace(
-    workspace: OwnedWorkspace, caller: Caller, lifecycle: TheLifecycle, wait: Wait = 0
+    workspace: OwnedWorkspace, caller: Caller, context: TheContext, wait: Wait = 0
 ) -> Workspace:
     """Hibernate it and replace its volume by a snapshot. Any use meanwhile cancels that."""
-    await lifecycle.archive(workspace)
-    return await _describe(lifecycle, caller, await lifecycle.reconciler.settled(workspace, wait))
+    await archive(context, workspace)
+    return await _describe(context, caller, await context.reconciler.settled(workspace, wait))
 
 
 @router.post("/workspaces/{workspace_id}:restore")
 async def restore_workspace(
-    workspace_id: WorkspaceId, caller: Caller, lifecycle: TheLifecycle
+    workspace_id: WorkspaceId, caller: Caller, context: TheContext
 ) -> Workspace:
     """Take it out of the trash, asleep. Its name gets a number if it has since been taken."""
-    workspace = await lifecycle.store.write(trash.restore, workspace_id, caller.user_id)
-    return await _describe(lifecycle, caller, workspace)
+    workspace = await context.store.write(trash.restore, workspace_id, caller.user_id)
+    return await _describe(context, caller, workspace)
 
 
 @router.post("/controller:down")
 async def go_down(caller: Caller, controller: TheController) -> Empty:
     """Hibernate every workspace, then stop."""
-    if not (is_local(caller.user) and controller.lifecycle.settings.runtime == "local"):
+    if not (is_local(caller.user) and runtime_kind(controller.context.settings).on_this_machine):
         raise ForbiddenError("only `onggi down` on the controller's own machine can stop it")
-    await controller.lifecycle.hibernate_all()
+    await hibernate_all(
+        controller.context,
+    )
     controller.stop()
     return Empty()
 
@@ -173,24 +176,24 @@ def _ended(row: tables.Workspace) -> list[str]:
 
 
 async def _describe(
-    lifecycle: Lifecycle, caller: tables.ApiKey, workspace: tables.Workspace
+    context: Context, caller: tables.ApiKey, workspace: tables.Workspace
 ) -> Workspace:
-    if not (described := await _describe_all(lifecycle, caller, [workspace])):
+    if not (described := await _describe_all(context, caller, [workspace])):
         raise workspaces.missing()
     return described[0]
 
 
 async def _describe_all(
-    lifecycle: Lifecycle,
+    context: Context,
     caller: tables.ApiKey,
     rows: Sequence[tables.Workspace],
     *,
     quick: bool = False,
 ) -> list[Workspace]:
     """Leaves out any that the caller has just lost. A watcher gets no template or hosts."""
-    sessions = await list_sessions(lifecycle, rows, quick=quick)
+    sessions = await list_sessions(context, rows, quick=quick)
     others = [row.id for row in rows if row.owner_id != caller.user_id]
-    held = await lifecycle.store.read(roles.on, others) if others else {}
+    held = await context.store.read(roles.on, others) if others else {}
     held |= {(row.id, row.owner_id): "owner" for row in rows}
     return [
         Workspace.model_validate(
@@ -211,7 +214,7 @@ async def _describe_all(
                 "tags": row.tags,
                 "created_at": row.created_at,
                 "sessions": sessions.get(row.id, []),
-                "blocked": [] if role == "watcher" else still_blocked(row, lifecycle.settings),
+                "blocked": [] if role == "watcher" else still_blocked(row, context.settings),
             }
         )
         for row in rows

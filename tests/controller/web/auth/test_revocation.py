@@ -8,10 +8,10 @@ import httpx
 import pytest
 
 from onggi_controller.errors import UnauthenticatedError, UnavailableError
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, roles, runs, shares
-from onggi_controller.store.tables.workspaces import ApiKey
+from onggi_controller.store.tables import ApiKey
 from onggi_controller.web.app import make_app
 from onggi_controller.web.auth import revocation
 from onggi_controller.web.auth.access import Controller
@@ -35,10 +35,10 @@ def test_a_wait_for_a_runs_log_ends_with_the_access_to_it(play, loss):
         rig.do(shares.put, workspace.id, rig.user, "mate", True)
         wanted = NewRun(workspace=workspace.id, prompt="go", command=["true"])
         run = rig.do(runs.add, str(uuid.uuid4()), rig.user, wanted, 60)
-        lifecycle = Lifecycle(rig.store, rig.runtime, None, None, Settings(), None)
+        context = Context(rig.store, rig.runtime, None, None, Settings(), None)
         waiting = asyncio.Event()
-        lifecycle.follower.follow = lambda _: waiting.set()
-        app = httpx.ASGITransport(make_app(Controller(lifecycle, None, None)))
+        context.run_mirror.follow = lambda _: waiting.set()
+        app = httpx.ASGITransport(make_app(Controller(context, None, None)))
         async with httpx.AsyncClient(transport=app, headers={"X-Api-Key": key}) as http:
             asking = asyncio.create_task(http.get(f"http://c/v1/runs/{run.id}/events?wait=25"))
             await waiting.wait()

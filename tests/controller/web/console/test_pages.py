@@ -18,8 +18,8 @@ WORKSPACE = str(uuid.uuid4())
 @pytest.fixture(scope="module")
 def client():
     """With no store behind it, so whatever looks at a key fails with an uncaught error."""
-    lifecycle = SimpleNamespace(settings=Settings(domain="onggi.test"))
-    app = make_app(SimpleNamespace(lifecycle=lifecycle))
+    context = SimpleNamespace(settings=Settings(domain="onggi.test"))
+    app = make_app(SimpleNamespace(context=context))
     return TestClient(app, "https://onggi.test", raise_server_exceptions=False)
 
 

@@ -19,7 +19,7 @@ from onggi_controller.errors import ForbiddenError, SetupError
 from onggi_controller.server.sockets import bind_port
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, sign_ins
-from onggi_controller.store.tables.workspaces import ApiKey
+from onggi_controller.store.tables import ApiKey
 from onggi_controller.web.auth.console_sessions import presented_key
 from tests.support.laptop import INSTALLED
 from tests.support.sign_ins import Page, SignInServer

@@ -39,7 +39,7 @@ def test_viewers_let_it_sleep_and_a_cut_turn_is_a_failure(owner, workspace):
         send(editor, 1, "session/prompt", sessionId=session, prompt=prompt)
         receive(editor)
         owner.http.post(f"/v1/workspaces/{workspace}:hibernate").raise_for_status()
-        assert list(map(last_code, (stock, plain, patient, editor))) == [4003, 4004, 4005, 4003]
+        assert list(map(last_code, (stock, plain, patient, editor))) == [4003, 4005, 4005, 4003]
     eventually(lambda: status() == "hibernated")
     with owner.socket(workspace, "v1/terminal/main?wake=false") as again:
         assert last_code(again) == 4005

@@ -4,7 +4,7 @@ import asyncio
 import uuid
 from types import SimpleNamespace
 
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services.context import Context
 from onggi_controller.settings import Settings
 from onggi_controller.store import accounts, snapshots
 from onggi_controller.web.app import make_app
@@ -26,8 +26,8 @@ def test_a_snapshots_download_is_cut_quietly_when_its_key_is_revoked(tmp_path, m
         sent.append(message)
 
     async def download():
-        monkeypatch.setattr(Lifecycle, "storage", SimpleNamespace(read=read))
-        lifecycle = Lifecycle(rig.store, rig.runtime, None, None, Settings(), None)
+        monkeypatch.setattr(Context, "storage", SimpleNamespace(read=read))
+        context = Context(rig.store, rig.runtime, None, None, Settings(), None)
         scope = {
             "type": "http",
             "method": "GET",
@@ -37,7 +37,7 @@ def test_a_snapshots_download_is_cut_quietly_when_its_key_is_revoked(tmp_path, m
             "headers": [(b"host", b"c"), (b"x-api-key", key.encode())],
             "client": ("127.0.0.1", 1),
         }
-        await make_app(Controller(lifecycle, None, None))(scope, asyncio.Event().wait, send)
+        await make_app(Controller(context, None, None))(scope, asyncio.Event().wait, send)
 
     asyncio.run(asyncio.wait_for(download(), 60))
     rig.store.close()

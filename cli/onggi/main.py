@@ -16,7 +16,8 @@ from onggi.ui.stderr_reporter import StderrReporter
 
 app = typer.Typer(
     cls=OnDemand,
-    help="Remote coding sessions in sandboxes that you host.",
+    help="Remote coding sessions in sandboxes that you host.\n\n"
+    "To start, run `onggi teleport` in a project. `onggi pull` brings the work home.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,

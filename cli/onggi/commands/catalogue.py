@@ -1,5 +1,6 @@
 """The list of subcommands. Only the one that is run is imported and built."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from importlib import import_module
 from typing import Any
@@ -9,55 +10,77 @@ from typer.core import TyperGroup
 
 from onggi.commands.options import refusing_empty_values
 
-# In the order of the help. Each is a function, or a `Typer` of further subcommands.
-_HOMES = {
-    "teleport": "teleport.teleport",
-    "pull": "pull.pull",
-    "run": "run.run",
-    "usage": "usage.usage",
-    "acp": "acp.acp",
-    "attach": "attach.attach",
-    "remote-sessions": "workspaces.remote_sessions",
-    "exec": "shell.exec_command",
-    "terminal": "shell.terminal",
-    "ssh-config": "ssh_config.configure_ssh",
-    "code": "code.code",
-    "forward": "forward.forward",
-    "console": "console.console",
-    "hibernate": "hibernation.hibernate",
-    "wake": "hibernation.wake",
-    "snapshot": "snapshots.snapshot",
-    "fork": "snapshots.fork",
-    "share": "share.share",
-    "rename": "workspaces.rename",
-    "delete": "trash.delete",
-    "trash": "trash.trash",
-    "restore": "trash.restore",
-    "init": "init.init",
-    "validate": "template.validate",
-    "schema": "template.schema",
-    "doctor": "doctor.doctor",
-    "login": "server.login",
-    "env": "env.env",
-    "serve": "server.serve",
-    "down": "server.down",
-    "admin": "server.admin",
-    "sync": "sync.app",
-    "runs": "runs.app",
-    "snapshots": "snapshots.app",
-    "servers": "servers.app",
-    "secret": "secret.app",
-    "git-token": "git_token.app",
-    "model-key": "model_key.app",
-    "kimchi-key": "kimchi_key.app",
-    "egress": "egress.app",
+# The help shows these groups in this order. Each entry names a module here, and in it a function
+# or a `Typer` of further subcommands.
+_GROUPS = {
+    "Move work there and back": {
+        "teleport": "teleport.teleport",
+        "pull": "pull.pull",
+        "sync": "sync.app",
+    },
+    "Work in a workspace": {
+        "attach": "attach.attach",
+        "exec": "shell.exec_command",
+        "terminal": "shell.terminal",
+        "forward": "forward.forward",
+        "console": "console.console",
+        "code": "code.code",
+        "ssh-config": "ssh_config.configure_ssh",
+    },
+    "Manage workspaces": {
+        "remote-sessions": "workspaces.remote_sessions",
+        "rename": "workspaces.rename",
+        "share": "share.share",
+        "hibernate": "hibernation.hibernate",
+        "wake": "hibernation.wake",
+        "delete": "trash.delete",
+        "trash": "trash.trash",
+        "restore": "trash.restore",
+        "snapshot": "snapshots.snapshot",
+        "snapshots": "snapshots.app",
+        "fork": "snapshots.fork",
+    },
+    "Automate": {
+        "run": "run.run",
+        "runs": "runs.app",
+        "usage": "usage.usage",
+        "acp": "acp.acp",
+    },
+    "Templates, network and credentials": {
+        "init": "init.init",
+        "validate": "template.validate",
+        "schema": "template.schema",
+        "egress": "egress.app",
+        "secret": "secret.app",
+        "git-token": "git_token.app",
+        "model-key": "model_key.app",
+    },
+    "Servers": {
+        "doctor": "doctor.doctor",
+        "login": "server.login",
+        "servers": "servers.app",
+        "serve": "server.serve",
+        "down": "server.down",
+        "admin": "server.admin",
+    },
+    "The stock Kimchi client": {
+        "env": "env.env",
+        "kimchi-key": "kimchi_key.app",
+    },
 }
+_HOMES = {name: home for group in _GROUPS.values() for name, home in group.items()}
 
 
 class OnDemand(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = _Catalogue()
         super().__init__(**settings)
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, _HOMES))
+        for title, names in _GROUPS.items():
+            with formatter.section(title):
+                formatter.write_dl([(n.ljust(width), _summary(self.commands[n])) for n in names])
 
 
 class _Catalogue(Mapping[str, Any]):
@@ -75,7 +98,15 @@ class _Catalogue(Mapping[str, Any]):
             holder.add_typer(command, name=name)
         else:
             holder.command(name, **_parsing(name))(command)
-        return refusing_empty_values(typer.main.get_group(holder).commands[name])
+        built = typer.main.get_group(holder).commands[name]
+        for each in getattr(built, "commands", {}).values():
+            each.short_help = _summary(each)
+        return refusing_empty_values(built)
+
+
+def _summary(command: Any) -> str:
+    """Gives the first sentence of its help. The library would cut a long one short with "..."."""
+    return str(command.get_short_help_str(limit=sys.maxsize))
 
 
 def _parsing(name: str) -> dict[str, Any]:

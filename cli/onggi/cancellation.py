@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 class Cancelled(BaseException):
-    """Like KeyboardInterrupt, it passes every handler of errors."""
+    """Like KeyboardInterrupt, it is not caught by `except Exception`."""
 
 
 class Scope:
@@ -39,7 +39,7 @@ _current: ContextVar[Scope | None] = ContextVar("scope", default=None)
 
 @contextlib.contextmanager
 def within(scope: Scope | None) -> Iterator[None]:
-    """None is for clean-up, which must finish although the work was cancelled."""
+    """Pass None around clean-up, which must finish although the work was cancelled."""
     token = _current.set(scope)
     try:
         yield
@@ -70,7 +70,7 @@ def sleep(seconds: float) -> None:
 
 
 def abandonable(call: Callable[[], T]) -> T:
-    """For a call that cannot be interrupted: if cancelled, it runs out unheeded."""
+    """Makes a call that cannot be interrupted. On a cancel, it is left to end in its own thread."""
     if not (scope := _current.get()):
         return call()
     from concurrent.futures import Future

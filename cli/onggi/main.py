@@ -39,7 +39,7 @@ def _options(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    # A closed terminal or a kill gets the same clean-up as Ctrl+C, unless under nohup.
+    # A closed terminal or a kill gets the same clean-up as Ctrl+C, unless nohup ignores it.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
@@ -49,7 +49,7 @@ def main() -> None:
     reporter.set_default(StderrReporter())
     # httpx would load its own command line, which we never use and which doubles its import time.
     sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    # Most commands only import and end, and the collector would find nothing in either step.
+    # Most commands spend their time importing, where the garbage collector would find nothing.
     gc.set_threshold(50_000)
     try:
         app(acp.as_subcommand(sys.argv[1:]), prog_name="onggi")

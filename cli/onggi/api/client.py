@@ -42,13 +42,13 @@ class Client:
     def __init__(
         self, server: Server | None = None, *, stay_down: bool = False, saved: str | None = None
     ) -> None:
-        """Without a server: the configured one, else the embedded controller.
+        """With no `server`, it uses the configured one, or else the embedded controller.
 
         With `stay_down`, no call starts an embedded controller that `onggi down` stopped.
         `saved` names a server as `onggi login` does, and the environment then has no say.
         """
         server = (server or configured_server()) if saved is None else saved_server(saved)
-        self.address = server.url if server else "embedded"  # as `saved` takes it
+        self.address = server.url if server else "embedded"  # in the form that `saved` takes
         self.transport = Transport(server, stay_down=stay_down, own_key=bool(saved))
         self._request = self.transport.request
         self._introduced: set[str] = set()  # The workspaces that know the user's name for git.
@@ -118,20 +118,20 @@ class Client:
         agent_dependencies: Sequence[str] = (),
         tags: Mapping[str, str] | None = None,
     ) -> Workspace:
-        """Start making a workspace. The name gets a number if it is taken."""
+        """Starts making a workspace. The name gets a number if it is taken."""
         body = {"name": name, "spec": spec, "templateName": template_name, "directory": directory}
         wanted = body | {"agentDependencies": list(agent_dependencies)} | _tagged(tags)
         return self._workspace("PUT", workspace_id or str(uuid.uuid4()), json=wanted)
 
     def fork(self, workspace_id: str, name: str, source: Workspace | Snapshot) -> Workspace:
-        """Start making a copy of something on this server."""
+        """Starts making a copy of a workspace or a snapshot on this server."""
         kind = "fromSnapshot" if isinstance(source, Snapshot) else "fromWorkspace"
         return self._workspace("PUT", workspace_id, json={"name": name, kind: source.id})
 
     def wake(
         self, workspace_id: str, report: Callable[[str], None] | None = None, *, wait: bool = True
     ) -> Workspace:
-        """Wait until it is ready. `report` hears each new reason for the wait."""
+        """Waits until the workspace is ready. `report` is called with each new reason to wait."""
         params, said = _POLL if wait else {}, ""
         workspace = self._workspace("POST", f"{workspace_id}:wake", params=params)
         if report and workspace.ended_processes:
@@ -150,7 +150,7 @@ class Client:
     def hibernate(
         self, workspace_id: str, *, archive: bool = False, wait: bool = True
     ) -> Workspace:
-        """Stop it, whatever runs in it. With `archive`, a snapshot takes its volume's place."""
+        """Stops it, whatever runs in it. With `archive`, a snapshot replaces its volume."""
         path, verb = f"/v1/workspaces/{workspace_id}", "archive" if archive else "hibernate"
         reply = self._request("POST", f"{path}:{verb}", params=_POLL if wait else {})
         while wait and not reply["settled"]:
@@ -213,7 +213,7 @@ class Client:
         return set(workspace_ids).intersection(reply["ids"])
 
     def restore(self, workspace_id: str) -> Workspace:
-        """Take it out of the trash, asleep. The name gets a number if it is taken."""
+        """Takes it out of the trash, hibernated. The name gets a number if it is taken."""
         return self._workspace("POST", f"{workspace_id}:restore")
 
     def shares(self, workspace_id: str) -> list[Share]:
@@ -230,13 +230,13 @@ class Client:
         self._request("POST", f"/v1/workspaces/{workspace_id}:transfer", json={"user": user})
 
     def host_key(self, workspace_id: str, *, present: bool = False) -> str:
-        """The SSH host key. `present` wakes the workspace and has its SSH server use the key."""
+        """Gives the SSH host key. `present` wakes the workspace and installs the key there."""
         path = f"/v1/workspaces/{workspace_id}/host-key"
         reply = self._request("POST", path, timeout=600) if present else self._request("GET", path)
         return str(reply["publicKey"])
 
     def egress(self, workspace_id: str) -> dict[str, Any]:
-        """The policy in force, and where each of its `rules` came from."""
+        """Gives the policy in force, and where each of its `rules` came from."""
         return dict(self._egress("GET", workspace_id))
 
     def allow_egress(self, workspace_id: str, entry: str) -> str:
@@ -247,7 +247,7 @@ class Client:
         self._egress("DELETE", workspace_id, "/grants", params={"entry": entry})
 
     def refuse_egress(self, workspace_id: str, entry: str) -> None:
-        """Say no to a connection that waits for an answer."""
+        """Refuses a connection that is waiting for the owner's answer."""
         self._egress("POST", workspace_id, "/refusals", json={"entry": entry})
 
     def egress_log(self, workspace_id: str, limit: int = 1000) -> list[dict[str, Any]]:
@@ -256,7 +256,7 @@ class Client:
     def egress_log_after(
         self, workspace_id: str, cursor: int, limit: int = 5000
     ) -> tuple[list[dict[str, Any]], int]:
-        """The newest decisions since `cursor`, which starts at 0, and the next cursor."""
+        """Gives the newest decisions since `cursor`, which starts at 0, and the next cursor."""
         page = self._egress("GET", workspace_id, "/log", params={"limit": limit, "after": cursor})
         return page["entries"], page["cursor"]
 
@@ -274,7 +274,7 @@ class Client:
         user: str | None = None,
         in_environment: bool = True,
     ) -> Secret:
-        """Add or rotate one. Without `workspace_id` it is user-wide: see `allow_secret`."""
+        """Adds or rotates a secret. Without `workspace_id` it is user-wide: see `allow_secret`."""
         body = {"value": value, "hosts": list(hosts), "kind": kind, "user": user}
         json_body = body | {"inEnvironment": in_environment}
         params = {"workspace": workspace_id} if workspace_id else {}
@@ -286,7 +286,7 @@ class Client:
         self._request("DELETE", _secret_path(name), params=params)
 
     def allow_secret(self, secret: Secret, workspace_id: str) -> None:
-        """Let a workspace use a user-wide secret."""
+        """Lets a workspace use a user-wide secret."""
         path = f"{_secret_path(secret.name)}/workspaces/{workspace_id}"
         self._request("PUT", path, json={"hosts": secret.hosts})
 
@@ -294,11 +294,11 @@ class Client:
         self._request("DELETE", f"{_secret_path(name)}/workspaces/{workspace_id}")
 
     def default_policy(self) -> dict[str, Any]:
-        """The `egressPolicy` of a workspace whose template has none."""
+        """Gives the `egressPolicy` that a workspace gets if its template has none."""
         return dict(self._request("GET", "/v1/default-policy"))
 
     def access(self, workspace_id: str) -> Access:
-        """A fresh token for the workspace's own routes and sockets."""
+        """Gives a fresh token for the workspace's own routes and sockets."""
         path = f"{_PROTOCOL}/workspace-tokens:exchange"
         reply = self._request("POST", path, json={"workspaceId": workspace_id})
         if reply.get("wantsAuthor") and workspace_id not in self._introduced:
@@ -327,7 +327,7 @@ class Client:
         self._in_workspace("PUT", workspace_id, "gitidentity", json=body)
 
     def clone(self, workspace_id: str, cwd: str, repository: str, branch: str | None) -> None:
-        """Clone to `cwd`, and start nothing."""
+        """Clones the repository to `cwd` in the workspace."""
         body = {"cwd": cwd, "details": {"git": {"repo": repository, "branch": branch}}}
         self._in_workspace("POST", workspace_id, "clone", json=body, timeout=_CLONE_SECONDS)
 
@@ -344,7 +344,7 @@ class Client:
         agent_mode: str = "PTY",
         yolo: bool = False,
     ) -> Session:
-        """Run `command`, or a shell, in a terminal."""
+        """Runs `command`, or a shell, in a new session."""
         request = {
             "agentMode": agent_mode,
             "yolo": yolo,
@@ -392,7 +392,7 @@ def _share_path(workspace_id: str, user: str) -> str:
 
 
 def _secret_path(name: str) -> str:
-    # Checked here, since a mistaken NAME=VALUE must not get into a URL, which proxies log.
+    # A mistaken NAME=VALUE must not get into a URL, which proxies log, so it is refused here.
     if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]*", name):
         raise UsageError("a secret's name has letters, digits and _; its value comes on stdin")
     return f"/v1/secrets/{name}"

@@ -1,4 +1,4 @@
-"""What the server says of workspaces and sessions. Plain classes, as pydantic is slow to load."""
+"""The server's replies about workspaces. They are plain classes, as pydantic is slow to load."""
 
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -37,7 +37,7 @@ class BlockedHost:
 
 @dataclass(frozen=True)
 class Usage:
-    """By the protocol's kinds, such as `RamBytes`. No limit is an absent key."""
+    """The keys are the protocol's, such as `RamBytes`. A kind with no limit has no key there."""
 
     used: dict[str, int]
     limits: dict[str, int]
@@ -74,7 +74,7 @@ class Workspace:
     held_awake_by: list[str] = field(default_factory=list)
     last_stop: str = ""
     owner: str = ""
-    role: str = "owner"  # the caller's: or "guest", or "watcher"
+    role: str = "owner"  # the caller's role: "owner", "guest" or "watcher"
     ended_processes: list[str] = field(default_factory=list)
 
     @classmethod
@@ -115,7 +115,7 @@ class TrashedWorkspace:
     id: str
     name: str
     deleted_at: str
-    purge_at: str  # or sooner, if its room is needed
+    purge_at: str  # It may be purged sooner, if the server needs the room.
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
@@ -152,7 +152,7 @@ class Snapshot:
 
 @dataclass(frozen=True)
 class Secret:
-    """All but its value, which no server gives back."""
+    """A secret's description. No server gives its value back."""
 
     name: str
     hosts: list[str]
@@ -169,5 +169,5 @@ class Secret:
         return cls(*(reply[key] for key in (*keys, "allowedIn", "updatedAt")))
 
     def serves(self, workspace_id: str) -> bool:
-        """As the workspace's own, or as a user-wide one that it is allowed."""
+        """Tells whether it is the workspace's own secret, or a user-wide one allowed there."""
         return workspace_id in (self.workspace_id, *self.allowed_in)

@@ -66,7 +66,7 @@ class Run:
     workspace_name: str
     status: Status
     reason: str
-    note: str  # why it cannot be reached, lacks a patch, or kept its workspace
+    note: str  # says why it cannot be reached, lacks a patch, or kept its workspace
     turns: int
     tokens: int
     exit_code: int | None
@@ -94,7 +94,7 @@ class Run:
 
 @dataclass(frozen=True)
 class Event:
-    """`data` holds what its type adds. It all comes from the sandbox, so trust none of it."""
+    """`data` holds the fields of its type. All of it comes from the sandbox, and is untrusted."""
 
     offset: int
     time: str
@@ -109,7 +109,7 @@ class Event:
 
     @property
     def text(self) -> str:
-        """Of a `message`, an `output`, a `notice` or an `error`; otherwise empty."""
+        """Only a `message`, an `output`, a `notice` and an `error` have any text."""
         return str(self.data.get("text", ""))
 
     def to_json(self) -> dict[str, Any]:

@@ -14,8 +14,8 @@ from onggi.connection.transport import Transport
 from onggi.errors import UnreachableError, UsageError
 from onggi.ui.reporter import note
 
-_WAIT_SECONDS = 2  # short, so that a caller who has given up is not kept
-_START_SECONDS = 900  # a start or a resumption wakes the workspace
+_WAIT_SECONDS = 2  # It is short, so that a cancelled caller is not kept waiting.
+_START_SECONDS = 900  # Starting or resuming a run may have to wake the workspace.
 _OUTAGE_SECONDS = 300
 _RETRY_SECONDS = 0.5
 _PAGE = 100
@@ -33,9 +33,9 @@ class Runs:
     def start(self, workspace_id: str, options: RunOptions, cwd: str, agent: RunAgent) -> Run:
         """The workspace must already have all that the run needs."""
         body = {"workspace": workspace_id, "cwd": cwd} | options.to_request() | agent.to_request()
-        # The id is ours, so a repeat starts no second run.
+        # We choose the id, so a repeated request starts no second run.
         run_id = str(uuid.uuid4())
-        return _patiently(lambda: self._set_going("PUT", run_id, "", body))
+        return _with_retries(lambda: self._launch("PUT", run_id, "", body))
 
     def get(self, run: str) -> Run:
         return self._run("GET", run)
@@ -47,7 +47,7 @@ class Runs:
         tags: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> builtins.list[Run]:
-        """Newest first: those that have all of `tags`."""
+        """Gives the runs that have all of `tags`, newest first."""
         wanted = given(workspace=workspace_id, tag=[f"{k}:{v}" for k, v in (tags or {}).items()])
         found: builtins.list[Run] = []
         cursor = ""
@@ -59,14 +59,14 @@ class Runs:
                 return found[:limit]
 
     def events(self, run: str, offset: int = 0, *, wait: float = 0) -> Batch:
-        """Some of the log from `offset`, after waiting up to `wait` seconds for news."""
+        """Gives some of the log from `offset`, after up to `wait` seconds' wait for an event."""
         params = {"offset": offset, "wait": wait}
         reply = self._transport.request("GET", _path(run, "/events"), params=params)
         events = [Event.from_reply(each) for each in reply["events"]]
         return Batch(events, reply["next"], self._parse(reply["run"]))
 
     def log(self, run: str, offset: int = 0) -> Iterator[Event]:
-        """From `offset` to where the log ends now."""
+        """Gives the events from `offset` to where the log ends now."""
         batch = self.events(run, offset)
         end = batch.run.events
         yield from batch.events
@@ -75,20 +75,20 @@ class Runs:
             yield from batch.events
 
     def follow(self, run: str, offset: int = 0) -> Iterator[Event]:
-        """Each event once, from `offset` until the run ends, through restarts of the server."""
+        """Gives each event once, from `offset` until the run ends, even if the server restarts."""
         for batch in self._batches(run, offset):
             yield from batch.events
 
     def wait(self, run: str) -> Run:
-        """Until it is no longer running."""
-        latest = _patiently(lambda: self.get(run))
+        """Waits until the run has ended."""
+        latest = _with_retries(lambda: self.get(run))
         if latest.status == "running":
             for batch in self._batches(latest.id, latest.events):
                 latest = batch.run
         return latest
 
     def patch(self, run: str) -> Iterator[bytes]:
-        """In pieces: all that has changed since the run began, for `git apply`."""
+        """Streams all that has changed since the run began, as a patch for `git apply`."""
         return self._transport.download(_path(run, "/patch"))
 
     def cancel(self, run: str) -> Run:
@@ -99,7 +99,7 @@ class Runs:
 
     def resume(self, run: str, prompt: str | None, limits: Limits) -> Run:
         body = given(prompt=prompt) | limits.to_request()
-        return self._set_going("POST", run, ":resume", body)
+        return self._launch("POST", run, ":resume", body)
 
     def usage(
         self, by: Literal["user", "tag"] = "user", since: datetime | None = None
@@ -115,7 +115,7 @@ class Runs:
             return self.events(run, offset, wait=_WAIT_SECONDS)
 
         while True:
-            yield (batch := _patiently(fetch))
+            yield (batch := _with_retries(fetch))
             run, offset = batch.run.id, batch.next
             if batch.run.status != "running":
                 if batch.caught_up or not batch.events:
@@ -123,8 +123,8 @@ class Runs:
             elif batch.run.note != said and (said := batch.run.note):
                 note(said)
 
-    def _set_going(self, method: str, run: str, suffix: str, body: dict[str, Any]) -> Run:
-        # Seen through, so that a caller who cancels meanwhile knows of the run and can end it.
+    def _launch(self, method: str, run: str, suffix: str, body: dict[str, Any]) -> Run:
+        # This is not cancelled, so that a caller who cancels learns of the run and can end it.
         with cancellation.within(None):
             return self._run(method, run, suffix, json=body, timeout=_START_SECONDS)
 
@@ -144,7 +144,7 @@ def _path(run: str, suffix: str) -> str:
     return f"/v1/runs/{run.lower()}{suffix}"
 
 
-def _patiently(call: Callable[[], _T]) -> _T:
+def _with_retries(call: Callable[[], _T]) -> _T:
     """Repeats a call for as long as a server may take to restart."""
     deadline = None
     while True:

@@ -34,7 +34,7 @@ def acp(
 
 
 def as_subcommand(arguments: list[str]) -> list[str]:
-    """`onggi --mode acp`, as a caller that takes us for `kimchi` writes it, is `onggi acp`."""
+    """Reads `onggi --mode acp` as `onggi acp`, for callers that take us for `kimchi`."""
     flags = arguments[: arguments.index("--")] if "--" in arguments else arguments
     as_kimchi = any(each.partition("=")[0] == "--mode" for each in flags)
     return ["acp", *arguments] if as_kimchi and arguments[0].startswith("-") else arguments

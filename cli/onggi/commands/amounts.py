@@ -1,4 +1,4 @@
-"""Token counts, durations and moments, as people type them."""
+"""Parses token counts, durations and times, as people type them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -29,7 +29,7 @@ def seconds(text: str) -> float:
 
 
 def moment(text: str) -> datetime:
-    """A date or time, which is local unless it names a zone; or a duration before now."""
+    """Takes a date or time, which is local unless it names a zone, or a duration before now."""
     try:
         if text.strip().lower().endswith(tuple("smhd")):
             return datetime.now(UTC) - timedelta(seconds=seconds(text))

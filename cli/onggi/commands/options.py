@@ -27,7 +27,7 @@ def value(metavar: str, text: str) -> Any:
     return typer.Option(metavar=metavar, help=text)
 
 
-# What goes to a workspace, for `teleport` and `run`.
+# `teleport` and `run` share these, which say what goes to the workspace.
 Into = Annotated[str | None, value("REF", "Use this workspace, not a new one.")]
 Template = Annotated[str | None, value("NAME", "Use this template of your organization's.")]
 GitRepo = Annotated[str | None, value("URL", "Clone this, and send no files.")]
@@ -44,7 +44,7 @@ Yolo = Annotated[bool, flag("--yolo", "Lift the agent's permission questions.")]
 
 
 def refusing_empty_values(command: Any) -> Any:
-    """Has each option of a command, and of its subcommands, refuse an empty value."""
+    """Makes each option of a command, and of its subcommands, refuse an empty value."""
     for option in command.params:
         if option.param_type_name == "option" and not (option.callback or option.hidden):
             option.callback = _not_empty

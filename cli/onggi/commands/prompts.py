@@ -5,11 +5,11 @@ from typing import BinaryIO
 
 from onggi.errors import UsageError
 
-_MOST_BYTES = 2**18  # over the server's limit in any encoding, so that its message names it
+_MOST_BYTES = 2**18  # This is over the server's limit, so the server's message names that limit.
 
 
 def read_prompt(argument: str | None, file: str | None) -> str | None:
-    """The argument itself, unless it is `-`, which means stdin."""
+    """The prompt is the file's text, or else the argument, where `-` means stdin."""
     if file is None:
         return _read(sys.stdin.buffer, "stdin") if argument == "-" else argument
     if argument is not None:

@@ -1,6 +1,7 @@
 """`onggi run`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -8,6 +9,7 @@ import typer
 
 from onggi.commands import options, run_options
 from onggi.commands.options import Yes, flag, tags_of, value
+from onggi.errors import UsageError
 from onggi.ui.reporter import note
 
 
@@ -56,7 +58,6 @@ def run(
     from onggi.workspaces.runs.start import start_run
     from onggi.workspaces.teleport.named_credentials import (
         NamedCredentials,
-        parse_environment_secrets,
     )
     from onggi.workspaces.teleport.request import Consent, Source
 
@@ -91,4 +92,17 @@ def run(
         client, wanted, source, AgentOptions(agent, fresh), credentials, Consent.to_everything(yes)
     )
     note(f"Run {started.id[:8]} has begun in {started.workspace_name}.")
-    run_options.see_through(started, 0, detach=detach, as_json=as_json, lines=lines)
+    run_options.finish(started, 0, detach=detach, as_json=as_json, lines=lines)
+
+
+def parse_environment_secrets(options: Sequence[str]) -> dict[str, list[str]]:
+    """Each option is `NAME@HOST`, or has several hosts with commas between."""
+    from onggi.workspaces.teleport.named_credentials import VARIABLE_NAME
+
+    found: dict[str, list[str]] = {}
+    for option in options:
+        name, _, hosts = option.partition("@")
+        if not (hosts and VARIABLE_NAME.fullmatch(name)):
+            raise UsageError("--secret-env takes NAME@HOST: a variable's name, never its value")
+        found.setdefault(name, []).extend(each.strip() for each in hosts.split(","))
+    return found

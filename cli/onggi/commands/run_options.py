@@ -38,8 +38,8 @@ def limits(tokens: str | None, timeout: str | None, max_turns: int | None) -> "L
     )
 
 
-def see_through(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:
-    """Only a complete run exits 0, or one that was left running on purpose."""
+def finish(run: "Run", offset: int, *, detach: bool, as_json: bool, lines: bool) -> NoReturn:
+    """Follows the run and exits: with 0 if it is complete, or was left running on purpose."""
     from onggi.commands import run_output
 
     if not detach:

@@ -1,4 +1,4 @@
-"""A run's events and outcome in words. What a sandbox wrote comes out as text, never as escapes."""
+"""Prints a run's events and outcome. What a sandbox wrote comes out as text, never as escapes."""
 
 import json
 import re
@@ -64,7 +64,7 @@ def _words(event: Event) -> str:
 
 
 def outcome(run: Run) -> list[str]:
-    """Where it stands, and what can be done next."""
+    """Says where the run stands, and what can be done next."""
     short = run.id[:8]
     spent = f"{counted(run.turns, 'turn')} and {counted(run.tokens, 'token')}"
     reason = f": {run.reason}" if run.reason else "."
@@ -84,7 +84,7 @@ def outcome(run: Run) -> list[str]:
         )
     elif "its patch lacks" in run.note:
         lines.append(f"`onggi pull {run.workspace[:8]}` brings its work home.")
-    elif not run.note:  # which would say that its workspace or its patch is not to be had
+    elif not run.note:  # A note would say that the workspace or the patch is unavailable.
         lines.append(
             f"`onggi runs diff {short}` shows its changes; "
             f"`onggi pull {run.workspace[:8]}` brings them home."

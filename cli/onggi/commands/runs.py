@@ -192,4 +192,4 @@ def resume(
     runs = Client(interactive=True).runs
     before = runs.get(ref)
     run = runs.resume(before.id, text or None, **vars(limits))
-    run_options.see_through(run, before.events, detach=detach, as_json=as_json, lines=lines)
+    run_options.finish(run, before.events, detach=detach, as_json=as_json, lines=lines)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Credentials that a sandbox can use but not read.", no_args_is_help=True)
 
-_MOST_INPUT_BYTES = 2**14  # over the server's limit, which then names it
+_MOST_INPUT_BYTES = 2**14  # This is over the server's limit, so the server's message names that.
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The variable for its placeholder.")]
 Scope = Annotated[

@@ -36,7 +36,7 @@ def _run(ref: str | None, script: str, *, tty: bool) -> None:
 
     client = Client()
     workspace = lookup.find(client, ref)
-    # The tunnel counts as use too, but would tell a refusal or a failed start only as ssh's 255.
+    # The tunnel would wake it too, but would report a refusal or a failed start only as ssh's 255.
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
         if workspace.ended_processes:
@@ -77,8 +77,8 @@ def _on_pipes(ssh: "Ssh", script: str) -> int:
                     stream.buffer.flush()
             return process.wait()
         except BrokenPipeError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Otherwise the flush at exit fails too.
             return -signal.SIGPIPE
         except UnreachableError as error:
-            error.exit_code = 255  # as ssh has it
+            error.exit_code = 255  # This is ssh's own status for a lost connection.
             raise

@@ -35,27 +35,27 @@ def delete(refs: Refs, purge: Purge = False, yes: Yes = False) -> None:
     days = client.trash_days()
     # All are found first, so that a mistyped name deletes nothing.
     found = [_for_purging(client, ref) if purge else _owned(client, ref) for ref in refs]
-    doomed = list({each.id: each for each in found}.values())
-    for each in doomed:
+    chosen = list({each.id: each for each in found}.values())
+    for each in chosen:
         if isinstance(each, Workspace):
             # Advice to pull first is of use only to somebody who can still say no.
             warn_of(client, each, advise=not yes)
         else:
             unchecked = f"{each.name} was not checked for work that has not been pulled"
             warn(f"{unchecked}, as it is in the trash")
-    if not confirm(descriptions.deletion_question(doomed, 0 if purge else days), yes=yes):
+    if not confirm(descriptions.deletion_question(chosen, 0 if purge else days), yes=yes):
         raise OnggiError("nothing was deleted")
     failures = 0
-    for each in doomed:
+    for each in chosen:
         try:
             note(descriptions.deletion(each.name, lifecycle.delete(client, each.id, purge=purge)))
         except ApiError as error:
-            if len(doomed) == 1:
+            if len(chosen) == 1:
                 raise
             warn(f"{each.name} was not deleted: {error}")
             failures += 1
     if failures:
-        raise OnggiError(f"{failures} of {len(doomed)} workspaces could not be deleted")
+        raise OnggiError(f"{failures} of {len(chosen)} workspaces could not be deleted")
 
 
 def _owned(client: "Client", ref: str) -> Workspace:
@@ -71,7 +71,7 @@ def _for_purging(client: "Client", ref: str) -> Workspace | TrashedWorkspace:
 
     if not (trashed := Trash(client).matching(ref)):
         return _owned(client, ref)
-    # Whoever means to empty the trash must not destroy a namesake that is in use.
+    # A user who means to empty the trash must not destroy a live workspace of the same name.
     try:
         live_id = lookup.find(client, ref).id
     except ApiError as error:

@@ -13,7 +13,7 @@ from onggi.git.queries import reported, repository_root
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import environment, git, records
 
-# What GitLab asks for beside a token. GitHub and Gitea take any name.
+# GitLab wants this user name beside a token. GitHub and Gitea take any name.
 DEFAULT_USER = "oauth2"
 
 _HELPER_SECONDS = 30
@@ -32,7 +32,7 @@ class Login:
 
 
 @dataclass(frozen=True)
-class Remote:
+class GitRemote:
     host: str  # of its HTTPS form, with the port unless that is 443
     path: str
     user: str = ""
@@ -40,7 +40,7 @@ class Remote:
 
 
 def push_address(root: Path) -> str | None:
-    """Where a plain `git push` would go, else the first remote, as the config spells it."""
+    """Gives the address that a plain `git push` would use, or else that of the first remote."""
     if not repository_root(root):
         return None
     with reported():
@@ -55,8 +55,8 @@ def push_address(root: Path) -> str | None:
     return None
 
 
-def parse_remote(address: str) -> Remote | None:
-    """None for an address that no token can serve, such as a path or plain HTTP."""
+def parse_remote(address: str) -> GitRemote | None:
+    """Gives None for an address that takes no token, such as a path or plain HTTP."""
     if not address.isprintable():
         return None
     if scp := _SCP_FORM.fullmatch(address):
@@ -70,17 +70,17 @@ def parse_remote(address: str) -> Remote | None:
     if not re.fullmatch(r"[a-z0-9_.-]+", host) or plain.scheme not in ("https", *_SSH_SCHEMES):
         return None
     if plain.scheme != "https":
-        return Remote(host, plain.path)
+        return GitRemote(host, plain.path)
     host += f":{port}" if port not in (None, 443) else ""
     if url.hostname != plain.hostname:
-        return Remote(host, plain.path)
+        return GitRemote(host, plain.path)
     user = unquote(url.username or "")
     embedded = _login(user, unquote(url.password or ""))
-    return Remote(host, plain.path, "" if embedded else user, embedded)
+    return GitRemote(host, plain.path, "" if embedded else user, embedded)
 
 
-def stored_login(remote: Remote, directory: Path) -> Login | None:
-    """What the user's credential helpers give without asking anything."""
+def stored_login(remote: GitRemote, directory: Path) -> Login | None:
+    """Gives the login that the user's credential helpers have, if they need not prompt for it."""
     user = f"{quote(remote.user, safe='')}@" if remote.user else ""
     question = f"url=https://{user}{remote.host}{remote.path}\n\n"
     with (
@@ -111,7 +111,7 @@ def stored_login(remote: Remote, directory: Path) -> Login | None:
 
 
 def _login(user: str, password: str) -> Login | None:
-    """The user's name enters the sandbox, so a token that stands in its place is moved."""
+    """The user name enters the sandbox, so a token that is given as the name is taken out of it."""
     if user and password in (user, "x-oauth-basic"):
         return Login(DEFAULT_USER, user)
     if _TOKEN_SHAPE.fullmatch(user):

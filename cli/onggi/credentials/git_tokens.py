@@ -1,4 +1,4 @@
-"""The offer to forward a git token. None leaves this machine without the user's yes."""
+"""Offers to forward a git token to the broker. No token leaves without the user's yes."""
 
 import contextlib
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import Secret, Workspace
 from onggi.credentials.forwarding import Forwarding, checked_token
-from onggi.credentials.git_logins import DEFAULT_USER, Login, Remote, parse_remote, stored_login
+from onggi.credentials.git_logins import DEFAULT_USER, GitRemote, Login, parse_remote, stored_login
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.options import Option
 from onggi.state import folders
@@ -26,7 +26,7 @@ _TOKEN = re.compile(r"(?! )[ -~]{1,8192}(?<! )")
 class GitToken:
     host: str
     login: Login
-    # Whether git had it, so that the yes also holds for the token that git has next.
+    # If the token came from git, the user's yes also holds for the one that git has next.
     renewable: bool = False
 
     def forward(self, client: Client, workspace_id: str) -> None:
@@ -69,10 +69,10 @@ def offer(
     return _checked(remote.host, login, renewable=bool(found))
 
 
-def _renewal(held: Secret, remote: Remote, directory: Path) -> GitToken | None:
-    """Git's current token, if the workspace still has the one that git gave for the same user.
+def _renewal(held: Secret, remote: GitRemote, directory: Path) -> GitToken | None:
+    """Gives git's current token, if the workspace's token also came from git, for the same user.
 
-    One that was typed or set by hand may have less authority on purpose, so it is left alone.
+    A token that was typed or set by hand may have less authority on purpose, so it is left alone.
     """
     receipt = _receipt(str(held.workspace_id), remote.host)
     if not receipt.is_file():
@@ -101,7 +101,7 @@ def _checked(host: str, login: Login | None, *, renewable: bool) -> GitToken | N
 
 
 def address_to_clone(address: str, token: GitToken | None) -> str:
-    """Without its credentials, which go as a secret or not at all."""
+    """Takes the credentials out of the address. They go as a secret or not at all."""
     plain, remote = without_credentials(address), parse_remote(address)
     only_a_name = remote and remote.user and "?" not in address
     if plain is None:
@@ -132,7 +132,7 @@ def explaining_refused_logins() -> Iterator[None]:
 
 
 def forget(client: Client, host: str) -> bool:
-    """Drop the answer for this host on this server. False if there was none."""
+    """Drops the answer for this host on this server. Gives False if there was none."""
     return _forwarding(client, host).forget()
 
 
@@ -158,7 +158,7 @@ def _explain(client: Client, host: str) -> None:
     )
 
 
-def _agrees(client: Client, remote: Remote) -> bool:
+def _agrees(client: Client, remote: GitRemote) -> bool:
     _explain(client, remote.host)
     source = "in the repository's address" if remote.embedded else "that git has stored"
     return _forwarding(client, remote.host).ask(f"Forward the token {source}?")

@@ -1,4 +1,8 @@
-"""Decides what stays here of all that git does not hold, and what goes although it is ignored."""
+"""The one rule for which files are held back from a teleport or a sync, as possible credentials.
+
+Only uncommitted content is judged: `secret_files` knows credentials by name, and `secret_values`
+by form. The user's `--include` globs override that, and also send files that git ignores.
+"""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -16,7 +20,7 @@ from onggi_common.sync.patterns import Patterns
 from onggi_common.trees.state import parents
 
 BY_NAME = "its name"
-_CROWD = 100
+_MOST_NAMED = 100
 
 
 class Rules:
@@ -32,7 +36,7 @@ class Rules:
         self._moved: dict[Uncommitted, set[bytes]] = {}
 
     def is_secret(self, path: str) -> bool:
-        """Whether it stays, if git does not track it, whatever it holds."""
+        """Tells whether an untracked file at this path is held back, whatever its content."""
         return self._is_named_secret(path) or self._unignored.holds(self._root, path)
 
     def _is_named_secret(self, path: str) -> bool:
@@ -45,7 +49,7 @@ class Rules:
         name: str = "",
         staged: bytes | None = None,
     ) -> str | None:
-        """Why a file stays. `work` is of its repository, where it has `name`.
+        """Gives the reason to hold a file back, if any. `name` is its path in `work`'s repository.
 
         With `staged`, that version is judged, in place of the one on the disk.
         """
@@ -72,13 +76,13 @@ class Rules:
         return {each.value for one in contents for each in self.credentials.secrets(path, one)}
 
     def includes(self, path: str, *, held: bool = False) -> bool:
-        """A directory brings what it holds, but a secret in it has to be asked for by itself.
+        """Tells whether `--include` names it. Naming a directory does not name a secret in it.
 
-        `held` says that the file is one by its content.
+        `held` says that the file is held back for its content.
         """
         if not self._includes or path.startswith(self._own):
             return False
-        names = _lineage(path)
+        names = _with_parents(path)
         if self._is_named_secret(path):
             names = list(filter(self._is_named_secret, names))
         elif held:
@@ -96,19 +100,21 @@ class Rules:
             warn(Option.INCLUDE, f" matches no ignored or held-back file:\n{listing(globs)}")
 
     def may_send_from(self, directory: str) -> bool:
-        """Whether a directory that is ignored or held back is worth looking into."""
+        """Tells whether an ignored or held-back directory may hold a file that is to be sent."""
         wanted = self._includes or directory.endswith(".kimchi/") or is_ferment(directory)
         return bool(wanted) and not directory.startswith(self._own)
 
 
 def notice(reasons: Mapping[str, str]) -> tuple[Part, ...]:
-    """Names every one, but a crowd by its folder, as of a virtual environment called `.env`."""
+    """Names each held-back file. A folder of very many, such as a `.env` venv, gets one line."""
     named = Counter(path.partition("/")[0] for path, why in reasons.items() if why == BY_NAME)
-    lines = [f"{folder}/… ({count} files)" for folder, count in named.items() if count > _CROWD]
+    lines = [
+        f"{folder}/… ({count} files)" for folder, count in named.items() if count > _MOST_NAMED
+    ]
     for path, why in sorted(reasons.items()):
         if why != BY_NAME:
             lines.append(f"{path} ({why})")
-        elif named[path.partition("/")[0]] <= _CROWD:
+        elif named[path.partition("/")[0]] <= _MOST_NAMED:
             lines.append(path)
     return (
         f"These may hold secrets, so they stayed here:\n{listing(lines, len(lines))}\n"
@@ -119,7 +125,7 @@ def notice(reasons: Mapping[str, str]) -> tuple[Part, ...]:
 
 
 def is_ferment(path: str) -> bool:
-    """Kimchi resumes a Ferment from these, and projects often ignore them."""
+    """Kimchi needs these files to resume a task (a "Ferment"), and projects often ignore them."""
     return "/.kimchi/ferments/" in f"/{path}"
 
 
@@ -128,7 +134,7 @@ def _inside(root: Path, directories: list[Path]) -> tuple[str, ...]:
     return tuple(f"{path.relative_to(root)}/" for path in resolved if path.is_relative_to(root))
 
 
-def _lineage(path: str) -> list[str]:
+def _with_parents(path: str) -> list[str]:
     return [path, *(f"{parent}/" for parent in parents(path.rstrip("/")))]
 
 

@@ -1,4 +1,4 @@
-"""The offer to forward a model's key to the broker. None leaves without the user's yes."""
+"""Offers to forward a model's key to the broker. No key leaves without the user's yes."""
 
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
@@ -69,7 +69,7 @@ def offer(
 
 
 def forget(client: Client, host: str) -> bool:
-    """Drop the answer for this host on this server. False if there was none."""
+    """Drops the answer for this host on this server. Gives False if there was none."""
     return _forwarding(client, host).forget()
 
 
@@ -80,7 +80,7 @@ def _host(url: str) -> str | None:
         parts = urlsplit(url)
         name, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
         if name in ("localhost", "::1") or name.startswith("127."):
-            return None  # in the sandbox, that is the sandbox
+            return None  # In the sandbox, this name would not mean the user's machine.
         return secret_host(f"[{name}]:{port}" if ":" in name else f"{name}:{port}")
     except ValueError:
         return None
@@ -110,7 +110,7 @@ def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_as
 
 
 def _guide(adapter: Adapter, access: ModelAccess, *, yes: bool) -> str | None:
-    """Says how to get a key. A subscriber hears that once, and may paste the token."""
+    """Says how to get a key. A user with a subscription is told once, and may paste a token."""
     lacking = f"{adapter.title} will have no key in the workspace (${access.variable})."
     guided = f"guided to a token for {adapter.name}"
     if access.subscription and answers.remembered(guided):

@@ -26,7 +26,7 @@ class Clearances:
         self._stamps: dict[str, str] = {}
 
     def secrets(self, path: str, find: Callable[[str], set[Secret]]) -> set[Secret]:
-        """Asks `find`, unless the file is as it was when that found none."""
+        """Calls `find`, unless the file is unchanged since a scan that found no secret."""
         found = self._disk.lstat(path)
         stamp = stamp_of(found) if found and is_settled(found, self._began) else None
         secrets = set() if stamp and stamp == self._earlier.get(path) else find(path)

@@ -1,4 +1,4 @@
-"""Whether a file that git does not hold is a credential, by its name or by its content."""
+"""Tells whether an uncommitted file is a credential, by its name or by its content."""
 
 import functools
 import itertools
@@ -55,7 +55,7 @@ _NAMED_FOR_A_KEY = re.compile(r"(?:key|token|secret|password)[^/]*\Z")
 
 
 class _Names:
-    """Patterns of which few are ever tried: only those whose longest plain part is in the path."""
+    """Many patterns. For speed, one is tried only if its longest literal part is in the path."""
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self._clues = [
@@ -77,11 +77,11 @@ class NamedCredentials:
         self._folders, self._logins = {"": False}, _Names(_LOGINS.split())
 
     def is_named(self, path: str) -> bool:
-        """Whether its name is enough, or that of a folder between it and the root."""
+        """Tells whether its name, or that of a folder below the root, marks it as a credential."""
         return self._is_named(path) or self._is_in_named_folder(parent(path.rstrip("/")))
 
     def secrets(self, path: str, content: bytes | None = None) -> set[Secret]:
-        """Those in `content`, or else in the file."""
+        """Gives the secrets in `content`, or else in the file."""
         content = self._read(path) if content is None else content[:READ_BYTES]
         whole = f"{self._root}/{path}".lower()
         is_logins = self._logins.match(whole[1:], False) and not _TEMPLATE.search(whole)
@@ -97,7 +97,7 @@ class NamedCredentials:
         return found
 
     def values(self, path: str) -> set[Secret]:
-        """All that may be secret in a file or folder that is held back."""
+        """Gives every value that may be secret in a file or folder that is held back."""
         if path.endswith("/"):
             inside = (os.path.relpath(each, self._root) for each in (self._root / path).rglob("*"))
             return set().union(*map(self.values, itertools.islice(inside, _MOST_IN_A_FOLDER)))
@@ -112,7 +112,7 @@ class NamedCredentials:
         return found
 
     def _read(self, path: str) -> bytes:
-        """As much as is judged. It is empty for a link, which travels without its target."""
+        """Reads the part that is judged. A link reads as empty: it travels without its target."""
         try:
             descriptor = os.open(
                 f"{self._root}/{path}", os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -158,7 +158,7 @@ class NamedCredentials:
 
 
 def _is_bare_key(path: str, content: bytes) -> bool:
-    """Whether the file is a key with nothing round it, which only its name can tell."""
+    """Tells whether the file holds nothing but a key, which only its name gives away."""
     if path.endswith((".pem", ".key")):
         # Certificates and public keys have a heading, and Keynote's files are binary.
         return bool(content.strip()) and b"-----BEGIN" not in content and not is_binary(content)

@@ -20,13 +20,13 @@ class Suspicion(IntEnum):
 
     TEXT = 0  # Source and prose are full of names such as `token`, so it has to look random.
     SETTINGS = 1  # It has to look like a password.
-    LOGINS = 2  # Any will do.
+    LOGINS = 2  # Any value counts.
 
 
 class Secret(NamedTuple):
     kind: str
     value: bytes
-    lead: bytes = b""  # What introduces it, such as `PASSWORD=`.
+    lead: bytes = b""  # This is the text before it, such as `PASSWORD=`.
 
 
 _ISSUED = rb"""(?x)(?<![A-Za-z0-9])(?:
@@ -52,7 +52,7 @@ _KEY_LINE = rb"[A-Za-z0-9+/]{20,}=*"
 # This is how `-----BEGIN` starts in base64, as Kubernetes stores keys.
 _ENCODED_BLOCK = rb"LS0tLS1CRUdJTi(?:[A-Za-z0-9+/]{2})(?:[A-Za-z0-9+/]{4})+"
 _WEB_KEY = rb'"d"\s{0,9}:\s{0,9}"([\w-]{42,})"'
-# A sequence, its version, and then what PKCS #1, #8, #12 or SEC 1 puts next.
+# A DER key starts with a sequence, its version, and what PKCS #1, #8, #12 or SEC 1 puts next.
 _BINARY_KEY = rb"(?s)0(?:\x82..|\x81.|[ -\x80])\x02\x01(?:\x00[\x020]|\x01\x04|\x030)"
 
 _GIVEN = (
@@ -63,7 +63,7 @@ _GIVEN = (
     rb"(?P<quote>[\"']?)(?:(?:bearer|basic|token) )?"
     rb"(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|[^\s\"'<`]{3,4096}+)"
 )
-# How a secret's name ends: a word that it must have, and what may follow that.
+# A secret's name ends in one of these words, and perhaps in the suffix beside it.
 _NAMES = {
     **dict.fromkeys((b"pwd", b"secret", b"token", b"key"), b""),
     b"pass": b"(?:word|wd|phrase)?",
@@ -81,7 +81,7 @@ _NO_SECRET = (
 _URL_LOGIN = rb"://[^\s/:@\"']{0,100}:([^\s/@\"']{3,200})@([\w.-]*)"
 _WEBHOOK = rb"://(?:hooks\.slack\.com/services|discord\.com/api/webhooks)/([\w/-]{40,})"
 _NETRC = rb"machine\s+\S+\s+login\s+\S+\s+(password\s+)(\S+)"
-# A line of Netscape's format, from the end of its second field.
+# This matches a line of a Netscape cookie file, from the end of its second field.
 _COOKIE = rb"E\t/[^\t\n]{0,200}\t(?:TRUE|FALSE)\t\d{0,20}\t([^\t\n]{0,200}\t)(\S{8,4096})"
 _LOGIN_PAIR = (
     rb"uth[\"']?(?: ?[=:] ?)?[(\[]\s{0,40}(?:[\"'][^\"'\n]{0,100}[\"']|[\w.]{1,60}),\s{0,40}"
@@ -90,7 +90,7 @@ _LOGIN_PAIR = (
 _ARGUMENT = rb"(?P<quote>[\"']?)(?P<value>(?<=[\"'])[^\"'\n]{3,4096}+|(?!-)[^\s\"'<`]{3,4096}+)"
 _SAME_COMMAND = rb"\b(?:\\\n|[^\n|;]){0,400}?\s"
 _VARIABLE = rb"(?P<name>\w{0,40}(?i:pass|pwd|secret|token|key|auth)\w{0,20})[ \t]{1,40}"
-# What comes before a value that no `=` or `:` introduces. One with no name is a password.
+# These come before a value that has no `=` or `:`. A value with no name counts as a password.
 _BEFORE_ARGUMENT = (
     rb"--(?!no-|ask-)(?:pass|[a-z-]{0,30}pass(?:word|wd|phrase))[ \t]{1,40}",
     rb"--(?P<name>[a-z-]{0,30}(?:token|secret|key))[ \t]{1,40}(?!\w{1,9}=\w)",
@@ -131,12 +131,12 @@ def secrets_in(content: bytes, suspicion: Suspicion) -> set[Secret]:
 
 
 def unescaped(content: bytes) -> bytes:
-    """The strings of JSON as the text that they hold, well enough to be searched."""
+    """Undoes JSON's escapes, well enough for its strings to be searched."""
     return content.replace(b"\\n", b"\n").replace(b"\\t", b"\t").replace(b'\\"', b'"')
 
 
 def is_binary(start: bytes) -> bool:
-    """As git decides it, except that a mark of UTF-16 makes it text."""
+    """Decides as git does, except that a UTF-16 byte order mark makes it text."""
     return b"\0" in start[:8000] and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
 
 
@@ -238,7 +238,7 @@ def _is_stand_in(value: bytes, suspicion: Suspicion) -> bool:
 
 
 def _looks_chosen(value: bytes, is_password: bool = True) -> bool:
-    """Whether it is more than the plain word that a service for development is given."""
+    """Tells a real password from a plain word, such as a development database is given."""
     if not re.fullmatch(rb"[!-'*-~]{6,}", value) or not re.search(rb"[A-Za-z]", value):
         return False
     if not is_password:

@@ -1,6 +1,6 @@
-"""Which of the user's user-wide secrets a repository may use. Its first use of each is confirmed.
+"""Decides which user-wide secrets a project may use. The user confirms its first use of each.
 
-A repository is known by what the user chose: its place on this machine, or the address to clone.
+A project is identified by what the user chose: its place on this machine, or the address to clone.
 Nothing in its files can make it pass for another.
 """
 
@@ -23,7 +23,7 @@ from onggi_common.trees.git import git
 @dataclass(frozen=True)
 class Project:
     label: str
-    # Its remote at the time, so that another clone in the same place is asked about afresh.
+    # The remote counts too, so that another clone in the same place is asked about afresh.
     origin: str = ""
 
     @property
@@ -37,8 +37,8 @@ class AllowedSecrets:
     secrets: tuple[Secret, ...]
 
     def grant(self, client: Client, workspace_id: str) -> None:
-        _arrivals(workspace_id).mkdir(parents=True, exist_ok=True)
-        (_arrivals(workspace_id) / self.project.digest).touch()
+        _projects_folder(workspace_id).mkdir(parents=True, exist_ok=True)
+        (_projects_folder(workspace_id) / self.project.digest).touch()
         for secret in self.secrets:
             client.allow_secret(secret, workspace_id)
 
@@ -63,7 +63,7 @@ def choose(
     yes: bool,
     named: Collection[str] = (),
 ) -> AllowedSecrets:
-    """What to lend to the workspace that a teleport is about to fill. `named` are agreed to."""
+    """Picks the secrets for the workspace that a teleport fills. The `named` ones need no yes."""
     project = Project(without_credentials(clone) or "") if clone else project_at(directory)
     chosen = []
     for secret in (each for each in client.secrets() if not each.workspace_id):
@@ -90,7 +90,7 @@ def choose(
 
 
 def agrees(client: Client, project: Project, secret: Secret, *, yes: bool) -> bool:
-    """The remembered answer, else a new one. With no way to ask: no, for this once."""
+    """Uses the remembered answer, or else asks. With nobody to ask, it is a no for this once."""
     answer = answers.remembered(_key(client, project, secret))
     if answer is None and (yes or interactive()):
         hosts = ", ".join(secret.hosts)
@@ -104,18 +104,18 @@ def remember(client: Client, project: Project, secret: Secret, answer: bool) -> 
 
 
 def project_in(workspace: Workspace, directory: Path) -> Project | None:
-    """The repository at `directory`, if this machine has sent the workspace it and no other."""
+    """Gives the project at `directory`, if it is the only one that the workspace was sent."""
     project = project_at(directory)
     return project if _sent_to(workspace.id) == {project.digest} else None
 
 
-def _arrivals(workspace_id: str) -> Path:
-    """Holds an empty file for each repository, and is removed with the workspace."""
+def _projects_folder(workspace_id: str) -> Path:
+    """This folder has an empty file for each project that was sent, and goes with the workspace."""
     return folders.of_workspace(workspace_id) / "borrowers.v1"
 
 
 def _sent_to(workspace_id: str) -> set[str]:
-    return {each.name for each in _arrivals(workspace_id).glob("*")}
+    return {each.name for each in _projects_folder(workspace_id).glob("*")}
 
 
 def _key(client: Client, project: Project, secret: Secret) -> str:

@@ -9,7 +9,7 @@ from onggi_schema.tags import check_tags, parse_tags
 
 
 def checked_tags(tags: Mapping[str, str] | None) -> dict[str, str]:
-    """With those of KIMCHI_TAGS."""
+    """Adds the tags in KIMCHI_TAGS, and checks them all."""
     try:
         return check_tags({**parse_tags((), os.environ.get("KIMCHI_TAGS", "")), **(tags or {})})
     except ValueError as error:
@@ -25,5 +25,5 @@ def existing_directory(directory: str | os.PathLike[str]) -> Path:
 
 
 def listed(names: Sequence[str]) -> tuple[str, ...]:
-    """A string is a sequence too, and as letters `*.env` would include everything."""
+    """A string is a sequence too: taken letter by letter, `*.env` would include everything."""
     return (names,) if isinstance(names, str) else tuple(names)

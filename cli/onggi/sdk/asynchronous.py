@@ -165,7 +165,7 @@ class AsyncClient:
     teleport = opening(Client.teleport, AsyncSandbox)
 
     def _blocking(self) -> Client:
-        # On first use, which is off the loop: it reads files and loads certificates.
+        # It is made on first use, off the loop, since it reads files and loads certificates.
         with self._connecting:
             self._client = self._client or self._connect()
             return self._client

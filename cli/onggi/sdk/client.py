@@ -1,4 +1,4 @@
-"""Where a program starts: it makes and finds sandboxes."""
+"""The SDK's entry point, which makes and finds sandboxes."""
 
 import contextlib
 import dataclasses
@@ -33,7 +33,7 @@ class Client:
         on_progress: Callable[[str], None] = log_progress,
         interactive: bool = False,
     ) -> None:
-        """By default the CLI's server. `interactive` prints and asks as the CLI does."""
+        """It uses the CLI's server by default. `interactive` prints and asks as the CLI does."""
         if api_key is not None and endpoint is None:
             raise UsageError("give the `endpoint` that this key is for")
         key = environment_key() if api_key is None else api_key.strip()
@@ -58,23 +58,23 @@ class Client:
             return api.workspaces()
 
     def open(self, reference: str | None = None) -> Sandbox:
-        """By name, id or the start of one; without, this directory's last. It wakes when used."""
+        """Find a workspace by name or id, or else this directory's last. It wakes when used."""
         with self._connection.working() as api:
             return Sandbox(self._connection, lookup.find(api, reference), Origin())
 
     def trash(self) -> list[TrashedWorkspace]:
-        """Your deleted workspaces, newest first."""
+        """List your deleted workspaces, newest first."""
         with self._connection.working() as api:
             return Trash(api).listed()
 
     def restore(self, reference: str) -> Sandbox:
-        """Bring one back from the trash. It wakes when used, and has no secrets or shares."""
+        """Bring a workspace back from the trash. It wakes when used, with no secrets or shares."""
         with self._connection.working() as api:
             workspace = lifecycle.restore(api, Trash(api).find(reference).id)
         return Sandbox(self._connection, workspace, Origin())
 
     def purge(self, reference: str) -> None:
-        """Destroy one that is in the trash, with its runs' logs and patches."""
+        """Destroy a workspace that is in the trash, with its runs' logs and patches."""
         with self._connection.working() as api:
             lifecycle.delete(api, Trash(api).find(reference).id, purge=True)
 
@@ -86,7 +86,7 @@ class Client:
         template: str | None = None,
         tags: Mapping[str, str] | None = None,
     ) -> Sandbox:
-        """An empty one, ready and set up. `spec` is what a kimchi_workspace.yaml would hold."""
+        """Make an empty sandbox and run its setup. `spec` is a kimchi_workspace.yaml as a dict."""
         options: dict[str, Any] = {"spec": spec and dict(spec), "template_name": template}
         with self._connection.working() as api:
             refuse_empty(Option.TEMPLATE, template)
@@ -104,7 +104,7 @@ class Client:
         to: str | None = None,
         wait: bool = True,
     ) -> Sandbox:
-        """A copy of a workspace or a snapshot, here or on a server that `onggi login` saved."""
+        """Copy a workspace or a snapshot, here or `to` a server that `onggi login` saved."""
         from onggi.workspaces.fork import find_source, fork, fork_to
 
         home = self._connection
@@ -179,7 +179,7 @@ class Client:
 
 
 def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd: str) -> Sandbox:
-    """Nobody else has this sandbox yet, so one whose setup does not finish is destroyed."""
+    """Nobody else has this sandbox yet, so it is destroyed if its setup does not finish."""
     if not (sandbox.created and (commands := workspace.spec.get("setup"))):
         return sandbox
     with connection.working(), contextlib.ExitStack() as unfinished:

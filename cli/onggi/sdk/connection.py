@@ -18,12 +18,12 @@ from onggi.ui.reporter import WARNING, CallbackReporter, reporting_to
 from onggi.ui.stderr_reporter import StderrReporter
 
 log = logging.getLogger("onggi")
-# A warning is laid at the first line outside these, which is the program's own.
+# A warning points at the first line outside these files, which is the program's own.
 _OUR_CODE = (f"{os.path.dirname(os.path.dirname(__file__))}{os.sep}", contextlib.__file__)
 
 
 def log_progress(text: str) -> None:
-    """Progress is logged. A warning is Python's own kind, which a program shows by default."""
+    """Logs progress. A warning becomes a `UserWarning`, which Python shows by default."""
     if not text.startswith(WARNING):
         log.info("%s", text)
         return

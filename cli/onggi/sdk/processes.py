@@ -1,4 +1,4 @@
-"""One command in a sandbox, over ssh. The workspace ends a command whose connection closes."""
+"""Runs one command in a sandbox, over ssh. The workspace ends a command whose connection closes."""
 
 import contextlib
 import errno
@@ -66,13 +66,13 @@ class Process:
         self._reading, self._writing = threading.Lock(), threading.Lock()
         self._exports = _exports(env or {})
         if self._exports:
-            # By stdin, as other users of this machine can read a command line.
+            # The variables go by stdin, as other users of this machine can read a command line.
             script = f"IFS= read -r -d '' REPLY && eval \"$REPLY\" || exit 126; {script}"
         if "\0" in script:
             raise UsageError("a command or path cannot hold a NUL character")
         with contextlib.ExitStack() as cleanup:
             cleanup.enter_context(ssh)
-            # Only its log tells ssh's own 255 from the command's.
+            # Only ssh's log tells its own status 255 from the command's.
             self._log = cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="onggi-ssh-"))
             program, *arguments = ssh.script(script)
             argv = [program, "-o", "LogLevel=DEBUG1", "-E", self._log.name, *arguments]
@@ -117,13 +117,13 @@ class Process:
                 rest = rest[pipe.write(rest) :]
 
     def close_stdin(self) -> None:
-        self.write(b"")  # the variables, if they have not gone yet
+        self.write(b"")  # This sends the variables, if they have not gone yet.
         with self._writing:
             if self._ssh.stdin:
                 self._ssh.stdin.close()
 
     def wait(self) -> int:
-        """Its exit code. Output that was not read is dropped."""
+        """Wait for its exit code. Output that was not read is dropped."""
         for _ in self:
             pass
         return self._outcome()
@@ -147,7 +147,7 @@ class Process:
             selector.register(self._ssh.stdout, selectors.EVENT_READ, "stdout")
             selector.register(self._ssh.stderr, selectors.EVENT_READ, "stderr")
             while selector.get_map():
-                # Its tunnel may hold a pipe open after ssh has gone.
+                # ssh's tunnel may hold a pipe open after ssh has gone.
                 ended = self._ssh.poll() is not None
                 ready = selector.select(0 if ended else _LOOK_SECONDS)
                 if ended and not ready:
@@ -171,7 +171,7 @@ class Process:
             elif self._killed:
                 self.exit_code = _KILLED
         self._cleanup.close()
-        # Only now that ssh has gone: input that was cut off must not look complete.
+        # Stdin closes only after ssh has gone, so input that was cut off never looks complete.
         with self._writing:
             for pipe in (self._ssh.stdin, self._ssh.stdout, self._ssh.stderr):
                 if pipe:

@@ -1,4 +1,4 @@
-"""Runs, for a program. Each call takes a run, its id or the start of that."""
+"""The SDK's runs. Each call takes a `Run`, its id or the start of its id."""
 
 import builtins
 from collections.abc import Generator, Mapping, Sequence
@@ -48,7 +48,7 @@ class Runs:
         needs_model_key: bool = True,
         accept_policy: bool = False,
     ) -> Run:
-        """All that `onggi run --detach` does. To name a credential is to agree to its use."""
+        """Start a run, as `onggi run --detach` does. Naming a credential agrees to its use."""
         from onggi.conversations.selection import AgentOptions
         from onggi.workspaces.runs.start import start_run
         from onggi.workspaces.teleport.named_credentials import NamedCredentials
@@ -90,20 +90,20 @@ class Runs:
         tags: Mapping[str, str] | None = None,
         limit: int | None = None,
     ) -> builtins.list[Run]:
-        """Newest first: those that have all of `tags`."""
+        """List the runs that have all of `tags`, newest first."""
         with self._connection.working() as api:
             workspace_id = None if workspace is None else lookup.find(api, workspace).id
             return self._runs.list(workspace_id=workspace_id, tags=tags, limit=limit)
 
     def log(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
-        """The events so far. It does not wait for more."""
+        """Give the events so far, without waiting for more."""
         yield from self._runs.log(_id(run), offset)
 
     def follow(self, run: Run | str, offset: int = 0) -> Generator[Event, None, None]:
-        """Each event once, until the run ends. To stop following does not stop the run."""
+        """Give each event once, until the run ends. To stop following does not stop the run."""
         events = self._runs.follow(_id(run), offset)
         while True:
-            with self._connection.working():  # not around the yield, where the caller's code runs
+            with self._connection.working():  # The caller's code, at the yield, is outside.
                 event = next(events, None)
             if event is None:
                 return
@@ -114,7 +114,7 @@ class Runs:
             return self._runs.wait(_id(run))
 
     def patch(self, run: Run | str) -> bytes:
-        """All that has changed since the run began, for `git apply`."""
+        """Give all that has changed since the run began, as a patch for `git apply`."""
         return b"".join(self.stream_patch(run))
 
     def stream_patch(self, run: Run | str) -> Generator[bytes, None, None]:
@@ -125,7 +125,7 @@ class Runs:
             return self._runs.cancel(_id(run))
 
     def delete(self, run: Run | str) -> None:
-        """An ended run, with its log and its patch. Its workspace and its usage stay."""
+        """Delete an ended run, with its log and its patch. Its workspace and its usage stay."""
         with self._connection.working():
             self._runs.delete(_id(run))
 

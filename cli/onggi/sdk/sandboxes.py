@@ -34,7 +34,7 @@ Command = str | Sequence[str]
 
 @dataclass(frozen=True)
 class Origin:
-    """What only the call that filled a sandbox knows."""
+    """The facts about a sandbox that only the call which made or filled it knows."""
 
     created: bool = False
     empty: bool = False  # it was made with none of the user's files
@@ -45,7 +45,7 @@ class Origin:
 
 
 class Sandbox:
-    """Leaving its `with` block deletes it, if this object's own call made the workspace.
+    """A workspace. Leaving its `with` block deletes it, if the call that gave it also made it.
 
     One that was made empty is destroyed. Any other goes to the trash, or stays if it has work that
     is stored nowhere else.
@@ -186,7 +186,7 @@ class Sandbox:
             return snapshots.take(api, self.info(), name, wait=wait)
 
     def fork(self, name: str | None = None) -> "Sandbox":
-        """An independent copy, as it is now."""
+        """Make an independent copy of the workspace as it is now."""
         from onggi.workspaces.fork import fork
 
         with self._connection.working() as api:
@@ -205,7 +205,7 @@ class Sandbox:
             api.share(self.id, user, read_only=read_only)
 
     def unshare(self, user: str) -> None:
-        """This also ends their open connections."""
+        """Take a teammate's access away, and end their open connections."""
         self._connection.api.unshare(self.id, user)
 
     def transfer(self, user: str) -> None:

@@ -13,11 +13,11 @@ class Snapshots:
         self._connection = connection
 
     def list(self) -> list[Snapshot]:
-        """Only whole ones."""
+        """List the snapshots that are complete."""
         return self._connection.api.snapshots.list()
 
     def get(self, snapshot: str | Snapshot) -> Snapshot:
-        """By name, id or the start of one."""
+        """Find a snapshot by its name, its id or the start of its id."""
         reference = snapshot if isinstance(snapshot, str) else snapshot.id
         return self._connection.api.snapshots.find(reference)
 

@@ -17,7 +17,7 @@ T = TypeVar("T")
 
 
 async def call(work: Callable[[], T], undo: Callable[[T], object] | None = None) -> T:
-    """If cancelled, ends the work and waits for its clean-up; `undo` gets what it made anyway."""
+    """A cancel ends the work and waits for its clean-up. If it succeeded anyway, `undo` runs."""
     scope = cancellation.Scope()
     outcome: Future[T] = Future()
 
@@ -34,7 +34,7 @@ async def call(work: Callable[[], T], undo: Callable[[T], object] | None = None)
         await asyncio.wait([waiting])
     except asyncio.CancelledError:
         scope.cancel()
-        await _outlast(waiting)
+        await _wait_despite_cancels(waiting)
         if not waiting.exception() and undo:
             await finish(functools.partial(undo, waiting.result()))
         raise
@@ -42,7 +42,7 @@ async def call(work: Callable[[], T], undo: Callable[[T], object] | None = None)
 
 
 async def finish(clean_up: Callable[[], T]) -> T:
-    """For work that must not stop halfway."""
+    """Runs work that must not stop halfway, even if the caller is cancelled."""
 
     def shielded() -> T:
         with cancellation.within(None):
@@ -51,7 +51,7 @@ async def finish(clean_up: Callable[[], T]) -> T:
     return await call(shielded)
 
 
-async def _outlast(waiting: asyncio.Future[T]) -> None:
+async def _wait_despite_cancels(waiting: asyncio.Future[T]) -> None:
     while not waiting.done():
         with contextlib.suppress(asyncio.CancelledError):
             await asyncio.wait([waiting])
@@ -60,7 +60,7 @@ async def _outlast(waiting: asyncio.Future[T]) -> None:
 def awaitable(
     method: Callable[Concatenate[S, P], T], undo: Callable[[S, T], object] | None = None
 ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]:
-    """The method for a class whose `_blocking()` gives the object that has it."""
+    """Makes an async method that calls `method` on the object that `self._blocking()` gives."""
 
     @functools.wraps(method)
     async def wrapper(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -88,7 +88,7 @@ def iterable(
 
 
 class Opening(Coroutine[Any, Any, T]):
-    """To be awaited, given to a task, or used in `async with`."""
+    """A coroutine that can also be used in `async with`."""
 
     def __init__(self, opening: Coroutine[Any, Any, T]) -> None:
         self._opening = opening
@@ -117,7 +117,7 @@ class Opening(Coroutine[Any, Any, T]):
 def opening(
     method: Callable[Concatenate[S, P], Any], face: Callable[[Any], T]
 ) -> Callable[Concatenate[Any, P], Opening[T]]:
-    """For a method that gives a context manager, which is left at once if nobody wants it."""
+    """Wraps a method that gives a context manager. After a cancel, that is exited at once."""
     blocking = awaitable(method, lambda _, made: made.__exit__(None, None, None))
 
     @functools.wraps(method)

@@ -1,4 +1,4 @@
-"""Turns the URLs in a stranger's files and the user's settings into entries, with no credential."""
+"""Turns the URLs in a project's files and the user's settings into egress entries, minus logins."""
 
 import ipaddress
 import re
@@ -24,7 +24,7 @@ class Address:
 
 
 def entry_for(host: str, port: int) -> str | None:
-    """The entry for exactly this host and port, unless it is malformed or the sandbox's own."""
+    """Gives the entry for exactly this host and port, or None if it is malformed or loopback."""
     host = host.lower().removesuffix(".")
     if not re.fullmatch(r"[a-z0-9_.:-]+", host) or host.split(".")[-1] == "localhost":
         return None

@@ -17,7 +17,7 @@ from onggi.git.queries import repository_root
 from onggi.templates import accepted
 from onggi.templates.load import checked_template, locate_template
 from onggi.templates.policy import Policy
-from onggi.templates.yaml_editor import Splicer
+from onggi.templates.yaml_editor import YamlEditor
 from onggi_schema.egress_rules import RuleError, parse_rule
 from onggi_schema.limits import MAX_RULES
 from onggi_schema.template import EgressPolicy
@@ -47,7 +47,7 @@ class Edit:
 
 
 def allow(project_directory: Path, entries: Iterable[str], default: Policy | None = None) -> Path:
-    """Add the entries to the project's template, which is made if there is none.
+    """Adds the entries to the project's template, which is made if there is none.
 
     A new `egressPolicy` replaces the server's `default`, so it starts as a copy of that.
     """
@@ -59,7 +59,7 @@ def allow(project_directory: Path, entries: Iterable[str], default: Policy | Non
 def allowing(
     project_directory: Path, entries: Iterable[str], default: Policy | None = None
 ) -> Edit:
-    """What `allow` would do."""
+    """Gives the edit that `allow` would write."""
     path = locate_template(project_directory)
     if path is None:
         root = repository_root(project_directory) or project_directory
@@ -95,7 +95,7 @@ def _with_entries(path: Path, text: str, entries: Iterable[str], default: Policy
     addition: Policy = {"allowed": new}
     if "egressPolicy" not in spec:
         addition = {k: v for k, v in policy.items() if v is not True} | {"allowed": listed + new}
-    edited = Splicer(text).add({"egressPolicy": addition})
+    edited = YamlEditor(text).add({"egressPolicy": addition})
     try:
         result = parse_template(path, edited.encode()).template.to_spec()
     except TemplateError:

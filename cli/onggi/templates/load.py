@@ -1,4 +1,4 @@
-"""The template of the project that a command runs in. The parser loads only if there is one."""
+"""Finds and loads a project's template. The parser is imported only if there is a template."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING

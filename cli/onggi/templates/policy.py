@@ -1,4 +1,4 @@
-"""Questions about an `egressPolicy` in the form that a template's spec gives it."""
+"""Answers questions about an `egressPolicy`, in the form that a template's spec gives it."""
 
 from typing import Any
 
@@ -18,7 +18,7 @@ def admits(policy: Policy, entry: str) -> bool:
 
 
 def widenings(before: Policy | None, after: Policy | None) -> list[str]:
-    """How `after` may let out what `before` did not. None leaves it to the server's default."""
+    """Lists what `after` may allow that `before` did not. None stands for the server's default."""
     if after is None:
         return ["has no egressPolicy, so the server's default applies"] if before else []
     before = before or DENY_ALL

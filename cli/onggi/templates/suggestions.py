@@ -1,6 +1,6 @@
-"""Which entries would have let through what a workspace's log shows as blocked.
+"""Works out the entries that would have allowed what a workspace's log shows as blocked.
 
-A sandbox chose every host in the log, so each stands for that one host and port, or for nothing.
+A sandbox chose every host in the log, so an entry is never wider than one host and port.
 """
 
 import difflib
@@ -17,7 +17,7 @@ _NEVER = ("denied", "denied-address", "internal-address", "closed")
 
 
 def unlisted(log: Sequence[Mapping[str, Any]], running: Policy, written: Policy) -> list[str]:
-    """What was refused as not listed, under the workspace's policy, and the file still lacks."""
+    """Gives the entries that were refused as not listed, and that the template still lacks."""
 
     def entries(*reasons: str) -> set[str]:
         pairs = {(each["host"], each["port"]) for each in log if each["reason"] in reasons}

@@ -12,13 +12,13 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode
 
 
 def scalar(text: str) -> str:
-    """An entry as YAML: bare if it can only read as a string."""
+    """Writes an entry as YAML. It is unquoted only if it can only be read as a string."""
     return (
         text if re.fullmatch(r"[a-z][a-z0-9_.-]*[.:@][a-z0-9_.:-]*\w", text) else json.dumps(text)
     )
 
 
-class Splicer:
+class YamlEditor:
     def __init__(self, text: str) -> None:
         self._text = text
         self._newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
@@ -31,7 +31,7 @@ class Splicer:
         return self._merge(top, addition, None)
 
     def _merge(self, node: Any, addition: Any, key: Any) -> str:
-        """Add to the collection `node`, which is the value of `key`."""
+        """Adds to the collection `node`, which is the value of `key`."""
         if isinstance(addition, list):
             return self._extend(node, addition)
         for name, value in node.value:

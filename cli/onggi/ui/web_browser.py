@@ -1,4 +1,4 @@
-"""Opening a page in the user's browser."""
+"""Opens a page in the user's web browser."""
 
 import html
 import os
@@ -10,14 +10,14 @@ from onggi_common.home.paths import config_directory
 
 
 def has_browser() -> bool:
-    """A text browser would take over the terminal, so on Linux it takes a desktop."""
+    """A text browser would take over the terminal, so on Linux only a desktop counts."""
     signs = ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
     on_own_mac = sys.platform == "darwin" and "SSH_CONNECTION" not in os.environ
     return on_own_mac or any(map(os.environ.get, signs))
 
 
 def open_page(url: str) -> None:
-    # In a process of its own: `webbrowser` may wait for the browser, which prints on our output.
+    # It gets its own process: `webbrowser` may wait for the browser, which prints on our output.
     subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", url],
         stdin=subprocess.DEVNULL,
@@ -28,7 +28,7 @@ def open_page(url: str) -> None:
 
 
 def open_secret_page(url: str) -> None:
-    """By way of a private file, as every user of a machine can read a process's arguments."""
+    """Goes through a private file, as every user of a machine can read a process's arguments."""
     page = config_directory() / "open-console.html"
     refresh = f'<meta http-equiv="refresh" content="0;url={html.escape(url)}">'
     replace_privately(page, f"<!doctype html><title>Onggi</title>{refresh}\n")

@@ -1,4 +1,4 @@
-"""Words for the hosts that a workspace was refused. A sandbox chose them, so they are only text."""
+"""Describes the hosts that a workspace was refused. A sandbox chose them, so they are untrusted."""
 
 import shlex
 
@@ -11,7 +11,7 @@ def summary(workspace: Workspace, most: int) -> str:
 
 
 def hint(workspace: Workspace) -> str:
-    """The command that opens the newest host which a grant can open, or else the one for why."""
+    """Gives the command that allows the newest grantable host, or that shows the log."""
     from onggi.templates.addresses import entry_for  # slow to load
 
     for each in workspace.blocked:

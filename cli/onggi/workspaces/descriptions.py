@@ -1,4 +1,4 @@
-"""Short words for times, outcomes and quotas, shared by commands and the browser."""
+"""Describes workspaces, sessions and quotas in a few words, for the commands and the picker."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -35,16 +35,16 @@ def outcome(session: Session, workspace: Workspace) -> str:
 
 
 def sharer(workspace: Workspace) -> str:
-    """Whose it is, if it is not the user's own."""
+    """Names the owner, unless that is the user."""
     if workspace.role == "owner":
         return ""
     return f"{workspace.owner} (read-only)" if workspace.role == "watcher" else workspace.owner
 
 
-def deletion_question(doomed: Sequence[Workspace | TrashedWorkspace], kept_days: float) -> str:
-    names = ", ".join(f"{each.name} ({each.id[:8]})" for each in doomed)
-    its, it = ("its", "It") if len(doomed) == 1 else ("their", "They")
-    live = [each for each in doomed if isinstance(each, Workspace)]
+def deletion_question(chosen: Sequence[Workspace | TrashedWorkspace], kept_days: float) -> str:
+    names = ", ".join(f"{each.name} ({each.id[:8]})" for each in chosen)
+    its, it = ("its", "It") if len(chosen) == 1 else ("their", "They")
+    live = [each for each in chosen if isinstance(each, Workspace)]
     running = sum(session.alive for each in live for session in each.sessions)
     sessions = f" and end {its} {counted(running, 'running session')}" if running else ""
     if not kept_days:
@@ -76,7 +76,7 @@ def quota(usage: Usage) -> str:
 
 
 def state_note(workspace: Workspace) -> str:
-    """What keeps it awake, what it waits for, or why it stopped."""
+    """Says what keeps it awake, what it waits for, or why it stopped."""
     if workspace.status == "ready" and workspace.held_awake_by:
         return f"held awake by {', '.join(workspace.held_awake_by)}"
     if workspace.status == "ready" and workspace.last_stop and not workspace.message:
@@ -85,7 +85,7 @@ def state_note(workspace: Workspace) -> str:
 
 
 def busy_with(workspace: Workspace) -> str:
-    """What stopping it would cut short, if anything."""
+    """Names what a stop would cut short, if anything."""
     if workspace.status != "ready":
         return ""
     working = [each.name for each in workspace.sessions if each.agent_state == "working"]

@@ -1,4 +1,4 @@
-"""What a stop would cut short, and the question that `hibernate` and `down` ask about it."""
+"""Finds the work that a stop would cut short, and asks before `hibernate` or `down` ends it."""
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +16,7 @@ _MOST_AT_ONCE = 16
 
 
 def work_in(client: Client, workspace: Workspace) -> list[str]:
-    """One sentence if it is busy. A run counts even before the sandbox has heard of it."""
+    """Gives one sentence if the workspace is busy. A run counts even before it starts there."""
     if workspace.status == "ready":
         workspace = client.look_at(workspace.id)
     busy = descriptions.busy_with(workspace)

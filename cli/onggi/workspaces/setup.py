@@ -51,7 +51,7 @@ def start(
     beside: str = "",
     size: tuple[int, int] = (80, 24),
 ) -> None:
-    """`beside` is the user's own session, which keeps its name even if that is ours."""
+    """`beside` names the user's own session, which keeps its name even if that is `setup`."""
     commands: Sequence[str] = workspace.spec.get("setup", ())
     if not commands:
         return

@@ -1,4 +1,4 @@
-"""What an owner should hear before letting a teammate in, or handing a workspace over."""
+"""Tells an owner what a teammate gains when a workspace is shared or handed over."""
 
 from onggi.api.client import Client
 from onggi.api.models import Workspace
@@ -7,7 +7,7 @@ from onggi.text import listing
 
 
 def check_owner(workspace: Workspace, action: str) -> None:
-    """Spares a question whose yes the server would then refuse."""
+    """Refuses early, so that the user is not asked about something that the server would refuse."""
     if workspace.role != "owner":
         raise OnggiError(f"only {workspace.owner}, who owns {workspace.name}, can {action} it")
 

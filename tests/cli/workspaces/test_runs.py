@@ -13,10 +13,11 @@ from onggi.api.models import Secret
 from onggi.api.run_models import Event, Limits, Run, RunOptions
 from onggi.commands import amounts, run_output
 from onggi.commands.prompts import read_prompt
+from onggi.commands.run import parse_environment_secrets
 from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.errors import UsageError
 from onggi.workspaces.runs.start import start_run
-from onggi.workspaces.teleport.named_credentials import NamedCredentials, parse_environment_secrets
+from onggi.workspaces.teleport.named_credentials import NamedCredentials
 from onggi.workspaces.teleport.request import Consent, Source
 
 STORED = Secret("ANTHROPIC_API_KEY", ["api.anthropic.com"], "plain", "p", None, "", [], "")

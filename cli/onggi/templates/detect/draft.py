@@ -78,5 +78,5 @@ def _items(
 
 
 def _comment(text: str) -> str:
-    """A file's name is a stranger's, and a line break in it would start a setting."""
+    """A file's name is untrusted, and a line break in it would end the comment."""
     return printable(text)[:200]

@@ -1,4 +1,4 @@
-"""What a look at a project found, and the bounded reading of the files that it came from."""
+"""Collects a project's hosts, variables and tools, and reads its files within size limits."""
 
 import configparser
 import os
@@ -37,7 +37,7 @@ class Findings:
         return address
 
     def index(self, url: object, source: str) -> str | None:
-        """Note a package index's host, and give its URL if that is fit for a template."""
+        """Notes a package index's host, and gives its URL if that is safe to put in a template."""
         if not (address := self.host(url, source)):
             self.remark(f"An index in {source} is left out: its URL is malformed or local.")
             return None
@@ -57,7 +57,7 @@ class Findings:
         return f"~/{path.relative_to(Path.home())}" if Path.home() in path.parents else str(path)
 
     def text(self, path: Path, limit: int = SETTINGS_BYTES) -> str:
-        """Empty if there is no such file. One that is passed over gets a remark."""
+        """Gives empty text for a missing file. An unreadable one also gets a remark."""
         if not os.path.lexists(path):
             return ""
         try:
@@ -105,7 +105,7 @@ class Findings:
 
 
 def dig(value: object, *keys: str) -> Any:
-    """What nested tables hold under the keys, or None."""
+    """Gives what nested tables hold under the keys, or None."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

@@ -1,4 +1,4 @@
-"""Asks the user's own package managers for their defaults, out of the repository's reach."""
+"""Asks the user's own package managers for their defaults, without running the project's code."""
 
 import os
 import shutil
@@ -9,7 +9,7 @@ _SECONDS = 10
 
 
 def ask(root: Path, program: str, *arguments: str) -> list[str]:
-    """The words that it prints; none if it is missing or fails.
+    """Gives the words that the program prints, or none if it is missing or fails.
 
     A project's settings can make a tool run its code, and so can its own `.venv/bin` on PATH.
     """

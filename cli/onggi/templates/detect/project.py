@@ -1,4 +1,4 @@
-"""One look at a project: its remotes and lock files here, and the rest in the modules beside."""
+"""Examines a project: its remotes and lock files here, and the rest through the other modules."""
 
 import os
 import re
@@ -49,7 +49,7 @@ def look_at(root: Path) -> Findings:
 
 
 def _folders(root: Path) -> list[Path]:
-    """The root and the folders right below it, such as `frontend`."""
+    """Gives the root and the folders right below it, such as `frontend`."""
     with os.scandir(root) as entries:
         names = sorted(each.name for each in entries if each.is_dir(follow_symlinks=False))
     inner = [name for name in names if name[0] != "." and name not in _NOT_PROJECTS]

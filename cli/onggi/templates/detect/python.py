@@ -1,4 +1,4 @@
-"""The indexes of pip, uv, Poetry and Pipenv.
+"""Finds the package indexes of pip, uv, Poetry and Pipenv.
 
 Settings that do not travel with the tree become variables, so the sandbox uses the same index.
 """
@@ -39,7 +39,7 @@ def _requirement_files(folder: Path) -> list[Path]:
 
 
 def _requirements(found: Findings, path: Path) -> bool:
-    """Whether the file replaces the default index, as the functions below also say."""
+    """Tells whether the file replaces the default index. The functions below tell the same."""
     replaced = False
     for line in found.text(path).replace("\\\n", "").split("\n"):
         line = re.split(r"(?:^|\s)#", line)[0].strip()
@@ -74,7 +74,7 @@ def _project(found: Findings, folder: Path) -> bool:
 
 
 def _uv_indexes(found: Findings, table: object, source: str) -> tuple[str | None, list[str | None]]:
-    """The index that replaces the default one, and the others."""
+    """Gives the index that replaces the default one, and the extra ones."""
     indexes = members(dig(table, "index"))
     main = [dig(each, "url") for each in indexes if dig(each, "default")]
     main += [dig(table, "index-url"), dig(table, "pip", "index-url")]
@@ -120,7 +120,7 @@ def _pip_settings(found: Findings) -> bool:
 
 
 def _pip_files() -> list[Path]:
-    """In pip's order, where the later file wins."""
+    """Gives pip's config files in its own order, in which a later file wins."""
     named = os.environ.get("PIP_CONFIG_FILE")
     if named == os.devnull:
         return []

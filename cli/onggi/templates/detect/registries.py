@@ -1,4 +1,4 @@
-"""The registries of npm, Yarn, pnpm, Cargo and Go, from the project's and the user's settings."""
+"""Finds the registries of npm, Yarn, pnpm, Cargo and Go in the project's and user's settings."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 from onggi.templates.detect.findings import Findings, dig, members
 from onggi.templates.detect.package_managers import ask
 
-# One line of .npmrc, .yarnrc or .yarnrc.yml. Lines that hold tokens start otherwise.
+# This matches a line of .npmrc, .yarnrc or .yarnrc.yml, but none that holds a token.
 _REGISTRY = re.compile(
     r"""^([ \t]*)"?(@[\w.-]+:)?(registry|npmRegistryServer)"?[ \t=:]+["']?([^\s"']+)""", re.M
 )
@@ -23,7 +23,7 @@ def look(found: Findings, folders: list[Path]) -> None:
 def _node(found: Findings, projects: list[Path]) -> None:
     paths = [folder / name for folder in projects for name in _NODE_FILES]
     own = [_node_file(found, path) for path in paths]
-    if any(own):  # a variable would override it
+    if any(own):  # The project names its registry, and a variable would override that.
         return
     for name in ("NPM_CONFIG_REGISTRY", "npm_config_registry", "YARN_NPM_REGISTRY_SERVER"):
         if url := os.environ.get(name):

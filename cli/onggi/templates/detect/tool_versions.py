@@ -1,4 +1,4 @@
-"""The tools and versions that a project pins, as a template's `dependencies`."""
+"""Finds the tools and versions that a project pins, as a template's `dependencies`."""
 
 import re
 from collections.abc import Iterator

@@ -22,7 +22,7 @@ from onggi.errors import UsageError
 from onggi.options import Option
 from onggi_common.agents.interface import Place
 
-_VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,299}")
+VARIABLE_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,299}")
 _WORDS = re.compile(r"[A-Z]{1,12}[0-9]{0,2}(_[A-Z]{0,12}[0-9]{0,2})*")
 
 
@@ -130,17 +130,6 @@ class NamedCredentials:
         return held
 
 
-def parse_environment_secrets(options: Sequence[str]) -> dict[str, list[str]]:
-    """Each option is `NAME@HOST`, or has several hosts with commas between."""
-    found: dict[str, list[str]] = {}
-    for option in options:
-        name, _, hosts = option.partition("@")
-        if not (hosts and _VARIABLE.fullmatch(name)):
-            raise UsageError("--secret-env takes NAME@HOST: a variable's name, never its value")
-        found.setdefault(name, []).extend(each.strip() for each in hosts.split(","))
-    return found
-
-
 def _require_key(title: str, model: model_keys.Model, hosts: Sequence[str] | None) -> None:
     if hosts is None:
         raise UsageError(
@@ -160,7 +149,7 @@ def _require_key(title: str, model: model_keys.Model, hosts: Sequence[str] | Non
 
 
 def _check_name(name: str) -> None:
-    if not _VARIABLE.fullmatch(name):
+    if not VARIABLE_NAME.fullmatch(name):
         raise UsageError(
             "a credential is given by its name, of letters, digits and _, not by value"
         )

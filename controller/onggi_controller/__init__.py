@@ -1,1 +1,1 @@
-"""The controller: public routes, access control, and making runtimes match the store."""
+"""The controller serves the API, checks access, and makes the runtime match the store."""

@@ -26,10 +26,10 @@ def serve(host: str = "127.0.0.1", port: int = 0) -> None:
     from onggi_controller.server import connection_limit, process
 
     state, settings = state_directory(), read_settings()
-    # Both raise for a wrong setting, and a relative path is still the user's here.
+    # Both raise for a wrong setting. They run first, while relative paths still resolve.
     company_proxy.upstream_proxy(settings)
     trust.upstream_certificates(settings)
-    os.chdir("/")  # or it would hold the directory of the command that started it
+    os.chdir("/")  # so that the server does not keep its caller's directory in use
     start_logging(settings.log_format, state)
     connection_limit.raise_descriptor_limit()
     uvloop.run(process.serve(state, settings, host, port))

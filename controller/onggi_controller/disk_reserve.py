@@ -1,6 +1,7 @@
-"""Disk space and inodes that the controller holds back, and spends when its disk is full.
+"""Disk space and inodes that the controller reserves, and releases when its disk is full.
 
-They are many small files, given up a few at a time, since a workspace can take what is set free.
+The reserve is many small files. They are deleted a few at a time, because a workspace can take
+whatever space is freed.
 """
 
 import contextlib
@@ -11,7 +12,7 @@ FULL = "the server's disk is full; free some space on it or delete a workspace, 
 
 _FOLDER = "spare.v1"
 _PIECES, _PIECE_BYTES = 256, 2**18
-# Enough for a transaction, or to start a sandbox.
+# This much is enough for a transaction, or to start a sandbox.
 _ROOM_BYTES, _ROOM_INODES = 2**20, 24
 
 
@@ -33,7 +34,7 @@ def make_room(state: Path) -> None:
 
 
 def set_aside(state: Path) -> None:
-    """Replace what was spent, as far as that leaves the disk some room."""
+    """Refills the reserve, as far as that leaves some of the disk free."""
     with contextlib.suppress(OSError):
         (folder := state / _FOLDER).mkdir(mode=0o700, exist_ok=True)
         for name in {str(number) for number in range(_PIECES)} - set(os.listdir(folder)):

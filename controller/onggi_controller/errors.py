@@ -1,4 +1,4 @@
-"""Refusals, with the status that the API answers and a text for the user."""
+"""The controller's errors. A refusal has an HTTP status and a message for the user."""
 
 from collections.abc import Mapping
 

@@ -57,7 +57,7 @@ class _Census(Collector):
 
 
 def publish(host: str, port: int, count: Callable[[], Mapping[str, int]]) -> None:
-    """On a port of their own, so that an Ingress for the API does not expose them."""
+    """Serves the metrics on their own port, so that an Ingress for the API does not expose them."""
     try:
         start_http_server(port, host)
     except OSError as error:

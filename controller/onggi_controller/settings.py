@@ -86,7 +86,7 @@ def is_private_url(url: str) -> bool:
 
 
 def _origin(url: str) -> str:
-    """As a browser would write it."""
+    """Normalises the URL to the form of a browser's Origin header."""
     parts = urlsplit(_private_url(url.strip().lower()))
     if parts.path.strip("/"):
         raise ValueError("it must have no path")

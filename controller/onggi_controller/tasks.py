@@ -1,4 +1,4 @@
-"""Repeating, awaiting and ending the work that goes on beside requests."""
+"""Helpers that repeat, await and cancel background tasks."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ log = logging.getLogger(__name__)
 
 
 async def repeat(work: Callable[[], Awaitable[None]], pause_seconds: float, complaint: str) -> None:
-    """Starts at once, and goes on after a failure, which is logged."""
+    """Calls `work` now and after each pause. A failure is logged, and does not end the loop."""
     while True:
         try:
             await work()
@@ -26,7 +26,7 @@ async def wait_at_most(event: asyncio.Event, seconds: float) -> None:
 
 
 async def cancel_all(tasks: Iterable[asyncio.Task[Any]]) -> None:
-    """Returns once all have ended, however they did."""
+    """Cancels the tasks and waits for them to end, ignoring their errors."""
     ending = list(tasks)
     for task in ending:
         task.cancel()

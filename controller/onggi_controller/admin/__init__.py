@@ -1,4 +1,4 @@
-"""`onggi admin`: works on the store itself, so it needs the server's settings and no key."""
+"""`onggi admin`. It works directly on the store, so it needs the server's settings and no key."""
 
 from onggi_controller.admin import audit, keys, organizations, store, unknown, usage, workspaces
 from onggi_controller.admin.common import group

@@ -53,7 +53,7 @@ Org = Annotated[str, typer.Option("--org", callback=plain_name, help="The organi
 
 
 def server_settings() -> Settings:
-    """Refuses those of a shell that would lead to another store than the server's."""
+    """Reads the settings, and refuses them if they would open another store than the server's."""
     settings, record = read_settings(), state_directory() / CONTROLLER_RECORD
     runtime_kind(settings)  # refuses an unknown runtime, as the server would
     with contextlib.suppress(FileNotFoundError):

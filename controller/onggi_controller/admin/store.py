@@ -1,6 +1,6 @@
 """`onggi admin store`: backing up and restoring SQLite. PostgreSQL has its own tools for that.
 
-Neither opens the store as the server does, which would migrate it, or make one that is missing.
+These commands open the file directly, because `Store` would migrate it or create a missing one.
 """
 
 import contextlib
@@ -59,7 +59,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
             if (found := _format_of(copy, file)) > FORMAT:
                 raise SetupError(f"{file} has format {found}, from a newer Onggi: upgrade first")
             _restart_expiry(copy)
-            # Its write-ahead log goes too, or SQLite would replay that into the backup.
+            # The old write-ahead log moves too, or SQLite would replay it into the backup.
             if replaced := sorted(store.parent.glob(f"{store.name}*")):
                 prefix = time.strftime("replaced-%Y%m%d-%H%M%S-")
                 aside = Path(tempfile.mkdtemp(prefix=prefix, dir=store.parent))
@@ -71,7 +71,7 @@ def restore(file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)]) 
 
 
 def _restart_expiry(copy: Path) -> None:
-    """A backup cannot know which of its sleeping workspaces have been used since."""
+    """Restarts the expiry of hibernated workspaces, which may have been used since the backup."""
     with contextlib.closing(sqlite3.connect(copy)) as database, database:
         if "stopped_at" in (row[1] for row in database.execute("PRAGMA table_info(workspaces)")):
             now = [time.time()]
@@ -86,7 +86,7 @@ def _sqlite_store(tool: str) -> Path:
 
 @contextlib.contextmanager
 def _copy_of(source: Path, directory: Path) -> Iterator[Path]:
-    """A private copy, checked and flushed, which is removed unless the caller renames it."""
+    """Yields a private copy, checked and flushed. It is removed unless the caller renames it."""
     with tempfile.TemporaryDirectory(prefix=".store-", dir=directory) as folder:
         (copy := Path(folder, "copy")).touch(0o600)
         try:

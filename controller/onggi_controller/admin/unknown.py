@@ -52,7 +52,8 @@ class _Row:
 @app.command("list")
 def list_unknown(as_json: Json = False) -> None:
     """List the volumes and snapshots that the store has no record of."""
-    # The store is read last, as it names each of its own before that is made.
+    # The store is read last. It records each volume and snapshot before that is made, so one that
+    # is created meanwhile is not listed as unknown.
     storage = _storage()
     volumes, written = asyncio.run(_volumes()), asyncio.run(storage.written())
     with transaction() as db:
@@ -70,7 +71,7 @@ def list_unknown(as_json: Json = False) -> None:
         except RefusedError as error:
             say(f"Snapshot {key} cannot be read: {error}")
             continue
-        # An imported one says whatever its sender wrote.
+        # The metadata of an imported snapshot is untrusted.
         row.workspace, row.name, row.owner_when_packed, row.organization = (
             "".join(filter(str.isprintable, str(metadata.get(field, ""))[:128]))
             for field in ("workspace_id", "name", "owner", "organization")
@@ -117,7 +118,7 @@ def adopt(
 
 
 def _workspace_on(db: Transaction, volume: Volume, owner: User, name: str) -> Workspace:
-    # Under its old id if that is free, so that its owner's directories find it again.
+    # The old id is reused if it is free, so that the owner's local directories find it again.
     free = volume.workspace_id and not workspaces.find(db, volume.workspace_id)
     shape = shape_of({}, owner.organization.defaults, read_settings().defaults.to_spec())
     return Workspace(
@@ -128,7 +129,7 @@ def _workspace_on(db: Transaction, volume: Volume, owner: User, name: str) -> Wo
         has_volume=True,
         used=True,
         install_phase="done",  # no install window may open on someone's files
-        # Not yet observed so: it may still run, with a policy and secrets that are now forgotten.
+        # It is not recorded as stopped: it may still run, with a forgotten policy and secrets.
         desired="hibernated",
         last_stop="Adopted by the operator.",
         **asdict(shape),

@@ -8,7 +8,7 @@ app = group("List everyone's workspaces.")
 
 @app.command("list")
 def list_workspaces(as_json: Json = False) -> None:
-    """List every workspace with its sandbox. A warm one has no owner."""
+    """List every workspace with its sandbox. A warm sandbox has no owner."""
     with transaction() as db:
         rows = [
             {

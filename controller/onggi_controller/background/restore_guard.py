@@ -1,10 +1,10 @@
-"""Guards against a store that was restored to an older state, before the server acts on it.
+"""Protects volumes from a store that was restored from a backup, before the server acts on it.
 
-Such a store may take a volume that has since been worked in for a warm one, which the pool would
-delete or give to someone else, or for one that a snapshot is still to be unpacked over. It is made
-to forget that volume, which an operator can then adopt. It may also think that a workspace's
-install window is open or still to come, and is told that it has closed. Or it may have a
-workspace in the trash that has since been restored and worked in, and takes that out again.
+An old store can be wrong in three ways. It may think that a volume with someone's work in it is
+warm, or still has a snapshot to be unpacked over it; the store then forgets that volume, and an
+operator can adopt it. It may think that a workspace's install window is open or still to come; the
+window is then closed. Or it may have a workspace in the trash that has since been restored and
+used; the workspace is then restored again.
 """
 
 import logging
@@ -37,7 +37,8 @@ async def protect_used_volumes(store: Store, runtime: Runtime) -> None:
     doubted = (_THOUGHT_UNUSED, _THOUGHT_EMPTY, _THOUGHT_TRASHED)
     if not await store.read(lambda db: any(db.scalar(each.limit(1)) for each in doubted)):
         return
-    # A volume is marked only after its use is stored, so another replica's work is never undone.
+    # A volume is marked only after the store records its use, so this never undoes the work of
+    # another replica.
     marked = [each for each in await runtime.volumes() if each.workspace_id]
     await store.write(_close_windows, {each.sandbox_id for each in marked if not each.empty})
     if restored := {each.sandbox_id: each.restores for each in marked if each.restores}:

@@ -1,8 +1,8 @@
 """Copies each running run's state, log and last patch to the store, whether or not anyone watches.
 
-A run has a task that waits on its worker. The task keeps nothing that matters in memory, so a
-controller that starts, or another replica, just takes it up. Silence never ends a run: only the
-worker's word does, or the reconciler's finding that the sandbox has stopped.
+Each run has a task that long-polls its worker. The task keeps no state in memory, so a restarted
+controller or another replica can take over. An unreachable worker never ends a run. A run ends only
+when the worker reports its end, or when the reconciler finds that the sandbox has stopped.
 """
 
 import asyncio
@@ -44,12 +44,15 @@ class RunMirror:
             self._tasks[run_id] = asyncio.create_task(self._work(run_id))
 
     async def adopt(self) -> None:
-        """Take up what a controller before this one, or beside it, began."""
+        """Follows the runs that an earlier controller or another replica started."""
         for run_id in await self._store.read(run_mirror.due):
             self.follow(run_id)
 
     def news(self, run_id: str) -> asyncio.Event:
-        """Is set when the run's row may have changed. Take it before reading the row."""
+        """Returns an event that is set when the run's row may have changed.
+
+        Call this before reading the row, so that no change is missed.
+        """
         return self._news.setdefault(run_id, asyncio.Event())
 
     async def close(self) -> None:
@@ -72,7 +75,7 @@ class RunMirror:
             await asyncio.sleep(pause or 0)
 
     async def _step(self, run_id: str, faults: list[str]) -> float | None:
-        """Gives the seconds until the next step, or None when there is no more to hear."""
+        """Returns the seconds until the next step, or None when the run is fully copied."""
         if not (found := await self._store.read(run_mirror.if_due, run_id)):
             return None
         run, workspace = found
@@ -84,7 +87,8 @@ class RunMirror:
             else:
                 await self._note(run, f"its workspace is {workspace.status}")
             return _RETRY_SECONDS / 4
-        # A note of silence goes as soon as there is an answer.
+        # If the run has a note that it is unreachable, poll without waiting, to clear the note
+        # soon.
         wait = 0 if expected or (run.note and run.status == "running") else _WAIT_SECONDS
         try:
             report = await run_reports.read(self._runtime, sandbox_id, run.id, run.position, wait)
@@ -103,7 +107,8 @@ class RunMirror:
             return 0
         faults.clear()
         ended = report.state.status != "running"
-        if ended and expected and run.leg > 1:  # that is the end before the resume
+        # The worker still reports the end from before the resume.
+        if ended and expected and run.leg > 1:
             return _RETRY_SECONDS / 4
         recorded = await self._store.write(run_mirror.record, run, report)
         if not (recorded and ended and recorded.position >= report.state.events):
@@ -118,7 +123,7 @@ class RunMirror:
             await self._store.write(run_mirror.note, run, text)
 
     async def _give_up(self, run: Run, sandbox_id: str, cause: str) -> None:
-        with contextlib.suppress(RefusedError):  # what is shown as failed should not go on
+        with contextlib.suppress(RefusedError):  # a run that is shown as failed must not go on
             await call(self._runtime, sandbox_id, "worker", "cancel_run", {"id": run.id})
         await self._store.write(run_mirror.give_up, run, f"its sandbox lost track of it: {cause}")
         self._reconciler.nudge(sandbox_id)

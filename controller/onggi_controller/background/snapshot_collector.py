@@ -1,4 +1,4 @@
-"""Deletes the stored objects that the store has given up, and what interrupted writes left."""
+"""Deletes the stored objects that no snapshot needs, and the remains of interrupted writes."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Makes the snapshots that the store says are pending, each in a task under a lease of its own.
+"""Packs the snapshots that are pending in the store, each in its own task and under a lease.
 
 It works beside the reconciler and only reads from sandboxes. So a slow or failing storage neither
 delays a workspace's changes nor fails it.
@@ -86,7 +86,7 @@ class SnapshotPacker:
         except OvertakenError:
             return NOW
         except RefusedError as error:
-            # A sandbox that is stopped under the pack may say anything as it goes.
+            # A sandbox that is stopped during the pack can fail in any way, so that is retried.
             now = await store.read(snapshot_attempts.with_source, snapshot.id)
             disturbed = now and (now[1].desired, now[1].proven_instance) != (
                 source.desired,
@@ -101,7 +101,7 @@ class SnapshotPacker:
 
     async def _pack(self, snapshot: Snapshot, source: Workspace) -> Manifest:
         assert source.owner
-        # For an operator who has the bucket and has lost the store.
+        # The labels help an operator who still has the bucket but has lost the store.
         label = {"name": snapshot.name, "owner": source.owner.name}
         metadata = snapshot.contents | label | {"organization": source.owner.organization.name}
         written = await snapshot_streams.store(
@@ -121,7 +121,7 @@ def _obstacle(snapshot: Snapshot, source: Workspace) -> str:
 
 
 def _can_be_packed(source: Workspace) -> bool:
-    """One that is to be stopped is packed afterwards, so an archive misses no last write."""
+    """A workspace that is stopping is packed after the stop, so an archive misses no write."""
     if source.desired == "running":
         return source.observed == "ready"
     return source.observed == "hibernated" and bool(source.proven_instance)

@@ -1,7 +1,8 @@
-"""Doubts the snapshots that were under way, before a server acts on what may be a backup.
+"""Rechecks unfinished snapshots at start-up, in case the store was restored from a backup.
 
-One that the store calls unfinished may have been finished since, and be the only copy of a volume
-that has gone. An archive that it calls whole may have been cancelled since, and the volume used.
+A snapshot that is pending in the backup may have been finished since, and be the only copy of a
+volume that is gone. An archive that is complete in the backup may have been cancelled since, and
+its volume used again.
 """
 
 import logging
@@ -25,20 +26,20 @@ log = logging.getLogger(__name__)
 
 
 async def recheck_unfinished(store: Store, runtime: Runtime) -> None:
-    # Read before the volumes, so that what another replica begins meanwhile is left alone.
+    # The store is read before the volumes, so a snapshot that another replica begins is left alone.
     if not (keys := await store.read(lambda db: {each.key for each in db.scalars(_UNDER_WAY)})):
         return
     volumes = {each.sandbox_id for each in await runtime.volumes()}
-    for key in await store.write(_doubt, keys, volumes):
+    for key in await store.write(_recheck, keys, volumes):
         log.warning("snapshot %s may be a last copy; see `onggi admin unknown list`", key)
 
 
-def _doubt(db: Transaction, keys: set[str], volumes: set[str]) -> Sequence[str]:
+def _recheck(db: Transaction, keys: set[str], volumes: set[str]) -> Sequence[str]:
     forgotten = []
     for snapshot, source in db.execute(_UNDER_WAY.where(Snapshot.key.in_(keys))).all():
         if snapshot.status == "pending" and source.sandbox_id not in volumes:
             forgotten.append(snapshot.key)
-            snapshot.key = ""  # and so never deleted
+            snapshot.key = ""  # an object that the store has forgotten is never deleted
         elif snapshot.status == "ready" and source.sandbox_id in volumes:
             snapshot.status, snapshot.attempts = "pending", 0
             source.generation += 1

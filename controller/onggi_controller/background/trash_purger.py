@@ -1,4 +1,4 @@
-"""Purges the trash: what has had its time, and what the server's disk has no room for."""
+"""Purges workspaces from the trash when they expire, or when the server's disk is low."""
 
 import asyncio
 import contextlib
@@ -26,7 +26,7 @@ class TrashPurger:
     ) -> None:
         self._store, self._runtime, self._reconciler = store, runtime, reconciler
         self._kept_seconds = settings.trash_days * DAY_SECONDS
-        # An archive takes room too, where snapshots are kept in the state directory.
+        # An archive uses the disk too, if snapshots are kept in the state directory.
         self._on_disk = Workspace.has_volume.is_(True) if settings.snapshot_storage else true()
         self._making_room = asyncio.Lock()
 
@@ -39,27 +39,27 @@ class TrashPurger:
         complaint = "emptying the trash failed"
         await asyncio.gather(
             repeat(self.expire, pause, complaint),
-            repeat(self._tend, _LOOK_SECONDS, complaint),
+            repeat(self._free_space, _LOOK_SECONDS, complaint),
         )
 
     async def expire(self) -> None:
-        """Also sets the reconciler to work on whatever else has been purged."""
+        """Purges the expired workspaces, and has the reconciler destroy all that are purged."""
         cutoff = time.time() - self._kept_seconds
         while await self._store.read(purges.expired, cutoff):
             await self._store.write(purges.expire, cutoff)
         await self.destroy_purged()
 
     async def destroy_purged(self) -> None:
-        """For a caller whose write may have pushed something out of the trash."""
+        """Has purged workspaces destroyed. Call it after a write that may have purged some."""
         for each in await self._store.read(purges.under_way):
             self._reconciler.ensure(each.sandbox_id)
 
     async def make_room(self) -> None:
-        """One at a time, so that no more goes than the disk needs."""
+        """Purges one workspace at a time, so that no more are lost than the disk needs."""
         async with self._making_room:
             while self._runtime.lacks_disk():
                 candidate = await self._store.read(purges.next_to_go, self._on_disk)
-                # What is already on its way out may be enough.
+                # The workspaces that are already being destroyed may free enough.
                 if not (candidate and await self._all_destroyed()):
                     return
                 if self._runtime.lacks_disk():
@@ -67,7 +67,7 @@ class TrashPurger:
                     await self._all_destroyed()
 
     async def wait_for(self, workspace: Workspace) -> None:
-        """A while, until it has stopped, or is gone if it was purged."""
+        """Waits a limited time until the workspace has stopped, or is gone if it was purged."""
         self._reconciler.nudge(workspace.sandbox_id)
         with contextlib.suppress(NotFoundError):
             await self._reconciler.settled(workspace, _STOP_SECONDS, workspaces.undestroyed)
@@ -76,12 +76,12 @@ class TrashPurger:
         leaving = await self._store.read(purges.under_way)
         await asyncio.gather(*map(self.wait_for, leaving))
         if any(each.restore_from for each in leaving):
-            with contextlib.suppress(RefusedError):  # the tidier says what is wrong
+            with contextlib.suppress(RefusedError):  # the snapshot collector logs the problem
                 await collect_garbage(self._store, self._reconciler.storage)
         left = {each.id for each in await self._store.read(purges.under_way)}
         return left.isdisjoint(each.id for each in leaving)
 
-    async def _tend(self) -> None:
+    async def _free_space(self) -> None:
         await self.make_room()
         if self._store.owes_scrub:
             await self._store.scrub()

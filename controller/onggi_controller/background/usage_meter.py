@@ -1,4 +1,4 @@
-"""Confirms at every beat which sandboxes really run, for the sandbox hours of `store.usage`."""
+"""Periodically confirms which sandboxes really run, for the sandbox hours in `store.usage`."""
 
 from onggi_controller.runtimes.interface import Runtime, State
 from onggi_controller.store import usage

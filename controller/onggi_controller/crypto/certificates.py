@@ -1,4 +1,4 @@
-"""What the server's derived certificates share. Nothing in one is random or reads the clock.
+"""Builds the parts that the server's certificates share, with no randomness and no clock.
 
 Running sandboxes hold these certificates across an upgrade, so their bytes must not change.
 """
@@ -22,7 +22,7 @@ def describe(
     constraints: x509.BasicConstraints,
     crl_sign: bool = False,
 ) -> x509.CertificateBuilder:
-    """An authority's key signs certificates and never a handshake; any other key, the reverse."""
+    """A CA's key may only sign certificates, and any other key may only sign handshakes."""
     identifier = x509.SubjectKeyIdentifier.from_public_key(key.public_key())
     usage = x509.KeyUsage(
         digital_signature=not constraints.ca,

@@ -23,7 +23,7 @@ class Signer:
         return Token.model_validate({"token": token, "expire_time": expires})
 
     def verify(self, token: str, workspace_id: str) -> tuple[str, bool]:
-        """The id of the API key that the token was issued to, and whether it only watches."""
+        """Returns the id of the API key behind the token, and whether the token is read-only."""
         try:
             claims = jwt.decode(token, self.secret, algorithms=["HS256"], audience=workspace_id)
         except jwt.InvalidTokenError:

@@ -1,4 +1,4 @@
-"""Whom the server trusts, as PEM text for sidekicks and sandboxes. Each file is read once.
+"""The CA certificates that sidekicks and sandboxes trust, as PEM text. Each file is read once.
 
 Only certificates are taken from a file, so a private key that is kept beside them never travels.
 """
@@ -20,14 +20,14 @@ _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----([A-Za-z0-9+/=\s]+)-----E
 
 
 def upstream_certificates(settings: Settings) -> str | None:
-    """What sidekicks verify hosts against; None leaves them to their own system's store."""
+    """The CAs that sidekicks verify hosts against. With None, they use their system's store."""
     if not (named := _named(settings)) and not os.environ.get("SSL_CERT_DIR"):
         return None
     return _pem(named + _in_system(os.environ.get("SSL_CERT_FILE"), os.environ.get("SSL_CERT_DIR")))
 
 
 def company_certificates(settings: Settings) -> str:
-    """What sandboxes trust beside the public authorities."""
+    """The CAs that sandboxes trust in addition to the public ones."""
     if not (named := _named(settings)):
         return ""
     public = set(_in_file(Path(certifi.where())))

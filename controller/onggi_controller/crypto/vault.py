@@ -1,7 +1,8 @@
 """Seals secrets for the store, under a key that is derived from the server's secret.
 
-A sealed value is `FORMAT.KEY_ID.BASE64`, in AES-256-GCM. It opens only in its own row, so one who
-can write to the database cannot give it to another user or aim it at another host.
+A sealed value is `FORMAT.KEY_ID.BASE64`, in AES-256-GCM. The row's owner, name and hosts are its
+associated data, so an attacker who can write to the database cannot move it to another user or
+host.
 """
 
 import base64
@@ -64,7 +65,7 @@ class Vault:
             raise UnreadableError(row, "was damaged or altered in the database") from None
 
     def digest(self, message: Message) -> str:
-        """Keyed, since a plain hash in the store would let a reader test guesses at a value."""
+        """The digest is keyed, since a plain hash would let a reader of the store test guesses."""
         key = derive(self.secret, "digests")
         return hmac.digest(key, json.dumps(message).encode(), "sha256").hex()
 

@@ -1,7 +1,7 @@
-"""The CA under which one workspace's sidekick answers for the hosts that have a secret.
+"""The CA with which one workspace's sidekick intercepts TLS to the hosts that have a secret.
 
 Its key comes from a seed and its signature is deterministic, so every replica makes the same bytes
-at every start, and nothing is stored. P-256, since some TLS clients refuse Ed25519.
+at every start, and nothing is stored. It uses P-256, since some TLS clients refuse Ed25519.
 """
 
 import datetime
@@ -19,7 +19,7 @@ _NOT_AFTER = datetime.datetime(2120, 1, 1, tzinfo=datetime.UTC)
 
 @functools.lru_cache(maxsize=4096)
 def make_authority(seed: bytes, workspace_id: str) -> tuple[str, str]:
-    """Its certificate and its key, in PEM."""
+    """Returns the CA's certificate and its key, in PEM."""
     curve = ec.SECP256R1()
     key = ec.derive_private_key(int.from_bytes(seed) % (curve.group_order - 1) + 1, curve)
     name = f"Onggi workspace {workspace_id}"

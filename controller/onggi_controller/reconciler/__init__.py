@@ -1,1 +1,1 @@
-"""Makes runtimes match the store: `converging` says how, `scheduling` says when."""
+"""Makes the runtime match the store. `converge` takes each step, and `scheduler` decides when."""

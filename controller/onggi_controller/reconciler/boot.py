@@ -10,7 +10,7 @@ MAX_START_ATTEMPTS = 3
 
 
 async def advance(it: Pass, seen: Observation) -> Again:
-    """For a sandbox that is not seen running."""
+    """Takes the next step towards starting a sandbox that is not running."""
     match seen.state:
         case State.UNKNOWN:
             return await _wait_for_runtime(it, as_text(seen.reason))
@@ -33,7 +33,7 @@ async def wait(it: Pass, reason: str, again: float) -> Again:
 
 
 async def _wait_for_runtime(it: Pass, reason: str) -> Again:
-    """Nothing is concluded, not even a time-out, but whoever waits is told why."""
+    """The runtime is unreachable, so the start cannot time out. The owner is shown why it waits."""
     await _tell(it, reason)
     return SOON
 
@@ -53,7 +53,7 @@ async def _start(it: Pass, seen: Observation) -> Again:
         # Throttling or an outage is not the sandbox's fault, so it costs no attempt.
         return await wait(it, str(error), SOON)
     if not attempts and _overdue(it):
-        since = time.time()  # an outage took all its time before it had a first try
+        since = time.time()  # an outage used up the time limit before the first attempt
     await it.record(start_attempts=attempts + 1, starting_since=since)
     return NOW
 

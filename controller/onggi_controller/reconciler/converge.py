@@ -1,7 +1,8 @@
 """One pass over one sandbox: compare the store with the runtime, and take the next step.
 
-A pass keeps nothing in memory and every step can be repeated, so a crash at any line is mended
-by the next pass. A volume is deleted only when the store says so, and made again only to restore.
+A pass keeps nothing in memory and every step can be repeated, so the next pass recovers from a
+crash at any line. A volume is deleted only when the store says so, and is recreated only to restore
+a snapshot.
 """
 
 import contextlib
@@ -29,7 +30,7 @@ from onggi_controller.store import sandboxes, secrets
 from onggi_controller.store.database import Store
 from onggi_controller.store.text import as_text
 
-_BRIEF_AGAIN_SECONDS, _WITHDRAW_SECONDS = 5.0, 2.0
+_RESEND_CONFIG_SECONDS, _WITHDRAW_SECONDS = 5.0, 2.0
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class Converger:
         storage: Storage,
     ) -> None:
         self.store, self.storage = store, storage
-        self._surroundings = (store, runtime, settings, own_port, vault, storage)
+        self._parts = (store, runtime, settings, own_port, vault, storage)
         self._leases = Leaseholder(store)
 
     async def converge(self, sandbox_id: str) -> Again:
@@ -64,12 +65,12 @@ class Converger:
         if not (workspace := await self.store.read(sandboxes.in_sandbox, sandbox_id)):
             return None
         its_secrets = await self.store.read(secrets.in_workspace, workspace)
-        return Pass(*self._surroundings, workspace, its_secrets)
+        return Pass(*self._parts, workspace, its_secrets)
 
 
 async def _at_rest(it: Pass) -> bool:
     workspace = it.workspace
-    if strays.is_thought_down(workspace):
+    if strays.is_recorded_as_down(workspace):
         return strays.is_down(await it.runtime.observe(workspace.sandbox_id))
     if not workspace.settled or workspace.observed != "ready":
         return workspace.settled and workspace.observed == "archived"
@@ -88,7 +89,7 @@ async def _step(it: Pass) -> Again:
     elif it.workspace.spare_volume:
         asleep = it.workspace.desired == "hibernated"
         await it.discard_volume("archived" if asleep else "starting")
-    elif strays.is_thought_down(it.workspace):
+    elif strays.is_recorded_as_down(it.workspace):
         return await strays.stop(it)
     elif it.workspace.desired == "hibernated":
         if it.workspace.in_trash and it.workspace.observed == "ready":
@@ -107,7 +108,7 @@ async def _step(it: Pass) -> Again:
 
 
 async def _withdraw_secrets(it: Pass) -> None:
-    """At once, since a worker can draw out the saving of its tabs that comes before a stop."""
+    """Withdraws secrets first, since a worker can delay the saving of its tabs before a stop."""
     sandbox_id, told = it.workspace.sandbox_id, it.configuration()
     with contextlib.suppress(RefusedError):
         await call(it.runtime, sandbox_id, "sidekick", "configure", told, _WITHDRAW_SECONDS)
@@ -173,7 +174,8 @@ async def _make_ready(it: Pass, instance: str) -> Again:
             if it.secrets:
                 await it.call("sidekick", "configure", it.configuration())
         if workspace.owner and workspace.observed == "starting":
-            # After the window is stored as closed, and before any upload: see recovering.py.
+            # The volume is marked after the install window is stored as closed, and before any
+            # upload. `background.restore_guard` relies on that order.
             await it.runtime.assign(volume)
         worker_digest = await worker_config.send(it)
         if workspace.owner and workspace.observed == "starting":
@@ -191,7 +193,7 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         configuration_digest=_digest(it),
         briefing_digest=worker_digest,
     )
-    return _BRIEF_AGAIN_SECONDS if worker_config.is_due(it) else None
+    return _RESEND_CONFIG_SECONDS if worker_config.is_due(it) else None
 
 
 def _digest(it: Pass) -> str:

@@ -1,6 +1,6 @@
-"""A workspace that is to be hibernated: stopped, lent to be packed, or parted from its volume.
+"""The steps for a workspace that should be hibernated: stop it, pack it, or drop its volume.
 
-A sandbox that is up only to be packed gets no secret, no network and no tabs, and its workspace
+A sandbox that is started only to be packed gets no secret, no network and no tabs. Its workspace
 stays `hibernated`, which keeps users out.
 """
 
@@ -28,7 +28,7 @@ async def step(it: Pass) -> Again:
         try:
             return await _start_for_packing(it)
         except UnavailableError:
-            raise  # the store's trouble is not the snapshot's
+            raise  # an outage of the store must not fail the snapshot
         except (RuntimeFailedError, RefusedError) as error:
             reason = as_text(f"its sandbox did not start: {error}")
             await it.store.write(snapshot_attempts.fail_all, reason, workspace.id)
@@ -52,7 +52,7 @@ async def _stop(it: Pass) -> Again:
 
 
 async def _start_for_packing(it: Pass) -> Again:
-    """The packer takes a proven instance as its sign to begin."""
+    """Starts the sandbox with no network. The packer begins once `proven_instance` is set."""
     seen = await it.runtime.observe(it.workspace.sandbox_id)
     if seen.state is State.RUNNING and seen.instance == it.workspace.proven_instance:
         return SOON

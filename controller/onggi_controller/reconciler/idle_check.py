@@ -1,7 +1,7 @@
-"""The reconciler's last look before it stops a workspace that was judged idle.
+"""The reconciler's last check before it stops an idle workspace.
 
-Use that comes through the controller cancels the stop in the store. This is for use on a
-connection that was already open, and for work that began by itself.
+A request through the controller cancels the stop in the store. This check catches activity on a
+connection that was already open, and work that began inside the sandbox.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
 
 _IDLE = "Idle for "
-_NAMING_SECONDS = 3.0
+_PROCESSES_SECONDS = 3.0
 _SERVICES: tuple[Service, ...] = ("sidekick", "worker")
 
 
@@ -27,15 +27,15 @@ def idle_reason(seconds: float) -> str:
 
 
 async def keep_processes(store: Store, workspace: Workspace, report: Report) -> None:
-    """So that the next wake can name what the stop ended."""
+    """Stores the running processes, so that the next wake can list those that the stop ended."""
     if report.processes is not None and report.processes != workspace.processes:
         await store.write(activity.set_processes, workspace.id, report.processes)
 
 
 async def note_processes(store: Store, runtime: Runtime, workspace: Workspace) -> None:
-    """Just before any stop."""
+    """Asks the worker for its processes. Call this just before any stop."""
     with contextlib.suppress(RefusedError):
-        report = await ask(runtime, workspace.sandbox_id, "worker", _NAMING_SECONDS)
+        report = await ask(runtime, workspace.sandbox_id, "worker", _PROCESSES_SECONDS)
         await keep_processes(store, workspace, report)
 
 
@@ -45,7 +45,7 @@ async def cancel_stop_if_in_use(
     if workspace.observed != "ready" or not workspace.last_stop.startswith(_IDLE):
         return False
     for service in _SERVICES:
-        # No answer is no objection here, since an earlier pass may have stopped it already.
+        # A missing answer does not cancel the stop, since an earlier pass may have stopped it.
         with contextlib.suppress(RefusedError):
             report = await ask(runtime, workspace.sandbox_id, service)
             if report.idle_seconds < settings.idle_timeout:

@@ -1,8 +1,9 @@
-"""A workspace's first boot: its variables, then dependencies and agent under the install window.
+"""A workspace's first boot: it sets variables, then installs the dependencies and the agent.
 
-The window opens once, before the workspace has ever been ready, so no file or secret of the
-user's is there yet. It ends with a restart of the sandbox: the worker cannot be trusted to end
-what an install script left running.
+Installing needs wider egress, which is called the install window. The window opens once, before the
+workspace has ever been ready, so none of the user's files or secrets are there yet. It ends with a
+restart of the sandbox, because the worker cannot be trusted to end what an install script left
+running.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ class _Progress(BaseModel):
 
 
 async def begin(it: Pass, instance: str) -> bool:
-    """Prepare a sandbox whose fence is proven. True if that opened the window."""
+    """Prepares a sandbox whose fence is proven. Returns True if that opened the window."""
     variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
     if any(variables.values()):
         await it.call("worker", "prepare", variables)
@@ -83,7 +84,8 @@ async def _has_installed(it: Pass, seen: Observation, tools: list[str]) -> bool:
             raise RuntimeFailedError(f"installing {tool} failed:\n{as_text(progress.output)}")
         if progress.state == "done":
             return True
-        # The message marks the agent's turn, so a worker's word must never set that one.
+        # The message `_AGENT` records that the agent's install has begun, so a tool name from the
+        # worker must never produce it.
         message = f"installing {tool}"
         if it.workspace.message not in (message, _AGENT) and message != _AGENT:
             await it.record(message=message)
@@ -91,7 +93,7 @@ async def _has_installed(it: Pass, seen: Observation, tools: list[str]) -> bool:
 
 
 async def close(it: Pass) -> Again:
-    with contextlib.suppress(UnansweredError):  # its next start is told before anything runs
+    with contextlib.suppress(UnansweredError):  # the next start configures the sidekick anyway
         await it.call("sidekick", "configure", it.configuration())
     await it.stop(starting_since=time.time(), start_attempts=0)
     return NOW

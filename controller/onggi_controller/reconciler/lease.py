@@ -19,7 +19,7 @@ class Leaseholder:
 
     @contextlib.asynccontextmanager
     async def holding(self, sandbox_id: str) -> AsyncIterator[bool]:
-        """Gives False if another replica is at work on it."""
+        """Yields False if another replica holds the lease."""
         if not self.store.shared:
             yield True
         elif not (deadline := await self._take(sandbox_id)):
@@ -33,7 +33,7 @@ class Leaseholder:
                     finally:
                         renewing.cancel()
             finally:
-                # It runs out by itself, and an error here would swallow a cancellation.
+                # The lease expires anyway, and an error here would hide a cancellation.
                 with contextlib.suppress(UnavailableError):
                     await self.store.write(leases.release, sandbox_id, self.name)
 

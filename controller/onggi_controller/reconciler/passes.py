@@ -1,4 +1,4 @@
-"""What the steps of a pass share."""
+"""`Pass` holds one reconciler pass's view of a workspace, and the actions that its steps share."""
 
 import logging
 import time
@@ -56,11 +56,11 @@ class Pass:
         if self.workspace.proven_instance:
             ids = (self.workspace.id, self.workspace.sandbox_id)
             await egress_collector.collect(self.store, self.runtime, *ids)
-        # All that took a while, and a wake meanwhile must find its programs still running.
+        # The calls above take time. If the workspace was woken meanwhile, it must not be stopped.
         await self.store.read(sandboxes.still_current, self.workspace)
         await self.runtime.stop(self.workspace.sandbox_id)
         if not self.workspace.has_volume:
-            # A pass that made it may have been cut short, and no later one will say so.
+            # An interrupted pass may have created the volume without recording it.
             outcome["has_volume"] = await self._finds_volume()
         if self.workspace.install_phase == "open":
             outcome["install_phase"] = "unfinished"  # the window never opens twice
@@ -70,7 +70,7 @@ class Pass:
         await self.record(**outcome)
 
     async def create_volume(self) -> None:
-        """The trash gives way to a workspace that lacks room, though not to a warm sandbox."""
+        """Purges the trash if a workspace's volume lacks room, but never for a warm sandbox."""
         while True:
             try:
                 await self.runtime.create_volume(self.workspace.sandbox_id, self.workspace.shape)
@@ -81,11 +81,11 @@ class Pass:
                 await self.store.read(sandboxes.still_current, self.workspace)
                 if not (purged := await self.store.write(purges.free_volume, error.lacking_bytes)):
                     raise
-            # Nothing can start it again, so this needs no lease. A sweep records that it is gone.
+            # A purged sandbox never starts again, so this needs no lease. A sweep records its end.
             await self.runtime.destroy(purged.sandbox_id)
 
     async def discard_volume(self, observed: Observed) -> None:
-        """Only while a snapshot has the files. The next volume gets a name that is new."""
+        """Destroys a volume whose files are in a snapshot. The next volume gets a new name."""
         assert self.workspace.restore_from
         await self.runtime.destroy(self.workspace.sandbox_id)
         await self.record(
@@ -98,7 +98,7 @@ class Pass:
         )
 
     async def seal(self) -> None:
-        """Fence the sandbox like a warm one, with no way out and no secret, and prove it."""
+        """Configures the sandbox with no egress and no secrets, and proves its fence."""
         unowned = Workspace(spec={}, grants=[], git_hosts=[])
         closed = self.runtime.closed()
         rules = fence.sidekick_configuration(unowned, self.settings, self.own_port, closed)

@@ -1,7 +1,8 @@
 """Fills the volume of a fork, or of a workspace that wakes from its archive.
 
-Until the store says that the files are in, the sandbox has no secret and no way out, and the
-workspace is `starting`, which keeps users out. So an unpack may be repeated, though it wipes.
+Until the store records that the files are in, the sandbox has no secrets and no egress, and the
+workspace is `starting`, which keeps users out. Unpacking wipes the home first, so that is what
+makes it safe to repeat.
 """
 
 import time
@@ -41,7 +42,7 @@ async def _bring_up(it: Pass) -> Again:
     if not workspace.has_volume:
         await it.create_volume()
     seen = await it.runtime.observe(workspace.sandbox_id)
-    if seen.state is State.GONE:  # nothing is lost with it
+    if seen.state is State.GONE:  # the snapshot still has the files
         await it.record(has_volume=False)
         return await boot.wait(it, "its volume is missing", SOON)
     if seen.state is not State.RUNNING:
@@ -66,7 +67,7 @@ async def _fill(it: Pass, snapshot: Snapshot) -> Again:
         return NOW
     except RefusedError as error:
         raise RuntimeFailedError(f"its files were not restored: {error}") from None
-    # Its worker has seen an empty home, and starts again on the real one.
+    # The worker started on an empty home, so it is restarted on the restored one.
     await it.runtime.stop(workspace.sandbox_id)
     await it.store.write(archives.finish, workspace)
     return NOW
@@ -77,6 +78,6 @@ async def _unpack(it: Pass, snapshot: Snapshot) -> None:
     await snapshot_streams.restore(
         it.runtime, sandbox_id, it.storage, snapshot.key, snapshot.sha256
     )
-    # The home names the mirrors of the server where it was packed.
+    # The restored home still names the mirrors of the server that packed it.
     variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
     await it.call("worker", "prepare", variables)

@@ -18,7 +18,7 @@ from onggi_controller.store import sandboxes, workspaces
 from onggi_controller.store.tables import Workspace
 from onggi_controller.tasks import cancel_all, wait_at_most
 
-_POLL_SECONDS = 0.2  # for the work of another replica
+_POLL_SECONDS = 0.2  # polling notices what another replica has done
 _RETRY_SECONDS = 2.0
 
 log = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ class Reconciler:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Nudges wait until the block has ended. If it fails, they wait for ever."""
+        """Runs no pass until the block has ended. If the block fails, no pass ever runs."""
         self._free.clear()
         yield
         self._free.set()
@@ -48,12 +48,12 @@ class Reconciler:
         self._nudges[sandbox_id].set()
 
     def ensure(self, sandbox_id: str) -> None:
-        """For one who waits: the replica that was at it may have died."""
+        """Starts a task if there is none here, since the replica at work on it may have died."""
         if sandbox_id not in self._tasks:
             self.nudge(sandbox_id)
 
     async def sweep(self, seconds: float) -> bool:
-        """Look at every active workspace, and wait a while. True if all came to rest."""
+        """Nudges every active workspace and waits. Returns True if all of them settled in time."""
         for sandbox_id in await self._store.read(sandboxes.active_sandboxes):
             self.nudge(sandbox_id)
         if not self._tasks:
@@ -62,7 +62,7 @@ class Reconciler:
         return not unfinished
 
     async def recheck(self, sandbox_id: str) -> None:
-        """Have a pass run, for a caller who has seen that the store is behind."""
+        """Runs a pass and waits briefly for it. Use it when the store is known to be stale."""
         passed = self._passes.setdefault(sandbox_id, asyncio.Event())
         self.nudge(sandbox_id)
         await wait_at_most(passed, _RETRY_SECONDS)
@@ -73,7 +73,7 @@ class Reconciler:
         seconds: float,
         read: Callable[[Transaction, str], Workspace] = workspaces.get,
     ) -> Workspace:
-        """The workspace once the reconciler is done with it, or as it is when time is up."""
+        """Returns the workspace once it has settled, or as it is when the time is up."""
         deadline = time.monotonic() + seconds
         while True:
             passed = self._passes.setdefault(workspace.sandbox_id, asyncio.Event())

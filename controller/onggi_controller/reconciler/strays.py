@@ -15,7 +15,7 @@ from onggi_controller.store.tables import Workspace
 log = logging.getLogger(__name__)
 
 
-def is_thought_down(workspace: Workspace) -> bool:
+def is_recorded_as_down(workspace: Workspace) -> bool:
     asleep = workspace.observed == "hibernated" and not workspace.packing
     return workspace.settled and (asleep or workspace.observed == "failed")
 
@@ -29,11 +29,11 @@ async def stop(it: Pass) -> Again:
     if is_down(seen := await it.runtime.observe(workspace.sandbox_id)):
         return None
     if seen.state is State.UNKNOWN:
-        return SOON  # no sweep looks at it
+        return SOON  # no sweep visits a stopped workspace, so this task must retry
     log.warning("workspace %s is %s, but its sandbox is up", workspace.id, workspace.observed)
     await it.record(
         last_stop="It was running without the server's knowledge.",
-        stopped_at=workspace.stopped_at and time.time(),  # it may be in use, so must not expire
+        stopped_at=workspace.stopped_at and time.time(),  # it may be in use, so restart its expiry
     )
     await egress_collector.collect(it.store, it.runtime, workspace.id, workspace.sandbox_id)
     await it.stop()

@@ -17,7 +17,8 @@ async def while_wanted(work: Coroutine[Any, Any, T], wanted: Callable[[], Awaita
     task = asyncio.create_task(work)
     try:
         while not (await asyncio.wait([task], timeout=_CHECK_SECONDS))[0]:
-            with contextlib.suppress(UnavailableError):  # a silent store has not said no
+            # An outage of the store does not cancel the transfer.
+            with contextlib.suppress(UnavailableError):
                 if not await wanted():
                     raise OvertakenError
         return task.result()

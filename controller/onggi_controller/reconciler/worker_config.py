@@ -1,7 +1,7 @@
 """Tells a worker which certificates to trust, which placeholders to offer, and who owns it.
 
-The workload can stall or break its worker, so this comes after the sidekick's update, gives way to
-the next one, and never fails a workspace.
+The workload can stall or break its worker. So this call comes after the sidekick's update, is
+abandoned when the workspace changes again, and never fails a workspace.
 """
 
 import asyncio
@@ -21,22 +21,22 @@ def is_due(it: Pass) -> bool:
 
 
 async def send(it: Pass) -> str:
-    """Gives the digest of what the worker now has, or "" if it must be told again."""
+    """Returns the digest of the worker's configuration, or "" if it must be sent again."""
     booting = it.workspace.observed == "starting"
-    # After any change: a pass that was overtaken may have told the worker what it never recorded.
+    # It is resent after any change, since an overtaken pass may have sent one without recording it.
     if not (is_due(it) if it.workspace.settled else it.workspace.owner_id):
         return it.workspace.briefing_digest
     seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
-    telling = asyncio.create_task(
+    sending = asyncio.create_task(
         call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _worker_config(it), seconds)
     )
     try:
-        while not (await asyncio.wait([telling], timeout=SHORTLY))[0]:
+        while not (await asyncio.wait([sending], timeout=SHORTLY))[0]:
             await it.store.read(sandboxes.still_current, it.workspace)
     finally:
-        telling.cancel()
+        sending.cancel()
     try:
-        telling.result()
+        sending.result()
     except RefusedError as error:
         if booting and isinstance(error, UnansweredError):
             raise

@@ -1,1 +1,1 @@
-"""Where workspaces run. `interface` says what each runtime must do."""
+"""Where workspaces run. `interface` says what a runtime must do, and `registry` lists them."""

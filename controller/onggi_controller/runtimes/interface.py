@@ -20,7 +20,7 @@ class RuntimeFailedError(Exception):
 
 
 class NoRoomForVolumeError(RuntimeFailedError):
-    """A quota refused a volume, and other volumes that went would make room for it."""
+    """A quota refused a volume, and deleting other volumes would make room for it."""
 
     def __init__(self, message: str, lacking_bytes: int) -> None:
         super().__init__(message)
@@ -47,16 +47,17 @@ class Observation:
     state: State
     # Why it is not running, for the owner: what it waits for, or what ended it.
     reason: str = ""
-    # Differs between any two starts, so that each start has to prove its own fence.
+    # This differs between any two starts, so that each start has to prove its own fence.
     instance: str = ""
-    # The machine restarted, or stopped it to save its disk: no reason to start it again.
+    # The machine restarted, or stopped the sandbox to save its disk. It is not restarted then.
     rebooted: bool = False
 
 
 @dataclass(frozen=True)
 class Volume:
     sandbox_id: str
-    # As last assigned. Empty for a warm sandbox, and for one that has not run since the upgrade.
+    # The workspace that it was last assigned to. This is empty for a warm sandbox, and for an old
+    # volume that has not been started since volumes were first marked.
     workspace_id: str
     empty: bool = False
     restores: int = 0  # how often its workspace had left the trash when it last started
@@ -67,7 +68,7 @@ class Runtime(Protocol):
         """Adopt what is running. Report the id of each such sandbox, and of any that changes."""
 
     async def close(self) -> None:
-        """Let go, leaving every workspace as it is."""
+        """Release the runtime's resources, and leave every sandbox as it is."""
 
     async def refusal(self) -> str | None:
         """Why no workspace can be made now, with the next step; None when one can."""
@@ -79,7 +80,7 @@ class Runtime(Protocol):
         """Changes whenever new sandboxes would differ from old ones, which retires warm ones."""
 
     def closed(self) -> Message:
-        """What its sidekicks must never open, as keys of their `closed` setting."""
+        """The addresses and ports that sidekicks must never open, as their `closed` setting."""
 
     async def observe(self, sandbox_id: str) -> Observation: ...
 
@@ -89,13 +90,13 @@ class Runtime(Protocol):
         """Start the sandbox on its existing volume, unless it is running."""
 
     async def assign(self, volume: Volume) -> None:
-        """Mark the running sandbox, and its volume for good, as holding someone's work.
+        """Mark the running sandbox, and permanently its volume, as holding someone's work.
 
-        An `empty` volume is theirs, but nothing of theirs is let in until it is assigned again.
+        An `empty` volume has an owner, but gets none of their files until it is assigned again.
         """
 
     async def volumes(self) -> list[Volume]:
-        """All of them, whether the store knows them or not."""
+        """List every volume, whether or not the store knows it."""
 
     async def stop(self, sandbox_id: str) -> None:
         """End all of its processes and keep its volume."""

@@ -1,4 +1,4 @@
-"""What a sandbox's worker and sidekick say is going on. Whoever does not say is not idle."""
+"""Asks a sandbox's worker and sidekick what is active. One that does not answer counts as busy."""
 
 import asyncio
 from typing import Annotated
@@ -18,8 +18,9 @@ _MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
 class Report(Shape):
     holds: list[str]
     idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
-    processes: list[str] | None = None  # those that a stop would end, if it says
-    work: list[str] | None = None  # the holds that are not over yet, if it tells them apart
+    processes: list[str] | None = None  # those that a stop would end; only the worker reports them
+    # The holds that are still under way; only the worker reports them.
+    work: list[str] | None = None
 
 
 async def ask(
@@ -39,18 +40,20 @@ async def ask(
 
 
 async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
-    async def or_doubt(service: Service) -> Report:
+    async def ask_or_assume_busy(service: Service) -> Report:
         try:
             return await ask(runtime, sandbox_id, service)
         except UnansweredError:
-            doubt = f"a {service} that does not answer"
+            reason = f"a {service} that does not answer"
         except UnsupportedError:
-            doubt = f"a {service} that cannot report; hibernate it once to update it"
+            reason = f"a {service} that cannot report; hibernate it once to update it"
         except RefusedError:
-            doubt = f"a {service} whose report failed"
-        return Report(holds=[doubt], idle_seconds=0, work=[doubt])
+            reason = f"a {service} whose report failed"
+        return Report(holds=[reason], idle_seconds=0, work=[reason])
 
-    worker, sidekick = await asyncio.gather(or_doubt("worker"), or_doubt("sidekick"))
+    worker, sidekick = await asyncio.gather(
+        ask_or_assume_busy("worker"), ask_or_assume_busy("sidekick")
+    )
     idle = min(worker.idle_seconds, sidekick.idle_seconds)
     return Report(
         holds=worker.holds + sidekick.holds,

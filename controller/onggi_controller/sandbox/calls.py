@@ -1,4 +1,4 @@
-"""Calls into a workspace. Whatever goes wrong there comes out as a refusal for the API."""
+"""Calls into a sandbox. Every failure there is raised as a `RefusedError` for the API."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ CALL_SECONDS = 20.0
 
 
 class UnansweredError(WorkspaceFaultError):
-    """The service could not be reached, or went away, which may pass."""
+    """The service could not be reached, or went away. This may be temporary."""
 
 
 class UnsupportedError(WorkspaceFaultError):

@@ -20,7 +20,7 @@ class Credentials:
     problems: list[str] = field(default_factory=list)
 
     def added_to(self, configuration: Message) -> Message:
-        """The sidekick's whole configuration."""
+        """Adds the secrets and their hosts to a sidekick's configuration."""
         return configuration | {
             "gitHosts": sorted({*configuration["gitHosts"], *map(with_port, self.git_logins)}),
             "modelHosts": sorted(map(with_port, self.model_hosts)),
@@ -45,7 +45,7 @@ def gather_credentials(workspace: Workspace, rows: Sequence[Secret], vault: Vaul
     if workspace.install_phase != "done":
         return credentials  # the install window may yet open, or is open
     credentials.model_hosts.update(workspace.model_hosts, workspace.run_hosts)
-    # The workspace's own come last, so that their git logins win.
+    # The workspace's own secrets come last, so that their git logins win.
     for row in sorted(rows, key=lambda row: row.workspace_id is not None):
         try:
             value = vault.open(row)

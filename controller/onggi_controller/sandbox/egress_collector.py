@@ -35,7 +35,7 @@ class _Reply(Shape):
 async def collect(
     store: Store, runtime: Runtime, workspace_id: str, sandbox_id: str, wait: int = 0
 ) -> int:
-    """Store what is new, and say how much that was. A silent sidekick has nothing new."""
+    """Stores the new entries and returns their number, or 0 if the sidekick does not answer."""
     last = await store.read(egress_log.newest, workspace_id, 1)
     wanted = {"limit": egress_log.MAX_ENTRIES, "after": last[0].mark if last else "", "wait": wait}
     try:
@@ -63,7 +63,7 @@ async def collect_forever(store: Store, runtime: Runtime) -> None:
     following: dict[tuple[str, str], asyncio.Task[None]] = {}
     async with asyncio.TaskGroup() as tasks:
         while True:
-            with contextlib.suppress(RefusedError):  # the store is away, and has logged why
+            with contextlib.suppress(RefusedError):  # the store is down, and has logged why
                 running = set(await store.read(egress_log.running))
                 for each in running - following.keys():
                     following[each] = tasks.create_task(follow(*each))

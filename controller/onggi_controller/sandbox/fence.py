@@ -15,7 +15,7 @@ _DENY_ALL: Message = {"denyByDefault": True, "allowed": [], "denied": []}
 
 
 def chosen_policy(workspace: Workspace, settings: Settings) -> tuple[str, Message]:
-    """The first `egressPolicy` that is set, and whose it is."""
+    """Returns the source and the content of the first `egressPolicy` that is set."""
     if workspace.owner:  # a warm sandbox reaches nothing, whatever the defaults
         for source, layer in (
             ("template", workspace.spec),
@@ -48,7 +48,7 @@ def sidekick_configuration(
 
 
 async def prove_fence(runtime: Runtime, sandbox_id: str) -> None:
-    """The worker dials out, and the sidekick, whose word counts, says whether that reached it."""
+    """Has the worker connect out, and asks the trusted sidekick whether that reached it."""
     for _ in range(2):  # a sidekick that restarts in between has forgotten what it saw
         nonce = {"nonce": secrets.token_hex(16)}
         await call(runtime, sandbox_id, "worker", "probe", _PROBE | nonce)

@@ -1,4 +1,4 @@
-"""What a worker says of a run. The workload can forge all of it, so all of it is bounded."""
+"""Reads a run's log and patch from its worker. The workload can forge both, so both are bounded."""
 
 import contextlib
 from typing import NamedTuple
@@ -20,7 +20,7 @@ class _PatchHead(Shape):
 
 class Patch(NamedTuple):
     content: bytes
-    lacks: str  # The work that it does not hold, in words.
+    lacks: str  # a description of any work that the patch leaves out
 
 
 async def read(runtime: Runtime, sandbox_id: str, run_id: str, offset: int, wait: float) -> Report:

@@ -1,7 +1,7 @@
-"""What this replica last heard from workers, so that a quick listing need ask only a few.
+"""Caches what workers last reported, so that a quick listing need ask only a few of them.
 
-Whether a session exists or has ended is the store's word alone. Replicas can therefore differ
-only in a session's viewers, and in its activity within the last stored minute.
+Only the store decides whether a session exists or has ended. Replicas can therefore differ only in
+a session's viewers, and in its activity within the last stored minute.
 """
 
 import heapq
@@ -20,7 +20,7 @@ class CachedSession(NamedTuple):
     viewers: int
 
 
-# By a session's name and start time.
+# The key is a session's name and start time.
 CachedSessions = dict[tuple[str, float], CachedSession]
 
 
@@ -28,8 +28,8 @@ class SessionCache:
     def __init__(self) -> None:
         self._asked: OrderedDict[str, tuple[float, CachedSessions]] = OrderedDict()
 
-    def take_turns(self, workspace_ids: Sequence[str]) -> set[str]:
-        """The few that were asked longest ago. They count as asked, so no other listing does."""
+    def choose_stale(self, workspace_ids: Sequence[str]) -> set[str]:
+        """Picks the few that were asked longest ago, and marks them so other listings skip them."""
         cutoff = time.monotonic() - _FRESH_SECONDS
         asked_at = {each: self._asked.get(each, (float("-inf"),))[0] for each in workspace_ids}
         due = (each for each in workspace_ids if asked_at[each] < cutoff)
@@ -41,8 +41,8 @@ class SessionCache:
     def of(self, workspace_id: str) -> CachedSessions:
         return self._asked.get(workspace_id, (0.0, {}))[1]
 
-    def keep(self, workspace_id: str, heard: CachedSessions) -> None:
-        self._asked[workspace_id] = (time.monotonic(), heard)
+    def keep(self, workspace_id: str, reports: CachedSessions) -> None:
+        self._asked[workspace_id] = (time.monotonic(), reports)
         self._asked.move_to_end(workspace_id)
         if len(self._asked) > _MOST_KEPT:
             self._asked.popitem(last=False)

@@ -1,4 +1,4 @@
-"""What a worker says of its sessions, which is checked, and what that changes in their rows."""
+"""Validates a worker's reports on its sessions, and applies them to the sessions' rows."""
 
 import time
 from typing import Annotated
@@ -56,8 +56,9 @@ def update(row: tables.Session, report: Report | None) -> bool:
         row.exit_code, row.finished_at = report.exit_code, report.finished_at
         row.last_activity_at = report.last_activity_at
         row.out_of_memory, row.agent_running = report.out_of_memory, report.agent_running
-    elif time.time() - row.started_at > CALL_SECONDS:  # a newer one may still be on its way
-        # A worker reports a turn that was cut short, so this one is not in any.
+    # A newer session may not have reached the worker yet.
+    elif time.time() - row.started_at > CALL_SECONDS:
+        # The worker would have reported an interrupted turn, so this session was not in one.
         row.finished_at, row.agent_running = row.finished_at or time.time(), None
     return before != _worth_storing(row)
 

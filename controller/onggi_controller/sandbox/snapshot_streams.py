@@ -1,6 +1,6 @@
 """Moves snapshots between sandboxes, clients and the storage, a chunk at a time.
 
-Every failure is a `RefusedError`. `StorageError` and `UnansweredError` may pass; the rest will not.
+Every failure is a `RefusedError`. Only `StorageError` and `UnansweredError` are worth retrying.
 """
 
 import contextlib
@@ -43,7 +43,7 @@ async def store(
 
 
 async def receive(storage: Storage, key: str, chunks: AsyncIterable[bytes]) -> Manifest:
-    """Store what `Storage.read` gave on some server. Its metadata is the sender's word."""
+    """Stores a snapshot that some server exported. Its metadata is untrusted."""
     checker = Checker()
 
     async def checked() -> AsyncIterator[bytes]:
@@ -66,7 +66,7 @@ async def verify(storage: Storage, key: str, sha256: str | None = None) -> Manif
 
 
 async def peek(storage: Storage, key: str) -> dict[str, Any]:
-    """Reads only the start, and so proves nothing."""
+    """Returns the metadata. It reads only the start, and so verifies nothing."""
     checker = Checker()
     async with contextlib.aclosing(storage.read(key)) as chunks:
         async for chunk in chunks:

@@ -1,6 +1,7 @@
-"""Carries tabs over a stop. The store says which exist, and the volume how each was left.
+"""Saves terminal tabs before a stop, and revives them after a start.
 
-Both steps can be repeated. A worker that is broken, or too old to know them, costs only its tabs.
+The store records which tabs exist, and the volume holds their state. Both steps can be repeated. If
+the worker refuses either, only the tabs are lost.
 """
 
 import contextlib
@@ -21,11 +22,11 @@ log = logging.getLogger(__name__)
 
 
 async def save(store: Store, runtime: Runtime, workspace: tables.Workspace) -> None:
-    """Before a stop or a snapshot. Listings of a sleeping workspace show what this stores."""
+    """Call this before a stop or a snapshot. A sleeping workspace lists what this stores."""
     if rows := await store.read(sessions.of, [workspace.id]):
         with contextlib.suppress(RefusedError):
             await call(runtime, workspace.sandbox_id, "worker", "save_sessions", {}, _SAVE_SECONDS)
-        # Longer than a listing waits, since nobody can ask again.
+        # This waits longer than a listing does, since it is the last chance to ask.
         await _keep(
             store, rows, await session_reports.ask(runtime, workspace.sandbox_id, _SAVE_SECONDS)
         )
@@ -50,7 +51,7 @@ async def revive(store: Store, runtime: Runtime, workspace: tables.Workspace) ->
 
 
 def _tab(row: tables.Session) -> Message:
-    """Never the command: it is not run again."""
+    """Describes a tab to revive. The command is left out, because it must not run again."""
     return {each: row.request.get(each) for each in ("cwd", "agent", "yolo", "cols", "rows")} | {
         "name": row.name,
         "guest": row.request.get("guest"),
@@ -63,9 +64,9 @@ def _tab(row: tables.Session) -> Message:
 async def _keep(
     store: Store,
     rows: Sequence[tables.Session],
-    heard: dict[str, session_reports.Report] | None,
+    reports: dict[str, session_reports.Report] | None,
 ) -> None:
-    if heard is not None:
+    if reports is not None:
         for row in rows:
-            session_reports.update(row, heard.get(row.name))
+            session_reports.update(row, reports.get(row.name))
         await store.write(sessions.save_states, rows)

@@ -1,4 +1,4 @@
-"""Has a workspace's viewers, on every replica, list it again after a change to the store."""
+"""Tells a workspace's viewers, on every replica, to list it again after the store has changed."""
 
 import contextlib
 

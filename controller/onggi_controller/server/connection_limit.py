@@ -1,7 +1,8 @@
 """Bounds what a connection costs before it has made a request, which uvicorn leaves open.
 
-A request's head has a size and a deadline. Of the connections that we wait on, only so many are
-kept: past that the longest silent one goes, so a flood of idle ones shuts nobody out.
+A request's head has a size limit and a deadline. The number of connections that have yet to send a
+request is limited too. Past that limit the one that has been silent longest is closed, so a flood
+of idle connections shuts nobody out.
 """
 
 import asyncio
@@ -66,7 +67,7 @@ class LimitedHttp(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        if not self._head_timer:  # or else it was answered early, and the next head is due
+        if not self._head_timer:  # a timer means it was answered early, and the next head is due
             self._awaited.pop(self, None)
         super().on_message_complete()
 

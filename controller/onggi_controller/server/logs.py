@@ -13,12 +13,12 @@ class _OwnFile(RotatingFileHandler):
     def doRollover(self) -> None:  # noqa: N802
         super().doRollover()
         assert self.stream
-        for descriptor in (1, 2):  # so that a crash's last words are in the current file
+        for descriptor in (1, 2):  # so that a crash's output goes to the current file
             os.dup2(self.stream.fileno(), descriptor)
 
 
 def _handler(own_file: Path) -> logging.Handler:
-    """The embedded controller's file has nobody else to rotate it."""
+    """Rotates the log if it is the embedded controller's own file, since nothing else will."""
     with contextlib.suppress(FileNotFoundError):
         if os.path.samestat(os.fstat(2), own_file.stat()):
             return _OwnFile(

@@ -1,4 +1,4 @@
-"""Runs a controller until it is told to stop. Its workspaces go on without it."""
+"""Starts a controller's parts in order, and serves until it is stopped. Sandboxes outlive it."""
 
 import asyncio
 import contextlib
@@ -99,7 +99,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, stop)
         private = stack.enter_context(bind_path(state / paths.CONTROLLER_SOCKET))
-        gc.freeze()  # or each full collection would hold up every terminal to walk our modules
+        gc.freeze()  # or each full collection would stall terminals to scan our modules
         public.listen()
         log.info("listening on %s://%s:%d", "https" if settings.tls_cert else "http", host, port)
         await asyncio.gather(on_port.serve([public]), on_path.serve([private]))

@@ -1,1 +1,1 @@
-"""What users ask of the server. A service changes the store, and tells the reconciler."""
+"""The use cases. A service takes a `Context`, changes the store and nudges the reconciler."""

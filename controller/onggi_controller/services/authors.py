@@ -1,4 +1,4 @@
-"""Tells a sandbox and a client whose commits are whose. The worker keeps the names themselves."""
+"""Decides who is the author of commits in a shared workspace. The worker stores the names."""
 
 from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.control import Token
@@ -10,7 +10,7 @@ def guest_name(workspace: Workspace, user: User) -> str | None:
 
 
 def with_author_hints(token: Token, workspace: Workspace, user: User, role: Role) -> Token:
-    """A guest or a new owner has sent the workspace no tree, and so not their name for git."""
+    """Asks a guest or a new owner for their git name, which no teleport has sent here."""
     if role != "watcher":
         token.guest = guest_name(workspace, user)
         if workspace.status == "ready" and (token.guest or workspace.unopened):

@@ -1,4 +1,4 @@
-"""Which of a workspace's refused hosts to list: the newest that are not since allowed."""
+"""Lists the newest hosts that a workspace was refused, except those that are now allowed."""
 
 import functools
 import itertools
@@ -14,7 +14,7 @@ from onggi_schema.egress_rules import RuleError, parse_rule
 
 MOST_LISTED = 5
 
-# The browser lists the same workspaces every few seconds.
+# Rules are cached, because the picker lists the same workspaces every few seconds.
 _rule = functools.lru_cache(2**14)(parse_rule)
 
 

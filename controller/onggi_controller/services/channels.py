@@ -15,10 +15,10 @@ from onggi_controller.store.tables import Workspace
 
 
 async def connect(context: Context, workspace: Workspace, service: Service) -> Channel:
-    """A channel into the workspace, which is woken if need be."""
+    """Returns a channel into the workspace, which is woken if necessary."""
     with contextlib.suppress(UnansweredError):
         return await _dial(context, workspace, service)
-    # The store said ready, so the sandbox has only just gone.
+    # The store said that it was ready, so the sandbox has only just stopped.
     await context.reconciler.recheck(workspace.sandbox_id)
     return await _dial(context, await context.store.read(workspaces.get, workspace.id), service)
 
@@ -42,7 +42,7 @@ async def _dial(context: Context, workspace: Workspace, service: Service) -> Cha
         channel = await context.runtime.dial(workspace.sandbox_id, service)
     with contextlib.ExitStack() as unless_in_use:
         unless_in_use.callback(channel.close)
-        # A caller's row may be old, and what answered may be up only to be archived.
+        # The caller's row may be stale, and this sandbox may be running only to be archived.
         now = await context.store.read(workspaces.get, workspace.id)
         if (now.desired, now.observed) != ("running", "ready"):
             raise UnansweredError("the workspace has just stopped; try again")

@@ -1,4 +1,4 @@
-"""An owner's answers about egress. A yes goes through the store, so any replica can take it."""
+"""Grants, revokes and declines egress. A grant is stored, so any replica can accept it."""
 
 import contextlib
 
@@ -22,7 +22,7 @@ _OBSTACLES = {
 
 
 async def allow(context: Context, workspace: Workspace, user_id: str, entry: str) -> str:
-    """Gives the reason, if there is one, why the grant lets nothing through at present."""
+    """Adds a grant. Returns a warning if the grant lets nothing through at present."""
     if not context.settings.egress_grants:
         raise ForbiddenError(GRANTS_ARE_OFF)
     source, policy = fence.chosen_policy(workspace, context.settings)
@@ -56,7 +56,7 @@ async def decline(context: Context, workspace: Workspace, user_id: str, entry: s
 
 
 async def _in_force(context: Context, workspace: Workspace) -> Workspace:
-    """One that is not ready gets its policy before any of its owner's programs run."""
+    """Waits for the policy to apply. A workspace that is not ready gets it when it starts."""
     context.reconciler.nudge(workspace.sandbox_id)
     workspace = await context.reconciler.settled(workspace, _IN_FORCE_SECONDS)
     if workspace.status == "ready" and not workspace.settled:

@@ -9,7 +9,7 @@ from onggi_controller.errors import RefusedError
 
 _PORTS = {"https": 443, "http": 80, "git": 9418}
 _SCP_FORM = re.compile(r"(?:[^@/:]+@)?(?P<host>[^@/:]+):(?!//)/?(?P<path>[^@:]+)")
-# No looser than the sidekick's rule, since it refuses a whole policy for one bad host.
+# This is at least as strict as the sidekick, which refuses a whole policy for one bad host.
 _NAME = re.compile(r"(?!-)([a-z0-9_-]{1,63}\.)*(?!([0-9]+|0x[0-9a-f]*)$)[a-z0-9_-]{1,63}")
 _MAX_NAME_LENGTH = 253
 

@@ -23,17 +23,17 @@ log = logging.getLogger(__name__)
 
 
 async def check_idle_forever(context: Context) -> None:
-    # With no timeout it still asks: listings show the holds.
+    # Even with no timeout the check runs, because listings show what keeps a workspace awake.
     timeout = context.settings.idle_timeout or math.inf
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
-    # One that is slow to answer is skipped, and delays no other.
+    # A workspace that has not answered the last check is skipped, so it delays no other.
     checking: set[str] = set()
 
     async def in_turn(workspace: Workspace) -> None:
         try:
             async with slots:
                 await check_idle(context, workspace)
-        except RefusedError:  # it was deleted, or the store is away and has logged why
+        except RefusedError:  # it was deleted, or the store is down and has logged why
             pass
         except Exception:
             log.exception("the activity of workspace %s was not judged", workspace.id)
@@ -56,7 +56,8 @@ async def check_idle(context: Context, workspace: Workspace) -> None:
     report = await ask_both(context.runtime, workspace.sandbox_id)
     if report.holds != workspace.held_awake_by:
         await context.store.write(activity.set_holds, workspace.id, report.holds)
-    await keep_processes(context.store, workspace, report)  # A reboot gives no last look.
+    # A reboot stops it without a last check, so they are stored now.
+    await keep_processes(context.store, workspace, report)
     timeout = context.settings.idle_timeout
     if timeout and min(report.idle_seconds, time.time() - workspace.last_active_at) >= timeout:
         await context.store.write(activity.hibernate_if_unused, workspace, idle_reason(timeout))

@@ -1,7 +1,7 @@
-"""What owners ask of runs.
+"""Starts, resumes, cancels and watches runs.
 
-A leg is stored before its sandbox hears of it, so whatever runs is followed even if the controller
-dies on the next line.
+Each start or resume is called a leg. A leg is stored before its sandbox is called, so the run is
+mirrored even if the controller dies right after the call.
 """
 
 import time
@@ -22,7 +22,7 @@ from onggi_schema.api.runs import UNCOUNTED, NewRun, Resumption
 _LAUNCH_SECONDS = 60.0
 _EXPECTED_SECONDS = _LAUNCH_SECONDS + 10
 _CANCEL_SECONDS = 20.0
-_POLL_SECONDS = 1.0  # for the work of another replica, or of the reconciler
+_POLL_SECONDS = 1.0  # polling notices what another replica or the reconciler has done
 # The server acts on these options itself. The worker gets all the others.
 _SERVER_OPTIONS = {"model_hosts", "remove"}
 
@@ -60,10 +60,10 @@ async def _launch(
     arguments = arguments | {"id": run.id, "guest": authors.guest_name(workspace, user)}
     try:
         async with talking_to("worker", _LAUNCH_SECONDS):
-            # This also waits until the run's model hosts pass.
+            # This also waits until the sidekick allows the run's model hosts.
             await channels.call(context, workspace, "worker", operation, arguments, _LAUNCH_SECONDS)
     except UnansweredError:
-        raise  # it may have arrived, which the follower finds out
+        raise  # the call may have arrived, which the run mirror finds out
     except RefusedError:
         await store.write(runs.take_back, run, before)
         context.reconciler.nudge(workspace.sandbox_id)
@@ -75,7 +75,7 @@ async def _launch(
 
 
 async def cancel(context: Context, run: Run) -> Run:
-    """Gives the run once its end is stored, or as it is after a while."""
+    """Returns the run once its end is stored, or as it is after a time limit."""
     run, _ = await watch(context, run, _CANCEL_SECONDS, lambda it: not it.expected_until)
     if run.status != "running":
         return run
@@ -93,7 +93,10 @@ async def watch(
     enough: Callable[[Run], bool],
     offset: int | None = None,
 ) -> tuple[Run, Sequence[str]]:
-    """The run and its events from `offset`, once it is `enough`, has ended, or time is up."""
+    """Waits until `enough` holds, the run ends or time is up.
+
+    Returns it, with events from `offset`.
+    """
     deadline = time.monotonic() + seconds
     if run.following:
         context.run_mirror.follow(run.id)
@@ -107,7 +110,7 @@ async def watch(
 
 
 async def patch(context: Context, run: Run) -> bytes:
-    """The one that was stored at its end, else the sandbox's."""
+    """Returns the patch that was stored at the run's end, or else asks the sandbox for it."""
     if not run.following and (stored := await context.store.read(runs.patch, run.id)) is not None:
         return stored
     try:

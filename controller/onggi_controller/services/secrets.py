@@ -1,4 +1,4 @@
-"""What owners ask of their secrets. Each request returns once running workspaces have the change.
+"""Saves and deletes secrets. Each call returns once running workspaces have the change.
 
 A secret with no hosts goes nowhere until a git identity of its workspace (`git_logins`) names it.
 """
@@ -20,7 +20,7 @@ _OUR_KEY = re.compile(r"onggi_[0-9a-f]{12}_[0-9a-f]{64}")
 
 
 def is_our_key(value: str) -> bool:
-    """By its shape, which also covers revoked keys and those of another Onggi server."""
+    """Matches the format, which also covers revoked keys and those of another Onggi server."""
     return bool(_OUR_KEY.search(value))
 
 
@@ -49,7 +49,7 @@ async def discard_secret(
 
 
 async def deliver(context: Context, touched: Sequence[Workspace]) -> None:
-    """Wait for workspaces whose generation was raised. One that is starting runs nothing yet."""
+    """Waits until the ready workspaces have the change. A starting one runs no program yet."""
 
     async def is_late(workspace: Workspace) -> bool:
         context.reconciler.nudge(workspace.sandbox_id)

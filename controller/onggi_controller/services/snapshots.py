@@ -16,7 +16,7 @@ _TOUCH_SECONDS = snapshot_attempts.ABANDONED_SECONDS / 20
 
 
 async def take(context: Context, snapshot_id: str, user_id: str, wanted: NewSnapshot) -> Snapshot:
-    """Have it taken, which leaves the workspace as it is. Does not wait."""
+    """Requests a snapshot, which leaves the workspace as it is. Does not wait for it."""
     context.refuse_if_unable_to_pack()
     snapshot = await context.store.write(
         snapshots.take, snapshot_id, user_id, wanted.workspace, wanted.name
@@ -52,6 +52,6 @@ async def receive(
             snapshot_attempts.finish_import, snapshot, name, manifest.size, manifest.sha256
         )
     except Exception:
-        with contextlib.suppress(RefusedError):  # then it expires
+        with contextlib.suppress(RefusedError):  # if this fails too, the import expires later
             await store.write(snapshot_attempts.abandon, snapshot)
         raise

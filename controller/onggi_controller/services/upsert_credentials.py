@@ -24,7 +24,8 @@ async def take(context: Context, workspace: Workspace, options: UpsertOptions) -
         wanted[MODEL_KEY] = NewSecret(value=key, hosts=[context.settings.model_host], kind="model")
     if token := options.git_token:
         wanted[HOSTLESS_TOKEN] = NewSecret(value=token, hosts=[], in_environment=False)
-    # Or handing a workspace to someone would be enough to get the use of their key.
+    # A transferred workspace takes no credentials until its new owner has opened it. Otherwise
+    # anyone could get the use of a teammate's key by transferring a workspace to them.
     if not wanted or workspace.unopened:
         return
     assert workspace.owner_id

@@ -1,4 +1,8 @@
-"""What owners ask of workspaces: each request changes the store, then tells the reconciler."""
+"""Creates, wakes, hibernates, archives and deletes workspaces.
+
+Each function changes the desired state in the store, and then nudges the reconciler, which does the
+work in the runtime.
+"""
 
 import contextlib
 from collections.abc import Awaitable, Callable
@@ -84,7 +88,7 @@ async def _create_empty(
 
 
 async def wake(context: Context, workspace: Workspace, seconds: float) -> Workspace:
-    """Start it if it sleeps or has failed, and wait a while for the outcome."""
+    """Starts a workspace that sleeps or has failed, and waits up to `seconds` for the outcome."""
     if _is_up(workspace):
         noted = activity.was_just_used(workspace, context.settings.idle_timeout)
         if not (noted or context.stopping.is_set()):
@@ -102,7 +106,7 @@ async def wake(context: Context, workspace: Workspace, seconds: float) -> Worksp
 
 
 async def hibernate(context: Context, workspace: Workspace, reason: str) -> Workspace:
-    """Have it stopped. Does not wait."""
+    """Requests a stop, and does not wait for it."""
     workspace = await context.store.write(workspaces.hibernate, workspace.id, reason)
     context.reconciler.nudge(workspace.sandbox_id)
     return workspace
@@ -111,7 +115,7 @@ async def hibernate(context: Context, workspace: Workspace, reason: str) -> Work
 async def archive(
     context: Context, workspace: Workspace, *, if_generation: int | None = None
 ) -> Workspace:
-    """Have it stopped, and its volume replaced by a snapshot. Does not wait."""
+    """Requests that a snapshot replace the workspace's volume, and does not wait for that."""
     context.refuse_if_unable_to_pack()
     workspace = await context.store.write(snapshots.archive, workspace.id, if_generation)
     context.reconciler.nudge(workspace.sandbox_id)
@@ -120,7 +124,7 @@ async def archive(
 
 
 async def make_ready(context: Context, workspace: Workspace) -> Workspace:
-    """Gives it as it is now: one that was archived has a new sandbox."""
+    """Wakes the workspace and returns its current row. An archived one gets a new sandbox id."""
     longest = 2 * context.settings.start_timeout + context.settings.install_timeout
     workspace = await wake(context, workspace, longest)
     if workspace.status == "failed":
@@ -133,7 +137,7 @@ async def make_ready(context: Context, workspace: Workspace) -> Workspace:
 async def move_to_trash(
     context: Context, workspace_id: str, user_id: str, *, disposable: bool = False
 ) -> Workspace | None:
-    """Move it to the trash, and wait a while for it to stop. Gives it if it is still there."""
+    """Waits a limited time for it to stop. Returns it, unless it was purged at once."""
     workspace = await context.store.write(trash.put, workspace_id, user_id, disposable=disposable)
     await context.trash_purger.expire()
     await context.trash_purger.wait_for(workspace)
@@ -144,7 +148,7 @@ async def move_to_trash(
 async def purge_now(
     context: Context, workspace_id: str, user_id: str, *, only_unused: bool
 ) -> None:
-    """Have it destroyed, and wait a while for it to go."""
+    """Has the workspace destroyed, and waits a limited time for that."""
     await context.trash_purger.wait_for(
         await context.store.write(trash.purge, workspace_id, user_id, only_unused=only_unused)
     )
@@ -152,7 +156,7 @@ async def purge_now(
 
 
 async def hibernate_all(context: Context) -> None:
-    """For a controller that is about to stop: from here on it starts nothing."""
+    """Hibernates every workspace for `onggi down`. From here on the controller starts nothing."""
     context.stopping.set()
     await context.warm_pool.empty()
     await context.store.write(

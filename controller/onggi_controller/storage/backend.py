@@ -1,17 +1,17 @@
-"""What a place for snapshots must do. Every method blocks, and raises only the errors here."""
+"""The interface of a snapshot back end. Every method blocks, and raises only the errors here."""
 
 from collections.abc import Generator
 from typing import Protocol
 
 from onggi_controller.errors import NotFoundError, RefusedError, UnavailableError
 
-# Nothing else in a folder or a bucket is ever listed or swept.
+# Only objects with this suffix are ever listed or swept.
 SUFFIX = ".onggi.tar.zst"
 CHUNK_BYTES = 2**20
 
 
 class StorageError(UnavailableError):
-    """The storage is full, unreachable or refuses us, which may pass."""
+    """The storage is full, unreachable or refuses access. This may be temporary."""
 
 
 class MissingSnapshotError(NotFoundError):
@@ -29,7 +29,7 @@ class Upload(Protocol):
         """Make it durable and visible, in one step."""
 
     def discard(self) -> None:
-        """Free whatever was not committed. Never raises: `sweep` takes what this cannot."""
+        """Frees whatever was not committed. It never raises, and `sweep` removes any remains."""
 
 
 class Backend(Protocol):

@@ -13,7 +13,7 @@ from typing import Any
 
 from onggi_controller.errors import RefusedError
 
-FORMAT = 2  # Its stream may amend earlier entries, which that of format 1 never does.
+FORMAT = 2  # In format 2, a later entry of the stream may amend an earlier one.
 MAX_METADATA_BYTES = 4 * 2**20
 
 _SKIPPED = b"\x50\x2a\x4d\x18"
@@ -63,7 +63,7 @@ class Sealer:
 
 
 class Checker:
-    """Reads a snapshot in chunks of any size. Nothing in it is proven until `finish` returns."""
+    """Reads a snapshot in chunks of any size. Nothing in it is verified until `finish` returns."""
 
     def __init__(self) -> None:
         self._held = bytearray()  # the head until it is whole, and then what may be the seal
@@ -72,7 +72,7 @@ class Checker:
         self._digest, self._size = hashlib.sha256(), 0
 
     def add(self, chunk: bytes) -> bytes:
-        """Gives the next part of the tar and zstd stream."""
+        """Returns the next part of the tar and zstd stream."""
         self._held += chunk
         if self.metadata is None and not self._read_head():
             return b""

@@ -31,7 +31,7 @@ _CONFIG = Config(
 
 
 def part_size(max_bytes: int) -> int:
-    """One size for all parts, as some servers demand, at which the largest snapshot fits."""
+    """Some servers need all parts to have one size. This size fits the largest snapshot."""
     return max(_MIN_PART_BYTES, -(-max_bytes // _MAX_PARTS))
 
 
@@ -47,7 +47,8 @@ class S3Backend:
     def client(self) -> Iterator[Any]:
         try:
             with self._connecting:
-                # Kept only with credentials: a client never looks for them a second time.
+                # A client is created only once there are credentials, since it never looks for them
+                # again.
                 if not self._client:
                     session = boto3.Session()
                     if not session.get_credentials():

@@ -46,7 +46,7 @@ class _Thread:
         return await asyncio.wrap_future(running)
 
     def when_idle(self, then: Callable[[], object]) -> None:
-        """At once, unless a step has outlived the task that waited for it."""
+        """Calls `then` now, or when a step that has outlived its cancelled task finishes."""
         if self._latest:
             self._latest.add_done_callback(lambda _: then())
         else:
@@ -91,7 +91,7 @@ class Storage:
             await thread.run(upload.commit)
 
     def is_writing(self, key: str) -> bool:
-        """Then the key may yet appear, even if its write was cancelled."""
+        """Whether the key may still appear, as it can even after its write was cancelled."""
         return key in self._writing
 
     async def read(self, key: str) -> AsyncGenerator[bytes, None]:
@@ -125,7 +125,7 @@ class Storage:
 
 
 def open_storage(settings: Settings, state: Path) -> Storage:
-    """Reaches nothing yet, so a server starts while its storage is down."""
+    """Makes no connection yet, so a server can start while its storage is down."""
     place, max_bytes = settings.snapshot_storage, settings.snapshot_max_size
     if place == "none":
         refusal = "this server keeps no snapshots; its operator can set ONGGI_SNAPSHOT_STORAGE"

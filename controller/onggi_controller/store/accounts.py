@@ -22,8 +22,8 @@ _LIVE_BY_DIGEST = LIVE_KEYS.filter_by(digest=bindparam("digest"))
 
 
 def digest_of(key: str) -> str:
-    # Ours are 256 random bits and weak ones are not registered, so
-    # a slow or salted hash would add nothing.
+    # Our keys are 256 random bits and weak keys cannot be registered, so a slow or salted hash
+    # would add nothing.
     return hashlib.sha256(key.encode()).hexdigest()
 
 
@@ -54,14 +54,14 @@ def all_keys(db: Transaction) -> Sequence[ApiKey]:
 def revoke_key(db: Transaction, key_id: str) -> None:
     if not (key := db.get(ApiKey, key_id)):
         raise NotFoundError("no key has that id; `onggi admin key list` shows the ids")
-    # Or a user whose key was taken away would still get in with the keys that it registered.
+    # The keys that it registered are revoked too, or their user could still get in with those.
     key.revoked_at = key.revoked_at or time.time()
     for child_id in db.scalars(select(ApiKey.id).filter_by(registered_by=key_id)).all():
         revoke_key(db, child_id)
 
 
 def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tuple[ApiKey, bool]:
-    """Accept a user's own Kimchi key from now on. Also gives whether that is news."""
+    """Accepts a user's own Kimchi key from now on. Also returns whether the key is new."""
     if caller.kind == "console":
         raise ForbiddenError("only an Onggi key can register a Kimchi key")
     if not live_key_by_id(db, caller.id):
@@ -81,7 +81,7 @@ def register_key(db: Transaction, caller: ApiKey, key: str, restore: bool) -> tu
                 "your Kimchi key was revoked on this server; get a new one with `kimchi login`, "
                 "or run `onggi kimchi-key add` if it is still safe"
             )
-        db.delete(known)  # under a new id, its old workspace tokens stay dead
+        db.delete(known)  # the key gets a new id, so its old workspace tokens stay invalid
         db.flush()
     if len(registered_keys(db, caller.user_id)) >= MAX_REGISTERED_KEYS:
         raise ConflictError(

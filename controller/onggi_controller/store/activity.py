@@ -1,4 +1,4 @@
-"""Use and idleness. A verdict counts only if nothing has used the workspace since it was read."""
+"""Records use, and hibernates an idle workspace if nothing has used it since it was checked."""
 
 import time
 from collections.abc import Sequence
@@ -16,14 +16,14 @@ def awake(db: Transaction) -> Sequence[Workspace]:
 
 
 def use(db: Transaction, workspace_id: str) -> Workspace:
-    """Wake it if need be, and start its idle time afresh."""
+    """Wakes the workspace if necessary, and restarts its idle timer."""
     workspace = workspaces.wake(db, workspace_id)
     workspace.last_active_at = time.time()
     return workspace
 
 
 def was_just_used(workspace: Workspace, idle_timeout: float) -> bool:
-    """Then no verdict can be near, and a burst of requests need not write each time."""
+    """If so it cannot be idle soon, and a burst of requests need not write each time."""
     return not idle_timeout or time.time() - workspace.last_active_at < min(idle_timeout / 10, 60)
 
 
@@ -39,7 +39,7 @@ def set_processes(db: Transaction, workspace_id: str, processes: list[str]) -> N
 
 def hibernate_if_unused(db: Transaction, seen: Workspace, reason: str) -> None:
     workspace = workspaces.get(db, seen.id)
-    # Also a run that has ended, until its log and patch are in the store.
+    # A run keeps it awake even after its end, until its log and patch are in the store.
     run = db.scalar(select(Run.id).filter_by(workspace_id=seen.id, following=True).limit(1))
     if run or snapshots.waits_for(db, seen.id) or workspace.last_active_at != seen.last_active_at:
         return
@@ -65,13 +65,13 @@ def _asleep_since(cutoff: float, *statuses: str) -> ColumnElement[bool]:
 
 
 def due_for_archive(db: Transaction, cutoff: float, limit: int) -> Sequence[Workspace]:
-    """At random, so that those which always fail keep no other waiting."""
+    """Picks at random, so that workspaces which always fail to archive do not block the others."""
     due = select(Workspace).where(_asleep_since(cutoff, "hibernated"), Workspace.has_volume)
     return db.scalars(due.order_by(func.random()).limit(limit)).all()
 
 
 def delete_asleep(db: Transaction, cutoff: float, limit: int) -> list[str]:
-    """Move them to the trash, and give their sandboxes."""
+    """Moves long-hibernated workspaces to the trash, and returns their sandbox ids."""
     due = select(Workspace).where(_asleep_since(cutoff, "hibernated", "archived")).limit(limit)
     for each in (found := db.scalars(due).all()):
         details = {"name": each.name, "reason": "ONGGI_DELETE_AFTER_DAYS"}

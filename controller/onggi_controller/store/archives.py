@@ -1,4 +1,4 @@
-"""The moments when a workspace's files pass between its volume and a snapshot."""
+"""Records that a workspace's files have moved from its volume to a snapshot, or back."""
 
 import time
 
@@ -9,7 +9,7 @@ from onggi_controller.store.tables import Snapshot, Workspace
 
 
 def give_up_volume(db: Transaction, seen: Workspace) -> Workspace:
-    """For a stopped one whose archive is whole. A wake since it was seen overtakes this."""
+    """Marks a stopped workspace as archived. Raises OvertakenError if it was woken meanwhile."""
     workspace = sandboxes.record(db, seen, observed="archived", restore_from=seen.archiving)
     workspace.archiving, workspace.packing, workspace.spare_volume = "", False, True
     assert db.get_one(Snapshot, workspace.restore_from).status == "ready"
@@ -24,7 +24,7 @@ def due(db: Transaction, seen: Workspace) -> bool:
 
 
 def finish(db: Transaction, seen: Workspace) -> None:
-    """The volume has the files now. That holds whatever the owner has asked for meanwhile."""
+    """Records that the volume has the files, whatever the owner has asked for meanwhile."""
     workspace = workspaces.get(db, seen.id)
     if workspace.restore_from != seen.restore_from or workspace.spare_volume:
         raise sandboxes.OvertakenError

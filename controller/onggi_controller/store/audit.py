@@ -1,4 +1,4 @@
-"""Who changed what a workspace may reach or use. Events outlive their workspace."""
+"""The audit log of changes to access, egress and secrets. Events outlive their workspace."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -24,7 +24,7 @@ def record(
 
 
 def _trim(db: Transaction) -> None:
-    """By user, so that nobody can push out another's events."""
+    """Trims each user's events separately, so that nobody can push out another's."""
     users = select(AuditEvent.user_id).group_by(AuditEvent.user_id)
     for user_id in db.scalars(users.having(func.count() > MAX_EVENTS_A_USER)).all():
         theirs = AuditEvent.user_id == user_id

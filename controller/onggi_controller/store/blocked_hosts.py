@@ -9,7 +9,7 @@ from onggi_common.channel.framing import Message
 
 # More than are listed, so that some remain when the newest have been granted.
 MOST_KEPT = 20
-# Refusals of a destination. The others are of one connection's conduct, or of the moment.
+# These reasons refuse a destination. The others concern one connection, or are temporary.
 GRANTABLE = ("not-listed", "declined")
 _BLOCKING = (*GRANTABLE, "denied", "denied-address", "internal-address", "closed")
 

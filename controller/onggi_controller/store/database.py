@@ -1,4 +1,4 @@
-"""Opening the database, bringing its format up to date, and running transactions."""
+"""Opens the database, migrates it, and runs transactions."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,8 @@ class Store:
     @classmethod
     def open(cls, state: Path, settings: Settings) -> Self:
         if not settings.database_url:
-            # Two that open a new file at once would fail: the switch to WAL does not wait its turn.
+            # Two processes that open a new file at once would fail, because SQLite's switch to WAL
+            # does not wait for a lock.
             with holding(state / "store.lock"):
                 return cls(URL.create("sqlite", database=str(state / "store.sqlite")))
         try:
@@ -56,7 +57,7 @@ class Store:
 
     @contextlib.contextmanager
     def transaction(self, *, writes: bool) -> Iterator[Transaction]:
-        """Writers take turns, so what one reads still holds when it commits."""
+        """Writes are serialised, so what a writer reads still holds when it commits."""
         if writes and self._folder:
             disk_reserve.make_room(self._folder)
         engine = self._engine.execution_options(writes=writes)
@@ -86,7 +87,8 @@ class Store:
             self.owes_scrub = True
 
     def _empty_log(self) -> bool:
-        # It holds up writers while it waits for readers, so it gives up soon on a backup.
+        # A checkpoint blocks writers while it waits for readers, such as a backup, so it gives up
+        # soon.
         with (
             contextlib.suppress(sqlite3.OperationalError),
             contextlib.closing(sqlite3.connect(self._engine.url.database or "", 0.5)) as own,
@@ -118,7 +120,7 @@ def _postgresql(url: URL) -> Engine:
     @event.listens_for(engine, "begin")
     def begin(connection: Connection) -> None:
         if connection.get_execution_options().get("writes"):
-            # A replica that is cut off while it has the turn must not keep it.
+            # A replica that is cut off while it holds the write lock must not keep it.
             connection.exec_driver_sql(
                 "SELECT set_config('idle_in_transaction_session_timeout', '15s', true), "
                 "pg_advisory_xact_lock(hashtext('onggi'))"

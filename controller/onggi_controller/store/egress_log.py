@@ -13,7 +13,7 @@ MAX_ENTRIES = 5000
 
 
 def running(db: Transaction) -> Sequence[tuple[str, str]]:
-    """The id and the sandbox of each workspace whose sidekick may have something to tell."""
+    """The id and the sandbox id of each workspace whose sidekick may have new log entries."""
     ready = Workspace.owner_id.is_not(None) & (Workspace.observed == "ready")
     return [(a, b) for a, b in db.execute(select(Workspace.id, Workspace.sandbox_id).where(ready))]
 
@@ -26,7 +26,7 @@ def newest(db: Transaction, workspace_id: str, limit: int, after: int = 0) -> li
 
 
 def append(db: Transaction, workspace_id: str, marked: dict[str, Message]) -> None:
-    """Entries that are already there, perhaps by another replica, are passed over."""
+    """Skips entries that are already stored, perhaps by another replica."""
     workspace = workspaces.find(db, workspace_id)
     if not workspace or not workspace.owner or workspace.observed == "deleted":
         return

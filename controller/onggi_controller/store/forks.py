@@ -1,8 +1,8 @@
-"""Making a fork: a new workspace that holds a snapshot of its own to be restored from.
+"""Creates forks. A fork is a new workspace that is restored from a snapshot of its own.
 
 Grants and secrets never travel in a snapshot. They are copied from the source workspace as it is
-now, so a fork gets nothing that was taken back since, and nothing if the source is gone or
-has changed hands. Shares are never copied.
+now, so a fork gets nothing that was taken back since, and nothing if the source is gone or has
+changed hands. Shares are never copied.
 """
 
 import time
@@ -41,7 +41,7 @@ def create(
         spec=spec,
         tags=wanted.tags,
         used=bool(contents.sessions),
-        install_phase="done",  # it brings files, so its window never opens
+        install_phase="done",  # a fork has files, so its install window never opens
         restore_from=seed.id,
         **asdict(shape_of(spec, db.get_one(User, owner_id).organization.defaults, defaults)),
     )
@@ -87,7 +87,7 @@ def _seed(db: Transaction, workspace_id: str, owner_id: str, wanted: NewWorkspac
 
 
 def _inherit(db: Transaction, fork: Workspace, source: Workspace, vault: Vault) -> dict[str, Any]:
-    """Both are one user's. Gives what was copied, for the audit log."""
+    """Copies grants and secrets within one user's workspaces. Returns them for the audit log."""
     fork.grants, fork.git_hosts, fork.git_logins = (
         source.grants,
         source.git_hosts,
@@ -103,7 +103,7 @@ def _inherit(db: Transaction, fork: Workspace, source: Workspace, vault: Vault) 
             try:
                 copy.sealed = vault.seal(copy, vault.open(row))
             except UnreadableError:
-                continue  # the source is denied it too, and says so
+                continue  # the source cannot use it either, and reports that
             db.add(copy)
         else:
             row.loans.append(Loan(workspace_id=fork.id))

@@ -13,7 +13,7 @@ HOSTLESS_TOKEN = "git-token"
 def put(
     db: Transaction, workspace_id: str, host: str, login: dict[str, str] | None, *, replace: bool
 ) -> list[Workspace]:
-    """Set it, or remove it with None. Gives the workspace if it must be told."""
+    """Sets the identity, or removes it for None. Returns the workspace if it must be updated."""
     workspace = workspaces.get(db, workspace_id)
     others = {name: each for name, each in workspace.git_logins.items() if name != host}
     if host in workspace.git_logins and not replace:
@@ -36,7 +36,7 @@ def put(
 
 
 def bind_hostless_token(db: Transaction, workspace_id: str, host: str) -> bool:
-    """Give it to the workspace's first git host alone: it was not meant for a later one."""
+    """Binds the token to the workspace's first git host only. It was not meant for later ones."""
     workspace = workspaces.get(db, workspace_id)
     held = secrets.in_workspace(db, workspace)
     if workspace.git_hosts or workspace.git_logins or any(row.kind == "git" for row in held):

@@ -9,7 +9,7 @@ from onggi_controller.store.tables import Lease
 
 
 def take(db: Transaction, sandbox_id: str, holder: str, seconds: float) -> bool:
-    """Take it or renew it, unless another replica has it."""
+    """Takes or renews the lease. Returns False if another replica holds it."""
     lease = db.get(Lease, sandbox_id)
     if lease and lease.holder != holder and lease.until > time.time():
         return False

@@ -1,4 +1,4 @@
-"""Names that are unique among a user's, in any case."""
+"""Makes a name unique among a user's names, ignoring case."""
 
 import itertools
 from collections.abc import Iterable

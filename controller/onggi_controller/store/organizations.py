@@ -21,7 +21,7 @@ def ensure(db: Transaction, name: str) -> Organization:
 
 
 def named(db: Transaction, name: str) -> Organization:
-    """Only the default one is made by being named, so that a misspelt name sets nothing."""
+    """Creates only the default organization on demand, so that a misspelt name changes nothing."""
     if name == DEFAULT_ORGANIZATION:
         return ensure(db, name)
     if not (organization := db.scalar(select(Organization).filter_by(name=name))):

@@ -1,4 +1,4 @@
-"""Handing a workspace over. Its files, sessions, runs and grants go with it; no credential does.
+"""Transfers a workspace to a teammate, with its files, sessions, runs and grants but no secrets.
 
 Its shares end too, since their guests would act through the new owner's credentials unasked.
 """
@@ -17,7 +17,7 @@ from onggi_controller.store.tables import Run, Snapshot, Workspace
 def transfer(
     db: Transaction, workspace_id: str, owner_id: str, name: str
 ) -> tuple[Workspace, list[Workspace]]:
-    """Also gives the workspace as one to be told, if it is awake."""
+    """Returns the workspace, and a list that holds it if its sandbox must be updated."""
     recipient = shares.teammate(db, workspaces.owned(db, workspace_id, owner_id), name)
     workspace = workspaces.kept(db, workspace_id)
     _refuse_while_copied(db, workspace)
@@ -38,7 +38,7 @@ def transfer(
 
 
 def _refuse_while_copied(db: Transaction, workspace: Workspace) -> None:
-    """A copy that was packed later would give one owner's new files to the other."""
+    """A copy that was packed after the transfer would give one owner's new files to the other."""
     pending = select(Snapshot.id).filter_by(source_id=workspace.id, status="pending")
     if db.scalar(pending.where(Snapshot.id != workspace.archiving).limit(1)):
         raise ConflictError("a snapshot or fork of it is being made; try again once that is done")
@@ -47,7 +47,7 @@ def _refuse_while_copied(db: Transaction, workspace: Workspace) -> None:
 
 
 def _strip(db: Transaction, workspace: Workspace) -> dict[str, Any]:
-    """Gives what was taken out, for the audit log."""
+    """Removes its secrets and shares, and returns their names for the audit log."""
     names = secrets.take_all(db, workspace)
     ended = shares.of(db, workspace.id)
     for share in ended:

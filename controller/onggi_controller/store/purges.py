@@ -1,4 +1,4 @@
-"""What leaves the trash for good, and in which order. The reconciler then destroys it.
+"""Chooses which workspaces are purged from the trash. The reconciler then destroys them.
 
 These purges keep the logs and patches of a workspace's runs, which are meant to outlive it.
 """
@@ -23,7 +23,7 @@ def purge(db: Transaction, workspace: Workspace, reason: str) -> Workspace:
 
 
 def under_way(db: Transaction) -> Sequence[Workspace]:
-    """Those that are still to be destroyed."""
+    """The purged workspaces that are not yet destroyed."""
     existing = Workspace.observed.in_(["starting", "ready", "hibernated", "archived", "failed"])
     return db.scalars(select(Workspace).where(existing).filter_by(desired="deleted")).all()
 
@@ -39,13 +39,16 @@ def expire(db: Transaction, cutoff: float) -> None:
 
 
 def next_to_go(db: Transaction, *conditions: ColumnElement[bool]) -> Workspace | None:
-    """The oldest of whoever has deleted the most lately, so that a flood pushes out its own."""
+    """Picks the oldest workspace of the user who has recently deleted the most.
+
+    A user who floods the trash therefore pushes out only their own workspaces.
+    """
     candidates = select(Workspace).join(User).where(IN_TRASH, *conditions)
     newest_first = candidates.order_by(Workspace.deleted_at.desc())
     times = db.execute(newest_first.with_only_columns(Workspace.owner_id, Workspace.deleted_at))
     oldest = {each.owner_id: each.deleted_at for each in times}
     if len(oldest) > 1:
-        # What has been purged counts too, or a flood would look small once it had given way.
+        # Purged workspaces count too, or a flood would look small once most of it was purged.
         lately = select(Workspace.owner_id, func.count()).where(
             Workspace.desired.in_(["hibernated", "deleted"]),
             Workspace.owner_id.in_(oldest),
@@ -63,7 +66,7 @@ def purge_next(db: Transaction, reason: str, *conditions: ColumnElement[bool]) -
 
 
 def free_volume(db: Transaction, lacking_bytes: int) -> Workspace | None:
-    """For a cluster that has no room for a volume. If the whole trash would not do, none goes."""
+    """Purges one workspace to free a cluster's quota, unless the whole trash is too small."""
     with_volume = Workspace.has_volume.is_(True)
     if sum(db.scalars(select(Workspace.disk_bytes).where(IN_TRASH, with_volume))) < lacking_bytes:
         return None

@@ -1,7 +1,8 @@
 """Quotas of organizations and users. A check and the write that it admits share a transaction.
 
-Every workspace counts until it is deleted; its disk unless it is archived; CPU and memory while it
-runs. The trash may have whatever they leave of a quota, and is purged as they need that.
+A workspace counts until it is deleted. Its disk counts unless it is archived, and its CPU and
+memory count while it runs. The trash may use the rest of a quota, and is purged when a workspace
+needs that room.
 """
 
 from collections.abc import Callable
@@ -37,7 +38,7 @@ _ALIKE = (
 def _usage(
     db: Transaction, whose: ColumnElement[bool], which: ColumnElement[bool] = VISIBLE
 ) -> Amounts:
-    # Only counted there: a sum of the largest sizes would overflow the database's integers.
+    # The database only counts. Summing the largest sizes there would overflow its integers.
     counted = select(func.count(), *_ALIKE).join(User).group_by(*_ALIKE)
     used = dict.fromkeys(_WORDING, 0)
     for count, desired, observed, cpu, memory, disk in db.execute(counted.where(whose, which)):
@@ -59,7 +60,7 @@ def _scopes(user: User) -> list[tuple[str, ColumnElement[bool], Amounts]]:
 
 
 def standing(db: Transaction, user_id: str) -> list[tuple[Amounts, Amounts]]:
-    """What is used and what is allowed: the organization's, then the user's own."""
+    """Returns the usage and the limits of the organization, and then of the user."""
     return [(_usage(db, whose), limits) for _, whose, limits in _scopes(db.get_one(User, user_id))]
 
 
@@ -76,14 +77,14 @@ def admit_waking(db: Transaction, owner: User, workspace: Workspace) -> None:
 
 
 def admit_restoring(db: Transaction, workspace: Workspace) -> None:
-    """It takes no room that it did not have in the trash, so nothing is purged for it."""
+    """A restored workspace takes no more room than in the trash, so nothing is purged for it."""
     assert workspace.owner
     held = _usage(db, Workspace.id == workspace.id, IN_TRASH)
     _admit(db, workspace.owner, {kind: amount for kind, amount in held.items() if amount})
 
 
 def admit_transfer(db: Transaction, recipient: User, workspace: Workspace) -> None:
-    """The organization's usage stays as it is. Nobody's gift purges the recipient's trash."""
+    """Checks only the recipient's own quota. A transfer never purges the recipient's trash."""
     _, whose, limits = _scopes(recipient)[1]
     used, wanted = _usage(db, whose), _usage(db, Workspace.id == workspace.id)
     for kind, most in limits.items():
@@ -95,7 +96,7 @@ def admit_transfer(db: Transaction, recipient: User, workspace: Workspace) -> No
 
 
 def _admit(db: Transaction, user: User, wanted: Amounts) -> list[_Room]:
-    """Gives what is then left of the organization's quota, and of the user's."""
+    """Checks both quotas. Returns what would be left of the organization's, and of the user's."""
     rooms = []
     for who, whose, limits in _scopes(user):
         limited = [kind for kind in wanted if kind in limits]
@@ -115,7 +116,7 @@ def _admit(db: Transaction, user: User, wanted: Amounts) -> list[_Room]:
 
 
 def _push_out_trash(db: Transaction, rooms: list[_Room]) -> None:
-    # The user's quota comes first, as what goes for that may be enough for the organization's.
+    # The user's quota comes first, since what is purged for it may also satisfy the organization's.
     for whose, room in reversed(rooms):
         for kind, holding in (("disk_bytes", Workspace.observed != "archived"), ("count", true())):
             while kind in room and _usage(db, whose, IN_TRASH)[kind] > room[kind]:

@@ -1,4 +1,4 @@
-"""What a user is to a workspace. Each role may do all that the one before it may."""
+"""A user's role in a workspace: watcher, guest or owner. Each includes the one before it."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _ORDER = (None, "watcher", "guest", "owner")
 
 
 class Claim(NamedTuple):
-    """What an open connection rests on."""
+    """The key and the role that an open connection depends on."""
 
     key_id: str
     user_id: str
@@ -52,7 +52,7 @@ def is_shared(db: Transaction, workspace_id: str) -> bool:
 
 
 def on(db: Transaction, workspace_ids: Collection[str]) -> dict[tuple[str, str | None], Role]:
-    """Everyone's, by workspace and user."""
+    """Every role in these workspaces, by workspace id and user id."""
     owners = select(Workspace.id, Workspace.owner_id).where(Workspace.id.in_(workspace_ids))
     held: dict[tuple[str, str | None], Role] = dict.fromkeys(db.execute(owners), "owner")
     for share in db.scalars(select(Share).where(Share.workspace_id.in_(workspace_ids))):
@@ -61,7 +61,7 @@ def on(db: Transaction, workspace_ids: Collection[str]) -> dict[tuple[str, str |
 
 
 def lapsed(db: Transaction, claims: Collection[Claim]) -> dict[Claim, str]:
-    """Those that no longer hold, and why. It takes three queries, however many there are."""
+    """Returns the claims that no longer hold, with reasons. It always takes three queries."""
     keys = accounts.LIVE_KEYS.where(ApiKey.id.in_({each.key_id for each in claims}))
     live = set(db.scalars(keys.with_only_columns(ApiKey.id)))
     held = on(db, {each.workspace_id for each in claims if each.workspace_id})

@@ -59,7 +59,7 @@ class Report(Shape):
 
 
 def event_line(raw: object, offset: int, now: float, turn: int) -> str:
-    """A malformed event keeps its place, so that offsets are the same here and in the sandbox."""
+    """A malformed event becomes an error line, so that offsets match those in the sandbox."""
     with contextlib.suppress(ValueError):
         if isinstance(raw, dict):
             return Event.model_validate(raw | {"offset": offset}).model_dump_json()

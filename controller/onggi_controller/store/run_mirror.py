@@ -1,7 +1,7 @@
-"""How the follower records what a sandbox tells of a run.
+"""The queries with which `background.run_mirror` records what a worker reports of a run.
 
-Each write names the row that it was concluded from, and does nothing if the row has moved on. So
-any number of replicas may follow one run.
+Each write takes the row that it was based on, and does nothing if that row has changed since. So
+any number of replicas may mirror one run.
 """
 
 import time
@@ -25,7 +25,7 @@ _DUE = (
 
 
 def due(db: Transaction) -> Sequence[str]:
-    """The runs that are running, or whose sandbox is back with the rest of their story."""
+    """The runs that are running, or whose sandbox is up again and has the rest of their log."""
     return db.scalars(_DUE.with_only_columns(Run.id)).all()
 
 
@@ -41,7 +41,7 @@ def _current(db: Transaction, seen: Run) -> Run | None:
 
 
 def record(db: Transaction, seen: Run, report: Report) -> Run | None:
-    """Store the events and the counts. The status waits for `finish`."""
+    """Stores the events and the counts. Only `finish` changes the status."""
     if not (run := _current(db, seen)):
         return None
     state = report.state
@@ -83,7 +83,7 @@ def note(db: Transaction, seen: Run, text: str) -> None:
 
 
 def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, problem: str) -> None:
-    """End it, keep its patch and decide on `remove`, all at once: no crash can part them.
+    """Ends the run, stores its patch and acts on `remove`, all in one transaction.
 
     `problem` is why there is no patch, or else the work that the patch lacks.
     """
@@ -116,7 +116,7 @@ def finish(db: Transaction, seen: Run, state: State, patch: bytes | None, proble
 
 
 def give_up(db: Transaction, seen: Run, reason: str) -> None:
-    """The sandbox runs, but will never tell of this run."""
+    """Stops mirroring a run that its sandbox will never report on."""
     if run := _current(db, seen):
         run.following = False
         if run.status == "running":
@@ -125,7 +125,7 @@ def give_up(db: Transaction, seen: Run, reason: str) -> None:
 
 
 def lose_all(db: Transaction, workspace: Workspace) -> None:
-    """Its sandbox has stopped, and with it every run."""
+    """Fails the running runs of a workspace whose sandbox has stopped."""
     gone = workspace.observed == "deleted"
     for run in db.scalars(select(Run).filter_by(workspace_id=workspace.id, following=True)).all():
         run.following = not gone
@@ -148,4 +148,4 @@ def _fail(db: Transaction, run: Run, reason: str, lack: str, *, kept: bool) -> N
     run.status, run.reason, run.finished_at = "failed", reason, time.time()
     run.note = f"{lack}, so the workspace was kept" if kept and run.options.remove else lack
     run.expected_until = 0
-    db.execute(delete(RunPatch).filter_by(run_id=run.id))  # that of an earlier end
+    db.execute(delete(RunPatch).filter_by(run_id=run.id))  # any patch is from an earlier leg

@@ -1,4 +1,4 @@
-"""Runs as their owners see, start and resume them. `mirroring` is the follower's side."""
+"""The queries that list, start and resume runs. `run_mirror` records their progress."""
 
 import time
 from collections.abc import Sequence
@@ -42,14 +42,14 @@ def get(db: Transaction, run_id: str) -> Run:
 
 
 def _listed(user_id: str) -> Select[Run]:
-    """A run goes with its workspace. Once that is deleted, teammates keep only their own."""
+    """Access to a run follows its workspace. After a deletion, teammates keep only their own."""
     shared = roles.shared_with(user_id) & (VISIBLE | (Run.owner_id == user_id))
     existing = select(Run).filter_by(deleted=False).join(Workspace)
     return existing.where((Workspace.owner_id == user_id) | shared)
 
 
 def reached(db: Transaction, reference: str, user_id: str) -> tuple[Run, Role]:
-    """By its id or the id's start. To a user with no role, it does not exist."""
+    """Finds a run by its id or a prefix of that. To a user with no role, it does not exist."""
     begins = Run.id.startswith(reference.lower(), autoescape=True)
     found = db.scalars(_listed(user_id).where(begins).limit(20)).all()
     if not found:
@@ -101,7 +101,7 @@ def patch(db: Transaction, run_id: str) -> bytes | None:
 
 
 def erase(db: Transaction, run_id: str) -> None:
-    """Drop its task, log and patch. What usage counts stays."""
+    """Deletes the run's options, log and patch. Its usage still counts."""
     run = get(db, run_id)
     if run.status == "running":
         raise ConflictError("that run is still running; cancel it first")
@@ -122,7 +122,7 @@ def claimed(db: Transaction, run_id: str, user_id: str) -> Run | None:
 
 
 def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: float) -> Run:
-    """Add it, or give the one that an earlier try of the same request added."""
+    """Adds the run, or returns the one that an earlier try of the same request added."""
     if existing := claimed(db, run_id, user_id):
         return existing
     if workspaces.reached(db, wanted.workspace, user_id, "guest")[1] != "owner":
@@ -166,7 +166,7 @@ def reopen(db: Transaction, run_id: str, user_id: str, seconds: float) -> Run:
 
 
 def arrived(db: Transaction, seen: Run) -> Run:
-    """The sandbox has taken the call that starts this leg."""
+    """Records that the sandbox has received the call that starts this leg."""
     run = get(db, seen.id)
     if run.leg == seen.leg:
         run.expected_until = 0
@@ -178,7 +178,7 @@ def arrived(db: Transaction, seen: Run) -> Run:
 
 
 def take_back(db: Transaction, seen: Run, before: Run | None) -> None:
-    """The sandbox refused this leg, so all is as it was: a new run was never there."""
+    """Undoes a leg that the sandbox refused. A new run is deleted."""
     run = find(db, seen.id)
     if not run or run.leg != seen.leg or not run.expected_until:
         return
@@ -192,7 +192,7 @@ def take_back(db: Transaction, seen: Run, before: Run | None) -> None:
 
 
 def gather_hosts(db: Transaction, workspace: Workspace) -> None:
-    """Let the model hosts of its running runs pass, and no others."""
+    """Sets the workspace's `run_hosts` to the model hosts of its running runs."""
     db.flush()
     requests = select(Run.request).filter_by(workspace_id=workspace.id, status="running")
     hosts = sorted({host for request in db.scalars(requests) for host in request["model_hosts"]})
@@ -202,7 +202,7 @@ def gather_hosts(db: Transaction, workspace: Workspace) -> None:
 
 
 def other_use(db: Transaction, workspace_id: str, run_id: str) -> str:
-    """Why the workspace is not this run's alone; empty if it is."""
+    """Says what else has used the workspace, or returns "" if only this run has."""
     sessions = select(Session.name).filter_by(workspace_id=workspace_id)
     if db.scalar(sessions.where(Session.name != "setup").limit(1)):
         return "it has a session"

@@ -60,7 +60,7 @@ def existing(db: Transaction) -> Sequence[Workspace]:
 
 
 def census(db: Transaction) -> Counter[str]:
-    """How many workspaces have each status, or are `trashed`. One with no owner is `warm`."""
+    """Counts workspaces by status, with `trashed` for the trash and `warm` for the pool."""
     groups = (Workspace.observed, Workspace.owner_id.is_(None), Workspace.deleted_at.is_not(None))
     statuses = ("starting", "ready", "hibernated", "archived", "failed", "warm", "trashed")
     counts = Counter(dict.fromkeys(statuses, 0))
@@ -72,7 +72,7 @@ def census(db: Transaction) -> Counter[str]:
 
 
 def active_sandboxes(db: Transaction) -> Sequence[str]:
-    """Those that run or have work pending. Sleeping ones cost the reconciler nothing."""
+    """The sandboxes that run or have work pending. Sweeps never visit the sleeping ones."""
     resting = Workspace.observed.in_(["hibernated", "archived", "failed"])
     active = (
         Workspace.observed.in_(["starting", "ready"])

@@ -1,6 +1,6 @@
 """Secrets: a workspace's own, and user-wide ones, which a workspace has only once they are lent.
 
-Each change gives the workspaces that it touched, with their generation raised for the reconciler.
+Each change returns the workspaces that it affects, with their generation raised for the reconciler.
 """
 
 import time
@@ -16,7 +16,7 @@ from onggi_controller.store import audit, workspaces
 from onggi_controller.store.tables import Loan, Secret, Workspace
 from onggi_schema.api.secrets import NewSecret
 
-# For a user, and again for each workspace. With both full, they still fit one call to a sidekick.
+# The limit applies to a user and to each workspace. Both together fit in one call to a sidekick.
 MAX_SECRETS = 64
 
 
@@ -26,7 +26,7 @@ def of_user(db: Transaction, owner_id: str) -> Sequence[Secret]:
 
 
 def in_workspace(db: Transaction, workspace: Workspace) -> list[Secret]:
-    """Those that it may use. One of its own hides a user-wide one of the same name."""
+    """The secrets that a workspace may use. Its own hide user-wide ones of the same name."""
     lent = select(Secret).join(Loan).where(Loan.workspace_id == workspace.id)
     own = select(Secret).filter_by(workspace_id=workspace.id)
     by_name = {
@@ -53,7 +53,7 @@ def put(
         row.hosts, row.loans = [], []
     touched = touch(db, _holders(row))
     if wanted.kind != row.kind or not set(wanted.hosts) <= set(row.hosts):
-        row.loans.clear()  # they were agreed to for less
+        row.loans.clear()  # the owner agreed to these loans for another kind or fewer hosts
     row.hosts, row.kind, row.git_user = wanted.hosts, wanted.kind, wanted.user
     row.in_environment, row.updated_at = wanted.in_environment, time.time()
     row.sealed = seal(row, wanted.value.get_secret_value())
@@ -94,11 +94,11 @@ def withhold(db: Transaction, owner_id: str, workspace_id: str, name: str) -> li
 
 
 def take_all(db: Transaction, workspace: Workspace) -> list[str]:
-    """Leave it with no credential. Gives their names, for the audit log."""
+    """Removes all of the workspace's credentials. Returns their names, for the audit log."""
     names = [row.name for row in in_workspace(db, workspace)]
     for table in (Loan, Secret):
         db.execute(sqlalchemy.delete(table).filter_by(workspace_id=workspace.id))
-    # An identity that stayed could aim a later git token at a host that it was not meant for.
+    # A remaining identity could send a later git token to a host that it was not meant for.
     workspace.git_logins = {}
     return names
 
@@ -127,7 +127,7 @@ def _holders(row: Secret) -> list[str]:
 
 
 def touch(db: Transaction, workspace_ids: list[str]) -> list[Workspace]:
-    """One that sleeps is told everything when it wakes."""
+    """Marks the awake workspaces for an update. A sleeping one is configured when it wakes."""
     awake = Workspace.observed.in_(["starting", "ready"])
     touched = list(db.scalars(select(Workspace).where(Workspace.id.in_(workspace_ids), awake)))
     for workspace in touched:

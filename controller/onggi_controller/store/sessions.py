@@ -69,9 +69,9 @@ def _gather_model_hosts(db: Transaction, workspace_id: str) -> None:
 
 def save_states(db: Transaction, sessions: Iterable[Session]) -> None:
     for each in sessions:
-        # The start time tells it from a later session of the same name.
+        # The start time distinguishes it from a later session of the same name.
         same = {"workspace_id": each.workspace_id, "name": each.name, "started_at": each.started_at}
-        # A slower listing must not undo an exit that another stored. An ACP agent does restart.
+        # A slower listing must not undo an exit that another stored. Only ACP agents restart.
         if each.exit_code is None and not is_acp(each):
             same["exit_code"] = None
         db.execute(

@@ -1,4 +1,4 @@
-"""One-time codes, the keys that expire which they are traded for, and users of a provider."""
+"""One-time sign-in codes, the expiring keys that they are traded for, and OIDC users."""
 
 import hmac
 import secrets
@@ -70,7 +70,7 @@ def key_by_code(db: Transaction, code: str, challenge: str, seconds: float) -> s
 
 
 def admit(db: Transaction, issuer: str, subject: str, name: str, organization_name: str) -> str:
-    """The id of the subject's user. A new subject gets a new user, whoever has its name."""
+    """Returns the id of the subject's user. A new subject never takes over an existing user."""
     if known := db.get(Identity, (issuer, subject)):
         return known.user_id
     organization = organizations.ensure(db, organization_name)
@@ -97,7 +97,7 @@ def revoke_identity(db: Transaction, issuer: str, subject: str) -> None:
 
 
 def _spend(db: Transaction, code: str, challenge: str) -> SignInCode | None:
-    """Writers take turns, on every replica, so only one of them finds the row."""
+    """Uses up a code. Writes are serialised across replicas, so only one caller finds the row."""
     if not (row := live_code(db, code)):
         return None
     db.delete(row)

@@ -1,4 +1,4 @@
-"""How the making of a snapshot is recorded. Only the attempt that has its key may conclude it."""
+"""Records attempts to make a snapshot. Only the attempt with the current key may conclude it."""
 
 import time
 import uuid
@@ -26,7 +26,7 @@ def pending(db: Transaction) -> Sequence[str]:
 
 
 def with_source(db: Transaction, snapshot_id: str) -> tuple[Snapshot, Workspace] | None:
-    """None unless it is still to be packed."""
+    """Returns the snapshot and its source workspace, or None if it is no longer pending."""
     if not (snapshot := db.scalar(_PENDING.filter_by(id=snapshot_id))):
         return None
     return snapshot, db.scalars(select(Workspace).filter_by(id=snapshot.source_id)).one()
@@ -55,7 +55,7 @@ def touch(db: Transaction, seen: Snapshot) -> Snapshot:
 
 
 def finish(db: Transaction, seen: Snapshot, size: int, sha256: str) -> None:
-    """For one that has been read back."""
+    """Marks a snapshot as ready. Call this only after it has been read back and verified."""
     if snapshot := current(db, seen):
         snapshot.status, snapshot.size_bytes, snapshot.sha256 = "ready", size, sha256
 

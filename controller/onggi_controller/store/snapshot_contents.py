@@ -1,4 +1,4 @@
-"""What a snapshot says of its workspace beside the files. It never holds a secret or a grant."""
+"""The metadata that a snapshot holds beside the files. It never includes a secret or a grant."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -47,7 +47,7 @@ def contents_of(workspace: Workspace, sessions: Sequence[Session]) -> Contents:
 
 
 def imported(metadata: object) -> Contents:
-    """Anyone may have written it, so it is held to the rules for a request."""
+    """Validates an imported snapshot's metadata as strictly as a request, since it is untrusted."""
     try:
         contents = Contents.model_validate(metadata)
         contents.template = Template.model_validate(contents.template).to_spec()

@@ -1,4 +1,4 @@
-"""Letting go of snapshots, and remembering which stored objects are then to be deleted."""
+"""Drops snapshots, and records which stored objects must then be deleted."""
 
 import time
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ _SECOND_DELETE_SECONDS = 600.0
 
 
 def release(db: Transaction, snapshot: Snapshot) -> None:
-    """Part it from its object."""
+    """Detaches the snapshot from its object, which becomes garbage if no other row uses it."""
     key, snapshot.key = snapshot.key, ""
     if key and not db.scalar(select(Snapshot.id).filter_by(key=key).limit(1)):
         db.merge(Garbage(key=key, due_at=0))
@@ -34,7 +34,7 @@ def due(db: Transaction) -> Sequence[Garbage]:
 
 
 def deleted(db: Transaction, seen: Garbage) -> None:
-    """Each is deleted twice, since another replica's writer may have finished meanwhile."""
+    """Each object is deleted twice, since another replica's write may finish after the first."""
     if not (garbage := db.get(Garbage, seen.key)) or garbage.due_at != seen.due_at:
         return
     if garbage.due_at:

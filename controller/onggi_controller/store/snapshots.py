@@ -1,4 +1,4 @@
-"""Snapshots as their owners see and ask for them. `packing` is the side that makes them."""
+"""The queries that list, request and delete snapshots. `snapshot_attempts` records the packing."""
 
 import time
 import uuid
@@ -41,7 +41,7 @@ def whole(db: Transaction, snapshot_id: str, user_id: str) -> Snapshot:
 
 
 def find(db: Transaction, user_id: str, reference: str) -> Snapshot:
-    """By id, else among the whole ones by name in any case, else by the id's start."""
+    """Finds a snapshot by id, or else a ready one by name, ignoring case, or by an id's prefix."""
     wanted = reference.lower()
     if exact := db.scalar(_of(user_id).filter_by(id=wanted)):
         return exact
@@ -63,7 +63,7 @@ def waits_for(db: Transaction, workspace_id: str) -> bool:
 def take(
     db: Transaction, snapshot_id: str, user_id: str, workspace_id: str, name: str | None
 ) -> Snapshot:
-    """Ask for it, or give the one that an earlier try of the same request asked for."""
+    """Requests a snapshot, or returns the one that an earlier try of the same request added."""
     if existing := _claimed(db, snapshot_id, user_id):
         return existing
     source = workspaces.owned(db, workspace_id, user_id)
@@ -129,7 +129,7 @@ def held_for(workspace_id: str, owner_id: str) -> Snapshot:
 
 
 def set_source(db: Transaction, snapshot: Snapshot, source: Workspace) -> None:
-    """Have it packed from the source, or share the object that has the source's files."""
+    """Has the snapshot packed from the source, or shares the object that has the source's files."""
     workspaces.kept(db, source.id)
     snapshot.source_id = source.id
     snapshot.contents = contents_of(source, sessions.of(db, [source.id])).model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""Deleting and restoring, as owners ask for them. `purging` says what leaves the trash unasked.
+"""Deletes, restores and purges workspaces for their owners. `purges` has the automatic purges.
 
 A workspace in the trash is a hibernated one with a `deleted_at`, which `workspaces` hides from
 every route. So the reconciler stops it and keeps its files as it would any other's.
@@ -15,7 +15,7 @@ from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, purges, quotas, roles, runs, secrets, workspaces
 from onggi_controller.store.tables import IN_TRASH, Run, Share, Workspace
 
-# For each user. They are counted apart, so that a program's deletions push out no person's.
+# These limits are per user. They are separate, so a program's deletions never push out a person's.
 MAX_TRASHED, MAX_DISPOSABLE = 100, 25
 
 
@@ -34,7 +34,7 @@ def find(db: Transaction, workspace_id: str, user_id: str) -> Workspace | None:
 
 
 def purged(db: Transaction, workspace_ids: Collection[str], user_id: str) -> Sequence[str]:
-    """Those that the user once reached, and that nothing can bring back."""
+    """The ids of those workspaces that the user once had access to, and that are purged."""
     theirs = (Workspace.owner_id == user_id) | roles.shared_with(user_id)
     rows = select(Workspace.id, Workspace.desired).where(Workspace.id.in_(workspace_ids), theirs)
     return [each for each, desired in db.execute(rows) if desired == "deleted"]
@@ -46,7 +46,7 @@ def put(db: Transaction, workspace_id: str, user_id: str, *, disposable: bool = 
         return workspace
     alike = _of(user_id).where(Workspace.disposable == disposable)
     held = db.scalar(alike.with_only_columns(func.count(Workspace.id))) or 0
-    # One goes for one that comes, since expiry may have filled the trash beyond its limit.
+    # Only one is purged for each new one, since expiry may have filled the trash beyond its limit.
     if held >= (MAX_DISPOSABLE if disposable else MAX_TRASHED):
         oldest = db.scalars(alike.order_by(Workspace.deleted_at).limit(1)).one()
         purges.purge(db, oldest, "its owner's trash was full")
@@ -56,7 +56,7 @@ def put(db: Transaction, workspace_id: str, user_id: str, *, disposable: bool = 
 
 
 def move(db: Transaction, workspace: Workspace, action: str, details: dict[str, str]) -> None:
-    """Its shares let nobody in from now on. Their rows stay, so that guests keep their own runs."""
+    """Moves it to the trash. Its shares stop working, but stay so that guests keep their runs."""
     assert workspace.owner_id
     taken = secrets.take_all(db, workspace)
     workspaces.cancel_archiving(db, workspace)
@@ -92,7 +92,7 @@ def bring_back(db: Transaction, workspace: Workspace) -> None:
 def purge(
     db: Transaction, workspace_id: str, user_id: str, *, only_unused: bool = False
 ) -> Workspace:
-    """Have it destroyed, in the trash or not, and erase what the store has of its runs."""
+    """Has the workspace destroyed, whether or not it is in the trash, and erases its runs."""
     if only_unused and not workspaces.find(db, workspace_id):
         # The clean-up of an interrupted client overtook its create, which must now fail.
         gone = {"sandbox_id": str(uuid.uuid4()), "desired": "deleted", "observed": "deleted"}

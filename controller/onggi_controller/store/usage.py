@@ -1,8 +1,8 @@
 """Tokens and sandbox hours.
 
 A sandbox counts from when it is seen running with an owner until it is last known to have run.
-Controllers confirm it at every beat, so one that died unwatched is not billed for the outage, and
-one that ran through the outage is.
+Controllers confirm that periodically. So after an outage of the controller, a sandbox that died
+during it is not billed for it, and one that ran through it is.
 """
 
 import time
@@ -26,7 +26,7 @@ from onggi_controller.store.tables import (
 from onggi_schema.api.runs import Grouping
 
 BEAT_SECONDS = 30.0
-# A sandbox that was confirmed this lately is being watched, so its end is noticed as it happens.
+# A sandbox that was confirmed this recently is being watched, so its end is noticed at once.
 _WATCHED_SECONDS = 1.5 * BEAT_SECONDS
 
 
@@ -46,7 +46,7 @@ def add_tokens(db: Transaction, run_id: str, tokens: int) -> None:
 
 
 def track(db: Transaction, workspace: Workspace) -> Uptime | None:
-    """Begin or end its uptime to match the row. Gives the one that is going on."""
+    """Begins or ends the workspace's uptime to match its row. Returns the current uptime."""
     now = time.time()
     counts = workspace.owner_id and workspace.observed != "deleted"
     instance = workspace.proven_instance if counts else ""
@@ -74,7 +74,7 @@ def take_back_charge(run: Run) -> None:
 
 
 def keep_tags(db: Transaction, workspace: Workspace, whose: ColumnElement[bool]) -> None:
-    """These users are losing the workspace, and must not learn its later tags from their usage."""
+    """Freezes the tags for users who lose the workspace, so their usage shows no later tags."""
     its_runs = RunAccount.run_id.in_(select(Run.id).filter_by(workspace_id=workspace.id))
     live = update(RunAccount).where(its_runs, whose, RunAccount.former_tags.is_(None))
     db.execute(live.values(former_tags=workspace.tags))
@@ -108,7 +108,7 @@ def counting(db: Transaction) -> dict[str, str]:
 
 
 def confirm(db: Transaction, instances: Mapping[str, str]) -> None:
-    """These instances, by sandbox, were just seen running."""
+    """Records that these instances, given by sandbox id, were just seen running."""
     for workspace in db.scalars(select(Workspace).where(Workspace.sandbox_id.in_(instances))).all():
         uptime = track(db, workspace)
         if uptime and uptime.instance == instances[workspace.sandbox_id]:

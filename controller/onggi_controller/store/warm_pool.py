@@ -21,7 +21,7 @@ def _warm() -> Select[Workspace]:
 
 
 def replenish(db: Transaction, wanted: Mapping[Shape, int], edition: str) -> list[str]:
-    """Add what is missing, and retire what is surplus, broken or outdated. Gives their ids."""
+    """Adds missing sandboxes and retires surplus, broken or outdated ones. Returns their ids."""
     missing, changed = Counter(wanted), []
     for row in db.scalars(_warm().order_by(Workspace.number)).all():
         usable = row.observed in ("starting", "ready") and row.name == edition

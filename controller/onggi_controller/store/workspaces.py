@@ -1,4 +1,4 @@
-"""Workspaces as their owners see and change them. `observing` is the reconciler's side."""
+"""The queries that find and change workspaces for users. `sandboxes` has the reconciler's."""
 
 import time
 import uuid
@@ -24,7 +24,7 @@ def find(db: Transaction, workspace_id: str) -> Workspace | None:
 
 
 def undestroyed(db: Transaction, workspace_id: str) -> Workspace:
-    """Also one in the trash, which no route may act on."""
+    """Like `get`, but also finds a workspace in the trash, which no route may act on."""
     workspace = find(db, workspace_id)
     if not workspace or workspace.observed == "deleted":
         raise missing()
@@ -61,7 +61,7 @@ def _listed(whose: ColumnElement[bool]) -> Select[Workspace]:
 
 
 def _named(name: str) -> ColumnElement[bool]:
-    """In any case, which is how names are indexed."""
+    """Matches a name ignoring case, as the index does."""
     return func.lower(Workspace.name) == func.lower(name)
 
 
@@ -73,7 +73,7 @@ def page(
     def first(whose: ColumnElement[bool]) -> Sequence[Workspace]:
         return db.scalars(_listed(whose).where(Workspace.number > after).limit(limit + 1)).all()
 
-    # Asked apart: for one query with OR, the database would sort all that the user owns.
+    # These are two queries, because with OR the database would sort all that the user owns.
     own = first(Workspace.owner_id == user_id)
     shared = first(roles.shared_with(user_id)) if shared_too else ()
     found = sorted({*own, *shared}, key=lambda each: each.number)
@@ -81,9 +81,9 @@ def page(
 
 
 def matching(db: Transaction, user_id: str, reference: str) -> Sequence[Workspace]:
-    """Those that a REF could mean: by id, else by name in any case, else by the id's start.
+    """Finds the workspaces that a REF could mean: by id, else by name, else by a prefix of the id.
 
-    The user's own come first, so that nobody can capture a REF by sharing a namesake.
+    The user's own come first, so that nobody can capture a REF by sharing a workspace of that name.
     """
     by_id = db.scalar(_listed(Workspace.id == reference.lower()))
     if by_id and roles.of(db, by_id, user_id):
@@ -123,14 +123,15 @@ def claimed(db: Transaction, workspace_id: str, user_id: str) -> Workspace | Non
 
 
 def create(db: Transaction, owner_id: str, workspace: Workspace, *, unique_name: bool) -> Workspace:
-    """Add it, or give the one that an earlier try of the same request added."""
+    """Adds the workspace, or returns the one that an earlier try of the same request added."""
     if existing := claimed(db, workspace.id, owner_id):
         return existing
     owner = db.get_one(User, owner_id)
     quotas.admit_new(db, owner, workspace)
     if unique_name:
         workspace.name = free_name(db, owner_id, workspace.name)
-    # Never the id that a client chose, which could name a volume that the store has lost track of.
+    # The sandbox id is never the client's id, which could name a volume that the store has
+    # forgotten.
     workspace.sandbox_id = str(uuid.uuid4())
     warm_pool.claim(db, workspace)
     workspace.owner = owner
@@ -167,9 +168,10 @@ def wake(db: Transaction, workspace_id: str) -> Workspace:
             quotas.admit_waking(db, workspace.owner, workspace)
         cancel_archiving(db, workspace)
         if workspace.observed == "hibernated":
-            workspace.proven_instance = ""  # if it is up to be packed, it is readied afresh
+            workspace.proven_instance = ""  # a sandbox that is up for packing is proven again
         elif workspace.observed == "archived" and not workspace.has_volume:
-            # So that a store from an older backup has no claim on the volume that is to come.
+            # The new volume gets a new id, so that a store restored from a backup has no claim on
+            # it.
             workspace.sandbox_id = str(uuid.uuid4())
         workspace.desired, workspace.observed = "running", "starting"
         workspace.starting_since, workspace.start_attempts = time.time(), 0
@@ -180,7 +182,7 @@ def wake(db: Transaction, workspace_id: str) -> Workspace:
 
 
 def cancel_archiving(db: Transaction, workspace: Workspace) -> None:
-    """In the transaction that lets anything run again, so a stale copy never replaces a volume."""
+    """Call this in the transaction that wakes it, so that a stale copy never replaces a volume."""
     snapshot_garbage.drop(db, workspace.archiving)
     workspace.archiving = ""
 
@@ -189,7 +191,7 @@ def hibernate(
     db: Transaction, workspace_id: str, reason: str, if_generation: int | None = None
 ) -> Workspace:
     workspace = kept(db, workspace_id)
-    # An owner's word replaces a verdict of idleness, which could still be taken back.
+    # An owner's request replaces a pending stop for idleness, which could still be cancelled.
     insists = workspace.observed == "ready" and if_generation is None
     wanted = workspace.desired == "running" or (insists and workspace.last_stop != reason)
     if not wanted or if_generation not in (None, workspace.generation):
@@ -216,7 +218,7 @@ def mark_used(db: Transaction, workspace_id: str) -> None:
 
 
 def set_git_host(db: Transaction, workspace_id: str, host: str, *, allowed: bool) -> bool:
-    """Let a git host pass without being listed, or take that back. True if that is a change."""
+    """Allows a git host outside the policy, or withdraws that. Returns True if it is a change."""
     workspace = get(db, workspace_id)
     if (host in workspace.git_hosts) == allowed:
         return False

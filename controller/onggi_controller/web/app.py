@@ -1,4 +1,4 @@
-"""Puts the routes together."""
+"""Builds the FastAPI app from the routers and the middleware."""
 
 import uuid
 from importlib.metadata import version

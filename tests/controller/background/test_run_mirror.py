@@ -1,4 +1,4 @@
-"""The run routes and the follower, against a worker that lies, stalls and dies on cue."""
+"""The run routes and the run mirror, against a worker that lies, stalls and dies on cue."""
 
 import asyncio
 import contextlib

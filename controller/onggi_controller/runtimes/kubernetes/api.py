@@ -29,7 +29,7 @@ _WATCH_SECONDS = 60
 
 
 class ApiError(ConnectionError):
-    """A request failed. `reason` is the API server's own word for why, if it was that who spoke."""
+    """A request failed. `reason` is set only if the API server itself gave one."""
 
     def __init__(self, message: str, code: int = 0, reason: str = "") -> None:
         super().__init__(message)
@@ -76,7 +76,10 @@ class Api:
         await self._unless("NotFound", "DELETE", kind, name, options)
 
     async def watch(self, kind: Kind, **query: str) -> AsyncIterator[tuple[str, Manifest]]:
-        """Changes for a minute. The server must end it then, which shows up a dead connection."""
+        """Yields changes for a minute.
+
+        The server must then end it, which reveals a dead connection.
+        """
         query |= {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -96,7 +99,8 @@ class Api:
         try:
             return await self._request(method, kind, name, body)
         except ApiError as error:
-            # Not by its code: a load balancer's 404 says nothing about a volume.
+            # This checks the reason, not the status: a load balancer's 404 says nothing about a
+            # volume.
             if error.reason == reason:
                 return None
             raise

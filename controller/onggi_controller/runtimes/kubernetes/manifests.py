@@ -57,7 +57,7 @@ def make_secret(sandbox_id: str, files: dict[str, str]) -> Manifest:
 def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Manifest:
     name = object_name(sandbox_id)
     annotations = settings.annotations | {
-        _SAFE_TO_EVICT: "true",  # until it is assigned; an autoscaler spares bare pods otherwise
+        _SAFE_TO_EVICT: "true",  # until it is assigned, so that an autoscaler may evict it
         "kubectl.kubernetes.io/default-container": "workspace",
     }
     return {
@@ -65,7 +65,8 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
         "kind": "Pod",
         "metadata": _metadata(sandbox_id) | {"annotations": annotations},
         "spec": {
-            # Only the sidekick restarts in place. Any other start is a new pod, which is proven.
+            # Only the sidekick restarts in place. Any other start is a new pod, with a new fence
+            # proof.
             "restartPolicy": "Never",
             "terminationGracePeriodSeconds": GRACE_SECONDS,
             "automountServiceAccountToken": False,
@@ -100,7 +101,7 @@ def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Man
 
 
 def make_label(volume: Volume) -> Manifest:
-    """A merge patch for a claim, which then tells whose it is even if the store is lost."""
+    """A merge patch that labels a claim with its workspace, in case the store is lost."""
     labels = {
         WORKSPACE_LABEL: volume.workspace_id,
         EMPTY_LABEL: "true" if volume.empty else "false",
@@ -140,7 +141,7 @@ def _sidekick(settings: KubernetesSettings) -> Manifest:
 
 
 def _home(settings: KubernetesSettings) -> Manifest:
-    """A volume's top belongs to root, which git and rsync refuse, so the home is a folder in it."""
+    """A volume's root belongs to root, which git and rsync refuse, so the home is a subfolder."""
     command = ["mkdir", "--parents", "--mode=u=rwx,go=,g-s", "/volume/home"]
     return _own_container("home", _WORKSPACE_UID, command, settings) | {
         "volumeMounts": [{"name": "home", "mountPath": "/volume"}]

@@ -37,19 +37,19 @@ class PodWatch:
         self.live = False
 
     def running(self, sandbox_id: str) -> Observation | None:
-        """Only good news comes from here: the watch may be behind another replica's acts."""
+        """Reports only running pods, since the watch may lag behind what another replica did."""
         seen = self._pods.get(sandbox_id)
         if self.live and seen and sandbox_id not in self._doubted:
             return seen.observation if seen.observation.state is State.RUNNING else None
         return None
 
     def address(self, sandbox_id: str) -> str | None:
-        """Where it last ran. This outlasts an outage, as the pods do."""
+        """The pod's last known address. It is kept during an API outage, as pods keep running."""
         seen = self._pods.get(sandbox_id)
         return seen.address if seen and seen.observation.state is State.RUNNING else None
 
     def doubt(self, sandbox_id: str) -> None:
-        """Vouch for it no more, until there is news of it."""
+        """Stops reporting the pod as running until the next event about it."""
         if sandbox_id in self._pods:
             self._doubted.add(sandbox_id)
 

@@ -1,4 +1,4 @@
-"""The runtime's verbs, over a pod, a volume claim and a Secret for each sandbox."""
+"""Implements `Runtime` with a pod, a volume claim and a Secret for each sandbox."""
 
 import asyncio
 import contextlib
@@ -43,7 +43,7 @@ _REFUSALS = (
     HTTPStatus.NOT_FOUND,
     HTTPStatus.UNPROCESSABLE_ENTITY,
 )
-# The API server behind its Service, and every node's kubelet.
+# These are the ports of the API server behind its Service, and of every node's kubelet.
 _CLUSTER_PORTS = (6443, 10250)
 
 
@@ -108,7 +108,7 @@ class KubernetesRuntime:
             return Observation(State.UNKNOWN, str(error))
 
     async def create_volume(self, sandbox_id: str, shape: Shape) -> None:
-        # Asked first, because a full quota refuses even a claim that exists.
+        # It is looked up first, because a full quota refuses even a claim that exists.
         if not await self._find_claim(object_name(sandbox_id)):
             claim = manifests.make_claim(sandbox_id, shape, self._settings)
             await self._create("persistentvolumeclaims", claim, "volume")
@@ -123,7 +123,7 @@ class KubernetesRuntime:
         if not await self._find_claim(name):
             raise RuntimeFailedError("its volume is gone; delete the workspace and make a new one")
         secret = manifests.make_secret(sandbox_id, self._authority.sidekick_files(sandbox_id))
-        await self._api.delete("secrets", name)  # one from before may be another authority's
+        await self._api.delete("secrets", name)  # an old Secret may have been issued by another CA
         await self._create("secrets", secret, "Secret")
         await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
 
@@ -158,7 +158,7 @@ class KubernetesRuntime:
             raise
 
     async def _connect(self, sandbox_id: str, service: Service, address: str) -> Channel:
-        # The name is checked, so an address that has passed to another pod leads nowhere.
+        # TLS checks the name, so this fails if the address now belongs to another pod.
         context, name = self._contexts[service], server_name(sandbox_id)
         async with asyncio.timeout(_DIAL_SECONDS):
             return Channel(

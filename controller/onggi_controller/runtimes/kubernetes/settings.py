@@ -14,9 +14,9 @@ class KubernetesSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix=_PREFIX, env_ignore_empty=True)
 
     namespace: str
-    # Runs the user's programs, and may be anyone's.
+    # This image runs the user's programs, and may come from anyone.
     image: str
-    # Runs all that holds a capability or a key, so it is always Onggi's own.
+    # This image runs everything that holds a capability or a key, so it is always Onggi's own.
     sidekick_image: str
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     pull_secrets: list[str] = []

@@ -8,7 +8,7 @@ from onggi_controller.runtimes.kubernetes.manifests import Manifest
 _MAX_QUOTE_LENGTH = 600
 _ORDINARY_WAITS = {"ContainerCreating", "PodInitializing"}
 _IMAGE_WAITS = {"ErrImagePull", "ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName"}
-# A sidekick that still dies this young after so many restarts will not come back in this pod.
+# A sidekick that still exits this soon after this many restarts will not recover in this pod.
 _HOPELESS_RESTARTS, _HOPELESS_SECONDS = 2, 10
 
 
@@ -30,7 +30,7 @@ def read_pod(pod: Manifest) -> Observation:
 
 
 def explain_wait(pod: Manifest, claim: Manifest, events: list[Manifest]) -> str:
-    """Why a pod is slow to start. Of volumes and mounts, only the events tell."""
+    """Says why a pod is slow to start. Problems with volumes and mounts show only in events."""
     reason = read_pod(pod).reason
     if claim["status"]["phase"] != "Bound":
         about_claim = _about(claim, events)
@@ -85,7 +85,7 @@ def _died_young(end: Manifest) -> bool:
 
 
 def _describe_end(name: str, end: Manifest) -> str:
-    # The second is how runc says it of a container too small to start at all.
+    # The second test matches runc's message for a container that is too small to start at all.
     if end.get("reason") != "OOMKilled" and "init was OOM-killed" not in end.get("message", ""):
         # A log ends with what went wrong.
         last_words = end.get("message", "")[-_MAX_QUOTE_LENGTH:]

@@ -1,4 +1,4 @@
-"""Which claims there are, whose work each holds, and whether fewer would make room for one."""
+"""Lists the volume claims with their workspaces, and reads a quota's refusal of a claim."""
 
 import re
 
@@ -40,7 +40,7 @@ async def connect_and_list_claims() -> list[Volume]:
 
 
 def lacking_bytes(refusal: str) -> int | None:
-    """By how much a claim exceeded a ResourceQuota. None if no other claim's going would help."""
+    """The bytes by which a claim exceeded a ResourceQuota. None if deleting claims cannot help."""
     if not (found := _EXCEEDED.search(refusal)):
         return None
     requested, used, limited = (

@@ -41,7 +41,7 @@ def _known(look_up: Callable[[int], object], number: int) -> bool:
 
 
 def choose_uid(taken: set[int]) -> int | None:
-    """None when we are an ordinary user, or only such a user's mapped root."""
+    """Returns None for an ordinary user, also one who is mapped to root in a user namespace."""
     if os.geteuid() != 0:
         return None
     ids = usable_ids(*(Path("/proc/self", name).read_text() for name in ("uid_map", "gid_map")))

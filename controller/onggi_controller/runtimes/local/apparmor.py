@@ -1,4 +1,4 @@
-"""Installs the AppArmor profile that allows user namespaces where, as on Ubuntu 24.04, it must.
+"""Installs the AppArmor profile that user namespaces need on systems such as Ubuntu 24.04.
 
 The profile attaches to a root-owned copy of `unshare`, so the system's own stays restricted, and
 the user cannot swap the program that it names.

@@ -1,4 +1,4 @@
-"""Tells when the disk that holds the volumes needs the room that the trash takes."""
+"""Tells when the disk that holds the volumes is so low that the trash must be purged."""
 
 import os
 from pathlib import Path
@@ -14,7 +14,7 @@ class DiskGauge:
         self._free = 0
 
     def is_low(self) -> bool:
-        """It allows for the last fall to repeat, or a fast writer would be stopped first."""
+        """Assumes that the last drop repeats, so the trash goes before a fast writer is stopped."""
         disk = os.statvfs(self._state)
         before, self._free = self._free, disk.f_bavail * disk.f_frsize
         fall = min(max(before - self._free, 0), self._reserve_bytes)

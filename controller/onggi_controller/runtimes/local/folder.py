@@ -25,7 +25,7 @@ class Folder:
         self._owned = (self.home, path / "sidekick")
 
     def read(self, name: str) -> dict[str, Any]:
-        """One of its records, or nothing if that was never written or a power cut emptied it."""
+        """Reads a record, which is empty if it was never written or a power cut emptied it."""
         try:
             content = (self.path / f"{name}.json").read_bytes()
         except FileNotFoundError:
@@ -60,7 +60,7 @@ class Folder:
         flush(self.path.parent)
 
     def remove_if_half_made(self) -> None:
-        """What a full disk or a crash left of `create`. Only empty folders go."""
+        """Removes what a full disk or a crash left of `create`. It deletes only empty folders."""
         if not (self.path / "workspace.json").exists():
             (self.path / "workspace.new").unlink(missing_ok=True)
             for folder in (*self._owned, self.path):

@@ -10,7 +10,7 @@ from onggi_common import user_namespaces
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.runtimes.local import accounts
 
-# Never the user's PATH: a workspace's own uid could not run what is in their home.
+# The user's PATH is not used, since a workspace's uid could not run programs in their home.
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PACKAGES = {
     "bwrap": "bubblewrap",
@@ -44,7 +44,7 @@ def run_tool(
 
 
 def tool_environment() -> dict[str, str]:
-    # The second is where systemd-run finds the user's manager.
+    # XDG_RUNTIME_DIR is where systemd-run finds the user's manager.
     return {"PATH": SYSTEM_PATH, "XDG_RUNTIME_DIR": f"/run/user/{os.geteuid()}"}
 
 
@@ -98,7 +98,7 @@ def low_disk(state: Path, reserve_bytes: int) -> str | None:
 
 @functools.cache
 def scope_command() -> list[str]:
-    """What to put before a command to give it a version 2 cgroup to divide up, if systemd will."""
+    """Returns the command prefix that asks systemd for a delegated version 2 cgroup, if it can."""
     if not all(map(os.path.exists, ("/sys/fs/cgroup/cgroup.controllers", "/run/systemd/system"))):
         return []
     manager = "--system" if os.geteuid() == 0 else "--user"

@@ -1,4 +1,4 @@
-"""Removing a tree that a sandbox wrote: of any depth, with closed folders, following no link."""
+"""Removes a tree that a sandbox wrote, whatever its depth and permissions, and follows no link."""
 
 import subprocess
 from pathlib import Path
@@ -7,7 +7,7 @@ from onggi_controller.runtimes.local.host import run_tool
 
 
 def remove_tree(path: Path) -> None:
-    # Not shutil.rmtree, which recurses and holds a descriptor for each level.
+    # This avoids shutil.rmtree, which recurses and holds a descriptor for each level.
     def remove() -> subprocess.CompletedProcess[str]:
         return run_tool("rm", "-rf", "--one-file-system", "--", path)
 

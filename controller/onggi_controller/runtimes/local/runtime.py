@@ -1,4 +1,4 @@
-"""The runtime's verbs, over a folder and a supervisor for each workspace."""
+"""Implements `Runtime` with a folder and a supervisor process for each sandbox."""
 
 import asyncio
 import contextlib
@@ -45,7 +45,7 @@ log = logging.getLogger(__name__)
 
 
 def _salvage(bundles: Path) -> Path | None:
-    """Gives back the room that an unfinished bundle took, and finds the newest whole one."""
+    """Deletes an unfinished bundle to free its space, and returns the newest complete one."""
     remove_tree(bundles / "draft")
     return max(bundles.glob("*"), key=lambda each: each.stat().st_mtime, default=None)
 
@@ -100,7 +100,7 @@ class LocalRuntime:
         return version("onggi")
 
     def closed(self) -> Message:
-        """A local sandbox has no address to close, but `onggi env` gives us a second port."""
+        """Closes the port of `onggi env`, which also leads to this controller."""
         try:
             return {"localPorts": [json.loads((self._state / DOORWAY_RECORD).read_bytes())["port"]]}
         except (FileNotFoundError, ValueError):
@@ -148,7 +148,7 @@ class LocalRuntime:
                 await self._remove_cgroups(folder)
                 bundle = await self._prepare()
                 disk_reserve.make_room(self._state)
-                # On the loop, for a few milliseconds, so that nobody observes half of a start.
+                # This blocks the loop for a few milliseconds, so that nobody observes half a start.
                 spawn(folder, shape, bundle, self._state, self._disk_reserve_bytes)
             except OSError as error:
                 raise RuntimeFailedError(f"Its sandbox cannot be started: {error}") from error
@@ -170,7 +170,7 @@ class LocalRuntime:
         async with self._turn(sandbox_id):
             await self._stop(sandbox_id)
             disk_reserve.make_room(self._state)
-            # Moved first, so that a crash leaves no half of a volume that could be started.
+            # The folder is moved first, so that a crash leaves no partial volume that could start.
             with contextlib.suppress(FileNotFoundError):
                 name = f"{sandbox_id}.{secrets.token_hex(4)}"
                 self.folder(sandbox_id).path.rename(self._trash / name)
@@ -211,7 +211,7 @@ class LocalRuntime:
             return self._bundle.path
 
     def _watch(self, sandbox_id: str, folder: Folder) -> asyncio.Event | None:
-        """If it is running, an event for its end, which is also reported."""
+        """Returns an event for the sandbox's end, or None if it is not running."""
         if sandbox_id in self._watches:
             if folder.running():
                 return self._watches[sandbox_id][1]

@@ -57,7 +57,7 @@ def write_etc(directory: Path) -> None:
 
 
 def _from_host(path: str) -> list[str]:
-    # Kept as a link where it leads into /usr: programs read the time zone's name from one.
+    # A link into /usr stays a link, because programs read the time zone's name from one.
     if os.path.islink(path) and (target := os.path.realpath(path)).startswith("/usr/"):
         return ["--symlink", os.path.relpath(target, os.path.dirname(path)), path]
     return ["--ro-bind", path, path] if os.path.exists(path) else []
@@ -67,7 +67,7 @@ def _system(private: list[Path]) -> list[str]:
     options = ["--ro-bind", "/usr", "/usr"]
     for path in ("/bin", "/sbin", "/lib", "/lib64"):
         options += _from_host(path)
-    # Innermost first, since a folder cannot be hidden once its parent is.
+    # The innermost comes first, since a folder cannot be hidden once its parent is.
     for folder in sorted({each.resolve() for each in private}, reverse=True):
         if folder.parent.is_relative_to("/usr") and folder.is_dir():
             options += ["--tmpfs", str(folder), "--remount-ro", str(folder)]
@@ -94,12 +94,12 @@ def bwrap_options(private: list[Path]) -> list[str]:
         *_etc(),
         *("--ro-bind", SANDBOX_CODE, SANDBOX_CODE),
         *("--proc", "/proc"),
-        # It would name the keys of a user whose uid the sandbox shares.
+        # /proc/keys would list the keys of a user whose uid the sandbox shares.
         *(("--dev-bind", "/dev/null", "/proc/keys") if os.path.exists("/proc/keys") else ()),
         *("--dev", "/dev", "--bind", f"{_STAGE}/shm", "/dev/shm"),
         *("--bind", f"{_STAGE}/tmp", "/tmp", "--symlink", "../tmp", "/var/tmp"),
         *("--bind", f"{_STAGE}/home", SANDBOX_HOME, "--chdir", SANDBOX_HOME),
-        # Both are in memory, with no cap.
+        # Both are in memory and have no size limit, so they must not be writable.
         *("--remount-ro", "/dev", "--remount-ro", "/"),
         *(word for pair in _ENVIRONMENT.items() for word in ("--setenv", *pair)),
     ]

@@ -1,4 +1,4 @@
-"""Which volumes there are, and whose work each holds, known without the store."""
+"""Marks and lists volumes on disk, so that their workspaces are known without the store."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from onggi_controller.runtimes.local.folder import Folder
 
 
 def mark_volume(folder: Folder, volume: Volume) -> None:
-    # Written only if it changes, so that a full disk never stands in the way of a wake.
+    # The mark is written only if it changes, so that a full disk never prevents a wake.
     if _volume_in(folder) != volume:
         mark = {"workspace": volume.workspace_id, "empty": volume.empty}
         folder.write("assigned", mark | {"restores": volume.restores}, durable=True)

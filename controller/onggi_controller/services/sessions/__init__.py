@@ -1,1 +1,1 @@
-"""Sessions: the store says which exist, and the worker how they are doing."""
+"""Terminal and ACP sessions. The store records which exist, and the worker reports their state."""

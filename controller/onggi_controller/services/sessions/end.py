@@ -1,4 +1,4 @@
-"""Ending a session, on request or because it was abandoned. Its files always stay."""
+"""Ends a session, on request or because it was abandoned. Its files always stay."""
 
 import contextlib
 import time
@@ -25,7 +25,8 @@ async def end_session(context: Context, workspace: Workspace, name: str) -> None
 
 async def forget_session(context: Context, workspace: Workspace, name: str) -> None:
     await context.store.write(sessions.remove, workspace.id, name)
-    context.reconciler.nudge(workspace.sandbox_id)  # its model hosts close
+    # So that the sidekick closes the session's model hosts.
+    context.reconciler.nudge(workspace.sandbox_id)
     await tell_viewers(context.runtime, workspace)
 
 

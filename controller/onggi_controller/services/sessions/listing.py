@@ -1,4 +1,4 @@
-"""Listing sessions. It wakes nothing, and a silent or lying worker spoils only its own rows."""
+"""Lists sessions without waking anything. A faulty worker affects only its own sessions."""
 
 import asyncio
 from collections import defaultdict
@@ -17,8 +17,9 @@ _KILLED = 137
 
 def describe(row: tables.Session, viewers: int = 0) -> Session:
     working = row.agent_running if row.finished_at is None else None
-    # An ACP session's next client starts whatever has stopped. But it has an exit code if its
-    # agent died in the last turn, and the stock client knows no other sign that a turn failed.
+    # An ACP session counts as alive, since its next client restarts the agent. But if the agent
+    # died in the last turn it has an exit code, which is the only sign of a failed turn that the
+    # stock client knows.
     exit_code = row.exit_code
     if sessions.is_acp(row) and row.agent_running and row.finished_at:
         exit_code = _KILLED  # its sandbox stopped in the turn
@@ -48,9 +49,10 @@ async def list_sessions(
     acp: bool = False,
     certain: bool = False,
 ) -> dict[str, list[Session]]:
-    """A quick listing asks only a few workers, and takes the rest from what was last heard.
+    """Returns the sessions of each workspace, by the workspace's id.
 
-    Without `acp` it has terminals only. A `certain` one fails if a worker does not answer.
+    A `quick` listing asks only a few workers, and takes the rest from the cache. Without `acp` it
+    lists only terminals. A `certain` listing fails if a worker does not answer.
     """
     stored = defaultdict(list)
     for row in await context.store.read(sessions.of, [each.id for each in workspaces]):
@@ -58,9 +60,9 @@ async def list_sessions(
             stored[row.workspace_id].append(row)
     recent = context.session_cache
     running = {w.id: w.sandbox_id for w in workspaces if w.status == "ready" and w.id in stored}
-    # For each listing, not for the replica, so that one user's silent workers delay nobody else.
+    # Each listing has its own limit, so that one user's slow workers delay nobody else.
     slots = asyncio.Semaphore(_MOST_AT_ONCE)
-    heard = {each: recent.of(each) for each in running}
+    reported = {each: recent.of(each) for each in running}
     changed: list[tables.Session] = []
 
     async def refresh(workspace_id: str) -> None:
@@ -68,27 +70,27 @@ async def list_sessions(
             reports = await ask(context.runtime, running[workspace_id])
         if reports is None and certain:
             raise UnavailableError("the workspace's worker did not answer; try again")
-        heard[workspace_id] = news = {}
+        reported[workspace_id] = fresh = {}
         if reports is not None:
             for row in stored[workspace_id]:
                 if update(row, report := reports.get(row.name)):
                     changed.append(row)
                 if report:
-                    news[row.name, row.started_at] = CachedSession(
+                    fresh[row.name, row.started_at] = CachedSession(
                         report.last_activity_at, report.viewers
                     )
-        recent.keep(workspace_id, news)
+        recent.keep(workspace_id, fresh)
 
-    await asyncio.gather(*map(refresh, recent.take_turns(list(running)) if quick else running))
+    await asyncio.gather(*map(refresh, recent.choose_stale(list(running)) if quick else running))
     if changed:
         await context.store.write(sessions.save_states, changed)
     return {
-        workspace_id: [_with_cached(row, heard.get(workspace_id, {})) for row in rows]
+        workspace_id: [_with_cached(row, reported.get(workspace_id, {})) for row in rows]
         for workspace_id, rows in stored.items()
     }
 
 
 def _with_cached(row: tables.Session, cached: CachedSessions) -> Session:
-    heard = cached.get((row.name, row.started_at), CachedSession(0, 0))
-    row.last_activity_at = max(row.last_activity_at, heard.last_activity_at)
-    return describe(row, heard.viewers)
+    reported = cached.get((row.name, row.started_at), CachedSession(0, 0))
+    row.last_activity_at = max(row.last_activity_at, reported.last_activity_at)
+    return describe(row, reported.viewers)

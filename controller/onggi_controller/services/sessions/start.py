@@ -1,6 +1,6 @@
-"""Starting a session: the clone and the conversation first, so that a failure leaves none.
+"""Starts a session. The clone and the conversation come first, so a failure leaves no session.
 
-Only the owner's request opens a host. A guest's gets by with those that pass already.
+Only the owner's request can open a host. A guest can use only the hosts that are already allowed.
 """
 
 import contextlib
@@ -24,7 +24,7 @@ from onggi_schema.api.sessions import GitSource, Session, SessionRequest
 _CLONE_SECONDS = 3600.0
 _HISTORY_SECONDS = 300.0
 
-# The stock client sends none of these. To one that does, no `command` means a shell.
+# The stock client sends none of these fields. For other clients, no `command` means a shell.
 _OUR_FIELDS = ("command", "agent", "model_hosts", "cols", "rows")
 
 
@@ -54,12 +54,12 @@ async def start_session(
     if request.agent_mode == "PTY":
         await _make_room(context, workspace.id)
     stored = request.model_dump(mode="json") | {"cwd": cwd, "guest": guest}
-    # Stored first: a session that runs must be listed, even if we die on the next line.
+    # The row is stored first, so a running session is listed even if the controller dies now.
     row = await store.write(sessions.add, workspace.id, name, stored)
     operation = "create_acp" if sessions.is_acp(row) else "create_session"
     stock = request.model_fields_set.isdisjoint(_OUR_FIELDS)
     launch = launch_of(row) | {"stock": stock, "uploaded": history is not None}
-    if request.model_hosts:  # the call then waits until they pass
+    if request.model_hosts:  # the call below then waits until they are allowed
         workspace = await store.read(workspaces.get, workspace.id)
         context.reconciler.nudge(workspace.sandbox_id)
     try:
@@ -73,7 +73,7 @@ async def start_session(
 
 
 async def _make_room(context: Context, workspace_id: str) -> None:
-    """At the limit, the terminals that ended first give way."""
+    """At the limit on terminals, removes the ones that ended first."""
     if len(await context.store.read(sessions.of, [workspace_id])) < sessions.MAX_TERMINALS:
         return
     workspace = await context.store.read(workspaces.get, workspace_id)
@@ -99,7 +99,7 @@ async def clone(
         raise RefusedError("targetDirectory must be inside cwd")
     directory = cwd if target in ("", posixpath.basename(cwd)) else f"{cwd}/{target}"
 
-    async def let_pass(allowed: bool) -> bool:
+    async def set_allowed(allowed: bool) -> bool:
         changed = await context.store.write(
             workspaces.set_git_host, workspace.id, source.host_and_port, allowed=allowed
         )
@@ -112,7 +112,7 @@ async def clone(
         and source.url.startswith("https:")
         and await context.store.write(git_logins.bind_hostless_token, workspace.id, token_host)
     )
-    newly_allowed = by_owner and await let_pass(True)
+    newly_allowed = by_owner and await set_allowed(True)
     try:
         result = await channels.call(
             context,
@@ -126,7 +126,7 @@ async def clone(
         if newly_bound:
             await context.store.write(git_logins.put, workspace.id, token_host, None, replace=True)
         if newly_allowed:
-            await let_pass(False)
+            await set_allowed(False)
         raise
     return result.get("fresh") is True
 

@@ -81,8 +81,8 @@ class SignInCode(Base):
 
     digest: Mapped[str] = mapped_column(primary_key=True)
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id"))
-    key_id: Mapped[str | None]  # the key that asked for it, unless the provider vouched
-    challenge: Mapped[str]  # a terminal's; empty for the console
+    key_id: Mapped[str | None]  # the key that asked for it; None after an OIDC sign-in
+    challenge: Mapped[str]  # a terminal's PKCE challenge; empty for the console
     expires_at: Mapped[float]
 
 

@@ -1,4 +1,4 @@
-"""The tables of runs and of usage. Their rows outlive the workspace that they tell of."""
+"""The tables of runs and of usage. Their rows outlive their workspace."""
 
 import time
 from typing import Any
@@ -40,11 +40,12 @@ class Run(Base):
     conversation: Mapped[str | None]
     removed: Mapped[bool] = mapped_column(default=False)
 
-    # Raised by each resume, so that news of an earlier end cannot end it again.
+    # Each resume raises this, so that a late report of an earlier end cannot end the run again.
     leg: Mapped[int] = mapped_column(default=1)
-    # Until then the call that starts this leg may be on its way. 0 once it has arrived.
+    # Until this time, the call that starts this leg may be in flight. It is 0 once that has
+    # arrived.
     expected_until: Mapped[float] = mapped_column(default=0)
-    # Whether the sandbox has more to tell, which one that stopped under a run still does.
+    # Whether the sandbox has more of the log to copy, as it does if it stopped during the run.
     following: Mapped[bool] = mapped_column(default=True, index=True)
     position: Mapped[int] = mapped_column(BigInteger, default=0)  # in the sandbox's log
     events: Mapped[int] = mapped_column(default=0)
@@ -118,6 +119,6 @@ class Uptime(Base):
     started_at: Mapped[float]
     seen_at: Mapped[float]
     ongoing: Mapped[bool] = mapped_column(default=True)
-    # Whom it counts for, if the workspace has been handed over since.
+    # The user that it counts for, if the workspace has since been transferred.
     former_owner_id: Mapped[str | None]
     former_tags: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))

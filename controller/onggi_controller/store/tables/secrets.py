@@ -13,7 +13,7 @@ from onggi_schema.api.secrets import Kind
 
 
 class Loan(Base):
-    """The owner's yes to one workspace's use of a user-wide secret."""
+    """The owner's permission for one workspace to use a user-wide secret."""
 
     __tablename__ = "secret_loans"
 
@@ -39,6 +39,6 @@ class Secret(Base):
 
     @property
     def placeholder(self) -> str:
-        """It goes with the name, so a running program's stays good whatever is set under it."""
+        """It depends only on the owner and name, so a running program's copy stays valid."""
         digest = hashlib.sha256(f"{self.owner_id} {self.name}".encode())
         return f"onggi_placeholder_{digest.hexdigest()[:32]}"

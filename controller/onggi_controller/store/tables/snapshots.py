@@ -1,4 +1,4 @@
-"""The tables of snapshots. Several rows may share one stored object, which goes with the last."""
+"""The tables of snapshots. Rows may share a stored object, which is deleted with the last row."""
 
 import time
 from typing import Any
@@ -23,7 +23,7 @@ class Snapshot(Base):
     status: Mapped[SnapshotStatus] = mapped_column(String, default="pending", index=True)
     message: Mapped[str] = mapped_column(default="")
     attempts: Mapped[int] = mapped_column(default=0)
-    # New for each attempt, so that a writer who was given up on overwrites nothing.
+    # Each attempt has a new key, so that an abandoned writer cannot overwrite a later one's object.
     key: Mapped[str] = mapped_column(default="", index=True)
     sha256: Mapped[str] = mapped_column(default="")
     size_bytes: Mapped[int] = mapped_column(BigInteger, default=0)
@@ -33,7 +33,7 @@ class Snapshot(Base):
 
 
 class Garbage(Base):
-    """An object, whole or not, that no snapshot needs. Storage is never swept for unknown ones."""
+    """A stored object that no snapshot needs. Only these are deleted, never unknown objects."""
 
     __tablename__ = "snapshot_litter"
 

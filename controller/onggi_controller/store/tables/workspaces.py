@@ -36,7 +36,7 @@ class Workspace(Base):
     __table_args__ = (
         Index(None, "owner_id", "number"),
         Index("ix_workspaces_owner_id_name", "owner_id", text("lower(name)"), "number"),
-        # With these, a sweep reads no row of a workspace that sleeps.
+        # With these indexes, a sweep reads no row of a sleeping workspace.
         Index(None, "observed", "desired"),
         Index(None, "observed", "packing"),
         Index(None, "observed", "spare_volume"),
@@ -46,13 +46,13 @@ class Workspace(Base):
 
     number: Mapped[int] = mapped_column(primary_key=True)  # orders the pages of a listing
     id: Mapped[str] = mapped_column(unique=True)
-    # What the runtime calls it. A warm sandbox has that name before it has a workspace.
+    # The runtime's name for it. A warm sandbox has this name before it has a workspace.
     sandbox_id: Mapped[str] = mapped_column(unique=True)
     # A warm sandbox has no owner, and its name is the runtime's edition.
     owner_id: Mapped[str | None] = mapped_column(ForeignKey("users.id"))
     name: Mapped[str]
     directory: Mapped[str | None]
-    tags: Mapped[dict[str, Any]] = mapped_column(default=dict)  # kept after it, for usage
+    tags: Mapped[dict[str, Any]] = mapped_column(default=dict)  # kept after deletion, for usage
     created_at: Mapped[float] = mapped_column(default=time.time)
 
     spec: Mapped[dict[str, Any]] = mapped_column(default=dict)
@@ -71,12 +71,13 @@ class Workspace(Base):
     blocked: Mapped[list[dict[str, Any]]] = mapped_column(JSON, default=list)
     # Whether a user's program may have run in it. If so, no clean-up may delete it.
     used: Mapped[bool] = mapped_column(default=False)
-    # Made by the stock client, whose user has no overlay.
+    # Whether the stock client made it. That client's user has no overlay to answer questions in.
     stock_client: Mapped[bool] = mapped_column(default=False)
     # It was handed over, and its new owner has yet to open a terminal or session in it.
     unopened: Mapped[bool] = mapped_column(default=False)
 
-    # Whatever gives the reconciler work raises `generation`; it copies that when it is done.
+    # Any change that gives the reconciler work raises `generation`. The reconciler copies that to
+    # `observed_generation` when it has acted on it.
     desired: Mapped[Desired] = mapped_column(String, default="running")
     generation: Mapped[int] = mapped_column(default=1)
 
@@ -94,7 +95,7 @@ class Workspace(Base):
     install_until: Mapped[float] = mapped_column(default=0)
 
     held_awake_by: Mapped[list[str]] = mapped_column(default=list)
-    # The user's, as last seen. A stop leaves it, so that a wake can name what was ended.
+    # The user's processes, as last seen. They are kept after a stop, so that a wake can list them.
     processes: Mapped[list[str]] = mapped_column(default=list)
     last_active_at: Mapped[float] = mapped_column(default=time.time)
     stopped_at: Mapped[float | None]  # since when it has been hibernated
@@ -108,7 +109,7 @@ class Workspace(Base):
 
     # When it went to the trash, where it is kept hibernated. A purge leaves this as it is.
     deleted_at: Mapped[float | None]
-    # A program deleted it, having found no commit, stash or edit that was only there.
+    # Whether a program deleted it after finding no commit, stash or edit that existed only there.
     disposable: Mapped[bool] = mapped_column(default=False)
     restores: Mapped[int] = mapped_column(default=0)  # how often it has left the trash
 
@@ -144,7 +145,7 @@ class Workspace(Base):
 
 
 IN_TRASH = (Workspace.desired == "hibernated") & Workspace.deleted_at.is_not(None)
-# What listings show and routes reach. That includes one whose purge has only begun.
+# The workspaces that listings show and routes reach, including one whose purge has only begun.
 VISIBLE = (Workspace.observed != "deleted") & Workspace.deleted_at.is_(None)
 
 

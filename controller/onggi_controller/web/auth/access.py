@@ -49,7 +49,7 @@ class Controller:
         look_up: Callable[[], Awaitable[T | None]],
         wrong: str,
     ) -> T:
-        """What `look_up` finds. If that is nothing, it counts against the caller's address."""
+        """Returns what `look_up` finds. A failure counts against the caller's address."""
         source = source_of(connection, self.context.settings.behind_tls_proxy)
         return await self.logins.attempt(source, credential, look_up, wrong)
 
@@ -121,7 +121,7 @@ async def _stream_caller(caller: Caller, controller: TheController) -> AsyncIter
         yield caller
 
 
-# For a stream, which is cut when its key is revoked.
+# A streaming route takes this, so that it is cut off when its key is revoked.
 StreamCaller = Annotated[ApiKey, Depends(_stream_caller)]
 
 
@@ -177,9 +177,9 @@ async def _gateway_key(
 async def visiting(
     connection: HTTPConnection, workspace_id: str, needed: Role, *, wanted: Role | None = None
 ) -> AsyncIterator[Visit]:
-    """A token is only as good as its key and its user's role are now, and so is the visit.
+    """Checks the token against its key and its user's current role, for as long as the block runs.
 
-    One that has the `wanted` role also ends when it loses that.
+    A visit that starts with the `wanted` role also ends when it loses that role.
     """
     controller = await _controller(connection)
     store = controller.context.store

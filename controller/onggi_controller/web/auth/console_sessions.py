@@ -1,8 +1,9 @@
 """A console session's credential, which is a key in two halves.
 
-Cookies ignore ports, so a forwarded dev server gets ours. The other half, the proof, is in the
-page's storage, which belongs to one port. The key is made of both, of the address that they
-were issued on and of who held it, so a program that takes over a port learns nothing that works.
+One half is a cookie. Cookies ignore ports, so a forwarded dev server receives it too. The other
+half, the proof, is in the page's storage, which belongs to one port. The key combines both with the
+address and the process that issued them, so a program that later takes over the port learns nothing
+that works.
 """
 
 import hashlib
@@ -24,7 +25,7 @@ _HOST = re.compile(r"([a-z0-9._-]+|\[[0-9a-f:.]+\])(:\d{1,5})?")
 
 
 def presented_key(connection: HTTPConnection) -> str | None:
-    """None unless both halves are there."""
+    """Returns the session's key, or None unless the request has both halves."""
     offered = connection.scope.get("subprotocols", ())
     proofs = (p.removeprefix(_PROOF_PROTOCOL) for p in offered if p.startswith(_PROOF_PROTOCOL))
     if not (proof := connection.headers.get(PROOF_HEADER) or next(proofs, "")):
@@ -35,7 +36,7 @@ def presented_key(connection: HTTPConnection) -> str | None:
 
 
 def issue(connection: HTTPConnection, response: Response, seconds: int) -> tuple[str, str]:
-    """Sets a new cookie. Gives the key to store, and the proof for the page."""
+    """Sets a new cookie. Returns the key to store, and the proof for the page."""
     if _holder(connection) is None:
         raise ForbiddenError("the console is not served on this port; run `onggi console`")
     half, proof = secrets.token_urlsafe(32), secrets.token_urlsafe(32)
@@ -48,7 +49,7 @@ def withdraw(connection: HTTPConnection, response: Response) -> None:
 
 
 def check_host(connection: HTTPConnection) -> None:
-    """Refuses a workspace's host, and a stranger's name that was pointed at this server."""
+    """Refuses a workspace's host name, and a foreign name that points here (DNS rebinding)."""
     settings = _settings(connection)
     if not (match := _HOST.fullmatch(host_of(connection))):
         raise ForbiddenError("the request's Host header is malformed")
@@ -90,7 +91,7 @@ def own_origin(connection: HTTPConnection) -> str:
 
 
 def is_secure(connection: HTTPConnection) -> bool:
-    """Whether the browser speaks TLS. One that names loopback has come round the proxy."""
+    """Whether the browser uses TLS. A request for a loopback host has bypassed any TLS proxy."""
     if connection.scope["scheme"] in ("https", "wss"):
         return True
     settings, host = _settings(connection), host_of(connection)
@@ -101,7 +102,7 @@ def is_secure(connection: HTTPConnection) -> bool:
 
 
 def cookie_name(connection: HTTPConnection, purpose: str) -> str:
-    """One for each port. With the prefix, browsers let no sibling domain set it."""
+    """Each port has its own cookie. The `__Host-` prefix stops a sibling domain from setting it."""
     address = hashlib.sha256(host_of(connection).encode()).hexdigest()[:12]
     return f"{'__Host-' if is_secure(connection) else ''}onggi-{purpose}-{address}"
 
@@ -124,7 +125,7 @@ def _port(connection: HTTPConnection) -> int | None:
 
 
 def _holder(connection: HTTPConnection) -> str | None:
-    """Names the process that has the browser's port. Under TLS, no other can stand in for it."""
+    """Identifies the process on the browser's port. Under TLS, no other can impersonate it."""
     if _port(connection) is None:
         return connection.headers.get(_RELAY_HEADER) or None
     return "" if is_secure(connection) else str(connection.app.state.run_id)

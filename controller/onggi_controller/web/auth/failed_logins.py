@@ -1,8 +1,8 @@
 """Counts each address's failed logins, and makes guessing cheap for the server.
 
-Many users may share an address, so a right credential always gets in. Past the limit a wrong one
-gets 429, and the address's lookups take turns in one lane, which leaves the store's threads to
-everyone else. A credential that worked lately skips that lane.
+Many users may share an address, so a right credential always gets in. Past the limit, a wrong one
+gets 429, and the address's lookups run one at a time, which leaves the store's threads free for
+everyone else. A credential that worked recently skips that queue.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 def source_of(connection: HTTPConnection, behind_proxy: bool) -> str:
     """The address to count against. One IPv6 host has a whole /64."""
-    # Only the last entry is the proxy's own word.
+    # Only the last entry was written by the proxy. A client can forge the others.
     forwarded = ",".join(connection.headers.getlist("x-forwarded-for")).rpartition(",")[2]
     peer = connection.client.host if connection.client else ""
     for text in (forwarded.strip(), peer) if behind_proxy else (peer,):
@@ -53,7 +53,7 @@ class FailedLogins:
     async def attempt(
         self, source: str, credential: str, look_up: Callable[[], Awaitable[T | None]], wrong: str
     ) -> T:
-        """What `look_up` finds for the credential. If that is nothing, `wrong` is the refusal."""
+        """Returns what `look_up` finds for the credential, or refuses with the message `wrong`."""
         digest = hashlib.sha256(credential.encode(errors="replace")).digest()
         suspect = self._recent(source)[1] >= MAX_FAILURES and digest not in self._proven
         if credential:

@@ -43,7 +43,7 @@ class OpenClaims:
             self._reasons.pop(scope, None)
 
     async def end_lapsed(self, store: Store) -> None:
-        """Call it after a revocation, to spare this replica's connections the wait."""
+        """Call this after a revocation, so that this replica's connections end at once."""
         if not (asked := dict(self._open)):
             return
         # An outage of the database revokes nothing, and must not close every terminal.

@@ -15,7 +15,7 @@ from fastapi.responses import RedirectResponse
 from onggi_controller.web.auth.console_sessions import check_host
 from onggi_controller.web.middleware.security_headers import PAGE_POLICY
 
-# Not from `mimetypes`, which believes the machine's own table.
+# `mimetypes` is not used, because it reads the machine's own table.
 _TYPES = {
     ".css": "text/css",
     ".html": "text/html",

@@ -34,14 +34,14 @@ async def list_sign_in_methods(context: TheContext) -> SignInMethods:
 async def sign_in(
     wanted: NewConsoleSession, request: Request, response: Response, controller: TheController
 ) -> ConsoleSession:
-    """Sets the cookie, and gives the proof that must go with it."""
+    """Sets the cookie, and returns the proof that must accompany it."""
     console_sessions.check_origin(request)
     store = controller.context.store
     # A refusal is another response, so it leaves the browser's cookie as it was.
     session_key, proof = console_sessions.issue(request, response, sign_ins.SESSION_SECONDS)
     given = (wanted.code or wanted.key or "").strip()
 
-    # Both read first, so that a guess never takes the writers' turn.
+    # Both read before they write, so that a wrong guess never takes the store's write lock.
     async def by_code() -> ApiKey | None:
         if not await store.read(sign_ins.live_code, given):
             return None

@@ -51,7 +51,7 @@ async def _inward(socket: WebSocket, channel: Channel) -> None:
 async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
     lines = Lines(MAX_LINE_BYTES + 2**10)  # the client's id may be longer than the agent's
     while isinstance(item := await channel.receive(), bytes):
-        # In pieces and in turns, since one frame can hold millions of lines.
+        # Other tasks run between the pieces, since one frame can hold millions of lines.
         for start in range(0, len(item), _TURN_BYTES):
             await asyncio.sleep(0)
             for line in lines.take(item[start : start + _TURN_BYTES]):

@@ -1,7 +1,7 @@
 """The socket that tells an attached owner which connections wait for them.
 
-It comes straight from the sidekick, so a worker cannot forge a question. Nothing goes up it:
-answers take the API key. It wakes no workspace.
+The questions come straight from the sidekick, so a worker cannot forge one. The client sends
+nothing here, because answers need the API key. Opening the socket wakes no workspace.
 """
 
 import contextlib

@@ -22,7 +22,8 @@ Host = Annotated[str, Path(pattern=r"^[A-Za-z0-9._:-]{1,260}$"), AfterValidator(
 @router.put("")
 async def set_author(body: GitAuthorRequest, visit: GuestVisit, context: TheContext) -> Empty:
     """Names the author of the caller's own commits."""
-    # A guest has another call, since an older sandbox would put the name on everyone's commits.
+    # A guest has a separate operation. A sandbox without guests refuses it as unsupported, instead
+    # of putting the name on everyone's commits.
     operation = "guest_identity" if visit.guest else "git_identity"
     arguments = body.user.model_dump() | {"guest": visit.guest}
     await channels.call(context, visit.workspace, "worker", operation, arguments)

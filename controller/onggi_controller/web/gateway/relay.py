@@ -1,4 +1,4 @@
-"""What the gateway's sockets share: two pumps that end together, and a last word to the client."""
+"""What the gateway's WebSockets share: relaying in both directions, and close codes."""
 
 import asyncio
 import contextlib
@@ -11,7 +11,7 @@ from onggi_controller.errors import RefusedError, UnauthenticatedError, Unavaila
 from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.tasks import cancel_all
 
-# The stock client takes 1000 and 1001 as final, so a passing fault must be neither.
+# The stock client takes 1000 and 1001 as final, so a temporary fault must use neither.
 RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE, ASLEEP = 1012, 4001, 4002, 4003, 4004, 4005
 MAX_FRAME_BYTES = 2 * 2**20
 _MAX_REASON_BYTES = 123
@@ -33,7 +33,7 @@ def closing_for(error: RefusedError, gone_code: int) -> Closing:
 
 
 async def relay(*pumps: Pump) -> Closing | None:
-    """Run until the first pump ends, and give its verdict; None if either side went away."""
+    """Runs until the first pump ends, and returns its result, or None if either side went away."""
     tasks = [asyncio.create_task(pump) for pump in pumps]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

@@ -17,7 +17,7 @@ router = APIRouter(prefix=PREFIX + "/api/secrets", tags=["Workspace"])
 
 @router.put("")
 async def put_secret(body: SecretRequest, workspace: OwnedByToken, context: TheContext) -> Empty:
-    """A new one goes to no host until a git identity names it. An old one keeps its hosts."""
+    """A new secret goes to no host until a git identity names it. An old one keeps its hosts."""
     wanted = NewSecret(value=body.value, hosts=[], in_environment=body.inject_into_env)
     for row in await context.store.read(secrets.in_workspace, workspace):
         if row.name == body.name and row.workspace_id:

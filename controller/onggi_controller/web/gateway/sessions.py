@@ -66,7 +66,7 @@ async def status(workspace: WatchedByToken, context: TheContext) -> WorkerStatus
 
 @router.get("/session/{name}")
 async def one_session(name: SessionName, workspace: WatchedByToken, context: TheContext) -> Session:
-    # On stale news that a turn is over, a cloud agent's client would delete it in mid-turn.
+    # A cloud agent's client deletes a session once its turn is over, so this must not be stale.
     acp = sessions.is_acp(await context.store.read(sessions.get, workspace.id, name))
     listed = await list_sessions(context, [workspace], acp=True, certain=acp)
     for session in listed.get(workspace.id, []):

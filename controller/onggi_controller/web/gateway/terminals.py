@@ -163,7 +163,7 @@ class _Viewer:
             return None
 
     async def _explain_loss(self, workspace_id: str) -> Closing:
-        """A viewer that reconnected would wake a workspace that was stopped on purpose."""
+        """Chooses the close code, so that no viewer reconnects and undoes a deliberate stop."""
         workspace = await self.context.store.read(workspaces.undestroyed, workspace_id)
         if workspace.status == "deleting":
             return Closing(self.dialect.gone_code, "the workspace was deleted")
@@ -176,7 +176,7 @@ class _Viewer:
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":
             item = self.dialect.parse_input(event)
-            # Dropped here as well as in the worker, which is not ours to trust.
+            # Input is dropped here as well as in the worker, because the worker is not trusted.
             if item and (not self.read_only or _only_watches(item)):
                 with contextlib.suppress(ConnectionError):  # the last output is still to be read
                     await channel.send(item)

@@ -1,7 +1,8 @@
 """Bounds request bodies while they arrive, since routes read theirs before checking the key.
 
-Besides its own size and pace, a body counts against what all open requests may hold together:
-in memory, or on disk for uploads. The start of each is free, so a flood stops no ordinary request.
+Each body has a size limit and a minimum rate. It also counts against a total for all open requests:
+in memory, or on disk for uploads. The first FREE_BYTES of a body do not count, so a flood of large
+bodies blocks no ordinary request.
 """
 
 import asyncio
@@ -73,7 +74,7 @@ class _Body:
             raise HTTPException(413, f"the request is over the limit of {self._limit // 2**20} MiB")
 
     async def _next_in_time(self) -> Message:
-        """Waiting uses up patience and bytes earn it back, so a trickle ends as silence does."""
+        """Waiting spends a time budget and bytes refill it, so a trickle also times out."""
         began = time.monotonic()
         try:
             async with asyncio.timeout(self._patience):

@@ -1,7 +1,7 @@
-"""A download that a revocation cuts short is no fault, so it leaves no traceback in the log.
+"""Keeps a traceback out of the log when a revocation cuts a download short.
 
-Starlette cannot send a refusal once a reply has begun, and raises RuntimeError from it. Leaving
-the reply unfinished makes the server close the connection, which tells the client.
+Starlette cannot send a refusal once a reply has begun, and raises RuntimeError from it. Leaving the
+reply unfinished makes the server close the connection, which tells the client.
 """
 
 from starlette.types import ASGIApp, Receive, Scope, Send

@@ -1,4 +1,4 @@
-"""Every error leaves as `{"message", "fieldViolations"}`."""
+"""Turns every error into a JSON reply with `message` and `fieldViolations`."""
 
 import errno
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def problem(status: int, message: str, violations: Sequence[FieldViolation] = ()
 
 
 def _encodable(text: str) -> str:
-    """A refusal may quote its request, and JSON can spell half a surrogate pair."""
+    """Replaces lone surrogates, which JSON in a request can hold and a refusal may quote."""
     return text.encode(errors="replace").decode()
 
 

@@ -1,4 +1,4 @@
-"""What a browser may do with a reply. Only the console's own files are ever a page.
+"""Sets the headers that limit what a browser may do. Only the console's files render as a page.
 
 Every other reply may hold what a sandbox wrote, so it is sandboxed whatever its route or type.
 """

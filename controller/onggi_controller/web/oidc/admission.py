@@ -1,4 +1,4 @@
-"""Who may join, and under what name. With nothing set, nobody may."""
+"""Decides who may sign in, and under what name. If no rule is set, nobody may."""
 
 import re
 from collections.abc import Mapping
@@ -31,14 +31,14 @@ def _is_in_allowed_domain(email: str, claims: Mapping[str, Any], settings: Setti
 
 
 def verified_email(claims: Mapping[str, Any]) -> str:
-    """Empty if there is none. ASCII only: lower case would make a K of the Kelvin sign."""
+    """Returns "" if there is none. It must be ASCII, since the Kelvin sign lower-cases to `k`."""
     email, verified = claims.get("email"), claims.get("email_verified")
     plain = isinstance(email, str) and re.fullmatch(r"[!-?A-~]+@[A-Za-z0-9.-]+", email)
     return str(email).lower() if plain and (verified is True or verified == "true") else ""
 
 
 def user_name(claims: Mapping[str, Any]) -> str:
-    """Teammates share by name, so one that a user chose must pass for nobody else's."""
+    """Teammates share by name, so a name that a user chose must not look like anyone else's."""
     if email := verified_email(claims):
         return re.sub(r"^\W|[^\w.@+-]", "_", email)[:120]
     chosen = str(claims.get("preferred_username") or claims["sub"])

@@ -25,7 +25,7 @@ class ProviderError(Exception):
 @dataclass(frozen=True)
 class Flow:
     secret: bytes = field(repr=False)
-    challenge: str  # a terminal's; empty for the console
+    challenge: str  # a terminal's PKCE challenge; empty for the console
     port: int | None  # where that terminal listens, unless the code is to be pasted
     state: str = field(default_factory=lambda: secrets.token_urlsafe(32))
 

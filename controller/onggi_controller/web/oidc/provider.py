@@ -1,4 +1,4 @@
-"""The talk with the identity provider. Authlib checks signature, issuer, audience and nonce."""
+"""The client of the identity provider. Authlib checks signature, issuer, audience and nonce."""
 
 import contextlib
 import os
@@ -50,7 +50,7 @@ class Provider:
             return str(made["url"])
 
     async def claims(self, flow: Flow, code: str) -> dict[str, Any]:
-        """What the provider says of whoever signed in."""
+        """Returns the provider's claims about the user who signed in."""
         with _as_provider_errors():
             metadata = await self._discover()
             token = await self._client.fetch_access_token(
@@ -62,7 +62,7 @@ class Provider:
             if "userinfo_endpoint" in metadata:
                 more = dict(await self._client.userinfo(token={**token, "userinfo": signed}))
             if "email" in signed and signed["email"] != more.get("email"):
-                more.pop("email_verified", None)  # that was said of another address
+                more.pop("email_verified", None)  # that claim was about another address
             elif "email" not in signed:
                 signed.pop("email_verified", None)
             return {**more, **signed}

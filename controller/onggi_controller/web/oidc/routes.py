@@ -148,7 +148,7 @@ def _with_cookie(request: Request, response: Response, flow: str) -> Response:
         console_sessions.cookie_name(request, "oidc"),
         console_sessions.is_secure(request),
     )
-    # Lax, as the browser comes back from the provider's site.
+    # SameSite is Lax, because the browser comes back from the provider's site.
     seconds = FLOW_SECONDS if flow else 0
     response.set_cookie(name, flow, seconds, secure=secure, httponly=True, samesite="lax")
     return response

@@ -1,4 +1,4 @@
-"""The policy that a template's own would replace, so that a client can start from it."""
+"""Serves the default egress policy, so that a client can start a template's own from it."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""What a workspace may reach and has tried to. Only its owner's API key changes a grant."""
+"""The routes for a workspace's egress rules and log. Only its owner's API key changes a grant."""
 
 from typing import Annotated
 

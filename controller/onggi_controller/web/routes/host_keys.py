@@ -18,7 +18,7 @@ router = APIRouter(prefix="/v1/workspaces/{workspace_id}/host-key", tags=["Onggi
 
 
 async def _seed(workspace_id: WorkspaceId, controller: TheController) -> bytes:
-    # No token's signed text holds a space, so a seed never doubles as a signature.
+    # The signed text of a token never holds a space, so a seed cannot serve as a token's signature.
     return derive(controller.signer.secret, f"host key {workspace_id}")
 
 

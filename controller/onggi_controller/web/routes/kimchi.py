@@ -73,7 +73,7 @@ async def exchange_token(wanted: TokenRequest, caller: Caller, controller: TheCo
 
 @organization.get("/workspaces", response_model_exclude_none=True)
 async def list_records(page: OwnedPage, request: Request, context: TheContext) -> WorkspaceRecords:
-    """Only the caller's own, since the stock client sends its credentials to all that it lists."""
+    """Lists only the caller's own, since the stock client sends credentials to all of them."""
     items, cursor = page
     records = [_record(each, request, context) for each in items]
     return WorkspaceRecords(items=records, next_page_cursor=cursor)
@@ -126,7 +126,7 @@ async def upsert(
 
 @organization.post("/workspaces/{workspace_id}:resume")
 async def resume(_workspace: UsedWorkspace) -> Empty:
-    """Wakes nothing, as the stock client sends it to all that it lists. Real use wakes."""
+    """Does nothing, since the stock client calls it for all that it lists. Real use wakes one."""
     return Empty()
 
 
@@ -137,10 +137,11 @@ async def delete_record(workspace_id: WorkspaceId, caller: Caller, context: TheC
 
 
 def _uri(workspace: Workspace, request: Request, settings: Settings) -> str:
-    """The stock client's ssh names only the host, so each workspace needs one of its own."""
+    """Each workspace needs its own host name, since the stock client's ssh passes only the host."""
     on_private_socket = request.scope["server"] is None or request.scope["server"][1] is None
     if on_private_socket and (port := request.url.port):
-        # Relayed from the port of `onggi env`, which answers on every loopback address.
+        # The request was relayed from the port of `onggi env`, which answers on every loopback
+        # address.
         high, low = divmod(workspace.number % 2**16, 256)
         return f"ws://127.{high}.{low}{LOOPBACK_ENDING}:{port}/w/{workspace.id}"
     if settings.domain:

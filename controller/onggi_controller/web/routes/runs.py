@@ -1,4 +1,4 @@
-"""The routes under /v1/runs. A run is as open as its workspace, but a guest steers only theirs."""
+"""The routes under /v1/runs. Access follows the workspace, but a guest controls only their own."""
 
 import json
 from typing import Annotated
@@ -73,7 +73,7 @@ async def get_run(run: WatchedRun) -> Run:
 
 @router.delete("/runs/{ref}")
 async def delete_run(run: ControlledRun, context: TheContext) -> Empty:
-    """Its task, log and patch go. It still counts in usage, and its workspace stays."""
+    """Deletes the run's task, log and patch. It still counts in usage, and its workspace stays."""
     await context.store.write(runs.erase, run.id)
     return Empty()
 
@@ -106,7 +106,7 @@ async def cancel_run(run: ControlledRun, context: TheContext) -> Run:
 async def resume_run(
     run: ControlledRun, caller: Caller, context: TheContext, wanted: Resumption | None = None
 ) -> Run:
-    """Limits count anew from here. One that is left out stays as it was."""
+    """Limits are counted from the resume. A limit that is left out keeps its value."""
     return _describe(await resume(context, run, caller.user, wanted or Resumption()))
 
 

@@ -30,7 +30,11 @@ async def list_secrets(caller: Caller, context: TheContext) -> Secrets:
 async def set_secret(
     name: Name, wanted: NewSecret, caller: Caller, context: TheContext, workspace: Scope = None
 ) -> Secret:
-    """Returns once running workspaces have it. A new host takes a user-wide one from them all."""
+    """Returns once running workspaces have it.
+
+    Adding a host to a user-wide secret withdraws it from every workspace, until it is allowed there
+    again.
+    """
     row = await save_secret(context, caller.user_id, workspace, name, wanted)
     return _describe(context.vault, row)
 

@@ -1,4 +1,4 @@
-"""The routes that share a workspace and hand it over. All are its owner's alone."""
+"""The routes that share and transfer a workspace. Only its owner may call them."""
 
 from typing import Annotated
 
@@ -29,7 +29,10 @@ async def share_workspace(
     caller: Caller,
     controller: TheController,
 ) -> Share:
-    """A guest can act through the owner's credentials. A downgrade ends what needed more."""
+    """A guest can act through the owner's credentials.
+
+    A downgrade closes their writing connections.
+    """
     store = controller.context.store
     row = await store.write(shares.put, workspace.id, caller.user_id, user, wanted.read_only)
     await controller.end_lapsed()

@@ -29,7 +29,7 @@ _CONTENT: dict[str, Any] = {"content": {_BYTES: {"schema": {"type": "string", "f
 
 @router.get("")
 async def list_snapshots(caller: Caller, context: TheContext) -> Snapshots:
-    """Only whole ones, oldest first."""
+    """Lists the snapshots that are ready, oldest first."""
     rows = await context.store.read(snapshots.listed, caller.user_id)
     return Snapshots(items=[_describe(row) for row in rows])
 
@@ -54,14 +54,14 @@ async def get_snapshot(
     context: TheContext,
     wait: Wait = 0,
 ) -> Snapshot:
-    """One that is pending or has failed is found only by its whole id."""
+    """A snapshot that is pending or has failed is found only by its full id."""
     row = await context.store.read(snapshots.find, caller.user_id, snapshot_id)
     return await _concluded(context, row, wait)
 
 
 @router.delete("/{snapshot_id}")
 async def delete_snapshot(snapshot_id: SnapshotId, caller: Caller, context: TheContext) -> Empty:
-    """This also cancels one that is pending. Forks and archives are not affected."""
+    """Deletes the snapshot, or cancels it if pending. Forks and archives are not affected."""
     await context.store.write(snapshots.delete, snapshot_id, caller.user_id)
     return Empty()
 

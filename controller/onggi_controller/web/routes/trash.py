@@ -1,4 +1,4 @@
-"""Deleting workspaces, and the trash that they go to. `native` has the route that restores one."""
+"""The routes that delete workspaces and list the trash. `workspaces` has the one that restores."""
 
 from typing import Annotated
 
@@ -47,7 +47,7 @@ async def list_trash(caller: Caller, context: TheContext) -> Trash:
 
 @router.post("/trash:findPurged")
 async def find_purged(asked: WorkspaceIds, caller: Caller, context: TheContext) -> WorkspaceIds:
-    """Those of the caller's that are gone for good, so that a client can drop its records."""
+    """Returns those of the ids that are purged, so that a client can drop its records of them."""
     return WorkspaceIds(ids=await context.store.read(trash.purged, asked.ids, caller.user_id))
 
 

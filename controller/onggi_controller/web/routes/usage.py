@@ -1,4 +1,4 @@
-"""A user's own usage. Tags name projects and customers, so others' are for the operator alone."""
+"""Serves a user's own usage. Tags can name customers, so only the operator sees everyone's."""
 
 from typing import Annotated
 
@@ -19,7 +19,7 @@ async def read_usage(
     by: Grouping = "user",
     since: Annotated[AwareDatetime | None, Query(description="With a time zone.")] = None,
 ) -> Usage:
-    """What has several tags counts under each. A run also has its workspace's tags."""
+    """Usage with several tags counts under each. A run also has its workspace's tags."""
     start = since.timestamp() if since else 0.0
     groups = await context.store.read(usage.totals, by, start, caller.user_id)
     items = [

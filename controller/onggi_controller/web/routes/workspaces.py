@@ -1,4 +1,4 @@
-"""The routes under /v1/, for what Kimchi's protocol lacks."""
+"""Onggi's own workspace routes under /v1, for what Kimchi's protocol lacks."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -165,8 +165,8 @@ async def go_down(caller: Caller, controller: TheController) -> Empty:
     return Empty()
 
 
-def _news_of_stop(row: tables.Workspace) -> str:
-    """Once it has been woken, only a stop that nobody asked for is still news."""
+def _stop_message(row: tables.Workspace) -> str:
+    """Why it last stopped. After a wake, only an unrequested restart is still worth showing."""
     asleep = row.desired != "running"
     return row.last_stop if asleep or row.last_stop.startswith("Restarted") else ""
 
@@ -190,7 +190,7 @@ async def _describe_all(
     *,
     quick: bool = False,
 ) -> list[Workspace]:
-    """Leaves out any that the caller has just lost. A watcher gets no template or hosts."""
+    """Leaves out workspaces that the caller has just lost. A watcher gets no template or hosts."""
     sessions = await list_sessions(context, rows, quick=quick)
     others = [row.id for row in rows if row.owner_id != caller.user_id]
     held = await context.store.read(roles.on, others) if others else {}
@@ -203,7 +203,7 @@ async def _describe_all(
                 "owner": row.owner and row.owner.name,
                 "role": role,
                 "status": row.status,
-                "message": row.message or _news_of_stop(row),
+                "message": row.message or _stop_message(row),
                 "held_awake_by": row.held_awake_by,
                 "last_stop": row.last_stop,
                 "ended_processes": [] if role == "watcher" else _ended(row),

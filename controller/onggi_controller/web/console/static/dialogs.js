@@ -1,4 +1,4 @@
-// Questions that must be answered, and notices that need not be.
+// Shows modal dialogs, and notices that need no answer.
 
 import { h } from "./dom.js";
 import { button, prose } from "./parts.js";

@@ -1,4 +1,4 @@
-// Keeps a page current. It rests while the tab is hidden, and longer when the server is slow.
+// Keeps a page current. It pauses while the tab is hidden, and slows down if the server is slow.
 
 import { h, update } from "./dom.js";
 

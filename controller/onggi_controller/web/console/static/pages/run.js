@@ -1,4 +1,4 @@
-// One run: where it stands, over its log or its diff.
+// Shows one run's status, above its log or its diff.
 
 import { get, path } from "../api.js";
 import { h, update } from "../dom.js";

@@ -1,4 +1,4 @@
-// The way in: by a link, an API key or the organization's identity provider. No key is kept.
+// Signs in by a link, an API key or the organization's identity provider. No key is kept.
 
 import { PROOF_KEY, get, send } from "../api.js";
 import { h, update } from "../dom.js";

@@ -51,7 +51,7 @@ function fileView({ name, remarks, rows }) {
 }
 
 function download(patch, name) {
-  // As anything but bytes, a blob could be opened as a page of this origin.
+  // With any other type, the blob could be opened as a page of this origin.
   const href = URL.createObjectURL(new Blob([patch], { type: "application/octet-stream" }));
   h("a", { href, download: name }).click();
   URL.revokeObjectURL(href);

@@ -1,4 +1,4 @@
-// The end of a run's log, which grows as the run does. Every field of an event is the sandbox's word.
+// The end of a run's log, which grows as the run does. Every field of an event is untrusted.
 
 import { get, path } from "../api.js";
 import { h, update } from "../dom.js";

@@ -1,4 +1,4 @@
-// The socket to one session, made again for as long as that can help.
+// The WebSocket to one session. It reconnects until the session or the page ends.
 //
 // It never wakes the workspace or holds it awake, so a forgotten page costs nothing. It reports what
 // has been drawn, so that a flood waits in the sandbox. Input that cannot be sent is dropped: by the

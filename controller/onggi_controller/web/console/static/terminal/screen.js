@@ -13,7 +13,7 @@ const THEME = {
   brightBlack: "#998977", brightRed: "#ffa08e", brightGreen: "#bbdc9d", brightYellow: "#f7d68f",
   brightBlue: "#a3c8f0", brightMagenta: "#ebb5df", brightCyan: "#a0e0d4", brightWhite: "#fff8ee",
 };
-// What xterm.js would reply to. It also answers a request for focus reports with one.
+// These are the queries that xterm.js would answer. It also answers a request for focus reports.
 const ANSWERED_CSI = [
   { final: "c" }, { prefix: ">", final: "c" }, { final: "n" }, { prefix: "?", final: "n" },
   { prefix: ">", final: "q" }, { intermediates: "$", final: "p" },

@@ -1,4 +1,4 @@
-// One session on the page: its screen, its link and a line that says how the link is.
+// One session on the page: its screen, its connection and the connection's status line.
 
 import { h, update } from "../dom.js";
 import { link } from "./link.js";
@@ -35,7 +35,7 @@ export function showSession(signal, panel, session, { leave, changed }) {
     if (now !== "live") changed();
   });
 
-  // This only asks. The screen has the size that the worker gives, which may be another viewer's.
+  // This requests a size. The worker decides, and may choose another viewer's.
   function fit() {
     const size = room();
     if (size?.cols && size.rows) connection.resize(size.cols, size.rows);

@@ -25,7 +25,7 @@ export function egressLog(signal, id, refreshWorkspace) {
 
   const change = (action) => () => attempt(action).then(polling.refresh).then(refreshWorkspace);
 
-  // The sandbox can reorder this list under the pointer, so the click only asks.
+  // The sandbox can reorder this list under the pointer, so a click asks for confirmation.
   async function grant(entry) {
     const stakes = [h("p.host", entry), h("p", `Any program in ${workspace.name} will be able to send it data.`)];
     if (await confirm("Allow this host?", stakes, "Allow", "primary")) await allow(id, entry);

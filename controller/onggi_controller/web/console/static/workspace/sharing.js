@@ -1,4 +1,4 @@
-// Who has a workspace. Before anyone may use or own it, the owner sees which credentials are at stake.
+// Shares and transfers a workspace. The owner first sees which credentials are at stake.
 
 import { get, path, send } from "../api.js";
 import { confirm, notify, openDialog } from "../dialogs.js";

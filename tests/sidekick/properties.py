@@ -17,7 +17,7 @@ from onggi_sidekick.broker.replacer import ForbiddenBytesError, FrameMasker, Mas
 from onggi_sidekick.capture.dns_answers import answer_query
 from onggi_sidekick.inspect.client_hello import HelloReader
 from onggi_sidekick.inspect.gate import Gate, RefusedError
-from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.net.explanations import reply_to
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.secrets import Secret
 

@@ -18,7 +18,7 @@ from onggi_common.channel.calls import CallError
 from onggi_schema.egress_rules import parse_rule
 from onggi_sidekick.capture.server import MAX_CONNECTIONS
 from onggi_sidekick.net import dialer
-from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.net.explanations import reply_to
 from onggi_sidekick.net.relay import relay, reset_on_close
 from onggi_sidekick.policy.decision import Reason
 from tests.sidekick.rig import read_all

@@ -20,7 +20,7 @@ from onggi_common.channel.calls import VERSION
 from onggi_common.channel.framing import encode
 from onggi_sidekick.fence import DNS_CAPTURE_PORT, SIDEKICK_ADDRESS, TCP_CAPTURE_PORT
 from onggi_sidekick.pod import CHANNEL_PORT, SIDEKICK_UID
-from onggi_sidekick.pod.front import MAX_HANDSHAKES
+from onggi_sidekick.pod.tls_listener import MAX_HANDSHAKES
 from tests.sidekick.pod_rig import OTHER_PEER, PEER, POD, Pod, issue, run_in
 from tests.sidekick.rig import read_all, settings
 from tests.support.mocks import HttpMock, TcpMock, UdpMock

@@ -10,7 +10,7 @@ import sys
 import uvloop
 
 from onggi_common.channel.calls import Handler, answer
-from onggi_worker import history, probe, secrets
+from onggi_worker import probe, secrets
 from onggi_worker.activity.watch import with_activity
 from onggi_worker.git import authors, clone
 from onggi_worker.runs.calls import run_handlers
@@ -18,6 +18,7 @@ from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.ssh import host_key
+from onggi_worker.stock import history
 from onggi_worker.system.spawn import start_module
 from onggi_worker.tools.calls import tool_handlers
 from onggi_worker.trees import unflushed

@@ -11,7 +11,7 @@ from onggi_sidekick.broker import certificates
 from onggi_sidekick.broker.http_exchange import Conversation, Peer
 from onggi_sidekick.broker.tls import READ_BYTES, TlsStream
 from onggi_sidekick.inspect.gate import Gate, RefusedError, http_opening
-from onggi_sidekick.net.refusal import PATIENCE_SECONDS, reply_to
+from onggi_sidekick.net.explanations import PATIENCE_SECONDS, reply_to
 from onggi_sidekick.net.relay import reset_on_close, tune
 from onggi_sidekick.outbound.forward import Passage
 from onggi_sidekick.policy.decision import Reason

@@ -9,7 +9,7 @@ import socket
 from onggi_sidekick.broker import certificates
 from onggi_sidekick.broker.tls import READ_BYTES, TlsStream
 from onggi_sidekick.inspect.gate import Gate, RefusedError
-from onggi_sidekick.net.refusal import read_opening, reply_to
+from onggi_sidekick.net.explanations import read_opening, reply_to
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address
 from onggi_sidekick.policy.rules import Advice

@@ -16,9 +16,9 @@ from ipaddress import IPv4Address, IPv6Address
 from onggi_sidekick.capture.egress_log import EgressLog
 from onggi_sidekick.capture.questions import Asking
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
-from onggi_sidekick.inspect.model_calls import ModelCalls
+from onggi_sidekick.net.explanations import refuse
+from onggi_sidekick.net.model_calls import ModelCalls
 from onggi_sidekick.net.poller import poller_of
-from onggi_sidekick.net.refusal import refuse
 from onggi_sidekick.net.relay import reset_on_close
 from onggi_sidekick.outbound.forward import Passage, carry
 from onggi_sidekick.outbound.plain_http import PlainHttp

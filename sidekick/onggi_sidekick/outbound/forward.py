@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from onggi_sidekick.inspect.gate import Gate, RefusedError
-from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.net.explanations import reply_to
 from onggi_sidekick.net.relay import relay
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address

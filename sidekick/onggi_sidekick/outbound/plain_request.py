@@ -13,7 +13,7 @@ from urllib.parse import unquote
 
 import h11
 
-from onggi_sidekick.net.refusal import reply_to
+from onggi_sidekick.net.explanations import reply_to
 from onggi_sidekick.policy.company_proxy import Parent
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address, host_and_port

@@ -7,7 +7,7 @@ from pathlib import Path
 import uvloop
 
 from onggi_sidekick.pod.bridge import pass_to
-from onggi_sidekick.pod.front import Front, Service
+from onggi_sidekick.pod.tls_listener import Front, Service
 from onggi_sidekick.startup import prepare_process, start_capturing
 
 

@@ -10,9 +10,9 @@ from collections.abc import Awaitable, Callable
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
 from onggi_worker.git import authors
-from onggi_worker.sessions.termination import end_processes
 from onggi_worker.system.environment import user_environment
 from onggi_worker.system.spawn import end_with_parent, offer_to_oom_killer, shell_status
+from onggi_worker.system.termination import end_processes
 
 _UNREAD_INPUT_BYTES = 2 * MAX_LINE_BYTES
 _LAST_WORDS_BYTES = 1000

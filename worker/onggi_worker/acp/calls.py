@@ -14,7 +14,7 @@ from onggi_worker.acp import open_turns
 from onggi_worker.acp.session import AcpSession
 from onggi_worker.arguments import directory, optional_text, session_name
 from onggi_worker.git import logins
-from onggi_worker.sessions.commands import given_command, kimchi_command
+from onggi_worker.stock.commands import given_command, kimchi_command
 from onggi_worker.system.environment import user_environment
 
 MAX_SESSIONS = 32

@@ -8,7 +8,7 @@ from typing import Any
 
 from onggi_common.agents import registry
 from onggi_worker.system.environment import user_environment
-from onggi_worker.tools.install_job import Installation
+from onggi_worker.tools.installation import Installation
 
 _INSTALL_SECONDS, _START_SECONDS = 600, 20
 

@@ -25,7 +25,7 @@ from typing import IO
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_worker.git import logins
-from onggi_worker.runs import requests
+from onggi_worker.runs import options
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.launcher import CANCEL, launch, signal_runner, true_state
 from onggi_worker.runs.log import shortened
@@ -47,9 +47,9 @@ def run_handlers() -> dict[str, Handler]:
 
 
 async def _start(arguments: Message, _channel: Channel) -> Message:
-    folder = Folder.of(requests.run_id(arguments))
+    folder = Folder.of(options.run_id(arguments))
     if not folder.path.exists():
-        request = requests.first(arguments)
+        request = options.first(arguments)
         try:
             folder.create(request)
         except OSError as error:
@@ -68,7 +68,7 @@ async def _resume(arguments: Message, _channel: Channel) -> Message:
         if lock is None:
             raise CallError("exists", "the run is still running")
         try:
-            folder.ask(requests.resumed(folder.request(), arguments))
+            folder.ask(options.resumed(folder.request(), arguments))
             folder.log.append(state.turns, {"type": "status", "status": "running", "reason": None})
         except OSError as error:
             raise CallError("failed", f"cannot resume the run: {error.strerror}") from error
@@ -89,8 +89,8 @@ async def _cancel(arguments: Message, _channel: Channel) -> Message:
 
 
 async def _read(arguments: Message, _channel: Channel) -> Message:
-    folder, offset = _find(arguments), int(requests.amount(arguments, "offset", least=0) or 0)
-    seconds = min(requests.amount(arguments, "waitSeconds", least=0) or 0, _MAX_WAIT_SECONDS)
+    folder, offset = _find(arguments), int(options.amount(arguments, "offset", least=0) or 0)
+    seconds = min(options.amount(arguments, "waitSeconds", least=0) or 0, _MAX_WAIT_SECONDS)
     deadline = time.monotonic() + seconds
     while True:
         state = _state(folder)
@@ -132,7 +132,7 @@ def _listed(lacks: list[str]) -> str:
 
 
 def _find(arguments: Message) -> Folder:
-    if not (folder := Folder.of(requests.run_id(arguments))).path.exists():
+    if not (folder := Folder.of(options.run_id(arguments))).path.exists():
         raise CallError("missing", f"this workspace has no run {folder.id}")
     return folder
 

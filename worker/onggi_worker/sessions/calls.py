@@ -11,12 +11,12 @@ from onggi_common.screen.sizes import Size, clamped
 from onggi_worker.acp.calls import AcpSessions
 from onggi_worker.arguments import directory, integer, optional_text, session_name, text
 from onggi_worker.git import logins
-from onggi_worker.sessions.commands import given_command, kimchi_command
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.restore import revive
 from onggi_worker.sessions.session import Session
+from onggi_worker.stock.commands import given_command, kimchi_command
 
 MAX_VIEWERS = 32
 KEPT_FOR_TYPING = 8  # or a teammate who may only watch could shut the owner out
@@ -68,7 +68,7 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     logins.notice_remotes()
     agent = optional_text(arguments, "agent")
     if arguments.get("stock"):
-        from onggi_worker.kimchi import note_upload  # Slow, and not needed to boot.
+        from onggi_worker.stock.kimchi import note_upload  # Slow, and not needed to boot.
 
         command = kimchi_command(arguments, "PTY")
         await note_upload(cwd)

@@ -13,10 +13,10 @@ from onggi_worker.git import authors
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.autosave import Saver
 from onggi_worker.sessions.journal import Journal
-from onggi_worker.sessions.news import News
+from onggi_worker.sessions.listing_changes import News
 from onggi_worker.sessions.pty import open_terminal
 from onggi_worker.sessions.session import Session
-from onggi_worker.sessions.termination import end_processes
+from onggi_worker.system.termination import end_processes
 
 MAX_SESSIONS = 64
 _MAX_COMMAND_BYTES = 128 * 2**10

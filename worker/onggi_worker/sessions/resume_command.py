@@ -11,9 +11,9 @@ from pathlib import Path
 
 from onggi_common.agents.interface import Adapter, Conversation, Place
 from onggi_common.channel.calls import CallError
-from onggi_worker import kimchi
 from onggi_worker.sessions.known_agents import adapters
 from onggi_worker.sessions.saved import SavedAgent
+from onggi_worker.stock import kimchi
 from onggi_worker.system.environment import user_environment
 
 _MOST_CONSIDERED = 32

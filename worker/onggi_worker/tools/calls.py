@@ -13,7 +13,7 @@ from onggi_worker.system.environment import (
     are_variables,
     in_home,
 )
-from onggi_worker.tools.install_job import Installation
+from onggi_worker.tools.installation import Installation
 
 _FILES = {"env": TEMPLATE_VARIABLES, "mirrors": MIRROR_VARIABLES}
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.claude import settings as claude_settings
+from onggi_common.agents.builtin.claude import config as claude_settings
 from onggi_common.agents.bundles import MAX_BYTES, UUID, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,

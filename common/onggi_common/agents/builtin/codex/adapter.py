@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.codex import settings as codex_settings
+from onggi_common.agents.builtin.codex import config as codex_settings
 from onggi_common.agents.bundles import UUID, checked_id
 from onggi_common.agents.interface import (
     Adapter,

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
+from onggi_common.agents.builtin.opencode import config as opencode_settings
 from onggi_common.agents.builtin.opencode import database
-from onggi_common.agents.builtin.opencode import settings as opencode_settings
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,

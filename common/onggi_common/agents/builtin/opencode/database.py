@@ -16,13 +16,13 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import databases
-from onggi_common.agents.builtin.opencode import settings
+from onggi_common.agents.builtin.opencode import config
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.agents.lines import Record
 
 
 def _path(place: Place) -> Path:
-    return settings.data_folder(place) / "opencode.db"
+    return config.data_folder(place) / "opencode.db"
 
 
 @contextlib.contextmanager

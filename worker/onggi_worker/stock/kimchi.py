@@ -15,7 +15,7 @@ from onggi_common.agents.builtin.kimchi import CONFIG, Kimchi
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.channel.calls import CallError
 from onggi_common.home.files import replace_privately
-from onggi_worker import history
+from onggi_worker.stock import history
 from onggi_worker.system import environment
 
 _MISSING = (

@@ -15,7 +15,7 @@ def given_command(arguments: Message) -> list[str] | None:
 
 
 def kimchi_command(arguments: Message, mode: str) -> list[str]:
-    from onggi_worker.kimchi import launch  # Slow, and not needed to boot.
+    from onggi_worker.stock.kimchi import launch  # Slow, and not needed to boot.
 
     yolo, uploaded = bool(arguments.get("yolo")), bool(arguments.get("uploaded"))
     return launch(session_name(arguments), directory(arguments), mode, yolo, uploaded)

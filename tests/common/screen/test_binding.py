@@ -6,7 +6,7 @@ from onggi_common.screen import declarations
 
 
 def test_the_declarations_are_those_of_the_installed_pyghostty():
-    script = Path(__file__).parents[2] / "scripts/ghostty-declarations"
+    script = Path(__file__).parents[3] / "scripts/ghostty-declarations"
     made = subprocess.check_output([sys.executable, script])
     assert made == Path(declarations.__file__).read_bytes(), f"run {script.name} again"
 

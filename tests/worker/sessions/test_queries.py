@@ -2,7 +2,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from onggi_worker.sessions.queries import WholeSequences, without_queries
-from tests.common.test_screen_reattach import PIECES, fed, look
+from tests.common.screen.test_reattach import PIECES, fed, look
 
 QUERIES = [
     *(f"\x1b[{each}" for each in ("c", ">c", "=c", "5n", "6n", ">q", "?u", "?2026$p", "18t")),

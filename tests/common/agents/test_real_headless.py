@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from onggi_common.agents import lines
-from tests.common.test_agents_real_native import Journey
+from tests.common.agents.test_real_native import Journey
 from tests.support.native_agents import KEY, VERSIONS, NumberingModel
 
 pytestmark = [pytest.mark.real_agents, pytest.mark.timeout(300)]

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from onggi_worker.runs.changes import Changes
-from tests.worker.test_run_changes import contents, sh
+from tests.worker.runs.test_changes import contents, sh
 
 COMMIT = "git add -A; git commit -qm x"
 SUBMODULE = f"""

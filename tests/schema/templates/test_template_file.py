@@ -39,7 +39,7 @@ def test_case(load, case):
 
 
 def test_the_manuals_example_is_valid(load):
-    manual = (Path(__file__).parents[2] / "docs/template.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/template.md").read_text()
     loaded = load(re.search("```yaml\n(.*?)```", manual, re.DOTALL)[1])
     assert set(loaded.template.to_spec()) == {
         "resources",

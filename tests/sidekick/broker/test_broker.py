@@ -17,8 +17,8 @@ import websockets.sync.server
 
 from onggi_common.channel.calls import CallError
 from onggi_controller.crypto.workspace_ca import make_authority
+from tests.sidekick.capture.test_connections import descriptors
 from tests.sidekick.rig import read_all, settings
-from tests.sidekick.test_connections import descriptors
 from tests.support.mocks import HttpMock, HttpsMock, TcpMock
 from tests.support.waiting import eventually
 

@@ -11,7 +11,7 @@ from onggi_common.trees.wire import sandbox_store
 from onggi_worker.runs.check_files import named_files
 from tests.support.repositories import make_repository, write_files
 from tests.support.waiting import eventually
-from tests.worker.test_runs import Run, processes
+from tests.worker.runs.test_runs import Run, processes
 
 CHECK = "test -e done\n"
 

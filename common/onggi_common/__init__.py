@@ -1,1 +1,1 @@
-"""Only what two programs both run, a named subpackage each."""
+"""Code that at least two of Onggi's programs run. Anything that only one needs stays with it."""

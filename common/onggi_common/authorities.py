@@ -13,10 +13,10 @@ _BUNDLES = (
 
 
 def system_bundle() -> str:
-    """As PEM text, which is empty if the system has none."""
+    """Returns the system's bundle as PEM text, or "" if the system has none."""
     for path in _BUNDLES:
         with contextlib.suppress(OSError):
-            # Only its comments can be other than ASCII.
+            # Only a bundle's comments can hold characters that are not ASCII.
             if count(text := Path(path).read_text("ascii", "ignore")):
                 return text
     return ""

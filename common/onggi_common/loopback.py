@@ -1,4 +1,4 @@
-"""Whether a host's name, taken as it is written, means this machine. Nothing is resolved."""
+"""Tells whether a host's name, as it is written, means this machine. Nothing is resolved."""
 
 from ipaddress import ip_address
 

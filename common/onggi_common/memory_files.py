@@ -1,4 +1,4 @@
-"""Files that are on no disk. Through libc, since conda's Python lacks `os.memfd_create`."""
+"""Creates files in memory. It calls libc, since conda's Python lacks `os.memfd_create`."""
 
 import ctypes
 import os

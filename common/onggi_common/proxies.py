@@ -1,6 +1,6 @@
-"""A company proxy's address and NO_PROXY, read alike by the CLI, the controller and the sidekick.
+"""Parses a company proxy's address and NO_PROXY, for the CLI, the controller and the sidekick.
 
-No message here quotes the address, since it may hold a password.
+No error message here quotes the address, since it may hold a password.
 """
 
 import re
@@ -24,18 +24,18 @@ class Proxy:
 
     @property
     def url(self) -> str:
-        """With the password."""
+        """The proxy's URL, which includes the password."""
         login = ":".join(quote(part, safe="") for part in self.login) + "@" if self.login else ""
         return f"{self.scheme}://{login}{self.address}"
 
 
 def parse_proxy(text: str) -> Proxy:
-    """Raises ValueError."""
+    """Parses a proxy's address, or raises ValueError."""
     scheme, _, rest = (text if "://" in text else f"http://{text.strip()}").strip().partition("://")
     scheme = scheme.lower()
     if scheme.startswith("socks"):
         raise ValueError("a SOCKS proxy cannot be used; give an HTTP proxy, as http://HOST:PORT")
-    # Split by hand: people leave "#", "/" and "@" in a password unescaped.
+    # We split the login off ourselves, since people leave "#", "/" and "@" in a password unescaped.
     login, _, address = rest.rpartition("@")
     try:
         parts = urlsplit(f"//{address}")

@@ -1,9 +1,9 @@
-"""What holds inside every sandbox, on either runtime."""
+"""Paths and variables that are the same inside every sandbox, on either runtime."""
 
 SANDBOX_HOME = "/home/sandbox"
 SANDBOX_CODE = "/opt/onggi"
 SANDBOX_PYTHON = f"{SANDBOX_CODE}/bin/python"
-# But for PATH, which on Kubernetes is the image's.
+# PATH is not here, because on Kubernetes it comes from the image.
 SANDBOX_ENVIRONMENT = {
     "HOME": SANDBOX_HOME,
     "KIMCHI_SANDBOX": "1",
@@ -12,5 +12,6 @@ SANDBOX_ENVIRONMENT = {
     "SHELL": "/bin/bash",
     "USER": "sandbox",
 }
-# A guest's ssh sends their name in this, as hex, since the gateway cannot see into the connection.
+# A guest's ssh sends their name in this variable, as hex, since the gateway cannot read SSH
+# traffic.
 GUEST_VARIABLE = "ONGGI_GUEST"

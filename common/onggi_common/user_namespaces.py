@@ -1,4 +1,4 @@
-"""Whether AppArmor restricts user namespaces, as on Ubuntu 24.04, and where our exception goes."""
+"""Tells whether AppArmor restricts user namespaces, as on Ubuntu 24.04, and if we are exempt."""
 
 from pathlib import Path
 

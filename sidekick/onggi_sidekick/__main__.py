@@ -1,6 +1,7 @@
-"""python -m onggi_sidekick STATE_DIR MEMORY_DIR CONTROL_FD CAPTURE_FD...
+"""The sidekick of a local workspace.
 
-Runs outside the sandbox's network, on inherited sockets. It may be killed at any line.
+The supervisor runs it as `python -m onggi_sidekick STATE_DIR MEMORY_DIR CONTROL_FD CAPTURE_FD...`,
+outside the sandbox's network and on inherited sockets. It must tolerate being killed at any point.
 """
 
 import asyncio
@@ -16,7 +17,7 @@ from onggi_sidekick.startup import prepare_process, start_capturing
 async def serve(
     state: Path, memory: Path, control: socket.socket, captures: list[socket.socket]
 ) -> None:
-    # Not start_unix_server, which would unlink the socket's path on the way out.
+    # `start_unix_server` would unlink the socket's path when the server closes.
     server = await asyncio.start_server(start_capturing(state, memory, captures), sock=control)
     await server.serve_forever()
 

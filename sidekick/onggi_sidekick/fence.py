@@ -1,9 +1,9 @@
-"""The fence: nftables rules that bend every TCP connection and DNS query to the capture sockets.
+"""The fence: nftables rules that redirect every TCP connection and DNS query to the sidekick.
 
-A local sandbox's network namespace has only a loopback interface, so even without these rules
-nothing could leave it. The sockets are bound inside and served from outside; whoever holds them
-keeps the ports taken while the sidekick is down. `pod.fence` builds on the same rules. Standard
-library only.
+A local sandbox's network namespace has only a loopback interface, so nothing could leave it even
+without these rules. The capture sockets are bound inside the namespace and served from outside. The
+supervisor holds them, which keeps the ports taken while the sidekick is down. `pod.fence` builds on
+the same rules. This module imports only the standard library.
 """
 
 import socket
@@ -14,10 +14,10 @@ TCP_CAPTURE_PORT = 15001
 DNS_CAPTURE_PORT = 15053
 DNS_PORT = 53
 
-SIDEKICK_ADDRESS = "198.18.0.1"  # the sandbox's resolver, and the target of the fence probe
+SIDEKICK_ADDRESS = "198.18.0.1"  # The sandbox's resolver, and the target of the fence probe.
 PROBE_PORT = 1
 
-# What a program finds when it asks for "my address". They also satisfy AI_ADDRCONFIG.
+# A program that asks for its own address gets these. They also satisfy AI_ADDRCONFIG.
 _SANDBOX_IPV4 = "198.18.0.2"
 _SANDBOX_IPV6 = "fd6f:6e67:6769::2"
 
@@ -27,7 +27,7 @@ class FenceError(OSError):
 
 
 def ruleset(addresses: Sequence[str] = (), spared: str = "") -> str:
-    """`addresses` are the sandbox's own too. The rules in `spared` come first in each chain."""
+    """Returns the rules. `addresses` also count as the sandbox's own; `spared` leads each chain."""
     own = {"127.0.0.0/8", "::1", _SANDBOX_IPV4, _SANDBOX_IPV6, *addresses}
     return f"""
 define own_ipv4 = {{ {", ".join(each for each in own if ":" not in each)} }}
@@ -58,7 +58,10 @@ table inet onggi {{
 
 
 def raise_local_fence() -> list[socket.socket]:
-    """Fence the new, empty network namespace that the caller is root in."""
+    """Fences the caller's new, empty network namespace, and returns the capture sockets.
+
+    The caller must be root in that namespace.
+    """
     route_to_loopback("local")
     sockets = capture_sockets()
     run_tool(["nft", "--file", "-"], ruleset())
@@ -66,7 +69,7 @@ def raise_local_fence() -> list[socket.socket]:
 
 
 def route_to_loopback(table: str) -> None:
-    """A connection that has no route fails before any rule can capture it."""
+    """Routes every address to loopback. With no route, a connection fails before it is captured."""
     run_tool(
         ["ip", "-batch", "-"],
         "link set lo up\n"
@@ -99,7 +102,7 @@ def _capture_pair(family: socket.AddressFamily, address: str) -> list[socket.soc
     connections = socket.create_server(
         (address, TCP_CAPTURE_PORT), family=family, backlog=socket.SOMAXCONN
     )
-    # No SO_REUSEADDR: on UDP it would let the workload bind the same port and take the queries.
+    # We do not set SO_REUSEADDR, which would let the workload bind the port and steal queries.
     queries = socket.socket(family, socket.SOCK_DGRAM)
     queries.bind((address, DNS_CAPTURE_PORT))
     return [connections, queries]

@@ -1,4 +1,4 @@
-"""What starts a sidekick on either runtime. They differ only in how its calls arrive."""
+"""Starts a sidekick, on either runtime. The runtimes differ only in how its calls arrive."""
 
 import asyncio
 import functools
@@ -22,13 +22,13 @@ def prepare_process() -> None:
     # Each connection takes two descriptors, and the usual soft limit is 1024.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would put the secrets on a disk
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # A core dump would write secrets to disk.
 
 
 def start_capturing(
     state: Path, memory: Path, captures: list[socket.socket]
 ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]:
-    """Serve the capture sockets, and give what answers one of the controller's calls."""
+    """Starts serving the capture sockets. Returns the handler for the controller's connections."""
     policy, egress_log = StoredPolicy(memory), EgressLog(state)
     capture = Capture(policy, Names(state), egress_log)
     for sock in captures:

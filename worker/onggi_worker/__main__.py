@@ -39,8 +39,8 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         **run_handlers(),
         **snapshot_handlers(link),
     }
-    # Not start_unix_server: from Python 3.13 it looks up the socket's path, which is outside.
-    # Kept in a variable, as uvloop does not hold a Unix server, and closes one that is collected.
+    # From Python 3.13, `start_unix_server` looks up the socket's path, which is outside the
+    # sandbox. We keep the server in a variable, since uvloop closes one that is garbage-collected.
     answering = functools.partial(answer, with_activity(handlers, link))
     _server = await asyncio.start_server(answering, sock=listener)
     await registry.keeper_gone.wait()
@@ -51,7 +51,8 @@ def main() -> None:
     listener, link = (socket.socket(fileno=int(each)) for each in sys.argv[1:])
     for inherited in (listener, link):
         inherited.set_inheritable(False)
-    # A workspace is ready only once this process answers, so no program meets the damage.
+    # Repair files that a power cut may have damaged. A workspace is ready only once this process
+    # answers, so no program sees the damage.
     if unflushed.marks():
         os.waitpid(start_module("onggi_worker.trees.mending"), 0)
     uvloop.run(serve(listener, link))

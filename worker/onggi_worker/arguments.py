@@ -1,4 +1,4 @@
-"""Checks on a call's arguments. Each gives the value, or refuses the call and names the field."""
+"""Validates a call's arguments. Each function returns the value, or raises a CallError."""
 
 import os
 import re
@@ -40,5 +40,5 @@ def session_name(arguments: Message) -> str:
 
 
 def directory(arguments: Message) -> str:
-    """`cwd`, made absolute from the home directory, with no trailing slash."""
+    """Returns `cwd`, resolved from the home directory, with no trailing slash."""
     return os.path.normpath(os.path.join(os.environ["HOME"], text(arguments, "cwd")))

@@ -1,7 +1,8 @@
 """A sandbox's first process: `python -m onggi_worker.keeper WORKER_FD SSH_FD`.
 
-It is the parent of every session and holds each one's terminal open, so the worker can die and
-come back with no program noticing. It parses no output and stays small, so that it does not fail.
+The keeper is the parent of every session and holds each one's terminal open, so the worker can
+crash and restart without any program noticing. It parses no output and stays small, so that it has
+few ways to fail.
 """
 
 import contextlib
@@ -23,15 +24,15 @@ from onggi_worker.system.spawn import shell_status, start_module, start_on_termi
 
 _RESTART_SECONDS = 0.5
 _HANG_UP_SECONDS = 1.5
-_KILLED = 128 + signal.SIGKILL  # also from a shell whose command was killed
+_KILLED = 128 + signal.SIGKILL  # A shell whose command was killed also exits with this.
 _SIGNALS = (signal.SIGCHLD, signal.SIGINT, signal.SIGTERM)
-_SIGNAL_RECORD = struct.Struct("=I8xI112x")  # Of a signalfd_siginfo: the signal and its sender.
+_SIGNAL_RECORD = struct.Struct("=I8xI112x")  # The signal and its sender, from a signalfd_siginfo.
 
 
 class _Session:
     def __init__(self, facts: dict[str, Any], terminal: list[int], journal: int) -> None:
         self.facts = facts
-        # The master, and the slave: with that open, the master never reads as broken.
+        # The PTY's master and slave. While the slave is open, reading the master never fails.
         self.terminal = terminal
         self.journal = journal
 
@@ -41,7 +42,7 @@ class _Session:
 
 
 class _Child:
-    """One of our own programs, which is not started again at once if it fails at once."""
+    """One of our own programs. If it fails quickly, its restart is delayed."""
 
     def __init__(self, module: str) -> None:
         self._module = module
@@ -66,7 +67,7 @@ class Keeper:
         self._worker, self._ssh = _Child("onggi_worker"), _Child("onggi_worker.ssh")
         self._link: socket.socket | None = None
         self._sessions: dict[str, _Session] = {}
-        self._paused: dict[int, bytearray] = {}  # the pids that each `resume` pipe has given
+        self._paused: dict[int, bytearray] = {}  # The pids read from each `resume` pipe.
         self._signals = _signal_descriptor()
 
     def run(self) -> None:
@@ -81,7 +82,8 @@ class Keeper:
                 self._hear_of_paused(pipe)
             if self._signals in readable:
                 number, sender = _SIGNAL_RECORD.unpack(os.read(self._signals, _SIGNAL_RECORD.size))
-                # A sender outside has no pid here. `pkill python` inside must not end everything.
+                # A sender outside the sandbox has pid 0 here. We ignore senders inside, so that
+                # `pkill python` does not end the sandbox.
                 if number == signal.SIGTERM and sender == 0:
                     return
                 self._reap()
@@ -109,7 +111,7 @@ class Keeper:
 
     def _tell(self, kind: str, facts: dict[str, Any], descriptors: list[int]) -> None:
         if self._link:
-            # A worker that has died is told everything when it is back.
+            # If the worker has died, the next one is told everything when it starts.
             with contextlib.suppress(ConnectionError):
                 keeper_link.send(self._link, {"type": kind, **facts}, descriptors)
 
@@ -150,7 +152,10 @@ class Keeper:
             self._tell("started", facts, [])
 
     def _hear_of_paused(self, pipe: int) -> None:
-        """A snapshot pauses programs, and we resume them, since it could be killed meanwhile."""
+        """Reads the pids that a snapshot has paused, and resumes them when its pipe closes.
+
+        The keeper does this because the packer could be killed during the pause.
+        """
         if more := os.read(pipe, 2**16):
             self._paused[pipe] += more
             return
@@ -182,7 +187,7 @@ class Keeper:
                 self._tell("ended", session.facts, [])
 
     def hang_up(self) -> None:
-        """Give programs a moment to save their work. The kernel kills the rest when we leave."""
+        """Gives programs a moment to save their work. The kernel kills the rest when we exit."""
         for number in (signal.SIGHUP, signal.SIGTERM, signal.SIGCONT):
             with contextlib.suppress(ProcessLookupError):
                 os.kill(-1, number)
@@ -192,7 +197,10 @@ class Keeper:
 
 
 def _tell_calls(pid: int, pipe: int) -> None:
-    """It never waits for the reader, who takes a thread that is left out as unknown."""
+    """Writes each thread's system call to the pipe, without blocking.
+
+    The reader treats a thread that is left out as unknown.
+    """
     os.set_blocking(pipe, False)
     with open(pipe, "wb", 0) as answer, contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
@@ -201,7 +209,7 @@ def _tell_calls(pid: int, pipe: int) -> None:
 
 
 def _signal_descriptor() -> int:
-    """A signalfd: unlike a Python handler, it tells who sent the signal."""
+    """Returns a signalfd, which, unlike a Python handler, tells us who sent a signal."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     mask = (ctypes.c_uint64 * 16)(sum(1 << (number - 1) for number in _SIGNALS))
@@ -218,7 +226,7 @@ def _log(text: str) -> None:
 
 def keep(worker_socket: int, ssh_socket: int) -> None:
     if os.getpid() != 1:
-        # Anywhere else, hanging up would signal every process of this user.
+        # Anywhere else, `hang_up` would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
     for descriptor in (worker_socket, ssh_socket):
         os.set_inheritable(descriptor, False)

@@ -1,11 +1,20 @@
-"""Messages between the keeper and the worker: one JSON object a packet, with descriptors.
+"""Messages between the keeper and the worker. Each packet is a JSON object, with descriptors.
 
-To the keeper: `spawn` (with the PTY's master and slave, and the journal), `release`, `forget`,
-`keep` (an ended session and its journal), `sample`, which only wakes it, `resume` (with a pipe of
-`PID`s, whose processes are continued in reverse order when it closes), and `calls` (with a pipe, on
-which it answers with a line for each thread of a process: its id and its system call).
-To the worker: `session` (with the journal, and the master while it is held), `ready`, `started`,
-`refused`, `ended`.
+The worker sends:
+    spawn    Start a session. It comes with the PTY's master and slave, and the journal.
+    keep     Hold a session that has already ended. It comes with the journal.
+    release  Close a session's terminal.
+    forget   Drop a session.
+    sample   Do nothing but wake up, and so sample the count of OOM kills.
+    resume   Read `PID`s from this pipe, and continue them in reverse order when it closes.
+    calls    Write to this pipe a line for each thread of a process: its id and its system call.
+
+The keeper sends:
+    session  A session that exists, with its journal, and its master if that is still open.
+    ready    That was the last existing session.
+    started  A `spawn` succeeded.
+    refused  A `spawn` failed.
+    ended    A session's program exited.
 """
 
 import json

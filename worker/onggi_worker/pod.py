@@ -1,7 +1,7 @@
 """The first process of a pod's workspace container: `python -m onggi_worker.pod`.
 
-Its sockets are abstract, so the sidekick reaches them through the network that the containers
-share, and never dials a path that the workload could replace.
+Its sockets are abstract, so the sidekick reaches them through the containers' shared network
+namespace, and never dials a path that the workload could replace.
 """
 
 import os

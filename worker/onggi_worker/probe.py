@@ -1,4 +1,4 @@
-"""The worker's half of the fence probe: one connection, which should end at the sidekick."""
+"""The worker's half of the fence probe: one connection, which should reach the sidekick."""
 
 import asyncio
 import contextlib

@@ -1,7 +1,7 @@
-"""The `broker` call: the certificates that programs trust, and the placeholders that they get.
+"""The `broker` call, which delivers the certificates to trust and the secrets' placeholders.
 
-All of it is kept in memory, as the volume may be full, and is sent again at each boot. The paths
-never change, so a program that a running session starts later sees the newest certificates.
+They are kept in memory, since the volume may be full, and are sent again at each boot. Their paths
+never change, so a program that an old session starts later sees the newest certificates.
 """
 
 import json

@@ -1,1 +1,1 @@
-"""The workspace template and the shapes of the API. No network or process I/O."""
+"""The workspace template and the shapes of the API. This package does no network or process I/O."""

@@ -1,7 +1,7 @@
 """The grammar of one egress entry: a domain or a network, with an optional port.
 
-Regular expressions decide what is accepted, and the JSON Schema carries the very same ones, so an
-editor and Onggi cannot disagree. Standard library only: the sidekick imports this.
+Regular expressions decide what is accepted, and the JSON Schema uses the same ones, so an editor
+and Onggi cannot disagree. The sidekick imports this, so it uses only the standard library.
 """
 
 import ipaddress
@@ -21,7 +21,7 @@ _IPV6_PREFIX = "/(?:12[0-8]|1[01][0-9]|[1-9]?[0-9])"
 
 
 def _ipv6_pattern() -> str:
-    """Eight groups, or at most seven around one `::`. The last two may be written as IPv4."""
+    """Matches eight groups, or at most seven around one `::`. The last two may be in IPv4 form."""
     group = "[0-9a-fA-F]{1,4}"
     last_two = f"(?:{group}:{group}|{_IPV4})"
     endings = ["", group, *(f"(?:{group}:){{{count}}}{last_two}" for count in range(6))]
@@ -30,7 +30,7 @@ def _ipv6_pattern() -> str:
     return f"(?:{'|'.join(forms)})"
 
 
-# One entry for each way to write a rule: what it names, then its port.
+# Each form is one way to write a rule. Its first group is the target, and its second the port.
 _IPV6 = _ipv6_pattern()
 _OPTIONAL_PORT = f"(?::({_PORT}))?"
 _DOMAIN_FORM = f"({_DOMAIN}){_OPTIONAL_PORT}"
@@ -49,7 +49,7 @@ class RuleError(ValueError):
 
 @dataclass(frozen=True)
 class Rule:
-    """Has either a domain or a network. With `wildcard`, it names what lies below the domain."""
+    """A rule has either a domain or a network. With `wildcard`, it matches the subdomains."""
 
     domain: str | None
     wildcard: bool
@@ -61,7 +61,7 @@ class Rule:
         return f"{target}:{self.port}" if self.port else target
 
     def includes(self, other: "Rule") -> bool:
-        """Whether this matches all that `other` does."""
+        """Whether this rule matches everything that `other` matches."""
         if self.port not in (None, other.port):
             return False
         if self.network and other.network:

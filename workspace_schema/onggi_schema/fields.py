@@ -1,7 +1,7 @@
 """The types of the template's fields.
 
-Each pairs a check, whose message names the fix, with the JSON Schema that says the same.
-Nothing is coerced: `4` is not `"4"`, and `"false"` is not `false`.
+Each type pairs a validator, whose message says how to fix the value, with an equivalent JSON
+Schema. Nothing is coerced: `4` is not `"4"`, and `"false"` is not `false`.
 """
 
 import re
@@ -25,7 +25,7 @@ from onggi_schema.limits import (
 )
 
 _VARIABLE_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
-# The workspace's own, and those that make bash run or skip code before it reaches a command.
+# The workspace sets some of these itself. The others make bash run or skip code before a command.
 _RESERVED_NAME = "HOME|USER|LOGNAME|SHELL|PATH|KIMCHI_SANDBOX|BASH_ENV|BASHOPTS|SHELLOPTS"
 _NO_NUL = r"[^\x00]*"
 
@@ -38,7 +38,7 @@ _DEPENDENCY = (
 
 @dataclass(frozen=True)
 class Numeral:
-    """A number in a file. No field takes one, so only its spelling is kept, for the message."""
+    """A number in a file. No field accepts one, so we keep only its text, for the error message."""
 
     text: str
 
@@ -89,7 +89,7 @@ def _cores(value: object) -> str:
 
 def _size(value: object) -> str:
     if kind_of(value) == "a number":
-        # Quotes alone would turn `memory: 4` into four bytes.
+        # Advising only quotes would turn `memory: 4` into four bytes.
         raise ValueError(
             'must be a string, not a number: quote it and give a unit, as in "4Gi" '
             f'("{excerpt(str(value))}" would count bytes)'
@@ -167,7 +167,7 @@ def _flag(value: object) -> bool:
 
 
 def _list_of(check: Callable[[object], str], most: int, *, unique: bool) -> BeforeValidator:
-    """Pydantic's own length limit would hide the errors of the entries; this reports both."""
+    """Validates a list. It reports bad entries and too many entries together, unlike pydantic."""
 
     def check_list(value: object) -> list[str]:
         if value is None:
@@ -200,7 +200,7 @@ def _error(message: str, *location: int | str) -> InitErrorDetails:
 
 
 def whole(pattern: str) -> str:
-    """Anchors a pattern alike in JavaScript and in Python, whose `$` lets a last newline by."""
+    """Anchors a pattern for both JavaScript and Python, whose `$` also matches before a newline."""
     return rf"^(?:{pattern})(?![\s\S])"
 
 
@@ -209,7 +209,7 @@ def _string_schema(pattern: str, longest: int, complaint: str) -> dict[str, Any]
         "type": "string",
         "pattern": whole(pattern),
         "maxLength": longest,
-        "patternErrorMessage": complaint,  # editors show this instead of the pattern
+        "patternErrorMessage": complaint,  # Editors show this instead of the pattern.
     }
 
 
@@ -240,7 +240,7 @@ _VARIABLES_SCHEMA = {
     "additionalProperties": _string_schema(_NO_NUL, MAX_VARIABLE_LENGTH, "Expected no NUL."),
 }
 
-# A quantity is None only by being left out: an explicit null is refused.
+# A quantity is None only when it is left out. An explicit null is refused.
 Cores = Annotated[str | None, BeforeValidator(_cores), WithJsonSchema(_QUANTITY_SCHEMA)]
 Size = Annotated[str | None, BeforeValidator(_size), WithJsonSchema(_QUANTITY_SCHEMA)]
 Flag = Annotated[bool, BeforeValidator(_flag)]

@@ -1,4 +1,4 @@
-"""The template's JSON Schema, for editors: the models' own, plus what holds for a file alone."""
+"""The template's JSON Schema, for editors: the models' schema, plus the rules for a file."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from onggi_schema.template import Template
 
 class _Generator(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> dict[str, Any]:
-        # Editors fill in a default, and a quantity may not be null.
+        # Editors insert defaults, and a quantity may not be null, so we drop null defaults.
         generated = super().default_schema(schema)
         if generated.get("default") is None:
             generated.pop("default", None)
@@ -31,6 +31,6 @@ def template_json_schema() -> dict[str, Any]:
         "$schema": _Generator.schema_dialect,
         **schema,
         "title": "kimchi_workspace.yaml",
-        "type": ["object", "null"],  # an empty file
+        "type": ["object", "null"],  # An empty file is null.
         "propertyNames": {"anyOf": [{"enum": SECTIONS}, {"not": {"anyOf": slips}}]},
     }

@@ -1,7 +1,7 @@
-"""Tells a slip from a key that is simply not ours.
+"""Tells a misspelt template key from a key that belongs to another tool.
 
 An unknown top-level key is ignored, since other tools read this file too. But ignoring
-`egresPolicy` would quietly drop a user's rules, so a key that looks like ours is refused.
+`egresPolicy` would silently drop a user's rules, so a key that resembles one of ours is refused.
 """
 
 import difflib
@@ -34,7 +34,7 @@ def closest(key: str, names: Iterable[str]) -> str | None:
 
 
 def one_letter_off(name: str) -> str:
-    """Matches the name, in either case, with one letter dropped, changed, added or swapped."""
+    """Matches the name, in any case, with one letter dropped, changed, added or swapped."""
     letters = [f"[{letter.lower()}{letter.upper()}]" for letter in name]
     forms = []
     for index, letter in enumerate(letters):
@@ -46,9 +46,9 @@ def one_letter_off(name: str) -> str:
 
 
 def top_level_slip(key: str) -> str | None:
-    """What is wrong with an unknown top-level key, or None if it looks like nothing of ours."""
+    """Returns the error for an unknown top-level key, or None if it resembles none of ours."""
     shortened = (name for short, name in _SHORT_FORMS.items() if _letters(key).startswith(short))
-    # In a name as short as `env`, one letter is too large a share for `closest`.
+    # `closest` misses a one-letter typo in a name as short as `env`.
     near = (name for name in SECTIONS if re.fullmatch(one_letter_off(name), key))
     if section := closest(key, SECTIONS) or next(shortened, None) or next(near, None):
         return f"unknown section: did you mean {section}?"

@@ -1,6 +1,6 @@
-"""Kubernetes quantities, such as `750m`, `2.5Gi` and `4e9`, as whole numbers.
+"""Converts Kubernetes quantities, such as `750m`, `2.5Gi` and `4e9`, to and from whole numbers.
 
-As in Kubernetes, a fraction rounds up and anything past 2**63 - 1 counts as that much.
+As in Kubernetes, a fraction is rounded up, and values are capped at 2**63 - 1.
 """
 
 import math
@@ -36,7 +36,7 @@ def from_millis(millis: int) -> str:
 
 
 def from_bytes(count: int) -> str:
-    """The exact spelling that has the largest unit."""
+    """Formats the count with the largest unit that keeps it exact."""
     units = [suffix for suffix, factor in _FACTORS.items() if factor >= 1 and count % factor == 0]
     unit = max(units, key=_FACTORS.__getitem__)
     return f"{count // _FACTORS[unit]}{unit}"
@@ -49,6 +49,6 @@ def _parse(text: str) -> Fraction:
     if not found:
         raise ValueError(f"{text!r} is not a quantity such as 750m, 2 or 4Gi")
     number, exponent, suffix = found.groups("")
-    # Further out, no result changes, and 1e999999999 would take minutes to work out.
+    # A larger exponent changes no result, and 1e999999999 would take minutes to compute.
     power = max(-2 * MAX_LENGTH, min(int(exponent or 0), 2 * MAX_LENGTH))
     return Fraction(number) * Fraction(10) ** power * _FACTORS[suffix]

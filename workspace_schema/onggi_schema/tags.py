@@ -7,7 +7,7 @@ MAX_LENGTH = 64
 
 
 def parse_tag(text: str) -> tuple[str, str]:
-    """The first colon ends the key. Raises ValueError, as everything here does."""
+    """Splits a tag at its first colon. Like every function here, it raises ValueError."""
     key, colon, value = (part.strip() for part in text.partition(":"))
     if not colon:
         raise ValueError(f"{text[:140]!r} is not a tag; write it as key:value")
@@ -16,7 +16,7 @@ def parse_tag(text: str) -> tuple[str, str]:
 
 
 def parse_tags(options: Iterable[str], environment: str = "") -> dict[str, str]:
-    """The tags of KIMCHI_TAGS (`a:b,c:d`) and of `--tag` options. The last for a key wins."""
+    """Merges KIMCHI_TAGS (`a:b,c:d`) with the `--tag` options. A key's last value wins."""
     try:
         tags = dict(parse_tag(each) for each in environment.split(",") if each.strip())
     except ValueError as error:

@@ -68,10 +68,11 @@ class Template(_Section):
     setup: Commands = Field([], description="Shell commands, run once the files have arrived.")
 
     def to_spec(self) -> dict[str, Any]:
-        """JSON that is equal for templates that mean the same, without the unset parts."""
+        """Returns normalised JSON with no unset parts, so that equivalent templates are equal."""
         spec = {
             "resources": self.resources.to_spec(),
-            "dependencies": list(self.dependencies),  # in order: one tool may install the next
+            # Order matters: one tool may install the next.
+            "dependencies": list(self.dependencies),
             "egressPolicy": self.egress_policy and self.egress_policy.to_spec(),
             "env": dict(self.env),
             "setup": list(self.setup),

@@ -1,7 +1,7 @@
-"""Loads `kimchi_workspace.yaml`, and reports all that is wrong with it, by line and field.
+"""Loads `kimchi_workspace.yaml`, and reports every problem in it, by line and field.
 
-The file comes with a repository, so it is a stranger's: it may be huge, a pipe, or a link to one
-of the user's own files.
+The file comes with a repository, so it is untrusted. It may be huge, a pipe, or a link to one of
+the user's own files.
 """
 
 import os
@@ -54,7 +54,7 @@ def parse_template(path: Path, data: bytes) -> LoadedTemplate:
 
 def _read(path: Path) -> bytes:
     try:
-        # Looked at before it is opened: opening a pipe hangs, and opening a device can act on it.
+        # Stat it first, since opening a pipe hangs, and opening a device can have side effects.
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             message = "not a regular file: replace it with one"
@@ -70,7 +70,7 @@ def _read(path: Path) -> bytes:
 
 
 def _check(document: Document) -> tuple[Template, list[Problem], list[Problem]]:
-    """The template, which counts only if there are no problems; the problems; the ignored keys."""
+    """Returns the template, its problems and its ignored keys. Any problem voids the template."""
     template, problems, ignored = Template(), list(document.problems), []
     value = {} if document.value is None else document.value
     if not isinstance(value, dict):

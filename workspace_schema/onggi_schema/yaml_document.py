@@ -1,8 +1,8 @@
-"""Reads an untrusted YAML 1.2 document into plain values, remembering the line of each.
+"""Reads an untrusted YAML 1.2 document into plain values, and remembers the line of each.
 
-ruamel.yaml parses; the values are built here from its events. That lets a limit stop the parser
-midway, and gives the 1.2 core schema exactly: ruamel's loader also merges `<<` and reads dates
-and `1_000`, which the template's grammar takes as strings.
+ruamel.yaml parses the text, and we build the values from its events. That lets a limit stop the
+parser midway, and gives exactly the 1.2 core schema. ruamel's own loader also merges `<<` and reads
+dates and `1_000`, which the template's grammar treats as strings.
 """
 
 import re
@@ -57,7 +57,7 @@ class Document:
     problems: list[Problem] = field(default_factory=list)
 
     def problem_at(self, location: Location, message: str) -> Problem:
-        # What lies inside an alias has no line of its own, and takes the alias's.
+        # A value inside an alias has no line of its own, so it gets the alias's line.
         known = location
         while known and known not in self.lines:
             known = known[:-1]
@@ -81,7 +81,7 @@ def read_document(data: bytes) -> Document:
     except MarkedYAMLError as error:
         line, message = _bad_syntax(error, data)
     except (AssertionError, OverflowError, ValueError):
-        # How ruamel.yaml meets `%YAML 1.3`, and an escape such as "\UFFFFFFFF".
+        # ruamel.yaml raises these for `%YAML 1.3`, and for an escape such as "\UFFFFFFFF".
         line, message = builder.line, "not valid YAML 1.2: check the directive or escape here"
     builder.document.problems.append(Problem(line, (), message))
     return builder.document
@@ -100,7 +100,8 @@ def _bad_syntax(error: MarkedYAMLError, data: bytes) -> tuple[int, str]:
         return line, "not valid YAML: found a tab; use spaces instead"
     if error.context_mark and error.context_mark.line + 1 != line:
         message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-    # Pasted text brings these along, and the parser may trip over them only some lines later.
+    # Pasted text often has Markdown fences or no-break spaces, and the parser may fail only some
+    # lines after them.
     for number, text in enumerate(data.decode(errors="replace").split("\n")[:line], 1):
         if text.startswith("```"):
             return number, "not valid YAML: remove the Markdown fences (```)"
@@ -122,7 +123,7 @@ class _Builder:
         value = None
         while isinstance(self._next(), events.DocumentStartEvent):
             if value is not None:
-                # A closing `---` starts a second document, with nothing in it to be lost.
+                # A closing `---` starts a second document. We accept that if it is empty.
                 start = self.line
                 if self._value(self._next(), ("---",)) is not None:
                     self.line = start
@@ -165,7 +166,7 @@ class _Builder:
         else:
             value = _scalar(event)
         if event.anchor:
-            # Known only once it is complete, so nothing can contain itself.
+            # Register the anchor only once its value is complete, so no value can contain itself.
             self._anchors[event.anchor] = value, self._values - before
         return value
 
@@ -202,7 +203,7 @@ class _Builder:
 
 def _scalar(event: Any) -> object:
     text: str = event.value
-    text.encode()  # refuses half a surrogate pair, which an escape can spell
+    text.encode()  # This raises for half of a surrogate pair, which an escape can produce.
     if event.tag in _TYPED_TAGS or (event.tag is None and not event.style):
         return Numeral(text) if _NUMBER.fullmatch(text) else _CONSTANTS.get(text, text)
     return text

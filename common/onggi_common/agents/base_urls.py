@@ -1,4 +1,4 @@
-"""A model's base URL may travel, so one with a secret in it is refused."""
+"""Checks a model's base URL before it is sent to a sandbox, since a URL can hold a secret."""
 
 import re
 

@@ -1,7 +1,7 @@
-"""A conversation in transit: a few named files, and nothing that could be a link or a mode.
+"""A bundle is a conversation in transit: a few named files, with no links or modes.
 
-A bundle may come from a sandbox, so its id and names are checked when it is made. Each adapter also
-takes only the names that its own format has.
+A bundle may come from a sandbox, so its id and file names are checked when it is created. Each
+adapter also accepts only the names that its own format has.
 """
 
 import base64
@@ -20,11 +20,11 @@ _PART = re.compile(r"[^/\\\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 
 
 class AgentError(Exception):
-    """Its text is for the user."""
+    """An error whose message is shown to the user."""
 
 
 def checked_id(text: object) -> str:
-    """An id is safe as a file's name, and as an argument."""
+    """Returns the id if it is safe both as a file's name and as an argument."""
     if not isinstance(text, str) or not _ID.fullmatch(text):
         raise AgentError(f"{text!r:.80} cannot be the id of a conversation.")
     return text

@@ -16,8 +16,9 @@ def read_rows(path: Path, query: str, values: Sequence[object]) -> list[Any]:
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode & 0xFF not in _NO_ROOM:
             raise
-    # The first to open a database makes its log and an index to that. This failed, so nobody has
-    # it open and no lock is needed. An exclusive reader keeps the index in memory.
+    # The first process to open a database creates its write-ahead log and that log's index. That
+    # just failed, so nobody has it open and we need no lock. In exclusive mode, SQLite keeps the
+    # index in memory.
     logged = path.with_name(f"{path.name}-wal").exists()
     address = f"{path.absolute().as_uri()}?{'mode=ro&vfs=unix-none' if logged else 'immutable=1'}"
     with contextlib.closing(sqlite3.connect(address, uri=True)) as database:

@@ -1,7 +1,7 @@
-"""An agent that the user describes, which keeps each conversation in one file of JSON Lines.
+"""The adapter for an agent that the user describes in config.toml.
 
-Onggi knows nothing of what its records mean. So it adds no note, carries no settings, and can take
-nothing out of a conversation that returns.
+Such an agent keeps each conversation in one JSON Lines file. Onggi does not know what its records
+mean. So it adds no note, sends no settings, and cannot disarm a conversation that comes back.
 """
 
 import glob
@@ -54,7 +54,10 @@ class Described(Adapter):
         return place.path(_filled([self._described.conversations], id=id, cwd=cwd)[0])
 
     def directories(self, place: Place) -> Iterator[str]:
-        """A path spells `/` and `-` alike, so with no field the project's folders are tried."""
+        """Without a `cwd_field`, yields the project's folders as candidates.
+
+        We cannot recover a directory from a file's path, where `/` and `-` both become `-`.
+        """
         if not (field := self._described.cwd_field):
             yield from (folder for folder, _, _ in os.walk(place.cwd))
             return

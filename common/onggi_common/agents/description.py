@@ -1,4 +1,4 @@
-"""What a user writes under `[agents.NAME]` in config.toml. It is checked here, at both ends."""
+"""What a user writes under `[agents.NAME]` in config.toml. The CLI and the worker check it."""
 
 import re
 from dataclasses import dataclass, field, fields
@@ -23,7 +23,7 @@ class Description:
 
 
 def checked(name: str, section: object) -> Description:
-    """Raises ValueError."""
+    """Returns the section as a Description, or raises ValueError."""
     where = f"[agents.{name}]"
     if not re.fullmatch(r"[a-z][a-z0-9-]{0,31}", name):
         raise ValueError(f"the agent's name {name!r} must be up to 32 small letters, digits and -")

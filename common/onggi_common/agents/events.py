@@ -1,7 +1,9 @@
-"""Reads what an agent prints in one headless turn: its events, its tokens, and how it ended.
+"""The base of the readers that parse what an agent prints in one headless turn.
 
-An exit code is not enough, as some agents exit 0 when their model refused them. Tokens are those
-that the model read anew or wrote. What it read from its cache is the same history over and over.
+A reader yields the run's events, counts tokens, and tells how the turn ended. An exit code is not
+enough for that, since some agents exit 0 when their model refused them. We count the tokens that
+the model read for the first time or wrote. Cached tokens only repeat the history, so they do not
+count.
 """
 
 import contextlib
@@ -23,16 +25,16 @@ class Reader(ABC):
     def __init__(self) -> None:
         self.conversation: str | None = None
         self.tokens = 0
-        self.error: str | None = None  # One that the agent has not got over.
+        self.error: str | None = None  # The last error, unless the agent recovered from it.
         self.finished = False
-        self.commands = self.thwarted = 0  # The latter were refused, or died.
+        self.commands = self.thwarted = 0  # A blocked command was refused or killed.
 
     @abstractmethod
     def read(self, record: Record) -> Iterator[Record]:
-        """The run's events for one of the agent's, which may have any shape."""
+        """Yields the run's events for one record from the agent, which may have any shape."""
 
     def flush(self) -> Iterator[Record]:
-        """Whatever was held back for more to follow."""
+        """Yields the events that were held back in case more would follow."""
         return iter(())
 
     def _name(self, id: object) -> None:
@@ -145,7 +147,7 @@ class ClaudeReader(Reader):
             if used > (before := self._counted.get(id, 0)):
                 self._counted[id] = used
                 self.tokens += used - before
-            if not record.get("error"):  # The result repeats it.
+            if not record.get("error"):  # The result record repeats an error.
                 yield from _said(message.get("content"))
             for block in _tables(message.get("content")):
                 if block.get("type") == "tool_use":
@@ -159,16 +161,17 @@ class ClaudeReader(Reader):
                 text = f"{denial.get('tool_name')} needed permission, which --yolo gives"
                 yield {"type": "error", "text": text}
             if record.get("is_error") or record.get("subtype") != "success":
-                errors = record.get("errors")  # in place of a result, unless the model refused
+                errors = record.get("errors")  # These replace the result, unless the model refused.
                 causes = errors if isinstance(errors, list) else []
                 yield self._fail(record.get("result"), *causes, record.get("subtype"))
 
 
 class CodexReader(Reader):
     def __init__(self, before: int = 0, saved: Callable[[str], int] = lambda _: 0) -> None:
-        """Codex counts a conversation's running total, which stood at `before`.
+        """Codex reports a conversation's running total of tokens, which starts at `before`.
 
-        It prints that only when a turn succeeds. Meanwhile `saved` finds it in the conversation.
+        It prints the total only when a turn succeeds. Until then, `saved` reads it from the
+        conversation.
         """
         super().__init__()
         self._before, self._saved = before, saved
@@ -216,7 +219,7 @@ class CodexReader(Reader):
 
     @staticmethod
     def _thwarting(item: Record) -> str | None:
-        """An exit code of the command's own is an answer, whatever it is."""
+        """Returns why a command was blocked, or None if it exited by itself, with any code."""
         code, output = item.get("exit_code"), lines.text_of(item.get("aggregated_output"))
         if item.get("status") not in ("failed", "declined"):
             return None

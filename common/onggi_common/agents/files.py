@@ -1,4 +1,4 @@
-"""Reading and writing an agent's files: bounded, private, and never through a link."""
+"""Reads and writes an agent's files: within size limits, privately, and never through a link."""
 
 import json
 import os
@@ -13,13 +13,13 @@ from onggi_common.agents.bundles import MAX_BYTES, AgentError, is_plain_path, to
 from onggi_common.home.files import replace_privately
 
 MAX_SETTINGS_BYTES = 8 * 2**20
-# Each matches a string first, so that what is inside one is left alone.
+# Each pattern matches strings first, so that their contents are left alone.
 _COMMENT = re.compile(r'("(?:\\.|[^"\\])*+"?)|//[^\n]*|/\*[\s\S]*?(?:\*/|\Z)')
 _TRAILING_COMMA = re.compile(r'("(?:\\.|[^"\\])*+"?)|,(?=\s*[]}])')
 
 
 def read_plain(path: Path) -> bytes | None:
-    """A conversation's file; None if it is missing, a link or anything but a file."""
+    """Returns a conversation's file, or None if it is missing, a link or not a regular file."""
     if path.is_symlink() or not path.is_file():
         return None
     if path.stat().st_size > MAX_BYTES:
@@ -28,7 +28,7 @@ def read_plain(path: Path) -> bytes | None:
 
 
 def first_value(path: Path, field: str) -> object:
-    """Of the first record that has the field."""
+    """Returns the field's value in the first record that has it."""
     with path.open("rb") as file:
         records = (lines.parse(line) or {} for line in file)
         return next((record[field] for record in records if field in record), None)
@@ -42,7 +42,7 @@ def read_end(path: Path, size: int) -> bytes:
 
 
 def ask_end(path: Path, question: Callable[[list[lines.Record]], bool | None]) -> bool:
-    """Put `question` to the last records, latest first, and to more of them if it gives None."""
+    """Calls `question` with the last records, latest first, and with more if it returns None."""
     for size in (2**16, 2**24):
         if (answer := question(list(lines.records(read_end(path, size)))[::-1])) is not None:
             return answer
@@ -50,7 +50,7 @@ def ask_end(path: Path, question: Callable[[list[lines.Record]], bool | None]) -
 
 
 def newest_first(paths: Iterable[Path]) -> list[Path]:
-    """Those of `paths` that are plain files."""
+    """Returns the regular files among `paths`, newest first."""
     found = []
     for path in paths:
         try:
@@ -105,10 +105,10 @@ def only(document: object, names: Iterable[str]) -> dict[str, Any]:
 
 
 def carry(folder: Path, patterns: Iterable[str], destination: str) -> dict[str, bytes]:
-    """The files in `folder` that match, by their paths under `destination`.
+    """Returns the files in `folder` that match, by their paths under `destination`.
 
-    Links are followed, as people keep these in a dotfiles repository, but only to a file of the
-    same kind. Hidden files stay behind.
+    Links are followed, since people keep these files in a dotfiles repository, but only to a file
+    with the same suffix. Hidden files are left out.
     """
     files, room = {}, MAX_SETTINGS_BYTES
     for path in sorted({path for pattern in patterns for path in folder.glob(pattern)}):

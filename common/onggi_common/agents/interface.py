@@ -1,11 +1,12 @@
-"""What Onggi needs to know of a coding agent.
+"""The interface that Onggi needs from a coding agent.
 
-Out:   latest, export, settings, model_access, dependency     on the laptop
-       seed, import_bundle, command, environment              in the sandbox
-Back:  directories, conversations and export in the sandbox; then messages, disarm, renamed (to
-       keep both), import_bundle and home_command on the laptop
+A teleport calls `latest`, `export`, `settings`, `model_access` and `dependency` on the laptop, and
+then `seed`, `import_bundle`, `command` and `environment` in the sandbox.
 
-Whatever goes wrong for a reason that the user can mend is an AgentError.
+A pull calls `directories`, `conversations` and `export` in the sandbox, and then `messages`,
+`disarm`, `renamed` (to keep both copies), `import_bundle` and `home_command` on the laptop.
+
+An adapter raises AgentError for any failure that the user can fix.
 """
 
 import re
@@ -58,67 +59,73 @@ class Conversation:
 
 @dataclass(frozen=True)
 class ModelAccess:
-    """From the adapter and the user's own settings, never from a repository."""
+    """How to reach a model. It comes from the user's own settings, never from a repository."""
 
     url: str  # The model's base URL.
-    variable: str  # Holds the key's placeholder in the sandbox.
+    variable: str  # The variable that holds the key's placeholder in the sandbox.
     key: str | None = field(default=None, repr=False)
     source: str = ""  # Where the key was found, such as "$OPENAI_API_KEY" or a file.
-    advice: str = ""  # With no key: how to get one. For a subscription, its long-lived token.
+    advice: str = ""  # How to get a key, or a subscription's long-lived token, if none was found.
     subscription: bool = False
 
 
 @dataclass(frozen=True)
 class Headless:
-    """One turn with no terminal. On `stdin`, a prompt can be long, and is never a flag."""
+    """How to run one turn with no terminal. On `stdin`, a prompt can be long and is no flag."""
 
     argv: list[str]
     stdin: str = ""
-    reader: Reader | None = None  # With none, the output is plain and the exit code decides.
+    reader: Reader | None = None  # With no reader, output is plain text and the exit code decides.
 
 
 class Adapter(ABC):
-    name: str  # As in --agent.
-    title: str  # As its makers write it.
+    name: str  # The value of --agent.
+    title: str  # The name as its makers write it.
     program: str
-    package: str | None = None  # For mise, without a version.
-    acp_dependencies: tuple[str, ...] = ()  # For mise, if another program speaks ACP for it.
-    # Names a folder that is wholly the agent's, and so stays home if a project holds it.
+    package: str | None = None  # What mise installs, without a version.
+    # What mise installs if a separate program speaks ACP for it.
+    acp_dependencies: tuple[str, ...] = ()
+    # This variable names a folder that holds only the agent's own files. If a project contains that
+    # folder, it is never sent to a sandbox.
     home_variable: str | None = None
-    # Where a project may hold its keys and logins, as exclude patterns.
+    # Exclude patterns for the files in a project that may hold the agent's keys and logins.
     secret_files: tuple[str, ...] = ()
-    # The names of a project's files and folders from which it runs hooks, servers or extensions.
+    # The files and folders in a project from which the agent runs hooks, servers or extensions.
     runnable_settings: tuple[str, ...] = ()
 
     @abstractmethod
     def conversations(self, place: Place) -> Iterator[Conversation]:
-        """Those of the directory that have a message, latest first."""
+        """Yields the conversations in `place.cwd` that have a message, latest first."""
 
     @abstractmethod
     def directories(self, place: Place) -> Iterator[str]:
-        """Every one in which it has a conversation, perhaps more than once."""
+        """Yields every directory in which the agent has a conversation, perhaps more than once."""
 
     @abstractmethod
     def export(self, place: Place, id: str) -> Bundle | None:
-        """None if there is no such conversation. An empty or damaged one is an AgentError."""
+        """Packs a conversation. Returns None if it is missing; raises if it is empty or damaged."""
 
     @abstractmethod
     def import_bundle(self, place: Place, bundle: Bundle, note: str | None = None) -> Conversation:
-        """Store it for `place.cwd`, over any copy with its id. A note adds at most one message."""
+        """Stores the conversation for `place.cwd`, replacing any copy with its id.
+
+        A `note` adds at most one message.
+        """
 
     @abstractmethod
     def messages(self, bundle: Bundle) -> list[str]:
-        """A fingerprint of each message, which import, `disarm` and `renamed` leave alone."""
+        """Returns a fingerprint of each message. Import, `disarm` and `renamed` preserve them."""
 
     @abstractmethod
     def renamed(self, bundle: Bundle, id: str) -> Bundle:
-        """The same conversation under another id, which is a UUID, to keep beside the first."""
+        """Returns the conversation under another id, a UUID, so that two copies can be kept."""
 
     @abstractmethod
     def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
-        """A sandbox's bundle, less what would make the agent here act or change its provider.
+        """Makes a bundle from a sandbox safe to resume on the laptop.
 
-        `own` is the copy at `place`, if there is one.
+        It removes whatever would make the agent act by itself or change its provider. `own` is the
+        copy at `place`, if there is one.
         """
 
     @abstractmethod
@@ -129,17 +136,17 @@ class Adapter(ABC):
         prompt: str | None = None,
         yolo: bool = False,
     ) -> list[str]:
-        """Resumes the conversation in the sandbox's terminal; with None, starts a new one."""
+        """Returns the command that resumes the conversation, or starts one, in a sandbox's tab."""
 
     @abstractmethod
     def headless(
         self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
     ) -> Headless:
-        """Continues the conversation for one turn; with None, starts a new one."""
+        """Returns how to run one turn of the conversation, or of a new one, with no terminal."""
 
     @abstractmethod
     def home_command(self, place: Place, conversation: Conversation) -> str:
-        """The shell line that resumes it on the laptop."""
+        """Returns the shell line that resumes the conversation on the laptop."""
 
     @abstractmethod
     def settings(self, place: Place) -> dict[str, bytes]:
@@ -147,7 +154,7 @@ class Adapter(ABC):
 
     @abstractmethod
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        """For the model that `bundle`, or a new conversation, would use. None if it is unknown."""
+        """Returns the model that `bundle`, or a new conversation, would use; None if unknown."""
 
     @abstractmethod
     def working(self, place: Place, id: str | None = None) -> bool:
@@ -161,7 +168,7 @@ class Adapter(ABC):
         return {}
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
-        """In the sandbox: write `settings`, and whatever keeps wizards and trust questions away."""
+        """Writes `settings` in the sandbox, and whatever prevents wizards and trust questions."""
         for name, content in settings.items():
             write_below(place.home, name, content)
 
@@ -170,11 +177,11 @@ class Adapter(ABC):
         return {}
 
     def acp_command(self, place: Place) -> list[str] | None:
-        """Speaks the Agent Client Protocol on its standard streams. None if it cannot."""
+        """Returns the command that speaks the Agent Client Protocol on stdio, if there is one."""
         return None
 
     def is_process(self, argv: Sequence[str]) -> bool:
-        """Whether a process with these arguments is this agent, or a script runner with it."""
+        """Whether a process with these arguments is this agent, or an interpreter that runs it."""
         names = [Path(each).name for each in argv[:2]]
         if names[:1] == [self.program]:
             return True
@@ -184,7 +191,7 @@ class Adapter(ABC):
         return names[1] == self.program or f"/node_modules/{npm_name}/" in argv[1]
 
     def version(self, place: Place) -> str | None:
-        """Of the program on the place's PATH."""
+        """Returns the version of the program on the place's PATH, or None."""
         if not (program := shutil.which(self.program, path=place.env.get("PATH", ""))):
             return None
         try:
@@ -202,7 +209,7 @@ class Adapter(ABC):
         return found[0].decode() if found and not done.returncode else None
 
     def dependency(self, place: Place) -> str | None:
-        """What mise installs, at the laptop's version if it has one."""
+        """Returns the package for mise to install, at the laptop's version if the laptop has it."""
         return self.package and f"{self.package}@{self.version(place) or 'latest'}"
 
     def count(self, bundle: Bundle) -> int:
@@ -210,6 +217,6 @@ class Adapter(ABC):
 
 
 def shell_line(place: Place, variables: Sequence[str], argv: Sequence[str]) -> str:
-    """`argv` for a shell, after those of `variables` that the place sets."""
+    """Returns `argv` as a shell line, preceded by those of `variables` that the place sets."""
     chosen = [f"{name}={shlex.quote(place.env[name])}" for name in variables if place.env.get(name)]
     return " ".join([*chosen, shlex.join(argv)])

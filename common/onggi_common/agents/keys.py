@@ -1,4 +1,4 @@
-"""Finding a key, and keeping it out of the settings that travel."""
+"""Finds a model's key, and keeps keys out of the settings that go to a sandbox."""
 
 import re
 
@@ -11,7 +11,7 @@ def key_variable(provider: str) -> str:
 
 
 def plain_url(url: object) -> str:
-    """Without the login and the query, where a key may be."""
+    """Returns the URL without its login and query, which may hold a key."""
     return re.sub(r"(?<=://)[^/]*@", "", re.split(r"[?#]", str(url))[0], count=1)
 
 

@@ -1,4 +1,4 @@
-"""JSON Lines, as agents write them: the last line may be half written."""
+"""Reads and writes JSON Lines as agents do. The last line may be half written."""
 
 import hashlib
 import io
@@ -32,7 +32,7 @@ def _dumped(value: object, sort_keys: bool = False) -> bytes:
         text = json.dumps(value, separators=(",", ":"), sort_keys=sort_keys, ensure_ascii=False)
     except RecursionError:
         raise AgentError("The conversation has an entry that is nested too deeply.") from None
-    # Half of a surrogate pair, from text that was cut, goes back to being its JSON escape.
+    # Truncated text may end in half of a surrogate pair, which is written back as its JSON escape.
     return text.encode(errors="backslashreplace")
 
 
@@ -45,7 +45,7 @@ def fingerprint(value: object) -> str:
 
 
 def text_of(content: object) -> str:
-    """Of a message's content, which is text or a list of blocks."""
+    """Returns the text of a message's content, which is a string or a list of blocks."""
     if isinstance(content, list):
         texts = (block.get("text") for block in content if isinstance(block, dict))
         return " ".join(text for text in texts if isinstance(text, str))
@@ -53,7 +53,7 @@ def text_of(content: object) -> str:
 
 
 def title_of(text: str) -> str:
-    """Short, on one line, and safe to print."""
+    """Makes a title from the text: short, on one line, and safe to print."""
     words = "".join(c if c.isprintable() else " " for c in text[:1000]).split()
     line = " ".join(words)
     return line if len(line) <= 60 else line[:59] + "…"

@@ -1,7 +1,7 @@
-"""Stores a conversation beside the copies that one end already has, and overwrites no turn.
+"""Stores an arriving conversation beside the copies that one end has, without losing a turn.
 
-A copy that cannot be replaced stays, and the newcomer takes another id. Those ids derive from the
-first, so that a repeated transfer finds its earlier copy and adds no second one.
+A copy with turns of its own stays, and the arriving conversation gets another id. Those ids derive
+from the original id, so a repeated transfer finds its earlier copy and does not add a second.
 """
 
 import itertools
@@ -14,10 +14,10 @@ from onggi_common.agents.interface import Adapter, AgentError, Bundle, Conversat
 
 @dataclass(frozen=True)
 class Copies:
-    """What one end has of a conversation that is arriving."""
+    """The copies that one end already has of an arriving conversation."""
 
-    complete: Bundle | None  # The longest that has every arriving message.
-    outdated: Bundle | None  # The longest that has nothing else.
+    complete: Bundle | None  # The longest copy that has every arriving message.
+    outdated: Bundle | None  # The longest copy that has only arriving messages.
     diverged: bool
     free_id: str
 
@@ -34,7 +34,7 @@ def survey(
     turns_of: Callable[[Bundle], list[str]],
     end: str,
 ) -> Copies:
-    """`end` names this end, whose derived ids differ from the other's."""
+    """Finds the existing copies. `end` names this end, so that each end derives different ids."""
     found = []
     for free_id in _ids(id, end):
         if not (copy := adapter.export(place, free_id)):
@@ -49,7 +49,10 @@ def survey(
 def store(
     adapter: Adapter, place: Place, bundle: Bundle, id: str, note: str | None = None
 ) -> tuple[Conversation, list[str]]:
-    """Under `id`. Gives its messages as read back, and fails if one is missing."""
+    """Stores the bundle under `id`, reads it back, and raises if a message is missing.
+
+    Returns the conversation and its stored messages.
+    """
     wanted = adapter.messages(bundle)
     named = bundle if id == bundle.id else adapter.renamed(bundle, id)
     conversation = adapter.import_bundle(place, named, note)

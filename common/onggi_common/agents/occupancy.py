@@ -17,7 +17,7 @@ def runs_in(adapter: Adapter, directory: Path) -> bool:
 
 def _on_linux(adapter: Adapter) -> Iterator[str]:
     for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):  # it ended, or is another user's
+        with contextlib.suppress(OSError):  # The process ended, or is another user's.
             argv = os.fsdecode((process / "cmdline").read_bytes()).rstrip("\0").split("\0")
             if adapter.is_process(argv):
                 yield os.readlink(process / "cwd")

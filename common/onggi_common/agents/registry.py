@@ -1,4 +1,7 @@
-"""The agents that Onggi knows, by name. An adapter's module loads when it is asked for."""
+"""Finds an agent's adapter by name. Its module is imported only when it is asked for.
+
+To add a built-in agent, put its adapter in `builtin` and add one line to `BUILT_IN`.
+"""
 
 import importlib
 from collections.abc import Mapping
@@ -8,7 +11,7 @@ from onggi_common.agents.described import Described
 from onggi_common.agents.description import checked
 from onggi_common.agents.interface import Adapter, AgentError
 
-# Each name's module in this package, and its class there.
+# Each agent's module under `builtin`, and its class there.
 BUILT_IN = {
     "pi": ("builtin.pi.adapter", "Pi"),
     "kimchi": ("builtin.kimchi", "Kimchi"),
@@ -22,7 +25,7 @@ Description = Mapping[str, Any]
 
 
 def adapter(name: str, description: Description | None = None) -> Adapter:
-    """`description` is the agent's section of config.toml: plain data, which can travel as JSON."""
+    """Returns an adapter. For an agent that is not built in, pass its section of config.toml."""
     if name not in BUILT_IN and description is not None:
         try:
             return Described(name, checked(name, description))
@@ -39,6 +42,6 @@ def adapter(name: str, description: Description | None = None) -> Adapter:
 
 
 def adapters(described: Mapping[str, Description] | None = None) -> list[Adapter]:
-    """All of them. `described` is `load_config().agents`."""
+    """Returns the built-in adapters, and one for each agent in `described`, from config.toml."""
     described = described or {}
     return [adapter(name, described.get(name)) for name in {**BUILT_IN, **described}]

@@ -1,1 +1,1 @@
-"""The private link from the controller to the programs of a workspace."""
+"""The private protocol in which the controller calls a workspace's worker and sidekick."""

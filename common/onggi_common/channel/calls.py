@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from onggi_common.channel.framing import FramingError, Message, encode, receive
 
 VERSION = 1
-# Validating a frame full of empty objects would take the caller seconds and gigabytes.
+# Without this limit, a frame full of empty objects would take the caller seconds and gigabytes to
+# validate.
 MAX_RESULT_VALUES = 100_000
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ class Channel:
         await self.writer.drain()
 
     async def receive(self) -> bytes | Message | None:
-        await asyncio.sleep(0)  # or a flood of buffered frames would keep every other task waiting
+        await asyncio.sleep(0)  # Yield, or a flood of buffered frames would starve other tasks.
         return await receive(self.reader)
 
     async def call(self, operation: str, arguments: Message) -> Message:
@@ -72,7 +73,7 @@ class Channel:
         self.writer.close()
 
 
-# A handler returns its result. One that goes on to stream calls `reply` itself and returns None.
+# A handler returns its result. A streaming handler calls `reply` itself, and returns None.
 Handler = Callable[[Message, Channel], Awaitable[Message | None]]
 
 

@@ -13,7 +13,7 @@ _DATA, _MESSAGE = 0, 1
 
 
 class FramingError(ConnectionError):
-    """The peer sent something that is not a frame, so the connection is of no more use."""
+    """The peer sent something that is not a frame, so the connection cannot be used any more."""
 
 
 def encode(item: bytes | Message) -> bytes:

@@ -1,4 +1,4 @@
-"""Whole lines out of a stream that arrives in pieces, within a limit of length."""
+"""Splits a stream that arrives in pieces into lines, with a limit on their length."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ _HEAD_BYTES = 256
 
 
 class Overlong(NamedTuple):
-    """Stands for a line past the limit, whose rest is skipped."""
+    """The start of a line that is over the limit. The rest of that line is skipped."""
 
     head: bytes
 

@@ -1,4 +1,4 @@
-"""Unix socket addresses hold 107 bytes, which a deep state directory can exceed."""
+"""Shortens the address of a Unix socket, which holds 107 bytes. A deep path can exceed that."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 def short_address(path: Path) -> Iterator[str]:
     """An address for `path` that fits, valid in this process until the block ends."""
     if sys.platform != "linux":
-        yield str(path)  # Only links to boxes have sockets there, and their paths are short.
+        yield str(path)  # There, only connections to remote boxes use sockets, with short paths.
         return
     directory = os.open(path.parent, os.O_RDONLY | os.O_DIRECTORY)
     try:

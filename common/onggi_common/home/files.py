@@ -1,4 +1,4 @@
-"""Changing a private file safely: in one step, and by one process at a time."""
+"""Changes a private file safely: atomically, and from one process at a time."""
 
 import fcntl
 import os
@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 def replace_privately(path: Path, content: str | bytes) -> None:
-    """A crash leaves the old file or the new one. A power cut after it returns leaves the new."""
+    """Replaces the file atomically. Once this returns, the new content survives a power cut."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".new-")
     try:
         with open(descriptor, "wb" if isinstance(content, bytes) else "w") as file:
@@ -34,7 +34,7 @@ def flush(path: Path) -> None:
 
 @contextmanager
 def holding(lock: Path) -> Iterator[None]:
-    """Waits for its turn. A lock ends with its process."""
+    """Waits for the lock, and holds it for the block. The kernel frees it if the process dies."""
     with lock.open("a") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield

@@ -1,7 +1,7 @@
-"""Puts many files on the disk, so that a power cut can no longer empty them.
+"""Flushes many files to disk, so that a power cut can no longer empty them.
 
-A rename reaches the disk within seconds, but a file's content may wait half a minute. So whatever
-is moved into place is flushed first, and the folders that name it afterwards.
+A rename reaches the disk within seconds, but a file's content may take half a minute. So callers
+flush files before they move them into place, and flush the folders that list them afterwards.
 """
 
 import contextlib
@@ -16,19 +16,20 @@ from pathlib import Path
 from onggi_common.home.files import flush
 from onggi_common.sync.names import lineage
 
-# Beyond this many, one flush of the whole file system is quicker, though it takes others' files.
+# Above this many paths, one flush of the whole file system is faster, though it writes others'
+# files.
 FEW = 128
 # Flushes that wait together share one commit of the file system's journal.
 _THREADS = 8
 _LARGE_BYTES = 2**23
 _LOOK_SECONDS = 0.01
 _SYNC_FILE_RANGE_WRITE = 2
-# It has gone, or we may not read it, or its file system has no flush.
+# The file is gone, or we may not read it, or its file system does not support flushing.
 _CANNOT_BE_FLUSHED = (errno.ENOENT, errno.ENOTDIR, errno.EACCES, errno.EINVAL)
 
 
 def flush_paths(top: Path, paths: Iterable[str]) -> None:
-    """Those below `top` that exist, and every folder from theirs up to `top`."""
+    """Flushes those of `paths` that exist below `top`, and each folder above them up to `top`."""
     wanted: set[str] = set()
     for path in paths:
         wanted.update(lineage(path))
@@ -42,12 +43,12 @@ def flush_paths(top: Path, paths: Iterable[str]) -> None:
 
 
 def flush_folder(top: Path) -> None:
-    """With all that it holds."""
+    """Flushes the folder and everything in it."""
     flush_paths(top, (str(path.relative_to(top)) for path in top.rglob("*")))
 
 
 def flush_file_system(folder: Path | int) -> None:
-    """All of the file system that holds this folder, which may be given as a descriptor."""
+    """Flushes the whole file system that holds this folder, which may be given as a descriptor."""
     if sys.platform == "linux":
         import ctypes
 
@@ -63,7 +64,7 @@ def flush_file_system(folder: Path | int) -> None:
 
 @contextlib.contextmanager
 def writing_ahead(top: str) -> Iterator[None]:
-    """Has the disk take large files while they arrive, which leaves little for their flush."""
+    """Starts writing large files to disk while they arrive, so that their final flush is short."""
     ended = threading.Event()
     if sys.platform == "linux":
         threading.Thread(target=_follow, args=(top, ended), daemon=True).start()
@@ -74,22 +75,22 @@ def writing_ahead(top: str) -> Iterator[None]:
 
 
 def _follow(top: str, ended: threading.Event) -> None:
-    begun: dict[int, int] = {}  # how much of each inode is on its way to the disk
+    begun: dict[int, int] = {}  # How many bytes of each inode we have started to write.
     rest = _LOOK_SECONDS
     while not ended.wait(rest):
         paths = [f"{folder}/{name}" for folder, _, names in os.walk(top) for name in names]
         for path in paths:
-            with contextlib.suppress(OSError):  # rsync has just renamed it
+            with contextlib.suppress(OSError):  # rsync may have just renamed the file.
                 found = os.lstat(path)
                 if found.st_size - (start := begun.get(found.st_ino, 0)) >= _LARGE_BYTES:
                     begun[found.st_ino] = found.st_size
                     _start_writing(path, start, found.st_size - start)
-        # Among many files, looking must not take the processor from the transfer.
+        # With many files, poll less often, so that we do not take CPU time from the transfer.
         rest = _LOOK_SECONDS * (1 + len(paths) / 100)
 
 
 def _start_writing(path: str, start: int, length: int) -> None:
-    """Unlike a flush, this commits no journal, and leaves any error for the flush to report."""
+    """Starts writeback. Unlike a flush, it commits no journal, and the flush reports any error."""
     import ctypes
 
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)

@@ -1,19 +1,19 @@
-"""Config and state follow XDG, or all go under ONGGI_HOME."""
+"""The config and state directories. They follow XDG, unless ONGGI_HOME names one for both."""
 
 import os
 from pathlib import Path
 
-# What a controller leaves in the state directory for the CLI beside it.
+# A controller creates these in the state directory, for the CLI on the same machine.
 CONTROLLER_SOCKET = "controller.sock"
 CONTROLLER_KEY = "controller.key"
 CONTROLLER_LOCK = "controller.lock"
-CONTROLLER_RECORD = "controller.json"  # there from its start until `onggi down`
-# What `onggi env` leaves there: the port through which the stock client reaches the controller.
+CONTROLLER_RECORD = "controller.json"  # It exists from the start until `onggi down`.
+# `onggi env` records here the port through which the stock client reaches the controller.
 DOORWAY_RECORD = "doorway.json"
-# How the loopback addresses of workspaces end there, so that NO_PROXY can name them all.
+# Each workspace's loopback address for that client ends with this, so NO_PROXY can match them all.
 LOOPBACK_ENDING = ".254"
 
-# The exit status of a controller that found another one on its state.
+# A controller exits with this status if another one is using its state directory.
 ALREADY_RUNNING = 3
 
 
@@ -28,7 +28,7 @@ def config_directory() -> Path:
 def _private_directory(variable: str, default: str) -> Path:
     if home := os.environ.get("ONGGI_HOME"):
         path = Path(home).expanduser().absolute()
-    elif os.path.isabs(base := os.environ.get(variable, "")):  # XDG says to ignore a relative one
+    elif os.path.isabs(base := os.environ.get(variable, "")):  # XDG says to ignore a relative path.
         path = Path(base, "onggi")
     else:
         path = Path.home() / default / "onggi"

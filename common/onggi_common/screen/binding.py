@@ -1,4 +1,4 @@
-"""Stands in for `pyghostty._ffi`, with libghostty's C declarations parsed ahead of time.
+"""Replaces `pyghostty._ffi`, with libghostty's C declarations parsed ahead of time.
 
 The original parses them at every start, which takes 0.1 s and leaves the parser in memory.
 """
@@ -34,5 +34,5 @@ def check(result: int, call: str) -> None:
 
 @functools.cache
 def union_fn(name: str, signature: str) -> Any:
-    """A function that takes a union, retyped to take a struct of the same layout, as cffi needs."""
+    """Retypes a function to take a struct in place of a union, which cffi cannot pass."""
     return ffi.cast(signature, ffi.addressof(lib, name))

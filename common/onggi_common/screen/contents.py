@@ -1,7 +1,7 @@
-"""Writes a screen's rows from the top down, so that each cell comes out as it is.
+"""Writes a screen's rows from the top down, as output that reproduces every cell exactly.
 
-An empty cell stays empty and a wrapped line stays wrapped. libghostty's formatter is far quicker,
-but drops erased colours, links and the edges of wraps, so it gets only the plain scrollback.
+An empty cell stays empty, and a wrapped line stays wrapped. libghostty's formatter is far faster,
+but it loses erased colours, links and the edges of wraps, so we use it only for plain scrollback.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from onggi_common.screen import native
 from onggi_common.screen.ghostty import Terminal, check, ffi, lib
 from onggi_common.screen.rows import PLAIN, RowReader, _blank
 
-# The bits of a cell are listed in `rows`; 44 marks it as protected, and 45 as a link.
+# `rows` lists a cell's bits. Bit 44 also marks a cell as protected, and bit 45 as a link.
 _GRAPHEME, _WIDE, _SPACER_TAIL, _SPACER_HEAD = 1, 1, 2, 3
 _PROTECTED, _LINKED = 1 << 44, 1 << 45
 _CONTENT, _LOOK = (1 << 26) - 4, (1 << 46) - (1 << 26) + 3
@@ -29,14 +29,15 @@ _TAKES_NO_ROOM = ("Mn", "Me", "Cf")
 
 class _Line(NamedTuple):
     y: int
-    # None leaves it to the formatter.
+    # None means that libghostty's formatter writes this row.
     text: str | None
     wraps: bool
     first: int
     last: int
     # The style of the gap that a wide character left by wrapping.
     gap_style: str
-    # Whether a wrap may run into it. One that scrolls fills the row with the pen's background.
+    # Whether the row above may wrap straight into this one. A wrap that scrolls fills the new row
+    # with the pen's background.
     can_be_flowed_into: bool
 
 
@@ -49,7 +50,7 @@ def _is_text(cell: int) -> bool:
 
 
 class Contents(RowReader):
-    """It moves the terminal's viewport, so give it a copy."""
+    """Reads a terminal's contents. This moves the terminal's viewport, so give it a copy."""
 
     def __init__(self, terminal: Terminal) -> None:
         super().__init__(terminal)
@@ -57,7 +58,7 @@ class Contents(RowReader):
         self._cells_out = ffi.new("GhosttyRenderStateRowCells*", self._cells)
 
     def everything(self, *, scrollback: bool) -> bytes:
-        """For a blank screen with the cursor at home, the plain pen and no margins."""
+        """Returns all rows, for a blank screen with a plain pen, no margins and the cursor home."""
         count, height = self._terminal.get("scrollback_rows", "size_t"), self._terminal.size[1]
         lines = list(self._lines(0 if scrollback else count, count))
         parts, start = [], None
@@ -74,7 +75,7 @@ class Contents(RowReader):
         return b"".join(parts).rstrip(b"\r\n") if len(lines) == height else b"".join(parts)
 
     def character_at(self, x: int, y: int) -> tuple[int, str, str]:
-        """Where the screen's character there starts, what writes it, and its text if it has any."""
+        """Returns the character's first column, the output that writes it, and its text, if any."""
         top = self._terminal.get("scrollback_rows", "size_t")
         next(itertools.islice(self._visit(top), y, None))
         cells = self._raw().ptr
@@ -141,7 +142,7 @@ class Contents(RowReader):
         return bool(style.bg_color.tag == lib.GHOSTTY_STYLE_COLOR_NONE)
 
     def _joint(self, line: _Line, below: _Line, height: int) -> str:
-        """What leads from the end of one row's text to the start of the next row."""
+        """Returns the output that moves from the end of a row's text to the next row's start."""
         if not line.wraps:
             return "\r\n"
         edge = f"\x1b[{self._terminal.size[0]}G"
@@ -151,7 +152,8 @@ class Contents(RowReader):
             return "" if below.can_be_flowed_into else " \r\x1b[X"
         if height == 1:
             return "\r\n"
-        # Only text wraps. Then ICH takes it away, as erasing would undo the wrap.
+        # Only text causes a wrap, so we write spaces. ICH then removes them, since erasing would
+        # undo the wrap.
         colour = _blank(line.last) if line.last & 2 else ""
         return f"{edge}  \r\x1b[X\x1b[A{edge}{colour}\x1b[@{PLAIN}\r\n"
 
@@ -210,7 +212,7 @@ def _protected_as(cell: int, text: str) -> str:
 
 
 def _joined(grapheme: str, wide: bool) -> str:
-    """Some clusters share a cell, or have their width, only under mode 2027."""
+    """Turns mode 2027 on around a cluster that needs it to share one cell or to have its width."""
     base, rest = grapheme[0], grapheme[1:]
     resized = ("\ufe0f" if wide else "\ufe0e") in rest
     if resized or any(unicodedata.category(each) not in _TAKES_NO_ROOM for each in rest):

@@ -10,7 +10,7 @@ _FIRST_TRY_BYTES = 2**17
 
 
 def copy_of(terminal: Terminal, *, scrollback: bool) -> Terminal:
-    """Without `scrollback`, its cost does not depend on how much of that there is."""
+    """Copies the terminal. Without `scrollback`, the cost does not grow with the scrollback."""
     if scrollback:
         whole, _ = _snapshot(terminal, float("inf"))
         copy = _decode(whole, lib.ghostty_snapshot_decoder_decode)
@@ -26,7 +26,7 @@ def copy_of(terminal: Terminal, *, scrollback: bool) -> Terminal:
 
 
 def _snapshot(terminal: Terminal, limit: float) -> tuple[bytearray, bool]:
-    """Stops once past `limit`, and says whether it did."""
+    """Encodes the terminal, stopping after `limit` bytes. Also returns whether it stopped early."""
     written = bytearray()
 
     def write(_userdata: Any, data: Any, length: int) -> bool:

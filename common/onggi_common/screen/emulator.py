@@ -13,9 +13,9 @@ from onggi_common.screen.rows import Row, RowReader
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
 
 _SCROLLBACK_LINES = 10_000
-# Lines are dropped a page at a time, so the limit is a page more.
+# libghostty drops lines a page at a time, so we raise its limit by one page.
 _PAGE_CELLS = 50_000
-# Room for all those lines, with their styles.
+# The limit on bytes leaves room for all those lines, with their styles.
 _SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN = 32 * 2**20, 100 * 2**10
 _TRIM_SECONDS = 2
 _UNFINISHED_SEQUENCE_BYTES = 2**20
@@ -34,7 +34,8 @@ class Screen:
         self._terminal = Terminal(*size, _SCROLLBACK_LINES, fg=(255, 255, 255), bg=(0, 0, 0))
         self._reader = RowReader(self._terminal)
         self._callbacks: list[object] = []
-        # Rises with each output that holds part of an escape sequence, as no other sets a mode.
+        # This counts the outputs that held part of an escape sequence. Only those can change a
+        # mode.
         self.escapes = 0
         self._mid_sequence = False
         self._known_modes: dict[int, bool] = {}
@@ -44,18 +45,18 @@ class Screen:
             # No viewer draws images or custom glyphs, so programs must not be told that one does.
             ("KITTY_IMAGE_STORAGE_LIMIT", "uint64_t", 0),
             ("GLYPH_PROTOCOL", "bool", False),
-            # No program can ask for this shape, so it stands for "the user's own".
+            # No program can ask for this shape, so we use it to mean the user's default cursor.
             ("DEFAULT_CURSOR_STYLE", "int", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW),
         ):
             native.set_option(self._terminal, name, ffi.new(f"{kind}*", value))
         self.trim()
 
     def trim(self) -> None:
-        """Drops the lines past the limit: now and then, and before the scrollback is read.
+        """Drops the lines past the limit, periodically and before the scrollback is read.
 
-        In between, only the limit on bytes stands. At that one libghostty reuses its oldest page.
-        At a limit on lines it gives each page back to the kernel, and floods cost five times more.
-        Whoever keeps a screen that may now lie still calls this, to free what a flood has left.
+        In between, only the limit on bytes applies, at which libghostty reuses its oldest page. At
+        a limit on lines it returns each page to the kernel, which makes floods five times as
+        costly. Call this on a screen that may now be idle, to free what a flood has left.
         """
         lines = _SCROLLBACK_LINES + _PAGE_CELLS // self.size.cols
         room = max(_SCROLLBACK_BYTES, _SCROLLBACK_BYTES_A_COLUMN * self.size.cols)
@@ -99,7 +100,8 @@ class Screen:
             self._known_modes.clear()
             self._mid_sequence = not self._terminal.get("vt_ground", "bool")
             if self._terminal.get("cols") != self.size.cols:
-                self.resize(self.size)  # The program asked for 80 or 132; the window decides.
+                # The program asked for 80 or 132 columns, but the window decides.
+                self.resize(self.size)
         if time.monotonic() > self._next_trim:
             self.trim()
 
@@ -107,19 +109,19 @@ class Screen:
         self.trim()
         widening, self.size = size.cols > self.size.cols, size
         if widening:
-            self.trim()  # Wider lines need their room before they are made.
+            self.trim()  # Raise the limit on bytes before the lines get wider.
         self._terminal.resize(*size, CELL_WIDTH, CELL_HEIGHT)
-        self._known_modes.clear()  # That ends synchronized output.
+        self._known_modes.clear()  # A resize ends synchronized output.
         self.trim()
 
     def repaint(self, *, scrollback: bool = True) -> bytes:
-        """A reset, then all that a terminal needs in order to carry on with the raw output."""
+        """Returns a reset, then all that a terminal needs to continue with the raw output."""
         if scrollback:
             self.trim()
         return repaint(self._terminal, scrollback=scrollback)
 
     def picture(self, *, scrollback: bool) -> bytes:
-        """What is shown, with its colours but no mode or cursor, for another program to follow."""
+        """Returns the contents with colours but no modes or cursor, to precede a new program."""
         self.trim()
         make_copyable(self._terminal)
         with copy_of(self._terminal, scrollback=scrollback) as copy:
@@ -138,7 +140,7 @@ class Screen:
         native.scroll_to(self._terminal, self.scrollback_rows() - rows)
 
     def cursor(self) -> Cursor:
-        """Call `changed_rows` first."""
+        """Returns the cursor. Call `changed_rows` first, which updates its shape."""
         x, y = self._terminal.cursor
         return Cursor(x, y, self.mode(25), self._reader.cursor_shape())
 

@@ -21,7 +21,7 @@ def set_option(terminal: Terminal, name: str, value: Any) -> None:
 
 
 def scroll_to(terminal: Terminal, row: int) -> None:
-    # cffi cannot pass a union by value. A point is laid out alike: a tag, then two 64-bit words.
+    # cffi cannot pass a union by value. A point has the same layout: a tag, then two 64-bit words.
     scroll = union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, GhosttyPointS)")
     target = ffi.new("GhosttyTerminalScrollViewport*")
     target.tag, target.value.row = lib.GHOSTTY_SCROLL_VIEWPORT_ROW, row
@@ -78,7 +78,7 @@ def modifies_other_keys(terminal: Terminal) -> bool:
 
 def format_state(terminal: Terminal, *extras: str) -> bytes:
     """The sequences that restore these parts of the state, which have no getter."""
-    # The formatter cannot leave out the text, so ask for one cell and cut that off.
+    # The formatter cannot leave out the text, so we ask for one cell and strip that off.
     options, _selection = _selecting(terminal, (0, 0), (0, 0))
     cell = _format(terminal, options)
     for name in extras:

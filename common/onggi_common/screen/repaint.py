@@ -1,7 +1,7 @@
 """Writes the bytes that bring any terminal of the same size to an emulator's state.
 
-Much of that state has no getter: the hidden screen, the saved cursors and modes, the stack of kitty
-flags. So a copy of the emulator is told to restore or pop each, and is then read.
+Much of that state has no getter: the hidden screen, the saved cursors and modes, and the stack of
+kitty keyboard flags. So we tell a copy of the emulator to restore or pop each, and then read it.
 """
 
 import re
@@ -19,7 +19,7 @@ _SWALLOW = b"\x1b]99999;"
 _PLAIN_CHARSETS = b"\x1b(B\x1b)B\x1b*B\x1b+B\x0f"
 _PLAIN_PEN = b'\x1b[?6l\x1b[0m\x1b[0"q' + _PLAIN_CHARSETS
 
-# Mouse modes rise, so that a terminal which lacks one keeps the best that it has.
+# Mouse modes are in order of capability, so a terminal that lacks one keeps the best that it has.
 _MOUSE_MODES = (9, 1000, 1002, 1003, 1005, 1015, 1006, 1016)
 _OFF_BY_DEFAULT = (1, 5, 12, 45, 66, 67, *_MOUSE_MODES, 1004, 1039, 1045, 2004, 2026, 2027, 2031)
 _ON_BY_DEFAULT = (7, 25, 1007, 1035, 1036)
@@ -42,9 +42,9 @@ class _Place(NamedTuple):
 
 
 def make_copyable(terminal: Terminal) -> bytes:
-    """Gives the sequence that it is in the middle of."""
+    """Prepares the terminal for copying, and returns the unfinished sequence that it is parsing."""
     if (unfinished := native.unfinished_sequence(terminal)) is None:
-        # It is too long to send, and a terminal cannot be copied inside it.
+        # The sequence is too long to send, and the terminal cannot be copied in the middle of it.
         terminal.feed(b"\x18" + _SWALLOW)
         unfinished = _SWALLOW
     return unfinished
@@ -61,7 +61,7 @@ def repaint(terminal: Terminal, *, scrollback: bool) -> bytes:
 
 
 def _screens(terminal: Terminal, copy: Terminal, scrollback: bool) -> bytes:
-    """The hidden screen, then the one in use with its margins and cursor."""
+    """Returns the output for the hidden screen, then for the active one with margins and cursor."""
     on_primary = terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY
     contents = Contents(copy)
     rows, shape = contents.everything(scrollback=scrollback), _shape(contents)
@@ -78,7 +78,7 @@ def _screens(terminal: Terminal, copy: Terminal, scrollback: bool) -> bytes:
     hidden = _saved_state(copy)[1] + rows
     if on_primary:
         return (hidden and b"\x1b[?47h%b\x1b[?47l\x1b[H" % hidden) + in_use + shape
-    # Mode 1049 saves the cursor, so hand it the one that is saved already.
+    # Mode 1049 saves the cursor, so first restore the cursor that is already saved.
     mode = next(filter(terminal.mode, (1049, 1047)), 47)
     switch = b"%b\x1b8\x1b[?%dh%b\x1b[2J\x1b[H" % (hidden_shape, mode, _PLAIN_PEN)
     return hidden + switch + in_use + (shape or (hidden_shape and b"\x1b[0 q"))
@@ -91,7 +91,7 @@ def _shape(contents: Contents) -> bytes:
 def _as_typed(
     terminal: Terminal, copy: Terminal, character: tuple[int, str, str]
 ) -> tuple[int, bytes, bool]:
-    """A line-drawing character as the letter that made it, which is what REP would repeat."""
+    """Converts a line-drawing character back to the letter that made it, which REP would repeat."""
     x, written, text = character
     if text and (charsets := native.format_state(terminal, "charsets")):
         copy.feed(b"\x1b[?6l\x1b[?69l\x1b[H\x1b[2J\x1b[b" + _PLAIN_CHARSETS + b"\x1b[b")
@@ -102,7 +102,10 @@ def _as_typed(
 
 
 def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
-    """This screen's saved cursor and kitty flags, for a blank screen that they leave blank."""
+    """Returns the saved cursor, and output that restores it and the kitty flags.
+
+    The output expects a blank screen, and leaves it blank.
+    """
     stack = []
     for _ in range(_KITTY_STACK_DEPTH):
         stack.append(copy.get("kitty_keyboard_flags", "uint8_t"))
@@ -118,7 +121,7 @@ def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
 
 
 def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Place) -> bytes:
-    """Margins, the cursor and its pen. Setting margins or the origin moves the cursor."""
+    """Restores the margins, cursor and pen. Setting margins or origin mode moves the cursor."""
     place = _Place.of(terminal)
     margins = native.format_state(terminal, "scrolling_region")
     (top, bottom), (left, right) = (
@@ -134,7 +137,7 @@ def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Place
         row, column = (place.y + 2 - top, x + 2 - left) if place.origin else (place.y + 1, x + 1)
         return b"\x1b[%d;%dH" % (max(row, 1), max(column, 1))
 
-    # Writing the last character again is the way to a pending wrap, and tells REP what to repeat.
+    # Writing the last character again restores a pending wrap, and tells REP what to repeat.
     x, character, is_text = previous
     reachable = not place.origin or (top <= place.y + 1 <= bottom and left <= x + 1 <= right)
     at_edge = place.x + 1 in (right, terminal.size[0])

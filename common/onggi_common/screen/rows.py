@@ -1,7 +1,8 @@
 """Turns the emulator's cells into rows of text and colour sequences.
 
-Every byte is made here from a cell's numbers, so nothing that a program wrote can pass as an
-escape. Cells are read a row at a time as 64-bit words, since a C call for each would be slow.
+Every byte is generated here from a cell's numbers, so nothing that a program wrote can pass as an
+escape sequence. We read a row of cells at a time as 64-bit words, since a C call for each cell
+would be slow.
 """
 
 import itertools
@@ -34,7 +35,7 @@ PLAIN = "\x1b[0m"
 
 class Row(NamedTuple):
     y: int
-    # Expects the plain style, and leaves it.
+    # The text starts and ends in the plain style.
     text: str
     # How many cells the text covers; the rest are empty.
     width: int
@@ -72,7 +73,7 @@ def _owned(kind: str, name: str) -> Any:
 
 
 class RowReader:
-    """Reads the visible rows. It clears the terminal's change marks, so keep one a terminal."""
+    """Reads the visible rows. That clears their dirty flags, so a terminal has only one reader."""
 
     def __init__(self, terminal: Terminal) -> None:
         self._terminal = terminal
@@ -95,9 +96,9 @@ class RowReader:
         return steady - int(self._cursor.blinking) if steady else 0
 
     def read(self, cols: int, *, everything: bool, anchored: bool) -> list[Row]:
-        """The rows that changed since the last call, or all, cut to `cols`.
+        """Returns the rows that changed since the last call, or all of them, cut to `cols`.
 
-        `anchored` names the column again after each character whose width terminals dispute.
+        The column is set again after each character on whose width terminals disagree.
         """
         check(lib.ghostty_render_state_update(self._state, handle(self._terminal)), "render")
         rows = ffi.new("GhosttyRenderStateRowIterator*", self._rows)
@@ -126,7 +127,7 @@ class RowReader:
         used = len(ffi.buffer(view.ptr, min(view.len, cols) * 8)[:].rstrip(b"\0"))
         cells = ffi.unpack(view.ptr, (used + 7) // 8)
         if cells and (cells[-1] >> 42) & 3 in (_WIDE, _SPACER_HEAD):
-            cells.pop()  # Half a character, or the gap left by one that wrapped.
+            cells.pop()  # Drop half a wide character, or the gap left by one that wrapped.
         parts, current = [], PLAIN
         for style, text in self._runs(cells, anchored):
             parts.append(text if style == current else style + text)

@@ -1,4 +1,4 @@
-"""The sizes that a screen may have. Both ends clamp, as neither trusts the other's numbers."""
+"""The sizes that a screen may have. Both ends clamp a size, since neither trusts the other."""
 
 from typing import NamedTuple
 

@@ -1,1 +1,5 @@
-"""Intercepts TLS to the hosts that have a secret. Loaded when the first of them is dialled."""
+"""The secret broker: it intercepts TLS to hosts that have a secret, and puts the secret in.
+
+h11 and cryptography take a lot of memory, so this package is imported only when a connection first
+needs it.
+"""

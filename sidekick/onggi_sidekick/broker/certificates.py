@@ -1,4 +1,4 @@
-"""What an intercepted connection shows its client, and whom it trusts upstream."""
+"""TLS contexts for an intercepted connection: one faces the client, and one the real host."""
 
 import datetime
 import functools
@@ -25,7 +25,8 @@ def showing(authority: str, host: str | Address) -> ssl.SSLContext:
 def _showing(authority: str, host: str | Address, today: datetime.date) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
-    # `ssl` loads a key only from a path, and this one is on no disk.
+    # `ssl` loads a key only from a path, so we give it a file in memory, which never reaches a
+    # disk.
     with open(memory_file("leaf"), "wb", buffering=0) as file:
         file.write(issue(authority, host, today))
         context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
@@ -33,7 +34,7 @@ def _showing(authority: str, host: str | Address, today: datetime.date) -> ssl.S
 
 
 def issue(authority: str, host: str | Address, today: datetime.date) -> bytes:
-    """A certificate and its key, with every extension that a strict verifier asks for."""
+    """Returns a certificate and its key in PEM, with the extensions that strict clients need."""
     issuer = x509.load_pem_x509_certificate(authority.encode())
     issuer_key = serialization.load_pem_private_key(authority.encode(), None)
     if not isinstance(issuer_key, ec.EllipticCurvePrivateKey):
@@ -70,7 +71,8 @@ def issue(authority: str, host: str | Address, today: datetime.date) -> bytes:
 def verifying(trusted: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["http/1.1"])
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # as curl does
+    # Trust an intermediate in the bundle, as curl does.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if trusted is None:
         context.load_default_certs()
         # A relocated interpreter looks in its own prefix, which the sidekick's uid may not read.

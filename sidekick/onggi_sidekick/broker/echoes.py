@@ -1,8 +1,8 @@
-"""Decides what in a host's reply is an echo of a secret, and which replies are downloads.
+"""Decides which parts of a host's reply are echoes of a secret, and which replies are downloads.
 
-An echo becomes what the sandbox sent, so a client that is handed its own header back can use it.
-A download is never changed. A value such as `postgres` or `42` also turns up by chance, so the
-less a value stands out, the more of its surroundings must match.
+An echo is replaced with what the sandbox sent, so a client that gets its own header back can still
+use it. A download is never changed. A value such as `postgres` or `42` can also appear by chance,
+so the less distinctive a value is, the more of its surroundings must match.
 """
 
 import base64
@@ -20,7 +20,7 @@ from onggi_sidekick.policy.secrets import Secret
 _SHORTEST_BARE = 8
 _TEXT = re.compile(rb"|text/.*|.*(json|xml|yaml|urlencoded).*")
 _MARKS_OF_A_FILE = (b"content-disposition", b"content-range", b"last-modified", b"accept-ranges")
-# The ways in which hosts print a request's header: as HTTP, and as JSON with or without a list.
+# Hosts print a request's header in these forms: as HTTP, and as JSON with or without a list.
 _HEADER_FORMS = (b"%b: %b", b'%b":"%b"', b'%b": "%b"', b'%b":["%b"')
 
 
@@ -39,10 +39,10 @@ def is_download(method: bytes, response: h11.Response) -> bool:
 
 
 class Echoes:
-    """What to look for in the replies of one connection."""
+    """The byte strings to look for in one connection's replies, each with its replacement."""
 
     def __init__(self) -> None:
-        # No reply may hold these, which include values that were rotated away meanwhile.
+        # No reply may contain these. Values that were rotated during the connection stay listed.
         self.unmistakable: dict[bytes, bytes] = {}
         self.in_downloads: Replacements = {}
         self.in_answers: Replacements = {}
@@ -50,7 +50,7 @@ class Echoes:
         self._headers: dict[tuple[bytes, bytes], bytes] = {}
 
     def expect(self, secrets: Iterable[Secret], swaps: list[Swap]) -> None:
-        """Call it for each request, with the host's secrets and what was swapped."""
+        """Call this for each request, with the host's secrets and the headers that were swapped."""
         for secret in secrets:
             if _is_unmistakable(secret.value):
                 self.unmistakable |= _spellings(secret)
@@ -90,8 +90,9 @@ def _is_unmistakable(value: bytes) -> bool:
 
 def _spellings(secret: Secret) -> dict[bytes, bytes]:
     value, text = secret.value, secret.value.decode()
-    # These are the parts of its base64 that no neighbour changes, at each alignment. Nothing can
-    # stand for one in the middle of other base64, so it is blanked.
+    # For each of base64's three alignments, this is the part of the encoded value that neighbouring
+    # bytes cannot change. A placeholder cannot be spliced into the middle of other base64, so such
+    # a fragment is replaced with asterisks.
     fragments = (
         base64.b64encode(bytes(shift) + value)[(shift * 4 + 2) // 3 : (shift + len(value)) * 4 // 3]
         for shift in range(3)
@@ -106,7 +107,7 @@ def _spellings(secret: Secret) -> dict[bytes, bytes]:
 
 
 def _in_context(swap: Swap) -> Iterator[tuple[bytes, bytes]]:
-    """The header as it was sent, where a search for the value alone would not restore it."""
+    """Yields (sent, original) for a header that a search for the bare value would not restore."""
     if swap.is_basic:
         yield swap.sent.split()[-1], swap.original.split()[-1]
     elif all(_is_unmistakable(secret.value) for secret in swap.secrets):

@@ -1,4 +1,4 @@
-"""Rewrites a request's headers for its host: real values in, and no compression of the answer."""
+"""Rewrites a request's headers: it swaps placeholders for secrets, and turns compression off."""
 
 import base64
 import binascii
@@ -18,7 +18,7 @@ MAX_SWAPPED_BYTES = 2**17
 
 @dataclass(frozen=True)
 class Swap:
-    """One header that a secret went into."""
+    """A header in which a placeholder was replaced with a secret."""
 
     name: bytes
     original: bytes
@@ -28,9 +28,9 @@ class Swap:
 
 
 def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, list[Swap]]:
-    """The headers to send, and those of them that now hold a secret.
+    """Returns the headers to send, and a Swap for each header that now holds a secret.
 
-    Raises ValueError if they would grow past MAX_SWAPPED_BYTES.
+    Raises ValueError if the inserted secrets would exceed MAX_SWAPPED_BYTES.
     """
     known = {secret.placeholder: secret for secret in secrets}
     used: set[Secret] = set()
@@ -58,7 +58,7 @@ def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, list[Swa
         if used:
             swaps.append(Swap(name, text, sent, frozenset(used), real_login != login))
             used.clear()
-    if swaps:  # an echo in a compressed answer could not be masked
+    if swaps:  # We could not mask an echo in a compressed reply.
         swapped = [header for header in swapped if header[0].lower() not in _COMPRESSING]
         swapped.append((b"Accept-Encoding", b"identity"))
     return swapped, swaps

@@ -1,8 +1,8 @@
-"""HTTP/1.1 between a client and its host, with one task for each direction.
+"""Relays HTTP/1.1 between a client and its host, with one task for each direction.
 
-Each piece is written before the next is read, so memory is bounded. Only a short reply of a stated
-length is read whole, since restoring an echo in it changes that length.
-The directions are independent, which `Expect: 100-continue` and an early response need.
+Each piece is written before the next is read, so memory is bounded. Only a short reply with a
+Content-Length is read whole, because masking an echo changes that length. The two directions are
+independent, as `Expect: 100-continue` and early responses require.
 """
 
 import asyncio
@@ -60,7 +60,11 @@ class Conversation:
         )
 
     async def run(self) -> None:
-        """Returns at a clean end. Raises RefusedError if the client can be told, else OSError."""
+        """Returns when the connection ends cleanly.
+
+        On failure it raises RefusedError if the client can still be sent a response, and otherwise
+        OSError.
+        """
         model_calls.follow(self._in_request)
         directions = [asyncio.create_task(each) for each in (self._requests(), self._responses())]
         try:
@@ -73,7 +77,8 @@ class Conversation:
             passage.record(str(passage.host), passage.port, Reason.SECRET_IN_DOWNLOAD)
             raise ConnectionResetError from None
         except ConnectionError:
-            # A host that answers early resets the rest of the upload. Its answer is still whole.
+            # A host that responds early may reset the rest of the upload. That is no error if the
+            # client already has the whole response.
             if self._client.http.our_state not in (h11.DONE, h11.MUST_CLOSE):
                 raise
         finally:
@@ -93,7 +98,7 @@ class Conversation:
                         await self._send_up(event)
                         if not self._finish_half():
                             return
-                    case h11.PAUSED:  # until the response is over
+                    case h11.PAUSED:  # Wait until the response is complete.
                         self._resumed.clear()
                         await self._resumed.wait()
                     case _:
@@ -110,7 +115,7 @@ class Conversation:
         if self._upstream_hears:
             try:
                 await self._upstream.stream.write(data)
-            except OSError:  # it may have answered first, and the client should learn what
+            except OSError:  # The host may have responded early, and the client should get that.
                 self._upstream_hears = False
 
     def _rewritten(self, request: h11.Request) -> h11.Request:
@@ -125,7 +130,7 @@ class Conversation:
             raise ValueError("a body whose end is in doubt could hide a second request")
         headers = request.headers.raw_items()
         if named.get(b"upgrade", b"").lower() != b"websocket":
-            # In another protocol, such as h2c, later requests would go unchecked.
+            # After an upgrade to another protocol, such as h2c, we could not check requests.
             headers = [header for header in headers if header[0].lower() != b"upgrade"]
         if not hosts:
             headers.append((b"Host", host_and_port(host, port).removesuffix(":443").encode()))
@@ -139,7 +144,7 @@ class Conversation:
             while self._upstream.http.their_state is not h11.SWITCHED_PROTOCOL:
                 match event := await self._upstream.receive():
                     case _ if self._upstream.http.our_state is h11.IDLE:
-                        return  # it has timed out, with or without a 408
+                        return  # The host timed out an idle connection, perhaps with a 408.
                     case h11.InformationalResponse():
                         if self._client.http.their_http_version != b"1.0":
                             await self._client.send(self._masked_head(event))
@@ -177,7 +182,7 @@ class Conversation:
         await self._client.send(h11.EndOfMessage(headers=trailers))
 
     def _has_short_body(self, head: h11.Response) -> bool:
-        """Whether a body follows whose length is given ahead, and which we can hold."""
+        """Whether the response has a body with a Content-Length small enough to buffer."""
         named = dict(head.headers)
         if self._method == b"HEAD" or head.status_code in (204, 304):
             return False
@@ -208,7 +213,7 @@ class Conversation:
         return type(head)(status_code=head.status_code, headers=headers, reason=reason)
 
     def _finish_half(self) -> bool:
-        """Note the end of a request or of a response, and say whether the connection goes on."""
+        """Records that a request or a response ended. Returns whether the connection stays open."""
         self._halves_done += 1
         both = (self._client.http, self._upstream.http)
         if self._halves_done < 2:
@@ -223,9 +228,10 @@ class Conversation:
         return True
 
     def _failure(self, reason: Reason, culprit: Peer) -> Exception:
-        """h11's own errors quote headers, and so must go no further."""
+        """Returns the error to raise in place of h11's own, which may quote a secret header."""
         unanswered = self._client.http.our_state in (h11.IDLE, h11.SEND_RESPONSE)
-        hung_up = culprit.http.trailing_data[1]  # passed on as it is, so that clients retry
+        # A hang-up is passed on as a reset, so that clients retry.
+        hung_up = culprit.http.trailing_data[1]
         if unanswered and not hung_up:
             return RefusedError(reason, http_opening(self._method))
         return ConnectionResetError()

@@ -1,4 +1,8 @@
-"""Stands between a client and a secret's host, once the TLS name and the host are verified."""
+"""Intercepts a TLS connection to a host that has a secret.
+
+It checks the name in the ClientHello, completes the client's handshake with a certificate from the
+workspace's authority, and verifies the real host's certificate. Only then does it relay HTTP.
+"""
 
 import asyncio
 import contextlib
@@ -37,7 +41,7 @@ async def intercept(passage: Passage, client: socket.socket, upstream: socket.so
             await _converse(passage, Peer(near, h11.SERVER), upstream, credentials.trusted)
             await near.end()
     except BaseException:
-        reset_on_close(client)  # cut off, which must not look like the end of a download
+        reset_on_close(client)  # A clean close would make a truncated download look complete.
         raise
     upstream.close()
     await _linger(client)
@@ -72,7 +76,7 @@ async def _converse(
 
 
 async def _explain(passage: Passage, client: Peer, reason: Reason, detail: str) -> None:
-    """Answers the first request, since a TLS alert has no room for words."""
+    """Reports a failure as the response to the first request, since a TLS alert carries no text."""
     passage.record(str(passage.host), passage.port, reason)
     with contextlib.suppress(h11.ProtocolError):
         async with asyncio.timeout(HANDSHAKE_SECONDS):
@@ -84,7 +88,7 @@ async def _explain(passage: Passage, client: Peer, reason: Reason, detail: str) 
 
 
 async def _linger(client: socket.socket) -> None:
-    """Closing on an unread upload would reset it before the client looks for the reply."""
+    """Drains the upload. Closing with data unread would reset the client before it sees a reply."""
     loop = asyncio.get_running_loop()
     client.shutdown(socket.SHUT_WR)
     async with asyncio.timeout(_LINGER_SECONDS):

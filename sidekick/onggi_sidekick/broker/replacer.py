@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping
 
 Replacements = Mapping[bytes, bytes]
 
-# A replacement changes a length that is sent first, so a body or frame is read whole up to this.
+# A replacement changes a length that is sent ahead of the data. So a body or a frame of up to this
+# size is read whole before it is sent on.
 MAX_WHOLE_BYTES = 2**18
 _BINARY, _CONTROL, _LONGEST_CONTROL = 2, 8, 125
 
 
 class ForbiddenBytesError(Exception):
-    """Bytes that must pass unchanged hold something that must not pass."""
+    """Data that must not be changed, such as a download, contains a secret."""
 
 
 def mask(data: bytes, replacements: Replacements, *, exact: bool = False) -> bytes:
@@ -20,15 +21,15 @@ def mask(data: bytes, replacements: Replacements, *, exact: bool = False) -> byt
 
 
 class Masker:
-    """Masks a stream. It holds back only an ending that the next bytes could make a secret of.
+    """Replaces secrets in a stream. It holds back only trailing bytes that may start a secret.
 
-    With `exact`, it raises ForbiddenBytesError where it would have replaced something.
+    With `exact`, it raises ForbiddenBytesError instead of replacing anything.
     """
 
     def __init__(self, replacements: Replacements, *, exact: bool = False) -> None:
         self._replacements, self._exact = replacements, exact
         self._held = b""
-        self._replaced = 0  # how many of the held bytes a replacement already stands for
+        self._replaced = 0  # This many of the held bytes were already replaced.
 
     def feed(self, data: bytes) -> bytes:
         text = self._held + data
@@ -43,7 +44,7 @@ class Masker:
         for start, secret in sorted(self._matches(text), key=lambda m: (m[0], -len(m[1]))):
             if self._exact:
                 raise ForbiddenBytesError
-            # A match that overlaps the one before it is replaced too, or its rest would show.
+            # A match that overlaps the previous one is replaced too, or its tail would leak.
             if start < ready and start + len(secret) > position:
                 parts += [text[position:start], self._replacements[secret]]
                 position = start + len(secret)
@@ -65,15 +66,15 @@ def _unfinished_from(text: bytes, secret: bytes) -> int:
 
 
 class FrameMasker:
-    """Masks what a WebSocket server sends, and never holds back the end of a frame.
+    """Masks the frames that a WebSocket server sends. It never holds back the end of a frame.
 
-    A binary message or a large frame is a download: it is only checked against `forbidden`.
+    A binary message or a large frame counts as a download, and is only checked against `forbidden`.
     """
 
     def __init__(self, replacements: Replacements, forbidden: Replacements) -> None:
         self._replacements, self._forbidden = replacements, forbidden
         self._large = Masker(forbidden, exact=True)
-        self._left = 0  # of a large frame
+        self._left = 0  # The bytes of a large frame that have yet to arrive.
         self._buffer = bytearray()
         self._binary = False
 

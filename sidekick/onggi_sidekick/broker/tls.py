@@ -1,7 +1,7 @@
-"""TLS over a socket, reading only when asked to.
+"""TLS over a plain socket, which reads only on demand.
 
-The event loop's own TLS cannot start from a ClientHello that was already read, and buffers half a
-megabyte for each end.
+We do not use the event loop's TLS, because it cannot start from a ClientHello that was already
+read, and it buffers half a megabyte for each end.
 """
 
 import asyncio
@@ -21,7 +21,10 @@ class TlsStream:
         server: str | None = None,
         heard: bytes = b"",
     ) -> None:
-        """We are the client of `server`; with none, the server of a client that said `heard`."""
+        """With `server`, acts as that host's client. Otherwise acts as a server.
+
+        `received` holds the bytes that were already read from the socket.
+        """
         self.socket = sock
         self._loop = asyncio.get_running_loop()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -37,12 +40,12 @@ class TlsStream:
             except ssl.SSLWantReadError:
                 pass
             finally:
-                await self._flush()  # an alert too
+                await self._flush()  # After a failure, this sends the alert.
             if not await self._fill():
                 raise ConnectionResetError("closed during the TLS handshake")
 
     async def read(self) -> bytes:
-        """Empty at the end, which many servers do not announce."""
+        """Returns b"" at the end, even without a close_notify, which many servers omit."""
         data = b""
         while True:
             try:
@@ -55,7 +58,7 @@ class TlsStream:
                 if data:
                     return data
             if self._outgoing.pending and not self._sending.locked():
-                await self._flush()  # the answer to a key update
+                await self._flush()  # Send the reply to a key update.
             if not await self._fill():
                 return b""
 
@@ -65,7 +68,7 @@ class TlsStream:
             await self._flush()
 
     async def end(self) -> None:
-        with contextlib.suppress(ssl.SSLError):  # the peer's own goodbye is not waited for
+        with contextlib.suppress(ssl.SSLError):  # We do not wait for the peer's close_notify.
             self._tls.unwrap()
         await self._flush()
 

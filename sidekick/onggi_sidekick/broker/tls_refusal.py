@@ -1,6 +1,7 @@
-"""Refuses a TLS client in words, for a user who has no overlay to be told in.
+"""Tells a refused TLS client why, in an HTTP response.
 
-The handshake ends here, under the workspace's own authority. The host is never contacted.
+This serves users of the stock client, which has no overlay to show refusals in. We complete the
+handshake with a certificate from the workspace's own authority, and never contact the host.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ async def explain(
     reason: Reason,
     advice: Advice,
 ) -> bool:
-    """False, with nothing sent, if the client asks for another host than it dialled."""
+    """Returns False, having sent nothing, if the TLS name is not the host that was dialled."""
     loop, gate = asyncio.get_running_loop(), Gate(host, port)
     async with asyncio.timeout(_SECONDS):
         try:

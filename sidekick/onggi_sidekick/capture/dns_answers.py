@@ -1,4 +1,4 @@
-"""Answers to the sandbox's DNS queries. All are made up here: no query goes any further."""
+"""Answers the sandbox's DNS queries with synthetic addresses. No query is ever forwarded."""
 
 import dns.exception
 import dns.flags
@@ -18,8 +18,8 @@ _LOOPBACK = {dns.rdatatype.A: "127.0.0.1", dns.rdatatype.AAAA: "::1"}
 
 
 def answer_query(wire: bytes, names: Names) -> bytes | None:
-    """The reply, or None for what is not a query with one question."""
-    # Checked first, since one datagram can ask thousands of questions.
+    """Returns the reply, or None if `wire` is not a query with exactly one question."""
+    # Check the count before parsing, since one datagram can hold thousands of questions.
     if wire[4:6] != b"\0\1":
         return None
     try:
@@ -40,7 +40,7 @@ def answer_query(wire: bytes, names: Names) -> bytes | None:
 
 
 def _look_up(question: dns.rrset.RRset, names: Names) -> tuple[dns.rcode.Rcode, str | None]:
-    # The text form escapes a dot or a control byte inside a label, so such a name is not normal.
+    # `to_text` escapes a dot or a control byte inside a label, so `normal_name` rejects those.
     name = normal_name(question.name.to_text())
     if name is None or question.rdclass != dns.rdataclass.IN:
         return dns.rcode.NXDOMAIN, None

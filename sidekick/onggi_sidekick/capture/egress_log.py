@@ -1,7 +1,7 @@
-"""The record of decisions: JSON lines in two files, the older of which is dropped in turn.
+"""The log of egress decisions: JSON lines in a current file and a previous one, which rotate.
 
-Entries that a full disk will not take wait in memory, so traffic never depends on the disk.
-Each has a mark, by which the controller asks for what follows the last one that it has stored.
+When the disk is full, entries wait in memory, so traffic never depends on the disk. Each entry has
+a unique `mark`. The controller passes the last mark that it stored, to get only later entries.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from onggi_common.channel.framing import Message
 from onggi_sidekick.policy.decision import Reason
 
 MAX_ENTRIES = 5000
-FILE_BYTES = 2 * 2**20  # holds MAX_ENTRIES with the longest names
+FILE_BYTES = 2 * 2**20  # This holds MAX_ENTRIES, even with the longest host names.
 _WAITING_ENTRIES = 1000
 _RECENT_ENTRIES = 200
 _encode = json.JSONEncoder(separators=(",", ":")).encode
@@ -28,13 +28,13 @@ class EgressLog:
         self._current = directory / "log.v1.jsonl"
         self._previous = directory / "log-previous.v1.jsonl"
         self._waiting: deque[bytes] = deque(maxlen=_WAITING_ENTRIES)
-        # These spare a reader who keeps up the reading of both files.
+        # A reader that keeps up is served from here, without reading the files.
         self._recent: deque[Message] = deque(maxlen=_RECENT_ENTRIES)
         self._marks = map(f"{os.urandom(6).hex()}-{{:x}}".format, itertools.count())
         self._grown = asyncio.Event()
         self._file: int | None = None
         with contextlib.suppress(OSError):
-            self._flush()  # opens it now, while a descriptor is sure to be free
+            self._flush()  # Open the file now, while a descriptor is sure to be free.
 
     def record(self, host: str, port: int, reason: Reason) -> None:
         entry = {
@@ -52,7 +52,10 @@ class EgressLog:
             self._flush()
 
     async def news(self, limit: int, after: str, seconds: float) -> list[Message]:
-        """What follows the mark, or all if it is unknown here. Waits a while if that is nothing."""
+        """Returns the entries after the mark `after`, or all of them if that mark is unknown.
+
+        If there are none, it waits up to `seconds` for one.
+        """
         if not (entries := self._following(limit, after)):
             self._grown.clear()
             with contextlib.suppress(TimeoutError):
@@ -68,7 +71,7 @@ class EgressLog:
         return list(itertools.islice(later, limit))[::-1]
 
     def newest(self, limit: int) -> list[Message]:
-        """Oldest first."""
+        """Returns the last `limit` entries, oldest first."""
         lines: deque[bytes] = deque(maxlen=min(limit, MAX_ENTRIES))
         for path in (self._previous, self._current):
             with contextlib.suppress(FileNotFoundError), path.open("rb") as file:

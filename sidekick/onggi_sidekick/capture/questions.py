@@ -1,8 +1,8 @@
-"""Holds a connection that is merely not listed, while the workspace's owner is there to ask.
+"""Asks the workspace's owner about unlisted hosts, and holds their connections meanwhile.
 
-Nothing here lets a connection pass: a yes arrives as a new policy, and the connection is then
-judged like any other. A question outlasts the connections that raised it, so a program cannot
-withdraw one to put another in its place.
+Questions are asked only while the owner is attached. Nothing here lets a connection pass: a yes
+arrives as a new policy, and the connection is then judged like any other. A question stays open
+after its connections close, so a program cannot swap one question for another as the owner answers.
 """
 
 import asyncio
@@ -22,9 +22,9 @@ from onggi_sidekick.policy.synthetic_addresses import SYNTHETIC
 
 HOLD_SECONDS = 45
 MAX_HELD = 256
-# Those that are open, and those that got no yes in the last `RATE_SECONDS`.
+# The limit counts open questions, and those that ended without a yes in the last `RATE_SECONDS`.
 MAX_QUESTIONS, RATE_SECONDS = 5, 120
-# How long a host is not asked about again, on any port.
+# For this many seconds we do not ask about the host again, on any port.
 QUIET_AFTER_REFUSAL, QUIET_AFTER_SILENCE = 600, 60
 
 Destination = tuple[str | Address, int]
@@ -41,19 +41,19 @@ class Asking:
     def __init__(self, policy: StoredPolicy, clock: Callable[[], float] = time.monotonic) -> None:
         self._policy = policy
         self._clock = clock
-        self._questions: dict[str, _Question] = {}  # by entry, oldest first
+        self._questions: dict[str, _Question] = {}  # By policy entry, oldest first.
         self._watchers: set[asyncio.Event] = set()
         self._held = 0
         self._fruitless: deque[float] = deque(maxlen=MAX_QUESTIONS)
         self._quiet_until: dict[str | Address, float] = {}
-        self._declined: set[str | Address] = set()  # of the quiet hosts
+        self._declined: set[str | Address] = set()  # The quiet hosts that the owner refused.
         self._granted: dict[asyncio.Task[object], Destination] = {}
         policy.listeners.append(self._follow_policy)
 
     async def hold(self, host: str | Address, port: int) -> bool:
-        """Wait for the owner, if this is theirs to decide. True if they refused lately.
+        """Waits for the owner's answer, if they are asked. Returns True if they refused recently.
 
-        If a grant admits the connection, the calling task is cancelled when that is taken back.
+        If a grant admits the connection, the calling task is cancelled when that grant is revoked.
         """
         question = self._question_about(host, port) if self._watchers else None
         if question:
@@ -73,7 +73,7 @@ class Asking:
 
     @contextlib.contextmanager
     def watched(self) -> Iterator[asyncio.Event]:
-        """The owner is there for as long as this lasts. The event is set at each change."""
+        """Marks the owner as attached. Yields an event that is set when the questions change."""
         self._watchers.add(changed := asyncio.Event())
         try:
             yield changed
@@ -103,7 +103,7 @@ class Asking:
         try:
             parse_rule(entry)
         except RuleError:
-            return None  # DNS takes a few names that no grant could hold.
+            return None  # A few names are valid in DNS but not in a grant.
         loop = asyncio.get_running_loop()
         expiry = loop.call_later(HOLD_SECONDS, self._give_up, entry, QUIET_AFTER_SILENCE)
         self._questions[entry] = question = _Question((host, port), expiry)
@@ -112,7 +112,8 @@ class Asking:
 
     def _reason(self, host: str | Address, port: int) -> Reason | None:
         if self._policy.current and (isinstance(host, str) or host not in SYNTHETIC):
-            with contextlib.suppress(OSError):  # out of descriptors, which the dial will report
+            # We are out of descriptors; dialling will report it.
+            with contextlib.suppress(OSError):
                 return decide(self._policy.current.at(time.time()), host, port, is_own)
         return None
 

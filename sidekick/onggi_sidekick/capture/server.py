@@ -1,6 +1,6 @@
-"""Serves the capture sockets: finds where each connection was going, and sends it on or refuses.
+"""Serves the capture sockets: finds each connection's destination, and forwards or refuses it.
 
-They are read directly and never handed to the event loop's servers, because libuv would set
+We read the sockets directly and never give them to the event loop's servers. libuv would set
 SO_REUSEADDR on the UDP ones, and the workload could then share their port.
 """
 
@@ -32,7 +32,8 @@ from onggi_sidekick.policy.stored import StoredPolicy
 from onggi_sidekick.policy.synthetic_addresses import SYNTHETIC, Names
 
 MAX_CONNECTIONS = 1024
-_MAX_EXPLAINED = 256  # past the cap, this many more are told why; the rest are reset
+# Over the limit, this many connections get an explanation; the rest are reset.
+_MAX_EXPLAINED = 256
 _IDLE_SECONDS = 10
 _MAX_QUERY_BYTES = 4096
 _SO_ORIGINAL_DST = 80
@@ -50,7 +51,8 @@ class Capture:
         self._names = names
         self._log = egress_log
         self._connections: set[asyncio.Task[None]] = set()
-        poller_of(asyncio.get_running_loop())  # now, while a descriptor is sure to be free
+        # Create the poller while a descriptor is sure to be free.
+        poller_of(asyncio.get_running_loop())
 
     def serve(self, sock: socket.socket) -> None:
         sock.setblocking(False)
@@ -63,7 +65,8 @@ class Capture:
         except (BlockingIOError, ConnectionError):
             return
         except OSError as error:
-            # Out of descriptors or memory. The listener stays readable, so rest or we would spin.
+            # We are out of descriptors or memory. The listener stays readable, so we stop watching
+            # it for a second to avoid a busy loop.
             log.warning("cannot accept a connection: %s", error)
             loop = asyncio.get_running_loop()
             loop.remove_reader(listener)
@@ -89,7 +92,8 @@ class Capture:
             elif port == PROBE_PORT and str(address) == SIDEKICK_ADDRESS:
                 await self._take_nonce(client)
             elif address.is_loopback:
-                # A direct dial of the capture port. Onward, this would be the host's loopback.
+                # The client dialled the capture port itself. Forwarding this would reach the host's
+                # loopback interface.
                 reset_on_close(client)
             elif await self.asking.hold(host, port):
                 self._log.record(str(host), port, Reason.DECLINED)
@@ -115,7 +119,7 @@ class Capture:
             try:
                 plain = PlainHttp(client, lambda late: self._log.record(str(host), port, late))
                 reason, upstream = await reach(policy, host, port, plain)
-            except (OSError, RuntimeError) as error:  # out of descriptors or threads
+            except (OSError, RuntimeError) as error:  # We are out of descriptors or threads.
                 log.warning("cannot check or dial %s: %s", host, error)
                 reason, upstream = Reason.UNREACHABLE, None
         self._log.record(str(host), port, reason)
@@ -150,7 +154,8 @@ class Capture:
 
     async def _answer_stream(self, client: socket.socket) -> None:
         while True:
-            await asyncio.sleep(0)  # reads and writes that are ready let no other task run
+            # I/O that is ready does not yield, and would starve other tasks.
+            await asyncio.sleep(0)
             async with asyncio.timeout(_IDLE_SECONDS):
                 size = int.from_bytes(await _receive(client, 2))
                 reply = size <= _MAX_QUERY_BYTES and self._answer(await _receive(client, size))
@@ -160,7 +165,7 @@ class Capture:
                 await asyncio.get_running_loop().sock_sendall(client, framed)
 
     def _answer(self, query: bytes) -> bytes | None:
-        # dnspython takes 5 MB, which a workspace that looks nothing up need not pay.
+        # dnspython takes 5 MB, so it is imported only when the first query arrives.
         from onggi_sidekick.capture.dns_answers import answer_query
 
         return answer_query(query, self._names)

@@ -1,4 +1,4 @@
-"""The calls that the controller makes to the sidekick."""
+"""The calls that set the policy, check the fence probe and read the egress log."""
 
 from collections.abc import Container
 

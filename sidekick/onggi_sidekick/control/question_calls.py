@@ -30,7 +30,7 @@ def asking_handlers(policy: StoredPolicy, asking: Asking) -> dict[str, Handler]:
                     await changed.wait()
             finally:
                 if not closed.cancel():
-                    closed.exception()  # a reset is as good as a close
+                    closed.exception()  # Retrieve the error, since a reset counts as a close.
 
     async def decline(arguments: Message, _: Channel) -> Message:
         asking.decline(str(arguments.get("entry")))
@@ -47,7 +47,7 @@ def asking_handlers(policy: StoredPolicy, asking: Asking) -> dict[str, Handler]:
 
 
 async def find_obstacle(policy: Policy, granted: Rule) -> Reason | None:
-    """What keeps every address of a granted entry closed, as far as can be told with no dial."""
+    """Returns why every address of a grant would still be refused, or None. It dials nothing."""
     addresses: list[Address] = []
     if granted.network:
         network = normal_network(granted.network)
@@ -56,7 +56,7 @@ async def find_obstacle(policy: Policy, granted: Rule) -> Reason | None:
         addresses += [address for address in opened if address in network]
     elif granted.domain and not granted.wildcard:
         addresses = await look_up(granted.domain, _RESOLVE_SECONDS)
-    port = granted.port or 0  # no rule names port 0, so only those about every port object
+    port = granted.port or 0  # No rule names port 0, so only rules for all ports match it.
     objections = [
         object_to_address(policy, granted.domain or each, each, port, is_own) for each in addresses
     ]

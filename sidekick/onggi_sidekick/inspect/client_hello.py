@@ -1,4 +1,4 @@
-"""Reads the server names in a TLS ClientHello, however it is cut into records and packets."""
+"""Reads the server names in a TLS ClientHello, however it is split into records and packets."""
 
 MAX_HELLO_BYTES = 65536
 
@@ -13,7 +13,7 @@ class HelloReader:
         self._message = bytearray()
 
     def names(self, stream: bytes | bytearray) -> list[bytes] | None:
-        """Give it all that has come so far. None while more is needed; raises ValueError."""
+        """Takes all bytes so far. Returns None if more are needed. May raise ValueError."""
         while len(stream) >= (start := self._position + _RECORD_HEADER):
             end = start + int.from_bytes(stream[start - 2 : start])
             if stream[self._position] != _HANDSHAKE or not start < end <= MAX_HELLO_BYTES:
@@ -31,9 +31,9 @@ class HelloReader:
 
 
 def _server_names(hello: memoryview) -> list[bytes]:
-    """All of them: servers disagree on which of several counts."""
+    """Returns every server name, because servers disagree on which of several counts."""
     rest = hello[_VERSION_AND_RANDOM:]
-    for width in (1, 2, 1):  # the session, cipher suites and compression methods
+    for width in (1, 2, 1):  # Skip the session id, cipher suites and compression methods.
         _, rest = _vector(rest, width)
     extensions = _vector(rest, 2)[0] if rest else rest
     names = []
@@ -49,7 +49,7 @@ def _server_names(hello: memoryview) -> list[bytes]:
 
 
 def _vector(data: memoryview, width: int) -> tuple[memoryview, memoryview]:
-    """What a length of `width` bytes covers, and what follows that."""
+    """Splits off a field that has a length prefix of `width` bytes. Returns it and the rest."""
     end = width + int.from_bytes(data[:width])
     if end > len(data):
         raise ValueError("a field runs past its end")

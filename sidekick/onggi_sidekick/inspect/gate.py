@@ -32,7 +32,7 @@ class RefusedError(Exception):
     def __init__(self, reason: Reason, opening: bytes) -> None:
         super().__init__(reason)
         self.reason = reason
-        self.opening = opening  # enough to tell in which protocol to answer
+        self.opening = opening  # These bytes tell which protocol to answer in.
 
 
 def is_destination(authority: bytes, host: str | Address, port: int) -> bool:
@@ -52,23 +52,26 @@ def asks_for(
 
 
 def _is_synthetic(authority: bytes) -> bool:
-    """A program that looked the name up itself may send the address, which names no other host."""
+    """Whether this is one of our synthetic addresses, which cannot name another host.
+
+    A program that resolved the name itself may send that address as its `Host`.
+    """
     found = split_authority(authority.decode("latin-1"))
     return found is not None and not isinstance(found[0], str) and found[0] in SYNTHETIC
 
 
 class Gate:
     def __init__(self, host: str | Address, port: int) -> None:
-        self.finished = False  # nothing more will be checked or held
+        self.finished = False  # Once this is true, nothing more is checked or held.
         self._host, self._port = host, port
         self._unread, self._unsent = bytearray(), bytearray()
-        self._step: Callable[[], bool] = self._sniff  # each says whether it got any further
+        self._step: Callable[[], bool] = self._sniff  # Each step returns whether it made progress.
         self._searched = self._body_left = 0
         self._method = self._target = b""
         self._hello = HelloReader()
 
     def admit(self, data: bytes) -> bytes:
-        """What may now be sent on. Raises RefusedError."""
+        """Takes the client's next bytes, and returns those that may go on. Raises RefusedError."""
         if self.finished:
             return data
         if len(data) <= self._body_left:
@@ -93,7 +96,7 @@ class Gate:
         return True
 
     def _sniff(self) -> bool:
-        if blank := _BLANKS.match(self._unread):  # servers skip these
+        if blank := _BLANKS.match(self._unread):  # Servers skip leading whitespace.
             self._take(blank.end())
         elif _TLS_START.match(self._unread):
             self._step = self._read_hello
@@ -140,7 +143,7 @@ class Gate:
         hosts = [each for each in headers.get(b"host", []) if not _is_synthetic(each)]
         if not asks_for(self._method, self._target, hosts, self._host, self._port):
             raise self._refusal(Reason.HOST_MISMATCH)
-        # A body whose end is in doubt could hide a second request.
+        # If the body's length were ambiguous, the body could hide a second request.
         match headers.get(b"transfer-encoding"), [*{*headers.get(b"content-length", [b"0"])}]:
             case None, [length] if length.isdigit() and len(length) < 20:
                 self._body_left, self._step = int(length), self._sniff
@@ -177,7 +180,7 @@ class Gate:
 
     def _find(self, ending: re.Pattern[bytes]) -> int | None:
         found = ending.search(self._unread, self._searched, MAX_HEAD_BYTES)
-        # Not from the start again, or a head sent byte by byte would take quadratic time.
+        # Resume where this search ended, or a head sent byte by byte would take quadratic time.
         self._searched = 0 if found else max(len(self._unread) - 2, 0)
         return found.end() if found else None
 

@@ -1,1 +1,1 @@
-"""Sockets: resolving, connecting, relaying and refusing."""
+"""Work on sockets: resolving, dialling, relaying, explaining refusals and tracking open calls."""

@@ -1,4 +1,4 @@
-"""Looks a name up, and connects to the first of some addresses that answers. It judges nothing."""
+"""Resolves a name, and connects to the first address that answers. It applies no policy."""
 
 import asyncio
 import errno
@@ -19,13 +19,13 @@ CONNECT_SECONDS = 15
 _HEAD_START_SECONDS = 0.25  # RFC 8305
 _MAX_ADDRESSES = 8
 
-# The event loop's own resolver runs two look-ups at once, so two slow names would stall the rest.
+# The event loop's resolver runs only two look-ups at once, so two slow names would stall the rest.
 _resolvers = ThreadPoolExecutor(max_workers=16)
 _answers: dict[str, tuple[Address, ...]] = {}
 
 
 async def look_up(name: str, seconds: float = RESOLVE_SECONDS) -> list[Address]:
-    """An answer is kept for a moment, so that a run of connections to one host asks once."""
+    """Returns the name's addresses. We cache them briefly, so a burst of connections asks once."""
     if name in _answers:
         return list(_answers[name])
     loop = asyncio.get_running_loop()
@@ -40,7 +40,10 @@ async def look_up(name: str, seconds: float = RESOLVE_SECONDS) -> list[Address]:
 
 
 async def dial(addresses: list[Address], port: int) -> socket.socket | None:
-    """The first to connect. The next is tried when one fails, or has had its head start."""
+    """Returns the first socket to connect, or None.
+
+    The next address is tried as soon as an attempt fails or has had its head start.
+    """
     waiting = _alternate_families(addresses)[:_MAX_ADDRESSES]
     attempts: list[socket.socket] = []
     deadline = time.monotonic() + CONNECT_SECONDS
@@ -85,7 +88,7 @@ def _begin_connecting(address: Address, port: int) -> socket.socket | None:
 
 
 def _is_connected(attempt: socket.socket) -> bool:
-    """A server or a proxy on the same machine has answered by the time that `connect` returns."""
+    """Whether `connect` has already finished, as it has for a server or proxy on this machine."""
     try:
         attempt.getpeername()
     except OSError:

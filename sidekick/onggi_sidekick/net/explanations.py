@@ -1,4 +1,4 @@
-"""Tells a program why it got no connection, in the protocol that it starts to speak."""
+"""The replies that tell a program why its connection failed, in the protocol that it speaks."""
 
 import asyncio
 import contextlib
@@ -84,7 +84,7 @@ def reply_to(
     detail: str = "",
     workspace: str = "",
 ) -> bytes | None:
-    """What to send a client that began with `opening`; None if its protocol has no way to say."""
+    """Returns the reply for a client that sent `opening`, or None if its protocol has none."""
     if opening.startswith(_TLS_HANDSHAKE):
         return _TLS_FATAL_ALERT + (_INTERNAL_ERROR if reason.allowed else _ACCESS_DENIED)
     if not _HTTP_REQUEST.match(opening):
@@ -130,7 +130,7 @@ async def refuse(
                 await loop.sock_sendall(client, reply)
             if told:
                 client.shutdown(socket.SHUT_WR)
-                # Closing on an unread upload would reset it before the client looks for a reply.
+                # Closing with an upload unread would reset the client before it sees the reply.
                 while await loop.sock_recv(client, 65536):
                     pass
     if not told:

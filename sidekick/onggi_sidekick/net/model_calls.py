@@ -1,10 +1,11 @@
-"""Which calls to a model are open. They keep a workspace awake.
+"""Tracks which calls to a model are open, because an open call keeps a workspace awake.
 
-The broker knows where each request ends. Of other connections we know only who spoke last, which
-the kernel keeps track of, so that carrying bytes costs nothing more.
+For an intercepted connection, the broker tells us when each request ends. For any other we know
+only which side sent last. The kernel tracks that in TCP_INFO, so relaying costs nothing extra.
 
-On a known host, which is a model's or a secret's, all traffic counts. Any other may serve a model
-too, but there only a slow call does, so that polls, update checks and heartbeats hold nothing.
+A host is "known" if it is a model host or has a secret, and all traffic to it counts. Any other
+host may serve a model too, but there only a slow call counts, so that polls, update checks and
+heartbeats do not keep the workspace awake.
 """
 
 import contextlib
@@ -21,11 +22,11 @@ from onggi_common.channel.framing import Message
 from onggi_sidekick.outbound.forward import Passage
 from onggi_sidekick.policy.rules import Policy
 
-# A client's last word may be a mere acknowledgement, to which no answer ever comes.
+# The client's last bytes may be only an acknowledgement that gets no reply, so we stop waiting.
 _LONGEST_SILENCE_SECONDS = 900
 _SLOW_SECONDS = 1.0
-_SMALLEST_QUESTION_BYTES = 200  # more than the heartbeats between two looks
-# Milliseconds since data was last sent and last received, then the bytes of each.
+_SMALLEST_QUESTION_BYTES = 200  # Heartbeats send less than this between two checks.
+# From struct tcp_info: the milliseconds since the last send and receive, then the bytes of each.
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ")
 
 
@@ -39,10 +40,10 @@ class _Connection:
     _was_question: bool = False
 
     def idle_seconds(self) -> float | None:
-        """None while a call is open."""
+        """Returns how long the connection has been idle, or None while a call is open."""
         try:
             info = self.client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
-        except OSError:  # it is just closing
+        except OSError:  # The socket is being closed.
             return 0 if self.known else math.inf
         sent_ms, received_ms, sent_bytes, received_bytes = _TCP_INFO.unpack(info)
         answered, asked = float(sent_ms) / 1000, float(received_ms) / 1000
@@ -56,7 +57,7 @@ class _Connection:
     def _in_slow_call(self, answered: float, asked: float, sent: int, received: int) -> bool:
         if said := received - self._bytes_seen:
             self._bytes_seen, self._was_question = received, said >= _SMALLEST_QUESTION_BYTES
-        # The times are equal when a near host answers within one tick of the kernel's clock.
+        # The two times are equal when a nearby host answers within one tick of the kernel's clock.
         waiting = asked < answered or not sent
         streaming = answered < _SLOW_SECONDS <= asked - answered
         return (
@@ -70,7 +71,10 @@ _carried: ContextVar[_Connection] = ContextVar("carried")
 
 
 def follow(in_request: Callable[[], bool | None]) -> None:
-    """Say how to tell whether this task's connection has a request open; None is for unknown."""
+    """Registers how to tell whether the current task's connection has a request open.
+
+    `in_request` returns None when it cannot tell.
+    """
     if connection := _carried.get(None):
         connection.in_request = in_request
 

@@ -1,7 +1,7 @@
-"""Whether an address is this machine's own, as `ip route get` would tell.
+"""Tells whether an address belongs to this machine, as `ip route get` would.
 
-The kernel is asked each time: addresses come and go, and a whole range can be routed as local.
-In a pod the machine is also the node, whose addresses come in ONGGI_NODE_IPS.
+We ask the kernel each time, because addresses change and a whole range can be routed as local. In a
+pod, the node's addresses count too; they come in ONGGI_NODE_IPS.
 """
 
 import os

@@ -1,7 +1,8 @@
-"""Calls back for as long as a socket is ready, through one epoll that the event loop watches.
+"""Calls a function for as long as a socket is ready, through one epoll that the event loop watches.
 
-The loop's own `add_reader` will not do for a stream: after a reset, libuv calls back once and never
-again, though data may still be unread. Its transports cost more than all else in a new connection.
+The loop's own `add_reader` is not enough for a stream: after a reset, libuv calls back once and
+never again, though data may still be unread. The loop's transports work, but they cost more than
+everything else in a new connection.
 """
 
 import asyncio
@@ -17,7 +18,7 @@ class Poller:
         loop.add_reader(self._epoll.fileno(), self._dispatch)
 
     def watch(self, descriptor: int, events: int, callback: Callable[[int], None]) -> None:
-        """In place of what was watched before."""
+        """Replaces the events that are watched on the descriptor. With none, stops watching."""
         if events:
             change = self._epoll.modify if descriptor in self._callbacks else self._epoll.register
             change(descriptor, events)
@@ -26,7 +27,7 @@ class Poller:
             self.forget(descriptor)
 
     def forget(self, descriptor: int) -> None:
-        """Must come before the descriptor is closed."""
+        """Call this before closing the descriptor."""
         if self._callbacks.pop(descriptor, None):
             self._epoll.unregister(descriptor)
 

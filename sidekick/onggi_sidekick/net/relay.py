@@ -10,15 +10,15 @@ from select import EPOLLERR, EPOLLIN, EPOLLOUT, EPOLLRDHUP
 from onggi_sidekick.inspect.gate import Gate, RefusedError
 from onggi_sidekick.net.poller import poller_of
 
-# Keep-alives find a dead peer. They also hold the fence's record of a half-closed connection, which
-# the kernel would drop after a minute of silence.
+# Keep-alives detect a dead peer. They also preserve the fence's conntrack entry for a half-closed
+# connection, which the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
 _LINGER_SECONDS = 2
 _READABLE = EPOLLIN | EPOLLRDHUP
-# All connections share it: what a socket does not take at once is copied out.
+# All connections share this buffer. Bytes that a socket does not accept at once are copied out.
 _buffer = memoryview(bytearray(2**18))
 
-# What checks the client's bytes, and what gives the last words to one that it refuses.
+# The gate that checks the client's bytes, and the function that makes the reply to a refusal.
 Check = tuple[Gate, Callable[[RefusedError], bytes]]
 
 
@@ -41,7 +41,7 @@ async def relay(client: socket.socket, upstream: socket.socket, check: Check | N
         try:
             await _copy(client, upstream, check)
         except (OSError, asyncio.CancelledError) as error:
-            # A clean close would make a cut-off download look whole.
+            # A clean close would make a truncated download look complete.
             reset_on_close(client)
             reset_on_close(upstream)
             if not isinstance(error, OSError):
@@ -54,7 +54,8 @@ async def _copy(client: socket.socket, upstream: socket.socket, check: Check | N
     near.peer, far.peer = far, near
     try:
         try:
-            # It has usually spoken by now, and the host can work while we set up the rest.
+            # The client has usually sent its request by now. Forwarding it first lets the host work
+            # while we set up the rest.
             near.ready(EPOLLIN)
             near.start()
             far.start()
@@ -74,13 +75,14 @@ async def _say_last(client: socket.socket, words: bytes) -> None:
         async with asyncio.timeout(_LINGER_SECONDS):
             await loop.sock_sendall(client, words)
             client.shutdown(socket.SHUT_WR)
-            # Closing on an unread upload would reset it before the client looks for a reply.
+            # Drain the upload. Closing with data unread would reset the client before it sees the
+            # reply.
             while await loop.sock_recv_into(client, _buffer):
                 pass
 
 
 class _End:
-    """One socket. It is read only while its peer has taken all that was read before."""
+    """One of a relay's two sockets. It is read only once the other has sent all earlier data."""
 
     peer: "_End"
 
@@ -104,7 +106,7 @@ class _End:
 
     def close(self) -> None:
         self._poller.forget(self._socket.fileno())
-        del self.peer  # or the pair would wait for the garbage collector
+        del self.peer  # Break the cycle, so that the pair is freed without the garbage collector.
         if self._next_check:
             self._next_check.cancel()
 
@@ -112,11 +114,11 @@ class _End:
         return not (self._at_eof or self.peer.unsent)
 
     def ready(self, events: int) -> None:
-        """An error or a hang-up is an event too, which both a read and a write will meet."""
+        """Handles epoll events. An error or a hang-up leads to both a read and a write."""
         if self._outcome.done():
             return
         try:
-            # Its last bytes and a clean end are both here, so they can go on in one packet.
+            # The last bytes and a clean close have both arrived, so one packet can carry both.
             if events & EPOLLRDHUP and not events & EPOLLERR and self._may_read():
                 self._read(socket.MSG_MORE)
             if self._may_read() and events & ~EPOLLOUT:
@@ -139,7 +141,8 @@ class _End:
         if self.peer._at_eof:
             self._outcome.set_result(None)
         else:
-            with contextlib.suppress(OSError):  # reading it will tell how it ended
+            # If the other socket has failed, its next read will report that.
+            with contextlib.suppress(OSError):
                 self.peer._socket.shutdown(socket.SHUT_WR)
             self.watch()
             self._check_later()
@@ -159,8 +162,9 @@ class _End:
         self._next_check = self._outcome.get_loop().call_later(_KEEPALIVE_SECONDS, self._check)
 
     def _check(self) -> None:
-        """Nothing reads a socket after its end of file, so nothing else would see it die."""
+        """Polls for an error. A socket is not read after EOF, so nothing else would see it fail."""
         if not self._socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             self._check_later()
         elif not self._outcome.done():
-            self._outcome.set_result(None)  # all that it sent is whole, so no reset
+            # All of its data has arrived, so we close without a reset.
+            self._outcome.set_result(None)

@@ -1,8 +1,8 @@
 """Resolves exactly the name that the policy judged.
 
-Given a name with no final dot, the system would also try it under each domain of its search list,
-and in a cluster `example.com` could become the Service `example` of the namespace `com`. Given the
-dot, it no longer finds the name in /etc/hosts, so that file is read here.
+Without a final dot, the system resolver would also try the name under each search domain, and in a
+cluster `example.com` could become the Service `example` in the namespace `com`. With the dot, the
+resolver no longer finds the name in /etc/hosts, so we read that file ourselves.
 """
 
 import contextlib

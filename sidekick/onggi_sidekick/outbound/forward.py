@@ -1,4 +1,4 @@
-"""Carries an allowed connection: intercepted if it is TLS to a secret's host, else as it is."""
+"""Forwards an allowed connection. TLS to a secret's host is intercepted; the rest is relayed."""
 
 import asyncio
 import contextlib
@@ -18,22 +18,22 @@ from onggi_sidekick.policy.secrets import Credentials
 class Passage:
     host: str | Address
     port: int
-    credentials: Callable[[], Credentials]  # those in force at the time of asking
+    credentials: Callable[[], Credentials]  # Returns the credentials that are in force now.
     record: Callable[[str, int, Reason], None]
 
     def has_secret(self) -> bool:
         return bool(self.credentials().secrets_for(self.host, self.port))
 
     def refuse(self, refusal: RefusedError) -> bytes:
-        """Logs it, and gives what to tell the client."""
+        """Logs the refusal, and returns the reply for the client."""
         self.record(str(self.host), self.port, refusal.reason)
         return reply_to(refusal.opening, self.host, self.port, refusal.reason) or b""
 
 
 async def carry(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
-    # Asked twice, since the last secret and the authority may go while the client is silent.
+    # Check again after the wait, since a new policy may remove the last secret and the authority.
     if passage.has_secret() and await _opens_with_tls(client, upstream) and passage.has_secret():
-        # h11 and cryptography take memory, which a workspace with no secret need not pay.
+        # h11 and cryptography take memory, so a workspace with no secret never imports them.
         from onggi_sidekick.broker.interceptor import intercept
 
         await intercept(passage, client, upstream)
@@ -42,7 +42,7 @@ async def carry(passage: Passage, client: socket.socket, upstream: socket.socket
 
 
 async def _opens_with_tls(client: socket.socket, upstream: socket.socket) -> bool:
-    """Waits for either end to speak, and takes nothing from it."""
+    """Waits until either end sends something, and peeks at the client's first byte."""
     loop = asyncio.get_running_loop()
     spoken = asyncio.Event()
     try:

@@ -1,6 +1,7 @@
-"""Plain HTTP through a proxy that opens no tunnel for it, as most allow CONNECT to 443 only.
+"""Sends plain HTTP through a company proxy that refuses to tunnel it.
 
-The caller gets one end of a socket pair, which behaves as the host would.
+Most proxies allow CONNECT only to port 443. The caller gets one end of a socket pair, which behaves
+like a direct connection to the host.
 """
 
 import asyncio
@@ -18,13 +19,13 @@ _METHOD = re.compile(rb"[A-Z]+( /|\Z| \Z)")
 
 class PlainHttp:
     def __init__(self, client: socket.socket, record: Callable[[Reason], object]) -> None:
-        """Made by the task that serves `client`. `record` hears of a refusal that comes late."""
+        """Create this in the task that serves `client`. `record` logs a late refusal."""
         self._client = client
         self._record = record
         self._owner = asyncio.current_task()
 
     async def is_spoken(self) -> bool:
-        """Looks at the client's first bytes, and leaves them unread."""
+        """Whether the client's first bytes look like an HTTP request. They are left unread."""
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._client, readable.set)
         try:

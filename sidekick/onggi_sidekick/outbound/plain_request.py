@@ -1,7 +1,7 @@
-"""One HTTP request, rewritten for a proxy, and its response.
+"""Forwards one HTTP request to a company proxy, and its response back.
 
-Both are parsed and written afresh, and then the connection ends. Bytes that were passed on as they
-came could hold a second request, for any host.
+Both are parsed and encoded again, and then the connection ends. If we passed raw bytes on, they
+could hold a second request, to any host.
 """
 
 import asyncio
@@ -62,7 +62,7 @@ class PlainRequest:
             request = await self._client.receive()
             if not isinstance(request, h11.Request):
                 return
-            # A proxy may answer TRACE itself, with the request and so with the password.
+            # A proxy may answer TRACE itself, by echoing the request with the password in it.
             if request.method.upper() in (b"TRACE", b"CONNECT") or request.target[:1] != b"/":
                 await self._refuse(Reason.PROXY_REFUSED, record)
                 return
@@ -99,7 +99,8 @@ class PlainRequest:
             await self._refuse(Reason.PROXY_LOGIN, record)
             return
         if status == 403 and (b"via" not in names or b"x-squid-error" in names):
-            record(Reason.PROXY_REFUSED)  # the proxy's own page, which says why
+            # This is the proxy's own error page, which gives its reason.
+            record(Reason.PROXY_REFUSED)
         page = None
         if status >= 400 and self._token and method != b"HEAD":
             page = await self._error_page()
@@ -133,7 +134,7 @@ class PlainRequest:
 
 
 def _passed(message: h11.Request | h11.Response) -> list[tuple[bytes, bytes]]:
-    # Given both lengths, the next hop might believe the other one.
+    # If we sent both Content-Length and Transfer-Encoding, the next hop might obey the wrong one.
     chunked = b"transfer-encoding" in dict(message.headers)
     dropped = (*_NOT_PASSED, b"content-length") if chunked else _NOT_PASSED
     return [

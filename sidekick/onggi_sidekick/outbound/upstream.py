@@ -1,4 +1,4 @@
-"""Reaching the outside: judge the host, resolve it, then dial only addresses that were checked."""
+"""Connects to a host: judges its name, resolves it, and dials only addresses that pass too."""
 
 import socket
 

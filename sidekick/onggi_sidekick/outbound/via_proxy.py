@@ -1,7 +1,8 @@
-"""Reaches a host that the policy has allowed, where the operator has a proxy of their own.
+"""Connects to an allowed host when the operator has configured a company proxy.
 
-The proxy is asked for an address that was checked. It is asked for the name only if the server
-cannot resolve that, or if the proxy takes no bare addresses; then the address is its to judge.
+We ask the proxy for an address that we have checked. We ask it for the name only if this server
+cannot resolve the name, or if the proxy refuses bare addresses. In that case the proxy is
+responsible for judging the address.
 """
 
 import asyncio
@@ -18,12 +19,12 @@ from onggi_sidekick.policy.decision import Reason, object_to_address
 from onggi_sidekick.policy.hosts import Address, forms, host_and_port, normal_address
 from onggi_sidekick.policy.rules import Policy
 
-_LOOK_UP_SECONDS = 3  # behind a proxy, a DNS server may never answer for outside names
+_LOOK_UP_SECONDS = 3  # Behind a proxy, the DNS server may never answer for outside names.
 _ANSWER_SECONDS = 15
 _MAX_ADDRESSES = 3
 _WEB_PORTS = (80, 443)
 
-# A reason when it failed, or else a socket.
+# A connected socket, or the reason why there is none.
 Outcome = Reason | socket.socket
 
 
@@ -53,7 +54,8 @@ async def reach_behind(
         for each in checked
         if named_direct
         or goes_direct(parent.no_proxy, each, port)
-        or (each.is_loopback and not any(map(_is_here, proxies)))  # it would dial its own
+        # The proxy would dial its own loopback.
+        or (each.is_loopback and not any(map(_is_here, proxies)))
     ]
     if direct:
         return await dial(direct, port) or Reason.UNREACHABLE
@@ -73,9 +75,9 @@ async def _ask(
     port: int,
     plain: PlainHttp | None,
 ) -> Outcome:
-    """With no `host`, only the checked addresses may be asked for."""
+    """Asks the proxy for a checked address, and then for `host` by name, unless that is None."""
     outcome: Outcome = Reason.PROXY_REFUSED
-    # IPv4 first: the server's own routes, which ordered them, say nothing of the proxy's.
+    # Try IPv4 first. The resolver ordered these by our routes, which may not be the proxy's.
     for address in sorted(checked, key=lambda each: each.version)[:_MAX_ADDRESSES]:
         outcome = await _tunnel(parent, proxies, address, port)
         if outcome != Reason.UNREACHABLE:
@@ -89,7 +91,7 @@ async def _ask(
 
 
 def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Reason | None:
-    """What can be said against a name without knowing the address that the proxy will find."""
+    """Returns a reason to refuse a name whose address only the proxy will know, or None."""
     closed = {parent.proxy.port, *policy.closed_local_ports, *policy.closed_internal_ports}
     if port in closed and port not in _WEB_PORTS:
         return Reason.CLOSED
@@ -99,7 +101,7 @@ def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Rea
 
 
 async def _addresses_of(parent: Parent, policy: Policy) -> list[Address]:
-    """The operator's name for it may be a short one, so the search list applies."""
+    """Resolves the proxy. The operator may give a short name, so the search domains apply."""
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             found = await asyncio.get_running_loop().getaddrinfo(
@@ -109,7 +111,8 @@ async def _addresses_of(parent: Parent, policy: Policy) -> list[Address]:
         return []
     addresses = [normal_address(ip_address(each[4][0])) for each in found]
     if policy.closed_internal_ports:
-        # A pod, whose loopback is the workload's: a listener there would be sent the password.
+        # Only a pod has these ports. Its loopback is shared with the workload, which could listen
+        # there and receive the proxy's password.
         return [each for each in addresses if not (each.is_loopback or each.is_unspecified)]
     return addresses
 
@@ -119,7 +122,7 @@ def _is_here(address: Address) -> bool:
 
 
 def _is_among(address: Address, proxies: list[Address]) -> bool:
-    """A proxy on this machine may listen on all of its addresses."""
+    """Whether `address` reaches the proxy. A local proxy may listen on every local address."""
     return any(
         form in proxies or (_is_here(form) and any(map(_is_here, proxies)))
         for form in forms(address)

@@ -1,7 +1,7 @@
-"""Passes a channel's bytes, unread, to a socket of the workload's container and back.
+"""Relays a channel's bytes to a socket of the workload's container and back, without parsing them.
 
-Each direction moves one piece at a time and waits until it is taken. That bounds memory, and gives
-other channels a turn between the pieces of a bulk transfer.
+Each direction sends one piece and waits until it is accepted. That bounds memory, and lets other
+channels run between the pieces of a bulk transfer.
 """
 
 import asyncio
@@ -35,6 +35,6 @@ async def _pass_in(reader: asyncio.StreamReader, inner: socket.socket) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(OSError):
         while piece := await reader.read(_PIECE_BYTES):
-            # If the service has stopped reading, its last words must still get out.
+            # If the service has stopped reading, its remaining output must still be delivered.
             with contextlib.suppress(ConnectionError):
                 await loop.sock_sendall(inner, piece)

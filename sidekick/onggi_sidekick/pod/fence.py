@@ -1,11 +1,12 @@
-"""The pod's init container: `python -m onggi_sidekick.pod.fence`, with NET_ADMIN. Idempotent.
+"""The pod's init container: `python -m onggi_sidekick.pod.fence`. It needs NET_ADMIN.
 
-A pod has a real interface, which only the sidekick's uid may use. Two layers hold that: the other
-uids get a routing table in which every address leads to loopback, and rules guard the interface.
+A pod has a real interface, which only the sidekick's uid may use. Two layers enforce that: other
+uids get a routing table in which every address leads to loopback, and nftables rules guard the
+interface. Running this twice is harmless.
 
-Packets that the kernel sends by itself have no uid: resets, and the last of a closed socket's data.
-They match neither `skuid ==` nor `skuid !=`. They may leave on a TCP connection that is already
-open, and since only the sidekick may send a SYN, every such connection is the sidekick's.
+Packets that the kernel sends by itself, such as resets and a closed socket's last data, have no uid
+and match neither `skuid ==` nor `skuid !=`. They may leave on a TCP connection that is already
+open. Only the sidekick may send a SYN, so every such connection is the sidekick's.
 """
 
 import json
@@ -22,8 +23,10 @@ from onggi_sidekick.fence import (
 )
 from onggi_sidekick.pod import CHANNEL_PORT, SIDEKICK_UID
 
-_TABLE = "15001"  # also its rules' priority: after the local table, before the main one
-# Not uid 0, under which the kernel routes its own packets. The rules still capture root's programs.
+# This is also the priority of its rules: after the local table, before the main one.
+_TABLE = "15001"
+# Uid 0 is left out, because the kernel routes its own packets under it. The nftables rules still
+# capture root's programs.
 _ROUTED_UIDS = (f"1-{SIDEKICK_UID - 1}", f"{SIDEKICK_UID + 1}-{2**32 - 2}")
 
 _SIDEKICK = f"meta skuid {SIDEKICK_UID}"

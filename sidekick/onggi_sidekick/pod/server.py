@@ -1,4 +1,4 @@
-"""The sidekick of a pod: the same as a local one, with its calls coming through the front."""
+"""Runs a pod's sidekick. Unlike a local one, it gets its calls through the TLS listener."""
 
 import functools
 import socket

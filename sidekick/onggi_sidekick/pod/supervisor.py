@@ -1,6 +1,6 @@
-"""Holds the sidekick's ports, so that nothing can take them while it is down, and restarts it.
+"""Restarts a pod's sidekick, and holds its ports so that nothing can take them while it is down.
 
-The sidekick is a fork of this process with no exec, which shares memory and starts sooner.
+The sidekick is a fork of this process with no exec, so it shares memory and starts sooner.
 """
 
 import os
@@ -23,7 +23,8 @@ def supervise(state: Path, memory: Path, credentials: Path) -> None:
         sys.exit(f"The sidekick cannot take its ports: {error}. Hibernate and wake the workspace.")
 
     def become() -> None:
-        from onggi_sidekick.pod.server import serve  # not worth keeping in the supervisor
+        # Import it in the child, to keep the supervisor small.
+        from onggi_sidekick.pod.server import serve
 
         serve(state, memory, credentials, channel, captures)
 

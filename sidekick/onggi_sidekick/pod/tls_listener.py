@@ -1,7 +1,8 @@
-"""The pod's one open port: mutual TLS, where ALPN names the service that the controller wants.
+"""Listens on the pod's one open port, with mutual TLS. ALPN names the service that is wanted.
 
-Any pod can dial it, so unfinished handshakes have a deadline and a cap of their own. Past the cap
-the address with the most of them loses its oldest, and so a flood does not shut the controller out.
+Any pod can dial this port, so unfinished handshakes have a deadline and a limit of their own. At
+the limit, the address with the most handshakes loses its oldest, so a flood cannot shut the
+controller out.
 """
 
 import asyncio
@@ -16,14 +17,14 @@ from pathlib import Path
 HANDSHAKE_SECONDS = 10
 MAX_HANDSHAKES = 64
 MAX_CHANNELS = 512
-_CLOSING_SECONDS = 300  # for a slow reader to take the end of a stream
+_CLOSING_SECONDS = 300  # A slow reader gets this long to read the end of a stream.
 _QUEUED_BYTES = 2**16
 _SOCKET_OPTIONS = (
-    # A controller that vanished must not stay a viewer of a session.
+    # Keep-alives stop a controller that vanished from staying a viewer of a session.
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 25),
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
-    # An echo waits behind whatever is queued on its connection, so little may queue.
+    # A keystroke's echo waits behind whatever is queued on its connection, so keep that small.
     (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _QUEUED_BYTES),
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
 )
@@ -38,13 +39,15 @@ class Front:
         self._services = services
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.minimum_version = ssl.TLSVersion.TLSv1_3
-        # OpenSSL checks the purpose too, so another sandbox's certificate opens nothing here.
+        # OpenSSL also checks the certificate's purpose, so another sandbox's server certificate is
+        # refused.
         self._tls.verify_mode = ssl.CERT_REQUIRED
         self._tls.num_tickets = 0
         self._tls.load_verify_locations(credentials / "ca.crt")
         self._tls.load_cert_chain(credentials / "tls.crt", credentials / "tls.key")
         self._tls.set_alpn_protocols(list(services))
-        self._handshakes: dict[asyncio.Task[None], str] = {}  # each one's peer, oldest first
+        # Each task's peer address, oldest first.
+        self._handshakes: dict[asyncio.Task[None], str] = {}
         self._channels: set[asyncio.Task[None]] = set()
 
     async def serve(self, listener: socket.socket) -> None:
@@ -54,7 +57,7 @@ class Front:
                 client, (peer, *_) = await asyncio.get_running_loop().sock_accept(listener)
             except ConnectionError:
                 continue
-            except OSError as error:  # out of descriptors or memory
+            except OSError as error:  # We are out of descriptors or memory.
                 log.warning("cannot accept a channel: %s", error)
                 await asyncio.sleep(1)
                 continue

@@ -1,1 +1,1 @@
-"""The egress policy, and the pure decision on each connection."""
+"""The egress policy: its parsed form, its storage, and the pure decision on each connection."""

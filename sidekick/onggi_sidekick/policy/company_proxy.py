@@ -1,4 +1,4 @@
-"""The operator's own proxy: what may be asked of it, and the CONNECT that asks."""
+"""The settings of the operator's company proxy, and the names that must not be sent to it."""
 
 import asyncio
 import base64
@@ -10,7 +10,7 @@ from onggi_common.proxies import Proxy, parse_proxy
 
 _MAX_HEAD_BYTES = 32768
 _STATUS = re.compile(rb"HTTP/1\.[01] +([0-9]{3})\b")
-# Names that mean something only where they are looked up, such as a cloud's metadata service.
+# The meaning of these names depends on where they are resolved, as with a cloud's metadata service.
 _LOCAL_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".arpa", ".svc")
 
 
@@ -40,7 +40,10 @@ def is_local_name(name: str) -> bool:
 
 
 async def ask_for_tunnel(parent: Parent, sock: socket.socket, target: str) -> int | None:
-    """The status of the answer, or None if it was not HTTP. The rest of it is shown to nobody."""
+    """Sends CONNECT, and returns the reply's status, or None if the reply is not HTTP.
+
+    The rest of the reply is discarded.
+    """
     loop = asyncio.get_running_loop()
     request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n".encode()
     if parent.token:
@@ -48,7 +51,8 @@ async def ask_for_tunnel(parent: Parent, sock: socket.socket, target: str) -> in
     await loop.sock_sendall(sock, request + b"\r\n")
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")):
-        # A byte at a time: the greeting of a server that speaks first may follow at once.
+        # Read a byte at a time, since the greeting of a server that speaks first may follow at
+        # once.
         if len(head) == _MAX_HEAD_BYTES or not (byte := await loop.sock_recv(sock, 1)):
             return None
         head += byte

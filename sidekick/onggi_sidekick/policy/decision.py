@@ -1,7 +1,7 @@
-"""Whether a connection may pass. Pure functions, whose answer is a named reason.
+"""Decides whether a connection may pass, in pure functions that return a named reason.
 
-A name is judged before it is resolved, so that a refused one never reaches a DNS server. Then each
-address that it resolves to is checked for an objection.
+A name is judged before it is resolved, so a refused name never reaches a DNS server. Then each
+address that it resolves to is checked too.
 """
 
 import enum
@@ -45,7 +45,7 @@ class Reason(enum.StrEnum):
 
     @property
     def allowed(self) -> bool:
-        """The policy let it through, whether or not the other end answered."""
+        """Whether the policy allowed the connection, even if the host then failed to answer."""
         return self in _ALLOWED
 
 
@@ -68,7 +68,7 @@ _ALLOWED = {
 
 
 def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Reason:
-    """Judge what the program asked for: a normal name, or a normal literal address."""
+    """Judges the destination that a program asked for. `host` must already be normalised."""
     if isinstance(host, str):
         if _covers(policy.denied, host, port):
             return Reason.DENIED
@@ -90,7 +90,7 @@ def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Rea
 def object_to_address(
     policy: Policy, host: str | Address, address: Address, port: int, is_own: IsOwn
 ) -> Reason | None:
-    """Why `address`, which `host` is or resolves to, must not be dialled; None if it may."""
+    """Returns why `address` must not be dialled, or None. `host` is it, or resolves to it."""
     reached = forms(address)
     if any(_is_closed(policy, form, port, is_own) for form in reached):
         return Reason.CLOSED
@@ -106,7 +106,7 @@ def object_to_address(
 
 def _is_closed(policy: Policy, address: Address, port: int, is_own: IsOwn) -> bool:
     return (
-        # The kernel would dial loopback instead, behind the back of every rule about loopback.
+        # The kernel would dial loopback instead, which would bypass every rule about loopback.
         address.is_unspecified
         or any(address in network for network in policy.closed_networks)
         or (port in policy.closed_local_ports and (address.is_loopback or is_own(address)))

@@ -1,6 +1,6 @@
-"""Host names and addresses: their one normal form, and which addresses are public.
+"""Normalises host names and addresses, and tells which addresses are public.
 
-The ranges are spelt out because `ipaddress.is_global` has changed between Python releases.
+The ranges are listed here because `ipaddress.is_global` has changed between Python releases.
 """
 
 import functools
@@ -20,7 +20,7 @@ _NUMBER = re.compile(r"[0-9]+|0x[0-9a-f]*")
 _MAPPED = IPv6Network("::ffff:0:0/96")
 _NAT64 = IPv6Network("64:ff9b::/96")
 _GLOBAL_UNICAST = IPv6Network("2000::/3")
-# IPv4 in the last 32 bits: compatible, mapped, translated, NAT64 and local-use NAT64.
+# These embed IPv4 in their last 32 bits: compatible, mapped, translated, NAT64 and local-use NAT64.
 _ENDING_IN_IPV4 = [
     IPv6Network("::/96"),
     _MAPPED,
@@ -64,7 +64,7 @@ def normal_name(text: str) -> str | None:
 
 
 def normal_address(address: Address) -> Address:
-    """An IPv4-mapped address is dialled over IPv4, so it is that IPv4 address."""
+    """Converts an IPv4-mapped address to IPv4, which is how the kernel would dial it."""
     return (address.ipv4_mapped or address) if isinstance(address, IPv6Address) else address
 
 
@@ -75,7 +75,7 @@ def normal_network(network: Network) -> Network:
 
 
 def forms(address: Address) -> list[Address]:
-    """The address, and each IPv4 address that a packet sent to it may end at."""
+    """Returns the address, and each embedded IPv4 address that a packet sent to it may reach."""
     if isinstance(address, IPv4Address) or address.is_loopback or address.is_unspecified:
         return [address]
     if any(address in network for network in _ENDING_IN_IPV4):
@@ -87,15 +87,15 @@ def forms(address: Address) -> list[Address]:
 
 @functools.lru_cache(maxsize=64)
 def in_public_range(address: Address) -> bool:
-    """Of this form alone: ask it of each of `forms`."""
+    """Checks this one form of an address. Callers must check each result of `forms`."""
     if address.version == 6 and address not in _GLOBAL_UNICAST and address not in _NAT64:
         return False
     return not any(address in network for network in _NOT_PUBLIC)
 
 
-@functools.lru_cache(maxsize=8)  # few, since a client chooses how long each is
+@functools.lru_cache(maxsize=8)  # The cache is small, because the client chooses each key's length.
 def split_authority(text: str) -> tuple[str | Address, int | None] | None:
-    """The normal host and the port of `HOST[:PORT]`, or None if it is not that."""
+    """Parses `HOST[:PORT]` into a normalised host and a port. Returns None if it is malformed."""
     if not (found := _AUTHORITY.fullmatch(text)):
         return None
     port = int(found["port"]) if found["port"] else None

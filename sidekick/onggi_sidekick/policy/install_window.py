@@ -1,4 +1,7 @@
-"""Ends what the install window admitted, at its deadline or when a new policy closes it."""
+"""Enforces the end of the install window, during which unlisted hosts are allowed.
+
+Connections that only the window admitted are ended at its deadline, or when a new policy closes it.
+"""
 
 import asyncio
 import contextlib
@@ -19,9 +22,10 @@ class InstallWindow:
         policy.listeners.append(self._follow_policy)
 
     def bounding(self, policy: Policy | None) -> AbstractAsyncContextManager[Callable[[], None]]:
-        """A block begun in the window ends with it, by TimeoutError, unless it calls `exempt`.
+        """Returns a context that raises TimeoutError when the window ends, if it is open now.
 
-        It takes in the dial, or one that was slow to connect would outlast the window.
+        The context yields a function that exempts the block. The block must include the dial, or a
+        connection that is slow to open could outlast the window.
         """
         is_open = policy and policy.install_until is not None
         return self._bounding() if is_open else _UNBOUNDED

@@ -12,7 +12,7 @@ from onggi_sidekick.policy.secrets import Credentials, parse_credentials
 
 @dataclass(frozen=True)
 class Advice:
-    """For a stock client's workspace, where a refusal itself must say what to run."""
+    """What is needed to tell a stock client's user, in a refusal, which command to run."""
 
     workspace: str
     authority: str = field(repr=False)
@@ -31,19 +31,19 @@ class Policy:
     closed_local_ports: frozenset[int]
     closed_internal_ports: frozenset[int]
     closed_networks: tuple[Network, ...]
-    install_until: float | None  # a Unix time, while the install window is open
+    install_until: float | None  # The Unix time at which the install window closes, if it is open.
     parent: Parent | None = None
     advice: Advice | None = None
 
     def at(self, now: float) -> "Policy":
-        """The policy in force then: the window closes by itself, with no word from outside."""
+        """Returns the policy in force at `now`. The install window closes without a new policy."""
         if self.install_until is not None and self.install_until <= now:
             return replace(self, install_until=None)
         return self
 
 
 def parse_policy(settings: Message) -> Policy:
-    """Raises ValueError, so that a policy is never half understood."""
+    """Raises ValueError if any part is malformed, so that a policy never applies in part."""
     match settings:
         case {
             "policy": {

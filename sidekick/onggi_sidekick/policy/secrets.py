@@ -1,6 +1,6 @@
 """A workspace's secrets and its certificate authority, parsed from the `configure` call.
 
-No value or key is ever in a repr or in an error, since both end up in logs.
+No secret or key may appear in a repr or an error, since both end up in logs.
 """
 
 import re
@@ -23,8 +23,8 @@ class Secret:
 @dataclass(frozen=True)
 class Credentials:
     secrets: tuple[Secret, ...] = ()
-    authority: str = field(default="", repr=False)  # its certificate, then its key, in PEM
-    trusted: str | None = field(default=None, repr=False)  # None: the system's store
+    authority: str = field(default="", repr=False)  # Its certificate and key, in PEM.
+    trusted: str | None = field(default=None, repr=False)  # None means the system's trust store.
 
     def secrets_for(self, host: str | Address, port: int) -> list[Secret]:
         return [secret for secret in self.secrets if (host, port) in secret.hosts]

@@ -1,6 +1,6 @@
-"""The policy in force, kept so that a restarted sidekick needs no controller.
+"""Keeps the current policy in a file, so that a restarted sidekick needs no controller.
 
-It holds secrets, so its directory is in memory, and lasts only as long as the sandbox.
+The policy holds secrets, so the file is on a tmpfs that lasts only as long as the sandbox.
 """
 
 import contextlib
@@ -36,7 +36,7 @@ class StoredPolicy:
             self._write(json.dumps(settings))
             self._saved = self.current
         except OSError as error:
-            # The new rules hold all the same, but a restart must not revive old rules.
+            # The new rules still apply. Remove the file, so that a restart cannot revive old ones.
             self._path.unlink(missing_ok=True)
             log.warning("the policy is not saved, so a restart will refuse everything: %s", error)
 

@@ -1,9 +1,9 @@
-"""Synthetic addresses for names, so that a connection's address tells which name was asked for.
+"""Gives each host name a synthetic address, so that a connection's address tells us the name.
 
-Each new name takes the next serial number, which gives its address and its slot in a ring. The ring
-is small beside the address range, and new names are rate-limited, so an address that has gone stale
-is unknown for over an hour before it can mean another name. The ring's file is allocated up front
-and written in place, so that a full disk does not lose names.
+Each new name takes the next serial number, which determines its address and its slot in a ring
+buffer. The ring is much smaller than the address range, and new names are rate-limited. So a stale
+address stays unknown for over an hour before it can mean another name. The ring's file is allocated
+in advance and written in place, so a full disk loses no names.
 """
 
 import contextlib
@@ -21,7 +21,7 @@ CAPACITY = 8192
 BURST = 50_000
 NEW_NAMES_PER_MINUTE = 1000
 
-# The first 256 are the fence's own, and some programs refuse an address that ends in 0 or 255.
+# The fence uses the first 256 addresses. Some programs refuse one that ends in 0 or 255.
 _FIRST = int(SYNTHETIC.network_address) + 256
 _ADDRESSES = (SYNTHETIC.num_addresses // 256 - 1) * 254
 _SLOT = struct.Struct(f"!Q{MAX_NAME_LENGTH + 1}p")
@@ -32,8 +32,8 @@ class Names:
         self._path = directory / "names.v1"
         self._clock = clock
         self._allowance, self._counted_at = float(BURST), clock()
-        self._ring: dict[int, str] = {}  # by serial
-        self._serials: dict[str, int] = {}  # each name's newest
+        self._ring: dict[int, str] = {}  # Each serial number's name.
+        self._serials: dict[str, int] = {}  # Each name's newest serial number.
         stored = self._load()
         self._next = max(stored, default=-1) + 1
         for serial in sorted(stored):
@@ -41,9 +41,9 @@ class Names:
                 self._remember(serial, stored[serial])
 
     def address_for(self, name: str) -> IPv4Address | None:
-        """None when new names come too fast."""
+        """Returns the name's address, or None if new names are arriving too fast."""
         serial = self._serials.get(name)
-        # Renewing early means that an address stays good for half a ring after any answer.
+        # We renew a name early, so that each answer stays valid for at least half the ring.
         if (serial is None or serial < self._next - CAPACITY // 2) and self._may_add():
             serial = self._add(name)
         if serial is None:

@@ -1,7 +1,8 @@
-"""Makes the cgroups that limit a sandbox, as far as this machine lets us.
+"""Creates the cgroups that limit a sandbox, as far as this machine allows.
 
-Version 1 has a tree for each controller, and ours go below the caller's. In version 2 a cgroup
-with processes in it cannot pass controllers down, so ours goes beside the leaf that we are in.
+Version 1 has a tree for each controller, and ours go below the caller's cgroups. In version 2, a
+cgroup that holds processes cannot enable controllers for its children, so ours goes beside the
+cgroup that we are in.
 """
 
 import contextlib
@@ -41,12 +42,12 @@ def own_cgroups(memberships: str, mounts: str) -> dict[str, str]:
 
 
 def settings(limits: Limits, controller: str, version: int) -> list[tuple[str, int]]:
-    """The files to write. The first is the limit; the other exists only with swap accounting."""
+    """Returns each file and its value. The first is the limit; a second needs swap accounting."""
     memory, millicores = limits["memory_bytes"], limits["cpu_millicores"]
     return {
         ("memory", 1): [("memory.limit_in_bytes", memory), ("memory.memsw.limit_in_bytes", memory)],
         ("memory", 2): [("memory.max", memory), ("memory.swap.max", 0)],
-        # One core weighs as much as any other cgroup does by default.
+        # One core gets the weight that any other cgroup has by default.
         ("cpu", 1): [("cpu.shares", min(max(millicores * 1024 // 1000, 2), 262144))],
         ("cpu", 2): [("cpu.weight", min(max(millicores // 10, 1), 10000))],
         ("pids", 1): [("pids.max", limits["processes"])],
@@ -58,7 +59,7 @@ def _vacate(scope: str) -> None:
     os.mkdir(f"{scope}/supervisor")
     _write(f"{scope}/supervisor/cgroup.procs", 0)
     for controller in _CONTROLLERS:
-        with contextlib.suppress(OSError):  # systemd may delegate only some
+        with contextlib.suppress(OSError):  # systemd may delegate only some controllers.
             _write(f"{scope}/cgroup.subtree_control", f"+{controller}")
 
 
@@ -73,7 +74,7 @@ def _parents(own: dict[str, str], controller: str) -> Iterator[tuple[str, int]]:
 
 
 def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
-    """For each controller that is enforced, the file to write 0 to in order to come under it."""
+    """Creates the cgroups. Returns, by controller, the file to which a process writes 0 to join."""
     own = own_cgroups(_read("/proc/self/cgroup"), _read("/proc/self/mountinfo"))
     if own_scope:
         _vacate(own[""])
@@ -88,14 +89,15 @@ def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
             for index, (file, value) in enumerate(settings(limits, controller, version)):
                 if index == 0 or os.path.exists(f"{directory}/{file}"):
                     _write(f"{directory}/{file}", value)
-            # Moving one thread spares version 1 a machine-wide lock that takes many milliseconds.
+            # In version 1, moving only one thread avoids a global lock that takes many
+            # milliseconds.
             entrances[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
             break
     return entrances
 
 
 def rlimit_is_per_namespace() -> bool:
-    """Before Linux 5.14, RLIMIT_NPROC would count the user's own processes as well."""
+    """Before Linux 5.14, RLIMIT_NPROC also counts the user's processes outside the namespace."""
     major, minor = re.findall(r"\d+", os.uname().release)[:2]
     return (int(major), int(minor)) >= (5, 14)
 

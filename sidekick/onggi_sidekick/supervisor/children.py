@@ -1,4 +1,4 @@
-"""Starting children and noticing their end, without the weight of `subprocess` or an event loop."""
+"""Starts and reaps child processes, without importing `subprocess` or an event loop."""
 
 import contextlib
 import os
@@ -11,7 +11,10 @@ _LONGEST_PAUSE_SECONDS = 5.0
 
 
 def fork(become: Callable[[], object], *, keep: Iterable[int], output: int) -> int:
-    """Run `become`, which ends in an exec, in a child. Only `keep` and `output` outlive that."""
+    """Forks a child that runs `become`, which normally ends in an exec. Returns the pid.
+
+    `output` becomes the child's stdout and stderr, and the descriptors in `keep` survive the exec.
+    """
     if pid := os.fork():
         return pid
     try:
@@ -36,8 +39,8 @@ def drop_root(uid: int | None) -> None:
 
 
 def signal_pipe() -> int:
-    """A descriptor that yields the number of each SIGCHLD and SIGTERM."""
-    # What the starting shell ignored or blocked would otherwise reach the user's programs.
+    """Returns a descriptor from which the number of each SIGCHLD and SIGTERM can be read."""
+    # Otherwise the user's programs would inherit what the starting shell ignored or blocked.
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
         signal.signal(number, signal.SIG_DFL)
@@ -49,14 +52,14 @@ def signal_pipe() -> int:
 
 
 def reap() -> Iterator[tuple[int, int]]:
-    """The pid and exit code of each child that has ended; minus the signal if one ended it."""
+    """Yields the pid and exit code of each child that ended. A signal gives a negative code."""
     with contextlib.suppress(ChildProcessError):
         while (ended := os.waitpid(-1, os.WNOHANG))[0]:
             yield ended[0], os.waitstatus_to_exitcode(ended[1])
 
 
 class Restarted:
-    """A child that comes back at once, and then ever more slowly while it keeps ending."""
+    """A child that is restarted at once, and with a growing delay if it keeps exiting."""
 
     def __init__(self, start: Callable[[], int]) -> None:
         self.pid: int | None = None
@@ -65,7 +68,7 @@ class Restarted:
         self._pause = 0.0
 
     def tend(self) -> float | None:
-        """Start it if it is due. Gives the seconds until that is, or None while it runs."""
+        """Starts the child if it is due. Returns the seconds to wait, or None while it runs."""
         if self.pid is not None:
             return None
         now = time.monotonic()
@@ -76,6 +79,6 @@ class Restarted:
         self._due = now + self._pause
         try:
             self.pid = self._start()
-        except OSError:  # out of processes or memory, which may pass
+        except OSError:  # We are out of processes or memory, perhaps only briefly.
             return self._pause
         return None

@@ -1,7 +1,8 @@
-"""Turns a child of the supervisor into the sandbox: limits, its own uid, the fence, then bwrap.
+"""Turns a child of the supervisor into the sandbox.
 
-The network namespace belongs to a user namespace above the sandbox's own, so nothing in the
-sandbox can ever hold a capability over the fence.
+It joins the cgroups, takes the workspace's uid, raises the fence, and then execs bwrap. The network
+namespace belongs to a user namespace above the sandbox's own, so nothing in the sandbox can ever
+hold a capability over the fence.
 """
 
 import os
@@ -13,8 +14,8 @@ from onggi_sidekick.supervisor import cgroups, kernel, syscall_filter
 from onggi_sidekick.supervisor.children import drop_root
 from onggi_sidekick.supervisor.plan import SYSTEM_PATH, Plan
 
-# bwrap makes one to mount /dev/pts and one to change uid, which leaves none for the sandbox.
-# Unlike its --disable-userns, this also holds before version 0.8.
+# bwrap creates one user namespace to mount /dev/pts and one to change uid, so this limit leaves
+# none for the sandbox. Unlike --disable-userns, it also works with bwrap before 0.8.
 _USER_NAMESPACES = 2
 
 
@@ -34,7 +35,7 @@ def _enter_namespaces() -> None:
 
 
 def _limit_processes(most: int) -> None:
-    """Needs no cgroup. Set inside the user namespace, it counts that namespace alone."""
+    """Limits processes without a cgroup. Set in a user namespace, it counts only that namespace."""
     _, present = resource.getrlimit(resource.RLIMIT_NPROC)
     if cgroups.rlimit_is_per_namespace() and not 0 <= present < most:
         resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
@@ -48,10 +49,10 @@ def _readable(content: bytes) -> int:
 
 
 def _oom_counter(entrances: list[str]) -> list[str]:
-    """Options that show the keeper where its memory cgroup, if any, counts OOM kills."""
+    """Returns bwrap options that show the keeper its cgroup's OOM counter, if there is one."""
     for entrance in entrances:
         for name in ("memory.events", "memory.oom_control"):
-            # A read-only mount: a descriptor could be opened again for writing, through /proc.
+            # Use a read-only mount, since a descriptor could be reopened for writing through /proc.
             if os.path.exists(counter := f"{os.path.dirname(entrance)}/{name}"):
                 return ["--ro-bind", counter, "/etc/oom-kills"]
     return []

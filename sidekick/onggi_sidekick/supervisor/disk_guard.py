@@ -1,9 +1,9 @@
-"""Tells whether this sandbox is the one that uses up the reserve of the disk that all share.
+"""Detects a sandbox that is using up the reserved space on a disk that all sandboxes share.
 
-It looks at the free space, more often as that nears the reserve. Inside the reserve, the sandbox is
-charged for each fall in free space as far as its own use rose meanwhile. The kernel's count of what
-its processes wrote tells that at once. Inodes, and filesystems that the kernel does not count,
-need a walk with `du`, which follows no link.
+The guard polls the free space, more often as it nears the reserve. Once inside the reserve, the
+sandbox is charged for each fall in free space, up to the growth of its own use in that time. The
+kernel's count of the bytes that its processes wrote gives that growth at once. For inodes, and for
+filesystems whose writes the kernel does not count, we run `du`, which follows no links.
 """
 
 import contextlib
@@ -14,10 +14,10 @@ from onggi_sidekick.supervisor import children
 from onggi_sidekick.supervisor.plan import SYSTEM_PATH
 
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.05, 10.0
-_FASTEST_BYTES, _FASTEST_INODES = 4e9, 2e5  # a second
+_FASTEST_BYTES, _FASTEST_INODES = 4e9, 2e5  # Per second.
 _INODE_RESERVE = 0.05
-_IDLE_REST = 20  # times as long as a walk that found no growth
-_REST_ENDING_FALL = 1 / 8  # of the space that was free when that walk began
+_IDLE_REST = 20  # After a walk that found no growth, wait this many times its duration.
+_REST_ENDING_FALL = 1 / 8  # That wait ends once this share of the free space has gone.
 
 
 class Account:
@@ -25,7 +25,7 @@ class Account:
 
     def __init__(self, reserve: float) -> None:
         self.reserve = reserve
-        # Too little to stop for: a woken workspace must be able to run a shell and git.
+        # Using this little never stops a sandbox, so a woken workspace can run a shell and git.
         self.trifle = reserve / 64
         self._last: tuple[float, int] | None = None
         self._taken = 0.0
@@ -40,7 +40,7 @@ class Account:
 
 
 def bytes_written() -> int:
-    """By the processes of our PID namespace, and those that they have reaped."""
+    """Returns the bytes written by our PID namespace's processes, and by children they reaped."""
     total = 0
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError), open(f"/proc/{pid}/io", "rb", buffering=0) as file:
@@ -49,7 +49,7 @@ def bytes_written() -> int:
 
 
 class _Walks:
-    """Measures the home in a child process, whenever more of the reserve has gone."""
+    """Measures the home with `du` in a child process, whenever more of the reserve is used."""
 
     def __init__(self, home: str, unit: str, reserve: float, free: int) -> None:
         self._command = ["du", "--summarize", "--one-file-system", unit, home]
@@ -62,7 +62,7 @@ class _Walks:
     def overdrawn(self, free: int) -> bool:
         if self._report is not None:
             return self._collect(self._report, free)
-        if free >= self._account.reserve:  # what it writes while there is room is never charged
+        if free >= self._account.reserve:  # Writes made outside the reserve are never charged.
             self._account = Account(self._account.reserve)
         self._free = max(self._free, free)
         fall = min(self._free, self._account.reserve) - free
@@ -104,7 +104,8 @@ class DiskGuard:
     def __init__(self, home: str, reserve_bytes: int) -> None:
         self._home = home
         disk = os.statvfs(home)
-        # On a disk little larger than the reserve, all work would be inside it.
+        # On a disk that is barely larger than the reserve, all work would otherwise count against
+        # it.
         self._reserve = min(reserve_bytes, disk.f_blocks * disk.f_frsize / 2)
         self._inode_reserve = disk.f_files * _INODE_RESERVE if reserve_bytes else 0
         self._free, inodes = self.free()
@@ -115,21 +116,22 @@ class DiskGuard:
         self.tripped = False
 
     def free(self) -> tuple[int, int]:
-        """Bytes and inodes."""
+        """Returns the free bytes and the free inodes."""
         disk = os.statvfs(self._home)
         return disk.f_bavail * disk.f_frsize, disk.f_favail
 
     def tend(self) -> float:
-        """Look if it is time to, and give the seconds until it next is."""
+        """Checks the disk if a check is due. Returns the seconds until the next one."""
         now = time.monotonic()
         if now >= self._due:
             self._due = now + _SOONEST_SECONDS
-            with contextlib.suppress(OSError):  # out of processes or memory, which may pass
+            # We may be out of processes or memory, perhaps only briefly.
+            with contextlib.suppress(OSError):
                 self._due = now + min(max(self._look(now), _SOONEST_SECONDS), _LATEST_SECONDS)
         return self._due - now
 
     def _look(self, now: float) -> float:
-        """Gives the seconds in which the fastest writer would reach a reserve."""
+        """Checks the disk. Returns the seconds in which the fastest writer could hit a reserve."""
         before, (self._free, inodes) = self._free, self.free()
         if before != self._free or now - self._counted > 1:
             self._counted = now

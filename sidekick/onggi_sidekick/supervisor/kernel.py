@@ -21,7 +21,7 @@ def unshare(flags: int) -> None:
 
 
 def make_dumpable() -> None:
-    """A change of uid hands /proc/self to root; this takes it back."""
+    """Makes /proc/self ours again. After a change of uid, it belongs to root."""
     _check(_libc.prctl(_PR_SET_DUMPABLE, ctypes.c_ulong(1)), "own /proc/self")
 
 

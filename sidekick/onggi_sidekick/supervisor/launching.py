@@ -1,8 +1,8 @@
-"""The first step of a local workspace, run as root or mapped root in a private mount namespace.
+"""The first process of a local workspace. It runs as root, or mapped root, in a mount namespace.
 
-It makes the cgroups, and stages what the workspace needs under /opt, where its own uid can reach
-it even if the state is in a 0700 home. Then it starts the supervisor as the first process of a PID
-namespace, so that the kernel ends the whole workspace with it.
+It creates the cgroups, and mounts what the workspace needs under /opt, where the workspace's uid
+can reach it even if the state is in a 0700 home. Then it starts the supervisor as the first process
+of a PID namespace, so that the kernel ends the whole workspace when the supervisor exits.
 """
 
 import json
@@ -18,7 +18,7 @@ def _stage(plan: Plan) -> None:
     sources = {SANDBOX_CODE: plan["bundle"]} | {
         f"{STAGE}/{n}": n for n in ("home", "etc", "sidekick")
     }
-    # Opened first, since they may themselves lie under /opt.
+    # Open the sources first, since they may be under /opt, which the mount below hides.
     opened = {target: os.open(source, os.O_PATH) for target, source in sources.items()}
     kernel.mount_tmpfs("/opt", "mode=755,size=64k")
     for target, source in opened.items():
@@ -26,7 +26,7 @@ def _stage(plan: Plan) -> None:
         kernel.bind(source, target)
     for name, size in plan["scratch"].items():
         os.mkdir(f"{STAGE}/{name}")
-        # Empty files take memory too.
+        # Limit the inodes as well, since empty files take memory too.
         kernel.mount_tmpfs(f"{STAGE}/{name}", f"mode=1777,size={size},nr_inodes={size // 4096}")
     os.mkdir(SIDEKICK_MEMORY)
     kernel.mount_tmpfs(SIDEKICK_MEMORY, f"mode=700,size=16m,uid={plan['uid'] or 0}")

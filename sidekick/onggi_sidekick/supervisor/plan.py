@@ -1,4 +1,4 @@
-"""What the controller's local runtime hands to a supervisor, and where things are staged."""
+"""The plan that the controller's local runtime gives a supervisor, and the paths that it uses."""
 
 import json
 from typing import TypedDict
@@ -17,19 +17,19 @@ class Limits(TypedDict):
 class Plan(TypedDict):
     bundle: str
     unshare: str
-    uid: int | None  # to drop to; None when the controller is not root
+    uid: int | None  # The uid to switch to; None when the controller is not root.
     bwrap: list[str]  # the program and its options
     command: list[str]  # the sandbox's first process
     scratch: dict[str, int]  # the size of each tmpfs, by its name in STAGE
     limits: Limits
-    disk_reserve_bytes: int  # 0 leaves the disk unguarded
+    disk_reserve_bytes: int  # 0 turns the disk guard off.
     cgroup: str  # the name of its cgroups
     own_scope: bool  # systemd has delegated a cgroup to this supervisor alone
     descriptors: dict[str, int]
 
 
 def read_plan() -> Plan:
-    """A supervisor runs in its workspace's directory."""
+    """Reads the plan from the current directory, which is the workspace's."""
     with open("run.json", "rb") as file:
         plan: Plan = json.load(file)["plan"]
     return plan

@@ -1,8 +1,8 @@
-"""The supervisor of a local workspace. It lasts exactly as long as the sandbox.
+"""The supervisor of a local workspace. It runs exactly as long as the sandbox.
 
 It stays in the host's network and holds the sidekick's listening sockets, so while the sidekick is
-down nothing passes and nothing else can take its ports. It is the first process of a PID namespace:
-when it leaves, the kernel ends whatever is left.
+down no traffic passes and nothing else can take its ports. It is the first process of a PID
+namespace, so when it exits, the kernel ends all remaining processes.
 """
 
 import contextlib
@@ -22,13 +22,14 @@ from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY, STAGE, Plan, read_pl
 
 LOG_BYTES = 256 * 1024
 _GRACE_SECONDS = 3
-# A sidekick that keeps failing this early never worked. Later, the user's sessions matter more.
+# If the sidekick fails this often so early, it never worked, and we stop the workspace. After that
+# we keep restarting it, to preserve the user's sessions.
 _TRIAL_SECONDS, _TRIAL_FAILURES = 20, 3
 
 
 def _log(text: bytes) -> None:
     """Add to the log, which is our standard error, and drop its older half when it is full."""
-    with contextlib.suppress(OSError):  # a full disk must not end the workspace
+    with contextlib.suppress(OSError):  # A full disk must not end the workspace.
         if (size := os.fstat(2).st_size) + len(text) > LOG_BYTES:
             text = os.pread(2, LOG_BYTES // 2, max(size - LOG_BYTES // 2, 0)) + text
             os.ftruncate(2, 0)
@@ -71,7 +72,8 @@ class Supervisor:
         info, bwrap_info = os.pipe()
 
         def become() -> None:
-            from onggi_sidekick.supervisor.confinement import enclose  # not worth keeping in memory
+            # Import it in the child, to keep the supervisor small.
+            from onggi_sidekick.supervisor.confinement import enclose
 
             enclose(self._plan, self._entrances, theirs, bwrap_info)
 
@@ -98,7 +100,7 @@ class Supervisor:
         return children.fork(become, keep=keep, output=self._children_output)
 
     def _wait(self, seconds: float, *, stopping: bool = False) -> bool:
-        """Deal with what happens next, and say whether it was a request to stop."""
+        """Waits for events and handles them. Returns whether we were asked to stop."""
         poller = select.poll()
         for descriptor in (self._signals, self._output):
             poller.register(descriptor, select.POLLIN)
@@ -121,7 +123,7 @@ class Supervisor:
         return self._descriptors["stop"] in ready or signal.SIGTERM in signals
 
     def _stop_filling(self) -> None:
-        # Tells the controller why, whenever it looks, and takes no space.
+        # The new name tells the controller why we stopped, and a rename needs no free space.
         with contextlib.suppress(OSError):
             os.rename("run.json", "filled.json")
         size, inodes = self._disk.free()

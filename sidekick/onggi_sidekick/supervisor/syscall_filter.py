@@ -1,23 +1,24 @@
-"""A seccomp program that closes what namespaces leave open.
+"""A seccomp filter that blocks what namespaces do not isolate.
 
 Kernel keyrings belong to a uid, which a sandbox may share with its user. A vsock reaches the
-hypervisor past any network namespace. io_uring and another architecture's calls would each get
-around this filter. One large fallocate would take the whole disk before anything could notice, so
-it fails as on a filesystem without it, and the C library writes the blocks instead.
+hypervisor from any network namespace. io_uring and another architecture's system calls would each
+bypass this filter. One large fallocate could take the whole disk before the disk guard noticed, so
+it fails as on a filesystem without fallocate, and the C library writes the blocks instead.
 """
 
 import errno
 import socket
 import struct
 
-# Audit architecture, socket, fallocate, and then add_key, request_key, keyctl and io_uring_setup.
+# For each machine: its audit architecture, the numbers of socket and fallocate, and the numbers of
+# add_key, request_key, keyctl and io_uring_setup.
 _NUMBERS = {
     "x86_64": (0xC000003E, 41, 285, (248, 249, 250, 425)),
     "aarch64": (0xC00000B7, 198, 47, (217, 218, 219, 425)),
 }
 _LOAD, _IF_EQUAL, _IF_AT_LEAST, _RETURN = 0x20, 0x15, 0x35, 0x06
 _NUMBER, _ARCHITECTURE, _FIRST_ARGUMENT = 0, 4, 16
-_MODE, _LENGTH_LOW, _LENGTH_HIGH = 24, 40, 44  # of fallocate
+_MODE, _LENGTH_LOW, _LENGTH_HIGH = 24, 40, 44  # The offsets of fallocate's arguments.
 _IF_ANY_BIT, _PUNCH_HOLE, _LARGE_BYTES = 0x45, 0x02, 2**26
 _ALLOW, _FAIL = 0x7FFF0000, 0x00050000
 _X32 = 0x40000000
@@ -28,7 +29,7 @@ def program(machine: str) -> bytes:
         raise OSError(f"sandboxes need an x86_64 or aarch64 machine, and this is {machine}")
     architecture, socket_call, fallocate, closed = _NUMBERS[machine]
     absent = (_RETURN, 0, 0, _FAIL | errno.ENOSYS)
-    # An operation, how many to skip if true, how many if false, and the operand.
+    # Each step is an operation, the steps to skip if true, those to skip if false, and an operand.
     steps = [
         (_LOAD, 0, 0, _ARCHITECTURE),
         (_IF_EQUAL, 1, 0, architecture),

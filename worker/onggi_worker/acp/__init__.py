@@ -1,1 +1,1 @@
-"""ACP sessions: an agent on pipes, whose turn outlives the client that asked for it."""
+"""Agent Client Protocol sessions: an agent on pipes, whose turn continues if its client leaves."""

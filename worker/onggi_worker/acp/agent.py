@@ -1,4 +1,4 @@
-"""One process of an agent: lines in, lines out, and in the end a sentence on how it went."""
+"""Runs one ACP agent process: writes and reads its lines, and reports why it ended."""
 
 import asyncio
 import contextlib
@@ -21,7 +21,8 @@ _QUIET_SECONDS = 0.5
 
 def _prepare() -> None:
     offer_to_oom_killer()
-    # The next worker cannot reach its pipes, and starts another on the same conversation.
+    # The next worker cannot reach this agent's pipes, and would start a second agent on the same
+    # conversation. So the agent ends with this worker.
     end_with_parent(signal.SIGTERM)
 
 
@@ -62,14 +63,14 @@ class Agent:
 
     def write(self, line: bytes) -> None:
         if self._stdin.is_closing():
-            self._kill(None)  # It can be told nothing more.
+            self._kill(None)  # Its input is closed, so it is of no more use.
         elif self._stdin.transport.get_write_buffer_size() > _UNREAD_INPUT_BYTES:
             self._kill("it stopped reading its input")
         else:
             self._stdin.write(line + b"\n")
 
     async def run(self, on_line: Callable[[bytes], Awaitable[None]]) -> str:
-        """Hands over each line until the process has ended, then says why it did."""
+        """Passes each output line to `on_line` until the process ends. Returns why it ended."""
         errors = asyncio.create_task(self._keep_last_words())
         exited = asyncio.create_task(self._process.wait())
         lines = Lines()
@@ -77,12 +78,13 @@ class Agent:
             for line in lines.take(piece):
                 if not isinstance(line, Overlong):
                     await on_line(line)
-                elif b'"session/update"' not in line.head:  # Someone may be waiting for this one.
+                # We can drop an update, but the client may be waiting for any other message.
+                elif b'"session/update"' not in line.head:
                     self._kill(f"it wrote a line of over {MAX_LINE_BYTES // 2**20} MiB")
         await asyncio.wait([exited], timeout=_QUIET_SECONDS)
         overdue = not exited.done()
         self._kill(None)
-        # Any other status means that it had ended by itself, and we only heard of it late.
+        # Any other status means that it exited by itself, and we only noticed late.
         if await exited == -signal.SIGKILL and overdue:
             self._fault = self._fault or "it closed its output"
         await asyncio.wait([errors], timeout=_QUIET_SECONDS)
@@ -92,7 +94,7 @@ class Agent:
         return f"the agent ended with status {self.exit_code}" + (f": {words}" if words else "")
 
     async def _read(self, exited: "asyncio.Task[int]") -> bytes:
-        """Empty at the end, also when a child that the agent left holds the pipe open."""
+        """Returns b"" once the agent has exited, even if a child of it holds the pipe open."""
         read = asyncio.create_task(self._stdout.read(PIECE_BYTES))
         await asyncio.wait([read, exited], return_when=asyncio.FIRST_COMPLETED)
         with contextlib.suppress(TimeoutError):

@@ -1,8 +1,8 @@
 """The calls on ACP sessions. Both take `{name, cwd, command, agent, yolo, guest}`.
 
-The controller's store says which exist, so a worker that has restarted makes one again when a
-client attaches. After its reply `attach_acp` carries lines in both directions, as pieces of a
-stream, and ends with a message: `takenOver`, `deleted`, `overlong` or `agentEnded {reason}`.
+The controller's store says which sessions exist, so a restarted worker recreates one when a client
+attaches. After its reply, `attach_acp` streams lines in both directions, and ends with one of these
+messages: `takenOver`, `deleted`, `overlong` or `agentEnded {reason}`.
 """
 
 import functools
@@ -25,7 +25,7 @@ class AcpSessions:
         self.sessions: dict[str, AcpSession] = {}
 
     def statuses(self) -> list[Message]:
-        """Also of those that have no process here, if their last turn was cut short."""
+        """Lists the sessions, including those whose last turn was cut short by a restart."""
         lost = {"alive": False, "exitCode": open_turns.KILLED, "agentRunning": False, "viewers": 0}
         return [each.status() for each in self.sessions.values()] + [
             lost | {"name": name, "lastActivityAt": at, "finishedAt": at}
@@ -34,12 +34,13 @@ class AcpSessions:
         ]
 
     async def create(self, arguments: Message, _channel: Channel) -> Message:
-        await self.delete(session_name(arguments))  # The store has forgotten any of this name.
+        # The store no longer has a session of this name.
+        await self.delete(session_name(arguments))
         return (await self._start(arguments, finished=False)).status()
 
     async def attach(self, arguments: Message, channel: Channel) -> None:
         known = self.sessions.get(session_name(arguments))
-        # A turn that the last worker knew of has ended with it.
+        # If an earlier worker ran this session, its turn ended with that worker.
         await (known or await self._start(arguments, finished=True)).serve(channel)
 
     async def delete(self, name: str) -> bool:
@@ -65,7 +66,7 @@ class AcpSessions:
         return session
 
     def _spare(self) -> AcpSession:
-        """It loses only its process, which its next client starts again."""
+        """Picks the idle session to evict. Its next client will start its process again."""
         if not (idle := [each for each in self.sessions.values() if not each.in_use]):
             raise CallError("failed", f"{MAX_SESSIONS} ACP sessions are in use; end one first")
         return min(idle, key=lambda each: each.last_activity)

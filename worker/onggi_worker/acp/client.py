@@ -1,7 +1,8 @@
-"""What the attached client has yet to be sent.
+"""The queue of lines for the client that is attached to an ACP session.
 
-No line may be lost, since a replay of history is a flood that matters. So a slow client slows the
-agent, and one that takes nothing for a minute is dropped, which lets the turn go on.
+No line may be dropped, even in a flood, since an agent replays its history that way. So a slow
+client slows the agent. A client that reads nothing for a minute is disconnected, which lets the
+turn continue.
 """
 
 import asyncio

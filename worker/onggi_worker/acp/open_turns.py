@@ -1,7 +1,7 @@
-"""An empty file for each session whose last turn has not been answered by its agent.
+"""Keeps an empty file for each ACP session whose agent has not finished its turn.
 
-It outlives the worker, so that a turn which a restart cut short is not taken for a finished one.
-A full disk costs only that knowledge, and never the turn.
+The file outlives the worker, so a turn that a restart cut short is not mistaken for a finished one.
+On a full disk we lose only this record, and the turn still runs.
 """
 
 import contextlib
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from onggi_worker.system.environment import in_home
 
-KILLED = 137  # as a shell reports SIGKILL
+KILLED = 137  # The status that a shell reports for SIGKILL.
 _FOLDER = ".local/state/onggi/open-turns.v1"
 
 

@@ -1,10 +1,11 @@
-"""The JSON-RPC between one agent process and the clients that come and go. It does no I/O.
+"""Relays JSON-RPC between one agent process and clients that come and go. It does no I/O.
 
-Each connection numbers its requests from 0, so the agent is given ids of our own. Every request,
-from either side, gets an answer even if the other side has left.
+Each connection numbers its requests from 0, so we give the agent ids of our own. Every request,
+from either side, gets a response even if the other side has left.
 
-One method is the relay's own. A prompt may name its turn in `_meta["onggi/turn"]`, and a later
-connection then gets its response from `_onggi/await_turn {turn}`, at once or when it ends.
+The relay implements one method itself. A prompt may name its turn in `_meta["onggi/turn"]`. A later
+connection can then call `_onggi/await_turn {turn}` to get that prompt's response, at once or when
+the turn ends.
 """
 
 import itertools
@@ -64,15 +65,15 @@ class _Request(NamedTuple):
 
 class Relay:
     def __init__(self, *, finished: bool = False) -> None:
-        """`finished`: an earlier relay served this session, and what it knew is lost."""
+        """`finished` means that an earlier relay served this session, and its state is lost."""
         self._forgetful = finished
-        # No turn is open, and a client may have missed the end of the last one.
+        # True when no turn is open, but a client may have missed the end of the last one.
         self.finished = finished
         self._client: _Client | None = None
         self._ids = itertools.count()
-        self._requests: dict[Id, _Request] = {}  # the clients', by the id that the agent was given
-        self._questions: dict[Id, str] = {}  # the methods that the agent waits on
-        self._outcomes: dict[str, Message] = {}  # of the last named turns
+        self._requests: dict[Id, _Request] = {}  # Clients' requests, by the id we gave the agent.
+        self._questions: dict[Id, str] = {}  # The method of each open request from the agent.
+        self._outcomes: dict[str, Message] = {}  # The responses of the latest named turns.
 
     @property
     def running(self) -> bool:
@@ -88,7 +89,7 @@ class Relay:
             return []
         self._client = None
         self._requests = {n: each for n, each in self._requests.items() if each.method == _PROMPT}
-        # A link dies long before we know, so the last response, or the prompt, may have been lost.
+        # We notice a dead link late, so the last prompt or its response may have been lost.
         self.finished = not self.running
         questions, self._questions = self._questions, {}
         return [_refusal(number, method) for number, method in questions.items()]
@@ -140,7 +141,8 @@ class Relay:
             if each.turn == turn:
                 self._requests[ours] = each._replace(client=client, id=theirs)
                 return []
-        if self._forgetful:  # Told that it never came, the client would run the prompt twice.
+        # If we said that the turn never began, the client would send the prompt again.
+        if self._forgetful:
             return [ToClient(_error(theirs, _INTERNAL, "the workspace restarted during the turn"))]
         return [ToClient(_error(theirs, _NOT_FOUND, "no such turn was begun"))]
 
@@ -165,7 +167,8 @@ class Relay:
                 del self._outcomes[next(iter(self._outcomes))]
         if request.client is self._client:
             return [ToClient(_line(response | {"id": request.id}))]
-        # Only prompts outlive their client: the next one takes any stray response as a turn's end.
+        # Only prompts outlive their client. The next client takes any unexpected response as the
+        # end of a turn, so we send one only when no turn is open.
         self.finished = not self.running
         if not (self._client and self.finished):
             return []
@@ -173,7 +176,7 @@ class Relay:
         return [ToClient(_line(response | {"id": self._client.unused_id - 1}))]
 
     def agent_ended(self, reason: str) -> list[Command]:
-        """Fails what is open. The client is then detached, since a new agent knows nothing."""
+        """Fails all open requests, and detaches the client, which a new agent would not know."""
         commands = []
         for ours in list(self._requests):
             commands += self._respond(self._requests.pop(ours), _failure(None, _INTERNAL, reason))
@@ -197,7 +200,7 @@ def _turn(request: Message) -> str | None:
 
 
 def _brief(response: Message) -> Message:
-    """The response, or its gist if it is too large to keep."""
+    """Returns the response, or a summary if it is too large to keep."""
     if len(_line(response)) <= _OUTCOME_BYTES:
         return response
     match response:
@@ -207,7 +210,7 @@ def _brief(response: Message) -> Message:
 
 
 def _line(message: Message) -> bytes:
-    # Half a surrogate pair comes out as the JSON escape that it came in as.
+    # Half of a surrogate pair is written back as the JSON escape that it arrived as.
     text = json.dumps(message, ensure_ascii=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace")
 

@@ -1,4 +1,4 @@
-"""One ACP session: it feeds the relay with what happens, and does what the relay says."""
+"""One ACP session. It does the relay's I/O: it feeds it events, and carries out its commands."""
 
 import asyncio
 import time
@@ -36,7 +36,7 @@ class AcpSession:
         self._changing = asyncio.Lock()
         self._deleted = False
         self._in_turn = False
-        # The status of an agent that died in the last turn.
+        # The agent's exit status, if it died during the last turn.
         self._died_with = open_turns.KILLED if name in open_turns.begun_at() else None
 
     @property
@@ -56,7 +56,7 @@ class AcpSession:
         }
 
     async def start_agent(self) -> None:
-        """Unless it runs."""
+        """Starts the agent, unless it is already running."""
         async with self._changing:
             if self._deleted:
                 raise CallError("missing", f"there is no session named {self.name}")
@@ -77,7 +77,7 @@ class AcpSession:
 
     async def _listen(self, agent: Agent) -> None:
         reason = await agent.run(self._hear_agent)
-        if self._in_turn:  # Its mark stays.
+        if self._in_turn:  # The file in `open_turns` stays, since the turn never finished.
             self._in_turn, self._died_with = False, agent.exit_code
         self._do(self._relay.agent_ended(reason))
         self._let_go({"type": "agentEnded", "reason": reason})

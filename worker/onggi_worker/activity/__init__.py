@@ -1,1 +1,1 @@
-"""Whether anything is going on in the sandbox. It is looked at only when the controller asks."""
+"""Tells whether the sandbox is idle. Nothing here runs until the controller asks."""

@@ -1,8 +1,8 @@
-"""Tells a job, which will go on by itself, from a program that waits for someone.
+"""Tells a job, which will continue by itself, from a program that waits for someone.
 
-Nearly every event loop keeps timers for its housekeeping, so a timer alone proves nothing. We ask
-instead whom a process could be waiting for: its input, or a client. One that has neither is a job,
-unless the kernel shows that no timer and no answer is due.
+Nearly every event loop keeps timers for housekeeping, so a timer alone proves nothing. We ask
+instead whether the process could be waiting for its input or for a client. If neither, it is a job,
+unless the kernel shows that it has no timer and awaits no reply.
 """
 
 import functools
@@ -16,7 +16,7 @@ from onggi_worker.activity.processes import KEEPER, Process
 from onggi_worker.activity.waits import waits_of
 from onggi_worker.system import proc
 
-# These serve a socket, but hide their descriptors even from their own user.
+# These listen on a socket, but hide their descriptors even from their own user.
 _KEY_AGENTS = ("ssh-agent", "gpg-agent")
 # These only wait for the programs that they start, but V8's collector keeps a timer in them.
 _LAUNCHERS = frozenset(
@@ -25,7 +25,8 @@ _LAUNCHERS = frozenset(
 _EPOLL, _TIMER = "anon_inode:[eventpoll]", "anon_inode:[timerfd]"
 _WATCHED = re.compile(rb"^tfd: +(\d+)", re.MULTILINE)
 _TCP_ESTABLISHED, _TCP_LISTENING, _UNIX_LISTENING = b"01", b"0A", b"00010000"
-_LOOPBACK = re.compile(rb"(\w{6}|0{16}FFFF0000\w{6})7F:|0{24}01000000:")  # in words, low byte first
+# /proc prints addresses in little-endian words.
+_LOOPBACK = re.compile(rb"(\w{6}|0{16}FFFF0000\w{6})7F:|0{24}01000000:")
 
 
 class _Tcp(NamedTuple):
@@ -37,7 +38,7 @@ class _Tcp(NamedTuple):
 
 
 class Jobs:
-    """For one look at the processes, since it remembers what it has read."""
+    """Classifies the processes of one listing. It caches what it reads, so it is used once."""
 
     def __init__(self, link: socket.socket, processes: Mapping[int, Process]) -> None:
         self._processes = processes
@@ -53,7 +54,7 @@ class Jobs:
         return self._has_timer(process) or self._awaits_answer(process)
 
     def reads_input(self, process: Process) -> bool:
-        """It has a terminal's keys, or it waits on its standard input, as an MCP server does."""
+        """Whether it reads a terminal, or waits on its standard input as an MCP server does."""
         opened = self._descriptors(process.pid)
         source = opened.get(0, "")
         if process.in_foreground and (
@@ -70,13 +71,13 @@ class Jobs:
     def _has_launched(self, process: Process) -> bool:
         if process.pid not in self._parents:
             return False
-        # It is known by its title, or else by its script.
+        # We recognise a launcher by its process title, or else by its script's name.
         words = " ".join(proc.strings_of(process.pid, "cmdline")).split()
         name = PurePath(words[1]).stem if process.name == "node" and words[1:] else process.name
         return name.partition(" ")[0] in _LAUNCHERS
 
     def _serves(self, process: Process) -> bool:
-        """It listens, or is a part that such a program has forked, as PostgreSQL's writers are."""
+        """Whether it listens, or was forked by a process that does, as PostgreSQL's writers are."""
         opened = self._descriptors(process.pid).values()
         if process.name in _KEY_AGENTS or not self._listening.isdisjoint(opened):
             return True
@@ -88,7 +89,8 @@ class Jobs:
     def _has_timer(self, process: Process) -> bool:
         waits = self._waits(process.pid)
         if any(each.kind == "child" for each in waits.values()):
-            # It is a launcher, such as `go run`, whose runtime has threads that tick.
+            # This is a launcher such as `go run`. We ignore the timers of its runtime's other
+            # threads.
             waits = {
                 n: each for n, each in waits.items() if each.kind != "lock" or n == process.pid
             }
@@ -96,12 +98,13 @@ class Jobs:
             any(each.timed for each in waits.values())
             or any(b"it_value: (0, 0)" not in about for about in self._about(process, _TIMER))
             or bool(proc.read(process.pid, "timers"))
-            # No file shows an alarm. A shell catches that signal too, but waits for its child.
+            # /proc does not show a pending alarm, so we go by whether it catches SIGALRM. A shell
+            # catches that too, but has a child to wait for.
             or (process.catches_alarm and process.pid not in self._parents)
         )
 
     def _awaits_answer(self, process: Process) -> bool:
-        """The timer may be a server's here, as in a slow query. The sidekick judges other hosts."""
+        """Whether it waits for a local server, as in a slow query. The sidekick sees the rest."""
         if all(
             each.kind not in ("descriptors", "read") for each in self._waits(process.pid).values()
         ):
@@ -109,7 +112,7 @@ class Jobs:
         opened = {each for number, each in self._descriptors(process.pid).items() if number > 2}
         if any(self._tcp[each].is_local_call() for each in opened & self._tcp.keys()):
             return True
-        # An event loop has Unix sockets only to wake itself.
+        # An event loop uses Unix sockets only to wake itself, so those do not count.
         others = opened - self._tcp.keys()
         return _EPOLL not in opened and any(each.startswith("socket:") for each in others)
 
@@ -125,7 +128,7 @@ class Jobs:
 
     @functools.cached_property
     def _listening(self) -> set[str]:
-        # A socket's path may hold a line break, and so make a row of any shape.
+        # A socket's path may contain a line break, so a row can have any shape.
         rows = (row for row in _table("unix") if len(row) > 6 and row[3] == _UNIX_LISTENING)
         unix = {f"socket:[{row[6].decode(errors='replace')}]" for row in rows}
         return unix | {name for name, each in self._tcp.items() if each.state == _TCP_LISTENING}

@@ -1,6 +1,7 @@
-"""Use that is over in a moment, noted as an empty file's time so that any of our processes can.
+"""Records brief activity, such as a keystroke, as the modification time of an empty file.
 
-The files are in memory, which a full volume does not affect.
+Any of our processes can touch such a file. The files are in memory, so a full volume does not
+affect them.
 """
 
 import contextlib
@@ -24,7 +25,7 @@ class Mark:
                 self._path.touch(0o600)
 
     def read(self) -> int | None:
-        """A value that differs after each use."""
+        """Returns a value that changes after each `note`."""
         try:
             return self._path.lstat().st_mtime_ns
         except OSError:

@@ -1,4 +1,4 @@
-"""Which processes have used more CPU or I/O since the last look than an idle program does."""
+"""Finds the processes that used more CPU or I/O since the last check than an idle program does."""
 
 import math
 import time
@@ -10,9 +10,11 @@ from onggi_worker.activity.processes import Process
 
 _NOISE_CORES = 0.03
 _NOISE_BYTES_A_SECOND = 8 * 2**10
-# Over less, one clock tick would be work. Over more, a long silence would hide a recent burst.
+# We clamp the period. In a shorter one a single clock tick would count as work, and in a longer one
+# a long silence would hide a recent burst.
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 3.0, 30.0
-# Small writes to one page of a file are counted once, until the kernel flushes it half a minute on.
+# The kernel counts small writes to one page of a file once, until it flushes that page about half a
+# minute later.
 _FLUSH_SECONDS = 60
 
 
@@ -46,20 +48,22 @@ class Meter:
                     each.cpu_seconds - before.cpu > _NOISE_CORES * seconds
                     or moved - before.moved > _NOISE_BYTES_A_SECOND * seconds
                 )
-                # A server's timer may write a row a second. An agent's only keeps its log.
+                # Steady small writes count for a server, which may store a row each second. They do
+                # not count for a program that reads input, such as an agent writing its log.
                 steady = is_moving and before.was_moving and now - stored_at < _FLUSH_SECONDS
                 if is_busy := burst or (steady and not jobs.reads_input(each)):
                     names.append(_words(each))
                 busy_at = now if is_busy else before.busy_at
                 used[key] = _Used(each.cpu_seconds, moved, stored, stored_at, is_moving, busy_at)
                 has_burst |= burst
-        # Several replicas ask, and must not cut a burst into pieces that each pass for noise.
+        # Several replicas call this. Restarting the period each time could split a burst into
+        # pieces that each look like noise.
         if has_burst or now - self._since >= _SHORTEST_SECONDS:
             self._since, self._before = now, used
         return names
 
     def just_busy(self, processes: Mapping[int, Process]) -> Iterator[str]:
-        """Those that another look found busy too short a time ago for this one to measure."""
+        """Yields the processes that a previous check found busy, too recently to measure again."""
         for each in processes.values():
             before = self._before.get((each.pid, each.started), _Used())
             if time.monotonic() - before.busy_at < _SHORTEST_SECONDS:

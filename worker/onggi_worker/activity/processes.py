@@ -1,4 +1,4 @@
-"""The sandbox's processes, as /proc shows them. Any of them may go at any moment."""
+"""Lists the sandbox's processes from /proc. Any of them may exit at any moment."""
 
 import os
 import signal
@@ -15,7 +15,7 @@ _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 @dataclass(frozen=True)
 class Process:
     pid: int
-    started: int  # with the pid, this names it for good
+    started: int  # With the pid, the start time identifies a process uniquely.
     name: str
     state: str
     parent: int
@@ -23,8 +23,8 @@ class Process:
     session: int
     terminal: int  # a device number, or 0
     foreground_group: int
-    cpu_seconds: float  # with those of the children that it has collected
-    only_forked: bool  # so it still runs its parent's program
+    cpu_seconds: float  # This includes the children that it has reaped.
+    only_forked: bool  # It has not called exec, so it runs its parent's program.
     catches_alarm: bool
 
     @property
@@ -32,23 +32,23 @@ class Process:
         return bool(self.terminal) and self.group == self.foreground_group
 
     def module(self) -> str:
-        """Its name if it is one of our own programs."""
+        """Returns the name of its module if it is one of our own programs, and otherwise ""."""
         match proc.strings_of(self.pid, "cmdline"):
             case [_, "-I", "-m", module, *_] if module.startswith("onggi_worker"):
                 return module
         return ""
 
     def bytes_moved_and_stored(self) -> tuple[int, int]:
-        """The first are written anywhere or read from a disk, and the second written to one.
+        """Returns the bytes written anywhere or read from disk, and the bytes written to disk.
 
-        Monitors read /proc all day, which is no work.
+        Other reads do not count, because monitors read /proc all the time.
         """
         counts = dict(line.split(": ") for line in self._read("io").splitlines())
         moved = int(counts.get("wchar", 0)) + int(counts.get("read_bytes", 0))
         return moved, int(counts.get("write_bytes", 0))
 
     def sleeps(self) -> bool:
-        """Waits for a time to pass, and so has something left to do. A server waits for clients."""
+        """Whether it is in a timed sleep, and so has work left, unlike an idle server."""
         return self.name == "sleep" or "nanosleep" in self._read("wchan")
 
     def descriptor(self, number: int) -> str:

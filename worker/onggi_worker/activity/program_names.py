@@ -1,4 +1,4 @@
-"""Names the programs that a stop would end for good, so that the next wake can say so."""
+"""Names the programs that stopping the workspace would end, so that the next wake can say so."""
 
 import itertools
 import os
@@ -12,10 +12,14 @@ from onggi_worker.system import proc
 def mortal_programs(
     processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
 ) -> Iterator[str]:
-    """Not those that read input: a shell or an agent returns, and a tab names what it lost."""
+    """Yields each program that would not come back.
+
+    Programs that read input are left out: a shell or an agent is restarted, and any other is named
+    in its own tab.
+    """
 
     def is_awaited(each: Process) -> bool:
-        """A transfer, an `exec` or a run: whoever waits for it hears of its end."""
+        """Whether it is a transfer, an `exec` or a run, whose caller learns when it ends."""
         return each.parent in ours and each.parent != KEEPER and not each.terminal
 
     def counts(each: Process) -> bool:
@@ -35,7 +39,7 @@ def mortal_programs(
 
 
 def _script(process: Process) -> str:
-    """The file or module that it runs. Other arguments are left out, since they may be keys."""
+    """Returns the script or module that it runs. Other arguments may be keys, so we omit them."""
     for before, word in itertools.pairwise(proc.strings_of(process.pid, "cmdline")):
         if not word.startswith("-"):
             is_file = os.path.isfile(os.path.join(f"/proc/{process.pid}/cwd", word))

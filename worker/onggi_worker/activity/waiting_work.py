@@ -1,6 +1,6 @@
-"""Work that uses no CPU: a command that is waiting for something other than its user.
+"""Finds work that uses no CPU: commands that wait for something other than their user.
 
-Terminals are found through their processes, so those of SSH and tmux count like our own tabs.
+We find terminals through their processes, so those of SSH and tmux count like our own tabs.
 """
 
 import functools
@@ -19,7 +19,7 @@ _FIRST_PTY_MAJOR = 136
 def waiting_work(
     processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
 ) -> Iterator[str]:
-    """`ours` has the module of each of our own programs, by pid."""
+    """Yields a description of each. `ours` maps the pids of our own programs to their modules."""
     wants_input = functools.cache(_wants_input)
     for each in processes.values():
         if ours.get(each.pid) == _RUNNER:
@@ -39,7 +39,10 @@ def waiting_work(
 
 
 def _is_tool(process: Process, parent: Process | None) -> bool:
-    """An agent gives a tool no input and awaits its output. Its MCP servers read from a pipe."""
+    """Whether an agent runs this as a tool: with no input, and with its output captured.
+
+    An agent's MCP servers do not match, because they read from a pipe.
+    """
     return bool(
         parent
         and parent.in_foreground
@@ -50,7 +53,7 @@ def _is_tool(process: Process, parent: Process | None) -> bool:
 
 
 def _wants_input(device: int) -> bool:
-    """Its program takes single keys, as prompts and editors do, or is blocked reading a line."""
+    """Whether the terminal's program reads single keys, as editors do, or is blocked on a line."""
     number = (os.major(device) - _FIRST_PTY_MAJOR) * 256 + os.minor(device)
     try:
         terminal = os.open(f"/dev/pts/{number}", os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
@@ -59,7 +62,8 @@ def _wants_input(device: int) -> bool:
     try:
         if not termios.tcgetattr(terminal)[3] & termios.ICANON:
             return True
-        # This takes no input. It fails while a blocked reader holds the terminal's lock.
+        # A read of zero bytes consumes no input. It fails while a blocked reader holds the
+        # terminal's lock.
         with open(terminal, "rb", buffering=0, closefd=False) as file:
             return file.readinto(bytearray()) is None
     except (OSError, termios.error):

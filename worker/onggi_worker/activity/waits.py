@@ -1,6 +1,7 @@
-"""What each thread of a process waits for, from the system call that it is in.
+"""Tells what each thread of a process waits for, from the system call that it is in.
 
-The keeper reads that for us, since Yama, as on Ubuntu, shows it only to a process's ancestors.
+The keeper reads the system calls for us, because Yama, as on Ubuntu, shows them only to a process's
+ancestors.
 """
 
 import os
@@ -11,14 +12,15 @@ from typing import Literal, NamedTuple
 from onggi_worker import keeper_link
 from onggi_worker.system import proc
 
-# A `sleep` is for a time alone, and `nothing` ends only with a signal.
+# `sleep` waits only for time to pass, and `nothing` waits only for a signal.
 Kind = Literal["child", "descriptors", "lock", "nothing", "read", "sleep", "unknown"]
 
 
 class _Call(NamedTuple):
     numbers: tuple[int, int | None]  # on x86_64 and on aarch64
     kind: Kind
-    # The arguments, by position, that hold a timeout in each form and the count of descriptors.
+    # The positions of the arguments that hold a timeout, as a pointer or in milliseconds, and of
+    # the one that counts the watched descriptors.
     pointer: int | None = None
     milliseconds: int | None = None
     watched: int | None = None
@@ -46,21 +48,21 @@ _CALLS = {
 _MACHINE = int(os.uname().machine == "aarch64")
 _BY_NUMBER = {each.numbers[_MACHINE]: each for each in _CALLS.values()}
 _RESTART = (219, 128)[_MACHINE]
-_SIGN = 2**31  # of a timeout in milliseconds, where a negative one is none
+_SIGN = 2**31  # The sign bit of a timeout in milliseconds. A negative one means no timeout.
 
 
 @dataclass(frozen=True)
 class Wait:
     kind: Kind
     timed: bool = False
-    descriptor: int | None = None  # of a read
+    descriptor: int | None = None  # The descriptor that a read waits on.
 
 
 UNKNOWN = Wait("unknown", timed=True)
 
 
 def waits_of(link: socket.socket, pid: int) -> dict[int, Wait]:
-    """By thread. A thread that runs, or of which the kernel does not say, is `UNKNOWN`."""
+    """Returns each thread's wait, which is `UNKNOWN` if it runs or the kernel does not say."""
     ours, keepers = os.pipe()
     with open(ours, "rb") as answer:
         try:
@@ -75,7 +77,8 @@ def _wait(thread: int, words: list[bytes]) -> Wait:
     if len(words) < 7:
         return UNKNOWN
     call, arguments = _BY_NUMBER.get(int(words[0])), [int(each, 16) for each in words[1:7]]
-    if int(words[0]) == _RESTART:  # After a snapshot's pause, only the kernel's side has its name.
+    # After a snapshot's pause the call shows as restart_syscall, so we read `wchan` instead.
+    if int(words[0]) == _RESTART:
         if b"nanosleep" in (where := proc.read(thread, "wchan")):
             return Wait("sleep", timed=True)
         call = _CALLS["poll"] if b"poll" in where else None

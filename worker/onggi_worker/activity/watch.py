@@ -1,8 +1,10 @@
-"""The call `activity {}`: `holds` is what is going on, `idleSeconds` how long nothing has been,
-`work` the holds that are not over yet, and `processes` what a stop would end.
+"""The `activity {}` call, from which the controller decides whether to hibernate.
 
-There is no timer. Each call compares counters with those that the last call saw, and dates any
-change to now, so idleness is never overstated.
+In its reply, `holds` lists what keeps the workspace awake, `work` the holds that are still under
+way, `processes` what a stop would end, and `idleSeconds` how long there has been no hold.
+
+There is no timer. Each call compares counters with those of the previous call, and treats any
+change as having happened now, so idleness is never overstated.
 """
 
 import asyncio
@@ -65,10 +67,10 @@ class _Watch:
         async with self._looking:
             listed = await self._list_sessions({}, channel) or {}
             turns = [f"the agent in {s['name']}" for s in listed["sessions"] if s["agentRunning"]]
-            # In a thread, as thousands of processes must not delay a keystroke.
+            # Use a thread, so that reading thousands of processes does not delay a keystroke.
             working, unfinished, mortal = await asyncio.to_thread(self._look_at_processes)
             holds = [*turns, *self._open_calls, *self._brief_use(), *working]
-            if holds or self._was_held:  # which may have lasted until a moment ago
+            if holds or self._was_held:  # An earlier hold may have lasted until just now.
                 self._last_active = time.monotonic()
             self._was_held = bool(holds)
             return {
@@ -97,7 +99,7 @@ class _Watch:
 
 
 def _first_few(names: Iterable[str]) -> list[str]:
-    """Each once. The rest are not looked for."""
+    """Returns the first few distinct names, and does not consume the rest of the iterable."""
     found: dict[str, None] = {}
     for name in names:
         found[name] = None

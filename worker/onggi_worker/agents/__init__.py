@@ -1,1 +1,1 @@
-"""The sandbox's end of moving a conversation. The laptop runs it over SSH."""
+"""The sandbox's end of moving an agent's conversation. The CLI runs it over SSH."""

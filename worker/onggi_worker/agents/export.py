@@ -1,4 +1,4 @@
-"""Finds and packs the conversations that a `pull` takes home. It changes nothing."""
+"""Finds and packs the conversations that a `pull` fetches. It changes nothing."""
 
 import contextlib
 import functools
@@ -13,14 +13,14 @@ from onggi_common.trees.git import TreeError, worktrees
 from onggi_worker.agents import ledger
 from onggi_worker.agents.places import place_for
 
-# A file that is written twice within one tick of the kernel's clock keeps its time.
+# A file that is written twice within one tick of the kernel's clock keeps the same mtime.
 _TICK_SECONDS = 0.05
 
 
 def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
-    """Each agent's, oldest first. One unreadable agent holds up no other.
+    """Lists every agent's conversations, oldest first. One unreadable agent does not stop the rest.
 
-    With `root`, that is in every directory, and not only in those that are asked for.
+    With `root`, it searches every directory, and not only the requested ones.
     """
     root, asked, began = request.get("root", ""), request["directories"], time.time()
     found, problems = [], []
@@ -28,7 +28,7 @@ def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
         try:
             place = place_for(adapter, root or asked[0])
             others = {cwd for cwd in adapter.directories(place) if cwd[:1] == "/"} if root else ()
-            # Agents know a directory by its real path.
+            # Agents record a directory by its real path.
             for real, cwd in {Path(cwd).resolve(): cwd for cwd in (*others, *asked)}.items():
                 for each in adapter.conversations(replace(place, cwd=real)):
                     found.append((each.modified, adapter.name, cwd, each.id, _stamp(each, began)))
@@ -46,14 +46,14 @@ def list_conversations(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def _stamp(conversation: Conversation, began: float) -> str:
-    """It stays the same only while the conversation does, and is empty if that cannot be told."""
+    """Returns a value that changes whenever the conversation does, or "" if we cannot be sure."""
     is_sure = conversation.path and conversation.modified < began - _TICK_SECONDS
     return repr(conversation.modified) if is_sure else ""
 
 
 @functools.cache
 def _folder(root: Path, cwd: Path) -> str | None:
-    """Its path in the project, or in one of the project's linked worktrees."""
+    """Returns `cwd` relative to the project or one of its worktrees, or None if it is outside."""
     tops = filter(cwd.is_relative_to, [root.resolve(), *_worktrees(root)])
     top = max(tops, key=lambda each: len(each.parts), default=None)
     return str(cwd.relative_to(top)) if top else None
@@ -61,7 +61,7 @@ def _folder(root: Path, cwd: Path) -> str | None:
 
 @functools.cache
 def _worktrees(root: Path) -> list[Path]:
-    with contextlib.suppress(TreeError):  # It is no repository.
+    with contextlib.suppress(TreeError):  # The project is not a repository.
         return [Path(each["worktree"]) for each in worktrees(root) if "worktree" in each]
     return []
 

@@ -1,4 +1,4 @@
-"""Whether an agent can run here. One that is missing is installed, if the egress policy allows."""
+"""Checks that an agent can run here. A missing one is installed, if the egress policy allows."""
 
 import asyncio
 import contextlib
@@ -14,19 +14,22 @@ _INSTALL_SECONDS, _START_SECONDS = 600, 20
 
 
 def ready(request: dict[str, Any]) -> dict[str, Any]:
-    """`dependencies` are alternatives, best first. `program` names one other than the agent."""
+    """Returns a `problem` and a `version`. `dependencies` are alternatives, best first.
+
+    The request may name a `program` to check in place of the agent's own.
+    """
     agent, description = request["agent"]
     adapter, problem = registry.adapter(agent, description), ""
     name = request.get("program", adapter.program)
     if "/" in name:
-        return {"problem": "", "version": ""}  # it may come with the project's files
+        return {"problem": "", "version": ""}  # A path may arrive with the project's files.
     for dependency in request["dependencies"]:
         if not _find(name):
             problem = asyncio.run(_install(dependency))
     if not (program := _find(name)):
         return {"problem": problem or f"{name} is not on PATH", "version": ""}
     if not description and name == adapter.program:
-        # Such as when the project's node is too old for it.
+        # Check that it starts. It may not, as when the project's node is too old for it.
         with contextlib.suppress(subprocess.TimeoutExpired):
             tried = subprocess.run(
                 [program, "--version"],

@@ -1,6 +1,7 @@
-"""The conversations that arrived here, each as it stood with its note added.
+"""Records how each conversation looked when it arrived here, with Onggi's note added.
 
-One that still stands so has no turns of its own: the note alone is not worth keeping a copy for.
+A conversation that still looks like that has no new turns, and the note alone is no reason to keep
+a separate copy of it.
 """
 
 import json
@@ -22,7 +23,7 @@ def enter(adapter: Adapter, id: str, messages: list[str], turns: int) -> None:
 
 
 def turns_of(adapter: Adapter, bundle: Bundle) -> list[str]:
-    """Its messages, less a note that nothing has followed."""
+    """Returns the conversation's messages, without the note if nothing follows it."""
     messages = adapter.messages(bundle)
     digest, turns = _entries().get(f"{adapter.name}/{bundle.id}", ("", 0))
     return messages[:turns] if digest == fingerprint(messages) else messages
@@ -32,4 +33,4 @@ def _entries() -> dict[str, Any]:
     try:
         return dict(json.loads((Path.home() / _FILE).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
-        return {}  # then every note counts as a turn, which loses nothing
+        return {}  # Every note then counts as a turn, which loses nothing.

@@ -7,5 +7,5 @@ from onggi_worker.system.environment import user_environment
 
 
 def place_for(adapter: Adapter, cwd: str) -> Place:
-    """As the session will see it."""
+    """Returns the home, directory and environment that the agent's session will have."""
     return Place(Path.home(), Path(cwd).resolve(), user_environment() | adapter.environment())

@@ -1,4 +1,4 @@
-"""Takes in an agent's settings and conversation, and says how to start it."""
+"""Stores an agent's settings and conversation, and returns the command that starts the agent."""
 
 import functools
 from typing import Any
@@ -29,7 +29,7 @@ def arrive(request: dict[str, Any]) -> dict[str, Any]:
 def _take(
     adapter: Adapter, place: Place, bundle: Bundle, note: str, rejoin: bool
 ) -> tuple[Conversation | None, dict[str, Any]]:
-    """With `rejoin`, a running agent that has every message is left to carry on."""
+    """Stores the conversation. With `rejoin`, a running agent that has all of it is left alone."""
     arriving = adapter.messages(bundle)
     turns_of = functools.partial(ledger.turns_of, adapter)
     copies = merge.survey(adapter, place, bundle.id, arriving, turns_of, "sandbox")
@@ -40,7 +40,7 @@ def _take(
     outcome, replaced = "diverged" if copies.diverged else "moved", copies.outdated
     if copies.complete and len(turns_of(copies.complete)) > len(arriving):
         outcome, bundle, replaced = "further", copies.complete, copies.complete
-    # A running agent would go on writing to its copy, from where it last knew it to end.
+    # Never replace a running agent's copy, since it would keep appending after the old ending.
     id = replaced.id if replaced and not busy else copies.free_id
     conversation, messages = merge.store(adapter, place, bundle, id, note)
     ledger.enter(adapter, conversation.id, messages, count := adapter.count(bundle))

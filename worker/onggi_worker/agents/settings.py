@@ -1,7 +1,7 @@
-"""Writes the laptop's agent settings, and loses no change that was made to them here.
+"""Writes the agent settings that the laptop sent, without losing changes made in the sandbox.
 
-A file that the laptop has not changed since it last sent it is left alone. One that changed at
-both ends takes the laptop's content, and a copy of this end's stays beside it.
+A file that the laptop has not changed since it last sent it is left alone. A file that changed at
+both ends gets the laptop's content, and the sandbox's version is kept beside it.
 """
 
 import hashlib
@@ -15,7 +15,7 @@ _RECORD = ".local/state/onggi/agent-settings.v1.json"
 
 
 def seed(adapter: Adapter, place: Place, settings: dict[str, bytes]) -> list[str]:
-    """Gives the paths of the copies that it kept."""
+    """Writes the settings, and returns the paths of the copies that it kept."""
     record = _record(place)
     due, edited, kept = {}, set(), []
     for name, content in settings.items():
@@ -30,7 +30,7 @@ def seed(adapter: Adapter, place: Place, settings: dict[str, bytes]) -> list[str
             copy = write_below(path.parent, f"{path.name}.kept-{_digest(found)[:8]}", found)
             kept.append(str(copy))
     adapter.seed(place, due)
-    # Read back, since an adapter adds its answers to first-run questions.
+    # Read the files back, since an adapter adds its answers to first-run questions.
     for name in settings.keys() - edited:
         record[name] = [_digest(settings[name]), _digest(_content(place.home / name) or b"")]
     path = place.home / _RECORD
@@ -50,4 +50,4 @@ def _record(place: Place) -> dict[str, list[str]]:
     try:
         return dict(json.loads((place.home / _RECORD).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
-        return {}  # then every file counts as changed here, which loses nothing
+        return {}  # Every file then counts as changed here, which loses nothing.

@@ -1,8 +1,8 @@
-"""Whose name a commit carries, in a sandbox where everyone works as the same user.
+"""Sets the author of commits, in a sandbox where everyone works as the same Unix user.
 
-The owner's name is in ~/.gitconfig. Each guest has a file that includes that one and then gives
-their own, and GIT_CONFIG_GLOBAL names it to the programs that they start. People are known by their
-account's name, which also stands in until they say what git should call them.
+The owner's name is in ~/.gitconfig. Each guest has a file that includes that one and then sets
+their own name, and the programs that they start get it in GIT_CONFIG_GLOBAL. A guest is identified
+by their account's name, which also serves as the author until they send a git identity.
 """
 
 import asyncio
@@ -20,12 +20,12 @@ _FOLDER = ".local/state/onggi/authors.v1"
 _SHARED = "[include]\npath = ~/.config/git/config\npath = ~/.gitconfig\n"
 _FIELDS = ("name", "email")
 
-# Git fails, and does not wait, when another git is writing the same file.
+# Git fails instead of waiting when another git is writing the same file.
 _writing = threading.RLock()
 
 
 async def set_identity(arguments: Message, _channel: Channel) -> Message:
-    """`git_identity` is the owner's call, and `guest_identity` that of the `guest` it names."""
+    """Serves `git_identity` for the owner, and `guest_identity` for the `guest` that it names."""
     identity = {field: optional_text(arguments, field) for field in _FIELDS}
     guest = optional_text(arguments, "guest")
     try:
@@ -36,17 +36,17 @@ async def set_identity(arguments: Message, _channel: Channel) -> Message:
 
 
 def variables(guest: str | None) -> dict[str, str]:
-    """What to add to the environment of a program that a guest, or else the owner, starts."""
+    """Returns the variables to add for a program that `guest` starts. None means the owner."""
     if not guest:
         return {}
-    # On a full disk git then asks who is committing, which is better than the owner's name.
+    # If a full disk prevents this, git asks who is committing, rather than use the owner's name.
     with contextlib.suppress(TreeError, OSError):
         _of_guest(guest)
     return {"GIT_CONFIG_GLOBAL": str(_path(guest))}
 
 
 async def note_owner(owner: str | None) -> None:
-    """Once the files have changed hands, the last owner's name gives way. A failure can wait."""
+    """Replaces the author if the workspace has a new owner. A failure is retried next time."""
     with contextlib.suppress(TreeError, OSError):
         if owner:
             await asyncio.to_thread(_note_owner, owner)

@@ -1,7 +1,7 @@
 """The call that clones a repository.
 
-A clone is made beside its destination and renamed into place, so that a failure leaves nothing
-behind and half a clone is never taken for a whole one.
+The clone is made beside its destination and renamed into place, so a failure leaves nothing behind,
+and a partial clone is never mistaken for a complete one.
 """
 
 import asyncio
@@ -113,7 +113,7 @@ async def _git(*arguments: str) -> str:
 
 
 async def _run(*arguments: str) -> tuple[int, str]:
-    """Gives git's status and the end of what it wrote."""
+    """Runs git, and returns its exit status and the end of its output."""
     try:
         process = await asyncio.create_subprocess_exec(
             "git",

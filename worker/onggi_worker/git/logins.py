@@ -1,8 +1,8 @@
-"""Makes git log in to each host with its placeholder, and reach it over HTTPS in place of SSH.
+"""Makes git log in to each host with its placeholder, and use HTTPS in place of SSH.
 
-It is all in one file, which GIT_CONFIG_SYSTEM names. So running programs follow a change, the
-user's own settings win, and neither ~/.gitconfig nor a repository's config is written. The same
-file sets Git LFS's filter, so that it holds in a clone and at a first `git lfs track`.
+All these settings are in one file, which GIT_CONFIG_SYSTEM names. So running programs see a change,
+the user's own settings win, and we write neither ~/.gitconfig nor a repository's config. The same
+file sets up Git LFS's filter, so that it works in a clone and at a first `git lfs track`.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _FIELDS = {
     "user": r"[^\x00-\x1f\x7f\ud800-\udfff]+",
     "placeholder": r"\w+",
 }
-# How an SSH address starts, up to its path: ssh://user@host:port/ or user@host:
+# Matches an SSH address up to its path, as ssh://user@host:port/ or as user@host:
 _SSH_START = re.compile(
     r"""^[ \t]*(?:push)?url[ \t]*=[ \t]*"?(?P<start>
         (?:ssh|git\+ssh|ssh\+git)://(?:[\w.+-]+@)?(?P<url_host>[\w.-]+)(?::[0-9]*)?/
@@ -45,7 +45,7 @@ def apply(logins: object) -> None:
 
 
 def notice_remotes() -> None:
-    """Cover the repositories that have arrived since. A failure must not stop a session."""
+    """Adds URL rewrites for repositories that arrived since. A failure must not stop a session."""
     with contextlib.suppress(OSError, ValueError, CallError):
         if logins := json.loads(_saved_logins().read_bytes()):
             apply(logins)
@@ -89,7 +89,10 @@ def _settings(logins: list[Login]) -> str:
 
 
 def _ssh_starts_in_use() -> dict[str, set[str]]:
-    """By host. Git rewrites only literal prefixes, so it must be told each SSH user and port."""
+    """Returns, by host, the prefixes of the SSH addresses that the home's repositories use.
+
+    Git rewrites only literal prefixes, so it must be told each SSH user and port.
+    """
     starts: dict[str, set[str]] = {}
     for pattern in ("*/.git/config", "*/.gitmodules"):
         for name in glob.glob(pattern, root_dir=os.environ["HOME"], include_hidden=True):
@@ -101,7 +104,7 @@ def _ssh_starts_in_use() -> dict[str, set[str]]:
 
 def _text_of(path: Path) -> str:
     with contextlib.suppress(OSError):
-        if path.is_file():  # opening a pipe would hang the worker
+        if path.is_file():  # Opening a pipe would hang the worker.
             with path.open(errors="replace") as file:
                 return file.read(_MAX_CONFIG_CHARACTERS)
     return ""

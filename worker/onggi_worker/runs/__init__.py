@@ -1,1 +1,1 @@
-"""Headless runs: an agent or a command, turn after turn, in a process of its own."""
+"""Headless runs: a process of its own runs an agent or a command, turn after turn."""

@@ -113,7 +113,7 @@ async def _patch(arguments: Message, channel: Channel) -> None:
 
 
 def _open_patch(folder: Folder) -> tuple[IO[bytes], list[str]]:
-    from onggi_worker.runs.changes import Changes  # Slow, and not needed to boot.
+    from onggi_worker.runs.changes import Changes  # It is slow to import, and not needed at boot.
 
     with contextlib.suppress(FileNotFoundError):
         lacks = json.loads(folder.lacks.read_bytes()) if folder.lacks.exists() else []

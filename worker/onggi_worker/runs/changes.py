@@ -1,10 +1,11 @@
-"""What a run has changed: snapshots of the project's files, and the patch from the first to now.
+"""Tracks what a run has changed, as snapshots of the project's files and a patch between them.
 
-Snapshots are trees in a git directory of the run's own, which borrows the project's objects and
-writes nothing there. They hold the bytes of files alone, so it does not matter what was committed
-or staged, what git would convert, or whether there is a repository. The files of submodules and
-nested repositories count like any other, and those of a linked worktree do not.
-There is no patch while something that changed cannot be read: a part would pass for the whole.
+Snapshots are trees in a git directory that belongs to the run. It borrows the project's objects and
+writes nothing there. A snapshot holds only the bytes of files, so it does not matter what was
+committed or staged, what git would convert, or whether there is a repository. Files in submodules
+and nested repositories are included, and those in a linked worktree are not.
+
+If a changed file cannot be read, there is no patch, since a partial one would look complete.
 """
 
 import json
@@ -27,13 +28,16 @@ from onggi_worker.trees.left_behind import Rebuildable
 
 _VERSION = 2
 _NO_CONVERSIONS = "* -text -filter -ident !working-tree-encoding !diff\n"
-# A large file, as under LFS, is streamed in uncompressed. To deflate it would take far longer.
+# Large files, such as those under LFS, are stored uncompressed. Deflating them is far slower.
 _UPDATE = ("-c", "core.bigFileThreshold=8m", "-c", "pack.compression=0", "update-index")
 
 
 @dataclass
 class _Base:
-    """The start of a run. Version 1 has only the first three fields."""
+    """The project at the start of a run, as stored in base.json.
+
+    Runs that Onggi 0.2.0 stored are version 1, which has only the first three fields.
+    """
 
     root: str
     tree: str
@@ -47,11 +51,11 @@ class _Base:
 
 @dataclass
 class _Snapshot:
-    """Paths are from the root."""
+    """The project at one moment. Paths are relative to its root."""
 
     tree: str = ""
-    unreadable: dict[str, int] = field(default_factory=dict)  # When each was last changed.
-    names: set[str] = field(default_factory=set)  # What git would not ignore.
+    unreadable: dict[str, int] = field(default_factory=dict)  # Each one's ctime.
+    names: set[str] = field(default_factory=set)  # The paths that git does not ignore.
     staged: dict[str, str] = field(default_factory=dict)
     submodules: dict[str, Submodule] = field(default_factory=dict)
     repositories: list[str] = field(default_factory=list)
@@ -61,7 +65,7 @@ class _Snapshot:
 class Changes:
     def __init__(self, folder: Path) -> None:
         self._git, self._base = OwnGit(folder / "git"), folder / "base.json"
-        self.left_out: list[str] = []  # The folders that the last patch passed over.
+        self.left_out: list[str] = []  # The folders that the last patch left out.
 
     def begin(self, cwd: Path) -> None:
         """Take the first snapshot, unless it has been taken."""
@@ -83,14 +87,14 @@ class Changes:
         replace_privately(self._base, json.dumps(asdict(base)))
 
     def fingerprint(self) -> object:
-        """Differs once a file has changed, here or in a worktree, or a ref has moved."""
+        """Returns a value that changes with any file, here or in a worktree, and with any ref."""
         base = self._start()
         now = self._snapshot(root := Path(base.root), base.tree)
         histories = [omissions.history(root / each) for each in now.repositories]
         return now.tree, now.unreadable, now.submodules, histories
 
     def write_patch(self, file: IO[bytes]) -> list[str]:
-        """Gives the work that the patch lacks, in words."""
+        """Writes the patch, and returns descriptions of the work that it lacks."""
         if not self._base.exists():
             return []  # Nothing has run.
         base = self._start()
@@ -127,7 +131,8 @@ class Changes:
         present = _files_among(root, now.names)
         readable = {name for name in present if _is_readable(root / name)}
         now.unreadable |= {name: _changed_at(root / name) for name in present - readable}
-        # On a copy of the index: the worker may be taking a snapshot too, and either may be killed.
+        # Work on a copy of the index, since the worker may be taking a snapshot too, and either
+        # process may be killed.
         with tempfile.TemporaryDirectory(dir=self._git.directory) as scratch:
             kept, index = self._git.directory / "index", Path(scratch, "index")
             if kept.exists():
@@ -143,7 +148,8 @@ class Changes:
     def _list(self, root: Path, directory: Path, now: _Snapshot) -> None:
         listing = ["ls-files", "-z", "--others", "--exclude-standard"]
         if directory == Path.home().resolve():
-            listing.append("--exclude=/.*/")  # Tools, caches, conversations, and this run.
+            # These hold tools, caches, conversations and this run.
+            listing.append("--exclude=/.*/")
         prefix = "" if directory == root else f"{directory.relative_to(root)}/"
         unopened: list[str] = []
         links: dict[str, str] = {}  # A submodule that was never checked out has no `.git`.
@@ -185,13 +191,16 @@ def _entries(staged: str) -> Iterable[tuple[str, str, str]]:
 
 
 def _declared(directory: Path) -> set[str]:
-    """The submodules' paths. `git add` also links a nested repository, which nobody can clone."""
+    """Returns the paths in .gitmodules.
+
+    The index is not enough: `git add` also links a nested repository, which nobody can clone.
+    """
     paths = ask(directory, "config", "-z", "--file=.gitmodules", "--get-regexp", r"\.path$")
     return {each.partition("\n")[2] for each in records(paths, "\0")}
 
 
 def _files_among(root: Path, names: Iterable[str]) -> set[str]:
-    """The files and links that are there, and not merely by way of a link."""
+    """Returns the names that exist as files or links, and whose path passes through no link."""
     found, direct = set(), dict[str, bool]()
     for name in names:
         path = os.path.join(root, name)

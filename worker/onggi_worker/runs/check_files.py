@@ -1,4 +1,4 @@
-"""Which files a check names, read from its words. Nothing is run to find out."""
+"""Finds the files that a run's check (`--until`) names, by parsing the command. Nothing is run."""
 
 import glob
 import itertools
@@ -10,14 +10,15 @@ from pathlib import Path
 
 from onggi_worker.runs.plumbing import ask, is_ignored
 
-# These judge a file by itself. With the user's version in its place, they could never pass.
+# These programs examine the files that they are given. With the user's original in place of such a
+# file, they could never pass.
 _COMPILERS = ("cc", "gcc", "g++", "clang", "clang++", "rustc", "javac")
 _EXAMINERS = (
     *("test", "[", "[[", "grep", "egrep", "rg", "wc", "jq"),
     *("ruff", "mypy", "pyright", "flake8", "pylint", "black", "eslint", "prettier", "shellcheck"),
     *("tsc", *_COMPILERS),
 )
-# What they judge by is the user's all the same: their rules, and the tests that they compile.
+# Their configuration, and the tests that they compile, must still be the user's originals.
 _RULES = re.compile(r"--(?:config(?:-file)?|rcfile|project|file|from-file)")
 _SHORT_FOR_RULES = {
     **dict.fromkeys(("grep", "egrep", "rg", "jq"), r"-[A-Za-z]*f"),
@@ -33,7 +34,7 @@ _SNIFFED_BYTES = 8000
 
 
 def named_files(check: str, cwd: Path) -> list[Path]:
-    """Those that exist and could be the user's own. A link brings its target along."""
+    """Returns the named files that exist and may be the user's own, with the targets of links."""
     found: dict[Path, None] = {}
     for word, folder in _words(check, [cwd]):
         # As in `--config=a.ini` and `test_a.py::test_b`.
@@ -46,10 +47,13 @@ def named_files(check: str, cwd: Path) -> list[Path]:
 
 
 def _words(script: str, folders: list[Path]) -> Iterator[tuple[str, Path]]:
-    """Each word that may name a file, with each folder so far, as a `cd` ends with its subshell."""
+    """Yields each word that may name a file, paired with each folder that it may be relative to.
+
+    Earlier folders stay candidates after a `cd`, since its effect ends with its subshell.
+    """
     for words in _commands(script):
         for quoted in (each for each in words if "$(" in each or "`" in each):
-            if quoted != script:  # Or one that is left open would be read for ever.
+            if quoted != script:  # Otherwise an unclosed substitution would recurse for ever.
                 yield from _words(quoted, folders)
         program = next((each for each in words if not _BEFORE_A_PROGRAM.fullmatch(each)), "")
         if program == "cd":
@@ -72,7 +76,7 @@ def _operands(words: list[str], folders: list[Path]) -> Iterator[tuple[str, Path
 
 
 def _standards(examiner: str, words: list[str]) -> Iterator[str]:
-    """The words that name what it judges by."""
+    """Yields the words that name an examiner's configuration, or tests that it compiles."""
     short = _SHORT_FOR_RULES.get(examiner, "(?!)")
     for earlier, word in itertools.pairwise(words):
         is_rules = _RULES.fullmatch(earlier) or re.fullmatch(short, earlier)
@@ -104,10 +108,10 @@ def _commands(script: str) -> Iterator[list[str]]:
 
 
 def _is_own(path: Path) -> bool:
-    """Not what a build or an install made, which the check may well need anew."""
+    """Whether the file is the user's, and not output of a build or install that may be redone."""
     if not os.access(path, os.R_OK):
         return False
     if not ask(path.parent, "check-ignore", f"./{path.name}"):
         return True
-    with path.open("rb") as file:  # An ignored script may have come by `--include`.
+    with path.open("rb") as file:  # An ignored script may have been sent with `--include`.
         return b"\0" not in file.read(_SNIFFED_BYTES) and not is_ignored(path.parent)

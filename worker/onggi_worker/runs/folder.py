@@ -1,7 +1,7 @@
-"""A run on the volume, outside the project: what was asked, its state, its log and its patch.
+"""A run's folder on the volume, outside the project: its options, state, log and patch.
 
 Whoever holds the lock may write. The runner holds it for as long as it lives, so the lock alone
-says whether the run is running. The state is overwritten in place, which a full disk still allows.
+tells whether the run is running. The state is overwritten in place, which works on a full disk.
 """
 
 import contextlib
@@ -57,7 +57,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path, self.id = path, path.name
         self.log = Log(path)
-        self.patch = path / "patch"  # As the run left things.
+        self.patch = path / "patch"  # The patch as of the end of the run.
         self.lacks = path / "lacks.json"  # The work that the patch does not hold.
 
     @classmethod
@@ -104,7 +104,7 @@ class Folder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[int | None]:
-        """The lock's descriptor, or None if a runner has it."""
+        """Tries to take the lock. Yields its descriptor, or None if a runner holds it."""
         with (self.path / "lock").open("rb") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -1,4 +1,4 @@
-"""The worker's side of a runner: starting it, telling it to stop, and noticing that it died."""
+"""The worker's control of a runner process: starting it, signalling it and noticing its death."""
 
 import contextlib
 import fcntl
@@ -18,9 +18,9 @@ _MODULE = "onggi_worker.runs"
 
 
 def launch(folder: Folder, lock: int) -> None:
-    """The runner inherits the lock, so there is no moment at which it seems dead."""
+    """Starts the runner. It inherits the lock, so there is no moment at which it seems dead."""
     try:
-        # The signals wait until it has its handlers.
+        # These signals stay blocked until the runner has set its handlers.
         pid = start_module(_MODULE, lock, arguments=[folder.id], blocked=INTERRUPTIONS)
     except OSError as error:
         reason = f"cannot start a process ({error.strerror}); end some in this workspace"
@@ -30,7 +30,10 @@ def launch(folder: Folder, lock: int) -> None:
 
 
 def signal_runner(folder: Folder, *numbers: int) -> None:
-    """It leads its group. A git that it is starting has its command line too, and must live."""
+    """Signals the runner, which leads its process group.
+
+    A child that it has just forked to run git has the same command line, and must not be signalled.
+    """
     for pid in proc.having("cmdline", _MODULE, folder.id):
         with contextlib.suppress(ProcessLookupError):
             if os.getpgid(pid) == pid:
@@ -38,18 +41,23 @@ def signal_runner(folder: Folder, *numbers: int) -> None:
 
 
 def true_state(folder: Folder) -> State:
-    """Running exactly while the runner lives, so that a run which has ended can be resumed."""
+    """Returns the state, which is "running" exactly while the runner lives.
+
+    If the runner has died, this cleans up and records the failure, so that the run can be resumed.
+    """
     with folder.locked() as lock:
         state = folder.state()
         if lock is None:
             return replace(state, status="running", reason=None, finished_at=None)
         if state.status == "running":
-            from onggi_worker.runs.originals import Originals  # Slow, and not needed to boot.
+            # It is slow to import, and not needed at boot.
+            from onggi_worker.runs.originals import Originals
 
             processes.kill_marked(folder.id)
             with contextlib.suppress(OSError):
                 Originals(folder.path).leave()
             reason = "the run's process was killed, or its workspace restarted; resume it"
             folder.end(state, "failed", reason)
-        fcntl.flock(lock, fcntl.LOCK_UN)  # A child that another thread is forking shares it.
+        # Closing is not enough: a child that another thread forks shares the lock.
+        fcntl.flock(lock, fcntl.LOCK_UN)
         return state

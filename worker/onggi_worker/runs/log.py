@@ -1,6 +1,6 @@
-"""A run's events: lines of JSON, and an index of where each ends.
+"""A run's event log: a file of JSON lines, and an index of where each line ends.
 
-An event exists once it is in the index, so a crash or a full disk leaves no half of one.
+An event exists only once it is in the index, so a crash or a full disk leaves no partial event.
 """
 
 import json
@@ -20,7 +20,7 @@ _END = struct.Struct("!Q")
 
 
 def shortened(text: str, characters: int) -> str:
-    """Also without NULs and halves of surrogate pairs, which no store or argument takes."""
+    """Truncates text, and replaces NULs and lone surrogates, which stores and arguments reject."""
     text = text if len(text) <= characters else text[: characters - 1] + "…"
     return text.encode(errors="replace").decode().replace("\0", "\ufffd")
 

@@ -1,6 +1,7 @@
-"""The runner: takes turns until the run ends, then ends its processes and keeps its patch.
+"""The runner: it takes turns until the run ends, then ends its processes and saves its patch.
 
-With a check, only that check passing completes the run. Limits count from this start or resume.
+If the run has a check, it completes only when that check passes. Limits count from the latest start
+or resume.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
 from onggi_worker.system.environment import user_environment
 
 _MOST_NAMED = 10
-PATIENCE = 3  # Turns in a row that fail, or change nothing.
+PATIENCE = 3  # The run pauses after this many turns in a row fail, or change nothing.
 
 Ending = tuple[str, str | None]  # A status, and its reason.
 
@@ -38,7 +39,7 @@ class Runner:
         self._folder, self._request, self._state = folder, folder.request(), folder.state()
         self._cwd = Path(self._request.cwd).resolve()
         self._changes, self._originals = Changes(folder.path), Originals(folder.path)
-        self._caveat: str | None = None  # What a reader of `complete` should know.
+        self._caveat: str | None = None  # The reason to give with `complete`, if any.
         self._deadline = time.monotonic() + (self._request.timeout_seconds or math.inf)
         self._token_limit = self._state.tokens + (self._request.tokens or math.inf)
 
@@ -66,7 +67,7 @@ class Runner:
             self._originals.take(request.until, self._cwd)
         command = request.command
         turns = CommandTurns(request, command) if command else AgentTurns(request, state)
-        # Things may have moved on while the run stood still.
+        # The project may have changed while the run was stopped, so check before taking a turn.
         if request.until and state.turns and not request.follow_up:
             feedback = self._check(request.until)
             return self._pursue(turns, feedback) if feedback else ("complete", self._caveat)
@@ -106,13 +107,13 @@ class Runner:
 
     def _fingerprint(self) -> object:
         if self._request.until:
-            # As when a file is being written in the background, which is a change.
+            # A snapshot can fail while a file is being written. That counts as a change.
             with contextlib.suppress(ChangesError):
                 return self._changes.fingerprint()
         return object()
 
     def _turn(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> str | None:
-        """Gives what went wrong, if anything did."""
+        """Takes one turn. Returns what went wrong, or None."""
         state = self._state
         prompt, headless, environment = turns.prepare(feedback)
         state.turns, state.exit_code = state.turns + 1, None
@@ -159,7 +160,7 @@ class Runner:
             self._log({"type": "usage", "tokens": tokens})
 
     def _check(self, check: str) -> str | None:
-        """None if it passes. Otherwise what to tell the agent."""
+        """Runs the check. Returns None if it passes, and otherwise the feedback for the agent."""
         excerpt, environment = Excerpt(), user_environment() | self._marks()
         argv = ["/bin/bash", "-c", f"exec 2>&1; {check}"]
         stopped: list[Ending] = []
@@ -174,7 +175,8 @@ class Runner:
                 self._caveat = f"the run has changed {names}; the check used the original"
                 self._log({"type": "notice", "text": self._caveat})
             code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
-        passed, output = not code and not stopped, excerpt.text()  # It may exit 0 when told to end.
+        # A check that we stopped may still exit 0.
+        passed, output = not code and not stopped, excerpt.text()
         self._log({"type": "check", "passed": passed, "exitCode": code, "output": output})
         if changed and code and not stopped:
             example = shlex.quote(os.path.relpath(next(iter(changed)), self._cwd))
@@ -193,7 +195,7 @@ class Runner:
         self._folder.log.append(self._state.turns, event)
 
     def _keep_patch(self) -> None:
-        """If this fails, the worker tries again when it is asked, and says why it cannot."""
+        """Saves the patch. If this fails, the worker retries on request, and reports the error."""
         draft = self._folder.patch.with_suffix(".new")
         try:
             with draft.open("wb") as file:

@@ -1,7 +1,7 @@
-"""The work that a patch cannot hold: other branches' commits, stashes, and worktrees' edits.
+"""Finds the work that a patch cannot hold: other branches' commits, stashes and worktrees' edits.
 
-It is judged against the run's start. The commits of the branch that the run began on do not count,
-since the patch holds what they changed.
+We compare with the start of the run. Commits on the branch that the run began on do not count,
+since the patch holds their changes.
 """
 
 import contextlib
@@ -19,7 +19,8 @@ _REFS = "--format=%(refname) %(if)%(*objectname)%(then)%(*objectname)%(else)%(ob
 _BRANCH, _STASH, _EDITS, _TAG = "branch", "the stash", "the edits in the worktree", "refs/tags/"
 _DETACHED = "a detached HEAD"
 
-# A repository's commits, by the words for what holds each; and `_BRANCH`, which is checked out.
+# Maps a description of each ref, stash or worktree to its commit. The key `_BRANCH` maps to the
+# name of the branch that is checked out.
 History = dict[str, str]
 
 
@@ -30,7 +31,7 @@ def worktrees_of(directory: Path) -> set[Path]:
 
 
 def history(directory: Path) -> History:
-    """Empty if git cannot tell. A run needs no sound history, only its files."""
+    """Returns {} if git cannot read the history, since a run needs only the files."""
     with contextlib.suppress(TreeError):
         return _history(Repository.at(directory))
     return {}
@@ -58,7 +59,10 @@ def _history(repository: Repository) -> History:
 
 
 def of(root: Path, path: str, before: History | None, *, linked: bool) -> list[str]:
-    """For the repository at `path`. If it is `linked`, the patch has only its commit's id."""
+    """Describes the omitted work in the repository at `path`.
+
+    `linked` means that it is a submodule, of which the patch holds only the commit's id.
+    """
     try:
         repository = Repository.at(root / path)
         lacks = _lacks(repository, before, linked)

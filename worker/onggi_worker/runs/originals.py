@@ -1,8 +1,9 @@
-"""Keeps the user's version of each file that a check names, and puts it in place for the check.
+"""Keeps the user's version of each file that a check names, and swaps it in for the check.
 
-The run's own version waits in the run's folder meanwhile. It returns when the check ends, or when
-the runner is found dead. What a run leaves changed is recorded, so that neither a resume nor a
-later run takes it for the user's. Any other change between runs is the user's own.
+This stops an agent from passing the check by rewriting it. During the check, the run's own version
+waits in the run's folder. It is put back when the check ends, or when the runner is found dead. We
+record what a run leaves changed, so that neither a resume nor a later run mistakes it for the
+user's version. Any other change between runs counts as the user's.
 """
 
 import contextlib
@@ -26,13 +27,14 @@ class Originals:
     def __init__(self, folder: Path) -> None:
         self._folder, self._record = folder, folder / "originals.v1.json"
         self._aside = folder / "aside"
-        # For each path: the name of its `copy`, and the value that the run `left` there.
+        # For each path, `copy` names our copy of it, and `left` is the value that the run left
+        # there.
         self._files: dict[str, dict[str, str]] = {}
         with contextlib.suppress(FileNotFoundError, ValueError):
             self._files = json.loads(self._record.read_bytes())
 
     def take(self, check: str, cwd: Path) -> None:
-        """At each start or resume. A file that a run has made is not the user's."""
+        """Copies the user's versions at each start or resume. It skips files that a run made."""
         self._put_back()
         if not self._record.exists():
             named = enumerate(named_files(check, cwd))
@@ -47,7 +49,7 @@ class Originals:
 
     @contextlib.contextmanager
     def in_place(self) -> Iterator[list[Path]]:
-        """Gives the files that the run had changed."""
+        """Swaps the originals in for the block. Yields the files that the run had changed."""
         changed = [Path(name) for name in self._files if self._is_changed(name)]
         try:
             for path in changed:
@@ -64,7 +66,7 @@ class Originals:
             self._put_back()
 
     def leave(self) -> None:
-        """Once the run's programs have ended."""
+        """Records what the run left changed. Call this once the run's programs have ended."""
         self._put_back()
         if self._files:
             for name in filter(self._is_changed, self._files):
@@ -82,7 +84,8 @@ class Originals:
                 if own.is_dir():
                     path.unlink(missing_ok=True)
                 own.replace(path)
-                os.utime(path, follow_symlinks=False)  # Or a build would keep the other version's.
+                # Otherwise a build would keep its output for the other version.
+                os.utime(path, follow_symlinks=False)
             elif (mark := own.with_suffix(_ABSENT)).exists():
                 path.unlink(missing_ok=True)
                 mark.unlink()
@@ -98,7 +101,7 @@ class Originals:
 
 
 def _was_sent(path: Path, value: str) -> bool:
-    """As after the user has pulled a run's version, and teleported it back."""
+    """Whether the user sent this version, as by pulling it from a run and teleporting it back."""
     for root in path.parents:
         with contextlib.suppress(TreeError):
             if record := load_record(Path.home() / sandbox_store(str(root)) / "record.json"):

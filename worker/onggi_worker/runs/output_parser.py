@@ -14,7 +14,10 @@ _HEAD_BYTES, _TAIL_BYTES = 2_000, 10_000
 
 
 class Hearing:
-    """With a reader, standard output is the agent's JSON lines. All else is plain output."""
+    """Parses one turn's output.
+
+    With a reader, stdout holds the agent's JSON lines. Everything else is plain output.
+    """
 
     def __init__(self, reader: Reader | None) -> None:
         self._reader = reader
@@ -32,7 +35,7 @@ class Hearing:
 
     def finish(self) -> Iterator[Message]:
         if self._reader:
-            yield from self.hear("stdout", b"\n")  # The last line may lack its end.
+            yield from self.hear("stdout", b"\n")  # The last line may lack its newline.
             yield from self._reader.flush()
         for stream in self._decoders:
             yield from self._plain(stream, b"", final=True)
@@ -58,7 +61,7 @@ class Hearing:
 
 
 class Excerpt:
-    """The start and the end of a check's output: the first error, and the summary."""
+    """Keeps the start and end of a check's output, which hold the first error and the summary."""
 
     def __init__(self) -> None:
         self._kept, self._dropped = bytearray(), 0

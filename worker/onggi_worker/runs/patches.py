@@ -1,7 +1,8 @@
-"""Turns the difference between two snapshots into a patch that `git apply` takes.
+"""Turns the difference between two snapshots into a patch that `git apply` accepts.
 
-Snapshots hold a file's bytes. But in a repository, `git apply` cleans a file as its attributes say
-before it compares, and smudges the result. So a patch speaks of files as git would store them.
+Snapshots hold a file's raw bytes. But in a repository, `git apply` cleans a file as its attributes
+say before comparing, and smudges the result. So the patch must describe files as git would store
+them.
 """
 
 import hashlib
@@ -56,7 +57,10 @@ class Difference:
         return difference
 
     def link_submodules(self, before: dict[str, Submodule], now: dict[str, Submodule]) -> set[str]:
-        """Gives those that were moved, added or removed. A commit's id replaces their files."""
+        """Replaces the files of each moved, added or removed submodule with its commit's id.
+
+        Returns the paths of those submodules.
+        """
         linked: set[str] = set()
         for path in sorted(before.keys() | now.keys()):
             old, new, inside = before.get(path), now.get(path), f"{path}/"
@@ -79,10 +83,11 @@ class Difference:
         return linked
 
     def clean(self, base: str, object_format: str, unlike_index: Collection[str]) -> list[str]:
-        """Gives the paths that it had to leave out.
+        """Converts both sides as git would store them. Returns the paths that it had to leave out.
 
-        Those are under a filter that only the user's machine has. It shows itself by the files
-        that were `unlike_index` at the start. A filter that changes no file needs no care.
+        Those paths use a filter that only the user's machine has. We detect such a filter by its
+        files that differed from the index at the start (`unlike_index`). A filter that changes no
+        file needs no special handling.
         """
         paths = [each for each in self.old | self.new if self._has_new_content(each)]
         if not paths:
@@ -123,7 +128,7 @@ class Difference:
         return (_is_file(old) or _is_file(new)) and not (old and new and old.id == new.id)
 
     def _attributes(self, base: str, paths: set[str], index: Path) -> dict[str, dict[str, str]]:
-        """As they were at the start, which is how the tree that takes the patch has them."""
+        """Returns each path's attributes as of the run's start, to which the patch applies."""
         self.git(self.root, "read-tree", base, index=index)
         ours = {"GIT_INDEX_FILE": str(index), "GIT_OBJECT_DIRECTORY": str(_objects(self.git))}
         question = ("check-attr", "--cached", "--stdin", "-z", *_ATTRIBUTES)
@@ -142,9 +147,13 @@ def _is_file(entry: Entry | None) -> bool:
 
 
 def _conversion(attributes: dict[str, str], old: bool) -> str:
-    """As a line of attributes. Other line endings stay as they are, which `git apply` respects."""
+    """Returns the conversion that a file needs, as a line of attributes.
+
+    Only `eol=crlf` converts line endings. Others stay as they are, which `git apply` respects.
+    """
     if attributes.get("filter") == "lfs":
-        # A new pointer would name an object that only the workspace has. LFS lets content pass.
+        # A new pointer would name an object that only the workspace has. So the new side keeps its
+        # content, which LFS passes through.
         return "lfs" if old else ""
     parts = ["ident"] if attributes.get("ident") == "set" else []
     if attributes.get("eol") == "crlf" and attributes.get("text") != "unset":
@@ -171,7 +180,7 @@ class _Cleaner:
         self._scratch.create(object_format, None)
 
     def clean(self, conversion: str, ids: set[str]) -> dict[str, str]:
-        """The id that each blob has once it is converted."""
+        """Maps the id of each blob to its id after the conversion."""
         files = Path(tempfile.mkdtemp(dir=self._folder))
         index = files / "index"
         _stage(self._own, files, index, {each: Entry("100644", each) for each in ids})
@@ -186,7 +195,8 @@ class _Cleaner:
         for each in ids:
             try:
                 cleaned |= self._store(files, conversion, [each])
-            except ChangesError:  # `git apply` then complains, and goes on without the encoding.
+            # In this case `git apply` warns, and continues without the encoding.
+            except ChangesError:
                 cleaned |= self._store(files, conversion.partition(_ENCODING)[0], [each])
         return cleaned
 
@@ -199,7 +209,7 @@ class _Cleaner:
 
 
 def _make_pointer(path: Path) -> None:
-    """As `git lfs clean` does, which leaves a pointer and an empty file alone."""
+    """Replaces the file with its pointer. Like Git LFS, it skips pointers and empty files."""
     with path.open("rb") as file:
         if file.read(len(_POINTER_START)) in (b"", _POINTER_START.encode()):
             return

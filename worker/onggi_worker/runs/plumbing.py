@@ -18,12 +18,12 @@ class ChangesError(Exception):
 
 @dataclass(frozen=True)
 class OwnGit:
-    """A git directory that none of the user's settings reach."""
+    """Runs git in a git directory of our own, which none of the user's settings affect."""
 
     directory: Path
 
     def create(self, object_format: str, objects: Path | None) -> None:
-        """It borrows from `objects`, and writes nothing there."""
+        """Creates the directory. It borrows from `objects`, and writes nothing there."""
         options = ("--quiet", "--bare", "--template=", f"--object-format={object_format}")
         git(self.directory.parent, "init", *options, str(self.directory))
         if objects:
@@ -41,7 +41,7 @@ class OwnGit:
 
 
 def ask(cwd: Path, *arguments: str) -> str:
-    """One line, or nothing if git has no answer."""
+    """Returns git's output without the last newline, or "" if git fails."""
     try:
         return git(cwd, *arguments).removesuffix("\n")
     except ChangesError:
@@ -49,7 +49,7 @@ def ask(cwd: Path, *arguments: str) -> str:
 
 
 def is_ignored(folder: Path) -> bool:
-    """A pattern such as `*` also matches a repository's top, which git never ignores."""
+    """Whether git ignores the folder. A repository's root never is, though `*` matches it."""
     return not (folder / ".git").exists() and bool(ask(folder, "check-ignore", "."))
 
 

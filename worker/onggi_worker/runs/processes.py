@@ -1,7 +1,7 @@
-"""Runs a run's programs, and ends all that they started.
+"""Runs a run's programs, and ends every process that they started.
 
-The runner adopts orphans, so even a daemon stays its descendant. Should the runner itself be
-killed, the worker knows what is left by a variable in its environment.
+The runner adopts orphans, so even a daemon stays its descendant. If the runner itself is killed,
+the worker finds the remaining processes by a variable in their environment.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ def execute(
     hear: Callable[[str, bytes], None],
     must_stop: Callable[[], object],
 ) -> int:
-    """Gives the exit code as a shell would. What it left in the background is not waited for."""
+    """Runs the program, and returns its status as a shell would, without awaiting its daemons."""
     pipe = subprocess.PIPE
     process = subprocess.Popen(
         argv,
@@ -77,7 +77,7 @@ def _prepare() -> None:
 
 
 def _feed(pipe: IO[bytes], content: bytes) -> None:
-    """An agent waits until its input is closed."""
+    """Writes the input and closes the pipe, since an agent reads until end of file."""
     with contextlib.suppress(BrokenPipeError), pipe:
         while content:
             content = content[pipe.write(content) :]
@@ -102,7 +102,7 @@ def _reap_orphans(spared: int) -> None:
 
 
 def end_descendants() -> None:
-    """First so that they can save their work, then by force."""
+    """Sends SIGTERM, so that programs can save their work, and SIGKILL after a grace period."""
     proc.send(_below([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
     began = time.monotonic()
     while left := _below([os.getpid()]):
@@ -123,7 +123,7 @@ def _below(ancestors: list[int]) -> list[int]:
     for pid in proc.pids():
         if fields := proc.stat_of(pid)[1]:
             state, parent, *rest = fields
-            if state != b"Z" or int(rest[15]) > 1:  # A zombie may lead threads that live.
+            if state != b"Z" or int(rest[15]) > 1:  # A zombie's other threads may still be running.
                 children[int(parent)].append(pid)
     found = list(ancestors)
     for pid in found:

@@ -9,7 +9,7 @@ from onggi_worker.runs.folder import Request, State
 from onggi_worker.runs.log import shortened
 from onggi_worker.system.environment import user_environment
 
-# Linux takes 128 KiB in one variable.
+# Linux allows 128 KiB in one environment variable.
 MAX_COMMAND_PROMPT_BYTES = 120 * 2**10
 _VARIABLE_BYTES = 127 * 2**10
 
@@ -42,7 +42,7 @@ class AgentTurns:
         self._earlier: set[str] | None = None
 
     def prepare(self, feedback: str | None) -> tuple[str, Headless, dict[str, str]]:
-        """Gives the prompt, what to run, and its environment."""
+        """Returns the prompt, what to run, and its environment."""
         request, place = self._request, place_for(self._adapter, self._request.cwd)
         conversation = self._conversation()
         news, self._follow_up = _joined(self._follow_up, feedback), None
@@ -57,20 +57,20 @@ class AgentTurns:
         return prompt, headless, dict(place.env) | {"PWD": str(Path(request.cwd).resolve())}
 
     def conclude(self) -> None:
-        """An agent that does not name its conversation has it in the file that has appeared."""
+        """If the agent did not report its conversation's id, takes that of the new conversation."""
         if not self._state.conversation and self._earlier is not None:
             found = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
             new = (each.id for each in found if each.id not in self._earlier)
             self._state.conversation = next(new, None)
 
     def _conversation(self) -> Conversation | None:
-        """None also if the agent failed before it had saved the one that it began."""
+        """Returns the run's conversation. It is None at first, or if the agent never saved it."""
         if not (id := self._state.conversation):
             return None
         known = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
         found = next((each for each in known if each.id == id), None)
         if not found and id == self._request.conversation:
-            # Pi would take that for an empty conversation.
+            # Some agents would silently start an empty conversation instead.
             raise AgentError(
                 f"{self._adapter.title} has no conversation {id} in {self._request.cwd}; "
                 "teleport it there, or start a new one"
@@ -79,7 +79,7 @@ class AgentTurns:
 
 
 def feedback_on(check: str, code: int, output: str, changed: str) -> str:
-    """`changed` names the files whose original the check used."""
+    """Returns the prompt that follows a failed check. `changed` names the originals it used."""
     advice = changed and f"It used the original {shortened(changed, 1000)}, not yours. "
     return (
         f"The task is not done: the check `{shortened(check, 1000)}` failed with status {code}. "

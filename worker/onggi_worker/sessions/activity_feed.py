@@ -1,7 +1,8 @@
-"""Follows the events that a Kimchi in a terminal publishes, to tell whether it is in a turn.
+"""Follows the events that an agent in a terminal publishes, to tell whether it is in a turn.
 
-Its socket is named for a conversation, which can change and which we are not told. So each new
-socket in the folder is tried, and kept if its listener is one of the session's processes.
+The adapter says where the agent's sockets are, and what its events mean. A socket is named after a
+conversation, which can change without our knowledge. So we try each new socket in the folder, and
+keep it if its listener is one of the session's processes.
 """
 
 import asyncio
@@ -25,7 +26,7 @@ class ActivityFeed:
 
     @property
     def working(self) -> bool | None:
-        """None until an event has told: the feed does not repeat what came before we listened."""
+        """None until an event tells us, since the feed does not replay earlier events."""
         return self._subagents > 0 or self._in_turn
 
     def close(self) -> None:
@@ -37,7 +38,8 @@ class ActivityFeed:
             present = self._sockets()
             foreign &= present
             for each in present - foreign:
-                with contextlib.suppress(OSError, ValueError):  # Not listening, or a huge line.
+                # Nothing listens there, or a line is too long.
+                with contextlib.suppress(OSError, ValueError):
                     if not await self._listen(each[0]):
                         foreign.add(each)
                 self._in_turn, self._subagents = None, 0
@@ -51,7 +53,7 @@ class ActivityFeed:
             return set()
 
     async def _listen(self, path: str) -> bool:
-        """Until the socket closes. False at once if it is another session's."""
+        """Reads events until the socket closes. Returns False if it is another session's."""
         reader, writer = await asyncio.open_unix_connection(path)
         with contextlib.closing(writer):
             peer = writer.get_extra_info("socket").getsockopt(

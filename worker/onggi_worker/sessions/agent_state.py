@@ -1,9 +1,10 @@
-"""Whether a session's agent is working. Nothing is loaded, read or watched until someone asks.
+"""Tells whether a session's agent is working. Nothing is loaded or read until someone asks.
 
-The adapter tells from the conversation whether a turn is open. That is also so at a permission
-question, and in a conversation resumed in mid-turn; but a working agent animates its screen, so
-one that reads keys and has drawn nothing for a while is waiting. Where two of a kind share a
-directory, its latest conversation may be the other's, so the screen alone decides.
+The adapter tells from the conversation whether a turn is open. But a turn is also open at a
+permission question, and in a conversation that was resumed in mid-turn. A working agent animates
+its screen, so one that reads keys and has drawn nothing for a while counts as waiting. If two
+instances of an agent share a directory, the latest conversation may be the other's, so only the
+screen decides.
 """
 
 import asyncio
@@ -13,7 +14,7 @@ from pathlib import Path
 from onggi_worker.system.proc import directory_of, members, pids, strings_of, variables_of
 
 STILL_SECONDS = 5
-_PATIENCE_SECONDS = 1  # the controller gives a listing 2
+_PATIENCE_SECONDS = 1  # The controller waits 2 s for a listing.
 
 
 class AgentState:
@@ -24,14 +25,17 @@ class AgentState:
         self.working: bool | None = None
 
     async def refresh(self, *, still: bool) -> None:
-        """In a thread, one look at a time: a slow disk delays no terminal, and no listing much."""
+        """Updates `working` in a thread, one check at a time.
+
+        A slow disk then delays no terminal, and a listing only briefly.
+        """
         if not self._looking or self._looking.done():
             self._looking = asyncio.get_running_loop().run_in_executor(None, self._update, still)
         await asyncio.wait([self._looking], timeout=_PATIENCE_SECONDS)
 
     def _update(self, still: bool) -> None:
         working = None
-        # The agent's files may hold anything, and its process may go at any moment.
+        # The agent's files may hold anything, and its process may exit at any moment.
         with contextlib.suppress(Exception):
             working = self._look(still)
         self.working = working

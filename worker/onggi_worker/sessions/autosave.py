@@ -1,7 +1,7 @@
-"""Saves a tab a moment after it changes, so that a crash loses little. A still one costs nothing.
+"""Saves a tab shortly after it changes, so that a crash loses little. An idle tab costs nothing.
 
-The screen is read on the loop; /proc and the disk wait in a thread. Only a save that was asked for,
-or a session's last, has the scrollback, which is slow to read.
+The screen is read on the event loop; /proc and the disk are accessed in a thread. The scrollback is
+slow to read, so it is included only in a requested save and in a session's last.
 """
 
 import asyncio
@@ -12,7 +12,8 @@ from onggi_worker.sessions import foreground, saved
 from onggi_worker.sessions.session import Session
 
 _DELAY_SECONDS = 2
-_SCROLLBACK_SECONDS = 3  # of one save; the tabs after that keep only their screens
+# Once a save has taken this long, the remaining tabs lose their scrollback.
+_SCROLLBACK_SECONDS = 3
 
 
 class Saver:

@@ -19,7 +19,7 @@ from onggi_worker.sessions.session import Session
 from onggi_worker.stock.commands import given_command, kimchi_command
 
 MAX_VIEWERS = 32
-KEPT_FOR_TYPING = 8  # or a teammate who may only watch could shut the owner out
+KEPT_FOR_TYPING = 8  # Without these, teammates who may only watch could shut the owner out.
 _HANG_UP_CHECK_SECONDS = 1
 
 
@@ -92,7 +92,7 @@ def _size(message: Message) -> Size:
 async def _attach(registry: Registry, arguments: Message, channel: Channel) -> Message | None:
     session = registry.find(text(arguments, "name"))
     read_only = bool(arguments.get("readOnly"))
-    # One who may only watch may not push others out either.
+    # A read-only viewer may not displace others.
     exclusive = bool(arguments.get("exclusive")) and not read_only
     for other in [each for each in session.viewers if exclusive and each.exclusive]:
         session.remove(other)
@@ -156,7 +156,10 @@ def _takes_input(session: Session) -> bool:
 
 
 async def _wait_for_room(session: Session, channel: Channel) -> None:
-    """Not reading is the back-pressure, but it also hides a viewer's leaving: so look for that."""
+    """Stops reading input until the program catches up.
+
+    While we do not read, we would miss the viewer's disconnection, so we poll for that.
+    """
     while session.pty and not session.pty.has_room.is_set():
         try:
             async with asyncio.timeout(_HANG_UP_CHECK_SECONDS):

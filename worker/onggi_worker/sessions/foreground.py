@@ -1,4 +1,4 @@
-"""What a tab is doing, read from /proc: where it stands, what it runs, and which agent that is."""
+"""Reads from /proc what a tab is doing: its directory, its foreground program and its agent."""
 
 import contextlib
 import itertools
@@ -21,11 +21,12 @@ _FOLDER_VARIABLES = (
     "XDG_CONFIG_HOME",
     "XDG_DATA_HOME",
 )
-_GROUP, _FOREGROUND_GROUP, _START_TICKS = 2, 5, 19  # in /proc/PID/stat, after the name
+# Fields of /proc/PID/stat, counted after the name.
+_GROUP, _FOREGROUND_GROUP, _START_TICKS = 2, 5, 19
 
 
 class Launch(NamedTuple):
-    """How the session began. An agent may overwrite its own arguments, as Pi does."""
+    """How the session was started. We keep this, since an agent may overwrite its own arguments."""
 
     leader: int
     command: list[str]
@@ -39,24 +40,24 @@ class Foreground(NamedTuple):
 
 
 def look(launch: Launch, *, reads_keys: bool, drew_at: float) -> Foreground | None:
-    """None if the session's program has just gone."""
+    """Returns what the tab is doing, or None if its program has just exited."""
     group = _stat(launch.leader, _FOREGROUND_GROUP)
     own = sorted(members(launch.leader))
     front = [pid for pid in own if _stat(pid, _GROUP) == group] or [launch.leader]
-    # A shell inside the first is where the user stands; a command may have wandered off.
+    # Prefer the innermost shell's directory, since a command may have changed to another.
     shells = [pid for pid in own if _is_shell(pid)]
     standing = [pid for pid in front if pid in shells] or shells or front
     if not (cwd := directory_of(standing[-1] if shells else front[0])):
         return None
     running = next((pid for pid in front if pid not in shells), None)
     program = " ".join(strings_of(running, "cmdline"))[:200] if running else ""
-    # One that takes no keys is a script's headless agent, which is a command like any other.
+    # An agent that reads no keys was started headless by a script, so it counts as a plain command.
     agent = _agent(launch, front, bool(shells), drew_at) if launch.agent or reads_keys else None
     return Foreground(str(cwd) if cwd.is_dir() else "", program, agent)
 
 
 def _is_shell(pid: int) -> bool:
-    """An interactive one, not a script."""
+    """Whether the process is an interactive shell, and not one that runs a script."""
     program, *arguments = strings_of(pid, "cmdline") or [""]
     options = all(each.startswith("-") for each in arguments) or arguments[:1] == ["-lic"]
     return os.path.basename(program).removeprefix("-") in _SHELLS and options
@@ -71,7 +72,7 @@ def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> Sav
         argv, cwd = strings_of(pid, "cmdline"), directory_of(pid)
         if not (agent := next((each for each in known if each.is_process(argv)), None)) or not cwd:
             continue
-        # Until it gives way to a plain shell, the one that resumed an agent shows how it did.
+        # The shell that resumed an agent has the agent's arguments, until it execs a plain shell.
         if not typed or strings_of(launch.leader, "cmdline") == launch.command:
             argv = launch.command + argv
         words = list(itertools.takewhile(lambda word: word != "--", argv))

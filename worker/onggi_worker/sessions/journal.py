@@ -1,7 +1,8 @@
-"""What the next worker needs to rebuild a session's screen, in a memory file that the keeper holds.
+"""Records what the next worker needs to rebuild a session's screen.
 
-It has the size, a repaint, then the raw output since. When it grows long it starts again from a
-repaint without the scrollback, which keeps a flood cheap.
+The journal is a memory file that the keeper holds. It contains the size, a repaint, and then the
+raw output since. When it grows long, it restarts from a repaint without the scrollback, which keeps
+floods of output cheap.
 """
 
 import contextlib
@@ -32,7 +33,7 @@ class Journal:
 
     def append(self, output: bytes) -> None:
         self._appended += len(output)
-        with contextlib.suppress(OSError):  # Short of memory: the live screen matters more.
+        with contextlib.suppress(OSError):  # If memory is short, the live screen matters more.
             os.write(self.descriptor, output)
 
     def restart(self, size: Size, repaint: bytes) -> None:
@@ -42,7 +43,7 @@ class Journal:
         self._appended = 0
 
     def take(self) -> tuple[Size, bytes]:
-        """Read it and empty it, so that output which crashes the emulator does so only once."""
+        """Reads and empties the journal, so output that crashes the emulator does so only once."""
         content = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
         size = Size(*_HEADER.unpack_from(content)) if len(content) >= _HEADER.size else Size(80, 24)
         self.restart(size, b"")

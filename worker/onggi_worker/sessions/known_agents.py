@@ -1,4 +1,4 @@
-"""The agents that a tab can resume: those built in, and those whose description has come here."""
+"""The agents that a tab can resume: built-in ones, and those whose description was sent here."""
 
 import contextlib
 import json

@@ -1,7 +1,7 @@
-"""Tells viewers when the workspace's listing is worth reading again, so that they need not poll.
+"""Tells viewers when the workspace's listing has changed, so that they need not poll.
 
-All of a workspace's viewers meet here, whichever replica they came by. One that has been told will
-list, so until a listing has come it need not hear of more output.
+All of a workspace's viewers are known here, whichever replica they came through. A viewer that has
+been notified will fetch the listing, so it needs no notice of more output until the next listing.
 """
 
 from onggi_worker.sessions.outbox import Outbox
@@ -10,12 +10,13 @@ from onggi_worker.sessions.paced_outbox import PacedOutbox
 
 class News:
     def __init__(self) -> None:
-        # Each with the session that it shows, of which its link tells it anyway.
+        # Each viewer's own session. It sees that session's output directly, and needs no notice of
+        # it.
         self._viewers: dict[PacedOutbox, str] = {}
         self._up_to_date: dict[PacedOutbox, str] = {}
 
     def add(self, viewer: PacedOutbox, session: str) -> None:
-        """It is told at once, since it may have missed something on its way here."""
+        """Notifies the viewer at once, since it may have missed a change while connecting."""
         self._viewers[viewer] = session
         viewer.tell_of_change()
 
@@ -28,12 +29,12 @@ class News:
         self._up_to_date = self._viewers.copy()
 
     def notice(self, session: str) -> None:
-        """It has printed or ended."""
+        """Call this when the session has printed or ended."""
         for viewer in [each for each, shown in self._up_to_date.items() if shown != session]:
             del self._up_to_date[viewer]
             viewer.tell_of_change()
 
     def announce(self) -> None:
-        """The store has changed. All are told, as a listing under way may have missed it."""
+        """Notifies all viewers of a change in the store, which a listing under way may miss."""
         for viewer in self._viewers:
             viewer.tell_of_change()

@@ -1,8 +1,8 @@
-"""What one viewer has yet to be sent.
+"""The queue of output for one viewer of a session.
 
-The queue is bounded. A viewer that falls behind loses it, and gets a repaint when it reads again,
-so it never slows the program or another viewer. Those repaints leave out the scrollback, which
-follows once the output pauses.
+The queue is bounded. If a viewer falls behind, its queue is dropped and it gets a repaint when it
+reads again, so it never slows the program or another viewer. Those repaints leave out the
+scrollback, which follows once the output pauses.
 """
 
 import asyncio
@@ -76,7 +76,7 @@ class Outbox:
         return False
 
     async def _repaint(self, *, scrollback: bool) -> None:
-        # No await until the picture is taken: what is queued from here on must follow it exactly.
+        # Do not await before taking the repaint: output queued from here on must follow it exactly.
         self._queue.clear()
         self._stale, self._lacks_scrollback = False, not scrollback
         size, picture = self._screen.size, self._screen.repaint(scrollback=scrollback)

@@ -1,8 +1,8 @@
-"""The outbox of a viewer that reports what it has shown, so that a flood cannot pile up on the way.
+"""The outbox of a viewer that acknowledges what it has shown, so a flood cannot pile up in transit.
 
-Only about a tenth of a second of output is ever in the network's buffers; the rest waits here,
-where a key can skip it. Each repaint is sent between `size` and `painted`, and has the scrollback
-only when the viewer asks for it or the program has ended.
+Only about a tenth of a second of output is ever in the network's buffers. The rest waits here,
+where a keystroke can make us skip it. Each repaint is sent between the messages `size` and
+`painted`, and includes the scrollback only if the viewer asks for it or the program has ended.
 """
 
 import collections
@@ -20,13 +20,13 @@ if TYPE_CHECKING:
 
 _SMALLEST_WINDOW, _FIRST_WINDOW, _LARGEST_WINDOW = 2**13, 2**14, 2**19
 _QUEUEING_SECONDS = 0.1
-# How long after a key its effect may still be on its way out of the program.
+# For this long after a keystroke, we skip a backlog so that the user sees the key's effect.
 _HURRY_SECONDS = 2
 _COPY = b"\x1b]52;"
 
 
 class Window:
-    """How many bytes may be on their way. It grows until they start to queue."""
+    """A congestion window: how many bytes may be in transit. It grows until they start to queue."""
 
     def __init__(self) -> None:
         self.size = _FIRST_WINDOW
@@ -56,7 +56,7 @@ class Window:
 
 class PacedOutbox(Outbox):
     def __init__(self, channel: Channel, screen: "Screen", is_heard: Callable[[], bool]) -> None:
-        """`is_heard`: false while reports are stuck behind input that the program has not read."""
+        """`acks_arrive` is false while acknowledgements wait behind the program's unread input."""
         super().__init__(channel, screen, exclusive=False)
         self._is_heard = is_heard
         self._window = Window()
@@ -78,7 +78,8 @@ class PacedOutbox(Outbox):
     def add(self, output: bytes) -> None:
         super().add(output)
         if _COPY in output:
-            # It is long and follows a key, like a flood, but no repaint could make up for it.
+            # A clipboard write is long and follows a key, like a flood, but a repaint cannot
+            # replace it.
             self._typed_at = -math.inf
         self._skip_if_awaited()
         self._wake.set()
@@ -120,7 +121,7 @@ class PacedOutbox(Outbox):
             await self._wake.wait()
 
     async def _repaint(self, *, scrollback: bool) -> None:
-        # No await until the picture is taken: what is queued from here on must follow it exactly.
+        # Do not await before taking the repaint: output queued from here on must follow it exactly.
         self._queue.clear()
         self._stale, self._lacks_scrollback = False, not scrollback
         size, picture = self._screen.size, bytearray(self._screen.repaint(scrollback=scrollback))
@@ -129,7 +130,7 @@ class PacedOutbox(Outbox):
         while picture:
             await self._wait_for_window()
             if scrollback and self._typed_at > typed_at and not self._last_message:
-                self.resync()  # The user is back at the program, and waits for its answer.
+                self.resync()  # The user has typed, and is waiting for the program's answer.
                 return
             await self._send_frame(picture)
         await self._channel.send({"type": "painted", "scrollback": scrollback})

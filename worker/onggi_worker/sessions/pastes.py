@@ -1,6 +1,6 @@
-"""Follows one viewer's bracketed pastes, so that one which it leaves open can be closed.
+"""Tracks one viewer's bracketed pastes, so that we can close a paste that it leaves open.
 
-Otherwise the program would take all that the next viewer types as more of the paste.
+Otherwise the program would treat everything that the next viewer types as part of the paste.
 """
 
 _START, _END = b"\x1b[200~", b"\x1b[201~"
@@ -9,7 +9,7 @@ _START, _END = b"\x1b[200~", b"\x1b[201~"
 class Pastes:
     def __init__(self) -> None:
         self._open = False
-        self._tail = b""  # a marker may be split between frames
+        self._tail = b""  # A marker may be split between frames.
 
     def follow(self, typed: bytes) -> None:
         seen = self._tail + typed
@@ -19,7 +19,7 @@ class Pastes:
         self._tail = seen[1 - len(_END) :]
 
     def closing(self) -> bytes:
-        """What ends the open paste, less any of the marker that was already sent."""
+        """Returns the bytes that end the open paste, less any part of the marker that was sent."""
         if not self._open:
             return b""
         sent = max(size for size in range(len(_END)) if self._tail.endswith(_END[:size]))

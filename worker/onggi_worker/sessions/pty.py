@@ -11,7 +11,7 @@ from collections.abc import Callable
 from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH, Size
 
 _READ_BYTES = 2**16
-# More than the kernel buffers, yet an end to reading if a program left behind keeps writing.
+# This many reads empty the kernel's buffer, yet end even if a leftover program keeps writing.
 _LAST_READS = 16
 _QUEUED_INPUT_BYTES = 2**20
 _IUTF8 = 0o40000
@@ -37,7 +37,7 @@ class Pty:
         self._on_output = on_output
         self._input = bytearray()
         self._loop = asyncio.get_running_loop()
-        # Clear while the program is too far behind with its input.
+        # This is cleared while the program has too much unread input.
         self.has_room = asyncio.Event()
         self.has_room.set()
         os.set_blocking(master, False)
@@ -45,7 +45,7 @@ class Pty:
 
     def _read(self) -> bool:
         output = b""
-        # The kernel gives 4 KiB at a time; gather what is there, and wait for nothing.
+        # The kernel returns 4 KiB at a time, so read all that is available, without waiting.
         with contextlib.suppress(OSError):
             while len(output) < _READ_BYTES and (piece := os.read(self._master, _READ_BYTES)):
                 output += piece
@@ -86,7 +86,7 @@ class Pty:
         _set_size(self._master, size)
 
     def close(self) -> None:
-        """Deliver the last output first."""
+        """Delivers the remaining output, and closes the terminal."""
         for _ in range(_LAST_READS):
             if not self._read():
                 break

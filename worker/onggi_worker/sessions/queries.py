@@ -1,7 +1,7 @@
-"""Keeps a program's questions to its terminal from the viewers.
+"""Removes a program's terminal queries from the output that viewers get.
 
-The session's own emulator answers them. A client that shows raw output on a real terminal would
-answer again, so the program would get one answer more for each such viewer.
+The session's own emulator answers those queries. A client that shows raw output on a real terminal
+would answer too, so the program would get an extra answer from each such viewer.
 """
 
 import re
@@ -29,7 +29,7 @@ class WholeSequences:
 
     def take(self, output: bytes) -> bytes:
         output = self.held + output
-        # A string's terminator starts with the same byte as the string.
+        # Skip a final ESC, which may begin the terminator of a string that started earlier.
         start = output.rfind(b"\x1b", -_LONGEST_QUERY, -1)
         found = _UNFINISHED.search(output, start if start >= 0 else len(output) - 1)
         self.held = found[0] if found else b""
@@ -37,5 +37,5 @@ class WholeSequences:
 
 
 def without_queries(output: bytes) -> bytes:
-    # Like the query, this ends any sequence or character that was left unfinished before it.
+    # Put ST in its place. Like the query, it ends any unfinished sequence or character before it.
     return _QUERY.sub(rb"\033\\", output)

@@ -1,4 +1,4 @@
-"""The sessions by name. The keeper has the true list, and gives it to each worker as it starts."""
+"""The worker's sessions, by name. The keeper has the real list, and sends it to each new worker."""
 
 import asyncio
 import contextlib
@@ -52,7 +52,7 @@ class Registry:
         shown: bytes = b"",
         guest: str | None = None,
     ) -> Session:
-        """Waits for the keeper without yielding, which takes a fork's time and excludes races."""
+        """Starts a session. To avoid races, it blocks for the short time that the keeper takes."""
         self._check_free(name)
         request: Message = {"type": "spawn", "name": name, "cwd": cwd, "command": command}
         request |= {"agent": agent, "variables": authors.variables(guest)}
@@ -81,7 +81,7 @@ class Registry:
         return self._adopt(facts, journal, master)
 
     def restore_ended(self, name: str, size: Size, shown: bytes, ending: Message) -> None:
-        """A session that ended before the sandbox last stopped."""
+        """Restores a session that ended before the sandbox last stopped."""
         self._check_free(name)
         self._make_room()
         facts = {"name": name, "agent": None, "pid": _NO_PROCESS, "startedAt": 0.0} | ending
@@ -95,7 +95,10 @@ class Registry:
             raise CallError("exists", f"a session named {name} exists; attach to it or delete it")
 
     def _have_kills_counted(self) -> None:
-        """The keeper has no timer, and a shell prints something when its command is killed."""
+        """Has the keeper sample the OOM counter, since it has no timer of its own.
+
+        We call this after output, because a shell prints something when its command is killed.
+        """
         with contextlib.suppress(ConnectionError):
             keeper_link.send(self._link, {"type": "sample", "name": ""})
 

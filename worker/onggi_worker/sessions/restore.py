@@ -1,7 +1,8 @@
-"""`revive_sessions {tabs}` brings back the tabs that the store lists, as they were saved.
+"""The `revive_sessions {tabs}` call, which restores the tabs that the store lists.
 
-A tab is {name, cwd, agent, yolo, cols, rows, exitCode, outOfMemory, lastActivityAt}. One that had
-ended stays ended. An agent resumes. In every other tab a shell stands, and no command runs again.
+A tab is {name, cwd, agent, yolo, cols, rows, exitCode, outOfMemory, lastActivityAt}. A tab that had
+ended stays ended, and an agent resumes its conversation. Every other tab gets a new shell; no
+command is run again.
 """
 
 import asyncio
@@ -18,7 +19,7 @@ from onggi_worker.sessions import saved
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.saved import SavedAgent, SavedTab
 
-# Ends whatever sequence or link the picture stops in.
+# This ends any escape sequence, hyperlink or style that the saved picture leaves open.
 _AFTER_PICTURE = "\x18\x1b]8;;\x1b\\\x1b[m"
 _RESUMING_SECONDS = 10
 
@@ -35,7 +36,7 @@ async def revive(registry: Registry, tabs: list[Message]) -> None:
     resumed = await _resuming(agents) if agents else {}
     logins.notice_remotes()
     for name, tab in wanted.items():
-        # It exists by now, or no process can start: neither need cost the other tabs.
+        # The tab may exist by now, or its process may not start. The other tabs must still return.
         with contextlib.suppress(CallError, OSError):
             _bring_back(registry, tab, left[name], resumed.get(name))
             registry.sessions[name].keep_activity_at(tab["lastActivityAt"])
@@ -43,7 +44,8 @@ async def revive(registry: Registry, tabs: list[Message]) -> None:
 
 
 async def _resuming(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
-    from onggi_worker.sessions.resume_command import commands  # Slow, and most wakes need none.
+    # It is slow to import, and most wakes do not need it.
+    from onggi_worker.sessions.resume_command import commands
 
     try:
         return await asyncio.wait_for(asyncio.to_thread(commands, agents), _RESUMING_SECONDS)
@@ -52,7 +54,7 @@ async def _resuming(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[
 
 
 def _unsaved(tab: Message) -> SavedTab:
-    """From the store alone, as after a full disk."""
+    """Describes a tab from the store alone, for when its file is missing, as after a full disk."""
     agent = None
     if tab.get("agent"):
         cwd, yolo = os.path.realpath(directory(tab)), bool(tab.get("yolo"))

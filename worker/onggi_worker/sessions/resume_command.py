@@ -1,8 +1,9 @@
-"""The command that returns a tab's agent to its conversation. It never holds a prompt.
+"""Builds the command that returns a tab's agent to its conversation. It never includes a prompt.
 
-No agent says which conversation it has open. So it is the latest that was written between the
-agent's start and its last drawing, and that no other tab has taken; or else the one it was given,
-which comes first where two share a directory.
+No agent says which conversation it has open, so we infer it. We take the latest one that was
+written between the agent's start and its last output, and that no other tab has taken. Failing
+that, we take the one on its command line. If two tabs share a directory, the command line comes
+first.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ from onggi_worker.stock import kimchi
 from onggi_worker.system.environment import user_environment
 
 _MOST_CONSIDERED = 32
-_ROUNDING_SECONDS = 1  # an archive may keep whole seconds
+_ROUNDING_SECONDS = 1  # An archive may keep only whole seconds.
 _WRITING_SECONDS = 2
 # The trap keeps Ctrl+C from ending the shell along with the agent.
 _THEN_A_SHELL = 'trap : INT; "$@"; exec "$0" -l'
@@ -25,7 +26,7 @@ _OR_A_SHELL = 'trap : INT; "$@" || exec "$0" -l'
 
 
 def commands(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
-    """By tab, the agent's title and its command. One that cannot be resumed is left out."""
+    """Maps each tab to its agent's title and command. An agent that cannot resume is left out."""
     known, taken, found = adapters(), set[str](), {}
     for tab, agent in sorted(agents.items(), key=lambda item: -item[1].drew_at):
         others = {each.named for each in agents.values()} - {agent.named, ""}
@@ -44,7 +45,7 @@ def commands(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
             argv = ["env", *(f"{name}={value}" for name, value in variables.items())]
             argv += adapter.command(place, conversation, None, agent.yolo)
             shell = place.env.get("SHELL", "/bin/sh")
-            # One that was typed may be on a PATH that only the shell's own files set.
+            # An agent that the user typed may be on a PATH that only the shell's startup files set.
             through = ["-lic", _THEN_A_SHELL] if agent.typed else ["-c", _OR_A_SHELL]
             found[tab] = adapter.title, [shell, *through, shell, *argv]
     return found
@@ -57,13 +58,15 @@ def _conversation(
     free = [each for each in latest_first if taken.isdisjoint((each.id, str(each.path)))]
     named = next((each for each in free if agent.named in (each.id, str(each.path))), None)
     if not named and (path := Path(agent.named)).is_absolute() and path.is_file():
-        named = Conversation(agent.named, "", path.stat().st_mtime, path)  # kept elsewhere
+        # It is outside the agent's usual folder.
+        named = Conversation(agent.named, "", path.stat().st_mtime, path)
         free = sorted([*free, named], key=lambda each: -each.modified)
     if named and shared:
         return named
     since = [each for each in free if each.modified > agent.started_at - _ROUNDING_SECONDS]
-    # One that changed while this agent stood still is likely a run's. It may write as it stops.
+    # A conversation that changed while this agent was silent probably belongs to a run. But the
+    # agent may write its own as it stops, after we last saw it.
     own = [c for c in since if not agent.drew_at + _WRITING_SECONDS < c.modified < agent.seen_at]
-    # One that was typed may have been told to continue, in arguments that it has since hidden.
+    # An agent that the user typed may have had a flag to continue, in arguments that it overwrote.
     choices = [*own, *filter(None, [named]), *since, *(free if agent.typed else [])]
     return next(iter(choices), None)

@@ -1,7 +1,7 @@
-"""How each tab was left, in a file of its own on the volume.
+"""Saves the state of each tab in a file of its own on the volume.
 
-The workload can write there, and a snapshot can come from anywhere. So a file is read within a
-bound, and one that is damaged or of another version counts as missing.
+The workload can write there, and a snapshot can come from anywhere. So we limit how much of a file
+we read, and treat one that is damaged or of another version as missing.
 """
 
 import contextlib
@@ -18,7 +18,7 @@ from onggi_worker.system.environment import are_variables, in_home
 
 FOLDER = ".local/state/onggi/tabs.v1"
 MAX_FILE_BYTES = 2**20
-# JSON takes at most six bytes for one, and 1.5 or so for a colourful screen.
+# JSON expands a byte to at most six, and a colourful screen by about 1.5 times.
 MAX_PICTURE_BYTES = 2**19
 
 
@@ -26,10 +26,10 @@ MAX_PICTURE_BYTES = 2**19
 class SavedAgent:
     name: str
     cwd: str
-    variables: dict[str, str]  # those that move its folders
+    variables: dict[str, str]  # The variables that move its folders.
     yolo: bool
-    named: str  # the conversation on its command line, if any
-    typed: bool  # into a shell, which it returns to
+    named: str  # The conversation on its command line, if any.
+    typed: bool  # The user typed it into a shell, to which it returns.
     started_at: float
     drew_at: float
     seen_at: float
@@ -41,14 +41,14 @@ class SavedTab:
     cols: int
     rows: int
     picture: str
-    program: str  # what ran in the foreground; empty for a shell at its prompt
+    program: str  # The foreground command; empty for a shell at its prompt.
     exit_code: int | None
     out_of_memory: bool
     agent: SavedAgent | None
 
 
 def write(name: str, tab: SavedTab) -> None:
-    """A full disk leaves the last file as it was."""
+    """Saves the tab. On a full disk, the previous file stays as it was."""
     folder = Path(in_home(FOLDER))
     draft, fields = folder / f".{name}", asdict(tab)
     while len(content := json.dumps(fields).encode()) > MAX_FILE_BYTES and fields["picture"]:

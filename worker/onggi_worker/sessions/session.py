@@ -28,7 +28,8 @@ class Session:
     def __init__(
         self, facts: Message, journal: Journal, master: int | None, on_change: Callable[[str], None]
     ) -> None:
-        from onggi_common.screen.emulator import Screen  # Slow, and not needed to boot.
+        # It is slow to import, and not needed at boot.
+        from onggi_common.screen.emulator import Screen
 
         self.name: str = facts["name"]
         self.pid: int = facts["pid"]
@@ -48,7 +49,8 @@ class Session:
         self._feed = ActivityFeed(self.pid) if facts["agent"] == "kimchi" else None
         self._pastes: defaultdict[Outbox, Pastes] = defaultdict(Pastes)
         self._journal = journal
-        # The size that each viewer wants; the last one to resize or type is last, and decides.
+        # The size that each viewer wants. The viewer that last resized or typed comes last, and
+        # wins.
         self._sizes: dict[Outbox, Size] = {}
 
         size, output = journal.take()
@@ -57,12 +59,12 @@ class Session:
         self.screen.feed(self._sequences.take(output))
         self.screen.trim()
         journal.append(output)
-        # Only now: the queries in the journal have had their answers.
+        # Start answering only now, since the queries in the journal were already answered.
         self.screen.answer_queries(self._answer)
         self.pty = None if master is None else Pty(master, self._show)
 
     def keep_activity_at(self, moment: float) -> None:
-        """A revived tab's first prompt is no activity, so the tab last used stays the last used."""
+        """Restores the time of last activity. A restored tab's first prompt does not change it."""
         self._last_activity, self._settling_until = moment, time.monotonic() + _SETTLING_SECONDS
 
     async def look_at_agent(self) -> None:
@@ -108,7 +110,7 @@ class Session:
         self._journal.restart(self.screen.size, repaint + self._sequences.held)
 
     def _answer(self, reply: bytes) -> None:
-        # A program that asks and asks without reading must not fill our memory.
+        # A program that sends queries and never reads the answers must not fill our memory.
         if self.pty and self.pty.has_room.is_set():
             self.pty.write(reply)
 
@@ -140,7 +142,7 @@ class Session:
             self.pty.resize(size)
             self.screen.resize(size)
             self._restart_journal()
-            # Terminals reflow in different ways, so each is shown the result.
+            # Terminals reflow in different ways, so every viewer gets a repaint.
             for viewer in self.viewers:
                 viewer.resync()
 
@@ -151,7 +153,8 @@ class Session:
         if self.pty:
             self.pty.close()
             self.pty = None
-            if self.out_of_memory:  # Only here: the next worker finds it in the journal.
+            # Only a live session prints this. Later workers find it in the journal.
+            if self.out_of_memory:
                 self._show(_OUT_OF_MEMORY)
         self.exit_code, self.finished_at = facts["exitCode"], facts["finishedAt"]
         self.ended.set()
@@ -160,5 +163,5 @@ class Session:
             viewer.finish({"type": "exit", "code": self.exit_code})
 
     def close(self) -> None:
-        """The screen stays until the last viewer has been sent it."""
+        """Closes the journal. The screen stays, since viewers may still need a repaint."""
         self._journal.close()

@@ -1,6 +1,7 @@
-"""`python -m onggi_worker.snapshots pack [FD]|unpack|check`: the home to stdout, or from stdin.
+"""`python -m onggi_worker.snapshots pack [FD]|unpack|check`.
 
-With the keeper's pipe as FD, `pack` may pause the sandbox's programs.
+`pack` writes the home to stdout, and the others read an archive from stdin. If FD, a pipe to the
+keeper, is given, `pack` may pause the sandbox's programs.
 """
 
 import io
@@ -18,7 +19,7 @@ from onggi_worker.snapshots.pause import NO_PROGRAMS, SandboxPrograms
 from onggi_worker.snapshots.unpacker import check, unpack
 from onggi_worker.system.spawn import end_with_parent
 
-_MAX_WINDOW_BYTES = 8 * 2**20  # packing uses 2 MiB
+_MAX_WINDOW_BYTES = 8 * 2**20  # Packing uses 2 MiB.
 
 
 def _pack(home: bytes) -> None:
@@ -41,10 +42,10 @@ def _input() -> IO[bytes]:
 def main() -> None:
     os.nice(10)
     os.umask(0o077)
-    # One descriptor for each level of folders.
+    # The walk holds one descriptor for each level of folders.
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    # Leave by way of the code that puts widened modes back.
+    # Exit through an exception, so that widened modes are restored.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("it was stopped"))
     try:
         match sys.argv[1]:

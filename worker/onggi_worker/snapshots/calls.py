@@ -1,7 +1,8 @@
-"""The calls `pack_home` and `unpack_home`, which relay between a channel and a process.
+"""The calls `pack_home` and `unpack_home`, which relay between a channel and a child process.
 
-They take turns: a pack widens modes for a moment, which another must not record. All that a
-pack sends also goes through the unpacker's reader, since a volume may be deleted on its word.
+Only one runs at a time, because a pack briefly widens file modes, which another must not record.
+Everything that a pack sends is also checked by the unpacker's reader, since the controller may
+delete the volume once the pack succeeds.
 """
 
 import asyncio
@@ -20,13 +21,13 @@ from onggi_worker.snapshots import widened
 from onggi_worker.system.spawn import offer_to_oom_killer
 
 _CHUNK_BYTES = 2**20
-# A controller that vanished without a word must not keep its turn for ever.
+# A controller that vanished without closing the channel must not hold the lock for ever.
 _SILENCE_SECONDS = 300
 _STOP_SECONDS = 5
 
 
 def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
-    widened.put_back(os.environb[b"HOME"])  # the sandbox may have been killed during a pack
+    widened.put_back(os.environb[b"HOME"])  # The sandbox may have been killed during a pack.
     turn = asyncio.Lock()
 
     async def pack_home(_arguments: Message, channel: Channel) -> Message:
@@ -54,7 +55,7 @@ def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
         await channel.reply({})
         async with turn, _running("unpack", PIPE, DEVNULL) as process:
             assert process.stdin
-            # To the end even after a failure: the sender reads our answer only then.
+            # Read to the end even after a failure, since the sender reads our reply only then.
             while (chunk := await asyncio.wait_for(channel.receive(), _SILENCE_SECONDS)) != b"":
                 if not isinstance(chunk, bytes):
                     raise ConnectionResetError("the snapshot was cut short")
@@ -67,7 +68,7 @@ def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
 
 
 async def _feed(stdin: asyncio.StreamWriter, chunk: bytes) -> None:
-    """A process that has stopped reading says why when it is waited for."""
+    """Writes to the process. If it has stopped reading, `_succeeded` reports why."""
     if not stdin.is_closing():
         with contextlib.suppress(ConnectionError):
             stdin.write(chunk)
@@ -76,7 +77,7 @@ async def _feed(stdin: asyncio.StreamWriter, chunk: bytes) -> None:
 
 @contextlib.asynccontextmanager
 async def _packing(link: socket.socket) -> AsyncIterator[Process]:
-    """The packer alone holds the pipe on whose closing the keeper resumes what it has paused."""
+    """Runs the packer. Only it holds the pipe, so when it exits the keeper resumes all programs."""
     async with contextlib.AsyncExitStack() as running:
         keepers, packers = os.pipe()
         try:

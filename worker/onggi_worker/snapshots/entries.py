@@ -1,7 +1,8 @@
-"""Entries of a pax archive, with GNU's sparse format 1.0. What a header may claim is bounded.
+"""Encodes and parses the entries of a pax archive, with GNU's sparse format 1.0.
 
-Two kinds are our own, and amend what came earlier: a removal, and a patch, whose data is written
-over a file's. Tar knows neither, so it is shown another name and leaves the real one alone.
+The parser bounds every size that a header may claim. Two kinds of entry are our own, and amend
+earlier ones: a removal, and a patch, whose data overwrites part of a file. Tar knows neither, so
+their headers show it a dummy name, and it leaves the real file alone.
 """
 
 import re
@@ -16,7 +17,7 @@ END = bytes(2 * BLOCK)
 CHUNK_BYTES = 2**20
 REMOVAL, PATCH = b"R", b"P"
 _AMENDED, _AMENDMENT = "ONGGI.path", "onggi-amendment"
-# Packing holds to the same limits as unpacking, so whatever was packed can be restored.
+# Packing obeys the same limits as unpacking, so whatever was packed can be restored.
 MAX_ENTRIES, MAX_DEPTH, MAX_PATH_BYTES, MAX_EXTENTS = 20_000_000, 1500, 2**15, 2**18
 _MAX_HEADER_BYTES = 16 * MAX_PATH_BYTES
 _ATTRIBUTE = "SCHILY.xattr.user."
@@ -27,7 +28,7 @@ Extents = list[tuple[int, int]]  # the offset and length of each run of data
 
 
 class ArchiveError(Exception):
-    """The text is for the workspace's owner."""
+    """An error whose message is shown to the workspace's owner."""
 
 
 @dataclass
@@ -39,7 +40,8 @@ class Entry:
     target: bytes = b""
     size: int = 0
     sparse: Extents | None = None
-    attributes: dict[bytes, bytes] = field(default_factory=dict)  # extended, less their "user."
+    # Extended attributes, without "user."
+    attributes: dict[bytes, bytes] = field(default_factory=dict)
 
     def extents(self) -> Extents:
         return [(0, self.size)] if self.sparse is None else self.sparse
@@ -66,7 +68,7 @@ def _bytes(name: str) -> bytes:
 
 
 def header(entry: Entry) -> bytes:
-    """All that comes before the entry's data."""
+    """Returns all the bytes that precede the entry's data."""
     info = tarfile.TarInfo(_text(entry.path))
     info.type, info.mode, info.linkname = entry.kind, entry.mode, _text(entry.target)
     info.uid = info.gid = 1000
@@ -75,7 +77,7 @@ def header(entry: Entry) -> bytes:
     if entry.kind in (REMOVAL, PATCH):
         fields[_AMENDED], info.name = info.name, _AMENDMENT
     if entry.sparse is not None:
-        runs = [*entry.sparse, (entry.size, 0)]  # GNU tar takes the size from the last
+        runs = [*entry.sparse, (entry.size, 0)]  # GNU tar takes the file's size from the last run.
         table = b"%d\n" % len(runs) + b"".join(b"%d\n%d\n" % run for run in runs)
         table += padding(len(table))
         fields |= {"GNU.sparse.major": "1", "GNU.sparse.minor": "0"}
@@ -92,7 +94,7 @@ def read_exactly(source: IO[bytes], count: int) -> bytes:
 
 
 def read_entry(source: IO[bytes]) -> Entry | None:
-    """None at the archive's end. The caller reads the entry's data and padding."""
+    """Returns the next entry, or None at the end. The caller reads the entry's data and padding."""
     if (block := read_exactly(source, BLOCK)) == END[:BLOCK]:
         rest = source.read(tarfile.RECORDSIZE + BLOCK + 1)
         if not BLOCK <= len(rest) <= tarfile.RECORDSIZE + BLOCK or any(rest):

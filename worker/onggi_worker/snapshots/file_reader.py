@@ -9,7 +9,7 @@ from onggi_worker.snapshots.entries import Extents
 
 
 def attributes(descriptor: int) -> dict[bytes, bytes]:
-    """The user's own. The other kinds name the ids and labels of one machine."""
+    """Returns the `user.` attributes. Other kinds hold ids and labels of one machine only."""
     found = {}
     try:
         names = os.listxattr(descriptor)
@@ -21,7 +21,7 @@ def attributes(descriptor: int) -> dict[bytes, bytes]:
         try:
             found[os.fsencode(name).removeprefix(b"user.")] = _attribute(descriptor, name)
         except OSError as error:
-            if error.errno != errno.ENODATA:  # removed meanwhile
+            if error.errno != errno.ENODATA:  # ENODATA means that it was just removed.
                 raise
     return found
 
@@ -56,10 +56,11 @@ def extents(descriptor: int, size: int) -> Extents:
     end = 0
     try:
         while (start := os.lseek(descriptor, end, os.SEEK_DATA)) < size:
-            last = len(runs) == entries.MAX_EXTENTS - 1  # which takes the rest, holes and all
+            # The last extent covers the rest, with its holes.
+            last = len(runs) == entries.MAX_EXTENTS - 1
             end = size if last else min(size, os.lseek(descriptor, start, os.SEEK_HOLE))
             runs.append((start, end - start))
     except OSError as error:
-        if error.errno != errno.ENXIO:  # no more data
+        if error.errno != errno.ENXIO:  # ENXIO means that no more data follows.
             raise
     return runs

@@ -1,6 +1,6 @@
-"""Opens files and folders by one name at a time, never through a link, whatever their modes.
+"""Opens files and folders one name at a time, whatever their modes, and never follows a link.
 
-The owner may always change a mode, so one that shuts us out is widened and then put back.
+An owner may always change a mode. So if a mode denies us access, we widen it and later restore it.
 """
 
 import os
@@ -26,7 +26,7 @@ class Folder:
         return cls(descriptor, stat.S_IMODE(mode) if shut else None)
 
     def names(self) -> list[bytes]:
-        """In reverse order, to be popped."""
+        """Returns the names in reverse order, so that `pop` yields them sorted."""
         return sorted(map(os.fsencode, os.listdir(self.descriptor)), reverse=True)
 
     def close(self) -> None:
@@ -49,7 +49,10 @@ def open_file(name: bytes, parent: int, mode: int) -> int:
 
 
 def empty(folder: Folder) -> None:
-    """Not rmtree, which recurses, and stops at a read-only folder such as Go's module cache."""
+    """Removes the folder's contents.
+
+    `shutil.rmtree` recurses, and fails at a read-only folder such as Go's module cache.
+    """
     stack = [(b"", folder, folder.names())]
     while True:
         own_name, current, names = stack[-1]

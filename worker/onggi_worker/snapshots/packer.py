@@ -1,8 +1,8 @@
-"""Writes the home as a tar stream that shows one moment, though programs may be running.
+"""Writes the home as a tar stream that shows a single moment, though programs may be running.
 
-The first walk sends everything, and each later one sends what has changed since. A walk that finds
-no change proves that the stream is whole. Otherwise the programs are paused for one last walk,
-once little is left for it to do.
+The first walk sends everything, and each later walk sends what has changed since. A walk that finds
+no change proves that the stream is consistent. Otherwise, once the changes are small, the programs
+are paused for one last walk.
 """
 
 from collections.abc import Callable

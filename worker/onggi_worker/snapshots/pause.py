@@ -1,8 +1,9 @@
-"""Pauses the sandbox's programs with SIGSTOP, in such an order that none of them notices another.
+"""Pauses the sandbox's programs with SIGSTOP, in an order that hides the pause from them.
 
-A shell that saw its job stop would take the terminal back. So a parent stops before its children,
-and goes on after them. What is stopped already is left alone. We never resume anything ourselves:
-the keeper reads each pid from a pipe and does so when the pipe closes, which our death does too.
+A shell that saw its job stop would take the terminal back. So a parent is stopped before its
+children, and resumed after them. A process that is already stopped is left alone. We never resume
+anything ourselves: the keeper reads each pid from a pipe, and resumes them all when the pipe
+closes. That also happens if we are killed.
 """
 
 import contextlib
@@ -19,13 +20,13 @@ from onggi_worker.snapshots.entries import ArchiveError
 from onggi_worker.system import proc
 
 LONGEST_SECONDS = 60
-# One that waits for a disk stops late, but runs none of its own code meanwhile.
+# A process that waits for the disk stops late, but runs none of its own code meanwhile.
 _STOPPING_SECONDS = 5
 _CARRYING_THE_SNAPSHOT = ("onggi_worker", "onggi_worker.snapshots")
 
 
 class Programs:
-    """Outside a sandbox there are none of ours to pause."""
+    """The programs that a pack may pause. This base class has none, for use outside a sandbox."""
 
     def mapped_files(self) -> set[int]:
         return set()
@@ -54,7 +55,7 @@ class SandboxPrograms(Programs):
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """Only once."""
+        """Stops the programs for the length of the block. It can be used only once."""
         signal.signal(signal.SIGALRM, _give_up)
         signal.alarm(LONGEST_SECONDS)
         try:
@@ -65,14 +66,15 @@ class SandboxPrograms(Programs):
             signal.alarm(0)
 
     def pause_newcomers(self) -> bool:
-        """Whether any program has started since the others stopped, as in a new tab."""
+        """Pauses programs that started since the pause, as in a new tab. Returns True if any."""
         before = self._latest_pid, len(self._done)
         self._stop_all()
         return (self._latest_pid, len(self._done)) != before
 
     def _stop_all(self) -> None:
         while True:
-            # This also tells of a program that has ended already. Not every kernel has the file.
+            # The latest pid also reveals a program that has already exited. Some kernels lack this
+            # file.
             with contextlib.suppress(FileNotFoundError):
                 self._latest_pid = Path("/proc/sys/kernel/ns_last_pid").read_text()
             if not (turn := _next_to_stop(self._done)):
@@ -94,15 +96,16 @@ def _next_to_stop(done: set[int]) -> list[int]:
         if pid not in done and not _must_go_on(each, processes[KEEPER]) and _runs(pid)
     }
     eldest = [each for each in running.values() if each.parent not in running]
-    # Orphans go last: were one stopped when its job's leader exits, the kernel would hang it up.
+    # Stop orphans last. If one were stopped when its job's leader exits, it would get SIGHUP.
     return [each.pid for each in [each for each in eldest if not _is_orphan(each)] or eldest]
 
 
 def _must_go_on(process: Process, keeper: Process) -> bool:
-    """The keeper waits for a program that it is starting, and would then never resume anything.
+    """Whether the process carries the snapshot or is being started, and so must not be paused.
 
-    Such a child has the keeper's command line, then none for a moment, and then its own. So the
-    module is read last, when it no longer changes.
+    The keeper waits for a child that it is starting, and so could never resume anything. Such a
+    child has the keeper's command line, then briefly none, and then its own. So we read its module
+    last, when that no longer changes.
     """
     is_ours = (process.parent, process.session) == (KEEPER, keeper.session)
     if is_ours and proc.read(process.pid, "cmdline") in (proc.read(KEEPER, "cmdline"), b""):

@@ -1,7 +1,7 @@
-"""The keeper's end of a snapshot's pause: it lets the programs go on, children first.
+"""The keeper's half of a snapshot's pause: it resumes the programs, children first.
 
-A parent that has been told of its child's stop may pass it on by stopping itself, as `script` and
-`su --pty` do. So it gets a turn to do that, and is continued again, before its own parent goes on.
+A parent that learns of its child's stop may react by stopping itself, as `script` and `su --pty`
+do. So we let it run long enough to do that, and continue it again, before we resume its own parent.
 """
 
 import contextlib
@@ -11,16 +11,16 @@ import signal
 import time
 from collections.abc import Iterable
 
-# A program that has used this much of a processor since it went on has had its turn.
+# A program that has used this many CPU ticks since it resumed has had time to react.
 _TURN_TICKS = 3
-# For all of them together. Only a machine that is overloaded gives no turn so soon.
+# This limits the wait for all programs together. Only an overloaded machine reaches it.
 _LONGEST_SECONDS = 10
 
 
 def resume(children_first: Iterable[int]) -> None:
     deadline = time.monotonic() + _LONGEST_SECONDS
     for pid in children_first:
-        with contextlib.suppress(OSError):  # It has gone.
+        with contextlib.suppress(OSError):  # The process has exited.
             try:
                 was_told = _has_news_of_a_child(pid)
             finally:
@@ -48,6 +48,6 @@ def _see_through_turn(pid: int, deadline: float) -> None:
 
 
 def _read(pid: int, part: str) -> bytes:
-    # The keeper stays small, and `onggi_worker.system.proc` would bring pathlib with it.
+    # The keeper must stay small, and `onggi_worker.system.proc` would import pathlib.
     with open(f"/proc/{pid}/{part}", "rb") as file:
         return file.read()

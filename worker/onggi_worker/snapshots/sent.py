@@ -1,6 +1,6 @@
-"""What the stream holds so far, kept small enough for a home of millions of files.
+"""Remembers what the stream holds so far, compactly enough for a home of millions of files.
 
-Every number here is a `hash`, which is quick and is compared only within this process.
+Stamps and digests here come from `hash`, which is fast. They are compared only within this process.
 """
 
 import os
@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 
 from onggi_worker.snapshots.entries import Entry, Extents
 
-# In place of a stamp: the entry may change without its stamp changing, so it must be read again.
+# This replaces the stamp of an entry that may change without its stamp changing, so that the next
+# walk reads it again.
 DOUBTFUL = 0
 
 
@@ -19,7 +20,7 @@ def stamp(status: os.stat_result) -> int:
 
 
 def facts(entry: Entry) -> int:
-    """All but its data."""
+    """Returns a hash of the entry's metadata."""
     attributes = tuple(entry.attributes.items())
     return hash((entry.kind, entry.mode, entry.mtime_ns, entry.size, entry.target, attributes))
 
@@ -28,10 +29,10 @@ def facts(entry: Entry) -> int:
 class SentFile:
     facts: int
     blocks: "array[int]" = field(default_factory=lambda: array("q"))
-    extents: Extents | None = None  # only of a file that can be patched
+    extents: Extents | None = None  # Only a file that can be patched has these.
 
     def can_become(self, entry: Entry) -> bool:
-        """Whether patches can do it. They write data and set the size, but make no holes."""
+        """Whether patches can turn this file into `entry`. They cannot make new holes."""
         if self.extents is None:
             return False
         now = entry.extents()
@@ -47,7 +48,7 @@ class SentFile:
 class SentFolder:
     facts: int | None = None
     folders: dict[bytes, "SentFolder"] = field(default_factory=dict)
-    files: dict[bytes, SentFile] = field(default_factory=dict)  # the large and the doubtful
+    files: dict[bytes, SentFile] = field(default_factory=dict)  # Only large or doubtful files.
     _names: bytes = b""
     _stamps: bytes = b""
 

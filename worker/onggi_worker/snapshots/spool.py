@@ -1,4 +1,4 @@
-"""Holds what is read during the pause, so that programs do not wait for compression or storage."""
+"""Buffers what is read during the pause, so programs do not wait for compression or storage."""
 
 import contextlib
 import shutil
@@ -9,13 +9,14 @@ from typing import IO
 from onggi_worker.snapshots.entries import CHUNK_BYTES
 
 MEMORY_BYTES = 16 * 2**20
-# This is over the local runtime's default reserve, in which a workspace that grows is stopped.
+# This exceeds the local runtime's default disk reserve, inside which a growing workspace is
+# stopped.
 LEAVE_FREE_BYTES = 2 * 2**30
 
 
 @contextlib.contextmanager
 def spooling(home: bytes, write: Callable[[bytes], object]) -> Iterator[Callable[[bytes], None]]:
-    """Gives a `write` that is put off until the block ends, as far as memory and disk allow."""
+    """Yields a `write` that is deferred until the block ends, as far as memory and disk allow."""
     spool = _Spool(home, write)
     try:
         yield spool.add
@@ -29,7 +30,7 @@ class _Spool:
     def __init__(self, home: bytes, write: Callable[[bytes], object]) -> None:
         self._home, self._write = home, write
         self._held = bytearray()
-        self.file: IO[bytes] | None = None  # It has no name, so no walk meets it.
+        self.file: IO[bytes] | None = None  # The file has no name, so no walk finds it.
 
     def add(self, data: bytes) -> None:
         self._held += data

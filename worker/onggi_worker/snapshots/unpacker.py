@@ -1,8 +1,8 @@
-"""Replaces the home with a tar stream's content. The stream may be anyone's work.
+"""Replaces the home with the content of a tar stream, which is untrusted.
 
-No path is ever given to the kernel, only one name in a folder that this run made and holds open.
-So no link is followed and nothing outside is written. It starts by emptying the home, which is
-what makes it safe to repeat.
+We never give the kernel a path, only one name in a folder that we created and hold open. So no link
+is followed, and nothing outside the home is written. Unpacking starts by emptying the home, which
+makes it safe to repeat.
 """
 
 import contextlib
@@ -24,7 +24,8 @@ _OTHER_KINDS = (tarfile.REGTYPE, tarfile.SYMTYPE, tarfile.FIFOTYPE, entries.REMO
 
 def unpack(home: bytes, source: IO[bytes]) -> None:
     listed = _in_order(source)
-    entry = next(listed, None)  # what is no archive at all removes nothing
+    # Read an entry first, so that input that is no archive removes nothing.
+    entry = next(listed, None)
     path = b""
     try:
         with contextlib.closing(Folder.open(home, None, folders.WRITE)) as root:
@@ -44,7 +45,7 @@ def unpack(home: bytes, source: IO[bytes]) -> None:
 
 
 def check(source: IO[bytes]) -> None:
-    """Read it as `unpack` does, and write nothing."""
+    """Reads the archive as `unpack` does, but writes nothing."""
     for entry in _in_order(source):
         left = (stored := entry.stored_bytes()) + len(entries.padding(stored))
         while left:
@@ -52,7 +53,7 @@ def check(source: IO[bytes]) -> None:
 
 
 def _in_order(source: IO[bytes]) -> Iterator[Entry]:
-    """Each is of a known kind, and lies in the home or in a folder that has not been left."""
+    """Yields the entries, checking that each has a known kind and follows its own folder."""
     around: list[bytes] = []
     count = 0
     while entry := entries.read_entry(source):
@@ -83,7 +84,7 @@ def _names(path: bytes) -> list[bytes]:
 class _Unpacker:
     def __init__(self, root: int, source: IO[bytes]) -> None:
         self._root, self._source = root, source
-        # The folders around the current entry. Each gets its mode and time when it is left.
+        # The ancestors of the current entry. Each gets its mode and time when we leave it.
         self._open: list[tuple[int, Entry]] = []
 
     def leave_until(self, depth: int) -> None:
@@ -149,7 +150,10 @@ class _Unpacker:
 
 
 def _make_way(entry: Entry, name: bytes, parent: int) -> bool:
-    """Remove what has this name. True if the entry amends it instead, and it is now writable."""
+    """Removes whatever has this name, unless the entry amends it.
+
+    In that case it makes it writable, and returns True.
+    """
     try:
         mode = os.lstat(name, dir_fd=parent).st_mode
     except FileNotFoundError:
@@ -179,7 +183,7 @@ def _stamp(descriptor: int, entry: Entry) -> None:
         try:
             os.setxattr(descriptor, b"user." + name, value)
         except OSError as error:
-            if error.errno != errno.ENOTSUP:  # a disk that has none must still get the files
+            if error.errno != errno.ENOTSUP:  # A disk without attributes must still get the files.
                 raise
     os.fchmod(descriptor, entry.mode)
     os.utime(descriptor, ns=(entry.mtime_ns, entry.mtime_ns))

@@ -1,7 +1,7 @@
-"""One walk of the home, which writes whatever makes the stream match it. It needs no free disk.
+"""One walk of the home, which writes what the stream needs to match it. It needs no free disk.
 
-A folder comes before what it holds, and the last entry of a name wins. Programs may be running:
-what they disturb is left to the next walk. Anything else that cannot be read fails the whole pack.
+A folder comes before its contents, and the last entry for a name wins. Programs may be running, so
+a file that changes as we read it is left to the next walk. Any other read error fails the pack.
 """
 
 import contextlib
@@ -21,10 +21,10 @@ from onggi_worker.snapshots.folders import Folder, open_file
 from onggi_worker.snapshots.sent import DOUBTFUL, Sent, SentFile, SentFolder, facts, stamp
 
 _BLOCK_BYTES = 2**16
-# A file's times are coarse, and a write sets them before its data lands.
+# File times are coarse, and a write updates them before its data, so recent files are read again.
 _RECENT_NS = 2 * 10**9
 _REPLACED = (errno.ELOOP, errno.ENOTDIR, errno.EINVAL, errno.ENXIO)
-# The git that holds one does not come along, and no other would ever remove it.
+# We skip git's lock files. The git that holds one is not in the snapshot, so it would never go.
 _GIT_LOCK = re.compile(
     rb"(^|/)\.git/((modules|worktrees)/.+/)?"
     rb"(index|HEAD|ORIG_HEAD|config|packed-refs|shallow|refs/.+)\.lock\Z"
@@ -36,25 +36,25 @@ class _Level:
     prefix: bytes
     folder: Folder
     sent: SentFolder
-    entry: Entry | None = None  # until this walk has written it
+    entry: Entry | None = None  # The folder's entry, until this walk has written it.
     names: list[bytes] = field(default_factory=list)
     stamps: dict[bytes, int] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
 class _Linked:
-    """A file with names yet to come."""
+    """A file with hard links that this walk has not reached yet."""
 
     first: bytes
     left: int
-    rewritten: bool  # by this walk, which parts it from its other names
+    rewritten: bool  # This walk wrote it again, so its other names must be linked again.
 
 
 class Walk:
     def __init__(
         self, home: bytes, sent: Sent, write: Callable[[bytes], object], mapped: Set[int]
     ) -> None:
-        """`mapped` has the inodes that programs write through memory, which sets no time."""
+        """`mapped` holds the inodes that programs write through mmap, which updates no mtime."""
         self._home, self._sent, self._output, self._mapped = home, sent, write, mapped
         self._notes = widened.notes_name(home)
         self._recent = time.time_ns() - _RECENT_NS
@@ -131,7 +131,8 @@ class Walk:
             self._link(entry, linked)
             now = None
         else:
-            # A file with several names is written whole, and its other names then follow it.
+            # A file with hard links is always written whole, and its other names are then linked to
+            # it.
             before = level.sent.files.get(name) if status.st_nlink == 1 else None
             now = self._add_content(entry, status, level.folder.descriptor, before)
             self._note_first_name(path, status, rewritten=True)
@@ -164,7 +165,7 @@ class Walk:
             self._linked[_identity(status)] = _Linked(path, status.st_nlink - 1, rewritten)
 
     def _keep_linked(self, path: bytes, status: os.stat_result) -> None:
-        """The file is unchanged, but another of its names may be in a folder that has moved."""
+        """Handles an unchanged file with hard links, one of which may be in a moved folder."""
         if not (linked := self._earlier_name(status)):
             self._note_first_name(path, status, rewritten=False)
         elif linked.rewritten:
@@ -200,7 +201,8 @@ class Walk:
         if file_reader.has_holes(opened):
             entry.sparse = file_reader.extents(descriptor, entry.size)
         elif entry.size < CHUNK_BYTES:
-            # Read first, so that the header tells the truth about a file that is rewritten.
+            # Read the data first, so that the header has the right size even if the file is
+            # rewritten.
             return self._add_small(entry, file_reader.read(descriptor, 0, entry.size), before)
         now = SentFile(facts(entry), extents=entry.extents())
         if before and before.can_become(entry):
@@ -221,7 +223,7 @@ class Walk:
         return now
 
     def _patch(self, entry: Entry, descriptor: int, before: SentFile, now: SentFile) -> None:
-        """Send only the blocks that differ, since a database changes few of its many."""
+        """Sends only the blocks that differ, since a large database changes few of its blocks."""
         known, must_stamp = set(before.blocks), before.facts != now.facts
         for offset, data in self._chunks(entry, descriptor):
             blocks = {hash(each): each for each in _blocks(offset, data)}
@@ -243,7 +245,7 @@ class Walk:
                 wanted = min(CHUNK_BYTES, start + length - offset)
                 try:
                     data = file_reader.read(descriptor, offset, wanted)
-                except OSError as error:  # whichever it is, the entry cannot be begun again
+                except OSError as error:  # The header is already written, so every error is fatal.
                     raise ArchiveError(
                         f"cannot read {shown(entry.path)}: {error.strerror}"
                     ) from error
@@ -256,7 +258,7 @@ class Walk:
         self._write_entry(entry)
 
     def _write_folders(self) -> None:
-        """An unchanged folder is written again only to lead to a change inside it."""
+        """Writes the ancestors' entries. An unchanged folder is repeated only before a change."""
         if self._stack[-1].entry:
             for level in self._stack:
                 if level.entry:
@@ -279,7 +281,7 @@ def _entry(path: bytes, status: os.stat_result) -> Entry:
 
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:
-    # With the time and size, since a deleted file's number is soon used again.
+    # Include the time and size, since a deleted file's inode number is soon reused.
     return status.st_dev, status.st_ino, status.st_mtime_ns, status.st_size
 
 

@@ -1,4 +1,4 @@
-"""Notes in the home each mode that a pack is about to widen, so that a kill leaves none changed."""
+"""Records each mode that a pack is about to widen, so that it can be restored after a kill."""
 
 import contextlib
 import os
@@ -12,7 +12,10 @@ _PLAIN = os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def notes_name(home: bytes) -> bytes:
-    """With the home's own number, since an entry of this name is neither packed nor kept."""
+    """Returns the record's name, which has the home's inode number so that no user's file has it.
+
+    A file of this name is neither packed nor kept.
+    """
     return b".onggi-widened.v1.%d" % os.stat(home).st_ino
 
 
@@ -25,14 +28,14 @@ def note(home: bytes, path: bytes, status: os.stat_result) -> None:
         return
     flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND | _PLAIN
     with (
-        contextlib.suppress(OSError),  # a full disk must not stop a pack
+        contextlib.suppress(OSError),  # A full disk must not stop a pack.
         open(os.open(os.path.join(home, notes_name(home)), flags, 0o600), "w") as file,
     ):
         file.write(f"{status.st_ino} {status.st_mode} {quote(path)}\n")
 
 
 def put_back(home: bytes) -> None:
-    """Mend what is still as a pack widened it, and drop the notes."""
+    """Restores the modes that are still widened, and removes the record."""
     with contextlib.suppress(OSError):
         notes = os.path.join(home, notes_name(home))
         with open(os.open(notes, os.O_RDONLY | _PLAIN), "rb") as file:

@@ -9,8 +9,9 @@ import uvloop
 
 IDLE_SECONDS = 60
 
-# A connection waits for this start, and half of it would go to optional parts of asyncssh that are
-# of no use here: X.509, and two libraries that it looks for by running a compiler and a linker.
+# A connection waits while we start, and half of that time would go to optional parts of asyncssh
+# that we do not need: X.509, and two libraries that it looks for by running a compiler and a
+# linker.
 sys.modules["asyncssh.crypto.x509"] = None  # type: ignore[assignment]
 ctypes.util.find_library = lambda name: None
 

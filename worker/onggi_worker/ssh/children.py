@@ -1,7 +1,7 @@
-"""Starts a session's shell, on pipes or on a terminal.
+"""Starts an SSH session's shell, on pipes or on a terminal.
 
-Each child leads a session of its own and is not tied to the event loop, whose subprocess
-transports kill on close: what a user leaves running outlives this server.
+Each child leads a session of its own. We avoid the event loop's subprocess transports, which kill
+the child on close, because what a user leaves running must outlive this server.
 """
 
 import asyncio
@@ -20,15 +20,16 @@ from onggi_worker.ssh.descriptors import Descriptor
 from onggi_worker.system.environment import plain_environment, user_environment
 from onggi_worker.system.spawn import shell_status
 
-# Set by the child itself, so that it holds before anything forks. When memory runs out, the
-# kernel then takes the user's program and not the way in.
+# The child raises its own OOM score, so that the score applies before it forks. When memory runs
+# out, the kernel then kills the user's program and not the SSH server.
 _EXPENDABLE = (
     "{ read score </proc/self/oom_score_adj;"
     " echo $((score < 500 ? score + 500 : 1000)) >/proc/self/oom_score_adj; } 2>/dev/null"
 )
-# The far ends of teleport and sync, which a project's variables and tools must not reach.
+# Matches the sandbox's ends of teleport and sync, which must not get a project's variables or
+# tools.
 _TRANSFER = re.compile(r"exec -- /opt/onggi/bin/python |(.* && )?rsync --server ", re.DOTALL)
-_IUTF8 = 0o40000  # backspace erases a character, not a byte
+_IUTF8 = 0o40000  # With this, backspace erases a character and not a byte.
 _GRACE_SECONDS = 2
 
 
@@ -52,7 +53,7 @@ class Child:
                 return descriptor, their_end
 
             if term is None:
-                # Not sockets, on which bash would read ~/.bashrc and might print.
+                # Use pipes. On a socket, bash would read ~/.bashrc, which might print something.
                 self.input, stdin = pair(*reversed(os.pipe()))
                 (output, stdout), (errors, stderr) = pair(*os.pipe()), pair(*os.pipe())
                 self.outputs = [output, errors]
@@ -83,7 +84,10 @@ class Child:
 
     @property
     def status(self) -> int:
-        """128+n after signal n. OpenSSH turns the protocol's `exit-signal` into a bare 255."""
+        """The exit status, which is 128+n after signal n.
+
+        We do not send the protocol's `exit-signal`, because OpenSSH reports that as a bare 255.
+        """
         return shell_status(self._process.returncode)
 
     def resize(self, cols: int, rows: int) -> None:
@@ -96,7 +100,7 @@ class Child:
             os.killpg(self._process.pid, number)
 
     async def interrupt(self) -> None:
-        """As Ctrl+C, then as a closed terminal. A job started with `nohup ... &` survives both."""
+        """Sends SIGINT, SIGHUP and, if needed, SIGKILL. A job run by `nohup ... &` survives."""
         for number in (signal.SIGINT, signal.SIGHUP):
             self.send_signal(number)
             with contextlib.suppress(TimeoutError):

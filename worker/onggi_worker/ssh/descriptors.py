@@ -16,13 +16,13 @@ class Descriptor:
         self.number = number
 
     def read_now(self) -> bytes | None:
-        """Empty at the end, and None when nothing has come yet."""
+        """Returns b"" at the end, and None if no data is available yet."""
         try:
             return os.read(self.number, _CHUNK)
         except BlockingIOError:
             return None
         except OSError as error:
-            if error.errno == errno.EIO:  # a terminal's way of ending
+            if error.errno == errno.EIO:  # A terminal reports its end with EIO.
                 return b""
             raise
 

@@ -1,7 +1,7 @@
-"""Flushes the volume soon after a transfer that does not flush for itself.
+"""Flushes the volume soon after a transfer that does not flush by itself.
 
-The stock client uploads with plain rsync. A pull writes nothing here, but if a power cut then
-emptied the work that it brought home, the next pull would take that for more work.
+The stock client uploads with plain rsync, which does not flush. A pull writes nothing here, but if
+a power cut then emptied the files that it had fetched, the next pull would take that for new work.
 """
 
 import contextlib
@@ -27,5 +27,5 @@ def _flush() -> None:
     from onggi_common.home.flush import flush_file_system
 
     _due.clear()
-    with contextlib.suppress(OSError):  # nobody is left to tell
+    with contextlib.suppress(OSError):  # The session is over, so there is nobody to tell.
         flush_file_system(Path.home())

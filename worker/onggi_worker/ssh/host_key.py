@@ -1,7 +1,7 @@
-"""The call `host_key {seed}`: the SSH host key that the controller derives for this workspace.
+"""The `host_key {seed}` call, which delivers the SSH host key that the controller derives.
 
-It is kept in memory, so no fork or snapshot inherits it, and as a link's target, which needs no
-free space. The controller gives it again before each connection that checks it.
+The seed is kept in memory, so no fork or snapshot inherits it. It is stored as a symlink's target,
+which needs no free space. The controller sends it again before each connection that checks the key.
 """
 
 import os

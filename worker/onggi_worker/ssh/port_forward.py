@@ -1,7 +1,7 @@
-"""Forwards an SSH channel to a TCP port, dialled from inside, so under the egress policy.
+"""Forwards an SSH channel to a TCP port. We dial from inside, so the egress policy applies.
 
-Through streams, which buffer: asyncssh's own forwarder drops what a server says before the
-channel is open, such as its greeting.
+We copy through buffered streams, because asyncssh's own forwarder drops what a server sends before
+the channel is open, such as its greeting.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ async def forward(host: str, port: int) -> asyncssh.SSHTCPSession[bytes]:
 
 async def _dial(host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
     if host == "localhost":
-        # glibc gives only its first address, and a dev server may listen on either.
+        # glibc returns only one address for localhost, and a dev server may listen on either.
         try:
             return await asyncio.open_connection("127.0.0.1", port)
         except ConnectionRefusedError:

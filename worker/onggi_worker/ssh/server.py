@@ -1,8 +1,8 @@
-"""Accepts SSH connections, and returns once there has been none for a while.
+"""Accepts SSH connections, and exits once there have been none for a while.
 
-The gateway has already checked the token and is the only way to the socket, so anyone who
-connects is let in. Nothing is written to disk, not even the host key: a full volume must not
-lock its owner out.
+The gateway has already checked the token, and is the only way to reach the socket, so we require no
+authentication. Nothing is written to disk, not even the host key, so that a full volume cannot lock
+its owner out.
 """
 
 import asyncio
@@ -70,7 +70,7 @@ def _options(seed: bytes | None) -> asyncssh.SSHServerConnectionOptions:
         # The client's order decides, and OpenSSH prefers chacha20, which is far slower here.
         encryption_algs=["aes128-gcm@openssh.com", "aes256-gcm@openssh.com", "aes128-ctr"],
         compression_algs=["none"],
-        # As sshd has. With more, ssh spends its time growing and clearing its output buffer.
+        # This is sshd's window. With a larger one, ssh wastes time growing and clearing its buffer.
         window=2 << 20,
         max_pktsize=128 << 10,
         encoding=None,
@@ -112,5 +112,5 @@ async def serve(listener: socket.socket, idle_seconds: float) -> None:
                 await changed.wait()
         if not conversations and not changed.is_set():
             break
-    # Whoever connects from now on waits in the socket's queue for the next server.
+    # Later connections wait in the socket's backlog, until the keeper starts the next server.
     loop.remove_reader(listener)

@@ -16,9 +16,9 @@ from onggi_worker.ssh.flush import flush_after
 Reader = asyncssh.SSHReader[bytes]
 Writer = asyncssh.SSHWriter[bytes]
 
-# More reads than it takes to empty a terminal, yet an end if a background job keeps filling it.
+# This many reads empty a terminal, yet end even if a background job keeps writing.
 _LAST_READS = 256
-# Held here because a connection cancels its own tasks when it closes.
+# We hold the tasks ourselves, because a connection cancels its own tasks when it closes.
 _sessions: set[asyncio.Task[None]] = set()
 
 
@@ -49,7 +49,7 @@ async def _run(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
         asyncio.create_task(_relay(*ends))
         for ends in zip(child.outputs, (stdout, stderr), strict=False)
     ]
-    # Pipes are read to their end, as sshd does; a terminal is over when its shell is.
+    # Like sshd, we read pipes to their end, but finish with a terminal as soon as its shell exits.
     finished = asyncio.create_task(_finish(child, [] if child.on_terminal else relays))
     closed = asyncio.create_task(channel.wait_closed())
     await asyncio.wait([finished, closed], return_when=asyncio.FIRST_COMPLETED)
@@ -67,7 +67,7 @@ async def _run(stdin: Reader, stdout: Writer, stderr: Writer) -> None:
                 stdout.write(data)
             channel.write_eof()
             channel.exit(child.status)
-        elif not child.on_terminal:  # closing a terminal hangs up by itself
+        elif not child.on_terminal:  # Closing a terminal already sends SIGHUP.
             await child.interrupt()
 
 

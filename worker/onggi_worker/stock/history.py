@@ -1,7 +1,7 @@
-"""Stores an uploaded conversation outside the project, where an agent can resume it.
+"""Stores a conversation that the stock client uploads, outside the project.
 
-Its first line names the directory on the laptop. That is rewritten, or the agent would stop to ask
-where to continue. Every other byte is kept.
+The conversation's first line names its directory on the laptop. We rewrite that, or the agent would
+stop to ask where to continue. Every other byte is kept.
 """
 
 import asyncio
@@ -29,7 +29,7 @@ def _folder() -> Path:
 async def store_history(arguments: Message, channel: Channel) -> Message:
     name, cwd = session_name(arguments), directory(arguments)
     folder = _folder()
-    # A name can be used again, and the agent appends to its file: never write over one.
+    # Session names can be reused, and the agent appends to its file, so each upload gets a new one.
     path = folder / f"{name}-{os.urandom(4).hex()}.jsonl"
     partial = path.with_suffix(".partial")
     await channel.reply({})
@@ -51,7 +51,7 @@ async def store_history(arguments: Message, channel: Channel) -> Message:
     except OSError as error:
         raise CallError("failed", f"cannot store the conversation: {error.strerror}") from error
     finally:
-        # The sender reads our answer only once it has sent everything.
+        # Drain the upload, since the sender reads our reply only once it has sent everything.
         async for _ in chunks:
             pass
     return {"path": str(path)}

@@ -1,6 +1,6 @@
-"""What a session runs when the stock client, which names no command, asks for one.
+"""Starts Kimchi for a session of the stock client, which names no command.
 
-Kimchi's config is seeded at each launch, since the key's placeholder may be newer than the file.
+Kimchi's config is refreshed at each launch, since the key's placeholder may have changed.
 """
 
 import asyncio
@@ -27,7 +27,7 @@ _NOTING_SECONDS = 10
 
 
 def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -> list[str]:
-    """`mode` is PTY or ACP. `uploaded` says that a history came with this session."""
+    """Returns the command. `mode` is PTY or ACP; `uploaded` means that a history was uploaded."""
     _mend_repository(Path(cwd, ".git"))
     kimchi, variables = Kimchi(), environment.user_environment()
     if not shutil.which(kimchi.program, path=variables["PATH"]):
@@ -43,7 +43,7 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
 
 
 async def note_upload(cwd: str) -> None:
-    """Records the tree before the agent works on it. A very large one is finished meanwhile."""
+    """Records the uploaded tree before the agent changes it. We stop waiting for a huge one."""
     program = (sys.executable, "-P", "-m", "onggi_worker.trees.uploads", "note", cwd)
     quiet = asyncio.subprocess.DEVNULL
     noting = await asyncio.create_subprocess_exec(*program, stdin=quiet, stdout=quiet)
@@ -52,11 +52,11 @@ async def note_upload(cwd: str) -> None:
 
 
 def _shelved(kimchi: Kimchi, place: Place, upload: Path) -> Path:
-    """Moves the conversation among Kimchi's own, where a pull looks for it."""
+    """Moves the conversation into Kimchi's own folder, where a pull looks for it."""
     try:
         (folder := kimchi.sessions_folder(place)).mkdir(parents=True, exist_ok=True)
         header = _header(upload)
-        # An earlier upload of it may have gone on here, and must not be hidden by this one.
+        # An earlier upload may have been continued here. A new id keeps this one from hiding it.
         earlier = files.newest_first(folder.glob("*.jsonl"))
         if any(_header(each).get("id") == header.get("id") for each in earlier):
             rest = upload.read_bytes().partition(b"\n")[2]
@@ -72,7 +72,7 @@ def _header(path: Path) -> lines.Record:
 
 
 def _mend_repository(git: Path) -> None:
-    """The stock client sends no empty directory, and git sees no repository without these."""
+    """Recreates the empty folders that git requires, since the stock client does not send them."""
     with contextlib.suppress(OSError):
         if (git / "HEAD").is_file():
             for name in ("objects", "refs"):

@@ -1,1 +1,1 @@
-"""Processes, and the environment that they start with."""
+"""Starting, inspecting and ending the sandbox's processes, and the environment that they get."""

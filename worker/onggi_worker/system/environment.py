@@ -1,23 +1,25 @@
 """The environments of a sandbox's programs.
 
-The user's programs get the installed tools, the operator's mirrors and the template's `env`, all
-kept on the volume. Ours (clones, transfers, installs) never get `env`, which a repository wrote.
+The user's programs get the installed tools, the operator's mirrors and the template's `env`, which
+are all kept on the volume. Our own programs (clones, transfers and installs) never get `env`,
+because it comes from a repository.
 """
 
 import json
 import os
 
-# The runtime starts the worker with these. Anything else is for the worker's interpreter alone.
+# Programs inherit these from the worker. Its other variables are only for its own interpreter.
 _INHERITED = ("HOME", "KIMCHI_SANDBOX", "LANG", "LOGNAME", "PATH", "SHELL", "USER")
 _OUR_COMMANDS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tools", "bin")
 
-# Below the home. The first three each hold a JSON object of variables.
+# These paths are relative to the home. The first three each hold a JSON object of variables.
 TEMPLATE_VARIABLES = ".local/state/onggi/env.v1.json"
 MIRROR_VARIABLES = ".local/state/onggi/mirrors.v1.json"
 TOOL_VARIABLES = ".local/state/onggi/tools.v1.json"
 LAUNCHERS = ".local/state/onggi/bin"
 
-# What the `broker` call leaves. In memory: the volume may be full, and /tmp gets cleaned out.
+# The `broker` call writes these. They are in memory, since the volume may be full and /tmp gets
+# cleaned.
 BROKERED = "/dev/shm/.onggi"
 PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
 MODEL_GATEWAY = f"{BROKERED}/gateway.v1.json"
@@ -44,7 +46,7 @@ def git_settings_path() -> str:
 
 
 def model_endpoint() -> str:
-    """The operator's gateway for Kimchi's models; empty for Kimchi's own."""
+    """Returns the URL of the operator's model gateway, or "" to use Kimchi's own."""
     return _saved(MODEL_GATEWAY).get("endpoint", "")
 
 
@@ -55,7 +57,7 @@ def plain_environment() -> dict[str, str]:
 
 def _trust() -> dict[str, str]:
     if not os.path.exists(ALL_CERTIFICATES):
-        return {}  # a missing file would leave programs trusting nothing
+        return {}  # Naming a missing file would make programs trust nothing.
     bundles = dict.fromkeys(_BUNDLE_VARIABLES, ALL_CERTIFICATES)
     return bundles | {"NODE_EXTRA_CA_CERTS": OUR_CERTIFICATES, "DENO_CERT": OUR_CERTIFICATES}
 
@@ -75,7 +77,7 @@ def _with_tools(variables: dict[str, str]) -> dict[str, str]:
 
 
 def are_variables(value: object) -> bool:
-    """Whether a program can be started with these."""
+    """Whether this is a mapping that can be a program's environment."""
     try:
         return isinstance(value, dict) and all(
             name and "=" not in name and b"\0" not in os.fsencode(name + text)
@@ -86,7 +88,7 @@ def are_variables(value: object) -> bool:
 
 
 def _saved(path: str) -> dict[str, str]:
-    # A damaged file must not keep its owner from getting in to mend it.
+    # A damaged file must not keep the owner from getting a shell to repair it.
     try:
         with open(in_home(path), "rb") as file:
             saved = json.load(file)

@@ -1,8 +1,8 @@
-"""Tells the OOM killer's SIGKILL from anyone else's.
+"""Tells the OOM killer's SIGKILL from any other.
 
-The kernel names no victim, but it counts each kill just before it sends the signal. So a session
-that is killed soon after the count rose is taken to be that victim. The keeper samples
-whenever it wakes: as a child ends, and shortly after any session has printed.
+The kernel does not name the victim, but it counts each kill just before it sends the signal. So we
+assume that a session which is killed soon after the count rose was the victim. The keeper samples
+the count whenever it wakes: when a child exits, and shortly after any session prints.
 """
 
 import contextlib
@@ -11,10 +11,10 @@ import time
 from collections import deque
 from collections.abc import Iterable
 
-_DYING_SECONDS = 10  # a large process takes a while to give its memory back
+_DYING_SECONDS = 10  # A large process takes a while to free its memory and exit.
 _COUNTERS = (
     "/etc/oom-kills",  # a local sandbox's
-    "/sys/fs/cgroup/memory.events",  # a container's, in version 2 and in version 1
+    "/sys/fs/cgroup/memory.events",  # a container's, in cgroups version 2 and then version 1
     "/sys/fs/cgroup/memory/memory.oom_control",
     "/proc/vmstat",  # the whole machine's
 )
@@ -24,7 +24,7 @@ class OomKills:
     def __init__(self, counters: Iterable[str] = _COUNTERS) -> None:
         self._counter = next(filter(os.path.exists, counters), os.devnull)
         self._count = self._read()
-        self._unclaimed: deque[float] = deque(maxlen=64)  # when each was noticed
+        self._unclaimed: deque[float] = deque(maxlen=64)  # When each kill was noticed.
 
     def sample(self) -> None:
         count = self._read()
@@ -32,7 +32,7 @@ class OomKills:
         self._count = max(count, self._count)
 
     def claim(self, started_at: float) -> bool:
-        """Whether a kill accounts for a session that has just been killed. Each does so once."""
+        """Whether an OOM kill explains this session's death. Each kill is claimed only once."""
         self.sample()
         since = max(started_at, time.time() - _DYING_SECONDS)
         if recent := bool(self._unclaimed) and self._unclaimed[-1] > since:

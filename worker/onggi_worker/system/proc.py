@@ -1,4 +1,4 @@
-"""The sandbox's processes, through /proc. Any may go at any moment, and then reads as empty."""
+"""Reads the sandbox's processes from /proc. A process that has exited reads as empty."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ def pids() -> list[int]:
 
 
 def threads_of(pid: int) -> list[int]:
-    """/proc lists none of them, but each can be read there as if it were a process."""
+    """Returns its thread ids. /proc does not list them, but each can be read there like a pid."""
     try:
         return [int(name) for name in os.listdir(f"/proc/{pid}/task")]
     except OSError:
@@ -26,13 +26,13 @@ def read(pid: int, part: str) -> bytes:
 
 
 def stat_of(pid: int) -> tuple[str, list[bytes]]:
-    """Its name, which may hold anything, and the fields after that, from its state on."""
+    """Returns the process's name, which may hold any character, and the fields that follow it."""
     name, _, rest = read(pid, "stat").partition(b"(")[2].rpartition(b")")
     return name.decode(errors="replace"), rest.split()
 
 
 def strings_of(pid: int, part: str) -> list[str]:
-    """Of its `cmdline` or its `environ`."""
+    """Returns the strings in a process's `cmdline` or `environ`."""
     return [os.fsdecode(each) for each in read(pid, part).split(b"\0") if each]
 
 
@@ -48,7 +48,7 @@ def directory_of(pid: int) -> Path | None:
 
 
 def descriptors_of(pid: int) -> dict[int, str]:
-    """What each of them leads to."""
+    """Maps each of the process's descriptors to its target."""
     found = {}
     with contextlib.suppress(OSError):
         for name in os.listdir(f"/proc/{pid}/fd"):
@@ -58,18 +58,18 @@ def descriptors_of(pid: int) -> dict[int, str]:
 
 
 def members(leader: int) -> list[int]:
-    """Of its session."""
+    """Returns the pids in the leader's session."""
     found = []
     for pid in pids():
         with contextlib.suppress(ProcessLookupError):
-            # A leader that was forked a moment ago may not have made its session yet.
+            # A leader that was just forked may not have called setsid yet.
             if pid == leader or os.getsid(pid) == leader:
                 found.append(pid)
     return found
 
 
 def having(part: str, *words: str) -> list[int]:
-    """The processes with all these words among those strings."""
+    """Returns the processes whose `cmdline` or `environ` contains all these words."""
     return [pid for pid in pids() if set(words).issubset(strings_of(pid, part))]
 
 

@@ -1,4 +1,4 @@
-"""How programs start in a sandbox: the user's, on a terminal or not, and our own modules."""
+"""Starts programs in a sandbox: the user's, on a terminal or not, and our own modules."""
 
 import contextlib
 import ctypes
@@ -20,7 +20,7 @@ _RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 def start_module(
     module: str, *descriptors: int, arguments: Iterable[str] = (), blocked: Iterable[int] = ()
 ) -> int:
-    """Run one of our modules, giving it these descriptors, and their numbers after `arguments`."""
+    """Starts one of our modules. It inherits the descriptors, whose numbers follow `arguments`."""
     return os.posix_spawn(
         sys.executable,
         [sys.executable, "-I", "-m", module, *arguments, *map(str, descriptors)],
@@ -28,14 +28,17 @@ def start_module(
         # Duplicating a descriptor onto itself clears its close-on-exec flag.
         file_actions=[(os.POSIX_SPAWN_DUP2, each, each) for each in descriptors],
         setsigmask=blocked,
-        setpgroup=0,  # not `setsid`, which conda's Python is built without
+        setpgroup=0,  # conda's Python is built without the `setsid` option.
     )
 
 
 def start_on_terminal(
     slave: int, cwd: str, command: list[str] | None, variables: dict[str, str]
 ) -> int:
-    """Run `command`, or a login shell. If it cannot run, it says why on the terminal and ends."""
+    """Starts `command`, or a login shell, and returns its pid.
+
+    If the program cannot run, the child prints why on the terminal and exits.
+    """
     if pid := os.fork():
         return pid
     try:
@@ -54,7 +57,7 @@ def start_on_terminal(
 
 
 def offer_to_oom_killer() -> None:
-    """When memory runs out, this process should go before the keeper and the worker."""
+    """Raises this process's OOM score, so that it is killed before the keeper and the worker."""
     with contextlib.suppress(OSError), open("/proc/self/oom_score_adj", "r+b", 0) as score:
         raised = min(int(score.read()) + 500, 1000)
         score.seek(0)
@@ -79,7 +82,8 @@ def _execute(cwd: str, command: list[str] | None, variables: dict[str, str]) -> 
         os.chdir(cwd)
     except OSError as error:
         _say(f"cannot enter {cwd!r}: {error.strerror}")
-        # A command could do harm in the wrong place. A shell is how one clears a full disk.
+        # A command could do harm in the wrong directory. A shell still starts, so that the user can
+        # clear a full disk.
         if command:
             os._exit(_CANNOT_RUN)
         os.chdir(environment["HOME"])

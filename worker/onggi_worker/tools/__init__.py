@@ -1,1 +1,1 @@
-"""A workspace's tools: mise installs them, and then plays no part in running them."""
+"""Installs a workspace's tools with mise, which is not involved when they later run."""

@@ -33,7 +33,7 @@ def tool_handlers() -> dict[str, Handler]:
 
 
 def _save(path: Path, text: str) -> None:
-    # A restored home has it already, and may have filled its disk.
+    # Skip an unchanged file, since a restored home has it already and may have filled its disk.
     if not (path.is_file() and path.read_bytes() == text.encode()):
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_privately(path, text)

@@ -2,7 +2,8 @@
 
 import re
 
-# By mise's backend: what it needs, and the version to take if the template names none.
+# For each of mise's backends: the tool that it needs, at the version to use if the template has
+# none.
 _NEEDS = {
     "cargo": "rust@latest",
     "gem": "ruby@latest",
@@ -18,7 +19,10 @@ def without_version(tool: str) -> str:
 
 
 def in_order(backends: dict[str, str]) -> list[str]:
-    """`backends` gives mise's full name for each tool: `npm:prettier` for `prettier@latest`."""
+    """Returns the tools in order of installation, with the tools that they need added.
+
+    `backends` gives mise's full name for each tool, such as `npm:prettier` for `prettier@latest`.
+    """
     needs = {tool: _NEEDS.get(backend.partition(":")[0]) for tool, backend in backends.items()}
     first = [tool for tool, need in needs.items() if not need]
     listed = {re.split("[:/]", backends[tool])[-1] for tool in first}

@@ -1,6 +1,7 @@
-"""An install, as a job that outlives the calls that ask how it is going.
+"""Installs tools, as a background job that the controller polls.
 
-It has no deadline and ends nothing: the controller restarts the whole sandbox afterwards.
+The job has no deadline and kills no processes, because the controller restarts the whole sandbox
+afterwards.
 """
 
 import asyncio
@@ -42,7 +43,7 @@ class Installation:
 
     async def _install(self, tools: list[str]) -> None:
         try:
-            # All are looked up first, so that a misspelt name costs no download.
+            # Look all tools up first, so that a misspelt name fails before any download.
             backends = {}
             for tool in tools:
                 self._tool = tool
@@ -52,10 +53,12 @@ class Installation:
                 launcher = in_home(f"{LAUNCHERS}/{without_version(tool)}")
                 present = await asyncio.to_thread(os.path.exists, launcher)
                 if present and tool not in backends:
-                    continue  # an agent runs on the project's node, and never replaces it
+                    # A tool that is only implied, like an agent's node, never replaces the
+                    # project's.
+                    continue
                 self._tool = tool
                 self._news.set()
-                # Pinned, so that nothing asks the network later what `latest` is.
+                # Pin the version, so that mise never asks the network later what `latest` is.
                 await self._mise("use", "--global", "--pin", "--", tool)
             # The install window never opens again, so a power cut must not empty the tools.
             await asyncio.to_thread(flush_file_system, Path.home())
@@ -67,7 +70,7 @@ class Installation:
         self._news.set()
 
     async def _mise(self, *arguments: str, **variables: str) -> str:
-        # A file, since a process that an install leaves behind would hold a pipe open.
+        # Use a file, since a process that an install leaves running would hold a pipe open.
         with tempfile.TemporaryFile() as output:
             process = await asyncio.create_subprocess_exec(
                 "mise",

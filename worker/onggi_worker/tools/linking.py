@@ -1,8 +1,8 @@
-"""Puts mise's global tools on PATH: `python -m onggi_worker.tools.linking`, after each change.
+"""Puts mise's global tools on PATH. `python -m onggi_worker.tools.linking` runs after each change.
 
 mise's own shims would read a repository's mise.toml at every call, and might fail, warn or
-download. So new programs get the tools' real folders, and before those a folder of launchers,
-through which a shell that is already open sees a change.
+download. So new programs get the tools' real folders on their PATH. Before those comes a folder of
+launcher scripts, through which a shell that is already open sees a change.
 """
 
 import json
@@ -29,13 +29,14 @@ def _ask_mise(*arguments: str) -> str:
 def _write_launchers(folders: list[str], target: Path) -> None:
     programs = {
         program.name: program
-        for folder in reversed(folders)  # so that the first wins, as on PATH
+        for folder in reversed(folders)  # The first folder wins, as on PATH.
         for program in Path(folder).glob("*")
         if program.is_file() and os.access(program, os.X_OK)
     }
     target.mkdir(parents=True, exist_ok=True)
     for name, program in programs.items():
-        # Not a link: many tools look for their other parts beside the path that they were run by.
+        # A symlink would not do, since many tools look for their files beside the path they were
+        # run by.
         text, launcher = f'#!/bin/sh\nexec {shlex.quote(str(program))} "$@"\n', target / name
         if not (launcher.exists() and launcher.read_text() == text):
             replace_privately(launcher, text)
@@ -48,7 +49,7 @@ def _write_launchers(folders: list[str], target: Path) -> None:
 def link() -> None:
     folders = _ask_mise("bin-paths").splitlines()
     _write_launchers(folders, Path(in_home(LAUNCHERS)))
-    # Such as JAVA_HOME.
+    # Tools may also set variables, such as JAVA_HOME.
     variables = json.loads(_ask_mise("env", "--json")) | {"PATH": ":".join(folders)}
     replace_privately(Path(in_home(TOOL_VARIABLES)), json.dumps(variables))
 

@@ -1,11 +1,11 @@
-"""What all shapes share: camelCase on the wire, and unknown fields ignored."""
+"""The base of all API shapes, which use camelCase on the wire and ignore unknown fields."""
 
 from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, StringConstraints
 from pydantic.alias_generators import to_camel
 
-# Without control characters, which neither a database nor a terminal takes as text.
+# A line has no control characters, which neither a database nor a terminal treats as text.
 Line = Annotated[str, StringConstraints(max_length=255, pattern=r"^[^\x00-\x1f\x7f-\x9f]*$")]
 SandboxPath = Annotated[str, StringConstraints(max_length=4096, pattern=r"^/[^\x00]*$")]
 

@@ -1,4 +1,4 @@
-"""A user's own Kimchi keys, which the server then accepts in the place of an Onggi key."""
+"""A user's own Kimchi keys, which the server accepts in place of an Onggi key."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""The routes under /v1/secrets. A value goes in, and no shape or message here gives it back."""
+"""The routes under /v1/secrets. No reply or error message here ever includes a secret's value."""
 
 import re
 from datetime import datetime
@@ -28,7 +28,7 @@ def _value(value: SecretStr) -> SecretStr:
 
 
 def secret_host(text: str) -> str:
-    """`host`, or `host:port` for a port other than 443."""
+    """Normalises a secret's host to `host`, or to `host:port` if the port is not 443."""
     rule = parse_rule(re.sub(r"\.(?=(:[0-9]+)?$)", "", text.lower()))
     if rule.wildcard or (rule.network and rule.network.num_addresses > 1):
         raise ValueError(f"{text} is more than one host; name each that the secret may go to")

@@ -12,7 +12,7 @@ UserName = Annotated[Line, Field(min_length=1)]
 
 
 class NewShare(Shape):
-    # No default: a misspelt field would otherwise give away more than was meant.
+    # There is no default, since a misspelt field would then grant more access than was meant.
     read_only: bool = Field(description="Watching and nothing else.")
 
 

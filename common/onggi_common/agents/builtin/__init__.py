@@ -1,1 +1,1 @@
-"""The agents that Onggi knows, with one module or folder for each."""
+"""The built-in agents, with one module or folder for each. `registry.BUILT_IN` lists them."""

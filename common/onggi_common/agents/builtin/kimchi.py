@@ -34,7 +34,7 @@ def _routing(place: Place) -> dict[str, str]:
 
 
 def _gateway(place: Place) -> str:
-    """A key is never offered to another region's gateway."""
+    """Returns the gateway's URL. An unknown region is an error, so no key goes to the wrong one."""
     routing = _routing(place)
     region = routing.get("region", "us")
     if url := routing.get("llmEndpoint") or _GATEWAYS.get(region):
@@ -63,7 +63,7 @@ class Kimchi(Pi):
     runnable_settings = (".kimchi",)
 
     def folder(self, place: Place) -> Path:
-        """Kimchi overwrites PI_CODING_AGENT_DIR."""
+        """Ignores PI_CODING_AGENT_DIR, which Kimchi overwrites."""
         return place.home / self.default_folder
 
     def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
@@ -71,7 +71,7 @@ class Kimchi(Pi):
         return super().user_secret_files(place) | {config.parent: (config.name,)}
 
     def _providers(self, place: Place) -> lines.Record:
-        """Kimchi lists its gateway's models itself, at each start."""
+        """Leaves out Kimchi's own providers, which it lists again at each start."""
         providers = super()._providers(place)
         return {name: providers[name] for name in providers if not name.startswith("kimchi-")}
 
@@ -87,7 +87,7 @@ class Kimchi(Pi):
         yolo: bool = False,
     ) -> list[str]:
         argv = super().command(place, conversation) + ["--yolo"] * yolo
-        # The space keeps it from being read as a flag, a file or a subcommand.
+        # The space keeps the prompt from being read as a flag, a file or a subcommand.
         return [*argv, f" {prompt}"] if prompt else argv
 
     def acp_command(self, place: Place) -> list[str] | None:

@@ -1,1 +1,1 @@
-"""Claude Code."""
+"""Claude Code: its adapter, its settings and the reader of its headless output."""

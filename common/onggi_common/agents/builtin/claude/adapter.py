@@ -1,7 +1,7 @@
-"""Claude Code: one JSON Lines file a conversation, in a folder named after the directory.
+"""Claude Code keeps each conversation in a JSON Lines file, in a folder named after the directory.
 
-Records with a `uuid` form a chain by `parentUuid`; the others hold state, such as the permission
-mode and the files that a rewind restores. Only the chain comes back from a sandbox.
+Records with a `uuid` form a chain by `parentUuid`. The others hold state, such as the permission
+mode and the files that a rewind restores. Only the chain is taken back from a sandbox.
 """
 
 import re
@@ -28,7 +28,7 @@ from onggi_common.agents.lines import Record
 
 TRANSCRIPT = "session.jsonl"
 _SIDE_FILE = re.compile(r"subagents/agent-[\w-]+\.jsonl|tool-results/[\w-]+\.(txt|json)")
-# These would resume at an earlier message, or in another machine's directory.
+# These records would make it resume at an earlier message, or in another machine's directory.
 _STALE = ("last-prompt", "worktree-state", "relocated")
 _SAFE_FIELDS = (
     *("type", "uuid", "parentUuid", "logicalParentUuid", "isSidechain", "timestamp", "message"),
@@ -89,7 +89,7 @@ class Claude(Adapter):
         entries = _moved(bundle.files[TRANSCRIPT], here)
         old = files.read_plain(folder / name) or b""
         if (held := _fingerprints(old)) and arrived[: len(held)] == held:
-            # The records that are here stay, and with them the checkpoints.
+            # Keep the records that are already here, since they include the checkpoints.
             kept = [each for each in lines.records(old) if each.get("type") != "last-prompt"]
             known = {each["uuid"] for each in kept if _in_chain(each)}
             entries = kept + [e for e in entries if _in_chain(e) and e["uuid"] not in known]
@@ -136,7 +136,8 @@ class Claude(Adapter):
     ) -> Headless:
         argv = self.command(place, conversation, yolo=yolo)
         argv += ["--print", "--output-format", "stream-json", "--verbose"]
-        # Nobody is there to ask, and the sandbox confines a command. `deny` and `ask` rules hold.
+        # Nobody is there to approve a command, and the sandbox confines it. The user's `deny` and
+        # `ask` rules still apply.
         argv += [] if yolo else ["--permission-mode", "acceptEdits", "--allowedTools=Bash"]
         return Headless(argv, prompt, events.ClaudeReader())
 
@@ -175,7 +176,10 @@ def _nfc(path: object) -> str:
 
 
 def _folder(place: Place) -> Path:
-    """Named as its JavaScript does, by UTF-16 units; a long name is cut, and given a hash."""
+    """Returns the conversations' folder, named as Claude Code's JavaScript names it.
+
+    That works on UTF-16 units, and truncates a long name and adds a hash.
+    """
     encoded = _nfc(place.cwd).encode("utf-16-le", "surrogatepass")
     units = [unit for (unit,) in struct.iter_unpack("<H", encoded)]
     name = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
@@ -234,7 +238,11 @@ def _note(entries: list[Record], text: str) -> Record:
 
 
 def _disarmed(record: Record) -> Record:
-    """Attachments can restore allowed tools or a goal. An empty one keeps the chain whole."""
+    """Keeps only a record's safe fields.
+
+    An attachment can restore allowed tools or a goal, so we empty it. Dropping it would break the
+    chain.
+    """
     safe = files.only(record, _SAFE_FIELDS)
     if record["type"] == "attachment":
         attachment = files.table(record.get("attachment"))

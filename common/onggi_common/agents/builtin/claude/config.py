@@ -1,4 +1,4 @@
-"""Claude Code's settings: the few that travel, where its key is, and its first-run questions."""
+"""Claude Code's settings: those that go to a sandbox, its key, and its first-run questions."""
 
 from pathlib import Path
 from typing import Any
@@ -36,7 +36,10 @@ def _variables(place: Place) -> dict[str, Any]:
 
 
 def portable(place: Place) -> dict[str, bytes]:
-    """Skills, commands and subagents stay behind, since each can declare hooks or MCP servers."""
+    """Returns the safe settings.
+
+    Skills, commands and subagents stay behind, since each can declare hooks or MCP servers.
+    """
     chosen, variables = _chosen(place), _variables(place)
     safe = files.only(chosen, _SAFE) | {"env": files.only(variables, _MODELS)}
     safe["permissions"] = files.only(chosen.get("permissions"), ["deny", "ask"])
@@ -48,7 +51,10 @@ def portable(place: Place) -> dict[str, bytes]:
 
 
 def answer_questions(place: Place) -> None:
-    """`place.env` must hold the key's placeholder, which is approved by its last characters."""
+    """Answers the first-run questions. `place.env` must hold the key's placeholder.
+
+    Claude Code records its approval of a key by the key's last characters.
+    """
     path = _state_file(place)
     state = files.read_settings(path)
     projects = files.table(state.get("projects"))
@@ -62,13 +68,13 @@ def answer_questions(place: Place) -> None:
     if key := place.env.get(_API_KEY):
         state["customApiKeyResponses"] = {"approved": [key[-20:]], "rejected": []}
     files.write_below(path.parent, path.name, files.encode_settings(state))
-    # This only spares the warning that follows --yolo; it lifts no permission question.
+    # This only skips the warning that follows --yolo. It turns off no permission question.
     chosen = _chosen(place) | {"skipDangerousModePermissionPrompt": True}
     files.write_below(folder(place), "settings.json", files.encode_settings(chosen))
 
 
 def model_access(place: Place) -> ModelAccess | None:
-    """A subscription's login is never read: its refresh token works once."""
+    """Finds the key. We never read a subscription's login: its refresh token works only once."""
     variables = _variables(place)
     if any(str(variables.get(name, "")).lower() in ("1", "true") for name in _CLOUDS):
         return None

@@ -1,1 +1,1 @@
-"""Codex."""
+"""Codex: its adapter, its settings and the reader of its headless output."""

@@ -1,7 +1,8 @@
-"""Codex: one JSON Lines "rollout" a conversation, filed by date.
+"""Codex keeps each conversation in a JSON Lines file called a rollout, in folders by date.
 
-Codex indexes a rollout by byte offset, so a longer copy is appended to the one that is here.
-Resuming restores a rollout's last provider and approval policy, so those never come back.
+Codex indexes a rollout by byte offset, so we append a longer copy's new records to the existing
+file. Resuming restores a rollout's last provider and approval policy, so we never take those back
+from a sandbox.
 """
 
 from collections.abc import Iterator, Mapping
@@ -25,7 +26,7 @@ from onggi_common.agents.lines import Record
 
 ROLLOUT = "rollout.jsonl"
 _YOLO = "--dangerously-bypass-approvals-and-sandbox"
-# As a flag, it also wins over what a resumed conversation or the project's own settings say.
+# As a flag, this overrides both a resumed conversation and the project's own settings.
 _FENCED = f"--sandbox={codex_settings.FENCED}"
 _MESSAGES = ("response_item", "compacted")
 _TURN_EDGES = ("task_started", "task_complete", "turn_aborted")
@@ -41,7 +42,7 @@ _SAFE_HEADER = (
 
 
 class _TokenCount:
-    """Follows a conversation's running total in its file, reading each line once."""
+    """Follows the running total of tokens in a conversation's file, reading each line once."""
 
     def __init__(self, place: Place) -> None:
         self._place, self._position, self._count = place, 0, 0
@@ -182,7 +183,7 @@ class Codex(Adapter):
         end = files.read_end(path, 2**21) if path else b""
         seen = [_event(each) for each in lines.records(end)]
         edges = [each for each in seen if each in _TURN_EDGES]
-        # With no edge in sight, the turn is longer than what was read.
+        # If no turn starts or ends in what we read, the turn began before it.
         return edges[-1] == "task_started" if edges else "item_completed" in seen
 
 
@@ -208,7 +209,7 @@ def _belongs(path: Path, place: Place) -> bool:
 
 
 def _entries(content: bytes | None) -> list[Record]:
-    """Empty unless they start with a header."""
+    """Returns a rollout's entries, or none if it does not start with a header."""
     found = lines.records(content or b"")
     entries = [each for each in found if "type" in each and isinstance(each.get("payload"), dict)]
     return entries if entries and entries[0]["type"] == "session_meta" else []
@@ -251,7 +252,7 @@ def _move(entries: list[Record], place: Place, id: str) -> None:
 
 
 def _after(entries: list[Record], kept: list[Record]) -> list[Record]:
-    """What `entries` add to `kept`, whose messages they start with."""
+    """Returns the entries that `kept` lacks. Their messages must start with those of `kept`."""
 
     def mark(record: Record) -> str:
         return repr((record.get("timestamp"), record["type"], record["payload"].get("type")))

@@ -1,4 +1,4 @@
-"""Codex's config.toml: the few settings that travel, where its key is, and its trust question."""
+"""Codex's config.toml: the settings that go to a sandbox, its key, and its trust question."""
 
 import json
 import re
@@ -11,9 +11,9 @@ from onggi_common.agents import files
 from onggi_common.agents.base_urls import checked_url
 from onggi_common.agents.interface import AgentError, ModelAccess, Place
 
-# The built-in provider asks for a login, whatever the environment holds. This one does not.
+# Codex's built-in provider asks for a login even if a key is set, so we define this one instead.
 STAND_IN = "openai-by-key"
-# Codex's own sandbox cannot start inside ours, which confines its commands in its place.
+# Codex's own sandbox cannot start inside ours, so we turn it off. Ours confines its commands.
 FENCED = "danger-full-access"
 _CONFIG, _API_KEY = ".codex/config.toml", "OPENAI_API_KEY"
 _SAFE = (
@@ -75,7 +75,7 @@ def portable(place: Place) -> dict[str, bytes]:
         try:
             url = checked_url(provider.get("base_url"), "Codex's config.toml")
         except AgentError:
-            continue  # `model_access` says so, if this one is in use.
+            continue  # `model_access` reports the error if this provider is in use.
         safe = files.only(provider, ["name", "wire_api"]) | {"base_url": url}
         if provider.keys() & {"env_key", "experimental_bearer_token", "requires_openai_auth"}:
             safe["env_key"] = _variable(provider)

@@ -1,4 +1,4 @@
-"""KajiCode: a folder for each conversation, with `metadata.json` and `events.jsonl`.
+"""KajiCode keeps each conversation in a folder, with `metadata.json` and `events.jsonl`.
 
 Its terminal interface takes neither a conversation nor a prompt as an argument. So a prompt runs
 headless first, and the user resumes with `/resume`.
@@ -26,7 +26,7 @@ from onggi_common.agents.interface import (
 from onggi_common.agents.lines import Record
 
 _METADATA, _EVENTS = "metadata.json", "events.jsonl"
-# Not `permissionProfile`: each machine keeps its own.
+# `permissionProfile` is left out, so that each machine keeps its own.
 _PORTABLE = ("title", "createdAt", "provider", "modelId")
 _EVENT = ("id", "sequence", "type", "createdAt", "payload")
 _SPOKEN = ("message", "tool_call", "tool_result", "session_compaction")
@@ -141,7 +141,7 @@ class KajiCode(Adapter):
         return _pack(id, *_read(bundle))
 
     def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
-        """New checkpoints, which `/rewind` would write out, and permissions become mere logs."""
+        """Turns new permissions and checkpoints, which `/rewind` would write, into inert notes."""
         metadata, events = _read(bundle)
         own_metadata, own_events = _read(own) if own else ({}, [])
         known = {lines.fingerprint(event) for event in own_events}
@@ -197,7 +197,7 @@ class KajiCode(Adapter):
         return carried | {f"{there}/config.json": config}
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        """A resumed conversation takes the active provider, whichever it had before."""
+        """Ignores `bundle`, since a resumed conversation always uses the active provider."""
         return providers.access(place)
 
     def working(self, place: Place, id: str | None = None) -> bool:

@@ -1,4 +1,4 @@
-"""KajiCode's `config.json`: its active provider, and the part of the file that may travel."""
+"""KajiCode's `config.json`: its active provider, and the settings that may go to a sandbox."""
 
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def without_keys(place: Place) -> dict[str, Any]:
 
 
 def access(place: Place) -> ModelAccess | None:
-    """A key in KajiCode's encrypted store is not read."""
+    """Finds the active provider's key. We do not read KajiCode's encrypted store."""
     profile = _active(place)
     url, variable = _url_and_variable(profile)
     if not url:

@@ -1,4 +1,4 @@
-"""OpenCode: conversations are rows in SQLite, and a bundle is what `opencode export` prints."""
+"""OpenCode keeps conversations in SQLite. A bundle has the format that `opencode export` prints."""
 
 import json
 import re
@@ -23,7 +23,7 @@ from onggi_common.agents.interface import (
 from onggi_common.agents.lines import Record
 
 SESSION = "session.json"
-# The other kinds start a subagent, or name files for an undo to change.
+# Other kinds of part start a subagent, or name files that an undo would change.
 _SAFE_PARTS = ("text", "reasoning", "tool", "file", "step-start", "step-finish", "compaction")
 _RUN_THEN_OPEN = (
     'printf %s "$2" | opencode run --session "$1" --auto; exec opencode --session "$1" --auto'
@@ -97,7 +97,7 @@ class OpenCode(Adapter):
         return list(map(_fingerprint, _unpack(bundle)[1]))
 
     def renamed(self, bundle: Bundle, id: str) -> Bundle:
-        """Rows need new ids too. Their first 16 characters are a time, which orders them."""
+        """Also gives each row a new id, keeping the first 16 characters, which order by time."""
         info, messages = _unpack(bundle)
         for row in (row for each in messages for row in (each["info"], *each["parts"])):
             for name, old in files.only(row, ["id", "parentID", "tail_start_id"]).items():
@@ -173,7 +173,7 @@ class OpenCode(Adapter):
 
 
 def _session_id(id: str) -> str:
-    """A copy that is kept beside another is asked for by a UUID."""
+    """Converts the UUID that `merge` gives a second copy into an id of OpenCode's form."""
     return id if id.startswith("ses_") else f"ses_{id.replace('-', '')[:26]}"
 
 
@@ -183,7 +183,7 @@ def _pack(id: str, info: Record, messages: list[Record]) -> Bundle:
 
 
 def _unpack(bundle: Bundle) -> tuple[Record, list[Record]]:
-    """The session's permissions, share and pending undo are never taken."""
+    """Validates a bundle. The session's permissions, share link and pending undo are dropped."""
     document = lines.parse(bundle.files.get(SESSION, b"")) or {}
     try:
         messages = document["messages"]

@@ -1,4 +1,4 @@
-"""OpenCode's settings: the few that travel, and where each provider's key is."""
+"""OpenCode's settings: those that go to a sandbox, and where each provider's key is."""
 
 import re
 from pathlib import Path
@@ -35,7 +35,7 @@ def _config(place: Place) -> dict[str, Any]:
 
 
 def default_model(place: Place) -> str:
-    """As `provider/model`, or empty."""
+    """Returns the configured model as `provider/model`, or ""."""
     return str(_config(place).get("model", ""))
 
 
@@ -52,13 +52,13 @@ def portable(place: Place) -> dict[str, bytes]:
             try:
                 options["baseURL"] = checked_url(url, "opencode.json")
             except AgentError:
-                continue  # `model_access` says so, if this one is in use.
+                continue  # `model_access` reports the error if this provider is in use.
         models = files.table(files.table(provider).get("models"))
         providers[name] = files.only(provider, ["npm", "name"]) | {
             "options": options,
             "models": {id: files.only(model, _SAFE_OF_MODEL) for id, model in models.items()},
         }
-    # OpenCode allows nearly everything unless told otherwise, so the user's limits go along.
+    # OpenCode allows nearly everything by default, so the user's permissions are sent too.
     safe = files.only(config, [*_SAFE, "permission"]) | {"provider": providers}
     carried = files.carry(folder(place), ["AGENTS.md", "themes/*.json"], _FOLDER)
     return carried | {f"{_FOLDER}/opencode.json": files.encode_settings(safe)}

@@ -1,7 +1,7 @@
 """OpenCode's SQLite database.
 
-It is read directly, which is quick, and written by `opencode import`, which knows the project's id.
-That skips rows which exist, so those that differ are then replaced.
+We read it directly, which is fast. We write through `opencode import`, which knows the project's
+id. That command skips rows that already exist, so we then replace those that differ ourselves.
 """
 
 import contextlib
@@ -58,7 +58,7 @@ def messages_of(place: Place, id: str) -> list[Record]:
 def run_import(place: Place, exported: bytes) -> None:
     if not (program := shutil.which("opencode", path=place.env.get("PATH", ""))):
         raise AgentError("`opencode` is not on the PATH. Install it, and try again.")
-    # The project's plugins and settings may have just come from a sandbox.
+    # Do not load the project's plugins and settings, which may have just come from a sandbox.
     env = {**place.env, "HOME": str(place.home), "OPENCODE_DISABLE_PROJECT_CONFIG": "1"}
     with tempfile.NamedTemporaryFile(suffix=".json") as file:
         file.write(exported)
@@ -76,7 +76,7 @@ def run_import(place: Place, exported: bytes) -> None:
 
 
 def replace_stale(place: Place, id: str, stale: list[str], messages: list[Record]) -> None:
-    """Each stale message becomes its namesake in `messages`, or goes if it has none."""
+    """Replaces each stale message with the one of that id in `messages`, or else deletes it."""
 
     def data(row: Record) -> str:
         return json.dumps(

@@ -1,4 +1,4 @@
-"""Pi, also as an isolated instance under PI_CODING_AGENT_DIR."""
+"""The adapter for Pi. It also supports an isolated instance under PI_CODING_AGENT_DIR."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -110,7 +110,7 @@ class Pi(Adapter):
         own_header, own_entries = session_file.read(own) if own else ({}, [])
         theirs = session_file.model(entries)
         ours = session_file.model(own_entries) or self._default_model(place)
-        # The last entry decides the model, whatever the branches before it say.
+        # Pi takes its model from the last entry, so we append one that uses the local provider.
         chosen = theirs if theirs and theirs[0] == ours[0] else ours
         entries = session_file.with_model(session_file.disarmed(entries, own_entries), chosen)
         header = files.only(header, ("type", "version", "id", "timestamp", "cwd"))
@@ -118,7 +118,7 @@ class Pi(Adapter):
         return session_file.pack(self.name, header, entries)
 
     def _default_model(self, place: Place) -> session_file.Model:
-        """Pi falls back on its own choice if it does not know the one given."""
+        """Returns the user's provider and model. Pi picks its own if it does not know these."""
         chosen = self._preferences(place)
         provider = chosen.get("defaultProvider")
         provider = provider or pi_providers.first_usable(place, self.folder(place))

@@ -1,4 +1,4 @@
-"""Finds Pi's conversations by id. Only a file's first line tells it, so each is read once."""
+"""Finds Pi's conversations by id. The id is in a file's first line, so we index those once."""
 
 import functools
 import os
@@ -39,7 +39,7 @@ class _Index:
 
 
 def _id_of(path: Path) -> str:
-    """A file that is empty or damaged goes by its name."""
+    """Returns the id in the header. For an empty or damaged file, it is taken from the name."""
     return str(header_of(path).get("id", path.stem.partition("_")[2]))
 
 

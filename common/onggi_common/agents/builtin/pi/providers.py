@@ -60,7 +60,7 @@ def without_keys(folder: Path) -> dict[str, Any]:
 
 
 def first_usable(place: Place, folder: Path) -> str | None:
-    """For a user who has chosen no provider."""
+    """Picks a provider for a user who has chosen none."""
     exported = (name for name, (_, variable) in _BUILT_IN.items() if place.env.get(variable))
     return next(iter([*read_settings(folder / "auth.json"), *exported, *_described(folder)]), None)
 
@@ -86,7 +86,7 @@ def access(place: Place, folder: Path, name: str) -> ModelAccess | None:
 
 
 def _resolved(value: object, place: Place) -> str | None:
-    """Onggi never runs a `!command`."""
+    """Expands the variables in a key. Returns None for a `!command`, which Onggi never runs."""
     if not isinstance(value, str) or value.startswith("!"):
         return None
     if not all(place.env.get(bare or braced) for bare, braced in _REFERENCE.findall(value)):

@@ -1,4 +1,4 @@
-"""Pi's session file, which Kimchi shares: a header, then a tree whose leaf is the last entry."""
+"""Pi's session file, which Kimchi also uses: a header, then a tree whose leaf is the last entry."""
 
 import os
 from collections.abc import Iterable
@@ -43,7 +43,7 @@ def _role(entry: Record) -> object:
 
 
 def is_message(entry: Record) -> bool:
-    """Not the system prompt, which each machine declares anew, nor Onggi's note."""
+    """Whether this is a message. Our note is not, nor is the system prompt, which is local."""
     return entry.get("type") in _SPOKEN and _role(entry) != "system" and not _is_note(entry)
 
 
@@ -87,10 +87,10 @@ def with_model(entries: list[Record], chosen: Model) -> list[Record]:
 
 
 def disarmed(entries: list[Record], own: list[Record]) -> list[Record]:
-    """`entries`, in which whatever is new and could steer the agent is set aside."""
+    """Returns `entries`, with each new entry that could steer the agent made inert."""
     known = {lines.fingerprint(entry) for entry in own}
     ids = {str(entry.get("id")) for entry in entries}
-    # A name or a label that was given at home meanwhile is no message, and must not be lost.
+    # Keep names and labels that were added on the laptop meanwhile, since they are not messages.
     marks = [
         entry
         for entry in own
@@ -111,7 +111,7 @@ def _inert(entry: Record) -> Record:
 
 
 def mid_turn(latest_first: Iterable[Record]) -> bool | None:
-    """None if these entries do not tell."""
+    """Whether a turn is open, or None if these entries do not tell."""
     for entry in latest_first:
         if _is_note(entry):
             return False

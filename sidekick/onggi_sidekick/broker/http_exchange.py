@@ -23,7 +23,7 @@ from onggi_sidekick.broker.replacer import (
 from onggi_sidekick.broker.tls import TlsStream
 from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, RefusedError, asks_for, http_opening
 from onggi_sidekick.net import model_calls
-from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.net.route import Passage
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import host_and_port
 

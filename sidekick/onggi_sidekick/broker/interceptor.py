@@ -17,7 +17,7 @@ from onggi_sidekick.broker.tls import READ_BYTES, TlsStream
 from onggi_sidekick.inspect.gate import Gate, RefusedError, http_opening
 from onggi_sidekick.net.explanations import PATIENCE_SECONDS, reply_to
 from onggi_sidekick.net.relay import reset_on_close, tune
-from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.net.route import Passage
 from onggi_sidekick.policy.decision import Reason
 
 HANDSHAKE_SECONDS = 30

@@ -15,12 +15,13 @@ from ipaddress import IPv4Address, IPv6Address
 
 from onggi_sidekick.capture.egress_log import EgressLog
 from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.capture.refusal import refuse
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
-from onggi_sidekick.net.explanations import refuse
 from onggi_sidekick.net.model_calls import ModelCalls
 from onggi_sidekick.net.poller import poller_of
 from onggi_sidekick.net.relay import reset_on_close
-from onggi_sidekick.outbound.forward import Passage, carry
+from onggi_sidekick.net.route import Passage
+from onggi_sidekick.outbound.forward import forward
 from onggi_sidekick.outbound.plain_http import PlainHttp
 from onggi_sidekick.outbound.upstream import reach
 from onggi_sidekick.policy.decision import Reason
@@ -131,7 +132,7 @@ class Capture:
             with upstream:
                 passage = Passage(host, port, self._credentials, self._log.record)
                 with self.model_calls.watching(policy, passage, client):
-                    await carry(passage, client, upstream)
+                    await forward(passage, client, upstream)
 
     def _advice(self) -> Advice | None:
         return self._policy.current.advice if self._policy.current else None

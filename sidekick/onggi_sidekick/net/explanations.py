@@ -1,26 +1,21 @@
 """The replies that tell a program why its connection failed, in the protocol that it speaks."""
 
-import asyncio
-import contextlib
 import re
-import socket
 from collections.abc import Awaitable, Callable
 
-from onggi_sidekick.net.relay import reset_on_close
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address, as_entry, host_and_port
-from onggi_sidekick.policy.rules import Advice
 
 PATIENCE_SECONDS = 2
-_MAX_OPENING_BYTES = 16384
+MAX_OPENING_BYTES = 16384
 
 _HTTP_REQUEST = re.compile(rb"[A-Z]+ \S+ HTTP/1\.")
 _UNFINISHED = re.compile(rb"\x16|[A-Z]*|[A-Z]+ \S*|[A-Z]+ \S+ [HTP/1]*")
-_TLS_HANDSHAKE = b"\x16\x03"
+TLS_HANDSHAKE = b"\x16\x03"
 _TLS_FATAL_ALERT = b"\x15\x03\x03\x00\x02\x02"
 _ACCESS_DENIED, _INTERNAL_ERROR = b"\x31", b"\x50"
 
-_GRANTABLE = (Reason.NOT_LISTED, Reason.DECLINED)
+GRANTABLE = (Reason.NOT_LISTED, Reason.DECLINED)
 _ADVICE = {
     Reason.NOT_LISTED: (
         'Add "{entry}" to egressPolicy.allowed in kimchi_workspace.yaml for new workspaces.\n'
@@ -85,7 +80,7 @@ def reply_to(
     workspace: str = "",
 ) -> bytes | None:
     """Returns the reply for a client that sent `opening`, or None if its protocol has none."""
-    if opening.startswith(_TLS_HANDSHAKE):
+    if opening.startswith(TLS_HANDSHAKE):
         return _TLS_FATAL_ALERT + (_INTERNAL_ERROR if reason.allowed else _ACCESS_DENIED)
     if not _HTTP_REQUEST.match(opening):
         return None
@@ -95,7 +90,7 @@ def reply_to(
         ("502 Bad Gateway", "could not reach") if reason.allowed else ("403 Forbidden", "refused")
     )
     advice = _ADVICE[reason].format(host=host, entry=entry, workspace=workspace or "WORKSPACE")
-    if workspace and reason in _GRANTABLE:
+    if workspace and reason in GRANTABLE:
         # Package managers show the status line, and drop the body.
         status += f" (to allow it, run outside the sandbox: onggi egress allow {workspace} {entry})"
     body = f"Onggi {verb} {target} ({reason}).\n{advice}\n"
@@ -107,39 +102,9 @@ def reply_to(
     return (head if opening.startswith(b"HEAD ") else head + body).encode()
 
 
-async def refuse(
-    client: socket.socket,
-    host: str | Address,
-    port: int,
-    reason: Reason,
-    advice: Advice | None = None,
-) -> None:
-    loop = asyncio.get_running_loop()
-    told = False
-    with contextlib.suppress(OSError):
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            opening = await read_opening(lambda: loop.sock_recv(client, _MAX_OPENING_BYTES))
-        if advice and reason in _GRANTABLE and opening.startswith(_TLS_HANDSHAKE):
-            from onggi_sidekick.broker.tls_refusal import explain
-
-            told = await explain(client, opening, host, port, reason, advice)
-        workspace = advice.workspace if advice else ""
-        async with asyncio.timeout(PATIENCE_SECONDS):
-            if not told and (reply := reply_to(opening, host, port, reason, workspace=workspace)):
-                told = True
-                await loop.sock_sendall(client, reply)
-            if told:
-                client.shutdown(socket.SHUT_WR)
-                # Closing with an upload unread would reset the client before it sees the reply.
-                while await loop.sock_recv(client, 65536):
-                    pass
-    if not told:
-        reset_on_close(client)
-
-
 async def read_opening(receive: Callable[[], Awaitable[bytes]]) -> bytes:
     opening = b""
-    while len(opening) < _MAX_OPENING_BYTES and _UNFINISHED.fullmatch(opening):
+    while len(opening) < MAX_OPENING_BYTES and _UNFINISHED.fullmatch(opening):
         if not (data := await receive()):
             break
         opening += data

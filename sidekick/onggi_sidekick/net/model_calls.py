@@ -19,7 +19,7 @@ from dataclasses import dataclass
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
-from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.net.route import Passage
 from onggi_sidekick.policy.rules import Policy
 
 # The client's last bytes may be only an acknowledgement that gets no reply, so we stop waiting.

@@ -3,34 +3,13 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass
 
-from onggi_sidekick.inspect.gate import Gate, RefusedError
-from onggi_sidekick.net.explanations import reply_to
+from onggi_sidekick.inspect.gate import Gate
 from onggi_sidekick.net.relay import relay
-from onggi_sidekick.policy.decision import Reason
-from onggi_sidekick.policy.hosts import Address
-from onggi_sidekick.policy.secrets import Credentials
+from onggi_sidekick.net.route import Passage
 
 
-@dataclass(frozen=True)
-class Passage:
-    host: str | Address
-    port: int
-    credentials: Callable[[], Credentials]  # Returns the credentials that are in force now.
-    record: Callable[[str, int, Reason], None]
-
-    def has_secret(self) -> bool:
-        return bool(self.credentials().secrets_for(self.host, self.port))
-
-    def refuse(self, refusal: RefusedError) -> bytes:
-        """Logs the refusal, and returns the reply for the client."""
-        self.record(str(self.host), self.port, refusal.reason)
-        return reply_to(refusal.opening, self.host, self.port, refusal.reason) or b""
-
-
-async def carry(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
+async def forward(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
     # Check again after the wait, since a new policy may remove the last secret and the authority.
     if passage.has_secret() and await _opens_with_tls(client, upstream) and passage.has_secret():
         # h11 and cryptography take memory, so a workspace with no secret never imports them.

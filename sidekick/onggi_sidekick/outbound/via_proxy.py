@@ -7,6 +7,7 @@ responsible for judging the address.
 
 import asyncio
 import contextlib
+import re
 import socket
 from ipaddress import ip_address
 
@@ -14,7 +15,7 @@ from onggi_common.proxies import goes_direct
 from onggi_sidekick.net.dialer import dial, look_up
 from onggi_sidekick.net.own_addresses import is_own
 from onggi_sidekick.outbound.plain_http import PlainHttp
-from onggi_sidekick.policy.company_proxy import Parent, ask_for_tunnel, is_local_name
+from onggi_sidekick.policy.company_proxy import Parent, is_local_name
 from onggi_sidekick.policy.decision import Reason, object_to_address
 from onggi_sidekick.policy.hosts import Address, forms, host_and_port, normal_address
 from onggi_sidekick.policy.rules import Policy
@@ -23,6 +24,8 @@ _LOOK_UP_SECONDS = 3  # Behind a proxy, the DNS server may never answer for outs
 _ANSWER_SECONDS = 15
 _MAX_ADDRESSES = 3
 _WEB_PORTS = (80, 443)
+_MAX_HEAD_BYTES = 32768
+_STATUS = re.compile(rb"HTTP/1\.[01] +([0-9]{3})\b")
 
 # A connected socket, or the reason why there is none.
 Outcome = Reason | socket.socket
@@ -37,9 +40,9 @@ async def reach_behind(
     else:
         addresses = await (look_up(host) if named_direct else look_up(host, _LOOK_UP_SECONDS))
     proxies = await _addresses_of(parent, policy)
-    if port == parent.proxy.port:
+    if port == parent.server.port:
         # A sandbox that reached the proxy could ask it for anything.
-        if host == parent.proxy.host or any(_is_among(each, proxies) for each in addresses):
+        if host == parent.server.host or any(_is_among(each, proxies) for each in addresses):
             return Reason.CLOSED
         if not proxies:
             return Reason.PROXY_UNREACHABLE
@@ -85,14 +88,14 @@ async def _ask(
     if outcome == Reason.PROXY_REFUSED and isinstance(host, str):
         outcome = await _tunnel(parent, proxies, host, port)
     if outcome == Reason.PROXY_REFUSED and host and plain and await plain.is_spoken():
-        sock = await dial(proxies, parent.proxy.port)
+        sock = await dial(proxies, parent.server.port)
         return plain.carry(parent, sock, host, port) if sock else Reason.PROXY_UNREACHABLE
     return outcome
 
 
 def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Reason | None:
     """Returns a reason to refuse a name whose address only the proxy will know, or None."""
-    closed = {parent.proxy.port, *policy.closed_local_ports, *policy.closed_internal_ports}
+    closed = {parent.server.port, *policy.closed_local_ports, *policy.closed_internal_ports}
     if port in closed and port not in _WEB_PORTS:
         return Reason.CLOSED
     if is_local_name(name) and name not in (rule.domain for rule in policy.internal):
@@ -105,7 +108,7 @@ async def _addresses_of(parent: Parent, policy: Policy) -> list[Address]:
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             found = await asyncio.get_running_loop().getaddrinfo(
-                parent.proxy.host, parent.proxy.port, type=socket.SOCK_STREAM
+                parent.server.host, parent.server.port, type=socket.SOCK_STREAM
             )
     except OSError:
         return []
@@ -132,13 +135,13 @@ def _is_among(address: Address, proxies: list[Address]) -> bool:
 async def _tunnel(
     parent: Parent, proxies: list[Address], host: str | Address, port: int
 ) -> Outcome:
-    if not (sock := await dial(proxies, parent.proxy.port)):
+    if not (sock := await dial(proxies, parent.server.port)):
         return Reason.PROXY_UNREACHABLE
     with contextlib.ExitStack() as unless_open:
         unless_open.enter_context(sock)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                status = await ask_for_tunnel(parent, sock, host_and_port(host, port))
+                status = await _ask_for_tunnel(parent, sock, host_and_port(host, port))
         except TimeoutError:
             return Reason.UNREACHABLE
         except OSError:
@@ -151,3 +154,24 @@ async def _tunnel(
     if status in (401, 407):
         return Reason.PROXY_LOGIN
     return Reason.UNREACHABLE if status in (500, 502, 503, 504) else Reason.PROXY_REFUSED
+
+
+async def _ask_for_tunnel(parent: Parent, sock: socket.socket, target: str) -> int | None:
+    """Sends CONNECT, and returns the reply's status, or None if the reply is not HTTP.
+
+    The rest of the reply is discarded.
+    """
+    loop = asyncio.get_running_loop()
+    request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n".encode()
+    if parent.token:
+        request += b"Proxy-Authorization: Basic " + parent.token + b"\r\n"
+    await loop.sock_sendall(sock, request + b"\r\n")
+    head = bytearray()
+    while not head.endswith((b"\n\r\n", b"\n\n")):
+        # Read a byte at a time, since the greeting of a server that speaks first may follow at
+        # once.
+        if len(head) == _MAX_HEAD_BYTES or not (byte := await loop.sock_recv(sock, 1)):
+            return None
+        head += byte
+    status = _STATUS.match(head)
+    return int(status[1]) if status else None

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from onggi_schema.egress_rules import parse_rule
 from onggi_sidekick.net import model_calls
 from onggi_sidekick.net.model_calls import ModelCalls
-from onggi_sidekick.outbound.forward import Passage
+from onggi_sidekick.net.route import Passage
 from onggi_sidekick.policy.secrets import Credentials
 from tests.support.waiting import eventually
 

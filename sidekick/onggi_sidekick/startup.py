@@ -12,9 +12,9 @@ from onggi_common.channel.calls import answer
 from onggi_sidekick.capture.egress_log import EgressLog
 from onggi_sidekick.capture.server import Capture
 from onggi_sidekick.control.calls import control_handlers
-from onggi_sidekick.control.question_calls import asking_handlers
+from onggi_sidekick.control.question_calls import question_handlers
 from onggi_sidekick.policy.stored import StoredPolicy
-from onggi_sidekick.policy.synthetic_addresses import Names
+from onggi_sidekick.policy.synthetic_addresses import SyntheticAddresses
 
 
 def prepare_process() -> None:
@@ -30,9 +30,9 @@ def start_capturing(
 ) -> Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[None, None, None]]:
     """Starts serving the capture sockets. Returns the handler for the controller's connections."""
     policy, egress_log = StoredPolicy(memory), EgressLog(state)
-    capture = Capture(policy, Names(state), egress_log)
+    capture = Capture(policy, SyntheticAddresses(state), egress_log)
     for sock in captures:
         capture.serve(sock)
     handlers = control_handlers(policy, capture.nonces, egress_log)
     handlers["activity"] = capture.model_calls.activity
-    return functools.partial(answer, handlers | asking_handlers(policy, capture.asking))
+    return functools.partial(answer, handlers | question_handlers(policy, capture.questions))

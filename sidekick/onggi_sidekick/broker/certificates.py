@@ -17,12 +17,12 @@ _MAX_COMMON_NAME = 64
 _SIGNING_ONLY = x509.KeyUsage(True, *[False] * 8)
 
 
-def showing(authority: str, host: str | Address) -> ssl.SSLContext:
-    return _showing(authority, host, datetime.datetime.now(datetime.UTC).date())
+def server_context(authority: str, host: str | Address) -> ssl.SSLContext:
+    return _server_context(authority, host, datetime.datetime.now(datetime.UTC).date())
 
 
 @functools.lru_cache(maxsize=64)
-def _showing(authority: str, host: str | Address, today: datetime.date) -> ssl.SSLContext:
+def _server_context(authority: str, host: str | Address, today: datetime.date) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["http/1.1"])
     # `ssl` loads a key only from a path, so we give it a file in memory, which never reaches a
@@ -68,7 +68,7 @@ def issue(authority: str, host: str | Address, today: datetime.date) -> bytes:
 
 
 @functools.lru_cache(maxsize=1)
-def verifying(trusted: str | None) -> ssl.SSLContext:
+def client_context(trusted: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.set_alpn_protocols(["http/1.1"])
     # Trust an intermediate in the bundle, as curl does.

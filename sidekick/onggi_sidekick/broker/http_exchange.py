@@ -23,7 +23,7 @@ from onggi_sidekick.broker.replacer import (
 from onggi_sidekick.broker.tls import TlsStream
 from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, RefusedError, asks_for, http_opening
 from onggi_sidekick.net import model_calls
-from onggi_sidekick.net.route import Passage
+from onggi_sidekick.net.route import Route
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import host_and_port
 
@@ -44,14 +44,14 @@ class Peer:
         await self.stream.write(self.http.send(event) or b"")
 
 
-class Conversation:
-    def __init__(self, passage: Passage, client: Peer, upstream: Peer) -> None:
-        self._passage, self._client, self._upstream = passage, client, upstream
+class HttpExchange:
+    def __init__(self, route: Route, client: Peer, upstream: Peer) -> None:
+        self._passage, self._client, self._upstream = route, client, upstream
         self._method = b""
         self._echoes = Echoes()
         self._trailers: Headers = []
         self._halves_done = 0
-        self._upstream_hears = True
+        self._upstream_open = True
         self._resumed = asyncio.Event()
 
     def _in_request(self) -> bool | None:
@@ -73,8 +73,8 @@ class Conversation:
         except ForbiddenBytesError:
             if self._client.http.our_state is h11.SEND_RESPONSE:
                 raise RefusedError(Reason.SECRET_IN_DOWNLOAD, http_opening(self._method)) from None
-            passage = self._passage
-            passage.record(str(passage.host), passage.port, Reason.SECRET_IN_DOWNLOAD)
+            route = self._passage
+            route.record(str(route.host), route.port, Reason.SECRET_IN_DOWNLOAD)
             raise ConnectionResetError from None
         except ConnectionError:
             # A host that responds early may reset the rest of the upload. That is no error if the
@@ -112,11 +112,11 @@ class Conversation:
 
     async def _send_up(self, event: h11.Event) -> None:
         data = self._upstream.http.send(event) or b""
-        if self._upstream_hears:
+        if self._upstream_open:
             try:
                 await self._upstream.stream.write(data)
             except OSError:  # The host may have responded early, and the client should get that.
-                self._upstream_hears = False
+                self._upstream_open = False
 
     def _rewritten(self, request: h11.Request) -> h11.Request:
         host, port = self._passage.host, self._passage.port

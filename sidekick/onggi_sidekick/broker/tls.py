@@ -19,7 +19,7 @@ class TlsStream:
         context: ssl.SSLContext,
         *,
         server: str | None = None,
-        heard: bytes = b"",
+        received: bytes = b"",
     ) -> None:
         """With `server`, acts as that host's client. Otherwise acts as a server.
 
@@ -28,11 +28,11 @@ class TlsStream:
         self.socket = sock
         self._loop = asyncio.get_running_loop()
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._incoming.write(heard)
+        self._incoming.write(received)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server is None, server)
         self._sending = asyncio.Lock()
 
-    async def shake_hands(self) -> None:
+    async def handshake(self) -> None:
         while True:
             try:
                 self._tls.do_handshake()

@@ -37,8 +37,10 @@ async def explain(
                 hello += gate.admit(data)
         except RefusedError:
             return False
-        stream = TlsStream(client, certificates.showing(advice.authority, host), heard=hello)
-        await stream.shake_hands()
+        stream = TlsStream(
+            client, certificates.server_context(advice.authority, host), received=hello
+        )
+        await stream.handshake()
         request = await read_opening(stream.read)
         if request.startswith(b"\x16") or not (
             reply := reply_to(request, host, port, reason, workspace=advice.workspace)

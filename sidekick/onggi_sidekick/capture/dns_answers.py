@@ -11,13 +11,13 @@ import dns.rdatatype
 import dns.rrset
 
 from onggi_sidekick.policy.hosts import normal_name
-from onggi_sidekick.policy.synthetic_addresses import Names
+from onggi_sidekick.policy.synthetic_addresses import SyntheticAddresses
 
 _TTL_SECONDS = 30
 _LOOPBACK = {dns.rdatatype.A: "127.0.0.1", dns.rdatatype.AAAA: "::1"}
 
 
-def answer_query(wire: bytes, names: Names) -> bytes | None:
+def answer_query(wire: bytes, names: SyntheticAddresses) -> bytes | None:
     """Returns the reply, or None if `wire` is not a query with exactly one question."""
     # Check the count before parsing, since one datagram can hold thousands of questions.
     if wire[4:6] != b"\0\1":
@@ -39,7 +39,9 @@ def answer_query(wire: bytes, names: Names) -> bytes | None:
     return response.to_wire()
 
 
-def _look_up(question: dns.rrset.RRset, names: Names) -> tuple[dns.rcode.Rcode, str | None]:
+def _look_up(
+    question: dns.rrset.RRset, names: SyntheticAddresses
+) -> tuple[dns.rcode.Rcode, str | None]:
     # `to_text` escapes a dot or a control byte inside a label, so `normal_name` rejects those.
     name = normal_name(question.name.to_text())
     if name is None or question.rdclass != dns.rdataclass.IN:

@@ -51,7 +51,7 @@ class EgressLog:
         with contextlib.suppress(OSError):
             self._flush()
 
-    async def news(self, limit: int, after: str, seconds: float) -> list[Message]:
+    async def entries_after(self, limit: int, after: str, seconds: float) -> list[Message]:
         """Returns the entries after the mark `after`, or all of them if that mark is unknown.
 
         If there are none, it waits up to `seconds` for one.

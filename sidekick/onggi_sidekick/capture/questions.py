@@ -37,14 +37,14 @@ class _Question:
     ended: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class Asking:
+class Questions:
     def __init__(self, policy: StoredPolicy, clock: Callable[[], float] = time.monotonic) -> None:
         self._policy = policy
         self._clock = clock
         self._questions: dict[str, _Question] = {}  # By policy entry, oldest first.
         self._watchers: set[asyncio.Event] = set()
         self._held = 0
-        self._fruitless: deque[float] = deque(maxlen=MAX_QUESTIONS)
+        self._unanswered: deque[float] = deque(maxlen=MAX_QUESTIONS)
         self._quiet_until: dict[str | Address, float] = {}
         self._declined: set[str | Address] = set()  # The quiet hosts that the owner refused.
         self._granted: dict[asyncio.Task[object], Destination] = {}
@@ -83,7 +83,7 @@ class Asking:
                 for entry in list(self._questions):
                     self._end(entry)
 
-    def questions(self) -> list[Message]:
+    def pending(self) -> list[Message]:
         return [{"entry": entry} for entry in self._questions]
 
     def decline(self, entry: str) -> None:
@@ -97,7 +97,7 @@ class Asking:
         if (entry := as_entry(host, port)) in self._questions:
             return self._questions[entry]
         now = self._clock()
-        recent = sum(now - ended < RATE_SECONDS for ended in self._fruitless)
+        recent = sum(now - ended < RATE_SECONDS for ended in self._unanswered)
         if recent + len(self._questions) >= MAX_QUESTIONS or self._quiet_until.get(host, 0) > now:
             return None
         try:
@@ -127,7 +127,7 @@ class Asking:
 
     def _give_up(self, entry: str, quiet_seconds: float) -> None:
         now, (host, _) = self._clock(), self._questions[entry].destination
-        self._fruitless.append(now)
+        self._unanswered.append(now)
         self._quiet_until = {each: end for each, end in self._quiet_until.items() if end > now}
         self._declined.intersection_update(self._quiet_until)
         self._quiet_until[host] = max(now + quiet_seconds, self._quiet_until.get(host, 0))

@@ -14,13 +14,13 @@ from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 
 from onggi_sidekick.capture.egress_log import EgressLog
-from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.capture.questions import Questions
 from onggi_sidekick.capture.refusal import refuse
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.net.model_calls import ModelCalls
 from onggi_sidekick.net.poller import poller_of
 from onggi_sidekick.net.relay import reset_on_close
-from onggi_sidekick.net.route import Passage
+from onggi_sidekick.net.route import Route
 from onggi_sidekick.outbound.forward import forward
 from onggi_sidekick.outbound.plain_http import PlainHttp
 from onggi_sidekick.outbound.upstream import reach
@@ -30,7 +30,7 @@ from onggi_sidekick.policy.install_window import InstallWindow
 from onggi_sidekick.policy.rules import Advice, Policy
 from onggi_sidekick.policy.secrets import Credentials
 from onggi_sidekick.policy.stored import StoredPolicy
-from onggi_sidekick.policy.synthetic_addresses import SYNTHETIC, Names
+from onggi_sidekick.policy.synthetic_addresses import SYNTHETIC, SyntheticAddresses
 
 MAX_CONNECTIONS = 1024
 # Over the limit, this many connections get an explanation; the rest are reset.
@@ -43,9 +43,11 @@ log = logging.getLogger(__name__)
 
 
 class Capture:
-    def __init__(self, policy: StoredPolicy, names: Names, egress_log: EgressLog) -> None:
+    def __init__(
+        self, policy: StoredPolicy, names: SyntheticAddresses, egress_log: EgressLog
+    ) -> None:
         self.nonces: deque[str] = deque(maxlen=64)
-        self.asking = Asking(policy)
+        self.questions = Questions(policy)
         self.model_calls = ModelCalls()
         self._policy = policy
         self._window = InstallWindow(policy)
@@ -96,7 +98,7 @@ class Capture:
                 # The client dialled the capture port itself. Forwarding this would reach the host's
                 # loopback interface.
                 reset_on_close(client)
-            elif await self.asking.hold(host, port):
+            elif await self.questions.hold(host, port):
                 self._log.record(str(host), port, Reason.DECLINED)
                 await refuse(client, host, port, Reason.DECLINED, self._advice())
             else:
@@ -130,9 +132,9 @@ class Capture:
             await refuse(client, host, port, reason, self._advice())
         else:
             with upstream:
-                passage = Passage(host, port, self._credentials, self._log.record)
-                with self.model_calls.watching(policy, passage, client):
-                    await forward(passage, client, upstream)
+                route = Route(host, port, self._credentials, self._log.record)
+                with self.model_calls.watching(policy, route, client):
+                    await forward(route, client, upstream)
 
     def _advice(self) -> Advice | None:
         return self._policy.current.advice if self._policy.current else None

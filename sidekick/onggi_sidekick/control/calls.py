@@ -24,7 +24,7 @@ def control_handlers(
     async def log(arguments: Message, _: Channel) -> Message:
         match {"after": "", "wait": 0} | arguments:
             case {"limit": int(limit), "after": str(after), "wait": int(wait)} if limit >= 0:
-                return {"entries": await egress_log.news(limit, after, wait)}
+                return {"entries": await egress_log.entries_after(limit, after, wait)}
         raise CallError("invalid", "limit must be a whole number, zero or more")
 
     return {"configure": configure, "proof": proof, "log": log}

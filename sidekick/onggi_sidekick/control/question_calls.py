@@ -5,7 +5,7 @@ import asyncio
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_schema.egress_rules import Rule, RuleError, parse_rule
-from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.capture.questions import Questions
 from onggi_sidekick.net.dialer import look_up
 from onggi_sidekick.net.own_addresses import is_own
 from onggi_sidekick.policy.decision import Reason, object_to_address
@@ -16,24 +16,24 @@ from onggi_sidekick.policy.stored import StoredPolicy
 _RESOLVE_SECONDS = 2
 
 
-def asking_handlers(policy: StoredPolicy, asking: Asking) -> dict[str, Handler]:
-    async def questions(_: Message, channel: Channel) -> None:
+def question_handlers(policy: StoredPolicy, questions: Questions) -> dict[str, Handler]:
+    async def stream(_: Message, channel: Channel) -> None:
         """Streams the open questions. The owner counts as attached until the channel closes."""
-        with asking.watched() as changed:
+        with questions.watched() as changed:
             closed = asyncio.create_task(channel.reader.read(1))
             closed.add_done_callback(lambda _: changed.set())
             try:
                 await channel.reply({})
                 while not closed.done():
                     changed.clear()
-                    await channel.send({"type": "questions", "questions": asking.questions()})
+                    await channel.send({"type": "questions", "questions": questions.pending()})
                     await changed.wait()
             finally:
                 if not closed.cancel():
                     closed.exception()  # Retrieve the error, since a reset counts as a close.
 
     async def decline(arguments: Message, _: Channel) -> Message:
-        asking.decline(str(arguments.get("entry")))
+        questions.decline(str(arguments.get("entry")))
         return {}
 
     async def obstacle(arguments: Message, _: Channel) -> Message:
@@ -43,7 +43,7 @@ def asking_handlers(policy: StoredPolicy, asking: Asking) -> dict[str, Handler]:
             raise CallError("invalid", str(error)) from error
         return {"reason": policy.current and await find_obstacle(policy.current, rule)}
 
-    return {"questions": questions, "decline": decline, "obstacle": obstacle}
+    return {"questions": stream, "decline": decline, "obstacle": obstacle}
 
 
 async def find_obstacle(policy: Policy, granted: Rule) -> Reason | None:

@@ -68,8 +68,6 @@ async def dial(addresses: list[Address], port: int) -> socket.socket | None:
 
 
 def _alternate_families(addresses: list[Address]) -> list[Address]:
-    if len(addresses) < 2:
-        return list(addresses)
     preferred = [each for each in addresses if each.version == addresses[0].version]
     others = [each for each in addresses if each.version != addresses[0].version]
     return [each for pair in itertools.zip_longest(preferred, others) for each in pair if each]

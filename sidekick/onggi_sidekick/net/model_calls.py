@@ -19,13 +19,13 @@ from dataclasses import dataclass
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
-from onggi_sidekick.net.route import Passage
+from onggi_sidekick.net.route import Route
 from onggi_sidekick.policy.rules import Policy
 
 # The client's last bytes may be only an acknowledgement that gets no reply, so we stop waiting.
 _LONGEST_SILENCE_SECONDS = 900
 _SLOW_SECONDS = 1.0
-_SMALLEST_QUESTION_BYTES = 200  # Heartbeats send less than this between two checks.
+_SMALLEST_REQUEST_BYTES = 200  # Heartbeats send less than this between two checks.
 # From struct tcp_info: the milliseconds since the last send and receive, then the bytes of each.
 _TCP_INFO = struct.Struct("=44xI4xI64xQQ")
 
@@ -37,7 +37,7 @@ class _Connection:
     known: bool
     in_request: Callable[[], bool | None] = lambda: None
     _bytes_seen: int = 0
-    _was_question: bool = False
+    _was_request: bool = False
 
     def idle_seconds(self) -> float | None:
         """Returns how long the connection has been idle, or None while a call is open."""
@@ -56,12 +56,12 @@ class _Connection:
 
     def _in_slow_call(self, answered: float, asked: float, sent: int, received: int) -> bool:
         if said := received - self._bytes_seen:
-            self._bytes_seen, self._was_question = received, said >= _SMALLEST_QUESTION_BYTES
+            self._bytes_seen, self._was_request = received, said >= _SMALLEST_REQUEST_BYTES
         # The two times are equal when a nearby host answers within one tick of the kernel's clock.
         waiting = asked < answered or not sent
         streaming = answered < _SLOW_SECONDS <= asked - answered
         return (
-            self._was_question
+            self._was_request
             and _SLOW_SECONDS <= asked <= _LONGEST_SILENCE_SECONDS
             and (waiting or streaming)
         )
@@ -86,10 +86,10 @@ class ModelCalls:
 
     @contextlib.contextmanager
     def watching(
-        self, policy: Policy | None, passage: Passage, client: socket.socket
+        self, policy: Policy | None, route: Route, client: socket.socket
     ) -> Iterator[None]:
-        known = passage.has_secret() or _is_model_host(policy, passage)
-        _carried.set(connection := _Connection(str(passage.host), client, known))
+        known = route.has_secret() or _is_model_host(policy, route)
+        _carried.set(connection := _Connection(str(route.host), client, known))
         self._connections.add(connection)
         try:
             yield
@@ -108,10 +108,10 @@ class ModelCalls:
         return {"holds": [f"a call to {host}" for host in sorted(hosts)], "idleSeconds": idle}
 
 
-def _is_model_host(policy: Policy | None, passage: Passage) -> bool:
-    host = passage.host
+def _is_model_host(policy: Policy | None, route: Route) -> bool:
+    host = route.host
     return any(
-        rule.port == passage.port
+        rule.port == route.port
         and (rule.domain == host if isinstance(host, str) else host in (rule.network or ()))
         for rule in (policy.model_hosts if policy else ())
     )

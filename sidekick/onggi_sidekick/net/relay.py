@@ -13,7 +13,7 @@ from onggi_sidekick.net.poller import poller_of
 # Keep-alives detect a dead peer. They also preserve the fence's conntrack entry for a half-closed
 # connection, which the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
-_LINGER_SECONDS = 2
+_DRAIN_SECONDS = 2
 _READABLE = EPOLLIN | EPOLLRDHUP
 # All connections share this buffer. Bytes that a socket does not accept at once are copied out.
 _buffer = memoryview(bytearray(2**18))
@@ -66,13 +66,13 @@ async def _copy(client: socket.socket, upstream: socket.socket, check: Check | N
     except RefusedError as refusal:
         assert check
         upstream.close()
-        await _say_last(client, near.unsent + check[1](refusal))
+        await _send_and_close(client, near.unsent + check[1](refusal))
 
 
-async def _say_last(client: socket.socket, words: bytes) -> None:
+async def _send_and_close(client: socket.socket, words: bytes) -> None:
     loop = asyncio.get_running_loop()
     with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(_LINGER_SECONDS):
+        async with asyncio.timeout(_DRAIN_SECONDS):
             await loop.sock_sendall(client, words)
             client.shutdown(socket.SHUT_WR)
             # Drain the upload. Closing with data unread would reset the client before it sees the

@@ -11,7 +11,7 @@ from onggi_sidekick.policy.secrets import Credentials
 
 
 @dataclass(frozen=True)
-class Passage:
+class Route:
     """Where a connection goes, with access to the secrets and to the egress log."""
 
     host: str | Address

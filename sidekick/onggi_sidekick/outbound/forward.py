@@ -6,18 +6,18 @@ import socket
 
 from onggi_sidekick.inspect.gate import Gate
 from onggi_sidekick.net.relay import relay
-from onggi_sidekick.net.route import Passage
+from onggi_sidekick.net.route import Route
 
 
-async def forward(passage: Passage, client: socket.socket, upstream: socket.socket) -> None:
+async def forward(route: Route, client: socket.socket, upstream: socket.socket) -> None:
     # Check again after the wait, since a new policy may remove the last secret and the authority.
-    if passage.has_secret() and await _opens_with_tls(client, upstream) and passage.has_secret():
+    if route.has_secret() and await _opens_with_tls(client, upstream) and route.has_secret():
         # h11 and cryptography take memory, so a workspace with no secret never imports them.
         from onggi_sidekick.broker.interceptor import intercept
 
-        await intercept(passage, client, upstream)
+        await intercept(route, client, upstream)
     else:
-        await relay(client, upstream, (Gate(passage.host, passage.port), passage.refuse))
+        await relay(client, upstream, (Gate(route.host, route.port), route.refuse))
 
 
 async def _opens_with_tls(client: socket.socket, upstream: socket.socket) -> bool:

@@ -9,7 +9,7 @@ import re
 import socket
 from collections.abc import Callable
 
-from onggi_sidekick.policy.company_proxy import Parent
+from onggi_sidekick.policy.company_proxy import CompanyProxy
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address
 
@@ -24,7 +24,7 @@ class PlainHttp:
         self._record = record
         self._owner = asyncio.current_task()
 
-    async def is_spoken(self) -> bool:
+    async def client_speaks_http(self) -> bool:
         """Whether the client's first bytes look like an HTTP request. They are left unread."""
         loop, readable = asyncio.get_running_loop(), asyncio.Event()
         loop.add_reader(self._client, readable.set)
@@ -38,14 +38,14 @@ class PlainHttp:
             loop.remove_reader(self._client)
 
     def carry(
-        self, parent: Parent, proxy: socket.socket, host: str | Address, port: int
+        self, company_proxy: CompanyProxy, proxy: socket.socket, host: str | Address, port: int
     ) -> socket.socket:
         from onggi_sidekick.outbound.plain_request import PlainRequest
 
         ours, theirs = socket.socketpair()
         ours.setblocking(False)
         theirs.setblocking(False)
-        request = PlainRequest(parent, ours, proxy, host, port)
+        request = PlainRequest(company_proxy, ours, proxy, host, port)
         task = asyncio.create_task(request.forward(self._record))
         task.add_done_callback(lambda _: ours.close())
         task.add_done_callback(lambda _: proxy.close())

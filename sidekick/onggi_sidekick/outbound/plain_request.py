@@ -14,7 +14,7 @@ from urllib.parse import unquote
 import h11
 
 from onggi_sidekick.net.explanations import reply_to
-from onggi_sidekick.policy.company_proxy import Parent
+from onggi_sidekick.policy.company_proxy import CompanyProxy
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.hosts import Address, host_and_port
 
@@ -46,13 +46,13 @@ class _Side:
 class PlainRequest:
     def __init__(
         self,
-        parent: Parent,
+        company_proxy: CompanyProxy,
         client: socket.socket,
         proxy: socket.socket,
         host: str | Address,
         port: int,
     ) -> None:
-        self._token = parent.token
+        self._token = company_proxy.token
         self._client = _Side(client, h11.Connection(h11.SERVER))
         self._proxy = _Side(proxy, h11.Connection(h11.CLIENT))
         self._host, self._port = host, port

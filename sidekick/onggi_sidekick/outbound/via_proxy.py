@@ -15,7 +15,7 @@ from onggi_common.proxies import goes_direct
 from onggi_sidekick.net.dialer import dial, look_up
 from onggi_sidekick.net.own_addresses import is_own
 from onggi_sidekick.outbound.plain_http import PlainHttp
-from onggi_sidekick.policy.company_proxy import Parent, is_local_name
+from onggi_sidekick.policy.company_proxy import CompanyProxy, is_local_name
 from onggi_sidekick.policy.decision import Reason, object_to_address
 from onggi_sidekick.policy.hosts import Address, forms, host_and_port, normal_address
 from onggi_sidekick.policy.rules import Policy
@@ -31,18 +31,22 @@ _STATUS = re.compile(rb"HTTP/1\.[01] +([0-9]{3})\b")
 Outcome = Reason | socket.socket
 
 
-async def reach_behind(
-    parent: Parent, policy: Policy, host: str | Address, port: int, plain: PlainHttp | None
+async def reach_via_proxy(
+    company_proxy: CompanyProxy,
+    policy: Policy,
+    host: str | Address,
+    port: int,
+    plain: PlainHttp | None,
 ) -> Outcome:
-    named_direct = goes_direct(parent.no_proxy, host, port)
+    named_direct = goes_direct(company_proxy.no_proxy, host, port)
     if not isinstance(host, str):
         addresses = [host]
     else:
         addresses = await (look_up(host) if named_direct else look_up(host, _LOOK_UP_SECONDS))
-    proxies = await _addresses_of(parent, policy)
-    if port == parent.server.port:
+    proxies = await _addresses_of(company_proxy, policy)
+    if port == company_proxy.server.port:
         # A sandbox that reached the proxy could ask it for anything.
-        if host == parent.server.host or any(_is_among(each, proxies) for each in addresses):
+        if host == company_proxy.server.host or any(_is_among(each, proxies) for each in addresses):
             return Reason.CLOSED
         if not proxies:
             return Reason.PROXY_UNREACHABLE
@@ -56,7 +60,7 @@ async def reach_behind(
         each
         for each in checked
         if named_direct
-        or goes_direct(parent.no_proxy, each, port)
+        or goes_direct(company_proxy.no_proxy, each, port)
         # The proxy would dial its own loopback.
         or (each.is_loopback and not any(map(_is_here, proxies)))
     ]
@@ -64,14 +68,14 @@ async def reach_behind(
         return await dial(direct, port) or Reason.UNREACHABLE
 
     if isinstance(host, str):
-        objection = objection or _object_to_name(parent, policy, host, port)
+        objection = objection or _object_to_name(company_proxy, policy, host, port)
     if objection and not checked:
         return objection
-    return await _ask(parent, proxies, checked, None if objection else host, port, plain)
+    return await _ask(company_proxy, proxies, checked, None if objection else host, port, plain)
 
 
 async def _ask(
-    parent: Parent,
+    company_proxy: CompanyProxy,
     proxies: list[Address],
     checked: list[Address],
     host: str | Address | None,
@@ -82,20 +86,22 @@ async def _ask(
     outcome: Outcome = Reason.PROXY_REFUSED
     # Try IPv4 first. The resolver ordered these by our routes, which may not be the proxy's.
     for address in sorted(checked, key=lambda each: each.version)[:_MAX_ADDRESSES]:
-        outcome = await _tunnel(parent, proxies, address, port)
+        outcome = await _tunnel(company_proxy, proxies, address, port)
         if outcome != Reason.UNREACHABLE:
             break
     if outcome == Reason.PROXY_REFUSED and isinstance(host, str):
-        outcome = await _tunnel(parent, proxies, host, port)
-    if outcome == Reason.PROXY_REFUSED and host and plain and await plain.is_spoken():
-        sock = await dial(proxies, parent.server.port)
-        return plain.carry(parent, sock, host, port) if sock else Reason.PROXY_UNREACHABLE
+        outcome = await _tunnel(company_proxy, proxies, host, port)
+    if outcome == Reason.PROXY_REFUSED and host and plain and await plain.client_speaks_http():
+        sock = await dial(proxies, company_proxy.server.port)
+        return plain.carry(company_proxy, sock, host, port) if sock else Reason.PROXY_UNREACHABLE
     return outcome
 
 
-def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Reason | None:
+def _object_to_name(
+    company_proxy: CompanyProxy, policy: Policy, name: str, port: int
+) -> Reason | None:
     """Returns a reason to refuse a name whose address only the proxy will know, or None."""
-    closed = {parent.server.port, *policy.closed_local_ports, *policy.closed_internal_ports}
+    closed = {company_proxy.server.port, *policy.closed_local_ports, *policy.closed_internal_ports}
     if port in closed and port not in _WEB_PORTS:
         return Reason.CLOSED
     if is_local_name(name) and name not in (rule.domain for rule in policy.internal):
@@ -103,12 +109,12 @@ def _object_to_name(parent: Parent, policy: Policy, name: str, port: int) -> Rea
     return None
 
 
-async def _addresses_of(parent: Parent, policy: Policy) -> list[Address]:
+async def _addresses_of(company_proxy: CompanyProxy, policy: Policy) -> list[Address]:
     """Resolves the proxy. The operator may give a short name, so the search domains apply."""
     try:
         async with asyncio.timeout(_ANSWER_SECONDS):
             found = await asyncio.get_running_loop().getaddrinfo(
-                parent.server.host, parent.server.port, type=socket.SOCK_STREAM
+                company_proxy.server.host, company_proxy.server.port, type=socket.SOCK_STREAM
             )
     except OSError:
         return []
@@ -133,15 +139,15 @@ def _is_among(address: Address, proxies: list[Address]) -> bool:
 
 
 async def _tunnel(
-    parent: Parent, proxies: list[Address], host: str | Address, port: int
+    company_proxy: CompanyProxy, proxies: list[Address], host: str | Address, port: int
 ) -> Outcome:
-    if not (sock := await dial(proxies, parent.server.port)):
+    if not (sock := await dial(proxies, company_proxy.server.port)):
         return Reason.PROXY_UNREACHABLE
     with contextlib.ExitStack() as unless_open:
         unless_open.enter_context(sock)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
-                status = await _ask_for_tunnel(parent, sock, host_and_port(host, port))
+                status = await _ask_for_tunnel(company_proxy, sock, host_and_port(host, port))
         except TimeoutError:
             return Reason.UNREACHABLE
         except OSError:
@@ -156,15 +162,17 @@ async def _tunnel(
     return Reason.UNREACHABLE if status in (500, 502, 503, 504) else Reason.PROXY_REFUSED
 
 
-async def _ask_for_tunnel(parent: Parent, sock: socket.socket, target: str) -> int | None:
+async def _ask_for_tunnel(
+    company_proxy: CompanyProxy, sock: socket.socket, target: str
+) -> int | None:
     """Sends CONNECT, and returns the reply's status, or None if the reply is not HTTP.
 
     The rest of the reply is discarded.
     """
     loop = asyncio.get_running_loop()
     request = f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\n".encode()
-    if parent.token:
-        request += b"Proxy-Authorization: Basic " + parent.token + b"\r\n"
+    if company_proxy.token:
+        request += b"Proxy-Authorization: Basic " + company_proxy.token + b"\r\n"
     await loop.sock_sendall(sock, request + b"\r\n")
     head = bytearray()
     while not head.endswith((b"\n\r\n", b"\n\n")):

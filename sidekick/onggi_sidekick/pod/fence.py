@@ -75,7 +75,7 @@ table inet onggi {{
 }}
 """
 # Adding the table first lets it be deleted whether or not it was there, all in one transaction.
-_AFRESH = "add table inet onggi\ndelete table inet onggi\n"
+_RESET_TABLE = "add table inet onggi\ndelete table inet onggi\n"
 
 
 def raise_pod_fence() -> None:
@@ -85,7 +85,7 @@ def raise_pod_fence() -> None:
         if interface["ifname"] != "lo"
         for address in interface["addr_info"]
     ]
-    run_tool(["nft", "--file", "-"], _AFRESH + ruleset(addresses, _SPARED) + _GUARDS)
+    run_tool(["nft", "--file", "-"], _RESET_TABLE + ruleset(addresses, _SPARED) + _GUARDS)
     route_to_loopback(_TABLE)
     for family in ("-4", "-6") if has_ipv6() else ("-4",):
         present = run_tool(["ip", family, "rule", "list", "priority", _TABLE]).split()

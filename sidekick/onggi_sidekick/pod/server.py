@@ -7,7 +7,7 @@ from pathlib import Path
 import uvloop
 
 from onggi_sidekick.pod.bridge import pass_to
-from onggi_sidekick.pod.tls_listener import Front, Service
+from onggi_sidekick.pod.tls_listener import Service, TlsListener
 from onggi_sidekick.startup import prepare_process, start_capturing
 
 
@@ -24,7 +24,7 @@ def serve(
             "worker": functools.partial(pass_to, "\0onggi-worker"),
             "ssh": functools.partial(pass_to, "\0onggi-ssh"),
         }
-        await Front(credentials, services).serve(channel)
+        await TlsListener(credentials, services).serve(channel)
 
     prepare_process()
     uvloop.run(run())

@@ -28,9 +28,9 @@ def supervise(state: Path, memory: Path, credentials: Path) -> None:
 
         serve(state, memory, credentials, channel, captures)
 
-    sidekick = children.Restarted(lambda: children.fork(become, keep=(), output=2))
+    sidekick = children.RestartingChild(lambda: children.fork(become, keep=(), output=2))
     while True:
-        readable = select.select([signals], [], [], sidekick.tend())[0]
+        readable = select.select([signals], [], [], sidekick.start_if_due())[0]
         if readable and signal.SIGTERM in os.read(signals, 4096):
             break
         for pid, code in children.reap():

@@ -34,7 +34,7 @@ Service = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]
 log = logging.getLogger(__name__)
 
 
-class Front:
+class TlsListener:
     def __init__(self, credentials: Path, services: Mapping[str, Service]) -> None:
         self._services = services
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -75,7 +75,7 @@ class Front:
         task = asyncio.current_task()
         assert task
         try:
-            reader, writer = await self._shake_hands(client)
+            reader, writer = await self._handshake(client)
         except OSError:
             return
         finally:
@@ -89,7 +89,7 @@ class Front:
                 writer.transport.set_write_buffer_limits(_QUEUED_BYTES)
                 await service(reader, writer)
 
-    async def _shake_hands(
+    async def _handshake(
         self, client: socket.socket
     ) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
         for option in _SOCKET_OPTIONS:

@@ -10,7 +10,7 @@ _LOCAL_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".arpa", 
 
 
 @dataclass(frozen=True)
-class Parent:
+class CompanyProxy:
     server: Proxy
     no_proxy: str
 
@@ -21,12 +21,12 @@ class Parent:
         return base64.b64encode(":".join(login).encode()) if login else b""
 
 
-def parse_parent(settings: object) -> Parent | None:
+def parse_company_proxy(settings: object) -> CompanyProxy | None:
     match settings:
         case None:
             return None
         case {"url": str(url), "noProxy": str(no_proxy)} if url.startswith("http://"):
-            return Parent(parse_proxy(url), no_proxy)
+            return CompanyProxy(parse_proxy(url), no_proxy)
     raise ValueError("the upstream proxy needs an http:// url and noProxy")
 
 

@@ -5,7 +5,7 @@ from ipaddress import ip_address, ip_network
 
 from onggi_common.channel.framing import Message
 from onggi_schema.egress_rules import Rule, parse_rule
-from onggi_sidekick.policy.company_proxy import Parent, parse_parent
+from onggi_sidekick.policy.company_proxy import CompanyProxy, parse_company_proxy
 from onggi_sidekick.policy.hosts import Network, normal_name, normal_network
 from onggi_sidekick.policy.secrets import Credentials, parse_credentials
 
@@ -32,7 +32,7 @@ class Policy:
     closed_internal_ports: frozenset[int]
     closed_networks: tuple[Network, ...]
     install_until: float | None  # The Unix time at which the install window closes, if it is open.
-    parent: Parent | None = None
+    company_proxy: CompanyProxy | None = None
     advice: Advice | None = None
 
     def at(self, now: float) -> "Policy":
@@ -67,7 +67,7 @@ def parse_policy(settings: Message) -> Policy:
                 internal=tuple(map(_internal, internal)),
                 credentials=parse_credentials(settings),
                 install_until=_deadline(settings.get("installUntil")),
-                parent=parse_parent(settings.get("upstream")),
+                company_proxy=parse_company_proxy(settings.get("upstream")),
                 advice=_advice(settings),
                 closed_local_ports=_ports(ports),
                 closed_internal_ports=_ports(closed.get("internalPorts", [])),

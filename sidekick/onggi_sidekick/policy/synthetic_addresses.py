@@ -27,7 +27,7 @@ _ADDRESSES = (SYNTHETIC.num_addresses // 256 - 1) * 254
 _SLOT = struct.Struct(f"!Q{MAX_NAME_LENGTH + 1}p")
 
 
-class Names:
+class SyntheticAddresses:
     def __init__(self, directory: Path, clock: Callable[[], float] = time.monotonic) -> None:
         self._path = directory / "names.v1"
         self._clock = clock

@@ -55,7 +55,7 @@ def settings(limits: Limits, controller: str, version: int) -> list[tuple[str, i
     }[controller, version]
 
 
-def _vacate(scope: str) -> None:
+def _move_into_leaf(scope: str) -> None:
     os.mkdir(f"{scope}/supervisor")
     _write(f"{scope}/supervisor/cgroup.procs", 0)
     for controller in _CONTROLLERS:
@@ -77,8 +77,8 @@ def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
     """Creates the cgroups. Returns, by controller, the file to which a process writes 0 to join."""
     own = own_cgroups(_read("/proc/self/cgroup"), _read("/proc/self/mountinfo"))
     if own_scope:
-        _vacate(own[""])
-    entrances = {}
+        _move_into_leaf(own[""])
+    join_files = {}
     for controller in _CONTROLLERS:
         for parent, version in _parents(own, controller):
             directory = f"{parent}/{name}"
@@ -91,9 +91,9 @@ def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
                     _write(f"{directory}/{file}", value)
             # In version 1, moving only one thread avoids a global lock that takes many
             # milliseconds.
-            entrances[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
+            join_files[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
             break
-    return entrances
+    return join_files
 
 
 def rlimit_is_per_namespace() -> bool:
@@ -102,5 +102,5 @@ def rlimit_is_per_namespace() -> bool:
     return (int(major), int(minor)) >= (5, 14)
 
 
-def join(entrance: str) -> None:
-    _write(entrance, 0)
+def join(join_file: str) -> None:
+    _write(join_file, 0)

@@ -58,7 +58,7 @@ def reap() -> Iterator[tuple[int, int]]:
             yield ended[0], os.waitstatus_to_exitcode(ended[1])
 
 
-class Restarted:
+class RestartingChild:
     """A child that is restarted at once, and with a growing delay if it keeps exiting."""
 
     def __init__(self, start: Callable[[], int]) -> None:
@@ -67,7 +67,7 @@ class Restarted:
         self._due = 0.0
         self._pause = 0.0
 
-    def tend(self) -> float | None:
+    def start_if_due(self) -> float | None:
         """Starts the child if it is due. Returns the seconds to wait, or None while it runs."""
         if self.pid is not None:
             return None

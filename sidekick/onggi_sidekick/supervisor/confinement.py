@@ -48,20 +48,20 @@ def _readable(content: bytes) -> int:
     return reading
 
 
-def _oom_counter(entrances: list[str]) -> list[str]:
+def _oom_counter(join_files: list[str]) -> list[str]:
     """Returns bwrap options that show the keeper its cgroup's OOM counter, if there is one."""
-    for entrance in entrances:
+    for join_file in join_files:
         for name in ("memory.events", "memory.oom_control"):
             # Use a read-only mount, since a descriptor could be reopened for writing through /proc.
-            if os.path.exists(counter := f"{os.path.dirname(entrance)}/{name}"):
+            if os.path.exists(counter := f"{os.path.dirname(join_file)}/{name}"):
                 return ["--ro-bind", counter, "/etc/oom-kills"]
     return []
 
 
-def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: int) -> None:
+def become_sandbox(plan: Plan, join_files: list[str], supervisor: socket.socket, info: int) -> None:
     """Sends the capture sockets to `supervisor`; bwrap then writes the sandbox's pid to `info`."""
-    for entrance in entrances:
-        cgroups.join(entrance)
+    for join_file in join_files:
+        cgroups.join(join_file)
     os.chdir("/")
     drop_root(plan["uid"])
     _enter_namespaces()
@@ -73,7 +73,7 @@ def enclose(plan: Plan, entrances: list[str], supervisor: socket.socket, info: i
     seccomp = _readable(syscall_filter.program(os.uname().machine))
     bwrap, *options = plan["bwrap"]
     options = [
-        *_oom_counter(entrances),
+        *_oom_counter(join_files),
         *options,
         "--seccomp",
         str(seccomp),

@@ -26,7 +26,7 @@ class Account:
     def __init__(self, reserve: float) -> None:
         self.reserve = reserve
         # Using this little never stops a sandbox, so a woken workspace can run a shell and git.
-        self.trifle = reserve / 64
+        self.allowance = reserve / 64
         self._last: tuple[float, int] | None = None
         self._taken = 0.0
 
@@ -36,7 +36,7 @@ class Account:
         self._last = free, used
         fall = free_before - free
         self._taken = max(0, self._taken + min(fall, max(0, used - used_before)))
-        return self._taken > max(free / 4, self.trifle)
+        return self._taken > max(free / 4, self.allowance)
 
 
 def bytes_written() -> int:
@@ -48,7 +48,7 @@ def bytes_written() -> int:
     return total
 
 
-class _Walks:
+class _DuMeter:
     """Measures the home with `du` in a child process, whenever more of the reserve is used."""
 
     def __init__(self, home: str, unit: str, reserve: float, free: int) -> None:
@@ -67,7 +67,7 @@ class _Walks:
         self._free = max(self._free, free)
         fall = min(self._free, self._account.reserve) - free
         resting = time.monotonic() < self._rest_until and free > self._rest_above
-        if fall > self._account.trifle and not resting:
+        if fall > self._account.allowance and not resting:
             self._free = free
             self._begin()
         return False
@@ -110,8 +110,8 @@ class DiskGuard:
         self._inode_reserve = disk.f_files * _INODE_RESERVE if reserve_bytes else 0
         self._free, inodes = self.free()
         self._writes = Account(self._reserve)
-        self._sizes = _Walks(home, "--block-size=1", self._reserve, self._free)
-        self._inodes = _Walks(home, "--inodes", self._inode_reserve, inodes)
+        self._sizes = _DuMeter(home, "--block-size=1", self._reserve, self._free)
+        self._inodes = _DuMeter(home, "--inodes", self._inode_reserve, inodes)
         self._due = self._counted = 0.0
         self.tripped = False
 
@@ -120,7 +120,7 @@ class DiskGuard:
         disk = os.statvfs(self._home)
         return disk.f_bavail * disk.f_frsize, disk.f_favail
 
-    def tend(self) -> float:
+    def check_if_due(self) -> float:
         """Checks the disk if a check is due. Returns the seconds until the next one."""
         now = time.monotonic()
         if now >= self._due:

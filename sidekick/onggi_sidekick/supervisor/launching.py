@@ -35,10 +35,10 @@ def _stage(plan: Plan) -> None:
 def launch() -> None:
     os.umask(0o022)
     plan = read_plan()
-    entrances = cgroups.make(plan["cgroup"], plan["limits"], own_scope=plan["own_scope"])
-    enforced = {*entrances, *(["pids"] if cgroups.rlimit_is_per_namespace() else [])}
+    join_files = cgroups.make(plan["cgroup"], plan["limits"], own_scope=plan["own_scope"])
+    enforced = {*join_files, *(["pids"] if cgroups.rlimit_is_per_namespace() else [])}
     with open("launched.new", "w") as file:
-        json.dump({"pid": os.getpid(), "cgroups": entrances, "enforced": sorted(enforced)}, file)
+        json.dump({"pid": os.getpid(), "cgroups": join_files, "enforced": sorted(enforced)}, file)
     os.replace("launched.new", "launched.json")
     _stage(plan)
     namespace = ["--pid", "--fork", "--kill-child", "--mount-proc", "--propagation=slave"]
@@ -46,7 +46,7 @@ def launch() -> None:
         SANDBOX_PYTHON,
         "-m",
         "onggi_sidekick.supervisor.supervising",
-        *set(entrances.values()),
+        *set(join_files.values()),
     ]
     os.execve(plan["unshare"], [plan["unshare"], *namespace, *supervisor], {})
 

@@ -37,16 +37,16 @@ def _log(text: bytes) -> None:
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, entrances: list[str]) -> None:
+    def __init__(self, plan: Plan, join_files: list[str]) -> None:
         self._plan = plan
-        self._entrances = entrances
+        self._join_files = join_files
         self._descriptors = plan["descriptors"]
         for descriptor in self._descriptors.values():
             os.set_inheritable(descriptor, False)
         self._signals = children.signal_pipe()
         self._output, self._children_output = os.pipe()
         os.set_blocking(self._output, False)
-        self._sidekick = children.Restarted(self._start_sidekick)
+        self._sidekick = children.RestartingChild(self._start_sidekick)
         self._sidekick_failures = 0
         self._disk = DiskGuard(f"{STAGE}/home", plan["disk_reserve_bytes"])
         self._began = time.monotonic()
@@ -57,12 +57,12 @@ class Supervisor:
     def run(self) -> None:
         self._start_sandbox()
         while self._bwrap and self._sidekick_failures < _TRIAL_FAILURES:
-            seconds = self._disk.tend()
+            seconds = self._disk.check_if_due()
             if self._disk.tripped:
-                self._stop_filling()
+                self._stop_for_disk()
                 return
             if self._keeper:
-                seconds = min(seconds, self._sidekick.tend() or seconds)
+                seconds = min(seconds, self._sidekick.start_if_due() or seconds)
             if self._wait(seconds):
                 self._stop()
                 return
@@ -73,9 +73,9 @@ class Supervisor:
 
         def become() -> None:
             # Import it in the child, to keep the supervisor small.
-            from onggi_sidekick.supervisor.confinement import enclose
+            from onggi_sidekick.supervisor.confinement import become_sandbox
 
-            enclose(self._plan, self._entrances, theirs, bwrap_info)
+            become_sandbox(self._plan, self._join_files, theirs, bwrap_info)
 
         keep = [self._descriptors["worker"], self._descriptors["ssh"], bwrap_info]
         self._bwrap = children.fork(become, keep=keep, output=self._children_output)
@@ -122,7 +122,7 @@ class Supervisor:
                     self._sidekick_failures += 1
         return self._descriptors["stop"] in ready or signal.SIGTERM in signals
 
-    def _stop_filling(self) -> None:
+    def _stop_for_disk(self) -> None:
         # The new name tells the controller why we stopped, and a rename needs no free space.
         with contextlib.suppress(OSError):
             os.rename("run.json", "filled.json")

@@ -42,7 +42,9 @@ def test_the_log_is_bounded_and_a_full_reply_fits_in_a_frame(tmp_path):
 
 def test_a_reader_gets_what_follows_its_mark_also_across_a_restart(tmp_path):
     async def read(log, after, seconds=0):
-        return {each["port"]: each["mark"] for each in await log.news(5000, after, seconds)}
+        return {
+            each["port"]: each["mark"] for each in await log.entries_after(5000, after, seconds)
+        }
 
     async def scenario():
         log = EgressLog(tmp_path)

@@ -6,8 +6,8 @@ from ipaddress import ip_address
 import pytest
 
 from onggi_schema.egress_rules import parse_rule
-from onggi_sidekick.capture import questions as module
-from onggi_sidekick.capture.questions import Asking
+from onggi_sidekick.capture import questions
+from onggi_sidekick.capture.questions import Questions
 from onggi_sidekick.control.question_calls import find_obstacle
 from onggi_sidekick.policy.rules import parse_policy
 from tests.sidekick.rig import settings
@@ -18,7 +18,7 @@ class Scene:
 
     def __init__(self):
         self.now, self.listeners = 1000.0, []
-        self.asking = Asking(self, lambda: self.now)
+        self.questions = Questions(self, lambda: self.now)
         self.grant()
 
     def grant(self, *grants):
@@ -28,18 +28,18 @@ class Scene:
             listener()
 
     async def connect(self, host, port=443):
-        task = asyncio.create_task(self.asking.hold(host, port))
+        task = asyncio.create_task(self.questions.hold(host, port))
         await asyncio.sleep(0)
         return task
 
     def asked(self):
-        return [each["entry"] for each in self.asking.questions()]
+        return [each["entry"] for each in self.questions.pending()]
 
 
 def attached(test):
     async def run():
         scene = Scene()
-        with scene.asking.watched():
+        with scene.questions.watched():
             await test(scene)
 
     def wrapper():
@@ -52,8 +52,8 @@ def test_nothing_waits_unless_the_owner_is_attached():
     async def scenario():
         scene = Scene()
         assert (await scene.connect("a.test")).done()
-        with scene.asking.watched():
-            with scene.asking.watched():
+        with scene.questions.watched():
+            with scene.questions.watched():
                 held = await scene.connect("a.test")
             assert scene.asked() == ["a.test:443"]
         assert (await held, scene.asked()) == (False, [])
@@ -90,12 +90,12 @@ async def test_a_program_cannot_withdraw_a_question(scene):
 @attached
 async def test_a_refused_host_is_not_asked_about_again_for_a_while(scene):
     held = await scene.connect("a.test")
-    scene.asking.decline("a.test:443")
+    scene.questions.decline("a.test:443")
     assert await held is True
     assert (await scene.connect("a.test", 80)).result() is True
     scene.grant("a.test:22")
     assert (await scene.connect("a.test", 22)).result() is False
-    scene.now += module.QUIET_AFTER_REFUSAL
+    scene.now += questions.QUIET_AFTER_REFUSAL
     await scene.connect("a.test")
     assert scene.asked() == ["a.test:443"]
 
@@ -105,21 +105,21 @@ async def test_a_flood_of_attempts_makes_no_flood_of_questions(scene):
     async def flood(name):
         return [await scene.connect(f"{name}{n}.test") for n in range(500)]
 
-    assert sum(not each.done() for each in await flood("a")) == module.MAX_QUESTIONS
+    assert sum(not each.done() for each in await flood("a")) == questions.MAX_QUESTIONS
     same = [await scene.connect("a0.test") for _ in range(500)]
-    assert sum(not each.done() for each in same) == module.MAX_HELD - module.MAX_QUESTIONS
+    assert sum(not each.done() for each in same) == questions.MAX_HELD - questions.MAX_QUESTIONS
     for entry in scene.asked():
-        scene.asking.decline(entry)
+        scene.questions.decline(entry)
     await flood("b")
     assert scene.asked() == []
-    scene.now += module.RATE_SECONDS
+    scene.now += questions.RATE_SECONDS
     await flood("c")
-    assert len(scene.asked()) == module.MAX_QUESTIONS
+    assert len(scene.asked()) == questions.MAX_QUESTIONS
 
 
 @attached
 async def test_an_owner_who_keeps_saying_yes_keeps_being_asked(scene):
-    for number in range(3 * module.MAX_QUESTIONS):
+    for number in range(3 * questions.MAX_QUESTIONS):
         held = await scene.connect(f"h{number}.test")
         assert scene.asked() == [f"h{number}.test:443"]
         scene.grant(*scene.asked())
@@ -129,10 +129,10 @@ async def test_an_owner_who_keeps_saying_yes_keeps_being_asked(scene):
 @attached
 async def test_an_unanswered_question_ends_and_rests(scene):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(module, "HOLD_SECONDS", 0)
+        patch.setattr(questions, "HOLD_SECONDS", 0)
         assert await (await scene.connect("a.test")) is False
     assert (await scene.connect("a.test")).done()
-    scene.now += module.QUIET_AFTER_SILENCE
+    scene.now += questions.QUIET_AFTER_SILENCE
     assert not (await scene.connect("a.test")).done()
 
 

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 from onggi_schema.egress_rules import parse_rule
 from onggi_sidekick.net import model_calls
 from onggi_sidekick.net.model_calls import ModelCalls
-from onggi_sidekick.net.route import Passage
+from onggi_sidekick.net.route import Route
 from onggi_sidekick.policy.secrets import Credentials
 from tests.support.waiting import eventually
 
@@ -21,7 +21,7 @@ def test_a_call_is_open_until_its_host_has_spoken(network):
         return asyncio.run(calls.activity({}, None))["holds"]
 
     def to(host):
-        return calls.watching(POLICY, Passage(host, 443, Credentials, None), near)
+        return calls.watching(POLICY, Route(host, 443, Credentials, None), near)
 
     with (
         network.entered(),
@@ -59,7 +59,7 @@ def test_a_slow_call_to_any_host_is_open_and_heartbeats_and_polls_are_not(networ
         socket.create_connection(server.getsockname()) as client,
         server.accept()[0] as near,
     ):
-        with calls.watching(POLICY, Passage("other.test", 443, Credentials, None), near):
+        with calls.watching(POLICY, Route("other.test", 443, Credentials, None), near):
             client.sendall(bytes(1000))
             near.recv(1000)
             eventually(lambda: report()["holds"] == ["a call to other.test"])

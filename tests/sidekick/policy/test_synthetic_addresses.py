@@ -15,13 +15,13 @@ from onggi_sidekick.policy.synthetic_addresses import (
     CAPACITY,
     NEW_NAMES_PER_MINUTE,
     SYNTHETIC,
-    Names,
+    SyntheticAddresses,
 )
 
 
 @pytest.fixture(scope="module")
 def names(tmp_path_factory):
-    return Names(tmp_path_factory.mktemp("names"))
+    return SyntheticAddresses(tmp_path_factory.mktemp("names"))
 
 
 def ask(names, name, kind="A"):
@@ -85,17 +85,17 @@ def test_a_mangled_query_gets_a_small_reply_or_none(names, start, junk, end):
 
 
 def test_names_survive_a_restart_and_new_ones_take_new_addresses(tmp_path):
-    before = Names(tmp_path)
+    before = SyntheticAddresses(tmp_path)
     longest = ".".join(["x" * 63] * 4)[:253]
     given_out = {before.address_for(name): name for name in ("a.test", longest)}
-    after = Names(tmp_path)
+    after = SyntheticAddresses(tmp_path)
     assert after.address_for("c.test") not in given_out
     assert {address: after.name_at(address) for address in given_out} == given_out
 
 
 def test_a_flood_is_bounded_and_a_stale_address_means_no_other_name_for_an_hour(tmp_path):
     now = 0
-    names = Names(tmp_path, clock=lambda: now)
+    names = SyntheticAddresses(tmp_path, clock=lambda: now)
     stale = names.address_for("old.test")
     given_out = {names.address_for(f"n{number}.test") for number in range(BURST - 1)}
     assert ask(names, "one-more.test") == ("REFUSED", [])
@@ -109,14 +109,14 @@ def test_a_flood_is_bounded_and_a_stale_address_means_no_other_name_for_an_hour(
 
     now += 3600
     latest = {names.address_for(f"z{n}.test"): f"z{n}.test" for n in range(22_000)}
-    restarted = Names(tmp_path)
+    restarted = SyntheticAddresses(tmp_path)
     assert stale in latest  # so the range has wrapped
     for address in list(latest)[-CAPACITY:]:
         assert restarted.name_at(address) == latest[address]
 
 
 def test_an_answer_stays_good_while_thousands_of_other_names_follow(tmp_path):
-    names = Names(tmp_path)
+    names = SyntheticAddresses(tmp_path)
     for round_number in range(5):
         address = names.address_for("busy.test")
         for number in range(CAPACITY // 2 - 1):

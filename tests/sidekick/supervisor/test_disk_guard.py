@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from onggi_sidekick.supervisor.disk_guard import Account, _Walks
+from onggi_sidekick.supervisor.disk_guard import Account, _DuMeter
 
 RESERVE = 6400
 
@@ -40,7 +40,7 @@ def test_a_workspace_that_wakes_inside_the_reserve_starts_afresh():
     assert stopped_at([(90, 10**6), (0, 10**6 + 90)]) is None
 
 
-class SlowWalks(_Walks):
+class SlowWalks(_DuMeter):
     """Each seems to have taken an hour."""
 
     size = count = 0

@@ -42,3 +42,12 @@ def session_name(arguments: Message) -> str:
 def directory(arguments: Message) -> str:
     """Returns `cwd`, resolved from the home directory, with no trailing slash."""
     return os.path.normpath(os.path.join(os.environ["HOME"], text(arguments, "cwd")))
+
+
+def given_command(arguments: Message) -> list[str] | None:
+    command: list[str] | None = arguments.get("command")
+    if command is not None and not (
+        isinstance(command, list) and command and command[0] and all(map(is_text, command))
+    ):
+        raise CallError("invalid", "command must be a program and its arguments, with no NUL")
+    return command

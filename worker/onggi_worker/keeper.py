@@ -139,8 +139,7 @@ class Keeper:
     def _spawn(self, name: str, request: dict[str, Any], held: list[int]) -> None:
         master, slave, journal = held
         try:
-            variables = request.get("variables", {})
-            pid = start_on_terminal(slave, request["cwd"], request["command"], variables)
+            pid = start_on_terminal(slave, request["cwd"], request["command"], request["variables"])
         except OSError as error:
             for descriptor in held:
                 os.close(descriptor)

@@ -12,8 +12,7 @@ from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
 from onggi_worker.arguments import optional_text
-from onggi_worker.git import authors
-from onggi_worker.git import logins as git_logins
+from onggi_worker.git import authors, logins
 from onggi_worker.system import environment
 
 
@@ -22,7 +21,7 @@ async def broker(arguments: Message, _channel: Channel) -> Message:
         case {
             "certificates": str(certificates),
             "variables": variables,
-            "gitLogins": list(logins),
+            "gitLogins": list(git_logins),
         } if environment.are_variables(variables):
             pass
         case _:
@@ -32,7 +31,7 @@ async def broker(arguments: Message, _channel: Channel) -> Message:
         _save(public, certificates, variables)
         gateway = {"endpoint": arguments.get("modelEndpoint", "")}
         replace_privately(Path(environment.MODEL_GATEWAY), json.dumps(gateway))
-        git_logins.apply(logins)
+        logins.apply(git_logins)
     except OSError as error:
         raise CallError("failed", f"cannot save the placeholders: {error.strerror}") from error
     await authors.note_owner(optional_text(arguments, "owner"))

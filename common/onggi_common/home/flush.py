@@ -14,7 +14,6 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi_common.home.files import flush
-from onggi_common.sync.names import lineage
 
 # Above this many paths, one flush of the whole file system is faster, though it writes others'
 # files.
@@ -32,7 +31,9 @@ def flush_paths(top: Path, paths: Iterable[str]) -> None:
     """Flushes those of `paths` that exist below `top`, and each folder above them up to `top`."""
     wanted: set[str] = set()
     for path in paths:
-        wanted.update(lineage(path))
+        while path not in wanted:  # The last of these is "", which is `top` itself.
+            wanted.add(path)
+            path = path.rpartition("/")[0]
         if len(wanted) > FEW:
             flush_file_system(top)
             return

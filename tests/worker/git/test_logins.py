@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from onggi_common.channel.calls import CallError
-from onggi_worker.git import logins as git_logins
+from onggi_worker.git import logins
 from tests.support.repositories import git, make_repository
 
 PLACEHOLDER = "onggi_placeholder_" + "ab" * 16
@@ -19,13 +19,13 @@ def login(host="git.test", user="oauth2"):
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setattr(git_logins, "git_settings_path", lambda: str(tmp_path / "run/gitconfig"))
+    monkeypatch.setattr(logins, "git_settings_path", lambda: str(tmp_path / "run/gitconfig"))
     return tmp_path
 
 
 def sandbox_git(home, *arguments, input=""):
     env = {"HOME": str(home), "PATH": os.environ["PATH"], "GIT_TERMINAL_PROMPT": "0"}
-    env["GIT_CONFIG_SYSTEM"] = git_logins.git_settings_path()
+    env["GIT_CONFIG_SYSTEM"] = logins.git_settings_path()
     options = {"cwd": home, "env": env, "input": input, "capture_output": True, "text": True}
     return subprocess.run(["git", *arguments], **options).stdout
 
@@ -40,7 +40,7 @@ def dialled(home, address):
 
 def test_only_the_host_over_https_gets_the_placeholder(home):
     user = 'a "b" \\ $(touch x) #;'
-    git_logins.apply([login("git.test:443", user), login("other.test:8443")])
+    logins.apply([login("git.test:443", user), login("other.test:8443")])
     assert credential(home, "https://git.test/r") == [f"username={user}", f"password={PLACEHOLDER}"]
     assert credential(home, "https://other.test:8443/r")
     for url in ("http://git.test", "https://git.test:8443", "https://a.git.test"):
@@ -61,11 +61,11 @@ def test_only_the_host_over_https_gets_the_placeholder(home):
     ],
 )
 def test_a_remote_in_ssh_form_goes_over_https_and_its_config_is_untouched(home, address):
-    git_logins.apply([login(), login("git.test:8443")])
+    logins.apply([login(), login("git.test:8443")])
     project = make_repository(home / "project")
     git(project, "remote", "add", "origin", address)
     before = (project / ".git/config").read_bytes()
-    git_logins.notice_remotes()
+    logins.notice_remotes()
     assert dialled(home, address) == "https://git.test/a/b.git"
     assert dialled(home, "git@git.test.evil:a") == "git@git.test.evil:a"
     assert (project / ".git/config").read_bytes() == before
@@ -75,18 +75,18 @@ def test_a_removed_login_leaves_nothing_and_the_users_config_is_never_written(ho
     (home / ".gitconfig").write_text(mine := "# mine\n[credential]\nhelper = store\n")
     (home / "pipe").mkdir()
     os.mkfifo(home / "pipe/.gitmodules")
-    git_logins.apply([login()])
+    logins.apply([login()])
     assert credential(home, "https://git.test")
-    git_logins.apply([])
-    git_logins.notice_remotes()
+    logins.apply([])
+    logins.notice_remotes()
     assert credential(home, "https://git.test") == []
     assert dialled(home, "git@git.test:a") == "git@git.test:a"
     assert (home / ".gitconfig").read_text() == mine
 
 
 @pytest.mark.parametrize(
-    "logins", [None, [1], [{}], [login('a"]')], [login(user="a\n[core]")], [login("*.test")]]
+    "given", [None, [1], [{}], [login('a"]')], [login(user="a\n[core]")], [login("*.test")]]
 )
-def test_a_malformed_login_is_refused(home, logins):
+def test_a_malformed_login_is_refused(home, given):
     with pytest.raises(CallError):
-        git_logins.apply(logins)
+        logins.apply(given)

@@ -168,7 +168,7 @@ def test_the_pause_leaves_a_program_that_the_keeper_is_starting(sandbox, tmp_pat
 
 NEWCOMERS = """
 import os, subprocess
-from onggi_worker import proc
+from onggi_worker.system import proc
 from onggi_worker.snapshots.pause import SandboxPrograms
 programs = SandboxPrograms(os.pipe()[1])
 with programs.paused():

@@ -12,9 +12,9 @@ from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_worker.acp import open_turns
 from onggi_worker.acp.session import AcpSession
-from onggi_worker.arguments import directory, optional_text, session_name
+from onggi_worker.arguments import directory, given_command, optional_text, session_name
 from onggi_worker.git import logins
-from onggi_worker.stock.commands import given_command, kimchi_command
+from onggi_worker.stock.commands import acp_command
 from onggi_worker.system.environment import user_environment
 
 MAX_SESSIONS = 32
@@ -79,7 +79,7 @@ def _command(arguments: Message) -> list[str]:
     if given := given_command(arguments):
         return given
     if not (name := optional_text(arguments, "agent")):
-        return kimchi_command(arguments, "ACP")
+        return acp_command(arguments)
     place = Place(Path.home(), Path(directory(arguments)), user_environment())
     try:
         command = adapter(name).acp_command(place)

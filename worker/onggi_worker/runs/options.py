@@ -9,10 +9,9 @@ from onggi_common.agents import registry
 from onggi_common.agents.bundles import AgentError, checked_id
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
-from onggi_worker.arguments import directory, optional_text, text
+from onggi_worker.arguments import directory, given_command, optional_text, text
 from onggi_worker.runs.folder import Request
 from onggi_worker.runs.turns import MAX_COMMAND_PROMPT_BYTES
-from onggi_worker.stock.commands import given_command
 
 _MAX_PROMPT_BYTES, _MAX_CHECK_BYTES = 2**20, 64 * 2**10
 

@@ -9,14 +9,21 @@ from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_common.screen.sizes import Size, clamped
 from onggi_worker.acp.calls import AcpSessions
-from onggi_worker.arguments import directory, integer, optional_text, session_name, text
+from onggi_worker.arguments import (
+    directory,
+    given_command,
+    integer,
+    optional_text,
+    session_name,
+    text,
+)
 from onggi_worker.git import logins
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.restore import revive
 from onggi_worker.sessions.session import Session
-from onggi_worker.stock.commands import given_command, kimchi_command
+from onggi_worker.stock.commands import terminal_command
 
 MAX_VIEWERS = 32
 KEPT_FOR_TYPING = 8  # Without these, teammates who may only watch could shut the owner out.
@@ -68,11 +75,7 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     logins.notice_remotes()
     agent = optional_text(arguments, "agent")
     if arguments.get("stock"):
-        from onggi_worker.stock.kimchi import note_upload  # Slow, and not needed to boot.
-
-        command = kimchi_command(arguments, "PTY")
-        await note_upload(cwd)
-        agent = "kimchi" if "kimchi" in command else None
+        command, agent = await terminal_command(arguments)
     guest = optional_text(arguments, "guest")
     return registry.create(name, cwd, command, _size(arguments), agent, guest=guest).status()
 

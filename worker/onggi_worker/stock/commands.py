@@ -1,21 +1,29 @@
-"""Which program a new session runs."""
+"""Which command a session of the stock client runs.
 
-from onggi_common.channel.calls import CallError
+`kimchi` loads the agent adapters, which are slow to import and not needed at boot. So these
+functions import it only when they are called.
+"""
+
 from onggi_common.channel.framing import Message
-from onggi_worker.arguments import directory, is_text, session_name
+from onggi_worker.arguments import directory, session_name
 
 
-def given_command(arguments: Message) -> list[str] | None:
-    command: list[str] | None = arguments.get("command")
-    if command is not None and not (
-        isinstance(command, list) and command and command[0] and all(map(is_text, command))
-    ):
-        raise CallError("invalid", "command must be a program and its arguments, with no NUL")
-    return command
+def acp_command(arguments: Message) -> list[str]:
+    return _launch(arguments, "ACP")
 
 
-def kimchi_command(arguments: Message, mode: str) -> list[str]:
-    from onggi_worker.stock.kimchi import launch  # Slow, and not needed to boot.
+async def terminal_command(arguments: Message) -> tuple[list[str], str | None]:
+    """Returns the command and its agent. If Kimchi is not installed, that is a shell and None."""
+    from onggi_common.agents.builtin.kimchi import Kimchi
+    from onggi_worker.stock.kimchi import note_upload
+
+    command = _launch(arguments, "PTY")
+    await note_upload(directory(arguments))
+    return command, Kimchi.name if Kimchi.program in command else None
+
+
+def _launch(arguments: Message, mode: str) -> list[str]:
+    from onggi_worker.stock.kimchi import launch
 
     yolo, uploaded = bool(arguments.get("yolo")), bool(arguments.get("uploaded"))
     return launch(session_name(arguments), directory(arguments), mode, yolo, uploaded)

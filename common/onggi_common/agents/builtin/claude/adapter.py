@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.claude import config as claude_settings
+from onggi_common.agents.builtin.claude import config
 from onggi_common.agents.bundles import MAX_BYTES, UUID, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,
@@ -49,7 +49,7 @@ class Claude(Adapter):
     runnable_settings = (".claude", ".claude.json", ".mcp.json")
 
     def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
-        return {claude_settings.folder(place): (".credentials.json", ".claude.json*")}
+        return {config.folder(place): (".credentials.json", ".claude.json*")}
 
     def directories(self, place: Place) -> Iterator[str]:
         for path in files.newest_first(_folder(place).parent.glob("*/*.jsonl")):
@@ -148,17 +148,17 @@ class Claude(Adapter):
         return ["claude-agent-acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
-        return claude_settings.portable(place)
+        return config.portable(place)
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         super().seed(place, settings)
-        claude_settings.answer_questions(place)
+        config.answer_questions(place)
 
     def environment(self) -> dict[str, str]:
         return {"IS_SANDBOX": "1", "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1"}
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        return claude_settings.model_access(place)
+        return config.model_access(place)
 
     def working(self, place: Place, id: str | None = None) -> bool:
         paths = files.newest_first(_folder(place).glob(f"{checked_id(id) if id else '*'}.jsonl"))
@@ -192,7 +192,7 @@ def _folder(place: Place) -> Path:
             number, digit = divmod(number, 36)
             digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
         name = f"{name[:200]}-{digits}"
-    return claude_settings.folder(place) / "projects" / name
+    return config.folder(place) / "projects" / name
 
 
 def _in_chain(record: Record) -> bool:

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.codex import config as codex_settings
+from onggi_common.agents.builtin.codex import config
 from onggi_common.agents.bundles import UUID, checked_id
 from onggi_common.agents.interface import (
     Adapter,
@@ -27,7 +27,7 @@ from onggi_common.agents.lines import Record
 ROLLOUT = "rollout.jsonl"
 _YOLO = "--dangerously-bypass-approvals-and-sandbox"
 # As a flag, this overrides both a resumed conversation and the project's own settings.
-_FENCED = f"--sandbox={codex_settings.FENCED}"
+_FENCED = f"--sandbox={config.FENCED}"
 _MESSAGES = ("response_item", "compacted")
 _TURN_EDGES = ("task_started", "task_complete", "turn_aborted")
 _SAFE_EVENTS = (
@@ -72,7 +72,7 @@ class Codex(Adapter):
     runnable_settings = (".codex",)
 
     def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
-        return {codex_settings.folder(place): ("auth.json", ".credentials.json")}
+        return {config.folder(place): ("auth.json", ".credentials.json")}
 
     def directories(self, place: Place) -> Iterator[str]:
         return (str(_header(path).get("cwd")) for path in _rollouts(place))
@@ -133,7 +133,7 @@ class Codex(Adapter):
         entries = _entries(bundle.files.get(ROLLOUT))
         safe = [e for e in entries if e["type"] in _MESSAGES or _event(e) in _SAFE_EVENTS]
         for header in entries[:1]:
-            provider = _provider(own) or codex_settings.default_provider(place)
+            provider = _provider(own) or config.default_provider(place)
             payload = files.only(header["payload"], _SAFE_HEADER)
             payload |= {"source": "cli", "model_provider": provider}
             safe.insert(0, header | {"payload": payload})
@@ -169,14 +169,14 @@ class Codex(Adapter):
         return ["codex-acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
-        return codex_settings.portable(place)
+        return config.portable(place)
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
-        super().seed(place, codex_settings.with_trust(place, settings))
+        super().seed(place, config.with_trust(place, settings))
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        provider = _provider(bundle) or codex_settings.default_provider(place)
-        return codex_settings.model_access(place, provider)
+        provider = _provider(bundle) or config.default_provider(place)
+        return config.model_access(place, provider)
 
     def working(self, place: Place, id: str | None = None) -> bool:
         path = next((each for each in _rollouts(place, id) if _belongs(each, place)), None)
@@ -188,7 +188,7 @@ class Codex(Adapter):
 
 
 def _store(place: Place) -> Path:
-    return codex_settings.folder(place) / "sessions"
+    return config.folder(place) / "sessions"
 
 
 def _rollouts(place: Place, id: str | None = None) -> list[Path]:
@@ -241,14 +241,14 @@ def _describe(path: Path, entries: list[Record]) -> Conversation:
 def _move(entries: list[Record], place: Place, id: str) -> None:
     here = {"cwd": str(place.cwd), "thread_id": id, "session_id": id}
     roots = dict.fromkeys(["runtime_workspace_roots", "workspace_roots"], (str(place.cwd),))
-    stand_in = codex_settings.has_stand_in(place)
+    stand_in = config.has_stand_in(place)
     entries[0]["payload"]["id"] = id
     for payload in (each["payload"] for each in entries if each["type"] not in _MESSAGES):
         for part in (payload, files.table(payload.get("thread_settings"))):
             part.update(files.only(here | roots, part))
             for name in ("model_provider", "model_provider_id"):
                 if stand_in and part.get(name) == "openai":
-                    part[name] = codex_settings.STAND_IN
+                    part[name] = config.STAND_IN
 
 
 def _after(entries: list[Record], kept: list[Record]) -> list[Record]:

@@ -8,8 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.opencode import config as opencode_settings
-from onggi_common.agents.builtin.opencode import database
+from onggi_common.agents.builtin.opencode import config, database
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -35,12 +34,12 @@ class OpenCode(Adapter):
     title = "OpenCode"
     package = "opencode"  # Its npm package needs an install script, which mise does not run.
     secret_files = (".opencode/auth.json",)
-    runnable_settings = (".opencode", *opencode_settings.NAMES)
+    runnable_settings = (".opencode", *config.NAMES)
 
     def user_secret_files(self, place: Place) -> dict[Path, tuple[str, ...]]:
         return {
-            opencode_settings.folder(place): opencode_settings.NAMES,
-            opencode_settings.data_folder(place): ("*auth.json", "opencode.db*"),
+            config.folder(place): config.NAMES,
+            config.data_folder(place): ("*auth.json", "opencode.db*"),
         }
 
     def directories(self, place: Place) -> Iterator[str]:
@@ -106,7 +105,7 @@ class OpenCode(Adapter):
 
     def disarm(self, place: Place, bundle: Bundle, own: Bundle | None) -> Bundle:
         info, messages = _unpack(bundle)
-        provider, _, model = opencode_settings.default_model(place).partition("/")
+        provider, _, model = config.default_model(place).partition("/")
         choice = {"agent": "build", "model": {"providerID": provider, "modelID": model}}
         choice |= _choice(_unpack(own)[1]) if own else {}
         for message in messages:
@@ -152,15 +151,15 @@ class OpenCode(Adapter):
         return [self.program, "acp"]
 
     def settings(self, place: Place) -> dict[str, bytes]:
-        return opencode_settings.portable(place)
+        return config.portable(place)
 
     def environment(self) -> dict[str, str]:
         return {"OPENCODE_DISABLE_AUTOUPDATE": "1"}
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
         used = files.table(_choice(_unpack(bundle)[1]).get("model")) if bundle else {}
-        provider = used.get("providerID") or opencode_settings.default_model(place).split("/")[0]
-        return opencode_settings.model_access(place, str(provider))
+        provider = used.get("providerID") or config.default_model(place).split("/")[0]
+        return config.model_access(place, str(provider))
 
     def working(self, place: Place, id: str | None = None) -> bool:
         if not id and (latest := self.latest(place)):

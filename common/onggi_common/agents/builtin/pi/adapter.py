@@ -5,8 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from onggi_common.agents import events, files, lines
-from onggi_common.agents.builtin.pi import index, session_file
-from onggi_common.agents.builtin.pi import providers as pi_providers
+from onggi_common.agents.builtin.pi import index, providers, session_file
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.interface import (
     Adapter,
@@ -121,7 +120,7 @@ class Pi(Adapter):
         """Returns the user's provider and model. Pi picks its own if it does not know these."""
         chosen = self._preferences(place)
         provider = chosen.get("defaultProvider")
-        provider = provider or pi_providers.first_usable(place, self.folder(place))
+        provider = provider or providers.first_usable(place, self.folder(place))
         return str(provider or "default"), str(chosen.get("defaultModel", "default"))
 
     def command(
@@ -157,12 +156,12 @@ class Pi(Adapter):
         safe = files.carry(folder, _CARRIED, there)
         preferences = files.only(self._preferences(place), _SAFE_SETTINGS.split())
         safe[f"{there}/settings.json"] = files.encode_settings(preferences)
-        if providers := self._providers(place):
-            safe[f"{there}/models.json"] = files.encode_settings({"providers": providers})
+        if described := self._providers(place):
+            safe[f"{there}/models.json"] = files.encode_settings({"providers": described})
         return safe
 
     def _providers(self, place: Place) -> lines.Record:
-        return pi_providers.without_keys(self.folder(place))
+        return providers.without_keys(self.folder(place))
 
     def seed(self, place: Place, settings: Mapping[str, bytes]) -> None:
         folder, before = self.folder(place), self._preferences(place)
@@ -175,7 +174,7 @@ class Pi(Adapter):
         return {"PI_OFFLINE": "1"}
 
     def model_access(self, place: Place, bundle: Bundle | None = None) -> ModelAccess | None:
-        return pi_providers.access(place, self.folder(place), self._provider(place, bundle))
+        return providers.access(place, self.folder(place), self._provider(place, bundle))
 
     def _provider(self, place: Place, bundle: Bundle | None) -> str:
         used = session_file.model(session_file.read(bundle)[1]) if bundle else None

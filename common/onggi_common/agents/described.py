@@ -5,6 +5,7 @@ mean. So it adds no note, sends no settings, and cannot disarm a conversation th
 """
 
 import glob
+import itertools
 import os
 import re
 import shlex
@@ -47,6 +48,8 @@ class Described(Adapter):
         self.program = Path(description.command[0]).name
         self.package = description.package or None
         self.secret_files = tuple(description.secret_files)
+        pairs = itertools.pairwise(description.resume)
+        self.resume_flags = tuple(flag for flag, value in pairs if value in ("{id}", "{path}"))
         self._described = description
 
     def _path(self, place: Place, id: str) -> Path:

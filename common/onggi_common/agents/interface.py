@@ -30,6 +30,7 @@ __all__ = [
     "Headless",
     "ModelAccess",
     "Place",
+    "TurnEvents",
 ]
 
 
@@ -78,6 +79,28 @@ class Headless:
     reader: Reader | None = None  # With no reader, output is plain text and the exit code decides.
 
 
+class TurnEvents(ABC):
+    """Follows the events in which an agent in a terminal announces its turns.
+
+    The agent listens on a Unix socket named `*.sock` in `folder`, and sends JSON lines.
+    """
+
+    folder: str
+
+    @property
+    @abstractmethod
+    def working(self) -> bool | None:
+        """Whether a turn is open, or None if no event has said."""
+
+    @abstractmethod
+    def read(self, event: object) -> None:
+        """Takes the next event, which may have any shape."""
+
+    @abstractmethod
+    def reset(self) -> None:
+        """Forgets the events so far, since their socket has closed."""
+
+
 class Adapter(ABC):
     name: str  # The value of --agent.
     title: str  # The name as its makers write it.
@@ -92,6 +115,10 @@ class Adapter(ABC):
     secret_files: tuple[str, ...] = ()
     # The files and folders in a project from which the agent runs hooks, servers or extensions.
     runnable_settings: tuple[str, ...] = ()
+    # The agent's own variables that move its folders. A saved tab keeps them, to resume with.
+    folder_variables: tuple[str, ...] = ()
+    # On the agent's command line, the word after one of these names the conversation to resume.
+    resume_flags: tuple[str, ...] = ()
 
     @abstractmethod
     def conversations(self, place: Place) -> Iterator[Conversation]:
@@ -171,6 +198,17 @@ class Adapter(ABC):
         """Writes `settings` in the sandbox, and whatever prevents wizards and trust questions."""
         for name, content in settings.items():
             write_below(place.home, name, content)
+
+    def refresh(self, place: Place, gateway: str) -> None:  # noqa: B027 (most agents need nothing)
+        """Updates stale settings in the sandbox, before the worker starts the agent by itself.
+
+        Since the last start, a key's placeholder in `place.env` may have changed. So may the URL
+        of the operator's model gateway, which is empty if there is none.
+        """
+
+    def turn_events(self) -> TurnEvents | None:
+        """Returns a new follower if the agent announces its turns. That overrides `working`."""
+        return None
 
     def environment(self) -> dict[str, str]:
         """Variables for the agent in the sandbox."""

@@ -2,7 +2,7 @@
 
 import re
 
-from onggi_common.agents.interface import ModelAccess, Place
+from onggi_common.agents.interface import AgentError, ModelAccess, Place
 
 
 def key_variable(provider: str) -> str:
@@ -19,3 +19,13 @@ def access_by_variable(place: Place, url: str, variable: str) -> ModelAccess:
     if key := place.env.get(variable):
         return ModelAccess(url, variable, key, f"${variable}")
     return ModelAccess(url, variable, advice=f"Set {variable} to an API key, and teleport again.")
+
+
+def checked_url(value: object, origin: str) -> str:
+    """Returns a model's base URL. Raises if it has a part that could hold a secret."""
+    if not isinstance(value, str) or not re.fullmatch(r"https?://[^\s@?#{}]+", value):
+        raise AgentError(
+            f"The model's address in {origin} must be a plain http or https URL, with no "
+            "password, query or variable. Correct it, and try again."
+        )
+    return value

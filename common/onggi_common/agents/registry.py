@@ -13,12 +13,12 @@ from onggi_common.agents.interface import Adapter, AgentError
 
 # Each agent's module under `builtin`, and its class there.
 BUILT_IN = {
-    "pi": ("builtin.pi.adapter", "Pi"),
-    "kimchi": ("builtin.kimchi", "Kimchi"),
-    "kajicode": ("builtin.kajicode.adapter", "KajiCode"),
-    "claude": ("builtin.claude.adapter", "Claude"),
-    "codex": ("builtin.codex.adapter", "Codex"),
-    "opencode": ("builtin.opencode.adapter", "OpenCode"),
+    "pi": ("pi.adapter", "Pi"),
+    "kimchi": ("kimchi", "Kimchi"),
+    "kajicode": ("kajicode.adapter", "KajiCode"),
+    "claude": ("claude.adapter", "Claude"),
+    "codex": ("codex.adapter", "Codex"),
+    "opencode": ("opencode.adapter", "OpenCode"),
 }
 
 Description = Mapping[str, Any]
@@ -37,7 +37,7 @@ def adapter(name: str, description: Description | None = None) -> Adapter:
             "or describe it in config.toml."
         )
     module, kind = BUILT_IN[name]
-    found: Adapter = getattr(importlib.import_module(f"{__package__}.{module}"), kind)()
+    found: Adapter = getattr(importlib.import_module(f"{__package__}.builtin.{module}"), kind)()
     return found
 
 

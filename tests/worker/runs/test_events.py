@@ -6,7 +6,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from onggi_common.agents import events
+from onggi_common.agents.builtin.claude.reader import ClaudeReader
+from onggi_common.agents.builtin.codex.reader import CodexReader
+from onggi_common.agents.builtin.kajicode.reader import KajiCodeReader
+from onggi_common.agents.builtin.opencode.reader import OpenCodeReader
+from onggi_common.agents.builtin.pi.reader import PiReader
 from onggi_common.agents.interface import Conversation, Place
 from onggi_common.agents.registry import adapter
 from onggi_worker.runs import log, output_parser
@@ -28,7 +32,7 @@ def claude_block(**block):
 
 # Each says "é" and runs `ls` in conversation c1. Then its tokens, and an ending that is a failure.
 TURNS = {
-    events.PiReader: (
+    PiReader: (
         [
             {"type": "session", "id": "c1"},
             {"type": "message_end", "message": pi_reply("error", usage={}, errorMessage="retry")},
@@ -39,7 +43,7 @@ TURNS = {
         111,
         {"type": "message_end", "message": pi_reply("error", errorMessage="401")},
     ),
-    events.KajiCodeReader: (
+    KajiCodeReader: (
         [
             {"type": "run_start", "sessionId": "c1"},
             {"type": "tool_call", "name": "bash", "args": {"command": "ls"}},
@@ -51,7 +55,7 @@ TURNS = {
         20,
         {"type": "error", "message": "401"},
     ),
-    events.ClaudeReader: (
+    ClaudeReader: (
         [
             claude_block(type="text", text="é"),
             claude_block(type="tool_use", name="Bash", input={"command": "ls"}),
@@ -60,7 +64,7 @@ TURNS = {
         110,
         {"type": "result", "subtype": "success", "is_error": True, "result": "401"},
     ),
-    events.CodexReader: (
+    CodexReader: (
         [
             {"type": "thread.started", "thread_id": "c1"},
             {"type": "error", "message": "retry"},
@@ -72,7 +76,7 @@ TURNS = {
         50,
         {"type": "turn.failed", "error": {"message": "401"}},
     ),
-    events.OpenCodeReader: (
+    OpenCodeReader: (
         [
             {"type": "tool_use", "sessionID": "c1", "part": {"state": {"input": {"cmd": "ls"}}}},
             {"type": "step_finish", "part": {"reason": "tool-calls", "tokens": {"input": 5}}},
@@ -118,7 +122,7 @@ def test_a_turn_that_is_cut_short_or_refused_is_no_success(kind):
 
 def test_claude_names_the_cause_of_a_turn_that_has_no_result():
     ending = {"type": "result", "subtype": "error_during_execution", "is_error": True}
-    heard(reader := events.ClaudeReader(), [ending | {"errors": ["No conversation found"]}])
+    heard(reader := ClaudeReader(), [ending | {"errors": ["No conversation found"]}])
     assert reader.error == "No conversation found"
 
 
@@ -145,7 +149,7 @@ def test_events_of_any_shape_give_text_and_whole_tokens(kind, data):
 
 def test_an_endless_line_is_skipped_and_the_next_is_read(monkeypatch):
     monkeypatch.setattr(output_parser, "MAX_LINE_BYTES", 1000)
-    found = heard(reader := events.PiReader(), ["x" * 5000, {"type": "session", "id": "c1"}], 100)
+    found = heard(reader := PiReader(), ["x" * 5000, {"type": "session", "id": "c1"}], 100)
     assert ([each["type"] for each in found], reader.conversation) == (["error"], "c1")
 
 
@@ -175,23 +179,21 @@ def test_codex_counts_mid_turn_and_leaves_out_earlier_turns(tmp_path):
     place, conversation = Place(tmp_path, tmp_path), Conversation("c1", "", 0)
     reader = adapter("codex").headless(place, conversation, "Go.", yolo=False).reader
     save(1200)
-    heard(reader, TURNS[events.CodexReader][0][:3])
+    heard(reader, TURNS[CodexReader][0][:3])
     assert reader.tokens == 200
     heard(reader, [{"type": "turn.completed", "usage": {"input_tokens": 1500}}])
     assert reader.tokens == 500
 
 
 @pytest.mark.parametrize(
-    ("code", "output", "thwarted"),
+    ("code", "output", "blocked"),
     [
         *((3, "2 tests failed", 0), (129, "usage: git diff", 0), (141, "line 1", 0)),
         *((None, "", 1), (137, "", 1), (1, "bwrap: No permissions", 1)),
     ],
 )
-def test_codex_tells_a_command_that_failed_from_one_that_was_refused_or_died(
-    code, output, thwarted
-):
+def test_codex_tells_a_command_that_failed_from_one_that_was_refused_or_died(code, output, blocked):
     item = {"type": "command_execution", "status": "failed", "aggregated_output": output}
-    reader = events.CodexReader()
+    reader = CodexReader()
     told = list(reader.read({"type": "item.completed", "item": item | {"exit_code": code}}))
-    assert (reader.commands, reader.thwarted, len(told)) == (1, thwarted, thwarted)
+    assert (reader.commands, reader.blocked, len(told)) == (1, blocked, blocked)

@@ -223,6 +223,6 @@ def _fault(code: int, reader: Reader | None, complaint: str) -> str | None:
         return f"{who} {how}: {complaint}" if complaint else f"{who} {how}"
     if reader and not reader.finished:
         return f"the agent left before the end of its turn. {complaint}".strip()
-    if reader and 0 < reader.commands <= reader.thwarted:
+    if reader and 0 < reader.commands <= reader.blocked:
         return "every command that the agent tried was refused or died; see the log"
     return None

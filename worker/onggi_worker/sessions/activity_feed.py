@@ -11,48 +11,54 @@ import json
 import os
 import socket
 import struct
+from typing import TYPE_CHECKING
 
-FOLDER = "/tmp/kimchi"
+if TYPE_CHECKING:
+    from onggi_common.agents.interface import TurnEvents
+
 _LOOK_SECONDS = 0.5
 _CREDENTIALS = struct.Struct("3i")
 
 
 class ActivityFeed:
-    def __init__(self, leader: int, folder: str = FOLDER) -> None:
-        self._leader, self._folder = leader, folder
-        self._in_turn: bool | None = None
-        self._subagents = 0
+    def __init__(self, agent: str, leader: int) -> None:
+        self._agent, self._leader = agent, leader
+        self._events: TurnEvents | None = None
         self._following = asyncio.create_task(self._follow())
 
     @property
     def working(self) -> bool | None:
         """None until an event tells us, since the feed does not replay earlier events."""
-        return self._subagents > 0 or self._in_turn
+        return self._events.working if self._events else None
 
     def close(self) -> None:
         self._following.cancel()
 
     async def _follow(self) -> None:
+        # Importing the adapter must not delay a keystroke.
+        self._events = events = await asyncio.to_thread(_events_of, self._agent)
+        if not events:
+            return
         foreign: set[tuple[str, int]] = set()
         while True:
-            present = self._sockets()
+            present = self._sockets(events.folder)
             foreign &= present
             for each in present - foreign:
                 # Nothing listens there, or a line is too long.
                 with contextlib.suppress(OSError, ValueError):
-                    if not await self._listen(each[0]):
+                    if not await self._listen(each[0], events):
                         foreign.add(each)
-                self._in_turn, self._subagents = None, 0
+                events.reset()
             await asyncio.sleep(_LOOK_SECONDS)
 
-    def _sockets(self) -> set[tuple[str, int]]:
+    def _sockets(self, folder: str) -> set[tuple[str, int]]:
         try:
-            with os.scandir(self._folder) as entries:
+            with os.scandir(folder) as entries:
                 return {(e.path, e.stat().st_mtime_ns) for e in entries if e.name.endswith(".sock")}
         except OSError:
             return set()
 
-    async def _listen(self, path: str) -> bool:
+    async def _listen(self, path: str, events: "TurnEvents") -> bool:
         """Reads events until the socket closes. Returns False if it is another session's."""
         reader, writer = await asyncio.open_unix_connection(path)
         with contextlib.closing(writer):
@@ -63,18 +69,11 @@ class ActivityFeed:
                 return False
             async for line in reader:
                 with contextlib.suppress(ValueError, RecursionError):
-                    self._hear(json.loads(line))
+                    events.read(json.loads(line))
         return True
 
-    def _hear(self, event: object) -> None:
-        match event:
-            case {"type": "agent_start" | "tool_execution_start"}:
-                self._in_turn = True
-            case {"type": "agent_end"}:
-                self._in_turn = False
-            case {"type": "subagents:started"}:
-                self._subagents += 1
-            case {"type": "subagents:completed" | "subagents:failed"}:
-                self._subagents = max(self._subagents - 1, 0)
-            case {"type": "session_shutdown"}:
-                self._in_turn, self._subagents = False, 0
+
+def _events_of(agent: str) -> "TurnEvents | None":
+    from onggi_common.agents.registry import BUILT_IN, adapter
+
+    return adapter(agent).turn_events() if agent in BUILT_IN else None

@@ -11,17 +11,8 @@ from onggi_worker.sessions.saved import SavedAgent
 from onggi_worker.system.proc import directory_of, members, stat_of, strings_of, variables_of
 
 _SHELLS = ("bash", "sh", "dash", "zsh", "fish")
-_NAMING_WORDS = ("--session", "--resume", "resume")
-# Only these are kept, since the rest of an environment may hold keys.
-_FOLDER_VARIABLES = (
-    "PI_CODING_AGENT_DIR",
-    "PI_CODING_AGENT_SESSION_DIR",
-    "CLAUDE_CONFIG_DIR",
-    "CODEX_HOME",
-    "XDG_CONFIG_HOME",
-    "XDG_DATA_HOME",
-)
-# Fields of /proc/PID/stat, counted after the name.
+# Any agent may follow these, in addition to its own `folder_variables`.
+_XDG_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME")
 _GROUP, _FOREGROUND_GROUP, _START_TICKS = 2, 5, 19
 
 
@@ -80,14 +71,15 @@ def _agent(launch: Launch, front: list[int], typed: bool, drew_at: float) -> Sav
         with contextlib.suppress(AgentError):
             flags = set(agent.command(place, None, yolo=True)) - set(agent.command(place, None))
             yolo = bool(flags) and flags.issubset(words)
-        named = (b for a, b in itertools.pairwise(words) if a in _NAMING_WORDS)
-        variables = variables_of(pid)
+        named = (b for a, b in itertools.pairwise(words) if a in agent.resume_flags)
+        # We keep only these variables, since the rest of an environment may hold keys.
+        kept, variables = (*agent.folder_variables, *_XDG_VARIABLES), variables_of(pid)
         age = time.clock_gettime(time.CLOCK_BOOTTIME)
         age -= _stat(pid, _START_TICKS) / os.sysconf("SC_CLK_TCK")
         return SavedAgent(
             name=agent.name,
             cwd=str(cwd),
-            variables={name: variables[name] for name in _FOLDER_VARIABLES if name in variables},
+            variables={name: variables[name] for name in kept if name in variables},
             yolo=yolo,
             named=next(named, "")[:4096],
             typed=typed,

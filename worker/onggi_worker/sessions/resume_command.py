@@ -10,12 +10,10 @@ import contextlib
 import itertools
 from pathlib import Path
 
-from onggi_common.agents.interface import Adapter, Conversation, Place
-from onggi_common.channel.calls import CallError
+from onggi_common.agents.interface import Adapter, AgentError, Conversation, Place
 from onggi_worker.sessions.known_agents import adapters
 from onggi_worker.sessions.saved import SavedAgent
-from onggi_worker.stock import kimchi
-from onggi_worker.system.environment import user_environment
+from onggi_worker.system.environment import model_endpoint, user_environment
 
 _MOST_CONSIDERED = 32
 _ROUNDING_SECONDS = 1  # An archive may keep only whole seconds.
@@ -39,9 +37,8 @@ def commands(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
             place = Place(Path.home(), Path(agent.cwd), user_environment() | variables)
             if conversation := _conversation(adapter, place, agent, taken | others, shared):
                 taken.add(conversation.id)
-            if agent.name == "kimchi":
-                with contextlib.suppress(CallError, OSError):  # for its key's new placeholder
-                    kimchi.launch(tab, agent.cwd, "PTY", agent.yolo)
+            with contextlib.suppress(AgentError, OSError):  # Stale settings may still work.
+                adapter.refresh(place, model_endpoint())
             argv = ["env", *(f"{name}={value}" for name, value in variables.items())]
             argv += adapter.command(place, conversation, None, agent.yolo)
             shell = place.env.get("SHELL", "/bin/sh")

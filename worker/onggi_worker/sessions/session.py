@@ -46,7 +46,7 @@ class Session:
         self._last_activity = time.time()
         self._last_output = time.monotonic()
         self._agent = AgentState(facts["agent"], self.pid) if facts["agent"] else None
-        self._feed = ActivityFeed(self.pid) if facts["agent"] == "kimchi" else None
+        self._feed = ActivityFeed(facts["agent"], self.pid) if facts["agent"] else None
         self._pastes: defaultdict[Outbox, Pastes] = defaultdict(Pastes)
         self._journal = journal
         # The size that each viewer wants. The viewer that last resized or typed comes last, and

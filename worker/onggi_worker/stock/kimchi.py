@@ -11,7 +11,7 @@ import uuid
 from pathlib import Path
 
 from onggi_common.agents import files, lines
-from onggi_common.agents.builtin.kimchi import CONFIG, Kimchi
+from onggi_common.agents.builtin.kimchi import Kimchi
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.channel.calls import CallError
 from onggi_common.home.files import replace_privately
@@ -34,7 +34,11 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
         if mode == "ACP":
             raise CallError("failed", _MISSING.replace(", so this is a shell", ""))
         return ["/bin/sh", "-c", 'echo "$0"; exec "${SHELL:-/bin/bash}" -l', _MISSING]
-    _seed(kimchi, place := Place(Path(variables["HOME"]), Path(cwd), variables))
+    place = Place(Path(variables["HOME"]), Path(cwd), variables)
+    try:
+        kimchi.refresh(place, environment.model_endpoint())
+    except AgentError as error:
+        raise CallError("failed", str(error)) from None
     command = ["env", *(f"{key}={value}" for key, value in kimchi.environment().items())]
     command += [kimchi.program, *(["--mode", "acp"] if mode == "ACP" else [])]
     if uploaded and mode != "ACP" and (path := history.newest(name)):
@@ -77,14 +81,3 @@ def _mend_repository(git: Path) -> None:
         if (git / "HEAD").is_file():
             for name in ("objects", "refs"):
                 (git / name).mkdir(exist_ok=True)
-
-
-def _seed(kimchi: Kimchi, place: Place) -> None:
-    endpoint = environment.model_endpoint()
-    try:
-        unset = endpoint and "llmEndpoint" not in files.read_settings(place.home / CONFIG)
-        # A config that is given replaces the choice of gateway, even if it is empty.
-        config = files.encode_settings({"llmEndpoint": endpoint})
-        kimchi.seed(place, {CONFIG: config} if unset else {})
-    except AgentError as error:
-        raise CallError("failed", str(error)) from None

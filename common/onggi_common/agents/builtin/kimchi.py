@@ -6,7 +6,14 @@ from pathlib import Path
 from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.pi import session_file
 from onggi_common.agents.builtin.pi.adapter import Pi
-from onggi_common.agents.interface import AgentError, Bundle, Conversation, ModelAccess, Place
+from onggi_common.agents.interface import (
+    AgentError,
+    Bundle,
+    Conversation,
+    ModelAccess,
+    Place,
+    TurnEvents,
+)
 from onggi_common.agents.keys import access_by_variable, plain_url
 
 CONFIG = ".config/kimchi/config.json"
@@ -47,6 +54,34 @@ def _gateway(place: Place) -> str:
     )
 
 
+class _Events(TurnEvents):
+    folder = "/tmp/kimchi"
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._in_turn: bool | None = None
+        self._subagents = 0
+
+    @property
+    def working(self) -> bool | None:
+        return self._subagents > 0 or self._in_turn
+
+    def read(self, event: object) -> None:
+        match event:
+            case {"type": "agent_start" | "tool_execution_start"}:
+                self._in_turn = True
+            case {"type": "agent_end"}:
+                self._in_turn = False
+            case {"type": "subagents:started"}:
+                self._subagents += 1
+            case {"type": "subagents:completed" | "subagents:failed"}:
+                self._subagents = max(self._subagents - 1, 0)
+            case {"type": "session_shutdown"}:
+                self._in_turn, self._subagents = False, 0
+
+
 class Kimchi(Pi):
     name = "kimchi"
     title = "Kimchi"
@@ -54,7 +89,7 @@ class Kimchi(Pi):
     package = "github:getkimchi/kimchi"
     acp_dependencies = ()
     default_folder = ".config/kimchi/harness"
-    variables = ()
+    folder_variables = ("PI_CODING_AGENT_SESSION_DIR",)
     home_variable = None
     secret_files = (
         *(".kimchi/config.json", ".kimchi/auth.json"),
@@ -106,6 +141,15 @@ class Kimchi(Pi):
         if placeholder := place.env.get(_VARIABLE):
             config["apiKey"] = placeholder
         files.write_below(place.home, CONFIG, files.encode_settings(config))
+
+    def refresh(self, place: Place, gateway: str) -> None:
+        unset = gateway and "llmEndpoint" not in files.read_settings(place.home / CONFIG)
+        # Any config that `seed` is given replaces the choice of gateway, even an empty one.
+        config = files.encode_settings({"llmEndpoint": gateway})
+        self.seed(place, {CONFIG: config} if unset else {})
+
+    def turn_events(self) -> TurnEvents | None:
+        return _Events()
 
     def environment(self) -> dict[str, str]:
         return {

@@ -11,8 +11,9 @@ import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines
+from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.claude import config
+from onggi_common.agents.builtin.claude.reader import ClaudeReader
 from onggi_common.agents.bundles import MAX_BYTES, UUID, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,
@@ -45,6 +46,8 @@ class Claude(Adapter):
     package = "claude"  # Its npm package needs an install script, which mise does not run.
     acp_dependencies = ("npm:@agentclientprotocol/claude-agent-acp@latest",)
     home_variable = "CLAUDE_CONFIG_DIR"
+    folder_variables = (home_variable,)
+    resume_flags = ("--resume",)
     secret_files = (".claude/.credentials.json", ".claude/settings.local.json", ".claude.json")
     runnable_settings = (".claude", ".claude.json", ".mcp.json")
 
@@ -139,10 +142,10 @@ class Claude(Adapter):
         # Nobody is there to approve a command, and the sandbox confines it. The user's `deny` and
         # `ask` rules still apply.
         argv += [] if yolo else ["--permission-mode", "acceptEdits", "--allowedTools=Bash"]
-        return Headless(argv, prompt, events.ClaudeReader())
+        return Headless(argv, prompt, ClaudeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
-        return shell_line(place, ["CLAUDE_CONFIG_DIR"], self.command(place, conversation))
+        return shell_line(place, self.folder_variables, self.command(place, conversation))
 
     def acp_command(self, place: Place) -> list[str] | None:
         return ["claude-agent-acp"]

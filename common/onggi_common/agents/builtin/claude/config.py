@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import files
-from onggi_common.agents.base_urls import checked_url
 from onggi_common.agents.interface import ModelAccess, Place
+from onggi_common.agents.keys import checked_url
 
 _SAFE = (
     *("model", "effortLevel", "alwaysThinkingEnabled", "language", "outputStyle", "theme"),

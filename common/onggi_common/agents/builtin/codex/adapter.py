@@ -9,8 +9,9 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines
+from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.codex import config
+from onggi_common.agents.builtin.codex.reader import CodexReader
 from onggi_common.agents.bundles import UUID, checked_id
 from onggi_common.agents.interface import (
     Adapter,
@@ -58,7 +59,7 @@ class _TokenCount:
                 self._position += len(line)
                 match lines.parse(line):
                     case {"payload": {"type": "token_count", "info": {"total_token_usage": usage}}}:
-                        self._count = events.CodexReader.counted(usage)
+                        self._count = CodexReader.counted(usage)
         return self._count
 
 
@@ -68,6 +69,8 @@ class Codex(Adapter):
     package = "npm:@openai/codex"
     acp_dependencies = ("npm:@agentclientprotocol/codex-acp@latest",)
     home_variable = "CODEX_HOME"
+    folder_variables = (home_variable,)
+    resume_flags = ("resume",)
     secret_files = (".codex/auth.json",)
     runnable_settings = (".codex",)
 
@@ -159,11 +162,11 @@ class Codex(Adapter):
         argv = [self.program, "exec", "--json", "--skip-git-repo-check", _YOLO if yolo else _FENCED]
         argv += ["resume", conversation.id] if conversation else []
         saved = _TokenCount(place)
-        reader = events.CodexReader(saved(conversation.id) if conversation else 0, saved)
+        reader = CodexReader(saved(conversation.id) if conversation else 0, saved)
         return Headless([*argv, "-"], prompt, reader)
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
-        return shell_line(place, ["CODEX_HOME"], [self.program, "resume", conversation.id])
+        return shell_line(place, self.folder_variables, [self.program, "resume", conversation.id])
 
     def acp_command(self, place: Place) -> list[str] | None:
         return ["codex-acp"]

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import files
-from onggi_common.agents.base_urls import checked_url
 from onggi_common.agents.interface import AgentError, ModelAccess, Place
+from onggi_common.agents.keys import checked_url
 
 # Codex's built-in provider asks for a login even if a key is set, so we define this one instead.
 STAND_IN = "openai-by-key"

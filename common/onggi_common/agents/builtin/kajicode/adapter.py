@@ -9,8 +9,9 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines
+from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.kajicode import providers
+from onggi_common.agents.builtin.kajicode.reader import KajiCodeReader
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.files import only, table
 from onggi_common.agents.interface import (
@@ -85,6 +86,7 @@ class KajiCode(Adapter):
     title = "KajiCode"
     program = "kajicode"
     package = "npm:@dishant0406/kajicode"
+    resume_flags = ("--resume",)
     secret_files = tuple(f".kajicode/{name}" for name in _SECRET_FILES)
     runnable_settings = (".kajicode",)
 
@@ -181,7 +183,7 @@ class KajiCode(Adapter):
         )
         argv += ["--auto", "high"] * yolo
         asked = lines.encode([{"schemaVersion": 2, "type": "prompt", "content": prompt}])
-        return Headless(argv, asked.decode(), events.KajiCodeReader())
+        return Headless(argv, asked.decode(), KajiCodeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         start = shell_line(place, ("XDG_DATA_HOME",), [self.program])

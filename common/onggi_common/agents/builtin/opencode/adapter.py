@@ -7,8 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines
+from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.opencode import config, database
+from onggi_common.agents.builtin.opencode.reader import OpenCodeReader
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -33,6 +34,7 @@ class OpenCode(Adapter):
     name = program = "opencode"
     title = "OpenCode"
     package = "opencode"  # Its npm package needs an install script, which mise does not run.
+    resume_flags = ("--session",)
     secret_files = (".opencode/auth.json",)
     runnable_settings = (".opencode", *config.NAMES)
 
@@ -142,7 +144,7 @@ class OpenCode(Adapter):
     ) -> Headless:
         argv = [self.program, "run", "--format", "json", *["--auto"] * yolo]
         argv += ["--session", conversation.id] if conversation else []
-        return Headless(argv, prompt, events.OpenCodeReader())
+        return Headless(argv, prompt, OpenCodeReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
         return shell_line(place, ["XDG_DATA_HOME"], self.command(place, conversation))

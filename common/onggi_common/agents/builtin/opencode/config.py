@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.agents import files
-from onggi_common.agents.base_urls import checked_url
 from onggi_common.agents.interface import AgentError, ModelAccess, Place
+from onggi_common.agents.keys import checked_url
 
 NAMES = ("opencode.json", "opencode.jsonc")
 _FOLDER = ".config/opencode"

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from onggi_common.agents import events, files, lines
+from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.pi import index, providers, session_file
+from onggi_common.agents.builtin.pi.reader import PiReader
 from onggi_common.agents.bundles import checked_id
 from onggi_common.agents.interface import (
     Adapter,
@@ -36,7 +37,8 @@ class Pi(Adapter):
     package = "npm:@earendil-works/pi-coding-agent"
     acp_dependencies: tuple[str, ...] = ("npm:pi-acp@latest",)
     default_folder = ".pi/agent"
-    variables: tuple[str, ...] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
+    resume_flags = ("--session",)
+    folder_variables: tuple[str, ...] = ("PI_CODING_AGENT_DIR", "PI_CODING_AGENT_SESSION_DIR")
     home_variable: str | None = "PI_CODING_AGENT_DIR"
     secret_files: tuple[str, ...] = (".pi/**auth.json",)
     runnable_settings: tuple[str, ...] = (".pi",)
@@ -143,10 +145,12 @@ class Pi(Adapter):
         self, place: Place, conversation: Conversation | None, prompt: str, yolo: bool
     ) -> Headless:
         argv = [*self.command(place, conversation, yolo=yolo), "--mode", "json"]
-        return Headless(argv, prompt, events.PiReader())
+        return Headless(argv, prompt, PiReader())
 
     def home_command(self, place: Place, conversation: Conversation) -> str:
-        return shell_line(place, self.variables, [self.program, "--session", conversation.id])
+        return shell_line(
+            place, self.folder_variables, [self.program, "--session", conversation.id]
+        )
 
     def acp_command(self, place: Place) -> list[str] | None:
         return ["pi-acp"]

@@ -1,5 +1,6 @@
 """Validates a call's arguments. Each function returns the value, or raises a CallError."""
 
+import math
 import os
 import re
 
@@ -51,3 +52,11 @@ def given_command(arguments: Message) -> list[str] | None:
     ):
         raise CallError("invalid", "command must be a program and its arguments, with no NUL")
     return command
+
+
+def amount(arguments: Message, field: str, least: float = math.ulp(0)) -> float | None:
+    """Returns an optional number, which by default must be above zero."""
+    value: float | None = arguments.get(field)
+    if value is not None and not (type(value) in (int, float) and least <= value < 2**63):
+        raise CallError("invalid", f"{field} must be a positive number")
+    return value

@@ -1,21 +1,21 @@
-"""The calls on runs. Each refuses an unknown id with `missing`.
+"""The calls on runs. Each takes the run's `id`, and refuses an unknown one with `missing`.
 
-start_run   {id, cwd, prompt, agent, description, command, conversation, until, tokens,
-             timeoutSeconds, maxTurns, yolo, guest}            state; a known id changes nothing
-resume_run  {id, prompt, tokens, timeoutSeconds, maxTurns,
-             guest}                                            state; `exists` while it runs
-cancel_run  {id}                                               state, once it has ended
-read_run    {id, offset, waitSeconds}                          {state, events, next}
-run_patch   {id}                                               {lacks}, then bytes, then b""
+Call        Other arguments        Result
+start_run   see `Options.parse`    state; for a known id, nothing is changed
+resume_run  see `Options.resumed`  state; refused with `exists` while the run is running
+cancel_run                         state, once the run has ended
+read_run    offset, waitSeconds    {state, events, next}
+run_patch                          {lacks}, then the patch's bytes, then b""
 
-state is {status, reason, turns, tokens, exitCode, conversation, startedAt, finishedAt, events}.
-Times are seconds since the epoch, and `events` counts them. A limit holds for one start or resume.
-`lacks` names the work that the patch does not hold, and is empty if there is none.
+`state` is {status, reason, turns, tokens, exitCode, conversation, startedAt, finishedAt, events}.
+Its times are seconds since the epoch, and its `events` is a count. `lacks` names the work that the
+patch does not hold, and is empty if there is none.
 """
 
 import asyncio
 import contextlib
 import json
+import re
 import signal
 import tempfile
 import time
@@ -24,11 +24,12 @@ from typing import IO
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
+from onggi_worker.arguments import amount, text
 from onggi_worker.git import logins
-from onggi_worker.runs import options
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.launcher import CANCEL, launch, signal_runner, true_state
 from onggi_worker.runs.log import shortened
+from onggi_worker.runs.options import Options
 from onggi_worker.runs.plumbing import ChangesError
 
 _MAX_WAIT_SECONDS, _CANCEL_SECONDS, _POLL_SECONDS = 30, 10, 0.1
@@ -47,11 +48,11 @@ def run_handlers() -> dict[str, Handler]:
 
 
 async def _start(arguments: Message, _channel: Channel) -> Message:
-    folder = Folder.of(options.run_id(arguments))
+    folder = Folder.of(_run_id(arguments))
     if not folder.path.exists():
-        request = options.first(arguments)
+        options = Options.parse(arguments)
         try:
-            folder.create(request)
+            folder.create(options)
         except OSError as error:
             raise CallError("failed", f"cannot start the run: {error.strerror}") from error
         logins.notice_remotes()
@@ -68,7 +69,7 @@ async def _resume(arguments: Message, _channel: Channel) -> Message:
         if lock is None:
             raise CallError("exists", "the run is still running")
         try:
-            folder.ask(options.resumed(folder.request(), arguments))
+            folder.save_options(folder.options().resumed(arguments))
             folder.log.append(state.turns, {"type": "status", "status": "running", "reason": None})
         except OSError as error:
             raise CallError("failed", f"cannot resume the run: {error.strerror}") from error
@@ -89,8 +90,8 @@ async def _cancel(arguments: Message, _channel: Channel) -> Message:
 
 
 async def _read(arguments: Message, _channel: Channel) -> Message:
-    folder, offset = _find(arguments), int(options.amount(arguments, "offset", least=0) or 0)
-    seconds = min(options.amount(arguments, "waitSeconds", least=0) or 0, _MAX_WAIT_SECONDS)
+    folder, offset = _find(arguments), int(amount(arguments, "offset", least=0) or 0)
+    seconds = min(amount(arguments, "waitSeconds", least=0) or 0, _MAX_WAIT_SECONDS)
     deadline = time.monotonic() + seconds
     while True:
         state = _state(folder)
@@ -131,8 +132,14 @@ def _listed(lacks: list[str]) -> str:
     return f"{named} and {len(lacks) - _NAMED} more" if len(lacks) > _NAMED else named
 
 
+def _run_id(arguments: Message) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", id := text(arguments, "id")):
+        raise CallError("invalid", "a run's id is 1 to 64 letters, digits, - or _")
+    return id
+
+
 def _find(arguments: Message) -> Folder:
-    if not (folder := Folder.of(options.run_id(arguments))).path.exists():
+    if not (folder := Folder.of(_run_id(arguments))).path.exists():
         raise CallError("missing", f"this workspace has no run {folder.id}")
     return folder
 

@@ -13,32 +13,15 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from onggi_common.home.files import replace_privately
 from onggi_worker.runs.log import Log, shortened
+from onggi_worker.runs.options import Options
 from onggi_worker.system.environment import in_home
 
 _RUNS = ".local/state/onggi/runs.v1"
 _STATE_BYTES = 8192
 _REASON_CHARACTERS = 500
-
-
-@dataclass(frozen=True)
-class Request:
-    cwd: str
-    prompt: str
-    agent: str | None
-    description: dict[str, Any] | None
-    command: list[str] | None
-    conversation: str | None
-    until: str | None
-    yolo: bool
-    tokens: int | None
-    timeout_seconds: float | None
-    max_turns: int
-    follow_up: str | None = None  # The prompt of the latest resume.
-    guest: str | None = None  # Who started or last resumed it, unless that was the owner.
 
 
 @dataclass
@@ -64,24 +47,24 @@ class Folder:
     def of(cls, id: str) -> "Folder":
         return cls(Path(in_home(_RUNS), id))
 
-    def create(self, request: Request) -> None:
+    def create(self, options: Options) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         draft = Folder(Path(tempfile.mkdtemp(prefix=".new-", dir=self.path.parent)))
         try:
             for name in ("lock", "state.json"):
                 (draft.path / name).touch()
             draft.log.create()
-            draft.ask(request)
-            draft.save(State(time.time(), request.conversation))
+            draft.save_options(options)
+            draft.save(State(time.time(), options.conversation))
             draft.path.rename(self.path)
         finally:
             shutil.rmtree(draft.path, ignore_errors=True)
 
-    def request(self) -> Request:
-        return Request(**json.loads((self.path / "request.json").read_bytes()))
+    def options(self) -> Options:
+        return Options(**json.loads((self.path / "request.json").read_bytes()))
 
-    def ask(self, request: Request) -> None:
-        replace_privately(self.path / "request.json", json.dumps(asdict(request)))
+    def save_options(self, options: Options) -> None:
+        replace_privately(self.path / "request.json", json.dumps(asdict(options)))
 
     def state(self) -> State:
         with (self.path / "state.json").open("rb") as file:

@@ -36,12 +36,12 @@ Ending = tuple[str, str | None]  # A status, and its reason.
 class Runner:
     def __init__(self, folder: Folder) -> None:
         self.interruption: Ending | None = None  # Set by a signal.
-        self._folder, self._request, self._state = folder, folder.request(), folder.state()
-        self._cwd = Path(self._request.cwd).resolve()
+        self._folder, self._options, self._state = folder, folder.options(), folder.state()
+        self._cwd = Path(self._options.cwd).resolve()
         self._changes, self._originals = Changes(folder.path), Originals(folder.path)
         self._caveat: str | None = None  # The reason to give with `complete`, if any.
-        self._deadline = time.monotonic() + (self._request.timeout_seconds or math.inf)
-        self._token_limit = self._state.tokens + (self._request.tokens or math.inf)
+        self._deadline = time.monotonic() + (self._options.timeout_seconds or math.inf)
+        self._token_limit = self._state.tokens + (self._options.tokens or math.inf)
 
     def run(self) -> None:
         try:
@@ -60,33 +60,33 @@ class Runner:
         self._folder.end(self._state, *ending)
 
     def _begin(self) -> Ending:
-        request, state = self._request, self._state
+        options, state = self._options, self._state
         self._cwd.mkdir(parents=True, exist_ok=True)
         self._changes.begin(self._cwd)
-        if request.until:
-            self._originals.take(request.until, self._cwd)
-        command = request.command
-        turns = CommandTurns(request, command) if command else AgentTurns(request, state)
+        if options.until:
+            self._originals.take(options.until, self._cwd)
+        command = options.command
+        turns = CommandTurns(options, command) if command else AgentTurns(options, state)
         # The project may have changed while the run was stopped, so check before taking a turn.
-        if request.until and state.turns and not request.follow_up:
-            feedback = self._check(request.until)
+        if options.until and state.turns and not options.follow_up:
+            feedback = self._check(options.until)
             return self._pursue(turns, feedback) if feedback else ("complete", self._caveat)
         return self._pursue(turns, None)
 
     def _pursue(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> Ending:
-        request, errors, idle = self._request, 0, 0
-        for _ in range(request.max_turns):
+        options, errors, idle = self._options, 0, 0
+        for _ in range(options.max_turns):
             if ending := self._must_stop():
                 return ending
             before = self._fingerprint()
             error = self._turn(turns, feedback)
             if ending := self._must_stop():
                 return ending
-            if not request.until:
+            if not options.until:
                 return ("failed", error) if error else ("complete", self._caveat)
             errors = errors + 1 if error else 0
             idle = idle + 1 if self._fingerprint() == before else 0
-            if not (feedback := self._check(request.until)):
+            if not (feedback := self._check(options.until)):
                 return "complete", self._caveat
             if ending := self._must_stop():
                 return ending
@@ -94,19 +94,19 @@ class Runner:
                 return "paused", f"{PATIENCE} turns in a row failed; the last: {error}"
             if idle == PATIENCE:
                 return "paused", f"{PATIENCE} turns in a row changed nothing"
-        return "budget_limited", _reached(request.max_turns, "turn")
+        return "budget_limited", _reached(options.max_turns, "turn")
 
     def _must_stop(self) -> Ending | None:
         if self.interruption:
             return self.interruption
         if self._state.tokens >= self._token_limit:
-            return "budget_limited", _reached(self._request.tokens or 0, "token")
+            return "budget_limited", _reached(self._options.tokens or 0, "token")
         if time.monotonic() >= self._deadline:
-            return "budget_limited", f"reached the timeout of {self._request.timeout_seconds:g} s"
+            return "budget_limited", f"reached the timeout of {self._options.timeout_seconds:g} s"
         return None
 
     def _fingerprint(self) -> object:
-        if self._request.until:
+        if self._options.until:
             # A snapshot can fail while a file is being written. That counts as a change.
             with contextlib.suppress(ChangesError):
                 return self._changes.fingerprint()
@@ -189,7 +189,7 @@ class Runner:
 
     def _marks(self) -> dict[str, str]:
         marks = {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
-        return marks | authors.variables(self._request.guest)
+        return marks | authors.variables(self._options.guest)
 
     def _log(self, event: Message) -> None:
         self._folder.log.append(self._state.turns, event)

@@ -5,12 +5,12 @@ from pathlib import Path
 from onggi_common.agents import registry
 from onggi_common.agents.interface import AgentError, Conversation, Headless
 from onggi_worker.agents.places import place_for
-from onggi_worker.runs.folder import Request, State
+from onggi_worker.runs.folder import State
 from onggi_worker.runs.log import shortened
+from onggi_worker.runs.options import Options
 from onggi_worker.system.environment import user_environment
 
 # Linux allows 128 KiB in one environment variable.
-MAX_COMMAND_PROMPT_BYTES = 120 * 2**10
 _VARIABLE_BYTES = 127 * 2**10
 
 
@@ -21,8 +21,8 @@ def _joined(*parts: str | None) -> str:
 class CommandTurns:
     """A command remembers nothing, so each turn's prompt begins with the objective."""
 
-    def __init__(self, request: Request, command: list[str]) -> None:
-        self._command, self._objective = command, request.follow_up or request.prompt
+    def __init__(self, options: Options, command: list[str]) -> None:
+        self._command, self._objective = command, options.follow_up or options.prompt
 
     def prepare(self, feedback: str | None) -> tuple[str, Headless, dict[str, str]]:
         room = _VARIABLE_BYTES - len(self._objective.encode())
@@ -35,31 +35,31 @@ class CommandTurns:
 
 
 class AgentTurns:
-    def __init__(self, request: Request, state: State) -> None:
-        self._request, self._state = request, state
-        self._adapter = registry.adapter(request.agent or "", request.description)
-        self._follow_up = request.follow_up
+    def __init__(self, options: Options, state: State) -> None:
+        self._options, self._state = options, state
+        self._adapter = registry.adapter(options.agent or "", options.description)
+        self._follow_up = options.follow_up
         self._earlier: set[str] | None = None
 
     def prepare(self, feedback: str | None) -> tuple[str, Headless, dict[str, str]]:
         """Returns the prompt, what to run, and its environment."""
-        request, place = self._request, place_for(self._adapter, self._request.cwd)
+        options, place = self._options, place_for(self._adapter, self._options.cwd)
         conversation = self._conversation()
         news, self._follow_up = _joined(self._follow_up, feedback), None
         if not conversation or not self._state.turns:
-            prompt = _joined(request.prompt, request.follow_up, feedback)
+            prompt = _joined(options.prompt, options.follow_up, feedback)
         else:
-            prompt = news or _joined("Continue with this task:", request.prompt)
-        headless = self._adapter.headless(place, conversation, prompt, request.yolo)
+            prompt = news or _joined("Continue with this task:", options.prompt)
+        headless = self._adapter.headless(place, conversation, prompt, options.yolo)
         self._state.conversation = conversation.id if conversation else None
         if not conversation and not headless.reader:
             self._earlier = {each.id for each in self._adapter.conversations(place)}
-        return prompt, headless, dict(place.env) | {"PWD": str(Path(request.cwd).resolve())}
+        return prompt, headless, dict(place.env) | {"PWD": str(Path(options.cwd).resolve())}
 
     def conclude(self) -> None:
         """If the agent did not report its conversation's id, takes that of the new conversation."""
         if not self._state.conversation and self._earlier is not None:
-            found = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
+            found = self._adapter.conversations(place_for(self._adapter, self._options.cwd))
             new = (each.id for each in found if each.id not in self._earlier)
             self._state.conversation = next(new, None)
 
@@ -67,12 +67,12 @@ class AgentTurns:
         """Returns the run's conversation. It is None at first, or if the agent never saved it."""
         if not (id := self._state.conversation):
             return None
-        known = self._adapter.conversations(place_for(self._adapter, self._request.cwd))
+        known = self._adapter.conversations(place_for(self._adapter, self._options.cwd))
         found = next((each for each in known if each.id == id), None)
-        if not found and id == self._request.conversation:
+        if not found and id == self._options.conversation:
             # Some agents would silently start an empty conversation instead.
             raise AgentError(
-                f"{self._adapter.title} has no conversation {id} in {self._request.cwd}; "
+                f"{self._adapter.title} has no conversation {id} in {self._options.cwd}; "
                 "teleport it there, or start a new one"
             )
         return found

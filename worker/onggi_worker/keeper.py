@@ -79,7 +79,7 @@ class Keeper:
             if self._link and self._link.fileno() in readable:
                 self._serve_worker(self._link)
             for pipe in self._paused.keys() & readable:
-                self._hear_of_paused(pipe)
+                self._read_paused(pipe)
             if self._signals in readable:
                 number, sender = _SIGNAL_RECORD.unpack(os.read(self._signals, _SIGNAL_RECORD.size))
                 # A sender outside the sandbox has pid 0 here. We ignore senders inside, so that
@@ -126,7 +126,7 @@ class Keeper:
         if message["type"] == "spawn":
             self._spawn(name, message, descriptors)
         elif message["type"] == "calls":
-            _tell_calls(message["pid"], descriptors[0])
+            _write_system_calls(message["pid"], descriptors[0])
         elif message["type"] == "resume":
             self._paused[descriptors[0]] = bytearray()
         elif message["type"] == "keep":
@@ -150,7 +150,7 @@ class Keeper:
             self._sessions[name] = _Session(facts, [master, slave], journal)
             self._tell("started", facts, [])
 
-    def _hear_of_paused(self, pipe: int) -> None:
+    def _read_paused(self, pipe: int) -> None:
         """Reads the pids that a snapshot has paused, and resumes them when its pipe closes.
 
         The keeper does this because the packer could be killed during the pause.
@@ -195,7 +195,7 @@ class Keeper:
             signal.sigtimedwait([signal.SIGCHLD], left)
 
 
-def _tell_calls(pid: int, pipe: int) -> None:
+def _write_system_calls(pid: int, pipe: int) -> None:
     """Writes each thread's system call to the pipe, without blocking.
 
     The reader treats a thread that is left out as unknown.

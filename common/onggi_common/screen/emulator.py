@@ -129,7 +129,7 @@ class Screen:
 
     def changed_rows(self, cols: int, *, everything: bool = False) -> list[Row]:
         """The rows that changed since the last call, cut to `cols`."""
-        return self._reader.read(cols, everything=everything, anchored=True)
+        return self._reader.read(cols, everything=everything)
 
     def scrollback_rows(self) -> int:
         self.trim()

@@ -29,14 +29,14 @@ _ORIGIN, _SIDE_MARGINS, _SIZE_REPORTS = 6, 69, 2048
 _KITTY_STACK_DEPTH = 8
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     x: int
     y: int
     about_to_wrap: bool
     origin: bool
 
     @classmethod
-    def of(cls, terminal: Terminal) -> "_Place":
+    def of(cls, terminal: Terminal) -> "_Position":
         x, y = terminal.cursor
         return cls(x, y, terminal.get("cursor_pending_wrap", "bool"), terminal.mode(_ORIGIN))
 
@@ -65,7 +65,7 @@ def _screens(terminal: Terminal, copy: Terminal, scrollback: bool) -> bytes:
     on_primary = terminal.get("active_screen", "int") == lib.GHOSTTY_TERMINAL_SCREEN_PRIMARY
     contents = Contents(copy)
     rows, shape = contents.everything(scrollback=scrollback), _shape(contents)
-    place = _Place.of(terminal)
+    place = _Position.of(terminal)
     character = contents.character_at(max(place.x - (not place.about_to_wrap), 0), place.y)
     copy.feed(b"\x18")
     previous = _as_typed(terminal, copy, character)
@@ -101,7 +101,7 @@ def _as_typed(
     return x, written.encode(), bool(text)
 
 
-def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
+def _saved_state(copy: Terminal) -> tuple[_Position, bytes]:
     """Returns the saved cursor, and output that restores it and the kitty flags.
 
     The output expects a blank screen, and leaves it blank.
@@ -112,7 +112,7 @@ def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
         copy.feed(b"\x1b[<u")
     state = b"".join(b"\x1b[>%du" % flags for flags in bytes(stack[::-1]).lstrip(b"\0"))
     copy.feed(b"\x1b8")
-    place = _Place.of(copy)
+    place = _Position.of(copy)
     pen = native.format_state(copy, "style", "protection", "charsets").removeprefix(b"\x1b[0m")
     if any(place) or pen:
         state += b"\x1b[?6h" * place.origin + b"\x1b[%d;%dH" % (place.y + 1, place.x + 1)
@@ -120,9 +120,9 @@ def _saved_state(copy: Terminal) -> tuple[_Place, bytes]:
     return place, state
 
 
-def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Place) -> bytes:
+def _cursor(terminal: Terminal, previous: tuple[int, bytes, bool], saved: _Position) -> bytes:
     """Restores the margins, cursor and pen. Setting margins or origin mode moves the cursor."""
-    place = _Place.of(terminal)
+    place = _Position.of(terminal)
     margins = native.format_state(terminal, "scrolling_region")
     (top, bottom), (left, right) = (
         map(int, found.groups()) if (found := re.search(rb"\[(\d+);(\d+)" + final, margins))

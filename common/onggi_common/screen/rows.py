@@ -95,7 +95,7 @@ class RowReader:
         }.get(self._cursor.visual_style)
         return steady - int(self._cursor.blinking) if steady else 0
 
-    def read(self, cols: int, *, everything: bool, anchored: bool) -> list[Row]:
+    def read(self, cols: int, *, everything: bool) -> list[Row]:
         """Returns the rows that changed since the last call, or all of them, cut to `cols`.
 
         The column is set again after each character on whose width terminals disagree.
@@ -103,7 +103,7 @@ class RowReader:
         check(lib.ghostty_render_state_update(self._state, handle(self._terminal)), "render")
         rows = ffi.new("GhosttyRenderStateRowIterator*", self._rows)
         lib.ghostty_render_state_get(self._state, lib.GHOSTTY_RENDER_STATE_DATA_ROW_ITERATOR, rows)
-        found = [self._row(y, cols, anchored) for y in self._positions(everything)]
+        found = [self._row(y, cols) for y in self._positions(everything)]
         lib.ghostty_render_state_clean(self._state)
         return found
 
@@ -116,7 +116,7 @@ class RowReader:
             while lib.ghostty_render_state_row_iterator_next_dirty(self._rows, y):
                 yield y[0]
 
-    def _row(self, y: int, cols: int, anchored: bool) -> Row:
+    def _row(self, y: int, cols: int) -> Row:
         view, raw, wraps = ffi.new("GhosttyCellsView*"), ffi.new("GhosttyRow*"), ffi.new("bool*")
         cursor = ffi.new("GhosttyRenderStateRowCells*", self._cells)
         get = lib.ghostty_render_state_row_get
@@ -129,14 +129,14 @@ class RowReader:
         if cells and (cells[-1] >> 42) & 3 in (_WIDE, _SPACER_HEAD):
             cells.pop()  # Drop half a wide character, or the gap left by one that wrapped.
         parts, current = [], PLAIN
-        for style, text in self._runs(cells, anchored):
+        for style, text in self._runs(cells):
             parts.append(text if style == current else style + text)
             current = style
         if current != PLAIN:
             parts.append(PLAIN)
         return Row(y, "".join(parts), len(cells), wraps[0])
 
-    def _runs(self, cells: list[int], anchored: bool) -> Iterator[tuple[str, str]]:
+    def _runs(self, cells: list[int]) -> Iterator[tuple[str, str]]:
         x = 0
         styles = {0: PLAIN}
         for key, group in itertools.groupby(cells, _ALL_BUT_CONTENT.__and__):
@@ -156,7 +156,7 @@ class RowReader:
             else:
                 text = "".join([chr((cell >> 2) & 0x1FFFFF) for cell in run])
             text = text.translate(_BLANKED)
-            if anchored and (kind == _GRAPHEME or width == _WIDE):
+            if kind == _GRAPHEME or width == _WIDE:
                 text += f"\x1b[{x + 1 + (width == _WIDE)}G"
             yield styles[style_id], text
 

@@ -94,9 +94,12 @@ junk = scalars | st.lists(scalars, max_size=2) | st.dictionaries(st.just("type")
 
 def heard(reader, records, size=2**16):
     content = "\r\n".join(json.dumps(each, ensure_ascii=False) for each in records).encode()
-    ear = output_parser.Hearing(reader)
+    parser = output_parser.OutputParser(reader)
     chunks = (content[start : start + size] for start in range(0, len(content), size))
-    return [*(event for chunk in chunks for event in ear.hear("stdout", chunk)), *ear.finish()]
+    return [
+        *(event for chunk in chunks for event in parser.feed("stdout", chunk)),
+        *parser.finish(),
+    ]
 
 
 @each_reader

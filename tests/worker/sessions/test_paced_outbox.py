@@ -30,7 +30,7 @@ class SlowViewer:
         data = b"".join(each for each in self.frames if isinstance(each, bytes))
         self.frames.clear()
         self.total += len(data)
-        self.outbox.hear({"type": "shown", "bytes": self.total})
+        self.outbox.on_input({"type": "shown", "bytes": self.total})
         return data
 
     async def take_all(self):
@@ -59,21 +59,21 @@ async def test_output_arrives_whole_while_nobody_types(viewer):
 async def test_ctrl_c_skips_a_flood_and_the_scrollback_comes_on_request(viewer):
     viewer.print(FLOOD)
     await asyncio.sleep(0)
-    viewer.outbox.hear(b"\x03")
+    viewer.outbox.on_input(b"\x03")
     viewer.print(b"^Cprompt")
     data = await viewer.take_all()
     assert b"^Cprompt" in data
     assert len(data) < 32_000
-    viewer.outbox.hear({"type": "scrollback"})
+    viewer.outbox.on_input({"type": "scrollback"})
     assert b"%070d" % 5000 in await viewer.take_all()
 
 
 @scenario
 async def test_a_key_does_not_wait_behind_the_scrollback(viewer):
     viewer.screen.feed(FLOOD)
-    viewer.outbox.hear({"type": "scrollback"})
+    viewer.outbox.on_input({"type": "scrollback"})
     await asyncio.sleep(0)
-    viewer.outbox.hear(b"k")
+    viewer.outbox.on_input(b"k")
     viewer.print(b"echo")
     data = await viewer.take_all()
     assert b"echo" in data
@@ -83,7 +83,7 @@ async def test_a_key_does_not_wait_behind_the_scrollback(viewer):
 @scenario
 async def test_a_long_copy_after_a_key_is_not_skipped(viewer):
     copy = b"\x1b]52;c;" + b"eHh4" * 100_000 + b"\a"
-    viewer.outbox.hear(b"y")
+    viewer.outbox.on_input(b"y")
     for start in range(0, len(copy), 2**16):
         viewer.print(copy[start : start + 2**16])
         await asyncio.sleep(0)

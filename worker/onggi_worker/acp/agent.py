@@ -15,7 +15,7 @@ from onggi_worker.system.spawn import end_with_parent, offer_to_oom_killer, shel
 from onggi_worker.system.termination import end_processes
 
 _UNREAD_INPUT_BYTES = 2 * MAX_LINE_BYTES
-_LAST_WORDS_BYTES = 1000
+_STDERR_TAIL_BYTES = 1000
 _QUIET_SECONDS = 0.5
 
 
@@ -31,7 +31,7 @@ class Agent:
         assert process.stdin and process.stdout and process.stderr  # noqa: PT018
         self._process = process
         self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
-        self._last_words = b""
+        self._stderr_tail = b""
         self._fault: str | None = None
 
     @classmethod
@@ -71,7 +71,7 @@ class Agent:
 
     async def run(self, on_line: Callable[[bytes], Awaitable[None]]) -> str:
         """Passes each output line to `on_line` until the process ends. Returns why it ended."""
-        errors = asyncio.create_task(self._keep_last_words())
+        errors = asyncio.create_task(self._read_stderr())
         exited = asyncio.create_task(self._process.wait())
         lines = Lines()
         while piece := await self._read(exited):
@@ -90,7 +90,7 @@ class Agent:
         await asyncio.wait([errors], timeout=_QUIET_SECONDS)
         await self.stop()
         errors.cancel()
-        words = self._fault or self._last_words.decode(errors="replace").strip()
+        words = self._fault or self._stderr_tail.decode(errors="replace").strip()
         return f"the agent ended with status {self.exit_code}" + (f": {words}" if words else "")
 
     async def _read(self, exited: "asyncio.Task[int]") -> bytes:
@@ -101,9 +101,9 @@ class Agent:
             return await asyncio.wait_for(read, _QUIET_SECONDS)
         return b""
 
-    async def _keep_last_words(self) -> None:
+    async def _read_stderr(self) -> None:
         while piece := await self._stderr.read(PIECE_BYTES):
-            self._last_words = (self._last_words + piece)[-_LAST_WORDS_BYTES:]
+            self._stderr_tail = (self._stderr_tail + piece)[-_STDERR_TAIL_BYTES:]
 
     def _kill(self, fault: str | None) -> None:
         self._fault = self._fault or fault

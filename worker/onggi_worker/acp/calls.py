@@ -53,19 +53,19 @@ class AcpSessions:
         name, cwd = session_name(arguments), directory(arguments)
         command = functools.partial(_command, arguments)
         guest = optional_text(arguments, "guest")
-        spare = self._spare() if len(self.sessions) >= MAX_SESSIONS else None
+        evicted = self._evictable() if len(self.sessions) >= MAX_SESSIONS else None
         session = self.sessions[name] = AcpSession(name, cwd, command, guest, finished=finished)
         logins.notice_remotes()
         try:
-            if spare:
-                await self.sessions.pop(spare.name).delete()
+            if evicted:
+                await self.sessions.pop(evicted.name).delete()
             await session.start_agent()
         except Exception:
             self.sessions.pop(name, None)
             raise
         return session
 
-    def _spare(self) -> AcpSession:
+    def _evictable(self) -> AcpSession:
         """Picks the idle session to evict. Its next client will start its process again."""
         if not (idle := [each for each in self.sessions.values() if not each.in_use]):
             raise CallError("failed", f"{MAX_SESSIONS} ACP sessions are in use; end one first")

@@ -66,13 +66,13 @@ class _Request(NamedTuple):
 class Relay:
     def __init__(self, *, finished: bool = False) -> None:
         """`finished` means that an earlier relay served this session, and its state is lost."""
-        self._forgetful = finished
+        self._lost_history = finished
         # True when no turn is open, but a client may have missed the end of the last one.
         self.finished = finished
         self._client: _Client | None = None
         self._ids = itertools.count()
         self._requests: dict[Id, _Request] = {}  # Clients' requests, by the id we gave the agent.
-        self._questions: dict[Id, str] = {}  # The method of each open request from the agent.
+        self._agent_requests: dict[Id, str] = {}  # The method of each open request from the agent.
         self._outcomes: dict[str, Message] = {}  # The responses of the latest named turns.
 
     @property
@@ -91,7 +91,7 @@ class Relay:
         self._requests = {n: each for n, each in self._requests.items() if each.method == _PROMPT}
         # We notice a dead link late, so the last prompt or its response may have been lost.
         self.finished = not self.running
-        questions, self._questions = self._questions, {}
+        questions, self._agent_requests = self._agent_requests, {}
         return [_refusal(number, method) for number, method in questions.items()]
 
     def from_client(self, line: bytes) -> list[Command]:
@@ -114,8 +114,8 @@ class Relay:
                 ]
             case {"method": str()}:
                 return [ToAgent(line)]
-            case {"id": number} if number in self._questions:
-                del self._questions[number]
+            case {"id": number} if number in self._agent_requests:
+                del self._agent_requests[number]
                 return [ToAgent(line)]
         return []
 
@@ -128,7 +128,7 @@ class Relay:
         if method == "initialize" and isinstance(params := message.get("params"), dict):
             client.capabilities = params.get("clientCapabilities")
         if method == _PROMPT:
-            self.finished = self._forgetful = False
+            self.finished = self._lost_history = False
         self._requests[ours := next(self._ids)] = _Request(client, theirs, method, _turn(message))
         return [ToAgent(_line(message | {"id": ours}))]
 
@@ -142,17 +142,17 @@ class Relay:
                 self._requests[ours] = each._replace(client=client, id=theirs)
                 return []
         # If we said that the turn never began, the client would send the prompt again.
-        if self._forgetful:
+        if self._lost_history:
             return [ToClient(_error(theirs, _INTERNAL, "the workspace restarted during the turn"))]
         return [ToClient(_error(theirs, _NOT_FOUND, "no such turn was begun"))]
 
     def from_agent(self, line: bytes) -> list[Command]:
         match message := _parsed(line) or {}:
             case {"method": str(method), "id": number}:
-                room = len(self._questions) < MAX_PENDING
+                room = len(self._agent_requests) < MAX_PENDING
                 if not (self._client and self._client.offers(method) and room):
                     return [_refusal(number, method)]
-                self._questions[number] = method
+                self._agent_requests[number] = method
                 return [ToClient(line.lstrip())]
             case {"method": str()} if self._client:
                 return [ToClient(line.lstrip())]
@@ -180,7 +180,7 @@ class Relay:
         commands = []
         for ours in list(self._requests):
             commands += self._respond(self._requests.pop(ours), _failure(None, _INTERNAL, reason))
-        self._client, self._questions, self.finished = None, {}, True
+        self._client, self._agent_requests, self.finished = None, {}, True
         return commands
 
 

@@ -63,7 +63,7 @@ class AcpSession:
             if self._agent and self._listening:
                 if self._agent.exit_code is None:
                     return
-                self._let_go({"type": "takenOver"})
+                self._detach_client({"type": "takenOver"})
                 await asyncio.wait([self._listening])
             self._agent = await Agent.start(self._command(), self._cwd, self._guest)
             self._listening = asyncio.create_task(self._listen(self._agent))
@@ -71,18 +71,18 @@ class AcpSession:
     async def delete(self) -> None:
         async with self._changing:
             self._deleted = True
-            self._let_go({"type": "deleted"})
+            self._detach_client({"type": "deleted"})
             if self._agent:
                 await self._agent.stop()
 
     async def _listen(self, agent: Agent) -> None:
-        reason = await agent.run(self._hear_agent)
+        reason = await agent.run(self._on_agent_line)
         if self._in_turn:  # The file in `open_turns` stays, since the turn never finished.
             self._in_turn, self._died_with = False, agent.exit_code
         self._do(self._relay.agent_ended(reason))
-        self._let_go({"type": "agentEnded", "reason": reason})
+        self._detach_client({"type": "agentEnded", "reason": reason})
 
-    async def _hear_agent(self, line: bytes) -> None:
+    async def _on_agent_line(self, line: bytes) -> None:
         self._do(self._relay.from_agent(line))
         if self._client:
             await self._client.wait_for_room()
@@ -101,7 +101,7 @@ class AcpSession:
         self.last_activity = now = time.time()
         self._finished_at = (self._finished_at or now) if self._relay.finished else None
 
-    def _let_go(self, last_message: Message) -> None:
+    def _detach_client(self, last_message: Message) -> None:
         if self._client:
             self._client.finish(last_message)
             self._client = None
@@ -109,14 +109,14 @@ class AcpSession:
 
     async def serve(self, channel: Channel) -> None:
         await self.start_agent()
-        self._let_go({"type": "takenOver"})
+        self._detach_client({"type": "takenOver"})
         self._client = client = Client(channel)
         self._do(self._relay.attach())
         tasks = []
         try:
             await channel.reply({})
             down = asyncio.create_task(client.deliver())
-            up = asyncio.create_task(self._hear_client(client, channel))
+            up = asyncio.create_task(self._read_client(client, channel))
             tasks = [down, up]
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             if down.done() and not down.exception():
@@ -124,19 +124,19 @@ class AcpSession:
                 await asyncio.wait([up], timeout=_LAST_READ_SECONDS)
         finally:
             if self._client is client:
-                self._let_go({"type": "left"})
+                self._detach_client({"type": "left"})
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
 
-    async def _hear_client(self, client: Client, channel: Channel) -> None:
+    async def _read_client(self, client: Client, channel: Channel) -> None:
         lines = Lines()
         while isinstance(piece := await channel.receive(), bytes):
             for line in lines.take(piece):
                 if self._client is not client:
                     break
                 if isinstance(line, Overlong):
-                    self._let_go({"type": "overlong"})
+                    self._detach_client({"type": "overlong"})
                 else:
                     self._do(self._relay.from_client(line))
                     await client.wait_for_room()

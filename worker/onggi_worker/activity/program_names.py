@@ -9,7 +9,7 @@ from onggi_worker.activity.processes import KEEPER, SHELLS, Process
 from onggi_worker.system import proc
 
 
-def mortal_programs(
+def programs_lost_on_stop(
     processes: Mapping[int, Process], ours: Mapping[int, str], jobs: Jobs
 ) -> Iterator[str]:
     """Yields each program that would not come back.

@@ -21,7 +21,7 @@ from onggi_worker.activity import marks
 from onggi_worker.activity.jobs import Jobs
 from onggi_worker.activity.meter import Meter
 from onggi_worker.activity.processes import KEEPER, every_process
-from onggi_worker.activity.program_names import mortal_programs
+from onggi_worker.activity.program_names import programs_lost_on_stop
 from onggi_worker.activity.waiting_work import waiting_work
 
 _MOST_NAMED = 8
@@ -68,7 +68,7 @@ class _Watch:
             listed = await self._list_sessions({}, channel) or {}
             turns = [f"the agent in {s['name']}" for s in listed["sessions"] if s["agentRunning"]]
             # Use a thread, so that reading thousands of processes does not delay a keystroke.
-            working, unfinished, mortal = await asyncio.to_thread(self._look_at_processes)
+            working, unfinished, lost_on_stop = await asyncio.to_thread(self._check_processes)
             holds = [*turns, *self._open_calls, *self._brief_use(), *working]
             if holds or self._was_held:  # An earlier hold may have lasted until just now.
                 self._last_active = time.monotonic()
@@ -76,7 +76,7 @@ class _Watch:
             return {
                 "holds": _first_few(holds),
                 "work": _first_few([*turns, *self._open_calls, *unfinished]),
-                "processes": mortal,
+                "processes": lost_on_stop,
                 "idleSeconds": time.monotonic() - self._last_active,
             }
 
@@ -84,7 +84,7 @@ class _Watch:
         before, self._marks = self._marks, {each: each.read() for each in self._marks}
         return [each.words for each in before if before[each] != self._marks[each]]
 
-    def _look_at_processes(self) -> tuple[list[str], list[str], list[str]]:
+    def _check_processes(self) -> tuple[list[str], list[str], list[str]]:
         processes = every_process()
         ours = {
             each.pid: module
@@ -95,7 +95,7 @@ class _Watch:
         busy = self._meter.busy(processes, ours, jobs)
         working = _first_few(itertools.chain(waiting_work(processes, ours, jobs), busy))
         unfinished = [*working, *self._meter.just_busy(processes)]
-        return working, unfinished, _first_few(mortal_programs(processes, ours, jobs))
+        return working, unfinished, _first_few(programs_lost_on_stop(processes, ours, jobs))
 
 
 def _first_few(names: Iterable[str]) -> list[str]:

@@ -15,7 +15,7 @@ from onggi_common.home.files import replace_privately
 _FILE = ".local/state/onggi/conversations.v1.json"
 
 
-def enter(adapter: Adapter, id: str, messages: list[str], turns: int) -> None:
+def record(adapter: Adapter, id: str, messages: list[str], turns: int) -> None:
     entries = _entries() | {f"{adapter.name}/{id}": [fingerprint(messages), turns]}
     path = Path.home() / _FILE
     path.parent.mkdir(parents=True, exist_ok=True)

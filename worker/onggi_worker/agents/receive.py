@@ -43,5 +43,5 @@ def _take(
     # Never replace a running agent's copy, since it would keep appending after the old ending.
     id = replaced.id if replaced and not busy else copies.free_id
     conversation, messages = merge.store(adapter, place, bundle, id, note)
-    ledger.enter(adapter, conversation.id, messages, count := adapter.count(bundle))
+    ledger.record(adapter, conversation.id, messages, count := adapter.count(bundle))
     return conversation, {"outcome": outcome, "id": conversation.id, "messages": count}

@@ -27,7 +27,7 @@ from onggi_common.channel.framing import Message
 from onggi_worker.arguments import amount, text
 from onggi_worker.git import logins
 from onggi_worker.runs.folder import Folder
-from onggi_worker.runs.launcher import CANCEL, launch, signal_runner, true_state
+from onggi_worker.runs.launcher import CANCEL, current_state, launch, signal_runner
 from onggi_worker.runs.log import shortened
 from onggi_worker.runs.options import Options
 from onggi_worker.runs.plumbing import ChangesError
@@ -64,7 +64,7 @@ async def _start(arguments: Message, _channel: Channel) -> Message:
 
 async def _resume(arguments: Message, _channel: Channel) -> Message:
     folder = _find(arguments)
-    state = replace(true_state(folder), status="running", reason=None, finished_at=None)
+    state = replace(current_state(folder), status="running", reason=None, finished_at=None)
     with folder.locked() as lock:
         if lock is None:
             raise CallError("exists", "the run is still running")
@@ -145,7 +145,7 @@ def _find(arguments: Message) -> Folder:
 
 
 def _state(folder: Folder) -> Message:
-    state = true_state(folder)
+    state = current_state(folder)
     return {
         "status": state.status,
         "reason": state.reason,

@@ -60,7 +60,7 @@ def _words(script: str, folders: list[Path]) -> Iterator[tuple[str, Path]]:
             entered = (each / os.path.expanduser(words[-1]) for each in reversed(folders))
             folders = [*folders, *list(filter(os.path.isdir, entered))[:1]]
         elif program in _EXAMINERS:
-            yield from itertools.product(_standards(program, words), folders)
+            yield from itertools.product(_rule_files(program, words), folders)
         elif not all(map(_ASSIGNMENT.fullmatch, words)):
             yield from _operands(words, folders)
 
@@ -75,7 +75,7 @@ def _operands(words: list[str], folders: list[Path]) -> Iterator[tuple[str, Path
             yield from itertools.product([word, *modules], folders)
 
 
-def _standards(examiner: str, words: list[str]) -> Iterator[str]:
+def _rule_files(examiner: str, words: list[str]) -> Iterator[str]:
     """Yields the words that name an examiner's configuration, or tests that it compiles."""
     short = _SHORT_FOR_RULES.get(examiner, "(?!)")
     for earlier, word in itertools.pairwise(words):

@@ -40,7 +40,7 @@ def signal_runner(folder: Folder, *numbers: int) -> None:
                 proc.send([pid], *numbers)
 
 
-def true_state(folder: Folder) -> State:
+def current_state(folder: Folder) -> State:
     """Returns the state, which is "running" exactly while the runner lives.
 
     If the runner has died, this cleans up and records the failure, so that the run can be resumed.

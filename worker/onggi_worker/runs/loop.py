@@ -22,7 +22,7 @@ from onggi_worker.runs import processes
 from onggi_worker.runs.changes import Changes
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.originals import Originals
-from onggi_worker.runs.output_parser import Excerpt, Hearing
+from onggi_worker.runs.output_parser import Excerpt, OutputParser
 from onggi_worker.runs.plumbing import ChangesError
 from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
 from onggi_worker.system.environment import user_environment
@@ -70,10 +70,10 @@ class Runner:
         # The project may have changed while the run was stopped, so check before taking a turn.
         if options.until and state.turns and not options.follow_up:
             feedback = self._check(options.until)
-            return self._pursue(turns, feedback) if feedback else ("complete", self._caveat)
-        return self._pursue(turns, None)
+            return self._take_turns(turns, feedback) if feedback else ("complete", self._caveat)
+        return self._take_turns(turns, None)
 
-    def _pursue(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> Ending:
+    def _take_turns(self, turns: AgentTurns | CommandTurns, feedback: str | None) -> Ending:
         options, errors, idle = self._options, 0, 0
         for _ in range(options.max_turns):
             if ending := self._must_stop():
@@ -119,7 +119,7 @@ class Runner:
         state.turns, state.exit_code = state.turns + 1, None
         self._folder.save(state)
         self._log({"type": "turn_started", "prompt": prompt})
-        reader, hearing, earlier = headless.reader, Hearing(headless.reader), state.tokens
+        reader, parser, earlier = headless.reader, OutputParser(headless.reader), state.tokens
 
         def record(events: Iterable[Message]) -> None:
             for event in events:
@@ -131,9 +131,9 @@ class Runner:
             state.exit_code = processes.execute(
                 headless.argv,
                 self._cwd,
-                environment | self._marks(),
+                environment | self._run_variables(),
                 headless.stdin,
-                lambda stream, chunk: record(hearing.hear(stream, chunk)),
+                lambda stream, chunk: record(parser.feed(stream, chunk)),
                 self._must_stop,
             )
         except OSError as error:
@@ -142,10 +142,10 @@ class Runner:
             self._log({"type": "turn_ended", "ok": False})
             cause = "command not found" if error.errno == errno.ENOENT else error.strerror
             raise AgentError(f"cannot run {headless.argv[0]!r}: {cause}") from error
-        record(hearing.finish())
+        record(parser.finish())
         turns.conclude()
         self._folder.save(state)
-        fault = _fault(state.exit_code, reader, hearing.last_complaint())
+        fault = _fault(state.exit_code, reader, parser.last_error_line())
         if fault and not (reader and reader.error) and not self._must_stop():
             self._log({"type": "error", "text": fault})
         self._log({"type": "turn_ended", "ok": not fault})
@@ -161,7 +161,7 @@ class Runner:
 
     def _check(self, check: str) -> str | None:
         """Runs the check. Returns None if it passes, and otherwise the feedback for the agent."""
-        excerpt, environment = Excerpt(), user_environment() | self._marks()
+        excerpt, environment = Excerpt(), user_environment() | self._run_variables()
         argv = ["/bin/bash", "-c", f"exec 2>&1; {check}"]
         stopped: list[Ending] = []
 
@@ -174,7 +174,7 @@ class Runner:
             if names := ", ".join(os.path.relpath(each, self._cwd) for each in changed):
                 self._caveat = f"the run has changed {names}; the check used the original"
                 self._log({"type": "notice", "text": self._caveat})
-            code = processes.execute(argv, self._cwd, environment, "", excerpt.hear, must_stop)
+            code = processes.execute(argv, self._cwd, environment, "", excerpt.feed, must_stop)
         # A check that we stopped may still exit 0.
         passed, output = not code and not stopped, excerpt.text()
         self._log({"type": "check", "passed": passed, "exitCode": code, "output": output})
@@ -187,9 +187,9 @@ class Runner:
             self._log({"type": "notice", "text": advice})
         return None if passed else feedback_on(check, code, output, names)
 
-    def _marks(self) -> dict[str, str]:
-        marks = {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
-        return marks | authors.variables(self._options.guest)
+    def _run_variables(self) -> dict[str, str]:
+        variables = {processes.MARK: self._folder.id, "ONGGI_TURN": str(self._state.turns)}
+        return variables | authors.variables(self._options.guest)
 
     def _log(self, event: Message) -> None:
         self._folder.log.append(self._state.turns, event)
@@ -214,15 +214,15 @@ def _reached(limit: int, noun: str) -> str:
     return f"reached the limit of {limit} {noun}{'s' * (limit != 1)}"
 
 
-def _fault(code: int, reader: Reader | None, complaint: str) -> str | None:
+def _fault(code: int, reader: Reader | None, error_line: str) -> str | None:
     if reader and reader.error:
         return reader.error
     who = "the agent" if reader else "the command"
     if code:
         how = f"was killed by signal {code - 128}" if 128 < code < 160 else f"exited with {code}"
-        return f"{who} {how}: {complaint}" if complaint else f"{who} {how}"
+        return f"{who} {how}: {error_line}" if error_line else f"{who} {how}"
     if reader and not reader.finished:
-        return f"the agent left before the end of its turn. {complaint}".strip()
+        return f"the agent left before the end of its turn. {error_line}".strip()
     if reader and 0 < reader.commands <= reader.blocked:
         return "every command that the agent tried was refused or died; see the log"
     return None

@@ -13,7 +13,7 @@ MAX_LINE_BYTES = 16 * 2**20
 _HEAD_BYTES, _TAIL_BYTES = 2_000, 10_000
 
 
-class Hearing:
+class OutputParser:
     """Parses one turn's output.
 
     With a reader, stdout holds the agent's JSON lines. Everything else is plain output.
@@ -24,9 +24,9 @@ class Hearing:
         decoder = codecs.getincrementaldecoder("utf-8")
         self._decoders = {stream: decoder("replace") for stream in ("stdout", "stderr")}
         self._lines = Lines(MAX_LINE_BYTES)
-        self._complaints = ""
+        self._stderr_tail = ""
 
-    def hear(self, stream: str, chunk: bytes) -> Iterator[Message]:
+    def feed(self, stream: str, chunk: bytes) -> Iterator[Message]:
         if not self._reader or stream == "stderr":
             yield from self._plain(stream, chunk)
         else:
@@ -35,13 +35,13 @@ class Hearing:
 
     def finish(self) -> Iterator[Message]:
         if self._reader:
-            yield from self.hear("stdout", b"\n")  # The last line may lack its newline.
+            yield from self.feed("stdout", b"\n")  # The last line may lack its newline.
             yield from self._reader.flush()
         for stream in self._decoders:
             yield from self._plain(stream, b"", final=True)
 
-    def last_complaint(self) -> str:
-        return self._complaints.strip().rpartition("\n")[2]
+    def last_error_line(self) -> str:
+        return self._stderr_tail.strip().rpartition("\n")[2]
 
     def _read(self, reader: Reader, line: bytes | Overlong) -> Iterator[Message]:
         if isinstance(line, Overlong):
@@ -54,7 +54,7 @@ class Hearing:
     def _plain(self, stream: str, chunk: bytes, final: bool = False) -> Iterator[Message]:
         text = self._decoders[stream].decode(chunk, final)
         if stream == "stderr":
-            self._complaints = (self._complaints + text)[-300:]
+            self._stderr_tail = (self._stderr_tail + text)[-300:]
         for start in range(0, len(text), MAX_TEXT_CHARACTERS):
             piece = text[start : start + MAX_TEXT_CHARACTERS]
             yield {"type": "output", "stream": stream, "text": piece}
@@ -66,7 +66,7 @@ class Excerpt:
     def __init__(self) -> None:
         self._kept, self._dropped = bytearray(), 0
 
-    def hear(self, _stream: str, chunk: bytes) -> None:
+    def feed(self, _stream: str, chunk: bytes) -> None:
         self._kept += chunk
         if (excess := len(self._kept) - _HEAD_BYTES - _TAIL_BYTES) > 0:
             del self._kept[_HEAD_BYTES : _HEAD_BYTES + excess]

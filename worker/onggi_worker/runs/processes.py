@@ -35,7 +35,7 @@ def execute(
     cwd: Path,
     environment: dict[str, str],
     stdin: str,
-    hear: Callable[[str, bytes], None],
+    on_output: Callable[[str, bytes], None],
     must_stop: Callable[[], object],
 ) -> int:
     """Runs the program, and returns its status as a shell would, without awaiting its daemons."""
@@ -62,12 +62,12 @@ def execute(
                 end_descendants()
                 process.wait()
             elif selector.get_map():
-                _relay(selector, hear, _TICK_SECONDS)
+                _relay(selector, on_output, _TICK_SECONDS)
             else:
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(_TICK_SECONDS)
             _reap_orphans(process.pid)
-        _relay(selector, hear, 0)
+        _relay(selector, on_output, 0)
     return shell_status(process.returncode)
 
 
@@ -84,11 +84,11 @@ def _feed(pipe: IO[bytes], content: bytes) -> None:
 
 
 def _relay(
-    selector: selectors.BaseSelector, hear: Callable[[str, bytes], None], seconds: float
+    selector: selectors.BaseSelector, on_output: Callable[[str, bytes], None], seconds: float
 ) -> None:
     for key, _ in selector.select(seconds):
         if chunk := os.read(key.fd, _PIPE_BYTES):
-            hear(key.data, chunk)
+            on_output(key.data, chunk)
         else:
             selector.unregister(key.fileobj)
 

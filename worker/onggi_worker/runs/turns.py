@@ -45,11 +45,11 @@ class AgentTurns:
         """Returns the prompt, what to run, and its environment."""
         options, place = self._options, place_for(self._adapter, self._options.cwd)
         conversation = self._conversation()
-        news, self._follow_up = _joined(self._follow_up, feedback), None
+        update, self._follow_up = _joined(self._follow_up, feedback), None
         if not conversation or not self._state.turns:
             prompt = _joined(options.prompt, options.follow_up, feedback)
         else:
-            prompt = news or _joined("Continue with this task:", options.prompt)
+            prompt = update or _joined("Continue with this task:", options.prompt)
         headless = self._adapter.headless(place, conversation, prompt, options.yolo)
         self._state.conversation = conversation.id if conversation else None
         if not conversation and not headless.reader:

@@ -49,13 +49,13 @@ async def _list(
     registry: Registry, acp: AcpSessions, _arguments: Message, _channel: Channel
 ) -> Message | None:
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
-    registry.news.listed()
+    registry.changes.listed()
     terminals = [each.status() for each in registry.sessions.values()]
     return {"sessions": acp.statuses() + terminals}
 
 
 async def _announce(registry: Registry, _arguments: Message, _channel: Channel) -> Message | None:
-    registry.news.announce()
+    registry.changes.announce()
     return {}
 
 
@@ -111,13 +111,13 @@ async def _attach(registry: Registry, arguments: Message, channel: Channel) -> M
         viewer.finish({"type": "exit", "code": session.exit_code})
     session.viewers.append(viewer)
     if arguments.get("news") and isinstance(viewer, PacedOutbox):
-        registry.news.add(viewer, session.name)
+        registry.changes.add(viewer, session.name)
     try:
         await channel.reply({})
         await _stream(session, viewer, channel, read_only)
     finally:
         session.remove(viewer)
-        registry.news.remove(viewer)
+        registry.changes.remove(viewer)
     return None
 
 
@@ -143,7 +143,7 @@ async def _stream(session: Session, viewer: Outbox, channel: Channel, read_only:
 async def _take_input(session: Session, viewer: Outbox, channel: Channel, read_only: bool) -> None:
     while (item := await channel.receive()) is not None:
         if isinstance(viewer, PacedOutbox):
-            viewer.hear(item)
+            viewer.on_input(item)
         if read_only or viewer not in session.viewers:
             continue
         if isinstance(item, bytes):

@@ -37,8 +37,8 @@ def look(launch: Launch, *, reads_keys: bool, drew_at: float) -> Foreground | No
     front = [pid for pid in own if _stat(pid, _GROUP) == group] or [launch.leader]
     # Prefer the innermost shell's directory, since a command may have changed to another.
     shells = [pid for pid in own if _is_shell(pid)]
-    standing = [pid for pid in front if pid in shells] or shells or front
-    if not (cwd := directory_of(standing[-1] if shells else front[0])):
+    current = [pid for pid in front if pid in shells] or shells or front
+    if not (cwd := directory_of(current[-1] if shells else front[0])):
         return None
     running = next((pid for pid in front if pid not in shells), None)
     program = " ".join(strings_of(running, "cmdline"))[:200] if running else ""

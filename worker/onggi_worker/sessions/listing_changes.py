@@ -8,7 +8,7 @@ from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.paced_outbox import PacedOutbox
 
 
-class News:
+class ListingChanges:
     def __init__(self) -> None:
         # Each viewer's own session. It sees that session's output directly, and needs no notice of
         # it.
@@ -18,7 +18,7 @@ class News:
     def add(self, viewer: PacedOutbox, session: str) -> None:
         """Notifies the viewer at once, since it may have missed a change while connecting."""
         self._viewers[viewer] = session
-        viewer.tell_of_change()
+        viewer.notify_of_change()
 
     def remove(self, viewer: Outbox) -> None:
         if isinstance(viewer, PacedOutbox):
@@ -32,9 +32,9 @@ class News:
         """Call this when the session has printed or ended."""
         for viewer in [each for each, shown in self._up_to_date.items() if shown != session]:
             del self._up_to_date[viewer]
-            viewer.tell_of_change()
+            viewer.notify_of_change()
 
     def announce(self) -> None:
         """Notifies all viewers of a change in the store, which a listing under way may miss."""
         for viewer in self._viewers:
-            viewer.tell_of_change()
+            viewer.notify_of_change()

@@ -32,7 +32,7 @@ class Window:
         self.size = _FIRST_WINDOW
         self._sent = self._shown = 0
         self._fastest = math.inf
-        self._departures: collections.deque[tuple[int, float]] = collections.deque(maxlen=1024)
+        self._in_transit: collections.deque[tuple[int, float]] = collections.deque(maxlen=1024)
 
     @property
     def full(self) -> bool:
@@ -40,31 +40,31 @@ class Window:
 
     def note_sent(self, count: int, now: float) -> None:
         self._sent += count
-        self._departures.append((self._sent, now))
+        self._in_transit.append((self._sent, now))
 
     def note_shown(self, total: int, now: float) -> None:
         in_use = self._sent - self._shown >= self.size // 2
-        while self._departures and self._departures[0][0] <= total:
-            end, departed = self._departures.popleft()
+        while self._in_transit and self._in_transit[0][0] <= total:
+            end, sent_at = self._in_transit.popleft()
             count, self._shown = end - self._shown, end
-            self._fastest = min(self._fastest, now - departed)
-            if now - departed > self._fastest + _QUEUEING_SECONDS:
+            self._fastest = min(self._fastest, now - sent_at)
+            if now - sent_at > self._fastest + _QUEUEING_SECONDS:
                 self.size = max(self.size - count // 2, _SMALLEST_WINDOW)
             elif in_use:
                 self.size = min(self.size + count, _LARGEST_WINDOW)
 
 
 class PacedOutbox(Outbox):
-    def __init__(self, channel: Channel, screen: "Screen", is_heard: Callable[[], bool]) -> None:
+    def __init__(self, channel: Channel, screen: "Screen", acks_arrive: Callable[[], bool]) -> None:
         """`acks_arrive` is false while acknowledgements wait behind the program's unread input."""
         super().__init__(channel, screen, exclusive=False)
-        self._is_heard = is_heard
+        self._acks_arrive = acks_arrive
         self._window = Window()
         self._typed_at = -math.inf
-        self._wants_scrollback = self._has_news = False
+        self._wants_scrollback = self._change_pending = False
         self._stale = True
 
-    def hear(self, item: bytes | Message) -> None:
+    def on_input(self, item: bytes | Message) -> None:
         match item:
             case bytes():
                 self._typed_at = time.monotonic()
@@ -84,8 +84,8 @@ class PacedOutbox(Outbox):
         self._skip_if_awaited()
         self._wake.set()
 
-    def tell_of_change(self) -> None:
-        self._has_news = True
+    def notify_of_change(self) -> None:
+        self._change_pending = True
         self._wake.set()
 
     def _skip_if_awaited(self) -> None:
@@ -97,8 +97,8 @@ class PacedOutbox(Outbox):
         while True:
             await self._wait_for_window()
             self._wake.clear()
-            if self._has_news:
-                self._has_news = False
+            if self._change_pending:
+                self._change_pending = False
                 await self._channel.send({"type": "changed"})
             elif self._wants_scrollback:
                 self._wants_scrollback = False
@@ -116,7 +116,7 @@ class PacedOutbox(Outbox):
                 return
 
     async def _wait_for_window(self) -> None:
-        while self._window.full and self._is_heard():
+        while self._window.full and self._acks_arrive():
             self._wake.clear()
             await self._wake.wait()
 

@@ -13,7 +13,7 @@ from onggi_worker.git import authors
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.autosave import Saver
 from onggi_worker.sessions.journal import Journal
-from onggi_worker.sessions.listing_changes import News
+from onggi_worker.sessions.listing_changes import ListingChanges
 from onggi_worker.sessions.pty import open_terminal
 from onggi_worker.sessions.session import Session
 from onggi_worker.system.termination import end_processes
@@ -29,12 +29,12 @@ class Registry:
         self.sessions: dict[str, Session] = {}
         self.keeper_gone = asyncio.Event()
         self._link = link
-        self.news = News()
-        self.saver = Saver(self.sessions, self._have_kills_counted)
+        self.changes = ListingChanges()
+        self.saver = Saver(self.sessions, self._sample_oom_kills)
         while (told := keeper_link.receive(link))[0]["type"] != "ready":
             facts, (journal, *master) = told
             self._adopt(facts, Journal(journal), master[0] if master else None)
-        asyncio.get_running_loop().add_reader(link.fileno(), self._hear_keeper)
+        asyncio.get_running_loop().add_reader(link.fileno(), self._on_keeper_message)
         link.setblocking(True)  # uvloop has just made it non-blocking.
 
     def find(self, name: str) -> Session:
@@ -77,7 +77,7 @@ class Registry:
                 )
             on_failure.pop_all()
         self.saver.notice(name)
-        self.news.announce()
+        self.changes.announce()
         return self._adopt(facts, journal, master)
 
     def restore_ended(self, name: str, size: Size, shown: bytes, ending: Message) -> None:
@@ -94,7 +94,7 @@ class Registry:
         if name in self.sessions:
             raise CallError("exists", f"a session named {name} exists; attach to it or delete it")
 
-    def _have_kills_counted(self) -> None:
+    def _sample_oom_kills(self) -> None:
         """Has the keeper sample the OOM counter, since it has no timer of its own.
 
         We call this after output, because a shell prints something when its command is killed.
@@ -133,9 +133,9 @@ class Registry:
 
     def _note_change(self, name: str) -> None:
         self.saver.notice(name)
-        self.news.notice(name)
+        self.changes.notice(name)
 
-    def _hear_keeper(self) -> None:
+    def _on_keeper_message(self) -> None:
         try:
             # `create` may have taken the message that woke us.
             self._link.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)

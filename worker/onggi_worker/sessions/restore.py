@@ -38,7 +38,7 @@ async def revive(registry: Registry, tabs: list[Message]) -> None:
     for name, tab in wanted.items():
         # The tab may exist by now, or its process may not start. The other tabs must still return.
         with contextlib.suppress(CallError, OSError):
-            _bring_back(registry, tab, left[name], resumed.get(name))
+            _restore_tab(registry, tab, left[name], resumed.get(name))
             registry.sessions[name].keep_activity_at(tab["lastActivityAt"])
         await asyncio.sleep(0)
 
@@ -62,7 +62,7 @@ def _unsaved(tab: Message) -> SavedTab:
     return SavedTab("", integer(tab, "cols"), integer(tab, "rows"), "", "", None, False, agent)
 
 
-def _bring_back(
+def _restore_tab(
     registry: Registry, tab: Message, left: SavedTab, resumed: tuple[str, list[str]] | None
 ) -> None:
     name, size = tab["name"], clamped(left.cols, left.rows)
@@ -78,12 +78,12 @@ def _bring_back(
     cwd, command, agent = left.cwd if os.path.isdir(left.cwd) else directory(tab), None, None
     if resumed and left.agent and os.path.isdir(left.agent.cwd):
         cwd, command, agent = left.agent.cwd, resumed[1], left.agent.name
-        news = f"{resumed[0]} is starting again, where it left off."
+        notice = f"{resumed[0]} is starting again, where it left off."
     elif program := "".join(each if each.isprintable() else " " for each in left.program):
-        news = f"`{program}` did not survive, and was not run again. This is a new shell."
+        notice = f"`{program}` did not survive, and was not run again. This is a new shell."
     else:
-        news = "Its processes did not survive. This is a new shell."
-    shown = f"{picture}\x1b[2monggi: the workspace stopped. {news}\x1b[m\r\n"
+        notice = "Its processes did not survive. This is a new shell."
+    shown = f"{picture}\x1b[2monggi: the workspace stopped. {notice}\x1b[m\r\n"
     registry.create(
         name, cwd, command, size, agent, shown.encode(errors="replace"), tab.get("guest")
     )

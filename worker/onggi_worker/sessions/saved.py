@@ -76,7 +76,7 @@ def read(name: str) -> SavedTab | None:
         tab = SavedTab(**fields, agent=None if agent is None else SavedAgent(**agent))
     except (OSError, ValueError, TypeError, KeyError, RecursionError):
         return None
-    return tab if _is_sound(tab) else None
+    return tab if _is_valid(tab) else None
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -86,7 +86,7 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(file.read(MAX_FILE_BYTES)))
 
 
-def _is_sound(tab: SavedTab) -> bool:
+def _is_valid(tab: SavedTab) -> bool:
     agent = tab.agent
     return (
         _is_word(tab.cwd)

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterable
 
 # A program that has used this many CPU ticks since it resumed has had time to react.
-_TURN_TICKS = 3
+_REACTION_TICKS = 3
 # This limits the wait for all programs together. Only an overloaded machine reaches it.
 _LONGEST_SECONDS = 10
 
@@ -22,24 +22,24 @@ def resume(children_first: Iterable[int]) -> None:
     for pid in children_first:
         with contextlib.suppress(OSError):  # The process has exited.
             try:
-                was_told = _has_news_of_a_child(pid)
+                was_signalled = _has_pending_sigchld(pid)
             finally:
                 os.kill(pid, signal.SIGCONT)
-            if was_told:
-                _see_through_turn(pid, deadline)
+            if was_signalled:
+                _let_react(pid, deadline)
 
 
-def _has_news_of_a_child(pid: int) -> bool:
+def _has_pending_sigchld(pid: int) -> bool:
     pending = _read(pid, "status").partition(b"\nShdPnd:")[2].partition(b"\n")[0]
     return bool(int(pending or b"0", 16) >> (signal.SIGCHLD - 1) & 1)
 
 
-def _see_through_turn(pid: int, deadline: float) -> None:
+def _let_react(pid: int, deadline: float) -> None:
     enough = math.inf
     while time.monotonic() < deadline:
         state, *fields = _read(pid, "stat").rpartition(b")")[2].split()
         ticks = int(fields[10]) + int(fields[11])
-        enough = min(enough, ticks + _TURN_TICKS)
+        enough = min(enough, ticks + _REACTION_TICKS)
         if state == b"T":
             os.kill(pid, signal.SIGCONT)
         if state not in b"RDT" or ticks >= enough:

@@ -42,11 +42,11 @@ def put_back(home: bytes) -> None:
             while line := file.readline(4 * MAX_PATH_BYTES):
                 with contextlib.suppress(OSError, ValueError):
                     number, mode, path = line.split()
-                    _mend(home, unquote_to_bytes(path), int(number), int(mode))
+                    _restore_mode(home, unquote_to_bytes(path), int(number), int(mode))
         os.unlink(notes)
 
 
-def _mend(home: bytes, path: bytes, number: int, mode: int) -> None:
+def _restore_mode(home: bytes, path: bytes, number: int, mode: int) -> None:
     *above, name = path.split(b"/")
     with contextlib.ExitStack() as opened:
         parent = None

@@ -22,7 +22,7 @@ from onggi_worker.system.spawn import shell_status
 
 # The child raises its own OOM score, so that the score applies before it forks. When memory runs
 # out, the kernel then kills the user's program and not the SSH server.
-_EXPENDABLE = (
+_RAISE_OOM_SCORE = (
     "{ read score </proc/self/oom_score_adj;"
     " echo $((score < 500 ? score + 500 : 1000)) >/proc/self/oom_score_adj; } 2>/dev/null"
 )
@@ -43,7 +43,7 @@ class Child:
         environment = plain_environment() if _TRANSFER.match(command or "") else user_environment()
         environment |= authors.variables(guest)
         shell = [environment["SHELL"], *(["-l"] if command is None else ["-c", command])]
-        script = f'{_EXPENDABLE}; exec "$@"'
+        script = f'{_RAISE_OOM_SCORE}; exec "$@"'
         with contextlib.ExitStack() as theirs, contextlib.ExitStack() as ours:
 
             def pair(our_end: int, their_end: int) -> tuple[Descriptor, int]:

@@ -82,7 +82,7 @@ def _options(seed: bytes | None) -> asyncssh.SSHServerConnectionOptions:
     )
 
 
-async def _converse(peer: socket.socket) -> None:
+async def _serve_connection(peer: socket.socket) -> None:
     with contextlib.suppress(OSError, asyncssh.Error):
         connection = await asyncssh.run_server(peer, config=None, options=_options(given_seed()))
         await connection.wait_closed()
@@ -90,18 +90,18 @@ async def _converse(peer: socket.socket) -> None:
 
 async def serve(listener: socket.socket, idle_seconds: float) -> None:
     loop = asyncio.get_running_loop()
-    conversations: set[asyncio.Task[None]] = set()
+    connections: set[asyncio.Task[None]] = set()
     changed = asyncio.Event()
 
-    def forget(conversation: asyncio.Task[None]) -> None:
-        conversations.remove(conversation)
+    def forget(task: asyncio.Task[None]) -> None:
+        connections.remove(task)
         changed.set()
 
     def accept() -> None:
         with contextlib.suppress(BlockingIOError):
-            conversation = loop.create_task(_converse(listener.accept()[0]))
-            conversations.add(conversation)
-            conversation.add_done_callback(forget)
+            task = loop.create_task(_serve_connection(listener.accept()[0]))
+            connections.add(task)
+            task.add_done_callback(forget)
 
     listener.setblocking(False)
     loop.add_reader(listener, accept)
@@ -110,7 +110,7 @@ async def serve(listener: socket.socket, idle_seconds: float) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(idle_seconds):
                 await changed.wait()
-        if not conversations and not changed.is_set():
+        if not connections and not changed.is_set():
             break
     # Later connections wait in the socket's backlog, until the keeper starts the next server.
     loop.remove_reader(listener)

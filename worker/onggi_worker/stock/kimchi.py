@@ -28,7 +28,7 @@ _NOTING_SECONDS = 10
 
 def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -> list[str]:
     """Returns the command. `mode` is PTY or ACP; `uploaded` means that a history was uploaded."""
-    _mend_repository(Path(cwd, ".git"))
+    _restore_empty_folders(Path(cwd, ".git"))
     kimchi, variables = Kimchi(), environment.user_environment()
     if not shutil.which(kimchi.program, path=variables["PATH"]):
         if mode == "ACP":
@@ -42,7 +42,7 @@ def launch(name: str, cwd: str, mode: str, yolo: bool, uploaded: bool = False) -
     command = ["env", *(f"{key}={value}" for key, value in kimchi.environment().items())]
     command += [kimchi.program, *(["--mode", "acp"] if mode == "ACP" else [])]
     if uploaded and mode != "ACP" and (path := history.newest(name)):
-        command += ["--session", str(_shelved(kimchi, place, path))]
+        command += ["--session", str(_moved_to_sessions(kimchi, place, path))]
     return command + ["--yolo"] * yolo
 
 
@@ -55,7 +55,7 @@ async def note_upload(cwd: str) -> None:
         await asyncio.wait_for(noting.wait(), _NOTING_SECONDS)
 
 
-def _shelved(kimchi: Kimchi, place: Place, upload: Path) -> Path:
+def _moved_to_sessions(kimchi: Kimchi, place: Place, upload: Path) -> Path:
     """Moves the conversation into Kimchi's own folder, where a pull looks for it."""
     try:
         (folder := kimchi.sessions_folder(place)).mkdir(parents=True, exist_ok=True)
@@ -75,7 +75,7 @@ def _header(path: Path) -> lines.Record:
         return lines.parse(file.readline(history.MAX_HEADER_BYTES)) or {}
 
 
-def _mend_repository(git: Path) -> None:
+def _restore_empty_folders(git: Path) -> None:
     """Recreates the empty folders that git requires, since the stock client does not send them."""
     with contextlib.suppress(OSError):
         if (git / "HEAD").is_file():

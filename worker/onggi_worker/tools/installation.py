@@ -18,7 +18,7 @@ from onggi_worker.system.spawn import offer_to_oom_killer
 from onggi_worker.tools.install_order import in_order, without_version
 
 _KEPT_BYTES, _KEPT_LINES = 4000, 20
-_NEWS_SECONDS = 1
+_POLL_SECONDS = 1
 _UNATTENDED = {"MISE_YES": "1", "NO_COLOR": "1"}
 
 
@@ -30,14 +30,14 @@ class Installation:
     def __init__(self, tools: list[str]) -> None:
         self._state, self._tool, self._output = "running", "", ""
         self._running: IO[bytes] | None = None
-        self._news = asyncio.Event()
+        self._progressed = asyncio.Event()
         self._task = asyncio.create_task(self._install(tools))
 
     async def progress(self) -> Message:
         if self._state == "running":
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _NEWS_SECONDS)
-        self._news.clear()
+                await asyncio.wait_for(self._progressed.wait(), _POLL_SECONDS)
+        self._progressed.clear()
         output = _last_lines(self._running) if self._running else self._output
         return {"state": self._state, "tool": self._tool, "output": output}
 
@@ -57,7 +57,7 @@ class Installation:
                     # project's.
                     continue
                 self._tool = tool
-                self._news.set()
+                self._progressed.set()
                 # Pin the version, so that mise never asks the network later what `latest` is.
                 await self._mise("use", "--global", "--pin", "--", tool)
             # The install window never opens again, so a power cut must not empty the tools.
@@ -67,7 +67,7 @@ class Installation:
             self._state, self._output = "failed", str(error)
         except OSError as error:
             self._state, self._output = "failed", f"cannot run mise: {error}"
-        self._news.set()
+        self._progressed.set()
 
     async def _mise(self, *arguments: str, **variables: str) -> str:
         # Use a file, since a process that an install leaves running would hold a pipe open.

@@ -74,7 +74,7 @@ subprocess.run(f"mkdir disk && {start}", shell=True, check=True)
 guard = DiskGuard("disk/home", 2**24)
 while not guard.tripped:
     subprocess.run(step, shell=True, check=True)
-    time.sleep(guard.tend())
+    time.sleep(guard.check_if_due())
 print(*guard.free())
 """
 

@@ -53,7 +53,7 @@ def test_lfs_and_included_files_arrive(laptop, tmp_path):
         echo asked > .env.test; echo FAKE > .env"""
     shell(project, script, laptop.home)
     done = laptop.run("teleport", "--json", "--no-git-token", "--include", ".env.t*", cwd=project)
-    assert "stayed here:\n  .env\nTo send one, name it with --include." in done.stderr
+    assert "stayed here:\n  .env\nTo send one, name it with `--include`." in done.stderr
     look = "git status -s; cat a.bin .env*; git checkout -q HEAD~; cat a.bin; git status -s"
     assert laptop.sh(json.loads(done.stdout)["workspace"], look) == "two\nasked\none\n"
 

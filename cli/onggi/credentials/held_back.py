@@ -118,9 +118,9 @@ def notice(reasons: Mapping[str, str]) -> tuple[Part, ...]:
             lines.append(path)
     return (
         f"These may hold secrets, so they stayed here:\n{listing(lines, len(lines))}\n"
-        "To send one, name it with ",
+        "To send one, name it with `",
         Option.INCLUDE,
-        ".",
+        "`.",
     )
 
 

@@ -1,21 +1,21 @@
-"""What `tunnel.py` does, for a server behind a Unix socket: the embedded one, or a box's.
+"""ssh's ProxyCommand for a server behind a Unix socket: the embedded controller, or a box's.
 
-Every ssh connection waits for this to start, and loading asyncio and websockets takes longer than
-all the rest of the connection. So it is a script for `python -IS`, on the interpreter's built-in
-modules. It hands ssh a socket (ProxyUseFdpass): the connection itself, where both ends agree to a
-bare stream, as for a sandbox on this machine. Otherwise a child stays to frame it (RFC 6455).
-No proxy or cache can stand on such a socket, so the key and the mask, which are there to foil
-those, are constant.
+Like `tunnel.py`, it copies stdin and stdout to and from a workspace's `/ssh` WebSocket (RFC 6455).
+Every ssh connection waits for it to start, and importing asyncio and websockets takes longer than
+all the rest of the connection. So it is a script for `python -IS` that uses only built-in modules.
+
+A WebSocket's key and mask are random in order to foil proxies and caches. Neither can stand on a
+Unix socket, so both are constant here.
 """
 
 import _socket
 import _thread
+import fcntl
 import io
 import os
 import sys
 import time
 
-_UNFRAMED = "onggi.unframed.v1"
 _FRAME_BYTES = 256 << 10
 _LINE_BYTES = 8 << 10
 _WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
@@ -32,36 +32,28 @@ class _Tunnel:
         os.chdir(os.path.dirname(path))
         self._socket = _socket.socket(_socket.AF_UNIX)
         self._socket.connect(os.path.basename(path))
-        # The head is read unbuffered, since what follows it may be for ssh.
-        self._head = io.FileIO(self._socket.fileno(), closefd=False)
-        self._incoming = io.BufferedReader(self._head)
+        self._incoming = io.BufferedReader(io.FileIO(self._socket.fileno(), closefd=False))
         self._sending = _thread.allocate_lock()
-        self.is_framed, self.input_ended = True, False
+        self.input_ended = False
 
-    def open(self, target: str, token: str, bare: bool) -> str | None:
+    def open(self, target: str, token: str) -> str | None:
         """Gives the reason if the server refuses."""
-        offer = f"Sec-WebSocket-Protocol: {_UNFRAMED}\r\n" if bare else ""
         self._socket.sendall(
             f"GET {target} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
             "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"
-            f"{offer}Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
+            "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n".encode()
         )
         self._socket.settimeout(_WAKE_SECONDS)
         self._socket.recv(1, _socket.MSG_PEEK)
         self._socket.settimeout(None)
-        status, length = self._head.readline(_LINE_BYTES)[9:12], 0
-        while line := self._head.readline(_LINE_BYTES).strip():
+        status, length = self._incoming.readline(_LINE_BYTES)[9:12], 0
+        while line := self._incoming.readline(_LINE_BYTES).strip():
             name, _, value = line.partition(b":")
             if name.lower() == b"content-length" and value.strip().isdigit():
                 length = min(int(value), _FRAME_BYTES)
-            elif name.lower() == b"sec-websocket-protocol":
-                self.is_framed = value.strip() != _UNFRAMED.encode()
         if not status.isdigit():
             raise ConnectionError("the server gave no answer")
         return None if status == b"101" else _reason(int(status), self._incoming.read(length))
-
-    def fileno(self) -> int:
-        return self._socket.fileno()
 
     def send_input(self) -> None:
         try:
@@ -88,7 +80,7 @@ class _Tunnel:
                 elif kind == _CLOSE and length < 126:
                     return self._read(length)[:2] in _CLEAN_ENDS
                 elif kind == _PING and length < 126:
-                    # Not on this thread, which must read on while a send is stuck.
+                    # Another thread answers, as this one must keep reading while a send blocks.
                     _thread.start_new_thread(self._answer, (self._read(length),))
                 else:
                     return False
@@ -96,7 +88,7 @@ class _Tunnel:
             return False
 
     def _pass_on(self, length: int) -> bool:
-        """False if ssh has gone. The writes may block: ssh always reads what its server sends."""
+        """Gives False if ssh has gone. Blocking is safe, as ssh always reads from its server."""
         for start in range(0, length, _FRAME_BYTES):
             rest = memoryview(self._read(min(length - start, _FRAME_BYTES)))
             try:
@@ -137,40 +129,26 @@ def _reason(status: int, body: bytes) -> str:
         return f"the server answered with HTTP status {status}"
 
 
-def _hand_to_ssh(descriptor: int) -> None:
-    ssh = _socket.socket(fileno=os.dup(1))
-    rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptor.to_bytes(4, sys.byteorder))
-    ssh.sendmsg([b"\0"], [rights])
-    # macOS may end a socket that is closed on its way. ssh hangs up once it has this one.
-    ssh.recv(1)
-    ssh.close()
+def _widen_pipes() -> None:
+    """Lets ssh's pipes hold a whole frame. At 64 KiB, a large sync takes a quarter longer."""
+    if sys.platform == "linux":
+        try:
+            for pipe in (0, 1):
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _FRAME_BYTES)
+        except OSError:
+            pass  # The user has reached their quota of pipe memory, or ssh gave us a socket.
 
 
-def _stand_between() -> None:
-    """From now on stdin and stdout carry ssh's stream."""
-    ours, theirs = _socket.socketpair()
-    _hand_to_ssh(theirs.fileno())
-    for standard in (0, 1):
-        os.dup2(ours.fileno(), standard)
-    ours.close()
-    theirs.close()
-
-
-def _carry(path: str, target: str, token: str, bare: str) -> str | None:
+def _carry(path: str, target: str, token: str) -> str | None:
     """Gives what went wrong, if anything did."""
     try:
         tunnel = _Tunnel(path)
-        refusal = tunnel.open(target, token, bool(bare))
+        refusal = tunnel.open(target, token)
     except OSError as error:
         refusal = f"{error}. Try `onggi doctor`."
-    if refusal is None and not tunnel.is_framed:
-        _hand_to_ssh(tunnel.fileno())
-        return None
-    _stand_between()  # also after a refusal, or ssh would add a complaint of its own
     if refusal is not None:
         return f"Cannot reach the workspace: {refusal}"
-    if os.fork():  # ssh waits for its command to end
-        os._exit(0)
+    _widen_pipes()
     _thread.start_new_thread(tunnel.send_input, ())
     if tunnel.receive() or tunnel.input_ended:
         return None
@@ -179,10 +157,8 @@ def _carry(path: str, target: str, token: str, bare: str) -> str | None:
 
 if __name__ == "__main__":
     try:
-        names = ("SOCKET", "TARGET", "TOKEN", "BARE")
+        names = ("SOCKET", "TARGET", "TOKEN")
         failure = _carry(*(os.environ[f"ONGGI_TUNNEL_{name}"] for name in names))
-    except ConnectionError:  # ssh has gone
-        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(130)
     sys.exit(failure and "".join(c if c.isprintable() else ascii(c)[1:-1] for c in failure))

@@ -71,14 +71,12 @@ class Ssh:
         self.is_local = access.unix_socket == state_directory() / CONTROLLER_SOCKET
         unix_socket = access.unix_socket and str(access.unix_socket.absolute())
         if unix_socket and access.url.startswith("http:"):
-            self._ssh = (*_SSH, "-o", _SOCKET_TUNNEL, "-o", "ProxyUseFdpass=yes")
+            self._ssh = (*_SSH, "-o", _SOCKET_TUNNEL)
             self.env |= {
                 "ONGGI_TUNNEL_SCRIPT": str(Path(__file__).with_name("socket_tunnel.py")),
                 "ONGGI_TUNNEL_SOCKET": unix_socket,
                 "ONGGI_TUNNEL_TARGET": urlsplit(access.url).path + route,
                 "ONGGI_TUNNEL_TOKEN": access.token,
-                # A box needs frames, whose pings tell it when this machine has dropped off.
-                "ONGGI_TUNNEL_BARE": "yes" if self.is_local else "",
             }
         else:
             self._ssh = (*_SSH, "-o", _TUNNEL)

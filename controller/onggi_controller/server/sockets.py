@@ -13,12 +13,11 @@ from onggi_common.channel.socket_paths import short_address
 from onggi_controller.errors import SetupError
 from onggi_controller.server.connection_limit import LimitedHttp
 from onggi_controller.settings import Settings
-from onggi_controller.web.gateway.raw_stream import Unframable
 from onggi_controller.web.gateway.relay import MAX_FRAME_BYTES
 
 
 def bind_port(host: str, port: int, settings: Settings) -> socket.socket:
-    """Bound but not yet listening, so that sidekicks can learn the port before it opens."""
+    """Binds without listening, so that sidekicks can learn the port before it opens."""
     try:
         family, kind, _, _, address = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0]
         protected = settings.tls_cert or settings.behind_tls_proxy
@@ -38,7 +37,7 @@ def bind_port(host: str, port: int, settings: Settings) -> socket.socket:
 
 
 def own_url(bound: socket.socket, settings: Settings) -> str:
-    """Where a browser on this machine finds the port."""
+    """Gives the address at which a browser on this machine reaches the port."""
     host, port = bound.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     host = f"[{host}]" if ":" in host else host
@@ -65,7 +64,7 @@ class Listener(uvicorn.Server):
             server_header=False,
             proxy_headers=False,
             http=LimitedHttp,
-            ws=Unframable,
+            ws="websockets-sansio",
             ws_max_size=MAX_FRAME_BYTES,
             ws_per_message_deflate=False,
             timeout_keep_alive=75,  # longer than clients and load balancers keep an idle connection

@@ -1,4 +1,4 @@
-"""The tunnel that hands ssh a socket, against a real WebSocket server."""
+"""The tunnel for Unix sockets, against a real WebSocket server."""
 
 import contextlib
 import random
@@ -12,7 +12,6 @@ from websockets.sync.server import unix_serve
 
 from onggi.connection.access import Access
 from onggi.connection.ssh import Ssh
-from onggi_controller.web.gateway.raw_stream import SUBPROTOCOL
 
 LOST = b"The connection to the workspace was lost"
 
@@ -24,17 +23,12 @@ def tunnel_to(folder, handler, **options):
     with server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         env = Ssh(Access("id", "http://localhost/w/id", "t", folder / "gateway.sock")).env
-        env["ONGGI_TUNNEL_BARE"] = "yes"
         ssh, theirs = socket.socketpair()
         argv = [sys.executable, "-IS", env["ONGGI_TUNNEL_SCRIPT"]]
         ends = {"stdin": theirs, "stdout": theirs, "stderr": subprocess.PIPE}
-        with ssh, theirs, subprocess.Popen(argv, env=env, **ends) as tunnel:
-            (handed,) = socket.recv_fds(ssh, 1, 1)[1]
-            assert tunnel.poll() is None  # it holds the socket until it knows that it has come
-            ssh.close()  # as ssh does, before it waits
-            tunnel.wait()
-            with socket.socket(fileno=handed) as stream:
-                yield stream, tunnel.stderr
+        with theirs, subprocess.Popen(argv, env=env, **ends) as tunnel, ssh:
+            theirs.close()
+            yield ssh, tunnel.stderr
 
 
 def test_frames_of_every_length_pass_both_ways_and_pings_are_answered(tmp_path):
@@ -57,17 +51,6 @@ def test_frames_of_every_length_pass_both_ways_and_pings_are_answered(tmp_path):
         assert stream.recv(9, socket.MSG_WAITALL) == b"fragments"
         stream.shutdown(socket.SHUT_WR)
         assert (stream.recv(1), errors.read()) == (b"", b"")
-
-
-def test_a_bare_stream_is_handed_over_with_what_came_right_behind_the_head(tmp_path):
-    def greet(connection, _request, response):
-        connection.socket.sendall(response.serialize() + b"SSH-2.0")
-        connection.socket.shutdown(socket.SHUT_WR)
-
-    options = {"subprotocols": [SUBPROTOCOL], "process_response": greet}
-    with tunnel_to(tmp_path, list, **options) as (stream, errors):
-        assert errors.read() == b""
-        assert stream.recv(100, socket.MSG_WAITALL) == b"SSH-2.0"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,4 @@
-"""The SSH tunnel: binary frames carry the byte stream of the workspace's SSH server.
-
-On the private socket the stream may go bare instead, and then never enters this process.
-"""
+"""The SSH tunnel: binary frames carry the byte stream of the workspace's SSH server."""
 
 import asyncio
 import contextlib
@@ -14,9 +11,8 @@ from onggi_controller.errors import UnauthenticatedError
 from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import workspaces
 from onggi_controller.web.auth.access import TheLifecycle, Visit, visiting
-from onggi_controller.web.gateway import PREFIX, raw_stream
+from onggi_controller.web.gateway import PREFIX
 from onggi_controller.web.gateway.relay import UNAUTHENTICATED, Closing, accept, close, relay
-from onggi_controller.web.gateway.splice import splice
 
 router = APIRouter(prefix=PREFIX)
 
@@ -40,29 +36,13 @@ async def tunnel(
 
 async def _carry(socket: WebSocket, lifecycle: Lifecycle, visit: Visit, transfer: bool) -> None:
     workspace = visit.workspace
-    # A teleport's own upload is no use, or its clean-up could never delete anything.
+    # A teleport's own upload does not mark the workspace as used. If it did, a teleport that
+    # fails could never delete the workspace that it made.
     if not ((transfer and visit.role == "owner") or workspace.used):
         await lifecycle.store.write(workspaces.mark_used, workspace.id)
     with contextlib.closing(await lifecycle.connect(workspace, "ssh")) as channel:
-        if raw_stream.can_unframe(socket, channel):
-            await _carry_unframed(socket, channel)
-        else:
-            await accept(socket)
-            await relay(_inward(socket, channel), _outward(channel.reader, socket))
-
-
-async def _carry_unframed(socket: WebSocket, channel: Channel) -> None:
-    async def outward() -> None:
-        await asyncio.get_running_loop().sock_sendall(client, early)
-        await splice(server, client)
-
-    async def shutdown() -> None:
-        await socket.receive()
-
-    with contextlib.suppress(ConnectionError), await raw_stream.accept_unframed(socket) as client:
-        server, early = await raw_stream.take_channel(channel)
-        with server:
-            await relay(splice(client, server), outward(), shutdown())
+        await accept(socket)
+        await relay(_inward(socket, channel), _outward(channel.reader, socket))
 
 
 async def _inward(socket: WebSocket, channel: Channel) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import socket
 import struct
 from collections.abc import Callable
-from select import EPOLLERR, EPOLLIN, EPOLLOUT, EPOLLRDHUP
+from select import EPOLLIN, EPOLLOUT
 
 from onggi_sidekick.inspect.gate import Gate, RefusedError
 from onggi_sidekick.net.poller import poller_of
@@ -14,7 +14,6 @@ from onggi_sidekick.net.poller import poller_of
 # connection, which the kernel would drop after a minute of silence.
 _KEEPALIVE_SECONDS = 25
 _DRAIN_SECONDS = 2
-_READABLE = EPOLLIN | EPOLLRDHUP
 # All connections share this buffer. Bytes that a socket does not accept at once are copied out.
 _buffer = memoryview(bytearray(2**18))
 
@@ -101,7 +100,7 @@ class _End:
         self.watch()
 
     def watch(self) -> None:
-        events = (_READABLE if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
+        events = (EPOLLIN if self._may_read() else 0) | (EPOLLOUT if self.unsent else 0)
         self._poller.watch(self._socket.fileno(), events, self.ready)
 
     def close(self) -> None:
@@ -118,24 +117,21 @@ class _End:
         if self._outcome.done():
             return
         try:
-            # The last bytes and a clean close have both arrived, so one packet can carry both.
-            if events & EPOLLRDHUP and not events & EPOLLERR and self._may_read():
-                self._read(socket.MSG_MORE)
             if self._may_read() and events & ~EPOLLOUT:
                 self._read()
-            if self.unsent and events & ~_READABLE:
+            if self.unsent and events & ~EPOLLIN:
                 self._write(self.unsent)
         except Exception as error:
             self._outcome.set_exception(error)
 
-    def _read(self, send_flags: int = 0) -> None:
+    def _read(self) -> None:
         try:
             size = self._socket.recv_into(_buffer)
         except BlockingIOError:
             return
         if size:
             data = _buffer[:size]
-            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data, send_flags)
+            self.peer._write(self._gate.admit(bytes(data)) if self._gate else data)
             return
         self._at_eof = True
         if self.peer._at_eof:
@@ -147,10 +143,10 @@ class _End:
             self.watch()
             self._check_later()
 
-    def _write(self, data: bytes | memoryview, flags: int = 0) -> None:
+    def _write(self, data: bytes | memoryview) -> None:
         was_behind = bool(self.unsent)
         try:
-            sent = self._socket.send(data, flags) if data else 0
+            sent = self._socket.send(data) if data else 0
         except BlockingIOError:
             sent = 0
         self.unsent = bytes(data[sent:])

@@ -1,4 +1,4 @@
-"""Reading an agent's SQLite database, also on a full disk."""
+"""Reads an agent's SQLite database, even on a full disk."""
 
 import contextlib
 import sqlite3

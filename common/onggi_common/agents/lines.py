@@ -21,7 +21,7 @@ def parse(line: bytes) -> Record | None:
 
 
 def records(content: bytes) -> Iterator[Record]:
-    """Skips the lines that are not objects, as the agents do."""
+    """Yields each line's object. Like the agents, it skips lines that are not objects."""
     for line in io.BytesIO(content):
         if (record := parse(line)) is not None:
             yield record

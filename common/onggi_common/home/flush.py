@@ -37,7 +37,7 @@ def flush_paths(top: Path, paths: Iterable[str]) -> None:
         if len(wanted) > FEW:
             flush_file_system(top)
             return
-    from concurrent.futures import ThreadPoolExecutor  # It is slow to load.
+    from concurrent.futures import ThreadPoolExecutor  # It is slow to import.
 
     with ThreadPoolExecutor(_THREADS) as pool:
         list(pool.map(_flush_if_there, (f"{top}/{path}" for path in wanted)))
@@ -102,7 +102,7 @@ def _start_writing(path: str, start: int, length: int) -> None:
 
 def _flush_if_there(path: str) -> None:
     try:
-        # A link is flushed with its folder, and a pipe must not be opened.
+        # A link is flushed with its folder, and opening a pipe would block.
         if stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR):
             flush(Path(path))
     except OSError as error:

@@ -35,7 +35,7 @@ def tune(sock: socket.socket) -> None:
 
 
 async def relay(client: socket.socket, upstream: socket.socket, check: Check | None = None) -> None:
-    """Takes over both sockets, and returns once both are closed."""
+    """Relays until the connection ends. It owns both sockets, and closes them."""
     with client, upstream:
         try:
             await _copy(client, upstream, check)

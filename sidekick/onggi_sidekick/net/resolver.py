@@ -14,7 +14,7 @@ from onggi_sidekick.policy.hosts import Address, normal_address
 
 
 def resolve(name: str) -> list[Address]:
-    """Blocks, and raises OSError if the name is unknown."""
+    """Returns the name's addresses. It blocks, and raises OSError if the name is unknown."""
     if listed := _in_hosts_file(name):
         return listed
     found = socket.getaddrinfo(f"{name}.".encode(), None, socket.AF_UNSPEC, socket.SOCK_STREAM)

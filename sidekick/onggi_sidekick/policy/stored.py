@@ -25,7 +25,7 @@ class StoredPolicy:
         self._saved = self.current
 
     def replace(self, settings: Message) -> None:
-        """Raises ValueError, changing nothing, if the settings are malformed."""
+        """Applies and saves new settings. Malformed ones raise ValueError, and change nothing."""
         self.current = parse_policy(settings)
         for listener in self.listeners:
             listener()

@@ -35,7 +35,7 @@ Ending = tuple[str, str | None]  # A status, and its reason.
 
 class Runner:
     def __init__(self, folder: Folder) -> None:
-        self.interruption: Ending | None = None  # Set by a signal.
+        self.interruption: Ending | None = None  # A signal handler sets this.
         self._folder, self._options, self._state = folder, folder.options(), folder.state()
         self._cwd = Path(self._options.cwd).resolve()
         self._changes, self._originals = Changes(folder.path), Originals(folder.path)

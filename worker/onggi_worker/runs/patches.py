@@ -70,7 +70,7 @@ class Difference:
             if old and new and old.head == new.head and new.staged in (old.staged, new.head):
                 continue
             if not new and any((self.root / path).glob("*")):
-                continue  # Its files have become the project's own.
+                continue  # The submodule's files have become ordinary files of the project.
             linked.add(path)
             for side in (self.old, self.new) if old else (self.new,):
                 for name in [each for each in side if each.startswith(inside)]:

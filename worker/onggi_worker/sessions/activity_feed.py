@@ -44,7 +44,7 @@ class ActivityFeed:
             present = self._sockets(events.folder)
             foreign &= present
             for each in present - foreign:
-                # Nothing listens there, or a line is too long.
+                # Nothing may be listening there, or a line may be too long.
                 with contextlib.suppress(OSError, ValueError):
                     if not await self._listen(each[0], events):
                         foreign.add(each)

@@ -21,7 +21,7 @@ class AgentState:
     def __init__(self, agent: str, leader: int) -> None:
         self._agent, self._leader = agent, leader
         self._looking: asyncio.Future[None] | None = None
-        # None if the agent is not running, or its state cannot be told.
+        # This is None if the agent is not running, or its state is unknown.
         self.working: bool | None = None
 
     async def refresh(self, *, still: bool) -> None:

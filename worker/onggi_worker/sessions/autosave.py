@@ -71,4 +71,4 @@ class Saver:
 
         await asyncio.to_thread(write)
         if self._sessions.get(session.name) is not session:
-            saved.remove(session.name)  # It was closed meanwhile.
+            saved.remove(session.name)  # The tab was closed while we were saving it.

@@ -31,7 +31,8 @@ def commands(agents: dict[str, SavedAgent]) -> dict[str, tuple[str, list[str]]]:
         shared = (
             sum((each.name, each.cwd) == (agent.name, agent.cwd) for each in agents.values()) > 1
         )
-        with contextlib.suppress(Exception):  # The agent's files may hold anything.
+        # An agent's files may hold anything, so reading them may fail in any way.
+        with contextlib.suppress(Exception):
             adapter = known[agent.name]
             variables = agent.variables | adapter.environment()
             place = Place(Path.home(), Path(agent.cwd), user_environment() | variables)

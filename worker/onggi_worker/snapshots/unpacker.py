@@ -36,7 +36,7 @@ def unpack(home: bytes, source: IO[bytes]) -> None:
                 unpacker.add(entry)
                 entry = next(listed, None)
             unpacker.leave_until(0)
-            # The snapshot may be deleted as soon as we report success.
+            # Flush first, since the snapshot may be deleted as soon as we report success.
             flush_file_system(root.descriptor)
     except OSError as error:
         raise ArchiveError(f"cannot restore {shown(path)}: {error.strerror}") from error

@@ -17,7 +17,7 @@ ctypes.util.find_library = lambda name: None
 
 from onggi_worker.ssh.server import serve  # noqa: E402
 
-# An ignored signal would stay ignored in every command.
+# Reset these, since every command would inherit an ignored signal.
 for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
     signal.signal(number, signal.SIG_DFL)
 uvloop.run(serve(socket.socket(fileno=int(sys.argv[1])), IDLE_SECONDS))

@@ -66,7 +66,7 @@ class Child:
                 modes[0] |= _IUTF8
                 termios.tcsetattr(stdin, termios.TCSANOW, modes)
                 environment["TERM"] = term
-                # Opening it by name makes it the new session's controlling terminal.
+                # Opening the terminal by name makes it the session's controlling terminal.
                 script += f" <>{os.ttyname(stdin)}"
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", script, "sh", *shell],

@@ -62,7 +62,7 @@ class Claude(Adapter):
         for path in files.newest_first(_folder(place).glob("*.jsonl")):
             if UUID.fullmatch(path.stem):
                 said = _said(files.read_plain(path) or b"")
-                # /a/b and /a-b share a folder.
+                # Check the directory, since /a/b and /a-b share a folder.
                 if any(_nfc(each.get("cwd")) == _nfc(place.cwd) for each in said):
                     yield _describe(path, said)
 
@@ -250,6 +250,6 @@ def _disarmed(record: Record) -> Record:
     if record["type"] == "attachment":
         attachment = files.table(record.get("attachment"))
         safe["attachment"] = {"type": "session_context", "context": {}}
-        if attachment.get("type") == "queued_command":  # What the user typed during a turn.
+        if attachment.get("type") == "queued_command":  # The user typed this during a turn.
             safe["attachment"] = files.only(attachment, ["type", "prompt", "commandMode"])
     return safe

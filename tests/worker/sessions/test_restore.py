@@ -187,3 +187,13 @@ def test_a_described_agent_resumes(home):
     known_agents.remember("mine", description | {"resume": ["--go-on", "{id}"]})
     _, argv = resume_command.commands({"main": agent(0, time.time(), name="mine")})["main"]
     assert argv[-3:] == ["mine", "--go-on", "one"]
+
+
+def test_a_resumed_agent_gets_the_current_placeholder_and_gateway(home, monkeypatch):
+    monkeypatch.setattr(resume_command, "user_environment", lambda: {"KIMCHI_API_KEY": "new"})
+    monkeypatch.setattr(resume_command, "model_endpoint", lambda: "https://gateway.test")
+    (config := home / ".config/kimchi/config.json").parent.mkdir(parents=True)
+    config.write_text('{"apiKey": "old"}')
+    assert "main" in resume_command.commands({"main": agent(0, time.time(), name="kimchi")})
+    found = json.loads(config.read_text())
+    assert (found["apiKey"], found["llmEndpoint"]) == ("new", "https://gateway.test")

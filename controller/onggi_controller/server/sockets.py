@@ -80,4 +80,4 @@ class Listener(uvicorn.Server):
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # `serving` has one handler for both listeners
+        yield  # `process.serve` has one handler for both listeners

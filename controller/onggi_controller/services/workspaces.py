@@ -5,16 +5,13 @@ work in the runtime.
 """
 
 import contextlib
-from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 
-from onggi_common.channel.calls import Channel
 from onggi_controller.errors import (
     NoRoomError,
     UnavailableError,
     WorkspaceFaultError,
 )
-from onggi_controller.runtimes.interface import Service
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.services.context import Context
 from onggi_controller.store import (
@@ -26,7 +23,6 @@ from onggi_controller.store import (
     trash,
     workspaces,
 )
-from onggi_controller.store.database import Store
 from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.native import NewWorkspace
 from onggi_schema.template import Template
@@ -166,11 +162,3 @@ async def hibernate_all(context: Context) -> None:
     if not await context.reconciler.sweep(context.settings.start_timeout):
         context.stopping.clear()
         raise UnavailableError("some workspaces did not stop; the controller's log says why")
-
-
-@dataclass(frozen=True)
-class Lifecycle:
-    """What the SSH tunnel needs of the server."""
-
-    store: Store
-    connect: Callable[[Workspace, Service], Awaitable[Channel]]

@@ -88,8 +88,8 @@ def _describe_end(name: str, end: Manifest) -> str:
     # The second test matches runc's message for a container that is too small to start at all.
     if end.get("reason") != "OOMKilled" and "init was OOM-killed" not in end.get("message", ""):
         # A log ends with what went wrong.
-        last_words = end.get("message", "")[-_MAX_QUOTE_LENGTH:]
-        return _quote(f"its {name} container ended with status {end['exitCode']}", last_words)
+        log_tail = end.get("message", "")[-_MAX_QUOTE_LENGTH:]
+        return _quote(f"its {name} container ended with status {end['exitCode']}", log_tail)
     if name == "workspace":
         return "it ran out of memory and was killed; ask for more with `resources.memory`"
     return f"its {name} container ran out of memory"

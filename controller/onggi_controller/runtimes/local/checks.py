@@ -120,7 +120,7 @@ async def _try_a_sandbox(state: Path) -> tuple[list[str], int]:
         except (OSError, CallError) as error:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(ended.wait(), 1)
-            reason = runtime.folder(_TRIAL).last_words() or str(error) or "It did not answer."
+            reason = runtime.folder(_TRIAL).log_tail() or str(error) or "It did not answer."
             raise RuntimeFailedError(reason) from error
         return list(runtime.folder(_TRIAL).read("launched")["enforced"]), trust["publicAuthorities"]
     finally:

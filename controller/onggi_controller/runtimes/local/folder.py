@@ -114,7 +114,7 @@ class Folder:
                 Path(entrance).parent.rmdir()
         self.forget("launched")
 
-    def last_words(self) -> str:
+    def log_tail(self) -> str:
         lines = self.log.read_text(errors="replace").splitlines()
         # A traceback's indented lines say where, and the owner needs to know what.
         said = [line for line in lines if line and not line.startswith((" ", "Traceback"))]

@@ -119,7 +119,7 @@ class LocalRuntime:
             if folder.read("filled"):
                 return Observation(State.STOPPED, _FILLED, run["instance"], rebooted=True)
             rebooted = run["boot"] != host.boot_id()
-            reason = "The machine restarted." if rebooted else folder.last_words()
+            reason = "The machine restarted." if rebooted else folder.log_tail()
         except (OSError, ValueError) as error:
             return Observation(State.UNKNOWN, f"Its state cannot be read: {error}")
         return Observation(State.STOPPED, reason or "It was killed.", run["instance"], rebooted)

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Path
@@ -12,9 +11,8 @@ from starlette.requests import HTTPConnection
 
 from onggi_controller.crypto.tokens import Signer
 from onggi_controller.errors import ForbiddenError, UnauthenticatedError, UnavailableError
-from onggi_controller.services import authors, channels
+from onggi_controller.services import authors
 from onggi_controller.services.context import Context
-from onggi_controller.services.workspaces import Lifecycle
 from onggi_controller.store import accounts, audit, roles, runs, workspaces
 from onggi_controller.store.tables import ApiKey, Run, Workspace
 from onggi_controller.web.auth import console_sessions
@@ -78,12 +76,6 @@ async def _context(connection: HTTPConnection) -> Context:
     return (await _controller(connection)).context
 
 
-async def _lifecycle(connection: HTTPConnection) -> Lifecycle:
-    context = await _context(connection)
-    return Lifecycle(context.store, partial(channels.connect, context))
-
-
-TheLifecycle = Annotated[Lifecycle, Depends(_lifecycle)]
 TheController = Annotated[Controller, Depends(_controller)]
 TheContext = Annotated[Context, Depends(_context)]
 WorkspaceId = Annotated[str, Path(pattern=WORKSPACE_ID_PATTERN)]
@@ -174,7 +166,7 @@ async def _gateway_key(
 
 
 @contextlib.asynccontextmanager
-async def visiting(
+async def open_visit(
     connection: HTTPConnection, workspace_id: str, needed: Role, *, wanted: Role | None = None
 ) -> AsyncIterator[Visit]:
     """Checks the token against its key and its user's current role, for as long as the block runs.
@@ -204,7 +196,7 @@ async def visiting(
 
 def _by_token(needed: Role) -> Callable[..., AsyncIterator[Visit]]:
     async def check(connection: HTTPConnection, workspace_id: str) -> AsyncIterator[Visit]:
-        async with visiting(connection, workspace_id, needed) as visit:
+        async with open_visit(connection, workspace_id, needed) as visit:
             yield visit
 
     return check

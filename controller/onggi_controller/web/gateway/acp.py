@@ -13,13 +13,13 @@ from onggi_controller.services.context import Context
 from onggi_controller.services.sessions.start import launch_of
 from onggi_controller.store import tables
 from onggi_controller.store.text import as_text
-from onggi_controller.web.gateway.relay import FINISHED, RECONNECT, TAKEN_OVER, Closing, relay
+from onggi_controller.web.gateway.relay import FINISHED, RECONNECT, TAKEN_OVER, CloseFrame, relay
 
 _TOO_BIG = 1009
 _ENDINGS = {
-    "takenOver": Closing(TAKEN_OVER, "another client has attached"),
-    "deleted": Closing(FINISHED, "the session has ended"),
-    "overlong": Closing(_TOO_BIG, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
+    "takenOver": CloseFrame(TAKEN_OVER, "another client has attached"),
+    "deleted": CloseFrame(FINISHED, "the session has ended"),
+    "overlong": CloseFrame(_TOO_BIG, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
 }
 _TURN_BYTES = 2**12
 
@@ -29,7 +29,7 @@ async def converse(
     context: Context,
     workspace: tables.Workspace,
     session: tables.Session,
-) -> Closing | None:
+) -> CloseFrame | None:
     with contextlib.closing(await channels.connect(context, workspace, "worker")) as channel:
         async with talking_to("worker"):
             await channel.call("attach_acp", launch_of(session))
@@ -48,7 +48,7 @@ async def _inward(socket: WebSocket, channel: Channel) -> None:
                 await channel.send(data[start : start + PIECE_BYTES])
 
 
-async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
+async def _outward(socket: WebSocket, channel: Channel) -> CloseFrame | None:
     lines = Lines(MAX_LINE_BYTES + 2**10)  # the client's id may be longer than the agent's
     while isinstance(item := await channel.receive(), bytes):
         # Other tasks run between the pieces, since one frame can hold millions of lines.
@@ -60,7 +60,7 @@ async def _outward(socket: WebSocket, channel: Channel) -> Closing | None:
                 await socket.send_text(line.decode(errors="replace") + "\n")
     match item:
         case {"type": "agentEnded", "reason": str(reason)}:
-            return Closing(RECONNECT, as_text(reason))
+            return CloseFrame(RECONNECT, as_text(reason))
         case {"type": str(kind)}:
             return _ENDINGS.get(kind)
     return None

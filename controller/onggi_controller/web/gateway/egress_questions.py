@@ -15,15 +15,15 @@ from onggi_controller.sandbox.calls import talking_to
 from onggi_controller.services.context import Context
 from onggi_controller.services.egress import GRANTS_ARE_OFF
 from onggi_controller.store.tables import Workspace
-from onggi_controller.web.auth.access import TheContext, visiting
+from onggi_controller.web.auth.access import TheContext, open_visit
 from onggi_controller.web.gateway import PREFIX
 from onggi_controller.web.gateway.relay import (
     GONE,
     RECONNECT,
-    Closing,
+    CloseFrame,
     accept,
     close,
-    closing_for,
+    close_frame_for,
     relay,
 )
 
@@ -33,16 +33,16 @@ router = APIRouter(prefix=PREFIX)
 @router.websocket("/v1/questions")
 async def questions(socket: WebSocket, workspace_id: str, context: TheContext) -> None:
     await accept(socket)
-    closing = Closing(RECONNECT, "the workspace is out of reach")
+    frame = CloseFrame(RECONNECT, "the workspace is out of reach")
     try:
-        async with visiting(socket, workspace_id, "owner") as visit:
+        async with open_visit(socket, workspace_id, "owner") as visit:
             if not context.settings.egress_grants:
-                closing = Closing(GONE, GRANTS_ARE_OFF)
+                frame = CloseFrame(GONE, GRANTS_ARE_OFF)
             elif visit.workspace.status == "ready":
                 await _watch(socket, context, visit.workspace)
     except RefusedError as error:
-        closing = closing_for(error, GONE)
-    await close(socket, closing)
+        frame = close_frame_for(error, GONE)
+    await close(socket, frame)
 
 
 async def _watch(socket: WebSocket, context: Context, workspace: Workspace) -> None:

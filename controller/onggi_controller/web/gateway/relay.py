@@ -17,22 +17,22 @@ MAX_FRAME_BYTES = 2 * 2**20
 _MAX_REASON_BYTES = 123
 
 
-class Closing(NamedTuple):
+class CloseFrame(NamedTuple):
     code: int
     reason: str = ""
 
 
-Pump = Coroutine[Any, Any, Closing | None]
+Pump = Coroutine[Any, Any, CloseFrame | None]
 
 
-def closing_for(error: RefusedError, gone_code: int) -> Closing:
+def close_frame_for(error: RefusedError, gone_code: int) -> CloseFrame:
     if isinstance(error, UnauthenticatedError):
-        return Closing(UNAUTHENTICATED, str(error))
+        return CloseFrame(UNAUTHENTICATED, str(error))
     may_pass = isinstance(error, UnansweredError | UnavailableError)
-    return Closing(RECONNECT if may_pass else gone_code, str(error))
+    return CloseFrame(RECONNECT if may_pass else gone_code, str(error))
 
 
-async def relay(*pumps: Pump) -> Closing | None:
+async def relay(*pumps: Pump) -> CloseFrame | None:
     """Runs until the first pump ends, and returns its result, or None if either side went away."""
     tasks = [asyncio.create_task(pump) for pump in pumps]
     try:
@@ -49,7 +49,7 @@ async def accept(socket: WebSocket) -> None:
     await socket.accept("onggi" if "onggi" in socket.scope.get("subprotocols", ()) else None)
 
 
-async def close(socket: WebSocket, closing: Closing) -> None:
-    reason = closing.reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
+async def close(socket: WebSocket, frame: CloseFrame) -> None:
+    reason = frame.reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore")
     with contextlib.suppress(RuntimeError, WebSocketDisconnect):  # the client has closed first
-        await socket.close(closing.code, reason)
+        await socket.close(frame.code, reason)

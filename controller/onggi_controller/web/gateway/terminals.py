@@ -21,7 +21,7 @@ from onggi_controller.services import channels
 from onggi_controller.services.context import Context
 from onggi_controller.store import sessions, workspaces
 from onggi_controller.store.tables import Workspace
-from onggi_controller.web.auth.access import TheContext, Visit, visiting
+from onggi_controller.web.auth.access import TheContext, Visit, open_visit
 from onggi_controller.web.gateway import PREFIX, acp
 from onggi_controller.web.gateway.relay import (
     ASLEEP,
@@ -29,10 +29,10 @@ from onggi_controller.web.gateway.relay import (
     GONE,
     RECONNECT,
     TAKEN_OVER,
-    Closing,
+    CloseFrame,
     accept,
     close,
-    closing_for,
+    close_frame_for,
     relay,
 )
 from onggi_schema.api.sharing import Role
@@ -119,13 +119,13 @@ class _Viewer:
         needed: Role = "guest" if self.dialect.stock else "watcher"
         wanted: Role = "watcher" if self.read_only else "guest"
         try:
-            async with visiting(self.socket, workspace_id, needed, wanted=wanted) as visit:
-                closing = await self._view_as(visit) or await self._explain_loss(workspace_id)
+            async with open_visit(self.socket, workspace_id, needed, wanted=wanted) as visit:
+                frame = await self._view_as(visit) or await self._explain_loss(workspace_id)
         except RefusedError as error:
-            closing = closing_for(error, self.dialect.gone_code)
-        await close(self.socket, closing)
+            frame = close_frame_for(error, self.dialect.gone_code)
+        await close(self.socket, frame)
 
-    async def _view_as(self, visit: Visit) -> Closing | None:
+    async def _view_as(self, visit: Visit) -> CloseFrame | None:
         workspace = visit.workspace
         if visit.role == "watcher":
             return await replace(self, read_only=True, wake=False)._view(workspace)
@@ -133,7 +133,7 @@ class _Viewer:
             await self.context.store.write(workspaces.change, workspace.id, unopened=False)
         return await self._view(workspace)
 
-    async def _view(self, workspace: Workspace) -> Closing | None:
+    async def _view(self, workspace: Workspace) -> CloseFrame | None:
         how = {"name": self.session, "readOnly": self.read_only, "exclusive": self.dialect.stock}
         try:
             row = await self.context.store.read(sessions.get, workspace.id, self.session)
@@ -148,7 +148,7 @@ class _Viewer:
                     await channel.call("attach", how | {"paced": self.paced, "news": self.news})
                 return await relay(self._inward(channel), self._outward(channel))
         except NotFoundError:
-            return Closing(FINISHED, "the session has ended")
+            return CloseFrame(FINISHED, "the session has ended")
 
     async def _connect(self, workspace: Workspace) -> Channel | None:
         if self.wake:
@@ -162,16 +162,16 @@ class _Viewer:
             self.context.reconciler.nudge(workspace.sandbox_id)  # it may have only just gone
             return None
 
-    async def _explain_loss(self, workspace_id: str) -> Closing:
+    async def _explain_loss(self, workspace_id: str) -> CloseFrame:
         """Chooses the close code, so that no viewer reconnects and undoes a deliberate stop."""
         workspace = await self.context.store.read(workspaces.undestroyed, workspace_id)
         if workspace.status == "deleting":
-            return Closing(self.dialect.gone_code, "the workspace was deleted")
+            return CloseFrame(self.dialect.gone_code, "the workspace was deleted")
         if workspace.status == "failed":
-            return Closing(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
+            return CloseFrame(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
         if workspace.desired == "running":
-            return Closing(RECONNECT, "the link to the workspace was lost")
-        return Closing(self.dialect.asleep_code, "the workspace was hibernated")
+            return CloseFrame(RECONNECT, "the link to the workspace was lost")
+        return CloseFrame(self.dialect.asleep_code, "the workspace was hibernated")
 
     async def _inward(self, channel: Channel) -> None:
         while (event := await self.socket.receive())["type"] == "websocket.receive":
@@ -181,7 +181,7 @@ class _Viewer:
                 with contextlib.suppress(ConnectionError):  # the last output is still to be read
                     await channel.send(item)
 
-    async def _outward(self, channel: Channel) -> Closing | None:
+    async def _outward(self, channel: Channel) -> CloseFrame | None:
         while (item := await channel.receive()) is not None:
             if isinstance(item, bytes):
                 await self.socket.send_bytes(item)
@@ -190,7 +190,7 @@ class _Viewer:
                 await self.socket.send_text(json.dumps(item))
             match item:
                 case {"type": "exit"}:
-                    return Closing(FINISHED, "the session has ended")
+                    return CloseFrame(FINISHED, "the session has ended")
                 case {"type": "takenOver"}:
-                    return Closing(TAKEN_OVER, "another client has attached")
+                    return CloseFrame(TAKEN_OVER, "another client has attached")
         return None

@@ -8,11 +8,12 @@ from starlette.websockets import WebSocketState
 
 from onggi_common.channel.calls import Channel
 from onggi_controller.errors import UnauthenticatedError
-from onggi_controller.services.workspaces import Lifecycle
+from onggi_controller.services import channels
+from onggi_controller.services.context import Context
 from onggi_controller.store import workspaces
-from onggi_controller.web.auth.access import TheLifecycle, Visit, visiting
+from onggi_controller.web.auth.access import TheContext, Visit, open_visit
 from onggi_controller.web.gateway import PREFIX
-from onggi_controller.web.gateway.relay import UNAUTHENTICATED, Closing, accept, close, relay
+from onggi_controller.web.gateway.relay import UNAUTHENTICATED, CloseFrame, accept, close, relay
 
 router = APIRouter(prefix=PREFIX)
 
@@ -21,26 +22,26 @@ _CHUNK_BYTES = 2**18
 
 @router.websocket("/ssh")
 async def tunnel(
-    socket: WebSocket, workspace_id: str, lifecycle: TheLifecycle, transfer: bool = False
+    socket: WebSocket, workspace_id: str, context: TheContext, transfer: bool = False
 ) -> None:
-    closing = Closing(1000)
+    frame = CloseFrame(1000)
     try:
-        async with visiting(socket, workspace_id, "guest") as visit:
-            await _carry(socket, lifecycle, visit, transfer)
+        async with open_visit(socket, workspace_id, "guest") as visit:
+            await _carry(socket, context, visit, transfer)
     except UnauthenticatedError as error:
         if socket.application_state is WebSocketState.CONNECTING:
             raise
-        closing = Closing(UNAUTHENTICATED, str(error))
-    await close(socket, closing)
+        frame = CloseFrame(UNAUTHENTICATED, str(error))
+    await close(socket, frame)
 
 
-async def _carry(socket: WebSocket, lifecycle: Lifecycle, visit: Visit, transfer: bool) -> None:
+async def _carry(socket: WebSocket, context: Context, visit: Visit, transfer: bool) -> None:
     workspace = visit.workspace
     # A teleport's own upload does not mark the workspace as used. If it did, a teleport that
     # fails could never delete the workspace that it made.
     if not ((transfer and visit.role == "owner") or workspace.used):
-        await lifecycle.store.write(workspaces.mark_used, workspace.id)
-    with contextlib.closing(await lifecycle.connect(workspace, "ssh")) as channel:
+        await context.store.write(workspaces.mark_used, workspace.id)
+    with contextlib.closing(await channels.connect(context, workspace, "ssh")) as channel:
         await accept(socket)
         await relay(_inward(socket, channel), _outward(channel.reader, socket))
 

@@ -164,7 +164,7 @@ def test_each_path_in_the_repository_exists():
 
 def test_each_module_exists():
     dotted = re.compile(rf"(?<![\w./=-]){PACKAGE}(?:\.\w+)+")
-    not_modules = {"onggi.example.com", "onggi.service", "onggi.unframed.v1"}
+    not_modules = {"onggi.example.com", "onggi.service"}
     missing = [
         f"{page.name}: {name}"
         for page, text in MANUAL.items()

@@ -3,7 +3,7 @@
 import os
 
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import merge
+from onggi.transfer.pull import operation
 from onggi.transfer.pull import undo as undoing
 from onggi.transfer.sync.operation import Request, sync
 from tests.support.trees import WORKSPACE, snapshot
@@ -11,7 +11,7 @@ from tests.support.trees import WORKSPACE, snapshot
 
 def pull(ends):
     (exchanged,) = Exchanged.all_of(WORKSPACE)
-    return merge.pull(ends.ssh, exchanged)
+    return operation.pull(ends.ssh, exchanged)
 
 
 def undo(ends):

@@ -2,7 +2,7 @@
 
 from types import SimpleNamespace
 
-from onggi.transfer.pull import first_base, merge
+from onggi.transfer.pull import first_baseline, operation
 from onggi.workspaces.pull import tree_of
 from onggi.workspaces.teleport import plan
 from onggi.workspaces.teleport.request import Source
@@ -15,9 +15,9 @@ CLIENT = SimpleNamespace(transport=SimpleNamespace(address="https://onggi.test")
 def pull_here(ends):
     exchanged = tree_of(WORKSPACE, ends.local)
     if exchanged:
-        first_base.catch_up(ends.ssh, exchanged)
-    exchanged = exchanged or first_base.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
-    return merge.pull(ends.ssh, exchanged)
+        first_baseline.catch_up(ends.ssh, exchanged)
+    exchanged = exchanged or first_baseline.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
+    return operation.pull(ends.ssh, exchanged)
 
 
 def teleport_here(ends):

@@ -7,7 +7,7 @@ from pathlib import Path
 from onggi.state import directories, unignored
 from onggi.templates import accepted, guard
 from onggi.transfer.baseline import record, synced_files
-from onggi.transfer.pull import journal_store
+from onggi.transfer.journal import store
 
 
 @dataclass(frozen=True)
@@ -38,4 +38,4 @@ def carry_records(move: Move, roots: Iterable[str], *, vacated: bool) -> None:
     for root in roots:
         old, new = Path(root), Path(move.of(root) or root)
         accepted.carry(old, new)
-        journal_store.carry(old, new)
+        store.carry(old, new)

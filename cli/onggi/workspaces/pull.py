@@ -14,7 +14,7 @@ from onggi.errors import OnggiError, UsageError
 from onggi.git.queries import reported, repository_root
 from onggi.text import listing
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import first_base, merge
+from onggi.transfer.pull import first_baseline, operation
 from onggi.transfer.pull.outcome import Report
 from onggi.ui.reporter import note
 from onggi.workspaces import lookup
@@ -48,7 +48,7 @@ def pull(
     with Ssh(client.access(workspace.id), transfer=True) as ssh:
         if exchanged:
             with reported():
-                first_base.catch_up(ssh, exchanged)
+                first_baseline.catch_up(ssh, exchanged)
         else:
             exchanged = _join(client, ssh, workspace, here, or_sent=not directory)
         root = Path(exchanged.source)
@@ -56,7 +56,7 @@ def pull(
         # In this order: if the merge fails, it is the connection's end that frees the thread.
         with ThreadPoolExecutor(1) as meanwhile, agents.connect(ssh) as remote:
             held = meanwhile.submit(Held, remote, workspace.id, exchanged.directory, started_in)
-            report = merge.pull(ssh, replace(exchanged, name=workspace.name))
+            report = operation.pull(ssh, replace(exchanged, name=workspace.name))
             if on_merged:
                 on_merged(report)
             fetch_all(held.result(), root)
@@ -75,7 +75,7 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
         existing = [each for each in trees if Path(each.source).is_dir()]
         if top := repository_root(here):
             existing = [each for each in existing if Path(each.source).is_relative_to(top)]
-        elif any(first_base.resembles(here, each.state()) for each in trees):
+        elif any(first_baseline.resembles(here, each.state()) for each in trees):
             return None
     if len(existing) > 1:
         choices = listing([each.source for each in existing])
@@ -101,8 +101,8 @@ def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: b
     candidates = dict.fromkeys((workspace.directory, *(each.directory for each in trees)))
     for directory in filter(None, candidates):
         try:
-            exchanged = first_base.adopt(ssh, workspace.id, directory, here)
-        except first_base.UnrelatedError as error:
+            exchanged = first_baseline.adopt(ssh, workspace.id, directory, here)
+        except first_baseline.UnrelatedError as error:
             refusals.append(error)
             continue
         if not lookup.last_workspace(client, root := Path(exchanged.source)):

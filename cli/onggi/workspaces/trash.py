@@ -109,7 +109,7 @@ def forget_records(workspace_id: str) -> None:
     folders.forget_workspace(workspace_id)
     directories.forget(workspace_id)
     if (state_directory() / "pulls").exists():
-        from onggi.transfer.pull import retention  # It is slow to load.
+        from onggi.transfer.journal import retention  # It is slow to load.
 
         with reported():
             retention.drop_contents(workspace_id)

@@ -12,7 +12,8 @@ from onggi.state import answers, folders, unignored
 from onggi.templates import accepted, guard
 from onggi.transfer.baseline.record import Exchanged
 from onggi.transfer.baseline.synced_files import Exchanges
-from onggi.transfer.pull import fork_points, tree_writer, undo
+from onggi.transfer.pull import fork_points, undo
+from onggi.transfer.pull.apply import tree_writer
 from onggi.workspaces import lookup
 from onggi.workspaces.trash import forget_records
 from onggi_common.home.paths import state_directory

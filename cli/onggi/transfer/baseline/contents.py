@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi.state import folders
-from onggi.transfer.pull import plumbing
+from onggi.transfer import plumbing
 from onggi.transfer.push.survey import Survey
 from onggi_common.home.flush import flush_paths
 from onggi_common.trees.files import has_content

@@ -12,7 +12,7 @@ from pathlib import Path
 from onggi.state import folders, json_file
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull.retention import prune_copies
+from onggi.transfer.journal.retention import prune_copies
 from onggi_common.home.files import holding
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content

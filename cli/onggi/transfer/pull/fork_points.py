@@ -16,8 +16,8 @@ from onggi.connection.ssh import Ssh
 from onggi.state import folders, json_file
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import index_merge
 from onggi.transfer.pull.helper import connect
+from onggi.transfer.pull.merge import index_merge
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.state import FILES, Changes, Edits, State, save_record

@@ -12,8 +12,8 @@ from typing import IO
 from onggi.connection.child import Child
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError
-from onggi.transfer import replies
 from onggi.transfer.pull.remote_extras import OBJECT_ID, Sidework, by_name, object_id
+from onggi.transfer.push import replies
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.names import LONGEST_PATH, has_git, is_name
 from onggi_common.trees import lfs

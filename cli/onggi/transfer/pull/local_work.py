@@ -5,10 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import extras_journal, merge_results, plumbing
-from onggi.transfer.sync.guards import BESIDE
+from onggi.transfer.guards.writes import BESIDE
+from onggi.transfer.journal import merges
+from onggi.transfer.pull.apply import extras_journal
 from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository, records, terminated
@@ -21,7 +23,7 @@ _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
 class Holdings:
     def __init__(self, exchanged: Exchanged) -> None:
         self.root, base = Path(exchanged.source), exchanged.state()
-        self.base = changed(base, merge_results.ended(exchanged, base))
+        self.base = changed(base, merges.ended(exchanged, base))
         self._contents = Contents(exchanged.workspace_id)
         self._disk = Disk(self.root)
         # Only these are asked, so that a sandbox learns nothing of any other repository.

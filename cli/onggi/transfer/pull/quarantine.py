@@ -11,7 +11,7 @@ from pathlib import Path
 
 from onggi.errors import OnggiError
 from onggi.git.queries import author
-from onggi.transfer.pull import plumbing
+from onggi.transfer import plumbing
 from onggi.transfer.pull.helper import Remote
 from onggi_common.home.files import flush
 from onggi_common.trees import config

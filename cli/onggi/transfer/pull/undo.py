@@ -16,18 +16,13 @@ from onggi.git.queries import reported
 from onggi.state import places
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.journal import retention, store
+from onggi.transfer.journal.store import Entry
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import (
-    blob_reader,
-    checkout_guard,
-    extras_journal,
-    journal_store,
-    retention,
-    tree_writer,
-)
-from onggi.transfer.pull.branches import KEPT, short
-from onggi.transfer.pull.journal import Journal
-from onggi.transfer.pull.journal_store import Entry
+from onggi.transfer.pull import blob_reader
+from onggi.transfer.pull.apply import checkout_guard, extras_journal, tree_writer
+from onggi.transfer.pull.apply.journal import Journal
+from onggi.transfer.pull.merge.branches import KEPT, short
 from onggi.transfer.pull.outcome import STAGED, Outcome, Report
 from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
@@ -48,7 +43,7 @@ def pulled_tree(directory: Path) -> Path | None:
     with reported():
         places.follow(directory)
     for each in (directory, *directory.parents):
-        if journal_store.folder_of(each).exists():
+        if store.folder_of(each).exists():
             return each
         if (each / ".git").exists():
             break
@@ -56,7 +51,7 @@ def pulled_tree(directory: Path) -> Path | None:
 
 
 def undo(root: Path, check: Check | None = None) -> Report:
-    with reported(), exclusive(root), journal_store.held():
+    with reported(), exclusive(root), store.held():
         journal = Journal(root)
         if finished := _finish(journal, redoes=False):
             return finished
@@ -74,7 +69,7 @@ def undo(root: Path, check: Check | None = None) -> Report:
 
 
 def redo(root: Path, check: Check | None = None) -> Report:
-    with reported(), exclusive(root), journal_store.held():
+    with reported(), exclusive(root), store.held():
         journal = Journal(root)
         if finished := _finish(journal, redoes=True):
             return finished
@@ -89,7 +84,7 @@ def redo(root: Path, check: Check | None = None) -> Report:
 
 def _finish(journal: Journal, *, redoes: bool) -> Report | None:
     """Deals with an interrupted entry. If it is this very command's, nothing more is reversed."""
-    entry = next(map(journal_store.load, journal.pending()), {})
+    entry = next(map(store.load, journal.pending()), {})
     if entry.get("undoes") and entry.get("redoes", False) == redoes and journal.recover():
         note(f"Finished the {'redo' if redoes else 'undo'} that was interrupted.")
         return Report(saved=entry.get("saved"))
@@ -108,7 +103,7 @@ def _workspace(entry: Entry) -> str:
 
 
 def _about(folder: Path, entry: Entry) -> str:
-    moment = time.localtime(entry.get("time") or (folder / journal_store.FILE).stat().st_mtime)
+    moment = time.localtime(entry.get("time") or (folder / store.FILE).stat().st_mtime)
     return f"{_workspace(entry)}, of {time.strftime('%Y-%m-%d %H:%M', moment)}"
 
 
@@ -145,7 +140,7 @@ class _Reversal:
             if self._report.saved:
                 flush_folder(Path(self._report.saved))
             if exchanged.record():  # the restored files may be the base for line merges again
-                based = journal_store.contents(outcome.taken[FILES]).values()
+                based = store.contents(outcome.taken[FILES]).values()
                 Contents(exchanged.workspace_id).keep(draft / "blobs" / each for each in based)
             undoes = self._folder.name
             for name in self._journal.commit(
@@ -158,9 +153,7 @@ class _Reversal:
     def _gather(self, paths: Edits, blobs: Path) -> list[str]:
         """Fetches what these held before the entry, and returns those for which it cannot."""
         entry, lacking = self._entry, {}
-        for path, name in journal_store.contents(
-            {at: entry["before"][FILES][at] for at in paths}
-        ).items():
+        for path, name in store.contents({at: entry["before"][FILES][at] for at in paths}).items():
             sources = [self._folder / "blobs" / name]
             if entry.get("saved"):
                 sources.append(Path(entry["saved"], "files", path))
@@ -169,7 +162,7 @@ class _Reversal:
                 lacking[path] = name
             elif not (blobs / name).exists():
                 os.link(source, blobs / name)
-        for path, (repository, name) in journal_store.committed(self._root, entry, lacking).items():
+        for path, (repository, name) in store.committed(self._root, entry, lacking).items():
             with (blobs / lacking.pop(path)).open("wb") as file:
                 for _, blocks in blob_reader.blobs(repository, [name]):
                     file.writelines(blocks)
@@ -232,7 +225,7 @@ class _Reversal:
         return kept
 
     def _place(self, path: str) -> Path:
-        self._report.saved = self._report.saved or str(journal_store.new_saved_folder())
+        self._report.saved = self._report.saved or str(store.new_saved_folder())
         place = Path(self._report.saved, path)
         place.parent.mkdir(parents=True, exist_ok=True)
         return place

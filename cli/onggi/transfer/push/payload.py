@@ -9,8 +9,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from onggi.connection.ssh import Ssh
-from onggi.transfer import replies
-from onggi.transfer.push import history
+from onggi.transfer.push import history, replies
 from onggi.transfer.push.survey import Survey
 from onggi.transfer.rsync import Copy
 from onggi_common.trees.state import State

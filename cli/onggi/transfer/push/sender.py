@@ -16,12 +16,12 @@ from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
 from onggi.git.queries import reported
 from onggi.text import counted, listing
-from onggi.transfer import replies
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged, clones_share
-from onggi.transfer.pull import merge_results
-from onggi.transfer.pull.journal import refuse_unfinished
-from onggi.transfer.pull.retention import prune_copies
+from onggi.transfer.journal import merges
+from onggi.transfer.journal.retention import prune_copies
+from onggi.transfer.pull.apply.journal import refuse_unfinished
+from onggi.transfer.push import replies
 from onggi.transfer.push.fingerprints import Fingerprints
 from onggi.transfer.push.payload import Transfer
 from onggi.transfer.push.prefetch import Prefetch
@@ -107,7 +107,7 @@ class _Sending:
         survey, wire = self._survey, self._wire
         exchanged = Exchanged(workspace_id, str(survey.root), self._remote_directory)
         refuse_unfinished(survey.root)
-        merge_results.settle(exchanged)
+        merges.settle(exchanged)
         record = exchanged.record()
 
         @functools.cache

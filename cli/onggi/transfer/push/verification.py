@@ -6,7 +6,7 @@ import stat
 from onggi.errors import OnggiError
 from onggi.git.description import Description
 from onggi.text import listing
-from onggi.transfer import replies
+from onggi.transfer.push import replies
 from onggi.transfer.push.survey import Survey
 from onggi.ui.reporter import warn
 from onggi_common.trees.files import LINK, Disk

@@ -8,7 +8,7 @@ from onggi.credentials.held_back import BY_NAME, Rules
 from onggi.git.description import filtered_paths
 from onggi.git.ignored import Ignores
 from onggi.git.uncommitted import Uncommitted
-from onggi.transfer.sync.guards import is_agent_setting
+from onggi.transfer.guards.writes import is_agent_setting
 from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.trees import config

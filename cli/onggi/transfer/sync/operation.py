@@ -15,13 +15,13 @@ from onggi.git.queries import reported
 from onggi.templates.guard import watching
 from onggi.text import listing as lines
 from onggi.transfer.baseline.synced_files import Exchanges, pair
+from onggi.transfer.guards.conflict_copies import ignore_like_originals
+from onggi.transfer.guards.gitignore import holding_back
+from onggi.transfer.guards.writes import BESIDE, guard
 from onggi.transfer.locks import exclusive
 from onggi.transfer.sync import plan as planning
 from onggi.transfer.sync import staging as copying
-from onggi.transfer.sync.conflict_copies import ignore_like_originals
 from onggi.transfer.sync.endpoints import End, ends, local_path, remote_path
-from onggi.transfer.sync.gitignore_guard import holding_back
-from onggi.transfer.sync.guards import BESIDE, guard
 from onggi.transfer.sync.hasher import Hashing
 from onggi.transfer.sync.held_back import hold_back
 from onggi.transfer.sync.helper import Remote, connect

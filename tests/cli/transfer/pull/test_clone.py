@@ -4,7 +4,7 @@ import pytest
 
 from onggi.errors import UsageError
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull.first_base import adopt
+from onggi.transfer.pull.first_baseline import adopt
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (
     WORKSPACE,

@@ -7,9 +7,9 @@ import tempfile
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.transfer import replies
 from onggi.transfer.pull import helper
 from onggi.transfer.pull import undo as undoing
+from onggi.transfer.push import replies
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 

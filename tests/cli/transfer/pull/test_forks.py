@@ -7,7 +7,7 @@ import pytest
 
 from onggi.state import folders
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import fork_points, merge, undo
+from onggi.transfer.pull import fork_points, operation, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
 COMMIT = "git add -A && git -c user.name=A -c user.email=a@a.test commit -qm"
@@ -34,7 +34,7 @@ class Family:
         return self.ends.there(script)
 
     def pull(self, member):
-        return merge.pull(self.ends.ssh, self._enter(member))
+        return operation.pull(self.ends.ssh, self._enter(member))
 
     def teleport(self, member):
         self._enter(member)

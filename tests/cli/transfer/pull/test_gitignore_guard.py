@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from onggi.state import unignored
-from onggi.transfer.pull import tree_writer
+from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.push.survey import survey
 from onggi.transfer.sync import helper
 from onggi.transfer.sync.operation import Request, sync

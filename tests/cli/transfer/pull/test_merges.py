@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from onggi.errors import OnggiError
-from onggi.transfer.pull import tree_writer
-from onggi.transfer.pull.branches import is_ref_name
+from onggi.transfer.pull.apply import tree_writer
+from onggi.transfer.pull.merge.branches import is_ref_name
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401

@@ -10,8 +10,8 @@ import random
 
 import pytest
 
-from onggi.transfer.pull.branches import KEPT
 from onggi.transfer.pull.letter_case import rivals
+from onggi.transfer.pull.merge.branches import KEPT
 from onggi.transfer.pull.undo import redo
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo

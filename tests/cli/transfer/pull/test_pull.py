@@ -7,7 +7,7 @@ import pytest
 
 from onggi.errors import OnggiError, UsageError
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import tree_writer
+from onggi.transfer.pull.apply import tree_writer
 from onggi.workspaces import unpulled
 from tests.support.pulling import picture, pull, sync_tree, undo
 from tests.support.trees import (

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from onggi.transfer.pull import journal_store, retention
+from onggi.transfer.journal import retention, store
 from onggi.workspaces import lookup
 from onggi.workspaces.trash import forget_records
 from tests.support.pulling import picture, pull, undo
@@ -28,7 +28,7 @@ def large_files():
 
 def age_journal(ends):
     then = time.time() - (retention.DAYS + 1) * 86400
-    for folder in journal_store.listed(journal_store.folder_of(ends.local)):
+    for folder in store.listed(store.folder_of(ends.local)):
         os.utime(folder, (then, then))
 
 
@@ -61,8 +61,8 @@ def test_an_only_copy_outlives_its_entry_and_is_named(ends, capsys, first):
         ends.there(script)
         pull(ends)
         age_journal(ends)
-    assert len(journal_store.listed(journal_store.folder_of(ends.local))) == 1
-    (saved,) = (journal_store.all_journals() / "saved").iterdir()
+    assert len(store.listed(store.folder_of(ends.local))) == 1
+    (saved,) = (store.all_journals() / "saved").iterdir()
     assert ends.here(f"cd {saved}/files; ls; head -1 mine") == "mine\nonly copy\n"
     assert str(saved) in capsys.readouterr().err
 
@@ -75,9 +75,7 @@ def test_undoing_and_pulling_again_leaves_no_pile(ends):
         undo(ends)
     ends.there("echo 2 >new")
     pull(ends)
-    assert [each.read_text() for each in journal_store.all_journals().glob("saved/*/*/*")] == [
-        "1\n"
-    ]
+    assert [each.read_text() for each in store.all_journals().glob("saved/*/*/*")] == ["1\n"]
 
 
 def test_a_purge_leaves_no_content_but_the_users_only_copy(ends):

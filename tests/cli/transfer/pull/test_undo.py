@@ -9,7 +9,8 @@ import pytest
 
 from onggi.errors import OnggiError, UsageError
 from onggi.state import folders
-from onggi.transfer.pull import journal_store, tree_writer
+from onggi.transfer.journal import store
+from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.pull.undo import redo
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import WORKSPACE, ends_fixture  # noqa: F401
@@ -190,10 +191,10 @@ def test_a_journal_of_the_first_format_is_undone_and_redone(ends):
         pull(ends)
         pictures.append(picture(ends))
     saved = undo(ends).saved
-    for folder in journal_store.listed(journal_store.folder_of(ends.local)):
+    for folder in store.listed(store.folder_of(ends.local)):
         entry = json.loads((folder / "entry.json").read_text())
         if entry["undoes"]:
-            for path, name in journal_store.contents(entry["before"]["files:"]).items():
+            for path, name in store.contents(entry["before"]["files:"]).items():
                 Path(saved, "files", path).rename(folder / "blobs" / name)
         del entry["exchanged"]["name"]
         old = ("format", "exchanged", "before", "after", "taken", "base", "modes", "undoes")

@@ -7,7 +7,8 @@ import stat
 import pytest
 
 from onggi.errors import UsageError
-from onggi.transfer.sync import guards, helper
+from onggi.transfer.guards import writes
+from onggi.transfer.sync import helper
 from onggi.transfer.sync import staging as copying
 from tests.support.repositories import git, make_repository, write_files
 from tests.support.syncing import ends_fixture, files, server_fixture, way_fixture  # noqa: F401
@@ -96,7 +97,7 @@ def test_names_that_this_disk_would_confuse_are_refused(ends, monkeypatch):
     write_files(ends.there, dict.fromkeys(["A.txt", "a.txt", "\xe9", "e\u0301", ".ENV", "ok"], "1"))
     write_files(ends.here, {".env": "mine"})
     assert len(ends.down(dry_run=True).created) == 6
-    monkeypatch.setattr(guards, "folds_names", lambda *names: True)
+    monkeypatch.setattr(writes, "folds_names", lambda *names: True)
     summary = ends.down()
     assert files(ends.here) == {".env": "mine", "ok": "1"}
     assert set(summary.refused) == {"A.txt", "a.txt", "\xe9", "e\u0301", ".ENV"}

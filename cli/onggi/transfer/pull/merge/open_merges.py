@@ -6,11 +6,12 @@ An abort resets the index and each file that the merge changed. It must lose not
 from pathlib import Path
 
 from onggi.transfer.baseline.contents import digest_of
-from onggi.transfer.pull import index_merge, protected_files
-from onggi.transfer.pull.commits import Commits
+from onggi.transfer.pull import protected_files
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
-from onggi.transfer.pull.sources import Sources
-from onggi.transfer.pull.working_tree import Checkout, Committed
+from onggi.transfer.pull.merge import index_merge
+from onggi.transfer.pull.merge.commits import Commits
+from onggi.transfer.pull.merge.sources import Sources
+from onggi.transfer.pull.merge.working_tree import Checkout, Committed
 from onggi_common.trees.files import DIRECTORY, has_content
 from onggi_common.trees.repositories import INTENT_TO_ADD
 from onggi_common.trees.state import Edits, Section

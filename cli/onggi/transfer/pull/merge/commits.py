@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass, field
 
 from onggi.transfer.pull.helper import checked_edits
-from onggi.transfer.pull.layers import Trees
+from onggi.transfer.pull.merge.layers import Trees
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi_common.trees.state import FILES, Section
 

@@ -11,8 +11,8 @@ import enum
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from onggi.transfer.pull.renames import Paths, Renames, folders_of
-from onggi.transfer.pull.versions import Versions
+from onggi.transfer.pull.merge.renames import Paths, Renames, folders_of
+from onggi.transfer.pull.merge.versions import Versions
 from onggi_common.trees.state import Section
 
 

@@ -18,11 +18,12 @@ from onggi.errors import OnggiError
 from onggi.state import places
 from onggi.templates.guard import watching
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import checkout_guard, journal_store, retention, tree_writer
-from onggi.transfer.pull.branches import head_commit
-from onggi.transfer.pull.journal_store import Entry
+from onggi.transfer.guards.gitignore import holding_back
+from onggi.transfer.journal import retention, store
+from onggi.transfer.journal.store import Entry
+from onggi.transfer.pull.apply import checkout_guard, tree_writer
+from onggi.transfer.pull.merge.branches import head_commit
 from onggi.transfer.pull.outcome import Outcome
-from onggi.transfer.sync.gitignore_guard import holding_back
 from onggi.ui.reporter import warn
 from onggi_common.home.files import flush
 from onggi_common.home.flush import flush_folder, flush_paths
@@ -33,14 +34,14 @@ from onggi_common.trees.state import FILES, Changes, parents, prefixes, save_rec
 
 def refuse_unfinished(root: Path) -> None:
     """Half of a pull is no state to send anywhere."""
-    if any(map(journal_store.is_pending, journal_store.listed(journal_store.folder_of(root)))):
+    if any(map(store.is_pending, store.listed(store.folder_of(root)))):
         raise OnggiError(f"A pull into {root} was interrupted. Run `onggi pull` to finish it.")
 
 
 class Journal:
     def __init__(self, root: Path) -> None:
         self._root = root
-        self._folder = journal_store.folder_of(root)
+        self._folder = store.folder_of(root)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # This marks that the last pull failed or was refused, and so has no entry.
         self._fruitless = self._folder / "fruitless"
@@ -68,9 +69,9 @@ class Journal:
     def standing(self) -> Iterator[tuple[Path, Entry]]:
         """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
         undone = set()
-        for folder in reversed(journal_store.listed(self._folder)):
+        for folder in reversed(store.listed(self._folder)):
             if folder.name not in undone:
-                entry = journal_store.load(folder)
+                entry = store.load(folder)
                 undone.add(entry.get("undoes"))
                 if not entry.get("redoes"):
                     yield folder, entry
@@ -99,7 +100,7 @@ class Journal:
         touched = {name: outcome.after[name] | outcome.taken[name] for name in sections}
         refs = {at: base.get(f"refs:{at}", {}) for at in prefixes(base)}
         save_record(
-            draft / journal_store.FILE,
+            draft / store.FILE,
             exchanged=exchanged.to_json(),
             before=outcome.before,
             after=outcome.after,
@@ -118,7 +119,7 @@ class Journal:
         )
         (draft / "pending").touch()
         flush_folder(draft)
-        number = max((int(each.name) for each in journal_store.listed(self._folder)), default=0) + 1
+        number = max((int(each.name) for each in store.listed(self._folder)), default=0) + 1
         folder = draft.rename(self._folder / f"{number:06}")
         self._fruitless.unlink(missing_ok=True)
         flush(self._folder)
@@ -126,7 +127,7 @@ class Journal:
         left = self._carry_out(folder)
         if not undoes:
             # It may have brought again what the undos just before it took away.
-            earlier = map(journal_store.load, journal_store.listed(self._folder)[-2::-1])
+            earlier = map(store.load, store.listed(self._folder)[-2::-1])
             for undo in itertools.takewhile(lambda entry: entry.get("undoes"), earlier):
                 retention.clear_saved(self._root, undo)
             retention.prune_journals(self._folder)
@@ -134,14 +135,14 @@ class Journal:
         return left
 
     def pending(self) -> list[Path]:
-        return list(filter(journal_store.is_pending, journal_store.listed(self._folder)))
+        return list(filter(store.is_pending, store.listed(self._folder)))
 
     def recover(self) -> bool:
         """Whether there was an interrupted entry to finish."""
         finished = False
         for folder in self.pending():
-            entry = journal_store.load(folder)
-            arriving = set(journal_store.contents(entry.get("after", {}).get(FILES, {})).values())
+            entry = store.load(folder)
+            arriving = set(store.contents(entry.get("after", {}).get(FILES, {})).values())
             blobs = (folder / "blobs" / name for name in arriving)
             if entry and all(each.exists() and digest(str(each)) == each.name for each in blobs):
                 self._carry_out(folder)
@@ -155,12 +156,12 @@ class Journal:
 
     def abandon(self) -> None:
         for folder in self.pending():
-            self._close(folder, journal_store.load(folder))
+            self._close(folder, store.load(folder))
 
     def _copy_replaced(self, blobs: Path, outcome: Outcome) -> list[str]:
         """Returns the paths whose new content has all of the old."""
-        contained, arriving = [], journal_store.contents(outcome.after[FILES])
-        for path, name in journal_store.contents(outcome.before[FILES]).items():
+        contained, arriving = [], store.contents(outcome.after[FILES])
+        for path, name in store.contents(outcome.before[FILES]).items():
             shutil.copyfile(self._root / path, copy := blobs / "arriving")
             if digest(str(copy)) != name:
                 raise OnggiError(f"{path} is being written, so nothing was changed. Try again.")
@@ -170,7 +171,7 @@ class Journal:
         return contained
 
     def _carry_out(self, folder: Path) -> list[str]:
-        entry = journal_store.load(folder)
+        entry = store.load(folder)
         try:
             left = self._write(folder, entry)
         except OSError as error:
@@ -236,7 +237,7 @@ class Journal:
 
     @staticmethod
     def _drop_arrived(folder: Path, entry: Entry) -> None:
-        replaced = set(journal_store.contents(entry["before"].get(FILES, {})).values())
+        replaced = set(store.contents(entry["before"].get(FILES, {})).values())
         for blob in folder.glob("blobs/*"):
             if blob.name not in replaced:
                 os.unlink(blob)

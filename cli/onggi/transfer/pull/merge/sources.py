@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-from onggi.transfer.pull import plumbing
-from onggi.transfer.pull.versions import Versions
+from onggi.transfer import plumbing
+from onggi.transfer.pull.merge.versions import Versions
 
 Source = Callable[[], Iterable[bytes]]
 

@@ -9,32 +9,27 @@ from tempfile import TemporaryDirectory
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError
 from onggi.git.queries import reported
-from onggi.transfer import replies
 from onggi.transfer.baseline.contents import Contents, digest_of
 from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.journal import merges
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import (
-    fork_points,
-    held_edits,
-    index_merge,
-    merge_results,
-    open_merges,
-    protected_files,
-)
-from onggi.transfer.pull.attributes import Filters
-from onggi.transfer.pull.branches import Branches, head_commit, short
-from onggi.transfer.pull.commits import Commits
-from onggi.transfer.pull.extras import Carrier
-from onggi.transfer.pull.files import FileMerge
+from onggi.transfer.pull import fork_points, protected_files
+from onggi.transfer.pull.apply.journal import Journal
+from onggi.transfer.pull.extras.importer import Carrier
 from onggi.transfer.pull.helper import Remote, connect
-from onggi.transfer.pull.index_merge import IndexMerge
-from onggi.transfer.pull.journal import Journal
-from onggi.transfer.pull.layers import Result
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
+from onggi.transfer.pull.merge import held_edits, index_merge, open_merges
+from onggi.transfer.pull.merge.branches import Branches, head_commit, short
+from onggi.transfer.pull.merge.commits import Commits
+from onggi.transfer.pull.merge.files import FileMerge
+from onggi.transfer.pull.merge.filters import Filters
+from onggi.transfer.pull.merge.index_merge import IndexMerge
+from onggi.transfer.pull.merge.layers import Result
+from onggi.transfer.pull.merge.sources import Sources
+from onggi.transfer.pull.merge.working_tree import Committed, WorkingTree, read_ours
 from onggi.transfer.pull.outcome import Outcome, Report
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.pull.sources import Sources
-from onggi.transfer.pull.working_tree import Committed, WorkingTree, read_ours
+from onggi.transfer.push import replies
 from onggi.ui.reporter import note
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository
@@ -48,9 +43,9 @@ def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
         journal = Journal(root)
         if journal.recover():
             note("Finished an earlier pull or undo that was interrupted.")
-        if unresolved := merge_results.unresolved(root, exchanged.state()):
+        if unresolved := merges.unresolved(root, exchanged.state()):
             return Report(conflicts=unresolved)
-        merge_results.settle(exchanged)
+        merges.settle(exchanged)
         with journal.draft() as draft:
             with connect(ssh, exchanged.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
                 outcome = _Pull(remote, exchanged, draft, Path(tmp)).run()

@@ -8,10 +8,10 @@ import os
 from pathlib import Path
 from posixpath import basename
 
+from onggi.transfer.guards.writes import guard
 from onggi.transfer.pull import protected_files
+from onggi.transfer.pull.merge.renames import folders_of
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.pull.renames import folders_of
-from onggi.transfer.sync.guards import guard
 from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold

@@ -14,8 +14,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi.state import folders, json_file
-from onggi.transfer.pull import journal_store
-from onggi.transfer.pull.journal_store import Entry
+from onggi.transfer.journal import store
+from onggi.transfer.journal.store import Entry
 from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk
@@ -33,26 +33,26 @@ _FOREIGN = "foreign.json"
 
 def prune_journals(current: Path) -> None:
     """All journals lose their old entries. Only `current` can have outgrown its size."""
-    with journal_store.held():
+    with store.held():
         for journal in _journals():
-            listed = journal_store.listed(journal)
+            listed = store.listed(journal)
             surplus = len(listed) - _fitting(listed) if journal == current else 0
             for number, folder in enumerate(listed):
-                if not (number < surplus or _is_old(folder)) or journal_store.is_pending(folder):
+                if not (number < surplus or _is_old(folder)) or store.is_pending(folder):
                     break
                 _prune(folder)
 
 
 def drop_contents(workspace_id: str) -> None:
     """Of a destroyed workspace's pulls. They can still be undone as far as commits allow."""
-    with journal_store.held():
+    with store.held():
         for journal in _journals():
-            listed = journal_store.listed(journal)
+            listed = store.listed(journal)
             if not any(_is_about(each, workspace_id) for each in listed):
                 continue
             foreign = _foreign(journal)
             for folder in listed:
-                if (entry := journal_store.load(folder)) and not journal_store.is_pending(folder):
+                if (entry := store.load(folder)) and not store.is_pending(folder):
                     own = set(_only_copies(folder, entry, foreign).values())
                     if entry["exchanged"]["workspace_id"] == workspace_id:
                         for blob in set(folder.glob("blobs/*")) - own:
@@ -107,12 +107,12 @@ def _fitting(listed: list[Path]) -> int:
 
 def _prune(folder: Path) -> None:
     foreign = _foreign(folder.parent)
-    if entry := journal_store.load(folder):
+    if entry := store.load(folder):
         own = _only_copies(folder, entry, foreign)
     else:
         own = {blob.name: blob for blob in folder.glob("blobs/*")}
     if own:
-        saved = journal_store.new_saved_folder()
+        saved = store.new_saved_folder()
         for path, blob in own.items():
             (place := saved / "files" / path).parent.mkdir(parents=True, exist_ok=True)
             os.link(blob, place)
@@ -125,13 +125,13 @@ def _prune(folder: Path) -> None:
 
 def _only_copies(folder: Path, entry: Entry, foreign: Section) -> dict[str, Path]:
     """By path. It also moves `foreign` on past this entry."""
-    replaced = journal_store.contents(entry["before"].get(FILES, {}))
+    replaced = store.contents(entry["before"].get(FILES, {}))
     is_pull = not entry["undoes"]
     own = {path for path in replaced if not (is_pull and foreign.get(path) == replaced[path])}
-    own -= journal_store.committed(Path(entry["exchanged"]["source"]), entry, own).keys()
+    own -= store.committed(Path(entry["exchanged"]["source"]), entry, own).keys()
     living_on = own.intersection(entry.get("contained", ()))
-    taken = journal_store.contents(entry["taken"].get(FILES, {})) if is_pull else {}
-    arrived = journal_store.contents(entry["after"].get(FILES, {}))
+    taken = store.contents(entry["taken"].get(FILES, {})) if is_pull else {}
+    arrived = store.contents(entry["after"].get(FILES, {}))
     for path in entry["after"].get(FILES, {}):
         foreign.pop(path, None)
         if path in taken and taken[path] == arrived.get(path) and path not in living_on:
@@ -147,13 +147,13 @@ def _foreign(journal: Path) -> Section:
 
 def _is_about(folder: Path, workspace_id: str) -> bool:
     """An entry may be megabytes long, but it opens with its workspace."""
-    with contextlib.suppress(FileNotFoundError), (folder / journal_store.FILE).open("rb") as file:
+    with contextlib.suppress(FileNotFoundError), (folder / store.FILE).open("rb") as file:
         return workspace_id.encode() in file.read(256)
     return False
 
 
 def _journals() -> Iterator[Path]:
-    return (each for each in journal_store.all_journals().glob("*/") if each.name != "saved")
+    return (each for each in store.all_journals().glob("*/") if each.name != "saved")
 
 
 def _size(folder: Path) -> int:

@@ -18,10 +18,12 @@ from onggi.git.queries import reported, repository_root
 from onggi.state import directories, places
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.journal import store
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import blob_reader, journal_store, tree_writer, uploads
-from onggi.transfer.pull.branches import ADOPTED, head_commit
+from onggi.transfer.pull import blob_reader, uploads
+from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.pull.helper import connect
+from onggi.transfer.pull.merge.branches import ADOPTED, head_commit
 from onggi.transfer.pull.uploads import Upload
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, tree_entries
@@ -112,8 +114,8 @@ def _lost_its_record(tree: Exchanged) -> bool:
 
 def _replayed(exchanged: Exchanged, base: State) -> State:
     """The base as the journal says that pulls moved it on. Older ones began from another."""
-    journal = journal_store.listed(journal_store.folder_of(Path(exchanged.source)))
-    for entry in filter(None, map(journal_store.load, journal)):
+    journal = store.listed(store.folder_of(Path(exchanged.source)))
+    for entry in filter(None, map(store.load, journal)):
         if Exchanged(**entry["exchanged"]) == exchanged:
             for section in entry["taken"].keys() & base.keys():
                 was, now = entry["base"][section], base.get(section, {})

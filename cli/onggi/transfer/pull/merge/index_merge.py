@@ -4,11 +4,11 @@ import hashlib
 import shlex
 from collections.abc import Callable, Collection
 
-from onggi.transfer.pull import layers
-from onggi.transfer.pull.commits import Commits
+from onggi.transfer.pull.merge import layers
+from onggi.transfer.pull.merge.commits import Commits
+from onggi.transfer.pull.merge.renames import folders_of
+from onggi.transfer.pull.merge.versions import Versions
 from onggi.transfer.pull.outcome import Outcome
-from onggi.transfer.pull.renames import folders_of
-from onggi.transfer.pull.versions import Versions
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, SKIP_WORKTREE
 from onggi_common.trees.state import Edits, Section, changed, parents
 from onggi_common.trees.wire import nonsense

@@ -7,8 +7,8 @@ nobody made, and a branch that moves under a checkout leaves all its changes sta
 from pathlib import Path
 
 from onggi.errors import UsageError
-from onggi.transfer.pull.branches import in_worktrees, short
-from onggi.transfer.pull.journal_store import Entry
+from onggi.transfer.journal.store import Entry
+from onggi.transfer.pull.merge.branches import in_worktrees, short
 from onggi.transfer.pull.outcome import Outcome
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, git

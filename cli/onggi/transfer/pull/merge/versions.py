@@ -8,8 +8,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from onggi.transfer.pull import plumbing
-from onggi.transfer.pull.plumbing import Favour
+from onggi.transfer import plumbing
+from onggi.transfer.plumbing import Favour
 
 _REGULAR = re.compile(r"(file|executable|100644|100755) ([0-9a-f]+)")
 

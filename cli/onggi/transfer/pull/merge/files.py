@@ -6,11 +6,11 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from onggi.transfer.baseline.contents import digest_of
-from onggi.transfer.pull.layers import Conflict, Result
+from onggi.transfer.guards.writes import BESIDE, guard
+from onggi.transfer.pull.merge.layers import Conflict, Result
+from onggi.transfer.pull.merge.renames import folders_of
+from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.outcome import Outcome
-from onggi.transfer.pull.renames import folders_of
-from onggi.transfer.pull.sources import Sources
-from onggi.transfer.sync.guards import BESIDE, guard
 from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold

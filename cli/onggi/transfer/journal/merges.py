@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import journal_store
-from onggi.transfer.pull.branches import MERGING, where
-from onggi.transfer.pull.journal import Journal
+from onggi.transfer.journal import store
+from onggi.transfer.pull.apply.journal import Journal
+from onggi.transfer.pull.merge.branches import MERGING, where
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, terminated
 from onggi_common.trees.repositories import SYMBOLIC, read_text
@@ -49,9 +49,7 @@ def ended(exchanged: Exchanged, base: State) -> Changes:
     return moves
 
 
-def _rewind(
-    root: Path, prefix: str, entry: journal_store.Entry, base: State, moves: Changes
-) -> None:
+def _rewind(root: Path, prefix: str, entry: store.Entry, base: State, moves: Changes) -> None:
     disk, arrived, earlier = Disk(root), entry["after"].get(FILES, {}), entry["base"]
     inner = tuple(at for at in prefixes(base) if at != prefix and at.startswith(prefix))
     for path, taken in entry["taken"].get(FILES, {}).items():

@@ -9,11 +9,13 @@ import re
 from pathlib import Path
 
 from onggi.git.queries import repository_root
-from onggi.transfer.pull import index_merge, protected_files, tree_writer
+from onggi.transfer.guards.writes import is_agent_setting
+from onggi.transfer.pull import protected_files
+from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.pull.helper import NewRepository, Remote
+from onggi.transfer.pull.merge import index_merge
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.sync.guards import is_agent_setting
 from onggi_common.trees.files import DIRECTORY, Disk
 from onggi_common.trees.git import Repository, git
 from onggi_common.trees.repositories import INTENT_TO_ADD, SYMBOLIC, tips

@@ -10,12 +10,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from posixpath import basename
 
+from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import digest_of
-from onggi.transfer.pull import extras_journal, plumbing
-from onggi.transfer.pull.branches import KEPT, all_refs
+from onggi.transfer.guards.conflict_copies import ignore_like_originals, original_of
+from onggi.transfer.pull.apply import extras_journal
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
-from onggi.transfer.pull.renames import folders_of
-from onggi.transfer.sync.conflict_copies import ignore_like_originals, original_of
+from onggi.transfer.pull.merge.branches import KEPT, all_refs
+from onggi.transfer.pull.merge.renames import folders_of
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, terminated
 from onggi_common.trees.repositories import SYMBOLIC, read_control, read_index

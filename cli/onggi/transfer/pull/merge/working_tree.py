@@ -11,13 +11,15 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from onggi.transfer.pull import blob_reader, layers, letter_case, plumbing
-from onggi.transfer.pull.attributes import Filters
-from onggi.transfer.pull.commits import Commits
-from onggi.transfer.pull.index_merge import is_passed_over
+from onggi.transfer import plumbing
+from onggi.transfer.pull import blob_reader, letter_case
 from onggi.transfer.pull.letter_case import SpelledDisk
-from onggi.transfer.pull.renames import folders_of
-from onggi.transfer.pull.sources import Sources
+from onggi.transfer.pull.merge import layers
+from onggi.transfer.pull.merge.commits import Commits
+from onggi.transfer.pull.merge.filters import Filters
+from onggi.transfer.pull.merge.index_merge import is_passed_over
+from onggi.transfer.pull.merge.renames import folders_of
+from onggi.transfer.pull.merge.sources import Sources
 from onggi_common.sync.names import is_name
 from onggi_common.trees.files import DIRECTORY, LINK, Disk
 from onggi_common.trees.git import git, records

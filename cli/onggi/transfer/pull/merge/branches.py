@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from onggi.errors import UsageError
-from onggi.transfer.pull.commits import Commits
+from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi_common.sync.names import fold

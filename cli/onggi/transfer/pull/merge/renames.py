@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from posixpath import basename
 
-from onggi.transfer.pull import plumbing
-from onggi.transfer.pull.versions import Versions, content_name
+from onggi.transfer import plumbing
+from onggi.transfer.pull.merge.versions import Versions, content_name
 from onggi_common.sync.names import parent
 from onggi_common.trees.files import DIRECTORY
 from onggi_common.trees.git import git, records

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from onggi.transfer.pull import index_merge
+from onggi.transfer.pull.merge import index_merge
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import SYMBOLIC, read_refs

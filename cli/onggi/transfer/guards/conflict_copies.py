@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onggi.git.ignored import Ignores
 from onggi.state import unignored
-from onggi.transfer.sync.guards import BESIDE
+from onggi.transfer.guards.writes import BESIDE
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository

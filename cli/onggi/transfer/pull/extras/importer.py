@@ -14,10 +14,11 @@ from pathlib import Path
 
 from onggi.text import counted, printable
 from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.pull import extras_journal, new_repositories, stash_guard, tree_writer
-from onggi.transfer.pull.attributes import Filters
-from onggi.transfer.pull.branches import KEPT, all_refs, head_commit, in_worktrees, short
+from onggi.transfer.pull.apply import extras_journal, tree_writer
+from onggi.transfer.pull.extras import new_repositories, stash_guard
 from onggi.transfer.pull.helper import OUTDATED, News, Remote
+from onggi.transfer.pull.merge.branches import KEPT, all_refs, head_commit, in_worktrees, short
+from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi.transfer.pull.remote_extras import Sidework, Tip

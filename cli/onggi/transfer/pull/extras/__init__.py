@@ -1,0 +1,1 @@
+"""Pulls what git holds besides branches and files: stashes, worktrees, new repositories, LFS."""

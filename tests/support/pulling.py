@@ -2,20 +2,20 @@
 
 import os
 
-from onggi.transfer.baseline.record import Exchanged
+import onggi.transfer.pull.undo
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull import operation
-from onggi.transfer.pull import undo as undoing
 from onggi.transfer.sync.operation import Request, sync
 from tests.support.trees import WORKSPACE, snapshot
 
 
 def pull(ends):
-    (exchanged,) = Exchanged.all_of(WORKSPACE)
-    return operation.pull(ends.ssh, exchanged)
+    (baseline,) = Baseline.all_of(WORKSPACE)
+    return operation.pull(ends.ssh, baseline)
 
 
 def undo(ends):
-    return undoing.undo(ends.local)
+    return onggi.transfer.pull.undo.undo(ends.local)
 
 
 def sync_tree(ends, *, up, **options):

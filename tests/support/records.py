@@ -13,11 +13,11 @@ CLIENT = SimpleNamespace(transport=SimpleNamespace(address="https://onggi.test")
 
 
 def pull_here(ends):
-    exchanged = tree_of(WORKSPACE, ends.local)
-    if exchanged:
-        first_baseline.catch_up(ends.ssh, exchanged)
-    exchanged = exchanged or first_baseline.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
-    return operation.pull(ends.ssh, exchanged)
+    baseline = tree_of(WORKSPACE, ends.local)
+    if baseline:
+        first_baseline.catch_up(ends.ssh, baseline)
+    baseline = baseline or first_baseline.adopt(ends.ssh, WORKSPACE, str(ends.remote), ends.local)
+    return operation.pull(ends.ssh, baseline)
 
 
 def teleport_here(ends):

@@ -8,7 +8,7 @@ from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.ui.output import print_json
 
 if TYPE_CHECKING:
-    from onggi.transfer.baseline.record import Exchanged
+    from onggi.transfer.baseline.record import Baseline
     from onggi.transfer.pull.outcome import Report
 
 Undo = Annotated[bool, flag("--undo", "Take back the last pull here, and keep what that removes.")]
@@ -45,22 +45,22 @@ def _pull(ref: str | None, as_json: bool) -> "Report":
     return report
 
 
-def _reverse(ref: str | None, redo: bool, as_json: bool) -> None:
-    from onggi.transfer.pull import undo as undoing
+def _reverse(ref: str | None, redoing: bool, as_json: bool) -> None:
     from onggi.transfer.pull.outcome import Report
+    from onggi.transfer.pull.undo import pulled_tree, redo, undo
 
-    def check(exchanged: "Exchanged") -> None:
-        known = exchanged.workspace_id
-        if ref and ref != exchanged.name and not known.startswith(ref) and _id_of(ref) != known:
+    def check(baseline: "Baseline") -> None:
+        known = baseline.workspace_id
+        if ref and ref != baseline.name and not known.startswith(ref) and _id_of(ref) != known:
             raise UsageError(
-                f"The last pull here was from {exchanged.name or known[:8]}, not from {ref}. "
+                f"The last pull here was from {baseline.name or known[:8]}, not from {ref}. "
                 "Leave out the workspace to act on that one."
             )
 
-    root = undoing.pulled_tree(Path.cwd()) or (ref and _tree_of(ref))
+    root = pulled_tree(Path.cwd()) or (ref and _tree_of(ref))
     if not root:
-        raise UsageError(f"There is no pull to {'redo' if redo else 'undo'} in {Path.cwd()}.")
-    report = (undoing.redo if redo else undoing.undo)(root, check)
+        raise UsageError(f"There is no pull to {'redo' if redoing else 'undo'} in {Path.cwd()}.")
+    report = (redo if redoing else undo)(root, check)
     if as_json or report != Report():
         _show(report, as_json)
     if report.refused:

@@ -9,7 +9,8 @@ from onggi.conversations.selection import SelectedAgent
 from onggi.credentials.secret_files import NamedCredentials
 from onggi.credentials.secret_values import Secret
 from onggi.git.ignored import Ignores
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
+from onggi.state.failures import reported
 from onggi_common.sync.listing import Entry, Kind
 
 _PATH = re.compile(rb"[\w./@+\x80-\xff-]+")

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from onggi.state import folders
-from onggi.state.json_file import SET_ASIDE
-from onggi.ui.reporter import warn
+from onggi.state.json_file import set_aside
 from onggi_common.home.files import replace_privately
 
 
@@ -29,8 +28,7 @@ def load(workspace_id: str) -> dict[Key, Sent]:
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError):
-        path.replace(path.with_suffix(SET_ASIDE))
-        warn(f"{path} was damaged, and has been set aside. Conversations still come home.")
+        set_aside(path, "Conversations still come home.")
         return {}
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from onggi.conversations.ledger import Key
-from onggi.state import folders, json_file
+from onggi.state import folders
+from onggi.state.json_file import JsonFile
 from onggi_common.agents.interface import Adapter, AgentError, Place
-from onggi_common.trees.state import save_record
 
 
 class Pulled:
@@ -14,10 +14,10 @@ class Pulled:
 
     def __init__(self, workspace_id: str, stamps: Mapping[Key, str]) -> None:
         # A `.json` there would pass for the record of a tree.
-        self._path = folders.of_workspace(workspace_id) / "conversations-pulled.v1"
+        path = folders.of_workspace(workspace_id) / "conversations-pulled.v1"
+        self._file = JsonFile(path, "Every conversation is compared again.", {"rows": dict})
         self._stamps = stamps
-        record = json_file.load(self._path, {"rows": dict}, "Every conversation is compared again.")
-        self._rows: dict[str, object] = record.get("rows", {})
+        self._rows: dict[str, object] = self._file.read().get("rows", {})
         self._times: dict[tuple[str, Path], dict[str, float]] = {}
         self._arrived: list[tuple[Key, Adapter, Place, str]] = []
 
@@ -38,7 +38,7 @@ class Pulled:
             for key, adapter, place, id in self._arrived
         }
         if not rows.items() <= self._rows.items():
-            save_record(self._path, rows=self._rows | rows)
+            self._file.write(rows=self._rows | rows)
 
     def _modified(self, adapter: Adapter, place: Place, id: str) -> float | None:
         if (where := (adapter.name, place.cwd)) not in self._times:

@@ -1,24 +1,9 @@
 """What commands ask git about the user's directory."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
-from onggi.errors import OnggiError
+from onggi.state.failures import reported as reported
 from onggi_common.trees.git import TreeError, git
-
-
-@contextmanager
-def reported() -> Iterator[None]:
-    """Turns the failures of git and of the disk into errors for the user."""
-    try:
-        yield
-    except TreeError as error:
-        raise OnggiError(str(error)) from error
-    except OSError as error:
-        if isinstance(error, FileNotFoundError) and error.filename in ("git", "rsync", "ssh"):
-            raise OnggiError(f"{error.filename} is not installed. Install it first.") from error
-        raise OnggiError(f"{error}. Put that right, then try again.") from error
 
 
 def repository_root(directory: Path) -> Path | None:

@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 from functools import cached_property
 from typing import TypeGuard
 
-from onggi.credentials.secret_files import READ_BYTES
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, records, terminated, tree_entries
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE
@@ -26,7 +25,9 @@ class Uncommitted:
         status: Mapping[str, str],
         index: Section,
         filtered: Mapping[str, list[str]],
+        largest_bytes: int,
     ) -> None:
+        self._largest_bytes = largest_bytes
         self._repository, self._status, self.index = repository, status, index
         self.hidden = self._hidden_edits()
         # Under a filter such as git-crypt's, git holds something else than the disk does.
@@ -127,7 +128,7 @@ class Uncommitted:
             sizes = map(
                 str.split, records(git("cat-file", "--batch-check", stdin=terminated(here.split())))
             )
-            small = [blob for blob, _, size in sizes if int(size) <= READ_BYTES]
+            small = [blob for blob, _, size in sizes if int(size) <= self._largest_bytes]
             output = os.fsencode(git("cat-file", "--batch", stdin=terminated(small)))
             found, at = {}, 0
             for blob in small:

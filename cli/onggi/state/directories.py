@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi.git.queries import reported
-from onggi.state import json_file, places
+from onggi.state import places
+from onggi.state.failures import reported
+from onggi.state.json_file import JsonFile
 from onggi_common.home.paths import state_directory
-from onggi_common.trees.state import save_record
 
 _MOST_WORKSPACES = 10
 
@@ -76,7 +76,7 @@ def _workspaces(record: dict[str, Any]) -> list[str]:
 def _save(path: Path, record: dict[str, Any], workspaces: list[str]) -> None:
     if workspaces:
         last, *earlier = workspaces[:_MOST_WORKSPACES]
-        save_record(path, **record | {"workspace": last, "earlier": earlier})
+        _file(path).write(**record | {"workspace": last, "earlier": earlier})
     else:
         path.unlink(missing_ok=True)
 
@@ -89,9 +89,13 @@ def _records() -> Iterator[tuple[Path, dict[str, Any]]]:
 
 
 def _load(path: Path) -> dict[str, Any]:
-    consequence = "It named a directory's workspace, so name that yourself: `onggi pull REF`."
     with reported():
-        return json_file.load(path, {"workspace": str, "directory": str}, consequence)
+        return _file(path).read()
+
+
+def _file(path: Path) -> JsonFile:
+    advice = "It named a directory's workspace, so name that yourself: `onggi pull REF`."
+    return JsonFile(path, advice, {"workspace": str, "directory": str})
 
 
 def _record_path(server: str, directory: Path) -> Path:

@@ -8,15 +8,32 @@ alone would not do, as a new directory often gets that of one just removed.
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
-from onggi.state import json_file
+from onggi.state.json_file import JsonFile
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.landmarks import Landmarks, Site, landmarks
-from onggi_common.trees.state import save_record
 from onggi_common.trees.wire import exchange_name
 
 _SHAPE = {"path": str, "inode": int, "git": bool, "landmarks": dict}
+
+
+@dataclass(frozen=True)
+class Move:
+    old: str
+    new: str
+
+    def of(self, path: str) -> str | None:
+        """Where the path is now; None if it did not move."""
+        if path == self.old or path.startswith(f"{self.old}/"):
+            return self.new + path.removeprefix(self.old)
+        return None
+
+
+class CarryRecords(Protocol):
+    def __call__(self, move: Move, roots: list[str], *, vacated: bool) -> None:
+        """`roots` are the trees that moved. Unless `vacated`, the old path is still in use."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +46,9 @@ class _Place:
     @property
     def file(self) -> Path:
         return _folder() / f"{self.inode}-{exchange_name(self.path)}.json"
+
+    def save(self) -> None:
+        _file(self.file).write(**vars(self))
 
     def is_at(self, directory: Path) -> bool:
         return bool(Site(directory).standing(self.landmarks))
@@ -45,13 +65,13 @@ def note(directory: Path) -> None:
         if each.inode == inode and 2 * standing > len(each.landmarks):
             return
     place = _Place(str(directory), inode, (directory / ".git").exists(), landmarks(directory))
-    save_record(place.file, **vars(place))
+    place.save()
     for each in known:
         if each.file != place.file:
             each.file.unlink(missing_ok=True)
 
 
-def follow(directory: Path) -> None:
+def detect_moves(directory: Path, carry: CarryRecords) -> None:
     """For this directory and each above it."""
     if not _folder().is_dir():
         return
@@ -60,16 +80,12 @@ def follow(directory: Path) -> None:
         names = "\n".join(("", *os.listdir(_folder())))
         for each in (*reversed(directory.parents), directory):
             if f"\n{_inode(each)}-" in names or exchange_name(str(each)) in names:
-                _follow(each)
+                _detect_move(each, carry)
 
 
-def enter(directory: Path) -> None:
-    """As `follow`, for a transfer. A copy of a known directory also inherits what guarded that."""
-    follow(directory)
-    for original in () if _at(directory) else originals(directory):
-        from onggi.transfer import moves
-
-        moves.carry_guards(moves.Move(original, str(directory)))
+def copied_from(directory: Path) -> list[Move]:
+    """Gives a move from each original, if the directory is a copy with no records of its own."""
+    return [] if _at(directory) else [Move(each, str(directory)) for each in originals(directory)]
 
 
 def originals(directory: Path) -> list[str]:
@@ -85,7 +101,7 @@ def paths() -> list[str]:
     return [each.path for each in _matching("*")]
 
 
-def _follow(directory: Path) -> None:
+def _detect_move(directory: Path, carry: CarryRecords) -> None:
     inode = _inode(directory)
     arrivals = [
         each
@@ -99,21 +115,19 @@ def _follow(directory: Path) -> None:
         is_new_clone = each.git and (directory / ".git").exists() and not each.is_at(directory)
         if arrivals or is_new_clone:
             # It may turn up elsewhere, and its records then follow it from this name.
-            _move(each.path, f"{each.path} (earlier, {os.urandom(4).hex()})", vacated=False)
+            _move(each.path, f"{each.path} (earlier, {os.urandom(4).hex()})", carry, vacated=False)
     if arrivals:
-        _move(arrivals[0].path, str(directory), vacated=True)
+        _move(arrivals[0].path, str(directory), carry, vacated=True)
 
 
-def _move(old: str, new: str, *, vacated: bool) -> None:
-    from onggi.transfer import moves
-
-    move = moves.Move(old, new)
+def _move(old: str, new: str, carry: CarryRecords, *, vacated: bool) -> None:
+    move = Move(old, new)
     inside = [(each, path) for each in _matching("*") if (path := move.of(each.path))]
-    moves.carry_records(move, [each.path for each, _ in inside], vacated=vacated)
+    carry(move, [each.path for each, _ in inside], vacated=vacated)
     # These come last, so that the next command repeats a move that was cut short.
     for each, path in inside:
         moved = _Place(path, each.inode, each.git, each.landmarks)
-        save_record(moved.file, **vars(moved))
+        moved.save()
         each.file.unlink(missing_ok=True)
 
 
@@ -122,11 +136,13 @@ def _at(directory: Path) -> list[_Place]:
 
 
 def _matching(pattern: str) -> list[_Place]:
-    consequence = "If you have just moved a project, name its workspace: `onggi pull REF`."
-    records = (
-        json_file.load(each, _SHAPE, consequence) for each in _folder().glob(f"{pattern}.json")
-    )
+    records = (_file(each).read() for each in _folder().glob(f"{pattern}.json"))
     return [_Place(*map(each.__getitem__, _SHAPE)) for each in records if each]
+
+
+def _file(path: Path) -> JsonFile:
+    advice = "If you have just moved a project, name its workspace: `onggi pull REF`."
+    return JsonFile(path, advice, _SHAPE)
 
 
 def _inode(directory: Path) -> int | None:

@@ -1,20 +1,18 @@
 """Which server the CLI talks to: the one in the environment, the saved one, or the embedded one."""
 
 import itertools
-import json
 import os
 import re
 from dataclasses import dataclass, field
+from typing import Any
 from urllib.parse import urlsplit
 
 from onggi.errors import UsageError
+from onggi.state.json_file import IfDamaged, JsonFile
 from onggi.state.ssh_address import Address
-from onggi_common.home.files import replace_privately
 from onggi_common.home.paths import config_directory
 from onggi_common.loopback import is_loopback
 
-_FILE = "servers.json"
-_FORMAT = 2
 EMBEDDED = "embedded"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 
@@ -71,8 +69,7 @@ class Saved:
 
     def write(self) -> None:
         servers = {name: {"url": each.url, "key": each.key} for name, each in self.servers.items()}
-        content = {"format": _FORMAT, "current": self.current, "servers": servers}
-        replace_privately(config_directory() / _FILE, json.dumps(content, indent=2))
+        _file().write(current=self.current, servers=servers)
 
     def _free_name(self, url: str) -> str:
         host = (urlsplit(url).hostname or "")[:60]
@@ -161,18 +158,21 @@ def save(server: Server | None, name: str | None = None) -> None:
 
 
 def load() -> Saved:
-    path = config_directory() / _FILE
-    try:
-        match json.loads(path.read_bytes()):
-            case {"format": 1, "current": str() | None as current, "keys": dict(keys)}:
-                saved = Saved(current)
-                for url, key in keys.items():
-                    saved.add(Server(url, key))
-                return saved
-            case {"format": 2, "current": str() | None as current, "servers": dict(servers)}:
-                return Saved(current, {name: Server(**each) for name, each in servers.items()})
-    except FileNotFoundError:
-        return Saved()
-    except (ValueError, TypeError, AttributeError):
-        pass
-    raise UsageError(f"{path} is damaged or from a newer Onggi; delete it and log in again")
+    return _file().parse(_parse) or Saved()
+
+
+def _parse(record: dict[str, Any]) -> Saved:
+    match record:
+        case {"format": 1, "current": str() | None as current, "keys": dict(keys)}:
+            saved = Saved(current)
+            for url, key in keys.items():
+                saved.add(Server(url, key))
+            return saved
+        case {"format": 2, "current": str() | None as current, "servers": dict(servers)}:
+            return Saved(current, {name: Server(**each) for name, each in servers.items()})
+    raise ValueError("the record fits neither format")
+
+
+def _file() -> JsonFile:
+    path, advice = config_directory() / "servers.json", "delete it and log in again"
+    return JsonFile(path, advice, if_damaged=IfDamaged.START_OVER, version=2, indent=2)

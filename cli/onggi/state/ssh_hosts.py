@@ -6,7 +6,6 @@ somebody shares, never takes over an alias that scripts and git remotes already 
 
 import contextlib
 import dataclasses
-import json
 import re
 import shlex
 import sys
@@ -16,11 +15,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.errors import OnggiError, UsageError
+from onggi.state.json_file import IfDamaged, JsonFile
 from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import config_directory
 from onggi_common.sandbox import GUEST_VARIABLE
 
-_FORMAT = 1
 _NAME_LENGTH = 40
 # ssh takes the first value that it meets, so these win over the user's `Host *`.
 _OPTIONS = """\
@@ -119,15 +118,14 @@ def config_path() -> Path:
 
 
 def read(path: Path) -> Book:
-    try:
-        match json.loads(path.read_bytes()):
-            case {"format": 1, "hosts": list(hosts), "variables": dict(variables)}:
-                return Book([Host(**each) for each in hosts], variables)
-    except FileNotFoundError:
-        return Book()
-    except (ValueError, TypeError):
-        pass
-    raise UsageError(f"{path} is damaged or from a newer Onggi; delete it")
+    book = _file(path).parse(
+        lambda it: Book([Host(**each) for each in it["hosts"]], it["variables"])
+    )
+    return book or Book()
+
+
+def _file(path: Path) -> JsonFile:
+    return JsonFile(path, "delete it", {"hosts": list, "variables": dict}, IfDamaged.START_OVER)
 
 
 @contextlib.contextmanager
@@ -140,7 +138,7 @@ def editing() -> Iterator[Book]:
         book.hosts.sort(key=lambda host: host.alias)
         known = config.with_name("known_hosts")
         heading = "# Written by `onggi ssh-config`. Changes here are overwritten.\n"
-        replace_privately(record, json.dumps({"format": _FORMAT, **dataclasses.asdict(book)}))
+        _file(record).write(**dataclasses.asdict(book))
         replace_privately(known, "".join(f"{h.alias} {h.key}\n" for h in book.hosts))
         replace_privately(config, heading + "".join(_block(h, record, known) for h in book.hosts))
 

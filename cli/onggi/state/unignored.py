@@ -4,32 +4,32 @@ One record serves every workspace. It holds real paths, and a folder's stands fo
 """
 
 from collections.abc import Iterable
-from pathlib import Path
 
-from onggi.git.queries import reported
+from onggi.state.failures import reported
+from onggi.state.json_file import IfDamaged, JsonFile
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.sync.names import fold, lineage
-from onggi_common.trees.state import load_record, save_record
-
-
-def _record() -> Path:
-    return state_directory() / "unignored.json"
 
 
 def recorded() -> set[str]:
-    remedy = (
-        "It named files to keep here after a pulled .gitignore stopped ignoring them. See that "
-        "git ignores your private files, then remove it and try again."
-    )
     with reported():
-        return set(load_record(_record(), {"paths": list}, remedy).get("paths", ()))
+        return set(_file().read().get("paths", ()))
 
 
 def replace(old: Iterable[str], new: Iterable[str]) -> None:
-    _record().parent.mkdir(parents=True, exist_ok=True)
-    with holding(_record().with_suffix(".lock")):
-        save_record(_record(), paths=sorted(recorded().difference(old).union(new)))
+    file = _file()
+    file.path.parent.mkdir(parents=True, exist_ok=True)
+    with holding(file.path.with_suffix(".lock")):
+        file.write(paths=sorted(recorded().difference(old).union(new)))
+
+
+def _file() -> JsonFile:
+    advice = (
+        "It named files to keep here after a pulled .gitignore stopped ignoring them. See that "
+        "git ignores your private files, then remove it and try again."
+    )
+    return JsonFile(state_directory() / "unignored.json", advice, {"paths": list}, IfDamaged.STOP)
 
 
 class Unignored:

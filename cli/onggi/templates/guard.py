@@ -13,17 +13,18 @@ from pathlib import Path
 from typing import Any
 
 from onggi.errors import UsageError
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
 from onggi.options import Option
-from onggi.state import json_file, places
+from onggi.state import places
+from onggi.state.failures import reported
 from onggi.state.folders import all_trees
+from onggi.state.json_file import JsonFile
 from onggi.templates.policy import Policy, widenings
 from onggi.text import listing
 from onggi.ui.reporter import confirm, note
 from onggi_common.home.files import holding
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
-from onggi_common.trees.state import save_record
 from onggi_schema.template_lookup import FILE_NAME, find_template
 
 
@@ -122,18 +123,19 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
 @contextlib.contextmanager
 def _state() -> Iterator[dict[str, Any]]:
     path = all_trees() / "template-guard.json"
+    advice = "A template that allows more than the default needs your yes once more."
+    file = JsonFile(path, advice, {"pending": dict, "links": list, "used": list})
     path.parent.mkdir(exist_ok=True)
     with holding(path.with_suffix(".lock")):
-        existed, shape = path.exists(), {"pending": dict, "links": list, "used": list}
-        consequence = "A template that allows more than the default needs your yes once more."
+        existed = path.exists()
         with reported():
-            state = json_file.load(path, shape, consequence)
+            state = file.read()
         if not state:
             state = {"pending": {}, "links": [], "used": []}
             if existed:  # any project may have been under suspicion
                 state["pending"] = {each: {"before": None} for each in places.paths()}
-                save_record(path, **state)
+                file.write(**state)
         saved = json.dumps(state)
         yield state
         if json.dumps(state) != saved:
-            save_record(path, **state)
+            file.write(**state)

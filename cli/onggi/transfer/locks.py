@@ -15,8 +15,8 @@ from typing import IO
 
 from onggi import cancellation
 from onggi.errors import OnggiError
-from onggi.git.queries import reported
-from onggi.state import places
+from onggi.state.failures import reported
+from onggi.transfer import moves
 from onggi_common.home.paths import state_directory
 
 _RETRY_SECONDS = 0.05
@@ -48,7 +48,7 @@ def exclusive(directory: Path) -> Iterator[None]:
             _take(lock, kind, path)
         # Every transfer begins here, and none may read the records of a path that has changed.
         with reported():
-            places.enter(directory)
+            moves.prepare_transfer(directory)
         yield
 
 

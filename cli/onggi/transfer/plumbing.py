@@ -1,24 +1,21 @@
 """Git and line merges for a pull, such that no hook, filter or merge driver can run."""
 
+import hashlib
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
-from onggi_common.trees import config, git
-from onggi_common.trees.git import Repository, terminated
-from onggi_common.trees.repositories import SKIP_WORKTREE
-from onggi_common.trees.state import Edits
+from onggi.connection.child import Child
+from onggi_common.trees import git
+from onggi_common.trees.git import terminated
 
 NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_CONFIG_COUNT": "0"}
 # A larger file is not merged by lines, so its earlier content need not be kept.
 LARGEST_MERGED = 8 << 20
 BLOCK_BYTES = 2**18
-_MOST_CONFLICTS = 127  # above this, merge-file's status is an error
-# The side that settles a conflict, if one does.
-Favour = Literal["ours", "theirs"] | None
 
 
 def run(
@@ -88,47 +85,35 @@ def is_text(content: bytes) -> bool:
     return len(content) <= LARGEST_MERGED and b"\0" not in content
 
 
-def merge_lines(
-    ours: bytes | None, base: bytes | None, theirs: bytes | None, favour: Favour = None
-) -> tuple[bytes, bool] | None:
-    """The merged text and whether it is free of conflicts; None unless all three are text."""
-    with tempfile.TemporaryDirectory() as folder:
-        sides = {"here": ours, "base": base, "sandbox": theirs}
-        for name, content in sides.items():
-            if content is None or not is_text(content):
-                return None
-            Path(folder, name).write_bytes(content)
-        options = ("--stdout", f"--{favour}") if favour else ("--stdout",)
-        done = run(Path(folder), "merge-file", *options, *sides, env=NO_CONFIG)
-    return (done.stdout, not done.returncode) if 0 <= done.returncode <= _MOST_CONFLICTS else None
+def read_blobs(directory: Path, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
+    """Each name that stands for a blob, with its content, which is gone at the next step."""
+    if not names:
+        return
+    command = [*git.COMMAND, "-C", str(directory), "cat-file", "--batch", "--buffer"]
+    with tempfile.TemporaryFile() as wanted:
+        wanted.write(os.fsencode(terminated(names)))
+        wanted.seek(0)
+        with Child(command, git.environment(), stdin=wanted) as reader, reader.stdout as stream:
+            for name in names:
+                *about, size = stream.readline().split() or [b""]
+                if not size.isdigit():  # it is missing
+                    continue
+                blocks = _blocks(stream, int(size))
+                if about[-1] == b"blob":
+                    yield name, blocks
+                for _ in blocks:
+                    pass
+                stream.readline()
 
 
-def write_index(repository: Repository, edits: Edits) -> None:
-    # Git passes a recently written file through its filter whenever it saves the index.
-    settings = {"core.sparseCheckout": "false", "index.sparse": "false"}
-    for key, _ in config.read_entries(repository):
-        if key.startswith("filter."):
-            name = key.rpartition(".")[0]
-            settings |= {f"{name}.clean": "", f"{name}.process": "", f"{name}.required": "false"}
-    env = {"GIT_CONFIG_COUNT": str(len(settings))}
-    for number, (key, value) in enumerate(settings.items()):
-        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+def digest(blocks: Iterator[bytes]) -> str:
+    found = hashlib.sha256()
+    for block in blocks:
+        found.update(block)
+    return found.hexdigest()
 
-    def update(items: list[str], *options: str) -> None:
-        if items:
-            command = ("update-index", "-z", *options)
-            git.git(repository.directory, *command, stdin=terminated(items, "\0"), env=env)
 
-    lines = [
-        (*line.split(" ", 1), path)
-        for path, entry in edits.items()
-        for line in (entry or "").splitlines()
-    ]
-    removals = [f"0 {repository.null_id} 0\t{path}" for path in sorted(edits, reverse=True)]
-    update(removals + [f"{entry}\t{path}" for _, entry, path in lines], "--index-info")
-    for flag, option in ((SKIP_WORKTREE, "--skip-worktree"), ("a", "--assume-unchanged")):
-        update([path for flags, _, path in lines if flag in flags], option, "--stdin")
-    if (repository.git_directory / "MERGE_HEAD").exists():
-        # `git merge --abort` takes a file for edited until the index has its size and times.
-        options = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
-        git.git(repository.directory, "update-index", *options, env=env, absent_ok=True)
+def _blocks(stream: IO[bytes], left: int) -> Iterator[bytes]:
+    while block := stream.read(min(left, BLOCK_BYTES)):
+        left -= len(block)
+        yield block

@@ -9,9 +9,9 @@ from onggi.api.client import Client
 from onggi.api.models import Snapshot, Workspace
 from onggi.connection.ssh import Ssh
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.git.queries import reported
 from onggi.state import folders
-from onggi.transfer.baseline.record import Exchanged
+from onggi.state.failures import reported
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull import fork_points
 from onggi.ui.reporter import note, warn
 from onggi.workspaces import lifecycle, snapshots, ssh_hosts
@@ -88,7 +88,7 @@ def _fork(
 def _mark_point(client: Client, fork: Workspace, point: str, relatives: list[str]) -> None:
     try:
         with reported():
-            if trees := Exchanged.all_of(fork.id):
+            if trees := Baseline.all_of(fork.id):
                 with Ssh(client.access(fork.id)) as ssh:
                     for tree in trees:
                         fork_points.mark(ssh, tree, point, relatives)

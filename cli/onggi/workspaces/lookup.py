@@ -39,11 +39,12 @@ def last_workspace(client: Client, directory: Path) -> Workspace | None:
 
 def remember(client: Client, directory: Path, workspace_id: str) -> None:
     """Makes it the workspace that commands in this directory mean."""
-    from onggi.git.queries import reported
     from onggi.state import directories, places
+    from onggi.state.failures import reported
+    from onggi.transfer import moves
 
     with reported():
-        places.follow(directory)
+        moves.follow(directory)
         places.note(directory)
     directories.remember(client.transport.address, directory, workspace_id)
 
@@ -57,48 +58,49 @@ def directory_of(client: Client, workspace_id: str) -> Path | None:
 
 def remote_directory(workspace: Workspace, root: Path) -> str | None:
     """Gives the place in the workspace where the tree at `root` went before."""
-    from onggi.git.queries import reported
-    from onggi.transfer.baseline.record import Exchanged
+    from onggi.state.failures import reported
+    from onggi.transfer.baseline.record import Baseline
 
     with reported():
-        known = Exchanged.all_at(root, workspace.id)
+        known = Baseline.all_at(root, workspace.id)
     return known[0].directory if known else None
 
 
 def came_from(workspace: Workspace, directory: Path) -> bool:
     """Tells whether the directory lies in a tree that the workspace has a copy of."""
-    from onggi.git.queries import reported
-    from onggi.transfer.baseline.record import Exchanged
+    from onggi.state.failures import reported
+    from onggi.transfer import moves
 
     with reported():
-        return bool(Exchanged.around(directory.resolve(), workspace.id))
+        return bool(moves.baseline_around(directory.resolve(), workspace.id))
 
 
 def has_tree(workspace_id: str) -> bool:
     """Tells whether this machine has exchanged any tree with the workspace."""
-    from onggi.transfer.baseline.record import Exchanged
+    from onggi.transfer.baseline.record import Baseline
 
-    return bool(Exchanged.all_of(workspace_id))
+    return bool(Baseline.all_of(workspace_id))
 
 
 def recall(client: Client, directory: Path) -> list[str]:
     # A command that names its workspace needs no record, so it does not wait for these imports.
-    from onggi.git.queries import reported
-    from onggi.state import directories, places
+    from onggi.state import directories
+    from onggi.state.failures import reported
+    from onggi.transfer import moves
 
     with reported():
-        places.follow(directory)
+        moves.follow(directory)
     return directories.recall_all(client.transport.address, directory)
 
 
 def _refuse_directory(client: Client, directory: Path) -> NoReturn:
     from onggi.git.queries import repository_root
-    from onggi.transfer.baseline.record import Exchanged
+    from onggi.transfer.baseline.record import Baseline
     from onggi.workspaces.trash import Trash
 
     advice = Trash(client).advice_after(recall(client, directory))
     # A fork, or a workspace that `run --rm` kept, has the tree but is meant only by its name.
-    trees = Exchanged.all_at(repository_root(directory) or directory)
+    trees = Baseline.all_at(repository_root(directory) or directory)
     if ids := {each.workspace_id for each in trees}:
         listed = client.workspaces(quick=True)
         if others := [f"{each.id[:8]}  {each.name}" for each in listed if each.id in ids]:

@@ -11,9 +11,11 @@ from onggi.connection.ssh import Ssh
 from onggi.conversations import helper as agents
 from onggi.conversations.download import Held, fetch_all
 from onggi.errors import OnggiError, UsageError
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
+from onggi.state.failures import reported
 from onggi.text import listing
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer import moves
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull import first_baseline, operation
 from onggi.transfer.pull.outcome import Report
 from onggi.ui.reporter import note
@@ -38,40 +40,40 @@ def pull(
     here = directory or Path.cwd()
     if workspace.role == "watcher":
         raise OnggiError(f"you may only watch {workspace.name}; ask {workspace.owner} for its use")
-    exchanged = tree_of(workspace.id, here)
-    if not (exchanged or workspace.directory):
+    baseline = tree_of(workspace.id, here)
+    if not (baseline or workspace.directory):
         raise UsageError(
             f"{workspace.name} holds no project. Copy its files with `onggi sync down`."
         )
     workspace = client.wake(workspace.id, note)
     started_in = [each.cwd for each in workspace.sessions]
     with Ssh(client.access(workspace.id), transfer=True) as ssh:
-        if exchanged:
+        if baseline:
             with reported():
-                first_baseline.catch_up(ssh, exchanged)
+                first_baseline.catch_up(ssh, baseline)
         else:
-            exchanged = _join(client, ssh, workspace, here, or_sent=not directory)
-        root = Path(exchanged.source)
+            baseline = _join(client, ssh, workspace, here, or_sent=not directory)
+        root = Path(baseline.source)
         note(f"Pulling {workspace.name} into {root}")
         # In this order: if the merge fails, it is the connection's end that frees the thread.
         with ThreadPoolExecutor(1) as meanwhile, agents.connect(ssh) as remote:
-            held = meanwhile.submit(Held, remote, workspace.id, exchanged.directory, started_in)
-            report = operation.pull(ssh, replace(exchanged, name=workspace.name))
+            held = meanwhile.submit(Held, remote, workspace.id, baseline.directory, started_in)
+            report = operation.pull(ssh, replace(baseline, name=workspace.name))
             if on_merged:
                 on_merged(report)
             fetch_all(held.result(), root)
     return report
 
 
-def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
+def tree_of(workspace_id: str, here: Path) -> Baseline | None:
     """The tree that `here` lies in; from outside any copy of the project, the one that was sent.
 
     None means that this directory has to be given a base first.
     """
     with reported():
-        if around := Exchanged.around(here, workspace_id):
+        if around := moves.baseline_around(here, workspace_id):
             return None if _is_in_inner_copy(around, here) else around
-        trees = Exchanged.all_of(workspace_id)
+        trees = Baseline.all_of(workspace_id)
         existing = [each for each in trees if Path(each.source).is_dir()]
         if top := repository_root(here):
             existing = [each for each in existing if Path(each.source).is_relative_to(top)]
@@ -83,7 +85,7 @@ def tree_of(workspace_id: str, here: Path) -> Exchanged | None:
     return next(iter(existing), None)
 
 
-def _is_in_inner_copy(tree: Exchanged, here: Path) -> bool:
+def _is_in_inner_copy(tree: Baseline, here: Path) -> bool:
     """Whether it lies in a worktree or clone of the project that is kept inside the project."""
     root = Path(tree.source)
     inner = (each for each in (here, *here.parents) if root in each.parents)
@@ -95,19 +97,19 @@ def _is_in_inner_copy(tree: Exchanged, here: Path) -> bool:
     return bool(Repository.at(top).present(tips(state, "")))
 
 
-def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: bool) -> Exchanged:
-    trees = Exchanged.all_of(workspace.id)
+def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: bool) -> Baseline:
+    trees = Baseline.all_of(workspace.id)
     refusals = []
     candidates = dict.fromkeys((workspace.directory, *(each.directory for each in trees)))
     for directory in filter(None, candidates):
         try:
-            exchanged = first_baseline.adopt(ssh, workspace.id, directory, here)
+            baseline = first_baseline.adopt(ssh, workspace.id, directory, here)
         except first_baseline.UnrelatedError as error:
             refusals.append(error)
             continue
-        if not lookup.last_workspace(client, root := Path(exchanged.source)):
+        if not lookup.last_workspace(client, root := Path(baseline.source)):
             lookup.remember(client, root, workspace.id)
-        return exchanged
+        return baseline
     existing = [each for each in trees if Path(each.source).is_dir()]
     if or_sent and len(existing) == 1:
         return existing[0]
@@ -121,8 +123,8 @@ def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: b
 def name_others(client: Client, pulled_id: str, here: Path) -> None:
     """Names this directory's other workspaces that hold unpulled work. It wakes none of them."""
     with reported():
-        own = Exchanged.around(here, pulled_id)
-        others = Exchanged.all_at(Path(own.source)) if own else []
+        own = moves.baseline_around(here, pulled_id)
+        others = Baseline.all_at(Path(own.source)) if own else []
     if not (ids := dict.fromkeys(e.workspace_id for e in others if e.workspace_id != pulled_id)):
         return
     from onggi.workspaces import unpulled

@@ -13,8 +13,8 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import TrashedWorkspace
 from onggi.errors import ApiError, OnggiError, UsageError
-from onggi.git.queries import reported
 from onggi.state import directories, folders
+from onggi.state.failures import reported
 from onggi.text import local_time
 from onggi.workspaces import descriptions
 from onggi_common.home.paths import state_directory

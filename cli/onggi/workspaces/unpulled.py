@@ -14,10 +14,10 @@ from onggi.connection.ssh import Ssh
 from onggi.conversations import download
 from onggi.conversations import helper as agents
 from onggi.errors import OnggiError
-from onggi.git.queries import reported
-from onggi.state import places
+from onggi.state.failures import reported
 from onggi.text import counted, listing, printable
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer import moves
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.helper import Inventory, Remote, connect
 from onggi.transfer.pull.local_work import Holdings
 from onggi.ui.reporter import warn
@@ -57,9 +57,9 @@ def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
 def examine(ssh: Ssh, workspace: Workspace) -> Findings:
     found = Findings()
     with reported():
-        places.follow(Path.cwd())
+        moves.follow(Path.cwd())
         trees: dict[str, list[Holdings]] = defaultdict(list)
-        for each in Exchanged.all_of(workspace.id):
+        for each in Baseline.all_of(workspace.id):
             trees[each.directory] += [Holdings(each)] if Path(each.source).is_dir() else []
         if workspace.directory:
             trees.setdefault(workspace.directory, [])
@@ -72,7 +72,7 @@ def examine(ssh: Ssh, workspace: Workspace) -> Findings:
             for name, path in inventory.sidework.left_files(roots).items():
                 found.left.append(name)
                 if not found.copying:
-                    tree = Exchanged(workspace.id, str(roots[0]) if roots else ".", directory)
+                    tree = Baseline(workspace.id, str(roots[0]) if roots else ".", directory)
                     command = inventory.sidework.copy_command(path, tree)
                     found.copying = command and f"To copy {printable(name)}: {command}"
     found.left = list(dict.fromkeys(found.left))
@@ -175,7 +175,7 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
     if not workspace.directory:
         return []
     with reported():
-        trees = [each for each in Exchanged.all_of(workspace.id) if Path(each.source).is_dir()]
+        trees = [each for each in Baseline.all_of(workspace.id) if Path(each.source).is_dir()]
         roots = {each.directory: Path(each.source) for each in trees}
     with agents.connect(ssh, _PATIENCE_SECONDS) as remote:
         root = roots.get(workspace.directory)

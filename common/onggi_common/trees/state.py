@@ -15,7 +15,7 @@ one, `vendor/lib/` for a nested one.
 """
 
 import json
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,12 @@ def parents(path: str) -> Iterator[str]:
         yield path
 
 
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Gives every folder that lies above one of the paths."""
+    direct = {path.rpartition("/")[0] for path in paths} - {""}
+    return direct.union(*map(parents, direct))
+
+
 def owner_of(path: str, repositories: Container[str]) -> str | None:
     """The prefix of the innermost of these repositories that holds the path."""
     above = (*(f"{each}/" for each in parents(path.removesuffix("/"))), "")
@@ -76,11 +82,7 @@ class DamageError(TreeError):
     """A record is empty, cut short, or lacks what it must hold."""
 
 
-def load_record(
-    path: Path,
-    shape: Mapping[str, type] | None = None,
-    remedy: str = "Teleport to a new workspace.",
-) -> dict[str, Any]:
+def load_record(path: Path, shape: Mapping[str, type] | None = None) -> dict[str, Any]:
     """Empty if there is none. `shape` has the type of each key that it must hold."""
     try:
         record = json.loads(path.read_bytes())
@@ -94,7 +96,7 @@ def load_record(
     if version != FORMAT or not all(
         isinstance(record.get(key), kind) for key, kind in (shape or {}).items()
     ):
-        raise DamageError(f"{path} is damaged. {remedy}")
+        raise DamageError(f"{path} is damaged. Teleport to a new workspace.")
     return dict(record)
 
 

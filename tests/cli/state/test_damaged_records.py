@@ -10,8 +10,8 @@ import pytest
 from onggi.errors import OnggiError, UsageError
 from onggi.state import answers, folders, unignored
 from onggi.templates import accepted, guard
-from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.baseline.synced_files import Exchanges
+from onggi.transfer.baseline.record import Baseline
+from onggi.transfer.baseline.synced_files import SyncedFiles
 from onggi.transfer.pull import fork_points, undo
 from onggi.transfer.pull.apply import tree_writer
 from onggi.workspaces import lookup
@@ -52,9 +52,9 @@ def fill(ends):
     answers.remember("key", True)
     unignored.replace((), ["/elsewhere"])
     guard.confirm_widening(ends.local, {"allowed": []}, yes=False)
-    Exchanges(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"}, came_home=False)
+    SyncedFiles(WORKSPACE).remember({"/a\0/b": f"file {'0' * 64}"}, came_home=False)
     ends.there("echo 2 >loose; sed -i 10d lines; git commit -qm Ten lines")
-    fork_points.mark(ends.ssh, *Exchanged.all_of(WORKSPACE), "point", [])
+    fork_points.mark(ends.ssh, *Baseline.all_of(WORKSPACE), "point", [])
     pull_here(ends)
     ends.there("echo 3 >loose; echo theirs >>b.txt; sed -i 18d lines")
     ends.here("sed -i 2d lines")
@@ -65,7 +65,7 @@ def use_every_record(ends):
     lookup.directory_of(CLIENT, WORKSPACE)
     accepted.latest_text(ends.local)
     answers.remembered("key")
-    Exchanges(WORKSPACE).digests()
+    SyncedFiles(WORKSPACE).digests()
     return pull_here(ends)
 
 

@@ -90,8 +90,8 @@ class Inventory:
                 if "." not in codes and mode != GITLINK and staged != repository.null_id:
                     self.staged[path] = staged
         # Git's status does not look at a file that is marked as skipped or as unchanged.
-        exchanged = look.base.get(FILES, {})
+        base_files = look.base.get(FILES, {})
         for name, entry in look.state[f"index:{prefix}"].items():
             path = prefix + name
-            if entry[0] != " " and look.files.get(path) not in (None, exchanged.get(path)):
+            if entry[0] != " " and look.files.get(path) not in (None, base_files.get(path)):
                 self.files[path] = look.files[path]

@@ -3,16 +3,26 @@
 Git already has whatever was clean, so only the text of other files is copied here.
 """
 
+import contextlib
 import hashlib
+import os
+import re
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi.state import folders
 from onggi.transfer import plumbing
-from onggi.transfer.push.survey import Survey
 from onggi_common.home.flush import flush_paths
 from onggi_common.trees.files import has_content
-from onggi_common.trees.state import FILES, Section, State, prefixes
+from onggi_common.trees.state import FILES, State, prefixes
+
+_FOLDER = "contents-v1"
+# Spare copies and journal entries are both kept this long, so that a pull can be undone.
+RETENTION_DAYS = 30
+SPARE_COPY_BYTES = 16 * 2**20
+# More copies than this are looked through only once an hour, or each transfer would be slowed.
+_FEW_COPIES = 256
 
 
 def digest_of(value: str) -> str:
@@ -21,7 +31,7 @@ def digest_of(value: str) -> str:
 
 class Contents:
     def __init__(self, workspace_id: str) -> None:
-        self._folder = folders.of_workspace(workspace_id) / "contents-v1"
+        self._folder = folders.of_workspace(workspace_id) / _FOLDER
 
     def keep(self, paths: Iterable[Path]) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -33,7 +43,7 @@ class Contents:
                 continue
             content = path.read_bytes()
             kept = self._folder / hashlib.sha256(content).hexdigest()
-            if plumbing.is_text(content) and not self._holds(kept.name, len(content)):
+            if plumbing.is_text(content) and not self.holds(kept.name, len(content)):
                 try:
                     kept.with_suffix(".new").write_bytes(content)
                     kept.with_suffix(".new").replace(kept)
@@ -43,26 +53,10 @@ class Contents:
         if written:
             flush_paths(self._folder, written)
 
-    def _holds(self, digest: str, size: int) -> bool:
+    def holds(self, digest: str, size: int) -> bool:
         """A power cut can leave a copy that has its name, but not its content."""
         kept = self._folder / digest
         return kept.exists() and kept.stat().st_size == size
-
-    def keep_teleported(self, survey: Survey, new: Section) -> None:
-        tracked: set[str] = set()
-        dirty: set[str] = set()
-        for prefix, described in survey.repositories.items():
-            tracked.update(prefix + name for name in described.state.get(f"index:{prefix}", {}))
-            dirty.update(prefix + name for name in described.status)
-            dirty.update(prefix + name for names in described.filtered.values() for name in names)
-        wanted = (
-            path for path in new.keys() - survey.stand_ins if path not in tracked or path in dirty
-        )
-        self.keep(
-            survey.root / path
-            for path in wanted
-            if has_content(new[path]) and not self._holds(digest_of(new[path]), survey.files[path])
-        )
 
     def recall(self, root: Path, base: State, path: str) -> bytes | None:
         value = base.get(FILES, {}).get(path)
@@ -80,3 +74,34 @@ class Contents:
                     yield from (stored, stored.replace(b"\n", b"\r\n"))
 
         return next((c for c in candidates() if hashlib.sha256(c).hexdigest() == kept.name), None)
+
+
+def prune_copies(workspace_id: str) -> None:
+    """A few that no record names stay for a while, since an undo may make them a base again."""
+    folder = folders.of_workspace(workspace_id)
+    contents, looked = folder / _FOLDER, folder / "pruned"
+    names = os.listdir(contents) if contents.is_dir() else []
+    if len(names) > _FEW_COPIES:
+        if looked.exists() and looked.stat().st_mtime > time.time() - 3600:
+            return
+        looked.touch()
+    copies: dict[Path, os.stat_result] = {}
+    for path in (contents / name for name in names if len(name) == 64):
+        with contextlib.suppress(FileNotFoundError):  # another command is pruning too
+            copies[path] = path.stat()
+    room, earliest = SPARE_COPY_BYTES, retention_start()
+    if sum(each.st_size for each in copies.values()) <= room and not any(
+        each.st_mtime < earliest for each in copies.values()
+    ):
+        return
+    records = (each.read_text(errors="replace") for each in folder.rglob("*.json"))
+    named = {digest for text in records for digest in re.findall(r"\b[0-9a-f]{64}\b", text)}
+    for path, found in sorted(copies.items(), key=lambda each: -each[1].st_mtime):
+        if path.name not in named:
+            room -= found.st_size
+            if room < 0 or found.st_mtime < earliest:
+                path.unlink(missing_ok=True)
+
+
+def retention_start() -> float:
+    return time.time() - RETENTION_DAYS * 86400

@@ -11,26 +11,61 @@ import functools
 import json
 import os
 import re
-from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, Self
 
 from onggi.state import folders, json_file, places
+from onggi.state.json_file import JsonFile
 from onggi_common.agents.files import newest_first
 from onggi_common.trees.repositories import SKIP_WORKTREE
 from onggi_common.trees.stamps import stamp_of
-from onggi_common.trees.state import FILES, Changes, State, changed, save_record
+from onggi_common.trees.state import FILES, Changes, Edits, Section, State, changed
 from onggi_common.trees.wire import exchange_name
 
 _SHAPE = {"source": str, "directory": str, "state": dict, "stamps": dict}
 _TEXT = rb'("(?:[^"\\]|\\.)*")'
 _OPENING = re.compile(rb'\{"format":1,"source":%s,"directory":%s' % (_TEXT, _TEXT))
 _OPENING_BYTES = 2**13
+_ADOPTED = "adopted"  # in place of a teleport's id
 
 
 @dataclass(frozen=True)
-class Exchanged:
+class Record:
+    """What a baseline holds. The defaults describe a pair that has exchanged nothing."""
+
+    state: State = field(default_factory=dict)
+    # By path, the stamp that the file here had when its value in `state` was read.
+    stamps: Section = field(default_factory=dict)
+    # The path by which the sandbox knows this directory. None for a clone that joined by pulling.
+    origin: str | None = None
+    # The id of the last teleport. The sandbox names the same one while both copies agree.
+    exchange: str = "none"
+    # Files that a teleport must not delete in the workspace, although it no longer offers them.
+    kept: Sequence[str] = ()
+    # The names that syncs up and pulls have changed in `state` since the last teleport.
+    synced: Sequence[str] = ()
+    pulled: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # The id of the stock client's last upload from this directory, if it made one.
+    upload: str = ""
+
+    @property
+    def files(self) -> Section:
+        return self.state.get(FILES, {})
+
+    def synced_values(self) -> Edits:
+        return {path: self.files.get(path) for path in self.synced}
+
+    def pulled_values(self) -> Changes:
+        return {
+            section: {name: self.state.get(section, {}).get(name) for name in names}
+            for section, names in self.pulled.items()
+        }
+
+
+@dataclass(frozen=True)
+class Baseline:
     workspace_id: str
     # The tree's top on this machine, and in the workspace.
     source: str
@@ -46,13 +81,6 @@ class Exchanged:
         return [cls(workspace_id, each["source"], each["directory"]) for each in records]
 
     @classmethod
-    def around(cls, directory: Path, workspace_id: str) -> Self | None:
-        """The innermost of those that the directory lies in, wherever that has moved."""
-        places.follow(directory)
-        trees = (each for each in cls.all_of(workspace_id) if directory.is_relative_to(each.source))
-        return max(trees, key=lambda each: len(each.source), default=None)
-
-    @classmethod
     def all_at(cls, root: Path, workspace_id: str = "*") -> list[Self]:
         """Those of one directory here, newest first."""
         paths = folders.all_trees().glob(f"{workspace_id}/*.json")
@@ -62,40 +90,59 @@ class Exchanged:
     def to_json(self) -> dict[str, str]:
         return asdict(self)
 
-    def record(self) -> dict[str, Any]:
-        """Empty if there is none."""
-        return _load(self._path())
+    def read(self) -> Record | None:
+        stored = _load(self._path())
+        known = {each.name: stored[each.name] for each in fields(Record) if each.name in stored}
+        return Record(**known) if stored else None
 
     def state(self) -> State:
-        state: State = self.record().get("state", {})
-        return state
+        return (self.read() or Record()).state
 
     def was_damaged(self) -> bool:
         return any(self._siblings(json_file.SET_ASIDE))
 
-    def save(self, **fields: object) -> None:
-        _save(self._path(), {"source": self.source, "directory": self.directory} | fields)
-        places.note(Path(self.source))
-
     def begin(self, state: State, upload: str) -> None:
-        """For a tree that no teleport sent. `upload` is the stock client's last one from here."""
-        self.save(exchange="adopted", origin=None, state=state, stamps={}, upload=upload)
+        """Starts the record of a tree that no teleport sent from this directory."""
+        self._save(exchange=_ADOPTED, origin=None, state=state, stamps={}, upload=upload)
 
-    def displace(self, origin: str) -> None:
-        """The sandbox's record of `origin` is now this directory's, and so is nobody else's."""
+    def record_teleport(
+        self, state: State, stamps: Section, *, origin: str | None, exchange: str, kept: list[str]
+    ) -> None:
+        self._save(origin=origin, exchange=exchange, state=state, stamps=stamps, kept=kept)
+        if not origin:
+            return
+        # The sandbox's copy for `origin` now describes this directory, so no other may claim it.
         for path in set(self._siblings(".json")) - {self._path()}:
             if (record := _load(path)) and record["origin"] == origin:
                 _save(path, record | {"origin": None})
 
-    def move(self, changes: Changes) -> None:
-        record = self.record()
+    def record_pull(self, changes: Changes) -> None:
+        """Takes in values that came from the workspace, or those that an undo restores."""
+        record = _load(self._path())
         if not record or (state := changed(record["state"], changes)) == record["state"]:
             return
-        files, pulled = changes.get(FILES, {}), dict(record.get("pulled", {}))
-        stamps = {path: stamp for path, stamp in record["stamps"].items() if path not in files}
+        pulled = dict(record.get("pulled", {}))
         for section, edits in changes.items():
             pulled[section] = sorted({*pulled.get(section, ()), *edits})
-        self.save(**record | {"state": state, "stamps": stamps, "pulled": pulled})
+        stamps = _stamps_without(record, changes.get(FILES, {}))
+        self._save(**record | {"state": state, "stamps": stamps, "pulled": pulled})
+
+    def record_sync_up(self, files: Edits) -> None:
+        """The sandbox's copy learns of these at the next teleport, as its disk may be full now."""
+        if record := _load(self._path()):
+            state = changed(record["state"], {FILES: files})
+            synced = sorted({*record.get("synced", ()), *files})
+            stamps = _stamps_without(record, files)
+            self._save(**record | {"state": state, "stamps": stamps, "synced": synced})
+
+    def record_upload(self, state: State, upload: str) -> None:
+        """Replaces the state after the stock client has uploaded from this directory again."""
+        self._save(**_load(self._path()) | {"state": state, "stamps": {}, "upload": upload})
+
+    def _save(self, **stored: object) -> None:
+        # These two keys come first, where `_ends` looks for them.
+        _save(self._path(), {"source": self.source, "directory": self.directory} | stored)
+        places.note(Path(self.source))
 
     def _siblings(self, suffix: str) -> Iterable[Path]:
         folder = folders.of_workspace(self.workspace_id)
@@ -136,6 +183,10 @@ def carry(moved: Callable[[str], str | None]) -> None:
             _save(path, record | {"source": source})
 
 
+def _stamps_without(record: dict[str, Any], paths: Edits) -> Section:
+    return {path: stamp for path, stamp in record["stamps"].items() if path not in paths}
+
+
 def _ends(path: Path) -> tuple[str, str] | None:
     """A record's source and directory. It may be megabytes long, but it opens with them."""
     try:
@@ -163,13 +214,17 @@ def _load(path: Path) -> dict[str, Any]:
 @functools.lru_cache(maxsize=1)
 def _parsed(path: Path, _stamp: str) -> dict[str, Any]:
     """A pull reads its record five times, and that of a large tree is slow to parse."""
-    consequence = "`onggi pull` in the project's directory finds what both ends share without it."
-    if record := json_file.load(path, _SHAPE, consequence):
-        is_clone = record.get("exchange") == "adopted"
+    if record := _file(path).read():
+        is_clone = record.get("exchange") == _ADOPTED
         record.setdefault("origin", None if is_clone else record["source"])
     return record
 
 
 def _save(path: Path, record: dict[str, Any]) -> None:
     _parsed.cache_clear()  # two saves in one tick of the clock could have the same stamp
-    save_record(path, **record)
+    _file(path).write(**record)
+
+
+def _file(path: Path) -> JsonFile:
+    advice = "`onggi pull` in the project's directory finds what both ends share without it."
+    return JsonFile(path, advice, _SHAPE)

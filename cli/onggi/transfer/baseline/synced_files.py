@@ -9,14 +9,14 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from onggi.state import folders, json_file
-from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged
-from onggi.transfer.journal.retention import prune_copies
+from onggi.state import folders
+from onggi.state.json_file import JsonFile
+from onggi.transfer.baseline.contents import Contents, prune_copies
+from onggi.transfer.baseline.record import Baseline
 from onggi_common.home.files import holding
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_common.trees.files import has_content
-from onggi_common.trees.state import FILES, Edits, changed, save_record
+from onggi_common.trees.state import FILES, Edits
 
 _SYNCS = "sync/digests.json"
 
@@ -26,14 +26,14 @@ def pair(here: str, there: str) -> str:
     return f"{here}\0{os.path.normpath(os.path.join(SANDBOX_HOME, there))}"
 
 
-class Exchanges:
+class SyncedFiles:
     def __init__(self, workspace_id: str) -> None:
         self._workspace_id = workspace_id
         self._syncs = folders.of_workspace(workspace_id) / _SYNCS
 
     def digests(self) -> dict[str, str]:
         known = _load(self._syncs)
-        for tree in Exchanged.all_of(self._workspace_id):
+        for tree in Baseline.all_of(self._workspace_id):
             for path, value in tree.state().get(FILES, {}).items():
                 if has_content(value):
                     here, there = (os.path.join(top, path) for top in (tree.source, tree.directory))
@@ -50,8 +50,8 @@ class Exchanges:
             for name, value in agreed.items():
                 if value and has_content(value):
                     digests[name] = value.partition(" ")[2]
-            save_record(self._syncs, digests=digests)
-            for tree in Exchanged.all_of(self._workspace_id):
+            _file(self._syncs).write(digests=digests)
+            for tree in Baseline.all_of(self._workspace_id):
                 _move_on(tree, agreed, came_home)
         prune_copies(self._workspace_id)
 
@@ -64,34 +64,31 @@ def carry(moved: Callable[[str], str | None]) -> None:
             new = {name: digest for name, digest in old.items() if not moved(name)}
             new |= {to: digest for name, digest in old.items() if (to := moved(name))}
             if new != old:
-                save_record(path, digests=new)
+                _file(path).write(digests=new)
 
 
 def _load(path: Path) -> dict[str, str]:
-    consequence = "A sync will take files that differ for work of their own, and keep a backup."
-    digests: dict[str, str] = json_file.load(path, {"digests": dict}, consequence).get(
-        "digests", {}
-    )
+    digests: dict[str, str] = _file(path).read().get("digests", {})
     return digests
 
 
-def _move_on(tree: Exchanged, agreed: Mapping[str, str | None], came_home: bool) -> None:
+def _file(path: Path) -> JsonFile:
+    advice = "A sync will take files that differ for work of their own, and keep a backup."
+    return JsonFile(path, advice, {"digests": dict})
+
+
+def _move_on(tree: Baseline, agreed: Mapping[str, str | None], came_home: bool) -> None:
     edits: Edits = {}
     for name, value in agreed.items():
         here = name.partition("\0")[0]
         path = here.removeprefix(os.path.join(tree.source, ""))
         if path != here and name == pair(here, os.path.join(tree.directory, path)):
             edits[path] = value
-    if edits and (record := tree.record()):
-        known = record["state"].get(FILES, {})
-        new = (Path(tree.source, path) for path in edits if edits[path] != known.get(path))
+    if edits and (record := tree.read()):
+        new = (Path(tree.source, path) for path in edits if edits[path] != record.files.get(path))
         Contents(tree.workspace_id).keep(new)
         if came_home:
-            # As after a pull, the workspace keeps these if a teleport takes them away again.
-            tree.move({FILES: edits})
-            return
-        record["state"] = changed(record["state"], {FILES: edits})
-        record["stamps"] = {p: s for p, s in record["stamps"].items() if p not in edits}
-        # The workspace's record learns of these at the next teleport: its disk may be full now.
-        record["synced"] = sorted({*record.get("synced", ()), *edits})
-        tree.save(**record)
+            # The workspace then keeps a backup of these if a teleport later takes them away.
+            tree.record_pull({FILES: edits})
+        else:
+            tree.record_sync_up(edits)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from onggi.errors import UsageError
 from onggi.git.ignored import Ignores
-from onggi.transfer.sync.plan import Plan
+from onggi.transfer.guards.plan import Plan
 from onggi_common.agents import registry
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import fold, has_git, lineage, parent

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.journal import store
-from onggi.transfer.pull.apply.journal import Journal
-from onggi.transfer.pull.merge.branches import MERGING, where
+from onggi.transfer.refs import MERGING, where
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, terminated
 from onggi_common.trees.repositories import SYMBOLIC, read_text
@@ -25,14 +24,14 @@ def unresolved(root: Path, base: State) -> Section:
     }
 
 
-def settle(exchanged: Exchanged) -> None:
-    if moves := ended(exchanged, exchanged.state()):
-        exchanged.move(moves)
+def settle(baseline: Baseline) -> None:
+    if moves := ended(baseline, baseline.state()):
+        baseline.record_pull(moves)
 
 
-def ended(exchanged: Exchanged, base: State) -> Changes:
+def ended(baseline: Baseline, base: State) -> Changes:
     """How the base moves for the merges that have ended. An aborted one counts as never pulled."""
-    root, moves = Path(exchanged.source), Changes()
+    root, moves = Path(baseline.source), Changes()
     for prefix, repository, tip in _begun(root, base):
         if _is_under_way(repository, tip):
             continue
@@ -40,8 +39,8 @@ def ended(exchanged: Exchanged, base: State) -> Changes:
         branch = base[section]["HEAD"].removeprefix(SYMBOLIC)
         if _was_merged(repository, branch, tip):
             continue
-        for _, entry in Journal(root).standing():
-            ours = entry and not entry["undoes"] and Exchanged(**entry["exchanged"]) == exchanged
+        for _, entry in store.standing(root):
+            ours = entry and not entry["undoes"] and store.baseline_of(entry) == baseline
             if ours and entry["taken"].get(section, {}).get(MERGING) == tip:
                 moves[section] |= {branch: entry["base"][section].get(branch)}
                 _rewind(root, prefix, entry, base, moves)

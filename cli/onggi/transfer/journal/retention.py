@@ -7,28 +7,21 @@ lines, or if it was only a sandbox's earlier version. Anything else is moved to 
 import contextlib
 import itertools
 import os
-import re
 import shutil
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from onggi.state import folders, json_file
+from onggi.state.json_file import JsonFile
+from onggi.transfer.baseline.contents import retention_start
 from onggi.transfer.journal import store
 from onggi.transfer.journal.store import Entry
 from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk
-from onggi_common.trees.state import FILES, Section, save_record
+from onggi_common.trees.state import FILES, Section
 
-DAYS = 30
 JOURNAL_BYTES = 32 * 2**20
 JOURNAL_ENTRIES = 100
-SPARE_COPY_BYTES = 16 * 2**20
-# More copies than this are looked through only once an hour, or each transfer would be slowed.
-_FEW_COPIES = 256
-# By path, the last version that entries now pruned had brought, if it held no work of the user's.
-_FOREIGN = "foreign.json"
 
 
 def prune_journals(current: Path) -> None:
@@ -72,33 +65,6 @@ def clear_saved(root: Path, undo: Entry) -> None:
             os.rmdir(folder)
 
 
-def prune_copies(workspace_id: str) -> None:
-    """A few that no record names stay for a while, since an undo may make them a base again."""
-    folder = folders.of_workspace(workspace_id)
-    contents, looked = folder / "contents-v1", folder / "pruned"
-    names = os.listdir(contents) if contents.is_dir() else []
-    if len(names) > _FEW_COPIES:
-        if looked.exists() and looked.stat().st_mtime > time.time() - 3600:
-            return
-        looked.touch()
-    copies: dict[Path, os.stat_result] = {}
-    for path in (contents / name for name in names if len(name) == 64):
-        with contextlib.suppress(FileNotFoundError):  # another command is pruning too
-            copies[path] = path.stat()
-    room, earliest = SPARE_COPY_BYTES, _earliest()
-    if sum(each.st_size for each in copies.values()) <= room and not any(
-        each.st_mtime < earliest for each in copies.values()
-    ):
-        return
-    records = (each.read_text(errors="replace") for each in folder.rglob("*.json"))
-    named = {digest for text in records for digest in re.findall(r"\b[0-9a-f]{64}\b", text)}
-    for path, found in sorted(copies.items(), key=lambda each: -each[1].st_mtime):
-        if path.name not in named:
-            room -= found.st_size
-            if room < 0 or found.st_mtime < earliest:
-                path.unlink(missing_ok=True)
-
-
 def _fitting(listed: list[Path]) -> int:
     """How many of the latest entries stay. The last one always does, however large."""
     sizes = itertools.accumulate(map(_size, listed[::-1][:JOURNAL_ENTRIES]))
@@ -118,7 +84,7 @@ def _prune(folder: Path) -> None:
             os.link(blob, place)
         flush_folder(saved)
         note(f"An old pull has left the journal. Your files that it replaced are kept in {saved}")
-    save_record(folder.parent / _FOREIGN, files=foreign)
+    _foreign_file(folder.parent).write(files=foreign)
     # A crash then leaves no half of an entry, only a draft, which the next pull clears away.
     shutil.rmtree(folder.rename(folder.with_name(f"draft-{folder.name}")), ignore_errors=True)
 
@@ -141,8 +107,12 @@ def _only_copies(folder: Path, entry: Entry, foreign: Section) -> dict[str, Path
 
 
 def _foreign(journal: Path) -> Section:
-    record = json_file.load(journal / _FOREIGN, {"files": dict}, "Nothing is lost.")
-    return dict(record.get("files", {}))
+    return dict(_foreign_file(journal).read().get("files", {}))
+
+
+def _foreign_file(journal: Path) -> JsonFile:
+    """By path, it has the last version that pruned entries brought purely from a sandbox."""
+    return JsonFile(journal / "foreign.json", "Nothing is lost.", {"files": dict})
 
 
 def _is_about(folder: Path, workspace_id: str) -> bool:
@@ -162,8 +132,4 @@ def _size(folder: Path) -> int:
 
 
 def _is_old(folder: Path) -> bool:
-    return folder.stat().st_mtime < _earliest()
-
-
-def _earliest() -> float:
-    return time.time() - DAYS * 86400
+    return folder.stat().st_mtime < retention_start()

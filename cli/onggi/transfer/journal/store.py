@@ -11,14 +11,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi.state import json_file
+from onggi.errors import OnggiError
+from onggi.state.json_file import JsonFile
+from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import digest_of
-from onggi.transfer.pull import blob_reader
+from onggi.transfer.baseline.record import Baseline
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
 from onggi_common.trees.files import has_content
 from onggi_common.trees.repositories import SYMBOLIC
-from onggi_common.trees.state import FILES, Edits, prefixes, save_record
+from onggi_common.trees.state import FILES, Edits, prefixes
 from onggi_common.trees.wire import exchange_name
 
 Entry = dict[str, Any]
@@ -45,9 +47,34 @@ def is_pending(folder: Path) -> bool:
 
 
 def load(folder: Path) -> Entry:
-    """Empty if it is damaged."""
-    consequence = f"That pull cannot be undone, but the files that it replaced are in {folder}."
-    return json_file.load(folder / FILE, _SHAPE, consequence)
+    """Gives an empty entry if the file is damaged."""
+    return entry_file(folder).read()
+
+
+def entry_file(folder: Path) -> JsonFile:
+    advice = f"That pull cannot be undone, but the files that it replaced are in {folder}."
+    return JsonFile(folder / FILE, advice, _SHAPE)
+
+
+def baseline_of(entry: Entry) -> Baseline:
+    return Baseline(**entry["exchanged"])
+
+
+def standing(root: Path) -> Iterator[tuple[Path, Entry]]:
+    """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
+    undone = set()
+    for folder in reversed(listed(folder_of(root))):
+        if folder.name not in undone:
+            entry = load(folder)
+            undone.add(entry.get("undoes"))
+            if not entry.get("redoes"):
+                yield folder, entry
+
+
+def refuse_unfinished(root: Path) -> None:
+    """Half of a pull is no state to send anywhere."""
+    if any(map(is_pending, listed(folder_of(root)))):
+        raise OnggiError(f"A pull into {root} was interrupted. Run `onggi pull` to finish it.")
 
 
 @contextlib.contextmanager
@@ -86,8 +113,8 @@ def committed(root: Path, entry: Entry, paths: Iterable[str]) -> dict[str, tuple
                 for path in paths
                 if path.startswith(prefix) and path not in found and "\n" not in path
             }
-            for name, blocks in blob_reader.blobs(root / prefix, names):
-                if blob_reader.digest(blocks) == replaced[names[name]]:
+            for name, blocks in plumbing.read_blobs(root / prefix, names):
+                if plumbing.digest(blocks) == replaced[names[name]]:
                     found[names[name]] = root / prefix, name
     return found
 
@@ -98,7 +125,7 @@ def carry(old: Path, new: Path) -> None:
         for folder in listed(folder_of(old)):
             if entry := load(folder):
                 entry["exchanged"]["source"] = str(new)
-                save_record(folder / FILE, **entry)
+                entry_file(folder).write(**entry)
         if not folder_of(old).exists():
             return
         if folder_of(new).exists():  # of a tree that was once there, and is pruned in its turn

@@ -14,17 +14,19 @@ from pathlib import Path
 
 from onggi.connection.ssh import Ssh
 from onggi.errors import UsageError
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
 from onggi.state import directories, places
+from onggi.state.failures import reported
+from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline, Record
 from onggi.transfer.journal import store
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import blob_reader, uploads
+from onggi.transfer.pull import uploads
 from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.pull.helper import connect
-from onggi.transfer.pull.merge.branches import ADOPTED, head_commit
 from onggi.transfer.pull.uploads import Upload
+from onggi.transfer.refs import ADOPTED, head_commit
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, tree_entries
 from onggi_common.trees.landmarks import Site, landmarks
@@ -39,47 +41,46 @@ class UnrelatedError(UsageError):
     """This directory is no copy of the one in the workspace."""
 
 
-def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Exchanged:
+def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
     """`here` may lie anywhere in the tree."""
     with reported(), uploads.connect(ssh, directory) as told:
         top = repository_root(here)
-        above = (Exchanged(workspace_id, str(each), directory) for each in (here, *here.parents))
+        above = (Baseline(workspace_id, str(each), directory) for each in (here, *here.parents))
         pairs = itertools.product(above, told.listed)
-        exchanged, own = next(
+        baseline, own = next(
             ((tree, upload) for tree, upload in pairs if _came_from(upload, tree, top)),
-            (Exchanged(workspace_id, str(top or here), directory), None),
+            (Baseline(workspace_id, str(top or here), directory), None),
         )
-        root = Path(exchanged.source)
+        root = Path(baseline.source)
         with exclusive(root):
             states = [each.state for each in told.listed]
             if own:
                 told.keep_copies(workspace_id)
                 base, states = own.state, states[told.listed.index(own) + 1 :]
-                base = _replayed(exchanged, base)
+                base = _replayed(baseline, base)
             else:
-                others = Exchanged.all_of(workspace_id)
+                others = Baseline.all_of(workspace_id)
                 recorded = [tree.state() for tree in others if tree.directory == directory]
                 # Outside git, only our own records can say that this is the project.
-                base, states = _stand_in(ssh, exchanged, states + recorded if top else recorded)
+                base, states = _stand_in(ssh, baseline, states + recorded if top else recorded)
             for state in states:
                 news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
-                base = changed(base, _also_here(exchanged, base, news))
-            exchanged.begin(base, upload=told.listed[-1].id if own else "")
-    return exchanged
+                base = changed(base, _also_here(baseline, base, news))
+            baseline.begin(base, upload=told.listed[-1].id if own else "")
+    return baseline
 
 
-def catch_up(ssh: Ssh, exchanged: Exchanged) -> None:
+def catch_up(ssh: Ssh, baseline: Baseline) -> None:
     """The stock client may have uploaded again since the last pull, and left no record here."""
-    if not (seen := exchanged.record().get("upload")):
+    if not (seen := (baseline.read() or Record()).upload):
         return
-    with uploads.connect(ssh, exchanged.directory) as told:
+    with uploads.connect(ssh, baseline.directory) as told:
         latest = told.listed[-1] if told.listed else None
     if latest and latest.id != seen:
-        with exclusive(Path(exchanged.source)):
-            base = (record := exchanged.record())["state"]
-            moved = _also_here(exchanged, base, difference(base, latest.state))
-            record |= {"state": changed(base, moved), "stamps": {}, "upload": latest.id}
-            exchanged.save(**record)
+        with exclusive(Path(baseline.source)):
+            base = baseline.state()
+            moved = _also_here(baseline, base, difference(base, latest.state))
+            baseline.record_upload(changed(base, moved), latest.id)
 
 
 def resembles(root: Path, state: State) -> bool:
@@ -90,7 +91,7 @@ def resembles(root: Path, state: State) -> bool:
     return 2 * len(found) > len(sample) and any(disk.value(at) == sample[at] for at in found)
 
 
-def _came_from(upload: Upload, tree: Exchanged, top: Path | None) -> bool:
+def _came_from(upload: Upload, tree: Baseline, top: Path | None) -> bool:
     """A sandbox could guess a few times or name any path, to have a home taken for its project."""
     root, refs = Path(tree.source), upload.state.get("refs:")
     if refs:
@@ -106,17 +107,17 @@ def _came_from(upload: Upload, tree: Exchanged, top: Path | None) -> bool:
     return standing > (0 if refs else len(landmarks(root)) // 2)
 
 
-def _lost_its_record(tree: Exchanged) -> bool:
+def _lost_its_record(tree: Baseline) -> bool:
     return tree.was_damaged() and (
         tree.source in places.paths() or tree.source in directories.sent_to(tree.workspace_id)
     )
 
 
-def _replayed(exchanged: Exchanged, base: State) -> State:
+def _replayed(baseline: Baseline, base: State) -> State:
     """The base as the journal says that pulls moved it on. Older ones began from another."""
-    journal = store.listed(store.folder_of(Path(exchanged.source)))
+    journal = store.listed(store.folder_of(Path(baseline.source)))
     for entry in filter(None, map(store.load, journal)):
-        if Exchanged(**entry["exchanged"]) == exchanged:
+        if store.baseline_of(entry) == baseline:
             for section in entry["taken"].keys() & base.keys():
                 was, now = entry["base"][section], base.get(section, {})
                 taken = entry["taken"][section].items()
@@ -124,9 +125,9 @@ def _replayed(exchanged: Exchanged, base: State) -> State:
     return base
 
 
-def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[State, list[State]]:
+def _stand_in(ssh: Ssh, baseline: Baseline, states: list[State]) -> tuple[State, list[State]]:
     """A base, and those of the states that can improve on it."""
-    root, directory = Path(exchanged.source), exchanged.directory
+    root, directory = Path(baseline.source), baseline.directory
     if not (root / ".git").exists():
         if not (similar := [each for each in states if resembles(root, each)]):
             raise UnrelatedError(f"{root} is no copy of {directory} in the workspace.")
@@ -151,22 +152,22 @@ def _stand_in(ssh: Ssh, exchanged: Exchanged, states: list[State]) -> tuple[Stat
     return base, [each for each, refs in heads if "HEAD" in refs and head_commit(refs) == commit]
 
 
-def _also_here(exchanged: Exchanged, base: State, changes: Changes) -> Changes:
+def _also_here(baseline: Baseline, base: State, changes: Changes) -> Changes:
     """Those of the workspace's changes that this directory has too."""
-    root, moved = Path(exchanged.source), {}
+    root, moved = Path(baseline.source), {}
     for section in changes.keys() & {FILES, *(("index:", "refs:") if "refs:" in base else ())}:
         present = tree_writer.present(root, section, edits := changes[section])
         moved[section] = {name: value for name, value in edits.items() if present[name] == value}
-    Contents(exchanged.workspace_id).keep(root / path for path in moved.get(FILES, ()))
+    Contents(baseline.workspace_id).keep(root / path for path in moved.get(FILES, ()))
     return moved
 
 
 def _files(root: Path, tree: dict[str, tuple[str, str]]) -> Section:
     files = {path: DIRECTORY for path, (mode, _) in tree.items() if mode == GITLINK}
     links = {name for mode, name in tree.values() if mode == _LINK_MODE}
-    targets = {name: b"".join(blocks) for name, blocks in blob_reader.blobs(root, links)}
+    targets = {name: b"".join(blocks) for name, blocks in plumbing.read_blobs(root, links)}
     names = {name for mode, name in tree.values() if mode != GITLINK}
-    digests = {name: blob_reader.digest(blocks) for name, blocks in blob_reader.blobs(root, names)}
+    digests = {name: plumbing.digest(blocks) for name, blocks in plumbing.read_blobs(root, names)}
     for path, (mode, name) in tree.items():
         if mode == GITLINK:
             continue

@@ -13,24 +13,25 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from onggi.connection.ssh import Ssh
-from onggi.state import folders, json_file
+from onggi.state import folders
+from onggi.state.json_file import JsonFile
 from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.helper import connect
 from onggi.transfer.pull.merge import index_merge
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import Repository, records, terminated
-from onggi_common.trees.state import FILES, Changes, Edits, State, save_record
+from onggi_common.trees.state import FILES, Changes, Edits, State
 from onggi_common.trees.wire import exchange_name
 
 _FOLDER = "fork-points-v1"
 _PATIENCE_SECONDS = 20
 
 
-def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> None:
+def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None:
     """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
     base = fork.state()
-    holders = [fork.workspace_id, *filter(Exchanged.all_of, relatives)]
+    holders = [fork.workspace_id, *filter(Baseline.all_of, relatives)]
     with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
         with connect(ssh, fork.directory, _PATIENCE_SECONDS) as remote:
             news = remote.news(base).changes
@@ -45,35 +46,35 @@ def mark(ssh: Ssh, fork: Exchanged, point: str, relatives: Sequence[str]) -> Non
     old = {at: {name: base.get(at, {}).get(name) for name in shared[at]} for at in shared}
     for holder in holders:
         if not (path := _folder(holder, fork.directory) / f"{point}.json").exists():
-            save_record(path, time=time.time(), old=old, new=shared)
+            _file(path).write(time=time.time(), old=old, new=shared)
 
 
-def already_home(exchanged: Exchanged, base: State) -> Changes:
+def already_home(baseline: Baseline, base: State) -> Changes:
     """How `base` moves on for what relatives have brought home."""
     moved: Changes = {}
-    for path, point in _points(exchanged):
+    for path, point in _points(baseline):
         others = [
-            (replace(exchanged, workspace_id=each.parents[2].name).state(), _load(each))
+            (replace(baseline, workspace_id=each.parents[2].name).state(), _file(each).read())
             for each in folders.all_trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
             if each != path
         ]
         for at, name in _unmoved(point, base):
             if any(_took(state, theirs, point, at, name) for state, theirs in others):
                 moved.setdefault(at, {})[name] = point["new"][at][name]
-    root = Path(exchanged.source)
+    root = Path(baseline.source)
     return {
         at: edits if at == FILES else _stored(root / at.removeprefix("index:"), edits)
         for at, edits in moved.items()
     }
 
 
-def drop_reverted(exchanged: Exchanged) -> None:
+def drop_reverted(baseline: Baseline) -> None:
     """After a pull. A base that is still the old one would have a revert merged every time."""
-    for path, point in _points(exchanged):
-        if reverted := list(_unmoved(point, exchanged.state())):
+    for path, point in _points(baseline):
+        if reverted := list(_unmoved(point, baseline.state())):
             for at, name in reverted:
                 del point["old"][at][name], point["new"][at][name]
-            save_record(path, **point)
+            _file(path).write(**point)
 
 
 def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, name: str) -> bool:
@@ -100,16 +101,16 @@ def _stored(directory: Path, entries: Edits) -> Edits:
     return {at: each for at, each in entries.items() if not missing & index_merge.blobs({at: each})}
 
 
-def _points(exchanged: Exchanged) -> list[tuple[Path, dict[str, Any]]]:
+def _points(baseline: Baseline) -> list[tuple[Path, dict[str, Any]]]:
     """Oldest first."""
-    paths = _folder(exchanged.workspace_id, exchanged.directory).glob("*.json")
-    points = ((path, point) for path in paths if (point := _load(path)))
+    paths = _folder(baseline.workspace_id, baseline.directory).glob("*.json")
+    points = ((path, point) for path in paths if (point := _file(path).read()))
     return sorted(points, key=lambda each: each[1]["time"])
 
 
-def _load(path: Path) -> dict[str, Any]:
-    consequence = "Work that a fork shares with its original may come twice, or as a conflict."
-    return json_file.load(path, {"time": float, "old": dict, "new": dict}, consequence)
+def _file(path: Path) -> JsonFile:
+    advice = "Work that a fork shares with its original may come twice, or as a conflict."
+    return JsonFile(path, advice, {"time": float, "old": dict, "new": dict})
 
 
 def _folder(workspace_id: str, directory: str) -> Path:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from onggi.transfer.pull.merge.renames import folders_of
 from onggi_common.sync.names import fold
 from onggi_common.trees.files import Disk
+from onggi_common.trees.state import folders_of
 
 
 def rivals(paths: Iterable[str]) -> set[str]:

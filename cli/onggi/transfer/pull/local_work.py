@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.guards.writes import BESIDE
 from onggi.transfer.journal import merges
 from onggi.transfer.pull.apply import extras_journal
@@ -21,10 +21,10 @@ _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
 
 
 class Holdings:
-    def __init__(self, exchanged: Exchanged) -> None:
-        self.root, base = Path(exchanged.source), exchanged.state()
-        self.base = changed(base, merges.ended(exchanged, base))
-        self._contents = Contents(exchanged.workspace_id)
+    def __init__(self, baseline: Baseline) -> None:
+        self.root, base = Path(baseline.source), baseline.state()
+        self.base = changed(base, merges.ended(baseline, base))
+        self._contents = Contents(baseline.workspace_id)
         self._disk = Disk(self.root)
         # Only these are asked, so that a sandbox learns nothing of any other repository.
         self._repositories = {

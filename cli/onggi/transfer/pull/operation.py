@@ -8,9 +8,10 @@ from tempfile import TemporaryDirectory
 
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError
-from onggi.git.queries import reported
+from onggi.state.failures import reported
 from onggi.transfer.baseline.contents import Contents, digest_of
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
+from onggi.transfer.errors import unrelated_history
 from onggi.transfer.journal import merges
 from onggi.transfer.locks import exclusive
 from onggi.transfer.pull import fork_points, protected_files
@@ -19,7 +20,7 @@ from onggi.transfer.pull.extras.importer import Carrier
 from onggi.transfer.pull.helper import Remote, connect
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
 from onggi.transfer.pull.merge import held_edits, index_merge, open_merges
-from onggi.transfer.pull.merge.branches import Branches, head_commit, short
+from onggi.transfer.pull.merge.branches import Branches
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.files import FileMerge
 from onggi.transfer.pull.merge.filters import Filters
@@ -29,7 +30,7 @@ from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.merge.working_tree import Committed, WorkingTree, read_ours
 from onggi.transfer.pull.outcome import Outcome, Report
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.push import replies
+from onggi.transfer.refs import head_commit, short
 from onggi.ui.reporter import note
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import Repository
@@ -37,32 +38,32 @@ from onggi_common.trees.repositories import GITLINK, read_index, tips
 from onggi_common.trees.state import FILES, Edits, Section, State, changed, owner_of, prefixes
 
 
-def pull(ssh: Ssh, exchanged: Exchanged) -> Report:
-    root = Path(exchanged.source)
+def pull(ssh: Ssh, baseline: Baseline) -> Report:
+    root = Path(baseline.source)
     with reported(), exclusive(root):
         journal = Journal(root)
         if journal.recover():
             note("Finished an earlier pull or undo that was interrupted.")
-        if unresolved := merges.unresolved(root, exchanged.state()):
+        if unresolved := merges.unresolved(root, baseline.state()):
             return Report(conflicts=unresolved)
-        merges.settle(exchanged)
+        merges.settle(baseline)
         with journal.draft() as draft:
-            with connect(ssh, exchanged.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
-                outcome = _Pull(remote, exchanged, draft, Path(tmp)).run()
-            for name in journal.commit(draft, outcome, exchanged):
+            with connect(ssh, baseline.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
+                outcome = _Pull(remote, baseline, draft, Path(tmp)).run()
+            for name in journal.commit(draft, outcome, baseline):
                 outcome.report.refused[name] = "it changed here during the pull"
-        fork_points.drop_reverted(exchanged)
+        fork_points.drop_reverted(baseline)
     return outcome.report
 
 
 class _Pull:
-    def __init__(self, remote: Remote, exchanged: Exchanged, draft: Path, scratch: Path) -> None:
+    def __init__(self, remote: Remote, baseline: Baseline, draft: Path, scratch: Path) -> None:
         self._scratch = scratch
-        self._remote, self._exchanged, self._draft = remote, exchanged, draft
-        self._root = Path(exchanged.source)
-        self._base: State = exchanged.state()
+        self._remote, self._baseline, self._draft = remote, baseline, draft
+        self._root = Path(baseline.source)
+        self._base: State = baseline.state()
         self._outcome = Outcome()
-        if home := fork_points.already_home(exchanged, self._base):
+        if home := fork_points.already_home(baseline, self._base):
             self._base = changed(self._base, home)
             self._outcome.taken.update(home)
         self._news = remote.news(self._base)
@@ -99,7 +100,7 @@ class _Pull:
         known = [each.get(FILES, {}) for each in (self._base, self._there)]
         indexes = {prefix: each.index for prefix, each in self._committed.items()}
         held_edits.refuse_exposure(root, self._outcome, known, indexes)
-        carrier = Carrier(self._remote, self._news, self._exchanged, self._scratch, self._outcome)
+        carrier = Carrier(self._remote, self._news, self._baseline, self._scratch, self._outcome)
         carrier.bring(self._base, self._quarantines)
 
     @property
@@ -128,9 +129,9 @@ class _Pull:
             self._drop(own)
             return
         repository = Repository.at(self._root / prefix)
-        exchanged = tips(self._base, prefix)
-        if exchanged and not repository.present(exchanged):
-            raise replies.unrelated(self._exchanged.directory)
+        shared = tips(self._base, prefix)
+        if shared and not repository.present(shared):
+            raise unrelated_history(self._baseline.directory)
         if (repository.git_directory / "index.lock").exists():
             raise OnggiError(
                 f"git is at work in {repository.directory} (index.lock exists). Try again soon."
@@ -224,7 +225,7 @@ class _Pull:
     def _merge_files(self) -> None:
         root, outcome = self._root, self._outcome
         base, sources = self._base.get(FILES, {}), Sources(self._blobs)
-        contents = Contents(self._exchanged.workspace_id)
+        contents = Contents(self._baseline.workspace_id)
         contents.keep(self._fetch_files(sources))
         self._hold_edits(sources)
         theirs = changed({FILES: base}, {FILES: self._edits}).get(FILES, {})

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from onggi.text import counted
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi_common.sync.names import LONGEST_PATH, is_name
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import Section
@@ -83,7 +83,7 @@ class Sidework:
                 names |= {path: path for path in only}
         return names
 
-    def copy_command(self, path: str, tree: Exchanged) -> str:
+    def copy_command(self, path: str, tree: Baseline) -> str:
         """The `sync` that copies one of `left_files`. Empty if its name cannot be typed safely."""
         top, inside = path.removesuffix("/"), path.removeprefix("~/")
         if not (path.isprintable() and _is_inside(top)):

@@ -12,18 +12,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 from onggi.errors import OnggiError, UsageError
-from onggi.git.queries import reported
-from onggi.state import places
+from onggi.state.failures import reported
+from onggi.transfer import moves, plumbing
 from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.journal import retention, store
 from onggi.transfer.journal.store import Entry
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import blob_reader
 from onggi.transfer.pull.apply import checkout_guard, extras_journal, tree_writer
 from onggi.transfer.pull.apply.journal import Journal
-from onggi.transfer.pull.merge.branches import KEPT, short
 from onggi.transfer.pull.outcome import STAGED, Outcome, Report
+from onggi.transfer.refs import KEPT, short
 from onggi.ui.reporter import note
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees import git
@@ -35,13 +34,13 @@ from onggi_common.trees.state import FILES, Edits
 _UNDONE = f"{KEPT}undone-"
 
 # It may refuse to reverse a pull of this tree.
-Check = Callable[[Exchanged], None]
+Check = Callable[[Baseline], None]
 
 
 def pulled_tree(directory: Path) -> Path | None:
     """The nearest directory, from this one up, that was ever pulled into."""
     with reported():
-        places.follow(directory)
+        moves.follow(directory)
     for each in (directory, *directory.parents):
         if store.folder_of(each).exists():
             return each
@@ -60,7 +59,7 @@ def undo(root: Path, check: Check | None = None) -> Report:
                 "The last pull changed nothing, so it leaves nothing to undo. Another "
                 "`onggi pull --undo` takes back the pull before it."
             )
-        last = next((each for each in journal.standing() if not each[1].get("undoes")), None)
+        last = next((each for each in store.standing(root) if not each[1].get("undoes")), None)
         if not last:
             raise UsageError(f"There is no pull to undo in {root}.")
         report = _Reversal(journal, root, *last).run(check)
@@ -73,7 +72,7 @@ def redo(root: Path, check: Check | None = None) -> Report:
         journal = Journal(root)
         if finished := _finish(journal, redoes=True):
             return finished
-        last = next(journal.standing(), None)
+        last = next(store.standing(root), None)
         if not last or (last[1] and not last[1]["undoes"]):
             raise UsageError(f"There is no undo to redo in {root}.")
         report = _Reversal(journal, root, *last).run(check)
@@ -98,8 +97,8 @@ def _finish(journal: Journal, *, redoes: bool) -> Report | None:
 
 
 def _workspace(entry: Entry) -> str:
-    exchanged = Exchanged(**entry["exchanged"])
-    return exchanged.name or exchanged.workspace_id[:8]
+    baseline = store.baseline_of(entry)
+    return baseline.name or baseline.workspace_id[:8]
 
 
 def _about(folder: Path, entry: Entry) -> str:
@@ -122,9 +121,9 @@ class _Reversal:
 
     def run(self, check: Check | None) -> Report:
         entry, root, outcome = self._entry, self._root, self._outcome
-        exchanged = Exchanged(**entry["exchanged"])
+        baseline = store.baseline_of(entry)
         if check:
-            check(exchanged)
+            check(baseline)
         checkout_guard.check(root, entry)
         outcome.taken.update(entry["base"])
         with self._journal.draft(pulling=False) as draft:
@@ -139,13 +138,11 @@ class _Reversal:
                 self._reverse(section, differing)
             if self._report.saved:
                 flush_folder(Path(self._report.saved))
-            if exchanged.record():  # the restored files may be the base for line merges again
+            if baseline.read():  # the restored files may be the base for line merges again
                 based = store.contents(outcome.taken[FILES]).values()
-                Contents(exchanged.workspace_id).keep(draft / "blobs" / each for each in based)
+                Contents(baseline.workspace_id).keep(draft / "blobs" / each for each in based)
             undoes = self._folder.name
-            for name in self._journal.commit(
-                draft, outcome, exchanged, undoes, redoes=self._redoes
-            ):
+            for name in self._journal.commit(draft, outcome, baseline, undoes, redoes=self._redoes):
                 self._report.refused[name] = f"something is in the way; {self._folder} has it"
         tree_writer.restore_modes(root, entry["modes"])
         return self._report
@@ -164,7 +161,7 @@ class _Reversal:
                 os.link(source, blobs / name)
         for path, (repository, name) in store.committed(self._root, entry, lacking).items():
             with (blobs / lacking.pop(path)).open("wb") as file:
-                for _, blocks in blob_reader.blobs(repository, [name]):
+                for _, blocks in plumbing.read_blobs(repository, [name]):
                     file.writelines(blocks)
         return list(lacking)
 

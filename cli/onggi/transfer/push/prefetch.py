@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 
-from onggi.git.queries import reported
+from onggi.state.failures import reported
 from onggi.transfer.push.seed import Seed
 from onggi.transfer.push.survey import Survey
 

@@ -8,13 +8,13 @@ from typing import Any
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.options import Option
 from onggi.text import listing
+from onggi.transfer.errors import USE_ANOTHER_WORKSPACE
 from onggi_common.trees.state import State
 from onggi_common.trees.wire import Wire, nonsense
 
 Reply = dict[str, Any]
 
 _MESSAGE_CHARACTERS = 2000
-_ELSEWHERE = (" Move that aside, or leave out ", Option.WORKSPACE, " to get a new workspace.")
 
 
 def read(wire: Wire) -> Reply:
@@ -25,14 +25,8 @@ def read(wire: Wire) -> Reply:
         raise kind(f"In the workspace: {_text(reply['error'])}")
     if "refusal" in reply:
         joining = "If this is a clone of that project, run `onggi pull REF` here first."
-        raise UsageError(_text(reply["refusal"]), *_ELSEWHERE, f" {joining}")
+        raise UsageError(_text(reply["refusal"]), *USE_ANOTHER_WORKSPACE, f" {joining}")
     return reply
-
-
-def unrelated(remote_directory: str) -> UsageError:
-    return UsageError(
-        f"{remote_directory} in the workspace holds a repository with another history.", *_ELSEWHERE
-    )
 
 
 def refuse_conflicts(reply: Reply) -> None:

@@ -14,13 +14,13 @@ from typing import Any
 from onggi.connection.child import Child
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
-from onggi.git.queries import reported
+from onggi.state.failures import reported
 from onggi.text import counted, listing
-from onggi.transfer.baseline.contents import Contents
-from onggi.transfer.baseline.record import Exchanged, clones_share
+from onggi.transfer.baseline.contents import Contents, digest_of, prune_copies
+from onggi.transfer.baseline.record import Baseline, Record, clones_share
+from onggi.transfer.errors import unrelated_history
 from onggi.transfer.journal import merges
-from onggi.transfer.journal.retention import prune_copies
-from onggi.transfer.pull.apply.journal import refuse_unfinished
+from onggi.transfer.journal.store import refuse_unfinished
 from onggi.transfer.push import replies
 from onggi.transfer.push.fingerprints import Fingerprints
 from onggi.transfer.push.payload import Transfer
@@ -69,33 +69,48 @@ def send(
             receiver.stdout.close()
 
 
-def _kept(survey: Survey, record: dict[str, Any], offered: Section) -> list[str]:
+def _kept(survey: Survey, record: Record, offered: Section) -> list[str]:
     """Files that went before and are not offered now, which is no reason to delete them there."""
     disk = Disk(survey.root)
-    absent = record.get("state", {}).get(FILES, {}).keys() - offered.keys()
+    absent = record.files.keys() - offered.keys()
     still_here = {path for path in absent if disk.is_file_or_link(path)}
-    return sorted(still_here.union(record.get("kept", ())) - offered.keys())
+    return sorted(still_here.union(record.kept) - offered.keys())
 
 
 def _comparison(
-    record: dict[str, Any], state: State, greeting: replies.Reply, is_clone: bool
+    record: Record, state: State, greeting: replies.Reply, is_clone: bool
 ) -> dict[str, Any]:
     """The sandbox has no record of a clone that joined by pulling, so that brings its own."""
-    base: State = record.get("state", {})
-    in_step = is_clone or greeting.get("exchange") == record.get("exchange", "none")
+    base = record.state
+    in_step = is_clone or greeting.get("exchange") == record.exchange
     return ({"base": base} if is_clone else {}) | {
         "since": in_step,
         "changes": difference(base if in_step else {}, state),
-        "synced": {path: base.get(FILES, {}).get(path) for path in record.get("synced", ())},
-        "pulled": {
-            section: {name: base.get(section, {}).get(name) for name in names}
-            for section, names in record.get("pulled", {}).items()
-        },
+        "synced": record.synced_values(),
+        "pulled": record.pulled_values(),
     }
 
 
 def _with_content(values: Section) -> list[str]:
     return [path for path, value in values.items() if has_content(value)]
+
+
+def _keep_copies(contents: Contents, survey: Survey, new: Section) -> None:
+    """Keeps the files that git could not give back later as the base of a line merge."""
+    tracked: set[str] = set()
+    dirty: set[str] = set()
+    for prefix, described in survey.repositories.items():
+        tracked.update(prefix + name for name in described.state.get(f"index:{prefix}", {}))
+        dirty.update(prefix + name for name in described.status)
+        dirty.update(prefix + name for names in described.filtered.values() for name in names)
+    wanted = (
+        path for path in new.keys() - survey.stand_ins if path not in tracked or path in dirty
+    )
+    contents.keep(
+        survey.root / path
+        for path in wanted
+        if has_content(new[path]) and not contents.holds(digest_of(new[path]), survey.files[path])
+    )
 
 
 class _Sending:
@@ -105,17 +120,17 @@ class _Sending:
 
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
         survey, wire = self._survey, self._wire
-        exchanged = Exchanged(workspace_id, str(survey.root), self._remote_directory)
+        baseline = Baseline(workspace_id, str(survey.root), self._remote_directory)
         refuse_unfinished(survey.root)
-        merges.settle(exchanged)
-        record = exchanged.record()
+        merges.settle(baseline)
+        stored = baseline.read()
+        record = stored or Record()
 
         @functools.cache
         def read_files() -> Fingerprints:
-            earlier = record.get("state", {}).get(FILES, {})
-            return Fingerprints(survey, earlier, record.get("stamps", {}))
+            return Fingerprints(survey, record.files, record.stamps)
 
-        if record:
+        if stored:
             read_files()  # while ssh connects; the first time, a seed should not wait for it
         greeting = replies.read(wire)
         on_contact()
@@ -123,13 +138,13 @@ class _Sending:
             self._sow(meanwhile=read_files)
         files = read_files()
         if not greeting.get("empty"):
-            files.keep_exchanged(record.get("state", {}))
+            files.keep_exchanged(record.state)
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
-        origin = record["origin"] if record and not greeting.get("empty") else exchanged.source
+        origin = record.origin if stored and not greeting.get("empty") else baseline.source
         if not origin:
-            state = clones_share(state, record["state"])
+            state = clones_share(state, record.state)
         kept = _kept(survey, record, files.values)
         write = wire.write_compressed if seeded else wire.write
         comparison = _comparison(record, state, greeting, is_clone=not origin)
@@ -157,18 +172,13 @@ class _Sending:
                 f"30 days:\n{listing(replaced)}"
             )
         verify_status(survey, reply, unsteady)
-        Contents(workspace_id).keep_teleported(survey, files.values)
-        exchanged.save(
-            origin=origin,
-            exchange=exchange,
-            state=state,
-            stamps=files.settled_stamps,
-            kept=[*kept, *survey.included],
+        _keep_copies(Contents(workspace_id), survey, files.values)
+        kept += survey.included
+        baseline.record_teleport(
+            state, files.settled_stamps, origin=origin, exchange=exchange, kept=kept
         )
-        if origin:
-            exchanged.displace(origin)
         prune_copies(workspace_id)
-        self._warn(needed, unsteady, first=not record)
+        self._warn(needed, unsteady, first=not stored)
 
     def _warn(self, needed: State, unsteady: list[str], first: bool) -> None:
         if first:
@@ -181,7 +191,7 @@ class _Sending:
         """The same path on the laptop may hold another project by now."""
         top = self._survey.repositories.get("")
         if have and not (top and top.repository.present(have)):
-            raise replies.unrelated(self._remote_directory)
+            raise unrelated_history(self._remote_directory)
 
     def _sow(self, meanwhile: Callable[[], object]) -> None:
         seed, size = self._prefetch.seed, self._survey.history_bytes[""]

@@ -13,12 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from onggi.credentials.held_back import BY_NAME, Rules, is_ferment
+from onggi.credentials.secret_files import READ_BYTES
 from onggi.errors import UsageError
 from onggi.git.description import Description, describe, starting_points, with_index
 from onggi.git.ignored import Ignores
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
 from onggi.git.uncommitted import Uncommitted
 from onggi.options import Option
+from onggi.state.failures import reported
 from onggi.text import listing
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
@@ -97,7 +99,9 @@ class _Surveyor:
         found, rules = self._found, self._rules
         described = found.repositories[prefix] = describe(found.root / prefix, prefix)
         index = described.state.get(f"index:{prefix}", {})
-        work = Uncommitted(described.repository, described.status, index, described.filtered)
+        work = Uncommitted(
+            described.repository, described.status, index, described.filtered, READ_BYTES
+        )
         for name, entry in index.items():
             if f" {GITLINK} " in entry and self._disk.is_directory(prefix + name):
                 self._add_directory(prefix + name)

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from onggi.credentials.held_back import BY_NAME, Rules
+from onggi.credentials.secret_files import READ_BYTES
 from onggi.git.description import filtered_paths
 from onggi.git.ignored import Ignores
 from onggi.git.uncommitted import Uncommitted
+from onggi.transfer.guards.plan import Plan
 from onggi.transfer.guards.writes import is_agent_setting
-from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.trees import config
 from onggi_common.trees.git import Repository
@@ -50,4 +51,4 @@ def _uncommitted(top: str) -> Uncommitted:
     repository = Repository.at(Path(top))
     status = repository.status("--untracked-files=no")
     filtered = filtered_paths(repository, config.read_entries(repository), status)
-    return Uncommitted(repository, status, read_index(repository), filtered)
+    return Uncommitted(repository, status, read_index(repository), filtered, READ_BYTES)

@@ -11,24 +11,25 @@ from onggi.connection.ssh import Ssh
 from onggi.credentials.held_back import Rules
 from onggi.errors import OnggiError, UsageError
 from onggi.git.ignored import Ignores
-from onggi.git.queries import reported
+from onggi.state.failures import reported
 from onggi.templates.guard import watching
-from onggi.text import listing as lines
-from onggi.transfer.baseline.synced_files import Exchanges, pair
+from onggi.text import listing
+from onggi.transfer.baseline.synced_files import SyncedFiles, pair
 from onggi.transfer.guards.conflict_copies import ignore_like_originals
 from onggi.transfer.guards.gitignore import holding_back
+from onggi.transfer.guards.plan import Plan
 from onggi.transfer.guards.writes import BESIDE, guard
 from onggi.transfer.locks import exclusive
-from onggi.transfer.sync import plan as planning
-from onggi.transfer.sync import staging as copying
+from onggi.transfer.sync import staging
 from onggi.transfer.sync.endpoints import End, ends, local_path, remote_path
 from onggi.transfer.sync.hasher import Hashing
 from onggi.transfer.sync.held_back import hold_back
 from onggi.transfer.sync.helper import Remote, connect
+from onggi.transfer.sync.plan import ambiguous_files, extra_paths, make_plan
 from onggi.transfer.sync.summary import Summary, summarise
 from onggi_common.home.paths import config_directory, state_directory
-from onggi_common.sync import listing, placement
-from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing
+from onggi_common.sync import placement
+from onggi_common.sync.listing import LEFT_OUT, Entry, Kind, Listing, digests, kind_of, scan
 from onggi_common.sync.names import has_git, lineage, parent
 from onggi_common.sync.patterns import Patterns
 from onggi_common.trees.files import LINK, Disk, content_value
@@ -58,7 +59,7 @@ def sync(ssh: Ssh, workspace_id: str, request: Request) -> Summary:
     if not shutil.which("rsync"):
         raise OnggiError("rsync is not installed. Install it and try again.")
     with reported(), connect(ssh) as remote:
-        return _Sync(ssh, remote, request).run(Exchanges(workspace_id))
+        return _Sync(ssh, remote, request).run(SyncedFiles(workspace_id))
 
 
 class _Sync:
@@ -68,7 +69,7 @@ class _Sync:
         self._ssh, self._remote, self._request = ssh, remote, request
         if request.up:
             source, target = local_path(request.source), remote_path(request.target)
-            kind, is_folder = listing.kind_of(source), remote.kind_of(f"{target}/") == Kind.FOLDER
+            kind, is_folder = kind_of(source), remote.kind_of(f"{target}/") == Kind.FOLDER
         else:
             source, target = remote_path(request.source), local_path(request.target)
             kind, is_folder = remote.kind_of(source), os.path.isdir(target)
@@ -86,11 +87,11 @@ class _Sync:
         self._rules = Rules(Path(self._here.root), request.includes)
         self._defaults = DEFAULT_EXCLUDES + (() if request.up else _NOT_DOWN)
 
-    def run(self, exchanges: Exchanges) -> Summary:
+    def run(self, synced: SyncedFiles) -> Summary:
         with exclusive(Path(self._here.root, self._here.only or "")):
-            return self._run(exchanges)
+            return self._run(synced)
 
-    def _run(self, exchanges: Exchanges) -> Summary:
+    def _run(self, synced: SyncedFiles) -> Summary:
         honour = not (self._request.include_ignored or self._single)
         here, there = self._list(self._defaults, honour)
         usual = {
@@ -105,16 +106,16 @@ class _Sync:
         strays = self._strays(source, target) if self._request.delete else []
         # What --include brought into view is only ever added to.
         strays = [path for path in strays if path in usual]
-        doubtful = planning.doubtful(source, target)
+        doubtful = ambiguous_files(source, target)
         alike = self._alike(doubtful)
-        plan = planning.plan(source, target, set(doubtful) - alike.keys(), strays)
+        plan = make_plan(source, target, set(doubtful) - alike.keys(), strays)
         # A file that the user named is wanted.
         if not self._single:
             hold_back(plan, target, self._rules, self._ignores, up=self._request.up)
         self._rules.warn_of_unmatched()
         if not self._request.up:
             guard(plan, target, self._here.root, self._ignores.top(self._here.root))
-        conflicts = self._conflicts(plan, target, exchanges.digests())
+        conflicts = self._conflicts(plan, target, synced.digests())
         placed = placement.Placed()
         if not self._request.dry_run:
             placed, values = self._carry_out(plan)
@@ -123,7 +124,7 @@ class _Sync:
             }
             agreed |= self._done(plan, placed, values)
             pairs = {self._pair(path): value for path, value in agreed.items()}
-            exchanges.remember(pairs, came_home=not self._request.up)
+            synced.remember(pairs, came_home=not self._request.up)
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
     def _with_included(self, *usual: Listing) -> list[Listing]:
@@ -148,7 +149,7 @@ class _Sync:
         def ignored(entries: Mapping[str, Entry]) -> set[str]:
             return self._ignores.ignored(entries, named if wanted else None) if honour else set()
 
-        here = listing.scan(root, only, patterns, self._private, ignored)
+        here = scan(root, only, patterns, self._private, ignored)
         left_out = (path for path, entry in here.items() if entry == LEFT_OUT)
         skip = [path for path in left_out if os.path.isdir(f"{root}/{path}")]
         there = self._remote.scan(self._there.root, self._there.only, patterns, skip)
@@ -169,14 +170,14 @@ class _Sync:
         if unreadable := [path for path, entry in source.items() if entry.kind == Kind.UNREADABLE]:
             raise UsageError(
                 "--delete needs the whole source, and these cannot be read:\n"
-                f"{lines(unreadable)}\nFix their permissions or --exclude them."
+                f"{listing(unreadable)}\nFix their permissions or --exclude them."
             )
         if not any(entry.kind in (Kind.FILE, Kind.LINK) for entry in source.values()):
             raise UsageError(
                 "The source has no files to sync, so --delete would empty the target. "
                 "Check --source."
             )
-        strays = {path: target[path] for path in planning.strays(source, target)}
+        strays = {path: target[path] for path in extra_paths(source, target)}
         # Whatever --include-ignored says, it adds files and never removes them.
         ignored = self._ignores.ignored(_askable(strays, source if self._request.up else target))
         return [
@@ -188,29 +189,29 @@ class _Sync:
 
     def _alike(self, paths: list[str]) -> dict[str, str]:
         """The digests of those that hold the same at both ends."""
-        ours = listing.digests(self._here.root, map(self._local, paths))
+        ours = digests(self._here.root, map(self._local, paths))
         theirs = self._remote.digests(self._there.root, list(map(self._far, paths)))
         both = zip(paths, ours, theirs, strict=True)
         return {path: one for path, one, other in both if one == other}
 
-    def _conflicts(
-        self, plan: planning.Plan, target: Listing, exchanged: Mapping[str, str]
-    ) -> list[str]:
+    def _conflicts(self, plan: Plan, target: Listing, last_digests: Mapping[str, str]) -> list[str]:
         """The files to be displaced that were edited at the target since the last exchange."""
         paths = [
             path
             for path in sorted({*plan.writes, *plan.removals} - plan.beside.keys())
-            if path in target and target[path].kind == Kind.FILE and self._pair(path) in exchanged
+            if path in target
+            and target[path].kind == Kind.FILE
+            and self._pair(path) in last_digests
         ]
         now: Sequence[object] = (
             self._remote.digests(self._there.root, paths)
             if self._request.up
-            else listing.digests(self._here.root, paths)
+            else digests(self._here.root, paths)
         )
         found = zip(paths, map(str, now), strict=True)
-        return [path for path, value in found if value != exchanged[self._pair(path)]]
+        return [path for path, value in found if value != last_digests[self._pair(path)]]
 
-    def _done(self, plan: planning.Plan, placed: placement.Placed, values: Edits) -> Edits:
+    def _done(self, plan: Plan, placed: placement.Placed, values: Edits) -> Edits:
         """What both ends now hold where the sync changed the target."""
         done: Edits = dict.fromkeys(plan.removals)
         disk = Disk(Path(self._here.root))
@@ -224,7 +225,7 @@ class _Sync:
                     done[path] = values[local]
         return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
-    def _carry_out(self, plan: planning.Plan) -> tuple[placement.Placed, Edits]:
+    def _carry_out(self, plan: Plan) -> tuple[placement.Placed, Edits]:
         """Also gives the values of this machine's copies of the files."""
         writes = [
             placement.Write(plan.beside.get(path, path), self._origin(path), entry)
@@ -236,16 +237,16 @@ class _Sync:
         here, there = self._here.root, self._there.root
         if self._request.up:
             with contextlib.closing(Hashing(here, list(sizes))) as hashing:
-                staging = self._remote.stage(there, list(sizes))
-                copying.send(self._ssh, here, sizes, staging)
-                return self._remote.place(there, staging, plan.removals, writes), hashing.values()
+                folder = self._remote.stage(there, list(sizes))
+                staging.send(self._ssh, here, sizes, folder)
+                return self._remote.place(there, folder, plan.removals, writes), hashing.values()
         state = state_directory()
-        with placement.staging_folder(state, here, sizes) as staging:
-            copying.fetch(self._ssh, there, sizes, staging)
+        with placement.staging_folder(state, here, sizes) as folder:
+            staging.fetch(self._ssh, there, sizes, folder)
             ignore_like_originals(Path(here), plan.beside.values())
             changing = [*plan.writes, *plan.removals]
             with watching(Path(here), changing), holding_back(Path(here), changing):
-                placed = placement.place(here, staging, plan.removals, writes, state)
+                placed = placement.place(here, folder, plan.removals, writes, state)
         files = [path for path, entry in plan.writes.items() if entry.kind == Kind.FILE]
         return placed, Hashing(here, files).values()
 

@@ -2,49 +2,13 @@
 
 import stat
 from collections.abc import Collection
-from dataclasses import dataclass, field
 
+from onggi.transfer.guards.plan import Plan
 from onggi_common.sync.listing import Entry, Kind, Listing
 from onggi_common.sync.names import lineage, parent
 
 
-@dataclass
-class Plan:
-    writes: Listing = field(default_factory=dict)
-    # A folder comes after what it holds.
-    removals: list[str] = field(default_factory=list)
-    # Written under another name, to leave the original as it is.
-    beside: dict[str, str] = field(default_factory=dict)
-    # Excluded or ignored.
-    left_out: list[str] = field(default_factory=list)
-    # Files that may hold secrets, with the reason to think so.
-    held_back: dict[str, str] = field(default_factory=dict)
-    # With reasons. What is skipped never syncs; what is refused needs the user, and fails the sync.
-    skipped: dict[str, str] = field(default_factory=dict)
-    refused: dict[str, str] = field(default_factory=dict)
-
-    def withdraw(self, paths: Collection[str]) -> None:
-        """Change nothing at or below these paths, nor remove a folder that holds one."""
-        if not paths:
-            return
-        withdrawn = set(paths)
-        holders = {above for path in paths for above in lineage(path)}
-        for path in holders.intersection(self.removals).intersection(self.writes) - withdrawn:
-            self.refused[path] = "a folder is in the way"
-            withdrawn.add(path)
-        self.writes = {
-            path: entry
-            for path, entry in self.writes.items()
-            if withdrawn.isdisjoint(lineage(path))
-        }
-        self.removals = [
-            path
-            for path in self.removals
-            if path not in holders and withdrawn.isdisjoint(lineage(path))
-        ]
-
-
-def doubtful(source: Listing, target: Listing) -> list[str]:
+def ambiguous_files(source: Listing, target: Listing) -> list[str]:
     """Files that only their content can tell apart."""
     return [
         path
@@ -57,7 +21,9 @@ def doubtful(source: Listing, target: Listing) -> list[str]:
     ]
 
 
-def plan(source: Listing, target: Listing, differing: Collection[str], strays: list[str]) -> Plan:
+def make_plan(
+    source: Listing, target: Listing, differing: Collection[str], strays: list[str]
+) -> Plan:
     """`differing` holds the doubtful files that differ, and `strays` what `--delete` may remove."""
     result = Plan()
     removals = set(strays)
@@ -85,7 +51,7 @@ def plan(source: Listing, target: Listing, differing: Collection[str], strays: l
     return result
 
 
-def strays(source: Listing, target: Listing) -> list[str]:
+def extra_paths(source: Listing, target: Listing) -> list[str]:
     """What the target has and the source is known to lack."""
     unknown = {path for path, entry in source.items() if entry.kind == Kind.LEFT_OUT}
     return [

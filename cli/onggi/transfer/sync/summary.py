@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from onggi.credentials.held_back import notice
 from onggi.options import as_flag, spell
 from onggi.text import listing, printable
-from onggi.transfer.sync.plan import Plan
+from onggi.transfer.guards.plan import Plan
 from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import has_git
 from onggi_common.sync.placement import Placed

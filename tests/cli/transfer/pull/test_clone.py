@@ -3,7 +3,7 @@
 import pytest
 
 from onggi.errors import UsageError
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.first_baseline import adopt
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (
@@ -59,4 +59,4 @@ def test_an_unrelated_repository_is_left_alone(ends):
     ends.here("git switch -q --orphan other; git commit -qm Other --allow-empty")
     with pytest.raises(UsageError, match="shares no commit"):
         first_pull(ends)
-    assert Exchanged.all_of(WORKSPACE) == []
+    assert Baseline.all_of(WORKSPACE) == []

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from onggi.state import folders
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull import fork_points, operation, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -45,7 +45,7 @@ class Family:
             self.ends.sandbox.rename(self.ends.sandbox.with_name(self._present))
             self.ends.sandbox.with_name(member).rename(self.ends.sandbox)
             self._present = member
-        return next(iter(Exchanged.all_of(member)), None)
+        return next(iter(Baseline.all_of(member)), None)
 
 
 @pytest.fixture

@@ -11,8 +11,8 @@ import random
 import pytest
 
 from onggi.transfer.pull.letter_case import rivals
-from onggi.transfer.pull.merge.branches import KEPT
 from onggi.transfer.pull.undo import redo
+from onggi.transfer.refs import KEPT
 from tests.support.caseless import caseless
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import (

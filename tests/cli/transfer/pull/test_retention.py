@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from onggi.transfer.baseline import contents
 from onggi.transfer.journal import retention, store
 from onggi.workspaces import lookup
 from onggi.workspaces.trash import forget_records
@@ -19,7 +20,7 @@ LARGE_BYTES = 70_000
 @pytest.fixture(autouse=True)
 def _small_bounds(monkeypatch):
     monkeypatch.setattr(retention, "JOURNAL_BYTES", 3 * LARGE_BYTES)
-    monkeypatch.setattr(retention, "SPARE_COPY_BYTES", LARGE_BYTES * 3 // 2)
+    monkeypatch.setattr(contents, "SPARE_COPY_BYTES", LARGE_BYTES * 3 // 2)
 
 
 def large_files():
@@ -27,7 +28,7 @@ def large_files():
 
 
 def age_journal(ends):
-    then = time.time() - (retention.DAYS + 1) * 86400
+    then = time.time() - (contents.RETENTION_DAYS + 1) * 86400
     for folder in store.listed(store.folder_of(ends.local)):
         os.utime(folder, (then, then))
 

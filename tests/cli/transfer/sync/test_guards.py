@@ -8,8 +8,7 @@ import pytest
 
 from onggi.errors import UsageError
 from onggi.transfer.guards import writes
-from onggi.transfer.sync import helper
-from onggi.transfer.sync import staging as copying
+from onggi.transfer.sync import helper, staging
 from tests.support.repositories import git, make_repository, write_files
 from tests.support.syncing import ends_fixture, files, server_fixture, way_fixture  # noqa: F401
 
@@ -120,13 +119,13 @@ def test_agent_settings_are_saved_beside_the_originals(ends):
 
 def test_what_the_sandboxs_rsync_adds_is_not_taken(ends, monkeypatch):
     write_files(ends.there, {"a": "1", "b": "1", ".env": "theirs", "d/.git/config": "x"})
-    fetch = copying.fetch
+    fetch = staging.fetch
 
-    def generous(ssh, root, sizes, staging):
-        fetch(ssh, root, {"a": 1, ".env": 6, "d/.git/config": 1}, staging)
-        os.symlink("/etc/hostname", f"{staging}/b")
+    def generous(ssh, root, sizes, folder):
+        fetch(ssh, root, {"a": 1, ".env": 6, "d/.git/config": 1}, folder)
+        os.symlink("/etc/hostname", f"{folder}/b")
 
-    monkeypatch.setattr(copying, "fetch", generous)
+    monkeypatch.setattr(staging, "fetch", generous)
     assert ends.down().refused == {"b": "it did not arrive as a file"}
     assert files(ends.here) == {"a": "1"}
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from onggi.errors import UsageError
 from onggi.transfer.journal.store import Entry
-from onggi.transfer.pull.merge.branches import in_worktrees, short
 from onggi.transfer.pull.outcome import Outcome
+from onggi.transfer.refs import in_worktrees, short
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository, git
 from onggi_common.trees.repositories import SYMBOLIC, read_refs

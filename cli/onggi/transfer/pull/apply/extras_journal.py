@@ -15,7 +15,7 @@ import secrets
 import shutil
 from pathlib import Path
 
-from onggi.transfer.pull.merge.branches import KEPT
+from onggi.transfer.refs import KEPT
 from onggi_common.home.files import replace_privately
 from onggi_common.home.flush import flush_folder
 from onggi_common.home.paths import state_directory

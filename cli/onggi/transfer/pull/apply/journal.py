@@ -17,25 +17,20 @@ from pathlib import Path
 from onggi.errors import OnggiError
 from onggi.state import places
 from onggi.templates.guard import watching
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.contents import prune_copies
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.guards.gitignore import holding_back
 from onggi.transfer.journal import retention, store
 from onggi.transfer.journal.store import Entry
 from onggi.transfer.pull.apply import checkout_guard, tree_writer
-from onggi.transfer.pull.merge.branches import head_commit
 from onggi.transfer.pull.outcome import Outcome
+from onggi.transfer.refs import head_commit
 from onggi.ui.reporter import warn
 from onggi_common.home.files import flush
 from onggi_common.home.flush import flush_folder, flush_paths
 from onggi_common.trees.files import Disk, digest, is_contained
 from onggi_common.trees.git import Repository
-from onggi_common.trees.state import FILES, Changes, parents, prefixes, save_record
-
-
-def refuse_unfinished(root: Path) -> None:
-    """Half of a pull is no state to send anywhere."""
-    if any(map(store.is_pending, store.listed(store.folder_of(root)))):
-        raise OnggiError(f"A pull into {root} was interrupted. Run `onggi pull` to finish it.")
+from onggi_common.trees.state import FILES, Changes, parents, prefixes
 
 
 class Journal:
@@ -66,21 +61,11 @@ class Journal:
         self._fruitless.unlink(missing_ok=True)
         return found
 
-    def standing(self) -> Iterator[tuple[Path, Entry]]:
-        """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
-        undone = set()
-        for folder in reversed(store.listed(self._folder)):
-            if folder.name not in undone:
-                entry = store.load(folder)
-                undone.add(entry.get("undoes"))
-                if not entry.get("redoes"):
-                    yield folder, entry
-
     def commit(
         self,
         draft: Path,
         outcome: Outcome,
-        exchanged: Exchanged,
+        baseline: Baseline,
         undoes: str | None = None,
         *,
         redoes: bool = False,
@@ -89,19 +74,18 @@ class Journal:
         report = outcome.report
         conflicted = report.conflicts and any(outcome.taken.values())
         if not (undoes or conflicted or any(outcome.after.values())):
-            exchanged.move(outcome.taken)
+            baseline.record_pull(outcome.taken)
             if not (report.conflicts or report.refused):
                 self._fruitless.unlink(missing_ok=True)
             return []
         # An undo has saved what it takes away, where the user can find it.
         contained = [] if undoes else self._copy_replaced(draft / "blobs", outcome)
-        base = exchanged.state()
+        base = baseline.state()
         sections = {*outcome.after, *outcome.taken}
         touched = {name: outcome.after[name] | outcome.taken[name] for name in sections}
         refs = {at: base.get(f"refs:{at}", {}) for at in prefixes(base)}
-        save_record(
-            draft / store.FILE,
-            exchanged=exchanged.to_json(),
+        store.entry_file(draft).write(
+            exchanged=baseline.to_json(),
             before=outcome.before,
             after=outcome.after,
             taken=outcome.taken,
@@ -131,7 +115,7 @@ class Journal:
             for undo in itertools.takewhile(lambda entry: entry.get("undoes"), earlier):
                 retention.clear_saved(self._root, undo)
             retention.prune_journals(self._folder)
-            retention.prune_copies(exchanged.workspace_id)
+            prune_copies(baseline.workspace_id)
         return left
 
     def pending(self) -> list[Path]:
@@ -182,7 +166,7 @@ class Journal:
             ) from error
         # Else a power cut could leave empty files here, and a base by which they are edits.
         self._flush(entry["after"])
-        Exchanged(**entry["exchanged"]).move(entry["taken"])
+        store.baseline_of(entry).record_pull(entry["taken"])
         (folder / "pending").unlink()
         self._drop_arrived(folder, entry)
         return left

@@ -10,17 +10,22 @@ from collections.abc import Iterator
 from pathlib import Path
 from posixpath import basename
 
-from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import digest_of
 from onggi.transfer.guards.conflict_copies import ignore_like_originals, original_of
 from onggi.transfer.pull.apply import extras_journal
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
-from onggi.transfer.pull.merge.branches import KEPT, all_refs
-from onggi.transfer.pull.merge.renames import folders_of
+from onggi.transfer.refs import KEPT, all_refs
+from onggi_common.trees import config
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
-from onggi_common.trees.git import Repository, terminated
-from onggi_common.trees.repositories import SYMBOLIC, read_control, read_index
-from onggi_common.trees.state import FILES, Edits, parents
+from onggi_common.trees.git import Repository, git, terminated
+from onggi_common.trees.repositories import (
+    ASSUME_UNCHANGED,
+    SKIP_WORKTREE,
+    SYMBOLIC,
+    read_control,
+    read_index,
+)
+from onggi_common.trees.state import FILES, Edits, folders_of, parents
 
 _READERS = {"refs": all_refs, "index": read_index, "control": read_control}
 
@@ -161,12 +166,46 @@ def write_section(root: Path, section: str, old: Edits, edits: Edits) -> None:
     kind, _, prefix = section.partition(":")
     repository = Repository.at(root / prefix)
     if kind == "index":
-        plumbing.write_index(repository, edits)
+        _write_index(repository, edits)
     elif kind == "refs":
         _write_refs(repository, old, edits)
     else:
         for name, text in edits.items():
             _write_control(repository.git_directory / name, text)
+
+
+def _write_index(repository: Repository, edits: Edits) -> None:
+    # Git passes a recently written file through its filter whenever it saves the index.
+    settings = {"core.sparseCheckout": "false", "index.sparse": "false"}
+    for key, _ in config.read_entries(repository):
+        if key.startswith("filter."):
+            name = key.rpartition(".")[0]
+            settings |= {f"{name}.clean": "", f"{name}.process": "", f"{name}.required": "false"}
+    env = {"GIT_CONFIG_COUNT": str(len(settings))}
+    for number, (key, value) in enumerate(settings.items()):
+        env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+
+    def update(items: list[str], *options: str) -> None:
+        if items:
+            command = ("update-index", "-z", *options)
+            git(repository.directory, *command, stdin=terminated(items, "\0"), env=env)
+
+    lines = [
+        (*line.split(" ", 1), path)
+        for path, entry in edits.items()
+        for line in (entry or "").splitlines()
+    ]
+    removals = [f"0 {repository.null_id} 0\t{path}" for path in sorted(edits, reverse=True)]
+    update(removals + [f"{entry}\t{path}" for _, entry, path in lines], "--index-info")
+    for flag, option in (
+        (SKIP_WORKTREE, "--skip-worktree"),
+        (ASSUME_UNCHANGED, "--assume-unchanged"),
+    ):
+        update([path for flags, _, path in lines if flag in flags], option, "--stdin")
+    if (repository.git_directory / "MERGE_HEAD").exists():
+        # `git merge --abort` takes a file for edited until the index has its size and times.
+        options = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
+        git(repository.directory, "update-index", *options, env=env, absent_ok=True)
 
 
 def _write_refs(repository: Repository, old: Edits, edits: Edits) -> None:

@@ -13,15 +13,15 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from onggi.text import counted, printable
-from onggi.transfer.baseline.record import Exchanged
+from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.apply import extras_journal, tree_writer
 from onggi.transfer.pull.extras import new_repositories, stash_guard
 from onggi.transfer.pull.helper import OUTDATED, News, Remote
-from onggi.transfer.pull.merge.branches import KEPT, all_refs, head_commit, in_worktrees, short
 from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
 from onggi.transfer.pull.remote_extras import Sidework, Tip
+from onggi.transfer.refs import KEPT, all_refs, head_commit, in_worktrees, short
 from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
 from onggi_common.trees import config, lfs, stashes
@@ -40,10 +40,10 @@ _LONGEST_STEM = 80
 
 class Carrier:
     def __init__(
-        self, remote: Remote, news: News, exchanged: Exchanged, scratch: Path, outcome: Outcome
+        self, remote: Remote, news: News, baseline: Baseline, scratch: Path, outcome: Outcome
     ) -> None:
         self._remote, self._news, self._scratch = remote, news, scratch
-        self._root, self._exchanged = Path(exchanged.source), exchanged
+        self._root, self._baseline = Path(baseline.source), baseline
         self._outcome, self._report = outcome, outcome.report
 
     def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
@@ -72,7 +72,7 @@ class Carrier:
         repository = new_repositories.build(self._remote, top, prefix, new)
         # Nobody sees the new repository yet, so the rest is written into it at once.
         rest, objects = Outcome(report=self._report), {prefix: Quarantine(repository, top)}
-        carrier = Carrier(self._remote, self._news, self._exchanged, top, rest)
+        carrier = Carrier(self._remote, self._news, self._baseline, top, rest)
         carrier._carry(repository, prefix, sidework, tips(new.state, prefix), objects)
         objects[prefix].accept()
         for section, edits in rest.after.items():
@@ -180,7 +180,7 @@ class Carrier:
             if here.get(name) == commit and name not in busy
         }
         for tip in loose:
-            origin = f"{self._exchanged.workspace_id} {tip.place or tip.commit}"
+            origin = f"{self._baseline.workspace_id} {tip.place or tip.commit}"
             name = earlier.pop(origin, None) or next(
                 each for each in _branch_names(tip.name) if fold(each) not in in_use
             )
@@ -221,7 +221,7 @@ class Carrier:
         remade = "a tool can make it again; have git ignore it, or add it there"
         untracked = {}
         for name, path in sidework.left_files([self._root]).items():
-            command = sidework.copy_command(path, self._exchanged)
+            command = sidework.copy_command(path, self._baseline)
             untracked[name] = "git does not track it" + (command and f"; to copy it: {command}")
         for reasons in (
             sidework.stranded,

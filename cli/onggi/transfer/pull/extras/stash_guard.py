@@ -8,16 +8,16 @@ import os
 from pathlib import Path
 from posixpath import basename
 
+from onggi.transfer.guards.plan import Plan
 from onggi.transfer.guards.writes import guard
 from onggi.transfer.pull import protected_files
-from onggi.transfer.pull.merge.renames import folders_of
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold
 from onggi_common.trees import stashes
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import records
+from onggi_common.trees.state import folders_of
 from onggi_schema.template_lookup import FILE_NAME
 
 # The first says where a workspace may connect, and the second which files go there.

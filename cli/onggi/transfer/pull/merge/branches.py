@@ -9,57 +9,38 @@ from onggi.errors import UsageError
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
+from onggi.transfer.refs import (
+    ADOPTED,
+    HEADS,
+    KEPT,
+    MERGING,
+    WAITING,
+    all_refs,
+    head_commit,
+    in_worktrees,
+    short,
+    where,
+)
 from onggi_common.sync.names import fold
-from onggi_common.trees.git import Repository, records, worktrees
-from onggi_common.trees.repositories import SYMBOLIC, read_control, read_refs
+from onggi_common.trees.git import Repository
+from onggi_common.trees.repositories import SYMBOLIC, read_control
 from onggi_common.trees.state import Changes, Section, State, changed, parents
 from onggi_common.trees.wire import nonsense
 
-KEPT = "refs/onggi/kept/"
-_HEADS = "refs/heads/"
 # Not remote-tracking refs, which say what a server holds, nor replacements.
-_COMING_HOME = (_HEADS, "refs/tags/", "refs/notes/")
+_COMING_HOME = (HEADS, "refs/tags/", "refs/notes/")
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-", "sequencer/")
 # The rules of `git check-ref-format`, which takes only one name for each process.
 _MALFORMED = re.compile(r"[\0- \x7f~^:?*[\\]|\.\.|@\{|//|/\.|\.lock/|(?:[./]|\.lock)\Z")
-# These three are only in the record. The first is the commit that `adopting` found at both ends.
-ADOPTED = "refs/onggi/base"
-# This is the commit that the record's files belong to, while they wait and its branches move on.
-_WAITING = "refs/onggi/files"
-# This is the workspace's commit, from when a pull leaves its merge under way until that has ended.
-MERGING = "refs/onggi/merging"
 _MOST_NAMED = 3
 
 # It names the uncommitted work that a merge of these commits would put at risk.
 Endangered = Callable[[Commits], list[str]]
 
 
-def all_refs(repository: Repository) -> Section:
-    kept = repository.git("for-each-ref", "--format=%(refname) %(objectname)", KEPT)
-    return read_refs(repository) | {line.split()[0]: line.split()[1] for line in records(kept)}
-
-
-def in_worktrees(repository: Repository) -> set[str]:
-    """The branches that are checked out, here or in a linked worktree."""
-    return {each["branch"] for each in worktrees(repository.directory) if "branch" in each}
-
-
-def head_commit(refs: Section) -> str | None:
-    head = refs["HEAD"]
-    return refs.get(head.removeprefix(SYMBOLIC)) if head.startswith(SYMBOLIC) else head
-
-
 def is_ref_name(name: str) -> bool:
     """For a name that starts with `refs/`."""
     return not _MALFORMED.search(name)
-
-
-def short(name: str) -> str:
-    return name.removeprefix(SYMBOLIC).removeprefix(_HEADS).removeprefix("refs/")
-
-
-def where(prefix: str) -> str:
-    return f" (in {prefix})" if prefix else ""
 
 
 class Branches:
@@ -79,7 +60,7 @@ class Branches:
             and not any(SYMBOLIC in refs.get(name, "") for refs in (self.here, self.there))
         }
         head = self.there.get("HEAD")
-        if not head or (SYMBOLIC in head and not head.startswith(SYMBOLIC + _HEADS)):
+        if not head or (SYMBOLIC in head and not head.startswith(SYMBOLIC + HEADS)):
             raise nonsense()
         if not all(map(is_ref_name, (*self._edits, head.removeprefix(SYMBOLIC)))):
             raise nonsense()
@@ -117,13 +98,13 @@ class Branches:
     @property
     def _start(self) -> str | None:
         """The commit under the files that were last exchanged."""
-        return self._base.get(_WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
+        return self._base.get(WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
 
     def merge(self, objects: Quarantine, endangered: Endangered) -> Commits | None:
         """None unless both ends are then on one line of work, so that their files can be merged."""
         self._objects, self._endangered = objects, endangered
         kinds = objects.kinds(self.wanted())
-        tips = [new for name, new in self._edits.items() if name.startswith(_HEADS)]
+        tips = [new for name, new in self._edits.items() if name.startswith(HEADS)]
         if any(kinds.get(tip or "", "commit") != "commit" for tip in (*tips, self.there["HEAD"])):
             raise nonsense()
         ours, theirs = self.here["HEAD"], self.there["HEAD"]
@@ -139,11 +120,11 @@ class Branches:
             if ours != theirs:
                 self._move("HEAD", theirs, f"now at {short(theirs)}")
         elif theirs != self._base["HEAD"] and SYMBOLIC not in theirs:
-            self._keep_both(f"{_HEADS}detached", theirs)
+            self._keep_both(f"{HEADS}detached", theirs)
         self._count_unsigned()
         waiting = None if together else self._start
-        if waiting != self._base.get(_WAITING):
-            self._outcome.taken[self._section][_WAITING] = waiting
+        if waiting != self._base.get(WAITING):
+            self._outcome.taken[self._section][WAITING] = waiting
         return (self.unresolved or self._commits()) if together else None
 
     def _commits(self) -> Commits:
@@ -209,7 +190,7 @@ class Branches:
 
     def _merge_ref(self, name: str, new: str | None, busy: bool, checked_out: bool) -> None:
         old, ours, report = self._base.get(name), self.here.get(name), self._outcome.report
-        is_branch, leads_to = name.startswith(_HEADS), self._objects.leads_to
+        is_branch, leads_to = name.startswith(HEADS), self._objects.leads_to
         if ours == new or (is_branch and ours != old and leads_to(new, ours)):
             pass
         elif new is None:
@@ -264,7 +245,7 @@ class Branches:
     def _is_earlier_offer(self, name: str, new: str) -> bool:
         """Whether it is a branch that was made for an earlier commit, and has not been used."""
         return (
-            name.startswith(_HEADS)
+            name.startswith(HEADS)
             and name not in self.there
             and self._objects.leads_to(self.here.get(name), new)
             and name not in in_worktrees(self._repository)

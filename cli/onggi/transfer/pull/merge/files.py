@@ -6,16 +6,15 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from onggi.transfer.baseline.contents import digest_of
+from onggi.transfer.guards.plan import Plan
 from onggi.transfer.guards.writes import BESIDE, guard
 from onggi.transfer.pull.merge.layers import Conflict, Result
-from onggi.transfer.pull.merge.renames import folders_of
 from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.outcome import Outcome
-from onggi.transfer.sync.plan import Plan
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import fold
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
-from onggi_common.trees.state import FILES, Edits, Section, parents
+from onggi_common.trees.state import FILES, Edits, Section, folders_of, parents
 
 
 class FileMerge:

@@ -6,11 +6,10 @@ from collections.abc import Callable, Collection
 
 from onggi.transfer.pull.merge import layers
 from onggi.transfer.pull.merge.commits import Commits
-from onggi.transfer.pull.merge.renames import folders_of
 from onggi.transfer.pull.merge.versions import Versions
 from onggi.transfer.pull.outcome import Outcome
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, SKIP_WORKTREE
-from onggi_common.trees.state import Edits, Section, changed, parents
+from onggi_common.trees.state import Edits, Section, changed, folders_of, parents
 from onggi_common.trees.wire import nonsense
 
 _UNRESOLVED = (layers.Conflict.MARKED, layers.Conflict.WHOLE)

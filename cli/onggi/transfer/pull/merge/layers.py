@@ -11,9 +11,9 @@ import enum
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from onggi.transfer.pull.merge.renames import Paths, Renames, folders_of
+from onggi.transfer.pull.merge.renames import Paths, Renames
 from onggi.transfer.pull.merge.versions import Versions
-from onggi_common.trees.state import Section
+from onggi_common.trees.state import Section, folders_of
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 from posixpath import basename
 
@@ -12,18 +12,13 @@ from onggi.transfer.pull.merge.versions import Versions, content_name
 from onggi_common.sync.names import parent
 from onggi_common.trees.files import DIRECTORY
 from onggi_common.trees.git import git, records
-from onggi_common.trees.state import Section, parents
+from onggi_common.trees.state import Section, folders_of, parents
 
 # As merge.renameLimit. With more files than this on both sides, only unchanged ones are paired.
 _MOST_COMPARED = 7000
 # A file's path in the base, in ours and in theirs. A side that lacks it has the base's path.
 Paths = tuple[str, str, str]
 _Items = tuple[tuple[str, str], ...]
-
-
-def folders_of(paths: Iterable[str]) -> set[str]:
-    direct = set(map(parent, paths)) - {""}
-    return direct.union(*map(parents, direct))
 
 
 class Renames:

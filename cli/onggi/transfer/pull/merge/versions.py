@@ -5,12 +5,16 @@ working tree's values and for git's, so both are merged by the same code.
 """
 
 import re
+import tempfile
 from collections.abc import Callable
-from typing import NamedTuple
+from pathlib import Path
+from typing import Literal, NamedTuple
 
 from onggi.transfer import plumbing
-from onggi.transfer.plumbing import Favour
 
+_MOST_CONFLICTS = 127  # above this, merge-file's status is an error
+# The side that settles a conflict, if one does.
+Favour = Literal["ours", "theirs"] | None
 _REGULAR = re.compile(r"(file|executable|100644|100755) ([0-9a-f]+)")
 
 
@@ -70,7 +74,22 @@ class Versions:
         if key not in self._merges:
             self._merges[key] = None
             contents = self.read(ours), self.read(base), self.read(theirs)
-            if merged := plumbing.merge_lines(*contents, favour):
+            if merged := _merge_text(*contents, favour):
                 self.made[name := self._name(merged[0])] = merged[0]
                 self._merges[key] = name, merged[1]
         return self._merges[key]
+
+
+def _merge_text(
+    ours: bytes | None, base: bytes | None, theirs: bytes | None, favour: Favour = None
+) -> tuple[bytes, bool] | None:
+    """The merged text and whether it is free of conflicts; None unless all three are text."""
+    with tempfile.TemporaryDirectory() as folder:
+        sides = {"here": ours, "base": base, "sandbox": theirs}
+        for name, content in sides.items():
+            if content is None or not plumbing.is_text(content):
+                return None
+            Path(folder, name).write_bytes(content)
+        options = ("--stdout", f"--{favour}") if favour else ("--stdout",)
+        done = plumbing.run(Path(folder), "merge-file", *options, *sides, env=plumbing.NO_CONFIG)
+    return (done.stdout, not done.returncode) if 0 <= done.returncode <= _MOST_CONFLICTS else None

@@ -12,19 +12,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onggi.transfer import plumbing
-from onggi.transfer.pull import blob_reader, letter_case
+from onggi.transfer.pull import letter_case
 from onggi.transfer.pull.letter_case import SpelledDisk
 from onggi.transfer.pull.merge import layers
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.merge.index_merge import is_passed_over
-from onggi.transfer.pull.merge.renames import folders_of
 from onggi.transfer.pull.merge.sources import Sources
 from onggi_common.sync.names import is_name
 from onggi_common.trees.files import DIRECTORY, LINK, Disk
 from onggi_common.trees.git import git, records
 from onggi_common.trees.repositories import GITLINK
-from onggi_common.trees.state import Section
+from onggi_common.trees.state import Section, folders_of
 
 _KINDS = {"100644": "file", "100755": "executable"}
 _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64})\nsize \d+\n")
@@ -183,6 +182,6 @@ class Checkout:
             for block in self._blobs.blocks():
                 yield block.replace(b"\n", b"\r\n") if crlf else block
 
-        digest = blob_reader.digest(blocks() if crlf or content is None else iter([content]))
+        digest = plumbing.digest(blocks() if crlf or content is None else iter([content]))
         self._sources.offer(digest, blocks)
         return f"{_KINDS[mode]} {digest}"

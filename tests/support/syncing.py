@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from onggi.connection.ssh import Ssh
-from onggi.transfer.sync import helper
 from onggi.transfer.sync.operation import Request, sync
 from tests.support.repositories import make_repository
 from tests.support.ssh_server import SshServer
@@ -45,7 +44,7 @@ class Ends:
 
 @pytest.fixture(name="ends")
 def ends_fixture(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr("onggi.connection.helper.SANDBOX_PYTHON", sys.executable)
     monkeypatch.setenv("ONGGI_HOME", str(tmp_path / "onggi"))
     yield Ends(server, tmp_path)
     for program in server.programs.iterdir():

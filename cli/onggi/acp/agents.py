@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onggi.api.client import Client
 from onggi.connection.ssh import Ssh
-from onggi.conversations.helper import connect
+from onggi.conversations.helper import AgentHelper
 from onggi.conversations.selection import AgentOptions, SelectedAgent, select_agent
 from onggi.errors import OnggiError, UsageError
 from onggi.options import Option
@@ -31,9 +31,9 @@ def install_translator(client: Client, workspace_id: str, agent: SelectedAgent) 
     if not (dependencies := agent.adapter.acp_dependencies):
         return
     program, access = _acp_command(agent)[0], client.access(workspace_id)
-    with Ssh(access, transfer=True) as ssh, connect(ssh) as remote:
+    with Ssh(access, transfer=True) as ssh, AgentHelper(ssh) as helper:
         named = [agent.adapter.name, None]
-        reply = remote.ask("ready", agent=named, program=program, dependencies=dependencies)
+        reply = helper.ask("ready", agent=named, program=program, dependencies=dependencies)
     if problem := reply.text("problem"):
         raise OnggiError(
             f"{agent.adapter.title} needs {program} to speak ACP, but {problem}\n"

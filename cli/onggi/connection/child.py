@@ -34,7 +34,8 @@ class Child:
         self._words = b""
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
-        self._timer = threading.Timer(patience or 0, self.process.terminate)
+        self.timed_out = False
+        self._timer = threading.Timer(patience or 0, self._time_out)
         if patience:
             self._timer.start()
 
@@ -44,14 +45,20 @@ class Child:
     def __exit__(self, *exception: object) -> None:
         self._timer.cancel()
         self.process.terminate()
+        # A helper cleans up when it is cut off. If its input ended first, it would start early, and
+        # the interrupt that follows would break the clean-up off.
+        self.process.wait()
         if self.process.stdin:
             with contextlib.suppress(BrokenPipeError):
                 self.process.stdin.close()
-        self.process.wait()
 
     def last_words(self) -> str:
         self._listener.join(timeout=2)
         return os.fsdecode(self._words).strip()
+
+    def _time_out(self) -> None:
+        self.timed_out = True
+        self.process.terminate()
 
     def _listen(self) -> None:
         assert self.process.stderr

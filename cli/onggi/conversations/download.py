@@ -11,8 +11,9 @@ import shlex
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from onggi.connection.helper import malformed_reply
 from onggi.conversations import ledger
-from onggi.conversations.helper import Remote, Reply, senseless, unpacked
+from onggi.conversations.helper import AgentHelper, Reply, unpacked
 from onggi.conversations.masking import unmasked
 from onggi.conversations.pulled import Pulled
 from onggi.errors import OnggiError
@@ -30,11 +31,15 @@ class Held:
     """The conversations in one of a workspace's trees, and those that were sent to it."""
 
     def __init__(
-        self, remote: Remote, workspace_id: str, remote_root: str, started_in: Sequence[str] = ()
+        self,
+        helper: AgentHelper,
+        workspace_id: str,
+        remote_root: str,
+        started_in: Sequence[str] = (),
     ) -> None:
         """`started_in` has the sessions' directories, which may be another machine's choice."""
         self.workspace_id, self.remote_root = workspace_id, remote_root
-        self._remote, self._described = remote, load_config().agents
+        self._helper, self._described = helper, load_config().agents
         self.adapters = {each.name: each for each in registry.adapters(self._described)}
         self.known = {
             key: facts
@@ -44,11 +49,9 @@ class Held:
         paths = (path for path in map(PurePosixPath, started_in) if ".." not in path.parts)
         inside = (str(path) for path in paths if path.is_relative_to(remote_root))
         self.directories = sorted({remote_root, *inside, *(key.cwd for key in self.known)})
-        reply = remote.ask(
+        reply = helper.ask(
             "list", described=self._described, directories=self.directories, root=remote_root
         )
-        # An older sandbox looks only where it is asked to, and gives no stamps.
-        reply = Reply({"folders": {}, "stamps": []} | reply.fields)
         self._folders = _folders(reply)
         every = _listed(reply, list(self.adapters), {*self.directories, *self._folders})
         self.pulled = Pulled(
@@ -76,7 +79,7 @@ class Held:
         """Under its id here and unmasked, with the number of its messages that are turns."""
         adapter, origin = self.adapters[key.agent], self.facts(key).origin
         agent = [key.agent, self._described.get(key.agent)]
-        reply = self._remote.ask("export", agent=agent, cwd=key.cwd, id=key.id)
+        reply = self._helper.ask("export", agent=agent, cwd=key.cwd, id=key.id)
         if not (bundle := unpacked(adapter, key.id, reply)):
             return None
         bundle = unmasked(bundle, lambda: adapter.export(place, origin))
@@ -87,9 +90,11 @@ class Held:
         return self.known.get(key, ledger.Sent(0, key.id))
 
 
-def unpulled(remote: Remote, workspace_id: str, remote_root: str, root: Path | None) -> list[str]:
+def unpulled(
+    helper: AgentHelper, workspace_id: str, remote_root: str, root: Path | None
+) -> list[str]:
     """Names the conversations with turns that only the workspace has. `root` is the tree here."""
-    held = Held(remote, workspace_id, remote_root)
+    held = Held(helper, workspace_id, remote_root)
     lines = [*held.problems, *held.elsewhere]
     for key in held.listed:
         # One that cannot be compared is named.
@@ -151,7 +156,7 @@ def _folders(reply: Reply) -> dict[str, str | None]:
     for cwd, folder in folders.items():
         is_text = isinstance(folder, str) and "\0" not in folder
         if folder is not None and (not is_text or folder[:1] == "/" or ".." in folder.split("/")):
-            raise senseless()
+            raise malformed_reply()
         if folder and has_git(folder):
             folders[cwd] = ""
     return folders
@@ -164,7 +169,7 @@ def _listed(reply: Reply, agents: list[str], directories: set[str]) -> list[ledg
             case [str(agent), str(cwd), str(id)] if agent in agents and cwd in directories:
                 keys.append(ledger.Key(agent, cwd, id))
             case _:
-                raise senseless()
+                raise malformed_reply()
     return keys
 
 
@@ -172,7 +177,7 @@ def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announc
     """Gives the id of the copy here. Past `turns` messages there is only our own note."""
     messages = adapter.messages(bundle)
     if not len(messages) - 1 <= turns <= len(messages):
-        raise senseless()
+        raise malformed_reply()
     copies = merge.survey(adapter, place, bundle.id, messages[:turns], adapter.messages, "home")
     if copies.complete:
         if announce:

@@ -9,9 +9,10 @@ from typing import Any, Self
 from onggi.api.client import Client
 from onggi.api.models import Session, Workspace
 from onggi.api.run_models import RunAgent
+from onggi.connection.helper import malformed_reply
 from onggi.connection.ssh import Ssh
 from onggi.conversations import ledger
-from onggi.conversations.helper import Remote, connect, senseless, unpacked
+from onggi.conversations.helper import AgentHelper, unpacked
 from onggi.conversations.known_secrets import known_secrets
 from onggi.conversations.masking import Masks
 from onggi.conversations.selection import SelectedAgent
@@ -60,11 +61,11 @@ class AgentTransfer:
     ) -> Self:
         """Installs the agent if a used workspace lacks it. Only one that was asked for must run."""
         agent, title = self.selected, self.selected.adapter.title
-        with Ssh(client.access(workspace.id), transfer=True) as ssh, connect(ssh) as remote:
-            reply = remote.ask("ready", agent=_agent(agent), dependencies=[])
+        with Ssh(client.access(workspace.id), transfer=True) as ssh, AgentHelper(ssh) as helper:
+            reply = helper.ask("ready", agent=_agent(agent), dependencies=[])
             if reply.text("problem") and agent.dependencies and not new:
                 note(f"Installing {title}…")
-                reply = remote.ask("ready", agent=_agent(agent), dependencies=agent.dependencies)
+                reply = helper.ask("ready", agent=_agent(agent), dependencies=agent.dependencies)
         if not (problem := reply.text("problem")):
             ours = agent.dependencies[0].rpartition("@")[2] if agent.dependencies else "latest"
             if ours != "latest" and (theirs := reply.text("version")) and ours not in theirs:
@@ -110,10 +111,10 @@ class AgentTransfer:
             self.model.forward(client, workspace_id)
             hosts = [self.model.host]
         text = _note(self.selected, cwd, held_back, client.egress(workspace_id))
-        with Ssh(client.access(workspace_id), transfer=True) as ssh, connect(ssh) as remote:
+        with Ssh(client.access(workspace_id), transfer=True) as ssh, AgentHelper(ssh) as helper:
             try:
                 launch = hand_over(
-                    remote,
+                    helper,
                     self.selected,
                     workspace_id,
                     cwd,
@@ -132,7 +133,7 @@ class AgentTransfer:
 
 
 def hand_over(
-    remote: Remote,
+    helper: AgentHelper,
     agent: SelectedAgent,
     workspace_id: str,
     cwd: str,
@@ -144,10 +145,10 @@ def hand_over(
     """Its command starts the agent, and is empty if that is running already."""
     adapter, bundle = agent.adapter, agent.bundle
     if bundle:
-        bundle = _masked(remote, agent, bundle, workspace_id, cwd, held_back)
+        bundle = _masked(helper, agent, bundle, workspace_id, cwd, held_back)
         if bundle != agent.bundle:
             text += "\nSecrets in earlier messages read [withheld:…]; never write that to a file."
-    reply = remote.ask(
+    reply = helper.ask(
         "arrive",
         agent=_agent(agent),
         cwd=cwd,
@@ -160,7 +161,7 @@ def hand_over(
     )
     command = reply.get("command", list)
     if not (command and all(isinstance(word, str) for word in command)):
-        raise senseless()
+        raise malformed_reply()
     if kept := [str(path) for path in reply.get("kept", list)]:
         warn(
             f"{adapter.title}'s settings changed at both ends. Yours apply, and the workspace's "
@@ -171,7 +172,7 @@ def hand_over(
         return Launch(command, adapter.name)
     outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
     if outcome not in _OUTCOMES:
-        raise senseless()
+        raise malformed_reply()
     if count < (ours := adapter.count(bundle)):
         raise OnggiError(
             f"Only {count} of the conversation's {ours} messages arrived. Your copy is untouched; "
@@ -188,7 +189,7 @@ def hand_over(
 
 
 def _masked(
-    remote: Remote,
+    helper: AgentHelper,
     agent: SelectedAgent,
     bundle: Bundle,
     workspace_id: str,
@@ -207,7 +208,7 @@ def _masked(
     # A copy there that cannot be read has nothing to match.
     with contextlib.suppress(AgentError, OnggiError):
         theirs = unpacked(
-            agent.adapter, id, remote.ask("export", agent=_agent(agent), cwd=cwd, id=id)
+            agent.adapter, id, helper.ask("export", agent=_agent(agent), cwd=cwd, id=id)
         )
     if (masked := masks.applied(theirs)) != bundle:
         note("Secrets are masked in the copy of the conversation that travels; yours keeps them.")

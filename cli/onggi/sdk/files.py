@@ -1,22 +1,23 @@
 """A sandbox's files. Single ones are streamed; uploads and downloads are syncs, with its guards."""
 
-import json
+import contextlib
 import os
 import posixpath
+import threading
 import warnings
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from onggi.connection.ssh import Ssh, exec_script
-from onggi.errors import OnggiError, UnreachableError
-from onggi.sdk import file_program
+from onggi.connection.helper import Helper, HelperEndedError, HelperError
+from onggi.connection.ssh import Ssh
+from onggi.errors import OnggiError, UsageError
 from onggi.sdk.arguments import listed
 from onggi.sdk.connection import Connection
-from onggi.sdk.processes import Input, Process
+from onggi.sdk.processes import Input, _blocks
 from onggi.text import listing, printable
-from onggi_common.sandbox import SANDBOX_HOME, SANDBOX_PYTHON
+from onggi_common.helpers import BLOCK_BYTES
+from onggi_common.sandbox import SANDBOX_HOME
 
 if TYPE_CHECKING:
     from onggi.transfer.sync.summary import Summary
@@ -55,17 +56,21 @@ class Files:
 
     def stream(self, path: AnyPath) -> Generator[bytes, None, None]:
         """The file's content, a block at a time."""
-        return self._call("read", path, b"")
+        with self._calling("read", path) as helper:
+            yield from helper.read_blocks()
+            helper.read()
 
     def write(self, path: AnyPath, content: Input) -> None:
         """Make or replace a file, and its folders. It appears whole or not at all."""
-        b"".join(self._call("write", path, content))
+        with self._calling("write", path) as helper:
+            helper.send(content)
 
     def list(self, path: AnyPath = ".") -> Entries:
-        lines = b"".join(self._call("list", path, b"")).splitlines()
+        with self._calling("list", path) as helper:
+            reply = helper.read()
         try:
-            return [Entry(*json.loads(line)) for line in lines]
-        except (ValueError, TypeError):
+            return [Entry(*each) for each in reply["entries"]]
+        except (KeyError, TypeError):
             raise OnggiError("the workspace's list of files makes no sense; try again") from None
 
     def upload(
@@ -113,26 +118,60 @@ class Files:
             raise OnggiError(f"These were not copied; rename or move them:\n{listing(refused)}")
         return summary
 
-    def _call(self, operation: str, path: AnyPath, stdin: Input) -> Generator[bytes, None, None]:
-        path, complaint = resolved(self._cwd, path), b""
-        program = Path(file_program.__file__).read_text()
-        argv = [SANDBOX_PYTHON, "-P", "-c", program, operation, path]
+    @contextlib.contextmanager
+    def _calling(self, name: str, path: AnyPath) -> Iterator["FilesHelper"]:
+        if "\0" in (path := resolved(self._cwd, path)):
+            raise UsageError("a command or path cannot hold a NUL character")
         with self._connection.working() as api:
             ssh = Ssh(api.access(self._workspace_id))
-        with Process(ssh, exec_script(argv), stdin=stdin) as process:
+        with ssh, FilesHelper(ssh) as helper:
             try:
-                for chunk in process:
-                    if chunk.stream == "stdout":
-                        yield chunk.data
-                    else:
-                        complaint = (complaint + chunk.data)[-_COMPLAINT_BYTES:]
-            except UnreachableError as error:
-                raise explained(error, complaint) from None
-        if process.exit_code == file_program.FAILED and complaint.strip().isdigit():
-            number = int(complaint.strip()[:4])
-            raise OSError(number, os.strerror(number), path)
-        if process.exit_code:
-            raise explained(OnggiError(f"could not {operation} {printable(path)}"), complaint)
+                helper.write(call=name, path=path)
+                yield helper
+            except HelperError as error:
+                if error.errno is None:
+                    raise
+                raise OSError(error.errno, os.strerror(error.errno), path) from None
+
+
+class FilesHelper(Helper):
+    module = "onggi_worker.files"
+
+    def send(self, content: Input) -> None:
+        """Streams the content, and waits for the reply.
+
+        A thread does the sending. So a failure in the sandbox, or a cancellation, is noticed even
+        while the caller's source has nothing to give.
+        """
+        failures: list[BaseException] = []
+        threading.Thread(target=self._feed, args=(content, failures), daemon=True).start()
+        try:
+            self.read()
+        except HelperEndedError:
+            if failures:
+                raise failures[0] from None
+            raise
+
+    def _feed(self, content: Input, failures: list[BaseException]) -> None:
+        try:
+            for block in _stream(content):
+                try:
+                    self.wire.write_block(block)
+                except (BrokenPipeError, ValueError):  # The helper has ended, and `read` says why.
+                    return
+        except BaseException as error:
+            # The stream never gets its last block, so the sandbox keeps the old file.
+            failures.append(error)
+            self.terminate()
+
+
+def _stream(content: Input) -> Iterator[bytes]:
+    """Gives blocks of a bounded size. Only the last is empty, since that ends the stream."""
+    for piece in _blocks(content):
+        data = memoryview(piece.encode() if isinstance(piece, str) else piece).cast("B")
+        for start in range(0, len(data), BLOCK_BYTES):
+            yield bytes(data[start : start + BLOCK_BYTES])
+    yield b""
 
 
 def explained(error: OnggiError, stderr: bytes) -> OnggiError:

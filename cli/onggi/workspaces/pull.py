@@ -8,8 +8,8 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection.ssh import Ssh
-from onggi.conversations import helper as agents
 from onggi.conversations.download import Held, fetch_all
+from onggi.conversations.helper import AgentHelper
 from onggi.errors import OnggiError, UsageError
 from onggi.git.queries import repository_root
 from onggi.state.failures import reported
@@ -56,8 +56,8 @@ def pull(
         root = Path(baseline.source)
         note(f"Pulling {workspace.name} into {root}")
         # In this order: if the merge fails, it is the connection's end that frees the thread.
-        with ThreadPoolExecutor(1) as meanwhile, agents.connect(ssh) as remote:
-            held = meanwhile.submit(Held, remote, workspace.id, baseline.directory, started_in)
+        with ThreadPoolExecutor(1) as meanwhile, AgentHelper(ssh) as helper:
+            held = meanwhile.submit(Held, helper, workspace.id, baseline.directory, started_in)
             report = operation.pull(ssh, replace(baseline, name=workspace.name))
             if on_merged:
                 on_merged(report)

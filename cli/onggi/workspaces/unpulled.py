@@ -12,13 +12,13 @@ from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection.ssh import Ssh
 from onggi.conversations import download
-from onggi.conversations import helper as agents
+from onggi.conversations.helper import AgentHelper
 from onggi.errors import OnggiError
 from onggi.state.failures import reported
 from onggi.text import counted, listing, printable
 from onggi.transfer import moves
 from onggi.transfer.baseline.record import Baseline
-from onggi.transfer.pull.helper import Inventory, Remote, connect
+from onggi.transfer.pull.helper import Inventory, PullHelper
 from onggi.transfer.pull.local_work import Holdings
 from onggi.ui.reporter import warn
 from onggi_common.trees.repositories import tips
@@ -64,16 +64,16 @@ def examine(ssh: Ssh, workspace: Workspace) -> Findings:
         if workspace.directory:
             trees.setdefault(workspace.directory, [])
         for directory, homes in trees.items():
-            with connect(ssh, directory, _PATIENCE_SECONDS) as remote:
-                inventory = remote.inventory(homes[0].base if homes else {}, list(trees))
+            with PullHelper(ssh, directory, patience=_PATIENCE_SECONDS) as helper:
+                inventory = helper.inventory(homes[0].base if homes else {}, list(trees))
                 where = f"{directory}: " if len(trees) > 1 else ""
-                _Comparison(inventory, homes, found, where).run(remote)
+                _Comparison(inventory, homes, found, where).run(helper)
             roots = [home.root for home in homes]
-            for name, path in inventory.sidework.left_files(roots).items():
+            for name, path in inventory.extras.left_files(roots).items():
                 found.left.append(name)
                 if not found.copying:
                     tree = Baseline(workspace.id, str(roots[0]) if roots else ".", directory)
-                    command = inventory.sidework.copy_command(path, tree)
+                    command = inventory.extras.copy_command(path, tree)
                     found.copying = command and f"To copy {printable(name)}: {command}"
     found.left = list(dict.fromkeys(found.left))
     return found
@@ -85,10 +85,10 @@ class _Comparison:
     def __init__(
         self, there: Inventory, homes: list[Holdings], found: Findings, where: str
     ) -> None:
-        self._there, self._sidework, self._homes = there, there.sidework, homes
+        self._there, self._extras, self._homes = there, there.extras, homes
         self._found, self._where = found, where
 
-    def run(self, remote: Remote) -> None:
+    def run(self, helper: PullHelper) -> None:
         there, homes = self._there, self._homes
         named = {prefix: self._named_tips(prefix) for prefix in there.tips}
         held = {prefix: self._held(prefix, named[prefix]) for prefix in there.tips}
@@ -102,7 +102,7 @@ class _Comparison:
             if not any(home.has_file(path, value) for home in homes)
         ]
         safe = {prefix: list(commits) for prefix, commits in held.items()}
-        counts, blobs = remote.details(lacking, safe, files if homes else [])
+        counts, blobs = helper.details(lacking, safe, files if homes else [])
         for prefix in there.tips:
             self._add_repository(prefix, lacking[prefix], counts.get(prefix, {}), held[prefix])
         for path in sorted(files):
@@ -110,14 +110,14 @@ class _Comparison:
         for path, blob in sorted(there.staged.items()):
             if not any(home.has_blob(path, blob) for home in homes):
                 self._add(f"{path} (staged)", any(home.had_staged(path, blob) for home in homes))
-        self._found.stranded += (self._where + name for name in self._sidework.stranded)
+        self._found.stranded += (self._where + name for name in self._extras.stranded)
 
     def _named_tips(self, prefix: str) -> Section:
         named = {
             name.removeprefix("refs/heads/").removeprefix("refs/"): tip
             for name, tip in self._there.tips[prefix].items()
         }
-        for tip in self._sidework.tips.get(prefix, ()):
+        for tip in self._extras.tips.get(prefix, ()):
             if commit := tip.head if tip.edits else tip.commit:
                 named[f"the worktree {tip.place}" if tip.place else f"detached {commit[:10]}"] = (
                     commit
@@ -125,8 +125,8 @@ class _Comparison:
         return named
 
     def _held(self, prefix: str, named: Section) -> set[str]:
-        others = (tip.commit for tip in self._sidework.tips.get(prefix, ()))
-        asked = {*named.values(), *others, *self._sidework.stashes.get(prefix, ())}
+        others = (tip.commit for tip in self._extras.tips.get(prefix, ()))
+        asked = {*named.values(), *others, *self._extras.stashes.get(prefix, ())}
         held = (home.commits(prefix, asked | tips(home.base, prefix)) for home in self._homes)
         return set().union(*held, *(home.forks(prefix) for home in self._homes))
 
@@ -145,7 +145,7 @@ class _Comparison:
         for name, count in counts.items():
             self._add(f"{counted(count, 'commit')} on {name}{inside}", lacking.get(name) in came)
         only = [
-            each for each in self._sidework.stashes.get(prefix, ()) if not is_home(each, f"{each}^")
+            each for each in self._extras.stashes.get(prefix, ()) if not is_home(each, f"{each}^")
         ]
         for dropped in (False, True):
             if count := sum((each in came) == dropped for each in only):
@@ -153,7 +153,7 @@ class _Comparison:
         needed = set(self._there.lfs.get(prefix, ()))
         if count := len(needed.intersection(*(home.lacking_lfs(prefix, needed) for home in homes))):
             self._add(f"{counted(count, 'Git LFS object')}{inside}", came=False)
-        for tip in self._sidework.tips.get(prefix, ()):
+        for tip in self._extras.tips.get(prefix, ()):
             if tip.edits and not is_home(tip.commit, tip.head):
                 self._add(f"edits in the worktree {tip.place}", tip.commit in came)
 
@@ -177,9 +177,9 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
     with reported():
         trees = [each for each in Baseline.all_of(workspace.id) if Path(each.source).is_dir()]
         roots = {each.directory: Path(each.source) for each in trees}
-    with agents.connect(ssh, _PATIENCE_SECONDS) as remote:
+    with AgentHelper(ssh, patience=_PATIENCE_SECONDS) as helper:
         root = roots.get(workspace.directory)
-        return download.unpulled(remote, workspace.id, workspace.directory, root)
+        return download.unpulled(helper, workspace.id, workspace.directory, root)
 
 
 def warn_of(

@@ -49,7 +49,7 @@ def test_a_worktrees_come_to_the_project_and_others_are_named(here, there, capsy
     assert {each.title for each in PI.conversations(here.place)} == {"a", *begun[1:4]}
     stays = f"the Pi conversation {uuid.UUID(int=14)}, in {there.place.home}"
     assert stays in capsys.readouterr().err
-    assert download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == [
+    assert download.unpulled(there.helper, WORKSPACE, str(there.place.cwd), here.place.cwd) == [
         stays
     ]
 
@@ -58,7 +58,7 @@ def test_a_worktrees_come_to_the_project_and_others_are_named(here, there, capsy
 def test_a_folder_outside_the_project_is_not_believed(there, folder):
     say(PI, place := inside(there, "src"), "hello")
     with pytest.raises(OnggiError, match="sense"):
-        there.pull(lying(there.remote, "list", lambda _: {"folders": {str(place.cwd): folder}}))
+        there.pull(lying(there.helper, "list", lambda _: {"folders": {str(place.cwd): folder}}))
 
 
 def test_many_conversations_are_each_read_once_and_fetched_once(here, there, monkeypatch):
@@ -70,7 +70,7 @@ def test_many_conversations_are_each_read_once_and_fetched_once(here, there, mon
 
     def ask(operation, **arguments):
         exported.extend([arguments["id"]] if operation == "export" else [])
-        return there.remote.ask(operation, **arguments)
+        return there.helper.ask(operation, **arguments)
 
     def fetched():
         exported.clear()

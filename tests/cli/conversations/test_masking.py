@@ -23,7 +23,7 @@ from tests.support.repositories import commit, git, write_files
 def teleport(here, there, agent=None):
     held_back = survey(here.place.cwd, allow_dirty=True, force=False).held_back
     choice, cwd = select_agent(AgentOptions(agent), here.place.cwd), str(there.place.cwd)
-    upload.hand_over(there.remote, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
+    upload.hand_over(there.helper, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
 
 
 def stored(end):
@@ -76,7 +76,7 @@ def test_what_the_agent_read_stays_here_and_comes_home_unharmed(here, there, nam
     after = agent.messages(agent.export(here.place, ID))
     assert after[: len(before)] == before != after
     assert len(here.files()) == 1
-    assert download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), here.place.cwd) == []
+    assert download.unpulled(there.helper, WORKSPACE, str(there.place.cwd), here.place.cwd) == []
 
     teleport(here, there, name)
     assert len(there.files()) == 1

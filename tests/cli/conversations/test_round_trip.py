@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
+import onggi.state.answers
 from onggi.conversations import download, upload
-from onggi.conversations.helper import Reply, connect
+from onggi.conversations.helper import AgentHelper, Reply
 from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.credentials import model_keys
 from onggi.errors import OnggiError, UsageError
-from onggi.state import answers as consent
 from onggi.workspaces.unpulled import describe_conversations
 from onggi_common.agents import lines, registry
 from onggi_common.agents.builtin.codex.adapter import ROLLOUT
@@ -81,20 +81,20 @@ def there(here, tmp_path):
 
     def teleport(rejoin=False, via=None):
         choice = select_agent(AgentOptions(), here.place.cwd)
-        launch = upload.hand_over(via or remote, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+        launch = upload.hand_over(via or helper, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
         return launch.command
 
-    with connect(ssh) as remote:
-        end.ssh, end.remote, end.teleport = ssh, remote, teleport
-        end.pull = lambda via=remote: download.fetch_all(
+    with AgentHelper(ssh) as helper:
+        end.ssh, end.helper, end.teleport = ssh, helper, teleport
+        end.pull = lambda via=helper: download.fetch_all(
             download.Held(via, WORKSPACE, cwd), here.place.cwd
         )
         yield end
 
 
-def lying(remote, operation, change):
+def lying(helper, operation, change):
     def ask(asked, **arguments):
-        reply = remote.ask(asked, **arguments)
+        reply = helper.ask(asked, **arguments)
         return Reply(reply.fields | change(reply.fields)) if asked == operation else reply
 
     return SimpleNamespace(ask=ask)
@@ -224,7 +224,7 @@ def test_settings_changed_there_are_not_lost(here, there, capsys, name):
 
 def test_turns_that_were_not_pulled_are_named(here, there):
     def named(root=here.place.cwd):
-        return download.unpulled(there.remote, WORKSPACE, str(there.place.cwd), root)
+        return download.unpulled(there.helper, WORKSPACE, str(there.place.cwd), root)
 
     there.teleport()
     here.say("b")
@@ -265,11 +265,11 @@ def test_a_note_that_counts_as_a_message_is_no_turn_to_keep(here, there):
 
 def test_a_loss_fails_in_either_direction(here, there):
     with pytest.raises(OnggiError, match="Only 0 of the conversation's 1 messages"):
-        there.teleport(via=lying(there.remote, "arrive", lambda _: {"messages": 0}))
+        there.teleport(via=lying(there.helper, "arrive", lambda _: {"messages": 0}))
     there.teleport()
     before = here.files()
     with pytest.raises(OnggiError, match="has 2 messages, but 1 arrived"):
-        there.pull(lying(there.remote, "export", lambda _: {"messages": 2}))
+        there.pull(lying(there.helper, "export", lambda _: {"messages": 2}))
     there.file().unlink()
     with pytest.raises(OnggiError, match="down to 0 of the 1 messages"):
         there.pull()
@@ -297,7 +297,7 @@ def test_a_senseless_reply_changes_no_conversation(here, there, operation, chang
     there.say("b")
     before = here.files()
     with pytest.raises(OnggiError):
-        there.pull(lying(there.remote, operation, change))
+        there.pull(lying(there.helper, operation, change))
     assert here.files() == before
 
 
@@ -353,4 +353,4 @@ def test_a_subscriber_is_guided_once(here, capsys):
     for guided in (True, False):
         assert offer(here, key=None, yes=True).key is None
         assert ("subscription" in capsys.readouterr().err) == guided
-    assert consent.remembered("guided to a token for pi")
+    assert onggi.state.answers.remembered("guided to a token for pi")

@@ -8,7 +8,6 @@ import pytest
 from onggi.credentials import scan_cache, secret_files
 from onggi.credentials.held_back import notice
 from onggi.errors import UsageError
-from onggi.transfer.sync import helper
 from tests.support.credentials import credential_files, ordinary_files, private_key, token
 from tests.support.pulling import pull, sync_tree
 from tests.support.repositories import write_files
@@ -17,7 +16,7 @@ from tests.support.trees import ends_fixture, snapshot  # noqa: F401
 
 @pytest.fixture(autouse=True)
 def _python(monkeypatch):
-    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr("onggi.connection.helper.SANDBOX_PYTHON", sys.executable)
 
 
 def by_teleport(ends, **options):

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from onggi.connection.ssh import exec_script
-from onggi.transfer.pull.helper import _SENDER
+from onggi.transfer.pull.helper import PullHelper
 from onggi_worker.ssh import flush
 
 
@@ -11,7 +11,7 @@ from onggi_worker.ssh import flush
     "command",
     [
         "rsync --server -logDtpRze.LsfxCIvu --partial . /home/sandbox/project/",
-        exec_script([*_SENDER, "/home/sandbox/my project"]),
+        exec_script(PullHelper.argv("/home/sandbox/my project")),
     ],
 )
 def test_the_volume_is_flushed_after_a_plain_rsync_or_a_pull(monkeypatch, command):

@@ -37,7 +37,7 @@ def cut(large, monkeypatch):
     """Just after a first teleport, in a sandbox that stopped before it had flushed."""
     with monkeypatch.context() as patch:
         patch.setattr(
-            large.ssh, "command", lambda v: [sys.executable, "-c", _NEVER_FLUSHING, v[-1]]
+            large.ssh, "command", lambda v: [sys.executable, "-c", _NEVER_FLUSHING, *v[-2:]]
         )
         large.teleport()
     assert len(marks(large)) == 1

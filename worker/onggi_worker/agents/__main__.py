@@ -1,4 +1,4 @@
-"""`python -m onggi_worker.agents` answers requests on its standard streams until they end.
+"""`python -m onggi_worker.agents` is the helper for agents and their conversations. Its calls:
 
 ready   {agent, dependencies, program?}        {problem, version}
 arrive  {agent, cwd, settings, bundle, ...}    {outcome, id, messages, kept, command}
@@ -9,19 +9,14 @@ export  {agent, cwd, id}                       {bundle, messages, turns}
 Any answer may be {error}.
 """
 
-import contextlib
-import signal
-import sys
-from typing import Any
-
 from onggi_common.agents.interface import AgentError
-from onggi_common.trees.wire import Wire
+from onggi_common.helpers import Message, answer_calls, serve
 from onggi_worker.agents.export import export, list_conversations
 
 
-def _answer(request: dict[str, Any]) -> dict[str, Any]:
-    # The first two load asyncio, for which a pull need not wait.
-    match request["operation"]:
+def _answer(request: Message) -> Message:
+    # The first two import asyncio, which is slow, and a pull needs neither of them.
+    match request["call"]:
         case "ready":
             from onggi_worker.agents.install import ready
 
@@ -30,20 +25,9 @@ def _answer(request: dict[str, Any]) -> dict[str, Any]:
             from onggi_worker.agents.receive import arrive
 
             return arrive(request)
-        case operation:
-            return {"list": list_conversations, "export": export}[operation](request)
-
-
-def main() -> None:
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # a lost link must not cut a write short
-    wire = Wire(sys.stdin.buffer, sys.stdout.buffer, limit=sys.maxsize)
-    with contextlib.suppress(EOFError):
-        while request := wire.read():
-            try:
-                wire.write(**_answer(request))
-            except (AgentError, OSError) as error:
-                wire.write(error=str(error))
+        case name:
+            return {"list": list_conversations, "export": export}[name](request)
 
 
 if __name__ == "__main__":
-    main()
+    serve(lambda wire: answer_calls(wire, _answer, (AgentError,)))

@@ -1,25 +1,20 @@
-"""The workspace's end of `onggi sync`, run over SSH: a JSON line out for each one in.
+"""`python -m onggi_worker.ssh.syncing` is the helper for `onggi sync`. Each call gets a {result}.
 
 It writes nothing until it is asked to stage, so files can leave a full disk.
 """
 
 import contextlib
 import dataclasses
-import json
 import os
-import signal
-import sys
 from pathlib import Path
-from typing import Any
 
+from onggi_common.helpers import Message, Wire, answer_calls, serve
 from onggi_common.sync import listing, placement
 from onggi_common.trees.git import TreeError
 from onggi_worker.trees.mending import mend
 
-VERSION = "1"
 
-
-def _answer(request: dict[str, Any], state: Path, cleanup: contextlib.ExitStack) -> object:
+def _answer(request: Message, state: Path, cleanup: contextlib.ExitStack) -> object:
     match request:
         case {"call": "kind", "path": path}:
             return listing.kind_of(path)
@@ -40,19 +35,11 @@ def _answer(request: dict[str, Any], state: Path, cleanup: contextlib.ExitStack)
     raise OSError(f"unknown call {request.get('call')}")
 
 
-def main() -> None:
-    if sys.argv[1:] != [VERSION]:
-        sys.exit("This workspace runs another version of Onggi. Use the CLI that matches it.")
+def _converse(wire: Wire) -> None:
     state = Path.home() / ".local/state/onggi"
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # it follows the interrupt, during the clean-up
-    with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as cleanup:
-        for line in sys.stdin:
-            try:
-                reply = {"result": _answer(json.loads(line), state, cleanup)}
-            except (OSError, TreeError) as error:
-                reply = {"error": str(error)}
-            print(json.dumps(reply), flush=True)
+    with contextlib.ExitStack() as cleanup:
+        answer_calls(wire, lambda call: {"result": _answer(call, state, cleanup)}, (TreeError,))
 
 
 if __name__ == "__main__":
-    main()
+    serve(_converse)

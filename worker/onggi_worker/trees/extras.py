@@ -21,7 +21,7 @@ _ACCOUNTED_FOR = (
 _MOST_STRAYS = 20
 
 
-class Sidework:
+class Extras:
     def __init__(self, look: Look, other_trees: Iterable[str] = ()) -> None:
         self._look, self._root = look, look.root
         self._trees = {look.root, *map(Path, other_trees)}

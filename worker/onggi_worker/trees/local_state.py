@@ -87,7 +87,7 @@ class Look:
             else:
                 self._add(prefix + name)
 
-    def begun(self) -> Section:
+    def new_repositories(self) -> Section:
         """By prefix, the object format of each repository that was begun here and is at rest.
 
         A clone is left out, since its history may be huge and its remote has most of it.

@@ -12,10 +12,10 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from onggi_common.helpers import BusyError, Wire
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
-from onggi_common.trees.wire import BusyError, Wire
 from onggi_worker.trees import comparison
 from onggi_worker.trees.apply import place, verify
 from onggi_worker.trees.backups import Keeper
@@ -33,7 +33,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         record_path = store / "record.json"
         occupied = comparison.is_occupied(root)
         record = load_record(record_path) if occupied else {}
-        wire.write(exchange=record.get("exchange"), empty=not occupied, encloses=True)
+        wire.write(exchange=record.get("exchange"), empty=not occupied)
 
         staging = Staging(store / "incoming")
         staging.begin()

@@ -1,10 +1,10 @@
-"""`python -m onggi_worker.trees.returning DIRECTORY` is the sandbox's end of a pull.
+"""`python -m onggi_worker.trees.returning` is the helper that serves a pull of one directory.
 
 It changes no file, ref or index in the tree.
 
 laptop:  {base, describe: false}           the state last exchanged
-sandbox: {changes, repositories, stashes,
-          sidework, lfs, begun}
+sandbox: {changes, repositories,
+          extras, lfs, new_repositories}
 laptop:  {pack: PREFIX, want, have}        sandbox: {present} and blocks
 laptop:  {files}                           sandbox: for each, {present} and its blocks
 laptop:  {lfs: PREFIX, lacking}            sandbox: {needed}, then for each as for a file
@@ -12,36 +12,35 @@ laptop:  {lfs: PREFIX, lacking}            sandbox: {needed}, then for each as f
 To learn what only the sandbox holds:
 
 laptop:  {base, describe: true, others}    `others` are the workspace's other trees
-sandbox: {tips, files, staged, sidework, lfs}
+sandbox: {tips, files, staged, extras, lfs}
 laptop:  {tips, safe, files}               what it lacks of those, and the commits that it holds
 sandbox: {counts, blobs}
 
 A laptop that has no such state asks only for {history}, and gets {commits}.
 """
 
-import contextlib
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
+from onggi_common.helpers import Wire, serve
 from onggi_common.trees import git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
-from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_common.trees.wire import sandbox_store
 from onggi_worker.trees.digest_cache import RememberingDisk
-from onggi_worker.trees.extras import Sidework
+from onggi_worker.trees.extras import Extras
 from onggi_worker.trees.inventory import Inventory, commits_by_name
 from onggi_worker.trees.local_state import Look
 from onggi_worker.trees.mending import mend
 
-_BLOCK_BYTES = 2**18
 _MOST_COMMITS = 100_000
 
 
-def answer(wire: Wire, root: Path, store: Path) -> None:
+def answer(wire: Wire, directory: str) -> None:
+    root, store = Path(directory), Path.home() / sandbox_store(directory)
     request = wire.read()
     mend()
     if not root.is_dir():
@@ -53,17 +52,16 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
         return
     disk = RememberingDisk(root, store, time.time_ns())
     look = Look(root, request["base"], disk)
-    sidework = Sidework(look, request.get("others", ()))
+    extras = Extras(look, request.get("others", ()))
     if request["describe"]:
-        _take_inventory(wire, look, sidework)
+        _take_inventory(wire, look, extras)
         return
     wire.write(
         changes=difference(request["base"], look.state),
         repositories=list(look.repositories),
-        stashes=[prefix for prefix, each in sidework.repositories.items() if each["stashes"]],
-        sidework=sidework.to_json(),
-        lfs={prefix: lfs.stored(each) for prefix, each in sidework.lfs_stores.items()},
-        begun=look.begun(),
+        extras=extras.to_json(),
+        lfs={prefix: lfs.stored(each) for prefix, each in extras.lfs_stores.items()},
+        new_repositories=look.new_repositories(),
     )
     disk.save()
     while True:
@@ -71,22 +69,22 @@ def answer(wire: Wire, root: Path, store: Path) -> None:
         if "pack" in request:
             _send_pack(wire, look.repositories[request["pack"]], request["want"], request["have"])
         if (prefix := request.get("lfs")) is not None:
-            wire.write(needed=(needed := sidework.needed_lfs(prefix, request["lacking"])))
+            wire.write(needed=(needed := extras.needed_lfs(prefix, request["lacking"])))
             for object_id in needed:
-                _send_file(wire, sidework.lfs_stores[prefix] / lfs.place(object_id))
+                _send_file(wire, extras.lfs_stores[prefix] / lfs.place(object_id))
         for path in request.get("files", ()):
             _send_file(wire, root / path)
 
 
-def _take_inventory(wire: Wire, look: Look, sidework: Sidework) -> None:
+def _take_inventory(wire: Wire, look: Look, extras: Extras) -> None:
     found = Inventory(look)
-    stores = sidework.lfs_stores
+    stores = extras.lfs_stores
     wire.write(
         tips=found.tips,
         files=found.files,
         staged=found.staged,
-        sidework=sidework.to_json(),
-        lfs={prefix: sidework.needed_lfs(prefix, lfs.stored(stores[prefix])) for prefix in stores},
+        extras=extras.to_json(),
+        lfs={prefix: extras.needed_lfs(prefix, lfs.stored(stores[prefix])) for prefix in stores},
     )
     request = wire.read()
     counts = {
@@ -113,9 +111,7 @@ def _send_pack(wire: Wire, repository: Repository, want: list[str], have: list[s
             raise git.failure(repository.directory, done.stderr)
         wire.write(present=True)
         pack.seek(0)
-        while block := pack.read(_BLOCK_BYTES):
-            wire.write_block(block)
-    wire.write_block(b"")
+        wire.write_stream(pack)
 
 
 def _send_file(wire: Wire, path: Path) -> None:
@@ -126,21 +122,8 @@ def _send_file(wire: Wire, path: Path) -> None:
         return
     with file:
         wire.write(present=True)
-        while block := file.read(_BLOCK_BYTES):
-            wire.write_block(block)
-    wire.write_block(b"")
-
-
-def main() -> None:
-    (directory,) = sys.argv[1:]
-    wire = Wire(sys.stdin.buffer, sys.stdout.buffer, limit=sys.maxsize)
-    with contextlib.suppress(EOFError):
-        try:
-            answer(wire, Path(directory), Path.home() / sandbox_store(directory))
-        except (TreeError, OSError) as error:
-            wire.write(error=str(error))
-            sys.exit(1)
+        wire.write_stream(file)
 
 
 if __name__ == "__main__":
-    main()
+    serve(answer, (TreeError,))

@@ -14,9 +14,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from onggi_common.helpers import Wire
 from onggi_common.home.files import flush
 from onggi_common.trees.git import Repository, TreeError
-from onggi_common.trees.wire import Wire
 from onggi_worker.trees.blob_files import PackedFile, start_git, unpack
 from onggi_worker.trees.staging_area import Staging
 

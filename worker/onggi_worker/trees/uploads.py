@@ -1,30 +1,32 @@
-"""`python -m onggi_worker.trees.uploads note|tell DIRECTORY`: what was uploaded into a directory.
+"""Records what was uploaded into a directory, and tells a pull that has no baseline.
 
-The stock client leaves no record on the laptop, so `note` makes one here as its session starts.
-`tell` gives that, and a teleport's own record, to a laptop that has no base for a pull.
+The stock client leaves no record on the laptop. So the worker runs
+`python -m onggi_worker.trees.uploads note DIRECTORY` as that client's session starts. Run as a
+helper, this module gives those records and a teleport's own to the laptop:
 
-sandbox: {uploads}  oldest first, each with a `state`
-laptop:  {files}    digests; sandbox: for each, {present} and its blocks
+sandbox: {uploads, copies}  oldest first, each with a `state`
+laptop:  {files}            digests; sandbox: for each, {present} and its blocks
 """
 
 import contextlib
 import hashlib
+import io
 import os
 import sys
 from pathlib import Path
 
+from onggi_common.helpers import Wire, serve
 from onggi_common.home.flush import flush_folder
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.git import TreeError
 from onggi_common.trees.landmarks import landmarks
 from onggi_common.trees.state import FILES, load_record, save_record
-from onggi_common.trees.wire import Wire, sandbox_store
+from onggi_common.trees.wire import sandbox_store
 from onggi_worker.trees.local_state import Look
 
 _FOLDER = "uploads-v1"
 _LARGEST_COPY = 8 * 2**20  # a pull merges no larger file by lines
 _MOST_COPIED = 64 * 2**20
-_BLOCK_BYTES = 2**18
 
 
 def note(root: Path, store: Path) -> None:
@@ -62,31 +64,33 @@ def _copy(root: Path, uncommitted: list[str], store: Path) -> None:
     flush_folder(folder)
 
 
-def tell(wire: Wire, store: Path) -> None:
-    uploads = []
+def tell(wire: Wire, directory: str) -> None:
+    store, uploads = Path.home() / sandbox_store(directory), []
     for name in ("record.json", f"{_FOLDER}/first.json", f"{_FOLDER}/latest.json"):
-        with contextlib.suppress(TreeError):
+        # Without these records a pull takes a commit for its baseline, so a failure loses nothing.
+        with contextlib.suppress(TreeError, OSError):
             if FILES in (record := load_record(store / name)).get("state", {}):
                 uploads.append(record)
     contents = store / _FOLDER / "contents"
     wire.write(uploads=uploads, copies=[each.name for each in contents.glob("*")])
     for name in wire.read()["files"]:
-        wire.write(present=True)
-        with (contents / name).open("rb") as file:
-            while block := file.read(_BLOCK_BYTES):
-                wire.write_block(block)
-        wire.write_block(b"")
+        try:
+            content = (contents / name).read_bytes()
+        except OSError:  # A copy only spares the pull a conflict.
+            wire.write(present=False)
+        else:
+            wire.write(present=True)
+            wire.write_stream(io.BytesIO(content))
 
 
 def main() -> None:
-    verb, directory = sys.argv[1:]
-    store = Path.home() / sandbox_store(directory)
-    # Without these records a pull takes a commit for its base, so a failure loses nothing.
-    with contextlib.suppress(EOFError, TreeError, OSError):
-        if verb == "note":
-            note(Path(directory), store)
-        else:
-            tell(Wire(sys.stdin.buffer, sys.stdout.buffer, limit=sys.maxsize), store)
+    match sys.argv[1:]:
+        case ["note", directory]:
+            # The session must start even if its upload cannot be recorded.
+            with contextlib.suppress(TreeError, OSError):
+                note(Path(directory), Path.home() / sandbox_store(directory))
+        case _:
+            serve(tell)
 
 
 if __name__ == "__main__":

@@ -22,10 +22,9 @@ from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Baseline, Record
 from onggi.transfer.journal import store
 from onggi.transfer.locks import exclusive
-from onggi.transfer.pull import uploads
 from onggi.transfer.pull.apply import tree_writer
-from onggi.transfer.pull.helper import connect
-from onggi.transfer.pull.uploads import Upload
+from onggi.transfer.pull.helper import PullHelper
+from onggi.transfer.pull.uploads import Upload, UploadsHelper
 from onggi.transfer.refs import ADOPTED, head_commit
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, tree_entries
@@ -43,20 +42,21 @@ class UnrelatedError(UsageError):
 
 def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
     """`here` may lie anywhere in the tree."""
-    with reported(), uploads.connect(ssh, directory) as told:
+    with reported(), UploadsHelper(ssh, directory) as helper:
+        uploads = helper.uploads()
         top = repository_root(here)
         above = (Baseline(workspace_id, str(each), directory) for each in (here, *here.parents))
-        pairs = itertools.product(above, told.listed)
+        pairs = itertools.product(above, uploads)
         baseline, own = next(
             ((tree, upload) for tree, upload in pairs if _came_from(upload, tree, top)),
             (Baseline(workspace_id, str(top or here), directory), None),
         )
         root = Path(baseline.source)
         with exclusive(root):
-            states = [each.state for each in told.listed]
+            states = [each.state for each in uploads]
             if own:
-                told.keep_copies(workspace_id)
-                base, states = own.state, states[told.listed.index(own) + 1 :]
+                helper.keep_copies(workspace_id)
+                base, states = own.state, states[uploads.index(own) + 1 :]
                 base = _replayed(baseline, base)
             else:
                 others = Baseline.all_of(workspace_id)
@@ -66,7 +66,7 @@ def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
             for state in states:
                 news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
                 base = changed(base, _also_here(baseline, base, news))
-            baseline.begin(base, upload=told.listed[-1].id if own else "")
+            baseline.begin(base, upload=uploads[-1].id if own else "")
     return baseline
 
 
@@ -74,8 +74,8 @@ def catch_up(ssh: Ssh, baseline: Baseline) -> None:
     """The stock client may have uploaded again since the last pull, and left no record here."""
     if not (seen := (baseline.read() or Record()).upload):
         return
-    with uploads.connect(ssh, baseline.directory) as told:
-        latest = told.listed[-1] if told.listed else None
+    with UploadsHelper(ssh, baseline.directory) as helper:
+        latest = next(reversed(helper.uploads()), None)
     if latest and latest.id != seen:
         with exclusive(Path(baseline.source)):
             base = baseline.state()
@@ -134,8 +134,8 @@ def _stand_in(ssh: Ssh, baseline: Baseline, states: list[State]) -> tuple[State,
         return {}, similar
     repository = Repository.at(root)
     ours = set(repository.git("rev-list", "--ignore-missing", "HEAD", "--").split())
-    with connect(ssh, directory) as remote:
-        commit = next((each for each in remote.history() if each in ours), None)
+    with PullHelper(ssh, directory) as helper:
+        commit = next((each for each in helper.history() if each in ours), None)
     if not commit:
         raise UnrelatedError(
             f"The branch checked out in {root} shares no commit with {directory} in the workspace."

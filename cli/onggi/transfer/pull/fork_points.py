@@ -12,12 +12,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from onggi.connection.helper import HelperEndedError
 from onggi.connection.ssh import Ssh
 from onggi.state import folders
 from onggi.state.json_file import JsonFile
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Baseline
-from onggi.transfer.pull.helper import connect
+from onggi.transfer.pull.helper import PullHelper
 from onggi.transfer.pull.merge import index_merge
 from onggi_common.trees.files import has_content
 from onggi_common.trees.git import Repository, records, terminated
@@ -33,11 +34,11 @@ def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None
     base = fork.state()
     holders = [fork.workspace_id, *filter(Baseline.all_of, relatives)]
     with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
-        with connect(ssh, fork.directory, _PATIENCE_SECONDS) as remote:
-            news = remote.news(base).changes
+        with PullHelper(ssh, fork.directory, patience=_PATIENCE_SECONDS) as helper:
+            news = helper.news(base).changes
             wanted = [path for path, value in news.get(FILES, {}).items() if has_content(value)]
-            with contextlib.suppress(EOFError):  # contents only spare a conflict later
-                remote.files(wanted, Path(folder))
+            with contextlib.suppress(HelperEndedError):  # contents only spare a conflict later
+                helper.files(wanted, Path(folder))
         for holder in holders:
             Contents(holder).keep(Path(folder).iterdir())
     shared = {at: edits for at, edits in news.items() if at == FILES or at.startswith("index:")}

@@ -17,7 +17,7 @@ from onggi.transfer.locks import exclusive
 from onggi.transfer.pull import fork_points, protected_files
 from onggi.transfer.pull.apply.journal import Journal
 from onggi.transfer.pull.extras.importer import Carrier
-from onggi.transfer.pull.helper import Remote, connect
+from onggi.transfer.pull.helper import PullHelper
 from onggi.transfer.pull.letter_case import SpelledDisk, rivals
 from onggi.transfer.pull.merge import held_edits, index_merge, open_merges
 from onggi.transfer.pull.merge.branches import Branches
@@ -48,8 +48,11 @@ def pull(ssh: Ssh, baseline: Baseline) -> Report:
             return Report(conflicts=unresolved)
         merges.settle(baseline)
         with journal.draft() as draft:
-            with connect(ssh, baseline.directory) as remote, TemporaryDirectory(dir=draft) as tmp:
-                outcome = _Pull(remote, baseline, draft, Path(tmp)).run()
+            with (
+                PullHelper(ssh, baseline.directory) as helper,
+                TemporaryDirectory(dir=draft) as tmp,
+            ):
+                outcome = _Pull(helper, baseline, draft, Path(tmp)).run()
             for name in journal.commit(draft, outcome, baseline):
                 outcome.report.refused[name] = "it changed here during the pull"
         fork_points.drop_reverted(baseline)
@@ -57,16 +60,16 @@ def pull(ssh: Ssh, baseline: Baseline) -> Report:
 
 
 class _Pull:
-    def __init__(self, remote: Remote, baseline: Baseline, draft: Path, scratch: Path) -> None:
+    def __init__(self, helper: PullHelper, baseline: Baseline, draft: Path, scratch: Path) -> None:
         self._scratch = scratch
-        self._remote, self._baseline, self._draft = remote, baseline, draft
+        self._helper, self._baseline, self._draft = helper, baseline, draft
         self._root = Path(baseline.source)
         self._base: State = baseline.state()
         self._outcome = Outcome()
         if home := fork_points.already_home(baseline, self._base):
             self._base = changed(self._base, home)
             self._outcome.taken.update(home)
-        self._news = remote.news(self._base)
+        self._news = helper.news(self._base)
         self._there = changed(self._base, self._news.changes)
         self._edits: Edits = dict(self._news.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)
@@ -100,7 +103,7 @@ class _Pull:
         known = [each.get(FILES, {}) for each in (self._base, self._there)]
         indexes = {prefix: each.index for prefix, each in self._committed.items()}
         held_edits.refuse_exposure(root, self._outcome, known, indexes)
-        carrier = Carrier(self._remote, self._news, self._baseline, self._scratch, self._outcome)
+        carrier = Carrier(self._helper, self._news, self._baseline, self._scratch, self._outcome)
         carrier.bring(self._base, self._quarantines)
 
     @property
@@ -185,7 +188,7 @@ class _Pull:
         def fetch() -> Filters:
             objects = self._quarantines[prefix] = Quarantine(repository, self._scratch)
             if want := branches.wanted() | index_merge.blobs(index):
-                objects.fetch(self._remote, prefix, want, tips(self._base, prefix))
+                objects.fetch(self._helper, prefix, want, tips(self._base, prefix))
             return Filters(repository, objects)
 
         filters = fetch()
@@ -292,7 +295,7 @@ class _Pull:
         disk = Disk(self._root)
         changing = {path: new for path, new in self._edits.items() if new and has_content(new)}
         wanted = {path: new for path, new in changing.items() if disk.value(path) != new}
-        arrived = self._remote.files(list(wanted), self._blobs)
+        arrived = self._helper.files(list(wanted), self._blobs)
         for path, listed in wanted.items():
             if path in arrived:
                 self._edits[path] = listed.replace(digest_of(listed), arrived[path])

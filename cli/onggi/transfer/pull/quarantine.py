@@ -12,7 +12,7 @@ from pathlib import Path
 from onggi.errors import OnggiError
 from onggi.git.queries import author
 from onggi.transfer import plumbing
-from onggi.transfer.pull.helper import Remote
+from onggi.transfer.pull.helper import PullHelper
 from onggi_common.home.files import flush
 from onggi_common.trees import config
 from onggi_common.trees.git import Repository, git, records, terminated, tree_entries
@@ -49,11 +49,11 @@ class Quarantine:
     def is_on(self, key: str) -> bool:
         return self.settings.get(key, "").lower() in ("true", "yes", "on", "1")
 
-    def fetch(self, remote: Remote, prefix: str, want: set[str], have: set[str]) -> None:
+    def fetch(self, helper: PullHelper, prefix: str, want: set[str], have: set[str]) -> None:
         common = [*self._repository.present(have), *self._fetched]
         partial = config.is_partial(config.safe_settings(list(self.settings.items())))
         with tempfile.TemporaryFile(dir=self.directory) as pack:
-            remote.pack(prefix, want, common, pack)
+            helper.pack(prefix, want, common, pack)
             pack.seek(0)
             options = ("--stdin", "--fsck-objects", *["--promisor"] * partial)
             done = plumbing.run(self.directory, "index-pack", *options, stdin=pack, env=_ENV)

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
+from onggi.connection.helper import malformed_reply
 from onggi.text import counted
 from onggi.transfer.baseline.record import Baseline
 from onggi_common.sync.names import LONGEST_PATH, is_name
 from onggi_common.trees.files import Disk
 from onggi_common.trees.state import Section
-from onggi_common.trees.wire import nonsense
 
 OBJECT_ID = "(?!0{40})(?:[0-9a-f]{40}|[0-9a-f]{64})"
 # A folder with more files is named in place of them.
@@ -41,7 +41,7 @@ class Tip:
 
 
 @dataclass(frozen=True)
-class Sidework:
+class Extras:
     # These two go by the repository's prefix. A stash is a commit and its message.
     stashes: dict[str, Section]
     tips: dict[str, list[Tip]]
@@ -68,7 +68,7 @@ class Sidework:
                     list(map(_text, rebuildable)),
                     by_name(leftovers, lambda files: by_name(files, _text)),
                 )
-        raise nonsense()
+        raise malformed_reply()
 
     def left_files(self, roots: Collection[Path]) -> Section:
         """The leftovers that `sync` has not copied to a tree here: each path, by a brief name."""
@@ -102,20 +102,20 @@ class Sidework:
 
 def by_name(reply: object, check: Callable[[object], Value]) -> dict[str, Value]:
     if not isinstance(reply, dict):
-        raise nonsense()
+        raise malformed_reply()
     return {_text(name): check(value) for name, value in reply.items()}
 
 
 def object_id(reply: object) -> str:
     # It goes to git's input, where anything else could name a ref or an option.
     if not (isinstance(reply, str) and re.fullmatch(OBJECT_ID, reply)):
-        raise nonsense()
+        raise malformed_reply()
     return reply
 
 
 def _text(reply: object) -> str:
     if not isinstance(reply, str):
-        raise nonsense()
+        raise malformed_reply()
     return reply[:LONGEST_PATH]
 
 
@@ -124,7 +124,7 @@ def _stashes_and_tips(reply: object) -> tuple[Section, list[Tip]]:
         case {"stashes": stashes, "tips": list(tips)}:
             messages = by_name(stashes, _text)
             return {object_id(each): messages[each] for each in messages}, list(map(_tip, tips))
-    raise nonsense()
+    raise malformed_reply()
 
 
 def _tip(reply: object) -> Tip:
@@ -132,7 +132,7 @@ def _tip(reply: object) -> Tip:
         case {"name": name, "place": place, "commit": commit, "edits": bool(edits), "head": head}:
             below = None if head is None else object_id(head)
             return Tip(_text(name), _text(place), object_id(commit), edits, below)
-    raise nonsense()
+    raise malformed_reply()
 
 
 def _is_inside(path: str) -> bool:

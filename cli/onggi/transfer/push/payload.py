@@ -9,51 +9,65 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from onggi.connection.ssh import Ssh
+from onggi.errors import OnggiError, UnreachableError
 from onggi.transfer.push import history, replies
+from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
-from onggi.transfer.rsync import Copy
+from onggi.transfer.rsync import Result, Rsync, teleport_options
+from onggi_common.helpers import Message
 from onggi_common.trees.state import State
-from onggi_common.trees.wire import Wire, exchange_name, sandbox_store
+from onggi_common.trees.wire import exchange_name, sandbox_store
 
 ENCLOSED_BYTES = 2**18
 
 
 class Transfer(contextlib.ExitStack):
     def __init__(
-        self, survey: Survey, ssh: Ssh, wire: Wire, directory: str, advance: Callable[[int], None]
+        self,
+        survey: Survey,
+        ssh: Ssh,
+        helper: PushHelper,
+        directory: str,
+        advance: Callable[[int], None],
     ) -> None:
         super().__init__()
-        self._survey, self._ssh, self._wire, self._advance = survey, ssh, wire, advance
+        self._survey, self._ssh, self._helper, self._advance = survey, ssh, helper, advance
         self._incoming = f"{sandbox_store(directory)}/incoming"
-        self._copies: list[Copy] = []
+        self._copies: list[Rsync] = []
 
-    def files(self, paths: list[str], *, keep_times: bool, may_enclose: bool) -> None:
+    def files(self, paths: list[str], *, keep_times: bool) -> None:
         if stand_ins := self._survey.stand_ins.keys() & paths:
             self._copy(self._written(stand_ins), stand_ins, "files", keep_times=False)
             self.finish()  # Two copies at once would race to make the same folders.
             paths = [path for path in paths if path not in stand_ins]
-        if may_enclose and sum(self._survey.files[path] for path in paths) < ENCLOSED_BYTES:
+        if sum(self._survey.files[path] for path in paths) < ENCLOSED_BYTES:
             paths = [path for path in paths if not self._enclose(path, keep_times)]
         self._copy(self._survey.root, paths, "files", keep_times)
 
-    def repository(self, prefix: str, needed: State, reply: replies.Reply) -> None:
+    def repository(self, prefix: str, needed: State, reply: Message) -> None:
         described = self._survey.repositories[prefix]
         # When a shallow clone is deepened, what is new lies behind commits that the sandbox has.
         whole = f"shallow:{prefix}" in reply["need"]
         have = replies.commits(reply, prefix)
         if objects := history.missing_objects(described, needed, have, whole):
-            self._wire.write(pack=prefix)
+            self._helper.write(pack=prefix)
             with contextlib.closing(history.pack(described, objects)) as blocks:
                 for block in blocks:
-                    self._wire.write_block(block)
+                    self._helper.write_block(block)
                     self._advance(len(block))
-            self._wire.write_block(b"")
+            self._helper.write_block(b"")
         lfs = needed.get(f"lfs:{prefix}", {})
         self._copy(described.lfs_directory, lfs, f"lfs/{exchange_name(prefix)}", keep_times=False)
 
     def finish(self) -> None:
+        """An incomplete copy passes, since the sandbox checks each file and names what it lacks."""
         for copy in self._copies:
-            copy.finish()
+            if (result := copy.finish()) is Result.LINK_LOST:
+                raise UnreachableError(f"rsync lost its connection:\n{copy.last_words()}")
+            if result is Result.FAILED:
+                raise OnggiError(
+                    f"rsync failed:\n{copy.last_words()}\nPut that right, then teleport again."
+                )
 
     def _written(self, stand_ins: Collection[str]) -> Path:
         """A folder that holds them, for rsync to read."""
@@ -67,7 +81,8 @@ class Transfer(contextlib.ExitStack):
     def _copy(self, source: Path, names: Collection[str], target: str, keep_times: bool) -> None:
         if names:
             place = f"{self._incoming}/{target}"
-            copy = Copy(self._ssh, source, names, place, self._advance, keep_times)
+            options = teleport_options(keep_times)
+            copy = Rsync(self._ssh, source, place, names, self._advance, up=True, options=options)
             self._copies.append(self.enter_context(copy))
 
     def _enclose(self, path: str, keep_time: bool) -> bool:
@@ -84,7 +99,7 @@ class Transfer(contextlib.ExitStack):
         except OSError:
             return False
         modified = found.st_mtime_ns if keep_time else None
-        self._wire.write(file=path, mode=found.st_mode & 0o777, modified=modified)
-        self._wire.write_block(content)
+        self._helper.write(file=path, mode=found.st_mode & 0o777, modified=modified)
+        self._helper.write_block(content)
         self._advance(len(content))
         return True

@@ -3,33 +3,34 @@
 import contextlib
 import re
 from collections.abc import Iterator
-from typing import Any
 
-from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.connection.helper import Helper, malformed_reply
+from onggi.errors import OnggiError, UsageError
 from onggi.options import Option
 from onggi.text import listing
 from onggi.transfer.errors import USE_ANOTHER_WORKSPACE
+from onggi_common.helpers import Message
 from onggi_common.trees.state import State
-from onggi_common.trees.wire import Wire, nonsense
-
-Reply = dict[str, Any]
 
 _MESSAGE_CHARACTERS = 2000
 
 
-def read(wire: Wire) -> Reply:
-    reply = wire.read()
-    if "error" in reply:
-        # After a dropped link, it is our own earlier attempt that has yet to notice.
-        kind = UnreachableError if reply.get("busy") else OnggiError
-        raise kind(f"In the workspace: {_text(reply['error'])}")
-    if "refusal" in reply:
-        joining = "If this is a clone of that project, run `onggi pull REF` here first."
-        raise UsageError(_text(reply["refusal"]), *USE_ANOTHER_WORKSPACE, f" {joining}")
-    return reply
+class PushHelper(Helper):
+    module = "onggi_worker.trees"
+    # A reply names some of what the sandbox has, and at most what was offered. The sender raises
+    # this limit by the size of its offer.
+    most_reply_bytes = 16 * 2**20
+    advice = ""  # `send_resuming` tries again by itself
+
+    def read(self) -> Message:
+        reply = super().read()
+        if "refusal" in reply:
+            joining = "If this is a clone of that project, run `onggi pull REF` here first."
+            raise UsageError(_text(reply["refusal"]), *USE_ANOTHER_WORKSPACE, f" {joining}")
+        return reply
 
 
-def refuse_conflicts(reply: Reply) -> None:
+def refuse_conflicts(reply: Message) -> None:
     if "conflicts" not in reply:
         return
     with _well_formed():
@@ -43,7 +44,7 @@ def refuse_conflicts(reply: Reply) -> None:
     )
 
 
-def needed(reply: Reply, state: State) -> State:
+def needed(reply: Message, state: State) -> State:
     """The part of our state that was asked for. A name that we do not hold is one to delete."""
     with _well_formed():
         return {
@@ -53,31 +54,31 @@ def needed(reply: Reply, state: State) -> State:
         }
 
 
-def commits(reply: Reply, prefix: str) -> list[str]:
+def commits(reply: Message, prefix: str) -> list[str]:
     with _well_formed():
         have = list(reply["have"].get(prefix, []))
         # They go to git's input, where anything else could name a ref or an option.
         if not all(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit) for commit in have):
-            raise nonsense()
+            raise malformed_reply()
         return have
 
 
-def status(reply: Reply, prefix: str) -> dict[str, str] | None:
+def status(reply: Message, prefix: str) -> dict[str, str] | None:
     with _well_formed():
         if reply["status"] is None:
             return None
         return {path: _text(codes) for path, codes in reply["status"][prefix].items()}
 
 
-def replaced(reply: Reply) -> list[str]:
+def replaced(reply: Message) -> list[str]:
     """The workspace's own work that the teleport replaced, each with the place where it is kept."""
     with _well_formed():
-        return [_text(line) for line in reply.get("replaced", ())]
+        return [_text(line) for line in reply["replaced"]]
 
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
-        raise nonsense()
+        raise malformed_reply()
     return value[:_MESSAGE_CHARACTERS]
 
 
@@ -86,4 +87,4 @@ def _well_formed() -> Iterator[None]:
     try:
         yield
     except (AttributeError, KeyError, TypeError) as error:
-        raise nonsense() from error
+        raise malformed_reply() from error

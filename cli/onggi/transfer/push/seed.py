@@ -16,9 +16,9 @@ from onggi.connection.child import Child
 from onggi.git.description import Description
 from onggi.state import leftovers
 from onggi.transfer.push import history, loose_objects
+from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
 from onggi_common.trees import config
-from onggi_common.trees.wire import Wire
 
 _BLOCK_BYTES = 2**18
 # The temporary folder may be in memory. Without this much room, the history is streamed instead.
@@ -50,15 +50,15 @@ class Seed(ExitStack):
         history.finish(self._packing.packer, self._survey.root)
         return next(self._packing.folder.glob("pack-*.pack"))
 
-    def send(self, wire: Wire, advance: Callable[[int], None]) -> None:
+    def send(self, helper: PushHelper, advance: Callable[[int], None]) -> None:
         assert self._packing
-        wire.write_compressed(seed=self._packing.description | {"size": self.pack.stat().st_size})
+        helper.write_compressed(seed=self._packing.description | {"size": self.pack.stat().st_size})
         for path in (self.pack.with_suffix(".idx"), self.pack):
             with path.open("rb") as file:
                 while block := file.read(_BLOCK_BYTES):
-                    wire.write_block(block)
+                    helper.write_block(block)
                     advance(len(block))
-            wire.write_block(b"")
+            helper.write_block(b"")
 
     @cached_property
     def _packing(self) -> _Packing | None:

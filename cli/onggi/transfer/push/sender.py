@@ -5,15 +5,11 @@ Into an empty directory a seed goes first. The sandbox then asks for whatever el
 
 import functools
 import secrets
-import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
-from onggi.connection.child import Child
 from onggi.connection.ssh import Ssh
-from onggi.errors import OnggiError, UnreachableError
 from onggi.state.failures import reported
 from onggi.text import counted, listing
 from onggi.transfer.baseline.contents import Contents, digest_of, prune_copies
@@ -25,18 +21,13 @@ from onggi.transfer.push import replies
 from onggi.transfer.push.fingerprints import Fingerprints
 from onggi.transfer.push.payload import Transfer
 from onggi.transfer.push.prefetch import Prefetch
+from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
 from onggi.transfer.push.verification import verify_status, warn_of_filters, warn_of_loose_links
 from onggi.ui.reporter import note, transfer_progress, warn
-from onggi_common.sandbox import SANDBOX_PYTHON
+from onggi_common.helpers import Message
 from onggi_common.trees.files import Disk, has_content
 from onggi_common.trees.state import FILES, Section, State, difference
-from onggi_common.trees.wire import Wire
-
-RECEIVER = (SANDBOX_PYTHON, "-m", "onggi_worker.trees")
-# A reply names at most what was offered, and some of what the sandbox has of its own.
-_REPLY_ALLOWANCE_BYTES = 16 * 2**20
-_SSH_FAILED = 255
 
 
 def send(
@@ -49,24 +40,8 @@ def send(
     on_contact: Callable[[], None] = lambda: None,
 ) -> None:
     """`new` says that nobody has worked in the workspace. A lost link is an UnreachableError."""
-    with reported(), Child(ssh.command([*RECEIVER, remote_directory]), ssh.env) as receiver:
-        assert receiver.process.stdin
-        wire = Wire(receiver.stdout, receiver.process.stdin, _REPLY_ALLOWANCE_BYTES)
-        try:
-            try:
-                _Sending(prefetch, ssh, wire, remote_directory).run(workspace_id, new, on_contact)
-            except BrokenPipeError:
-                # It stopped listening, and may have said why.
-                replies.refuse_conflicts(replies.read(wire))
-                raise EOFError from None
-        except EOFError:
-            with suppress(subprocess.TimeoutExpired):
-                receiver.process.wait(timeout=2)
-            kind = UnreachableError if receiver.process.returncode == _SSH_FAILED else OnggiError
-            words = receiver.last_words()
-            raise kind(f"The connection to the workspace ended early. {words}") from None
-        finally:
-            receiver.stdout.close()
+    with reported(), PushHelper(ssh, remote_directory) as helper:
+        _Push(prefetch, ssh, helper, remote_directory).run(workspace_id, new, on_contact)
 
 
 def _kept(survey: Survey, record: Record, offered: Section) -> list[str]:
@@ -77,12 +52,10 @@ def _kept(survey: Survey, record: Record, offered: Section) -> list[str]:
     return sorted(still_here.union(record.kept) - offered.keys())
 
 
-def _comparison(
-    record: Record, state: State, greeting: replies.Reply, is_clone: bool
-) -> dict[str, Any]:
+def _comparison(record: Record, state: State, opening: Message, is_clone: bool) -> dict[str, Any]:
     """The sandbox has no record of a clone that joined by pulling, so that brings its own."""
     base = record.state
-    in_step = is_clone or greeting.get("exchange") == record.exchange
+    in_step = is_clone or opening.get("exchange") == record.exchange
     return ({"base": base} if is_clone else {}) | {
         "since": in_step,
         "changes": difference(base if in_step else {}, state),
@@ -113,13 +86,16 @@ def _keep_copies(contents: Contents, survey: Survey, new: Section) -> None:
     )
 
 
-class _Sending:
-    def __init__(self, prefetch: Prefetch, ssh: Ssh, wire: Wire, remote_directory: str) -> None:
-        self._prefetch, self._survey, self._ssh, self._wire = prefetch, prefetch.survey, ssh, wire
+class _Push:
+    def __init__(
+        self, prefetch: Prefetch, ssh: Ssh, helper: PushHelper, remote_directory: str
+    ) -> None:
+        self._prefetch, self._survey = prefetch, prefetch.survey
+        self._ssh, self._helper = ssh, helper
         self._remote_directory = remote_directory
 
     def run(self, workspace_id: str, new: bool, on_contact: Callable[[], None]) -> None:
-        survey, wire = self._survey, self._wire
+        survey, helper = self._survey, self._helper
         baseline = Baseline(workspace_id, str(survey.root), self._remote_directory)
         refuse_unfinished(survey.root)
         merges.settle(baseline)
@@ -132,26 +108,26 @@ class _Sending:
 
         if stored:
             read_files()  # while ssh connects; the first time, a seed should not wait for it
-        greeting = replies.read(wire)
+        opening = helper.read()
         on_contact()
-        if seeded := bool(greeting.get("empty")) and self._prefetch.seed.start():
-            self._sow(meanwhile=read_files)
+        if seeded := bool(opening.get("empty")) and self._prefetch.seed.start():
+            self._send_seed(meanwhile=read_files)
         files = read_files()
-        if not greeting.get("empty"):
+        if not opening.get("empty"):
             files.keep_exchanged(record.state)
         state = {FILES: files.values}
         for described in survey.repositories.values():
             state |= described.state
-        origin = record.origin if stored and not greeting.get("empty") else baseline.source
+        origin = record.origin if stored and not opening.get("empty") else baseline.source
         if not origin:
             state = clones_share(state, record.state)
         kept = _kept(survey, record, files.values)
-        write = wire.write_compressed if seeded else wire.write
-        comparison = _comparison(record, state, greeting, is_clone=not origin)
-        wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
+        write = helper.write_compressed if seeded else helper.write
+        comparison = _comparison(record, state, opening, is_clone=not origin)
+        helper.wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
         self._prefetch.run_tasks()
         unsteady = files.unsteady(_with_content(files.values)) if seeded else []
-        reply = replies.read(wire)
+        reply = helper.read()
         self._refuse_unrelated(replies.commits(reply, ""))
         replies.refuse_conflicts(reply)
 
@@ -160,11 +136,11 @@ class _Sending:
         # Later, a file's old time could hide it from a build that has run in the sandbox.
         first = seeded or len(needed.get(FILES, {})) == len(files.values)
         if not seeded or paths or needed.keys() - {FILES}:
-            self._transfer(needed, paths, reply, first, bool(greeting.get("encloses")))
+            self._transfer(needed, paths, reply, first)
         exchange, unsteady = secrets.token_hex(16), sorted({*unsteady, *files.unsteady(paths)})
         filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
-        wire.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
-        reply = replies.read(wire)
+        helper.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
+        reply = helper.read()
         replies.refuse_conflicts(reply)
         if replaced := replies.replaced(reply):
             note(
@@ -193,28 +169,26 @@ class _Sending:
         if have and not (top and top.repository.present(have)):
             raise unrelated_history(self._remote_directory)
 
-    def _sow(self, meanwhile: Callable[[], object]) -> None:
+    def _send_seed(self, meanwhile: Callable[[], object]) -> None:
         seed, size = self._prefetch.seed, self._survey.history_bytes[""]
         with transfer_progress("Sending what is committed", size) as advance:
             thread = ThreadPoolExecutor()
-            sowing = thread.submit(seed.send, self._wire, advance)
+            sending = thread.submit(seed.send, self._helper, advance)
             thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
             meanwhile()
             self._prefetch.run_tasks()
-            sowing.result()
+            sending.result()
 
-    def _transfer(
-        self, needed: State, paths: list[str], reply: replies.Reply, first: bool, encloses: bool
-    ) -> None:
+    def _transfer(self, needed: State, paths: list[str], reply: Message, first: bool) -> None:
         survey = self._survey
         total = sum(survey.files[path] for path in paths)
         total += sum(n for at, n in survey.history_bytes.items() if f"repository:{at}" in needed)
         label = f"Sending {counted(len(paths), 'file')}" if paths else "Updating the workspace"
         with (
             transfer_progress(label, total or None) as advance,
-            Transfer(survey, self._ssh, self._wire, self._remote_directory, advance) as transfer,
+            Transfer(survey, self._ssh, self._helper, self._remote_directory, advance) as transfer,
         ):
-            transfer.files(paths, keep_times=first, may_enclose=encloses)
+            transfer.files(paths, keep_times=first)
             for prefix in survey.repositories:
                 transfer.repository(prefix, needed, reply)
             transfer.finish()

@@ -3,22 +3,23 @@
 import os
 import stat
 
+from onggi.connection.helper import malformed_reply
 from onggi.errors import OnggiError
 from onggi.git.description import Description
 from onggi.text import listing
 from onggi.transfer.push import replies
 from onggi.transfer.push.survey import Survey
 from onggi.ui.reporter import warn
+from onggi_common.helpers import Message
 from onggi_common.trees.files import LINK, Disk
 from onggi_common.trees.state import Section
-from onggi_common.trees.wire import nonsense
 
 _CLOCK_TICK_NANOSECONDS = 10**7  # a file's times come from a clock that lags by up to this
 
 
-def verify_status(survey: Survey, reply: replies.Reply, unsteady: list[str]) -> None:
+def verify_status(survey: Survey, reply: Message, unsteady: list[str]) -> None:
     if "status" not in reply:
-        raise nonsense()
+        raise malformed_reply()
     told = {*survey.held_back, *survey.included, *survey.ferments, *unsteady}
     explained, unexplained = [], []
     for prefix, described in survey.repositories.items():

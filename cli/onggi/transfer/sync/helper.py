@@ -1,28 +1,18 @@
 """Talks to the workspace's end of a sync, and believes no reply until it is checked."""
 
-import contextlib
-import json
-import subprocess
-import tempfile
-from collections.abc import Iterator, Sequence
-from typing import IO
+from collections.abc import Sequence
 
-from onggi import cancellation
-from onggi.connection.ssh import Ssh
+from onggi.connection.helper import Helper, HelperError
 from onggi.errors import OnggiError
-from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_common.sync.listing import MOST_PATHS, Entry, Kind, Listing
 from onggi_common.sync.names import is_name, parent
 from onggi_common.sync.placement import Placed, Write
 
-_MOST_REPLY_BYTES = 256 << 20
 _KINDS = {kind.value: kind for kind in Kind}
 
 
-class Remote:
-    def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
-        self._process = process
-        self._errors = errors
+class SyncHelper(Helper):
+    module = "onggi_worker.ssh.syncing"
 
     def kind_of(self, path: str) -> Kind | None:
         return _KINDS.get(str(self._call("kind", path=path)))
@@ -55,50 +45,14 @@ class Remote:
                 return Placed(backup, {path: str(reason) for path, reason in failed.items()})
         raise _malformed("report")
 
-    def _call(self, call: str, **arguments: object) -> object:
-        assert self._process.stdin
-        assert self._process.stdout
-        with contextlib.suppress(BrokenPipeError):  # the missing reply will say why
-            self._process.stdin.write(json.dumps({"call": call, **arguments}).encode() + b"\n")
-            self._process.stdin.flush()
-        line = self._process.stdout.readline(_MOST_REPLY_BYTES)
-        if not line:
-            raise OnggiError(f"The workspace stopped answering.\n{complaint(self._errors)}")
+    def _call(self, name: str, **arguments: object) -> object:
         try:
-            reply = json.loads(line)
-        except (ValueError, RecursionError):
-            reply = None
-        match reply:
-            case {"result": result}:
-                return result
-            case {"error": str(error)}:
-                raise OnggiError(
-                    f"In the workspace: {error[:2000]}. Put that right and sync again."
-                )
-        raise _malformed("reply")
-
-
-@contextlib.contextmanager
-def connect(ssh: Ssh) -> Iterator[Remote]:
-    command = ssh.command([SANDBOX_PYTHON, "-m", "onggi_worker.ssh.syncing", "1"])
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(
-            command, env=ssh.env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=errors
-        )
-        try:
-            cancellation.adopt(process)
-            yield Remote(process, errors)
-        finally:
-            # The other end tidies up when it is cut off. Ending its input as well would start
-            # that early, and the interrupt would then break it off.
-            process.terminate()
-            process.wait()
-            process.communicate()
-
-
-def complaint(errors: IO[bytes]) -> str:
-    errors.seek(0)
-    return errors.read(4000).decode(errors="replace").strip()
+            reply = self.call(name, **arguments)
+        except HelperError as error:
+            raise OnggiError(f"{error}. Put that right and sync again.") from None
+        if "result" not in reply:
+            raise _malformed("reply")
+        return reply["result"]
 
 
 def parse_listing(reply: object, only: str | None) -> Listing:

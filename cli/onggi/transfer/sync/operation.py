@@ -24,7 +24,7 @@ from onggi.transfer.sync import staging
 from onggi.transfer.sync.endpoints import End, ends, local_path, remote_path
 from onggi.transfer.sync.hasher import Hashing
 from onggi.transfer.sync.held_back import hold_back
-from onggi.transfer.sync.helper import Remote, connect
+from onggi.transfer.sync.helper import SyncHelper
 from onggi.transfer.sync.plan import ambiguous_files, extra_paths, make_plan
 from onggi.transfer.sync.summary import Summary, summarise
 from onggi_common.home.paths import config_directory, state_directory
@@ -58,21 +58,21 @@ class Request:
 def sync(ssh: Ssh, workspace_id: str, request: Request) -> Summary:
     if not shutil.which("rsync"):
         raise OnggiError("rsync is not installed. Install it and try again.")
-    with reported(), connect(ssh) as remote:
-        return _Sync(ssh, remote, request).run(SyncedFiles(workspace_id))
+    with reported(), SyncHelper(ssh) as helper:
+        return _Sync(ssh, helper, request).run(SyncedFiles(workspace_id))
 
 
 class _Sync:
     """Paths in listings and plans are the target's: a single file may have another name there."""
 
-    def __init__(self, ssh: Ssh, remote: Remote, request: Request) -> None:
-        self._ssh, self._remote, self._request = ssh, remote, request
+    def __init__(self, ssh: Ssh, helper: SyncHelper, request: Request) -> None:
+        self._ssh, self._helper, self._request = ssh, helper, request
         if request.up:
             source, target = local_path(request.source), remote_path(request.target)
-            kind, is_folder = kind_of(source), remote.kind_of(f"{target}/") == Kind.FOLDER
+            kind, is_folder = kind_of(source), helper.kind_of(f"{target}/") == Kind.FOLDER
         else:
             source, target = remote_path(request.source), local_path(request.target)
-            kind, is_folder = remote.kind_of(source), os.path.isdir(target)
+            kind, is_folder = helper.kind_of(source), os.path.isdir(target)
         self._source, self._target = ends(source, kind, target, is_folder)
         self._single = kind != Kind.FOLDER
         both = (self._source, self._target)
@@ -152,7 +152,7 @@ class _Sync:
         here = scan(root, only, patterns, self._private, ignored)
         left_out = (path for path, entry in here.items() if entry == LEFT_OUT)
         skip = [path for path in left_out if os.path.isdir(f"{root}/{path}")]
-        there = self._remote.scan(self._there.root, self._there.only, patterns, skip)
+        there = self._helper.scan(self._there.root, self._there.only, patterns, skip)
 
         # The workspace was told what to exclude, but is not trusted to have done so.
         excludes, explicit = Patterns(patterns), Patterns(self._request.excludes)
@@ -190,7 +190,7 @@ class _Sync:
     def _alike(self, paths: list[str]) -> dict[str, str]:
         """The digests of those that hold the same at both ends."""
         ours = digests(self._here.root, map(self._local, paths))
-        theirs = self._remote.digests(self._there.root, list(map(self._far, paths)))
+        theirs = self._helper.digests(self._there.root, list(map(self._far, paths)))
         both = zip(paths, ours, theirs, strict=True)
         return {path: one for path, one, other in both if one == other}
 
@@ -204,7 +204,7 @@ class _Sync:
             and self._pair(path) in last_digests
         ]
         now: Sequence[object] = (
-            self._remote.digests(self._there.root, paths)
+            self._helper.digests(self._there.root, paths)
             if self._request.up
             else digests(self._here.root, paths)
         )
@@ -237,9 +237,9 @@ class _Sync:
         here, there = self._here.root, self._there.root
         if self._request.up:
             with contextlib.closing(Hashing(here, list(sizes))) as hashing:
-                folder = self._remote.stage(there, list(sizes))
+                folder = self._helper.stage(there, list(sizes))
                 staging.send(self._ssh, here, sizes, folder)
-                return self._remote.place(there, folder, plan.removals, writes), hashing.values()
+                return self._helper.place(there, folder, plan.removals, writes), hashing.values()
         state = state_directory()
         with placement.staging_folder(state, here, sizes) as folder:
             staging.fetch(self._ssh, there, sizes, folder)

@@ -6,14 +6,13 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.transfer.locks import exclusive
-from onggi.transfer.sync import helper
 from tests.support.pulling import sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
 
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr("onggi.connection.helper.SANDBOX_PYTHON", sys.executable)
     ends.teleport()
     return ends
 

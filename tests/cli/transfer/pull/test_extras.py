@@ -8,8 +8,7 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.transfer.pull import helper
-from onggi.transfer.pull import undo as undoing
-from onggi.transfer.push import replies
+from onggi.transfer.pull.undo import redo
 from tests.support.pulling import picture, pull, undo
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -66,7 +65,7 @@ def test_stashes_and_branches_can_be_undone_redone_and_pulled_again(ends):
     undo(ends)
     assert (stashes(ends), ends.here("git branch")) == (["On main: mine"], "* main\n")
     assert ends.here(f"git for-each-ref refs/onggi/kept --points-at {stash}")
-    undoing.redo(ends.local)
+    redo(ends.local)
     assert (len(stashes(ends)), ends.here("git show side-from-sandbox:y")) == (2, "y\n")
     assert_settled(ends)
     undo(ends)
@@ -343,7 +342,7 @@ def test_an_undo_keeps_what_was_committed_in_a_new_repository_since(ends, reques
     undo(ends)
     shelved = "git --git-dir ~/onggi/repositories.v1/* log -1 --format=%s"
     assert ends.here(shelved) == "Mine\n"
-    undoing.redo(ends.local)
+    redo(ends.local)
     assert ends.here("git -C new log -1 --format=%s; ls ~/onggi/repositories.v1/") == "Mine\n"
 
 
@@ -374,19 +373,19 @@ def test_a_new_repository_cannot_track_a_file_that_was_held_back(ends):
 
 def answering(monkeypatch, change):
     """Has the sandbox's first answer pass through `change`."""
-    read = replies.read
+    read = helper.PullHelper.read
 
-    def changed(wire):
-        reply = read(wire)
+    def changed(self):
+        reply = read(self)
         if "changes" in reply:
             change(reply)
         return reply
 
-    monkeypatch.setattr(replies, "read", changed)
+    monkeypatch.setattr(helper.PullHelper, "read", changed)
 
 
 def stashed(reply):
-    return reply["sidework"]["repositories"][""]["stashes"]
+    return reply["extras"]["repositories"][""]["stashes"]
 
 
 @pytest.mark.parametrize(
@@ -397,10 +396,12 @@ def stashed(reply):
             {reply["changes"]["index:"]["a.txt"].split()[1]: "a blob"}
         ),
         lambda reply: reply["lfs"].update({"": ["../../../outside"]}),
-        lambda reply: reply["begun"].update({"../outside/": "sha1"}),
-        lambda reply: reply["begun"].update({".git/hooks/": "sha1"}),
-        lambda reply: reply["begun"].update({"new/": "--template=/"}),
-        lambda reply: reply.update(sidework=[]),
+        lambda reply: reply["new_repositories"].update({"../outside/": "sha1"}),
+        lambda reply: reply["new_repositories"].update({".git/hooks/": "sha1"}),
+        lambda reply: reply["new_repositories"].update({"new/": "--template=/"}),
+        lambda reply: reply.update(extras=[]),
+        lambda reply: reply.pop("extras"),
+        lambda reply: reply.pop("lfs"),
     ],
 )
 def test_an_answer_that_is_not_sound_changes_nothing(ends, monkeypatch, change):
@@ -411,11 +412,3 @@ def test_an_answer_that_is_not_sound_changes_nothing(ends, monkeypatch, change):
     with pytest.raises(OnggiError, match=r"makes no sense|may not come home"):
         pull(ends)
     assert picture(ends) == before
-
-
-def test_a_sandbox_from_before_an_upgrade_is_pulled_and_its_stashes_are_named(ends, monkeypatch):
-    ends.teleport()
-    ends.there("echo 1 >>a.txt; git stash -q; echo 2 >>b.txt")
-    answering(monkeypatch, lambda reply: [reply.pop(key) for key in ("sidework", "lfs", "begun")])
-    report = pull(ends)
-    assert (report.updated, report.skipped) == (["b.txt"], {".git (stashes)": helper.OUTDATED})

@@ -7,7 +7,6 @@ import pytest
 from onggi.state import unignored
 from onggi.transfer.pull.apply import tree_writer
 from onggi.transfer.push.survey import survey
-from onggi.transfer.sync import helper
 from onggi.transfer.sync.operation import Request, sync
 from tests.support.pulling import pull, sync_tree, undo
 from tests.support.trees import (
@@ -20,7 +19,7 @@ PRIVATE = ["key.db", "keys/deep/one", "own/"]
 
 @pytest.fixture
 def sent(ends, monkeypatch):
-    monkeypatch.setattr(helper, "SANDBOX_PYTHON", sys.executable)
+    monkeypatch.setattr("onggi.connection.helper.SANDBOX_PYTHON", sys.executable)
     ends.here("""
         printf '*.db\\nkeys/\\nown/\\ncache/\\n' >.gitignore; git add .; git commit -qm Ignore
         mkdir -p keys/deep cache; git init -q own

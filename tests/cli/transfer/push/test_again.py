@@ -3,12 +3,12 @@
 import json
 import shutil
 import struct
-import sys
 
 import pytest
 
 from onggi.errors import OnggiError, UsageError
 from onggi.transfer.push import history, payload
+from onggi_common.helpers import VERSION
 from tests.support.trees import WORKSPACE, carrier_fixture, ends_fixture, snapshot  # noqa: F401
 from tests.support.waiting import eventually
 
@@ -237,6 +237,7 @@ def test_files_that_change_while_being_sent_are_named(ends, monkeypatch, capsys)
 
 
 def answer_with(ends, *replies):
+    replies = ({"protocol": VERSION}, *replies)
     blocks = [each if isinstance(each, bytes) else json.dumps(each).encode() for each in replies]
     stream = b"".join(struct.pack("!Q", len(block)) + block for block in blocks)
     (ends.sandbox / "replies").write_bytes(stream)
@@ -253,10 +254,11 @@ def answer_with(ends, *replies):
         [{}, {"need": {"files:": [[]]}, "have": {}}],
         [{}, {"need": {}, "have": {"": ["--all"]}}],
         [{}, {"conflicts": [1], "have": {}}],
-        [{}, {"need": {}, "have": {}}, {"status": {"": 1}}],
-        [{}, {"need": {}, "have": {}}, {}],
+        [{}, {"need": {}, "have": {}}, {"status": {"": 1}, "replaced": []}],
+        [{}, {"need": {}, "have": {}}, {"replaced": []}],
+        [{}, {"need": {}, "have": {}}, {"status": None}],
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_a_malformed_reply_is_an_error(ends, replies):
     answer_with(ends, *replies)
@@ -272,14 +274,14 @@ def test_the_sandbox_cannot_ask_for_what_was_not_offered(ends, monkeypatch):
         "refs:": ["refs/stash"],
         "lfs:": ["x"],
     }
-    answer_with(ends, {"encloses": True}, {"need": options, "have": {}}, {"status": None})
-    monkeypatch.setattr(payload, "Copy", lambda *_: pytest.fail("files were sent"))
+    answer_with(ends, {}, {"need": options, "have": {}}, {"status": None, "replaced": []})
+    monkeypatch.setattr(payload, "Rsync", lambda *_: pytest.fail("files were sent"))
     monkeypatch.setattr(history, "pack", lambda *_: pytest.fail("objects were sent"))
     monkeypatch.setattr(payload.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))
     ends.teleport()
 
 
 def test_a_lost_connection_is_explained(ends):
-    ends.ssh.command = lambda argv: [sys.executable, "-c", "exit('no route')"]
+    ends.ssh.command = lambda argv: ["sh", "-c", "echo no route >&2; exit 255"]
     with pytest.raises(OnggiError, match=r"ended early\. no route"):
         ends.teleport()

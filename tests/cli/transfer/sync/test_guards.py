@@ -132,9 +132,9 @@ def test_what_the_sandboxs_rsync_adds_is_not_taken(ends, monkeypatch):
 
 def test_a_sandbox_that_lists_excluded_files_is_not_obeyed(ends, monkeypatch):
     write_files(ends.there, {"a": "1", ".envrc": "theirs", "node_modules/x": "1"})
-    scan = helper.Remote.scan
+    scan = helper.SyncHelper.scan
     monkeypatch.setattr(
-        helper.Remote, "scan", lambda self, root, *_: scan(self, root, None, [], [])
+        helper.SyncHelper, "scan", lambda self, root, *_: scan(self, root, None, [], [])
     )
     ends.down()
     assert files(ends.here) == {"a": "1"}

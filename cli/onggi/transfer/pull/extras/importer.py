@@ -12,15 +12,16 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from onggi.connection.helper import malformed_reply
 from onggi.text import counted, printable
 from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.apply import extras_journal, tree_writer
 from onggi.transfer.pull.extras import new_repositories, stash_guard
-from onggi.transfer.pull.helper import OUTDATED, News, Remote
+from onggi.transfer.pull.helper import News, PullHelper
 from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
-from onggi.transfer.pull.remote_extras import Sidework, Tip
+from onggi.transfer.pull.remote_extras import Extras, Tip
 from onggi.transfer.refs import KEPT, all_refs, head_commit, in_worktrees, short
 from onggi_common.home.files import flush
 from onggi_common.sync.names import fold
@@ -29,7 +30,6 @@ from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import FILES, Section, State, changed, parents, prefixes
-from onggi_common.trees.wire import nonsense
 
 # Each stash takes a process to store, and each branch a line to report.
 _MOST_AT_ONCE = 200
@@ -40,40 +40,37 @@ _LONGEST_STEM = 80
 
 class Carrier:
     def __init__(
-        self, remote: Remote, news: News, baseline: Baseline, scratch: Path, outcome: Outcome
+        self, helper: PullHelper, news: News, baseline: Baseline, scratch: Path, outcome: Outcome
     ) -> None:
-        self._remote, self._news, self._scratch = remote, news, scratch
+        self._helper, self._news, self._scratch = helper, news, scratch
         self._root, self._baseline = Path(baseline.source), baseline
         self._outcome, self._report = outcome, outcome.report
 
     def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
         """The caller accepts the objects in `quarantines`, which may gain one for a repository."""
-        if not (sidework := self._news.sidework):
-            for prefix in self._news.stashes:
-                self._report.skipped[f"{prefix}.git (stashes)"] = OUTDATED
-            return
-        for prefix in sorted(prefixes(base) & sidework.tips.keys()):
-            there = sidework.stashes[prefix] or sidework.tips[prefix] or self._news.lfs.get(prefix)
+        extras = self._news.extras
+        for prefix in sorted(prefixes(base) & extras.tips.keys()):
+            there = extras.stashes[prefix] or extras.tips[prefix] or self._news.lfs.get(prefix)
             if there and Disk(self._root).lstat(f"{prefix}.git"):
                 repository = Repository.at(self._root / prefix)
-                self._carry(repository, prefix, sidework, tips(base, prefix), quarantines)
-        for prefix in sorted(self._news.begun.keys() & sidework.tips.keys()):
+                self._carry(repository, prefix, extras, tips(base, prefix), quarantines)
+        for prefix in sorted(self._news.new_repositories.keys() & extras.tips.keys()):
             # A submodule that was set up there has another note, and its files stay there.
             if f"{prefix}.git" in self._report.skipped:
-                self._begin(prefix, sidework, changed(base, self._news.changes).get(FILES, {}))
-        self._name_the_rest(sidework)
+                self._begin(prefix, extras, changed(base, self._news.changes).get(FILES, {}))
+        self._name_the_rest(extras)
 
-    def _begin(self, prefix: str, sidework: Sidework, files: Section) -> None:
-        new, name = self._news.begun[prefix], f"{prefix}.git"
+    def _begin(self, prefix: str, extras: Extras, files: Section) -> None:
+        new, name = self._news.new_repositories[prefix], f"{prefix}.git"
         if reason := new_repositories.obstacle(self._root, prefix, new, files, self._outcome):
             self._report.skipped[name] += f" (it cannot come, as {reason})"
             return
         top = Path(tempfile.mkdtemp(dir=self._scratch))
-        repository = new_repositories.build(self._remote, top, prefix, new)
+        repository = new_repositories.build(self._helper, top, prefix, new)
         # Nobody sees the new repository yet, so the rest is written into it at once.
         rest, objects = Outcome(report=self._report), {prefix: Quarantine(repository, top)}
-        carrier = Carrier(self._remote, self._news, self._baseline, top, rest)
-        carrier._carry(repository, prefix, sidework, tips(new.state, prefix), objects)
+        carrier = Carrier(self._helper, self._news, self._baseline, top, rest)
+        carrier._carry(repository, prefix, extras, tips(new.state, prefix), objects)
         objects[prefix].accept()
         for section, edits in rest.after.items():
             tree_writer.write_section(top, section, rest.before[section], edits)
@@ -88,13 +85,13 @@ class Carrier:
         self,
         repository: Repository,
         prefix: str,
-        sidework: Sidework,
+        extras: Extras,
         have: set[str],
         quarantines: dict[str, Quarantine],
     ) -> None:
         brought = extras_journal.read_brought(repository)
-        stashed = [commit for commit in sidework.stashes[prefix] if commit not in brought]
-        loose = [tip for tip in sidework.tips[prefix] if tip.commit not in brought]
+        stashed = [commit for commit in extras.stashes[prefix] if commit not in brought]
+        loose = [tip for tip in extras.tips[prefix] if tip.commit not in brought]
         if max(len(stashed), len(loose)) > _MOST_AT_ONCE:
             reason = f"{_MOST_AT_ONCE} come at a time; pull again for the rest"
             self._report.skipped[f"{prefix}.git (stashes and worktrees)"] = reason
@@ -111,7 +108,7 @@ class Carrier:
                 )
                 want.remove(commit)
             loose = [tip for tip in loose if tip.commit in want]
-            messages = {at: sidework.stashes[prefix][at] for at in stashed if at in want}
+            messages = {at: extras.stashes[prefix][at] for at in stashed if at in want}
             for commit in self._guarded(repository, prefix, objects, list(messages)):
                 loose.append(Tip("stash", "", commit, edits=True, head=None))
                 del messages[commit]
@@ -127,12 +124,12 @@ class Carrier:
         if Filters(repository, into).names:
             # A pack is accepted whole, so the first look is in one that is thrown away.
             trial = Quarantine(repository, self._scratch)
-            trial.fetch(self._remote, prefix, want, have)
+            trial.fetch(self._helper, prefix, want, have)
             held = Filters(repository, trial).unfiltered(want)
         if rest := want - held.keys():
-            into.fetch(self._remote, prefix, rest, have)
+            into.fetch(self._helper, prefix, rest, have)
         if set(into.kinds(rest).values()) - {"commit"}:
-            raise nonsense()
+            raise malformed_reply()
         return held
 
     def _guarded(
@@ -203,7 +200,7 @@ class Carrier:
         if not (lacking := lfs.lacking(store, offered)):
             return
         (folder := self._scratch / "lfs").mkdir(exist_ok=True)
-        arrived = self._remote.lfs_objects(prefix, lacking, folder)
+        arrived = self._helper.lfs_objects(prefix, lacking, folder)
         sound = [object_id for object_id, digest in arrived.items() if object_id == digest]
         for object_id in sound:
             _store(folder / object_id, store / lfs.place(object_id))
@@ -217,15 +214,15 @@ class Carrier:
             reason = "this Git LFS object does not match its hash; see `git lfs fsck` there"
             self._report.refused[f"{prefix}.git/lfs/objects/{lfs.place(object_id)}"] = reason
 
-    def _name_the_rest(self, sidework: Sidework) -> None:
+    def _name_the_rest(self, extras: Extras) -> None:
         remade = "a tool can make it again; have git ignore it, or add it there"
         untracked = {}
-        for name, path in sidework.left_files([self._root]).items():
-            command = sidework.copy_command(path, self._baseline)
+        for name, path in extras.left_files([self._root]).items():
+            command = extras.copy_command(path, self._baseline)
             untracked[name] = "git does not track it" + (command and f"; to copy it: {command}")
         for reasons in (
-            sidework.stranded,
-            dict.fromkeys(sidework.rebuildable, remade),
+            extras.stranded,
+            dict.fromkeys(extras.rebuildable, remade),
             untracked,
         ):
             for number, name in enumerate(itertools.islice(reasons, _MOST_NAMED), 1):

@@ -8,11 +8,12 @@ import os
 import re
 from pathlib import Path
 
+from onggi.connection.helper import malformed_reply
 from onggi.git.queries import repository_root
 from onggi.transfer.guards.writes import is_agent_setting
 from onggi.transfer.pull import protected_files
 from onggi.transfer.pull.apply import tree_writer
-from onggi.transfer.pull.helper import NewRepository, Remote
+from onggi.transfer.pull.helper import NewRepository, PullHelper
 from onggi.transfer.pull.merge import index_merge
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
@@ -20,7 +21,6 @@ from onggi_common.trees.files import DIRECTORY, Disk
 from onggi_common.trees.git import Repository, git
 from onggi_common.trees.repositories import INTENT_TO_ADD, SYMBOLIC, tips
 from onggi_common.trees.state import FILES, Section
-from onggi_common.trees.wire import nonsense
 
 _REF = re.compile(r"HEAD|refs/(heads|tags|notes)/[^\0- ]+")
 
@@ -58,12 +58,12 @@ def obstacle(
     )
 
 
-def build(remote: Remote, top: Path, prefix: str, new: NewRepository) -> Repository:
+def build(helper: PullHelper, top: Path, prefix: str, new: NewRepository) -> Repository:
     """At `prefix` below the empty folder `top`."""
     refs, entries = new.state[f"refs:{prefix}"], new.state[f"index:{prefix}"]
     head = refs.get("HEAD", "")
     if not head or (SYMBOLIC in head and not head.startswith(f"{SYMBOLIC}refs/heads/")):
-        raise nonsense()
+        raise malformed_reply()
     direct = {
         name: tip for name, tip in refs.items() if SYMBOLIC not in tip and _REF.fullmatch(name)
     }
@@ -75,9 +75,9 @@ def build(remote: Remote, top: Path, prefix: str, new: NewRepository) -> Reposit
     git(top / prefix, "init", "--template=", f"--object-format={new.object_format}")
     repository = Repository.at(top / prefix)
     objects, blobs = Quarantine(repository, top), index_merge.blobs(dict(index))
-    objects.fetch(remote, prefix, tips({"refs:": direct}, "") | blobs, set())
+    objects.fetch(helper, prefix, tips({"refs:": direct}, "") | blobs, set())
     if set(objects.kinds(blobs).values()) - {"blob"}:
-        raise nonsense()
+        raise malformed_reply()
     objects.accept()
     tree_writer.write_section(top, f"index:{prefix}", {}, dict(index))
     tree_writer.write_section(top, f"refs:{prefix}", {"HEAD": SYMBOLIC}, {**direct, "HEAD": head})

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 
+from onggi.connection.helper import malformed_reply
 from onggi.errors import UsageError
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.outcome import Outcome
@@ -25,7 +26,6 @@ from onggi_common.sync.names import fold
 from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import SYMBOLIC, read_control
 from onggi_common.trees.state import Changes, Section, State, changed, parents
-from onggi_common.trees.wire import nonsense
 
 # Not remote-tracking refs, which say what a server holds, nor replacements.
 _COMING_HOME = (HEADS, "refs/tags/", "refs/notes/")
@@ -61,9 +61,9 @@ class Branches:
         }
         head = self.there.get("HEAD")
         if not head or (SYMBOLIC in head and not head.startswith(SYMBOLIC + HEADS)):
-            raise nonsense()
+            raise malformed_reply()
         if not all(map(is_ref_name, (*self._edits, head.removeprefix(SYMBOLIC)))):
-            raise nonsense()
+            raise malformed_reply()
         self._names = _Names(self.here)
         # The commits whose merge is left under way, for the user to resolve.
         self.unresolved: Commits | None = None
@@ -106,7 +106,7 @@ class Branches:
         kinds = objects.kinds(self.wanted())
         tips = [new for name, new in self._edits.items() if name.startswith(HEADS)]
         if any(kinds.get(tip or "", "commit") != "commit" for tip in (*tips, self.there["HEAD"])):
-            raise nonsense()
+            raise malformed_reply()
         ours, theirs = self.here["HEAD"], self.there["HEAD"]
         busy = in_worktrees(self._repository)
         together = ours == theirs or self._can_follow(busy)

@@ -4,13 +4,13 @@ import hashlib
 import shlex
 from collections.abc import Callable, Collection
 
+from onggi.connection.helper import malformed_reply
 from onggi.transfer.pull.merge import layers
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.versions import Versions
 from onggi.transfer.pull.outcome import Outcome
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, GITLINK, INTENT_TO_ADD, SKIP_WORKTREE
 from onggi_common.trees.state import Edits, Section, changed, folders_of, parents
-from onggi_common.trees.wire import nonsense
 
 _UNRESOLVED = (layers.Conflict.MARKED, layers.Conflict.WHOLE)
 
@@ -41,7 +41,7 @@ class IndexMerge:
         """`private` picks out the paths that must not be staged."""
         objects, prefix, report = commits.objects, self._prefix, self._outcome.report
         if set(objects.kinds(blobs(self._edits)).values()) - {"blob", "missing"}:
-            raise nonsense()
+            raise malformed_reply()
 
         def name(content: bytes) -> str:
             return hashlib.new(objects.format, b"blob %d\0%b" % (len(content), content)).hexdigest()

@@ -1,0 +1,1 @@
+"""Reads, writes and lists single files in the sandbox, for the SDK."""

@@ -1,0 +1,54 @@
+"""The operations on files. They know nothing of the transport, and fail with the usual OSError."""
+
+import contextlib
+import os
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_BLOCK_BYTES = 2**18
+_KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
+
+
+class Entry(NamedTuple):
+    name: str
+    kind: str
+    size: int
+    mode: int
+    modified: float
+
+
+def read(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            yield block
+
+
+def write(path: str, blocks: Iterable[bytes]) -> None:
+    """Replaces the file in one step. If `blocks` raises an error, the old file stays as it was."""
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
+    try:
+        with open(draft, "xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                shutil.copymode(path, draft)
+            file.writelines(blocks)
+            file.flush()
+            os.fsync(file)  # or a power cut could leave an empty file in place of the old one
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
+
+
+def entries(path: str) -> Iterator[Entry]:
+    """Lists a directory in the order of its names, and follows no link inside it."""
+    for name in sorted(os.listdir(path)):
+        try:
+            found = os.lstat(os.path.join(path, name))
+        except FileNotFoundError:  # It was removed after the listing.
+            continue
+        kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
+        yield Entry(name, kind, found.st_size, stat.S_IMODE(found.st_mode), found.st_mtime)

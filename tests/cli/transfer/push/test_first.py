@@ -195,7 +195,7 @@ def test_a_plain_directory(ends):
 
 
 def test_an_rsync_from_2006_is_enough(ends, monkeypatch):
-    known = "--ignore-times|--partial|--progress|--from0|--files-from=-|--times|-e"
+    known = "--ignore-times|--partial|--progress|--from0|--files-from=-|--times|-e|--rsync-path=*"
     (ends.home / "rsync").write_text(f"""#!/bin/sh
         for word; do case $word in
             --version) echo 'rsync version 2.6.9 protocol version 29'; exit;;

@@ -33,7 +33,7 @@ def test_a_gc_may_run_between_any_two_of_a_teleports_steps(ends):
         commit(ends.local, files, "More")
         with Prefetch(ends.survey()) as ahead:
             ends.here(GC)
-            ahead.take()
+            ahead.start()
             ends.here("git repack -adfq; git pack-refs --all")
             send(ahead, ends.ssh, WORKSPACE, str(ends.remote))
         ends.assert_same()

@@ -45,7 +45,7 @@ def test_git_need_not_read_the_files_again_and_still_sees_an_edit(ends):
 
 def send_damaged_seed(ends, suffix):
     with Prefetch(ends.survey()) as ahead:
-        ahead.take()
+        ahead.start()
         (damaged := ahead.seed.pack.with_suffix(suffix)).chmod(0o600)
         content = bytearray(damaged.read_bytes())
         content[len(content) // 2] ^= 1
@@ -75,7 +75,7 @@ def test_a_second_attempt_needs_no_room_for_the_seed_of_the_first(ends):
 
 def test_the_pack_is_removed_as_soon_as_the_tree_has_arrived(ends):
     with Prefetch(ends.survey()) as ahead:
-        ahead.take()
+        ahead.start()
         pack = ahead.seed.pack
         send_resuming(ahead, lambda: nullcontext(ends.ssh), WORKSPACE, str(ends.remote), new=True)
         assert not pack.parent.exists()
@@ -85,7 +85,7 @@ def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
     ends.here("git config pack.packSizeLimit 1")
     before = snapshot(ends.local)
     with Prefetch(ends.survey()) as ahead:
-        ahead.take()
+        ahead.start()
         folder = ahead.seed.pack.parent
         assert folder.stat().st_mode & 0o077 == 0
     assert not folder.exists()
@@ -94,7 +94,7 @@ def test_packing_leaves_nothing_in_the_repository_or_the_temporary_folder(ends):
 
 def test_an_edit_made_while_the_sandbox_starts_arrives(ends):
     with Prefetch(ends.survey()) as ahead:
-        ahead.take()
+        ahead.start()
         ends.here("echo z > a.txt")
         send(ahead, ends.ssh, WORKSPACE, str(ends.remote))
     assert ends.there("cat a.txt") == "z\n"

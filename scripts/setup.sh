@@ -7,6 +7,8 @@
 no_cluster=/etc/postgresql-common/createcluster.d/onggi.conf
 mise_pin=common/onggi_common/mise.py
 xterm_pin=deploy/console/package-lock.json
+pip_options=(--quiet --disable-pip-version-check --no-input)
+no_wheels=3 # a status of install_on_conda_python
 
 say() {
   printf 'onggi: %s\n' "$*" >&2
@@ -159,7 +161,7 @@ apt_install() {
 find_python() {
   local python
   # The system's comes first. It is an optimised build, and what pyenv compiles by default is not.
-  for python in {/usr/bin/,}python3 python3.{13,12,11,14} {/usr/local,/opt/homebrew}/bin/python3; do
+  for python in {/usr/bin/,}python3 python3.{13,12,11,14,15} {/usr/local,/opt/homebrew}/bin/python3; do
     if "$python" -Ic 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
       echo "$python"
       return
@@ -169,7 +171,7 @@ find_python() {
 }
 
 venv_works() {
-  # With no note, it is a venv that a developer made by hand.
+  # A venv with no note is one that a developer made by hand.
   [[ -z $(note checkout) || $(note checkout) == "$root" ]] &&
     "$venv/bin/python" -Ic 'import pip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 }
@@ -185,9 +187,9 @@ make_venv() {
 }
 
 install_project() {
-  local purpose=$1 project=. options=(--quiet --disable-pip-version-check --no-input)
+  local purpose=$1 project=. options=("${pip_options[@]}")
   if [[ $purpose == dev ]]; then project='.[dev]'; fi
-  # pip takes a package that it had half unpacked for a whole one.
+  # After an interruption, pip would mistake a half-unpacked package for an installed one.
   if [[ $(note installed) == unfinished ]]; then options+=(--ignore-installed); fi
   say "Installing Python packages into $venv."
   echo unfinished >"$venv/onggi-installed"
@@ -202,7 +204,7 @@ install_project() {
   echo "$purpose $fingerprint" >"$venv/onggi-installed"
 }
 
-# For the store's tests, which start a server of their own.
+# The store's tests start a PostgreSQL server of their own.
 set_up_postgresql() {
   if compgen -G '/usr/lib/postgresql/*/bin/initdb' >/dev/null; then return; fi
   say "Installing postgresql with apt-get."
@@ -217,7 +219,7 @@ set_up_postgresql() {
   } </dev/null >&2
 }
 
-# For tests that start a server of their own: `set_up_conda NAME VERSION PROGRAM`.
+# `set_up_conda NAME VERSION PROGRAM` installs a program that tests need into $venv/NAME.
 set_up_conda() {
   local name=$1 package=$1=$2 prefix=$venv/$1 program=$venv/$1/bin/$3
   if [[ -x $program && $(note "$name") == "$package" ]]; then return; fi
@@ -235,7 +237,54 @@ set_up_conda() {
   ) </dev/null >&2
 }
 
-# For the sign-in tests, which start an OpenID provider of their own.
+# Makes $newest, a second venv, on the newest stable Python that conda-forge has. It is made again
+# whenever the first one is, and shares that one's servers.
+set_up_newest_python() {
+  newest=$venv/newest
+  if [[ -x $newest/bin/python && $(note newest) == "$root $fingerprint" ]]; then return; fi
+  have micromamba || die "The newest Python comes from conda-forge. Install micromamba first."
+  (
+    exec 9>>"$venv/onggi-lock"
+    wait_for_lock
+    if [[ -x $newest/bin/python && $(note newest) == "$root $fingerprint" ]]; then exit; fi
+    cd "$root" || exit
+    rm -f "$venv/onggi-newest"
+    local minor status=0
+    install_on_conda_python python || status=$?
+    # A Python comes out weeks before every library has a wheel for it. That is no fault of ours.
+    if ((status == no_wheels)); then
+      minor=$(minor_version "$newest/bin/python")
+      say "Some pinned library has no wheel for Python $minor yet, so the one before it is used."
+      install_on_conda_python "python<$minor.0a0" || exit
+    elif ((status)); then
+      exit "$status"
+    fi
+    ln -s ../oidc-provider ../openssh ../seaweedfs "$newest"
+    echo "$root $fingerprint" >"$venv/onggi-newest"
+  ) </dev/null >&2
+}
+
+install_on_conda_python() {
+  local log=$newest/pip.log
+  say "Installing the newest $1 with micromamba, and Python packages into $newest."
+  rm -rf "$newest"
+  micromamba create -q -y -p "$newest/python" --override-channels -c conda-forge "$1" ||
+    die "Could not install $1, for the reason above."
+  "$newest/python/bin/python" -Im venv "$newest" || die "Could not make a venv in $newest."
+  if ! "$newest/bin/python" -Im pip install "${pip_options[@]}" --no-compile --only-binary :all: \
+    -c constraints.txt --editable '.[dev]' 2>"$log"; then
+    cat "$log"
+    if grep -qE 'No matching distribution|ResolutionImpossible' "$log"; then return "$no_wheels"; fi
+    die "pip failed, for the reason above. Once that is fixed, run this again."
+  fi
+  "$newest/bin/python" -Im onggi_common.mise || exit
+}
+
+minor_version() {
+  "$1" -Ic 'import sys; print(*sys.version_info[:2], sep=".")'
+}
+
+# The sign-in tests start an OpenID provider of their own.
 set_up_oidc_provider() {
   local package=oidc-provider@9.13.3 prefix=$venv/oidc-provider
   if [[ -d $prefix && $(note oidc-provider) == "$package" ]]; then return; fi

@@ -19,7 +19,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 # Without credentials, boto3 would ask the cloud's metadata address for some.
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
-LONGEST_FILES = ("test_installation.py", "test_embedded.py")
+LONGEST_FILES = ("test_installation.py", "test_embedded.py", "test_upgrades.py")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--deselect-quick",
+        metavar="FOLDER",
+        help="Leave out this folder's tests that need neither a sandbox nor a cluster.",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -27,14 +35,22 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         _mark(item)
     yield
+
+    def deselect(unwanted):
+        config.hook.pytest_deselected(items=list(filter(unwanted, items)))
+        items[:] = [item for item in items if not unwanted(item)]
+
     if NAMED_KUBECONFIG:
-        config.hook.pytest_deselected(items=list(filter(_needs_our_node, items)))
-        items[:] = [item for item in items if not _needs_our_node(item)]
+        deselect(_needs_our_node)
     if "real_agents" not in config.option.markexpr:
-        real = [item for item in items if item.get_closest_marker("real_agents")]
-        config.hook.pytest_deselected(items=real)
-        items[:] = [item for item in items if item not in real]
+        deselect(lambda item: item.get_closest_marker("real_agents"))
+    if folder := config.option.deselect_quick:
+        deselect(lambda item: item.path.is_relative_to(config.rootpath / folder) and _quick(item))
     _order_files(items)
+
+
+def _quick(item):
+    return not (item.get_closest_marker("sandbox") or item.get_closest_marker("kubernetes"))
 
 
 def _mark(item):
@@ -50,7 +66,7 @@ def _needs_our_node(item):
 
 
 def _order_files(items):
-    """Long files first and short ones last, with the cluster's after its images' build."""
+    """Runs long files first, and the cluster's late enough for its images to have been built."""
 
     def files(marker):
         return {item.path for item in items if item.get_closest_marker(marker)}

@@ -39,7 +39,7 @@ namespace: {{ include "onggi.sandboxNamespace" . | quote }}
 labels: {{- include "onggi.labels" . | nindent 2 }}
 {{- end -}}
 
-{{/* For what holds data or keys: neither an uninstall nor a change of values deletes it. */}}
+{{/* Marks an object that holds data or keys, so that no uninstall or upgrade deletes it. */}}
 {{- define "onggi.kept" -}}
 annotations:
   helm.sh/resource-policy: keep

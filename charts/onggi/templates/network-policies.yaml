@@ -1,4 +1,4 @@
-{{- /* A second layer: the fence and the channel's mutual TLS hold without these. */ -}}
+{{- /* These policies are a second defence: the fence and mutual TLS hold without them. */ -}}
 {{- if .Values.networkPolicy.enabled }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy

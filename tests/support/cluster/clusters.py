@@ -24,7 +24,7 @@ _PREPARATION_SECONDS = 900
 
 
 def once(run, name, work):
-    """What `work()` gave, or how it failed, in whichever process of the run came first."""
+    """Calls `work()` in the first process of the run to ask. The others get its result or error."""
     note = run / name
     with filelock.FileLock(run / f"{name}.lock"):
         if not note.exists():
@@ -104,7 +104,7 @@ class Cluster:
         self.kubectl("create", "--filename=-", *arguments, input=json.dumps(manifest))
 
     def namespace(self):
-        """A new one, in which sandboxes may run. It lasts until the end of the run at most."""
+        """Makes a namespace in which sandboxes may run. The end of the run deletes it."""
         name = f"onggi-test-{uuid.uuid4().hex[:8]}"
         labels = {"pod-security.kubernetes.io/enforce": "privileged"}
         self.delete_at_the_end(name)

@@ -114,7 +114,7 @@ class Release:
         return not subprocess.run(self.cluster.network.command(ask), capture_output=True).returncode
 
     def report(self):
-        """What helps to explain a failure."""
+        """Gives the release's state and logs, to explain a failure."""
         controllers = "--selector=app.kubernetes.io/component=controller"
         asked = [("--namespace", self.namespace, "logs", controllers, "--tail=40")]
         for namespace in (self.namespace, self.sandbox_namespace):
@@ -139,7 +139,7 @@ class Release:
                 text=True,
             )
             self._forwarded = re.search(r"127\S+", self._forwarder.stdout.readline())[0]
-            # It goes on with a line for each connection, and would stop at a full pipe.
+            # kubectl prints a line for each connection, and would block on a full pipe.
             threading.Thread(target=self._forwarder.stdout.read, daemon=True).start()
         return f"https://{self._forwarded}"
 

@@ -57,7 +57,7 @@ class Transport:
         """Send the API key, or `token` in its place, and give the reply's JSON."""
         headers = self._headers(token)
         if self.embedded and "content" not in options:
-            return self._content(*self._ask_embedded(method, path, headers, options))
+            return self._content(*self._ask_embedded(method, path, headers, options)[:2])
         send = partial(self._http().request, method, self.url + path, headers=headers, **options)
         with self._reaching():
             response = cancellation.abandonable(send)
@@ -80,7 +80,7 @@ class Transport:
 
     def _ask_embedded(
         self, method: str, path: str, headers: dict[str, str], options: dict[str, Any]
-    ) -> tuple[int, bytes]:
+    ) -> unix_http.Reply:
         options = {"timeout": _REPLY_SECONDS} | options
         send = partial(unix_http.send, self._socket, method, path, headers, **options)
         try:

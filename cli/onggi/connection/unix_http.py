@@ -1,23 +1,29 @@
-"""A request to the embedded controller that streams nothing, made on a bare socket.
+"""Plain HTTP requests to a controller on a Unix socket, made with `http.client`.
 
-Loading httpx, or even http.client, takes longer than all the requests of a short command, and none
-of what they bring (proxies, TLS, a pool of connections) is of use on a local socket.
+Importing httpx takes longer than all the requests of a short command, and what it adds (proxies,
+TLS, a pool of connections) is of no use on a local socket.
 """
 
 import contextlib
+import http.client
 import os
 import socket
 from collections.abc import Mapping
 from json import dumps
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, urlencode
 
-import httptools
-
 from onggi.errors import UsageError
+from onggi_common.protocol import PROTOCOL_HEADER
 
-FAILURES = (OSError, httptools.HttpParserError)
-_READ_BYTES = 2**16
+FAILURES = (OSError, http.client.HTTPException)
+
+
+class Reply(NamedTuple):
+    status: int
+    body: bytes
+    # The value of the protocol header, if the reply has one.
+    protocol: str | None
 
 
 def send(
@@ -30,49 +36,25 @@ def send(
     params: Mapping[str, Any] | None = None,
     json: Any = None,
     files: Mapping[str, tuple[None, str, str]] | None = None,
-) -> tuple[int, bytes]:
-    """Gives the reply's status and body. The options mean what they do in httpx."""
-    target = quote(path, safe="/:%") + _query(params or {})
-    body, described = _body(json, files)
-    fields = {"Host": "localhost", **headers, **described, "Content-Length": str(len(body))}
-    if not all(value.isascii() and value.isprintable() for value in fields.values()):
+) -> Reply:
+    """Sends one request on a new connection. The options mean what they do in httpx."""
+    # `http.client` would refuse such a header too, but its error quotes the key.
+    if not all(value.isascii() and value.isprintable() for value in headers.values()):
         raise UsageError("ONGGI_API_KEY has a character that no key has; correct it")
-    lines = [f"{method} {target} HTTP/1.1", *(f"{name}: {text}" for name, text in fields.items())]
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.settimeout(timeout)
-        connection.connect(address)
-        # A refusal may come before the whole body has gone.
+    target = quote(path, safe="/:%") + _query(params or {})
+    body, content_type = _body(json, files)
+    with contextlib.closing(http.client.HTTPConnection("localhost")) as connection:
+        connection.sock = socket.socket(socket.AF_UNIX)
+        connection.sock.settimeout(timeout)
+        connection.sock.connect(address)
+        # The server may refuse a request and hang up before the whole body has been sent.
         with contextlib.suppress(ConnectionError):
-            connection.sendall("\r\n".join([*lines, "", ""]).encode() + body)
-        return _Reply().read(connection)
-
-
-class _Reply:
-    def __init__(self) -> None:
-        self._parser = httptools.HttpResponseParser(self)
-        self._status = 0
-        self._blocks: list[bytes] = []
-        self._complete = False
-
-    def read(self, connection: socket.socket) -> tuple[int, bytes]:
-        while not self._complete:
-            if not (data := connection.recv(_READ_BYTES)):
-                raise ConnectionError("it hung up before its answer was complete")
-            self._parser.feed_data(data)
-        body = b"".join(self._blocks)
-        self._blocks.clear()  # The parser and this hold each other, and so are freed late.
-        return self._status, body
-
-    # What the parser tells us.
-
-    def on_headers_complete(self) -> None:
-        self._status = self._parser.get_status_code()
-
-    def on_body(self, block: bytes) -> None:
-        self._blocks.append(block)
-
-    def on_message_complete(self) -> None:
-        self._complete = True
+            connection.request(method, target, body or None, {**headers, **content_type})
+        try:
+            with connection.getresponse() as reply:
+                return Reply(reply.status, reply.read(), reply.getheader(PROTOCOL_HEADER))
+        except (http.client.RemoteDisconnected, http.client.IncompleteRead):
+            raise ConnectionError("it hung up before its answer was complete") from None
 
 
 def _query(params: Mapping[str, Any]) -> str:

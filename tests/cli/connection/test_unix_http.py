@@ -45,7 +45,7 @@ def test_a_request_is_the_same_as_httpx_sends(mirror, options):
     ours = unix_http.send("mirror.sock", "POST", path, {}, timeout=60, **options)
     threading.Thread(target=mirror.handle_request, daemon=True).start()
     with httpx.Client(transport=httpx.HTTPTransport(uds="mirror.sock", verify=False)) as client:
-        assert ours == (200, client.post(f"http://localhost{path}", **options).content)
+        assert ours == (200, client.post(f"http://localhost{path}", **options).content, None)
 
 
 def test_a_reply_that_is_cut_off_is_a_failure(mirror):

@@ -7,12 +7,10 @@ Whoever next finds it dead makes it again, and starts the box's controller if ne
 
 import contextlib
 import hashlib
-import http.client
 import json
 import math
 import re
 import shutil
-import socket
 import subprocess
 import sys
 import tempfile
@@ -21,9 +19,10 @@ import time
 from importlib.metadata import version
 from typing import Any
 
+from onggi.connection import unix_http
 from onggi.connection.box import handshake
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
-from onggi.errors import OnggiError, UnreachableError
+from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.state.ssh_address import Address
 from onggi.ui import reporter
 from onggi.ui.reporter import warn
@@ -145,18 +144,13 @@ class Link:
 
     def _answers(self) -> bool:
         """Asked first, since a request that fails midway cannot safely be sent again."""
-        failures = (OSError, ValueError, KeyError, http.client.HTTPException)
-        probe = http.client.HTTPConnection("localhost")
-        with contextlib.suppress(*failures), contextlib.closing(probe):
+        with contextlib.suppress(*unix_http.FAILURES, ValueError, KeyError, UsageError):
             key = json.loads(self.record.read_bytes())["key"]
-            probe.sock = socket.socket(socket.AF_UNIX)
-            probe.sock.settimeout(_PROBE_SECONDS)
-            probe.sock.connect(str(self.socket))
-            probe.request("GET", "/v1/me", headers={"Authorization": f"Bearer {key}"})
-            with probe.getresponse() as reply:
-                if reply.status != http.client.UNAUTHORIZED:
-                    self._key, self._proved_at = key, time.time()
-                    return True
+            headers = {"Authorization": f"Bearer {key}"}
+            path = str(self.socket)
+            if unix_http.send(path, "GET", "/v1/me", headers, timeout=_PROBE_SECONDS).status != 401:
+                self._key, self._proved_at = key, time.time()
+                return True
         return False
 
 

@@ -1,5 +1,6 @@
 """`onggi doctor`: checks this machine's tools and the server, and says what to do about a fault."""
 
+import contextlib
 import shutil
 import sys
 from typing import NamedTuple
@@ -63,23 +64,39 @@ def _server(yes: bool) -> list[_Check]:
 
 def _box(url: str) -> list[_Check]:
     from onggi.connection.box.link import Link
+    from onggi.connection.transport import Transport
+    from onggi.state.servers import Server
 
     link = Link(url)
     answer = link.ask("check", may_ask=True)
     checks = [_Check(**each) for each in answer["checks"]]
-    if any((each.name, each.status) == ("controller", "failed") for each in checks):
+    if _controller_is_broken(checks):
         return checks
     try:
         link.ensure(may_ask=True)
+        with contextlib.closing(Transport(Server(url))) as transport:
+            transport.check_protocol()
     except OnggiError as error:
         return [_Check("server", "failed", str(error)), *checks]
     return [_Check("server", "ok", f"{url} answers, with Onggi {answer['version']}"), *checks]
 
 
 def _this_machine(yes: bool) -> list[_Check]:
+    from onggi.connection import embedded
     from onggi.connection.apparmor import offer_apparmor
-    from onggi.connection.embedded import checks
+    from onggi.connection.transport import Transport
 
     offer_apparmor(yes)
-    embedded = _Check("server", "ok", "none is configured, so sandboxes run on this machine")
-    return [embedded, *(_Check(**each) for each in checks())]
+    checks = [_Check(**each) for each in embedded.checks()]
+    server = _Check("server", "ok", "none is configured, so sandboxes run on this machine")
+    if not (embedded.is_down() or _controller_is_broken(checks)) and embedded.answers():
+        try:
+            with contextlib.closing(Transport(None, stay_down=True)) as transport:
+                transport.check_protocol()
+        except OnggiError as error:
+            server = _Check("server", "failed", str(error))
+    return [server, *checks]
+
+
+def _controller_is_broken(checks: list[_Check]) -> bool:
+    return any((each.name, each.status) == ("controller", "failed") for each in checks)

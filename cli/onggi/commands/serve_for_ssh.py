@@ -7,9 +7,10 @@ from importlib.metadata import version
 from typing import Any
 
 from onggi.connection import embedded, linger
-from onggi.connection.box.handshake import MARK, PROTOCOL
+from onggi.connection.box.handshake import MARK
 from onggi.connection.box.socket_paths import plain_directory
 from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi_common.protocol import PROTOCOL
 
 
 def answer(action: str) -> None:
@@ -30,7 +31,7 @@ def _do(action: str) -> dict[str, Any]:
     if action == "down":
         return {"stopped": embedded.go_down()}
     if action not in ("start", "rejoin", "check"):
-        raise UsageError("this Onggi is older than yours; install one version on both machines")
+        raise UsageError(f"--for-ssh has no action {action!r}")
     if action == "check":
         return {"checks": embedded.checks()}
     embedded.ensure_running(stay_down=action == "rejoin")

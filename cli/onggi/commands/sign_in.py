@@ -21,7 +21,7 @@ from urllib.parse import parse_qsl, urlsplit
 import typer
 
 from onggi.connection.transport import Transport
-from onggi.errors import ApiError, OnggiError, OutdatedServerError, UsageError
+from onggi.errors import OnggiError, UsageError
 from onggi.state.servers import Server
 from onggi.ui import web_browser
 from onggi.ui.reporter import note
@@ -30,12 +30,7 @@ _PATIENCE_SECONDS = 600
 
 
 def offered(url: str) -> bool:
-    try:
-        return bool(_request(url, "GET", "/console/sign-in-methods").get("oidc"))
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        raise OutdatedServerError from None
+    return bool(_request(url, "GET", "/console/sign-in-methods").get("oidc"))
 
 
 def sign_in(url: str, *, paste: bool) -> str:

@@ -172,16 +172,31 @@ def _fault(pid: int) -> str:
 
 def go_down() -> bool:
     """Hibernate the workspaces and stop the controller. False if there was none."""
-    from onggi.connection.transport import Transport
-
     end_if_broken()
     if is_down():
         return False
     # One that was killed has to start again, as its workspaces still run.
     ensure_running()
-    Transport(None).request("POST", "/v1/controller:down", token=local_key(), timeout=None)
+    _ask_to_stop()
     _wait_until_stopped()
     return True
+
+
+def _ask_to_stop() -> None:
+    """Checks no protocol number, because this is how a controller that is too old is replaced."""
+    headers = {"Authorization": f"Bearer {local_key()}"}
+    try:
+        with short_address(socket_path()) as address:
+            reply = unix_http.send(address, "POST", "/v1/controller:down", headers, timeout=None)
+    except unix_http.FAILURES as error:
+        raise UnreachableError(
+            f"cannot reach the embedded controller: {error}. Try again, or run `onggi doctor`"
+        ) from error
+    if reply.status != 200:
+        cause = f"it answered {reply.status}"
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            cause = json.loads(reply.body)["message"]
+        raise OnggiError(f"the embedded controller did not stop: {cause}")
 
 
 def _wait_until_stopped() -> None:

@@ -1,4 +1,8 @@
-"""HTTP to a server, a box or the embedded controller, with every failure as one of our errors."""
+"""HTTP to a server, a box or the embedded controller, with every failure as one of our errors.
+
+The transport also refuses a server that is too old. It checks the protocol number of every reply,
+and it asks for the number before it sends anything that could change the server's state.
+"""
 
 import contextlib
 import json
@@ -8,10 +12,12 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from onggi import cancellation
-from onggi.connection import embedded, unix_http
+from onggi.connection import embedded, protocol, unix_http
+from onggi.connection.unix_http import Reply
 from onggi.errors import ApiError, OnggiError, UnreachableError
 from onggi.state.servers import Server, environment_key, is_box
 from onggi_common.channel.socket_paths import short_address
+from onggi_common.protocol import PROTOCOL_HEADER
 
 if TYPE_CHECKING:
     import httpx
@@ -30,6 +36,7 @@ class Transport:
         self._own_key = own_key
         self._server = server
         self._closed = False
+        self._protocol_checked = False
         self._stay_down = stay_down
         self._cleanup = contextlib.ExitStack()
         self._proxy: Proxy | None = None
@@ -54,22 +61,29 @@ class Transport:
         self.address = server.url if server else self.url
 
     def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
-        """Send the API key, or `token` in its place, and give the reply's JSON."""
-        headers = self._headers(token)
-        if self.embedded and "content" not in options:
-            return self._content(*self._ask_embedded(method, path, headers, options)[:2])
-        send = partial(self._http().request, method, self.url + path, headers=headers, **options)
-        with self._reaching():
-            response = cancellation.abandonable(send)
-        return self._content(response.status_code, response.content)
+        """Sends the API key, or `token` in its place, and gives the reply's JSON."""
+        # An old server gives some requests another meaning: 0.2.0 has no trash, and destroys on
+        # DELETE. Every DELETE is checked anew, as the server may have been rolled back meanwhile.
+        if method == "DELETE" or (method != "GET" and not self._protocol_checked):
+            self.check_protocol()
+        return self._content(self._send(method, path, token, **options))
+
+    def check_protocol(self) -> None:
+        """Returns only if the server is new enough, whether or not it accepts the key."""
+        reply = self._send("GET", "/v1/me")
+        if reply.protocol is None:
+            self._content(reply)  # This tells an old Onggi from a proxy's or a stranger's page.
+        self._require_current(reply)
 
     def download(self, path: str) -> Iterator[bytes]:
-        """The body of a GET, as it arrives."""
+        """Gives the body of a GET as it arrives."""
+        if not self._protocol_checked:
+            self.check_protocol()
         request = self._http().build_request("GET", self.url + path, headers=self._headers())
         send = partial(self._http().send, request, stream=True)
         with self._reaching(), contextlib.closing(cancellation.abandonable(send)) as response:
             if not response.is_success:
-                self._content(response.status_code, response.read())
+                self._content(_read(response))
             for block in response.iter_bytes():
                 cancellation.check()
                 yield block
@@ -78,9 +92,17 @@ class Transport:
         self._closed = True
         self._cleanup.close()
 
+    def _send(self, method: str, path: str, token: str = "", **options: Any) -> Reply:
+        headers = self._headers(token)
+        if self.embedded and "content" not in options:
+            return self._ask_embedded(method, path, headers, options)
+        send = partial(self._http().request, method, self.url + path, headers=headers, **options)
+        with self._reaching():
+            return _read(cancellation.abandonable(send))
+
     def _ask_embedded(
         self, method: str, path: str, headers: dict[str, str], options: dict[str, Any]
-    ) -> unix_http.Reply:
+    ) -> Reply:
         options = {"timeout": _REPLY_SECONDS} | options
         send = partial(unix_http.send, self._socket, method, path, headers, **options)
         try:
@@ -154,12 +176,24 @@ class Transport:
             return self._server.key
         return (not self._own_key and environment_key()) or embedded.local_key()
 
-    def _content(self, status: int, body: bytes) -> Any:
+    def _require_current(self, reply: Reply) -> None:
+        self._protocol_checked = False
+        protocol.require_current(reply.protocol)
+        self._protocol_checked = True
+
+    def _content(self, reply: Reply) -> Any:
+        status = reply.status
         try:
-            content = json.loads(body)
+            content = json.loads(reply.body)
         except ValueError:
             content = None
-        if 200 <= status < 300 and isinstance(content, dict):
+        is_result = 200 <= status < 300 and isinstance(content, dict)
+        # A 5xx without the number says nothing of the server, since a proxy or our relay may
+        # have written it.
+        is_refusal = status < 500 and isinstance(content, dict) and "fieldViolations" in content
+        if reply.protocol is not None or is_result or is_refusal:
+            self._require_current(reply)
+        if is_result:
             return content
         match content:
             case {"message": str(message)} if status == 503:
@@ -171,3 +205,7 @@ class Transport:
         raise OnggiError(
             f"{self.address} answered {status}, and not as Onggi does; check the address"
         )
+
+
+def _read(response: "httpx.Response") -> Reply:
+    return Reply(response.status_code, response.read(), response.headers.get(PROTOCOL_HEADER))

@@ -7,11 +7,10 @@ import json
 import shlex
 from typing import Any, Literal
 
+from onggi.connection import protocol
 from onggi.errors import OnggiError, UnreachableError
 from onggi.state.ssh_address import Address
 
-# Raised when the two ends can no longer work together.
-PROTOCOL = 1
 MARK = "@onggi-box@"
 Action = Literal["start", "rejoin", "check", "work", "down"]
 
@@ -42,7 +41,7 @@ def script(address: Address, action: Action) -> str:
     )
 
 
-def read_answer(address: Address, output: str) -> dict[str, Any]:
+def read_answer(address: Address, action: Action, output: str) -> dict[str, Any]:
     _, began, said = output.partition(f"{MARK}looking")
     if not began:
         raise OnggiError(f"{address} did not run `sh`; the account needs an ordinary shell")
@@ -53,19 +52,17 @@ def read_answer(address: Address, output: str) -> dict[str, Any]:
             f"Onggi is not installed on {address.host}, {where}. Install it there:\n{_INSTALL}\n"
             "If it is elsewhere, add its path: ssh://user@host/path/to/onggi"
         )
-    upgrade = "Install one version on both machines, then run `onggi down` on the box"
     try:
         content = json.loads(answer.partition("\n")[0])
     except ValueError:
         content = None
+    # `onggi down` must be able to stop a box of any version.
+    if isinstance(content, dict) and action != "down":
+        protocol.require_current(content.get("protocol"))
     match content:
-        case {"protocol": protocol, "version": version} if protocol != PROTOCOL:
-            raise OnggiError(f"{address} has Onggi {version}, which cannot serve ours. {upgrade}")
         case {"error": str(message), "passing": passing}:
             raise (UnreachableError if passing else OnggiError)(f"on {address}: {message}")
-        case {"protocol": _, "version": str()}:
+        case {"version": str()}:
             return dict(content)
-    if "No such option" in said:
-        raise OnggiError(f"the Onggi on {address} is too old to serve over ssh. {upgrade}")
     last_words = " ".join(said.strip().splitlines()[-3:])[-500:]
     raise OnggiError(f"Onggi failed on {address} ({last_words}); run `onggi doctor` there")

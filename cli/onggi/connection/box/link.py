@@ -117,7 +117,7 @@ class Link:
             log.seek(0)
             complaint = " ".join(log.read().strip().splitlines()[-2:]).rstrip(".")
         if done.returncode != _SSH_FAILED:
-            return handshake.read_answer(self.address, done.stdout)
+            return handshake.read_answer(self.address, action, done.stdout)
         by_hand = " ".join(word for word in self.address.ssh_arguments() if word != "--")
         message = f"cannot reach {self.address}: {complaint or 'ssh failed'}. Try `ssh {by_hand}`"
         if "Permission denied" in complaint:

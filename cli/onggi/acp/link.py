@@ -3,31 +3,27 @@
 import asyncio
 import contextlib
 import itertools
-import logging
 import time
 from collections.abc import Awaitable, Callable
 
 from websockets.asyncio.client import ClientConnection
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed
 
 from onggi.acp import translation
 from onggi.acp.messages import MAX_LINE_BYTES, Json, RpcError, decode, encode, result_of
 from onggi.connection.access import Access
-from onggi.connection.websocket import open_socket
+from onggi.connection.reconnect import Drop, Reconnector, connect
 from onggi.errors import OnggiError, UnreachableError
-from onggi_common.channel.socket_paths import short_address
+from onggi_common.protocol import CloseCode
 
 _PIECE_BYTES = 2**20
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
-_ENDED = 4003
-_FINAL = {
-    4001: "the server refused the workspace's token; try `onggi login`",
-    4002: "another client took over the agent's session; send the prompt again",
-    _ENDED: "the agent's session or its workspace was ended; send the prompt again",
+_PING_TIMEOUT_SECONDS = 30
+# No new socket is opened after these until the editor asks for something again.
+_FINAL: dict[int | None, str] = {
+    CloseCode.UNAUTHENTICATED: "the server refused the workspace's token; try `onggi login`",
+    CloseCode.TAKEN_OVER: "another client took over the agent's session; send the prompt again",
+    CloseCode.FINISHED: "the agent's session or its workspace was ended; send the prompt again",
 }
-
-_silent = logging.getLogger(__name__)
-_silent.disabled = True
 
 
 class LinkLostError(UnreachableError):
@@ -48,7 +44,7 @@ class Connection:
 
     @property
     def session_ended(self) -> bool:
-        return self._socket.close_code == _ENDED
+        return self._socket.close_code == CloseCode.FINISHED
 
     async def call(self, method: str, params: Json) -> Json:
         if self.reading.done():
@@ -85,7 +81,7 @@ class Connection:
             await asyncio.sleep(0)  # so that the editor gets it before the updates that follow
 
     def _loss(self) -> OnggiError:
-        if final := _FINAL.get(self._socket.close_code or 0):
+        if final := _FINAL.get(self._socket.close_code):
             return OnggiError(final)
         cause = self._socket.close_reason or "no reason was given"
         return LinkLostError(f"the link to the agent dropped ({cause}); try again")
@@ -105,34 +101,29 @@ class Link:
 
     async def connection(self, patience: float) -> Connection:
         """A greeted one. A server that is away is waited for, up to `patience` seconds."""
-        deadline, delay = time.monotonic() + patience, _FIRST_RETRY_SECONDS
-        while True:
-            try:
-                async with self._dialling:
-                    if self.current and not self.current.reading.done():
-                        return self.current
-                    return await self._dial()
-            except (OSError, WebSocketException, UnreachableError) as error:
-                if time.monotonic() > deadline:
-                    raise UnreachableError(f"the agent cannot be reached: {error}") from error
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
+        deadline = time.monotonic() + patience
+
+        async def give_up_if_late(drop: Drop) -> None:
+            if time.monotonic() > deadline:
+                raise UnreachableError(f"the agent cannot be reached: {drop.reason}")
+
+        return await Reconnector().run(self._open_or_reuse, give_up_if_late)
+
+    async def _open_or_reuse(self) -> Connection:
+        async with self._dialling:
+            if self.current and not self.current.reading.done():
+                return self.current
+            return await self._dial()
 
     async def _dial(self) -> Connection:
         access, session = await self._reach(bool(self.current and self.current.session_ended))
         self.current = None
-        with contextlib.ExitStack() as stack:
-            unix = access.unix_socket
-            socket = await open_socket(
-                access.socket_url(f"/session/{session}/connect"),
-                access.token,
-                stack.enter_context(short_address(unix)) if unix else None,
-                max_size=MAX_LINE_BYTES,
-                max_queue=4,
-                ping_interval=5,
-                ping_timeout=30,
-                logger=_silent,
-            )
+        socket = await connect(
+            access,
+            f"/session/{session}/connect",
+            max_size=MAX_LINE_BYTES,
+            ping_timeout=_PING_TIMEOUT_SECONDS,
+        )
         connection = self.current = Connection(socket, self._hear)
         try:
             greeting = await connection.call("initialize", translation.greeting_to_agent())

@@ -9,19 +9,17 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
-from websockets.exceptions import ConnectionClosed, WebSocketException
-
-from onggi.errors import OnggiError
+from onggi.connection.reconnect import Drop, Reconnector, connected
+from onggi.errors import OnggiError, UnreachableError
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import Key
-from onggi.terminal.link import connected
 from onggi.terminal.question import ADD, ALLOW, REFUSE, Prompt, wording
 from onggi.terminal.workspace import Remote
+from onggi_common.protocol import CloseCode
 
-_NOT_AUTHORISED = 4001
 _RETRY_SECONDS = 1
-# Grants are off, or the workspace is gone. The operator may change the first.
-_GONE, _GONE_RETRY_SECONDS = 4004, 30
+# GONE means that the workspace is gone, or that grants are off, which the operator may change.
+_GONE_RETRY_SECONDS = 30
 _LAST_ANSWER_SECONDS = 5
 
 
@@ -39,6 +37,7 @@ class Approvals:
         self._ring = ring
         self._loop = asyncio.get_running_loop()
         self._prompt = Prompt()
+        self._reconnector = Reconnector()
         self._directory: Path | None = None
         self._legible = False
         self._timer: asyncio.TimerHandle | None = None
@@ -114,21 +113,23 @@ class Approvals:
 
     async def _listen(self) -> None:
         self._directory = await self._remote.project_directory()
-        code = 0
-        while True:
-            renew, code = code == _NOT_AUTHORISED, 0
-            try:
-                access = await self._remote.access(renew=renew)
-                async with connected(access, "/v1/questions") as socket:
-                    while True:
-                        self._hear(_entries(await socket.recv()))
-            except ConnectionClosed as closed:
-                code = closed.rcvd.code if closed.rcvd else 0
-            except (OSError, WebSocketException, OnggiError):
-                code = _NOT_AUTHORISED if renew else 0  # The tab's own link reports the outage.
-            self._hear([])
-            await asyncio.sleep(_GONE_RETRY_SECONDS if code == _GONE else _RETRY_SECONDS)
-            await self._remote.awake.wait()
+        await self._reconnector.run(self._receive, self._on_drop)
+
+    async def _receive(self) -> None:
+        await self._remote.awake.wait()
+        try:
+            access = await self._remote.access(renew=self._reconnector.needs_new_token)
+            async with connected(access, "/v1/questions") as socket:
+                while True:
+                    self._hear(_entries(await socket.recv()))
+                    self._reconnector.established = True
+        except OnggiError as error:
+            # No failure is final here, because the tab's own link reports it.
+            raise UnreachableError(str(error)) from error
+
+    async def _on_drop(self, drop: Drop) -> float:
+        self._hear([])
+        return _GONE_RETRY_SECONDS if drop.code == CloseCode.GONE else _RETRY_SECONDS
 
     def _hear(self, entries: list[str]) -> None:
         now = self._loop.time()

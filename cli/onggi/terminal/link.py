@@ -8,38 +8,26 @@ Only its first attempt, which the user asked for, may wake the workspace.
 import asyncio
 import contextlib
 import json
-import logging
 import time
-from collections.abc import AsyncIterator
 from typing import Protocol
 from urllib.parse import quote
 
 from websockets.asyncio.client import ClientConnection
 from websockets.asyncio.connection import broadcast
-from websockets.exceptions import ConnectionClosed, WebSocketException
+from websockets.exceptions import ConnectionClosed
 from websockets.protocol import State
 
-from onggi.connection.access import Access
-from onggi.connection.websocket import open_socket
-from onggi.errors import OnggiError, UnreachableError
+from onggi.connection.reconnect import Drop, Reconnector, connected
+from onggi.errors import OnggiError
 from onggi.terminal.workspace import Remote
-from onggi_common.channel.framing import MAX_FRAME_BYTES
-from onggi_common.channel.socket_paths import short_address
+from onggi_common.protocol import CloseCode
 from onggi_common.screen.sizes import Size, clamped
 
-_NOT_AUTHORISED, _FINISHED, _GONE, _ASLEEP = 4001, 4003, 4004, 4005
-_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.1, 3.0
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
-# For asyncio's own 256 KiB, malloc maps and unmaps memory at every read, an echo's included.
-_READ_BYTES = 96 * 2**10
 # Far less than the worker ever lets be on its way, yet an echo costs no report.
 _REPORT_BYTES = 256
 # The worker keeps this much input for a slow program, even if the link then closes.
 _KEPT_INPUT_BYTES = 2**19
-
-# The library would print its complaints over the screen.
-_silent = logging.getLogger(__name__)
-_silent.disabled = True
 
 
 class SessionGoneError(OnggiError):
@@ -62,7 +50,7 @@ class Link:
         self._size: Size | None = None
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._socket: ClientConnection | None = None
-        self._attached = False
+        self._reconnector = Reconnector()
         self._may_wake = not remote.asleep and remote.workspace.role != "watcher"
         self._next_turn = 0.0
         self._unconfirmed_bytes = 0
@@ -105,31 +93,28 @@ class Link:
 
     async def run(self) -> int:
         """Gives the program's exit status."""
-        delay, renew = _FIRST_RETRY_SECONDS, False
-        while True:
-            self._attached, code = False, 0
-            try:
-                access = await self._remote.access(renew=renew)
-                async with connected(access, self._path()) as socket:
-                    return await self._converse(socket)
-            except ConnectionClosed as closed:
-                code, reason = (closed.rcvd.code, closed.rcvd.reason) if closed.rcvd else (0, "")
-                self._raise_if_final(code, reason, token_is_new=renew and not self._attached)
-                renew = code == _NOT_AUTHORISED
-                if renew and not self._attached:
-                    continue  # The token expired while it lay unused, which is no outage.
-            except (OSError, WebSocketException, UnreachableError) as error:
-                reason = str(error)
-            self._may_wake = False
-            if code == _ASLEEP:
-                self._remote.awake.clear()
-            self._listener.lost(reason, dropped_input=self._drop_outgoing())
-            await self._remote.awake.wait()
-            delay = _FIRST_RETRY_SECONDS if self._attached else delay
-            await asyncio.sleep(delay)
-            delay = min(delay * 2, _LONGEST_RETRY_SECONDS)
+        return await self._reconnector.run(self._attach, self._on_drop)
 
-    def _drop_outgoing(self) -> bool:
+    async def _attach(self) -> int:
+        access = await self._remote.access(renew=self._reconnector.needs_new_token)
+        async with connected(access, self._path()) as socket:
+            return await self._converse(socket)
+
+    async def _on_drop(self, drop: Drop) -> None:
+        if drop.token_refused:
+            raise OnggiError(f"The server refused the terminal ({drop.reason}). Try `onggi login`.")
+        if drop.code in (CloseCode.FINISHED, CloseCode.GONE):
+            raise (SessionGoneError if drop.code == CloseCode.FINISHED else OnggiError)(
+                f"Cannot show session {self._session}: {drop.reason}. "
+                "`onggi remote-sessions` lists what is running."
+            )
+        self._may_wake = False
+        if drop.code == CloseCode.ASLEEP:
+            self._remote.awake.clear()
+        self._listener.lost(drop.reason, dropped_input=self._discard_outgoing())
+        await self._remote.awake.wait()
+
+    def _discard_outgoing(self) -> bool:
         had_input = False
         while not self._outgoing.empty():
             had_input |= isinstance(self._outgoing.get_nowait(), bytes)
@@ -140,15 +125,6 @@ class Link:
         name, read_only = quote(self._session, safe=""), json.dumps(self._remote.read_only)
         wake = json.dumps(self._may_wake)
         return f"/v1/terminal/{name}?readOnly={read_only}&paced=true&news=true&wake={wake}"
-
-    def _raise_if_final(self, code: int, reason: str, *, token_is_new: bool) -> None:
-        if code == _NOT_AUTHORISED and token_is_new:
-            raise OnggiError(f"The server refused the terminal ({reason}). Try `onggi login`.")
-        if code in (_FINISHED, _GONE):
-            raise (SessionGoneError if code == _FINISHED else OnggiError)(
-                f"Cannot show session {self._session}: {reason}. "
-                "`onggi remote-sessions` lists what is running."
-            )
 
     async def _converse(self, socket: ClientConnection) -> int:
         self._socket, shown, reported = socket, 0, 0
@@ -187,7 +163,7 @@ class Link:
             case {"type": "size", "cols": int(cols), "rows": int(rows)}:
                 self._listener.repainting(clamped(cols, rows))
             case {"type": "painted", "scrollback": bool(scrollback)}:
-                self._attached = True
+                self._reconnector.established = True
                 if scrollback:
                     self._confirmed.set()
                 self._listener.painted(scrollback=scrollback)
@@ -205,33 +181,3 @@ class Link:
                     await socket.send(item)
                 finally:
                     self._outgoing.task_done()
-
-
-@contextlib.asynccontextmanager
-async def connected(access: Access, path: str) -> AsyncIterator[ClientConnection]:
-    with contextlib.ExitStack() as stack:
-        unix = access.unix_socket
-        address = stack.enter_context(short_address(unix)) if unix else None
-        socket = await open_socket(
-            access.socket_url(path),
-            access.token,
-            address,
-            max_size=MAX_FRAME_BYTES,
-            max_queue=4,
-            ping_interval=5,
-            ping_timeout=15,
-            close_timeout=0.5,
-            logger=_silent,
-        )
-    socket.transport.max_size = _READ_BYTES  # type: ignore[attr-defined]
-    try:
-        yield socket
-    finally:
-        # A close waits for the input before it, which a program may never read.
-        # Not wait_for, which before Python 3.12 can swallow this task's cancellation.
-        try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0.5):
-                    await socket.close()
-        finally:
-            socket.transport.abort()

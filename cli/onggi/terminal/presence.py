@@ -7,10 +7,8 @@ import asyncio
 import contextlib
 import threading
 
-from websockets.exceptions import WebSocketException
-
 from onggi.connection.access import Access
-from onggi.terminal.link import connected
+from onggi.connection.reconnect import TRANSIENT_FAILURES, connected
 
 _PATIENCE_SECONDS = 5
 
@@ -21,7 +19,7 @@ def announce(access: Access) -> None:
 
     async def listen() -> None:
         try:
-            with contextlib.suppress(OSError, WebSocketException):
+            with contextlib.suppress(*TRANSIENT_FAILURES):
                 async with connected(access, "/v1/questions") as socket:
                     async for _ in socket:
                         tried.set()

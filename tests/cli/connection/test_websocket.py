@@ -15,8 +15,8 @@ import pytest
 from websockets.sync.server import serve
 
 from onggi.connection.access import Access
+from onggi.connection.reconnect import connected
 from onggi.connection.ssh import Ssh
-from onggi.terminal.link import connected
 
 
 @pytest.fixture

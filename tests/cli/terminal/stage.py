@@ -24,6 +24,8 @@ from onggi.terminal.viewer import view
 path, names, then = pathlib.Path(sys.argv[1]), sys.argv[2:], "2030-01-01T00:00:00Z"
 
 class Client:
+    transport = SimpleNamespace(address="http://onggi")
+
     def access(self, _id):
         return Access("id", "http://onggi/w/id", "t0ken", path)
 
@@ -32,9 +34,6 @@ class Client:
             time.sleep(0.1)
         sessions = [Session(name, True, None, False, "/", then, then) for name in names]
         return SimpleNamespace(id="id", name="jar", status="ready", role="owner", sessions=sessions)
-
-    def directory_of(self, _id):
-        return None
 
     def allow_egress(self, _id, entry):
         with path.with_name("allowed").open("a") as allowed:
@@ -70,7 +69,7 @@ class Stage:
         with short_address(directory / "socket") as address:
             self._server = unix_serve(self._hold, address, max_queue=None)
         threading.Thread(target=self._server.serve_forever).start()
-        self.tmux = Tmux({"PATH": os.environ["PATH"]}, 100, 10)
+        self.tmux = Tmux({"PATH": os.environ["PATH"], "ONGGI_HOME": str(directory)}, 100, 10)
         self.tmux.start([sys.executable, "-c", PROGRAM, directory / "socket", *sessions])
 
     def _hold(self, connection):

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from onggi.acp import messages, translation
-from onggi.acp.conversation import PATIENCE_SECONDS, Conversation, Turn
-from onggi.acp.link import Connection, Link
+from onggi.acp.conversation import CONNECT_SECONDS, Conversation, Turn
+from onggi.acp.link import AgentLink, RpcSocket
 from onggi.acp.messages import Json, RpcError
 from onggi.acp.paths import Paths
 from onggi.connection.access import Access
@@ -17,31 +17,31 @@ from onggi.ui.reporter import note
 
 
 @dataclass(frozen=True)
-class Site:
+class OpenProject:
     workspace: str  # its name
     paths: Paths
 
 
-class Workplace(Protocol):
-    def open(self, cwd: str) -> Awaitable[Site]: ...
+class AsyncProject(Protocol):
+    def open(self, cwd: str) -> Awaitable[OpenProject]: ...
     def refresh(self) -> Awaitable[None]: ...
-    def reach(self, anew: bool) -> Awaitable[tuple[Access, str]]: ...
+    def locate_session(self, restart: bool) -> Awaitable[tuple[Access, str]]: ...
 
 
 @dataclass(frozen=True)
 class _Question:
     """A permission request that the editor has yet to answer."""
 
-    connection: Connection
+    socket: RpcSocket
     id: object
     session: object
 
 
 class Bridge:
-    def __init__(self, workplace: Workplace, emit: Callable[[Json], None], *, yolo: bool) -> None:
-        self._workplace, self._emit, self._yolo = workplace, emit, yolo
-        self._link = Link(workplace.reach, self._from_agent)
-        self._site: Site
+    def __init__(self, project: AsyncProject, emit: Callable[[Json], None], *, yolo: bool) -> None:
+        self._project, self._emit, self._yolo = project, emit, yolo
+        self._link = AgentLink(project.locate_session, self._from_agent)
+        self._opened: OpenProject
         self._conversations: dict[object, Conversation] = {}
         self._questions: dict[object, _Question] = {}
         self._ids = itertools.count()
@@ -74,7 +74,7 @@ class Bridge:
 
     async def _serve(self, method: str, given: object) -> object:
         if method == "initialize":
-            return translation.greeting_to_editor()
+            return translation.initialize_result()
         params = translation.allowed(method, given)
         if "cwd" in params:
             result = await self._open(method, params)
@@ -84,13 +84,13 @@ class Bridge:
             result = await self._prompt(conversation, params)
         else:
             result = await conversation.change(method, params)
-        return translation.outward(result, self._site.paths) or {}
+        return translation.outward(result, self._opened.paths) or {}
 
     async def _open(self, method: str, params: Json) -> Json:
-        self._site = await self._workplace.open(params["cwd"])
-        params = translation.inward(params, self._site.paths, {})
-        connection = await self._link.connection(PATIENCE_SECONDS)
-        result = await connection.call(method, params)
+        self._opened = await self._project.open(params["cwd"])
+        params = translation.inward(params, self._opened.paths, {})
+        socket = await self._link.socket(CONNECT_SECONDS)
+        result = await socket.call(method, params)
         if not isinstance(id := params.get("sessionId", result.get("sessionId")), str):
             raise OnggiError("the agent gave its new session no id; check that it speaks ACP")
         self._conversations[id] = Conversation(self._link, id, params["cwd"], self._show)
@@ -99,17 +99,17 @@ class Bridge:
     async def _prompt(self, conversation: Conversation, params: Json) -> Json:
         if conversation.turn:
             raise RpcError(messages.INVALID_REQUEST, "this session has a turn in progress")
-        params = translation.inward(params, self._site.paths, self._link.capabilities)
+        params = translation.inward(params, self._opened.paths, self._link.capabilities)
         turn = conversation.turn = Turn()
         try:
-            await self._workplace.refresh()
+            await self._project.refresh()
             result = await conversation.prompt(turn, params)
         finally:
             conversation.turn = None
         if turn.used_tools and not self._told_of_pull:
             self._told_of_pull = True
-            advice = f"\n\n[Onggi] {way_home(self._site.workspace)}"
-            self._show(params["sessionId"], translation.saying(advice))
+            advice = f"\n\n[Onggi] {pull_advice(self._opened.workspace)}"
+            self._show(params["sessionId"], translation.message_chunk(advice))
         return result
 
     async def _cancel(self, session: str) -> None:
@@ -118,26 +118,26 @@ class Bridge:
         for question in self._withdraw(lambda each: each.session == session):
             await self._answer(question, translation.CANCELLED)
 
-    async def _from_agent(self, connection: Connection, message: Json) -> None:
+    async def _from_agent(self, socket: RpcSocket, message: Json) -> None:
         match message:
             case {"method": "session/request_permission", "id": id, "params": dict(params)}:
-                await self._ask(_Question(connection, id, params.get("sessionId")), params)
+                await self._ask(_Question(socket, id, params.get("sessionId")), params)
             case {"id": id}:
                 cause = "an agent in a sandbox may ask the editor for nothing but permission"
                 refusal = RpcError(messages.NO_SUCH_METHOD, cause)
-                await connection.send({"id": id, "error": refusal.to_json()})
+                await socket.send({"id": id, "error": refusal.to_json()})
             case {
                 "method": "session/update",
                 "params": {"sessionId": str(session), "update": dict(update)},
             }:
                 if conversation := self._conversations.get(session):
-                    conversation.hear(update)
+                    conversation.on_update(update)
                 else:  # one that is being opened
                     self._show(session, update)
 
     async def _ask(self, question: _Question, params: Json) -> None:
         known = self._conversations.get(str(question.session))
-        shown = translation.outward(params, self._site.paths)
+        shown = translation.outward(params, self._opened.paths)
         if not shown or (known and known.turn and known.turn.cancelled):
             await self._answer(question, translation.CANCELLED)
         elif self._yolo:
@@ -146,7 +146,7 @@ class Bridge:
             self._questions[id := next(self._ids)] = question
             self._emit({"id": id, "method": "session/request_permission", "params": shown})
             # The server cancels the questions of a client that has gone.
-            question.connection.reading.add_done_callback(
+            question.socket.reading.add_done_callback(
                 lambda _: self._withdraw(lambda each: each is question)
             )
 
@@ -157,15 +157,15 @@ class Bridge:
         return [self._questions.pop(id) for id in ids]
 
     async def _answer(self, question: _Question, result: object) -> None:
-        await question.connection.send({"id": question.id, "result": result})
+        await question.socket.send({"id": question.id, "result": result})
 
     def _show(self, session: str, update: Json) -> None:
-        if shown := translation.outward(update, self._site.paths):
+        if shown := translation.outward(update, self._opened.paths):
             params = {"sessionId": session, "update": shown}
             self._emit({"method": "session/update", "params": params})
 
 
-def way_home(workspace: str) -> str:
+def pull_advice(workspace: str) -> str:
     command = f"onggi pull {shlex.quote(workspace)}"
     return f"The agent works in a sandbox. `{command}` brings its changes here."
 

@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from onggi.acp import translation
-from onggi.acp.link import Connection, Link, LinkLostError
+from onggi.acp.link import AgentLink, LinkLostError, RpcSocket
 from onggi.acp.messages import NOT_FOUND, Json, RpcError
 from onggi.ui.reporter import note
 
-PATIENCE_SECONDS, _MID_TURN_PATIENCE_SECONDS = 10, 900
+CONNECT_SECONDS, _MID_TURN_CONNECT_SECONDS = 10, 900
 _GAP = "\n\n[Onggi] The link dropped here, so part of this answer may be missing.\n\n"
 
 
@@ -24,19 +24,21 @@ class Turn:
     sent: bool = False
     cancelled: bool = False
     used_tools: bool = False
-    heard: list[str] = field(default_factory=list)
+    shown: list[str] = field(default_factory=list)
     held: list[str] | None = None  # the text since the link dropped
 
 
 class Conversation:
-    def __init__(self, link: Link, id: str, cwd: str, show: Callable[[str, Json], None]) -> None:
+    def __init__(
+        self, link: AgentLink, id: str, cwd: str, show: Callable[[str, Json], None]
+    ) -> None:
         self._link, self._id, self._cwd, self._show = link, id, cwd, show
         self._loaded_on = link.current
         self._settings: dict[tuple[str, object], Json] = {}
         self._replay: list[Json] | None = None
         self.turn: Turn | None = None
 
-    def hear(self, update: Json) -> None:
+    def on_update(self, update: Json) -> None:
         if self._replay is not None:
             if update.get("sessionUpdate") == "user_message_chunk":
                 self._replay.clear()  # only the last turn is wanted
@@ -44,19 +46,19 @@ class Conversation:
             return
         if turn := self.turn:
             turn.used_tools |= translation.may_change_files(update)
-            if (words := translation.said_in(update)) is not None:
+            if (words := translation.message_text(update)) is not None:
                 if turn.held is not None:
                     turn.held.append(words)
                     return
-                turn.heard.append(words)
+                turn.shown.append(words)
         self._show(self._id, update)
 
     async def change(self, method: str, params: Json) -> Json:
         """Set the mode, the model or an option."""
-        connection = await self._link.connection(PATIENCE_SECONDS)
+        socket = await self._link.socket(CONNECT_SECONDS)
         if not (self.turn and self.turn.sent):
-            await self._restore(connection)
-        result = await connection.call(method, params)
+            await self._restore(socket)
+        result = await socket.call(method, params)
         key = (method, params.get("configId"))
         self._settings.pop(key, None)  # they are made again in the order of their last change
         self._settings[key] = params
@@ -69,64 +71,64 @@ class Conversation:
                 await self._send_cancel(self._link.current)
 
     async def prompt(self, turn: Turn, params: Json) -> Json:
-        patience = PATIENCE_SECONDS
+        wait_seconds = CONNECT_SECONDS
         while True:
-            connection = await self._link.connection(patience)
+            socket = await self._link.socket(wait_seconds)
             try:
-                if turn.sent and (result := await self._rejoin(connection, turn)) is not None:
+                if turn.sent and (result := await self._rejoin(socket, turn)) is not None:
                     return result
-                await self._restore(connection)
+                await self._restore(socket)
                 if turn.cancelled:
                     return {"stopReason": "cancelled"}
                 turn.sent, turn.held = True, None
                 marked = params | {"_meta": {"onggi/turn": turn.token}}
-                return await connection.call("session/prompt", marked)
+                return await socket.call("session/prompt", marked)
             except LinkLostError:
                 note("The link to the agent dropped; connecting again…")
-                patience = _MID_TURN_PATIENCE_SECONDS
+                wait_seconds = _MID_TURN_CONNECT_SECONDS
                 if turn.sent:
                     turn.held = turn.held or []
 
-    async def _rejoin(self, connection: Connection, turn: Turn) -> Json | None:
+    async def _rejoin(self, socket: RpcSocket, turn: Turn) -> Json | None:
         """None if the prompt never arrived."""
         if turn.cancelled:
-            await self._send_cancel(connection)
+            await self._send_cancel(socket)
         try:
-            result = await connection.call("_onggi/await_turn", {"turn": turn.token})
+            result = await socket.call("_onggi/await_turn", {"turn": turn.token})
         except RpcError as error:
-            if error.code == NOT_FOUND and not (turn.heard or turn.held or turn.used_tools):
+            if error.code == NOT_FOUND and not (turn.shown or turn.held or turn.used_tools):
                 return None
             self._say(_GAP + "".join(turn.held or ()))
             if error.code == NOT_FOUND:
                 cause = "the workspace restarted during the turn; send the prompt again"
                 raise RpcError(NOT_FOUND, cause) from None
             raise
-        rest = translation.unheard("".join(turn.heard), await self._restore(connection))
+        rest = translation.not_yet_shown("".join(turn.shown), await self._restore(socket))
         self._say(_GAP + "".join(turn.held or ()) if rest is None else rest)
         turn.used_tools = True  # for all that is known
         return result
 
-    async def _restore(self, connection: Connection) -> list[Json]:
+    async def _restore(self, socket: RpcSocket) -> list[Json]:
         """Behind a new socket may be a new process. Gives the last turn, which the editor has."""
         replay: list[Json] = []
-        if self._loaded_on is connection or not self._link.capabilities.get("loadSession"):
+        if self._loaded_on is socket or not self._link.capabilities.get("loadSession"):
             return replay
         self._replay = replay
         try:
             # If the agent has lost the session, it says so to the request that follows.
             with contextlib.suppress(RpcError):
                 session = {"sessionId": self._id, "cwd": self._cwd, "mcpServers": []}
-                await connection.call("session/load", session)
+                await socket.call("session/load", session)
         finally:
             self._replay = None
         for (method, _), params in list(self._settings.items()):
-            await connection.call(method, params)
-        self._loaded_on = connection
+            await socket.call(method, params)
+        self._loaded_on = socket
         return replay
 
-    async def _send_cancel(self, connection: Connection) -> None:
-        await connection.send({"method": "session/cancel", "params": {"sessionId": self._id}})
+    async def _send_cancel(self, socket: RpcSocket) -> None:
+        await socket.send({"method": "session/cancel", "params": {"sessionId": self._id}})
 
     def _say(self, words: str) -> None:
         if words:
-            self._show(self._id, translation.saying(words))
+            self._show(self._id, translation.message_chunk(words))

@@ -30,13 +30,13 @@ class LinkLostError(UnreachableError):
     """The request may have arrived, or not."""
 
 
-class Connection:
-    """One socket, on which `hear` gets the agent's requests and notifications."""
+class RpcSocket:
+    """One socket, on which `on_message` gets the agent's requests and notifications."""
 
     def __init__(
-        self, socket: ClientConnection, hear: Callable[["Connection", Json], Awaitable[None]]
+        self, socket: ClientConnection, on_message: Callable[["RpcSocket", Json], Awaitable[None]]
     ) -> None:
-        self._socket, self._hear = socket, hear
+        self._socket, self._on_message = socket, on_message
         self._ids = itertools.count()
         self._waiting: dict[object, asyncio.Future[Json]] = {}
         self._sending = asyncio.Lock()
@@ -75,7 +75,7 @@ class Connection:
 
     async def _receive(self, message: Json) -> None:
         if "method" in message:
-            await self._hear(self, message)
+            await self._on_message(self, message)
         elif answer := self._waiting.pop(message["id"], None):
             answer.set_result(message)
             await asyncio.sleep(0)  # so that the editor gets it before the updates that follow
@@ -87,21 +87,21 @@ class Connection:
         return LinkLostError(f"the link to the agent dropped ({cause}); try again")
 
 
-class Link:
+class AgentLink:
     def __init__(
         self,
-        reach: Callable[[bool], Awaitable[tuple[Access, str]]],
-        hear: Callable[[Connection, Json], Awaitable[None]],
+        locate_session: Callable[[bool], Awaitable[tuple[Access, str]]],
+        on_message: Callable[[RpcSocket, Json], Awaitable[None]],
     ) -> None:
-        """`reach` gives a token and the session's name; told True, it starts a new session."""
-        self._reach, self._hear = reach, hear
-        self._dialling = asyncio.Lock()
-        self.current: Connection | None = None
+        """`locate_session` gives a token and the name of the session."""
+        self._locate_session, self._on_message = locate_session, on_message
+        self._opening = asyncio.Lock()
+        self.current: RpcSocket | None = None
         self.capabilities: Json = {}
 
-    async def connection(self, patience: float) -> Connection:
-        """A greeted one. A server that is away is waited for, up to `patience` seconds."""
-        deadline = time.monotonic() + patience
+    async def socket(self, wait_seconds: float) -> RpcSocket:
+        """A greeted one. A server that is away is waited for, up to `wait_seconds` seconds."""
+        deadline = time.monotonic() + wait_seconds
 
         async def give_up_if_late(drop: Drop) -> None:
             if time.monotonic() > deadline:
@@ -109,14 +109,16 @@ class Link:
 
         return await Reconnector().run(self._open_or_reuse, give_up_if_late)
 
-    async def _open_or_reuse(self) -> Connection:
-        async with self._dialling:
+    async def _open_or_reuse(self) -> RpcSocket:
+        async with self._opening:
             if self.current and not self.current.reading.done():
                 return self.current
-            return await self._dial()
+            return await self._open()
 
-    async def _dial(self) -> Connection:
-        access, session = await self._reach(bool(self.current and self.current.session_ended))
+    async def _open(self) -> RpcSocket:
+        access, session = await self._locate_session(
+            bool(self.current and self.current.session_ended)
+        )
         self.current = None
         socket = await connect(
             access,
@@ -124,15 +126,15 @@ class Link:
             max_size=MAX_LINE_BYTES,
             ping_timeout=_PING_TIMEOUT_SECONDS,
         )
-        connection = self.current = Connection(socket, self._hear)
+        rpc = self.current = RpcSocket(socket, self._on_message)
         try:
-            greeting = await connection.call("initialize", translation.greeting_to_agent())
+            result = await rpc.call("initialize", translation.initialize_params())
         except RpcError:
             if not self.capabilities:  # an agent that outlived the link may refuse a second one
                 socket.transport.abort()
-                await connection.reading
+                await rpc.reading
                 raise
         else:
-            offered = greeting.get("agentCapabilities")
+            offered = result.get("agentCapabilities")
             self.capabilities = {"loadSession": False} | (offered if type(offered) is dict else {})
-        return connection
+        return rpc

@@ -14,7 +14,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, BinaryIO, TypeVar
 
-from onggi.acp.bridge import Bridge, Site
+from onggi.acp.bridge import Bridge, OpenProject
 from onggi.acp.interrupts import interrupt_once
 from onggi.acp.messages import MAX_LINE_BYTES, Json, encode
 from onggi.acp.project import Options, Project
@@ -27,7 +27,7 @@ def serve(options: Options) -> None:
     """Returns when stdin closes or a signal comes."""
     incoming, outgoing = _claim_stdio()
     project, loop = Project(options), asyncio.new_event_loop()
-    chores = _Chores(project)
+    calls = _MainThreadProject(project)
 
     def emit(message: Json) -> None:
         try:
@@ -35,20 +35,20 @@ def serve(options: Options) -> None:
             while rest:
                 rest = rest[os.write(outgoing, rest) :]
         except OSError:
-            _leave()
+            _terminate()
 
-    bridge = Bridge(chores, emit, yolo=options.yolo)
+    bridge = Bridge(calls, emit, yolo=options.yolo)
     try:
         interrupt_once()  # Callers close stdin and signal too.
         threading.Thread(target=loop.run_forever, daemon=True).start()
         threading.Thread(target=_read, args=(incoming, bridge, loop), daemon=True).start()
-        chores.work()
+        calls.work()
     except KeyboardInterrupt:
         loop.set_exception_handler(lambda *_: None)  # unanswered requests end with us, quietly
         project.close()
 
 
-class _Chores:
+class _MainThreadProject:
     """The project's calls, made on the thread that runs `work`."""
 
     def __init__(self, project: Project) -> None:
@@ -56,14 +56,14 @@ class _Chores:
         self._queue: queue.Queue[tuple[Callable[[], Any], concurrent.futures.Future[Any]]]
         self._queue = queue.Queue()
 
-    def open(self, cwd: str) -> Awaitable[Site]:
+    def open(self, cwd: str) -> Awaitable[OpenProject]:
         return self._submit(lambda: self._project.open(cwd))
 
     def refresh(self) -> Awaitable[None]:
         return self._submit(self._project.refresh)
 
-    def reach(self, anew: bool) -> Awaitable[tuple[Access, str]]:
-        return self._submit(lambda: self._project.reach(anew))
+    def locate_session(self, restart: bool) -> Awaitable[tuple[Access, str]]:
+        return self._submit(lambda: self._project.locate_session(restart))
 
     def work(self) -> None:
         while True:
@@ -102,8 +102,8 @@ def _read(incoming: BinaryIO, bridge: Bridge, loop: asyncio.AbstractEventLoop) -
                 running.add(task)
                 task.add_done_callback(running.discard)
     finally:
-        _leave()
+        _terminate()
 
 
-def _leave() -> None:
+def _terminate() -> None:
     signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGTERM)

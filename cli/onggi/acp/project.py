@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from onggi.acp import agents
-from onggi.acp.bridge import Site, way_home
+from onggi.acp.bridge import OpenProject, pull_advice
 from onggi.acp.paths import Paths, spelling_of
 from onggi.api.client import Client
 from onggi.api.models import Workspace
@@ -40,7 +40,7 @@ class Options:
 class Project:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._site: Site | None = None
+        self._opened: OpenProject | None = None
         self._session: str | None = None
         self._directory: Path
         self._delivery: Delivery
@@ -49,10 +49,10 @@ class Project:
     def _client(self) -> Client:
         return Client()
 
-    def open(self, cwd: str) -> Site:
+    def open(self, cwd: str) -> OpenProject:
         """The first directory that opens decides the project."""
-        if self._site:
-            return self._site
+        if self._opened:
+            return self._opened
         if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
             raise UsageError(f"{cwd} is not the absolute path of a directory on this machine")
         self._directory = directory = Path(cwd).resolve()
@@ -76,9 +76,11 @@ class Project:
             resumable.finish(client, made.workspace, plan.setup_directory)
             self._start()
         root = spelling_of(plan.root, Path(cwd))
-        self._site = Site(made.workspace.name, Paths(root, plan.remote_directory, made.cwd))
-        note(way_home(made.workspace.name))
-        return self._site
+        self._opened = OpenProject(
+            made.workspace.name, Paths(root, plan.remote_directory, made.cwd)
+        )
+        note(pull_advice(made.workspace.name))
+        return self._opened
 
     def refresh(self) -> None:
         """Send what was edited here since the last turn."""
@@ -86,8 +88,8 @@ class Project:
         with taking_turns(), teleport(self._client, TeleportRequest(source, consent=None)):
             pass
 
-    def reach(self, anew: bool) -> tuple[Access, str]:
-        if anew:
+    def locate_session(self, restart: bool) -> tuple[Access, str]:
+        if restart:
             self._start()
         assert self._session
         return self._client.access(self._delivery.workspace.id), self._session

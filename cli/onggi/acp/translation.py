@@ -1,6 +1,6 @@
 """What crosses between the editor and the sandbox, and in what form. No state, and no network.
 
-Towards the agent, each request is built anew from the fields listed here, so MCP servers, their
+Towards the agent, each request is built restart from the fields listed here, so MCP servers, their
 credentials and whatever a later protocol adds stay behind. Towards the editor, every field that
 holds a path is mapped into the project or dropped.
 """
@@ -30,7 +30,7 @@ _OPAQUE = ("rawInput", "rawOutput")
 _HARMLESS_TOOLS = ("read", "search", "think", "fetch", "switch_mode")
 
 
-def greeting_to_editor() -> Json:
+def initialize_result() -> Json:
     """Given before any workspace exists, as only `session/new` says which project is meant."""
     prompts = {"image": True, "audio": False, "embeddedContext": True}
     return {
@@ -41,7 +41,7 @@ def greeting_to_editor() -> Json:
     }
 
 
-def greeting_to_agent() -> Json:
+def initialize_params() -> Json:
     nothing = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
     return {"protocolVersion": 1, "clientCapabilities": nothing, "clientInfo": _identity()}
 
@@ -102,11 +102,11 @@ def text(words: str) -> Json:
     return {"type": "text", "text": words}
 
 
-def saying(words: str) -> Json:
+def message_chunk(words: str) -> Json:
     return {"sessionUpdate": "agent_message_chunk", "content": text(words)}
 
 
-def said_in(update: Json) -> str | None:
+def message_text(update: Json) -> str | None:
     match update:
         case {"sessionUpdate": "agent_message_chunk", "content": {"text": str(words)}}:
             return words
@@ -117,14 +117,14 @@ def may_change_files(update: Json) -> bool:
     return update.get("sessionUpdate") == "tool_call" and update.get("kind") not in _HARMLESS_TOOLS
 
 
-def unheard(heard: str, replay: list[Json]) -> str | None:
-    """The rest of a replay's last answer; None if that does not begin with what was heard."""
+def not_yet_shown(shown: str, replay: list[Json]) -> str | None:
+    """The rest of a replay's last answer; None if that does not begin with what was shown."""
     words: list[str] = []
     for update in reversed(replay):
         if update.get("sessionUpdate") == "user_message_chunk":
             whole = "".join(reversed(words))
-            return whole.removeprefix(heard) if whole.startswith(heard) else None
-        words.append(said_in(update) or "")
+            return whole.removeprefix(shown) if whole.startswith(shown) else None
+        words.append(message_text(update) or "")
     return None
 
 

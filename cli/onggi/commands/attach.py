@@ -70,12 +70,12 @@ def open_workspace(
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
     """A session to show. One that a wake could not bring back returns as a shell."""
-    from onggi.workspaces.setup import NAME as SETUP
+    from onggi.workspaces import setup
 
     candidates = [each for each in workspace.sessions if name in (None, each.name)]
     last = max(
         candidates,
-        key=lambda each: (each.alive, each.name != SETUP, each.last_activity_at),
+        key=lambda each: (each.alive, each.name != setup.NAME, each.last_activity_at),
         default=None,
     )
     if last and (last.alive or (name and last.exit_code is not None)):
@@ -112,20 +112,23 @@ def show(
 ) -> None:
     from onggi.api.client import Client
     from onggi.state.config import load_config
+    from onggi.terminal.attachment import Attachment
     from onggi.terminal.viewer import view
-    from onggi.terminal.workspace import Remote
 
     keys = load_config().keys
-    # The overlay polls, which must not start a controller that `onggi down` stopped.
-    polling = Client(stay_down=True)
-    remote = Remote(
-        polling, known or lookup.find(client, workspace_id), read_only=read_only, waker=client
+    # The viewer polls, which must not start a controller that `onggi down` stopped.
+    polling_client = Client(stay_down=True)
+    attachment = Attachment(
+        polling_client,
+        known or lookup.find(client, workspace_id),
+        read_only=read_only,
+        waking_client=client,
     )
-    session, running, status = view(remote, session, keys)
-    name = remote.workspace.name  # It may have been renamed meanwhile.
-    if remote.asleep:
-        watching = remote.workspace.role == "watcher"
-        waker = remote.workspace.owner if watching else f"`onggi attach {shlex.quote(name)}`"
+    session, running, status = view(attachment, session, keys)
+    name = attachment.workspace.name  # It may have been renamed meanwhile.
+    if attachment.asleep:
+        watching = attachment.workspace.role == "watcher"
+        waker = attachment.workspace.owner if watching else f"`onggi attach {shlex.quote(name)}`"
         note(f"{name} is hibernated; {waker} wakes it.")
     elif running:
         note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")

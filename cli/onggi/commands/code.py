@@ -18,7 +18,7 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     from onggi.api.client import Client
     from onggi.editors import environment
     from onggi.state import ssh_config, ssh_hosts
-    from onggi.workspaces.ssh_hosts import add as add_host
+    from onggi.workspaces.ssh_hosts import add
 
     if not (program := shutil.which("code")):
         raise OnggiError(
@@ -31,13 +31,13 @@ def code(ref: OptionalRef = None, yes: Yes = False) -> None:
     note("Remote-SSH lets a sandbox run programs on this machine. Open only what you trust.")
     if not include(yes=yes):
         raise UsageError(f"VS Code needs the hosts in {ssh_config.path()}; pass --yes to add them")
-    host = add_host(client, workspace)
+    host = add(client, workspace)
     ssh_config.refuse_leaks(host.alias)
     # VS Code would give up on a slow wake, and hide the reason for a failed one.
     client.wake(workspace.id, note)
     client.host_key(workspace.id, present=True)
-    with ssh_hosts.editing() as book:
-        book.variables = environment.captured()
+    with ssh_hosts.editing() as saved:
+        saved.variables = environment.captured()
     note(f"Opening {workspace.name} as the host {host.alias}…")
     folder = f"vscode-remote://ssh-remote+{host.alias}{quote(workspace.directory)}"
     raise typer.Exit(subprocess.call([program, "--folder-uri", folder]))

@@ -30,11 +30,11 @@ def _sign_in_url() -> str:
 
     transport = Transport(configured_server())
     url = str(transport.request("POST", "/v1/console-links")["url"])
-    if transport.link:
-        from onggi.stock.local_port import open_doorway
+    if transport.box:
+        from onggi.stock import local_port
 
         # The box's own port cannot be reached from here.
-        return f"{open_doorway(transport.link)}/console/#{urlsplit(url).fragment}"
+        return f"{local_port.ensure_open(transport.box)}/console/#{urlsplit(url).fragment}"
     if not url.startswith(("http://", "https://")):
         raise OnggiError("the server's link is not a web address")
     return url

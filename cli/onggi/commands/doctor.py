@@ -63,17 +63,17 @@ def _server(yes: bool) -> list[_Check]:
 
 
 def _box(url: str) -> list[_Check]:
-    from onggi.connection.box.link import Link
+    from onggi.connection.box.client import BoxClient
     from onggi.connection.transport import Transport
     from onggi.state.servers import Server
 
-    link = Link(url)
-    answer = link.ask("check", may_ask=True)
+    box = BoxClient(url)
+    answer = box.ask("check", may_ask=True)
     checks = [_Check(**each) for each in answer["checks"]]
     if _controller_is_broken(checks):
         return checks
     try:
-        link.ensure(may_ask=True)
+        box.ensure(may_ask=True)
         with contextlib.closing(Transport(Server(url))) as transport:
             transport.check_protocol()
     except OnggiError as error:

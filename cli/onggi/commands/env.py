@@ -14,22 +14,22 @@ def env() -> None:
 
     It also registers your Kimchi key with the server, since `kimchi` presents no other.
     """
-    from onggi.connection.box.link import Link
+    from onggi.connection.box.client import BoxClient
     from onggi.connection.transport import Transport
     from onggi.state.servers import configured_server, is_box
     from onggi.stock import helper, keys, local_port
 
     server = configured_server()
     # KIMCHI_API_KEY is left alone: kimchi would present it to its model, and save it as its login.
-    link = Link(server.url) if server and is_box(server.url) else None
-    endpoint = server.url if server and not link else local_port.open_doorway(link)
+    box = BoxClient(server.url) if server and is_box(server.url) else None
+    endpoint = server.url if server and not box else local_port.ensure_open(box)
     exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
     if endpoint.startswith("http:"):
         exports |= _past_the_proxy()
     for name, value in exports.items():
         print(f"export {name}={shlex.quote(value)};")
     # Only now may anything fail: without the exports, kimchi uploads to its vendor's server.
-    if link and sys.platform != "linux":
+    if box and sys.platform != "linux":
         raise OnggiError(
             "kimchi tells a box's workspaces apart by loopback addresses that only Linux has; "
             "use `onggi teleport`, or a server with an https address"

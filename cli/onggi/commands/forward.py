@@ -26,5 +26,5 @@ def forward(
         print(f"http://localhost:{each.local} -> port {each.remote}", flush=True)
     note(f"Forwarding to {workspace.name}. Ctrl+C stops.")
     # A forgotten browser tab must not undo `onggi down`.
-    patient = Client(stay_down=True)
-    ports.serve(lambda: patient.access(workspace.id), forwards)
+    polling_client = Client(stay_down=True)
+    ports.serve(lambda: polling_client.access(workspace.id), forwards)

@@ -1,31 +1,31 @@
-"""Taking turns between the browser and the overlay, each of which has the terminal to itself."""
+"""Taking turns between the picker and the viewer, each of which has the terminal to itself."""
 
 import signal
 
 from onggi.api.client import Client
 from onggi.commands.attach import open_workspace
 from onggi.errors import OnggiError
-from onggi.picker.app import Browser, Place
+from onggi.picker.app import Picker, PickerState
 from onggi.picker.rows import Row
 from onggi.workspaces import lookup
 
-# Textual leaves its handlers behind, and they would redraw it over the overlay.
+# Textual leaves its handlers behind, and they would redraw it over the viewer.
 _SIGNALS = (signal.SIGCONT, signal.SIGTSTP, signal.SIGWINCH)
 
 
 def browse(client: Client) -> int:
     """Gives the exit status."""
-    place = Place(client.workspaces(quick=True), client.quota())
-    watching = Client(stay_down=True)
+    state = PickerState(client.workspaces(quick=True), client.quota())
+    polling_client = Client(stay_down=True)
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}
     while True:
-        browser = Browser(watching, place)
-        row = browser.run()
+        picker = Picker(polling_client, state)
+        row = picker.run()
         for number, handler in handlers.items():
             signal.signal(number, handler)
         if not row:
-            return browser.return_code or 0
-        place.notice = _open(client, row)
+            return picker.return_code or 0
+        state.notice = _open(client, row)
 
 
 def _open(client: Client, row: Row) -> str:

@@ -52,9 +52,9 @@ def login(
     if name is not None:
         saved.check_name(name, url)
     if servers.is_box(url):
-        from onggi.connection.box.link import Link
+        from onggi.connection.box.client import BoxClient
 
-        Link(url).join(may_ask=True)
+        BoxClient(url).join(may_ask=True)
         server, who = servers.Server(url), ""
     else:
         key = servers.environment_key_for(url, saved) or _obtain_key(url, no_browser, with_key)
@@ -104,12 +104,13 @@ def down(yes: Yes = False) -> None:
     from onggi.state import servers
     from onggi.workspaces import hibernation
 
-    if box := servers.configured_box():
-        from onggi.connection.box.link import Link
+    box = None
+    if url := servers.configured_box():
+        from onggi.connection.box.client import BoxClient
 
-        link = Link(box)
+        box = BoxClient(url)
     try:
-        work = link.ask("work", may_ask=True)["work"] if box else hibernation.work_on_this_machine()
+        work = box.ask("work", may_ask=True)["work"] if box else hibernation.work_on_this_machine()
     except OnggiError as error:
         if box and isinstance(error, UnreachableError):
             raise
@@ -117,15 +118,15 @@ def down(yes: Yes = False) -> None:
         work = [f"a workspace may be busy with work that cannot be listed ({error})"]
     hibernation.agree_to_end(work, "End that, and stop?", "nothing was stopped", yes=yes)
     if box:
-        stopped = link.ask("down", may_ask=True)["stopped"]
-        link.close()
+        stopped = box.ask("down", may_ask=True)["stopped"]
+        box.close()
     else:
         stopped = embedded.go_down()
     if stopped:
-        where = f" {box}" if box else ""
+        where = f" {url}" if box else ""
         note(f"Stopped{where}. The workspaces keep their files, and any use wakes them.")
     else:
-        note(f"No controller is running on {box or 'this machine'}.")
+        note(f"No controller is running on {url or 'this machine'}.")
 
 
 def _become_controller(*arguments: str) -> NoReturn:

@@ -45,7 +45,7 @@ def use(name: Name) -> None:
 @app.command()
 def forget(name: Name) -> None:
     """Remove a saved server and its key from this machine. Its workspaces go on."""
-    from onggi.connection.box.link import Link
+    from onggi.connection.box.client import BoxClient
     from onggi.state import servers
 
     if not (server := servers.saved_server(name)):
@@ -56,7 +56,7 @@ def forget(name: Name) -> None:
         saved.current = None
     saved.write()
     if servers.is_box(server.url):
-        Link(server.url).close()
+        BoxClient(server.url).close()
     note(f"Forgot {server.url}.{' Workspaces now run on this machine.' * was_current}")
 
 

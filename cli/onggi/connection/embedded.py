@@ -55,7 +55,7 @@ def controller_command(*arguments: str) -> list[str]:
     return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
 
 
-def lasting_environment() -> dict[str, str]:
+def daemon_environment() -> dict[str, str]:
     uses_s3 = os.environ.get("ONGGI_SNAPSHOT_STORAGE", "").startswith("s3://")
     prefixes = (*_PASSED_PREFIXES, "AWS_") if uses_s3 else _PASSED_PREFIXES
     return {
@@ -225,7 +225,7 @@ def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env=lasting_environment() | linger.manager_variables(),
+            env=daemon_environment() | linger.manager_variables(),
             start_new_session=True,
         )
         while not answers():

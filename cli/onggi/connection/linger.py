@@ -15,7 +15,7 @@ from onggi.ui.reporter import note, warn
 SYSTEMD = Path("/run/systemd/system")
 
 
-class Lasting(NamedTuple):
+class LogoutProtection(NamedTuple):
     # Put before a command, it takes the command out of the login session.
     launcher: list[str]
     status: str
@@ -25,9 +25,9 @@ class Lasting(NamedTuple):
         return {"name": "logout", "status": self.status, "detail": self.detail}
 
 
-def arrange() -> Lasting:
+def arrange() -> LogoutProtection:
     if not SYSTEMD.exists():
-        return Lasting([], "ok", "workspaces go on: nothing ends them at logout")
+        return LogoutProtection([], "ok", "workspaces go on: nothing ends them at logout")
     is_root = os.geteuid() == 0
     if not (is_root or _lingers(user := _user())):
         _output("loginctl", "--no-ask-password", "enable-linger", user)
@@ -39,7 +39,9 @@ def arrange() -> Lasting:
     launcher += ["--collect", "--description=Onggi controller"]
     if _output(*launcher, "true") is None:
         return _at_risk("install dbus-user-session and libpam-systemd, and give sshd `UsePAM yes`")
-    return Lasting(launcher, "ok", "workspaces go on: they have systemd scopes of their own")
+    return LogoutProtection(
+        launcher, "ok", "workspaces go on: they have systemd scopes of their own"
+    )
 
 
 def arrange_or_warn() -> list[str]:
@@ -56,8 +58,10 @@ def manager_variables() -> dict[str, str]:
     return {"XDG_RUNTIME_DIR": folder} if os.path.isdir(folder) else {}
 
 
-def _at_risk(fix: str) -> Lasting:
-    return Lasting([], "warning", f"logging out of {os.uname().nodename} may end workspaces: {fix}")
+def _at_risk(fix: str) -> LogoutProtection:
+    return LogoutProtection(
+        [], "warning", f"logging out of {os.uname().nodename} may end workspaces: {fix}"
+    )
 
 
 def _user() -> str:

@@ -22,7 +22,7 @@ from onggi_common.protocol import PROTOCOL_HEADER
 if TYPE_CHECKING:
     import httpx
 
-    from onggi.connection.box.link import Link
+    from onggi.connection.box.client import BoxClient
     from onggi_common.proxies import Proxy
 
 _REPLY_SECONDS, _CONNECT_SECONDS = 60, 10
@@ -42,20 +42,20 @@ class Transport:
         self._proxy: Proxy | None = None
         self._pool: httpx.Client | None = None
         self._pooling = threading.Lock()
-        self.link: Link | None = None
+        self.box: BoxClient | None = None
         self.embedded = server is None
         if server and not is_box(server.url):
             self.url, self.unix_socket = server.url, None
             self._http()  # A wrong proxy or CA setting is reported at once.
         else:
             if server:
-                from onggi.connection.box import link
+                from onggi.connection.box import client
 
-                self.link = link.Link(server.url)
+                self.box = client.BoxClient(server.url)
             else:
                 embedded.require_linux()
             self.url = "http://localhost"
-            self.unix_socket = self.link.socket if self.link else embedded.socket_path()
+            self.unix_socket = self.box.socket if self.box else embedded.socket_path()
             self._socket = self._cleanup.enter_context(short_address(self.unix_socket))
         # Tells servers apart, which `url` does not.
         self.address = server.url if server else self.url
@@ -81,7 +81,10 @@ class Transport:
             self.check_protocol()
         request = self._http().build_request("GET", self.url + path, headers=self._headers())
         send = partial(self._http().send, request, stream=True)
-        with self._reaching(), contextlib.closing(cancellation.abandonable(send)) as response:
+        with (
+            self._translating_failures(),
+            contextlib.closing(cancellation.abandonable(send)) as response,
+        ):
             if not response.is_success:
                 self._content(_read(response))
             for block in response.iter_bytes():
@@ -97,7 +100,7 @@ class Transport:
         if self.embedded and "content" not in options:
             return self._ask_embedded(method, path, headers, options)
         send = partial(self._http().request, method, self.url + path, headers=headers, **options)
-        with self._reaching():
+        with self._translating_failures():
             return _read(cancellation.abandonable(send))
 
     def _ask_embedded(
@@ -123,10 +126,10 @@ class Transport:
     def _headers(self, token: str = "") -> dict[str, str]:
         if self._closed:  # The socket's short address may by now name something else.
             raise RuntimeError("the client has been closed")
-        if self.link:
-            from onggi.connection.box.link import may_ask
+        if self.box:
+            from onggi.connection.box.client import may_ask
 
-            ensure = partial(self.link.ensure, stay_down=self._stay_down, may_ask=may_ask())
+            ensure = partial(self.box.ensure, stay_down=self._stay_down, may_ask=may_ask())
             key = cancellation.abandonable(ensure)
             return {"Authorization": f"Bearer {token or key}"}
         if not self._server:
@@ -134,7 +137,7 @@ class Transport:
         return {"Authorization": f"Bearer {token or self._key()}"}
 
     @contextlib.contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _translating_failures(self) -> Iterator[None]:
         import httpx
 
         try:
@@ -146,8 +149,8 @@ class Transport:
         from onggi.connection import proxy
 
         cause = str(error) or type(error).__name__
-        if self.link:
-            self.link.doubt()
+        if self.box:
+            self.box.forget_last_probe()
         where = self.address if self._server else "the embedded controller"
         advice = proxy.advice(error, self._proxy)
         return UnreachableError(f"cannot reach {where}: {cause}. {advice}")

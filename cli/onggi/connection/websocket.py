@@ -14,10 +14,10 @@ def open_socket(url: str, token: str, unix_socket: str | None, **options: Any) -
     if unix_socket:
         options |= {"unix": True, "path": unix_socket}
     if url.startswith("wss:"):
-        from onggi.connection import proxy as routing
+        from onggi.connection.proxy import proxy_for, tls_context
 
-        proxy = routing.proxy_for(url)
-        options |= {"ssl": routing.tls_context(), "proxy": proxy and proxy.url}
+        proxy = proxy_for(url)
+        options |= {"ssl": tls_context(), "proxy": proxy and proxy.url}
         if proxy and proxy.scheme == "https":
             options["proxy_ssl"] = options["ssl"]
     else:

@@ -8,18 +8,18 @@ import os
 import re
 from collections.abc import Mapping
 
-from onggi.connection.embedded import lasting_environment
+from onggi.connection.embedded import daemon_environment
 
-_PLACES = ("HOME", "ONGGI_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
+_DIRECTORIES = ("HOME", "ONGGI_HOME", "XDG_CONFIG_HOME", "XDG_STATE_HOME")
 _FILES = ("ONGGI_HOME", "ONGGI_COMPANY_CA", "SSL_CERT_FILE")
-_ROUTES = ("ALL_PROXY", "all_proxy")
+_PROXIES = ("ALL_PROXY", "all_proxy")
 _LEFT_OUT = re.compile(r"ONGGI_ENDPOINT|DBUS_.*|XDG_(?!.*_HOME).*")
 _SECRET_NAME = re.compile(r"AWS_.*|.*_(SECRET|TOKEN|PASSWORD)|.*_API_KEY")
 _SECRET_VALUE = re.compile(r"@|password=")
 
 
 def captured() -> dict[str, str | None]:
-    variables = lasting_environment() | {n: os.environ[n] for n in _ROUTES if n in os.environ}
+    variables = daemon_environment() | {n: os.environ[n] for n in _PROXIES if n in os.environ}
     for name in _FILES:
         if variables.get(name):
             variables[name] = os.path.abspath(os.path.expanduser(variables[name]))
@@ -37,7 +37,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 def restore(variables: Mapping[str, str | None]) -> list[str]:
     """Gives the names of the credentials that this process lacks."""
-    for name in _PLACES:
+    for name in _DIRECTORIES:
         os.environ.pop(name, None)
     for name, value in variables.items():
         if value is not None:

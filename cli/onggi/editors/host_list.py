@@ -27,10 +27,10 @@ def refresh() -> list[Host]:
                 _refresh(client)
         except OnggiError as error:
             warn(f"the hosts of {address} were not updated: {error}")
-    with ssh_hosts.editing() as book:
-        book.hosts = [each for each in book.hosts if each.server in (*wanted, servers.EMBEDDED)]
-        book.variables = environment.captured()
-    return book.hosts
+    with ssh_hosts.editing() as saved:
+        saved.hosts = [each for each in saved.hosts if each.server in (*wanted, servers.EMBEDDED)]
+        saved.variables = environment.captured()
+    return saved.hosts
 
 
 def _refresh(client: Client) -> None:
@@ -44,7 +44,7 @@ def _refresh(client: Client) -> None:
     keys = [client.host_key(each.id) for each in usable]
     guests = [guest_name(client, each) for each in usable]
     avoid = ssh_config.own_aliases()
-    with ssh_hosts.editing() as book:
-        book.drop(client.address, before - {each.id for each in usable})
+    with ssh_hosts.editing() as saved:
+        saved.drop(client.address, before - {each.id for each in usable})
         for workspace, key, guest in zip(usable, keys, guests, strict=True):
-            book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
+            saved.put(client.address, workspace.id, workspace.name, key, avoid, guest)

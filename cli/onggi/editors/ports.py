@@ -1,6 +1,6 @@
 """Forwards loopback ports to a workspace.
 
-We listen, and start ssh only when a connection needs it. So the ports outlast a dropped link, and
+We listen, and start ssh only when a connection needs it. So the ports outlast a dropped tunnel, and
 a workspace that has gone to sleep stays asleep until somebody calls.
 """
 
@@ -77,21 +77,21 @@ def _on_loopback(port: int) -> list[socket.socket]:
         raise
 
 
-class _Connection:
+class _SshProcess:
     """A running ssh. It is pinged over SFTP, as a command would hold the workspace awake."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
         self._request = _SFTP_INIT
         self._replies = asyncio.StreamReader()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def listen(self) -> None:
         protocol = asyncio.StreamReaderProtocol(self._replies)
         await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, self._process.stdout)
 
     async def open(self, path: Path) -> _Streams | None:
-        """None if the link is gone. ssh takes connections until it notices, and then drops them."""
+        """None if ssh has lost its connection."""
         while True:
             streams = None
             with contextlib.suppress(OSError), short_address(path) as address:
@@ -110,7 +110,7 @@ class _Connection:
         request, self._request = self._request, _SFTP_PING
         try:
             self._process.stdin.write(request)
-            async with self._turn:  # the replies come in the order of the queue
+            async with self._lock:  # the replies come in the order of the queue
                 length = int.from_bytes(await self._replies.readexactly(4))
                 await self._replies.readexactly(min(length, _CHUNK_BYTES))
         except (BrokenPipeError, asyncio.IncompleteReadError):
@@ -122,26 +122,26 @@ class _Connection:
         self._process.wait()
 
 
-class _Link:
+class _PortTunnel:
     """One ssh for all ports. It joins a private Unix socket to each."""
 
     def __init__(self, access: Callable[[], Access], ports: Sequence[int], folder: Path) -> None:
         self._access, self._folder = access, folder
         self._sockets = {str(port): port for port in ports}
-        self._connection: _Connection | None = None
-        self._turn = asyncio.Lock()
+        self._ssh: _SshProcess | None = None
+        self._lock = asyncio.Lock()
 
     async def open(self, port: int) -> _Streams:
         """Nothing of the caller's has been sent yet, so a second try repeats no request."""
-        path, known = self._folder / str(port), self._connection
+        path, known = self._folder / str(port), self._ssh
         if known and (streams := await known.open(path)):
             return streams
-        async with self._turn:
-            if not self._connection or self._connection is known:
+        async with self._lock:
+            if not self._ssh or self._ssh is known:
                 self.close()
-                self._connection = _Connection(self._start(await asyncio.to_thread(self._access)))
-                await self._connection.listen()
-        if streams := await self._connection.open(path):
+                self._ssh = _SshProcess(self._start(await asyncio.to_thread(self._access)))
+                await self._ssh.listen()
+        if streams := await self._ssh.open(path):
             return streams
         raise UnreachableError("the workspace did not answer; the next connection tries again")
 
@@ -153,25 +153,25 @@ class _Link:
             )
 
     def close(self) -> None:
-        if self._connection:
-            self._connection.close()
+        if self._ssh:
+            self._ssh.close()
 
 
 def serve(access: Callable[[], Access], forwards: Sequence[Forward]) -> None:
     """Runs until it is interrupted, or the workspace is no longer ours to use."""
     with tempfile.TemporaryDirectory(prefix="onggi-") as folder:
-        link = _Link(access, [each.remote for each in forwards], Path(folder))
-        with contextlib.closing(link):
-            asyncio.run(_serve(link, forwards))
+        tunnel = _PortTunnel(access, [each.remote for each in forwards], Path(folder))
+        with contextlib.closing(tunnel):
+            asyncio.run(_serve(tunnel, forwards))
 
 
-async def _serve(link: _Link, forwards: Sequence[Forward]) -> None:
+async def _serve(tunnel: _PortTunnel, forwards: Sequence[Forward]) -> None:
     refused: asyncio.Queue[ApiError] = asyncio.Queue()
 
     async def answer(port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(asyncio.CancelledError):
             try:
-                await _relay(link, port, reader, writer)
+                await _relay(tunnel, port, reader, writer)
             except OnggiError as error:
                 if isinstance(error, ApiError) and error.status in (401, 403, 404):
                     refused.put_nowait(error)
@@ -185,9 +185,9 @@ async def _serve(link: _Link, forwards: Sequence[Forward]) -> None:
 
 
 async def _relay(
-    link: _Link, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    tunnel: _PortTunnel, port: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    from_port, to_port = await link.open(port)
+    from_port, to_port = await tunnel.open(port)
     with contextlib.closing(to_port):
         inward = asyncio.create_task(_copy(reader, to_port))
         answered = await _copy(from_port, writer)
@@ -199,13 +199,13 @@ async def _relay(
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> bool:
     """Gives whether anything came."""
-    heard = False
+    received = False
     try:
         while data := await source.read(_CHUNK_BYTES):
-            heard = True
+            received = True
             sink.write(data)
             await sink.drain()
         sink.write_eof()
     except OSError:
         sink.close()
-    return heard
+    return received

@@ -20,10 +20,10 @@ from onggi.ui.stderr_reporter import StderrReporter
 def _access(record: Path, alias: str) -> Access:
     from onggi.editors import host_list
 
-    book = ssh_hosts.read(record)
-    if not (host := next((each for each in book.hosts if each.alias == alias), None)):
+    saved = ssh_hosts.read(record)
+    if not (host := next((each for each in saved.hosts if each.alias == alias), None)):
         raise OnggiError(f"there is no host {alias}; run `onggi ssh-config`")
-    lacking = environment.restore(book.variables)
+    lacking = environment.restore(saved.variables)
     ssh_config.refuse_leaks(alias)
     if lacking and host.server == EMBEDDED and not embedded.answers():
         raise OnggiError(

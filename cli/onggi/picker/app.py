@@ -1,4 +1,4 @@
-"""The browser's screen and actions. It ends with the row to open, or with None to quit.
+"""The picker's screen and actions. It ends with the row to open, or with None to quit.
 
 Every binding has priority, so that it takes effect before the next key is read: letters typed
 quickly after `/` or `r` are text, never commands. Outside text is shown only through `_say`.
@@ -16,25 +16,25 @@ from textual.widgets import Input, Static
 from onggi.api.client import Client
 from onggi.api.models import Quota, Workspace
 from onggi.picker.modes import ACTIONS, HINTS, KEYS, Mode, question
-from onggi.picker.requests import Changed, Checked, Listed, Outage, Unchecked, Watcher
+from onggi.picker.requests import Changed, Checked, Listed, Outage, Requests, Unchecked
 from onggi.picker.row_list import RowList
-from onggi.picker.rows import Key, Row, headings, matching
+from onggi.picker.rows import Row, RowKey, headings, matching
 from onggi.text import counted, printable
 from onggi.workspaces import blocked_hosts, descriptions
 
 
 @dataclass
-class Place:
-    """What the browser comes back to after the overlay."""
+class PickerState:
+    """What the picker comes back to after the viewer."""
 
     workspaces: list[Workspace]
     quota: Quota
-    key: Key = ()
+    key: RowKey = ()
     query: str = ""
     notice: str = ""
 
 
-class Browser(App[Row]):
+class Picker(App[Row]):
     ENABLE_COMMAND_PALETTE = False
     ALLOW_SELECT = False
     AUTO_FOCUS = None
@@ -56,13 +56,13 @@ class Browser(App[Row]):
         Binding(keys, action, priority=True) for keys, action in KEYS
     ]
 
-    def __init__(self, client: Client, place: Place) -> None:
+    def __init__(self, client: Client, state: PickerState) -> None:
         super().__init__(ansi_color=True)  # said this early, or NO_COLOR paints black on black
         self.theme = "ansi-dark"  # only the terminal's own colours, so it suits a light one too
-        self._place = place
+        self._state = state
         self._server = client.server_name
-        self._watcher = Watcher(client, self.post_message)
-        self._list = RowList(place.key)
+        self._requests = Requests(client, self.post_message)
+        self._list = RowList(state.key)
         self._input = Input(compact=True, max_length=255, restrict=r"[^\x00-\x1f\x7f-\x9f]*")
         self._mode: Mode = "browse"
         self._asked_about: Row | None = None
@@ -80,17 +80,17 @@ class Browser(App[Row]):
 
     def on_mount(self) -> None:
         self._show_rows()
-        self._watcher.start()
+        self._requests.start()
 
     def on_unmount(self) -> None:
-        self._watcher.stop()
-        self._place.key = self._list.key
+        self._requests.stop()
+        self._state.key = self._list.key
 
     def on_resize(self) -> None:
         self.call_after_refresh(self._show_frame)
 
     def on_listed(self, message: Listed) -> None:
-        self._place.workspaces, self._place.quota = message.workspaces, message.quota
+        self._state.workspaces, self._state.quota = message.workspaces, message.quota
         self._outage = ""
         self._show_rows()
 
@@ -99,7 +99,7 @@ class Browser(App[Row]):
         self._show_rows()
 
     def on_changed(self, message: Changed) -> None:
-        self._place.notice = message.outcome
+        self._state.notice = message.outcome
         self._show_frame()
 
     def on_checked(self, message: Checked) -> None:
@@ -116,19 +116,19 @@ class Browser(App[Row]):
             self.on_changed(Changed(f"Not deleted: {message.cause}"))
 
     def on_row_list_moved(self) -> None:
-        self._place.notice = ""
+        self._state.notice = ""
         self._show_frame()
 
     def on_input_changed(self, event: Input.Changed) -> None:
         if self._mode == "filter":
-            self._place.query = event.value
+            self._state.query = event.value
             self._show_rows()
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         if self._mode == "rename" and self._asked_about:
             workspace, name = self._asked_about.workspace, event.value.strip()
             if name and name != printable(workspace.name):
-                self._watcher.rename(workspace, name)
+                self._requests.rename(workspace, name)
         if self._mode in ("rename", "filter"):
             self._enter("browse")
 
@@ -155,21 +155,21 @@ class Browser(App[Row]):
     def action_ask(self) -> None:
         row = self._list.selected
         if row and not row.session and row.workspace.role != "owner":
-            self._place.notice = f"Only {row.workspace.owner} can delete {row.workspace.name}."
+            self._state.notice = f"Only {row.workspace.owner} can delete {row.workspace.name}."
             self._show_frame()
         elif row:
             self._enter("delete" if row.session else "check", row)
             if not row.session:
-                self._watcher.check(row)
+                self._requests.check(row)
 
     def action_agree(self) -> None:
         row, mode = self._asked_about, self._mode
         self._enter("browse")
         if row and mode == "hibernate":
-            self._watcher.hibernate(row.workspace)
+            self._requests.hibernate(row.workspace)
         elif row:
-            self._place.notice = f"Deleting {(row.session or row.workspace).name}…"
-            self._watcher.delete(row)
+            self._state.notice = f"Deleting {(row.session or row.workspace).name}…"
+            self._requests.delete(row)
             self._show_frame()
 
     def action_decline(self) -> None:
@@ -180,47 +180,47 @@ class Browser(App[Row]):
             if descriptions.busy_with(row.workspace):
                 self._enter("hibernate", row)
             else:
-                self._watcher.hibernate(row.workspace)
+                self._requests.hibernate(row.workspace)
 
     def action_wake(self) -> None:
         if row := self._list.selected:
-            self._watcher.wake(row.workspace)
+            self._requests.wake(row.workspace)
 
     def action_rename(self) -> None:
         if row := self._list.selected:
             self._enter("rename", row, printable(row.workspace.name))
 
     def action_filter(self) -> None:
-        self._enter("filter", text=self._place.query)
+        self._enter("filter", text=self._state.query)
 
     def action_cancel(self) -> None:
         if self._mode in ("browse", "filter"):
-            self._place.query = ""
+            self._state.query = ""
         self._enter("browse")
 
     def _enter(self, mode: Mode, about: Row | None = None, text: str | None = None) -> None:
-        self._mode, self._asked_about, self._place.notice = mode, about, ""
+        self._mode, self._asked_about, self._state.notice = mode, about, ""
         if text is not None:
             self._input.value = text
         self._show_rows()
         self.screen.set_focus(None if text is None else self._input)
 
     def _show_rows(self) -> None:
-        place = self._place
+        state = self._state
         empty = "You have no workspaces. Run `onggi teleport` in a project to make one."
-        if place.workspaces:
+        if state.workspaces:
             empty = "Nothing matches. Esc clears the filter."
-        self._list.show(matching(place.workspaces, place.query), empty)
+        self._list.show(matching(state.workspaces, state.query), empty)
         self._show_frame()
 
     def _show_frame(self) -> None:
-        place, shared = self._place, self._place.quota.organization
-        count = counted(len(place.workspaces), "workspace")
-        if place.query:
+        state, shared = self._state, self._state.quota.organization
+        count = counted(len(state.workspaces), "workspace")
+        if state.query:
             count = f"{sum(not row.session for row in self._list.rows):,} of {count}"
-            count += f" matching “{place.query}”"
+            count += f" matching “{state.query}”"
         self._say("title", ("Onggi  ", "bold"), (count, ""), (f"  on {self._server}", "dim"))
-        self._say("quota", ("You    ", "dim"), (descriptions.quota(place.quota.user), ""))
+        self._say("quota", ("You    ", "dim"), (descriptions.quota(state.quota.user), ""))
         self._say(
             "shared",
             ("Org    ", "dim"),
@@ -250,8 +250,8 @@ class Browser(App[Row]):
     def _detail(self) -> tuple[str, str]:
         if row := self._asked_about:
             return question(self._mode, row, self._deletion)
-        if self._place.notice or not (row := self._list.selected):
-            return self._place.notice or " ", "bold"
+        if self._state.notice or not (row := self._list.selected):
+            return self._state.notice or " ", "bold"
         about = row.note or row.workspace.directory
         return f"{row.workspace.id[:8]}  {row.workspace.name}  {about}", "dim"
 

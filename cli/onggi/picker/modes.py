@@ -1,4 +1,4 @@
-"""The browser's modes: which keys each one takes and shows, and what it asks."""
+"""The picker's modes: which keys each one takes and shows, and what it asks."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The browser's calls to the server, made in threads so that no key waits for one."""
+"""The picker's calls to the server, made in threads so that no key waits for one."""
 
 import threading
 import time
@@ -47,14 +47,14 @@ class Unchecked(Message):
         self.row, self.cause = row, cause
 
 
-class Watcher:
+class Requests:
     def __init__(self, client: Client, post: Callable[[Message], object]) -> None:
         self._client, self._post = client, post
         self._due = threading.Event()
         self._stopped = False
 
     def start(self) -> None:
-        threading.Thread(target=self._watch, daemon=True).start()
+        threading.Thread(target=self._poll, daemon=True).start()
 
     def stop(self) -> None:
         self._stopped = True
@@ -122,7 +122,7 @@ class Watcher:
         # Not a daemon: what the user agreed to is finished even if they quit at once.
         threading.Thread(target=attempt).start()
 
-    def _watch(self) -> None:
+    def _poll(self) -> None:
         while not self._stopped:
             began = time.monotonic()
             try:

@@ -12,14 +12,14 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from onggi.picker.rows import Key, Row, draw
+from onggi.picker.rows import Row, RowKey, draw
 
 
 class RowList(ScrollView, can_focus=False):
     class Moved(Message):
         pass
 
-    def __init__(self, key: Key) -> None:
+    def __init__(self, key: RowKey) -> None:
         super().__init__()
         self.rows: list[Row] = []
         self.key = key

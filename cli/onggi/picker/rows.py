@@ -12,7 +12,7 @@ from onggi.text import printable
 from onggi.workspaces import blocked_hosts, descriptions
 
 # A session's start time tells it from a later one of the same name.
-Key = tuple[str, ...]
+RowKey = tuple[str, ...]
 
 # The terminal's own palette, without the colours that vanish on white or on black.
 _STATUS_STYLES = {
@@ -33,7 +33,7 @@ class Row:
     last: bool = False
 
     @property
-    def key(self) -> Key:
+    def key(self) -> RowKey:
         session = (self.session.name, self.session.started_at) if self.session else ()
         return (self.workspace.id, *session)
 

@@ -22,7 +22,7 @@ from functools import partial
 from pathlib import Path
 
 from onggi.connection import embedded
-from onggi.connection.box.link import Link
+from onggi.connection.box.client import BoxClient
 from onggi.errors import OnggiError
 from onggi.stock.relay import CHUNK_BYTES, relay
 from onggi.ui import reporter
@@ -43,27 +43,27 @@ class _Record:
         return f"http://127.0.0.1:{self.port}"
 
 
-def open_doorway(link: Link | None = None) -> str:
+def ensure_open(box: BoxClient | None = None) -> str:
     """Starts it if need be, on its earlier port if that is free. Gives its address."""
-    state = link.folder if link else paths.state_directory()
-    with _guarded(state), open(state / "doorway.lock", "a") as life:
+    state = box.folder if box else paths.state_directory()
+    with _guard_lock(state), open(state / "doorway.lock", "a") as lifetime_lock:
         record = _read(state) or _Record(0, [])
         record.sessions = sorted({os.getsid(0)} | (set(record.sessions) & _sessions()))
         try:
-            fcntl.flock(life, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            fcntl.flock(lifetime_lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             if not record.port:
                 raise OnggiError("the last port is closing; try again in a moment") from None
         else:
             with _listen(record.port) as listener:
                 record.port = listener.getsockname()[1]
-                _spawn(listener.fileno(), life.fileno(), link)
+                _spawn(listener.fileno(), lifetime_lock.fileno(), box)
         content = json.dumps({"format": 1, **asdict(record)})
         replace_privately(state / paths.DOORWAY_RECORD, content)
     return record.endpoint
 
 
-def _guarded(state: Path) -> contextlib.AbstractContextManager[None]:
+def _guard_lock(state: Path) -> contextlib.AbstractContextManager[None]:
     """So that it never leaves just as its address is given out."""
     return holding(state / "doorway-guard.lock")
 
@@ -96,9 +96,9 @@ def _listen(port: int) -> socket.socket:
     return listener
 
 
-def _spawn(listener: int, life: int, link: Link | None) -> None:
-    environment = embedded.lasting_environment()
-    if link and (agent := os.environ.get("SSH_AUTH_SOCK")):
+def _spawn(listener: int, lifetime_lock: int, box: BoxClient | None) -> None:
+    environment = embedded.daemon_environment()
+    if box and (agent := os.environ.get("SSH_AUTH_SOCK")):
         environment["SSH_AUTH_SOCK"] = agent  # to connect again
     subprocess.Popen(
         [
@@ -107,12 +107,12 @@ def _spawn(listener: int, life: int, link: Link | None) -> None:
             "-m",
             __name__,
             str(listener),
-            *([str(link.address)] if link else []),
+            *([str(box.address)] if box else []),
         ],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
-        pass_fds=(listener, life),
+        pass_fds=(listener, lifetime_lock),
         env=environment,
         start_new_session=True,
     )
@@ -131,7 +131,7 @@ def _sessions() -> set[int]:
     return found
 
 
-def _is_remembered(record: _Record) -> bool:
+def _is_address_in_use(record: _Record) -> bool:
     """A shell's own exports do not show in /proc, but those of what it started do."""
     if _sessions().intersection(record.sessions):
         return True
@@ -143,22 +143,22 @@ def _is_remembered(record: _Record) -> bool:
     return False
 
 
-def _leave_if_unwanted(state: Path, in_use: Path) -> None:
-    with contextlib.suppress(FileNotFoundError), _guarded(state):
+def _exit_if_unused(state: Path, server_record: Path) -> None:
+    with contextlib.suppress(FileNotFoundError), _guard_lock(state):
         record = _read(state)
-        if record and (in_use.exists() or _is_remembered(record)):
+        if record and (server_record.exists() or _is_address_in_use(record)):
             return
         os._exit(0)  # with the guard held
     os._exit(0)
 
 
-async def _serve(listener: socket.socket, link: Link | None) -> None:
-    state = link.folder if link else paths.state_directory()
-    in_use = link.record if link else state / paths.CONTROLLER_RECORD
-    async with await asyncio.start_server(partial(relay, link), sock=listener, limit=CHUNK_BYTES):
+async def _serve(listener: socket.socket, box: BoxClient | None) -> None:
+    state = box.folder if box else paths.state_directory()
+    server_record = box.record if box else state / paths.CONTROLLER_RECORD
+    async with await asyncio.start_server(partial(relay, box), sock=listener, limit=CHUNK_BYTES):
         while True:
             await asyncio.sleep(_CHECK_SECONDS)
-            await asyncio.to_thread(_leave_if_unwanted, state, in_use)
+            await asyncio.to_thread(_exit_if_unused, state, server_record)
 
 
 if __name__ == "__main__":
@@ -167,5 +167,5 @@ if __name__ == "__main__":
     if "ONGGI_HOME" in os.environ:
         os.environ["ONGGI_HOME"] = str(_state)  # it may be relative
     os.chdir("/")
-    _link = Link(sys.argv[2]) if sys.argv[2:] else None
-    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _link))
+    _box = BoxClient(sys.argv[2]) if sys.argv[2:] else None
+    asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _box))

@@ -1,1 +1,1 @@
-"""The overlay: shows a workspace's sessions as tabs on the user's terminal."""
+"""The viewer: shows a workspace's sessions as tabs on the user's terminal."""

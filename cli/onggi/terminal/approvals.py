@@ -11,10 +11,10 @@ from pathlib import Path
 
 from onggi.connection.reconnect import Drop, Reconnector, connected
 from onggi.errors import OnggiError, UnreachableError
+from onggi.terminal.attachment import Attachment
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import Key
 from onggi.terminal.question import ADD, ALLOW, REFUSE, Prompt, wording
-from onggi.terminal.workspace import Remote
 from onggi_common.protocol import CloseCode
 
 _RETRY_SECONDS = 1
@@ -26,12 +26,12 @@ _LAST_ANSWER_SECONDS = 5
 class Approvals:
     def __init__(
         self,
-        remote: Remote,
+        attachment: Attachment,
         say: Callable[[str], None],
         repaint: Callable[[], None],
         ring: Callable[[], None],
     ) -> None:
-        self._remote = remote
+        self._attachment = attachment
         self._say = say
         self._repaint = repaint
         self._ring = ring
@@ -45,11 +45,11 @@ class Approvals:
         self._answers: set[asyncio.Task[None]] = set()
 
     def start(self) -> None:
-        if not self._remote.read_only and self._remote.workspace.role == "owner":
+        if not self._attachment.read_only and self._attachment.workspace.role == "owner":
             self._listening = asyncio.create_task(self._listen())
 
     async def flush(self) -> None:
-        """Gives a last answer a moment to arrive, before the overlay ends."""
+        """Gives a last answer a moment to arrive, before the viewer ends."""
         if self._answers:
             await asyncio.wait(self._answers, timeout=_LAST_ANSWER_SECONDS)
 
@@ -88,9 +88,9 @@ class Approvals:
     async def _answer(self, key: str, entry: str) -> None:
         try:
             if key == REFUSE:
-                await self._remote.refuse(entry)
+                await self._attachment.refuse(entry)
                 self._say(f"refused {entry}")
-            elif warning := await self._remote.allow(entry):
+            elif warning := await self._attachment.allow(entry):
                 self._complain(f"still closed: {warning}")
             elif key == ADD and self._directory:
                 await self._add(self._directory, entry)
@@ -102,7 +102,7 @@ class Approvals:
 
     async def _add(self, directory: Path, entry: str) -> None:
         try:
-            await self._remote.add_to_template(directory, entry)
+            await self._attachment.add_to_template(directory, entry)
             self._say(f"allowed {entry}, and added to kimchi_workspace.yaml")
         except (OnggiError, OSError) as error:
             self._complain(f"allowed, but not added: {error}")
@@ -112,30 +112,30 @@ class Approvals:
         self._say(text)
 
     async def _listen(self) -> None:
-        self._directory = await self._remote.project_directory()
+        self._directory = await self._attachment.project_directory()
         await self._reconnector.run(self._receive, self._on_drop)
 
     async def _receive(self) -> None:
-        await self._remote.awake.wait()
+        await self._attachment.awake.wait()
         try:
-            access = await self._remote.access(renew=self._reconnector.needs_new_token)
+            access = await self._attachment.access(renew=self._reconnector.needs_new_token)
             async with connected(access, "/v1/questions") as socket:
                 while True:
-                    self._hear(_entries(await socket.recv()))
+                    self._set_questions(_entries(await socket.recv()))
                     self._reconnector.established = True
         except OnggiError as error:
             # No failure is final here, because the tab's own link reports it.
             raise UnreachableError(str(error)) from error
 
     async def _on_drop(self, drop: Drop) -> float:
-        self._hear([])
+        self._set_questions([])
         return _GONE_RETRY_SECONDS if drop.code == CloseCode.GONE else _RETRY_SECONDS
 
-    def _hear(self, entries: list[str]) -> None:
+    def _set_questions(self, entries: list[str]) -> None:
         now = self._loop.time()
         if entries and not self._prompt.wants_keys(now):
             self._ring()
-        self._prompt.hear(entries, now)
+        self._prompt.set_waiting(entries, now)
         self._repaint()
 
 

@@ -7,7 +7,7 @@ from onggi_common.screen.emulator import Screen
 Input = bytes | Signal
 
 
-class Forwarder:
+class InputEncoder:
     def __init__(self) -> None:
         # Stays set after the link is back, until a key gets through.
         self.discarded = False

@@ -19,7 +19,7 @@ from websockets.protocol import State
 
 from onggi.connection.reconnect import Drop, Reconnector, connected
 from onggi.errors import OnggiError
-from onggi.terminal.workspace import Remote
+from onggi.terminal.attachment import Attachment
 from onggi_common.protocol import CloseCode
 from onggi_common.screen.sizes import Size, clamped
 
@@ -34,7 +34,7 @@ class SessionGoneError(OnggiError):
     """The workspace is there, but it no longer has this session's screen."""
 
 
-class Listener(Protocol):
+class LinkListener(Protocol):
     def lost(self, reason: str, *, dropped_input: bool) -> None: ...
     def repainting(self, size: Size) -> None: ...
     def painted(self, *, scrollback: bool) -> None: ...
@@ -42,16 +42,16 @@ class Listener(Protocol):
     def listing_changed(self) -> None: ...
 
 
-class Link:
-    def __init__(self, remote: Remote, session: str, listener: Listener) -> None:
-        self._remote = remote
+class SessionLink:
+    def __init__(self, attachment: Attachment, session: str, listener: LinkListener) -> None:
+        self._attachment = attachment
         self._session = session
         self._listener = listener
         self._size: Size | None = None
         self._outgoing: asyncio.Queue[bytes | str] = asyncio.Queue()
         self._socket: ClientConnection | None = None
         self._reconnector = Reconnector()
-        self._may_wake = not remote.asleep and remote.workspace.role != "watcher"
+        self._may_wake = not attachment.asleep and attachment.workspace.role != "watcher"
         self._next_turn = 0.0
         self._unconfirmed_bytes = 0
         self._confirmed = asyncio.Event()
@@ -68,7 +68,7 @@ class Link:
 
     def resize(self, size: Size) -> None:
         self._size = size
-        if not self._remote.read_only:
+        if not self._attachment.read_only:
             self.send(json.dumps({"type": "resize", **size._asdict()}))
 
     def ask_for_scrollback(self) -> None:
@@ -96,9 +96,9 @@ class Link:
         return await self._reconnector.run(self._attach, self._on_drop)
 
     async def _attach(self) -> int:
-        access = await self._remote.access(renew=self._reconnector.needs_new_token)
+        access = await self._attachment.access(renew=self._reconnector.needs_new_token)
         async with connected(access, self._path()) as socket:
-            return await self._converse(socket)
+            return await self._exchange(socket)
 
     async def _on_drop(self, drop: Drop) -> None:
         if drop.token_refused:
@@ -110,9 +110,9 @@ class Link:
             )
         self._may_wake = False
         if drop.code == CloseCode.ASLEEP:
-            self._remote.awake.clear()
+            self._attachment.awake.clear()
         self._listener.lost(drop.reason, dropped_input=self._discard_outgoing())
-        await self._remote.awake.wait()
+        await self._attachment.awake.wait()
 
     def _discard_outgoing(self) -> bool:
         had_input = False
@@ -122,11 +122,11 @@ class Link:
         return had_input
 
     def _path(self) -> str:
-        name, read_only = quote(self._session, safe=""), json.dumps(self._remote.read_only)
+        name, read_only = quote(self._session, safe=""), json.dumps(self._attachment.read_only)
         wake = json.dumps(self._may_wake)
         return f"/v1/terminal/{name}?readOnly={read_only}&paced=true&news=true&wake={wake}"
 
-    async def _converse(self, socket: ClientConnection) -> int:
+    async def _exchange(self, socket: ClientConnection) -> int:
         self._socket, shown, reported = socket, 0, 0
         sender = asyncio.create_task(self._send_all(socket))
         if self._size:
@@ -139,7 +139,7 @@ class Link:
                     if shown - reported >= _REPORT_BYTES:
                         self.send(json.dumps({"type": "shown", "bytes": shown}))
                         reported = shown
-                elif (code := self._hear(frame)) is not None:
+                elif (code := self._on_message(frame)) is not None:
                     return code
         finally:
             self._socket = None
@@ -154,7 +154,7 @@ class Link:
                 await asyncio.sleep(0)
                 self._next_turn = time.monotonic() + _TURN_SECONDS
 
-    def _hear(self, frame: str) -> int | None:
+    def _on_message(self, frame: str) -> int | None:
         try:
             message = json.loads(frame)
         except (ValueError, RecursionError):

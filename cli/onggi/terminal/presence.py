@@ -1,4 +1,4 @@
-"""Counts the owner as attached from before a session starts, not from when the overlay opens.
+"""Counts the owner as attached from before a session starts, not from when the viewer opens.
 
 Otherwise the first connection of `teleport -- COMMAND` would be refused instead of asked about.
 """
@@ -10,11 +10,11 @@ import threading
 from onggi.connection.access import Access
 from onggi.connection.reconnect import TRANSIENT_FAILURES, connected
 
-_PATIENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 
 
 def announce(access: Access) -> None:
-    """Lasts as long as this process, which is about to show the overlay."""
+    """Lasts as long as this process, which is about to show the viewer."""
     tried = threading.Event()
 
     async def listen() -> None:
@@ -27,4 +27,4 @@ def announce(access: Access) -> None:
             tried.set()
 
     threading.Thread(target=asyncio.run, args=[listen()], daemon=True).start()
-    tried.wait(_PATIENCE_SECONDS)
+    tried.wait(_TIMEOUT_SECONDS)

@@ -51,7 +51,7 @@ class Prompt:
     _shown_since: float | None = None
     _gap_until: float = 0.0
 
-    def hear(self, entries: list[str], now: float) -> None:
+    def set_waiting(self, entries: list[str], now: float) -> None:
         """Take the list of open questions. The one in the bar stays for as long as it is open."""
         self._waiting = entries
         self._answered.intersection_update(entries)

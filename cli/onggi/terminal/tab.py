@@ -1,4 +1,4 @@
-"""One session in the overlay: its screen, and its link while it is being looked at.
+"""One session in the viewer: its screen, and its link while it is being looked at.
 
 A repaint goes to a new screen, which takes the old one's place when it is whole. So none is seen
 half done, and nothing in one can ring the bell or reach the clipboard.
@@ -9,14 +9,14 @@ from datetime import datetime
 from typing import Protocol
 
 from onggi.errors import OnggiError
-from onggi.terminal.input_encoder import Forwarder, Input
-from onggi.terminal.link import Link
-from onggi.terminal.workspace import Remote
+from onggi.terminal.attachment import Attachment
+from onggi.terminal.input_encoder import Input, InputEncoder
+from onggi.terminal.link import SessionLink
 from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 
 
-class Watcher(Protocol):
+class TabListener(Protocol):
     def changed(self, tab: "Tab") -> None: ...
     def repainted(self, tab: "Tab") -> None: ...
     def rang(self) -> None: ...
@@ -24,7 +24,7 @@ class Watcher(Protocol):
 
 
 class Tab:
-    def __init__(self, name: str, remote: Remote, watcher: Watcher) -> None:
+    def __init__(self, name: str, attachment: Attachment, listener: TabListener) -> None:
         self.name = name
         self.screen = Screen(Size(2, 1))
         self.has_scrollback = False
@@ -38,13 +38,13 @@ class Tab:
         self.in_view = self.closing = self.was_painted = False
         self.outage: str | None = None
         self.failure: OnggiError | None = None
-        self.link: Link | None = None
+        self.link: SessionLink | None = None
         # Whether its link says when the listing changes, and has said so since the last one.
-        self.hears_news = self.has_news = False
-        self.forwarder = Forwarder()
+        self.reports_changes = self.listing_is_stale = False
+        self.encoder = InputEncoder()
         self.exists = asyncio.Event()
-        self._remote = remote
-        self._watcher = watcher
+        self._attachment = attachment
+        self._listener = listener
         self._incoming: Screen | None = None
         # Input waits for the first picture, whose modes say how to send it.
         self._early: list[Input] = []
@@ -54,10 +54,10 @@ class Tab:
     def connecting(self) -> bool:
         return self.link is not None and not self._settled.is_set()
 
-    def new_link(self) -> Link:
-        self.link = Link(self._remote, self.name, self)
+    def new_link(self) -> SessionLink:
+        self.link = SessionLink(self._attachment, self.name, self)
         self.outage = self.failure = self._incoming = None
-        self._early, self.hears_news = [], False
+        self._early, self.reports_changes = [], False
         self._settled.clear()
         return self.link
 
@@ -65,7 +65,7 @@ class Tab:
         if self.connecting:
             self._early += events
         elif self.link:
-            encode, link_is_up = self.forwarder.encode, self.outage is None
+            encode, link_is_up = self.encoder.encode, self.outage is None
             if data := b"".join(encode(e, self.screen, link_is_up=link_is_up) for e in events):
                 self.link.send(data)
 
@@ -83,10 +83,10 @@ class Tab:
     # What the link tells us.
 
     def lost(self, reason: str, *, dropped_input: bool) -> None:
-        self.outage, self._incoming, self.hears_news = reason, None, False
-        self.forwarder.link_lost(dropped_input=dropped_input)
+        self.outage, self._incoming, self.reports_changes = reason, None, False
+        self.encoder.link_lost(dropped_input=dropped_input)
         self._settle()
-        self._watcher.changed(self)
+        self._listener.changed(self)
 
     def repainting(self, size: Size) -> None:
         self._incoming = Screen(size)
@@ -96,17 +96,17 @@ class Tab:
             return
         self.screen.close()
         self.screen, self._incoming = self._incoming, None
-        self.screen.on_bell(self._watcher.rang)
-        self.screen.on_copy(lambda text: self._watcher.copied(self, text))
+        self.screen.on_bell(self._listener.rang)
+        self.screen.on_copy(lambda text: self._listener.copied(self, text))
         self.has_scrollback, self.was_painted, self.outage = scrollback, True, None
         self._settle()
-        self._watcher.repainted(self)
+        self._listener.repainted(self)
 
     def listing_changed(self) -> None:
-        self.hears_news = self.has_news = True
+        self.reports_changes = self.listing_is_stale = True
 
     def output(self, data: bytes) -> None:
         (self._incoming or self.screen).feed(data)
         if not self._incoming:
             self.unseen = not self.in_view
-            self._watcher.changed(self)
+            self._listener.changed(self)

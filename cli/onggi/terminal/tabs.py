@@ -15,9 +15,9 @@ from typing import Any, Protocol
 
 from onggi.api.models import Session
 from onggi.errors import OnggiError, UnreachableError
-from onggi.terminal.link import Link, SessionGoneError
-from onggi.terminal.tab import Tab, Watcher
-from onggi.terminal.workspace import SLEEPING, Remote
+from onggi.terminal.attachment import SLEEPING, Attachment
+from onggi.terminal.link import SessionGoneError, SessionLink
+from onggi.terminal.tab import Tab, TabListener
 from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1
@@ -27,18 +27,20 @@ _STALE_LISTING_SECONDS = 2
 _LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
 
 
-class Owner(Watcher, Protocol):
+class TabsListener(TabListener, Protocol):
     def switched(self) -> None: ...
     def say(self, text: str) -> None: ...
     def finish(self, error: BaseException | None = None) -> None: ...
 
 
 class Tabs:
-    def __init__(self, remote: Remote, owner: Owner, first: str, size: Size) -> None:
-        self._remote = remote
-        self._owner = owner
+    def __init__(
+        self, attachment: Attachment, listener: TabsListener, first: str, size: Size
+    ) -> None:
+        self._attachment = attachment
+        self._listener = listener
         self._size = size
-        names = dict.fromkeys([*(each.name for each in remote.workspace.sessions), first])
+        names = dict.fromkeys([*(each.name for each in attachment.workspace.sessions), first])
         self.all = [self._existing(name) for name in names]
         self.active = self._previous = next(tab for tab in self.all if tab.name == first)
         # The active tab, unless it was chosen when it had already ended.
@@ -51,13 +53,13 @@ class Tabs:
         self.waking = False
 
     def start(self) -> None:
-        for tab, session in zip(self.all, self._remote.workspace.sessions, strict=False):
+        for tab, session in zip(self.all, self._attachment.workspace.sessions, strict=False):
             self._update(tab, session)
         self._show(self.active)
         self._spawn(self._follow_listing())
 
     async def flush(self) -> None:
-        """Gives what the user asked for a moment to arrive, before the overlay ends."""
+        """Gives what the user asked for a moment to arrive, before the viewer ends."""
         if self._changes:
             await asyncio.wait(self._changes, timeout=_LAST_CHANGE_SECONDS)
         with contextlib.suppress(TimeoutError):
@@ -77,7 +79,7 @@ class Tabs:
             self._followed = None if tab.ended else tab
             self._show(tab)
             self._listing_is_due.set()
-            self._owner.switched()
+            self._listener.switched()
 
     def step(self, by: int) -> None:
         self.select(self.all[(self.all.index(self.active) + by) % len(self.all)])
@@ -85,7 +87,9 @@ class Tabs:
     def open_shell(self) -> None:
         names = itertools.chain(["shell"], (f"shell-{n}" for n in itertools.count(2)))
         taken = {tab.name for tab in self.all}
-        tab = Tab(next(name for name in names if name not in taken), self._remote, self._owner)
+        tab = Tab(
+            next(name for name in names if name not in taken), self._attachment, self._listener
+        )
         self.all.append(tab)
         self.select(tab)  # At once, so that what is typed next goes to the new shell.
         self._change(self._open(tab))
@@ -102,12 +106,12 @@ class Tabs:
 
     async def _wake(self) -> None:
         try:
-            await self._remote.wake()
+            await self._attachment.wake()
         except OnggiError as error:
-            self._owner.say(f"cannot wake it: {error}")
+            self._listener.say(f"cannot wake it: {error}")
         self.waking = False
         self._listing_is_due.set()
-        self._owner.changed(self.active)
+        self._listener.changed(self.active)
 
     def release(self, tab: Tab) -> None:
         """Ends a background tab's link, once what was typed there has arrived."""
@@ -121,25 +125,25 @@ class Tabs:
 
     async def _open(self, tab: Tab) -> None:
         try:
-            await self._remote.start_shell(tab.name, self._size)
+            await self._attachment.start_shell(tab.name, self._size)
             tab.exists.set()
             self._listing_is_due.set()
         except OnggiError as error:
             self._remove(tab)
-            self._owner.say(f"cannot open a tab: {error}")
+            self._listener.say(f"cannot open a tab: {error}")
 
     async def _close(self, tab: Tab) -> None:
         await tab.exists.wait()
         try:
-            await self._remote.close(tab.name)
+            await self._attachment.close(tab.name)
             self._listing_is_due.set()
             self._remove(tab)
         except OnggiError as error:
             tab.closing = False
-            self._owner.say(f"cannot close {tab.name}: {error}")
+            self._listener.say(f"cannot close {tab.name}: {error}")
 
     def _existing(self, name: str) -> Tab:
-        tab = Tab(name, self._remote, self._owner)
+        tab = Tab(name, self._attachment, self._listener)
         tab.exists.set()
         return tab
 
@@ -152,7 +156,7 @@ class Tabs:
             self._links[tab] = self._spawn(self._run_link(tab, link))
         link.resize(self._size)
 
-    async def _run_link(self, tab: Tab, link: Link) -> None:
+    async def _run_link(self, tab: Tab, link: SessionLink) -> None:
         await tab.exists.wait()
         try:
             tab.exit_code, tab.ended = await link.run(), True
@@ -165,7 +169,7 @@ class Tabs:
             tab.failure = error  # One session may refuse a viewer while the others work.
         del self._links[tab]
         self._unlink(tab)
-        self._owner.changed(tab)
+        self._listener.changed(tab)
 
     def _unlink(self, tab: Tab) -> None:
         for tasks in (self._links, self._releases):
@@ -187,10 +191,10 @@ class Tabs:
         self._unlink(tab)
         self.all.remove(tab)
         if not self.all:
-            self._owner.finish()
+            self._listener.finish()
         elif tab is self.active:
             self.select(self.all[0])
-        self._owner.changed(tab)
+        self._listener.changed(tab)
 
     async def _wait_for_listing(self) -> None:
         """News waits for the next turn, so that no sandbox can have the server asked faster."""
@@ -199,24 +203,30 @@ class Tabs:
                 async with asyncio.timeout(_LISTING_SECONDS):
                     await self._listing_is_due.wait()
             tab = self.active
-            if self._listing_is_due.is_set() or tab.has_news or not (tab.link and tab.hears_news):
+            if (
+                self._listing_is_due.is_set()
+                or tab.listing_is_stale
+                or not (tab.link and tab.reports_changes)
+            ):
                 return
 
     async def _follow_listing(self) -> None:
         while True:
             await self._wait_for_listing()
             self._listing_is_due.clear()
-            reached = self.active.has_news = False
+            reached = self.active.listing_is_stale = False
             stale_at = time.monotonic() + _STALE_LISTING_SECONDS
             with contextlib.suppress(UnreachableError):
-                await self._remote.refresh()
+                await self._attachment.refresh()
                 reached = True
             if self._listing_is_due.is_set():
                 continue  # Something changed meanwhile, which this listing may not have seen.
             if reached:
                 self._apply_listing()
             is_fresh = reached and time.monotonic() < stale_at
-            self.active.has_news |= not is_fresh or self._remote.workspace.status != "ready"
+            self.active.listing_is_stale |= (
+                not is_fresh or self._attachment.workspace.status != "ready"
+            )
             for tab in self.all:
                 tab.screen.trim()
                 if not tab.in_view:
@@ -224,14 +234,14 @@ class Tabs:
             self._leave_with_only_tab()
 
     def _apply_listing(self) -> None:
-        workspace = self._remote.workspace
+        workspace = self._attachment.workspace
         if workspace.status != "ready":
             if workspace.status not in ("starting", *SLEEPING) and not self.active.link:
                 raise OnggiError(
                     f"{workspace.name} is now {workspace.status}. "
                     "`onggi remote-sessions` lists what is running."
                 )
-            self._owner.changed(self.active)
+            self._listener.changed(self.active)
             return
         by_name = {tab.name: tab for tab in self.all}
         for session in workspace.sessions:
@@ -244,8 +254,8 @@ class Tabs:
                 was_in_view = tab.in_view and not tab.closing
                 self._remove(tab)
                 if was_in_view:
-                    self._owner.say(f"{tab.name} was closed")
-        self._owner.changed(self.active)
+                    self._listener.say(f"{tab.name} was closed")
+        self._listener.changed(self.active)
 
     def _update(self, tab: Tab, session: Session) -> None:
         activity = datetime.fromisoformat(session.last_activity_at)
@@ -269,7 +279,7 @@ class Tabs:
         if tab is self._followed and tab.ended and not tab.link and not tab.closing:
             self._followed = None
             if self.all == [tab]:
-                self._owner.finish(tab.failure)
+                self._listener.finish(tab.failure)
 
     def _change(self, job: Coroutine[Any, Any, None]) -> None:
         self._changes.add(task := self._spawn(job))
@@ -283,4 +293,4 @@ class Tabs:
     def _reap(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)
         if not task.cancelled() and (error := task.exception()):
-            self._owner.finish(error)
+            self._listener.finish(error)

@@ -9,12 +9,14 @@ import functools
 import os
 import selectors
 import signal
+import time
 from typing import Any, NamedTuple
 
 from onggi.errors import UsageError
 from onggi.state.config import Keys, key_label
 from onggi.terminal import takeover
 from onggi.terminal.approvals import Approvals
+from onggi.terminal.attachment import Attachment
 from onggi.terminal.bar import Label, question_bar, tab_bar
 from onggi.terminal.clipboard import copy_sequence
 from onggi.terminal.controls import Controls
@@ -24,15 +26,14 @@ from onggi.terminal.keyboard import Keyboard
 from onggi.terminal.keys import Event, KeyReader, Signal
 from onggi.terminal.modals import Scrollback
 from onggi.terminal.painter import Painter, session_size
-from onggi.terminal.sleep import watch_for_sleep
 from onggi.terminal.tab import Tab
 from onggi.terminal.tabs import Tabs
-from onggi.terminal.workspace import Remote
 
 _NOTICE_SECONDS = 4
 # A link that is made faster than this is not worth a word.
 _QUIET_SECONDS = 0.5
 _UNWINDING_SECONDS = 2
+_SLEEP_CHECK_SECONDS, _SHORTEST_SLEEP_SECONDS = 1, 3
 _SYNCHRONIZED_OUTPUT = 2026
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n")})
 # Nearly every frame has the bar of the one before.
@@ -48,13 +49,13 @@ class Ending(NamedTuple):
     exit_code: int | None
 
 
-def view(remote: Remote, session: str, keys: Keys) -> Ending:
+def view(attachment: Attachment, session: str, keys: Keys) -> Ending:
     if not (os.isatty(takeover.INPUT) and os.isatty(takeover.OUTPUT)):
         raise UsageError("Attaching needs a terminal. To run a command, use `onggi exec`.")
     painter = Painter(takeover.window_size())
 
     async def run() -> Tabs:
-        return await _Viewer(remote, session, keys, painter).run()
+        return await _Viewer(attachment, session, keys, painter).run()
 
     # kqueue, the default on macOS, cannot watch every kind of terminal.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())
@@ -81,17 +82,17 @@ def _label(tab: Tab, asleep: bool) -> Label:
 
 
 class _Viewer:
-    def __init__(self, remote: Remote, session: str, keys: Keys, painter: Painter) -> None:
-        self._remote = remote
+    def __init__(self, attachment: Attachment, session: str, keys: Keys, painter: Painter) -> None:
+        self._attachment = attachment
         self._keys = keys
         self._painter = painter
         self._loop = asyncio.get_running_loop()
         self._finished: asyncio.Future[None] = self._loop.create_future()
         self._pacer = Pacer(self._paint)
-        self._tabs = Tabs(remote, self, session, session_size(painter.window))
-        self._approvals = Approvals(remote, self.say, self._pacer.request, self.rang)
+        self._tabs = Tabs(attachment, self, session, session_size(painter.window))
+        self._approvals = Approvals(attachment, self.say, self._pacer.request, self.rang)
         self._controls = Controls(
-            self._tabs, painter, keys, self.say, self._approvals, remote.read_only
+            self._tabs, painter, keys, self.say, self._approvals, attachment.read_only
         )
         self._reader = KeyReader(keys)
         self._keyboard = Keyboard(self._reader, self._handle)
@@ -106,7 +107,7 @@ class _Viewer:
         self._tabs.start()
         self._follow_window()
         self.switched()
-        watch = asyncio.create_task(watch_for_sleep(self._reconnect))
+        watch = asyncio.create_task(self._reconnect_after_sleep())
         self._approvals.start()
         try:
             await self._finished
@@ -122,10 +123,17 @@ class _Viewer:
         if "handle" in context:
             self.finish(context["exception"])
 
-    def _reconnect(self) -> None:
-        """After a sleep the server has long given the link up, though nothing here says so."""
-        if link := self._tabs.active.link:
-            link.reconnect()
+    async def _reconnect_after_sleep(self) -> None:
+        """While the laptop sleeps, the server drops the link, but the socket here still looks open.
+
+        A sleep shows in the clocks: the wall clock runs on, while the monotonic one stands still.
+        """
+        while True:
+            before = time.time() - time.monotonic()
+            await asyncio.sleep(_SLEEP_CHECK_SECONDS)
+            slept = time.time() - time.monotonic() - before > _SHORTEST_SLEEP_SECONDS
+            if slept and (link := self._tabs.active.link):
+                link.reconnect()
 
     # What the tabs tell us.
 
@@ -169,7 +177,7 @@ class _Viewer:
 
     def copied(self, tab: Tab, text: bytes) -> None:
         # One who only watches did not ask for the copy.
-        if tab.in_view and not self._remote.read_only:
+        if tab.in_view and not self._attachment.read_only:
             self._copy = text
 
     # The keyboard.
@@ -180,7 +188,7 @@ class _Viewer:
         if leaving := Signal.LEAVE in events:
             events = events[: events.index(Signal.LEAVE)]
         self._notice_until = 0.0
-        if not self._remote.asleep:
+        if not self._attachment.asleep:
             self._controls.handle(events)
         elif events:  # They were typed at a screen that is gone.
             self._tabs.wake()
@@ -208,7 +216,12 @@ class _Viewer:
         tab, page = self._tabs.active, self._controls.page
         if isinstance(page, Scrollback):
             modes = WHEEL
-        elif page or self._remote.read_only or self._remote.asleep or (tab.ended and not tab.link):
+        elif (
+            page
+            or self._attachment.read_only
+            or self._attachment.asleep
+            or (tab.ended and not tab.link)
+        ):
             modes = InputModes()
         else:
             modes = InputModes.of(tab.screen)
@@ -225,14 +238,14 @@ class _Viewer:
         if asked := self._approvals.bar(cols):
             return asked
         alerts = {
-            "link lost, reconnecting": tab.outage is not None and not self._remote.asleep,
-            "input discarded": tab.forwarder.discarded,
+            "link lost, reconnecting": tab.outage is not None and not self._attachment.asleep,
+            "input discarded": tab.encoder.discarded,
         }
         alert = " · ".join(text for text, applies in alerts.items() if applies)
         status, hints = self._status(tab)
         return _tab_bar(
-            self._remote.workspace.name,
-            tuple(_label(each, self._remote.asleep) for each in self._tabs.all),
+            self._attachment.workspace.name,
+            tuple(_label(each, self._attachment.asleep) for each in self._tabs.all),
             cols,
             status=" · ".join(filter(None, (alert, status))),
             alert=bool(alert),
@@ -243,11 +256,11 @@ class _Viewer:
         """What must be seen, and the hints that go with it, the least needed first."""
         prefix, page, now = key_label(self._keys.prefix), self._controls.page, self._loop.time()
         hints = [f"{prefix} ? help", f"{key_label(self._keys.leave)} leaves"]
-        if self._remote.asleep and now >= self._notice_until:
+        if self._attachment.asleep and now >= self._notice_until:
             asleep = "waking" if self._tabs.waking else "hibernated; any key wakes it"
             return asleep, hints[-1:]
         if self._reader.awaits_command:
-            editing = [] if self._remote.read_only else ["c new", "x close"]
+            editing = [] if self._attachment.read_only else ["c new", "x close"]
             return prefix, [*editing, "n/p move", "[ scroll", "? help"]
         if isinstance(page, Scrollback):
             return page.status, ["arrows, PgUp, PgDn", "q returns"]
@@ -261,6 +274,6 @@ class _Viewer:
             return "the session is gone" if tab.ended else str(tab.failure), hints
         if tab.connecting and now >= self._quiet_until:
             return "connecting", hints
-        if self._remote.read_only:
+        if self._attachment.read_only:
             return "read-only", hints
         return "", [f"{prefix} x closes", hints[-1]] if tab.ended else hints

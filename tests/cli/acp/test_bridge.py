@@ -7,10 +7,10 @@ import json
 import pytest
 from websockets.asyncio.server import unix_serve
 
-from onggi.acp.bridge import Bridge, Site
+from onggi.acp.bridge import Bridge, OpenProject
 from onggi.acp.messages import encode
 from onggi.acp.paths import Paths
-from onggi.acp.translation import CANCELLED, saying, text
+from onggi.acp.translation import CANCELLED, message_chunk, text
 from onggi.connection.access import Access
 from onggi_common.channel.socket_paths import short_address
 
@@ -29,12 +29,12 @@ class Stage:
         self.bridge = Bridge(self, self.shown.put_nowait, yolo=yolo)
 
     async def open(self, cwd):
-        return Site("jar", Paths("/here", "/there", "/there"))
+        return OpenProject("jar", Paths("/here", "/there", "/there"))
 
     async def refresh(self):
         pass
 
-    async def reach(self, anew):
+    async def locate_session(self, restart):
         return Access("w", "http://localhost/w/w", "token", self.address), "acp"
 
     async def accept(self, socket):
@@ -89,9 +89,9 @@ def play(tmp_path):
                 stage.editor(id=0, method="session/new", params={"cwd": "/here"})
                 await stage.greet()
                 await stage.answer("session/new", result={"sessionId": "s"})
-                await stage.update(saying("welcome"))
+                await stage.update(message_chunk("welcome"))
                 assert await stage.shown.get() == {"id": 0, "result": {"sessionId": "s"}}
-                assert (await stage.shown.get())["params"]["update"] == saying("welcome")
+                assert (await stage.shown.get())["params"]["update"] == message_chunk("welcome")
                 await stage.prompt()
                 stage.turn = await stage.received("session/prompt")
                 yield stage
@@ -146,15 +146,15 @@ def test_yolo_gives_the_narrowest_yes_without_asking(play):
 @pytest.mark.parametrize("replayed", [True, False])
 def test_an_answer_is_completed_after_a_drop_or_the_gap_is_named(play, replayed):
     async def script(stage):
-        await stage.update(saying("one "))
-        assert (await stage.shown.get())["params"]["update"] == saying("one ")
+        await stage.update(message_chunk("one "))
+        assert (await stage.shown.get())["params"]["update"] == message_chunk("one ")
         await stage.drop()
-        await stage.update(saying("three"))
+        await stage.update(message_chunk("three"))
         asked = await stage.answer("_onggi/await_turn", result={"stopReason": "max_tokens"})
         assert asked == {"turn": stage.turn["params"]["_meta"]["onggi/turn"]}
         load = await stage.received("session/load")
         user = {"sessionUpdate": "user_message_chunk", "content": text("go")}
-        for update in [user, saying("old"), user, saying("one two three")] * replayed:
+        for update in [user, message_chunk("old"), user, message_chunk("one two three")] * replayed:
             await stage.update(update)
         await stage.agent(id=load["id"], result={})
         words, result = await stage.rest_of_turn()
@@ -182,7 +182,7 @@ def test_a_prompt_that_never_arrived_is_sent_again_with_the_chosen_mode(play):
 
 def test_a_turn_that_had_begun_is_never_run_twice(play):
     async def script(stage):
-        await stage.update(saying("one"))
+        await stage.update(message_chunk("one"))
         await stage.shown.get()
         await stage.drop()
         await stage.answer("_onggi/await_turn", error={"code": -32002, "message": "unknown"})

@@ -43,10 +43,10 @@ def inward(method, params, capabilities=EVERYTHING):
 
 
 def test_the_greetings_fit_the_schema_and_offer_the_agent_nothing():
-    offered = schema.InitializeRequest.model_validate(translation.greeting_to_agent())
+    offered = schema.InitializeRequest.model_validate(translation.initialize_params())
     client = offered.client_capabilities
     assert {client.terminal, client.fs.read_text_file, client.fs.write_text_file} == {False}
-    agent = schema.InitializeResponse.model_validate(translation.greeting_to_editor())
+    agent = schema.InitializeResponse.model_validate(translation.initialize_result())
     assert agent.agent_capabilities.load_session
 
 

@@ -8,7 +8,7 @@ import pytest
 from typer.testing import CliRunner
 
 from onggi.connection.box import handshake
-from onggi.connection.box.link import Link
+from onggi.connection.box.client import BoxClient
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, OutdatedServerError, UnreachableError
 from onggi.main import app
@@ -65,10 +65,10 @@ def test_an_onggi_that_cannot_serve_is_explained(home, script, message):
 def test_a_refused_login_is_not_tried_again_and_again_in_the_background(home, monkeypatch):
     program(home / "bin/ssh", f'echo "$*" >> {home}/calls; echo Permission denied >&2; exit 255')
     monkeypatch.setenv("PATH", str(home / "bin"))
-    link = Link("ssh://kiln")
+    box = BoxClient("ssh://kiln")
     for may_ask in (False, False, True):
         with pytest.raises(UnreachableError, match=r"Permission denied\. Try `ssh kiln`"):
-            link.ensure(may_ask=may_ask)
+            box.ensure(may_ask=may_ask)
     calls = (home / "calls").read_text().splitlines()
     assert ["BatchMode=yes" in call for call in calls] == [True, False]
 
@@ -104,7 +104,7 @@ def old_box(home, monkeypatch):
 
 def test_an_old_box_is_refused_and_doctor_says_why(old_box):
     with pytest.raises(OutdatedServerError):
-        Link(old_box).ensure()
+        BoxClient(old_box).ensure()
     checks = json.loads(CliRunner().invoke(app, ["doctor", "--json"]).stdout)
     assert "too old" in next(each["detail"] for each in checks if each["name"] == "server")
 

@@ -1,10 +1,10 @@
 import pytest
 
-from onggi.connection.embedded import lasting_environment
+from onggi.connection.embedded import daemon_environment
 
 
 @pytest.mark.parametrize(("storage", "passed"), [("s3://bucket", True), ("/a/folder", False)])
 def test_the_controller_gets_aws_settings_only_for_s3(monkeypatch, storage, passed):
     monkeypatch.setenv("AWS_ACCESS_KEY_ID", "made-up")
     monkeypatch.setenv("ONGGI_SNAPSHOT_STORAGE", storage)
-    assert ("AWS_ACCESS_KEY_ID" in lasting_environment()) == passed
+    assert ("AWS_ACCESS_KEY_ID" in daemon_environment()) == passed

@@ -12,7 +12,7 @@ import pytest
 from onggi.editors import ports
 from onggi.errors import OnggiError, UsageError
 
-# Greets each caller with its argument. Once a file of that name exists its link is gone, and like
+# Greets each caller with its argument. Once a file of that name exists its tunnel is gone, and like
 # ssh it still listens, until it has something to send.
 SSH = """
 import os, socket, sys, threading
@@ -62,7 +62,7 @@ def test_calls_that_land_on_a_dying_ssh_go_through_one_new_one(tmp_path, monkeyp
         return started.enter_context(subprocess.Popen(command, cwd=tmp_path, **pipes))
 
     async def call():
-        reader, writer = await link.open(3000)
+        reader, writer = await tunnel.open(3000)
         with contextlib.closing(writer):
             return await reader.read()
 
@@ -71,11 +71,11 @@ def test_calls_that_land_on_a_dying_ssh_go_through_one_new_one(tmp_path, monkeyp
         (tmp_path / "first").touch()
         assert await asyncio.gather(call(), call(), call()) == [b"second"] * 3
         (tmp_path / "second").touch()
-        assert await link._connection.open(tmp_path / "3000") is None
+        assert await tunnel._ssh.open(tmp_path / "3000") is None
 
-    link = ports._Link(lambda: None, [3000], tmp_path)
-    monkeypatch.setattr(link, "_start", start)
-    with started, contextlib.closing(link):
+    tunnel = ports._PortTunnel(lambda: None, [3000], tmp_path)
+    monkeypatch.setattr(tunnel, "_start", start)
+    with started, contextlib.closing(tunnel):
         asyncio.run(calls())
 
 
@@ -91,8 +91,8 @@ def test_a_closed_port_is_named_to_a_caller_who_still_waits(capsys, caller_leave
         else:
             reader.feed_data(b"ping")
             ssh.shutdown(socket.SHUT_RD)  # so the request fails before any end of the reply
-        link = SimpleNamespace(open=lambda _: asyncio.open_unix_connection(sock=far))
-        await ports._relay(link, 3000, reader, writer)
+        tunnel = SimpleNamespace(open=lambda _: asyncio.open_unix_connection(sock=far))
+        await ports._relay(tunnel, 3000, reader, writer)
         writer.close()
 
     with caller, ssh:

@@ -70,8 +70,8 @@ def settings(alias):
 
 @given(st.lists(st.text(max_size=50) | st.sampled_from(["a", "A", "a-00000000"]), max_size=6))
 def test_any_names_give_distinct_plain_aliases(names):
-    book = Book()
-    made = [book.put(str(n), "0" * 36, name, KEY, ()).alias for n, name in enumerate(names)]
+    saved = Book()
+    made = [saved.put(str(n), "0" * 36, name, KEY, ()).alias for n, name in enumerate(names)]
     assert len(set(made)) == len(names)
     assert all(re.fullmatch(r"onggi-[a-z0-9_][a-z0-9_.-]{0,60}", alias) for alias in made)
 
@@ -142,8 +142,8 @@ def test_the_users_file_changes_only_with_consent_and_keeps_its_links(home):
     assert twin.read_bytes().startswith(b"Include ")
     assert ssh_config.path().is_symlink()
     assert real.stat().st_mode & 0o777 == 0o640
-    with editing() as book:
-        book.put(ONE, "1", "app", KEY, ())
+    with editing() as saved:
+        saved.put(ONE, "1", "app", KEY, ())
     assert "user me" in settings("elsewhere")
 
     configure_ssh(remove=True)
@@ -155,8 +155,8 @@ def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch
     monkeypatch.setenv("MY_TOKEN", "made-up")
     generous = "Host *\nForwardAgent yes\nForwardX11 yes\nSendEnv MY_*\nSetEnv MINE=1\n"
     ssh_config.path().write_text(generous + "StrictHostKeyChecking no\n")
-    with editing() as book:
-        book.put(ONE, "1", "app", KEY, ())
+    with editing() as saved:
+        saved.put(ONE, "1", "app", KEY, ())
     include(yes=True)
     ours = settings("onggi-app")
     assert {"forwardagent no", "forwardx11 no", "stricthostkeychecking true"} <= set(ours)
@@ -177,8 +177,8 @@ def test_nothing_is_forwarded_whatever_the_users_wildcards_say(home, monkeypatch
 @pytest.mark.parametrize("leak", ["SendEnv MY_TOKEN", "RemoteForward 9000 localhost:9000"])
 def test_a_leak_under_a_narrow_pattern_is_refused_for_its_host(home, monkeypatch, scope, leak):
     monkeypatch.setenv("MY_TOKEN", "made-up")
-    with editing() as book:
-        book.put(ONE, "1", "my-app", KEY, ())
+    with editing() as saved:
+        saved.put(ONE, "1", "my-app", KEY, ())
     include(yes=True)
     ssh_config.write(ssh_config.content() + f"{scope}\n{leak}\n".encode())
     monkeypatch.setattr(environment, "restore", lambda variables: [])
@@ -192,8 +192,8 @@ def test_a_host_in_a_file_that_the_user_includes_keeps_its_alias(home):
     (home / ".ssh/more/work").write_text('Host onggi-box\nInclude "~/my hosts" config\n')
     (home / "my hosts").write_bytes(b'host = "onggi-Lab"\r\n')
     ssh_config.path().write_text("Include more/* missing\n")
-    with editing() as book:
-        book.put(ONE, "1", "app", KEY, ())
+    with editing() as saved:
+        saved.put(ONE, "1", "app", KEY, ())
     include(yes=True)
     assert ssh_config.own_aliases() == {"onggi-box", "onggi-lab"}
 

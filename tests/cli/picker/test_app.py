@@ -1,4 +1,4 @@
-"""The browser, driven by Textual's pilot and in tmux, against a real controller."""
+"""The picker, driven by Textual's pilot and in tmux, against a real controller."""
 
 import asyncio
 import contextlib
@@ -12,7 +12,7 @@ from textual import events
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection import embedded
-from onggi.picker.app import Browser, Place
+from onggi.picker.app import Picker, PickerState
 from onggi.picker.requests import Listed
 from onggi.picker.row_list import RowList
 from onggi.workspaces.trash import Trash
@@ -51,7 +51,7 @@ async def sees(pilot, text, *, present=True):
 
 def drive(client, script):
     async def run():
-        app = Browser(client, Place(client.workspaces(), client.quota()))
+        app = Picker(client, PickerState(client.workspaces(), client.quota()))
         async with app.run_test(size=(80, 24)) as pilot:
             await script(pilot, app.query_one(RowList))
             # As a user's quit does. The pilot would remove the widgets while news still arrives.
@@ -133,10 +133,10 @@ def test_it_hibernates_wakes_and_says_what_a_deletion_would_lose(client, laptop)
 def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):
     busy = Workspace("0" * 8, "jar", "ready", "", HOME, {}, "2026-01-01T00:00:00Z", [])
     busy, stopped = dataclasses.replace(busy, held_awake_by=["make in tab build"]), []
-    monkeypatch.setattr("onggi.picker.requests.Watcher.start", lambda _: None)
-    monkeypatch.setattr("onggi.picker.requests.Watcher.check", lambda *_: None)
+    monkeypatch.setattr("onggi.picker.requests.Requests.start", lambda _: None)
+    monkeypatch.setattr("onggi.picker.requests.Requests.check", lambda *_: None)
     for verb in ("hibernate", "delete"):
-        monkeypatch.setattr(f"onggi.picker.requests.Watcher.{verb}", stopped.append)
+        monkeypatch.setattr(f"onggi.picker.requests.Requests.{verb}", stopped.append)
 
     async def script(pilot, rows):
         pilot.app.post_message(Listed([busy], client.quota()))
@@ -156,7 +156,7 @@ def test_a_busy_workspace_is_hibernated_only_after_a_yes(client, monkeypatch):
 def test_a_long_list_keeps_its_cursor_in_view_and_names_are_text(client, monkeypatch):
     model = client.find(make(client, "model", "work"))
     client.delete(model.id)
-    monkeypatch.setattr("onggi.picker.requests.Watcher.start", lambda _: None)
+    monkeypatch.setattr("onggi.picker.requests.Requests.start", lambda _: None)
     many = [
         dataclasses.replace(model, id=f"{n:08x}", name=f"w-{n}", message="\x1b[2J[red]\n界")
         for n in range(1000)

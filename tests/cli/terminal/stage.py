@@ -1,4 +1,4 @@
-"""The overlay in tmux, with a server whose every frame the test writes."""
+"""The viewer in tmux, with a server whose every frame the test writes."""
 
 import json
 import os
@@ -18,7 +18,7 @@ from onggi.connection.access import Access
 from onggi.state.config import Keys
 from onggi.errors import OnggiError
 from onggi.api.models import Session
-from onggi.terminal.workspace import Remote
+from onggi.terminal.attachment import Attachment
 from onggi.terminal.viewer import view
 
 path, names, then = pathlib.Path(sys.argv[1]), sys.argv[2:], "2030-01-01T00:00:00Z"
@@ -51,8 +51,8 @@ path.with_name("pid").write_text(str(os.getpid()))
 signal.signal(signal.SIGTERM, signal.default_int_handler)
 signal.signal(signal.SIGUSR1, sleep_an_hour)
 try:
-    remote = Remote(Client(), Client().find("id"), read_only=False)
-    print("result:", view(remote, "main", Keys()).exit_code)
+    attachment = Attachment(Client(), Client().find("id"), read_only=False)
+    print("result:", view(attachment, "main", Keys()).exit_code)
 except (OnggiError, KeyboardInterrupt) as error:
     print("result:", repr(error))
 """

@@ -13,14 +13,14 @@ from onggi.terminal.viewer import Ending
 def test_an_open_overlay_does_not_undo_onggi_down(laptop, monkeypatch):
     laptop.inhabit(monkeypatch)
 
-    def view(remote, session, keys):
+    def view(attachment, session, keys):
         laptop.run("down")
-        for call in (remote.refresh, lambda: remote.access(renew=True)):
+        for call in (attachment.refresh, lambda: attachment.access(renew=True)):
             with pytest.raises(UnreachableError, match="`onggi down` stopped"):
                 asyncio.run(call())
         assert embedded.is_down()
         laptop.run("remote-sessions")
-        asyncio.run(remote.refresh())
+        asyncio.run(attachment.refresh())
         return Ending(session, running=False, exit_code=None)
 
     monkeypatch.setattr("onggi.terminal.viewer.view", view)

@@ -14,7 +14,7 @@ def test_an_interrupted_overlay_does_not_wait_for_a_task_that_never_ends(monkeyp
                 await asyncio.Event().wait()
 
     async def interrupted():
-        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # as the overlay does
+        asyncio.get_running_loop().set_exception_handler(lambda *_: None)  # as the viewer does
         tasks.append(asyncio.create_task(deaf()))
         await asyncio.sleep(0)
         raise KeyboardInterrupt

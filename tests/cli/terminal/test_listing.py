@@ -1,4 +1,4 @@
-"""When the overlay reads its workspace's listing, counted in turns that take no time."""
+"""When the viewer reads its workspace's listing, counted in turns that take no time."""
 
 import asyncio
 from unittest.mock import Mock
@@ -7,7 +7,7 @@ import pytest
 
 from onggi.errors import UnreachableError
 from onggi.terminal import tabs
-from onggi.terminal.link import Link
+from onggi.terminal.link import SessionLink
 from onggi_common.screen.sizes import Size
 
 
@@ -34,11 +34,11 @@ def turns_between_listings(monkeypatch, *events):
 
     monkeypatch.setattr(asyncio, "timeout", turn)
     monkeypatch.setattr(tabs, "time", Mock(**{"monotonic.return_value": 0}))
-    monkeypatch.setattr(Link, "run", lambda _: asyncio.Event().wait())
+    monkeypatch.setattr(SessionLink, "run", lambda _: asyncio.Event().wait())
     session = Mock(alive=True, last_activity_at="2030-01-01T00:00:00Z")
     session.name = "main"
-    remote = Mock(refresh=refresh, workspace=Mock(status="ready", sessions=[session]))
-    row = tabs.Tabs(remote, Mock(), "main", Size(80, 24))
+    attachment = Mock(refresh=refresh, workspace=Mock(status="ready", sessions=[session]))
+    row = tabs.Tabs(attachment, Mock(), "main", Size(80, 24))
     asyncio.run(run())
     return gaps[1:]
 

@@ -1,4 +1,4 @@
-"""The overlay's question about a connection: what it shows, and what counts as an answer."""
+"""The viewer's question about a connection: what it shows, and what counts as an answer."""
 
 import contextlib
 import json
@@ -19,7 +19,7 @@ F7 = b"\x1b[18~"
 
 def showing(*entries):
     prompt = Prompt()
-    prompt.hear([*entries], 0)
+    prompt.set_waiting([*entries], 0)
     assert prompt.show(0) == entries[0]
     return prompt
 
@@ -28,7 +28,7 @@ def test_a_key_counts_only_for_a_question_that_has_stood_in_the_bar():
     assert showing("a").press(READING_SECONDS / 2) is None
     assert showing("a").press(READING_SECONDS) == "a"
     unpainted, covered = Prompt(), showing("a")
-    unpainted.hear(["a"], 0)
+    unpainted.set_waiting(["a"], 0)
     covered.cover()
     assert unpainted.press(9) is covered.press(9) is None
 
@@ -44,9 +44,9 @@ def test_a_held_or_doubled_key_does_not_answer_the_next_question():
 
 def test_a_question_cannot_be_swapped_under_a_key():
     prompt = showing("good")
-    prompt.hear(["evil", "good"], 5)
+    prompt.set_waiting(["evil", "good"], 5)
     assert prompt.show(5) == "good"
-    prompt.hear(["evil"], 10)
+    prompt.set_waiting(["evil"], 10)
     assert prompt.show(12) is prompt.press(12) is None
     assert prompt.wants_keys(12)
     assert prompt.show(10 + GAP_SECONDS) == "evil"

@@ -64,5 +64,5 @@ def read_answer(address: Address, action: Action, output: str) -> dict[str, Any]
             raise (UnreachableError if passing else OnggiError)(f"on {address}: {message}")
         case {"version": str()}:
             return dict(content)
-    last_words = " ".join(said.strip().splitlines()[-3:])[-500:]
-    raise OnggiError(f"Onggi failed on {address} ({last_words}); run `onggi doctor` there")
+    last_lines = " ".join(said.strip().splitlines()[-3:])[-500:]
+    raise OnggiError(f"Onggi failed on {address} ({last_lines}); run `onggi doctor` there")

@@ -1,4 +1,4 @@
-"""The workspace as the overlay reaches it: the client's blocking calls, kept off the event loop."""
+"""The workspace as the viewer reaches it: the client's blocking calls, kept off the event loop."""
 
 import asyncio
 import concurrent.futures
@@ -19,23 +19,23 @@ if TYPE_CHECKING:
 
 _Result = TypeVar("_Result")
 # After a change of network, a request on an old connection is never answered.
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 SLEEPING = ("hibernated", "archived")
 
 
-class Remote:
+class Attachment:
     def __init__(
         self,
         client: "Client",
         workspace: Workspace,
         *,
         read_only: bool,
-        waker: "Client | None" = None,
+        waking_client: "Client | None" = None,
     ) -> None:
-        """`waker` may start a controller that is down, which `client` must not."""
+        """`waking_client` may start a controller that is down, which `client` must not."""
         self.awake = asyncio.Event()
         self.awake.set()
-        self._waker = waker or client
+        self._waking_client = waking_client or client
         self.workspace = workspace
         self.read_only = read_only
         self._client = client
@@ -46,7 +46,7 @@ class Remote:
         return not self.awake.is_set()
 
     async def wake(self) -> None:
-        await _in_background(lambda: self._waker.wake(self.workspace.id))
+        await _in_background(lambda: self._waking_client.wake(self.workspace.id))
         self.awake.set()
 
     async def access(self, *, renew: bool) -> Access:
@@ -100,7 +100,7 @@ class Remote:
     async def _ask(self, call: Callable[[], _Result]) -> _Result:
         """For a call that can be repeated: every passing fault is an `UnreachableError`."""
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
                 return await _in_background(call)
         except TimeoutError:
             raise UnreachableError("the server does not answer") from None

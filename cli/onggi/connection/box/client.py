@@ -48,13 +48,13 @@ _OPTIONS = (
     "ServerAliveCountMax=3",
 )
 _SSH_FAILED = 255
-_TRUSTED_SECONDS = 2
+_PROBE_VALID_SECONDS = 2
 _PROBE_SECONDS = 60  # ssh gives up on a dead link well before
 # A viewer retries for ever, and a box may ban an address that keeps failing to log in.
 _REFUSED_PAUSE_SECONDS = 300
 
 
-class Link:
+class BoxClient:
     def __init__(self, url: str) -> None:
         self.address = Address.parse(url)
         self.folder = state_directory() / "boxes" / hashlib.sha256(url.encode()).hexdigest()[:12]
@@ -62,22 +62,22 @@ class Link:
         # There from the first greeting until `down` or `servers forget`.
         self.record = self.folder / "link.json"
         self.socket = plain_directory(self.folder) / "api"
-        self._control = self.socket.with_name("ssh")
-        self._key, self._proved_at = "", -math.inf
+        self._control_socket = self.socket.with_name("ssh")
+        self._key, self._probed_at = "", -math.inf
         self._refusal, self._refused_at = "", -math.inf
 
     def ensure(self, *, stay_down: bool = False, may_ask: bool = False) -> str:
         """Gives the controller's key, once the controller answers at `socket`."""
         # The wall clock, since the other one stands still while a laptop sleeps.
-        if 0 <= time.time() - self._proved_at < _TRUSTED_SECONDS or self._answers():
+        if 0 <= time.time() - self._probed_at < _PROBE_VALID_SECONDS or self._answers():
             return self._key
         with holding(self.folder / "link.lock"):
             if not self._answers():
                 self.join(stay_down=stay_down, may_ask=may_ask)
         return self._key
 
-    def doubt(self) -> None:
-        self._proved_at = -math.inf
+    def forget_last_probe(self) -> None:
+        self._probed_at = -math.inf
 
     def join(self, *, stay_down: bool = False, may_ask: bool = False) -> None:
         answer = self.ask("rejoin" if stay_down else "start", may_ask=may_ask)
@@ -85,16 +85,16 @@ class Link:
         if not (PLAIN.fullmatch(far) and re.fullmatch(r"[!-~]+", key)):
             raise OnggiError(f"{self.address} did not answer as Onggi does; check the address")
         plain_directory(self.folder)  # /tmp may have been cleaned
-        self._tell_ssh("forward", "-L", f"{self.socket}:{far}")
+        self._control_ssh("forward", "-L", f"{self.socket}:{far}")
         replace_privately(self.record, json.dumps({"format": 1, "key": key}))
         if not self._answers():
-            self._tell_ssh("stop")  # or it would go on under the settings that it began with
+            self._control_ssh("stop")  # or it would go on under the settings that it began with
             raise UnreachableError(
                 f"{self.address} does not forward its controller's socket. Its sshd needs "
                 "AllowStreamLocalForwarding and AllowTcpForwarding, and your key no `restrict`"
             )
         if may_ask:
-            self._mention(answer)
+            self._warn_about(answer)
 
     def ask(self, action: handshake.Action, *, may_ask: bool) -> dict[str, Any]:
         """Have the box's Onggi do something. With `may_ask`, ssh may prompt on the terminal."""
@@ -103,7 +103,7 @@ class Link:
         if not may_ask and 0 <= time.time() - self._refused_at < _REFUSED_PAUSE_SECONDS:
             raise UnreachableError(self._refusal)
         options = (*_OPTIONS, *(() if may_ask else ("BatchMode=yes",)))
-        command = ["ssh", "-S", str(self._control), *(f"-o{each}" for each in options)]
+        command = ["ssh", "-S", str(self._control_socket), *(f"-o{each}" for each in options)]
         # A file, since a pipe would stay open in the connection that lives on.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             done = subprocess.run(
@@ -126,20 +126,20 @@ class Link:
 
     def close(self) -> None:
         """End the connection, for every command that shares it, and forget the key."""
-        self._tell_ssh("exit")
+        self._control_ssh("exit")
         self.record.unlink(missing_ok=True)
-        self.doubt()
+        self.forget_last_probe()
 
-    def _mention(self, answer: dict[str, Any]) -> None:
+    def _warn_about(self, answer: dict[str, Any]) -> None:
         if answer["version"] != (ours := version("onggi")):
             warn(f"{self.address} has Onggi {answer['version']}, and this is {ours}")
         match answer:
             case {"logout": {"status": "warning", "detail": str(detail)}}:
                 warn(detail)
 
-    def _tell_ssh(self, order: str, *arguments: str) -> None:
+    def _control_ssh(self, order: str, *arguments: str) -> None:
         # With no config, whose own forwardings would be added.
-        command = ["ssh", "-F", "/dev/null", "-S", str(self._control), "-O", order]
+        command = ["ssh", "-F", "/dev/null", "-S", str(self._control_socket), "-O", order]
         subprocess.run([*command, *arguments, "box"], stdin=subprocess.DEVNULL, capture_output=True)
 
     def _answers(self) -> bool:
@@ -149,7 +149,7 @@ class Link:
             headers = {"Authorization": f"Bearer {key}"}
             path = str(self.socket)
             if unix_http.send(path, "GET", "/v1/me", headers, timeout=_PROBE_SECONDS).status != 401:
-                self._key, self._proved_at = key, time.time()
+                self._key, self._probed_at = key, time.time()
                 return True
         return False
 

@@ -1,4 +1,4 @@
-"""The editor's side of the dialogue: what is answered here, passed on, or refused."""
+"""Handles each message from the editor or the agent: answers it, passes it on, or refuses it."""
 
 import itertools
 import shlex
@@ -18,11 +18,13 @@ from onggi.ui.reporter import note
 
 @dataclass(frozen=True)
 class OpenProject:
-    workspace: str  # its name
+    workspace: str  # This is the workspace's name.
     paths: Paths
 
 
 class AsyncProject(Protocol):
+    """The calls of `onggi.acp.project.Project`, made off the bridge's event loop."""
+
     def open(self, cwd: str) -> Awaitable[OpenProject]: ...
     def refresh(self) -> Awaitable[None]: ...
     def locate_session(self, restart: bool) -> Awaitable[tuple[Access, str]]: ...
@@ -48,7 +50,7 @@ class Bridge:
         self._told_of_pull = False
 
     async def from_editor(self, line: bytes) -> None:
-        """Run each line as a task of its own: a request returns only once it is answered."""
+        """Call this in a task for each line, since a request returns only once it is answered."""
         try:
             message = messages.decode(line)
         except RpcError as error:
@@ -67,7 +69,7 @@ class Bridge:
             return {"result": await self._serve(method, params)}
         except RpcError as error:
             return {"error": error.to_json()}
-        except Exception as error:  # whatever went wrong, the editor must not wait for ever
+        except Exception as error:  # Whatever went wrong, the editor must get an answer.
             cause = str(error) if isinstance(error, OnggiError | OSError) else repr(error)
             note(f"error: {cause}")
             return {"error": {"code": messages.INTERNAL_ERROR, "message": cause}}
@@ -132,7 +134,7 @@ class Bridge:
             }:
                 if conversation := self._conversations.get(session):
                     conversation.on_update(update)
-                else:  # one that is being opened
+                else:  # The session is still being opened.
                     self._show(session, update)
 
     async def _ask(self, question: _Question, params: Json) -> None:
@@ -145,7 +147,7 @@ class Bridge:
         else:
             self._questions[id := next(self._ids)] = question
             self._emit({"id": id, "method": "session/request_permission", "params": shown})
-            # The server cancels the questions of a client that has gone.
+            # The server cancels a client's open questions when its socket drops.
             question.socket.reading.add_done_callback(
                 lambda _: self._withdraw(lambda each: each is question)
             )
@@ -171,7 +173,7 @@ def pull_advice(workspace: str) -> str:
 
 
 def _choice(response: Json) -> object:
-    """An editor that fails to ask has not agreed."""
+    """Takes anything but a selected option as a cancellation, so an error never approves."""
     match response:
         case {"result": {"outcome": {"outcome": "selected", "optionId": str(option)}}}:
             return {"outcome": {"outcome": "selected", "optionId": option}}

@@ -1,7 +1,7 @@
-"""One ACP session, kept whole across dropped links and restarts of the agent.
+"""Keeps one ACP session going across dropped links and restarts of the agent.
 
-The server discards updates while nobody is attached, but keeps each turn's outcome. So after a
-drop the answer's text is held back until the turn ends, and then completed from a replay.
+The server discards updates while no client is attached, but it keeps each turn's outcome. So after
+a drop, the answer's text is held back until the turn ends, and is then completed from a replay.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ class Turn:
     cancelled: bool = False
     used_tools: bool = False
     shown: list[str] = field(default_factory=list)
-    held: list[str] | None = None  # the text since the link dropped
+    held: list[str] | None = None  # This is the text that has come since the link dropped.
 
 
 class Conversation:
@@ -41,7 +41,7 @@ class Conversation:
     def on_update(self, update: Json) -> None:
         if self._replay is not None:
             if update.get("sessionUpdate") == "user_message_chunk":
-                self._replay.clear()  # only the last turn is wanted
+                self._replay.clear()  # Only the last turn is wanted.
             self._replay.append(update)
             return
         if turn := self.turn:
@@ -54,13 +54,13 @@ class Conversation:
         self._show(self._id, update)
 
     async def change(self, method: str, params: Json) -> Json:
-        """Set the mode, the model or an option."""
+        """Sets the mode, the model or an option."""
         socket = await self._link.socket(CONNECT_SECONDS)
         if not (self.turn and self.turn.sent):
             await self._restore(socket)
         result = await socket.call(method, params)
         key = (method, params.get("configId"))
-        self._settings.pop(key, None)  # they are made again in the order of their last change
+        self._settings.pop(key, None)  # Settings are restored in the order of their last change.
         self._settings[key] = params
         return result
 
@@ -90,7 +90,7 @@ class Conversation:
                     turn.held = turn.held or []
 
     async def _rejoin(self, socket: RpcSocket, turn: Turn) -> Json | None:
-        """None if the prompt never arrived."""
+        """Waits for the outcome of an interrupted turn. Gives None if its prompt never arrived."""
         if turn.cancelled:
             await self._send_cancel(socket)
         try:
@@ -105,11 +105,14 @@ class Conversation:
             raise
         rest = translation.not_yet_shown("".join(turn.shown), await self._restore(socket))
         self._say(_GAP + "".join(turn.held or ()) if rest is None else rest)
-        turn.used_tools = True  # for all that is known
+        turn.used_tools = True  # The lost updates may have held tool calls.
         return result
 
     async def _restore(self, socket: RpcSocket) -> list[Json]:
-        """Behind a new socket may be a new process. Gives the last turn, which the editor has."""
+        """Loads the session and its settings again, since a new socket may lead to a new agent.
+
+        It gives the replay of the last turn, which is not passed to the editor.
+        """
         replay: list[Json] = []
         if self._loaded_on is socket or not self._link.capabilities.get("loadSession"):
             return replay

@@ -1,7 +1,7 @@
-"""Turns the first ending signal into KeyboardInterrupt, and lets no later one cut clean-up short.
+"""Turns the first terminating signal into KeyboardInterrupt, and ignores later ones.
 
-Python drops an exception that is raised in a finalizer. An interrupt that meets that fate is
-raised again by an alarm.
+Clean-up is therefore never cut short. Python discards an exception that is raised in a finalizer,
+so an interrupt that is lost in that way is raised again by an alarm.
 """
 
 import signal
@@ -25,7 +25,7 @@ def interrupt_once() -> None:
         nonlocal armed
         if what.exc_type is KeyboardInterrupt:
             signal.setitimer(signal.ITIMER_REAL, _AGAIN_SECONDS, _AGAIN_SECONDS)
-            armed = True  # Last, since one raised in here would be dropped too.
+            armed = True  # This comes last, as an interrupt raised in this hook would be lost too.
         else:
             sys.__unraisablehook__(what)
 

@@ -1,4 +1,4 @@
-"""The socket to the agent's session, made again whenever it is needed and has dropped."""
+"""JSON-RPC with the agent's session, over a WebSocket that is reopened when it is next needed."""
 
 import asyncio
 import contextlib
@@ -27,11 +27,11 @@ _FINAL: dict[int | None, str] = {
 
 
 class LinkLostError(UnreachableError):
-    """The request may have arrived, or not."""
+    """The socket dropped, and the request may or may not have arrived."""
 
 
 class RpcSocket:
-    """One socket, on which `on_message` gets the agent's requests and notifications."""
+    """JSON-RPC on one socket. `on_message` gets the agent's requests and notifications."""
 
     def __init__(
         self, socket: ClientConnection, on_message: Callable[["RpcSocket", Json], Awaitable[None]]
@@ -55,7 +55,7 @@ class RpcSocket:
         return result_of(await answer)
 
     async def send(self, message: Json) -> None:
-        """On a closed socket this does nothing: the reader tells whoever waits."""
+        """Does nothing on a closed socket, since the reading task fails every waiting call."""
         line = encode(message)
         async with self._sending:
             with contextlib.suppress(ConnectionClosed):
@@ -78,7 +78,8 @@ class RpcSocket:
             await self._on_message(self, message)
         elif answer := self._waiting.pop(message["id"], None):
             answer.set_result(message)
-            await asyncio.sleep(0)  # so that the editor gets it before the updates that follow
+            # This lets the editor get the answer before the updates that follow.
+            await asyncio.sleep(0)
 
     def _loss(self) -> OnggiError:
         if final := _FINAL.get(self._socket.close_code):
@@ -93,14 +94,14 @@ class AgentLink:
         locate_session: Callable[[bool], Awaitable[tuple[Access, str]]],
         on_message: Callable[[RpcSocket, Json], Awaitable[None]],
     ) -> None:
-        """`locate_session` gives a token and the name of the session."""
+        """`locate_session` gives a token and the session's name. With True, it restarts that."""
         self._locate_session, self._on_message = locate_session, on_message
         self._opening = asyncio.Lock()
         self.current: RpcSocket | None = None
         self.capabilities: Json = {}
 
     async def socket(self, wait_seconds: float) -> RpcSocket:
-        """A greeted one. A server that is away is waited for, up to `wait_seconds` seconds."""
+        """Gives an initialized socket, and waits up to `wait_seconds` for a server that is away."""
         deadline = time.monotonic() + wait_seconds
 
         async def give_up_if_late(drop: Drop) -> None:
@@ -130,7 +131,9 @@ class AgentLink:
         try:
             result = await rpc.call("initialize", translation.initialize_params())
         except RpcError:
-            if not self.capabilities:  # an agent that outlived the link may refuse a second one
+            # An agent that outlived the last socket may refuse a second `initialize`, which is
+            # harmless.
+            if not self.capabilities:
                 socket.transport.abort()
                 await rpc.reading
                 raise

@@ -24,7 +24,8 @@ class RpcError(OnggiError):
 
 def encode(message: Json) -> bytes:
     text = json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace") + b"\n"  # a lone surrogate as JSON spells it
+    # `backslashreplace` writes a lone surrogate just as JSON escapes it.
+    return text.encode(errors="backslashreplace") + b"\n"
 
 
 def decode(line: bytes | str) -> Json:

@@ -1,4 +1,7 @@
-"""One project under two names. What the sandbox names lands inside the project, or nowhere."""
+"""Maps paths between the editor's copy of a project and the sandbox's.
+
+A path from the sandbox is either mapped to a place inside the local project, or dropped.
+"""
 
 import os
 import posixpath
@@ -10,19 +13,19 @@ from urllib.parse import quote, unquote, urlsplit
 
 @dataclass(frozen=True)
 class Paths:
-    root: str  # as the editor spells it, which may be through a link
+    root: str  # This is spelt as the editor spells it, perhaps through a symlink.
     remote: str
-    remote_cwd: str  # what the agent's relative paths start from
+    remote_cwd: str  # The agent's relative paths start here.
 
     def inward(self, path: str) -> str | None:
-        """The sandbox's name for a local path; None if that is outside the project."""
+        """Gives the sandbox's name for a local path, or None if it is outside the project."""
         if not _absolute(path):
             return None
         rest = _below(self.root, path) or _below(realpath(self.root), realpath(path))
         return rest and posixpath.normpath(posixpath.join(self.remote, rest))
 
     def outward(self, path: str) -> str | None:
-        """The local name for a sandbox's path; None unless it is the project's at both ends."""
+        """Gives the local name for a sandbox's path, if it is in the project at both ends."""
         path = posixpath.join(self.remote_cwd, path)
         if not (_absolute(path) and (rest := _below(self.remote, path))):
             return None
@@ -30,14 +33,14 @@ class Paths:
         return local if _below(realpath(self.root), realpath(local)) else None
 
     def uri_inward(self, uri: str) -> str | None:
-        """Only file URIs change."""
+        """Maps a file URI into the sandbox, and leaves any other URI as it is."""
         if not uri.lower().startswith("file:"):
             return uri
         path, rest = _split(uri)
         return (there := self.inward(path)) and _file_uri(there) + rest
 
     def uri_outward(self, uri: str) -> str:
-        """What is neither in the project nor on the web gets a scheme that no editor opens."""
+        """A URI outside both the project and the web gets a scheme that no editor opens."""
         if uri.lower().startswith(("http://", "https://")):
             return uri
         path, rest = _split(uri)
@@ -47,7 +50,7 @@ class Paths:
 
 
 def spelling_of(root: Path, cwd: Path) -> str:
-    """The project's root as it appears in the editor's `cwd`."""
+    """Gives the project's root as it appears in the editor's `cwd`."""
     return str(next((each for each in (cwd, *cwd.parents) if each.resolve() == root), root))
 
 
@@ -64,7 +67,7 @@ def _below(root: str, path: str) -> str | None:
 
 
 def _split(uri: str) -> tuple[str, str]:
-    """A local file URI's path, and its query and fragment, in which editors put line numbers."""
+    """Gives a local file URI's path, and its query and fragment, which may hold line numbers."""
     try:
         parts = urlsplit(uri)
     except ValueError:

@@ -1,7 +1,7 @@
-"""The bridge as a process: its stdio, its threads and its end.
+"""Runs the bridge as a process: its stdio, its threads and its exit.
 
-The dialogue runs on a thread of its own. Transfers run on the main one, where SIGTERM interrupts
-them and they clean up as after Ctrl+C.
+The bridge's event loop runs on a thread of its own. Transfers run on the main thread, where SIGTERM
+interrupts them and they clean up as after Ctrl+C.
 """
 
 import asyncio
@@ -39,17 +39,18 @@ def serve(options: Options) -> None:
 
     bridge = Bridge(calls, emit, yolo=options.yolo)
     try:
-        interrupt_once()  # Callers close stdin and signal too.
+        interrupt_once()  # A caller may both close stdin and send a signal.
         threading.Thread(target=loop.run_forever, daemon=True).start()
         threading.Thread(target=_read, args=(incoming, bridge, loop), daemon=True).start()
         calls.work()
     except KeyboardInterrupt:
-        loop.set_exception_handler(lambda *_: None)  # unanswered requests end with us, quietly
+        # Unanswered requests end with the process, and need no report.
+        loop.set_exception_handler(lambda *_: None)
         project.close()
 
 
 class _MainThreadProject:
-    """The project's calls, made on the thread that runs `work`."""
+    """Makes the project's blocking calls on the thread that runs `work`."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -82,7 +83,7 @@ class _MainThreadProject:
 
 
 def _claim_stdio() -> tuple[BinaryIO, int]:
-    """No stray print and no child process can then touch the protocol."""
+    """Moves the protocol to private descriptors, out of reach of prints and child processes."""
     incoming, outgoing = os.dup(0), os.dup(1)
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
@@ -91,7 +92,7 @@ def _claim_stdio() -> tuple[BinaryIO, int]:
 
 
 def _read(incoming: BinaryIO, bridge: Bridge, loop: asyncio.AbstractEventLoop) -> None:
-    running = set()  # the loop holds its tasks only weakly
+    running = set()  # The loop holds its tasks only weakly.
     try:
         while line := incoming.readline(MAX_LINE_BYTES + 1):
             tail = line

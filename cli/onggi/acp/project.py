@@ -1,6 +1,7 @@
-"""The editor's project and its workspace: found or made, kept up to date, and given an agent.
+"""Finds or makes the workspace of the editor's project, keeps it up to date, and starts its agent.
 
-Every call blocks. The tree goes as in any later teleport, so what changed only there stays.
+Every call blocks. The tree is sent as in any repeated teleport, so a change that was made only in
+the workspace stays.
 """
 
 import uuid
@@ -50,7 +51,7 @@ class Project:
         return Client()
 
     def open(self, cwd: str) -> OpenProject:
-        """The first directory that opens decides the project."""
+        """Teleports the project. The first directory that opens decides which project that is."""
         if self._opened:
             return self._opened
         if not (Path(cwd).is_absolute() and Path(cwd).is_dir()):
@@ -83,19 +84,20 @@ class Project:
         return self._opened
 
     def refresh(self) -> None:
-        """Send what was edited here since the last turn."""
+        """Sends what was edited here since the last turn."""
         source = Source(self._directory, self._delivery.workspace.id, allow_dirty=True)
         with taking_turns(), teleport(self._client, TeleportRequest(source, consent=None)):
             pass
 
     def locate_session(self, restart: bool) -> tuple[Access, str]:
+        """Gives a token and the name of the agent's session, which `restart` replaces first."""
         if restart:
             self._start()
         assert self._session
         return self._client.access(self._delivery.workspace.id), self._session
 
     def close(self) -> None:
-        """The agent ends with the bridge, as a local one would. Its files stay."""
+        """Ends the agent with the bridge, as a local agent would end. Its files stay."""
         try:
             if self._session:
                 self._client.delete_session(self._delivery.workspace.id, self._session)
@@ -105,13 +107,14 @@ class Project:
 
     def _last_workspace(self, root: Path) -> Workspace | None:
         last = lookup.last_workspace(self._client, root)
-        # It may belong to a folder above, or to a clone, whose `pull` must keep its meaning.
+        # The workspace may belong to a parent folder or to a clone. Sending this project there
+        # would change what their `pull` brings back.
         ours = last and last.directory == destination(root, last) and last.status != "deleting"
         return last if ours else None
 
     def _start(self) -> None:
         self.close()
-        # A session of its own, since a second client of one session would replace the first.
+        # Each bridge has its own session, as a second client of a session replaces the first.
         self._session, made = f"acp-{uuid.uuid4().hex[:12]}", self._delivery
         self._client.start_session(
             made.workspace.id,

@@ -1,6 +1,6 @@
-"""What crosses between the editor and the sandbox, and in what form. No state, and no network.
+"""Decides what crosses between the editor and the sandbox, and in what form. It does no I/O.
 
-Towards the agent, each request is built restart from the fields listed here, so MCP servers, their
+Towards the agent, each request is built anew from the fields listed here, so MCP servers, their
 credentials and whatever a later protocol adds stay behind. Towards the editor, every field that
 holds a path is mapped into the project or dropped.
 """
@@ -25,13 +25,13 @@ _REQUESTS: dict[str, tuple[dict[str, Any], tuple[str, ...]]] = {
         ("type",),
     ),
 }
-# A tool's own arguments and output, which editors only display.
+# These hold a tool's own arguments and output, which editors only display.
 _OPAQUE = ("rawInput", "rawOutput")
 _HARMLESS_TOOLS = ("read", "search", "think", "fetch", "switch_mode")
 
 
 def initialize_result() -> Json:
-    """Given before any workspace exists, as only `session/new` says which project is meant."""
+    """This is sent before any workspace exists, since only `session/new` names the project."""
     prompts = {"image": True, "audio": False, "embeddedContext": True}
     return {
         "protocolVersion": 1,
@@ -47,7 +47,7 @@ def initialize_params() -> Json:
 
 
 def allowed(method: str, params: object) -> Json:
-    """The fields of an editor's request that may go on."""
+    """Gives the fields of an editor's request that may be passed to the agent."""
     if method not in _REQUESTS:
         raise RpcError(NO_SUCH_METHOD, f"{method} is not passed to an agent in a sandbox")
     needed, optional = _REQUESTS[method]
@@ -59,7 +59,7 @@ def allowed(method: str, params: object) -> Json:
 
 
 def inward(params: Json, paths: Paths, capabilities: Json) -> Json:
-    """`params` came from `allowed`; `capabilities` are the agent's own."""
+    """Maps the fields that `allowed` gave into the sandbox. `capabilities` are the agent's."""
     if "cwd" in params:
         if not (cwd := paths.inward(params["cwd"])):
             raise RpcError(
@@ -75,12 +75,12 @@ def inward(params: Json, paths: Paths, capabilities: Json) -> Json:
 
 
 def outward(value: Any, paths: Paths) -> Any:
-    """Any part of an agent's message, as the editor is to see it."""
+    """Gives any part of an agent's message as the editor should see it."""
     match value:
         case list():
             return [each for item in value if (each := outward(item, paths)) is not None]
         case {"type": "terminal"} | {"terminalId": _}:
-            return None  # it would name one of the editor's own
+            return None  # The editor would take the id for one of its own terminals.
         case {"type": "diff", "path": str(path)} if not paths.outward(path):
             return {"type": "content", "content": text(f"Edit of {path}, in the sandbox only")}
         case dict():
@@ -89,7 +89,7 @@ def outward(value: Any, paths: Paths) -> Any:
 
 
 def approval(request: Json) -> Json:
-    """The narrowest yes that a permission request offers."""
+    """Chooses the narrowest approval that a permission request offers."""
     options = request.get("options")
     for kind in ("allow_once", "allow_always"):
         for option in options if isinstance(options, list) else ():
@@ -118,7 +118,7 @@ def may_change_files(update: Json) -> bool:
 
 
 def not_yet_shown(shown: str, replay: list[Json]) -> str | None:
-    """The rest of a replay's last answer; None if that does not begin with what was shown."""
+    """Gives the rest of a replay's last answer, or None if it does not begin with `shown`."""
     words: list[str] = []
     for update in reversed(replay):
         if update.get("sessionUpdate") == "user_message_chunk":

@@ -1,4 +1,4 @@
-"""The routes of snapshots."""
+"""The client of the API's routes for snapshots."""
 
 import uuid
 from collections.abc import Iterable, Iterator
@@ -9,7 +9,7 @@ from onggi.connection.transport import Transport
 from onggi.errors import ApiError, OnggiError, UsageError
 
 _POLL = {"wait": 2}
-# The server reads an import back before it answers.
+# The server verifies a whole import before it answers.
 _IMPORT_SECONDS = 3600
 
 
@@ -18,7 +18,7 @@ class Snapshots:
         self._transport = transport
 
     def matching(self, reference: str) -> list[Snapshot]:
-        """By id, name or the start of an id. One that is being taken is found by its whole id."""
+        """Matches an id, a name or the start of an id. A pending snapshot needs its whole id."""
         if _is_id(reference):
             try:
                 return [self._call("GET", reference)]

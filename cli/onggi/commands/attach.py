@@ -44,7 +44,7 @@ def open_workspace(
     """Wakes the workspace and shows `session`, a new shell, or else the session last active."""
     from onggi.state.config import load_config
 
-    load_config()  # Before anything is woken or started.
+    load_config()  # A bad config is reported before anything is woken or started.
     if session and not workspace.session(session):
         names = ", ".join(each.name for each in workspace.sessions) or "none"
         raise OnggiError(f"{workspace.name} has no session {session}; its sessions: {names}")
@@ -69,7 +69,7 @@ def open_workspace(
 
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
-    """A session to show. One that a wake could not bring back returns as a shell."""
+    """Gives the session to show. One that a wake could not restore is replaced by a shell."""
     from onggi.workspaces import setup
 
     candidates = [each for each in workspace.sessions if name in (None, each.name)]
@@ -96,7 +96,7 @@ def can_attach() -> bool:
 
 
 def session_size() -> tuple[int, int]:
-    """The room that a session has under the viewer's bar."""
+    """Gives the room that a session has under the viewer's bar."""
     columns, lines = shutil.get_terminal_size()
     return min(columns, 1000), min(max(lines - 1, 1), 1000)
 

@@ -25,10 +25,11 @@ def env() -> None:
     endpoint = server.url if server and not box else local_port.ensure_open(box)
     exports = {"KIMCHI_REMOTE_ENDPOINT": endpoint, "KIMCHI_PROXY_HELPER": str(helper.install())}
     if endpoint.startswith("http:"):
-        exports |= _past_the_proxy()
+        exports |= _proxy_exceptions()
     for name, value in exports.items():
         print(f"export {name}={shlex.quote(value)};")
-    # Only now may anything fail: without the exports, kimchi uploads to its vendor's server.
+    # The exports are printed before anything that may fail, because without them kimchi uploads to
+    # its vendor's server.
     if box and sys.platform != "linux":
         raise OnggiError(
             "kimchi tells a box's workspaces apart by loopback addresses that only Linux has; "
@@ -48,8 +49,8 @@ def env() -> None:
             raise OnggiError(f"cannot register the key in {source}: {error}") from error
 
 
-def _past_the_proxy() -> dict[str, str]:
-    """Plain HTTP is for loopback alone: a proxy would read the key."""
+def _proxy_exceptions() -> dict[str, str]:
+    """Keeps plain HTTP to loopback away from a proxy, which could read the key."""
     if not (os.environ.get("http_proxy") or os.environ.get("HTTP_PROXY")):
         return {}
     listed = [os.environ.get(name, "") for name in ("no_proxy", "NO_PROXY")]

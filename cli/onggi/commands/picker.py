@@ -1,4 +1,4 @@
-"""Taking turns between the picker and the viewer, each of which has the terminal to itself."""
+"""Alternates between the picker and the viewer, each of which needs the whole terminal."""
 
 import signal
 
@@ -14,7 +14,7 @@ _SIGNALS = (signal.SIGCONT, signal.SIGTSTP, signal.SIGWINCH)
 
 
 def browse(client: Client) -> int:
-    """Gives the exit status."""
+    """Runs until the user quits the picker, and gives the exit status."""
     state = PickerState(client.workspaces(quick=True), client.quota())
     polling_client = Client(stay_down=True)
     handlers = {number: signal.getsignal(number) for number in _SIGNALS}

@@ -1,5 +1,7 @@
-"""On the box: `onggi serve --for-ssh ACTION`. It is about this machine's embedded controller,
-whichever server the CLI here is logged in to."""
+"""`onggi serve --for-ssh ACTION`: the box's end of the handshake in `onggi.connection.box`.
+
+It always acts on this machine's embedded controller, whichever server the CLI here is logged in to.
+"""
 
 import json
 import sys

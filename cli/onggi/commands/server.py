@@ -89,7 +89,8 @@ def serve(
         return
     from onggi.connection import linger
 
-    linger.arrange_or_warn()  # The controller stays in the foreground, but its sandboxes do not.
+    # The controller stays in the foreground, but its sandboxes outlive the login.
+    linger.arrange_or_warn()
     _become_controller("serve", f"--host={host}", f"--port={port}")
 
 
@@ -114,7 +115,8 @@ def down(yes: Yes = False) -> None:
     except OnggiError as error:
         if box and isinstance(error, UnreachableError):
             raise
-        # A server that cannot say may well need this stop.
+        # The stop goes ahead, since a controller that cannot list its work may be the reason for
+        # it.
         work = [f"a workspace may be busy with work that cannot be listed ({error})"]
     hibernation.agree_to_end(work, "End that, and stop?", "nothing was stopped", yes=yes)
     if box:

@@ -1,8 +1,8 @@
 """`onggi login` through the server's identity provider.
 
-The server's code goes to the browser that signed in, which passes it to a loopback port or shows
-it for pasting. It is never collected by polling, so whoever sends a victim their own sign-in
-address receives nothing. The code is good only with the verifier that stays in this process.
+The server gives its code to the browser that signed in, which passes it to a loopback port or shows
+it for pasting. The CLI never polls for the code, so an attacker who sends a victim their own
+sign-in address receives nothing. The code works only with the verifier that stays in this process.
 """
 
 import base64
@@ -26,7 +26,7 @@ from onggi.state.servers import Server
 from onggi.ui import web_browser
 from onggi.ui.reporter import note
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 
 
 def offered(url: str) -> bool:
@@ -34,7 +34,7 @@ def offered(url: str) -> bool:
 
 
 def sign_in(url: str, *, paste: bool) -> str:
-    """Gives a new API key."""
+    """Signs the user in, and gives a new API key."""
     verifier = secrets.token_urlsafe(48)
     digest = hashlib.sha256(verifier.encode()).digest()
     challenge = base64.urlsafe_b64encode(digest).decode().rstrip("=")
@@ -65,7 +65,7 @@ def _redirected(start: str, challenge: str) -> str:
         note(f"Sign in in your browser. If it does not appear, open this:\n  {start}")
         web_browser.open_page(start)
         try:
-            answer = answers.get(timeout=_PATIENCE_SECONDS)
+            answer = answers.get(timeout=_TIMEOUT_SECONDS)
         except queue.Empty:
             raise OnggiError(
                 "nobody signed in; if the browser is on another machine, pass --no-browser"
@@ -92,7 +92,7 @@ def _listening(challenge: str, answers: queue.SimpleQueue[dict[str, str]]) -> It
             answers.put(answer)
 
         def log_message(self, *_: object, **__: object) -> None:
-            """It would print the code."""
+            """Logs nothing, since the request's line holds the code."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Callback) as server:
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()

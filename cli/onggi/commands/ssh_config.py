@@ -40,7 +40,7 @@ def configure_ssh(
 
 
 def include(*, yes: bool) -> bool:
-    """Whether ssh reads our hosts now."""
+    """Offers to include our hosts in the user's ssh config, and tells whether they now are."""
     from onggi.state import ssh_config, ssh_hosts
     from onggi.state.servers import EMBEDDED
     from onggi.workspaces.ssh_hosts import current_address, saved_addresses

@@ -1,4 +1,4 @@
-"""What it takes to reach one workspace's routes and sockets."""
+"""The address and token with which a client reaches one workspace's routes and sockets."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,13 +7,13 @@ from pathlib import Path
 @dataclass(frozen=True)
 class Access:
     workspace_id: str
-    # `http(s)://HOST[:PORT]/w/ID`, with no trailing slash.
+    # This is `http(s)://HOST[:PORT]/w/ID`, with no trailing slash.
     url: str
-    # A workspace token, sent as `Authorization: Bearer`.
+    # This workspace token is sent as `Authorization: Bearer`.
     token: str = field(repr=False)
-    # For the embedded controller and a box: connect here, not to the URL's host.
+    # For the embedded controller or a box, a client connects here instead of to the URL's host.
     unix_socket: Path | None = None
-    # The user's name, if they are a guest there.
+    # This is the user's name if they are a guest in the workspace.
     guest: str = ""
 
     def socket_url(self, route: str) -> str:

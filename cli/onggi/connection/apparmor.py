@@ -1,14 +1,18 @@
-"""Where AppArmor blocks user namespaces, as on Ubuntu 24.04, offers to install our profile."""
+"""Offers to install our profile where AppArmor blocks user namespaces, as on Ubuntu 24.04."""
 
 import subprocess
 
+from onggi.connection.embedded import controller_command
 from onggi.errors import OnggiError
 from onggi.ui.reporter import confirm, interactive, note
 from onggi_common import user_namespaces
 
 
 def offer_apparmor(yes: bool) -> None:
-    """Silent unless the profile is needed. If it is declined, the controller says what is wrong."""
+    """Says nothing unless the profile is needed.
+
+    If the user declines it, the controller later explains why no sandbox can start.
+    """
     if not user_namespaces.restricted() or user_namespaces.profile_installed():
         return
     note(
@@ -19,9 +23,9 @@ def offer_apparmor(yes: bool) -> None:
     )
     if not yes and not interactive():
         note("To install them, run `onggi doctor --yes`.")
-    elif confirm("Install them?", yes=yes):
-        from onggi.connection.embedded import controller_command
-
-        # Its output goes to stderr, since stdout may be JSON.
-        if subprocess.run(controller_command("install-apparmor"), stdout=2).returncode:
-            raise OnggiError("Sandboxes cannot start on this machine without the AppArmor profile.")
+        return
+    if not confirm("Install them?", yes=yes):
+        return
+    # Its output goes to stderr, since stdout may be JSON.
+    if subprocess.run(controller_command("install-apparmor"), stdout=2).returncode:
+        raise OnggiError("Sandboxes cannot start on this machine without the AppArmor profile.")

@@ -1,7 +1,8 @@
-"""The embedded controller: started on first use, and again whenever it is found dead.
+"""Starts, checks and stops the embedded controller, which serves this machine's own sandboxes.
 
-The CLI reaches it by a Unix socket in the 0700 state directory, never by its port. So a program
-that has taken over the port of a dead controller is never sent the key.
+The CLI starts it on first use, and again whenever it is found dead. The CLI reaches it by a Unix
+socket in the 0700 state directory, never by its port. So a program that has taken over the port of
+a dead controller is never sent the key.
 """
 
 import contextlib
@@ -26,7 +27,7 @@ from onggi_common.home import paths
 from onggi_common.home.files import holding
 
 _START_SECONDS, _ANSWER_SECONDS = 120, 15
-# It outlives this command, so it gets nothing else of the shell's environment.
+# The controller outlives this command, so it gets only these of the shell's variables.
 _PASSED_NAMES = (
     "DBUS_SESSION_BUS_ADDRESS",
     "HOME",
@@ -51,11 +52,12 @@ def require_linux() -> None:
 
 
 def controller_command(*arguments: str) -> list[str]:
-    # -P: the current directory may be a stranger's repository, so nothing is imported from it.
+    # With -P, nothing is imported from the current directory, which may be a stranger's repository.
     return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
 
 
 def daemon_environment() -> dict[str, str]:
+    """Gives the variables for a process of ours that outlives this command."""
     uses_s3 = os.environ.get("ONGGI_SNAPSHOT_STORAGE", "").startswith("s3://")
     prefixes = (*_PASSED_PREFIXES, "AWS_") if uses_s3 else _PASSED_PREFIXES
     return {
@@ -78,7 +80,7 @@ def local_key() -> str:
 
 
 def is_down() -> bool:
-    """True if it was never started, or `onggi down` stopped it and its workspaces."""
+    """Tells whether it was never started, or `onggi down` stopped it and its workspaces."""
     return not (paths.state_directory() / paths.CONTROLLER_RECORD).exists()
 
 
@@ -98,7 +100,7 @@ def ensure_running(*, stay_down: bool = False) -> None:
 
 
 def checks() -> list[dict[str, str]]:
-    """What `onggi doctor` says of this machine as a host of sandboxes."""
+    """Gives the checks that `onggi doctor` makes of this machine as a host of sandboxes."""
     done = subprocess.run(controller_command("check"), capture_output=True, text=True)
     if done.returncode:
         raise OnggiError(" ".join(done.stderr.removeprefix("error: ").split()))
@@ -113,13 +115,13 @@ def checks() -> list[dict[str, str]]:
 
 
 def end_if_broken() -> None:
-    """Kill a controller that cannot be asked to leave. That loses nothing, like any crash of it."""
+    """Kills a controller that cannot be asked to stop. As with a crash, nothing is lost."""
     if not ((pid := _controller_pid()) and _fault(pid) and pid == _controller_pid()):
         return
     note(f"Killing the controller (process {pid}), which cannot be asked to stop.")
     os.kill(pid, signal.SIGKILL)
     deadline = time.monotonic() + _START_SECONDS
-    # Its socket and its lock go only with its last thread.
+    # The kernel releases its socket and its lock only when its last thread has ended.
     while (status := _status(pid)) and not ("State:\tZ" in status and "Threads:\t1\n" in status):
         if time.monotonic() > deadline:
             raise OnggiError(f"process {pid} does not end; check the disk that holds its state")
@@ -134,12 +136,15 @@ def _status(pid: int) -> str:
 
 
 def _controller_pid() -> int | None:
-    """The holder of the state's lock. The record's pid may since have gone to another program."""
+    """Gives the process that holds the lock on the state directory.
+
+    The pid in the controller's record is not used, as another program may have that number by now.
+    """
     lock = paths.state_directory() / paths.CONTROLLER_LOCK
     with contextlib.suppress(FileNotFoundError):
         holders = rf"^\d+: FLOCK +\w+ +WRITE +(\d+) \S+:{lock.stat().st_ino} "
         for pid in re.findall(holders, Path("/proc/locks").read_text(), re.MULTILINE):
-            # Another disk may have a file of the same number.
+            # A file on another disk may have the same inode number.
             if str(lock.resolve()) in map(_target, Path(f"/proc/{pid}/fd").glob("*")):
                 return int(pid)
     return None
@@ -153,7 +158,10 @@ def _target(descriptor: Path) -> str:
 
 
 def _fault(pid: int) -> str:
-    """The kernel accepts connections for a process that is stopped or hung, so we ask for more."""
+    """Says what is wrong with the running controller, or gives "" if nothing is.
+
+    It makes a request, because the kernel accepts connections even for a stopped or hung process.
+    """
     if "State:\tT" in _status(pid):
         return f"it is suspended; `kill -CONT {pid}` resumes it, and `onggi down` ends it"
     try:
@@ -164,18 +172,18 @@ def _fault(pid: int) -> str:
     except (TimeoutError, BlockingIOError):
         return f"process {pid} does not answer; `onggi down` ends it"
     except unix_http.FAILURES:
-        pass  # It is starting or leaving.
+        pass  # The controller is starting or stopping.
     except OnggiError as error:
         return str(error)
     return ""
 
 
 def go_down() -> bool:
-    """Hibernate the workspaces and stop the controller. False if there was none."""
+    """Hibernates the workspaces and stops the controller. Gives False if there was none."""
     end_if_broken()
     if is_down():
         return False
-    # One that was killed has to start again, as its workspaces still run.
+    # A controller that was killed must start again, since its workspaces still run.
     ensure_running()
     _ask_to_stop()
     _wait_until_stopped()
@@ -201,7 +209,7 @@ def _ask_to_stop() -> None:
 
 def _wait_until_stopped() -> None:
     with open(paths.state_directory() / paths.CONTROLLER_LOCK, "a") as lock:
-        while is_down():  # or else another command has started a new one
+        while is_down():  # If the record is back, another command has started a new controller.
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 return
@@ -210,13 +218,14 @@ def _wait_until_stopped() -> None:
 
 
 def answers() -> bool:
+    """Tells whether a controller listens on the private socket."""
     with socket.socket(socket.AF_UNIX) as probe, short_address(socket_path()) as address:
-        probe.setblocking(False)  # or a full backlog would hold us for ever
+        probe.setblocking(False)  # A blocking connect would wait for ever on a full backlog.
         return probe.connect_ex(address) in (0, errno.EAGAIN)
 
 
 def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
-    """Returns once a controller answers, or ours has met one that is starting or stopping."""
+    """Returns once a controller answers, or ours has exited because another holds the lock."""
     log_path = state / "controller.log"
     with log_path.open("a+", errors="replace") as log:
         start = log.tell()

@@ -1,7 +1,8 @@
-"""Keeps this machine's controller and its sandboxes going after the user's last logout.
+"""Keeps this machine's controller and its sandboxes running after the user's last logout.
 
-systemd ends a session's processes at logout (KillUserProcesses), and a user's own scopes, which
-hold the sandboxes, once the user has no session and does not linger.
+systemd ends a session's processes at logout (KillUserProcesses). It also ends the user's own
+scopes, which hold the sandboxes, once the user has no session, unless lingering is on for that
+user. So this turns lingering on, and starts the controller in a scope of its own.
 """
 
 import os
@@ -16,7 +17,7 @@ SYSTEMD = Path("/run/systemd/system")
 
 
 class LogoutProtection(NamedTuple):
-    # Put before a command, it takes the command out of the login session.
+    # A command that is prefixed with this runs outside the login session.
     launcher: list[str]
     status: str
     detail: str
@@ -32,7 +33,8 @@ def arrange() -> LogoutProtection:
     if not (is_root or _lingers(user := _user())):
         _output("loginctl", "--no-ask-password", "enable-linger", user)
         if not _lingers(user):
-            # Left in the session, the controller at least keeps it open where nothing kills it.
+            # The controller stays in the login session. Where logind does not kill it, it keeps
+            # that session open, and the sandboxes with it.
             return _at_risk(f"run `sudo loginctl enable-linger {user}`")
         note(f"Turned on systemd's lingering for {user}, so workspaces outlast a logout.")
     launcher = ["systemd-run", "--system" if is_root else "--user", "--scope", "--quiet"]
@@ -45,7 +47,7 @@ def arrange() -> LogoutProtection:
 
 
 def arrange_or_warn() -> list[str]:
-    """Gives the launcher."""
+    """Gives the launcher prefix, and warns if a logout may end the workspaces."""
     launcher, status, detail = arrange()
     if status != "ok":
         warn(detail)
@@ -53,7 +55,7 @@ def arrange_or_warn() -> list[str]:
 
 
 def manager_variables() -> dict[str, str]:
-    """Where systemd-run finds the user's manager. `su` and cron do not say."""
+    """Tells systemd-run where the user's manager is, since `su` and cron do not."""
     folder = f"/run/user/{os.geteuid()}"
     return {"XDG_RUNTIME_DIR": folder} if os.path.isdir(folder) else {}
 

@@ -1,6 +1,6 @@
-"""The way to an https:// server: through which proxy, and trusting whom.
+"""Chooses the proxy and the trusted certificates for an https:// server.
 
-The API client and the sockets both ask here, since their libraries read NO_PROXY differently.
+The API client and the WebSockets both ask here, because their libraries read NO_PROXY differently.
 """
 
 import os
@@ -19,7 +19,7 @@ def proxy_for(url: str) -> Proxy | None:
     host, kind = server.hostname or "", "https" if "https" in proxies else "all"
     if kind not in proxies or goes_direct(proxies.get("no", ""), host, server.port or 443):
         return None
-    # macOS keeps its own list of exceptions, for the proxy in its settings.
+    # macOS keeps its own list of exceptions to the proxy in its system settings.
     if not urllib.request.getproxies_environment() and urllib.request.proxy_bypass(host):
         return None
     try:
@@ -49,7 +49,7 @@ def tls_context() -> ssl.SSLContext:
 
 
 def advice(error: Exception, proxy: Proxy | None) -> str:
-    """The next step after a failure to connect."""
+    """Gives the user's next step after a failure to connect."""
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "If a company CA signed it, set ONGGI_COMPANY_CA to that CA's PEM file"
     if proxy:

@@ -18,7 +18,7 @@ import time
 
 _FRAME_BYTES = 256 << 10
 _LINE_BYTES = 8 << 10
-_WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
+_WAKE_SECONDS = 600  # The handshake waits for a hibernated workspace to wake.
 _CLOSE_SECONDS = 1
 _CONTINUATION, _BINARY, _CLOSE, _PING, _PONG = 0, 2, 8, 9, 10
 _FINAL = _MASKED = 0x80
@@ -37,7 +37,7 @@ class _Tunnel:
         self.input_ended = False
 
     def open(self, target: str, token: str) -> str | None:
-        """Gives the reason if the server refuses."""
+        """Makes the handshake, and gives the reason if the server refuses it."""
         self._socket.sendall(
             f"GET {target} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\n"
             "Upgrade: websocket\r\nConnection: Upgrade\r\nSec-WebSocket-Version: 13\r\n"

@@ -1,4 +1,4 @@
-"""Command lines for the system's ssh that reach one workspace and nothing else.
+"""Builds command lines for the system's ssh that reach one workspace and nothing else.
 
 The user's config, keys, known hosts and agent play no part. Paths and the token travel in the
 environment, so the options are constant and nothing in them needs escaping from ssh or rsync.
@@ -20,8 +20,8 @@ from onggi.errors import OnggiError
 from onggi_common.home.paths import CONTROLLER_SOCKET, state_directory
 from onggi_common.sandbox import GUEST_VARIABLE
 
-# A `websockets.py` in the user's directory must not be imported. -I would also hide what
-# `pip install --user` installed.
+# -P keeps a `websockets.py` in the user's directory from being imported. -I would do that too, but
+# it would also hide the packages that `pip install --user` installed.
 _TUNNEL = 'ProxyCommand="$ONGGI_PYTHON" -EP -m onggi.connection.tunnel'
 _SOCKET_TUNNEL = 'ProxyCommand="$ONGGI_PYTHON" -IS "$ONGGI_TUNNEL_SCRIPT"'
 _OPTIONS = (
@@ -40,13 +40,16 @@ _OPTIONS = (
     "ServerAliveInterval=15",
     "EscapeChar=none",
     f"SendEnv={GUEST_VARIABLE}",
-    "LogLevel=FATAL",  # the tunnel explains failures
+    "LogLevel=FATAL",  # The tunnel explains failures itself.
 )
 _SSH = ("ssh", "-F", "/dev/null", *(word for option in _OPTIONS for word in ("-o", option)))
 
 
 def quote(word: str) -> str:
-    """One word for the remote shell. A command must be UTF-8, so printf spells other bytes."""
+    """Quotes one word for the remote shell.
+
+    An SSH command must be UTF-8, so any other byte is written as a call of printf.
+    """
     text = os.fsencode(word).decode(errors="surrogateescape")
     return re.sub(
         "[\udc80-\udcff]",
@@ -65,7 +68,8 @@ class Ssh:
     def __init__(self, access: Access, transfer: bool = False) -> None:
         route = "/ssh?transfer=true" if transfer else "/ssh"
         self.env = {name: value for name, value in os.environ.items() if name != "SSH_AUTH_SOCK"}
-        self.env |= {"ONGGI_PYTHON": sys.executable, "SHELL": "/bin/sh"}  # for the ProxyCommand
+        # ssh needs these two to run the ProxyCommand.
+        self.env |= {"ONGGI_PYTHON": sys.executable, "SHELL": "/bin/sh"}
         self.env[GUEST_VARIABLE] = access.guest.encode().hex()
         # On this machine, compressing or comparing costs more than sending everything does.
         self.is_local = access.unix_socket == state_directory() / CONTROLLER_SOCKET
@@ -95,18 +99,18 @@ class Ssh:
     def command(
         self, argv: Sequence[str], *, cwd: str | None = None, tty: bool = False
     ) -> list[str]:
-        """The local command line that runs `argv` in the workspace, and fails if `cwd` is gone."""
+        """Gives the command line that runs `argv` in the workspace, and fails if `cwd` is gone."""
         script = exec_script(argv)
         return self.script(script if cwd is None else f"cd -- {quote(cwd)} && {script}", tty=tty)
 
     def script(self, script: str, *, tty: bool = False) -> list[str]:
-        """The local command line that gives `script` to the workspace's shell, in its home."""
+        """Gives the command line that runs `script` in the workspace's shell, in its home."""
         return [*self._ssh, "-tt" if tty else "-T", self.host, script]
 
     def forwarding(self, sockets: Mapping[str, int]) -> list[str]:
-        """The local command line that joins Unix sockets, by name, to the workspace's ports.
+        """Gives the command line that forwards the named Unix sockets to the workspace's ports.
 
-        Its input and output are an SFTP session.
+        The command's input and output are an SFTP session.
         """
         forwards = [f"-L./{name}:localhost:{port}" for name, port in sockets.items()]
         return [*self._ssh, "-oStreamLocalBindUnlink=yes", *forwards, "-s", self.host, "sftp"]

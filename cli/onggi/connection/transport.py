@@ -32,7 +32,11 @@ class Transport:
     def __init__(
         self, server: Server | None, *, stay_down: bool = False, own_key: bool = False
     ) -> None:
-        """With `own_key`, the embedded controller never gets the environment's key."""
+        """With no `server`, this reaches the embedded controller.
+
+        With `stay_down`, it starts no controller that `onggi down` stopped. With `own_key`, the
+        embedded controller is never sent the environment's key.
+        """
         self._own_key = own_key
         self._server = server
         self._closed = False
@@ -57,7 +61,7 @@ class Transport:
             self.url = "http://localhost"
             self.unix_socket = self.box.socket if self.box else embedded.socket_path()
             self._socket = self._cleanup.enter_context(short_address(self.unix_socket))
-        # Tells servers apart, which `url` does not.
+        # Unlike `url`, this differs between the embedded controller and each box.
         self.address = server.url if server else self.url
 
     def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
@@ -124,7 +128,8 @@ class Transport:
             return self._pool
 
     def _headers(self, token: str = "") -> dict[str, str]:
-        if self._closed:  # The socket's short address may by now name something else.
+        # The socket's short address names a descriptor, which may have been reused since.
+        if self._closed:
             raise RuntimeError("the client has been closed")
         if self.box:
             from onggi.connection.box.client import may_ask
@@ -163,7 +168,8 @@ class Transport:
         from onggi.connection import proxy
 
         if self.unix_socket:
-            unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # loading the default one is slow
+            # Loading the default context is slow, and a Unix socket never uses it.
+            unused_tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             return {"transport": httpx.HTTPTransport(uds=self._socket, verify=unused_tls)}
         if not self.url.startswith("https:"):
             return {}  # Plain HTTP is for loopback alone, and must not be sent through a proxy.

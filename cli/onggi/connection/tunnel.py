@@ -1,7 +1,7 @@
 """ssh's ProxyCommand: copies stdin and stdout to and from a workspace's `/ssh` WebSocket.
 
-Every ssh connection starts one, so it imports as little as it can. Its settings come in the
-environment, where other users cannot read the token.
+Every ssh connection starts this program, so it imports as little as it can. Its settings come in
+the environment, where other users cannot read the token.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from onggi.errors import UsageError
 from onggi.text import printable
 
 _FRAME_BYTES = 256 << 10
-_WAKE_SECONDS = 600  # the handshake waits for a hibernated workspace
+_WAKE_SECONDS = 600  # The handshake waits for a hibernated workspace to wake.
 
 
 def _connect(url: str, token: str, unix_socket: str | None) -> connect:
@@ -31,7 +31,7 @@ def _connect(url: str, token: str, unix_socket: str | None) -> connect:
         token,
         unix_socket,
         open_timeout=_WAKE_SECONDS,
-        ping_interval=None,  # ssh has keepalives of its own
+        ping_interval=None,  # ssh has keepalives of its own.
         close_timeout=1,
     )
 
@@ -49,7 +49,7 @@ async def _send(connection: ClientConnection) -> None:
 async def _relay(opening: connect) -> None:
     async with opening as connection:
         sending = asyncio.create_task(_send(connection))
-        # These writes may block: ssh always reads what its server sends.
+        # Blocking is safe here, as ssh always reads what its server sends.
         with contextlib.suppress(BrokenPipeError), os.fdopen(1, "wb") as stdout:
             async for data in connection:
                 if isinstance(data, bytes):

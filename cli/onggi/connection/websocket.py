@@ -1,4 +1,4 @@
-"""Opens a WebSocket that carries a token, as carefully as the API client sends a key."""
+"""Opens a WebSocket without letting its token reach a redirect's target or, in clear, a proxy."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from websockets.asyncio.client import connect
 
 class _Direct(connect):
     def process_redirect(self, exc: Exception) -> Exception:
-        return exc  # Following one would take the token along.
+        return exc  # Following a redirect would send the token to its target.
 
 
 def open_socket(url: str, token: str, unix_socket: str | None, **options: Any) -> connect:
@@ -21,6 +21,7 @@ def open_socket(url: str, token: str, unix_socket: str | None, **options: Any) -
         if proxy and proxy.scheme == "https":
             options["proxy_ssl"] = options["ssl"]
     else:
-        options["proxy"] = None  # Plain text is for loopback alone: a proxy would read the token.
+        # Plain text is only for loopback, and a proxy could read the token.
+        options["proxy"] = None
     headers = {"Authorization": f"Bearer {token}"}
     return _Direct(url, additional_headers=headers, compression=None, **options)

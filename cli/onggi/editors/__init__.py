@@ -1,1 +1,1 @@
-"""Plain ssh, editors and forwarded ports."""
+"""Lets other programs reach a workspace: hosts for plain ssh and editors, and forwarded ports."""

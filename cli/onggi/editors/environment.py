@@ -1,7 +1,7 @@
-"""The shell's settings, kept for an ssh that a desktop starts without them.
+"""Saves the shell's variables for an ssh that a desktop program starts without them.
 
 They say where Onggi's files are, how to reach a server, and how to start the embedded controller.
-A variable that holds a credential is kept by name alone.
+Of a variable that holds a credential, only the name is saved.
 """
 
 import os
@@ -36,7 +36,7 @@ def _is_secret(name: str, value: str) -> bool:
 
 
 def restore(variables: Mapping[str, str | None]) -> list[str]:
-    """Gives the names of the credentials that this process lacks."""
+    """Sets the saved variables, and gives the names of the credentials that this process lacks."""
     for name in _DIRECTORIES:
         os.environ.pop(name, None)
     for name, value in variables.items():

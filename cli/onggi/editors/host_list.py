@@ -1,4 +1,4 @@
-"""Makes the hosts match the workspaces of every server that this machine knows, waking none."""
+"""Updates the ssh hosts to match the workspaces of every known server, without waking any."""
 
 import contextlib
 import os
@@ -13,13 +13,13 @@ from onggi.workspaces.ssh_hosts import addresses, current_address, guest_name
 
 
 def client_for(address: str) -> Client:
-    """The environment's key is only for the environment's server."""
+    """Sends the environment's key only to the environment's server."""
     named = os.environ.get("ONGGI_ENDPOINT") or servers.environment_key()
     return Client() if named and address == current_address() else Client(saved=address)
 
 
 def refresh() -> list[Host]:
-    """A server that does not answer keeps the hosts that it had."""
+    """Gives the new list. A server that does not answer keeps the hosts that it had."""
     wanted = addresses()
     for address in wanted:
         try:

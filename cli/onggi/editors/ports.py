@@ -1,7 +1,7 @@
 """Forwards loopback ports to a workspace.
 
-We listen, and start ssh only when a connection needs it. So the ports outlast a dropped tunnel, and
-a workspace that has gone to sleep stays asleep until somebody calls.
+This process listens on the ports, and starts ssh only when a connection needs it. So the ports
+outlast a dropped ssh, and a hibernated workspace stays asleep until somebody connects.
 """
 
 import asyncio
@@ -26,7 +26,8 @@ from onggi_common.channel.socket_paths import short_address
 
 _CHUNK_BYTES = 128 << 10
 _FREE_PORT_TRIES = 5
-# SFTP requests that change nothing and get one reply each: version 3, and closing no file.
+# These SFTP requests change nothing and get one reply each. The first opens version 3, and the
+# second closes a file that does not exist.
 _SFTP_INIT = struct.pack("!IBI", 5, 1, 3)
 _SFTP_PING = struct.pack("!IBII", 9, 4, 0, 0)
 
@@ -41,7 +42,7 @@ class Forward:
 
 
 def parse(text: str) -> tuple[int, int]:
-    """The local port, where 0 is any free one, and the workspace's."""
+    """Gives the local port, where 0 means any free one, and the workspace's port."""
     if found := re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5})", text):
         local, remote = int(found[1] or found[2]), int(found[2])
         if local < 2**16 and 0 < remote < 2**16:
@@ -63,7 +64,7 @@ def listen(local: int, remote: int) -> Forward:
 
 
 def _on_loopback(port: int) -> list[socket.socket]:
-    """Both addresses, or `localhost` could lead to another program."""
+    """Listens on IPv4 and IPv6, since `localhost` could otherwise lead to another program."""
     first = socket.create_server(("127.0.0.1", port))
     try:
         return [
@@ -78,7 +79,7 @@ def _on_loopback(port: int) -> list[socket.socket]:
 
 
 class _SshProcess:
-    """A running ssh. It is pinged over SFTP, as a command would hold the workspace awake."""
+    """A running ssh. It is pinged over SFTP, because a command would keep the workspace awake."""
 
     def __init__(self, process: subprocess.Popen[bytes]) -> None:
         self._process = process
@@ -91,12 +92,16 @@ class _SshProcess:
         await asyncio.get_running_loop().connect_read_pipe(lambda: protocol, self._process.stdout)
 
     async def open(self, path: Path) -> _Streams | None:
-        """None if ssh has lost its connection."""
+        """Gives None if ssh has lost its connection.
+
+        It takes a ping to find that out: ssh accepts connections until it notices, and then drops
+        them.
+        """
         while True:
             streams = None
             with contextlib.suppress(OSError), short_address(path) as address:
                 streams = await asyncio.open_unix_connection(address)
-            # This shares its round trip with the opening of the channel.
+            # The ping shares its round trip with the opening of the channel.
             if not await self._answers():
                 if streams:
                     streams[1].close()
@@ -110,7 +115,8 @@ class _SshProcess:
         request, self._request = self._request, _SFTP_PING
         try:
             self._process.stdin.write(request)
-            async with self._lock:  # the replies come in the order of the queue
+            # The lock is fair, so each caller reads the reply to its own request.
+            async with self._lock:
                 length = int.from_bytes(await self._replies.readexactly(4))
                 await self._replies.readexactly(min(length, _CHUNK_BYTES))
         except (BrokenPipeError, asyncio.IncompleteReadError):
@@ -123,7 +129,7 @@ class _SshProcess:
 
 
 class _PortTunnel:
-    """One ssh for all ports. It joins a private Unix socket to each."""
+    """Runs one ssh for all the ports, which forwards a private Unix socket to each."""
 
     def __init__(self, access: Callable[[], Access], ports: Sequence[int], folder: Path) -> None:
         self._access, self._folder = access, folder
@@ -132,7 +138,7 @@ class _PortTunnel:
         self._lock = asyncio.Lock()
 
     async def open(self, port: int) -> _Streams:
-        """Nothing of the caller's has been sent yet, so a second try repeats no request."""
+        """Retries with a new ssh. That repeats no request, as the client's data is still unsent."""
         path, known = self._folder / str(port), self._ssh
         if known and (streams := await known.open(path)):
             return streams
@@ -198,7 +204,7 @@ async def _relay(
 
 
 async def _copy(source: asyncio.StreamReader, sink: asyncio.StreamWriter) -> bool:
-    """Gives whether anything came."""
+    """Copies until the source ends, and tells whether it sent anything."""
     received = False
     try:
         while data := await source.read(_CHUNK_BYTES):

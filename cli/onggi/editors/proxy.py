@@ -1,6 +1,7 @@
 """The ProxyCommand of an `onggi-<name>` host: `python -m onggi.editors.proxy RECORD ALIAS`.
 
-It trades the saved key for a token, so that ssh's config holds neither, and loads no command line.
+It exchanges the saved key for a token, so that ssh's config holds neither. It does not import the
+command line, so it starts quickly.
 """
 
 import sys
@@ -46,7 +47,8 @@ def _access(record: Path, alias: str) -> Access:
 
 
 def main() -> None:
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # it doubles the import time
+    # httpx would load its own command line, which doubles its import time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         access = _access(Path(sys.argv[1]), sys.argv[2])
     except (OnggiError, OSError) as error:

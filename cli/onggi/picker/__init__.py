@@ -1,1 +1,1 @@
-"""The list of workspaces that `onggi remote-sessions` shows on a terminal."""
+"""The picker: the live list of workspaces that `onggi remote-sessions` shows on a terminal."""

@@ -1,7 +1,8 @@
-"""The picker's screen and actions. It ends with the row to open, or with None to quit.
+"""The picker's screen and actions. The app ends with the row to open, or with None to quit.
 
 Every binding has priority, so that it takes effect before the next key is read: letters typed
-quickly after `/` or `r` are text, never commands. Outside text is shown only through `_say`.
+quickly after `/` or `r` are text, never commands. Text from the server is shown only through
+`_say`, which makes it printable.
 """
 
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from onggi.workspaces import blocked_hosts, descriptions
 
 @dataclass
 class PickerState:
-    """What the picker comes back to after the viewer."""
+    """What the picker keeps while the viewer has the terminal, so that it can resume."""
 
     workspaces: list[Workspace]
     quota: Quota
@@ -57,8 +58,10 @@ class Picker(App[Row]):
     ]
 
     def __init__(self, client: Client, state: PickerState) -> None:
-        super().__init__(ansi_color=True)  # said this early, or NO_COLOR paints black on black
-        self.theme = "ansi-dark"  # only the terminal's own colours, so it suits a light one too
+        # If this is set any later, NO_COLOR paints black on black.
+        super().__init__(ansi_color=True)
+        # This uses only the terminal's own colours, so it suits a light terminal too.
+        self.theme = "ansi-dark"
         self._state = state
         self._server = client.server_name
         self._requests = Requests(client, self.post_message)
@@ -139,7 +142,7 @@ class Picker(App[Row]):
         self._list.move(distance)
 
     def action_jump(self, distance: int) -> None:
-        """A move by a key that means something else while typing."""
+        """Moves like `action_move`, but for the keys that edit text while an input is open."""
         self._list.move(distance)
 
     def action_page(self, pages: int) -> None:

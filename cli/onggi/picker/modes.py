@@ -56,7 +56,7 @@ KEYS = (
 
 
 def question(mode: Mode, row: Row, deletion: str) -> tuple[str, str]:
-    """Its words and their style. `deletion` asks about the workspace, with what is at stake."""
+    """Gives the question and its style. `deletion` is the text for deleting a workspace."""
     workspace = f"{row.workspace.name} ({row.workspace.id[:8]})"
     if mode == "rename":
         return f"Rename workspace {workspace}", ""

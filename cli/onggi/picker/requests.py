@@ -1,4 +1,4 @@
-"""The picker's calls to the server, made in threads so that no key waits for one."""
+"""Makes the picker's calls to the server on threads, so that no key waits for one."""
 
 import threading
 import time
@@ -13,7 +13,8 @@ from onggi.picker.rows import Row
 from onggi.workspaces import descriptions, lifecycle
 
 _REST_SECONDS = 2.0
-# A slow server is left alone for this many times as long as its answer took, up to the limit.
+# After each listing, the picker waits this many times as long as the listing took, up to the limit,
+# to spare a slow server.
 _REST_FACTOR, _LONGEST_REST_SECONDS = 4, 10.0
 
 
@@ -48,6 +49,8 @@ class Unchecked(Message):
 
 
 class Requests:
+    """Polls the listing and makes changes. Each outcome is posted to the app as a message."""
+
     def __init__(self, client: Client, post: Callable[[Message], object]) -> None:
         self._client, self._post = client, post
         self._due = threading.Event()
@@ -119,7 +122,7 @@ class Requests:
                 self._tell(Changed(f"{failed}: {error}"))
             self._due.set()
 
-        # Not a daemon: what the user agreed to is finished even if they quit at once.
+        # This thread is no daemon, so a change is finished even if the user quits at once.
         threading.Thread(target=attempt).start()
 
     def _poll(self) -> None:

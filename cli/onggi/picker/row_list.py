@@ -1,6 +1,6 @@
-"""The scrolling list. Its cursor follows a row, not a position, through updates.
+"""The scrolling list. When the rows change, its cursor stays on its row, not at its position.
 
-Textual's own tables measure every row on each change; this draws only the lines in view.
+Textual's own tables measure every row on each change. This list draws only the lines in view.
 """
 
 import time
@@ -31,7 +31,7 @@ class RowList(ScrollView, can_focus=False):
         return self.rows[self._index] if self.rows else None
 
     def show(self, rows: list[Row], empty: str) -> None:
-        """`empty` is said in place of no rows."""
+        """Replaces the rows. The text `empty` is shown if there are none."""
         before, top = self._index, self.scroll_offset.y
         places = {row.key: index for index, row in enumerate(rows)}
         fallback = places.get(self.key[:1], max(min(before, len(rows) - 1), 0))

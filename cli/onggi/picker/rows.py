@@ -1,4 +1,4 @@
-"""The listing as rows, and one row as a line of text. Only visible rows are ever drawn."""
+"""Turns the listing into rows, and a row into a line of text. Only visible rows are drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,10 +11,10 @@ from onggi.api.models import Session, Workspace
 from onggi.text import printable
 from onggi.workspaces import blocked_hosts, descriptions
 
-# A session's start time tells it from a later one of the same name.
+# A session's key includes its start time, to tell it from a later session of the same name.
 RowKey = tuple[str, ...]
 
-# The terminal's own palette, without the colours that vanish on white or on black.
+# These come from the terminal's own palette, without the colours that vanish on white or on black.
 _STATUS_STYLES = {
     "ready": "green",
     "running": "green",
@@ -55,7 +55,10 @@ class Row:
 
 
 def matching(workspaces: Sequence[Workspace], query: str) -> list[Row]:
-    """Newest first. Each word must be in a name or a status, or start the workspace's id."""
+    """Gives the rows that match, newest first.
+
+    Each word of the query must be in a name or a status, or be the start of the workspace's id.
+    """
     words, rows = query.casefold().split(), []
     for workspace in reversed(workspaces):
         own = f"{workspace.name} {workspace.status} {descriptions.sharer(workspace)}".casefold()

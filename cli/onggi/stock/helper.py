@@ -1,6 +1,7 @@
-"""KIMCHI_PROXY_HELPER: `<program> ssh-proxy HOST|ID`, the stock client's ssh ProxyCommand.
+"""The stock client's ssh ProxyCommand, which it runs as `$KIMCHI_PROXY_HELPER ssh-proxy HOST|ID`.
 
-Kimchi's own helper dials only port 443. This one reaches the tunnel under the endpoint itself.
+Kimchi's own helper connects only to port 443. This one reaches the tunnel at the endpoint's own
+address.
 """
 
 import os
@@ -26,9 +27,9 @@ _PREFIX = "/ai-optimizer/v1beta"
 
 
 def install() -> Path:
-    """The variable names one program, with no arguments."""
+    """Writes a wrapper script, because the variable can name only a program, with no arguments."""
     path = state_directory() / "kimchi-proxy-helper"
-    # -P: ssh runs it in the project, which may be a stranger's.
+    # ssh runs it in the project, which may be a stranger's, so -P imports nothing from there.
     script = f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -P -m onggi.stock.helper "$@"\n'
     if not (os.access(path, os.X_OK) and path.read_text() == script):
         replace_privately(path, script)
@@ -81,7 +82,8 @@ def _access(arguments: list[str]) -> Access:
 
 
 def main() -> None:
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]  # it doubles the import time
+    # httpx would load its own command line, which doubles its import time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     try:
         access = _access(sys.argv[1:])
     except OnggiError as error:

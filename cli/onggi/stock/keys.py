@@ -1,4 +1,4 @@
-"""The user's own Kimchi keys: where that client keeps them, and their registration."""
+"""Finds the user's own Kimchi keys, and registers them with the server."""
 
 import os
 from pathlib import Path
@@ -13,9 +13,10 @@ _ROUTE = "/v1/kimchi-keys"
 
 
 def own_keys() -> dict[str, str]:
-    """Each with its source. Releases differ in which of the two they prefer.
+    """Gives each key with its source. Kimchi's releases differ in which source they prefer.
 
-    Never a project's .kimchi/config.json: its author would then have a key to the user's account.
+    A project's .kimchi/config.json is never read, since its author would then have a key to the
+    user's account.
     """
     path = Path.home() / ".config/kimchi/config.json"
     try:

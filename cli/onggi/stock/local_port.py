@@ -1,9 +1,9 @@
-"""A local port on the embedded controller or a box's: `python -m onggi.stock.local_port`.
+"""Holds a loopback port for the embedded controller or a box's: `python -m onggi.stock.local_port`.
 
-The stock client sends its key to whoever has the port, as a browser does its sign-in.
-So a small process of its own holds the port, also while the controller is dead or down, and relays
-to the controller's private socket. It leaves once the controller is down and nothing that was given
-the address still runs.
+The stock client sends its key to whoever has the port, and a browser sends its sign-in. So a small
+process of its own holds the port, even while the controller is dead or down, and relays to the
+controller's private socket. It exits once the controller is down and no program that was given the
+address still runs. Its files in the state directory are named `doorway*`.
 
 On Linux it listens on all of 127.0.0.0/8, since ssh can tell workspaces apart only by their hosts.
 """
@@ -36,7 +36,7 @@ _CHECK_SECONDS = 2
 @dataclass
 class _Record:
     port: int
-    sessions: list[int]  # those of the shells that were given the address
+    sessions: list[int]  # These are the session ids of the shells that were given the address.
 
     @property
     def endpoint(self) -> str:
@@ -44,7 +44,7 @@ class _Record:
 
 
 def ensure_open(box: BoxClient | None = None) -> str:
-    """Starts it if need be, on its earlier port if that is free. Gives its address."""
+    """Gives the port's address. If need be it starts the process, on its old port if it can."""
     state = box.folder if box else paths.state_directory()
     with _guard_lock(state), open(state / "doorway.lock", "a") as lifetime_lock:
         record = _read(state) or _Record(0, [])
@@ -64,7 +64,7 @@ def ensure_open(box: BoxClient | None = None) -> str:
 
 
 def _guard_lock(state: Path) -> contextlib.AbstractContextManager[None]:
-    """So that it never leaves just as its address is given out."""
+    """This lock keeps the process from exiting just as its address is given out."""
     return holding(state / "doorway-guard.lock")
 
 
@@ -99,7 +99,7 @@ def _listen(port: int) -> socket.socket:
 def _spawn(listener: int, lifetime_lock: int, box: BoxClient | None) -> None:
     environment = embedded.daemon_environment()
     if box and (agent := os.environ.get("SSH_AUTH_SOCK")):
-        environment["SSH_AUTH_SOCK"] = agent  # to connect again
+        environment["SSH_AUTH_SOCK"] = agent  # The relay may have to log in to the box again.
     subprocess.Popen(
         [
             sys.executable,
@@ -132,7 +132,10 @@ def _sessions() -> set[int]:
 
 
 def _is_address_in_use(record: _Record) -> bool:
-    """A shell's own exports do not show in /proc, but those of what it started do."""
+    """Tells whether a shell that was given the address, or a program that inherited it, still runs.
+
+    A shell's own exports do not show in /proc, so a shell is recognised by its session id.
+    """
     if _sessions().intersection(record.sessions):
         return True
     export = f"KIMCHI_REMOTE_ENDPOINT={record.endpoint}\0".encode()
@@ -148,7 +151,7 @@ def _exit_if_unused(state: Path, server_record: Path) -> None:
         record = _read(state)
         if record and (server_record.exists() or _is_address_in_use(record)):
             return
-        os._exit(0)  # with the guard held
+        os._exit(0)  # It exits while it holds the guard lock.
     os._exit(0)
 
 
@@ -165,7 +168,8 @@ if __name__ == "__main__":
     reporter.set_default(StderrReporter())
     _state = paths.state_directory()
     if "ONGGI_HOME" in os.environ:
-        os.environ["ONGGI_HOME"] = str(_state)  # it may be relative
+        # The path may be relative to the directory that we leave.
+        os.environ["ONGGI_HOME"] = str(_state)
     os.chdir("/")
     _box = BoxClient(sys.argv[2]) if sys.argv[2:] else None
     asyncio.run(_serve(socket.socket(fileno=int(sys.argv[1])), _box))

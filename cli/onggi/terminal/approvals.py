@@ -1,6 +1,7 @@
-"""Asks in the bar about connections that are not listed, and sends the answers.
+"""Asks in the bar about connections that the egress policy does not list, and sends the answers.
 
-While its socket is open, the sidekick holds such connections. Only a typing owner opens one.
+The sidekick holds such connections for as long as a socket for questions is open. The viewer opens
+one only for an owner who is not read-only.
 """
 
 import asyncio
@@ -57,7 +58,7 @@ class Approvals:
         self._prompt.cover()
 
     def bar(self, cols: int) -> str | None:
-        """The bar with the question in it, if there is one. Call it only to paint."""
+        """Gives the bar with the question in it, if there is one. Call this only to paint it."""
         now = self._loop.time()
         entry = self._prompt.show(now)
         words = wording(entry, cols, can_add=bool(self._directory)) if entry else None
@@ -75,7 +76,7 @@ class Approvals:
         return question_bar(text, keys if self._prompt.is_armed(now) else "", cols)
 
     def takes(self, key: Key) -> bool:
-        """Whether the key was meant for a question, and so must not reach the program."""
+        """Tells whether the key was meant for a question, and so must not reach the program."""
         now = self._loop.time()
         if key.name not in (ALLOW, ADD, REFUSE) or not self._prompt.wants_keys(now):
             return False
@@ -108,7 +109,7 @@ class Approvals:
             self._complain(f"allowed, but not added: {error}")
 
     def _complain(self, text: str) -> None:
-        self._prompt.pause(self._loop.time())  # or the next question would hide it
+        self._prompt.pause(self._loop.time())  # Otherwise the next question would hide the message.
         self._say(text)
 
     async def _listen(self) -> None:

@@ -1,4 +1,4 @@
-"""The workspace as the viewer reaches it: the client's blocking calls, kept off the event loop."""
+"""The workspace that the viewer is attached to. The API's blocking calls run on threads here."""
 
 import asyncio
 import concurrent.futures
@@ -32,7 +32,7 @@ class Attachment:
         read_only: bool,
         waking_client: "Client | None" = None,
     ) -> None:
-        """`waking_client` may start a controller that is down, which `client` must not."""
+        """`waking_client` may start a controller that is down, which `client` must not do."""
         self.awake = asyncio.Event()
         self.awake.set()
         self._waking_client = waking_client or client
@@ -98,7 +98,7 @@ class Attachment:
         await _in_background(add)
 
     async def _ask(self, call: Callable[[], _Result]) -> _Result:
-        """For a call that can be repeated: every passing fault is an `UnreachableError`."""
+        """Makes a call that is safe to repeat. Any transient fault is an `UnreachableError`."""
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 return await _in_background(call)
@@ -113,7 +113,7 @@ class Attachment:
 
 
 def _why_gone(workspace: Workspace) -> str:
-    """The server tells nobody whether a workspace that they cannot see exists."""
+    """Names every possible cause, since the server hides whether the workspace still exists."""
     if workspace.role == "owner":
         cause = f"{workspace.name} was deleted or handed over"
     else:
@@ -122,7 +122,7 @@ def _why_gone(workspace: Workspace) -> str:
 
 
 async def _in_background(call: Callable[[], _Result]) -> _Result:
-    """On a daemon thread, since the loop's own pool would make leaving wait for a slow server."""
+    """Uses a daemon thread, since the loop's pool would make the exit wait for a slow server."""
     result: concurrent.futures.Future[_Result] = concurrent.futures.Future()
     result.set_running_or_notify_cancel()
 

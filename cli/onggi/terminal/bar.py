@@ -14,7 +14,7 @@ from onggi.text import printable
 from onggi_common.screen.rows import PLAIN
 
 _NAME_CELLS = 20
-# For each role, its look with colours and without.
+# Each role has one style with colours and one without.
 _STYLES = {
     "bar": ("38;5;250;48;5;236", "7"),
     "title": ("1;38;5;216;48;5;236", "1;7"),
@@ -34,7 +34,7 @@ class Label(NamedTuple):
     active: bool = False
     unseen: bool = False
     lost: bool = False
-    # Such as "exit 3".
+    # This is a text such as "exit 3".
     state: str = ""
     failed: bool = False
 
@@ -67,7 +67,7 @@ def tab_bar(
 
 
 def question_bar(text: str, answers: str, cols: int) -> str:
-    """The answers are never cut off."""
+    """Draws a question in the bar. Its text may be cut off, but its answers never are."""
     keys = ("status", f" {printable(answers)} ")
     return _join([("status", _cut(f" {printable(text)}", cols - _width([keys]))), keys], [], cols)
 
@@ -81,7 +81,7 @@ def _tab(number: int, label: Label) -> Piece:
 
 
 def _around(tabs: list[Piece], labels: Sequence[Label], active: int, room: int) -> list[Piece]:
-    """As many tabs as fit around the active one, with a count of those hidden on each side."""
+    """Gives the tabs that fit around the active one, and counts those hidden on each side."""
 
     def hidden(form: str, some: Sequence[Label]) -> list[Piece]:
         unseen = any(label.unseen for label in some)

@@ -1,4 +1,4 @@
-"""Decides where each input event goes: to a command, to what holds the keyboard, or to a tab."""
+"""Decides where each input event goes: to a command, to an open question or page, or to a tab."""
 
 import itertools
 from collections.abc import Callable
@@ -27,7 +27,7 @@ class Controls:
         read_only: bool,
     ) -> None:
         self.question: Question | None = None
-        # Shown in place of the active tab.
+        # A page is shown in place of the active tab.
         self.page: Help | Scrollback | None = None
         self._tabs = tabs
         self._painter = painter

@@ -1,4 +1,4 @@
-"""Decides when to paint: at once as a rule, and at a bounded rate under a flood."""
+"""Decides when to paint: usually at once, but at a bounded rate during a flood of output."""
 
 import asyncio
 from collections.abc import Callable
@@ -15,16 +15,16 @@ class Pacer:
         self._loop = asyncio.get_running_loop()
         self._pending: asyncio.Handle | None = None
         self._due = 0.0
-        # When the frames so far would have ended, had they come at the steady rate.
+        # This is when the frames so far would have ended, had they come at the steady rate.
         self._paid_until = 0.0
 
     def expect_echo(self, *, mid_frame: bool = False) -> None:
-        """The user typed, so the next few frames do not wait, and a quick echo joins the first."""
+        """Lifts the rate limit after a key, and waits briefly so that its echo shares a frame."""
         self._paid_until = 0.0
         self._paint_after(_LONGEST_HOLD_SECONDS if mid_frame else _ECHO_SECONDS)
 
     def request(self, *, mid_frame: bool = False) -> None:
-        """`mid_frame`: the program has said that it is still drawing."""
+        """Asks for a frame. With `mid_frame`, the program has said that it is still drawing."""
         self._paint_after(_LONGEST_HOLD_SECONDS * mid_frame)
 
     def _paint_after(self, seconds: float) -> None:

@@ -1,4 +1,4 @@
-"""Turns input events into the bytes that one program expects, and keeps a cut paste from it."""
+"""Encodes input events for one program, and withholds the rest of a paste that an outage cut."""
 
 from onggi.terminal.input_modes import BRACKETED_PASTE
 from onggi.terminal.keys import PASTE_END, PASTE_START, Signal
@@ -9,10 +9,11 @@ Input = bytes | Signal
 
 class InputEncoder:
     def __init__(self) -> None:
-        # Stays set after the link is back, until a key gets through.
+        # This stays set after the link is back, until a key gets through.
         self.discarded = False
         self._pasting = self._paste_is_bracketed = self._paste_is_cut = False
-        # A program that never sees a paste's end takes every later key for more of it.
+        # This holds the end marker of a paste that was cut. A program that never gets it takes
+        # every later key for more of the paste.
         self._owed = b""
 
     def link_lost(self, *, dropped_input: bool) -> None:

@@ -1,7 +1,7 @@
 """The modes that decide what a terminal sends, mirrored from the program to the user's terminal.
 
-Two are not mirrored but translated. Pastes are always bracketed, so that we can tell them from
-keys. The mouse always reports in the SGR form, as its rows must be shifted past the bar.
+Two modes are translated instead. Pastes are always bracketed, so that we can tell them from keys.
+The mouse always reports in the SGR form, because its rows must be shifted past the bar.
 """
 
 import functools
@@ -13,7 +13,7 @@ from onggi_common.screen.sizes import CELL_HEIGHT, CELL_WIDTH
 
 BRACKETED_PASTE = 2004
 _CURSOR_KEYS, _REVERSE_VIDEO, _KEYPAD, _FOCUS = 1, 5, 66, 1004
-# Rising, so that a terminal which lacks one keeps the best that it has.
+# These are set in rising order, so that a terminal that lacks one keeps the best that it has.
 _MOUSE_TRACKING = (9, 1000, 1002, 1003)
 _UTF8_MOUSE, _SGR_MOUSE, _URXVT_MOUSE, _PIXEL_MOUSE = 1005, 1006, 1015, 1016
 _MOTION = 32
@@ -21,7 +21,7 @@ _MOTION = 32
 
 @dataclass(frozen=True)
 class InputModes:
-    """The default is a terminal as a shell leaves it."""
+    """The defaults describe a terminal as a shell leaves it."""
 
     switches: frozenset[int] = frozenset()
     keypad: bool = False
@@ -55,7 +55,7 @@ class InputModes:
 
 @functools.lru_cache(maxsize=1)
 def _read(screen: Screen, _escapes: int) -> InputModes:
-    """Asking for them all takes longer than the rest of an echo's frame."""
+    """This is cached, since reading every mode takes longer than the rest of an echo's frame."""
     tracking = tuple(filter(screen.mode, _MOUSE_TRACKING))
     return InputModes(
         switches=frozenset(filter(screen.mode, (_CURSOR_KEYS, _REVERSE_VIDEO, _FOCUS))),
@@ -70,7 +70,7 @@ WHEEL = InputModes(mouse=(1000, _SGR_MOUSE))
 
 
 def mouse_report(mouse: Mouse, screen: Screen, top: int) -> bytes:
-    """The report in the program's chosen form. `top` is the screen's row just below the bar."""
+    """Encodes the event in the program's chosen form. `top` is the screen row under the bar."""
     cols, rows = screen.size
     column, row = min(mouse.column, cols), min(max(mouse.row - 1 + top, top + 1), rows)
     inside = (column, row) == (mouse.column, mouse.row - 1 + top)

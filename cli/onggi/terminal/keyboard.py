@@ -1,4 +1,4 @@
-"""Reads the user's terminal, and hands on what it types as events."""
+"""Reads the user's terminal, and passes on what was typed as events."""
 
 import asyncio
 import os

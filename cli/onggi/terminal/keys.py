@@ -1,8 +1,8 @@
-"""Splits the user's input into what the viewer acts on and what goes to the program as it is.
+"""Splits the user's input into what the viewer acts on and what goes to the program unchanged.
 
-One key leaves. The prefix makes the next key a command, or sends either of the two as it is. Both
-are recognised in all three encodings (plain, kitty, modifyOtherKeys), and neither inside a paste.
-No I/O happens here.
+The viewer has two keys. One leaves. The other is a prefix: the key after it is a command, unless it
+is one of these two, which is then sent to the program. Both are recognised in all three encodings
+(plain, kitty and modifyOtherKeys), and neither is recognised inside a paste. No I/O happens here.
 """
 
 import enum
@@ -57,14 +57,15 @@ _FUNCTIONS |= {b"18": "F7", b"19": "F8", b"20": "F9"}
 
 
 class Key(NamedTuple):
-    # A character, "ctrl+" and a character, or a word such as "escape"; empty if we have no name.
+    # The name is a character, "ctrl+" and a character, or a word such as "escape". It is empty for
+    # any other key.
     name: str
-    # False for a release, a modifier by itself or a focus report.
+    # This is False for a release, a modifier by itself or a focus report.
     pressed: bool = True
 
 
 def split_key(data: bytes) -> tuple[Key, bytes]:
-    """The first key in `data`, and the bytes after it."""
+    """Gives the first key in `data`, and the bytes after it."""
     token = found[0] if (found := _ONE_KEY.match(data)) else b""
     return _decode(token), data[len(token) :]
 
@@ -75,11 +76,12 @@ def _decode(token: bytes) -> Key:
         code, modifiers = int(found[1]), (int(found[4] or 1) - 1) & ~_LOCKS
         pressed = found[5] != b"3" and code not in _MODIFIER_KEYS
         if code > 127 and found[3]:
-            code = int(found[3])  # On a layout that is not Latin, the key in the same place.
+            # On a layout that is not Latin, this is the Latin key in the same place.
+            code = int(found[3])
         elif not modifiers & _CONTROL and (typed := found[6] or found[2]):
             code = int(typed)
         elif modifiers == _SHIFT and code == ord("/"):
-            code = ord("?")  # The terminal was not asked to say what Shift makes of a key.
+            code = ord("?")  # The terminal was not asked to report the shifted character.
         return Key(_name(code, modifiers), pressed)
     if found := _MODIFY_OTHER_KEYS.fullmatch(token):
         return Key(_name(int(found[2]), (int(found[1]) - 1) & ~_LOCKS))
@@ -119,11 +121,11 @@ class KeyReader:
 
     @property
     def undecided(self) -> bool:
-        """Input ended in what may be the Escape key, or a sequence that is still on its way."""
+        """Tells whether input ended in what may be the Escape key or the start of a sequence."""
         return bool(self._held) and not self._pasting
 
     def flush(self) -> list[Event]:
-        """Nothing followed, so what was undecided was typed."""
+        """Takes the undecided bytes as a key, since nothing has followed them."""
         if not self.undecided:
             return []
         held, self._held = self._held, b""

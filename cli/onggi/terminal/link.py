@@ -1,8 +1,9 @@
-"""The connection to one session, which is made again for as long as that can help.
+"""The WebSocket to one terminal session, which reconnects for as long as that can help.
 
-Input that cannot be sent is dropped, never saved up: by the time the link is back, the screen that
-it was typed at may be gone. The link reports what it has shown, and the worker sends little beyond.
-Only its first attempt, which the user asked for, may wake the workspace.
+Input that cannot be sent is discarded, never saved up: by the time the link is back, the screen
+that it was typed at may be gone. The link reports how much output it has shown, and the worker
+sends only a little more than that. Only the first attempt to connect may wake the workspace,
+because only that one was the user's request.
 """
 
 import asyncio
@@ -24,14 +25,15 @@ from onggi_common.protocol import CloseCode
 from onggi_common.screen.sizes import Size, clamped
 
 _SLICE_BYTES, _TURN_SECONDS = 2048, 0.005
-# Far less than the worker ever lets be on its way, yet an echo costs no report.
+# This is far below the worker's limit on unreported output, yet large enough that an echoed key
+# needs no report.
 _REPORT_BYTES = 256
 # The worker keeps this much input for a slow program, even if the link then closes.
 _KEPT_INPUT_BYTES = 2**19
 
 
 class SessionGoneError(OnggiError):
-    """The workspace is there, but it no longer has this session's screen."""
+    """The workspace exists, but it no longer has this session's screen."""
 
 
 class LinkListener(Protocol):
@@ -61,7 +63,8 @@ class SessionLink:
             return
         is_open = socket.state is State.OPEN and not socket.transport.is_closing()
         if is_open and self._outgoing.empty() and not socket.transport.get_write_buffer_size():
-            broadcast([socket], item)  # The library's one way to send without a turn of the loop.
+            # This is the library's only way to send without waiting for a turn of the loop.
+            broadcast([socket], item)
         else:
             self._outgoing.put_nowait(item)
         self._unconfirmed_bytes += len(item) if isinstance(item, bytes) else 0
@@ -82,7 +85,8 @@ class SessionLink:
         """Returns once the server has all that was sent, or the link is lost."""
         await self._outgoing.join()
         if self._socket and self._unconfirmed_bytes > _KEPT_INPUT_BYTES:
-            # The gateway answers a ping; the worker answers this, once it has read all before it.
+            # A ping would reach only the gateway. The worker itself answers this request, once it
+            # has read all the input before it.
             self._confirmed.clear()
             self.ask_for_scrollback()
             await self._confirmed.wait()
@@ -92,7 +96,7 @@ class SessionLink:
                 await (await self._socket.ping())
 
     async def run(self) -> int:
-        """Gives the program's exit status."""
+        """Keeps the session attached until its program exits, and gives the exit status."""
         return await self._reconnector.run(self._attach, self._on_drop)
 
     async def _attach(self) -> int:
@@ -147,7 +151,7 @@ class SessionLink:
             sender.cancel()
 
     async def _show(self, output: bytes) -> None:
-        """A few bytes can ask for much work, which must not keep the keyboard waiting."""
+        """Feeds output in slices, since a few bytes can take long and must not delay the keys."""
         for start in range(0, len(output), _SLICE_BYTES):
             self._listener.output(output[start : start + _SLICE_BYTES])
             if time.monotonic() > self._next_turn:

@@ -1,4 +1,4 @@
-"""What can take the keyboard from the program for a while: a question, the help, the scrollback."""
+"""The views that take the keyboard from the program: a question, the help and the scrollback."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from onggi_common.screen.emulator import Screen
 from onggi_common.screen.sizes import Size
 
 _HIDE_CURSOR = "\x1b[?25l"
-# Out of any unfinished sequence, and out of a full-screen program to the lines beneath it.
+# This ends any unfinished sequence, and leaves the alternate screen to show the lines beneath it.
 _TO_HISTORY = "\x18\x1b[?1049l"
 _ALTERNATE_SCREENS = (47, 1047, 1049)
 _FAR = 10**9
@@ -17,11 +17,11 @@ _FAR = 10**9
 
 @dataclass(frozen=True)
 class Question:
-    """Shown in the bar, where no program can paint. A paste or a click never answers it."""
+    """A question is shown in the bar, where no program can paint. Only a key answers it."""
 
     text: str
     answers: str
-    # Gets the name of the next key, whichever it is.
+    # This is called with the name of the next key, whichever it is.
     on_key: Callable[[str], None]
 
 
@@ -59,7 +59,7 @@ class Help:
 
 
 class Scrollback:
-    """A still copy of a tab, so that new output does not move what is being read."""
+    """A frozen copy of a tab, so that new output does not move what the user is reading."""
 
     def __init__(self, tab: Tab, size: Size) -> None:
         self._tab = tab

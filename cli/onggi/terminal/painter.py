@@ -9,20 +9,21 @@ from onggi_common.screen.emulator import Cursor, Screen
 from onggi_common.screen.rows import Row
 from onggi_common.screen.sizes import Size, clamped
 
-# Terminals that know synchronized output show a frame whole; the others hide the cursor's travel.
+# A terminal with synchronized output shows each frame whole. On the others, hiding the cursor keeps
+# its movement from showing.
 _BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 _HIDE_CURSOR, _SHOW_CURSOR = "\x1b[?25l", "\x1b[?25h"
 
 
 def session_size(window: Size) -> Size:
-    """What is left of a window for the session, under the bar."""
+    """Gives the room that a window has for the session, under the bar."""
     return clamped(window.cols, window.rows - 1)
 
 
 class Painter:
     def __init__(self, window: Size) -> None:
         self.window = window
-        # The screen's first row that is shown.
+        # This is the first row of the screen that is shown.
         self.top = 0
         self._source: tuple[Screen, Size] | None = None
         self._lines: dict[int, str] = {}
@@ -32,13 +33,13 @@ class Painter:
         self._shape = 0
 
     def start_over(self, window: Size) -> None:
-        """Assume nothing about what the window shows."""
+        """Forgets what the window shows, so that the next frame draws all of it."""
         self.window = window
         self._source = self._cursor = None
         self._shown.clear()
 
     def read_again(self) -> None:
-        """The screen's own record of what changed cannot be relied on for the next frame."""
+        """Makes the next frame read every row, not only those that the screen marks as changed."""
         self._source = None
 
     def frame(self, screen: Screen, bar_text: str, input_modes: InputModes) -> str:
@@ -61,7 +62,7 @@ class Painter:
         return f"{modes}{_BEGIN_FRAME}{_HIDE_CURSOR}{drawing}{self._place(cursor)}{_END_FRAME}"
 
     def undo(self) -> str:
-        """Takes back every mode that a frame has set."""
+        """Gives the sequences that reset every mode that a frame has set."""
         return self._change_modes(InputModes()) + self._change_shape(0)
 
     def _draw(self, y: int, line: str) -> str:
@@ -69,7 +70,7 @@ class Painter:
         return "" if old == line else f"\x1b[{y + 1}H{line}"
 
     def _line(self, row: Row) -> str:
-        # On a full row the cursor rests on the last cell, which erasing would take.
+        # On a full row the cursor rests on the last cell, so an erase would clear that cell.
         return row.text if row.width >= self.window.cols else row.text + "\x1b[K"
 
     def _place(self, cursor: Cursor) -> str:

@@ -14,7 +14,7 @@ _TIMEOUT_SECONDS = 5
 
 
 def announce(access: Access) -> None:
-    """Lasts as long as this process, which is about to show the viewer."""
+    """Opens a socket for egress questions, which stays open until this process ends."""
     tried = threading.Event()
 
     async def listen() -> None:

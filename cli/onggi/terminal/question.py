@@ -1,8 +1,9 @@
-"""Which waiting connection the bar asks about, and when a key counts as its answer. No I/O.
+"""Decides which waiting connection the bar asks about, and when a key counts as the answer.
 
 The program chooses when a question appears, and can print "Continue? y/n" at that moment. So the
-answers are function keys, which no typing produces, and every other key still goes to the program.
-They count only once the question has stood in the bar, unchanged, for a moment.
+answers are function keys, which ordinary typing never produces, and every other key still goes to
+the program. An answer counts only once the question has stood in the bar, unchanged, for a moment.
+No I/O happens here.
 """
 
 from dataclasses import dataclass, field
@@ -11,16 +12,17 @@ from rich.cells import cell_len
 
 ALLOW, ADD, REFUSE = "F7", "F8", "F9"
 READING_SECONDS = 1.0
-# After a question has gone unanswered, a finger may still be on its way to the key.
+# When a question goes away unanswered, the user may be about to press its key. The next question
+# waits this long, so that the key cannot answer it.
 GAP_SECONDS = 3.0
-_LEAST_LABELS = 3  # enough to tell whose name it is, also under a suffix like co.uk
+_LEAST_LABELS = 3  # Three labels show who owns a name, even under a suffix like co.uk.
 
 
 def wording(entry: str, cols: int, *, can_add: bool) -> tuple[str, str] | None:
-    """The question and its keys; None if the bar is too narrow to show the host honestly.
+    """Gives the question and its keys, or None if the bar is too narrow to identify the host.
 
-    The keys are shortened first. Then whole labels go from the left, never from the right, where
-    `pkg.test.evil.example` differs from `pkg.test`.
+    The keys are shortened first. Then whole labels are dropped from the left of the host. The right
+    is always kept, since that is where `pkg.test.evil.example` differs from `pkg.test`.
     """
     forms = [
         (
@@ -52,14 +54,14 @@ class Prompt:
     _gap_until: float = 0.0
 
     def set_waiting(self, entries: list[str], now: float) -> None:
-        """Take the list of open questions. The one in the bar stays for as long as it is open."""
+        """Takes the list of open questions. The one in the bar stays for as long as it is open."""
         self._waiting = entries
         self._answered.intersection_update(entries)
         if self.entry and self.entry not in entries:
             self.pause(now)
 
     def show(self, now: float) -> str | None:
-        """The entry to paint now."""
+        """Gives the entry to paint now."""
         if not self.entry and now >= self._gap_until:
             self.entry = next((each for each in self._waiting if each not in self._answered), None)
         if self.entry and self._shown_since is None:
@@ -67,7 +69,7 @@ class Prompt:
         return self.entry
 
     def cover(self) -> None:
-        """The question cannot be read, so its moment starts again."""
+        """Restarts the reading time, because the user cannot see the question."""
         self._shown_since = None
 
     def is_armed(self, now: float) -> bool:
@@ -77,7 +79,7 @@ class Prompt:
         return bool(self._waiting) or now < self._gap_until
 
     def press(self, now: float) -> str | None:
-        """The entry that an answer key answers. One that is held or hammered answers none."""
+        """Gives the entry that a key answers. A key that is held or hammered answers nothing."""
         entry = self.entry if self.is_armed(now) else None
         self._shown_since = None
         if entry:
@@ -89,11 +91,11 @@ class Prompt:
         self._answered.discard(entry)
 
     def pause(self, now: float) -> None:
-        """Give the bar back for a while."""
+        """Shows no question for a while."""
         self.entry, self._shown_since, self._gap_until = None, None, now + GAP_SECONDS
 
     def seconds_to_change(self, now: float) -> float | None:
-        """When the bar next looks different, if nothing else happens."""
+        """Gives the time until the bar next looks different, if nothing else happens."""
         arming = 0.0 if self._shown_since is None else self._shown_since + READING_SECONDS
         due = max(arming, self._gap_until)
         return due - now if due > now else None

@@ -1,7 +1,7 @@
-"""One session in the viewer: its screen, and its link while it is being looked at.
+"""One session in the viewer: its screen, and its link while the user is looking at it.
 
-A repaint goes to a new screen, which takes the old one's place when it is whole. So none is seen
-half done, and nothing in one can ring the bell or reach the clipboard.
+A repaint is drawn on a new screen, which replaces the old one once it is complete. So the user
+never sees half a repaint, and nothing in a repaint can ring the bell or reach the clipboard.
 """
 
 import asyncio
@@ -30,7 +30,7 @@ class Tab:
         self.has_scrollback = False
         self.started_at: str | None = None
         self.ended = False
-        # None for a session that ended with its sandbox.
+        # This stays None for a session that ended with its sandbox.
         self.exit_code: int | None = None
         self.unseen = False
         # The session's last activity when it went out of view, by the workspace's clock.
@@ -39,14 +39,15 @@ class Tab:
         self.outage: str | None = None
         self.failure: OnggiError | None = None
         self.link: SessionLink | None = None
-        # Whether its link says when the listing changes, and has said so since the last one.
+        # The first is true once the link has reported a change in the workspace's listing. The
+        # second is true if the listing may have changed since it was last read.
         self.reports_changes = self.listing_is_stale = False
         self.encoder = InputEncoder()
         self.exists = asyncio.Event()
         self._attachment = attachment
         self._listener = listener
         self._incoming: Screen | None = None
-        # Input waits for the first picture, whose modes say how to send it.
+        # Input waits for the first repaint, whose modes say how to encode it.
         self._early: list[Input] = []
         self._settled = asyncio.Event()
 
@@ -80,7 +81,7 @@ class Tab:
         early, self._early = self._early, []
         self.type(early)
 
-    # What the link tells us.
+    # These methods are the `LinkListener`.
 
     def lost(self, reason: str, *, dropped_input: bool) -> None:
         self.outage, self._incoming, self.reports_changes = reason, None, False

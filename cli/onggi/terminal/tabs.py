@@ -1,8 +1,9 @@
 """The row of tabs, kept in step with the workspace's sessions.
 
-Only the active tab has a link, so the others cost no bandwidth and have no say in a session's size.
-Their marks come from the workspace's listing, which is read when that link says it has changed. A
-tab that goes out of view keeps its link until the next listing, so no output falls between the two.
+Only the active tab has a link, so the others cost no bandwidth and do not affect a session's size.
+Their marks come from the workspace's listing, which is read when the active link reports a change.
+A tab that goes out of view keeps its link until the next listing, so that no output is missed
+between the link and the listing.
 """
 
 import asyncio
@@ -21,7 +22,7 @@ from onggi.terminal.tab import Tab, TabListener
 from onggi_common.screen.sizes import Size
 
 _LISTING_SECONDS = 1
-_QUIET_TURNS = 60  # in case news was missed
+_QUIET_TURNS = 60  # The listing is read after this many turns anyway, in case a report was missed.
 # The server waits this long for the worker, and then answers with what it has stored.
 _STALE_LISTING_SECONDS = 2
 _LAST_INPUT_SECONDS, _LAST_CHANGE_SECONDS = 1, 5
@@ -43,7 +44,8 @@ class Tabs:
         names = dict.fromkeys([*(each.name for each in attachment.workspace.sessions), first])
         self.all = [self._existing(name) for name in names]
         self.active = self._previous = next(tab for tab in self.all if tab.name == first)
-        # The active tab, unless it was chosen when it had already ended.
+        # The viewer ends with this tab's program, if it is the only tab. This is the active tab,
+        # unless that had already ended when the user chose it.
         self._followed: Tab | None = self.active
         self._tasks: set[asyncio.Task[None]] = set()
         self._changes: set[asyncio.Task[None]] = set()
@@ -91,7 +93,8 @@ class Tabs:
             next(name for name in names if name not in taken), self._attachment, self._listener
         )
         self.all.append(tab)
-        self.select(tab)  # At once, so that what is typed next goes to the new shell.
+        # The tab is selected at once, so that what is typed next goes to the new shell.
+        self.select(tab)
         self._change(self._open(tab))
 
     def close(self, tab: Tab) -> None:
@@ -197,7 +200,7 @@ class Tabs:
         self._listener.changed(tab)
 
     async def _wait_for_listing(self) -> None:
-        """News waits for the next turn, so that no sandbox can have the server asked faster."""
+        """A reported change waits for the next turn, so a sandbox cannot speed up the polling."""
         for _ in range(_QUIET_TURNS):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_LISTING_SECONDS):
@@ -263,10 +266,11 @@ class Tabs:
         tab.unseen |= not tab.in_view and activity > tab.seen_until
         is_another = tab.started_at not in (None, session.started_at)
         if tab.link and tab.started_at:
-            return  # Its link has the later word.
+            return  # The tab's link knows its state better than the listing does.
         tab.started_at = session.started_at
-        # A new session has taken the name, it was listed a moment before it could be attached
-        # to, or it has come back after a stop.
+        # A tab that had ended runs again in three cases: a new session has taken its name, its
+        # session was listed just before it could be attached to, or its session has come back after
+        # a stop.
         was_away = tab.failure is not None or tab.exit_code is None
         has_started = tab.ended and (is_another or (session.alive and was_away))
         if not tab.link and (has_started or not tab.ended):

@@ -1,4 +1,4 @@
-"""Borrows the user's terminal, and gives it back as it was however the block ends."""
+"""Puts the user's terminal in raw, full-screen mode, and restores it however the block ends."""
 
 import contextlib
 import os
@@ -11,10 +11,11 @@ from onggi_common.screen.sizes import Size
 
 INPUT, OUTPUT = 0, 1
 
-# The alternate screen, no wrapping (a character of disputed width must not scroll), pastes marked.
+# This enters the alternate screen and brackets pastes. It also turns wrapping off, so that a
+# character whose width the terminal counts differently cannot scroll the screen.
 _ENTER = "\x1b[?1049h\x1b[0m\x1b[2J\x1b[?7l\x1b[?2004h"
 _LEAVE = "\x1b[?2026l\x1b[?2004l\x1b[?7h\x1b[0m\x1b[?25h\x1b[?1049l"
-# Ends a sequence that an interrupted write left open.
+# This ends a sequence that an interrupted write left open.
 _CANCEL = "\x18"
 
 
@@ -34,7 +35,7 @@ def write(text: str) -> None:
 
 @contextlib.contextmanager
 def taken_over(undo: Callable[[], str]) -> Iterator[None]:
-    """`undo` gives the sequences that take back the caller's own changes."""
+    """`undo` gives the sequences that reset the caller's own changes."""
     found = termios.tcgetattr(INPUT)
     try:
         tty.setraw(INPUT, termios.TCSANOW)

@@ -30,22 +30,22 @@ from onggi.terminal.tab import Tab
 from onggi.terminal.tabs import Tabs
 
 _NOTICE_SECONDS = 4
-# A link that is made faster than this is not worth a word.
+# The bar does not say "connecting" for a link that connects faster than this.
 _QUIET_SECONDS = 0.5
 _UNWINDING_SECONDS = 2
 _SLEEP_CHECK_SECONDS, _SHORTEST_SLEEP_SECONDS = 1, 3
 _SYNCHRONIZED_OUTPUT = 2026
 _CONTROLS = dict.fromkeys({*range(0x20), *range(0x7F, 0xA0)} - {ord("\n")})
-# Nearly every frame has the bar of the one before.
+# Nearly every frame has the same bar as the frame before it.
 _tab_bar = functools.lru_cache(maxsize=1)(tab_bar)
 
 
 class Ending(NamedTuple):
-    """The tab that was active at the end."""
+    """Describes the tab that was active when the viewer ended."""
 
     session: str
     running: bool
-    # None if it runs, was closed, or ended with its sandbox.
+    # This is None if the session still runs, was closed, or ended with its sandbox.
     exit_code: int | None
 
 
@@ -63,7 +63,8 @@ def view(attachment: Attachment, session: str, keys: Keys) -> Ending:
         try:
             tabs = runner.run(run())
         except KeyboardInterrupt:
-            # A hang-up can strike just as a task is woken, which then never ends for the runner.
+            # A hang-up can interrupt a task just as it is woken, and the runner would then wait for
+            # that task for ever. A second interrupt ends the wait.
             loop.call_later(_UNWINDING_SECONDS, signal.default_int_handler, signal.SIGINT, None)
             raise
     tab = tabs.active
@@ -135,7 +136,7 @@ class _Viewer:
             if slept and (link := self._tabs.active.link):
                 link.reconnect()
 
-    # What the tabs tell us.
+    # These methods are the `TabsListener`.
 
     def finish(self, error: BaseException | None = None) -> None:
         self._keyboard.close()
@@ -176,7 +177,7 @@ class _Viewer:
         self._bell = True
 
     def copied(self, tab: Tab, text: bytes) -> None:
-        # One who only watches did not ask for the copy.
+        # A read-only viewer did not ask for the copy.
         if tab.in_view and not self._attachment.read_only:
             self._copy = text
 
@@ -190,7 +191,7 @@ class _Viewer:
         self._notice_until = 0.0
         if not self._attachment.asleep:
             self._controls.handle(events)
-        elif events:  # They were typed at a screen that is gone.
+        elif events:  # The keys are not sent, as the screen that they were typed at is gone.
             self._tabs.wake()
         self._pacer.expect_echo(mid_frame=self._tabs.active.screen.mode(_SYNCHRONIZED_OUTPUT))
         if leaving:
@@ -253,7 +254,7 @@ class _Viewer:
         )
 
     def _status(self, tab: Tab) -> tuple[str, list[str]]:
-        """What must be seen, and the hints that go with it, the least needed first."""
+        """Gives the status, which always shows, and its hints, with the least needed first."""
         prefix, page, now = key_label(self._keys.prefix), self._controls.page, self._loop.time()
         hints = [f"{prefix} ? help", f"{key_label(self._keys.leave)} leaves"]
         if self._attachment.asleep and now >= self._notice_until:

@@ -1,1 +1,1 @@
-"""A Linux box's embedded controller as the server, reached through the user's own ssh."""
+"""Reaches the embedded controller of a Linux box (`ssh://…`) through the user's own ssh."""

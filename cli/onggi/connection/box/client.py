@@ -1,8 +1,8 @@
-"""One ssh connection to a box, shared by every command, with its controller's socket forwarded
-to a private one here.
+"""Keeps one ssh connection to a box, which every command shares.
 
-ssh itself keeps the connection (ControlPersist) and drops it when the box stops answering.
-Whoever next finds it dead makes it again, and starts the box's controller if need be.
+The connection forwards the socket of the box's controller to a private socket here. ssh itself
+keeps the connection (ControlPersist), and drops it when the box stops answering. The next command
+that finds it dead connects again, and starts the box's controller if need be.
 """
 
 import contextlib
@@ -29,7 +29,7 @@ from onggi.ui.reporter import warn
 from onggi_common.home.files import holding, replace_privately
 from onggi_common.home.paths import state_directory
 
-# These come before the user's config, which says everything else.
+# These options override the user's config, which supplies all the others.
 _OPTIONS = (
     "ControlMaster=auto",
     "ControlPersist=1h",
@@ -49,7 +49,7 @@ _OPTIONS = (
 )
 _SSH_FAILED = 255
 _PROBE_VALID_SECONDS = 2
-_PROBE_SECONDS = 60  # ssh gives up on a dead link well before
+_PROBE_SECONDS = 60  # ssh gives up on a dead connection well before this.
 # A viewer retries for ever, and a box may ban an address that keeps failing to log in.
 _REFUSED_PAUSE_SECONDS = 300
 
@@ -59,7 +59,7 @@ class BoxClient:
         self.address = Address.parse(url)
         self.folder = state_directory() / "boxes" / hashlib.sha256(url.encode()).hexdigest()[:12]
         self.folder.mkdir(parents=True, exist_ok=True)
-        # There from the first greeting until `down` or `servers forget`.
+        # This file holds the key, from the first handshake until `down` or `servers forget`.
         self.record = self.folder / "link.json"
         self.socket = plain_directory(self.folder) / "api"
         self._control_socket = self.socket.with_name("ssh")
@@ -68,7 +68,7 @@ class BoxClient:
 
     def ensure(self, *, stay_down: bool = False, may_ask: bool = False) -> str:
         """Gives the controller's key, once the controller answers at `socket`."""
-        # The wall clock, since the other one stands still while a laptop sleeps.
+        # This uses the wall clock, since the monotonic one stands still while a laptop sleeps.
         if 0 <= time.time() - self._probed_at < _PROBE_VALID_SECONDS or self._answers():
             return self._key
         with holding(self.folder / "link.lock"):
@@ -80,15 +80,17 @@ class BoxClient:
         self._probed_at = -math.inf
 
     def join(self, *, stay_down: bool = False, may_ask: bool = False) -> None:
+        """Connects, starts the box's controller if need be, and forwards its socket."""
         answer = self.ask("rejoin" if stay_down else "start", may_ask=may_ask)
-        far, key = str(answer.get("socket")), str(answer.get("key"))
-        if not (PLAIN.fullmatch(far) and re.fullmatch(r"[!-~]+", key)):
+        box_socket, key = str(answer.get("socket")), str(answer.get("key"))
+        if not (PLAIN.fullmatch(box_socket) and re.fullmatch(r"[!-~]+", key)):
             raise OnggiError(f"{self.address} did not answer as Onggi does; check the address")
-        plain_directory(self.folder)  # /tmp may have been cleaned
-        self._control_ssh("forward", "-L", f"{self.socket}:{far}")
+        plain_directory(self.folder)  # /tmp may have been cleaned since.
+        self._control_ssh("forward", "-L", f"{self.socket}:{box_socket}")
         replace_privately(self.record, json.dumps({"format": 1, "key": key}))
         if not self._answers():
-            self._control_ssh("stop")  # or it would go on under the settings that it began with
+            # Otherwise the connection would live on under sshd's old settings.
+            self._control_ssh("stop")
             raise UnreachableError(
                 f"{self.address} does not forward its controller's socket. Its sshd needs "
                 "AllowStreamLocalForwarding and AllowTcpForwarding, and your key no `restrict`"
@@ -97,14 +99,14 @@ class BoxClient:
             self._warn_about(answer)
 
     def ask(self, action: handshake.Action, *, may_ask: bool) -> dict[str, Any]:
-        """Have the box's Onggi do something. With `may_ask`, ssh may prompt on the terminal."""
+        """Has Onggi on the box do something. With `may_ask`, ssh may prompt on the terminal."""
         if not shutil.which("ssh"):
             raise OnggiError("ssh is not installed. Install the OpenSSH client and try again.")
         if not may_ask and 0 <= time.time() - self._refused_at < _REFUSED_PAUSE_SECONDS:
             raise UnreachableError(self._refusal)
         options = (*_OPTIONS, *(() if may_ask else ("BatchMode=yes",)))
         command = ["ssh", "-S", str(self._control_socket), *(f"-o{each}" for each in options)]
-        # A file, since a pipe would stay open in the connection that lives on.
+        # The log is a file, because the persistent connection would hold a pipe open.
         with tempfile.TemporaryFile("w+", errors="replace") as log:
             done = subprocess.run(
                 [*command, *self.address.ssh_arguments(), "sh"],
@@ -112,7 +114,7 @@ class BoxClient:
                 stdout=subprocess.PIPE,
                 stderr=None if may_ask and sys.stderr.isatty() else log,
                 errors="replace",
-                start_new_session=not may_ask,  # nor may a jump host's ssh reach the terminal
+                start_new_session=not may_ask,  # This keeps a jump host's ssh from prompting too.
             )
             log.seek(0)
             complaint = " ".join(log.read().strip().splitlines()[-2:]).rstrip(".")
@@ -125,7 +127,7 @@ class BoxClient:
         raise UnreachableError(message)
 
     def close(self) -> None:
-        """End the connection, for every command that shares it, and forget the key."""
+        """Ends the connection for every command that shares it, and forgets the key."""
         self._control_ssh("exit")
         self.record.unlink(missing_ok=True)
         self.forget_last_probe()
@@ -137,13 +139,13 @@ class BoxClient:
             case {"logout": {"status": "warning", "detail": str(detail)}}:
                 warn(detail)
 
-    def _control_ssh(self, order: str, *arguments: str) -> None:
-        # With no config, whose own forwardings would be added.
-        command = ["ssh", "-F", "/dev/null", "-S", str(self._control_socket), "-O", order]
+    def _control_ssh(self, operation: str, *arguments: str) -> None:
+        # The user's config is left out, or ssh would add its forwardings too.
+        command = ["ssh", "-F", "/dev/null", "-S", str(self._control_socket), "-O", operation]
         subprocess.run([*command, *arguments, "box"], stdin=subprocess.DEVNULL, capture_output=True)
 
     def _answers(self) -> bool:
-        """Asked first, since a request that fails midway cannot safely be sent again."""
+        """Probes the controller, since a real request that fails midway cannot be sent again."""
         with contextlib.suppress(*unix_http.FAILURES, ValueError, KeyError, UsageError):
             key = json.loads(self.record.read_bytes())["key"]
             headers = {"Authorization": f"Bearer {key}"}
@@ -155,7 +157,10 @@ class BoxClient:
 
 
 def may_ask() -> bool:
-    """Not in the SDK, and not behind a full-screen view, whose calls run on other threads."""
+    """Tells whether ssh may prompt on the terminal.
+
+    It may not in the SDK, nor behind a full-screen view, whose calls run on other threads.
+    """
     return (
         reporter.current().owns_terminal and threading.current_thread() is threading.main_thread()
     )

@@ -1,6 +1,7 @@
-"""What we say to a box, and how its answer is told from the noise of its shell's start-up files.
+"""The script that finds and runs Onggi on a box, and the parser of its answer.
 
-The remote command is just `sh`, which every login shell can run. The script comes on its stdin.
+The remote command is just `sh`, which every login shell can run, and the script comes on its stdin.
+The shell's start-up files may print anything, so our own lines begin with `MARK`.
 """
 
 import json

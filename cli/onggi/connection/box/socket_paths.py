@@ -1,5 +1,8 @@
-"""Socket paths that ssh can be given: it expands `%` and `$`, splits at `:`, and macOS allows
-103 bytes, of which ssh takes 17 for a suffix."""
+"""Finds socket paths that ssh can be given.
+
+ssh expands `%` and `$` in a path, and splits it at `:`. macOS allows a path 103 bytes, of which ssh
+takes 17 for a suffix.
+"""
 
 import contextlib
 import hashlib
@@ -15,7 +18,7 @@ _LONGEST_DIRECTORY = 72
 
 
 def plain_directory(directory: Path) -> Path:
-    """The directory itself if its path will do, or else a link to it that only we can change."""
+    """Gives the directory if its path will do, or else a link to it that only we can change."""
     if PLAIN.fullmatch(str(directory)) and len(str(directory)) <= _LONGEST_DIRECTORY:
         return directory
     links = Path(f"/tmp/onggi-{os.geteuid()}")

@@ -266,7 +266,6 @@ def test_a_failed_download_of_mise_is_explained_and_tried_again(
         # The next try hangs, and ends with the server.
         mirror.files[MISE_PATH] = mise_package
         mirror.requests.clear()
-        laptop.run("down")
         early = laptop.teleport(make_repository(laptop.home / "plain"))["workspace"]
         eventually(lambda: MISE_PATH in mirror.paths)
         os.kill(json.loads((laptop.state / CONTROLLER_RECORD).read_text())["pid"], signal.SIGKILL)

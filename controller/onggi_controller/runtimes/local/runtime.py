@@ -208,6 +208,8 @@ class LocalRuntime:
                         raise
                     log.warning("the disk is full, so a sandbox starts on the previous version")
                     return earlier
+            else:
+                await asyncio.to_thread(self._bundle.provide_mise)
             return self._bundle.path
 
     def _watch(self, sandbox_id: str, folder: Folder) -> asyncio.Event | None:

@@ -8,7 +8,6 @@ import json
 import os
 import re
 import shutil
-import signal
 import ssl
 import subprocess
 import threading
@@ -19,6 +18,7 @@ from pathlib import Path
 import httpx
 
 from tests.faults.relay import Relay
+from tests.support import pidfds
 from tests.support.cluster.clusters import ROOT
 from tests.support.cluster.networks import NODE_IP
 from tests.support.network import Network
@@ -35,9 +35,9 @@ class Process:
 
     def kill(self):
         """False if it had ended already. Its start time tells it from a later owner of its id."""
-        with contextlib.suppress(OSError), open(os.pidfd_open(self.pid), "rb") as handle:
+        with contextlib.suppress(OSError), open(pidfds.open_process(self.pid), "rb") as handle:
             if _started(Path(f"/proc/{self.pid}")) == self.started:
-                signal.pidfd_send_signal(handle.fileno(), signal.SIGKILL)
+                pidfds.kill(handle.fileno())
                 return True
         return False
 

@@ -4,11 +4,11 @@ import contextlib
 import json
 import os
 import select
-import signal
 
 import pytest
 
 from tests.local.test_full_disk import shell
+from tests.support import pidfds
 from tests.support.disks import LoopDisk
 from tests.support.laptop import Laptop
 from tests.support.repositories import commit, write_files
@@ -26,10 +26,10 @@ class Machine(Laptop):
     def lose_power(self):
         script = f"cd {self.state}; for f in controller.json workspaces/*/launched.json; do "
         records = shell(self, script + "cat $f; echo; done").splitlines()
-        processes = [os.pidfd_open(json.loads(record)["pid"]) for record in records]
+        processes = [pidfds.open_process(json.loads(record)["pid"]) for record in records]
         self.disk.cut()
         for process in processes:
-            signal.pidfd_send_signal(process, signal.SIGKILL)
+            pidfds.kill(process)
             select.select([process], [], [])
             os.close(process)
         self.disk.restart()

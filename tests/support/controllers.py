@@ -3,7 +3,8 @@
 import json
 import os
 import select
-import signal
+
+from tests.support import pidfds
 
 
 def controller_record(laptop):
@@ -16,8 +17,8 @@ def controller_url(laptop):
 
 
 def kill_controller(laptop):
-    process = os.pidfd_open(controller_record(laptop)["pid"])
-    signal.pidfd_send_signal(process, signal.SIGKILL)
+    process = pidfds.open_process(controller_record(laptop)["pid"])
+    pidfds.kill(process)
     select.select([process], [], [])
     os.close(process)
 

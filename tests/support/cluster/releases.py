@@ -35,8 +35,8 @@ VALUES = {
 _DELETE_WORKSPACES = """
 from onggi.api.client import Client
 client = Client()
-for workspace in (*client.workspaces(), *client.trash.listed()):
-    client.delete(workspace.id, purge=True, wait=False)
+for workspace in (*client.workspaces(), *client.trashed()):
+    client.delete(workspace.id, purge=True)
 """
 
 

@@ -35,13 +35,13 @@ def pull(
 
 def _pull(ref: str | None, as_json: bool) -> "Report":
     from onggi import Client
-    from onggi.workspaces.pull import name_others
+    from onggi.workspaces.pull import report_other_workspaces
 
     client = Client(interactive=True)
     sandbox = client.open(ref)
     report = sandbox.pull(Path.cwd(), on_merged=lambda report: _show(report, as_json))
     if ref is None:
-        name_others(client.api, sandbox.id, Path.cwd())
+        report_other_workspaces(client.api, sandbox.id, Path.cwd())
     return report
 
 

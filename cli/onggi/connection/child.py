@@ -21,7 +21,7 @@ class Child:
         *,
         cwd: Path | None = None,
         stdin: IO[bytes] | int = subprocess.PIPE,
-        patience: float | None = None,
+        timeout: float | None = None,
     ) -> None:
         """With `patience`, it is ended after that many seconds."""
         pipe = subprocess.PIPE
@@ -31,12 +31,12 @@ class Child:
         cancellation.adopt(self.process)
         assert self.process.stdout
         self.stdout = self.process.stdout
-        self._words = b""
+        self._stderr = b""
         self._listener = threading.Thread(target=self._listen, daemon=True)
         self._listener.start()
         self.timed_out = False
-        self._timer = threading.Timer(patience or 0, self._time_out)
-        if patience:
+        self._timer = threading.Timer(timeout or 0, self._time_out)
+        if timeout:
             self._timer.start()
 
     def __enter__(self) -> Self:
@@ -52,9 +52,9 @@ class Child:
             with contextlib.suppress(BrokenPipeError):
                 self.process.stdin.close()
 
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         self._listener.join(timeout=2)
-        return os.fsdecode(self._words).strip()
+        return os.fsdecode(self._stderr).strip()
 
     def _time_out(self) -> None:
         self.timed_out = True
@@ -64,4 +64,4 @@ class Child:
         assert self.process.stderr
         with self.process.stderr as stream:
             while block := os.read(stream.fileno(), 2**16):
-                self._words = (self._words + block)[-_KEPT_BYTES:]
+                self._stderr = (self._stderr + block)[-_KEPT_BYTES:]

@@ -74,12 +74,12 @@ class Helper:
     # What the user is told to do when the helper ends early.
     advice: ClassVar[str] = "Try again."
 
-    def __init__(self, ssh: Ssh, *arguments: str, patience: float | None = None) -> None:
+    def __init__(self, ssh: Ssh, *arguments: str, timeout: float | None = None) -> None:
         """With `patience`, the connection is cut after that many seconds."""
-        self._child = Child(ssh.command(self.argv(*arguments)), ssh.env, patience=patience)
+        self._child = Child(ssh.command(self.argv(*arguments)), ssh.env, timeout=timeout)
         assert self._child.process.stdin
         self.wire = Wire(self._child.stdout, self._child.process.stdin, self.most_reply_bytes)
-        self._patience = patience
+        self._timeout = timeout
         self._version: int | None = None
 
     @classmethod
@@ -177,11 +177,11 @@ class Helper:
     def _ended(self) -> HelperEndedError:
         cancellation.check()
         if self._child.timed_out:
-            return HelperEndedError(f"the workspace took over {self._patience:g} s to answer")
+            return HelperEndedError(f"the workspace took over {self._timeout:g} s to answer")
         kind = LinkLostError if self._exit_status() == _SSH_FAILED else HelperEndedError
         parts = (
             "The connection to the workspace ended early.",
             self.advice,
-            self._child.last_words(),
+            self._child.stderr_tail(),
         )
         return kind(" ".join(filter(None, parts)))

@@ -15,7 +15,7 @@ from onggi.connection.helper import malformed_reply
 from onggi.conversations import ledger
 from onggi.conversations.helper import AgentHelper, Reply, unpacked
 from onggi.conversations.masking import unmasked
-from onggi.conversations.pulled import Pulled
+from onggi.conversations.pulled import PulledConversations
 from onggi.errors import OnggiError
 from onggi.state.config import load_config
 from onggi.text import listing, printable
@@ -27,7 +27,7 @@ from onggi_common.sync.names import has_git
 from onggi_common.trees.files import Disk
 
 
-class Held:
+class WorkspaceConversations:
     """The conversations in one of a workspace's trees, and those that were sent to it."""
 
     def __init__(
@@ -54,7 +54,7 @@ class Held:
         )
         self._folders = _folders(reply)
         every = _listed(reply, list(self.adapters), {*self.directories, *self._folders})
-        self.pulled = Pulled(
+        self.pulled = PulledConversations(
             workspace_id, dict(zip(every, reply.get("stamps", list), strict=False))
         )
         self.listed = [key for key in every if self._folders.get(key.cwd, "") is not None]
@@ -94,22 +94,22 @@ def unpulled(
     helper: AgentHelper, workspace_id: str, remote_root: str, root: Path | None
 ) -> list[str]:
     """Names the conversations with turns that only the workspace has. `root` is the tree here."""
-    held = Held(helper, workspace_id, remote_root)
-    lines = [*held.problems, *held.elsewhere]
-    for key in held.listed:
+    found = WorkspaceConversations(helper, workspace_id, remote_root)
+    lines = [*found.problems, *found.elsewhere]
+    for key in found.listed:
         # One that cannot be compared is named.
         with contextlib.suppress(AgentError, OnggiError, OSError):
-            if root and _is_home(held, key, held.place(key, root)):
+            if root and _is_here(found, key, found.place(key, root)):
                 continue
-        lines.append(f"turns of the {held.adapters[key.agent].title} conversation {key.id[:128]}")
+        lines.append(f"turns of the {found.adapters[key.agent].title} conversation {key.id[:128]}")
     return lines
 
 
-def _is_home(held: Held, key: ledger.Key, place: Place) -> bool:
-    adapter = held.adapters[key.agent]
-    if held.pulled.has(key, adapter, place):
+def _is_here(found: WorkspaceConversations, key: ledger.Key, place: Place) -> bool:
+    adapter = found.adapters[key.agent]
+    if found.pulled.has(key, adapter, place):
         return True
-    if not (fetched := held.fetch(key, place)):
+    if not (fetched := found.fetch(key, place)):
         return False
     bundle, turns = fetched
     arriving = adapter.messages(bundle)[:turns]
@@ -118,33 +118,33 @@ def _is_home(held: Held, key: ledger.Key, place: Place) -> bool:
     )
 
 
-def fetch_all(held: Held, root: Path) -> None:
+def fetch_all(found: WorkspaceConversations, root: Path) -> None:
     """One that fails does not hold up the others."""
-    listed, problems = dict.fromkeys(held.listed), held.problems
-    usual = (key for key in listed if key.cwd in held.directories)
+    listed, problems = dict.fromkeys(found.listed), found.problems
+    usual = (key for key in listed if key.cwd in found.directories)
     latest = set({(key.agent, key.cwd): key for key in usual}.values())
-    for key in [*(key for key in held.known if key.id and key not in listed), *listed]:
-        adapter, (had, origin) = held.adapters[key.agent], held.facts(key)
+    for key in [*(key for key in found.known if key.id and key not in listed), *listed]:
+        adapter, (had, origin) = found.adapters[key.agent], found.facts(key)
         try:
-            place, there = held.place(key, root), 0
-            if key not in latest and held.pulled.has(key, adapter, place):
+            place, there = found.place(key, root), 0
+            if key not in latest and found.pulled.has(key, adapter, place):
                 continue
-            if fetched := held.fetch(key, place):
+            if fetched := found.fetch(key, place):
                 there = adapter.count(fetched[0])
-                id = _keep(adapter, place, *fetched, announce=key in latest)
+                id = _store(adapter, place, *fetched, announce=key in latest)
                 if key not in latest:
-                    held.pulled.add(key, adapter, place, id)
+                    found.pulled.add(key, adapter, place, id)
             if there < had:
-                ledger.record(held.workspace_id, key, there, origin)  # so it is told only once
+                ledger.record(found.workspace_id, key, there, origin)  # so it is told only once
                 raise OnggiError(
                     f"The workspace's copy is down to {there} of the {had} messages that "
                     "it had, so turns made there may be lost. Your own copy is untouched."
                 )
         except (AgentError, OnggiError, OSError) as error:
             problems.append(f"{adapter.title} conversation {printable(key.id[:128])}: {error}")
-    held.pulled.save()
-    if held.elsewhere:
-        names = listing(held.elsewhere)
+    found.pulled.save()
+    if found.elsewhere:
+        names = listing(found.elsewhere)
         note(f"These were begun outside the project, and stay in the workspace:\n{names}")
     if problems:
         raise OnggiError("\n".join(problems))
@@ -173,7 +173,7 @@ def _listed(reply: Reply, agents: list[str], directories: set[str]) -> list[ledg
     return keys
 
 
-def _keep(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announce: bool) -> str:
+def _store(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announce: bool) -> str:
     """Gives the id of the copy here. Past `turns` messages there is only our own note."""
     messages = adapter.messages(bundle)
     if not len(messages) - 1 <= turns <= len(messages):

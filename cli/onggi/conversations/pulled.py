@@ -9,7 +9,7 @@ from onggi.state.json_file import JsonFile
 from onggi_common.agents.interface import Adapter, AgentError, Place
 
 
-class Pulled:
+class PulledConversations:
     """Each is recorded with its stamp there, and the id and time of the copy here that has it."""
 
     def __init__(self, workspace_id: str, stamps: Mapping[Key, str]) -> None:

@@ -113,7 +113,7 @@ class AgentTransfer:
         text = _note(self.selected, cwd, held_back, client.egress(workspace_id))
         with Ssh(client.access(workspace_id), transfer=True) as ssh, AgentHelper(ssh) as helper:
             try:
-                launch = hand_over(
+                launch = send_conversation(
                     helper,
                     self.selected,
                     workspace_id,
@@ -132,7 +132,7 @@ class AgentTransfer:
         return replace(launch, model_hosts=hosts)
 
 
-def hand_over(
+def send_conversation(
     helper: AgentHelper,
     agent: SelectedAgent,
     workspace_id: str,

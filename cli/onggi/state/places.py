@@ -13,7 +13,7 @@ from typing import Protocol
 from onggi.state.json_file import JsonFile
 from onggi_common.home.files import holding
 from onggi_common.home.paths import state_directory
-from onggi_common.trees.landmarks import Landmarks, Site, landmarks
+from onggi_common.trees.landmarks import DirectoryTimes, Landmarks, landmarks
 from onggi_common.trees.wire import exchange_name
 
 _SHAPE = {"path": str, "inode": int, "git": bool, "landmarks": dict}
@@ -51,18 +51,18 @@ class _Place:
         _file(self.file).write(**vars(self))
 
     def is_at(self, directory: Path) -> bool:
-        return bool(Site(directory).standing(self.landmarks))
+        return bool(DirectoryTimes(directory).matches(self.landmarks))
 
 
-def note(directory: Path) -> None:
+def remember(directory: Path) -> None:
     """Call after `follow`."""
     if not (inode := _inode(directory := directory.resolve())):
         return
     known = _at(directory)
     for each in known:
         # While most of them stand, a transfer is spared the write.
-        standing = Site(directory).standing(each.landmarks)
-        if each.inode == inode and 2 * standing > len(each.landmarks):
+        matches = DirectoryTimes(directory).matches(each.landmarks)
+        if each.inode == inode and 2 * matches > len(each.landmarks):
             return
     place = _Place(str(directory), inode, (directory / ".git").exists(), landmarks(directory))
     place.save()
@@ -93,8 +93,8 @@ def originals(directory: Path) -> list[str]:
 
     A copy may be an old backup, so it cannot take over the state that was last exchanged.
     """
-    site = Site(directory)
-    return [each.path for each in _matching("*") if site.standing(each.landmarks)]
+    times = DirectoryTimes(directory)
+    return [each.path for each in _matching("*") if times.matches(each.landmarks)]
 
 
 def paths() -> list[str]:

@@ -20,17 +20,17 @@ from onggi.transfer import moves
 from onggi_common.home.paths import state_directory
 
 _RETRY_SECONDS = 0.05
-_patient = ContextVar("patient", default=False)
+_waits_for_lock = ContextVar("patient", default=False)
 
 
 @contextmanager
 def taking_turns() -> Iterator[None]:
     """Makes `exclusive` wait: a program may well start several transfers of one tree at once."""
-    token = _patient.set(True)
+    token = _waits_for_lock.set(True)
     try:
         yield
     finally:
-        _patient.reset(token)
+        _waits_for_lock.reset(token)
 
 
 @contextmanager
@@ -57,7 +57,7 @@ def _take(lock: IO[str], kind: int, path: Path) -> None:
         try:
             return fcntl.flock(lock, kind | fcntl.LOCK_NB)
         except BlockingIOError:
-            if not _patient.get():
+            if not _waits_for_lock.get():
                 raise OnggiError(
                     f"Another teleport, sync or pull is under way in {path}. "
                     "Wait for it to end, then try again."

@@ -45,7 +45,7 @@ def remember(client: Client, directory: Path, workspace_id: str) -> None:
 
     with reported():
         moves.follow(directory)
-        places.note(directory)
+        places.remember(directory)
     directories.remember(client.transport.address, directory, workspace_id)
 
 

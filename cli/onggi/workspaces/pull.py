@@ -8,7 +8,7 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.connection.ssh import Ssh
-from onggi.conversations.download import Held, fetch_all
+from onggi.conversations.download import WorkspaceConversations, fetch_all
 from onggi.conversations.helper import AgentHelper
 from onggi.errors import OnggiError, UsageError
 from onggi.git.queries import repository_root
@@ -57,11 +57,13 @@ def pull(
         note(f"Pulling {workspace.name} into {root}")
         # In this order: if the merge fails, it is the connection's end that frees the thread.
         with ThreadPoolExecutor(1) as meanwhile, AgentHelper(ssh) as helper:
-            held = meanwhile.submit(Held, helper, workspace.id, baseline.directory, started_in)
+            found = meanwhile.submit(
+                WorkspaceConversations, helper, workspace.id, baseline.directory, started_in
+            )
             report = operation.pull(ssh, replace(baseline, name=workspace.name))
             if on_merged:
                 on_merged(report)
-            fetch_all(held.result(), root)
+            fetch_all(found.result(), root)
     return report
 
 
@@ -120,7 +122,7 @@ def _join(client: Client, ssh: Ssh, workspace: Workspace, here: Path, or_sent: b
     )
 
 
-def name_others(client: Client, pulled_id: str, here: Path) -> None:
+def report_other_workspaces(client: Client, pulled_id: str, here: Path) -> None:
     """Names this directory's other workspaces that hold unpulled work. It wakes none of them."""
     with reported():
         own = moves.baseline_around(here, pulled_id)

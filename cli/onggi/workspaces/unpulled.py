@@ -19,12 +19,12 @@ from onggi.text import counted, listing, printable
 from onggi.transfer import moves
 from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.helper import Inventory, PullHelper
-from onggi.transfer.pull.local_work import Holdings
+from onggi.transfer.pull.local_work import LocalWork
 from onggi.ui.reporter import warn
 from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import FILES, Section
 
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 _MOST_LEFT = 10
 
 
@@ -58,17 +58,17 @@ def examine(ssh: Ssh, workspace: Workspace) -> Findings:
     found = Findings()
     with reported():
         moves.follow(Path.cwd())
-        trees: dict[str, list[Holdings]] = defaultdict(list)
+        trees: dict[str, list[LocalWork]] = defaultdict(list)
         for each in Baseline.all_of(workspace.id):
-            trees[each.directory] += [Holdings(each)] if Path(each.source).is_dir() else []
+            trees[each.directory] += [LocalWork(each)] if Path(each.source).is_dir() else []
         if workspace.directory:
             trees.setdefault(workspace.directory, [])
-        for directory, homes in trees.items():
-            with PullHelper(ssh, directory, patience=_PATIENCE_SECONDS) as helper:
-                inventory = helper.inventory(homes[0].base if homes else {}, list(trees))
+        for directory, copies in trees.items():
+            with PullHelper(ssh, directory, timeout=_TIMEOUT_SECONDS) as helper:
+                inventory = helper.inventory(copies[0].base if copies else {}, list(trees))
                 where = f"{directory}: " if len(trees) > 1 else ""
-                _Comparison(inventory, homes, found, where).run(helper)
-            roots = [home.root for home in homes]
+                _Comparison(inventory, copies, found, where).run(helper)
+            roots = [copy.root for copy in copies]
             for name, path in inventory.extras.left_files(roots).items():
                 found.left.append(name)
                 if not found.copying:
@@ -83,13 +83,13 @@ class _Comparison:
     """Of one tree there with each of its copies here."""
 
     def __init__(
-        self, there: Inventory, homes: list[Holdings], found: Findings, where: str
+        self, there: Inventory, copies: list[LocalWork], found: Findings, where: str
     ) -> None:
-        self._there, self._extras, self._homes = there, there.extras, homes
+        self._there, self._extras, self._copies = there, there.extras, copies
         self._found, self._where = found, where
 
     def run(self, helper: PullHelper) -> None:
-        there, homes = self._there, self._homes
+        there, copies = self._there, self._copies
         named = {prefix: self._named_tips(prefix) for prefix in there.tips}
         held = {prefix: self._held(prefix, named[prefix]) for prefix in there.tips}
         lacking = {
@@ -99,17 +99,17 @@ class _Comparison:
         files = [
             path
             for path, value in there.files.items()
-            if not any(home.has_file(path, value) for home in homes)
+            if not any(copy.has_file(path, value) for copy in copies)
         ]
         safe = {prefix: list(commits) for prefix, commits in held.items()}
-        counts, blobs = helper.details(lacking, safe, files if homes else [])
+        counts, blobs = helper.details(lacking, safe, files if copies else [])
         for prefix in there.tips:
             self._add_repository(prefix, lacking[prefix], counts.get(prefix, {}), held[prefix])
         for path in sorted(files):
             self._add_file(path, *blobs.get(path, (None, None)))
         for path, blob in sorted(there.staged.items()):
-            if not any(home.has_blob(path, blob) for home in homes):
-                self._add(f"{path} (staged)", any(home.had_staged(path, blob) for home in homes))
+            if not any(copy.has_blob(path, blob) for copy in copies):
+                self._add(f"{path} (staged)", any(copy.had_staged(path, blob) for copy in copies))
         self._found.stranded += (self._where + name for name in self._extras.stranded)
 
     def _named_tips(self, prefix: str) -> Section:
@@ -127,48 +127,53 @@ class _Comparison:
     def _held(self, prefix: str, named: Section) -> set[str]:
         others = (tip.commit for tip in self._extras.tips.get(prefix, ()))
         asked = {*named.values(), *others, *self._extras.stashes.get(prefix, ())}
-        held = (home.commits(prefix, asked | tips(home.base, prefix)) for home in self._homes)
-        return set().union(*held, *(home.forks(prefix) for home in self._homes))
+        held = (copy.commits(prefix, asked | tips(copy.base, prefix)) for copy in self._copies)
+        return set().union(*held, *(copy.forks(prefix) for copy in self._copies))
 
     def _add_repository(
         self, prefix: str, lacking: Section, counts: dict[str, int], held: set[str]
     ) -> None:
-        inside, homes = f" in {prefix}" if prefix else "", self._homes
-        came = {
-            each for home in homes for each in (*home.brought(prefix), *tips(home.base, prefix))
+        inside, copies = f" in {prefix}" if prefix else "", self._copies
+        exchanged = {
+            each for copy in copies for each in (*copy.brought(prefix), *tips(copy.base, prefix))
         }
 
-        def is_home(commit: str, below: str | None) -> bool:
-            applied = (home.has_applied(prefix, commit, below) for home in homes)
-            return commit in held or (commit in came and any(applied))
+        def is_here(commit: str, below: str | None) -> bool:
+            applied = (copy.has_applied(prefix, commit, below) for copy in copies)
+            return commit in held or (commit in exchanged and any(applied))
 
         for name, count in counts.items():
-            self._add(f"{counted(count, 'commit')} on {name}{inside}", lacking.get(name) in came)
+            self._add(
+                f"{counted(count, 'commit')} on {name}{inside}", lacking.get(name) in exchanged
+            )
         only = [
-            each for each in self._extras.stashes.get(prefix, ()) if not is_home(each, f"{each}^")
+            each for each in self._extras.stashes.get(prefix, ()) if not is_here(each, f"{each}^")
         ]
         for dropped in (False, True):
-            if count := sum((each in came) == dropped for each in only):
+            if count := sum((each in exchanged) == dropped for each in only):
                 self._add(f"{count} stash{'es' * (count > 1)}{inside}", dropped)
         needed = set(self._there.lfs.get(prefix, ()))
-        if count := len(needed.intersection(*(home.lacking_lfs(prefix, needed) for home in homes))):
-            self._add(f"{counted(count, 'Git LFS object')}{inside}", came=False)
+        if count := len(
+            needed.intersection(*(copy.lacking_lfs(prefix, needed) for copy in copies))
+        ):
+            self._add(f"{counted(count, 'Git LFS object')}{inside}", exchanged=False)
         for tip in self._extras.tips.get(prefix, ()):
-            if tip.edits and not is_home(tip.commit, tip.head):
-                self._add(f"edits in the worktree {tip.place}", tip.commit in came)
+            if tip.edits and not is_here(tip.commit, tip.head):
+                self._add(f"edits in the worktree {tip.place}", tip.commit in exchanged)
 
     def _add_file(self, path: str, original: str | None, blob: str | None) -> None:
-        value, homes = self._there.files[path], self._homes
-        came = any(home.base.get(FILES, {}).get(path) == value for home in homes)
+        value, copies = self._there.files[path], self._copies
+        exchanged = any(copy.base.get(FILES, {}).get(path) == value for copy in copies)
         # A deletion that was taken back here loses nothing.
-        if not (came and value is None) and not any(
-            home.has_edited_since(path, value, original) or (came and home.has_blob(path, blob))
-            for home in homes
+        if not (exchanged and value is None) and not any(
+            copy.has_edited_since(path, value, original)
+            or (exchanged and copy.has_blob(path, blob))
+            for copy in copies
         ):
-            self._add(path, came)
+            self._add(path, exchanged)
 
-    def _add(self, line: str, came: bool) -> None:
-        (self._found.discarded if came else self._found.unpulled).append(self._where + line)
+    def _add(self, line: str, exchanged: bool) -> None:
+        (self._found.discarded if exchanged else self._found.unpulled).append(self._where + line)
 
 
 def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
@@ -177,7 +182,7 @@ def describe_conversations(ssh: Ssh, workspace: Workspace) -> list[str]:
     with reported():
         trees = [each for each in Baseline.all_of(workspace.id) if Path(each.source).is_dir()]
         roots = {each.directory: Path(each.source) for each in trees}
-    with AgentHelper(ssh, patience=_PATIENCE_SECONDS) as helper:
+    with AgentHelper(ssh, timeout=_TIMEOUT_SECONDS) as helper:
         root = roots.get(workspace.directory)
         return download.unpulled(helper, workspace.id, workspace.directory, root)
 

@@ -26,13 +26,13 @@ def landmarks(root: Path) -> Landmarks:
     return found
 
 
-class Site:
+class DirectoryTimes:
     """One look at a directory, to compare with any number of others' landmarks."""
 
     def __init__(self, root: Path) -> None:
         self._now = _times(root, "") | _times(root, ".git")
 
-    def standing(self, earlier: Mapping[str, int]) -> int:
+    def matches(self, earlier: Mapping[str, int]) -> int:
         now = self._now
         return sum(_same(time, now[name]) for name, time in earlier.items() if name in now)
 

@@ -7,7 +7,7 @@
     sandbox: {need, have} or {conflicts}       names by section, and commits by repository
     laptop:  {file, mode, modified}, block     for each of a few small files
     laptop:  {pack: PREFIX}, blocks            for each repository; rsync runs meanwhile
-    laptop:  {exchange, unsteady, filtered}    all is sent; put it in place
+    laptop:  {exchange, unstable, filtered}    all is sent; put it in place
     sandbox: {status} or {conflicts}
 
 A seed and the message after it are compressed. The sandbox may answer {error, busy} or

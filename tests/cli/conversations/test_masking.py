@@ -23,7 +23,9 @@ from tests.support.repositories import commit, git, write_files
 def teleport(here, there, agent=None):
     held_back = survey(here.place.cwd, allow_dirty=True, force=False).held_back
     choice, cwd = select_agent(AgentOptions(agent), here.place.cwd), str(there.place.cwd)
-    upload.hand_over(there.helper, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back)
+    upload.send_conversation(
+        there.helper, choice, WORKSPACE, cwd, "", rejoin=False, held_back=held_back
+    )
 
 
 def stored(end):

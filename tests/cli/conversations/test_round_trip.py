@@ -81,13 +81,15 @@ def there(here, tmp_path):
 
     def teleport(rejoin=False, via=None):
         choice = select_agent(AgentOptions(), here.place.cwd)
-        launch = upload.hand_over(via or helper, choice, WORKSPACE, cwd, "moved", rejoin=rejoin)
+        launch = upload.send_conversation(
+            via or helper, choice, WORKSPACE, cwd, "moved", rejoin=rejoin
+        )
         return launch.command
 
     with AgentHelper(ssh) as helper:
         end.ssh, end.helper, end.teleport = ssh, helper, teleport
         end.pull = lambda via=helper: download.fetch_all(
-            download.Held(via, WORKSPACE, cwd), here.place.cwd
+            download.WorkspaceConversations(via, WORKSPACE, cwd), here.place.cwd
         )
         yield end
 

@@ -151,7 +151,7 @@ def test_an_lfs_object_is_named_even_if_its_commit_is_home(ends):
 
 def test_a_check_that_takes_too_long_says_so(ends, monkeypatch):
     ends.teleport()
-    monkeypatch.setattr(unpulled, "_PATIENCE_SECONDS", 0.1)
+    monkeypatch.setattr(unpulled, "_TIMEOUT_SECONDS", 0.1)
     monkeypatch.setattr(ends.ssh, "command", lambda _: ["sleep", "100"])
     with pytest.raises(OnggiError, match="took over"):
         examine(ends)
@@ -170,7 +170,7 @@ def test_a_workspace_that_cannot_be_checked_is_an_error():
 
 
 def test_ten_thousand_branches_take_no_more_processes_than_one(ends, monkeypatch, tmp_path):
-    monkeypatch.setattr(unpulled, "_PATIENCE_SECONDS", 200)  # This counts processes, not seconds.
+    monkeypatch.setattr(unpulled, "_TIMEOUT_SECONDS", 200)  # This counts processes, not seconds.
     ends.teleport()
     counter = tmp_path / "bin/git"
     counter.parent.mkdir()

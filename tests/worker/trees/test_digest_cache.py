@@ -6,7 +6,7 @@ import pytest
 from onggi_common.trees import files
 from onggi_common.trees.files import Disk
 from onggi_worker.trees.blob_files import MadeFile
-from onggi_worker.trees.digest_cache import RememberingDisk, remember_made
+from onggi_worker.trees.digest_cache import CachingDisk, cache_seed_files
 
 HOUR = 3600 * 10**9
 
@@ -27,7 +27,7 @@ def look(tmp_path, monkeypatch):
     def look(now=None):
         expected = Disk(tmp_path / "tree").value("folder/file")
         read.clear()
-        disk = RememberingDisk(tmp_path / "tree", tmp_path / "store", now or time.time_ns() + HOUR)
+        disk = CachingDisk(tmp_path / "tree", tmp_path / "store", now or time.time_ns() + HOUR)
         value = disk.value("folder/file")
         disk.save()
         assert value == expected
@@ -71,7 +71,7 @@ def test_a_teleports_file_counts_only_if_the_clock_moved_before_it_was_placed(
     file, look, tmp_path, later_ns, is_read
 ):
     made = MadeFile("", Disk(file.parent).value("file"), file.stat(), has_returns=False)
-    remember_made(tmp_path / "store", {"folder/file": made}, made.status.st_ctime_ns + later_ns)
+    cache_seed_files(tmp_path / "store", {"folder/file": made}, made.status.st_ctime_ns + later_ns)
     assert look()[1] == is_read
 
 

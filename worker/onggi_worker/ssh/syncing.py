@@ -11,7 +11,7 @@ from pathlib import Path
 from onggi_common.helpers import Message, Wire, answer_calls, serve
 from onggi_common.sync import listing, placement
 from onggi_common.trees.git import TreeError
-from onggi_worker.trees.mending import mend
+from onggi_worker.trees.mending import repair
 
 
 def _answer(request: Message, state: Path, cleanup: contextlib.ExitStack) -> object:
@@ -19,7 +19,7 @@ def _answer(request: Message, state: Path, cleanup: contextlib.ExitStack) -> obj
         case {"call": "kind", "path": path}:
             return listing.kind_of(path)
         case {"call": "scan", "root": root, "only": only, "patterns": patterns, "skip": skip}:
-            mend()
+            repair()
             private = [os.path.realpath(placement.store(state))]
             return listing.scan(root, only, patterns, private, set(skip).intersection)
         case {"call": "digests", "root": root, "paths": paths}:

@@ -97,7 +97,7 @@ def _remove_empty_directories(top: str) -> None:
 
 def verify(plan: comparison.Plan) -> None:
     """Reads the repositories back. The files were checked before they were moved."""
-    present = comparison.Present(plan.root)
+    present = comparison.CurrentTree(plan.root)
     for section, edits in plan.edits.items():
         if section.startswith((FILES, *comparison.ADDITIVE)):
             continue

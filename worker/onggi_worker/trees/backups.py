@@ -37,7 +37,7 @@ _DAYS, _MOST_FOLDERS, _MOST_BYTES = 30, 100, 2**30
 _MOST_TIPS = 1000
 
 
-class Keeper:
+class Backups:
     """`pulled` is what the laptop has taken from here since its last teleport."""
 
     def __init__(self, plan: Plan, store: Path, pulled: Changes) -> None:

@@ -49,7 +49,7 @@ def label(section: str, name: str) -> str:
     return _LABELS[kind].format(prefix=prefix, name=name)
 
 
-class Present:
+class CurrentTree:
     """What is here now, read when first asked for."""
 
     def __init__(self, root: Path) -> None:
@@ -77,7 +77,7 @@ class Present:
 
 def settled(root: Path, base: State, pending: Changes) -> State:
     """The base, moved on by as much of an interrupted teleport as did take place."""
-    present = Present(root)
+    present = CurrentTree(root)
     done = {
         section: {name: new for name, new in edits.items() if present.value(section, name) == new}
         for section, edits in pending.items()
@@ -97,7 +97,7 @@ def is_occupied(root: Path) -> bool:
 class Plan:
     def __init__(self, root: Path, base: State, wanted: State) -> None:
         self.root, self.base, self.wanted = root, base, wanted
-        self.present = Present(root)
+        self.present = CurrentTree(root)
         self.edits: Changes = {}
         self.conflicts: list[str] = []
         self.removed: set[str] = set()
@@ -105,9 +105,9 @@ class Plan:
         if self.vacant:
             self.edits = {section: dict(values) for section, values in wanted.items()}
         else:
-            self._look()
+            self._compare_all()
 
-    def _look(self) -> None:
+    def _compare_all(self) -> None:
         for section, edits in difference(self.base, self.wanted).items():
             for name, new in edits.items():
                 self._compare(section, name, new)

@@ -18,7 +18,7 @@ from onggi_worker.trees.blob_files import Made
 _FILE = "values.v1.json"
 
 
-class RememberingDisk(Disk):
+class CachingDisk(Disk):
     def __init__(self, root: Path, store: Path, now: int) -> None:
         super().__init__(root)
         self._path, self._began = store / _FILE, now
@@ -38,7 +38,7 @@ class RememberingDisk(Disk):
             _save(self._path, self._settled)
 
 
-def remember_made(store: Path, made: Made, placed_after: int) -> None:
+def cache_seed_files(store: Path, made: Made, placed_after: int) -> None:
     """`placed_after` is the file system's own time, from before any program could reach them."""
     older = (each for each in made.items() if each[1].status.st_ctime_ns < placed_after)
     if values := {_key(path, file.status): file.value for path, file in older}:

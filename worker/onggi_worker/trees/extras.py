@@ -9,7 +9,7 @@ from onggi_common.trees import config, lfs, stashes
 from onggi_common.trees.git import Repository, TreeError, records, terminated
 from onggi_common.trees.repositories import read_text
 from onggi_worker.trees import left_behind, worktrees
-from onggi_worker.trees.local_state import Look
+from onggi_worker.trees.local_state import TreeScan
 
 # Pull brings the first three kinds. The others are git's own notes, or copies of a server's refs.
 _ACCOUNTED_FOR = (
@@ -22,17 +22,17 @@ _MOST_STRAYS = 20
 
 
 class Extras:
-    def __init__(self, look: Look, other_trees: Iterable[str] = ()) -> None:
-        self._look, self._root = look, look.root
-        self._trees = {look.root, *map(Path, other_trees)}
+    def __init__(self, scan: TreeScan, other_trees: Iterable[str] = ()) -> None:
+        self._scan, self._root = scan, scan.root
+        self._trees = {scan.root, *map(Path, other_trees)}
         self._worktrees: set[Path] = set()
         # By name, why it cannot come.
         self._stranded: dict[str, str] = {}
-        self._ignored = [path for each in look.ignored for path in each.result()]
-        self.repositories = {at: self._of(each, at) for at, each in look.repositories.items()}
+        self._ignored = [path for each in scan.ignored for path in each.result()]
+        self.repositories = {at: self._of(each, at) for at, each in scan.repositories.items()}
         self.lfs_stores = {
             prefix: lfs.directory(each, config.read_entries(each))
-            for prefix, each in look.repositories.items()
+            for prefix, each in scan.repositories.items()
         }
         self._strays: set[Path] = set()
 
@@ -43,7 +43,7 @@ class Extras:
         own = self.repositories[prefix]
         starts = ["HEAD", *own["stashes"], *(tip["commit"] for tip in own["tips"])]
         more = ("--branches", "--tags", "--indexed-objects", "--not", "--remotes")
-        unpushed = lfs.pointed_at(self._look.repositories[prefix], starts, *more)
+        unpushed = lfs.pointed_at(self._scan.repositories[prefix], starts, *more)
         return sorted(unpushed.intersection(object_ids))
 
     def to_json(self) -> dict[str, Any]:
@@ -52,7 +52,7 @@ class Extras:
         return {
             "repositories": self.repositories,
             "stranded": self._stranded,
-            "rebuildable": self._look.rebuildable.found,
+            "rebuildable": self._scan.rebuildable.found,
             "leftovers": listed,
         }
 
@@ -65,7 +65,7 @@ class Extras:
             self._strays.add(path)
             if _holds_work(path):
                 self._stranded[name] = "a repository that is not the project's; push its work there"
-        return name in self._look.files or name in self._stranded
+        return name in self._scan.files or name in self._stranded
 
     def _of(self, repository: Repository, prefix: str) -> dict[str, Any]:
         tips = [_tip("detached", "", commit) for commit in worktrees.abandoned(repository)]

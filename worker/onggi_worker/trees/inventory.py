@@ -9,7 +9,7 @@ from onggi_common.trees.files import DIRECTORY, has_content
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC
 from onggi_common.trees.state import FILES, Edits, Section, owner_of
-from onggi_worker.trees.local_state import Look
+from onggi_worker.trees.local_state import TreeScan
 
 
 def commits_by_name(
@@ -31,17 +31,17 @@ def commits_by_name(
 
 
 class Inventory:
-    def __init__(self, look: Look) -> None:
-        self._look = look
-        self.tips = {prefix: self._tips(prefix) for prefix in look.repositories}
+    def __init__(self, scan: TreeScan) -> None:
+        self._scan = scan
+        self.tips = {prefix: self._tips(prefix) for prefix in scan.repositories}
         # By path: what an uncommitted file holds, and its blobs in HEAD and in the index.
         self.files: Edits = {}
         self._committed: Section = {}
         self.staged: Section = {}
-        for prefix in look.repositories:
+        for prefix in scan.repositories:
             self._add_tracked(prefix)
-        tracked = {at + name for at in look.repositories for name in look.state[f"index:{at}"]}
-        self.files |= {path: value for path, value in look.files.items() if path not in tracked}
+        tracked = {at + name for at in scan.repositories for name in scan.state[f"index:{at}"]}
+        self.files |= {path: value for path, value in scan.files.items() if path not in tracked}
         self.files = {path: value for path, value in self.files.items() if value != DIRECTORY}
 
     def blobs(self, paths: Iterable[str]) -> dict[str, list[str | None]]:
@@ -49,13 +49,13 @@ class Inventory:
         found: dict[str, list[str | None]] = {p: [self._committed.get(p), None] for p in paths}
         owned: dict[str, list[str]] = {}
         for path in found:
-            prefix = owner_of(path, self._look.repositories)
+            prefix = owner_of(path, self._scan.repositories)
             # Git reads one name a line, and takes a leading quote for C's quoting.
             if prefix is not None and has_content(self.files.get(path)) and "\n" not in path:
                 owned.setdefault(prefix, []).append(path)
         for prefix, inside in owned.items():
             names = terminated(f"./{path.removeprefix(prefix)}" for path in inside)
-            hashed = self._look.repositories[prefix].git(
+            hashed = self._scan.repositories[prefix].git(
                 "hash-object", "--stdin-paths", stdin=names
             )
             for path, blob in zip(inside, hashed.split(), strict=True):
@@ -64,7 +64,7 @@ class Inventory:
 
     def _tips(self, prefix: str) -> Section:
         """The commit of each ref that may hold work, and first the one that is checked out."""
-        repository, refs = self._look.repositories[prefix], self._look.state[f"refs:{prefix}"]
+        repository, refs = self._scan.repositories[prefix], self._scan.state[f"refs:{prefix}"]
         first = refs["HEAD"].removeprefix(SYMBOLIC) if SYMBOLIC in refs["HEAD"] else "HEAD"
         own = (
             name for name in refs if name.startswith(("refs/heads/", "refs/tags/", "refs/notes/"))
@@ -75,14 +75,14 @@ class Inventory:
         return {n: tip for n, tip in zip(names, records(peeled), strict=True) if " " not in tip}
 
     def _add_tracked(self, prefix: str) -> None:
-        look, repository = self._look, self._look.repositories[prefix]
+        scan, repository = self._scan, self._scan.repositories[prefix]
         options = ("--porcelain=v2", "-z", "--no-renames", "-uno", "--ignore-submodules=dirty")
         for record in records(repository.git("status", *options), "\0"):
             if record.startswith("#"):
                 continue
             fields = record.split(" ", 8 if record[0] == "1" else 10)
             path = prefix + fields[-1]
-            self.files[path] = look.files.get(path)
+            self.files[path] = scan.files.get(path)
             if record[0] == "1":
                 _, codes, _, _, mode, _, committed, staged, _ = fields
                 if committed != repository.null_id:
@@ -90,8 +90,8 @@ class Inventory:
                 if "." not in codes and mode != GITLINK and staged != repository.null_id:
                     self.staged[path] = staged
         # Git's status does not look at a file that is marked as skipped or as unchanged.
-        base_files = look.base.get(FILES, {})
-        for name, entry in look.state[f"index:{prefix}"].items():
+        base_files = scan.base.get(FILES, {})
+        for name, entry in scan.state[f"index:{prefix}"].items():
             path = prefix + name
-            if entry[0] != " " and look.files.get(path) not in (None, base_files.get(path)):
-                self.files[path] = look.files[path]
+            if entry[0] != " " and scan.files.get(path) not in (None, base_files.get(path)):
+                self.files[path] = scan.files[path]

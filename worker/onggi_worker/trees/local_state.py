@@ -16,7 +16,7 @@ _FERMENTS = ".kimchi/ferments"
 _SUBMODULE = f" {GITLINK} "
 
 
-class Look:
+class TreeScan:
     def __init__(self, root: Path, base: State, disk: Disk) -> None:
         self.root, self.base = root, base
         self._disk = disk

@@ -35,7 +35,7 @@ class _Marked(NamedTuple):
 
 
 @contextlib.contextmanager
-def protected(root: Path, staged: Path, made: Made) -> Iterator[None]:
+def marked_unflushed(root: Path, staged: Path, made: Made) -> Iterator[None]:
     """For while the files that were `made` in `staged` move to `root`."""
     if len(made) <= FEW:
         flush_paths(staged, made)
@@ -55,16 +55,16 @@ def protected(root: Path, staged: Path, made: Made) -> Iterator[None]:
             _flush_later(held)
 
 
-def mend() -> None:
+def repair() -> None:
     """Whoever reads a tree calls this first, as a full disk may have stopped it at the start."""
     for mark in unflushed.marks():
         with contextlib.suppress(FileNotFoundError, BlockingIOError), open(mark, "rb") as held:
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            _mend(Path(mark), os.fstat(held.fileno()).st_mtime_ns)
+            _repair(Path(mark), os.fstat(held.fileno()).st_mtime_ns)
             _flush_later(held)
 
 
-def _mend(mark: Path, marked_at: int) -> None:
+def _repair(mark: Path, marked_at: int) -> None:
     if not ((record := load_record(mark)) and (root := Path(record["root"])).is_dir()):
         return
     disk = Disk(root)
@@ -143,6 +143,6 @@ def _flush_later(mark: IO[bytes]) -> None:
 
 if __name__ == "__main__":
     try:
-        mend()
+        repair()
     except TreeError as error:
         sys.exit(str(error))

@@ -18,9 +18,9 @@ from onggi_common.trees.git import TreeError
 from onggi_common.trees.state import FILES, State, changed, load_record, prefixes, save_record
 from onggi_worker.trees import comparison
 from onggi_worker.trees.apply import place, verify
-from onggi_worker.trees.backups import Keeper
-from onggi_worker.trees.digest_cache import remember_made
-from onggi_worker.trees.mending import mend, protected
+from onggi_worker.trees.backups import Backups
+from onggi_worker.trees.digest_cache import cache_seed_files
+from onggi_worker.trees.mending import marked_unflushed, repair
 from onggi_worker.trees.seed import take_seed
 from onggi_worker.trees.staging_area import Staging
 
@@ -28,7 +28,7 @@ _LOCK_WAIT_SECONDS = 10
 
 
 def receive(wire: Wire, root: Path, store: Path) -> None:
-    mend()
+    repair()
     with _locked(store), ExitStack() as placing:
         record_path = store / "record.json"
         occupied = comparison.is_occupied(root)
@@ -79,8 +79,8 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if plan.conflicts:
             wire.write(conflicts=plan.conflicts)
             return
-        replaced = Keeper(plan, store, offer["pulled"] if record else {}).keep(staging.files)
-        placing.enter_context(protected(root, staging.files, staging.made))
+        replaced = Backups(plan, store, offer["pulled"] if record else {}).keep(staging.files)
+        placing.enter_context(marked_unflushed(root, staging.files, staging.made))
         source = offer["source"]
         save_record(record_path, source=source, state=base, pending=plan.edits)
         placed_after = record_path.stat().st_ctime_ns
@@ -90,10 +90,10 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         with ThreadPoolExecutor() as pool:
             status = pool.submit(comparison.statuses, root, wanted) if untouched else None
             verify(plan)
-            exchange = None if message["unsteady"] else message["exchange"]
+            exchange = None if message["unstable"] else message["exchange"]
             save_record(record_path, source=source, state=wanted, exchange=exchange)
             staging.discard()
-            remember_made(store, staging.made, placed_after)
+            cache_seed_files(store, staging.made, placed_after)
         placing.close()
         wire.write(status=status and status.result(), replaced=replaced)
 
@@ -107,7 +107,7 @@ def _not_in_seed(need: dict[str, list[str]], staging: Staging) -> dict[str, list
 def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str, Any]) -> State:
     """A file that was being written on the laptop, such as a log, counts as rsync caught it."""
     caught = {}
-    for path in message["unsteady"]:
+    for path in message["unstable"]:
         value = staging.value(path)
         caught[path] = value if has_content(value) else base.get(FILES, {}).get(path)
     return changed(wanted, {FILES: caught})

@@ -30,11 +30,11 @@ from onggi_common.trees import git, lfs
 from onggi_common.trees.git import Repository, TreeError, terminated
 from onggi_common.trees.state import difference
 from onggi_common.trees.wire import sandbox_store
-from onggi_worker.trees.digest_cache import RememberingDisk
+from onggi_worker.trees.digest_cache import CachingDisk
 from onggi_worker.trees.extras import Extras
 from onggi_worker.trees.inventory import Inventory, commits_by_name
-from onggi_worker.trees.local_state import Look
-from onggi_worker.trees.mending import mend
+from onggi_worker.trees.local_state import TreeScan
+from onggi_worker.trees.mending import repair
 
 _MOST_COMMITS = 100_000
 
@@ -42,7 +42,7 @@ _MOST_COMMITS = 100_000
 def answer(wire: Wire, directory: str) -> None:
     root, store = Path(directory), Path.home() / sandbox_store(directory)
     request = wire.read()
-    mend()
+    repair()
     if not root.is_dir():
         raise TreeError(f"{root} is gone. If it was renamed, give it its old name back.")
     if "history" in request:
@@ -50,24 +50,24 @@ def answer(wire: Wire, directory: str) -> None:
         listed = git.git(root, "rev-list", *options) if (root / ".git").exists() else ""
         wire.write(commits=listed.split())
         return
-    disk = RememberingDisk(root, store, time.time_ns())
-    look = Look(root, request["base"], disk)
-    extras = Extras(look, request.get("others", ()))
+    disk = CachingDisk(root, store, time.time_ns())
+    scan = TreeScan(root, request["base"], disk)
+    extras = Extras(scan, request.get("others", ()))
     if request["describe"]:
-        _take_inventory(wire, look, extras)
+        _take_inventory(wire, scan, extras)
         return
     wire.write(
-        changes=difference(request["base"], look.state),
-        repositories=list(look.repositories),
+        changes=difference(request["base"], scan.state),
+        repositories=list(scan.repositories),
         extras=extras.to_json(),
         lfs={prefix: lfs.stored(each) for prefix, each in extras.lfs_stores.items()},
-        new_repositories=look.new_repositories(),
+        new_repositories=scan.new_repositories(),
     )
     disk.save()
     while True:
         request = wire.read()
         if "pack" in request:
-            _send_pack(wire, look.repositories[request["pack"]], request["want"], request["have"])
+            _send_pack(wire, scan.repositories[request["pack"]], request["want"], request["have"])
         if (prefix := request.get("lfs")) is not None:
             wire.write(needed=(needed := extras.needed_lfs(prefix, request["lacking"])))
             for object_id in needed:
@@ -76,8 +76,8 @@ def answer(wire: Wire, directory: str) -> None:
             _send_file(wire, root / path)
 
 
-def _take_inventory(wire: Wire, look: Look, extras: Extras) -> None:
-    found = Inventory(look)
+def _take_inventory(wire: Wire, scan: TreeScan, extras: Extras) -> None:
+    found = Inventory(scan)
     stores = extras.lfs_stores
     wire.write(
         tips=found.tips,
@@ -88,7 +88,7 @@ def _take_inventory(wire: Wire, look: Look, extras: Extras) -> None:
     )
     request = wire.read()
     counts = {
-        prefix: commits_by_name(look.repositories[prefix], tips, request["safe"][prefix])
+        prefix: commits_by_name(scan.repositories[prefix], tips, request["safe"][prefix])
         for prefix, tips in request["tips"].items()
     }
     wire.write(counts=counts, blobs=found.blobs(request["files"]))

@@ -22,7 +22,7 @@ from onggi_common.trees.git import TreeError
 from onggi_common.trees.landmarks import landmarks
 from onggi_common.trees.state import FILES, load_record, save_record
 from onggi_common.trees.wire import sandbox_store
-from onggi_worker.trees.local_state import Look
+from onggi_worker.trees.local_state import TreeScan
 
 _FOLDER = "uploads-v1"
 _LARGEST_COPY = 8 * 2**20  # a pull merges no larger file by lines
@@ -31,16 +31,16 @@ _MOST_COPIED = 64 * 2**20
 
 def note(root: Path, store: Path) -> None:
     """A later session may follow another upload, or only work here, and nothing says which."""
-    look = Look(root, {}, Disk(root))
-    if not look.files:
+    scan = TreeScan(root, {}, Disk(root))
+    if not scan.files:
         return
     first = store / _FOLDER / "first.json"
-    facts = {"state": look.state, "id": os.urandom(8).hex()}
-    if first.exists() or any(_was_written_here(root / path) for path in (*look.files, ".git/HEAD")):
+    facts = {"state": scan.state, "id": os.urandom(8).hex()}
+    if first.exists() or any(_was_written_here(root / path) for path in (*scan.files, ".git/HEAD")):
         save_record(first.with_name("latest.json"), **facts)
         return
-    top = look.repositories.get("")
-    _copy(root, [at for at in top.status() if at in look.files] if top else [*look.files], store)
+    top = scan.repositories.get("")
+    _copy(root, [at for at in top.status() if at in scan.files] if top else [*scan.files], store)
     save_record(first, **facts, landmarks=landmarks(root))
 
 

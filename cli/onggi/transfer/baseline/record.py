@@ -142,7 +142,7 @@ class Baseline:
     def _save(self, **stored: object) -> None:
         # These two keys come first, where `_ends` looks for them.
         _save(self._path(), {"source": self.source, "directory": self.directory} | stored)
-        places.note(Path(self.source))
+        places.remember(Path(self.source))
 
     def _siblings(self, suffix: str) -> Iterable[Path]:
         folder = folders.of_workspace(self.workspace_id)
@@ -156,7 +156,7 @@ class Baseline:
         return first.with_stem(f"{first.stem}-{os.urandom(4).hex()}") if first.exists() else first
 
 
-def clones_share(state: State, base: State) -> State:
+def shared_by_clones(state: State, base: State) -> State:
     """What a teleport from a clone offers. Its settings and its remotes' branches are its own."""
     kinds = ("files", "repository", "refs", "index", "control", "lfs")
     own = {"refs": "refs/remotes/", "control": "info/"}

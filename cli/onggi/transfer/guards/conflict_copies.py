@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onggi.git.ignored import Ignores
 from onggi.state import unignored
-from onggi.transfer.guards.writes import BESIDE
+from onggi.transfer.guards.writes import COPY_SUFFIX
 from onggi_common.sync.listing import Entry, Kind
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import Repository
@@ -14,9 +14,9 @@ from onggi_common.trees.git import Repository
 
 def original_of(root: Path, path: str) -> str:
     """The file that it is saved beside, or else itself. Later copies are numbered."""
-    if not path.endswith(BESIDE):
+    if not path.endswith(COPY_SUFFIX):
         return path
-    name = path.removesuffix(BESIDE)
+    name = path.removesuffix(COPY_SUFFIX)
     return next(filter(Disk(root).is_file_or_link, (name, re.sub(r"\.\d+\Z", "", name))), path)
 
 

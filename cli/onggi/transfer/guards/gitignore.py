@@ -37,16 +37,16 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
         yield
         return
     arriving = {path for path in changing if not disk.lstat(path)}
-    ignored, seen = _sort_out(root, starts)
+    ignored, seen = _split_ignored(root, starts)
     earlier = unignored.recorded()
     # A folder that an interrupted transfer recorded stands for what is in it.
     ignored |= {path for path in seen if _is_within(root, path, earlier)}
     at_risk = {str(root / path) for path in ignored}
-    places.note(root)
+    places.remember(root)
     unignored.replace((), at_risk)
     yield
     disk = Disk(root)
-    _, exposed = _sort_out(root, filter(disk.lstat, ignored))
+    _, exposed = _split_ignored(root, filter(disk.lstat, ignored))
     exposed = {path for path in exposed - arriving if not is_ferment(path)}
     unignored.replace(at_risk, (str(root / path) for path in exposed))
     if names := sorted(path for path in exposed if str(root / path) not in earlier):
@@ -67,7 +67,7 @@ def _holds_excludes_file(root: Path, changing: Collection[str]) -> bool:
     return path.is_relative_to(root) and fold(str(path.relative_to(root))) in map(fold, changing)
 
 
-def _sort_out(root: Path, paths: Iterable[str]) -> tuple[set[str], set[str]]:
+def _split_ignored(root: Path, paths: Iterable[str]) -> tuple[set[str], set[str]]:
     """At and below the paths: what git ignores, and the other files and nested repositories."""
     disk, ignores = Disk(root), Ignores(str(root))
     ignored: set[str] = set()

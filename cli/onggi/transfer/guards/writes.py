@@ -17,7 +17,7 @@ from onggi_common.sync.listing import Kind, Listing
 from onggi_common.sync.names import fold, has_git, lineage, parent
 from onggi_common.trees.git import git, records
 
-BESIDE = ".from-sandbox"
+COPY_SUFFIX = ".from-sandbox"
 # Agents that have no adapter run what these name.
 _OTHER_SETTINGS = (".agents", ".cursor", ".gemini")
 
@@ -113,7 +113,7 @@ def _set_aside_agent_settings(plan: Plan, root: str, project: str | None) -> Non
     plan.withdraw(kept)
     for path, entry in plan.writes.items():
         if entry.kind != Kind.FOLDER and is_setting(path):
-            plan.beside[path] = path + BESIDE
+            plan.beside[path] = path + COPY_SUFFIX
 
 
 def _leaves(path: str, link: str) -> bool:

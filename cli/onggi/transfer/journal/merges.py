@@ -39,7 +39,7 @@ def ended(baseline: Baseline, base: State) -> Changes:
         branch = base[section]["HEAD"].removeprefix(SYMBOLIC)
         if _was_merged(repository, branch, tip):
             continue
-        for _, entry in store.standing(root):
+        for _, entry in store.in_effect(root):
             ours = entry and not entry["undoes"] and store.baseline_of(entry) == baseline
             if ours and entry["taken"].get(section, {}).get(MERGING) == tip:
                 moves[section] |= {branch: entry["base"][section].get(branch)}

@@ -60,7 +60,7 @@ def baseline_of(entry: Entry) -> Baseline:
     return Baseline(**entry["exchanged"])
 
 
-def standing(root: Path) -> Iterator[tuple[Path, Entry]]:
+def in_effect(root: Path) -> Iterator[tuple[Path, Entry]]:
     """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
     undone = set()
     for folder in reversed(listed(folder_of(root))):

@@ -28,7 +28,7 @@ from onggi.transfer.pull.uploads import Upload, UploadsHelper
 from onggi.transfer.refs import ADOPTED, head_commit
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
 from onggi_common.trees.git import Repository, tree_entries
-from onggi_common.trees.landmarks import Site, landmarks
+from onggi_common.trees.landmarks import DirectoryTimes, landmarks
 from onggi_common.trees.repositories import GITLINK, SYMBOLIC, read_refs
 from onggi_common.trees.state import FILES, Changes, Section, State, changed, difference
 
@@ -64,8 +64,10 @@ def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
                 # Outside git, only our own records can say that this is the project.
                 base, states = _stand_in(ssh, baseline, states + recorded if top else recorded)
             for state in states:
-                news = difference(base, state if own else state | {"refs:": base.get("refs:", {})})
-                base = changed(base, _also_here(baseline, base, news))
+                incoming = difference(
+                    base, state if own else state | {"refs:": base.get("refs:", {})}
+                )
+                base = changed(base, _also_here(baseline, base, incoming))
             baseline.begin(base, upload=uploads[-1].id if own else "")
     return baseline
 
@@ -103,8 +105,8 @@ def _came_from(upload: Upload, tree: Baseline, top: Path | None) -> bool:
     if not (top and root.is_relative_to(top)):  # the stock client uploads only from a repository
         return False
     # From a subfolder or a linked worktree it sends no commit, so the times must prove more.
-    standing = Site(root).standing(upload.landmarks)
-    return standing > (0 if refs else len(landmarks(root)) // 2)
+    matches = DirectoryTimes(root).matches(upload.landmarks)
+    return matches > (0 if refs else len(landmarks(root)) // 2)
 
 
 def _lost_its_record(tree: Baseline) -> bool:

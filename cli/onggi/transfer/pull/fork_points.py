@@ -26,7 +26,7 @@ from onggi_common.trees.state import FILES, Changes, Edits, State
 from onggi_common.trees.wire import exchange_name
 
 _FOLDER = "fork-points-v1"
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None:
@@ -34,14 +34,14 @@ def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None
     base = fork.state()
     holders = [fork.workspace_id, *filter(Baseline.all_of, relatives)]
     with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
-        with PullHelper(ssh, fork.directory, patience=_PATIENCE_SECONDS) as helper:
-            news = helper.news(base).changes
-            wanted = [path for path, value in news.get(FILES, {}).items() if has_content(value)]
+        with PullHelper(ssh, fork.directory, timeout=_TIMEOUT_SECONDS) as helper:
+            incoming = helper.incoming(base).changes
+            wanted = [path for path, value in incoming.get(FILES, {}).items() if has_content(value)]
             with contextlib.suppress(HelperEndedError):  # contents only spare a conflict later
                 helper.files(wanted, Path(folder))
         for holder in holders:
             Contents(holder).keep(Path(folder).iterdir())
-    shared = {at: edits for at, edits in news.items() if at == FILES or at.startswith("index:")}
+    shared = {at: edits for at, edits in incoming.items() if at == FILES or at.startswith("index:")}
     if not shared:
         return
     old = {at: {name: base.get(at, {}).get(name) for name in shared[at]} for at in shared}
@@ -50,7 +50,7 @@ def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None
             _file(path).write(time=time.time(), old=old, new=shared)
 
 
-def already_home(baseline: Baseline, base: State) -> Changes:
+def already_pulled(baseline: Baseline, base: State) -> Changes:
     """How `base` moves on for what relatives have brought home."""
     moved: Changes = {}
     for path, point in _points(baseline):
@@ -59,7 +59,7 @@ def already_home(baseline: Baseline, base: State) -> Changes:
             for each in folders.all_trees().glob(f"*/{_FOLDER}/{path.parent.name}/{path.name}")
             if each != path
         ]
-        for at, name in _unmoved(point, base):
+        for at, name in _still_old(point, base):
             if any(_took(state, theirs, point, at, name) for state, theirs in others):
                 moved.setdefault(at, {})[name] = point["new"][at][name]
     root = Path(baseline.source)
@@ -72,7 +72,7 @@ def already_home(baseline: Baseline, base: State) -> Changes:
 def drop_reverted(baseline: Baseline) -> None:
     """After a pull. A base that is still the old one would have a revert merged every time."""
     for path, point in _points(baseline):
-        if reverted := list(_unmoved(point, baseline.state())):
+        if reverted := list(_still_old(point, baseline.state())):
             for at, name in reverted:
                 del point["old"][at][name], point["new"][at][name]
             _file(path).write(**point)
@@ -87,7 +87,7 @@ def _took(state: State, theirs: dict[str, Any], ours: dict[str, Any], at: str, n
     )
 
 
-def _unmoved(point: dict[str, Any], base: State) -> Iterator[tuple[str, str]]:
+def _still_old(point: dict[str, Any], base: State) -> Iterator[tuple[str, str]]:
     for at, values in point["old"].items():
         yield from ((at, name) for name in values if base.get(at, {}).get(name) == values[name])
 

@@ -34,7 +34,7 @@ class NewRepository:
 
 
 @dataclass(frozen=True)
-class News:
+class Incoming:
     changes: Changes
     # The prefixes of all the repositories that are there.
     repositories: list[str]
@@ -122,7 +122,7 @@ class PullHelper(FileSource):
         self.write(history=True)
         return _texts(self.read().get("commits"))
 
-    def news(self, base: State) -> News:
+    def incoming(self, base: State) -> Incoming:
         self.write(base=_compared(base), describe=False)
         reply = self.read()
         changes = reply.get("changes")
@@ -140,7 +140,7 @@ class PullHelper(FileSource):
             for prefix, object_format in by_name(reply.get("new_repositories"), str).items()
             if f"refs:{prefix}" not in known
         }
-        return News(checked, repositories, extras, stored, new_repositories)
+        return Incoming(checked, repositories, extras, stored, new_repositories)
 
     def pack(self, prefix: str, want: Iterable[str], have: Iterable[str], into: IO[bytes]) -> None:
         self.write(pack=prefix, want=list(want), have=list(have))

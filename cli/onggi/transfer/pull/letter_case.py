@@ -10,7 +10,7 @@ from onggi_common.trees.files import Disk
 from onggi_common.trees.state import folders_of
 
 
-def rivals(paths: Iterable[str]) -> set[str]:
+def case_variants(paths: Iterable[str]) -> set[str]:
     """Those of the paths and their folders that have a second spelling among them."""
     names = set(paths)
     names |= folders_of(names)
@@ -18,7 +18,7 @@ def rivals(paths: Iterable[str]) -> set[str]:
     return {name for name in names if counts[fold(name)] > 1}
 
 
-class SpelledDisk(Disk):
+class ExactCaseDisk(Disk):
     """Each of the `exact` paths exists only if its folder lists it in just that spelling.
 
     Any other path is found as git finds it, in whichever spelling the disk accepts.

@@ -8,7 +8,7 @@ from pathlib import Path
 from onggi.transfer import plumbing
 from onggi.transfer.baseline.contents import Contents
 from onggi.transfer.baseline.record import Baseline
-from onggi.transfer.guards.writes import BESIDE
+from onggi.transfer.guards.writes import COPY_SUFFIX
 from onggi.transfer.journal import merges
 from onggi.transfer.pull.apply import extras_journal
 from onggi_common.trees import config, lfs, stashes
@@ -20,7 +20,7 @@ from onggi_common.trees.state import FILES, Section, changed, owner_of, prefixes
 _TOLERANT = ("--missing=allow-any", "--ignore-missing", "--stdin")
 
 
-class Holdings:
+class LocalWork:
     def __init__(self, baseline: Baseline) -> None:
         self.root, base = Path(baseline.source), baseline.state()
         self.base = changed(base, merges.ended(baseline, base))
@@ -55,7 +55,7 @@ class Holdings:
 
     def has_file(self, path: str, value: str | None) -> bool:
         return self._disk.value(path) == value or (
-            value is not None and self._disk.value(path + BESIDE) == value
+            value is not None and self._disk.value(path + COPY_SUFFIX) == value
         )
 
     def has_blob(self, path: str, blob: str | None) -> bool:

@@ -16,9 +16,9 @@ from onggi.transfer.journal import merges
 from onggi.transfer.locks import exclusive
 from onggi.transfer.pull import fork_points, protected_files
 from onggi.transfer.pull.apply.journal import Journal
-from onggi.transfer.pull.extras.importer import Carrier
+from onggi.transfer.pull.extras.importer import ExtrasImporter
 from onggi.transfer.pull.helper import PullHelper
-from onggi.transfer.pull.letter_case import SpelledDisk, rivals
+from onggi.transfer.pull.letter_case import ExactCaseDisk, case_variants
 from onggi.transfer.pull.merge import held_edits, index_merge, open_merges
 from onggi.transfer.pull.merge.branches import Branches
 from onggi.transfer.pull.merge.commits import Commits
@@ -66,12 +66,12 @@ class _Pull:
         self._root = Path(baseline.source)
         self._base: State = baseline.state()
         self._outcome = Outcome()
-        if home := fork_points.already_home(baseline, self._base):
-            self._base = changed(self._base, home)
-            self._outcome.taken.update(home)
-        self._news = helper.news(self._base)
-        self._there = changed(self._base, self._news.changes)
-        self._edits: Edits = dict(self._news.changes.get(FILES, {}))
+        if pulled := fork_points.already_pulled(baseline, self._base):
+            self._base = changed(self._base, pulled)
+            self._outcome.taken.update(pulled)
+        self._incoming = helper.incoming(self._base)
+        self._there = changed(self._base, self._incoming.changes)
+        self._edits: Edits = dict(self._incoming.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)
         self._quarantines: dict[str, Quarantine] = {}
         # By prefix, for each repository whose files are merged.
@@ -93,7 +93,7 @@ class _Pull:
 
     def _merge(self) -> None:
         root, report = self._root, self._outcome.report
-        for path in protected_files.onggis_own(root, self._edits):
+        for path in protected_files.in_onggi_folders(root, self._edits):
             report.refused[path] = "it is in Onggi's own folder"
             del self._edits[path]
         self._leave_new_repositories()
@@ -103,8 +103,10 @@ class _Pull:
         known = [each.get(FILES, {}) for each in (self._base, self._there)]
         indexes = {prefix: each.index for prefix, each in self._committed.items()}
         held_edits.refuse_exposure(root, self._outcome, known, indexes)
-        carrier = Carrier(self._helper, self._news, self._baseline, self._scratch, self._outcome)
-        carrier.bring(self._base, self._quarantines)
+        importer = ExtrasImporter(
+            self._helper, self._incoming, self._baseline, self._scratch, self._outcome
+        )
+        importer.bring(self._base, self._quarantines)
 
     @property
     def _blobs(self) -> Path:
@@ -112,7 +114,7 @@ class _Pull:
 
     def _leave_new_repositories(self) -> None:
         """No `.git` comes home. The files of a new repository do, unless it is a submodule."""
-        for prefix in set(self._news.repositories) - self._repositories:
+        for prefix in set(self._incoming.repositories) - self._repositories:
             outer = self._owner(prefix) or ""
             entry = self._there.get(f"index:{outer}", {}).get(prefix.removeprefix(outer)[:-1], "")
             name, reason = f"{prefix}.git", "a repository made there; push it to keep its history"
@@ -122,12 +124,12 @@ class _Pull:
             self._outcome.report.skipped[name] = reason
 
     def _merge_repository(self, prefix: str) -> None:
-        changes, report = self._news.changes, self._outcome.report
+        changes, report = self._incoming.changes, self._outcome.report
         own = [path for path in self._edits if self._owner(path) == prefix]
         sections = (f"{kind}:{prefix}" for kind in ("refs", "index", "control"))
         if not own and changes.keys().isdisjoint(sections):
             return
-        if prefix not in self._news.repositories or not Disk(self._root).lstat(f"{prefix}.git"):
+        if prefix not in self._incoming.repositories or not Disk(self._root).lstat(f"{prefix}.git"):
             report.refused[f"{prefix}.git"] = "this repository is gone at one end"
             self._drop(own)
             return
@@ -144,11 +146,11 @@ class _Pull:
         filters = self._fetch_objects(repository, prefix, branches, index)
         here = functools.cache(functools.partial(read_index, repository))
 
-        def endangered(commits: Commits) -> list[str]:
+        def work_at_risk(commits: Commits) -> list[str]:
             committed = Committed(commits, filters, here)
-            return open_merges.endangered(self._root, prefix, committed, Sources(self._blobs))
+            return open_merges.work_at_risk(self._root, prefix, committed, Sources(self._blobs))
 
-        if not (commits := branches.merge(self._quarantines[prefix], endangered)):
+        if not (commits := branches.merge(self._quarantines[prefix], work_at_risk)):
             if own or index or branches.postponed:
                 report.refused[f"{prefix or './'} (files)"] = branches.postponed or (
                     f"the workspace is on {short(branches.there['HEAD'])} and you are on "
@@ -222,7 +224,7 @@ class _Pull:
         return (
             own
             | protected_files.unsent_repositories(root, paths)
-            | protected_files.onggis_own(root, paths)
+            | protected_files.in_onggi_folders(root, paths)
         )
 
     def _merge_files(self) -> None:
@@ -234,11 +236,13 @@ class _Pull:
         theirs = changed({FILES: base}, {FILES: self._edits}).get(FILES, {})
         scopes = self._scopes(base, theirs)
         paths = set().union(*scopes.values())
-        disk = SpelledDisk(root, rivals(paths))
+        disk = ExactCaseDisk(root, case_variants(paths))
         present = [path for path in paths if disk.lstat(path)]
-        protected = protected_files.unsent(root, present) | protected_files.onggis_own(root, paths)
+        protected = protected_files.unsent(root, present) | protected_files.in_onggi_folders(
+            root, paths
+        )
         ours = read_ours(disk, paths - protected, base, theirs)
-        protected |= protected_files.holding_keys(
+        protected |= protected_files.containing_secrets(
             root, (path for path in ours if has_content(ours[path]))
         )
 
@@ -257,7 +261,7 @@ class _Pull:
         files = FileMerge(root, disk, ours, theirs, sources, outcome)
         files.run(self._edits, results, protected)
         for index in self._indexes.values():
-            index.pass_over(files.withheld, files.is_as_there)
+            index.skip_withheld(files.withheld, files.is_as_there)
         for prefix, committed in self._committed.items():
             for path in committed.commits.stages:
                 outcome.report.conflicts.setdefault(

@@ -23,7 +23,7 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
     return held | ignores.ignored(dict.fromkeys(here, Entry(Kind.FILE)))
 
 
-def holding_keys(root: Path, paths: Iterable[str]) -> set[str]:
+def containing_secrets(root: Path, paths: Iterable[str]) -> set[str]:
     """Those of the files that git does not track, and that their content keeps here."""
     if not (paths := list(paths)):
         return set()
@@ -42,7 +42,7 @@ def unsent_repositories(root: Path, paths: Iterable[str]) -> set[str]:
     return {path for path, lineage in lineages.items() if not held.isdisjoint(lineage)}
 
 
-def onggis_own(root: Path, paths: Iterable[str]) -> set[str]:
+def in_onggi_folders(root: Path, paths: Iterable[str]) -> set[str]:
     folders = (state_directory().resolve(), config_directory().resolve())
     own = {fold(str(each.relative_to(root))) for each in folders if each.is_relative_to(root)}
     return {path for path in paths if own and own & {fold(path), *parents(fold(path))}}

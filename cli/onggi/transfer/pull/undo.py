@@ -54,12 +54,12 @@ def undo(root: Path, check: Check | None = None) -> Report:
         journal = Journal(root)
         if finished := _finish(journal, redoes=False):
             return finished
-        if journal.pass_fruitless_pull():
+        if journal.skip_empty_pull():
             raise UsageError(
                 "The last pull changed nothing, so it leaves nothing to undo. Another "
                 "`onggi pull --undo` takes back the pull before it."
             )
-        last = next((each for each in store.standing(root) if not each[1].get("undoes")), None)
+        last = next((each for each in store.in_effect(root) if not each[1].get("undoes")), None)
         if not last:
             raise UsageError(f"There is no pull to undo in {root}.")
         report = _Reversal(journal, root, *last).run(check)
@@ -72,7 +72,7 @@ def redo(root: Path, check: Check | None = None) -> Report:
         journal = Journal(root)
         if finished := _finish(journal, redoes=True):
             return finished
-        last = next(store.standing(root), None)
+        last = next(store.in_effect(root), None)
         if not last or (last[1] and not last[1]["undoes"]):
             raise UsageError(f"There is no undo to redo in {root}.")
         report = _Reversal(journal, root, *last).run(check)
@@ -117,7 +117,7 @@ class _Reversal:
         self._redoes = bool(entry["undoes"])
         self._outcome = Outcome(report=Report(reversal=True))
         self._report = self._outcome.report
-        self._keepers: dict[str, str] = {}
+        self._kept_prefixes: dict[str, str] = {}
 
     def run(self, check: Check | None) -> Report:
         entry, root, outcome = self._entry, self._root, self._outcome
@@ -170,7 +170,7 @@ class _Reversal:
         kind, _, prefix = section.partition(":")
         for name, now in present.items():
             self._outcome.write(section, name, now, before[name])
-            _tell(self._report, section, name, now, before[name], self._redoes)
+            _add_to_report(self._report, section, name, now, before[name], self._redoes)
         # What a redo replaces is still in the pull's own entry, unless it was changed since.
         going = {
             name: now
@@ -214,11 +214,13 @@ class _Reversal:
             self._report.refs[f"{prefix}{STAGED}"] = f"kept as {self._keep(prefix, 'staged', tree)}"
 
     def _keep(self, prefix: str, name: str, object_id: str) -> str:
-        if prefix not in self._keepers:
+        if prefix not in self._kept_prefixes:
             taken = git.git(self._root / prefix, "for-each-ref", "--format=%(refname)", KEPT)
             number = max(map(int, re.findall(rf"{_UNDONE}(\d+)/", taken)), default=0) + 1
-            self._keepers[prefix] = f"{_UNDONE}{number}/"
-        self._outcome.write(f"refs:{prefix}", kept := self._keepers[prefix] + name, None, object_id)
+            self._kept_prefixes[prefix] = f"{_UNDONE}{number}/"
+        self._outcome.write(
+            f"refs:{prefix}", kept := self._kept_prefixes[prefix] + name, None, object_id
+        )
         return kept
 
     def _place(self, path: str) -> Path:
@@ -232,14 +234,14 @@ def _holds(path: Path, name: str) -> bool:
     return path.is_file() and not path.is_symlink() and digest(str(path)) == name
 
 
-def _tell(
+def _add_to_report(
     report: Report, section: str, name: str, now: str | None, old: str | None, redoes: bool
 ) -> None:
     kind, _, prefix = section.partition(":")
     if section == FILES and {now, old} != {None, DIRECTORY}:
         (report.updated if now and old else report.created if old else report.deleted).append(name)
     elif extras_journal.owns(section):
-        report.brought |= extras_journal.told(section, name, old)
+        report.brought |= extras_journal.describe(section, name, old)
     elif kind == "index":
         report.staged.append(prefix + name)
     elif kind == "refs" and not name.startswith(KEPT):

@@ -42,7 +42,7 @@ class Fingerprints:
                 if is_own and has_content(value) and before.get(name) == now[name]:
                     self.values[path] = value
 
-    def unsteady(self, paths: Iterable[str]) -> list[str]:
+    def unstable(self, paths: Iterable[str]) -> list[str]:
         """Those that were written to after they were read."""
         disk = Disk(self._survey.root)
         return [

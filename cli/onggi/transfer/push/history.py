@@ -55,7 +55,7 @@ def pack_into(folder: Path, described: Description, objects: str) -> AbstractCon
 
 def finish(packer: Child, directory: Path) -> None:
     if packer.process.wait():
-        raise git.failure(directory, os.fsencode(packer.last_words()))
+        raise git.failure(directory, os.fsencode(packer.stderr_tail()))
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from onggi_common.trees.wire import exchange_name, sandbox_store
 ENCLOSED_BYTES = 2**18
 
 
-class Transfer(contextlib.ExitStack):
+class Payload(contextlib.ExitStack):
     def __init__(
         self,
         survey: Survey,
@@ -63,10 +63,10 @@ class Transfer(contextlib.ExitStack):
         """An incomplete copy passes, since the sandbox checks each file and names what it lacks."""
         for copy in self._copies:
             if (result := copy.finish()) is Result.LINK_LOST:
-                raise UnreachableError(f"rsync lost its connection:\n{copy.last_words()}")
+                raise UnreachableError(f"rsync lost its connection:\n{copy.stderr_tail()}")
             if result is Result.FAILED:
                 raise OnggiError(
-                    f"rsync failed:\n{copy.last_words()}\nPut that right, then teleport again."
+                    f"rsync failed:\n{copy.stderr_tail()}\nPut that right, then teleport again."
                 )
 
     def _written(self, stand_ins: Collection[str]) -> Path:

@@ -4,8 +4,10 @@ Git knows every object's id here, so the sandbox is spared inflating and hashing
 It makes the unchanged files from the pack, and so their content crosses once.
 """
 
+import hashlib
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
@@ -15,12 +17,14 @@ from typing import NamedTuple
 from onggi.connection.child import Child
 from onggi.git.description import Description
 from onggi.state import leftovers
-from onggi.transfer.push import history, loose_objects
+from onggi.transfer.push import history
 from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
 from onggi_common.trees import config
+from onggi_common.trees.git import Repository
 
 _BLOCK_BYTES = 2**18
+_INFLATED_AT_ONCE = 2**14  # This many bytes inflate to 17 MB at most.
 # The temporary folder may be in memory. Without this much room, the history is streamed instead.
 _ROOM_FOR_PACKS = 4
 
@@ -70,7 +74,7 @@ class Seed(ExitStack):
             return None
         folder = self.enter_context(leftovers.pack_folder())
         packer = self.enter_context(history.pack_into(folder, top, objects))
-        if not loose_objects.are_sound(top.repository, objects):
+        if not _loose_objects_are_sound(top.repository, objects):
             self.close()
             return None  # a history that is streamed is hashed whole as it arrives
         return _Packing(packer, folder, _describe(top, self._survey.modes_and_times))
@@ -86,3 +90,36 @@ def _describe(top: Description, regular: dict[str, tuple[int, int]]) -> dict[str
     }
     partial = config.is_partial(top.state.get("config:", {}))
     return {"format": top.repository.object_format, "partial": partial, "files": files}
+
+
+def _loose_objects_are_sound(repository: Repository, objects: str) -> bool:
+    """Hashes the loose ones among `objects`, since the sandbox takes a seed's ids on trust.
+
+    Git hashed each packed object when it indexed that pack, and checks its CRC as it copies it.
+    """
+    digits = len(repository.null_id)
+    try:
+        loose = {
+            path.parent.name + path.name: path
+            for folder in _object_folders(repository)
+            for path in folder.glob("[0-9a-f][0-9a-f]/*")
+        }
+        sent = loose.keys() & (line[:digits] for line in objects.split("\n")) if loose else set()
+        return all(_object_id(loose[name], repository.object_format) == name for name in sent)
+    except (FileNotFoundError, zlib.error):
+        # Either `git gc` has just packed the object, or it is damaged and git will say so.
+        return False
+
+
+def _object_folders(repository: Repository) -> list[Path]:
+    lines = repository.git("-c", "core.quotePath=false", "count-objects", "-v").split("\n")
+    borrowed = (line.removeprefix("alternate: ") for line in lines if line.startswith("alternate"))
+    return [repository.common_directory / "objects", *map(Path, borrowed)]
+
+
+def _object_id(path: Path, object_format: str) -> str:
+    found, inflater = hashlib.new(object_format), zlib.decompressobj()
+    with path.open("rb") as file:
+        while block := file.read(_INFLATED_AT_ONCE):
+            found.update(inflater.decompress(block))
+    return found.hexdigest()

@@ -13,13 +13,13 @@ from onggi.connection.ssh import Ssh
 from onggi.state.failures import reported
 from onggi.text import counted, listing
 from onggi.transfer.baseline.contents import Contents, digest_of, prune_copies
-from onggi.transfer.baseline.record import Baseline, Record, clones_share
+from onggi.transfer.baseline.record import Baseline, Record, shared_by_clones
 from onggi.transfer.errors import unrelated_history
 from onggi.transfer.journal import merges
 from onggi.transfer.journal.store import refuse_unfinished
 from onggi.transfer.push import replies
 from onggi.transfer.push.fingerprints import Fingerprints
-from onggi.transfer.push.payload import Transfer
+from onggi.transfer.push.payload import Payload
 from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
@@ -120,13 +120,13 @@ class _Push:
             state |= described.state
         origin = record.origin if stored and not opening.get("empty") else baseline.source
         if not origin:
-            state = clones_share(state, record.state)
+            state = shared_by_clones(state, record.state)
         kept = _kept(survey, record, files.values)
         write = helper.write_compressed if seeded else helper.write
         comparison = _comparison(record, state, opening, is_clone=not origin)
         helper.wire.limit += write(source=origin or "a clone", kept=kept, new=new, **comparison)
         self._prefetch.run_tasks()
-        unsteady = files.unsteady(_with_content(files.values)) if seeded else []
+        unstable = files.unstable(_with_content(files.values)) if seeded else []
         reply = helper.read()
         self._refuse_unrelated(replies.commits(reply, ""))
         replies.refuse_conflicts(reply)
@@ -137,9 +137,9 @@ class _Push:
         first = seeded or len(needed.get(FILES, {})) == len(files.values)
         if not seeded or paths or needed.keys() - {FILES}:
             self._transfer(needed, paths, reply, first)
-        exchange, unsteady = secrets.token_hex(16), sorted({*unsteady, *files.unsteady(paths)})
+        exchange, unstable = secrets.token_hex(16), sorted({*unstable, *files.unstable(paths)})
         filtered = {prefix: each.filtered for prefix, each in survey.repositories.items()}
-        helper.write(exchange=exchange, unsteady=unsteady, filtered=filtered)
+        helper.write(exchange=exchange, unstable=unstable, filtered=filtered)
         reply = helper.read()
         replies.refuse_conflicts(reply)
         if replaced := replies.replaced(reply):
@@ -147,21 +147,21 @@ class _Push:
                 "This replaced work that was made in the workspace. It is kept there for up to "
                 f"30 days:\n{listing(replaced)}"
             )
-        verify_status(survey, reply, unsteady)
+        verify_status(survey, reply, unstable)
         _keep_copies(Contents(workspace_id), survey, files.values)
         kept += survey.included
         baseline.record_teleport(
             state, files.settled_stamps, origin=origin, exchange=exchange, kept=kept
         )
         prune_copies(workspace_id)
-        self._warn(needed, unsteady, first=not stored)
+        self._warn(needed, unstable, first=not stored)
 
-    def _warn(self, needed: State, unsteady: list[str], first: bool) -> None:
+    def _warn(self, needed: State, unstable: list[str], first: bool) -> None:
         if first:
             warn_of_filters(self._survey)
         warn_of_loose_links(self._survey, needed.get(FILES, {}))
-        if unsteady:
-            warn(f"These changed while being sent, and may be out of date:\n{listing(unsteady)}")
+        if unstable:
+            warn(f"These changed while being sent, and may be out of date:\n{listing(unstable)}")
 
     def _refuse_unrelated(self, have: list[str]) -> None:
         """The same path on the laptop may hold another project by now."""
@@ -186,7 +186,7 @@ class _Push:
         label = f"Sending {counted(len(paths), 'file')}" if paths else "Updating the workspace"
         with (
             transfer_progress(label, total or None) as advance,
-            Transfer(survey, self._ssh, self._helper, self._remote_directory, advance) as transfer,
+            Payload(survey, self._ssh, self._helper, self._remote_directory, advance) as transfer,
         ):
             transfer.files(paths, keep_times=first)
             for prefix in survey.repositories:

@@ -17,10 +17,10 @@ from onggi_common.trees.state import Section
 _CLOCK_TICK_NANOSECONDS = 10**7  # a file's times come from a clock that lags by up to this
 
 
-def verify_status(survey: Survey, reply: Message, unsteady: list[str]) -> None:
+def verify_status(survey: Survey, reply: Message, unstable: list[str]) -> None:
     if "status" not in reply:
         raise malformed_reply()
-    told = {*survey.held_back, *survey.included, *survey.ferments, *unsteady}
+    told = {*survey.held_back, *survey.included, *survey.ferments, *unstable}
     explained, unexplained = [], []
     for prefix, described in survey.repositories.items():
         if (there := replies.status(reply, prefix)) is None:

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import shutil
+import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,11 +19,10 @@ from onggi.transfer.baseline.synced_files import SyncedFiles, pair
 from onggi.transfer.guards.conflict_copies import ignore_like_originals
 from onggi.transfer.guards.gitignore import holding_back
 from onggi.transfer.guards.plan import Plan
-from onggi.transfer.guards.writes import BESIDE, guard
+from onggi.transfer.guards.writes import COPY_SUFFIX, guard
 from onggi.transfer.locks import exclusive
 from onggi.transfer.sync import staging
 from onggi.transfer.sync.endpoints import End, ends, local_path, remote_path
-from onggi.transfer.sync.hasher import Hashing
 from onggi.transfer.sync.held_back import hold_back
 from onggi.transfer.sync.helper import SyncHelper
 from onggi.transfer.sync.plan import ambiguous_files, extra_paths, make_plan
@@ -37,7 +37,7 @@ from onggi_common.trees.state import Edits
 
 DEFAULT_EXCLUDES = (
     *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
-    *("*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{BESIDE}"),
+    *("*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{COPY_SUFFIX}"),
 )
 # Programs here obey these as soon as they exist, so a sandbox may not make one.
 _NOT_DOWN = (".env", ".env.*", ".envrc")
@@ -106,9 +106,9 @@ class _Sync:
         strays = self._strays(source, target) if self._request.delete else []
         # What --include brought into view is only ever added to.
         strays = [path for path in strays if path in usual]
-        doubtful = ambiguous_files(source, target)
-        alike = self._alike(doubtful)
-        plan = make_plan(source, target, set(doubtful) - alike.keys(), strays)
+        ambiguous = ambiguous_files(source, target)
+        alike = self._alike(ambiguous)
+        plan = make_plan(source, target, set(ambiguous) - alike.keys(), strays)
         # A file that the user named is wanted.
         if not self._single:
             hold_back(plan, target, self._rules, self._ignores, up=self._request.up)
@@ -118,7 +118,7 @@ class _Sync:
         conflicts = self._conflicts(plan, target, synced.digests())
         placed = placement.Placed()
         if not self._request.dry_run:
-            placed, values = self._carry_out(plan)
+            placed, values = self._apply(plan)
             agreed: Edits = {
                 path: content_value(target[path].mode, digest) for path, digest in alike.items()
             }
@@ -161,7 +161,7 @@ class _Sync:
             private = os.path.join(root, path) in self._private
             if private or has_git(path) or rules.match(path, entry.kind == Kind.FOLDER):
                 there[path] = LEFT_OUT
-        there |= dict.fromkeys(ignored(_askable(there, here)), LEFT_OUT)
+        there |= dict.fromkeys(ignored(_checkable(there, here)), LEFT_OUT)
         if only in here and explicit.match(only, here[only].kind == Kind.FOLDER):
             here[only] = LEFT_OUT
         return _pruned(here), _pruned(there)
@@ -179,7 +179,7 @@ class _Sync:
             )
         strays = {path: target[path] for path in extra_paths(source, target)}
         # Whatever --include-ignored says, it adds files and never removes them.
-        ignored = self._ignores.ignored(_askable(strays, source if self._request.up else target))
+        ignored = self._ignores.ignored(_checkable(strays, source if self._request.up else target))
         return [
             path
             for path in strays
@@ -189,8 +189,8 @@ class _Sync:
 
     def _alike(self, paths: list[str]) -> dict[str, str]:
         """The digests of those that hold the same at both ends."""
-        ours = digests(self._here.root, map(self._local, paths))
-        theirs = self._helper.digests(self._there.root, list(map(self._far, paths)))
+        ours = digests(self._here.root, map(self._here_path, paths))
+        theirs = self._helper.digests(self._there.root, list(map(self._there_path, paths)))
         both = zip(paths, ours, theirs, strict=True)
         return {path: one for path, one, other in both if one == other}
 
@@ -218,14 +218,14 @@ class _Sync:
         for path, entry in plan.writes.items():
             if entry.kind == Kind.LINK:
                 done[path] = LINK + entry.link
-            elif (local := self._local(path)) in values:
+            elif (local := self._here_path(path)) in values:
                 found = disk.lstat(local)
                 # An edit made here since the listing is not what the other end holds.
                 if found and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
                     done[path] = values[local]
         return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
-    def _carry_out(self, plan: Plan) -> tuple[placement.Placed, Edits]:
+    def _apply(self, plan: Plan) -> tuple[placement.Placed, Edits]:
         """Also gives the values of this machine's copies of the files."""
         writes = [
             placement.Write(plan.beside.get(path, path), self._origin(path), entry)
@@ -236,10 +236,10 @@ class _Sync:
         sizes = {each.origin: each.entry.size for each in writes if each.entry.kind == Kind.FILE}
         here, there = self._here.root, self._there.root
         if self._request.up:
-            with contextlib.closing(Hashing(here, list(sizes))) as hashing:
+            with contextlib.closing(_Hasher(here, list(sizes))) as hasher:
                 folder = self._helper.stage(there, list(sizes))
                 staging.send(self._ssh, here, sizes, folder)
-                return self._helper.place(there, folder, plan.removals, writes), hashing.values()
+                return self._helper.place(there, folder, plan.removals, writes), hasher.values()
         state = state_directory()
         with placement.staging_folder(state, here, sizes) as folder:
             staging.fetch(self._ssh, there, sizes, folder)
@@ -248,16 +248,16 @@ class _Sync:
             with watching(Path(here), changing), holding_back(Path(here), changing):
                 placed = placement.place(here, folder, plan.removals, writes, state)
         files = [path for path, entry in plan.writes.items() if entry.kind == Kind.FILE]
-        return placed, Hashing(here, files).values()
+        return placed, _Hasher(here, files).values()
 
     def _pair(self, path: str) -> str:
-        here = os.path.join(self._here.root, self._local(path))
-        return pair(here, os.path.join(self._there.root, self._far(path)))
+        here = os.path.join(self._here.root, self._here_path(path))
+        return pair(here, os.path.join(self._there.root, self._there_path(path)))
 
-    def _local(self, path: str) -> str:
+    def _here_path(self, path: str) -> str:
         return self._origin(path) if self._request.up else path
 
-    def _far(self, path: str) -> str:
+    def _there_path(self, path: str) -> str:
         return path if self._request.up else self._origin(path)
 
     def _renamed(self, path: str) -> str:
@@ -267,7 +267,34 @@ class _Sync:
         return self._source.only or path if path == self._target.only else path
 
 
-def _askable(entries: Listing, here: Listing) -> Listing:
+class _Hasher:
+    """Hashes this machine's files on a thread, so that they can be sent meanwhile."""
+
+    def __init__(self, root: str, paths: Sequence[str]) -> None:
+        self._values: dict[str, str | None] = {}
+        self._closed = False
+        # A daemon, so that a sync which fails does not wait for a large file.
+        self._thread = threading.Thread(target=self._hash, args=(root, paths), daemon=True)
+        self._thread.start()
+
+    def values(self) -> dict[str, str | None]:
+        """As in `onggi_common.trees.state`. A file that could not be read is left out."""
+        self._thread.join()
+        return self._values
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _hash(self, root: str, paths: Sequence[str]) -> None:
+        disk = Disk(Path(root))
+        for path in paths:
+            if self._closed:
+                return
+            with contextlib.suppress(OSError):
+                self._values[path] = disk.value(path)
+
+
+def _checkable(entries: Listing, here: Listing) -> Listing:
     """Without what lies beyond a local link or file, which git refuses to consider."""
     blocked = {path for path, entry in here.items() if entry.kind != Kind.FOLDER}
     return {

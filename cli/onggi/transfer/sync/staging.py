@@ -41,5 +41,5 @@ def _copy(
         if rsync.finish() is not Result.DONE:
             raise OnggiError(
                 "The transfer failed, and nothing was changed. Put this right and sync again:\n"
-                f"{rsync.last_words()}"
+                f"{rsync.stderr_tail()}"
             )

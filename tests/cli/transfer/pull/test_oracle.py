@@ -10,7 +10,7 @@ import random
 
 import pytest
 
-from onggi.transfer.pull.letter_case import rivals
+from onggi.transfer.pull.letter_case import case_variants
 from onggi.transfer.pull.undo import redo
 from onggi.transfer.refs import KEPT
 from tests.support.caseless import caseless
@@ -174,7 +174,7 @@ def pull_and_compare(ends, oracle, base, stashed, undoing):
     _, our_work, ours_clean = oracle.record(ends.local, *origin)
     _, their_work, theirs_clean = next_base = oracle.record(ends.remote, *origin)
     clean = oracle.merge(alone or ours, alone or theirs)
-    if rivals(oracle.run("git ls-files").split()) and (ends.local / ".GIT").exists():
+    if case_variants(oracle.run("git ls-files").split()) and (ends.local / ".GIT").exists():
         return None  # git's own result does not fit on this disk
     before, report = visible(ends), pull(ends)
 

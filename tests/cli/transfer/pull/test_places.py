@@ -13,7 +13,7 @@ from onggi.workspaces.pull import tree_of
 from onggi.workspaces.teleport import plan
 from onggi.workspaces.teleport.request import Source
 from onggi_common.trees.files import Disk
-from onggi_common.trees.landmarks import Site, landmarks
+from onggi_common.trees.landmarks import DirectoryTimes, landmarks
 from onggi_common.trees.state import FILES, save_record
 from tests.support.pulling import picture, sync_tree
 from tests.support.records import CLIENT, go, pull_here, teleport_here
@@ -245,4 +245,4 @@ def test_an_upload_of_a_subfolder_comes_home_to_it(ends):
 def test_landmarks_survive_a_copier_that_keeps_whole_seconds(ends):
     marks = landmarks(ends.local)
     ends.here("mkdir ../copy; tar --format=ustar -c . | tar -xC ../copy")
-    assert Site(ends.home / "copy").standing(marks) == len(marks)
+    assert DirectoryTimes(ends.home / "copy").matches(marks) == len(marks)

@@ -168,8 +168,8 @@ def test_a_record_of_another_format_is_refused(sent):
 
 
 def after_copying(monkeypatch, action):
-    finish = payload.Transfer.finish
-    monkeypatch.setattr(payload.Transfer, "finish", lambda own: (finish(own), action()))
+    finish = payload.Payload.finish
+    monkeypatch.setattr(payload.Payload, "finish", lambda own: (finish(own), action()))
 
 
 def test_an_interrupted_transfer_leaves_nothing_and_runs_again(ends, monkeypatch):
@@ -221,14 +221,14 @@ def test_a_damaged_file_is_never_put_in_place(ends, monkeypatch):
 
 def test_files_that_change_while_being_sent_are_named(ends, monkeypatch, capsys):
     ends.here("echo uncommitted | tee a.txt > b.txt")
-    files = payload.Transfer.files
+    files = payload.Payload.files
 
     def meddling(*arguments, **options):
         ends.here("echo more >> a.txt; rm b.txt")
         files(*arguments, **options)
 
     with monkeypatch.context() as patch:
-        patch.setattr(payload.Transfer, "files", meddling)
+        patch.setattr(payload.Payload, "files", meddling)
         ends.teleport()
     assert "may be out of date:\n  a.txt\n  b.txt\n" in capsys.readouterr().err
     ends.here("git checkout -q .")
@@ -277,7 +277,7 @@ def test_the_sandbox_cannot_ask_for_what_was_not_offered(ends, monkeypatch):
     answer_with(ends, {}, {"need": options, "have": {}}, {"status": None, "replaced": []})
     monkeypatch.setattr(payload, "Rsync", lambda *_: pytest.fail("files were sent"))
     monkeypatch.setattr(history, "pack", lambda *_: pytest.fail("objects were sent"))
-    monkeypatch.setattr(payload.Transfer, "_enclose", lambda *_: pytest.fail("one was read"))
+    monkeypatch.setattr(payload.Payload, "_enclose", lambda *_: pytest.fail("one was read"))
     ends.teleport()
 
 

@@ -51,7 +51,7 @@ def write(root: Path, section: str, edits: Edits) -> None:
         (_write_stashes if kind == "stash" else _write_brought)(Repository.at(root / prefix), edits)
 
 
-def told(section: str, name: str, value: str | None) -> Section:
+def describe(section: str, name: str, value: str | None) -> Section:
     """What to report of an undo or a redo that wrote the value."""
     kind, _, prefix = section.partition(":")
     if kind == "history":

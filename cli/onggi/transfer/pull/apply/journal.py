@@ -39,7 +39,7 @@ class Journal:
         self._folder = store.folder_of(root)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # This marks that the last pull failed or was refused, and so has no entry.
-        self._fruitless = self._folder / "fruitless"
+        self._no_entry = self._folder / "fruitless"
 
     @contextlib.contextmanager
     def draft(self, *, pulling: bool = True) -> Iterator[Path]:
@@ -47,7 +47,7 @@ class Journal:
         for leftover in self._folder.glob("draft-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         if pulling:
-            self._fruitless.touch()
+            self._no_entry.touch()
         folder = Path(tempfile.mkdtemp(prefix="draft-", dir=self._folder))
         (folder / "blobs").mkdir()
         try:
@@ -55,10 +55,10 @@ class Journal:
         finally:
             shutil.rmtree(folder, ignore_errors=True)
 
-    def pass_fruitless_pull(self) -> bool:
+    def skip_empty_pull(self) -> bool:
         """Whether the last pull was one. The next call looks past it."""
-        found = self._fruitless.exists()
-        self._fruitless.unlink(missing_ok=True)
+        found = self._no_entry.exists()
+        self._no_entry.unlink(missing_ok=True)
         return found
 
     def commit(
@@ -76,7 +76,7 @@ class Journal:
         if not (undoes or conflicted or any(outcome.after.values())):
             baseline.record_pull(outcome.taken)
             if not (report.conflicts or report.refused):
-                self._fruitless.unlink(missing_ok=True)
+                self._no_entry.unlink(missing_ok=True)
             return []
         # An undo has saved what it takes away, where the user can find it.
         contained = [] if undoes else self._copy_replaced(draft / "blobs", outcome)
@@ -105,9 +105,9 @@ class Journal:
         flush_folder(draft)
         number = max((int(each.name) for each in store.listed(self._folder)), default=0) + 1
         folder = draft.rename(self._folder / f"{number:06}")
-        self._fruitless.unlink(missing_ok=True)
+        self._no_entry.unlink(missing_ok=True)
         flush(self._folder)
-        places.note(self._root)
+        places.remember(self._root)
         left = self._carry_out(folder)
         if not undoes:
             # It may have brought again what the undos just before it took away.

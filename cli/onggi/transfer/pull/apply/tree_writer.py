@@ -13,7 +13,7 @@ from posixpath import basename
 from onggi.transfer.baseline.contents import digest_of
 from onggi.transfer.guards.conflict_copies import ignore_like_originals, original_of
 from onggi.transfer.pull.apply import extras_journal
-from onggi.transfer.pull.letter_case import SpelledDisk, rivals
+from onggi.transfer.pull.letter_case import ExactCaseDisk, case_variants
 from onggi.transfer.refs import KEPT, all_refs
 from onggi_common.trees import config
 from onggi_common.trees.files import DIRECTORY, LINK, Disk, has_content
@@ -34,7 +34,7 @@ def present(root: Path, section: str, names: Edits) -> Edits:
     if extras_journal.owns(section):
         return extras_journal.present(root, section, names)
     if section == FILES:
-        disk = SpelledDisk(root, rivals(names))
+        disk = ExactCaseDisk(root, case_variants(names))
         return {path: disk.value(path) for path in names}
     kind, _, prefix = section.partition(":")
     values = _READERS[kind](Repository.at(root / prefix))
@@ -62,7 +62,7 @@ def restore_modes(root: Path, earlier: dict[str, int]) -> None:
 def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: str) -> set[str]:
     """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
     ignore_like_originals(root, filter(edits.get, edits))
-    exact = rivals(edits)
+    exact = case_variants(edits)
     # A private file stays private when it moves. It is known again by its content, or its name.
     disk = Disk(root)
     leaving = ((path, disk.lstat(path)) for path, new in edits.items() if new is None)
@@ -76,7 +76,7 @@ def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: s
     arriving = {path: new for path, new in sorted(edits.items()) if new}
     folders = folders_of(arriving) | {path for path in arriving if arriving[path] == DIRECTORY}
     for folder in sorted(folders & exact):
-        SpelledDisk(root, exact).respell(folder)
+        ExactCaseDisk(root, exact).respell(folder)
     for path, new in arriving.items():
         mode = earlier.get(new) or earlier.get(basename(path))
         if not _write_file(root, path, old[path], new, blobs, draft_name, mode):
@@ -87,7 +87,7 @@ def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: s
 def _remove_files(root: Path, old: Edits, edits: Edits, exact: set[str]) -> set[str]:
     left: set[str] = set()
     # A repeated attempt must not take a file's new spelling for the old one, which is to go.
-    spelled = SpelledDisk(root, exact)
+    spelled = ExactCaseDisk(root, exact)
     for path in sorted(edits, reverse=True):
         new = edits[path]
         if new not in (None, DIRECTORY) or old[path] is None:

@@ -17,7 +17,7 @@ from onggi.text import counted, printable
 from onggi.transfer.baseline.record import Baseline
 from onggi.transfer.pull.apply import extras_journal, tree_writer
 from onggi.transfer.pull.extras import new_repositories, stash_guard
-from onggi.transfer.pull.helper import News, PullHelper
+from onggi.transfer.pull.helper import Incoming, PullHelper
 from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.outcome import Outcome
 from onggi.transfer.pull.quarantine import Quarantine
@@ -38,30 +38,37 @@ _LONGEST_MESSAGE = 200
 _LONGEST_STEM = 80
 
 
-class Carrier:
+class ExtrasImporter:
     def __init__(
-        self, helper: PullHelper, news: News, baseline: Baseline, scratch: Path, outcome: Outcome
+        self,
+        helper: PullHelper,
+        incoming: Incoming,
+        baseline: Baseline,
+        scratch: Path,
+        outcome: Outcome,
     ) -> None:
-        self._helper, self._news, self._scratch = helper, news, scratch
+        self._helper, self._incoming, self._scratch = helper, incoming, scratch
         self._root, self._baseline = Path(baseline.source), baseline
         self._outcome, self._report = outcome, outcome.report
 
     def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
         """The caller accepts the objects in `quarantines`, which may gain one for a repository."""
-        extras = self._news.extras
+        extras = self._incoming.extras
         for prefix in sorted(prefixes(base) & extras.tips.keys()):
-            there = extras.stashes[prefix] or extras.tips[prefix] or self._news.lfs.get(prefix)
+            there = extras.stashes[prefix] or extras.tips[prefix] or self._incoming.lfs.get(prefix)
             if there and Disk(self._root).lstat(f"{prefix}.git"):
                 repository = Repository.at(self._root / prefix)
-                self._carry(repository, prefix, extras, tips(base, prefix), quarantines)
-        for prefix in sorted(self._news.new_repositories.keys() & extras.tips.keys()):
+                self._import(repository, prefix, extras, tips(base, prefix), quarantines)
+        for prefix in sorted(self._incoming.new_repositories.keys() & extras.tips.keys()):
             # A submodule that was set up there has another note, and its files stay there.
             if f"{prefix}.git" in self._report.skipped:
-                self._begin(prefix, extras, changed(base, self._news.changes).get(FILES, {}))
+                self._add_new_repository(
+                    prefix, extras, changed(base, self._incoming.changes).get(FILES, {})
+                )
         self._name_the_rest(extras)
 
-    def _begin(self, prefix: str, extras: Extras, files: Section) -> None:
-        new, name = self._news.new_repositories[prefix], f"{prefix}.git"
+    def _add_new_repository(self, prefix: str, extras: Extras, files: Section) -> None:
+        new, name = self._incoming.new_repositories[prefix], f"{prefix}.git"
         if reason := new_repositories.obstacle(self._root, prefix, new, files, self._outcome):
             self._report.skipped[name] += f" (it cannot come, as {reason})"
             return
@@ -69,8 +76,8 @@ class Carrier:
         repository = new_repositories.build(self._helper, top, prefix, new)
         # Nobody sees the new repository yet, so the rest is written into it at once.
         rest, objects = Outcome(report=self._report), {prefix: Quarantine(repository, top)}
-        carrier = Carrier(self._helper, self._news, self._baseline, top, rest)
-        carrier._carry(repository, prefix, extras, tips(new.state, prefix), objects)
+        importer = ExtrasImporter(self._helper, self._incoming, self._baseline, top, rest)
+        importer._import(repository, prefix, extras, tips(new.state, prefix), objects)
         objects[prefix].accept()
         for section, edits in rest.after.items():
             tree_writer.write_section(top, section, rest.before[section], edits)
@@ -81,7 +88,7 @@ class Carrier:
         del self._report.skipped[name]
         self._report.brought[name] = "the history of a repository that was made there"
 
-    def _carry(
+    def _import(
         self,
         repository: Repository,
         prefix: str,
@@ -167,7 +174,9 @@ class Carrier:
             return
         section, here = f"refs:{prefix}", all_refs(repository)
         planned = self._outcome.after.get(section, {})
-        in_use = {fold(name) for name in (*here, *planned, *self._news.changes.get(section, {}))}
+        in_use = {
+            fold(name) for name in (*here, *planned, *self._incoming.changes.get(section, {}))
+        }
         in_use |= {parent for name in in_use for parent in parents(name)}
         busy = in_worktrees(repository) | planned.keys()
         # The branches that earlier pulls made for a worktree, and that nobody has touched since.
@@ -194,7 +203,7 @@ class Carrier:
 
     def _fetch_lfs(self, repository: Repository, prefix: str) -> None:
         """Like git's own objects, these do nothing until a commit names them, so they stay."""
-        if not (offered := self._news.lfs.get(prefix)):
+        if not (offered := self._incoming.lfs.get(prefix)):
             return
         store = lfs.directory(repository, entries := config.read_entries(repository))
         if not (lacking := lfs.lacking(store, offered)):

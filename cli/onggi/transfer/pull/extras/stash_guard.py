@@ -39,7 +39,7 @@ def is_guarded(root: Path, prefix: str, objects: Quarantine, stash: str, head: s
     plan = Plan(dict.fromkeys(paths, Entry(Kind.FILE)))
     folders = filter(Disk(root).is_directory, folders_of(paths))
     guard(plan, dict.fromkeys(folders, Entry(Kind.FOLDER)), os.fspath(root), os.fspath(root))
-    return bool(plan.beside or plan.refused or protected_files.onggis_own(root, paths))
+    return bool(plan.beside or plan.refused or protected_files.in_onggi_folders(root, paths))
 
 
 def _landing(objects: Quarantine, stash: str, head: str) -> list[str]:

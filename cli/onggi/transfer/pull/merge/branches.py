@@ -35,7 +35,7 @@ _MALFORMED = re.compile(r"[\0- \x7f~^:?*[\\]|\.\.|@\{|//|/\.|\.lock/|(?:[./]|\.l
 _MOST_NAMED = 3
 
 # It names the uncommitted work that a merge of these commits would put at risk.
-Endangered = Callable[[Commits], list[str]]
+WorkAtRisk = Callable[[Commits], list[str]]
 
 
 def is_ref_name(name: str) -> bool:
@@ -100,9 +100,9 @@ class Branches:
         """The commit under the files that were last exchanged."""
         return self._base.get(WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
 
-    def merge(self, objects: Quarantine, endangered: Endangered) -> Commits | None:
+    def merge(self, objects: Quarantine, work_at_risk: WorkAtRisk) -> Commits | None:
         """None unless both ends are then on one line of work, so that their files can be merged."""
-        self._objects, self._endangered = objects, endangered
+        self._objects, self._work_at_risk = objects, work_at_risk
         kinds = objects.kinds(self.wanted())
         tips = [new for name, new in self._edits.items() if name.startswith(HEADS)]
         if any(kinds.get(tip or "", "commit") != "commit" for tip in (*tips, self.there["HEAD"])):
@@ -137,7 +137,7 @@ class Branches:
         conflict = self._objects.merge_trees(ours, new)
         tree, stages = conflict or (new, None)
         commits = Commits(self._objects, self._start, ours, new, tree, stages or {})
-        if paths := self._endangered(commits):
+        if paths := self._work_at_risk(commits):
             more = f" and {len(paths) - _MOST_NAMED:,} more" * (len(paths) > _MOST_NAMED)
             self.postponed = (
                 "aborting the merge of the commits could lose your uncommitted work in "

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi.transfer.baseline.contents import digest_of
 from onggi.transfer.guards.plan import Plan
-from onggi.transfer.guards.writes import BESIDE, guard
+from onggi.transfer.guards.writes import COPY_SUFFIX, guard
 from onggi.transfer.pull.merge.layers import Conflict, Result
 from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.outcome import Outcome
@@ -49,7 +49,7 @@ class FileMerge:
             pass
         for path, (reason, value) in self._aside.items():
             self._put_beside(path, reason, value)
-        self._tell()
+        self._add_to_report()
 
     def is_as_there(self, path: str) -> bool:
         """Whether the pull leaves the file just as the workspace has it."""
@@ -175,7 +175,7 @@ class FileMerge:
 
     def _put_beside(self, path: str, reason: str, new: str) -> None:
         for number in itertools.count(1):
-            name = f"{path}{'' if number == 1 else f'.{number}'}{BESIDE}"
+            name = f"{path}{'' if number == 1 else f'.{number}'}{COPY_SUFFIX}"
             found = self._disk.value(name)
             is_free = name not in self._results and name not in self._outcome.taken[FILES]
             if (found == new and not self._goes(name)) or (found is None and is_free):
@@ -186,7 +186,7 @@ class FileMerge:
         elif found is None:
             self._report.saved_beside[name] = reason
 
-    def _tell(self) -> None:
+    def _add_to_report(self) -> None:
         report, after = self._report, self._outcome.after[FILES]
         for path in after.keys() & self._results.keys():
             source = self._results[path].paths[1]

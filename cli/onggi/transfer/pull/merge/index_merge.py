@@ -22,7 +22,7 @@ def blobs(edits: Edits) -> set[str]:
     }
 
 
-def is_passed_over(entry: str | None) -> bool:
+def skips_worktree(entry: str | None) -> bool:
     return SKIP_WORKTREE in (entry or "").partition(" ")[0]
 
 
@@ -60,11 +60,11 @@ class IndexMerge:
         for path, entry in self._changing(ours).items():
             for made in versions.made.keys() & blobs({path: entry}):
                 objects.store(versions.made[made])
-            outside = is_passed_over(self._here.get(path) or self._there.get(path))
-            self._write(path, entry, passed_over=outside)
+            outside = skips_worktree(self._here.get(path) or self._there.get(path))
+            self._write(path, entry, skip_worktree=outside)
             report.staged.append(prefix + path)
 
-    def pass_over(self, withheld: Collection[str], arrived: Callable[[str], bool]) -> None:
+    def skip_withheld(self, withheld: Collection[str], arrived: Callable[[str], bool]) -> None:
         """Keeps `git commit -a` from reverting a file that is staged, but was not put in place.
 
         The mark is recorded as if the workspace had it too, so no teleport sends it there. That
@@ -73,11 +73,11 @@ class IndexMerge:
         after, taken = self._outcome.after[self._section], self._outcome.taken[self._section]
         for path in after.keys() | taken.keys():
             entry, whole = after.get(path, self._here.get(path)), self._prefix + path
-            marked = is_passed_over(self._base.get(path)) and is_passed_over(entry)
-            if not entry or not entry.endswith(" 0") or is_passed_over(self._there.get(path)):
+            marked = skips_worktree(self._base.get(path)) and skips_worktree(entry)
+            if not entry or not entry.endswith(" 0") or skips_worktree(self._there.get(path)):
                 continue
             if whole in withheld and (path in after or marked):
-                self._write(path, entry, passed_over=True)
+                self._write(path, entry, skip_worktree=True)
                 if theirs := taken.get(path):
                     taken[path] = SKIP_WORKTREE + theirs
                 if path in after and not marked:
@@ -86,7 +86,7 @@ class IndexMerge:
                         f"chosen a version: git update-index --no-skip-worktree {shlex.quote(path)}"
                     )
             elif marked and arrived(whole):
-                self._write(path, entry, passed_over=False)
+                self._write(path, entry, skip_worktree=False)
 
     def _want(self, results: dict[str, layers.Result], commits: Commits) -> None:
         merged = commits.trees.merged if commits.trees else {}
@@ -129,10 +129,10 @@ class IndexMerge:
             self._wanted.pop(each, None)
             self._outcome.taken[self._section].pop(each, None)
 
-    def _write(self, path: str, entry: str | None, passed_over: bool) -> None:
+    def _write(self, path: str, entry: str | None, skip_worktree: bool) -> None:
         if entry and entry.endswith(" 0"):
             assumed = ASSUME_UNCHANGED in self._here.get(path, "").partition(" ")[0]
-            flags = SKIP_WORKTREE * passed_over + ASSUME_UNCHANGED * assumed
+            flags = SKIP_WORKTREE * skip_worktree + ASSUME_UNCHANGED * assumed
             entry = f"{flags} {entry.partition(' ')[2]}"
         self._outcome.write(self._section, path, self._here.get(path), entry)
 

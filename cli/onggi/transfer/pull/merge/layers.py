@@ -64,13 +64,13 @@ def merge(
     sides: tuple[Section, Section, Section],
     trees: Trees | None,
     versions: Versions,
-    standing: Collection[str] = (),
+    fixed_folders: Collection[str] = (),
 ) -> dict[str, Result]:
     """What each path is to hold, unless it is alike everywhere. A value of None removes it."""
     everything = (*sides, *(trees.each() if trees else ()))
     first = everything[0]
     differing = {path for each in everything[1:] for path, _ in each.items() ^ first.items()}
-    renames = Renames(versions, {*standing, *folders_of(first.keys() - differing)})
+    renames = Renames(versions, {*fixed_folders, *folders_of(first.keys() - differing)})
     narrow = [{path: each[path] for path in differing if path in each} for each in everything]
     layers, commits = narrow[:3], narrow[3:]
     if trees:
@@ -84,7 +84,7 @@ def merge(
     values = [{at: file.value for at, file in side.items() if file.value} for side in carried]
     # What both ends agree on takes no part in a rename, which could only undo their agreement.
     agreed = {at for at, _ in values[1].items() & values[2].items()}
-    renames = Renames(versions, {*renames.standing, *folders_of(agreed)})
+    renames = Renames(versions, {*renames.fixed_folders, *folders_of(agreed)})
     rest = ({at: value for at, value in each.items() if at not in agreed} for each in values)
     base, ours, theirs = rest
     files = renames.align(base, ours, theirs) | {at: (at, at, at) for at in agreed}

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi.transfer.baseline.contents import digest_of
 from onggi.transfer.pull import protected_files
-from onggi.transfer.pull.letter_case import SpelledDisk, rivals
+from onggi.transfer.pull.letter_case import ExactCaseDisk, case_variants
 from onggi.transfer.pull.merge import index_merge
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.sources import Sources
@@ -19,7 +19,7 @@ from onggi_common.trees.state import Edits, Section
 WAITS = "its uncommitted change comes with the next pull, once the merge is committed"
 
 
-def endangered(root: Path, prefix: str, committed: Committed, sources: Sources) -> list[str]:
+def work_at_risk(root: Path, prefix: str, committed: Committed, sources: Sources) -> list[str]:
     """The user's uncommitted work for which `git merge` would refuse to start."""
     commits, index = committed.commits, committed.index()
     ours, merged = (commits.objects.tree(each) for each in (commits.ours, commits.merged))
@@ -27,7 +27,7 @@ def endangered(root: Path, prefix: str, committed: Committed, sources: Sources) 
     names |= {name for name, entry in index.items() if INTENT_TO_ADD in entry.partition(" ")[0]}
     paths = {prefix + name for name, _ in ours.items() ^ merged.items()}
     paths |= {prefix + name for name in commits.stages}
-    disk = SpelledDisk(root, rivals(paths))
+    disk = ExactCaseDisk(root, case_variants(paths))
     here = {path: it for path in paths if (it := disk.value(path)) and it != DIRECTORY}
     for path in filter(lambda path: has_content(here[path]), here):
         sources.offer_file(digest_of(here[path]), root / path)

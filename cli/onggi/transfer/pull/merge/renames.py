@@ -24,8 +24,8 @@ _Items = tuple[tuple[str, str], ...]
 class Renames:
     """`standing` holds the folders that exist on every side, through files that are not merged."""
 
-    def __init__(self, versions: Versions, standing: Collection[str]) -> None:
-        self._versions, self.standing = versions, standing
+    def __init__(self, versions: Versions, fixed_folders: Collection[str]) -> None:
+        self._versions, self.fixed_folders = versions, fixed_folders
         self._compared: dict[tuple[_Items, _Items], Section] = {}
 
     def align(
@@ -120,7 +120,7 @@ class Renames:
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for source, target in renames.items():
             old, new = parent(source), parent(target)
-            while old and old not in staying and old not in self.standing:
+            while old and old not in staying and old not in self.fixed_folders:
                 votes[old][new] += 1
                 if basename(old) != basename(new):
                     break

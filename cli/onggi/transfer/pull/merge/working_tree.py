@@ -13,11 +13,11 @@ from pathlib import Path
 
 from onggi.transfer import plumbing
 from onggi.transfer.pull import letter_case
-from onggi.transfer.pull.letter_case import SpelledDisk
+from onggi.transfer.pull.letter_case import ExactCaseDisk
 from onggi.transfer.pull.merge import layers
 from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.filters import Filters
-from onggi.transfer.pull.merge.index_merge import is_passed_over
+from onggi.transfer.pull.merge.index_merge import skips_worktree
 from onggi.transfer.pull.merge.sources import Sources
 from onggi_common.sync.names import is_name
 from onggi_common.trees.files import DIRECTORY, LINK, Disk
@@ -80,8 +80,8 @@ class WorkingTree:
         # Where this end has done nothing, the workspace's files are the result as they stand.
         if committed and not (committed.commits.only_follows and ours == base):
             trees = Checkout(committed, self._prefix, sources).trees(paths)
-        standing = folders_of(self._theirs.keys() - paths if self._widened else paths)
-        return layers.merge((base, ours, theirs), trees, sources.versions, standing)
+        fixed_folders = folders_of(self._theirs.keys() - paths if self._widened else paths)
+        return layers.merge((base, ours, theirs), trees, sources.versions, fixed_folders)
 
     def _trees(self) -> tuple[Section, ...]:
         trees = self._committed and self._committed.commits.trees
@@ -93,7 +93,7 @@ class WorkingTree:
     def _may_have_moved(self, paths: set[str]) -> bool:
         """Whether one of the paths or their folders has gone here, or such a folder there."""
         folders = folders_of(paths)
-        disk = SpelledDisk(self._root, paths | folders)
+        disk = ExactCaseDisk(self._root, paths | folders)
         missing = {path for path in paths if not disk.is_file_or_link(path)}
         missing |= {folder for folder in folders if not disk.is_directory(folder)}
         if not missing and all(path in self._theirs for path in paths):
@@ -114,7 +114,7 @@ class WorkingTree:
         else:
             names = _walk(top)
         paths = {self._prefix + name for name in names if not name.endswith("/")}
-        exact = SpelledDisk(self._root, letter_case.rivals(paths))
+        exact = ExactCaseDisk(self._root, letter_case.case_variants(paths))
         return set(filter(exact.is_file_or_link, paths))
 
 
@@ -151,7 +151,7 @@ class Checkout:
             return None
         names = {path.removeprefix(prefix) for path in paths}
         names = {name for name in names if any(name in tree for tree in trees.each())}
-        names = {name for name in names if not is_passed_over(committed.index().get(name))}
+        names = {name for name in names if not skips_worktree(committed.index().get(name))}
         converted: list[Section] = [{}, {}, {}, {}]
         for name, crlf in committed.filters.line_endings(names).items():
             entries = {n: tree[name] for n, tree in enumerate(trees.each()) if name in tree}

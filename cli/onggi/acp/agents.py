@@ -1,4 +1,4 @@
-"""Which agent the bridge starts, and the program that speaks ACP for one that does not itself."""
+"""Chooses the agent that the ACP bridge starts, and installs its translator if it needs one."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,10 @@ _DEFAULT = "kimchi"
 
 
 def chosen(name: str | None, directory: Path, command: Sequence[str]) -> SelectedAgent | None:
-    """With a command, a named agent only gives its install, settings and key."""
+    """Selects the agent.
+
+    If a command is given, the agent only supplies its install, settings and key.
+    """
     agent = select_agent(
         AgentOptions(name or (None if command else _DEFAULT), fresh=True), directory, command
     )

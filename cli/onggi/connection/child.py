@@ -1,4 +1,7 @@
-"""Child processes of a transfer: their last words are kept, and none outlives it."""
+"""Runs a child process for a transfer.
+
+It keeps the end of its stderr, and never leaves it running.
+"""
 
 import contextlib
 import os
@@ -10,7 +13,7 @@ from typing import IO, Self
 
 from onggi import cancellation
 
-_KEPT_BYTES = 2000  # the sandbox decides how much ssh and rsync have to say
+_KEPT_BYTES = 2000  # The sandbox controls how much ssh and rsync print, so this is bounded.
 
 
 class Child:
@@ -23,7 +26,7 @@ class Child:
         stdin: IO[bytes] | int = subprocess.PIPE,
         timeout: float | None = None,
     ) -> None:
-        """With `patience`, it is ended after that many seconds."""
+        """With `timeout`, the process is terminated after that many seconds."""
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(
             argv, env=env, cwd=cwd, stdin=stdin, stdout=pipe, stderr=pipe

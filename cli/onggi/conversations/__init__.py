@@ -1,1 +1,1 @@
-"""An agent's conversation on its way into a workspace, and home again."""
+"""Sends an agent's conversation into a workspace, and brings it back with a pull."""

@@ -1,8 +1,8 @@
-"""Brings a workspace's conversations home: those that were sent, and those begun there.
+"""Pulls a workspace's conversations: both those that were sent and those that began there.
 
-The sandbox names an agent from those offered, and a folder of the project. What it sends is
-disarmed, and replaces a copy here only if it has all of that copy's messages. No settings come
-back.
+The sandbox is not trusted. It may name only an agent that was offered, and only a folder of the
+project. The adapter disarms each conversation, which replaces a local copy only if it contains all
+of that copy's messages. Settings are never pulled.
 """
 
 import contextlib
@@ -37,7 +37,7 @@ class WorkspaceConversations:
         remote_root: str,
         started_in: Sequence[str] = (),
     ) -> None:
-        """`started_in` has the sessions' directories, which may be another machine's choice."""
+        """`started_in` lists the sessions' directories, which another machine may have chosen."""
         self.workspace_id, self.remote_root = workspace_id, remote_root
         self._helper, self._described = helper, load_config().agents
         self.adapters = {each.name: each for each in registry.adapters(self._described)}
@@ -67,7 +67,10 @@ class WorkspaceConversations:
         self.problems = [f"In the workspace: {problem}"] if problem else []
 
     def place(self, key: ledger.Key, root: Path) -> Place:
-        """Where it belongs here. One from a folder that this tree lacks resumes at the top."""
+        """Gives the conversation's place on this machine.
+
+        That is the root if its folder is missing.
+        """
         root = root.resolve()
         if key.cwd in self.directories:
             folder = str(PurePosixPath(key.cwd).relative_to(self.remote_root))
@@ -76,7 +79,7 @@ class WorkspaceConversations:
         return Place(Path.home(), root / folder, os.environ)
 
     def fetch(self, key: ledger.Key, place: Place) -> tuple[Bundle, int] | None:
-        """Under its id here and unmasked, with the number of its messages that are turns."""
+        """Gives the conversation, unmasked and under its local id, and its number of real turns."""
         adapter, origin = self.adapters[key.agent], self.facts(key).origin
         agent = [key.agent, self._described.get(key.agent)]
         reply = self._helper.ask("export", agent=agent, cwd=key.cwd, id=key.id)
@@ -97,7 +100,7 @@ def unpulled(
     found = WorkspaceConversations(helper, workspace_id, remote_root)
     lines = [*found.problems, *found.elsewhere]
     for key in found.listed:
-        # One that cannot be compared is named.
+        # A conversation that cannot be compared is reported as unpulled.
         with contextlib.suppress(AgentError, OnggiError, OSError):
             if root and _is_here(found, key, found.place(key, root)):
                 continue
@@ -119,7 +122,7 @@ def _is_here(found: WorkspaceConversations, key: ledger.Key, place: Place) -> bo
 
 
 def fetch_all(found: WorkspaceConversations, root: Path) -> None:
-    """One that fails does not hold up the others."""
+    """Pulls every conversation. A failure does not stop the others, and is raised at the end."""
     listed, problems = dict.fromkeys(found.listed), found.problems
     usual = (key for key in listed if key.cwd in found.directories)
     latest = set({(key.agent, key.cwd): key for key in usual}.values())
@@ -135,7 +138,8 @@ def fetch_all(found: WorkspaceConversations, root: Path) -> None:
                 if key not in latest:
                     found.pulled.add(key, adapter, place, id)
             if there < had:
-                ledger.record(found.workspace_id, key, there, origin)  # so it is told only once
+                # Recording the lower count means that the loss is reported only once.
+                ledger.record(found.workspace_id, key, there, origin)
                 raise OnggiError(
                     f"The workspace's copy is down to {there} of the {had} messages that "
                     "it had, so turns made there may be lost. Your own copy is untouched."
@@ -151,7 +155,10 @@ def fetch_all(found: WorkspaceConversations, root: Path) -> None:
 
 
 def _folders(reply: Reply) -> dict[str, str | None]:
-    """The paths in the project of the directories that were not offered. None is outside it."""
+    """Maps each directory that we did not ask about to its path in the project.
+
+    None stands for a directory outside the project.
+    """
     folders: dict[str, str | None] = reply.get("folders", dict)
     for cwd, folder in folders.items():
         is_text = isinstance(folder, str) and "\0" not in folder
@@ -174,7 +181,10 @@ def _listed(reply: Reply, agents: list[str], directories: set[str]) -> list[ledg
 
 
 def _store(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announce: bool) -> str:
-    """Gives the id of the copy here. Past `turns` messages there is only our own note."""
+    """Stores a pulled conversation, and gives its local id.
+
+    The only message that may follow the first `turns` is the note that a teleport added.
+    """
     messages = adapter.messages(bundle)
     if not len(messages) - 1 <= turns <= len(messages):
         raise malformed_reply()
@@ -184,7 +194,7 @@ def _store(adapter: Adapter, place: Place, bundle: Bundle, turns: int, *, announ
             note(f"The {adapter.title} conversation here has all of the workspace's messages.")
             _say_how_to_resume(adapter, place, Conversation(copies.complete.id, "", 0))
         return copies.complete.id
-    # A running agent would go on writing to its copy, from where it last knew it to end.
+    # A running agent would keep appending to its copy as if nothing had been added.
     busy = copies.outdated and runs_in(adapter, place.cwd)
     id = copies.outdated.id if copies.outdated and not busy else copies.free_id
     safe = adapter.disarm(place, bundle, copies.outdated or adapter.export(place, bundle.id))

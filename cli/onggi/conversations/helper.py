@@ -1,4 +1,4 @@
-"""Requests to `onggi_worker.agents` over SSH. Its answers are a stranger's."""
+"""The client of `onggi_worker.agents`. Its replies are untrusted, so each field is checked."""
 
 from typing import Any, TypeVar
 
@@ -26,7 +26,7 @@ class Reply:
 
 
 def unpacked(adapter: Adapter, id: str, reply: Reply) -> Bundle | None:
-    """The answer to an `export`."""
+    """Checks the reply to an `export`, and gives its conversation if it has one."""
     if reply.fields.get("bundle") is None:
         return None
     bundle = Bundle.decode(reply.get("bundle", str).encode(errors="replace"))

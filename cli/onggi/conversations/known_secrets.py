@@ -1,4 +1,4 @@
-"""The secrets of this machine's that a conversation may quote with nothing to give them away."""
+"""Finds the local secrets that a conversation may quote, but that no pattern would recognise."""
 
 import os
 import re
@@ -17,7 +17,10 @@ _PATH = re.compile(rb"[\w./@+\x80-\xff-]+")
 
 
 def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -> Iterator[Secret]:
-    """Those of the held-back files, of the ignored files that `text` names, and the model's key."""
+    """Gives the secrets of held-back files and of ignored files that `text` names.
+
+    The model's key is among them too.
+    """
     root = repository_root(agent.cwd) or agent.cwd
     credentials = NamedCredentials(root)
     for path in held_back:
@@ -33,7 +36,10 @@ def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -
 
 
 def _files_named(text: bytes, root: Path, cwd: Path) -> Iterator[str]:
-    """Only the project's, since a sandbox may have written the text to test its guesses."""
+    """Gives the project's files that the text names.
+
+    Other files are left out, since a sandbox may have written the text to test its guesses.
+    """
     words = {os.fsdecode(each) for each in set(_PATH.findall(text.replace(bytes(root), b" .")))}
     top = os.path.join(root, "")
     for folder in {root, cwd}:

@@ -1,4 +1,4 @@
-"""What this machine sent to a workspace, by which a later loss there is noticed."""
+"""Records which conversations were sent to a workspace, so that a pull notices lost messages."""
 
 import json
 from pathlib import Path
@@ -21,7 +21,7 @@ class Sent(NamedTuple):
 
 
 def load(workspace_id: str) -> dict[Key, Sent]:
-    """Oldest first."""
+    """Gives the conversations that were sent, oldest first."""
     path = _path(workspace_id)
     try:
         return {Key(*key): Sent(*facts) for key, facts in json.loads(path.read_bytes())}
@@ -41,5 +41,5 @@ def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
 
 
 def _path(workspace_id: str) -> Path:
-    """It is removed with the workspace. A `.json` there would pass for the record of a tree."""
+    """The file goes with the workspace's folder, where a `.json` would be read as a baseline."""
     return folders.of_workspace(workspace_id) / "conversations.v1"

@@ -23,13 +23,13 @@ _OPENING = "[withheld:"
 _TAG = re.compile(re.escape(_OPENING) + r"([0-9a-f]{16})\]")
 _MOST_TAGS, _KEY_BYTES = 4, 32
 
-# A string, or a block of text or thinking, which a mask replaces whole.
+# A mask replaces one unit at a time: a string, or a whole block of text or thinking.
 _Unit = str | lines.Record
 
 
 class Masks:
     def __init__(self, bundle: Bundle, known: Callable[[bytes], Iterable[Secret]]) -> None:
-        """`known` is shown the text, and gives what to mask besides what that gives away itself."""
+        """`known` takes the text, and gives more secrets than those that patterns find."""
         self._bundle = bundle
         text = "\n".join(map(_text, _units(bundle))).replace("\0", " ")
         # A tool's output is often JSON of its own.
@@ -46,7 +46,11 @@ class Masks:
         self._values = re.compile("|".join(map(_expression, longest_first)) or "(?!)")
 
     def applied(self, theirs: Bundle | None) -> Bundle:
-        """What the sandbox's copy already has keeps its form there, so that the two still match."""
+        """Gives the masked bundle.
+
+        A unit that the sandbox's copy already holds keeps the form that it has there, so that the
+        two copies still match.
+        """
         tags = _Tags(self._bundle)
         forms = {_spelt(tags.restored(unit)): unit for unit in (_units(theirs) if theirs else ())}
 
@@ -57,19 +61,19 @@ class Masks:
 
 
 def unmasked(bundle: Bundle, own: Callable[[], Bundle | None]) -> Bundle:
-    """`own` gives the copy here from which it was made."""
+    """Restores the secrets. `own` gives the local copy from which the masked one was made."""
     is_masked = any(_OPENING.encode() in content for content in bundle.files.values())
     return _rewritten(bundle, _Tags(home).restored) if is_masked and (home := own()) else bundle
 
 
 class _Tags:
-    """A tag is the digest of the original, combined with that of the masked text less its tags."""
+    """A tag is the original's digest, XORed with the digest of the masked text without tags."""
 
     def __init__(self, home: Bundle) -> None:
         self._home = home
 
     def masked(self, unit: _Unit, pieces: list[str]) -> _Unit:
-        """`pieces` are its text between the secrets."""
+        """`pieces` are the parts of the unit's text that lie between its secrets."""
         if len(pieces) == 1:
             return unit
         tag = self._digest(unit) ^ self._digest(f"{_OPENING}]".join(pieces))
@@ -104,7 +108,10 @@ class _Tags:
 
 
 def _spellings(secret: Secret) -> set[tuple[str, str]]:
-    """As it is, and inside JSON. A common word is masked only after what introduces it."""
+    """Gives the secret as plain text and as it is escaped in JSON, each with its lead-in.
+
+    A value that could be a common word is masked only where it follows its lead-in.
+    """
     lead, value = (each.decode(errors="replace") for each in (secret.lead, secret.value))
     if len(value) >= 12 or (len(value) >= 7 and not (value.isalpha() or value.isdigit())):
         lead = ""
@@ -146,7 +153,7 @@ def _rewritten(bundle: Bundle, change: Callable[[_Unit], _Unit]) -> Bundle:
 
 
 def _rewritten_document(content: bytes, change: Callable[[_Unit], _Unit]) -> bytes:
-    """One that does not change keeps its bytes. One that is not a JSON object is a string."""
+    """An unchanged document keeps its bytes. Anything but a JSON object counts as one string."""
     if (record := lines.parse(content)) is None:
         text = change(content.decode(errors="surrogateescape"))
         return str(text).encode(errors="surrogateescape")

@@ -1,4 +1,4 @@
-"""Which of a workspace's conversations are home as they stand, so that a pull passes them over."""
+"""Remembers which conversations are unchanged since they were pulled, so that a pull skips them."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,10 +10,10 @@ from onggi_common.agents.interface import Adapter, AgentError, Place
 
 
 class PulledConversations:
-    """Each is recorded with its stamp there, and the id and time of the copy here that has it."""
+    """A row holds a conversation's stamp in the workspace, and its local copy's id and time."""
 
     def __init__(self, workspace_id: str, stamps: Mapping[Key, str]) -> None:
-        # A `.json` there would pass for the record of a tree.
+        # A `.json` in this folder would be read as a baseline.
         path = folders.of_workspace(workspace_id) / "conversations-pulled.v1"
         self._file = JsonFile(path, "Every conversation is compared again.", {"rows": dict})
         self._stamps = stamps

@@ -1,4 +1,4 @@
-"""Which agent and conversation a teleport takes. All is read before any workspace is touched."""
+"""Chooses a teleport's agent and conversation, and reads them before any workspace is used."""
 
 import os
 import time
@@ -54,7 +54,7 @@ class SelectedAgent:
 def select_agent(
     options: AgentOptions, directory: Path, command: Sequence[str] = (), *, cloning: bool = False
 ) -> SelectedAgent | None:
-    """A clone is not this directory, so it takes none of its conversations."""
+    """Gives None if no agent is wanted. A clone takes none of this directory's conversations."""
     if command and options.starts_anew:
         raise UsageError("--prompt and --yolo are for the agent, which COMMAND replaces; drop one")
     if options.prompt is not None and not options.prompt.strip():
@@ -114,7 +114,7 @@ def _read(
     dependencies = [each for each in dict.fromkeys([best, newest]) if each]
     settings, access = adapter.settings(place), adapter.model_access(place, bundle)
     for name, content in list(settings.items()):
-        # The adapter chooses among fields, but instructions and skills are free text.
+        # The adapter filters structured settings, but instructions and skills are free text.
         if name.endswith(".md") and (secrets := secrets_in(content, Suspicion.TEXT)):
             warn(f"{adapter.title}'s {name} holds {min(secrets).kind}, so it stays here")
             del settings[name]

@@ -1,7 +1,7 @@
-"""The packages that speak ACP for an agent, as additions to a new workspace's template.
+"""Adds the package that speaks ACP for an agent to a new workspace's template.
 
-Only there are they installed in the install window. Later they would need the workspace's egress
-policy to list their registry, which by default it does not.
+Only a template's packages are installed during the install window. A later install would need the
+egress policy to allow the registry, which by default it does not.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from onggi_common.agents.interface import Adapter
 
 
 def with_translator(spec: Mapping[str, Any], adapter: Adapter) -> dict[str, Any]:
-    """A version that the template names stands."""
+    """If the template already names a version of the package, that version is kept."""
     listed = spec.get("dependencies", [])
     for wanted in adapter.acp_dependencies[:1]:
         package = wanted.rpartition("@")[0]

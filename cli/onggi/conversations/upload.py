@@ -1,4 +1,4 @@
-"""The agent's part in a teleport: see that it can run there, then hand over its conversation."""
+"""The agent's part of a teleport: checks that it can run there, then sends its conversation."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ _OUTCOMES = {
 
 @dataclass(frozen=True)
 class Launch:
-    """What the session is to run. With no command, an agent that is running there carries on."""
+    """What the session is to run. An empty command means that the running agent carries on."""
 
     command: Sequence[str]
     agent: str | None = None
@@ -59,7 +59,10 @@ class AgentTransfer:
     def checked(
         self, client: Client, workspace: Workspace, command: Sequence[str], *, new: bool
     ) -> Self:
-        """Installs the agent if a used workspace lacks it. Only one that was asked for must run."""
+        """Checks that the agent runs there, and installs it if a reused workspace lacks it.
+
+        A failure stops the teleport only if the user asked for this agent.
+        """
         agent, title = self.selected, self.selected.adapter.title
         with Ssh(client.access(workspace.id), transfer=True) as ssh, AgentHelper(ssh) as helper:
             reply = helper.ask("ready", agent=_agent(agent), dependencies=[])
@@ -87,7 +90,7 @@ class AgentTransfer:
         return replace(self, runnable=False)
 
     def session_in(self, workspace: Workspace, cwd: str) -> Session | None:
-        """The newest that runs this agent there, unless the user wants one started anew."""
+        """Gives the newest session that runs this agent in `cwd`, unless a new one is wanted."""
         if self.selected.options.starts_anew:
             return None
         wanted = (True, self.selected.adapter.name, cwd)
@@ -105,7 +108,7 @@ class AgentTransfer:
         *,
         rejoin: bool = False,
     ) -> Launch:
-        """With `rejoin`, a running agent that has the whole conversation needs no second one."""
+        """With `rejoin`, no agent starts if a running one has the whole conversation."""
         hosts = []
         if self.model and (self.runnable or command):
             self.model.forward(client, workspace_id)
@@ -142,7 +145,7 @@ def send_conversation(
     rejoin: bool,
     held_back: Sequence[str] = (),
 ) -> Launch:
-    """Its command starts the agent, and is empty if that is running already."""
+    """The result's command starts the agent. It is empty if the agent is already running."""
     adapter, bundle = agent.adapter, agent.bundle
     if bundle:
         bundle = _masked(helper, agent, bundle, workspace_id, cwd, held_back)
@@ -182,7 +185,8 @@ def send_conversation(
         )
     first = ledger.Key(adapter.name, cwd, bundle.id)
     if id != bundle.id and first not in ledger.load(workspace_id):
-        ledger.record(workspace_id, first, 0, bundle.id)  # so that a pull fetches that copy too
+        # With this row, a pull fetches the workspace's diverged copy too.
+        ledger.record(workspace_id, first, 0, bundle.id)
     ledger.record(workspace_id, ledger.Key(adapter.name, cwd, id), count, bundle.id)
     note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
     return Launch([] if outcome == "running" else command, adapter.name, conversation=id)
@@ -205,7 +209,7 @@ def _masked(
     if not (masks.found or earlier):
         return bundle
     id, theirs = earlier[-1] if earlier else bundle.id, None
-    # A copy there that cannot be read has nothing to match.
+    # If the workspace's copy cannot be read, the masks need not match it.
     with contextlib.suppress(AgentError, OnggiError):
         theirs = unpacked(
             agent.adapter, id, helper.ask("export", agent=_agent(agent), cwd=cwd, id=id)

@@ -1,4 +1,4 @@
-"""Describes one of the laptop's repositories, with what its status owes to the global config."""
+"""Reads one local repository into a state, with the global settings that affect its status."""
 
 import os
 import re
@@ -19,7 +19,7 @@ class Description:
     prefix: str
     state: State
     status: dict[str, str]
-    # Paths that git finds unchanged through a filter program, by the filter's name.
+    # By filter name, the paths that git finds unchanged only because that filter runs.
     filtered: dict[str, list[str]]
     lfs_directory: Path
 
@@ -33,13 +33,13 @@ def describe(directory: Path, prefix: str) -> Description:
 def _describe(repository: Repository, prefix: str, asking: Future[dict[str, str]]) -> Description:
     entries = config.read_entries(repository)
     settings = config.safe_settings(entries)
-    # Left to itself git shortens ids by how many objects it holds, and fewer may travel.
+    # Git chooses the length of a short id by its number of objects, and the sandbox may get fewer.
     digits = len(repository.git("rev-parse", "--short", repository.null_id)[:-1])
     if digits > _SHORTEST_ID:
         settings.setdefault("core.abbrev", f"{digits}\0")
     control = repositories.read_control(repository)
     if rules := _global_rules(repository, entries, "core.excludesfile", "ignore"):
-        # Later lines win, as info/exclude does over the global file.
+        # Later lines win, so this keeps the precedence of info/exclude over the global file.
         own_rules = control.get("info/exclude", "").removeprefix("\ufeff")
         control["info/exclude"] = f"{rules}\n{own_rules}"
     if rules := _global_rules(repository, entries, "core.attributesfile", "attributes"):
@@ -64,7 +64,7 @@ def _describe(repository: Repository, prefix: str, asking: Future[dict[str, str]
 
 
 def with_index(described: Description, index: Section) -> Description:
-    """As if only that were staged, so that no object of another entry travels."""
+    """Gives the description with another index, so that only that index's objects are sent."""
     prefix = described.prefix
     state = described.state | {f"index:{prefix}": index, f"lfs:{prefix}": {}}
     state |= _lfs_section(described.repository, described.lfs_directory, state, prefix)
@@ -97,7 +97,7 @@ def _last_checkout(repository: Repository, refs: Section) -> Section:
 
 
 def _lfs_section(repository: Repository, directory: Path, state: State, prefix: str) -> State:
-    """The LFS content that is here and that the travelling history points at."""
+    """Lists the LFS objects that are stored here and that the history to be sent refers to."""
     if not directory.is_dir():
         return {}
     paths = map(lfs.place, lfs.pointed_at(repository, starting_points(state, prefix)))

@@ -1,7 +1,7 @@
 """Asks git which paths it ignores on this machine, whether or not they exist here.
 
-Each path is put to the innermost repository that holds it. Outside any, git is lent an empty one,
-so that `.gitignore` files count there too.
+The innermost repository that holds a path decides. Outside any repository git is given an empty
+temporary one, so that `.gitignore` files count there too.
 """
 
 import os
@@ -23,14 +23,14 @@ def _is_top(folder: str) -> bool:
         return False
     try:
         git(Path(folder), "rev-parse", "--resolve-git-dir", ".git")
-    except TreeError:  # a leftover, which git passes over too
+    except TreeError:  # It is a broken `.git`, which git ignores too.
         return False
     return True
 
 
 def _check(top: str, names: Iterable[str], *, is_repository: bool) -> list[str]:
-    """Those of the names that are ignored."""
-    # --no-index, because git would search the index afresh for every path.
+    """Gives those of the names that git ignores."""
+    # Without --no-index, git would search the index again for every path.
     check, asked = ("check-ignore", "--no-index", "-z", "--stdin"), terminated(names, "\0")
     if is_repository:
         return records(git(Path(top), *check, stdin=asked, absent_ok=True), "\0")
@@ -49,7 +49,7 @@ class Ignores:
         self._ruled: dict[str, bool] = {}
 
     def top(self, folder: str) -> str | None:
-        """The top of the repository that holds this real path."""
+        """Gives the top of the repository that holds this real path."""
         if folder not in self._tops:
             for each in reversed(lineage(folder)[:-1]):
                 if each not in self._tops:
@@ -57,9 +57,9 @@ class Ignores:
         return self._tops[folder]
 
     def ignored(self, entries: Mapping[str, Entry], inside: str | None = None) -> set[str]:
-        """Also what git ignored until a sandbox's `.gitignore` arrived.
+        """Gives the paths that git ignores, or ignored until a sandbox's `.gitignore` arrived.
 
-        With `inside`, only repositories at or below that real path have a say.
+        With `inside`, only the rules of repositories at or below that real path count.
         """
         untracked = self._untracked(entries, inside)
         held = {path for path, top, name in untracked if self._unignored.holds(top, name)}
@@ -70,7 +70,8 @@ class Ignores:
         for path, top, name in self._untracked(entries, inside):
             if not self.top(top) and not self._has_rules(top, parent(name)):
                 continue
-            # "./" disarms pathspec magic; a slash tells git that an absent path is a folder.
+            # "./" turns pathspec magic off. A final slash tells git that an absent path is a
+            # folder.
             absent = entries[path].kind == Kind.FOLDER and not os.path.lexists(f"{top}/{name}")
             questions[top][f"./{name}{'/' if absent else ''}"] = path
         return {
@@ -91,7 +92,7 @@ class Ignores:
     def _untracked(
         self, entries: Mapping[str, Entry], inside: str | None
     ) -> Iterator[tuple[str, str, str]]:
-        """Each path, with the top of its repository or plain project, and its name there."""
+        """Gives each untracked path, the top of its repository or project, and its name there."""
         for path, entry in entries.items():
             top, name = self.locate(path)
             if entry.kind == Kind.LEFT_OUT or (top and name in self._index(top)[0]):
@@ -104,12 +105,12 @@ class Ignores:
 
     @cached_property
     def _plain_top(self) -> str:
-        """The outermost folder whose `.gitignore` counts. One in the home is not a project's."""
+        """Gives the outermost folder whose `.gitignore` counts. The home's own never does."""
         home = Path.home().resolve()
         for top in reversed(lineage(self._root)[1:-1]):
             if home.is_relative_to(top) or not os.path.isfile(f"{top}/.gitignore"):
                 continue
-            # What ignores the root itself is not the root's project.
+            # A folder whose rules ignore the root itself belongs to another project.
             if not _check(top, [f".{self._root.removeprefix(top)}"], is_repository=False):
                 return top
         return self._root
@@ -121,19 +122,20 @@ class Ignores:
         return self._ruled[whole]
 
     def locate(self, path: str) -> tuple[str | None, str]:
-        """The top of its repository, and its name there."""
+        """Gives the top of the path's repository, and the path's name there."""
         whole = os.path.join(self._root, path)
         top = self.top(parent(whole))
         return top, whole.removeprefix(f"{top}/")
 
     def _index(self, top: str) -> tuple[set[str], set[str]]:
-        """The tracked paths with their folders, and those that are not checked out."""
+        """Gives the tracked paths with their folders, and the paths that are not checked out."""
         if top not in self._indexes:
             tracked, absent = set(), set()
             for record in records(git(Path(top), "ls-files", "-z", "-t", "--stage"), "\0"):
                 details, _, name = record.partition("\t")
                 tracked.add(name)
-                if details[0] == "S" or details.startswith(GITLINK, 2):  # TAG MODE ID STAGE
+                # The fields are TAG MODE ID STAGE.
+                if details[0] == "S" or details.startswith(GITLINK, 2):
                     absent.add(name)
             for folder in set(map(parent, tracked)):
                 tracked.update(lineage(folder))

@@ -1,4 +1,4 @@
-"""What commands ask git about the user's directory."""
+"""Simple questions that commands ask git about the user's directory."""
 
 from pathlib import Path
 
@@ -11,14 +11,14 @@ def repository_root(directory: Path) -> Path | None:
         try:
             return Path(git(directory, "rev-parse", "--show-toplevel")[:-1])
         except TreeError as error:
-            # Only a search that found nothing. A broken or distrusted repository is a failure.
+            # Only this message means "no repository". A broken or distrusted one is a failure.
             if "fatal: not a git repository (or any" in str(error):
                 return None
             raise
 
 
 def author(directory: Path) -> tuple[str | None, str | None]:
-    """The name and email under which the user commits here."""
+    """Gives the name and email under which the user commits here."""
     with reported():
         name, email = (
             git(directory, "config", "--get", key, absent_ok=True)[:-1] or None

@@ -1,4 +1,4 @@
-"""Tells what a repository's files hold beyond its commits, which is all that can be held back."""
+"""Reads a repository's uncommitted content, which is the only content that can be held back."""
 
 import os
 import stat
@@ -11,13 +11,16 @@ from onggi_common.trees.git import Repository, records, terminated, tree_entries
 from onggi_common.trees.repositories import ASSUME_UNCHANGED, INTENT_TO_ADD, SKIP_WORKTREE
 from onggi_common.trees.state import Section
 
-# While one of these is being applied, its files look like uncommitted work.
+# While one of these commits is being applied, its files look like uncommitted work.
 _COMMITS = ("HEAD", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REBASE_HEAD", "REVERT_HEAD^")
 _AT_A_TIME = 100
 
 
 class Uncommitted:
-    """Names are relative to the repository. `filtered` is as in a `Description`."""
+    """Names are relative to the repository.
+
+    `filtered` is as in a `Description`, and a blob of more than `largest_bytes` is not read.
+    """
 
     def __init__(
         self,
@@ -30,16 +33,16 @@ class Uncommitted:
         self._largest_bytes = largest_bytes
         self._repository, self._status, self.index = repository, status, index
         self.hidden = self._hidden_edits()
-        # Under a filter such as git-crypt's, git holds something else than the disk does.
+        # Under a filter such as git-crypt's, the file on disk differs from what git has stored.
         unfiltered = (name for key, names in filtered.items() if key != "lfs" for name in names)
         self.changed = (status.keys() & index.keys()).union(self.hidden, unfiltered)
 
     def is_staged(self, name: str) -> bool:
-        """Whether the index has a version that no commit may have."""
+        """Whether the index holds a version of the file that may be in no commit."""
         return self._status.get(name, " ")[0] in "AMT" and _is_file(self.index[name])
 
     def staged_apart(self) -> Iterator[tuple[str, bytes]]:
-        """The staged versions that are no longer what is on the disk."""
+        """Gives the staged versions that differ from the files on disk."""
         names = [
             name
             for name in filter(self.is_staged, self.changed)
@@ -48,7 +51,7 @@ class Uncommitted:
         return self._read([(name, _blob_of(self.index[name])) for name in names] + self._sides())
 
     def stashed(self, commit: str) -> Iterator[tuple[str, bytes]]:
-        """The versions in a stash, of the files and of the index, that its base lacks."""
+        """Gives the versions that a stash adds to its base, in the working tree and the index."""
         versions = []
         for tree in (commit, f"{commit}^2"):
             changes = self._repository.git("diff-tree", "-r", "-z", f"{commit}^", tree)
@@ -66,27 +69,30 @@ class Uncommitted:
         return not (moved or any(name in tree for tree in self._trees))
 
     def committed(self, name: str) -> Iterator[bytes]:
-        """The file's versions in the commits."""
+        """Gives the file's committed versions."""
         blobs = {_blob_of(tree[name]) for tree in self._trees if _is_file(tree.get(name))}
         return self._blobs(list(blobs))
 
     def removed(self) -> Iterator[bytes]:
-        """What the files held that are gone since the last commit, and so may have moved."""
+        """Gives the content of files deleted since the last commit, which may have moved."""
         return self._blobs(list(self._removed))
 
     def committed_entry(self, name: str) -> str | None:
-        """As the index would have it with nothing staged."""
+        """Gives the entry that the index would hold if nothing were staged."""
         return self._trees[0].get(name)
 
     def content(self, name: str, entry: str | None) -> bytes | None:
-        """Of an entry of the index, if that is a file. A conflict gives this side's."""
+        """Gives an index entry's content if it is a file.
+
+        For a conflict it gives HEAD's version.
+        """
         entry = self.committed_entry(name) if entry and "\n" in entry else entry
         if not _is_file(entry):
             return None
         return os.fsencode(self._repository.git("cat-file", "blob", _blob_of(entry)))
 
     def _sides(self) -> list[tuple[str, str]]:
-        """The sides of conflicts that came from no commit, as after `git stash pop`."""
+        """Gives the sides of conflicts that are in no commit, as after `git stash pop`."""
         sides = [
             (name, _blob_of(side))
             for name in self.changed
@@ -109,7 +115,7 @@ class Uncommitted:
 
     @cached_property
     def _trees(self) -> list[Section]:
-        """HEAD's comes first, and is empty before the first commit."""
+        """The trees of `_COMMITS`. HEAD's comes first, and is empty before the first commit."""
         asked = terminated(f"{commit}^{{tree}}" for commit in _COMMITS)
         found = self._repository.git("cat-file", "--batch-check=%(objectname)", stdin=asked)
         trees: list[Section] = []
@@ -119,7 +125,10 @@ class Uncommitted:
         return trees
 
     def _blobs(self, blobs: list[str]) -> Iterator[bytes]:
-        """One that is too large to judge, or that a partial clone lacks, is given as empty."""
+        """Gives each blob's content.
+
+        It is empty if it is too large, or a partial clone lacks it.
+        """
         git = self._repository.git
         for start in range(0, len(blobs), _AT_A_TIME):
             some = blobs[start : start + _AT_A_TIME]
@@ -138,7 +147,7 @@ class Uncommitted:
             yield from (found.get(blob, b"") for blob in some)
 
     def _hidden_edits(self) -> Collection[str]:
-        """Those that `git status` has been told not to show."""
+        """Gives the edited files that skip-worktree or assume-unchanged hides from `git status`."""
         disk = Disk(self._repository.directory)
         flagged = [
             name

@@ -1,4 +1,4 @@
-"""A sandbox's files. Single ones are streamed; uploads and downloads are syncs, with its guards."""
+"""A sandbox's files in the SDK. A single file is streamed, and an upload or download is a sync."""
 
 import contextlib
 import os
@@ -43,7 +43,7 @@ def resolved(cwd: str, path: AnyPath) -> str:
 
 
 class Files:
-    """Paths in the sandbox start at its `cwd`. A failure there is the OSError it would be here."""
+    """Paths in the sandbox start at its `cwd`. A failure there raises the usual OSError here."""
 
     def __init__(self, connection: Connection, workspace_id: str, cwd: str) -> None:
         self._connection, self._workspace_id, self._cwd = connection, workspace_id, cwd
@@ -107,7 +107,8 @@ class Files:
         )
         with self._connection.working() as api, Ssh(api.access(self._workspace_id)) as ssh:
             summary = sync(ssh, self._workspace_id, request)
-        # Going up, what is merely ignored stays where it is safe. Coming down, it may be a result.
+        # An ignored file that is not uploaded is still safe here, but one that is not downloaded
+        # may be a result that the caller wanted.
         if missing := [*summary.held_back, *summary.skipped, *([] if up else summary.left_out)]:
             names = listing(missing, len(missing))
             warnings.warn(
@@ -175,6 +176,6 @@ def _stream(content: Input) -> Iterator[bytes]:
 
 
 def explained(error: OnggiError, stderr: bytes) -> OnggiError:
-    """With the last line of stderr, which is where the tunnel gives its reason."""
+    """Adds the last line of stderr to the error, since the tunnel gives its reason there."""
     last = stderr[-_COMPLAINT_BYTES:].decode(errors="replace").strip().rpartition("\n")[2]
     return type(error)(f"{error}\n{printable(last)}".strip())

@@ -1,4 +1,4 @@
-"""The yes and no answers that the user asked us to remember, each under a key of the asker's."""
+"""The yes and no answers that the user asked us to remember. Each caller chooses its own keys."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -18,7 +18,7 @@ _BINDABLE = {
 
 @dataclass(frozen=True)
 class Keys:
-    """Each is the character that is typed with Ctrl held."""
+    """Each key is given as the character that is typed while Ctrl is held."""
 
     prefix: str = "b"
     leave: str = "d"
@@ -49,7 +49,7 @@ def load_config() -> Config:
     except RecursionError:
         raise UsageError(f"{path} is nested too deeply; correct or remove it") from None
     except ValueError as error:
-        # Text that is copied from a web page has them, and they look like plain ones.
+        # Text copied from a web page often has no-break spaces, which look like plain ones.
         unseen = isinstance(error, tomllib.TOMLDecodeError) and "\xa0".encode() in content
         fix = "replace its no-break spaces with plain ones" if unseen else "correct or remove it"
         raise UsageError(f"{path}: {error}; {fix}") from None

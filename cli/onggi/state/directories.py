@@ -19,10 +19,13 @@ def remember(server: str, directory: Path, workspace_id: str) -> None:
 
 
 def recall_all(server: str, directory: Path) -> list[str]:
-    """Newest first, for this directory or the nearest one above it in the same repository."""
+    """Gives the workspaces of this directory, newest first.
+
+    If it has none, those of the nearest directory above it in the same repository count.
+    """
     for candidate in (directory, *directory.parents):
         if record := _load(_record_path(server, candidate)):
-            if "server" not in record:  # an older record needs it to follow a move
+            if "server" not in record:  # An older record lacks the server, which `carry` needs.
                 _put_first(server, candidate, [])
             return _workspaces(record)
         if (candidate / ".git").exists():
@@ -34,7 +37,7 @@ def recall_all(server: str, directory: Path) -> list[str]:
 
 
 def origin(server: str, workspace_id: str) -> Path | None:
-    """The directory whose workspace this is; of several, the one that was teleported last."""
+    """Gives the directory that was teleported to this workspace, or the latest of several."""
     for path, record in _records():
         if record["workspace"] == workspace_id:
             directory = Path(record["directory"])
@@ -44,7 +47,7 @@ def origin(server: str, workspace_id: str) -> Path | None:
 
 
 def sent_to(workspace_id: str) -> list[str]:
-    """The directories that have had this workspace."""
+    """Gives every directory that has been teleported to this workspace."""
     return [each["directory"] for _, each in _records() if workspace_id in _workspaces(each)]
 
 
@@ -55,7 +58,10 @@ def forget(workspace_id: str) -> None:
 
 
 def carry(moved: Callable[[str], str | None], *, vacated: bool) -> None:
-    """A new clone at the same path still means the same workspace, so only a move vacates it."""
+    """Copies the records to their new paths, and removes the old ones if the path is vacated.
+
+    A new clone at the old path keeps them, since the user still means the same workspace.
+    """
     for path, record in list(_records()):
         if "server" in record and (directory := moved(record["directory"])):
             _put_first(record["server"], Path(directory), _workspaces(record))
@@ -82,7 +88,8 @@ def _save(path: Path, record: dict[str, Any], workspaces: list[str]) -> None:
 
 
 def _records() -> Iterator[tuple[Path, dict[str, Any]]]:
-    from onggi_common.agents.files import newest_first  # Most commands need only one record.
+    # This import is lazy, since most commands need only one record.
+    from onggi_common.agents.files import newest_first
 
     paths = newest_first(_folder().glob("*.json"))
     return ((path, record) for path in paths if (record := _load(path)))

@@ -1,4 +1,4 @@
-"""This machine's record of what it exchanged: a folder for each workspace and each snapshot."""
+"""The folders that hold this machine's baselines: one for each workspace and each snapshot."""
 
 import os
 import shutil
@@ -24,13 +24,13 @@ def of_snapshot(snapshot_id: str) -> Path:
 
 
 def hand_on(source: Path, heir: Path) -> None:
-    """From a workspace to its snapshot, or from either to a fork. Do it before copying the files.
+    """Copies the records of a workspace to its snapshot, or those of either to a fork.
 
-    A record that is too old only makes a pull compare more, while one that is too new would have it
-    undo what was exchanged in between.
+    Call this before the files are copied. A baseline that is too old only makes a pull compare
+    more, while one that is too new would make it undo what was exchanged in between.
     """
     if source.is_dir():
-        # Records are only ever replaced, so the two can share them. A copy would need flushing.
+        # A record is replaced and never edited, so a hard link is safe. A copy would need flushing.
         passing = shutil.ignore_patterns("*.new", ".new-*", "*.lock")
         shutil.copytree(source, heir, ignore=passing, copy_function=os.link)
         for folder in (*heir.glob("**/"), heir.parent, all_trees()):

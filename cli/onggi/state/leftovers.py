@@ -1,7 +1,7 @@
-"""What a teleport that was killed outright leaves behind, for the next one to remove.
+"""Finds what a killed teleport left behind, so that the next one can remove it.
 
-Each such thing has a file that its teleport keeps locked. The kernel lets go however the process
-ends, so a lock that can be had belongs to no teleport that is still going.
+Each leftover has a file that its teleport keeps locked. The kernel releases a lock however the
+process ends, so a lock that can be taken belongs to no running teleport.
 """
 
 import contextlib
@@ -32,7 +32,7 @@ def remove_pack_folders() -> None:
 
 @contextlib.contextmanager
 def held(lock: Path) -> Iterator[None]:
-    # It gets its name only once it is locked, or it could be taken for an abandoned one.
+    # The file gets its name only once it is locked, or it could be mistaken for an abandoned one.
     draft = lock.with_name(f".new-{lock.name}")
     with draft.open("x") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -47,6 +47,6 @@ def abandoned(locks: Iterable[Path]) -> Iterator[Path]:
                 fcntl.flock(held.enter_context(lock.open("r+")), fcntl.LOCK_EX | fcntl.LOCK_NB)
             except (BlockingIOError, FileNotFoundError):
                 continue
-            # Its teleport may have ended well, and removed it, since it was opened.
+            # Its teleport may have finished and removed the file since we opened it.
             if lock.exists():
                 yield lock

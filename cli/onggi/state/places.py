@@ -1,8 +1,8 @@
 """Notices that a directory with records has moved, or that another has taken its path.
 
-Records go by path. So each directory that has some is noted here with its inode
-and its landmarks, and `follow` has the records put right before a command reads them. The inode
-alone would not do, as a new directory often gets that of one just removed.
+Records are keyed by path. So each directory that has records is remembered here, with its inode and
+its landmarks. The inode alone is not enough, since a new directory often gets the inode of one that
+was just removed. `transfer/moves.py` updates the records when a move is found.
 """
 
 import os
@@ -25,7 +25,7 @@ class Move:
     new: str
 
     def of(self, path: str) -> str | None:
-        """Where the path is now; None if it did not move."""
+        """Gives the path's new location, or None if it did not move."""
         if path == self.old or path.startswith(f"{self.old}/"):
             return self.new + path.removeprefix(self.old)
         return None
@@ -55,12 +55,12 @@ class _Place:
 
 
 def remember(directory: Path) -> None:
-    """Call after `follow`."""
+    """Remembers the directory's identity. Call `moves.follow` first."""
     if not (inode := _inode(directory := directory.resolve())):
         return
     known = _at(directory)
     for each in known:
-        # While most of them stand, a transfer is spared the write.
+        # While most of the landmarks still match, the record need not be written again.
         matches = DirectoryTimes(directory).matches(each.landmarks)
         if each.inode == inode and 2 * matches > len(each.landmarks):
             return
@@ -72,7 +72,7 @@ def remember(directory: Path) -> None:
 
 
 def detect_moves(directory: Path, carry: CarryRecords) -> None:
-    """For this directory and each above it."""
+    """Calls `carry` for each move that involves this directory or one above it."""
     if not _folder().is_dir():
         return
     directory = directory.resolve()
@@ -89,9 +89,9 @@ def copied_from(directory: Path) -> list[Move]:
 
 
 def originals(directory: Path) -> list[str]:
-    """The paths that this directory was copied from, as by a move to another disk.
+    """Gives the paths that this directory was copied from, as by a move to another disk.
 
-    A copy may be an old backup, so it cannot take over the state that was last exchanged.
+    A copy may be an old backup, so it must not take over its original's baseline.
     """
     times = DirectoryTimes(directory)
     return [each.path for each in _matching("*") if times.matches(each.landmarks)]
@@ -108,13 +108,14 @@ def _detect_move(directory: Path, carry: CarryRecords) -> None:
         for each in _matching(f"{inode}-*")
         if each.path != str(directory)
         and each.is_at(directory)
-        # It has not moved if a mount shows it in two places, but it has if it left a link behind.
+        # A mount that shows it in two places is not a move, but a move may leave a symlink behind.
         and (_inode(Path(each.path)) != inode or os.path.realpath(each.path) != each.path)
     ]
     for each in _at(directory):
         is_new_clone = each.git and (directory / ".git").exists() and not each.is_at(directory)
         if arrivals or is_new_clone:
-            # It may turn up elsewhere, and its records then follow it from this name.
+            # The displaced directory may turn up elsewhere. Its records wait under this name until
+            # then.
             _move(each.path, f"{each.path} (earlier, {os.urandom(4).hex()})", carry, vacated=False)
     if arrivals:
         _move(arrivals[0].path, str(directory), carry, vacated=True)
@@ -124,7 +125,7 @@ def _move(old: str, new: str, carry: CarryRecords, *, vacated: bool) -> None:
     move = Move(old, new)
     inside = [(each, path) for each in _matching("*") if (path := move.of(each.path))]
     carry(move, [each.path for each, _ in inside], vacated=vacated)
-    # These come last, so that the next command repeats a move that was cut short.
+    # The places are updated last, so that the next command repeats a move that was cut short.
     for each, path in inside:
         moved = _Place(path, each.inode, each.git, each.landmarks)
         moved.save()

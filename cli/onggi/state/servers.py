@@ -20,7 +20,8 @@ _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)
 @dataclass(frozen=True)
 class Server:
     url: str
-    key: str = field(default="", repr=False)  # a box gives its own, and is never sent this
+    # A box supplies its own key, and is never sent this one.
+    key: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         if not (is_box(self.url) or re.fullmatch(r"[!-~]+", self.key)):
@@ -83,7 +84,7 @@ def is_box(url: str) -> bool:
 
 
 def server_url(text: str) -> str:
-    """The address in its usual form, once it is known to be safe to send a key to."""
+    """Gives the address in its usual form, after checking that a key can safely be sent to it."""
     text = text.strip().rstrip("/")
     if is_box(text):
         return str(Address.parse(text))
@@ -106,9 +107,9 @@ def environment_key() -> str:
 
 
 def environment_key_for(url: str, saved: Saved) -> str:
-    """Beside ONGGI_ENDPOINT, it is that server's key, and goes to no other."""
+    """Gives ONGGI_API_KEY, unless ONGGI_ENDPOINT shows that it belongs to another server."""
     named = os.environ.get("ONGGI_ENDPOINT", "")
-    # Any other name may be the one that this login is about to be saved as.
+    # An unknown name may be the one under which this login is about to be saved.
     is_known = "://" in named or named in (EMBEDDED, *saved.servers)
     return "" if is_known and configured_url(saved) != url else environment_key()
 
@@ -136,7 +137,10 @@ def configured_server() -> Server | None:
 
 
 def saved_server(reference: str) -> Server | None:
-    """By its name or address; None for `embedded`. The environment's key is not for it."""
+    """Finds a saved server by its name or address, and gives None for `embedded`.
+
+    The environment's key is never used for it.
+    """
     if reference == EMBEDDED:
         return None
     saved = load()
@@ -149,7 +153,7 @@ def saved_server(reference: str) -> Server | None:
 
 
 def save(server: Server | None, name: str | None = None) -> None:
-    """Make it the current server; None goes back to the embedded one."""
+    """Makes it the current server. None selects the embedded controller."""
     saved = load()
     if server:
         saved.add(server, name)

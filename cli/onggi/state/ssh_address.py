@@ -6,7 +6,7 @@ from typing import Self
 
 from onggi.errors import UsageError
 
-# Narrow, since ssh puts the user and the host into a ProxyCommand's shell line as they are.
+# The pattern is strict, since ssh puts the user and the host unquoted into a ProxyCommand.
 _SHAPE = re.compile(
     r"(?i:ssh)://(?:(?P<user>\w[\w.@+-]*)@)?"
     r"(?:(?P<name>\w[\w.+-]*)|\[(?P<literal>[0-9A-Fa-f:.]+)\])"
@@ -21,7 +21,7 @@ class Address:
     host: str
     user: str | None = None
     port: int | None = None
-    program: str | None = None  # else it is looked for
+    program: str | None = None  # Without it, `onggi` is searched for on the box.
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -40,7 +40,7 @@ class Address:
         return f"ssh://{user}{host}{f':{self.port}' if self.port else ''}{self.program or ''}"
 
     def ssh_arguments(self) -> list[str]:
-        """What is left out comes from the user's ssh config."""
+        """Any part that the address leaves out comes from the user's ssh config."""
         user = ["-l", self.user] if self.user else []
         port = ["-p", str(self.port)] if self.port else []
         return [*user, *port, "--", self.host]

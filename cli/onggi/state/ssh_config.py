@@ -1,7 +1,7 @@
-"""Our lines in the user's ~/.ssh/config, and what ssh makes of that file.
+"""Edits Onggi's lines in the user's ~/.ssh/config, and asks ssh how it reads that file.
 
-The Include is first, since ssh takes the first value of an option. SendEnv adds up instead, so
-where the file uses it, a block at the end takes it back.
+Our Include comes first, since ssh takes the first value of an option. SendEnv accumulates instead,
+so if the file uses it, a block at the end cancels it for workspaces.
 """
 
 import fnmatch
@@ -36,7 +36,7 @@ def content() -> bytes:
 
 
 def own_aliases() -> set[str]:
-    """Those in the files that the user includes too."""
+    """Gives the user's own host aliases, also from the files that their config includes."""
     aliases: set[str] = set()
     waiting, seen = [str(path())], {os.path.realpath(record_path().with_name("config"))}
     while waiting:
@@ -64,7 +64,7 @@ def without_ours(text: bytes, included: Path) -> bytes:
     target = re.escape(os.fsencode(included))
     include = rb'(?im)(?:^|(?<=%s))[ \t]*include[ \t=]+"?%s"?[ \t]*(?:\r?\n|\Z)' % (_BOM, target)
     block = rb"\r?\n".join(map(re.escape, _NO_ENVIRONMENT))
-    # Settings that the user has put below the block need its Host line.
+    # The block stays if the user has put settings below it, since those need its Host line.
     unshared = rb"\r?\n%s\r?\n(?=(?:\s|#.*\n)*(?:\Z|(?i:host|match)[\s=]))" % block
     parts = re.split(unshared, re.sub(include, b"", text))
     kept = parts[0]
@@ -89,10 +89,10 @@ def _line_ending(text: bytes) -> bytes:
 
 
 def write(text: bytes) -> None:
-    """In place, which keeps the file's mode, owner and links."""
+    """Writes in place, which keeps the file's mode, owner and links."""
     path().parent.mkdir(mode=0o700, exist_ok=True)
     with open(os.open(path(), os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-        # Room first, so that a full disk stops us before anything is overwritten.
+        # The file is extended first, so that a full disk stops us before anything is overwritten.
         file.write(b"\n" * (len(text) - file.seek(0, os.SEEK_END)))
         file.flush()
         os.fsync(file.fileno())
@@ -102,7 +102,7 @@ def write(text: bytes) -> None:
 
 
 def refuse_leaks(alias: str) -> None:
-    """Some forwarding adds up over the whole file, where no earlier line can turn it off."""
+    """Refuses SendEnv and RemoteForward, which accumulate and so cannot be overridden."""
     settings = _settings(content(), alias)
     patterns = _sent_variables(settings)
     sent = [n for n in os.environ if any(fnmatch.fnmatchcase(n, each) for each in patterns)]

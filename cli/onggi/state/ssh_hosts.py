@@ -60,7 +60,7 @@ class Host:
 @dataclass
 class Book:
     hosts: list[Host] = field(default_factory=list)
-    # See `environment`.
+    # The environment that the proxy restores; see `editors/environment.py`.
     variables: dict[str, str | None] = field(default_factory=dict)
 
     def find(self, server: str, workspace: str) -> Host | None:
@@ -108,7 +108,7 @@ def record_path() -> Path:
 
 def config_path() -> Path:
     path = record_path().with_name("config")
-    # ssh expands these, in ways that differ between its options and its versions.
+    # ssh expands these characters, in ways that differ between its options and its versions.
     if re.search(r'["\\$%*?[]', str(path)) or not str(path).isprintable():
         raise UsageError(
             f"ssh cannot include {path}, whose name has special characters; "
@@ -144,7 +144,8 @@ def editing() -> Iterator[Book]:
 
 
 def _block(host: Host, record: Path, known: Path) -> str:
-    # -P: ssh runs it in the current directory, which may be a stranger's repository.
+    # -P is needed since ssh runs this in the current directory, which may be an untrusted
+    # repository.
     proxy = [sys.executable, "-EP", "-m", "onggi.editors.proxy", str(record), host.alias]
     variable = f"{GUEST_VARIABLE}={host.guest.encode().hex()}" if host.guest else "ONGGI=1"
     return (

@@ -1,6 +1,6 @@
-"""The files that git ignored until a sandbox's `.gitignore` arrived, which stay on this machine.
+"""The files that git ignored until a sandbox's `.gitignore` arrived. They are never uploaded.
 
-One record serves every workspace. It holds real paths, and a folder's stands for all inside it.
+One record serves every workspace. It holds real paths, and a folder covers everything inside it.
 """
 
 from collections.abc import Iterable
@@ -34,7 +34,8 @@ def _file() -> JsonFile:
 
 class Unignored:
     def __init__(self) -> None:
-        # Folded, so that on a Mac a sandbox cannot reach one by another spelling.
+        # The paths are case-folded, so that on a Mac a sandbox cannot reach one by another
+        # spelling.
         self._paths = set(map(fold, recorded()))
 
     def holds(self, root: str, path: str) -> bool:

@@ -1,4 +1,4 @@
-"""The proposals that the user accepted for a project, kept outside its tree."""
+"""The proposed templates that the user accepted for a project. They are kept outside its tree."""
 
 import hashlib
 import os

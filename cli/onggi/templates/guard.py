@@ -1,8 +1,8 @@
-"""Asks before the use of a template whose egress was widened by files from a sandbox.
+"""Asks the user before using a template whose egress policy was widened by a sandbox's files.
 
-Whatever brings files home does so inside `watching`, which notes the policy from before. The note
-lives outside the tree, so a commit changes nothing. It also holds the policy that arrived, which
-finds the template again in a clone or a moved folder.
+Every pull and sync writes inside `watching`, which records the earlier policy as pending. The
+record is kept outside the tree, so a commit does not clear it. It also holds the policy that
+arrived, by which the template is recognised in a clone or a moved folder.
 """
 
 import contextlib
@@ -30,16 +30,16 @@ from onggi_schema.template_lookup import FILE_NAME, find_template
 
 @contextlib.contextmanager
 def watching(root: Path, paths: Iterable[str]) -> Iterator[None]:
-    """Surrounds the writing or removal of `paths`, below `root`, on a sandbox's behalf."""
+    """Wrap this around code that writes or removes `paths`, below `root`, for a sandbox."""
     root = root.resolve()
     top = repository_root(next(each for each in (root, *root.parents) if each.is_dir()))
     folders = {root, *((root / each).parent for each in paths if _is_template(each))}
-    if top:  # a template may be a link to any other file
+    if top:  # A template may be a link to any other file.
         tracked = records(git(top, "ls-files", "-z", f"*{FILE_NAME}"), "\0")
         folders |= {(top / each).parent for each in tracked}
     with _state() as state:
         folders |= {Path(each) for each in state["links"] if Path(each).is_relative_to(top or root)}
-        # Saved first: a transfer that is killed halfway leaves its folders under suspicion.
+        # This is saved first, so that the folders stay pending if the transfer is killed halfway.
         for folder in folders:
             if str(folder) not in state["pending"]:
                 state["pending"][str(folder)] = {"before": _policy_in(folder, top)[0]}
@@ -84,7 +84,7 @@ def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> No
 
 
 def carry(moved: Callable[[str], str | None]) -> None:
-    """Suspicion follows a folder that has moved, and also stays on its old path."""
+    """Makes a moved folder's pending records apply at its new path as well as its old one."""
     with _state() as state:
         pending = state["pending"]
         pending |= {new: record for old, record in pending.items() if (new := moved(old))}
@@ -97,7 +97,7 @@ def _settle(state: dict[str, Any], folder: Path, top: Path | None) -> None:
     if not (record := state["pending"].get(str(folder))):
         return
     policy, valid = _policy_in(folder, top)
-    # What an invalid file allows shows only once the user has mended it.
+    # An invalid file stays pending, since its policy is known only once the user has repaired it.
     if valid and not widenings(record["before"], policy):
         del state["pending"][str(folder)]
     else:
@@ -109,7 +109,7 @@ def _is_template(path: str) -> bool:
 
 
 def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
-    """The policy that a teleport from there would use, and whether its file is valid."""
+    """Gives the policy that a teleport from the folder would use, and whether its file is valid."""
     if not (path := find_template(folder, top)):
         return None, True
     from onggi_schema.template_file import TemplateError, load_template
@@ -132,7 +132,7 @@ def _state() -> Iterator[dict[str, Any]]:
             state = file.read()
         if not state:
             state = {"pending": {}, "links": [], "used": []}
-            if existed:  # any project may have been under suspicion
+            if existed:  # The record was damaged, so any project may have been pending.
                 state["pending"] = {each: {"before": None} for each in places.paths()}
                 file.write(**state)
         saved = json.dumps(state)

@@ -1,7 +1,7 @@
-"""Keeps two transfers from running in one directory at once, be they teleports, syncs or pulls.
+"""Keeps two teleports, syncs or pulls from running in one directory at once.
 
-A transfer covers all that lies below its directory. So it locks that directory for itself, and
-shares a lock on each one above it. The kernel lets go of them however the process ends.
+A transfer covers everything below its directory. So it takes an exclusive lock on that directory,
+and a shared lock on each one above it. The kernel releases them however the process ends.
 """
 
 import fcntl
@@ -25,7 +25,7 @@ _waits_for_lock = ContextVar("patient", default=False)
 
 @contextmanager
 def taking_turns() -> Iterator[None]:
-    """Makes `exclusive` wait: a program may well start several transfers of one tree at once."""
+    """Makes `exclusive` wait for the lock, since a program may start several transfers at once."""
     token = _waits_for_lock.set(True)
     try:
         yield
@@ -41,12 +41,12 @@ def exclusive(directory: Path) -> Iterator[None]:
     locks.mkdir(parents=True, exist_ok=True)
     with ExitStack() as held:
         for path in (*reversed(directory.parents), directory):
-            # Folded, as a Mac spells one directory in many ways.
+            # The path is case-folded, as a Mac accepts many spellings of one directory.
             name = hashlib.sha256(os.fsencode(str(path).casefold())).hexdigest()[:32]
             lock = held.enter_context((locks / name).open("a+"))
             kind = fcntl.LOCK_EX if path == directory else fcntl.LOCK_SH
             _take(lock, kind, path)
-        # Every transfer begins here, and none may read the records of a path that has changed.
+        # Every transfer starts here, so this is where its records are made to follow a move.
         with reported():
             moves.prepare_transfer(directory)
         yield

@@ -1,4 +1,4 @@
-"""Git and line merges for a pull, such that no hook, filter or merge driver can run."""
+"""Runs git's plumbing and reads blobs, in such a way that no hook, filter or merge driver runs."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ def blob(directory: Path, object_id: str) -> bytes | None:
 
 
 class Blobs:
-    """Reads any number of a repository's blobs through one process, which starts at the first."""
+    """Reads a repository's blobs on demand, through one git process that starts lazily."""
 
     def __init__(self, directory: Path, env: Mapping[str, str]) -> None:
         self._command = [*git.COMMAND, "-C", str(directory), "cat-file", "--batch"]
@@ -47,7 +47,7 @@ class Blobs:
         self._unread = 0
 
     def open(self, object_id: str) -> int | None:
-        """Makes it the blob that `blocks` reads, and returns its size. None if it is missing."""
+        """Selects the blob that `blocks` reads. Gives its size, or None if it is missing."""
         if self._unread:
             self.close()
         if not self._process:
@@ -70,7 +70,7 @@ class Blobs:
             yield block if self._unread else block[:-1]
 
     def read(self, object_id: str) -> bytes | None:
-        """None if it is missing, or too large to merge."""
+        """Gives None if the blob is missing, or too large to merge."""
         size = self.open(object_id)
         return None if size is None or size > LARGEST_MERGED else b"".join(self.blocks())
 
@@ -86,7 +86,7 @@ def is_text(content: bytes) -> bool:
 
 
 def read_blobs(directory: Path, names: Collection[str]) -> Iterator[tuple[str, Iterator[bytes]]]:
-    """Each name that stands for a blob, with its content, which is gone at the next step."""
+    """Streams the blob of each name that has one. Read its blocks before taking the next blob."""
     if not names:
         return
     command = [*git.COMMAND, "-C", str(directory), "cat-file", "--batch", "--buffer"]
@@ -96,7 +96,7 @@ def read_blobs(directory: Path, names: Collection[str]) -> Iterator[tuple[str, I
         with Child(command, git.environment(), stdin=wanted) as reader, reader.stdout as stream:
             for name in names:
                 *about, size = stream.readline().split() or [b""]
-                if not size.isdigit():  # it is missing
+                if not size.isdigit():  # The object is missing.
                     continue
                 blocks = _blocks(stream, int(size))
                 if about[-1] == b"blob":

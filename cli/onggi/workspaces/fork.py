@@ -1,4 +1,4 @@
-"""Makes a fork that this machine can pull from and teleport to as it can the original."""
+"""Makes a fork that this machine can pull from and teleport to, just like its original."""
 
 import contextlib
 import uuid
@@ -50,8 +50,8 @@ def fork(
 
 
 def fork_to(client: Client, source: Source, target: Client, name: str | None = None) -> Workspace:
-    """By way of a snapshot at each end. Those that were made for it are deleted."""
-    target.snapshots.list()  # a server that cannot take it says so before the work is done
+    """Forks onto another server through a snapshot at each end, and deletes those it made."""
+    target.snapshots.list()  # A server that has no snapshots then fails before any work is done.
     with contextlib.ExitStack() as passing:
         if isinstance(source, Workspace):
             note(f"Taking a snapshot of {source.name}…")
@@ -65,7 +65,7 @@ def fork_to(client: Client, source: Source, target: Client, name: str | None = N
 def _fork(
     client: Client, source: Source, known_as: Source, name: str | None, *, wait: bool
 ) -> Workspace:
-    """`known_as` is what this machine has a record of: the source, or what that is a copy of."""
+    """`known_as` is what this machine has records of: the source, or the source's original."""
     with _making(client) as fork_id:
         if isinstance(known_as, Snapshot):
             record, point = folders.of_snapshot(known_as.id), known_as.id
@@ -79,7 +79,8 @@ def _fork(
         if wait:
             note(f"Starting workspace {workspace.name} on {client.server_name}…")
             workspace = client.wake(fork_id, note)
-            if isinstance(source, Snapshot):  # It may have been made under another account.
+            # The snapshot may have been made under another account.
+            if isinstance(source, Snapshot):
                 client.send_git_author(fork_id)
             _mark_point(client, workspace, point, [original] if original else [])
         return workspace
@@ -98,7 +99,7 @@ def _mark_point(client: Client, fork: Workspace, point: str, relatives: list[str
 
 @contextlib.contextmanager
 def _making(client: Client) -> Iterator[str]:
-    """Gives the id for a fork, which goes again unless the body succeeds."""
+    """Gives the id for a new fork, and deletes that fork if the block fails."""
     fork_id = str(uuid.uuid4())
     try:
         yield fork_id

@@ -99,7 +99,8 @@ def _refuse_directory(client: Client, directory: Path) -> NoReturn:
     from onggi.workspaces.trash import Trash
 
     advice = Trash(client).advice_after(recall(client, directory))
-    # A fork, or a workspace that `run --rm` kept, has the tree but is meant only by its name.
+    # A fork, or a workspace that `run --rm` kept, has the tree but is never the directory's
+    # default.
     trees = Baseline.all_at(repository_root(directory) or directory)
     if ids := {each.workspace_id for each in trees}:
         listed = client.workspaces(quick=True)

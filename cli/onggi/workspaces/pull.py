@@ -1,4 +1,4 @@
-"""A whole pull: find the tree that a workspace's work belongs in, merge it, bring its talk home."""
+"""The whole of a pull: finds the local tree, merges the work, and pulls the conversations."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -32,10 +32,10 @@ def pull(
     directory: Path | None,
     on_merged: Callable[[Report], None] | None,
 ) -> Report:
-    """`on_merged` hears the report even if the conversations then fail.
+    """Pulls a workspace. `on_merged` gets the report even if the conversations then fail.
 
-    A program that names no `directory` may well run in a repository of its own. It then means the
-    tree that was sent, while a user in the wrong repository is refused.
+    A program that passes no `directory` may be running in a repository of its own, so it gets the
+    tree that was sent. A user who is in the wrong repository is refused.
     """
     here = directory or Path.cwd()
     if workspace.role == "watcher":
@@ -55,7 +55,8 @@ def pull(
             baseline = _join(client, ssh, workspace, here, or_sent=not directory)
         root = Path(baseline.source)
         note(f"Pulling {workspace.name} into {root}")
-        # In this order: if the merge fails, it is the connection's end that frees the thread.
+        # The order matters. If the merge fails, the helper is ended first, and that frees the
+        # thread.
         with ThreadPoolExecutor(1) as meanwhile, AgentHelper(ssh) as helper:
             found = meanwhile.submit(
                 WorkspaceConversations, helper, workspace.id, baseline.directory, started_in
@@ -68,9 +69,10 @@ def pull(
 
 
 def tree_of(workspace_id: str, here: Path) -> Baseline | None:
-    """The tree that `here` lies in; from outside any copy of the project, the one that was sent.
+    """Gives the baseline of the tree that holds `here`.
 
-    None means that this directory has to be given a base first.
+    From outside any copy of the project, it gives that of the tree that was sent. None means that
+    this directory needs a first baseline.
     """
     with reported():
         if around := moves.baseline_around(here, workspace_id):
@@ -88,7 +90,7 @@ def tree_of(workspace_id: str, here: Path) -> Baseline | None:
 
 
 def _is_in_inner_copy(tree: Baseline, here: Path) -> bool:
-    """Whether it lies in a worktree or clone of the project that is kept inside the project."""
+    """Whether `here` is in a worktree or clone of the project that lies inside the project."""
     root = Path(tree.source)
     inner = (each for each in (here, *here.parents) if root in each.parents)
     if not any((each / ".git").exists() for each in inner) or not (top := repository_root(here)):

@@ -1,7 +1,8 @@
-"""The server's trash, and this machine's records of what is in it.
+"""The server's trash, and this machine's records of the workspaces in it.
 
-Those records stay while a workspace can be restored. Each deletion that is heard of is noted, and
-the server is later asked which of them it has purged. It is believed only about those.
+A workspace's records are kept for as long as it can be restored. Each deletion that this machine
+learns of is noted, and the server is later asked which of those it has purged. Its answer can
+remove only the records of noted workspaces.
 """
 
 import contextlib
@@ -27,7 +28,7 @@ class Trash:
         self._client = client
 
     def matching(self, reference: str) -> list[TrashedWorkspace]:
-        """By id, else by name, else by name in any case, else by the id's start."""
+        """Matches by id, else by name, else by name in any case, else by the start of the id."""
         rows, wanted = self.listed(), reference.lower()
         return (
             [each for each in rows if each.id == wanted]
@@ -44,7 +45,7 @@ class Trash:
         return found[0]
 
     def advice_on(self, reference: str) -> str:
-        """For a reference that no workspace in use has. Empty if the trash has none either."""
+        """Gives advice if the reference matches a workspace in the trash, and "" otherwise."""
         with contextlib.suppress(OnggiError):
             if found := self.matching(reference):
                 others = f" `onggi trash` lists all {len(found)} that match." * (len(found) > 1)
@@ -52,7 +53,7 @@ class Trash:
         return ""
 
     def advice_after(self, workspace_ids: Collection[str]) -> str:
-        """To follow the news that a directory, which once had these workspaces, has none."""
+        """Gives advice to append to the error that a directory no longer has these workspaces."""
         with contextlib.suppress(OnggiError):
             rows = self.listed()
             if own := [each for each in rows if each.id in workspace_ids]:
@@ -62,7 +63,7 @@ class Trash:
         return ""
 
     def listed(self) -> list[TrashedWorkspace]:
-        """Newest first."""
+        """Gives the trash's contents, newest first. It also tidies this machine's records."""
         found = self._client.trashed()
         for each in found:
             if _has_records(each.id):
@@ -71,26 +72,30 @@ class Trash:
         return found
 
     def heard_of(self, workspace_id: str) -> None:
-        """For a deletion that this machine did not make, which it may hear of many times."""
+        """Notes a deletion that was made elsewhere.
+
+        It may be called many times for the same one.
+        """
         if _has_records(workspace_id) and self.note_deletion(workspace_id):
             self.forget_purged()
 
     def note_deletion(self, workspace_id: str) -> bool:
-        """True if that is news."""
-        with contextlib.suppress(OSError):  # a program with a key of its own may have no home
+        """Gives True if the deletion had not been noted before."""
+        # A program that brings its own key may have no home directory.
+        with contextlib.suppress(OSError):
             self._notes.mkdir(mode=0o700, parents=True, exist_ok=True)
             (self._notes / str(uuid.UUID(workspace_id))).touch(exist_ok=False)
             return True
         return False
 
     def forget(self, workspace_id: str) -> None:
-        """For one that is gone for good."""
+        """Removes all that this machine knows about a workspace that has been purged."""
         forget_records(workspace_id)
         with contextlib.suppress(OSError):
             (self._notes / str(uuid.UUID(workspace_id))).unlink()
 
     def forget_purged(self) -> None:
-        """It only tidies, so what fails now is left for the next time."""
+        """Removes the records of purged workspaces. After a failure, the next call tries again."""
         with contextlib.suppress(OnggiError, OSError):
             noted = [each.name for each in self._notes.glob("????????-*")]
             for start in range(0, len(noted), _MOST_ASKED):
@@ -109,7 +114,7 @@ def forget_records(workspace_id: str) -> None:
     folders.forget_workspace(workspace_id)
     directories.forget(workspace_id)
     if (state_directory() / "pulls").exists():
-        from onggi.transfer.journal import retention  # It is slow to load.
+        from onggi.transfer.journal import retention  # This is slow to import.
 
         with reported():
             retention.drop_contents(workspace_id)

@@ -1,7 +1,7 @@
-"""Names the work that only a sandbox holds, before a command would lose or strand it.
+"""Finds the work that only a sandbox holds, before a command would lose or strand it.
 
-The sandbox lists all that is not on a remote, and each piece is looked for in the trees here as
-they are now. So work that came home and was then discarded is named too.
+The sandbox lists everything that is not on a git remote, and each item is looked for in the local
+trees as they are now. So work that was pulled and then discarded is reported too.
 """
 
 from collections import defaultdict
@@ -30,18 +30,23 @@ _MOST_LEFT = 10
 
 @dataclass
 class Findings:
-    # A pull would bring the first. It would not bring what it or a teleport exchanged once.
+    # A pull would bring the `unpulled` work. The `discarded` work was exchanged once already, so a
+    # pull would not bring it again.
     unpulled: list[str] = field(default_factory=list)
     discarded: list[str] = field(default_factory=list)
-    # What git knows, but no pull can bring; and the files that git ignores or never sees.
+    # `stranded` is work in git that no pull can bring. `left` has the files that git ignores, and
+    # those outside the tree.
     stranded: list[str] = field(default_factory=list)
     left: list[str] = field(default_factory=list)
-    # How to copy the first of those.
+    # The advice on how to copy the first of `left`.
     copying: str = field(default="", compare=False)
 
 
 def only_there(client: Client, workspace: Workspace) -> list[str]:
-    """Commits, stashes and edits that are stored nowhere else. It never wakes the workspace."""
+    """Gives the commits, stashes and edits that exist nowhere else.
+
+    It never wakes the workspace.
+    """
     if workspace.status != "ready":
         raise OnggiError(f"{workspace.name} is {workspace.status}")
     with Ssh(client.access(workspace.id)) as ssh:
@@ -50,7 +55,7 @@ def only_there(client: Client, workspace: Workspace) -> list[str]:
 
 
 def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
-    """Commits, stashes and changed files that were neither pulled nor pushed."""
+    """Gives the commits, stashes and changed files that were neither pulled nor pushed."""
     return examine(ssh, workspace).unpulled
 
 
@@ -80,7 +85,7 @@ def examine(ssh: Ssh, workspace: Workspace) -> Findings:
 
 
 class _Comparison:
-    """Of one tree there with each of its copies here."""
+    """Compares one tree in the workspace with each of its copies on this machine."""
 
     def __init__(
         self, there: Inventory, copies: list[LocalWork], found: Findings, where: str
@@ -164,7 +169,7 @@ class _Comparison:
     def _add_file(self, path: str, original: str | None, blob: str | None) -> None:
         value, copies = self._there.files[path], self._copies
         exchanged = any(copy.base.get(FILES, {}).get(path) == value for copy in copies)
-        # A deletion that was taken back here loses nothing.
+        # If a deletion was pulled and then reverted here, no work is lost.
         if not (exchanged and value is None) and not any(
             copy.has_edited_since(path, value, original)
             or (exchanged and copy.has_blob(path, blob))
@@ -202,9 +207,10 @@ def warnings(
     deleting: bool = True,
     advise: bool = True,
 ) -> list[str]:
-    """Never wakes the workspace, and never fails: a broken one must still be deletable.
+    """Gives the warnings about a workspace's unpulled work.
 
-    Unless it is for `deleting`, only what a pull would bring is named.
+    It never wakes the workspace and never fails, since a broken or outdated one must still be
+    deletable. Without `deleting`, it names only what a pull would bring.
     """
     name, ref = workspace.name, workspace.id[:8]
     unchecked = f"{name} was not checked for work that has not been pulled"

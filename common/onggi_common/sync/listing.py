@@ -1,4 +1,4 @@
-"""Lists one end of a sync, a level at a time, so that nothing left out is ever entered."""
+"""Lists one end of a sync. It goes a level at a time, so it never enters an excluded folder."""
 
 import contextlib
 import os
@@ -31,7 +31,7 @@ class Entry(NamedTuple):
     link: str = ""
 
 
-# Paths are relative, and a folder comes before what it holds.
+# Paths are relative, and a folder comes before its contents.
 Listing = dict[str, Entry]
 LEFT_OUT = Entry(Kind.LEFT_OUT)
 
@@ -51,9 +51,10 @@ def scan(
     private: Collection[str],
     ignored: Callable[[Mapping[str, Entry]], Iterable[str]],
 ) -> Listing:
-    """All under `root`, or just its child `only`, which no pattern hides since it was asked for.
+    """Lists everything under `root`, or just its child `only`.
 
-    `private` holds real paths of Onggi's own folders. `ignored` picks more to leave out of a level.
+    No pattern hides `only`, since the user asked for it. `private` holds the real paths of Onggi's
+    own folders. `ignored` takes each level, and gives more paths to leave out.
     """
     base = os.path.join(os.path.realpath(root), "")
     excludes = Patterns(patterns)

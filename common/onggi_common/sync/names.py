@@ -1,4 +1,4 @@
-"""Names that mean more than they seem to on some disk."""
+"""Checks on file names, which some disks treat as equal to other names, such as `.git`."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import unicodedata
 
 LONGEST_PATH = 4096
 _INVISIBLE_TO_HFS = re.compile("[\u200c-\u200f\u202a-\u202e\u206a-\u206f\ufeff]")
-# NTFS drops trailing dots and spaces, has streams after a colon and knows a short name.
+# NTFS drops trailing dots and spaces, allows a stream after a colon, and has the short name git~1.
 _GIT = re.compile(r"(?:^|[/\\])(?:\.git|git~1)[. ]*(?:[:/\\]|\Z)")
 
 
@@ -22,7 +22,7 @@ def is_name(text: object) -> bool:
 
 
 def fold(name: str) -> str:
-    """Equal for names that a disk which ignores case and normalisation takes for one."""
+    """Gives one result for all names that are equal when case and normalisation are ignored."""
     if name.isascii():
         return name.lower()
     visible = unicodedata.normalize("NFD", _INVISIBLE_TO_HFS.sub("", name))
@@ -39,7 +39,7 @@ def parent(path: str) -> str:
 
 
 def lineage(path: str) -> list[str]:
-    """The path, then each folder above it, up to "" for the root."""
+    """Gives the path, then each folder above it, up to "" for the root."""
     paths = [path]
     while paths[-1]:
         paths.append(parent(paths[-1]))

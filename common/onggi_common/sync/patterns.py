@@ -16,8 +16,8 @@ class Patterns:
 
 
 def _expression(pattern: str) -> str:
-    """Matches "/a/b" for a file and "/a/b/" for a folder."""
-    if pattern.endswith("/***"):  # a folder with all in it
+    """Gives a regular expression that matches "/a/b" for a file and "/a/b/" for a folder."""
+    if pattern.endswith("/***"):  # This means a folder and all of its contents.
         pattern = pattern.removesuffix("***")
     pattern = pattern.removeprefix("**/")
     body = "".join(map(_token, _TOKEN.findall(pattern.strip("/"))))
@@ -33,5 +33,5 @@ def _token(token: str) -> str:
         return "[^/]"
     if token[0] == "[" and token != "[":
         negated = re.sub(r"^\[\^", "[!", token)
-        return "(?!/)" + fnmatch.translate(negated)[:-2]  # without its end anchor
+        return "(?!/)" + fnmatch.translate(negated)[:-2]  # The slice removes its end anchor.
     return re.escape(token[-1])

@@ -1,6 +1,6 @@
-"""Moves staged files into place, each by one rename, and keeps whatever they displace.
+"""Moves staged files into place, each by one rename, and backs up whatever they replace.
 
-All of it is on the disk by the time that the sync ends.
+Everything has been flushed to the disk by the time that the sync ends.
 """
 
 import contextlib
@@ -21,7 +21,8 @@ from onggi_common.sync.listing import Entry, Kind
 from onggi_common.sync.names import parent
 from onggi_common.trees.files import Disk
 
-# Beside a staging folder, a link to the target, which keeps its name out of rsync's options.
+# This link to the target lies beside a staging folder, so that rsync's options need not hold the
+# target's name.
 BASIS = "basis"
 _ABANDONED_SECONDS = 7 * 24 * 3600
 
@@ -37,7 +38,7 @@ class Write(NamedTuple):
 class Placed:
     # The folder of this sync's backups, if it made any.
     backup: str | None = None
-    # Reasons, by path.
+    # By path, the reason why it could not be written or removed.
     failed: dict[str, str] = field(default_factory=dict)
 
 
@@ -49,14 +50,15 @@ def store(state: Path) -> Path:
 def staging_folder(state: Path, root: str, files: Iterable[str]) -> Iterator[str]:
     folders = store(state) / "staging"
     folders.mkdir(parents=True, exist_ok=True)
-    for leftover in folders.iterdir():  # of a killed sync; the source still has it all
+    # A killed sync left these. Its source still has all the files.
+    for leftover in folders.iterdir():
         with contextlib.suppress(FileNotFoundError):
             if time.time() - leftover.stat().st_mtime > _ABANDONED_SECONDS:
                 shutil.rmtree(leftover, ignore_errors=True)
     with tempfile.TemporaryDirectory(dir=folders) as temporary:
         os.symlink(os.path.abspath(root), os.path.join(temporary, BASIS))
         staging = os.path.join(temporary, "files")
-        # Made here, since rsync would copy the mode of a read-only folder.
+        # The folders are made here, since rsync would copy the mode of a read-only folder.
         for folder in set(map(parent, files)):
             os.makedirs(os.path.join(staging, folder), exist_ok=True)
         with writing_ahead(staging):
@@ -66,7 +68,7 @@ def staging_folder(state: Path, root: str, files: Iterable[str]) -> Iterator[str
 def place(
     root: str, staging: str, removals: Sequence[str], writes: Sequence[Write], state: Path
 ) -> Placed:
-    """`removals` lists a folder after what it holds, and `writes` before."""
+    """`removals` must list a folder after its contents, and `writes` before them."""
     os.makedirs(root, exist_ok=True)
     flush_folder(Path(staging))
     placer = _Placer(root, staging, store(state) / "backups")
@@ -113,7 +115,8 @@ class _Placer:
         if write.entry.kind == Kind.FOLDER:
             os.mkdir(destination, write.entry.mode & 0o755 | 0o700)
             return
-        # Beside the destination first, since the staging folder may be on another disk.
+        # The file is first moved beside its destination, since the staging folder may be on another
+        # disk.
         new = os.path.join(os.path.dirname(destination), f".onggi-{secrets.token_hex(8)}.tmp")
         replaces_file = old is not None and stat.S_ISREG(old.st_mode)
         try:
@@ -135,7 +138,7 @@ class _Placer:
         if found is None or not stat.S_ISREG(found.st_mode):
             raise OSError("it did not arrive as a file")
         mode = write.entry.mode & 0o755 | 0o400
-        if old_mode is not None:  # a private file stays private
+        if old_mode is not None:  # A private file stays private.
             executable = (old_mode & 0o444) >> 2 if mode & 0o100 else 0
             mode = old_mode & 0o666 | executable
         staged = os.path.join(self._staging, write.origin)
@@ -152,5 +155,5 @@ class _Placer:
         os.makedirs(os.path.dirname(copy), exist_ok=True)
         try:
             os.link(original, copy, follow_symlinks=False)
-        except OSError:  # another disk
+        except OSError:  # The backup folder is on another disk.
             shutil.copy2(original, copy, follow_symlinks=False)

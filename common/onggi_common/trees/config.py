@@ -1,4 +1,7 @@
-"""Which git settings travel. A list of what may, since config holds secrets and commands."""
+"""Decides which git settings are sent.
+
+It is an allow list, as config holds secrets and commands.
+"""
 
 import os
 import re
@@ -6,7 +9,8 @@ import re
 from onggi_common.trees.git import Repository, records, terminated
 from onggi_common.trees.state import Section
 
-# What shapes status, diff and log, and where branches come from. None of these names a program.
+# These settings affect status, diff and log, or say where branches come from. None of them names a
+# program.
 _SINGLE = re.compile(
     r"""core\.(abbrev|autocrlf|eol|filemode|quotepath|symlinks|whitespace|sparsecheckout(cone)?)
       | index\.sparse | extensions\.partialclone
@@ -54,9 +58,9 @@ def safe_settings(entries: list[Entry]) -> Section:
 def with_tracked_hooks(
     settings: Section, repository: Repository, entries: list[Entry], index: Section
 ) -> Section:
-    """The hooks folder is named only if git tracks it, since no other hook travels."""
+    """Keeps `core.hooksPath` only if git tracks that folder, since no other hook is sent."""
     rest = {key: value for key, value in settings.items() if key != _HOOKS}
-    # The last is from our own command line, which turns hooks off.
+    # The last value comes from our own command line, which turns hooks off.
     if not (paths := [value for key, value in entries if key == _HOOKS][:-1]):
         return rest
     top = repository.directory.resolve()
@@ -74,7 +78,7 @@ def is_partial(settings: Section) -> bool:
 
 
 def without_credentials(address: str) -> str | None:
-    """A remote's address without user, password or query; None if it cannot be made safe."""
+    """Gives a remote's address without user, password or query, or None if it stays unsafe."""
     if url := _URL.fullmatch(address):
         scheme, rest = url.groups()
         user = ""
@@ -87,5 +91,5 @@ def without_credentials(address: str) -> str | None:
         # Over SSH the user is an account name, as in git@; over HTTP it is often the token.
         return scheme + (user if "ssh" in scheme else "") + re.split("[?#]", rest)[0]
     if re.match(r"[\w+.-]+::", address):
-        return None  # a helper's own syntax, which for ext:: is a command line
+        return None  # This is a remote helper's own syntax, which for ext:: is a command line.
     return re.sub(r"^([^/:@]*):.*@(?=[^/@]*:)", r"\1@", address)

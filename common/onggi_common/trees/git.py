@@ -7,12 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _SETTINGS = {
-    "GIT_ALLOW_PROTOCOL": "none",  # for a git too old to know the next one
+    "GIT_ALLOW_PROTOCOL": "none",  # This serves a git that is too old to know the next one.
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
     "LC_ALL": "C",
 }
-# Set when we are called from a hook or an alias; they would point every call at one repository.
+# Git sets these when it runs us from a hook or an alias. They would point every call at one
+# repository.
 _REDIRECTIONS = {
     "GIT_COMMON_DIR",
     "GIT_DIR",
@@ -42,7 +43,7 @@ def git(
     env: Mapping[str, str] | None = None,
     absent_ok: bool = False,
 ) -> str:
-    """Git's output. `absent_ok` accepts exit status 1, by which a query says "there is none"."""
+    """Gives git's output. `absent_ok` accepts exit status 1, which means "not found" in a query."""
     done = subprocess.run(
         [*COMMAND, "-C", directory, *arguments],
         input=os.fsencode(stdin),
@@ -65,14 +66,17 @@ def records(output: str, end: str = "\n") -> list[str]:
 def tree_entries(
     directory: Path, tree: str, env: Mapping[str, str] | None = None
 ) -> dict[str, tuple[str, str]]:
-    """The mode and object id of each path in a tree or a commit."""
+    """Gives the mode and object id of each path in a tree or a commit."""
     listed = records(git(directory, "ls-tree", "-rz", tree, env=env), "\0")
     rows = (record.replace("\t", " ", 1).split(" ", 3) for record in listed)
     return {path: (mode, object_id) for mode, _, object_id, path in rows}
 
 
 def worktrees(directory: Path) -> list[dict[str, str]]:
-    """Git's fields for each, such as `worktree`, `HEAD` and `branch`. The main one comes first."""
+    """Gives git's fields for each worktree, such as `HEAD` and `branch`.
+
+    The main one comes first.
+    """
     blocks = records(git(directory, "worktree", "list", "--porcelain"), "\n\n")
     return [dict(line.partition(" ")[::2] for line in block.split("\n")) for block in blocks]
 
@@ -81,13 +85,13 @@ def worktrees(directory: Path) -> list[dict[str, str]]:
 class Repository:
     directory: Path
     git_directory: Path
-    # Differs from `git_directory` in a linked worktree.
+    # This differs from `git_directory` in a linked worktree.
     common_directory: Path
     object_format: str
 
     @classmethod
     def at(cls, directory: Path) -> "Repository":
-        """The repository whose top is exactly `directory`."""
+        """Gives the repository whose top is exactly `directory`."""
         questions = ("--show-object-format", "--show-cdup", "--git-dir")
         object_format, way_up, own = git(directory, "rev-parse", *questions)[:-1].split("\n", 2)
         if way_up:
@@ -105,16 +109,16 @@ class Repository:
         return git(self.directory, *arguments, stdin=stdin, absent_ok=absent_ok)
 
     def status(self, *options: str) -> dict[str, str]:
-        """Each path's two-letter codes. A submodule's own files are left to its own status."""
+        """Gives each path's two-letter codes. The files inside a submodule are not included."""
         fixed = ("--porcelain", "-z", "--no-renames", "-uall", "--ignore-submodules=dirty")
         codes: dict[str, str] = {}
         for record in records(self.git("status", *fixed, *options), "\0"):
-            # A path that was taken out of the index but left on disk comes twice.
+            # A path that was removed from the index but left on disk is listed twice.
             codes[record[3:]] = codes.get(record[3:], "") + record[:2]
         return codes
 
     def present(self, object_ids: Iterable[str]) -> list[str]:
-        """Those of the commits that are here."""
+        """Gives those of the commits that this repository has."""
         # Unlike cat-file, rev-list can be told not to ask a partial clone's server.
         options = ("--no-walk", "--missing=allow-any", "--ignore-missing", "--stdin")
         return self.git("rev-list", *options, stdin=terminated(object_ids)).split()

@@ -19,7 +19,10 @@ _EARLIEST = 10**9 * _SECOND
 
 
 def landmarks(root: Path) -> Landmarks:
-    """The times go by a checksum of the name, since they may outlive a purge."""
+    """Gives the times of the oldest entries.
+
+    They are keyed by a checksum of each name, since the record may outlive a purge.
+    """
     found: Landmarks = {}
     for folder in ("", ".git"):
         found |= sorted(_times(root, folder).items(), key=lambda each: each[1])[:_EACH]
@@ -27,7 +30,7 @@ def landmarks(root: Path) -> Landmarks:
 
 
 class DirectoryTimes:
-    """One look at a directory, to compare with any number of others' landmarks."""
+    """The present times of a directory's entries, to compare with recorded landmarks."""
 
     def __init__(self, root: Path) -> None:
         self._now = _times(root, "") | _times(root, ".git")
@@ -38,7 +41,7 @@ class DirectoryTimes:
 
 
 def _same(one: int, other: int) -> bool:
-    """Some copiers keep only whole seconds."""
+    """Some copying programs keep only whole seconds."""
     return one == other or min(one, other) == max(one, other) // _SECOND * _SECOND
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from onggi_common.trees.git import Repository, terminated
 
 OBJECT_ID = re.compile("[0-9a-f]{64}")
-# What `git lfs install` sets.
+# These are the settings that `git lfs install` makes.
 FILTER = {
     "clean": "git-lfs clean -- %f",
     "smudge": "git-lfs smudge -- %f",
@@ -22,7 +22,7 @@ def directory(repository: Repository, entries: Iterable[tuple[str, str]]) -> Pat
 
 
 def place(object_id: str) -> str:
-    """Where the object lies in that directory."""
+    """Gives the object's path inside the LFS directory."""
     return f"{object_id[:2]}/{object_id[2:4]}/{object_id}"
 
 
@@ -35,7 +35,10 @@ def lacking(objects: Path, object_ids: Iterable[str]) -> set[str]:
 
 
 def pointed_at(repository: Repository, starts: Iterable[str], *more: str) -> set[str]:
-    """The objects that the history from `starts` needs. `more` are options of rev-list."""
+    """Gives the LFS objects that the history from `starts` needs.
+
+    `more` are options of rev-list.
+    """
     options = ("--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing")
     reachable = repository.git("rev-list", *options, "--stdin", *more, stdin=terminated(starts))
     sizes = repository.git("cat-file", "--batch-check", "--buffer", stdin=reachable)

@@ -1,4 +1,4 @@
-"""Reads a repository into sections of state, through plumbing that every kind of clone answers."""
+"""Reads a repository into sections of state, with git commands that work in every kind of clone."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ GLOBAL_ATTRIBUTES = "info/laptop-attributes"
 
 _REFS = ("heads", "tags", "remotes", "notes", "replace", "bisect", "rewritten")
 _SHARED_FILES = ("info/exclude", "info/attributes", "info/grafts", GLOBAL_ATTRIBUTES)
-# How git remembers a merge, cherry-pick, revert, rebase or bisection that is under way.
+# In these files git records a merge, cherry-pick, revert, rebase or bisection that is under way.
 _OPERATION_FILES = (
     *("MERGE_HEAD", "MERGE_MODE", "MERGE_MSG", "MERGE_AUTOSTASH", "SQUASH_MSG"),
     *("CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD"),
@@ -27,7 +27,7 @@ _INDEX_FLAGS = {"S": SKIP_WORKTREE, "s": SKIP_WORKTREE + ASSUME_UNCHANGED, "h": 
 
 
 def read_text(path: Path) -> str:
-    """Exactly what the file holds, or nothing if there is none."""
+    """Gives the file's exact content, or "" if there is no such file."""
     return os.fsdecode(path.read_bytes()) if path.is_file() else ""
 
 
@@ -73,7 +73,7 @@ def read_control(repository: Repository) -> Section:
 
 
 def autostashes(control: Section) -> list[str]:
-    """The stashes that a rebase or a merge, stopped half way, is to apply when it ends."""
+    """Gives the stashes that an unfinished rebase or merge will apply when it ends."""
     return [text.strip() for name, text in control.items() if name.lower().endswith("autostash")]
 
 
@@ -82,7 +82,7 @@ def read_shallow(repository: Repository) -> Section:
 
 
 def tips(state: Mapping[str, Mapping[str, str | None]], prefix: str) -> set[str]:
-    """The objects from which the history that these sections need is reached."""
+    """Gives the objects from which all the history that these sections need can be reached."""
     found = {
         value
         for value in state.get(f"refs:{prefix}", {}).values()
@@ -91,6 +91,6 @@ def tips(state: Mapping[str, Mapping[str, str | None]], prefix: str) -> set[str]
     for kind in ("control", "checkout"):
         for name, text in state.get(f"{kind}:{prefix}", {}).items():
             if text and not name.startswith("info/"):
-                # Alone on a line, or after a verb as in a rebase's list of things to do.
+                # An id stands alone on a line, or after a verb as in a rebase's to-do list.
                 found.update(re.findall(r"(?m)^(?:[a-z]+ )?([0-9a-f]{40}|[0-9a-f]{64})\b", text))
     return found

@@ -1,7 +1,7 @@
-"""Tells from a file's record that it has not been written since it was last read.
+"""Tells from a file's metadata that it has not been written since it was last read.
 
 No program can set a change time back, so an edit that keeps the size and the modification time
-still changes the stamp. So does another file that is moved into the place with its folder.
+still changes the stamp. The inode reveals another file that was moved here with its folder.
 """
 
 import os

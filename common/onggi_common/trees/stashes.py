@@ -11,20 +11,20 @@ from onggi_common.trees.state import Section
 class Change(NamedTuple):
     path: str
     mode: str
-    # The blobs, where there is one.
+    # These are blob ids, or None where the file does not exist.
     old: str | None
     new: str | None
 
 
 def read(repository: Repository) -> Section:
-    """Each one's message by its commit, oldest first."""
+    """Gives each stash's message by its commit, oldest first."""
     listed = repository.git("stash", "list", "--no-show-signature", "-z", "--format=%H %gs")
     entries = (record.partition(" ") for record in reversed(records(listed, "\0")))
     return {commit: message for commit, _, message in entries}
 
 
 def changes(git: Callable[..., str], commit: str, below: str | None) -> Iterator[Change]:
-    """Each file that a stash, or a commit, changes."""
+    """Gives each file that a stash, or a commit, changes."""
     empty = git("hash-object", "-t", "tree", "--stdin")[:-1]
     # A stash's second parent holds the index, and its third the untracked files.
     _, *parents = git("rev-list", "-1", "--parents", commit, "--").split()

@@ -1,6 +1,6 @@
 """`python -m onggi_worker.ssh.syncing` is the helper for `onggi sync`. Each call gets a {result}.
 
-It writes nothing until it is asked to stage, so files can leave a full disk.
+It writes nothing until it is asked to stage, so files can still be copied off a full disk.
 """
 
 import contextlib

@@ -1,6 +1,6 @@
 """Carries out a plan. Each file and each new `.git` appears by one rename, never half-written.
 
-Afterwards all of it is on the disk, apart from the seed's files, which `unflushed` looks after.
+Afterwards everything is flushed, except the seed's files, which `unflushed.py` flushes later.
 """
 
 import contextlib
@@ -25,10 +25,12 @@ def place(
     for prefix in plan.removed:
         if plan.present.repository(prefix):
             staging.lfs(prefix).parent.mkdir(parents=True, exist_ok=True)
-            (plan.root / prefix / ".git").rename(staging.lfs(prefix))  # discarded with the rest
+            # It is discarded later with the rest of the staging area.
+            (plan.root / prefix / ".git").rename(staging.lfs(prefix))
     edits = plan.edits.get(FILES, {})
     if plan.vacant:
-        # Whole folders move, which also keeps the times that the index will note of their files.
+        # Moving whole folders leaves the files' change times as they are, and the index records
+        # those.
         for each in list(staging.files.iterdir()):
             each.rename(plan.root / each.name)
         edits = {path: new for path, new in edits.items() if not has_content(new)}
@@ -36,7 +38,7 @@ def place(
     _add_files(plan, edits, staging.files)
 
     written = ["", *(plan.edits.get(FILES, {}).keys() - staging.made.keys())]
-    # Inner ones first: an outer index looks at them.
+    # Inner repositories come first, since an outer index refers to them.
     for prefix in sorted(prefixes(plan.edits) - plan.removed, reverse=True):
         staged = staging.new_repositories.get(prefix)
         repository = staged or plan.present.repository(prefix)
@@ -66,7 +68,7 @@ def _remove_files(root: Path, edits: Edits, base: Section, wanted: Section) -> N
             emptied.update([path], parents(path))
     for path in sorted(emptied, reverse=True):
         if wanted.get(path) != DIRECTORY:
-            with contextlib.suppress(OSError):  # it still holds something
+            with contextlib.suppress(OSError):  # It is not empty.
                 (root / path).rmdir()
 
 

@@ -1,6 +1,6 @@
-"""Keeps work that was made here, and pulled, when a later teleport overwrites or deletes it.
+"""Backs up work that was made here and pulled, before a later teleport overwrites or deletes it.
 
-The laptop may have discarded or stashed its copy, and the comparison takes either for a change.
+The user may have discarded or stashed the laptop's copy, and either looks like a change to send.
 """
 
 import contextlib
@@ -45,7 +45,8 @@ class Backups:
         self._earlier = {}
         with contextlib.suppress(DamageError):
             self._earlier = load_record(store / _RECORD, {"values": dict, "tips": dict})
-        # The files and index entries that came from here, and are still as they were then.
+        # These are the files and index entries that were pulled from here, and have not changed
+        # since.
         values = {at: pulled[at] for at in pulled if at.startswith((FILES, "index:"))}
         self._values: State = {
             at: {name: value for name, value in each.items() if plan.base[at].get(name) == value}
@@ -60,12 +61,12 @@ class Backups:
         self._kept: list[str] = []
 
     def keep(self, arriving: Path) -> list[str]:
-        """Says what it kept, and where. `arriving` holds the files that are about to be placed."""
+        """Makes the backups, and gives a line for each. `arriving` holds the files to be placed."""
         record = {"values": self._values, "tips": self._tips}
         if any(record[key] != self._earlier.get(key, {}) for key in record):
             save_record(self._store / _RECORD, **record)
         files = set(self._replaced(FILES))
-        # Inner ones first, so that each file is judged by its own repository.
+        # Inner repositories come first, so that each file is judged by its own repository.
         for prefix in sorted(prefixes(self._plan.base), reverse=True):
             if repository := self._plan.present.repository(prefix):
                 inside = {path for path in files if not prefix or prefix[:-1] in parents(path)}
@@ -85,7 +86,7 @@ class Backups:
         self, repository: Repository, prefix: str, files: set[str], arriving: Path
     ) -> None:
         staged = self._replaced(f"index:{prefix}")
-        # What is as HEAD has it lives on in that commit.
+        # A file that equals its version in HEAD needs no backup, since that commit holds it.
         status = repository.status("--ignored") if files or staged else {}
         for path in sorted(files):
             if path.removeprefix(prefix) in status:
@@ -110,7 +111,7 @@ class Backups:
     def _keep_staged(
         self, repository: Repository, path: str, blob: str, codes: str, arriving: Path
     ) -> None:
-        if codes[1] == " ":  # the file holds the same
+        if codes[1] == " ":  # The file on disk has the staged content.
             if path not in self._values.get(FILES, {}) and path in self._plan.edits.get(FILES, {}):
                 self._values.setdefault(FILES, {})[path] = self._plan.base[FILES][path]
                 self._keep_file(path, arriving)
@@ -157,7 +158,7 @@ class Backups:
         return target
 
     def _prune(self) -> None:
-        """A teleport's refs go with its folder."""
+        """Removes old backup folders, each with the refs that the same teleport kept."""
         for folder in self._surplus():
             for prefix in self._tips:
                 if repository := self._plan.present.repository(prefix):
@@ -170,7 +171,8 @@ class Backups:
         size, oldest = 0, time.time() - _DAYS * 86400
         folders = sorted(self._folder.glob("*"), key=os.path.getmtime, reverse=True)
         for number, folder in enumerate(folders):
-            if self._place:  # only then can they have outgrown their room
+            # The backups can have outgrown their limit only if this teleport added one.
+            if self._place:
                 size += sum(each.lstat().st_size for each in folder.rglob("*"))
             crowded = number >= _MOST_FOLDERS or size > _MOST_BYTES
             if folder != self._place and (crowded or folder.stat().st_mtime < oldest):

@@ -1,6 +1,6 @@
 """Makes staged files from what `git cat-file --batch` prints.
 
-Each one's value is worked out as it is written, to be compared with the laptop's later.
+Each file's value is computed as it is written, to be compared with the laptop's later.
 """
 
 import hashlib
@@ -21,7 +21,7 @@ class MadeFile(NamedTuple):
     object_id: str
     value: str
     status: os.stat_result
-    # Then git may convert line endings, and find the file different from its object.
+    # If the content has a carriage return, git may convert line endings and find the file changed.
     has_returns: bool
 
 
@@ -53,10 +53,10 @@ def unpack(objects: IO[bytes], directory: Path, files: Iterable[PackedFile]) -> 
     try:
         for file in files:
             header = objects.readline().split()
-            if len(header) != 3:  # git has given up
+            if len(header) != 3:  # Git has failed.
                 break
             made[file.path] = _write(objects, int(header[2]), folder, file)
-            objects.read(1)  # a newline follows each object
+            objects.read(1)  # A newline follows each object.
     finally:
         os.close(folder)
         objects.close()

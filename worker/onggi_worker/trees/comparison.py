@@ -1,7 +1,7 @@
-"""The three-way comparison: the state last exchanged, the laptop's now, and what is here.
+"""The three-way comparison of the baseline, the laptop's present state, and the tree here.
 
-Only what the laptop changed is looked at. Each such thing is already the same here, or untouched
-here and so to be edited, or a conflict. Nothing in this module writes.
+Only what the laptop changed is examined. If it is already the same here, nothing is done. If it is
+unchanged here, it becomes an edit. Otherwise it is a conflict. Nothing in this module writes.
 """
 
 import os
@@ -23,7 +23,7 @@ from onggi_common.trees.state import (
     prefixes,
 )
 
-# These are only ever added to, so there is nothing here for them to overwrite.
+# These sections are only ever added to, so they cannot overwrite anything here.
 ADDITIVE = ("checkout:", "lfs:")
 _READERS = {
     "repository": lambda repository: {"format": repository.object_format},
@@ -50,7 +50,7 @@ def label(section: str, name: str) -> str:
 
 
 class CurrentTree:
-    """What is here now, read when first asked for."""
+    """The tree as it is now. Each part is read when it is first asked for."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -76,7 +76,7 @@ class CurrentTree:
 
 
 def settled(root: Path, base: State, pending: Changes) -> State:
-    """The base, moved on by as much of an interrupted teleport as did take place."""
+    """Gives the baseline, updated with as much of an interrupted teleport as was applied."""
     present = CurrentTree(root)
     done = {
         section: {name: new for name, new in edits.items() if present.value(section, name) == new}
@@ -126,7 +126,7 @@ class Plan:
         return repository.present(repositories.tips(self.base, prefix)) if repository else []
 
     def confine_to(self, needed: Changes) -> None:
-        """An edit that was not needed a moment ago means that its subject just changed here."""
+        """An edit that the earlier plan lacked is a conflict, since its path just changed."""
         for section, edits in self.edits.items():
             if not section.startswith(ADDITIVE):
                 late = edits.keys() - needed.get(section, {}).keys()
@@ -136,17 +136,18 @@ class Plan:
         old = self.base.get(section, {}).get(name)
         here = old if section.startswith(ADDITIVE) else self.present.value(section, name)
         if section == FILES and here == DIRECTORY and DIRECTORY not in (old, new):
-            here = None  # it only holds other paths, which speak for themselves
+            here = None  # The paths inside the directory are compared on their own.
         if here == new:
             return
         if here == old:
             self.edits.setdefault(section, {})[name] = new
-        # Both ends fetching is no conflict: the sandbox keeps what it last saw of the remote.
+        # It is no conflict if both ends have fetched. The sandbox keeps its own remote-tracking
+        # refs.
         elif not (section.startswith("refs:") and name.startswith("refs/remotes/")):
             self.conflicts.append(label(section, name))
 
     def _obstacles(self, path: str, new: str) -> Iterator[str]:
-        """What stands where this path needs a directory, or inside a directory it replaces."""
+        """Gives the files that block this path's directories, or lie in one that it replaces."""
         disk, edits = self.present.disk, self.edits.get(FILES, {})
         for parent in parents(path):
             if disk.is_directory(parent):

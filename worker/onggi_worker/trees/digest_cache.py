@@ -1,6 +1,6 @@
-"""Spares a pull the reading of files that have not changed since they were last read or made.
+"""Caches the values of files, so that a pull does not read unchanged files again.
 
-What is remembered is only a cache. If it is missing, damaged or cannot be saved, files are read.
+If the cache is missing, damaged or cannot be saved, the files are simply read.
 """
 
 import contextlib
@@ -22,7 +22,7 @@ class CachingDisk(Disk):
     def __init__(self, root: Path, store: Path, now: int) -> None:
         super().__init__(root)
         self._path, self._began = store / _FILE, now
-        # Both go by stamp and path.
+        # Both are keyed by stamp and path.
         self._earlier = _load(self._path)
         self._settled: Section = {}
 
@@ -39,7 +39,7 @@ class CachingDisk(Disk):
 
 
 def cache_seed_files(store: Path, made: Made, placed_after: int) -> None:
-    """`placed_after` is the file system's own time, from before any program could reach them."""
+    """`placed_after` is a file system time from before any other program could reach the files."""
     older = (each for each in made.items() if each[1].status.st_ctime_ns < placed_after)
     if values := {_key(path, file.status): file.value for path, file in older}:
         _save(store / _FILE, values)

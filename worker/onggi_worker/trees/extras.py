@@ -11,13 +11,14 @@ from onggi_common.trees.repositories import read_text
 from onggi_worker.trees import left_behind, worktrees
 from onggi_worker.trees.local_state import TreeScan
 
-# Pull brings the first three kinds. The others are git's own notes, or copies of a server's refs.
+# A pull brings the first three kinds of ref. The others are git's own records, or copies of a
+# server's refs.
 _ACCOUNTED_FOR = (
     *("heads", "tags", "notes"),
     *("stash", "remotes", "prefetch", "pull", "replace", "original", "bisect", "rewritten"),
-    "onggi",  # what a teleport kept, and named then
+    "onggi",  # A teleport reported these backups when it made them.
 )
-# Of the repositories in ignored folders and elsewhere in the home, so many are looked into.
+# At most this many repositories in ignored folders or elsewhere in the home are examined.
 _MOST_STRAYS = 20
 
 
@@ -26,7 +27,7 @@ class Extras:
         self._scan, self._root = scan, scan.root
         self._trees = {scan.root, *map(Path, other_trees)}
         self._worktrees: set[Path] = set()
-        # By name, why it cannot come.
+        # By name, the reason why something cannot be pulled.
         self._stranded: dict[str, str] = {}
         self._ignored = [path for each in scan.ignored for path in each.result()]
         self.repositories = {at: self._of(each, at) for at, each in scan.repositories.items()}
@@ -37,7 +38,7 @@ class Extras:
         self._strays: set[Path] = set()
 
     def needed_lfs(self, prefix: str, object_ids: list[str]) -> list[str]:
-        """Those that unpushed work points at. What a remote's history needs is on its server."""
+        """Gives the objects that unpushed work refers to. A remote's server has all the others."""
         if not object_ids:
             return []
         own = self.repositories[prefix]
@@ -131,7 +132,7 @@ def _holds_work(directory: Path) -> bool:
 
 
 def _unnamed(repository: Repository, commits: list[str]) -> set[str]:
-    """Those of the commits, and of their ancestors, that no branch or tag leads to."""
+    """Gives those of the commits, and of their ancestors, that no branch or tag leads to."""
     if not commits:
         return set()
     options = ("--ignore-missing", "--stdin", "--not", "--branches", "--tags", "--remotes")

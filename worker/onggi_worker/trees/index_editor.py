@@ -17,7 +17,7 @@ from onggi_common.trees.state import Changes, Edits, Section
 from onggi_worker.trees.blob_files import Made
 from onggi_worker.trees.index_file import write_index
 
-# With these on, git would set and clear skip-worktree bits as it saw fit.
+# With these settings on, git would set and clear skip-worktree bits by itself.
 _AS_TOLD = ("-c", "core.sparseCheckout=false", "-c", "index.sparse=false")
 
 
@@ -26,7 +26,7 @@ def has_lfs() -> bool:
 
 
 class _Entries:
-    """New entries, by the way that each gets into the index."""
+    """Sorts the new entries by the method that adds each of them to the index."""
 
     def __init__(self, edits: Edits, made: Made) -> None:
         self.known: dict[str, tuple[str, os.stat_result]] = {}
@@ -49,9 +49,9 @@ class _Entries:
 def update(
     repository: Repository, edits: Edits, base: Section, work_tree: Path, made: Made
 ) -> None:
-    """Several steps on a copy, which then replaces the index under git's own lock.
+    """Edits a copy of the index, which then replaces the index under git's own lock.
 
-    Only a repository with no index yet has `made` files.
+    Only a repository that has no index yet has `made` files.
     """
     index = repository.git_directory / "index"
     lock = index.with_suffix(".lock")
@@ -72,7 +72,7 @@ def update(
                     command = (*_AS_TOLD, "update-index", "-z", *options)
                     git(repository.directory, *command, stdin=terminated(items, "\0"), env=env)
 
-            # Last first: git closes the gap after each, by moving all that follows it.
+            # Removals go in reverse order, since git shifts all later entries after each one.
             update_index(removals[::-1] + entries.others, "--index-info")
             if entries.intended:
                 _intend(repository, entries.intended, Path(scratch, "tree"), work_tree, env)
@@ -86,7 +86,10 @@ def update(
 def _intend(
     repository: Repository, modes: Section, stand_ins: Path, work_tree: Path, env: dict[str, str]
 ) -> None:
-    """Only `git add -N` makes such entries, and it needs files, which may since have gone."""
+    """Adds intent-to-add entries.
+
+    Only `git add -N` can, and it needs files, so we make stand-ins.
+    """
     for path, mode in modes.items():
         stand_in = stand_ins / path
         stand_in.parent.mkdir(parents=True, exist_ok=True)
@@ -103,10 +106,10 @@ def _intend(
 
 
 def refresh(directory: Path, filtered: dict[str, list[str]], edits: Changes, prefix: str) -> None:
-    """Has git note which files match the index, so that the first `git status` is quick.
+    """Has git record which files match the index, so that the first `git status` is quick.
 
-    A filter's program stays on the laptop. For the files that it found unchanged there, a
-    stand-in gives its answer, and git believes that until the file is edited.
+    A filter's program stays on the laptop. For the files that it found unchanged there, a stand-in
+    filter prints the staged blob, and git trusts that until the file is edited.
     """
     for name, paths in filtered.items():
         arrived = edits.get("files:", {})
@@ -114,7 +117,7 @@ def refresh(directory: Path, filtered: dict[str, list[str]], edits: Changes, pre
         fresh = [path for path in fresh if (directory / path).is_file()]
         if not fresh or (name == "lfs" and has_lfs()):
             continue
-        # Git looks again at any file that is as young as the index.
+        # Git checks a file again if it is no older than the index.
         earlier = time.time() - 2
         for path in fresh:
             if os.lstat(directory / path).st_mtime > earlier:

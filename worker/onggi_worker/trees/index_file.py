@@ -1,7 +1,7 @@
 """Writes a new git index (version 2, as in gitformat-index) for files that we have just made.
 
-Git records a file's times and inode only when it has hashed that file or written it, and has no
-command to take our word. Without them, its first look at a new tree would read every file again.
+Git records a file's times and inode only when it has hashed or written that file itself, and no
+command lets us supply them. Without them, the first `git status` would read every file again.
 """
 
 import hashlib
@@ -12,7 +12,7 @@ from pathlib import Path
 
 _STATUS = struct.Struct("!10I")
 _LOW_BITS = 2**32 - 1
-_LONGEST_NAME = 0xFFF  # a longer one is marked with this length
+_LONGEST_NAME = 0xFFF  # A longer name is stored with this length.
 
 
 def write_index(

@@ -1,6 +1,6 @@
 """Lists all of a tree's work that is not on a remote, for the laptop to compare with what it holds.
 
-The state last exchanged is no measure here, since the laptop may have discarded any of it since.
+The baseline is no help here, since the laptop may have discarded any part of it since.
 """
 
 from collections.abc import Iterable, Mapping
@@ -15,7 +15,10 @@ from onggi_worker.trees.local_state import TreeScan
 def commits_by_name(
     repository: Repository, tips: Mapping[str, str], safe: Iterable[str]
 ) -> dict[str, int]:
-    """Counts what neither `safe` nor a remote holds, under the first name that reaches it."""
+    """Counts the commits that neither `safe` nor a remote holds.
+
+    Each is counted under the first name that reaches it.
+    """
     starts = terminated([*tips.values(), *(f"^{commit}" for commit in safe)])
     options = ("--parents", "--ignore-missing", "--stdin", "--not", "--remotes")
     lines = (line.split() for line in records(repository.git("rev-list", *options, stdin=starts)))
@@ -45,7 +48,7 @@ class Inventory:
         self.files = {path: value for path, value in self.files.items() if value != DIRECTORY}
 
     def blobs(self, paths: Iterable[str]) -> dict[str, list[str | None]]:
-        """For each file, its blob in HEAD and the one that git would now make of it."""
+        """Gives each file's blob in HEAD, and the blob that git would make of it now."""
         found: dict[str, list[str | None]] = {p: [self._committed.get(p), None] for p in paths}
         owned: dict[str, list[str]] = {}
         for path in found:
@@ -63,7 +66,7 @@ class Inventory:
         return found
 
     def _tips(self, prefix: str) -> Section:
-        """The commit of each ref that may hold work, and first the one that is checked out."""
+        """Gives the commit of each ref that may hold work. The checked-out one comes first."""
         repository, refs = self._scan.repositories[prefix], self._scan.state[f"refs:{prefix}"]
         first = refs["HEAD"].removeprefix(SYMBOLIC) if SYMBOLIC in refs["HEAD"] else "HEAD"
         own = (

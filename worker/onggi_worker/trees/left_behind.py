@@ -1,6 +1,6 @@
-"""The files that a pull leaves: what a tool can make again, ignored ones, and the rest of the home.
+"""Finds the files that a pull leaves: rebuildable ones, ignored ones, and the rest of the home.
 
-The last two kinds may be the only copy of a result, so they are listed for the laptop to name.
+The last two kinds may be the only copy of a result, so they are listed for the laptop to report.
 """
 
 import contextlib
@@ -23,7 +23,7 @@ _REBUILDABLE = re.compile(
 )
 _MARKERS = ("CACHEDIR.TAG", "conda-meta", "CMakeCache.txt")
 _VENV_FOLDERS = {"bin", "etc", "include", "lib", "lib64", "man", "share"}
-# Where git ignores these as well, they are taken for the output of a build.
+# A path with one of these names counts as build output if git ignores it too.
 _OUTPUT = re.compile(
     r"""_?build | dist | target | vendor | obj | htmlcov | \.?coverage | \.DS_Store | \..*cache
       | .+\.(py[co]|[oad]|so|class|tsbuildinfo|sw[op])""",
@@ -34,7 +34,7 @@ _MOST_ENTRIES = 200
 _MOST_FILES = 100
 _MOST_SEARCHED_FOLDERS = 1000
 
-# By the ignored or stray file or folder: the size and time of each file in it.
+# For each ignored or stray file or folder, the size and time of every file in it.
 Leftovers = dict[str, dict[str, str]]
 
 
@@ -54,7 +54,7 @@ def rebuildable(folder: Path) -> bool:
 
 
 class Rebuildable:
-    """Finds such folders in one tree. One that holds a path of `wanted` is the project's own."""
+    """Finds the rebuildable folders in a tree. A folder that holds a `wanted` path is not one."""
 
     def __init__(self, root: Path, wanted: Callable[[], Iterable[str]]) -> None:
         self._root, self._wanted = root, wanted
@@ -62,7 +62,10 @@ class Rebuildable:
         self.found: list[str] = []
 
     def holds(self, path: str) -> bool:
-        """A folder's own path ends with a slash."""
+        """Whether the path is in a rebuildable folder.
+
+        A folder's own path must end with a slash.
+        """
         folder = path.rpartition("/")[0]
         if folder not in self._verdicts:
             self._verdicts[folder] = self.holds(folder) or self._is_one(folder)
@@ -86,7 +89,10 @@ def ignored(repository: Repository) -> list[Path]:
 
 
 def beside(trees: Collection[Path]) -> list[Path]:
-    """What the home holds besides the trees. A name with a leading dot is some tool's own."""
+    """Gives what the home holds besides the trees.
+
+    Hidden names belong to tools, and are skipped.
+    """
     home = Path.home()
     above = {home} | {up for tree in trees for up in tree.parents if up.is_relative_to(home)}
     inside = (each for folder in above - {*trees} if folder.is_dir() for each in folder.iterdir())
@@ -94,9 +100,9 @@ def beside(trees: Collection[Path]) -> list[Path]:
 
 
 def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Leftovers:
-    """Only the first few of each. `seen` tells what is accounted for in another way.
+    """Lists the first files of each top. `seen` tells whether a path is reported in another way.
 
-    It is also shown the folders beyond those first files, since it takes note of repositories.
+    `seen` is also called for the folders beyond those files, since it records the repositories.
     """
     modules = Path.home() / _GO_MODULES
 
@@ -114,7 +120,7 @@ def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Le
             elif path.is_dir() and not rebuildable(path):
                 for name in sorted(set(os.listdir(path)) - {".git"}):
                     yield from files(path / name)
-        except OSError:  # it has just gone, or cannot be read
+        except OSError:  # It has just gone, or cannot be read.
             return
 
     found = ((top, dict(itertools.islice(files(top), _MOST_FILES))) for top in tops)
@@ -124,13 +130,13 @@ def listed(root: Path, tops: Iterable[Path], seen: Callable[[Path], bool]) -> Le
 
 
 def _search(tops: list[Path], is_passed_over: Callable[[Path], bool]) -> None:
-    """Puts each folder to `is_passed_over`, outermost first, as far as a pull can wait for it."""
+    """Calls `is_passed_over` for a limited number of folders, outermost first."""
     waiting = deque(tops)
     for _ in range(_MOST_SEARCHED_FOLDERS):
         if not waiting:
             return
         folder = waiting.popleft()
-        with contextlib.suppress(OSError):  # it has just gone, or cannot be read
+        with contextlib.suppress(OSError):  # It has just gone, or cannot be read.
             if not (is_passed_over(folder) or rebuildable(folder)):
                 with os.scandir(folder) as entries:
                     names = (each.name for each in entries if each.is_dir(follow_symlinks=False))
@@ -138,7 +144,7 @@ def _search(tops: list[Path], is_passed_over: Callable[[Path], bool]) -> None:
 
 
 def label(root: Path, path: Path) -> str:
-    """The path as the user would type it in the project."""
+    """Gives the path as the user would type it in the project."""
     if path.is_relative_to(root):
         return str(path.relative_to(root))
     return f"~/{path.relative_to(Path.home())}" if path.is_relative_to(Path.home()) else str(path)

@@ -28,7 +28,7 @@ class TreeScan:
         # Git looks for each repository's untracked and ignored files meanwhile.
         self._meanwhile = ThreadPoolExecutor(1)
         self.ignored: list[Future[list[Path]]] = []
-        # What was sent is looked at even if git has come to ignore it.
+        # A file that was sent is read even if git now ignores it.
         for path, old in self._known.items():
             self._add(path, with_directory=old == DIRECTORY)
         self._walk("", with_directories=True)
@@ -64,7 +64,7 @@ class TreeScan:
         if self._is_worktree(prefix, repository):
             return
         self.repositories[prefix] = repository
-        # Not `git status`, which would look at each tracked file once more.
+        # `git status` would check every tracked file a second time.
         others = ("ls-files", "-z", "--others", "--exclude-standard")
         untracked = self._meanwhile.submit(repository.git, *others)
         self.ignored.append(self._meanwhile.submit(left_behind.ignored, repository))
@@ -88,9 +88,10 @@ class TreeScan:
                 self._add(prefix + name)
 
     def new_repositories(self) -> Section:
-        """By prefix, the object format of each repository that was begun here and is at rest.
+        """Gives the object format of each repository that was created here and can be pulled.
 
-        A clone is left out, since its history may be huge and its remote has most of it.
+        One with a merge or rebase under way is left out. So is a clone, since its history may be
+        huge and its remote has most of it.
         """
         return {
             prefix: repository.object_format

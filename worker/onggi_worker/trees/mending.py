@@ -1,7 +1,7 @@
-"""Makes again, from the history, those of a first teleport's files that a power cut damaged.
+"""Restores, from the history, the files of a first teleport that a power cut damaged.
 
 Waiting for all of a seed's files to reach the disk would make a teleport a quarter slower. Their
-pack is there already, so a mark that lists them is enough until `unflushed` has flushed them.
+pack is already flushed, so a mark that lists them is enough until `unflushed.py` has flushed them.
 `python -m onggi_worker.trees.mending` runs when a sandbox starts and finds such a mark.
 """
 
@@ -36,7 +36,7 @@ class _Marked(NamedTuple):
 
 @contextlib.contextmanager
 def marked_unflushed(root: Path, staged: Path, made: Made) -> Iterator[None]:
-    """For while the files that were `made` in `staged` move to `root`."""
+    """Wrap this around the move of the seed's files from `staged` to `root`."""
     if len(made) <= FEW:
         flush_paths(staged, made)
         yield
@@ -56,7 +56,7 @@ def marked_unflushed(root: Path, staged: Path, made: Made) -> Iterator[None]:
 
 
 def repair() -> None:
-    """Whoever reads a tree calls this first, as a full disk may have stopped it at the start."""
+    """Call this before reading a tree, as a full disk may have stopped the repair at start."""
     for mark in unflushed.marks():
         with contextlib.suppress(FileNotFoundError, BlockingIOError), open(mark, "rb") as held:
             fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -72,7 +72,7 @@ def _repair(mark: Path, marked_at: int) -> None:
     damaged = {p: file for p, file in files.items() if _is_damaged(disk, p, file, marked_at)}
     try:
         if not (root / ".git").exists():
-            # The teleport had not ended, and the next one sends what is missing.
+            # The teleport had not finished, so the next one sends what is missing.
             for path in damaged:
                 (root / path).unlink(missing_ok=True)
         elif damaged:
@@ -86,7 +86,7 @@ def _repair(mark: Path, marked_at: int) -> None:
 
 
 def _is_damaged(disk: Disk, path: str, file: _Marked, marked_at: int) -> bool:
-    """Whether it differs from what was made although no program has written it since."""
+    """Whether the file differs from what was made, although no program has written it since."""
     try:
         # The content is read before the times, so that an edit in between is not missed.
         if (disk.value(path) or "").endswith(file.value.split()[-1]):
@@ -95,10 +95,10 @@ def _is_damaged(disk: Disk, path: str, file: _Marked, marked_at: int) -> bool:
         return False
     if found := disk.lstat(path):
         as_made = (found.st_ino, found.st_mtime_ns) == (file.inode, file.modified_ns)
-        # An empty file holds no work, and is what a power cut makes of an edit too.
+        # An empty file holds no work, and a power cut empties an edited file too.
         untouched = as_made or found.st_ctime_ns < marked_at or not found.st_size
         return stat.S_ISREG(found.st_mode) and untouched
-    # A program that removed it would have changed its folder.
+    # The file is missing. If a program had removed it, the folder's time would have changed.
     above = next(filter(None, map(disk.lstat, parents(path))), None)
     return bool(above and stat.S_ISDIR(above.st_mode) and above.st_mtime_ns < marked_at)
 
@@ -130,7 +130,7 @@ def _unpack(root: Path, scratch: Path, files: list[PackedFile]) -> Made:
 
 
 def _flush_later(mark: IO[bytes]) -> None:
-    # In a session of its own, as the connection's end takes this process's group with it.
+    # It gets its own session, since this process's group is killed when the connection ends.
     subprocess.Popen(
         [sys.executable, "-I", "-m", unflushed.__name__, mark.name],
         stdin=mark,

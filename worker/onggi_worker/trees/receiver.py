@@ -1,7 +1,7 @@
 """The sandbox's half of the conversation that `onggi_common.trees.wire` describes.
 
-The record holds the laptop's state as last exchanged, never the sandbox's own, so work done here
-goes on counting as a change however many teleports follow.
+The record holds the laptop's state at the last exchange, never the sandbox's own. So work done here
+keeps counting as a change, however many teleports follow.
 """
 
 import fcntl
@@ -40,7 +40,8 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         if seeded := "seed" in (offer := wire.read_compressed()):
             take_seed(wire, staging, offer["seed"])
             offer = wire.read_compressed()
-        if "base" in offer:  # a clone brings its own, and the first sender's record stays as it is
+        # A clone sends its own baseline, and the first sender's record stays as it is.
+        if "base" in offer:
             record_path = store / "clone.json"
             record = {"source": offer["source"], "state": offer["base"]}
         if occupied and record.get("source") != offer["source"]:
@@ -73,7 +74,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         staging.check(plan.edits, wanted)
         staging.flush(plan.edits)
 
-        # An agent may have gone on working here while all that was on its way.
+        # The plan is made again, since an agent may have kept working here during the transfer.
         needed, plan = plan.edits, comparison.Plan(root, base, wanted)
         plan.confine_to(needed)
         if plan.conflicts:
@@ -85,7 +86,7 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
         save_record(record_path, source=source, state=base, pending=plan.edits)
         placed_after = record_path.stat().st_ctime_ns
         place(plan, staging, have, message["filtered"])
-        # With work of its own, the sandbox's status is rightly not the laptop's.
+        # Status is compared only for an untouched tree, since work done here rightly changes it.
         untouched = offer["new"] or not occupied
         with ThreadPoolExecutor() as pool:
             status = pool.submit(comparison.statuses, root, wanted) if untouched else None
@@ -99,13 +100,13 @@ def receive(wire: Wire, root: Path, store: Path) -> None:
 
 
 def _not_in_seed(need: dict[str, list[str]], staging: Staging) -> dict[str, list[str]]:
-    # Of the top repository, only LFS objects are not in its pack.
+    # The seed's pack has all of the top repository except its LFS objects.
     rest = {key: names for key, names in need.items() if key == "lfs:" or key.partition(":")[2]}
     return rest | {FILES: [path for path in need.get(FILES, ()) if path not in staging.made]}
 
 
 def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str, Any]) -> State:
-    """A file that was being written on the laptop, such as a log, counts as rsync caught it."""
+    """Accepts whatever rsync copied of a file that was being written, such as a log."""
     caught = {}
     for path in message["unstable"]:
         value = staging.value(path)
@@ -116,7 +117,7 @@ def _as_arrived(wanted: State, base: State, staging: Staging, message: dict[str,
 @contextmanager
 def _locked(store: Path) -> Iterator[None]:
     store.mkdir(parents=True, exist_ok=True)
-    # The receiver of an interrupted teleport takes a moment to notice.
+    # The receiver of an interrupted teleport holds the lock until it notices the lost link.
     deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     with (store / "lock").open("w") as lock:
         while True:

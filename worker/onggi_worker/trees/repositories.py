@@ -53,7 +53,7 @@ def update(
 
 
 def written(plan: Plan, prefix: str) -> Iterator[str]:
-    """The paths under `.git` that `update` may have changed. Git flushes a pack by itself."""
+    """Gives the paths under `.git` that `update` may have changed. Git flushes a pack by itself."""
     yield from ("config", "index", "logs/HEAD", "objects/pack", "packed-refs", "shallow")
     for kind, folder in (("refs", ""), ("control", ""), ("lfs", "lfs/objects/")):
         yield from (folder + name for name in plan.edits.get(f"{kind}:{prefix}", {}))
@@ -64,7 +64,8 @@ def _write_config(repository: Repository, edits: Edits) -> None:
         return
     for key in edits.keys() & dict(config.read_entries(repository, "--local")).keys():
         repository.git("config", "--local", "--unset-all", key)
-    # In one go: a process for each key takes seconds where there are hundreds of branches.
+    # The keys are appended together, since a process for each takes seconds with hundreds of
+    # branches.
     lines = [""]
     for key, values in edits.items():
         heading, _, name = key.rpartition(".")
@@ -124,7 +125,8 @@ def _write_refs(repository: Repository, edits: Edits, base: Section) -> None:
             symbolic[name] = new.removeprefix(SYMBOLIC)
         else:
             updates.append(f"update {name} {new}{expected}")
-    # Apart: one transaction cannot swap `fix` for `fix/typo`, nor move HEAD along with its branch.
+    # These need separate transactions: git cannot swap `fix` for `fix/typo` in one, nor move HEAD
+    # together with its branch.
     detach = [command for command in updates if command.startswith("update HEAD ")]
     for commands in filter(None, (detach, deletions, sorted(set(updates) - set(detach)))):
         options = ("--no-deref", "-m", "teleport", "--stdin")

@@ -117,7 +117,8 @@ def _send_pack(wire: Wire, repository: Repository, want: list[str], have: list[s
 def _send_file(wire: Wire, path: Path) -> None:
     try:
         file = path.open("rb")
-    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):  # since it was listed
+    except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
+        # It has changed since it was listed.
         wire.write(present=False)
         return
     with file:

@@ -29,10 +29,11 @@ def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
     repository = staging.add_repository("", seed["format"])
     index, checksum = _take_index(wire.read_blocks(), repository)
     if seed["partial"]:
-        index.with_suffix(".promisor").touch()  # it may refer to objects that only the remote has
+        # The pack may refer to objects that only the remote has.
+        index.with_suffix(".promisor").touch()
     files = _in_pack_order(repository, index, seed["files"])
     staging.make_folders(each.path for each in files)
-    # An object has all arrived once the next one begins.
+    # An object is complete once the next one's offset has been reached.
     starts = sorted({each.offset for each in files})
     following = dict(zip(starts, [*starts[1:], seed["size"]], strict=False))
     ends = [following[each.offset] for each in files]
@@ -43,11 +44,11 @@ def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
     ):
         assert reader.stdin
         assert reader.stdout
-        with contextlib.suppress(PermissionError):  # the user's pipes have taken their allowance
+        with contextlib.suppress(PermissionError):  # The user's pipes have used up their allowance.
             fcntl.fcntl(reader.stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
         unpacking = pool.submit(unpack, reader.stdout, staging.files, files)
         asked = 0
-        # If git or the unpacking gives up, what was not made is left to rsync.
+        # If git or the unpacking fails, rsync sends the files that were not made.
         with contextlib.suppress(BrokenPipeError), reader.stdin as questions:
             for arrived in arriving:
                 first, asked = asked, bisect.bisect_right(ends, arrived)
@@ -60,7 +61,7 @@ def take_seed(wire: Wire, staging: Staging, seed: dict[str, Any]) -> None:
 
 
 def _take_index(blocks: Iterator[bytes], repository: Repository) -> tuple[Path, bytes]:
-    """Gives its place and the pack's checksum, which it holds just before its own."""
+    """Stores the index. Gives its path and the pack's checksum, which comes just before its own."""
     draft = repository.git_directory / "objects/pack/draft"
     with draft.open("w+b") as file:
         file.writelines(blocks)
@@ -113,7 +114,7 @@ def _in_pack_order(
 
 
 def _sync(*paths: Path) -> None:
-    """As git leaves a pack of its own."""
+    """Makes the files read-only and flushes them, as git does with its own packs."""
     for path in paths:
         path.chmod(0o444)
         flush(path)

@@ -1,4 +1,4 @@
-"""Holds what is arriving, apart from the project, until all of it is here and has been checked."""
+"""Holds arriving files outside the project, until all of them are here and have been checked."""
 
 import contextlib
 import os
@@ -37,17 +37,20 @@ class Staging:
         return self._disk.value(path)
 
     def begin(self) -> None:
-        """Sets aside what an interrupted teleport left, or keeps what that one had set aside."""
+        """Sets aside what an interrupted teleport left, unless an earlier set is still waiting."""
         if self._directory.exists() and not self._earlier.exists():
             self._directory.rename(self._earlier)
         self.discard()
 
     def drop_earlier_seed(self, paths: Iterable[str]) -> None:
-        """A seed comes whole each time, and the disk may have no room for two."""
+        """Removes an earlier seed.
+
+        A seed is always sent whole, and the disk may lack room for two.
+        """
         if self._earlier.exists():
             shutil.rmtree(self._earlier / "repositories", ignore_errors=True)
             for path in paths:
-                with contextlib.suppress(OSError):  # it had not been made
+                with contextlib.suppress(OSError):  # That file had not been made.
                     (self._earlier / "files" / path).unlink()
 
     def make_folders(self, paths: Iterable[str]) -> None:
@@ -69,11 +72,12 @@ class Staging:
         for path in [path for path, file in self.made.items() if file.value != edits.get(path)]:
             del self.made[path]
             (self.files / path).unlink()
-            with contextlib.suppress(OSError):  # it still holds something
+            with contextlib.suppress(OSError):  # It is not empty.
                 os.removedirs((self.files / path).parent)
         paths = [path for path, new in edits.items() if path not in self.made and has_content(new)]
         self.make_folders(paths)
-        # rsync sends only what its target lacks. It replaces the link, never writing through it.
+        # Earlier copies are hard-linked in, so that rsync sends only the differences. rsync
+        # replaces each link, and never writes through it.
         for root in filter(Path.exists, (self._earlier / "files", plan.root)):
             disk = Disk(root)
             for path in paths:
@@ -88,7 +92,7 @@ class Staging:
                 self.add_repository(prefix, plan.wanted[f"repository:{prefix}"]["format"])
 
     def take_file(self, about: dict[str, Any], content: bytes) -> None:
-        """As rsync does: never through a link, and with the mode of the file that it replaces."""
+        """Writes a file as rsync would: never through a link, and with the replaced file's mode."""
         target = self.files / about["file"]
         replaced = self._disk.lstat(about["file"])
         target.unlink(missing_ok=True)
@@ -102,9 +106,9 @@ class Staging:
             os.utime(target, ns=(about["modified"], about["modified"]))
 
     def take_pack(self, plan: Plan, prefix: str, blocks: Iterator[bytes]) -> None:
-        """Objects go straight into their repository, where nothing sees them until a ref does."""
+        """Indexes the pack straight into its repository. It is unused until a ref names it."""
         directory = (plan.present.repository(prefix) or self.new_repositories[prefix]).directory
-        # Marked so, a pack may refer to objects that only the remote has.
+        # With this flag, a pack may refer to objects that only the remote has.
         partial = ["--promisor"] * config.is_partial(plan.wanted.get(f"config:{prefix}", {}))
         with tempfile.TemporaryFile(dir=self._directory) as words:
             indexer = subprocess.Popen(
@@ -122,7 +126,10 @@ class Staging:
                 raise git.failure(directory, words.read())
 
     def check(self, needed: Changes, wanted: State) -> None:
-        """What was made from the seed was checked by `prepare`."""
+        """Checks the digest of each file that arrived.
+
+        `prepare` has checked those from the seed.
+        """
         files = wanted.get(FILES, {})
         for path in needed.get(FILES, {}).keys() - self.made.keys():
             value = files.get(path)
@@ -130,13 +137,13 @@ class Staging:
                 continue
             if not arrived or not value or arrived.split()[-1] != value.split()[-1]:
                 raise TreeError(f"{path} did not arrive intact. Run the teleport again.")
-            # It has the mode of the file that it replaced.
+            # Only the mode differs, since the file kept the mode of the one that it replaced.
             mode = (self.files / path).stat().st_mode & 0o666
             executable = stat.S_IXUSR | (mode & 0o044) >> 2
             (self.files / path).chmod(mode | executable if value.startswith("exec") else mode)
 
     def flush(self, needed: Changes) -> None:
-        """All but what was made from the seed."""
+        """Flushes everything except the files that were made from the seed."""
         edits = needed.get(FILES, {})
         flush_paths(
             self.files, (p for p in edits.keys() - self.made.keys() if has_content(edits[p]))

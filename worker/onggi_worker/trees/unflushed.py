@@ -8,7 +8,7 @@ import os
 import sys
 import time
 
-# The session's start comes next, and its own small flushes would wait behind this one.
+# The flush waits, since the session starts next and its small flushes would queue behind this one.
 DELAY_SECONDS = 1
 
 

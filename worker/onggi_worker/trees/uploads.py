@@ -25,12 +25,16 @@ from onggi_common.trees.wire import sandbox_store
 from onggi_worker.trees.local_state import TreeScan
 
 _FOLDER = "uploads-v1"
-_LARGEST_COPY = 8 * 2**20  # a pull merges no larger file by lines
+_LARGEST_COPY = 8 * 2**20  # A pull does not merge a larger file by lines.
 _MOST_COPIED = 64 * 2**20
 
 
 def note(root: Path, store: Path) -> None:
-    """A later session may follow another upload, or only work here, and nothing says which."""
+    """Records the tree's state as a session starts.
+
+    Only the first record is surely an upload. A later session may follow either another upload or
+    work done here, and nothing tells us which.
+    """
     scan = TreeScan(root, {}, Disk(root))
     if not scan.files:
         return
@@ -45,7 +49,7 @@ def note(root: Path, store: Path) -> None:
 
 
 def _was_written_here(path: Path) -> bool:
-    """The client's rsync gives each file the laptop's time once it has written it."""
+    """rsync sets an uploaded file's mtime after writing it, so that differs from its ctime."""
     if path.is_symlink() or not path.is_file():
         return False
     found = path.stat()

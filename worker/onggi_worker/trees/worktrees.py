@@ -1,7 +1,7 @@
-"""The work in a repository that no branch holds: linked worktrees' edits, and detached commits.
+"""Finds the work that no branch holds: edits in linked worktrees, and detached commits.
 
-A worktree's edits are made into a commit, as `git stash create` would make one. That adds objects
-to the repository, and changes no ref, index or file.
+A worktree's edits are made into a commit, as `git stash create` would do. That adds objects to the
+repository, and changes no ref, index or file.
 """
 
 import contextlib
@@ -35,12 +35,12 @@ class Worktree:
 class Edits:
     # The same edits always give the same commit. A clean worktree has none.
     commit: str | None
-    # The folders with changes that the commit cannot hold, as each is a repository of its own.
+    # These folders have changes that the commit cannot hold, as each is a repository of its own.
     left: list[Path]
 
 
 def linked(repository: Repository) -> list[Worktree]:
-    """Git still knows the head of one whose folder is gone."""
+    """Gives the linked worktrees. Git still knows the head of one whose folder is gone."""
     if not (repository.common_directory / "worktrees").is_dir():
         return []
     found = []
@@ -98,9 +98,9 @@ def _commit(repository: Repository, head: str | None, unstaged: list[str]) -> st
 
 
 def abandoned(repository: Repository) -> list[str]:
-    """The last of each run of commits that was made on a detached HEAD, and left by a checkout.
+    """Gives the last commit of each run that was made on a detached HEAD and left by a checkout.
 
-    Whatever else only a reflog holds was amended, rebased or reset away on purpose.
+    Any other commit that only a reflog holds was amended, rebased or reset away on purpose.
     """
     common, left = repository.common_directory, []
     for log in (common / "logs/HEAD", *sorted(common.glob("worktrees/*/logs/HEAD"))):

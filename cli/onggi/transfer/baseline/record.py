@@ -1,10 +1,12 @@
-"""The record of the state that a directory here last exchanged with one in a workspace.
+"""The baseline: the state that a directory here last exchanged with one in a workspace.
 
-The sandbox's copy learns of a pull at the next teleport, so neither a crash nor an undo made
-offline can leave the two ends disagreeing.
+It is the base of every three-way comparison. `Baseline` names the pair and changes its record,
+`Record` is what it holds, and no other module knows the stored keys.
 
-The sandbox has such a copy only for the directory that it was filled from, and knows that one by
-its `origin`: the path that it had then. A clone that joined by pulling has no origin.
+The sandbox keeps a copy, which learns of a pull only at the next teleport. So neither a crash nor
+an offline undo can leave the two ends disagreeing. The sandbox has a copy only for the directory
+that it was filled from, and knows that directory by its `origin`: the path that it had then. A
+clone that joined by pulling has no origin.
 """
 
 import functools
@@ -28,7 +30,7 @@ _SHAPE = {"source": str, "directory": str, "state": dict, "stamps": dict}
 _TEXT = rb'("(?:[^"\\]|\\.)*")'
 _OPENING = re.compile(rb'\{"format":1,"source":%s,"directory":%s' % (_TEXT, _TEXT))
 _OPENING_BYTES = 2**13
-_ADOPTED = "adopted"  # in place of a teleport's id
+_ADOPTED = "adopted"  # This is stored in place of a teleport's id.
 
 
 @dataclass(frozen=True)
@@ -67,7 +69,7 @@ class Record:
 @dataclass(frozen=True)
 class Baseline:
     workspace_id: str
-    # The tree's top on this machine, and in the workspace.
+    # These are the tree's top directory on this machine, and in the workspace.
     source: str
     directory: str
     # The workspace's name is known only during a pull, which puts it in the journal.
@@ -75,14 +77,14 @@ class Baseline:
 
     @classmethod
     def all_of(cls, workspace_id: str) -> list[Self]:
-        """One for each directory here that exchanged a tree with the workspace."""
+        """Gives a baseline for each directory here that exchanged a tree with the workspace."""
         paths = sorted(folders.of_workspace(workspace_id).glob("*.json"))
         records = filter(None, map(_load, paths))
         return [cls(workspace_id, each["source"], each["directory"]) for each in records]
 
     @classmethod
     def all_at(cls, root: Path, workspace_id: str = "*") -> list[Self]:
-        """Those of one directory here, newest first."""
+        """Gives the baselines of one directory here, newest first."""
         paths = folders.all_trees().glob(f"{workspace_id}/*.json")
         found = {path: ends for path in paths if (ends := _ends(path)) and ends[0] == str(root)}
         return [cls(path.parent.name, *found[path]) for path in newest_first(found)]
@@ -157,7 +159,10 @@ class Baseline:
 
 
 def shared_by_clones(state: State, base: State) -> State:
-    """What a teleport from a clone offers. Its settings and its remotes' branches are its own."""
+    """Gives the part of a state that a teleport from a clone offers.
+
+    A clone's settings and remote-tracking branches are its own, and are not sent.
+    """
     kinds = ("files", "repository", "refs", "index", "control", "lfs")
     own = {"refs": "refs/remotes/", "control": "info/"}
     shared = {}
@@ -166,7 +171,7 @@ def shared_by_clones(state: State, base: State) -> State:
             shared[section] = {
                 n: v for n, v in values.items() if not n.startswith(own.get(kind, ()))
             }
-    # What lies outside its sparse checkout has not been deleted.
+    # A file that is outside the clone's sparse checkout must not count as deleted.
     index = state.get("index:", {})
     outside = [path for path, entry in index.items() if SKIP_WORKTREE in entry.partition(" ")[0]]
     return changed(
@@ -176,7 +181,7 @@ def shared_by_clones(state: State, base: State) -> State:
 
 
 def carry(moved: Callable[[str], str | None]) -> None:
-    """Gives each record, a snapshot's too, the present path of its directory here."""
+    """Updates the local directory's path in every baseline, including those of snapshots."""
     top = folders.all_trees()
     for path in (*top.glob("*/*.json"), *top.glob(f"{folders.SNAPSHOTS}/*/*.json")):
         if (ends := _ends(path)) and (source := moved(ends[0])) and (record := _load(path)):
@@ -188,7 +193,7 @@ def _stamps_without(record: dict[str, Any], paths: Edits) -> Section:
 
 
 def _ends(path: Path) -> tuple[str, str] | None:
-    """A record's source and directory. It may be megabytes long, but it opens with them."""
+    """Gives a record's source and directory from its first bytes, as it may be megabytes long."""
     try:
         with path.open("rb") as file:
             opening = _OPENING.match(file.read(_OPENING_BYTES))
@@ -207,13 +212,13 @@ def _load(path: Path) -> dict[str, Any]:
         return {}
     if not (record := _parsed(path, stamp)):
         return {}
-    # The caller may change its copy.
+    # The record is cached, so the caller gets a copy that it may change.
     return record | {"state": {name: dict(values) for name, values in record["state"].items()}}
 
 
 @functools.lru_cache(maxsize=1)
 def _parsed(path: Path, _stamp: str) -> dict[str, Any]:
-    """A pull reads its record five times, and that of a large tree is slow to parse."""
+    """This is cached, as a pull reads its record five times and a large one is slow to parse."""
     if record := _file(path).read():
         is_clone = record.get("exchange") == _ADOPTED
         record.setdefault("origin", None if is_clone else record["source"])
@@ -221,7 +226,7 @@ def _parsed(path: Path, _stamp: str) -> dict[str, Any]:
 
 
 def _save(path: Path, record: dict[str, Any]) -> None:
-    _parsed.cache_clear()  # two saves in one tick of the clock could have the same stamp
+    _parsed.cache_clear()  # Two saves in one tick of the clock could have the same stamp.
     _file(path).write(**record)
 
 

@@ -1,8 +1,8 @@
-"""What each pair of files held when a teleport, a sync or a pull last made them agree.
+"""Remembers what each pair of files held when a teleport, a sync or a pull last made them equal.
 
-A target that holds something else has work of its own, which a sync must not displace quietly.
-For a file at its own place in a teleported tree, the teleport's record is read and written, so
-that all three compare with the same state. Other pairs have a record of their own.
+A target that now holds something else has been edited, and a sync must report that when it replaces
+it. A file at its own place in a teleported tree uses that tree's baseline, so that all three
+transfers compare with the same state. Other pairs are kept in a record of their own.
 """
 
 import os
@@ -41,7 +41,7 @@ class SyncedFiles:
         return known
 
     def remember(self, agreed: Mapping[str, str | None], *, came_home: bool) -> None:
-        """Takes, by pair, the values of `onggi_common.trees.state`; None for what is gone."""
+        """`agreed` maps each pair to its value in a tree's state, or to None if deleted."""
         if not agreed:
             return
         self._syncs.parent.mkdir(parents=True, exist_ok=True)
@@ -57,7 +57,7 @@ class SyncedFiles:
 
 
 def carry(moved: Callable[[str], str | None]) -> None:
-    """Gives each pair the present path of its file on this machine."""
+    """Updates the local path in every pair after a move."""
     for path in folders.all_trees().glob(f"**/{_SYNCS}"):
         with holding(path.with_suffix(".lock")):
             old = _load(path)

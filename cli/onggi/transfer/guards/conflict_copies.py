@@ -1,4 +1,4 @@
-"""A sandbox's version of a file, which is saved beside one that it may not replace."""
+"""Handles the copy that is saved beside a file which the sandbox's version may not replace."""
 
 import re
 from collections.abc import Iterable
@@ -13,7 +13,7 @@ from onggi_common.trees.git import Repository
 
 
 def original_of(root: Path, path: str) -> str:
-    """The file that it is saved beside, or else itself. Later copies are numbered."""
+    """Gives the file that this copy was saved beside, or the path itself if it is no such copy."""
     if not path.endswith(COPY_SUFFIX):
         return path
     name = path.removesuffix(COPY_SUFFIX)
@@ -21,7 +21,7 @@ def original_of(root: Path, path: str) -> str:
 
 
 def ignore_like_originals(root: Path, paths: Iterable[str]) -> None:
-    """Has git ignore the copies of ignored files, of the paths that are about to be written."""
+    """Makes git ignore each copy among `paths` whose original is ignored."""
     pairs = [(original, path) for path in paths if (original := original_of(root, path)) != path]
     ignores = Ignores(str(root))
     ignored = ignores.ignored({path: Entry(Kind.FILE) for pair in pairs for path in pair})

@@ -1,7 +1,7 @@
-"""Keeps a `.gitignore` from the sandbox from choosing which of the user's files go up next.
+"""Stops a sandbox's `.gitignore` from deciding which of the user's files are uploaded next.
 
-All that is ignored below it is recorded before it changes, so that a crash exposes nothing.
-Afterwards the record is cut down to what git no longer ignores.
+Everything that it ignores is recorded before it changes, so that a crash exposes nothing.
+Afterwards the record is reduced to the files that git no longer ignores.
 """
 
 import os
@@ -23,7 +23,7 @@ from onggi_common.trees.state import parents
 
 @contextmanager
 def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
-    """Goes around a transfer that writes or removes these paths."""
+    """Wrap this around a transfer that writes or removes the `changing` paths."""
     root = root.resolve()
     disk = Disk(root)
     rules = (path.rpartition("/") for path in changing)
@@ -39,7 +39,7 @@ def holding_back(root: Path, changing: Collection[str]) -> Iterator[None]:
     arriving = {path for path in changing if not disk.lstat(path)}
     ignored, seen = _split_ignored(root, starts)
     earlier = unignored.recorded()
-    # A folder that an interrupted transfer recorded stands for what is in it.
+    # An interrupted transfer may have recorded a folder, which covers everything in it.
     ignored |= {path for path in seen if _is_within(root, path, earlier)}
     at_risk = {str(root / path) for path in ignored}
     places.remember(root)
@@ -68,13 +68,16 @@ def _holds_excludes_file(root: Path, changing: Collection[str]) -> bool:
 
 
 def _split_ignored(root: Path, paths: Iterable[str]) -> tuple[set[str], set[str]]:
-    """At and below the paths: what git ignores, and the other files and nested repositories."""
+    """Splits what lies at and below the paths into what git ignores and the rest.
+
+    The rest holds files and nested repositories, but no plain folders.
+    """
     disk, ignores = Disk(root), Ignores(str(root))
     ignored: set[str] = set()
     others: set[str] = set()
     level = set(paths)
     while level:
-        # Git looks on the disk to learn which of them are folders.
+        # Every entry can be called a file, since git looks on the disk to see which are folders.
         ignored |= ignores.ignored_by_git(dict.fromkeys(level, Entry(Kind.FILE)))
         level -= ignored
         folders = {

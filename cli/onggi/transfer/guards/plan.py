@@ -10,20 +10,21 @@ from onggi_common.sync.names import lineage
 @dataclass
 class Plan:
     writes: Listing = field(default_factory=dict)
-    # A folder comes after what it holds.
+    # A folder is listed after its contents.
     removals: list[str] = field(default_factory=list)
-    # Written under another name, to leave the original as it is.
+    # The other name under which a path is written, so that the original stays as it is.
     beside: dict[str, str] = field(default_factory=dict)
-    # Excluded or ignored.
+    # The paths that are excluded or ignored.
     left_out: list[str] = field(default_factory=list)
-    # Files that may hold secrets, with the reason to think so.
+    # The files that may hold secrets, each with the reason.
     held_back: dict[str, str] = field(default_factory=dict)
-    # With reasons. What is skipped never syncs; what is refused needs the user, and fails the sync.
+    # These map a path to the reason. A skipped path is never synced. A refused one needs the user
+    # to act, and makes the sync fail.
     skipped: dict[str, str] = field(default_factory=dict)
     refused: dict[str, str] = field(default_factory=dict)
 
     def withdraw(self, paths: Collection[str]) -> None:
-        """Change nothing at or below these paths, nor remove a folder that holds one."""
+        """Drops every change at or below these paths, and the removal of any folder above one."""
         if not paths:
             return
         withdrawn = set(paths)

@@ -1,4 +1,4 @@
-"""What a sandbox may not do to this machine, taken out of a plan before anything is fetched."""
+"""Removes from a plan whatever a sandbox may not do to this machine, before anything is fetched."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from onggi_common.sync.names import fold, has_git, lineage, parent
 from onggi_common.trees.git import git, records
 
 COPY_SUFFIX = ".from-sandbox"
-# Agents that have no adapter run what these name.
+# These agents have no adapter, but they too run commands that their settings name.
 _OTHER_SETTINGS = (".agents", ".cursor", ".gemini")
 
 
@@ -27,7 +27,7 @@ def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
     for above in lineage(root)[1:-1]:
         if os.access(above, os.R_OK) and _is_repository(os.listdir(above)):
             raise UsageError(f"{above} is a git repository's own folder. Choose another target.")
-    # A whole project may lie under ~/.claude/worktrees.
+    # Names count from the project's top, since a whole project may lie under ~/.claude/worktrees.
     _set_aside_agent_settings(plan, root, project)
     for path in plan.beside.keys() & target.keys() & plan.writes.keys():
         if target[path].kind == Kind.FILE:  # The copy is as private as the original.
@@ -40,14 +40,14 @@ def guard(plan: Plan, target: Listing, root: str, project: str | None) -> None:
     ]
     plan.skipped |= dict.fromkeys(leaving, "it is a link that leads out of the target or into .git")
     plan.withdraw(leaving)
-    # Withdrawing a removal brings a name back, which may complete a repository or a clash.
+    # Withdrawing a removal keeps a name, which may complete a repository or cause a clash of case.
     while refusals := _refusals(plan, target, root):
         plan.refused |= refusals
         plan.withdraw(refusals)
 
 
 def folds_names(folder: str, first: str, second: str) -> bool:
-    """Whether the disk that holds `folder` takes the two names for one."""
+    """Whether the disk that holds `folder` treats the two names as the same."""
     existing = next(each for each in lineage(folder) if os.path.isdir(each or "/"))
     with tempfile.TemporaryDirectory(dir=existing or "/", suffix=".tmp") as probe:
         os.mkdir(os.path.join(probe, first))
@@ -70,14 +70,17 @@ def _agent_settings() -> re.Pattern[str]:
 
 
 def _obeyed_by_git(project: str) -> list[str]:
-    """The hooks' folder, what its links lead to, and included config. Git runs these unasked."""
+    """Gives the paths whose content git runs or obeys without asking.
+
+    Those are the hooks folder, the targets of its links, and included config files.
+    """
     keys = r"^(core\.hookspath|include(if\..*)?\.path)$"
     question = ("config", "-z", "--type=path", "--show-origin", "--get-regexp", keys)
     fields = records(git(Path(project), *question), "\0")
     hooks, paths = os.path.join(project, ".git/hooks"), []
     for origin, setting in zip(fields[::2], fields[1::2], strict=True):
         key, _, value = setting.partition("\n")
-        if not origin.startswith("file:"):  # Our own command line turns hooks off.
+        if not origin.startswith("file:"):  # This is our own `-c` option, which turns hooks off.
             continue
         if key == "core.hookspath":
             hooks = os.path.join(project, value)
@@ -86,7 +89,7 @@ def _obeyed_by_git(project: str) -> list[str]:
     with contextlib.suppress(OSError):
         paths += [each.path for each in os.scandir(hooks) if each.is_symlink()]
     top = Path(os.path.realpath(project))
-    # A hooks folder such as `/` only turns hooks off.
+    # A hooks folder above the project, such as `/`, is only a way to turn hooks off.
     real = (each for each in map(os.path.realpath, (hooks, *paths)) if not top.is_relative_to(each))
     # Husky's own folder is `_`, and its scripts run those of the folder above.
     return [fold(f"{each.removesuffix('/_')}/") for each in real]
@@ -142,7 +145,7 @@ def _refusals(plan: Plan, target: Listing, root: str) -> dict[str, str]:
         names |= set(map(os.path.basename, paths))
         names -= set(map(os.path.basename, paths & gone))
         if _is_repository(names):
-            # Git would obey the config there as soon as a shell prompt looked in.
+            # Git would obey the config in that folder as soon as a shell prompt ran git there.
             refusals |= dict.fromkeys(paths, "git would take its folder for a repository")
         else:
             refusals |= _clashes(folder, here, names, paths - gone)

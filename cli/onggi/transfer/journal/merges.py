@@ -1,4 +1,4 @@
-"""What became of a merge that a pull left under way: the user commits or aborts it with git."""
+"""Finds out whether the user has committed or aborted a merge that a pull left unfinished."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,7 +13,7 @@ from onggi_common.trees.state import FILES, Changes, Section, State, prefixes
 
 
 def unresolved(root: Path, base: State) -> Section:
-    """What to report of the merges that are still under way."""
+    """Gives a line for the report about each merge that is still unfinished."""
     return {
         f"the last pull's merge{where(prefix)}": (
             "it is still under way, so no file or commit was pulled. Resolve it and `git commit`, "
@@ -30,7 +30,10 @@ def settle(baseline: Baseline) -> None:
 
 
 def ended(baseline: Baseline, base: State) -> Changes:
-    """How the base moves for the merges that have ended. An aborted one counts as never pulled."""
+    """Gives the changes to the baseline for the merges that have ended.
+
+    An aborted merge counts as never pulled.
+    """
     root, moves = Path(baseline.source), Changes()
     for prefix, repository, tip in _begun(root, base):
         if _is_under_way(repository, tip):
@@ -53,7 +56,8 @@ def _rewind(root: Path, prefix: str, entry: store.Entry, base: State, moves: Cha
     inner = tuple(at for at in prefixes(base) if at != prefix and at.startswith(prefix))
     for path, taken in entry["taken"].get(FILES, {}).items():
         own = path.startswith(prefix) and not path.startswith(inner)
-        # What arrived uncommitted has outlived the abort, unless the user then discarded it.
+        # An uncommitted change that the pull brought survives the abort, unless the user discarded
+        # it.
         stays = path in arrived and disk.value(path) == arrived[path]
         if own and not stays and base.get(FILES, {}).get(path) == taken:
             moves.setdefault(FILES, {})[path] = earlier[FILES][path]
@@ -74,7 +78,7 @@ def _is_under_way(repository: Repository, tip: str) -> bool:
 
 
 def _was_merged(repository: Repository, branch: str, tip: str) -> bool:
-    """The reflog counts, since a rebase may have flattened the merge by now."""
+    """The reflog is searched too, since a rebase may have flattened the merge by now."""
     if not (now := repository.git("rev-parse", "-q", "--verify", branch, absent_ok=True)):
         return False
     held = (now + repository.git("rev-list", "--walk-reflogs", branch, "--")).split()

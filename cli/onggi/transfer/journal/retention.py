@@ -1,7 +1,7 @@
-"""Bounds the journals and the copies kept for line merges, but drops no only copy of the user's.
+"""Limits the size and age of the journals, without dropping the only copy of a user's work.
 
-What a pull replaced can go if a commit holds it, if the file that took its place has all its
-lines, or if it was only a sandbox's earlier version. Anything else is moved to a saved folder.
+A file that a pull replaced can be dropped if a commit holds it, if its replacement has all of its
+lines, or if it was only a sandbox's earlier version. Any other is moved to a saved folder.
 """
 
 import contextlib
@@ -25,7 +25,7 @@ JOURNAL_ENTRIES = 100
 
 
 def prune_journals(current: Path) -> None:
-    """All journals lose their old entries. Only `current` can have outgrown its size."""
+    """Removes old entries from every journal, and surplus ones from `current`, which has grown."""
     with store.held():
         for journal in _journals():
             listed = store.listed(journal)
@@ -37,7 +37,10 @@ def prune_journals(current: Path) -> None:
 
 
 def drop_contents(workspace_id: str) -> None:
-    """Of a destroyed workspace's pulls. They can still be undone as far as commits allow."""
+    """Removes the contents that were kept for a purged workspace's pulls, except only copies.
+
+    Those pulls can still be undone as far as commits hold the earlier files.
+    """
     with store.held():
         for journal in _journals():
             listed = store.listed(journal)
@@ -53,7 +56,7 @@ def drop_contents(workspace_id: str) -> None:
 
 
 def clear_saved(root: Path, undo: Entry) -> None:
-    """Removes the copies that an undo saved, as far as the tree has just the same again."""
+    """Removes each copy that an undo saved, if the tree now holds the same content again."""
     if not (saved := undo.get("saved")):
         return
     copies, tree = Disk(Path(saved, "files")), Disk(root)
@@ -61,12 +64,12 @@ def clear_saved(root: Path, undo: Entry) -> None:
         if copies.is_file_or_link(path) and copies.value(path) == tree.value(path):
             Path(saved, "files", path).unlink()
     for folder, _, _ in os.walk(saved, topdown=False):
-        with contextlib.suppress(OSError):  # it still holds something
+        with contextlib.suppress(OSError):  # It is not empty.
             os.rmdir(folder)
 
 
 def _fitting(listed: list[Path]) -> int:
-    """How many of the latest entries stay. The last one always does, however large."""
+    """Counts the latest entries that fit the limits. The last one always stays, however large."""
     sizes = itertools.accumulate(map(_size, listed[::-1][:JOURNAL_ENTRIES]))
     return max(1, sum(size <= JOURNAL_BYTES for size in sizes))
 
@@ -85,12 +88,12 @@ def _prune(folder: Path) -> None:
         flush_folder(saved)
         note(f"An old pull has left the journal. Your files that it replaced are kept in {saved}")
     _foreign_file(folder.parent).write(files=foreign)
-    # A crash then leaves no half of an entry, only a draft, which the next pull clears away.
+    # The entry is renamed first, so a crash leaves only a draft, which the next pull removes.
     shutil.rmtree(folder.rename(folder.with_name(f"draft-{folder.name}")), ignore_errors=True)
 
 
 def _only_copies(folder: Path, entry: Entry, foreign: Section) -> dict[str, Path]:
-    """By path. It also moves `foreign` on past this entry."""
+    """Gives, by path, the entry's blobs that exist nowhere else. It also updates `foreign`."""
     replaced = store.contents(entry["before"].get(FILES, {}))
     is_pull = not entry["undoes"]
     own = {path for path in replaced if not (is_pull and foreign.get(path) == replaced[path])}
@@ -111,12 +114,12 @@ def _foreign(journal: Path) -> Section:
 
 
 def _foreign_file(journal: Path) -> JsonFile:
-    """By path, it has the last version that pruned entries brought purely from a sandbox."""
+    """By path, this holds the last version that a pruned entry took unchanged from a sandbox."""
     return JsonFile(journal / "foreign.json", "Nothing is lost.", {"files": dict})
 
 
 def _is_about(folder: Path, workspace_id: str) -> bool:
-    """An entry may be megabytes long, but it opens with its workspace."""
+    """Reads only the first bytes, which name the workspace, as an entry may be megabytes long."""
     with contextlib.suppress(FileNotFoundError), (folder / store.FILE).open("rb") as file:
         return workspace_id.encode() in file.read(256)
     return False

@@ -1,7 +1,7 @@
-"""A journal as it lies on the disk: a folder for each tree, with a numbered one for each entry.
+"""Stores the journal of pulls: a folder for each tree, with a numbered folder for each entry.
 
-An entry has `entry.json`, and `blobs/` with contents by digest. `pending` marks one that has not
-been carried out to its end. Once it has, `blobs/` holds only what it replaced.
+An entry has `entry.json`, and `blobs/` with file contents named by digest. A `pending` file marks
+an entry that has not been fully applied. Once it has been, `blobs/` holds only what it replaced.
 """
 
 import contextlib
@@ -38,7 +38,7 @@ def folder_of(root: Path) -> Path:
 
 
 def listed(journal: Path) -> list[Path]:
-    """Oldest first."""
+    """Gives the entries' folders, oldest first."""
     return sorted(journal.glob("[0-9]" * 6))
 
 
@@ -61,7 +61,7 @@ def baseline_of(entry: Entry) -> Baseline:
 
 
 def in_effect(root: Path) -> Iterator[tuple[Path, Entry]]:
-    """The pulls and undos that have not been reversed, newest first. A damaged one is empty."""
+    """Gives the pulls and undos that were not reversed, newest first. A damaged one is empty."""
     undone = set()
     for folder in reversed(listed(folder_of(root))):
         if folder.name not in undone:
@@ -72,32 +72,35 @@ def in_effect(root: Path) -> Iterator[tuple[Path, Entry]]:
 
 
 def refuse_unfinished(root: Path) -> None:
-    """Half of a pull is no state to send anywhere."""
+    """Stops a teleport of a tree that holds only part of a pull."""
     if any(map(is_pending, listed(folder_of(root)))):
         raise OnggiError(f"A pull into {root} was interrupted. Run `onggi pull` to finish it.")
 
 
 @contextlib.contextmanager
 def held() -> Iterator[None]:
-    """Keeps finished entries as they are. Any command may prune any tree's journal."""
+    """Keeps other commands from pruning, since any command may prune any tree's journal."""
     all_journals().mkdir(exist_ok=True)
     with holding(all_journals() / "lock"):
         yield
 
 
 def new_saved_folder() -> Path:
-    """A folder for what may be an only copy, which is the user's to remove."""
+    """Makes a folder for files that may be only copies. Only the user removes it."""
     (folders := all_journals() / "saved").mkdir(exist_ok=True)
     return Path(tempfile.mkdtemp(prefix=time.strftime("%Y-%m-%d-%H%M%S-"), dir=folders))
 
 
 def contents(files: Edits) -> dict[str, str]:
-    """The digests of the regular files among these, by path."""
+    """Gives the digests of the regular files among these, by path."""
     return {path: digest_of(value) for path, value in files.items() if value and has_content(value)}
 
 
 def committed(root: Path, entry: Entry, paths: Iterable[str]) -> dict[str, tuple[Path, str]]:
-    """Where a commit holds what the entry replaced at these paths: a repository, and a name."""
+    """Finds commits that hold what the entry replaced at these paths.
+
+    Each path that is found maps to its repository and a `COMMIT:PATH` name.
+    """
     replaced, paths, found = contents(entry["before"].get(FILES, {})), list(paths), {}
     commits = entry.get("commits", {})
     for prefix in {"", *commits, *prefixes(entry["before"])}:
@@ -120,7 +123,7 @@ def committed(root: Path, entry: Entry, paths: Iterable[str]) -> dict[str, tuple
 
 
 def carry(old: Path, new: Path) -> None:
-    """Takes a journal along with its tree."""
+    """Moves a tree's journal to the tree's new path."""
     with held():
         for folder in listed(folder_of(old)):
             if entry := load(folder):
@@ -128,6 +131,7 @@ def carry(old: Path, new: Path) -> None:
                 entry_file(folder).write(**entry)
         if not folder_of(old).exists():
             return
-        if folder_of(new).exists():  # of a tree that was once there, and is pruned in its turn
+        # This is the journal of an earlier tree at that path. It is set aside, and pruned as usual.
+        if folder_of(new).exists():
             folder_of(new).rename(tempfile.mkdtemp(prefix="earlier-", dir=all_journals()))
         folder_of(old).rename(folder_of(new))

@@ -1,11 +1,12 @@
-"""Gives a pull its base in a directory that has no record of an exchange with the workspace.
+"""Works out a baseline for a directory that has no record of an exchange with the workspace.
 
-That is a second clone or a teammate's, one that the stock client uploaded, or one whose record was
-damaged. If the tree was uploaded from this very directory, the base is the tree as it arrived.
+That happens in a second clone or a teammate's, in a directory that the stock client uploaded, and
+after a record was damaged. If the tree was uploaded from this very directory, the baseline is the
+tree as it arrived.
 
-Otherwise the newest commit that both ends' HEADs descend from stands in for it. Such a base names
-no branch, so the first pull can neither delete nor rewrite one. It then moves on to any value that
-the workspace is known to have had and that this directory has too.
+Otherwise the baseline is the newest commit that both ends' HEADs descend from. It names no branch,
+so the first pull can neither delete nor rewrite one. It is then updated with every value that the
+workspace is known to have had and that this directory has too.
 """
 
 import itertools
@@ -37,11 +38,11 @@ _SAMPLED_FILES = 100
 
 
 class UnrelatedError(UsageError):
-    """This directory is no copy of the one in the workspace."""
+    """This directory is not a copy of the one in the workspace."""
 
 
 def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
-    """`here` may lie anywhere in the tree."""
+    """Creates the baseline of the tree that holds `here`."""
     with reported(), UploadsHelper(ssh, directory) as helper:
         uploads = helper.uploads()
         top = repository_root(here)
@@ -61,7 +62,7 @@ def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
             else:
                 others = Baseline.all_of(workspace_id)
                 recorded = [tree.state() for tree in others if tree.directory == directory]
-                # Outside git, only our own records can say that this is the project.
+                # Outside git, only our own records can show that this directory is the project.
                 base, states = _stand_in(ssh, baseline, states + recorded if top else recorded)
             for state in states:
                 incoming = difference(
@@ -73,7 +74,7 @@ def adopt(ssh: Ssh, workspace_id: str, directory: str, here: Path) -> Baseline:
 
 
 def catch_up(ssh: Ssh, baseline: Baseline) -> None:
-    """The stock client may have uploaded again since the last pull, and left no record here."""
+    """Updates the baseline if the stock client, which leaves no record here, has uploaded again."""
     if not (seen := (baseline.read() or Record()).upload):
         return
     with UploadsHelper(ssh, baseline.directory) as helper:
@@ -86,7 +87,7 @@ def catch_up(ssh: Ssh, baseline: Baseline) -> None:
 
 
 def resembles(root: Path, state: State) -> bool:
-    """Whether a directory outside git is a copy of this tree, if perhaps an edited one."""
+    """Whether a directory outside git is a copy of this tree, possibly with edits."""
     files = (each for each in state.get(FILES, {}).items() if has_content(each[1]))
     sample, disk = dict(itertools.islice(files, _SAMPLED_FILES)), Disk(root)
     found = [path for path in sample if disk.lstat(path)]
@@ -94,7 +95,11 @@ def resembles(root: Path, state: State) -> bool:
 
 
 def _came_from(upload: Upload, tree: Baseline, top: Path | None) -> bool:
-    """A sandbox could guess a few times or name any path, to have a home taken for its project."""
+    """Whether the upload provably came from this tree.
+
+    The sandbox's word is not enough: it could name any path, or make a few guesses, to have the
+    user's home directory treated as its project.
+    """
     root, refs = Path(tree.source), upload.state.get("refs:")
     if refs:
         commit = head_commit(refs) if "HEAD" in refs else None
@@ -102,9 +107,9 @@ def _came_from(upload: Upload, tree: Baseline, top: Path | None) -> bool:
             return False
     if upload.source == tree.source and _lost_its_record(tree):
         return True
-    if not (top and root.is_relative_to(top)):  # the stock client uploads only from a repository
+    if not (top and root.is_relative_to(top)):  # The stock client uploads only from a repository.
         return False
-    # From a subfolder or a linked worktree it sends no commit, so the times must prove more.
+    # From a subfolder or a linked worktree the client sends no commit, so more times must match.
     matches = DirectoryTimes(root).matches(upload.landmarks)
     return matches > (0 if refs else len(landmarks(root)) // 2)
 
@@ -116,7 +121,7 @@ def _lost_its_record(tree: Baseline) -> bool:
 
 
 def _replayed(baseline: Baseline, base: State) -> State:
-    """The base as the journal says that pulls moved it on. Older ones began from another."""
+    """Applies the journal's pulls to the baseline, skipping values that started from another."""
     journal = store.listed(store.folder_of(Path(baseline.source)))
     for entry in filter(None, map(store.load, journal)):
         if store.baseline_of(entry) == baseline:
@@ -128,7 +133,7 @@ def _replayed(baseline: Baseline, base: State) -> State:
 
 
 def _stand_in(ssh: Ssh, baseline: Baseline, states: list[State]) -> tuple[State, list[State]]:
-    """A base, and those of the states that can improve on it."""
+    """Gives a baseline from a shared commit, and those of `states` that can improve on it."""
     root, directory = Path(baseline.source), baseline.directory
     if not (root / ".git").exists():
         if not (similar := [each for each in states if resembles(root, each)]):
@@ -149,13 +154,13 @@ def _stand_in(ssh: Ssh, baseline: Baseline, states: list[State]) -> tuple[State,
         "index:": {path: f" {mode} {name} 0" for path, (mode, name) in tree.items()},
         "refs:": {"HEAD": head if head.startswith(SYMBOLIC) else commit, ADOPTED: commit},
     }
-    # One from before that commit would make a revert here look like no change.
+    # A state from before that commit would make a local revert look like no change.
     heads = ((each, each.get("refs:", {})) for each in states)
     return base, [each for each, refs in heads if "HEAD" in refs and head_commit(refs) == commit]
 
 
 def _also_here(baseline: Baseline, base: State, changes: Changes) -> Changes:
-    """Those of the workspace's changes that this directory has too."""
+    """Gives those of the workspace's changes that this directory has too."""
     root, moved = Path(baseline.source), {}
     for section in changes.keys() & {FILES, *(("index:", "refs:") if "refs:" in base else ())}:
         present = tree_writer.present(root, section, edits := changes[section])

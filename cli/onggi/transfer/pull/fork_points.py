@@ -1,7 +1,7 @@
-"""The work that a fork and its relatives share because it was unpulled when they parted.
+"""Records the unpulled work that a fork shares with its original and with other forks.
 
-Once one of them has brought it home, it is the base for pulling the others. Against their older
-base it would arrive a second time: as a conflict, or in place of a later revert.
+Once that work has been pulled from one of them, it counts as the baseline for the others. Against
+their older baseline it would arrive a second time, as a conflict or in place of a later revert.
 """
 
 import contextlib
@@ -30,14 +30,18 @@ _TIMEOUT_SECONDS = 20
 
 
 def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None:
-    """Notes, for a fork that nobody has used yet and for `relatives`, how it differs from home."""
+    """Records how a fork that nobody has used yet differs from its baseline.
+
+    The record is stored for the fork and for each of its `relatives`.
+    """
     base = fork.state()
     holders = [fork.workspace_id, *filter(Baseline.all_of, relatives)]
     with TemporaryDirectory(dir=folders.of_workspace(fork.workspace_id)) as folder:
         with PullHelper(ssh, fork.directory, timeout=_TIMEOUT_SECONDS) as helper:
             incoming = helper.incoming(base).changes
             wanted = [path for path, value in incoming.get(FILES, {}).items() if has_content(value)]
-            with contextlib.suppress(HelperEndedError):  # contents only spare a conflict later
+            # The contents only help to avoid a conflict later.
+            with contextlib.suppress(HelperEndedError):
                 helper.files(wanted, Path(folder))
         for holder in holders:
             Contents(holder).keep(Path(folder).iterdir())
@@ -51,7 +55,7 @@ def mark(ssh: Ssh, fork: Baseline, point: str, relatives: Sequence[str]) -> None
 
 
 def already_pulled(baseline: Baseline, base: State) -> Changes:
-    """How `base` moves on for what relatives have brought home."""
+    """Gives the changes to `base` for shared work that was already pulled from a relative."""
     moved: Changes = {}
     for path, point in _points(baseline):
         others = [
@@ -70,7 +74,10 @@ def already_pulled(baseline: Baseline, base: State) -> Changes:
 
 
 def drop_reverted(baseline: Baseline) -> None:
-    """After a pull. A base that is still the old one would have a revert merged every time."""
+    """After a pull, forgets the shared work that this workspace has since reverted.
+
+    Its baseline still has the old value, so the revert would otherwise be merged by every pull.
+    """
     for path, point in _points(baseline):
         if reverted := list(_still_old(point, baseline.state())):
             for at, name in reverted:
@@ -93,7 +100,7 @@ def _still_old(point: dict[str, Any], base: State) -> Iterator[tuple[str, str]]:
 
 
 def _stored(directory: Path, entries: Edits) -> Edits:
-    """An index entry is no base unless git here has its content."""
+    """Keeps the index entries whose content git has here, since only those can serve as a base."""
     if not (directory / ".git").exists():
         return {}
     names = terminated(index_merge.blobs(entries))
@@ -103,7 +110,7 @@ def _stored(directory: Path, entries: Edits) -> Edits:
 
 
 def _points(baseline: Baseline) -> list[tuple[Path, dict[str, Any]]]:
-    """Oldest first."""
+    """Gives the fork points, oldest first."""
     paths = _folder(baseline.workspace_id, baseline.directory).glob("*.json")
     points = ((path, point) for path in paths if (point := _file(path).read()))
     return sorted(points, key=lambda each: each[1]["time"])

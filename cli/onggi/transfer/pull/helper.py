@@ -1,4 +1,4 @@
-"""Talks to `onggi_worker.trees.returning`, and believes no reply until it is checked."""
+"""The client of `onggi_worker.trees.returning`. It checks every reply before anything uses it."""
 
 import hashlib
 import re
@@ -29,7 +29,7 @@ _VALUES = {
 @dataclass(frozen=True)
 class NewRepository:
     object_format: str
-    # Its refs, index and control files.
+    # This holds its refs, index and control files.
     state: State
 
 
@@ -57,12 +57,15 @@ class Inventory:
 
 
 class FileSource(Helper):
-    """A helper that sends files. What one connection may bring is bounded."""
+    """A helper that sends files. The total that one connection may bring is limited."""
 
     _received = 0
 
     def files(self, paths: list[str], folder: Path) -> dict[str, str]:
-        """Stores each under its digest, as it was when read. One that has gone is left out."""
+        """Stores each file in `folder` under its digest, and gives the digests by path.
+
+        The content is what the sandbox read just now. A file that has gone is left out.
+        """
         self.write(files=paths)
         return self._receive(paths, folder)
 
@@ -94,7 +97,7 @@ class PullHelper(FileSource):
     """It takes the tree's directory in the workspace as its argument."""
 
     module = "onggi_worker.trees.returning"
-    python_options = ()  # The SSH server knows a pull by its command line.
+    python_options = ()  # The SSH server recognises a pull by its exact command line.
     advice = "Nothing was changed. Try again."
 
     def inventory(self, base: State, others: list[str]) -> Inventory:
@@ -111,14 +114,14 @@ class PullHelper(FileSource):
     def details(
         self, tips: dict[str, Section], safe: dict[str, list[str]], files: list[str]
     ) -> tuple[dict[str, dict[str, int]], dict[str, list[str | None]]]:
-        """How many commits each tip adds to `safe`; and each file's blob in HEAD, and its own."""
+        """Gives how many commits each tip adds to `safe`, and each file's blobs in HEAD and now."""
         self.write(tips=tips, safe=safe, files=files)
         reply = self.read()
         counts = by_name(reply.get("counts"), lambda each: by_name(each, _count))
         return counts, by_name(reply.get("blobs"), _two_blobs)
 
     def history(self) -> list[str]:
-        """The latest commits that lead to its HEAD, each before its parents."""
+        """Gives the latest commits that lead to the workspace's HEAD, each before its parents."""
         self.write(history=True)
         return _texts(self.read().get("commits"))
 
@@ -148,7 +151,7 @@ class PullHelper(FileSource):
         into.writelines(self._blocks())
 
     def lfs_objects(self, prefix: str, lacking: set[str], folder: Path) -> dict[str, str]:
-        """As `files`, for those of `lacking` that its unpushed history needs."""
+        """Fetches, as `files` does, those of `lacking` that unpushed history needs."""
         self.write(lfs=prefix, lacking=list(lacking))
         needed = _texts(self.read().get("needed"))
         if not lacking.issuperset(needed):

@@ -1,4 +1,4 @@
-"""Tells `Components` from `components` on a disk that takes them for one name."""
+"""Tells `Components` from `components` on a disk that ignores case."""
 
 import os
 from collections import Counter
@@ -11,7 +11,7 @@ from onggi_common.trees.state import folders_of
 
 
 def case_variants(paths: Iterable[str]) -> set[str]:
-    """Those of the paths and their folders that have a second spelling among them."""
+    """Gives those of the paths and their folders that also occur in another spelling."""
     names = set(paths)
     names |= folders_of(names)
     counts = Counter(map(fold, names))
@@ -37,7 +37,7 @@ class ExactCaseDisk(Disk):
         return found if name in self._listing(folder) else None
 
     def respell(self, folder: str) -> None:
-        """Gives this spelling to a folder that exists under another."""
+        """Renames a folder that exists under another spelling to this one."""
         if self.lstat(folder) or not Disk(self._top).is_directory(folder):
             return
         above, _, name = folder.rpartition("/")

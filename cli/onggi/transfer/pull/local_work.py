@@ -1,4 +1,4 @@
-"""Asks whether a tree on this machine holds a commit or an edit now, in whatever form."""
+"""Checks whether a tree on this machine still holds a given commit or edit, in any form."""
 
 import functools
 from collections import Counter
@@ -26,7 +26,8 @@ class LocalWork:
         self.base = changed(base, merges.ended(baseline, base))
         self._contents = Contents(baseline.workspace_id)
         self._disk = Disk(self.root)
-        # Only these are asked, so that a sandbox learns nothing of any other repository.
+        # Only the baseline's repositories are asked, so that a sandbox learns nothing about any
+        # other.
         self._repositories = {
             prefix: _Repository(Repository.at(self.root / prefix))
             for prefix in prefixes(self.base)
@@ -34,12 +35,15 @@ class LocalWork:
         }
 
     def commits(self, prefix: str, commits: Iterable[str]) -> set[str]:
-        """Those that a ref or a stash leads to. A reflog does not count, since it expires."""
+        """Gives those that a ref or a stash leads to.
+
+        The reflog does not count, since it expires.
+        """
         found = self._repositories.get(prefix)
         return found.commits(commits) if found else set()
 
     def forks(self, prefix: str) -> set[str]:
-        """The held commits from which those that were exchanged, and then dropped, branch off."""
+        """Gives the local commits from which exchanged, then dropped, commits branch off."""
         found = self._repositories.get(prefix)
         return found.forks(tips(self.base, prefix)) if found else set()
 
@@ -59,23 +63,23 @@ class LocalWork:
         )
 
     def has_blob(self, path: str, blob: str | None) -> bool:
-        """Whether it was committed, stashed or staged here, under any name."""
+        """Whether the blob was committed, stashed or staged here, under any name."""
         found = self._owner(path)
         return bool(found and blob in found.unpushed_blobs)
 
     def had_staged(self, path: str, blob: str) -> bool:
-        """Whether it was in the index that was last exchanged."""
+        """Whether the blob is in the baseline's index."""
         indexes = ((at, self.base.get(f"index:{at}", {})) for at in self._repositories)
         return any(blob in index.get(path.removeprefix(at), "") for at, index in indexes)
 
     def has_edited_since(self, path: str, value: str | None, original: str | None) -> bool:
-        """Whether the file that was exchanged lives on here, merged or edited further."""
+        """Whether the exchanged file still exists here, merged or edited further."""
         if not has_content(value) or value != self.base.get(FILES, {}).get(path):
             return False
         return self._lives_on(path, self._contents.recall(self.root, self.base, path), original)
 
     def has_applied(self, prefix: str, commit: str, below: str | None) -> bool:
-        """Whether the changes of a commit that came earlier live on without it, as after a pop."""
+        """Whether an earlier pulled commit's changes are still here without it, as after a pop."""
         found = self._repositories.get(prefix)
         if not found or not found.repository.present([commit]):
             return False
@@ -128,7 +132,7 @@ class _Repository:
 
     @functools.cached_property
     def unpushed_blobs(self) -> set[str]:
-        """And those of the index. Walking all of a long history would take too long."""
+        """The blobs of unpushed commits and of the index. Walking the whole history is too slow."""
         options = ("--objects", "--no-object-names", *_TOLERANT, "--all", "--not", "--remotes")
         listed = self.repository.git("rev-list", *options, stdin=terminated(self._stashes))
         staged = records(self.repository.git("ls-files", "--stage", "-z"), "\0")

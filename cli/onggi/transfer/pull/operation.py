@@ -1,4 +1,4 @@
-"""One pull: everything is fetched, checked and merged apart from the tree, then journalled."""
+"""Runs one pull. It fetches, checks and merges outside the tree, then has the journal apply it."""
 
 import functools
 from collections import defaultdict
@@ -74,10 +74,10 @@ class _Pull:
         self._edits: Edits = dict(self._incoming.changes.get(FILES, {}))
         self._repositories = prefixes(self._base)
         self._quarantines: dict[str, Quarantine] = {}
-        # By prefix, for each repository whose files are merged.
+        # By prefix, this has an item for each repository whose files are merged.
         self._committed: dict[str, Committed] = {}
         self._indexes: dict[str, IndexMerge] = {}
-        # The prefixes of those in which a merge is left under way.
+        # The prefixes of the repositories in which a merge is left unfinished.
         self._unresolved: list[str] = []
 
     def run(self) -> Outcome:
@@ -113,7 +113,10 @@ class _Pull:
         return self._draft / "blobs"
 
     def _leave_new_repositories(self) -> None:
-        """No `.git` comes home. The files of a new repository do, unless it is a submodule."""
+        """Reports each new repository's `.git` as skipped, until the extras importer rebuilds it.
+
+        Its files are pulled, unless it is a submodule.
+        """
         for prefix in set(self._incoming.repositories) - self._repositories:
             outer = self._owner(prefix) or ""
             entry = self._there.get(f"index:{outer}", {}).get(prefix.removeprefix(outer)[:-1], "")
@@ -167,7 +170,7 @@ class _Pull:
         self._committed[prefix] = Committed(commits, filters, here)
 
     def _hold_staged(self, prefix: str, index: Edits, commits: Commits) -> Edits:
-        """The changes to the index that belong in a merge that is left under way."""
+        """Gives the changes to the index that belong in an unfinished merge. The rest must wait."""
         self._unresolved.append(prefix)
         committed = open_merges.committed_entries(index, commits)
         for path, _ in index.items() - committed.items():
@@ -175,7 +178,7 @@ class _Pull:
         return committed
 
     def _hold_edits(self, sources: Sources) -> None:
-        """Git cannot abort a merge once a file that it merged has been edited."""
+        """Postpones uncommitted edits, as git cannot abort a merge once a merged file is edited."""
         for prefix in self._unresolved:
             there = changed(self._base, {FILES: self._edits}).get(FILES, {})
             waiting = open_merges.committed_files(prefix, self._committed[prefix], there, sources)
@@ -185,7 +188,10 @@ class _Pull:
     def _fetch_objects(
         self, repository: Repository, prefix: str, branches: Branches, index: Edits
     ) -> Filters:
-        """Whatever skipped a filter of the user's is taken out of `branches` and `index`."""
+        """Fetches the objects.
+
+        What bypassed a local filter is removed from `branches` and `index`.
+        """
 
         def fetch() -> Filters:
             objects = self._quarantines[prefix] = Quarantine(repository, self._scratch)
@@ -209,11 +215,11 @@ class _Pull:
             self._outcome.report.skipped[f"{prefix}{path} (staged)"] = (
                 "it was staged without your git filter; `git add` it here"
             )
-        # A pack is accepted whole, so it must be one that never held that content.
+        # A pack can only be accepted whole, so it is fetched again without that content.
         return fetch() if held or unstaged else filters
 
     def _private(self, paths: Collection[str]) -> set[str]:
-        """Those of the paths that staging would send up with the next teleport."""
+        """Gives the private paths among these, which the next teleport would send once staged."""
         root, there = self._root, self._there.get(FILES, {})
         disk = Disk(root)
         own = {
@@ -272,7 +278,7 @@ class _Pull:
             names[:] = [path for path in names if path not in report.conflicts]
 
     def _scopes(self, base: Section, theirs: Section) -> dict[WorkingTree, set[str]]:
-        """The paths to merge, for each repository, and for the files that are in none."""
+        """Gives the paths to merge in each repository, and those outside any repository."""
         edited: dict[str | None, list[str]] = defaultdict(list)
         for path in self._edits:
             edited[self._owner(path)].append(path)
@@ -295,7 +301,7 @@ class _Pull:
             del self._edits[path]
 
     def _fetch_files(self, sources: Sources) -> list[Path]:
-        """Returns where the sandbox's side of each changed file can now be read."""
+        """Fetches the changed files, and gives the paths where their content can now be read."""
         disk = Disk(self._root)
         changing = {path: new for path, new in self._edits.items() if new and has_content(new)}
         wanted = {path: new for path, new in changing.items() if disk.value(path) != new}

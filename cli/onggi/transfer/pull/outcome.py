@@ -1,4 +1,4 @@
-"""What a pull has decided: the writes to make, how the base moves, and what to tell the user."""
+"""What a pull has decided: the writes, the changes to the baseline, and the report for the user."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from onggi.text import listing, printable
 from onggi_common.trees.state import FILES, Changes, parents
 
-# Among `refs`, this stands for the staged content that an undo or a redo took away.
+# In `Report.refs`, this name stands for the staged content that an undo or a redo removed.
 STAGED = "(staged)"
-# Fewer files that moved together are listed one by one.
+# A folder's move is shown as one line only if at least this many files moved.
 _FEWEST_SUMMED = 3
-# A name that more new files share, such as `__init__.py`, says little of where one went.
+# A name that more new files share, such as `__init__.py`, is poor evidence of a move.
 _MOST_NAMESAKES = 8
 
 
@@ -21,9 +21,9 @@ class Report:
     deleted: list[str] = field(default_factory=list)
     merged: list[str] = field(default_factory=list)
     staged: list[str] = field(default_factory=list)
-    # The new path, by the old, of each file whose work here followed a rename.
+    # By old path, the new path of each file whose local edits followed a rename.
     moved: dict[str, str] = field(default_factory=dict)
-    # These six give a few words for each name.
+    # Each of these six maps a name to a short explanation.
     refs: dict[str, str] = field(default_factory=dict)
     brought: dict[str, str] = field(default_factory=dict)
     conflicts: dict[str, str] = field(default_factory=dict)
@@ -32,9 +32,9 @@ class Report:
     refused: dict[str, str] = field(default_factory=dict)
     # The folder in which an undo or redo saved what it took away.
     saved: str | None = None
-    # How many of the new commits have no signature, where the user signs theirs.
+    # How many of the new commits have no signature, if the user normally signs commits.
     unsigned: int = 0
-    # Whether it tells of an undo or a redo. Only the wording depends on that.
+    # Whether this reports an undo or a redo. Only the wording depends on that.
     reversal: bool = field(default=False, compare=False)
 
     def to_json(self) -> dict[str, object]:
@@ -84,10 +84,10 @@ class Report:
 
 
 def _moved_folders(deleted: list[str], created: list[str]) -> dict[tuple[str, str], list[str]]:
-    """By the old folder and the new, the names that left the one and appeared in the other."""
+    """Gives, for each old and new folder, the names that left one and appeared in the other."""
 
     def splits(path: str) -> list[tuple[str, str]]:
-        """Each folder above it with the rest of the path, outermost first."""
+        """Gives each folder above the path with the rest of the path, outermost first."""
         folders = ["", *(f"{each}/" for each in reversed(list(parents(path))))]
         return [(folder, path.removeprefix(folder)) for folder in folders]
 
@@ -99,7 +99,7 @@ def _moved_folders(deleted: list[str], created: list[str]) -> dict[tuple[str, st
         for new in homes[rest][:_MOST_NAMESAKES]:
             candidates[old, new].append(rest)
     moves, used = {}, set[str]()
-    # The largest move claims its files first, and of two alike, the one that is told more briefly.
+    # The largest move claims its files first. Of two equal ones, the one with shorter folders wins.
     for old, new in sorted(candidates, key=lambda both: -len(candidates[both])):
         free = [rest for rest in candidates[old, new] if used.isdisjoint((old + rest, new + rest))]
         if len(free) >= _FEWEST_SUMMED:
@@ -113,7 +113,7 @@ class Outcome:
     # By section and name: the value that was found here, and the one to put in its place.
     before: Changes = field(default_factory=lambda: defaultdict(dict))
     after: Changes = field(default_factory=lambda: defaultdict(dict))
-    # The sandbox's values that this machine will then have taken in.
+    # The sandbox's values that the baseline will take in.
     taken: Changes = field(default_factory=lambda: defaultdict(dict))
     report: Report = field(default_factory=Report)
 

@@ -1,4 +1,4 @@
-"""Which of this machine's files are its own affair: ignored, held back, or Onggi's."""
+"""Finds the local files that a pull must not overwrite: ignored, held-back and Onggi's own."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,7 +13,7 @@ from onggi_common.trees.state import parents
 
 
 def unsent(root: Path, paths: Iterable[str]) -> set[str]:
-    """Those of the paths that exist here, and that a teleport would not send unasked."""
+    """Gives the paths that exist here, and that a teleport would not send without being asked."""
     disk, ignores = Disk(root), Ignores(str(root))
     here = [path for path in paths if disk.lstat(path) and not disk.is_directory(path)]
     here = [path for path in here if not is_ferment(path)]
@@ -24,7 +24,7 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
 
 
 def containing_secrets(root: Path, paths: Iterable[str]) -> set[str]:
-    """Those of the files that git does not track, and that their content keeps here."""
+    """Gives the untracked files that are held back because of their content."""
     if not (paths := list(paths)):
         return set()
     ignores, rules = Ignores(str(root)), Rules(root, ())
@@ -32,7 +32,10 @@ def containing_secrets(root: Path, paths: Iterable[str]) -> set[str]:
 
 
 def unsent_repositories(root: Path, paths: Iterable[str]) -> set[str]:
-    """Those at or in a nested repository that stays here. Staging one would send it all up."""
+    """Gives the paths at or in a nested repository that is never sent.
+
+    Staging one of them would make a teleport send that whole repository.
+    """
     disk, ignores, rules = Disk(root), Ignores(str(root)), Rules(root, ())
     lineages = {path: (path, *parents(path)) for path in paths}
     folders = {each for lineage in lineages.values() for each in lineage}

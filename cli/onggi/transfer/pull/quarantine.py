@@ -19,7 +19,7 @@ from onggi_common.trees.git import Repository, git, records, terminated, tree_en
 from onggi_common.trees.state import Section
 
 _ENV = plumbing.NO_CONFIG | {"GIT_NO_REPLACE_OBJECTS": "1", "GIT_ATTR_NOSYSTEM": "1"}
-# The user's settings that shape a merge. None of them names a program.
+# These are the user's settings that affect a merge. None of them names a program.
 _MERGE_SETTINGS = (
     *("merge.conflictstyle", "merge.directoryrenames", "merge.renamelimit", "merge.renames"),
     *("diff.renamelimit", "diff.renames"),
@@ -43,7 +43,7 @@ class Quarantine:
 
     @functools.cached_property
     def settings(self) -> Section:
-        """The user's config, of which git sees none in here."""
+        """The user's config, which git does not see in the quarantine."""
         return dict(config.read_entries(self._repository))
 
     def is_on(self, key: str) -> bool:
@@ -85,7 +85,7 @@ class Quarantine:
         return not plumbing.run(self.directory, *question, env=_ENV).returncode
 
     def merge(self, ours: str, theirs: str, message: str) -> str | None:
-        """A merge commit, or None if there are conflicts (or git is older than 2.38)."""
+        """Makes a merge commit. It gives None if there are conflicts, or git is older than 2.38."""
         tree, stages = self.merge_trees(ours, theirs) or ("", {})
         if stages is not None:
             return None
@@ -95,12 +95,13 @@ class Quarantine:
         return self.git("-c", *who, "commit-tree", *parents, tree, stdin=f"{message}\n")[:-1]
 
     def _merge_trees(self, ours: str, theirs: str) -> tuple[str, Section | None] | None:
-        """The tree that `git merge` would leave, and after a conflict its unmerged entries."""
-        # Conflict markers carry these names.
+        """Gives the tree that `git merge` would leave, and any unmerged entries."""
+        # Git puts these two branch names into conflict markers.
         names = f"update refs/heads/here {ours}\nupdate refs/heads/sandbox {theirs}\n"
         self.git("update-ref", "--stdin", stdin=names)
         chosen = (f"{key}={self.settings[key]}" for key in _MERGE_SETTINGS if key in self.settings)
-        # The work tree lends its attributes, such as merge=union. No driver is defined in here.
+        # The user's work tree supplies attributes such as merge=union. The quarantine defines no
+        # driver.
         options = [f"--git-dir={self.directory}", "--work-tree=."]
         options += (word for setting in chosen for word in ("-c", setting))
         command = ("merge-tree", "--write-tree", "--no-messages", "-z", "here", "sandbox")
@@ -114,7 +115,7 @@ class Quarantine:
         return tree, stages if done.returncode else None
 
     def count_unsigned(self, tips: set[str], known: set[str]) -> int:
-        """Among the commits that lead to `tips`, and not to any that is `known`."""
+        """Counts the unsigned commits that `tips` reach and `known` do not."""
         span = terminated([*tips, *(f"^{each}" for each in known)])
         commits = records(self.git("rev-list", "--header", "--stdin", stdin=span), "\0")
         # A commit's message is indented here, so it cannot pass for a header.
@@ -125,9 +126,9 @@ class Quarantine:
         return self.git("hash-object", *options, stdin=os.fsdecode(content))[:-1]
 
     def accept(self) -> None:
-        """Nothing sees these objects until a ref or the index names them."""
+        """Moves the objects into the user's repository. They are unused until a ref names them."""
         objects = self.directory / "objects"
-        # A pack counts once its index is there.
+        # Git starts to use a pack once its index exists, so the indexes are moved last.
         for path in sorted(objects.glob("*/*"), key=lambda each: each.suffix == ".idx"):
             target = self._repository.common_directory / "objects" / path.relative_to(objects)
             if path.parent.name != "info" and not target.exists():
@@ -141,7 +142,7 @@ class Quarantine:
                     draft.unlink(missing_ok=True)
 
     def _tree(self, commit: str) -> Section:
-        """Each path's `MODE ID`."""
+        """Gives each path's `MODE ID`."""
         entries = tree_entries(self.directory, commit, _ENV)
         return {path: " ".join(entry) for path, entry in entries.items()}
 

@@ -1,4 +1,4 @@
-"""What a sandbox says that it holds besides its files, index and refs, once that is checked."""
+"""Checks and holds what a sandbox reports besides its files, index and refs."""
 
 import re
 import shlex
@@ -15,9 +15,9 @@ from onggi_common.trees.files import Disk
 from onggi_common.trees.state import Section
 
 OBJECT_ID = "(?!0{40})(?:[0-9a-f]{40}|[0-9a-f]{64})"
-# A folder with more files is named in place of them.
+# If more of a folder's files are left behind, the report names the folder instead.
 _FEW_FILES = 3
-# The sandbox lists no more of one folder.
+# The sandbox lists at most this many files of one folder.
 _MOST_FILES = 100
 # This folder of the project is suggested for files that lie elsewhere in the sandbox's home.
 _FROM_HOME = "from-sandbox"
@@ -29,7 +29,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Tip:
-    """A commit that no branch there leads to."""
+    """A commit in the workspace that no branch leads to."""
 
     name: str
     # The linked worktree that it belongs to, if any.
@@ -42,13 +42,13 @@ class Tip:
 
 @dataclass(frozen=True)
 class Extras:
-    # These two go by the repository's prefix. A stash is a commit and its message.
+    # These two are keyed by the repository's prefix. `stashes` maps a commit to its message.
     stashes: dict[str, Section]
     tips: dict[str, list[Tip]]
-    # By name, why it cannot come.
+    # By name, the reason why something cannot be pulled.
     stranded: Section
     rebuildable: list[str]
-    # Ignored files, and those elsewhere in the home: by folder, each one's size and time.
+    # The ignored files and those elsewhere in the home: by folder, each file's size and time.
     leftovers: dict[str, Section]
 
     @classmethod
@@ -71,7 +71,7 @@ class Extras:
         raise malformed_reply()
 
     def left_files(self, roots: Collection[Path]) -> Section:
-        """The leftovers that `sync` has not copied to a tree here: each path, by a brief name."""
+        """Gives the path of each leftover that no sync has copied here, keyed by a label."""
         disks, names = [Disk(root) for root in roots], {}
         for top, files in self.leftovers.items():
             only = [path for path in files if not any(_has(at, path, files[path]) for at in disks)]
@@ -84,7 +84,7 @@ class Extras:
         return names
 
     def copy_command(self, path: str, tree: Baseline) -> str:
-        """The `sync` that copies one of `left_files`. Empty if its name cannot be typed safely."""
+        """Gives the command that copies one of `left_files`, or "" for an unsafe name."""
         top, inside = path.removesuffix("/"), path.removeprefix("~/")
         if not (path.isprintable() and _is_inside(top)):
             return ""
@@ -107,7 +107,7 @@ def by_name(reply: object, check: Callable[[object], Value]) -> dict[str, Value]
 
 
 def object_id(reply: object) -> str:
-    # It goes to git's input, where anything else could name a ref or an option.
+    # The id is passed to git, which would read anything else as a ref or an option.
     if not (isinstance(reply, str) and re.fullmatch(OBJECT_ID, reply)):
         raise malformed_reply()
     return reply

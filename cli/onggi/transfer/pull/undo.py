@@ -1,7 +1,8 @@
-"""`pull --undo` and `--redo`: each is a journal entry of its own, which reverses an earlier one.
+"""`pull --undo` and `--redo`. Each is a journal entry of its own, which reverses an earlier one.
 
-The base goes back too, so the sandbox's work counts as new again. Neither needs a workspace. That
-may be gone, so what an undo takes away is kept: files in a folder, and commits under refs.
+The baseline is reversed too, so the sandbox's work counts as new again. Neither command needs a
+workspace, and the workspace may be gone. So an undo keeps what it removes: files in a folder, and
+commits under refs.
 """
 
 import os
@@ -33,12 +34,12 @@ from onggi_common.trees.state import FILES, Edits
 
 _UNDONE = f"{KEPT}undone-"
 
-# It may refuse to reverse a pull of this tree.
+# The caller's check, which raises an error to refuse the reversal of a pull with this baseline.
 Check = Callable[[Baseline], None]
 
 
 def pulled_tree(directory: Path) -> Path | None:
-    """The nearest directory, from this one up, that was ever pulled into."""
+    """Gives the nearest directory, from this one up, that was ever pulled into."""
     with reported():
         moves.follow(directory)
     for each in (directory, *directory.parents):
@@ -82,7 +83,11 @@ def redo(root: Path, check: Check | None = None) -> Report:
 
 
 def _finish(journal: Journal, *, redoes: bool) -> Report | None:
-    """Deals with an interrupted entry. If it is this very command's, nothing more is reversed."""
+    """Finishes or abandons an interrupted entry.
+
+    If that entry is an earlier attempt at this same command, its report is given, and the caller
+    reverses nothing more.
+    """
     entry = next(map(store.load, journal.pending()), {})
     if entry.get("undoes") and entry.get("redoes", False) == redoes and journal.recover():
         note(f"Finished the {'redo' if redoes else 'undo'} that was interrupted.")
@@ -91,7 +96,8 @@ def _finish(journal: Journal, *, redoes: bool) -> Report | None:
         return None
     try:
         journal.recover()
-    except (OnggiError, TreeError, OSError):  # what cannot be finished can still be put back
+    except (OnggiError, TreeError, OSError):
+        # An entry that cannot be finished can still be reversed.
         journal.abandon()
     return None
 
@@ -138,7 +144,7 @@ class _Reversal:
                 self._reverse(section, differing)
             if self._report.saved:
                 flush_folder(Path(self._report.saved))
-            if baseline.read():  # the restored files may be the base for line merges again
+            if baseline.read():  # The restored files may be the base of a line merge again.
                 based = store.contents(outcome.taken[FILES]).values()
                 Contents(baseline.workspace_id).keep(draft / "blobs" / each for each in based)
             undoes = self._folder.name
@@ -148,7 +154,7 @@ class _Reversal:
         return self._report
 
     def _gather(self, paths: Edits, blobs: Path) -> list[str]:
-        """Fetches what these held before the entry, and returns those for which it cannot."""
+        """Collects the earlier content of these paths, and gives those whose content is gone."""
         entry, lacking = self._entry, {}
         for path, name in store.contents({at: entry["before"][FILES][at] for at in paths}).items():
             sources = [self._folder / "blobs" / name]
@@ -171,7 +177,8 @@ class _Reversal:
         for name, now in present.items():
             self._outcome.write(section, name, now, before[name])
             _add_to_report(self._report, section, name, now, before[name], self._redoes)
-        # What a redo replaces is still in the pull's own entry, unless it was changed since.
+        # A redo need not save what it replaces, which the pull's own entry holds, unless it has
+        # changed.
         going = {
             name: now
             for name, now in present.items()
@@ -191,7 +198,7 @@ class _Reversal:
                 self._place(f"git/{prefix}{name}").write_bytes(os.fsencode(now))
 
     def _keep_staged(self, prefix: str, going: dict[str, str]) -> None:
-        """As a tree under a ref, since git would otherwise prune what was only ever staged."""
+        """Saves the staged content as a tree under a ref, since git would otherwise prune it."""
         repository = Repository.at(self._root / prefix)
         if going and repository.git("rev-parse", "-q", "--verify", "HEAD", absent_ok=True):
             staged = repository.git("diff-index", "--cached", "--name-only", "-z", "HEAD", "--")

@@ -20,7 +20,7 @@ _SECTIONS = (FILES, "index:", "refs:", "control:")
 @dataclass(frozen=True)
 class Upload:
     state: State
-    # A teleport says which path it came from. The stock client's upload has the other two.
+    # A teleport records only `source`. An upload of the stock client has `id` and `landmarks`.
     source: str
     id: str
     landmarks: Landmarks
@@ -47,7 +47,7 @@ class UploadsHelper(FileSource):
             return
         (records := folders.of_workspace(workspace_id)).mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=records) as folder:
-            with contextlib.suppress(HelperEndedError):  # they only spare a conflict
+            with contextlib.suppress(HelperEndedError):  # The copies only help to avoid a conflict.
                 self.files(self._copies, Path(folder))
             Contents(workspace_id).keep(Path(folder).iterdir())
 

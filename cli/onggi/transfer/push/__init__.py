@@ -1,1 +1,1 @@
-"""The laptop's end of a teleport: what a working tree holds, and sending it."""
+"""This machine's end of a teleport: `survey.py` finds what to send, and `sender.py` sends it."""

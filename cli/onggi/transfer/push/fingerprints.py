@@ -1,4 +1,4 @@
-"""Gives the surveyed files their values, reading only those that changed since the last time."""
+"""Computes the surveyed files' values. It reads only files that changed since the last teleport."""
 
 import hashlib
 import time
@@ -33,7 +33,10 @@ class Fingerprints:
                 self.settled_stamps[path] = stamp
 
     def keep_exchanged(self, earlier: State) -> None:
-        """A stand-in would undo edits that went before, so it goes only if git's version moved."""
+        """Keeps the baseline's value for a file that has a stand-in, unless git's version changed.
+
+        Sending the stand-in would undo edits that an earlier teleport sent.
+        """
         for prefix, described in self._survey.repositories.items():
             before, now = (each.get(f"index:{prefix}", {}) for each in (earlier, described.state))
             for path in self._survey.stand_ins:
@@ -43,7 +46,7 @@ class Fingerprints:
                     self.values[path] = value
 
     def unstable(self, paths: Iterable[str]) -> list[str]:
-        """Those that were written to after they were read."""
+        """Gives the paths that were written to after they were read."""
         disk = Disk(self._survey.root)
         return [
             path

@@ -1,4 +1,4 @@
-"""Packs the git objects that the sandbox lacks, and no object that is merely lying about."""
+"""Packs the git objects that the sandbox lacks. Unreachable objects are never sent."""
 
 import os
 import tempfile
@@ -18,7 +18,7 @@ _PACK = ("pack-objects", "--quiet", "--delta-base-offset", "--window=0", "--comp
 
 
 def missing_objects(described: Description, needed: State, have: list[str], whole: bool) -> str:
-    """A list for pack-objects. With `whole`, `have` is not taken to imply its ancestors."""
+    """Gives the list for pack-objects. With `whole`, the sandbox may lack ancestors of `have`."""
     prefix = described.prefix
     partial = config.is_partial(described.state.get(f"config:{prefix}", {}))
 
@@ -42,11 +42,12 @@ def pack(described: Description, objects: str) -> Generator[bytes, None, None]:
 
 
 def pack_into(folder: Path, described: Description, objects: str) -> AbstractContextManager[Child]:
-    """Starts writing one pack and its index there."""
-    # Git drafts a pack among the repository's own, unless another folder is given as their home.
+    """Starts writing one pack and its index into the folder."""
+    # Git would write its temporary pack into the user's repository. So this folder is made the
+    # object directory, and the repository's objects become its alternate.
     own = described.repository.common_directory.resolve() / "objects"
     (folder / "info").mkdir()
-    (folder / "own").symlink_to(own)  # its path may hold a line break
+    (folder / "own").symlink_to(own)  # A link is used, since the path may hold a line break.
     (folder / "info/alternates").write_text("own\n")
     settings = ("-c", "pack.packSizeLimit=0", "-c", "core.fsync=none")
     arguments = [*settings, *_PACK, f"{folder}/pack"]

@@ -1,5 +1,8 @@
-"""Carries what the sandbox asked for: history on the conversation's own connection, and files
-by rsync on another, unless they are so few bytes that a second connection would take longer."""
+"""Sends what the sandbox asked for.
+
+History goes on the helper's own connection. Files go by rsync on a second connection, unless they
+are so small that opening one would take longer than sending them.
+"""
 
 import contextlib
 import os
@@ -70,7 +73,7 @@ class Payload(contextlib.ExitStack):
                 )
 
     def _written(self, stand_ins: Collection[str]) -> Path:
-        """A folder that holds them, for rsync to read."""
+        """Writes the stand-ins into a temporary folder, for rsync to read."""
         folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="onggi-")))
         for path in stand_ins:
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
@@ -86,7 +89,11 @@ class Payload(contextlib.ExitStack):
             self._copies.append(self.enter_context(copy))
 
     def _enclose(self, path: str, keep_time: bool) -> bool:
-        """False if it has grown, gone or become something else, all of which rsync deals with."""
+        """Sends a small file on the helper's connection.
+
+        It gives False if the file has grown, gone or become something else. rsync then deals with
+        it.
+        """
         flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
         try:
             with open(

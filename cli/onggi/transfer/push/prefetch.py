@@ -13,15 +13,16 @@ class Prefetch(ExitStack):
         super().__init__()
         self.survey = survey
         self.seed = self.enter_context(Seed(survey))
-        # To be done once the sandbox has been given something to work on.
+        # These run once the sandbox has been given something to work on.
         self.tasks: list[Callable[[], object]] = []
 
     def start(self) -> None:
-        """For while a new sandbox starts. Without it, the seed is made when it is needed."""
+        """Call this while a new sandbox starts. Otherwise the seed is made when it is needed."""
         with reported():
             self.seed.start()
 
     def run_tasks(self) -> None:
         while self.tasks:
             self.tasks[0]()
-            del self.tasks[0]  # one that a lost link cut short is done again
+            # It is removed afterwards, so that a task that a lost link cut short runs again.
+            del self.tasks[0]

@@ -1,4 +1,7 @@
-"""Checks what the sandbox says. It may choose among what was offered, and nothing more."""
+"""The client of `onggi_worker.trees`, and the checks on its replies.
+
+The sandbox may choose among what was offered, and can ask for nothing else.
+"""
 
 import contextlib
 import re
@@ -20,7 +23,7 @@ class PushHelper(Helper):
     # A reply names some of what the sandbox has, and at most what was offered. The sender raises
     # this limit by the size of its offer.
     most_reply_bytes = 16 * 2**20
-    advice = ""  # `send_resuming` tries again by itself
+    advice = ""  # `send_resuming` tries again by itself.
 
     def read(self) -> Message:
         reply = super().read()
@@ -45,7 +48,7 @@ def refuse_conflicts(reply: Message) -> None:
 
 
 def needed(reply: Message, state: State) -> State:
-    """The part of our state that was asked for. A name that we do not hold is one to delete."""
+    """Gives the part of our state that the sandbox asked for. Names that we lack are deletions."""
     with _well_formed():
         return {
             section: {name: state[section][name] for name in names if name in state[section]}
@@ -57,7 +60,7 @@ def needed(reply: Message, state: State) -> State:
 def commits(reply: Message, prefix: str) -> list[str]:
     with _well_formed():
         have = list(reply["have"].get(prefix, []))
-        # They go to git's input, where anything else could name a ref or an option.
+        # The ids are passed to git, which would read anything else as a ref or an option.
         if not all(re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", commit) for commit in have):
             raise malformed_reply()
         return have
@@ -71,7 +74,7 @@ def status(reply: Message, prefix: str) -> dict[str, str] | None:
 
 
 def replaced(reply: Message) -> list[str]:
-    """The workspace's own work that the teleport replaced, each with the place where it is kept."""
+    """Gives the workspace's own work that the teleport replaced, and where each backup is."""
     with _well_formed():
         return [_text(line) for line in reply["replaced"]]
 

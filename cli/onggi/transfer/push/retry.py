@@ -1,4 +1,4 @@
-"""Carries a teleport on over a new connection when its link drops, a bounded number of times."""
+"""Resumes a teleport over a new connection when its link drops, a limited number of times."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,7 @@ PAUSE_SECONDS = (1, 2, 4, 8, 15, 30)
 def send_resuming(
     prefetch: Prefetch, connect: Callable[[], Ssh], workspace_id: str, directory: str, *, new: bool
 ) -> None:
-    """`connect` is asked each time, since a token may run out during a long transfer."""
+    """`connect` is called for each attempt, since a token may expire during a long transfer."""
     pauses = list(PAUSE_SECONDS)
     begun = False
 
@@ -27,10 +27,11 @@ def send_resuming(
         try:
             with connect() as ssh:
                 send(prefetch, ssh, workspace_id, directory, new=new, on_contact=begin)
-            prefetch.seed.close()  # the caller may stay for hours, and the pack may be in memory
+            prefetch.seed.close()  # The caller may run for hours, and the pack may be in memory.
             return
         except UnreachableError as error:
-            # A workspace that never answered has some other trouble, which is better told at once.
+            # If the workspace never answered, the link did not drop, so the error is reported at
+            # once.
             if not begun or not pauses:
                 raise OnggiError(f"{error}\nCheck the connection, then teleport again.") from error
         cancellation.check()

@@ -1,7 +1,7 @@
-"""A first teleport's seed: the whole history as a pack with its index, and which files it holds.
+"""A first teleport's seed: the whole history as a pack with its index, and the files it holds.
 
-Git knows every object's id here, so the sandbox is spared inflating and hashing them all again.
-It makes the unchanged files from the pack, and so their content crosses once.
+Git already knows every object's id here, so the sandbox need not inflate and hash them again. The
+sandbox makes the unchanged files from the pack, so their content is sent only once.
 """
 
 import hashlib
@@ -25,7 +25,8 @@ from onggi_common.trees.git import Repository
 
 _BLOCK_BYTES = 2**18
 _INFLATED_AT_ONCE = 2**14  # This many bytes inflate to 17 MB at most.
-# The temporary folder may be in memory. Without this much room, the history is streamed instead.
+# The temporary folder may be in memory. The history is streamed instead unless that folder has room
+# for this many packs.
 _ROOM_FOR_PACKS = 4
 
 
@@ -36,7 +37,7 @@ class _Packing(NamedTuple):
 
 
 class Seed(ExitStack):
-    """Packed once, in the background from `start` on, however often it has to be sent."""
+    """The pack is made once, in the background from `start` on, however often it is sent."""
 
     def __init__(self, survey: Survey) -> None:
         super().__init__()
@@ -44,12 +45,12 @@ class Seed(ExitStack):
         leftovers.remove_pack_folders()
 
     def start(self) -> bool:
-        """Says whether this tree has a seed."""
+        """Starts packing, and tells whether this tree has a seed."""
         return self._packing is not None
 
     @cached_property
     def pack(self) -> Path:
-        """Waits until it is written."""
+        """The pack's path. Reading this waits until the pack is written."""
         assert self._packing
         history.finish(self._packing.packer, self._survey.root)
         return next(self._packing.folder.glob("pack-*.pack"))
@@ -76,12 +77,12 @@ class Seed(ExitStack):
         packer = self.enter_context(history.pack_into(folder, top, objects))
         if not _loose_objects_are_sound(top.repository, objects):
             self.close()
-            return None  # a history that is streamed is hashed whole as it arrives
+            return None  # The history is then streamed, and the sandbox hashes all of it.
         return _Packing(packer, folder, _describe(top, self._survey.modes_and_times))
 
 
 def _describe(top: Description, regular: dict[str, tuple[int, int]]) -> dict[str, object]:
-    """With the object, mode and time of each file that the pack should hold as it is."""
+    """Describes the seed, with the object, mode and time of each file that is unchanged."""
     differing = set(top.status).union(*top.filtered.values())
     files = {
         path: (entry.split(" ")[2], *regular[path])

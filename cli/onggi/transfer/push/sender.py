@@ -1,6 +1,6 @@
-"""The laptop's half of the conversation that `onggi_common.trees.wire` describes.
+"""This machine's half of the conversation that `onggi_common.trees.wire` describes.
 
-Into an empty directory a seed goes first. The sandbox then asks for whatever else it needs.
+If the directory there is empty, a seed goes first. The sandbox then asks for whatever it needs.
 """
 
 import functools
@@ -45,7 +45,7 @@ def send(
 
 
 def _kept(survey: Survey, record: Record, offered: Section) -> list[str]:
-    """Files that went before and are not offered now, which is no reason to delete them there."""
+    """Gives the files that were sent before and are now withheld. The sandbox keeps them."""
     disk = Disk(survey.root)
     absent = record.files.keys() - offered.keys()
     still_here = {path for path in absent if disk.is_file_or_link(path)}
@@ -53,7 +53,10 @@ def _kept(survey: Survey, record: Record, offered: Section) -> list[str]:
 
 
 def _comparison(record: Record, state: State, opening: Message, is_clone: bool) -> dict[str, Any]:
-    """The sandbox has no record of a clone that joined by pulling, so that brings its own."""
+    """Gives our state as changes.
+
+    A clone sends its baseline too, as the sandbox has none for it.
+    """
     base = record.state
     in_step = is_clone or opening.get("exchange") == record.exchange
     return ({"base": base} if is_clone else {}) | {
@@ -107,7 +110,8 @@ class _Push:
             return Fingerprints(survey, record.files, record.stamps)
 
         if stored:
-            read_files()  # while ssh connects; the first time, a seed should not wait for it
+            # This runs while ssh connects. On a first teleport it would delay the seed.
+            read_files()
         opening = helper.read()
         on_contact()
         if seeded := bool(opening.get("empty")) and self._prefetch.seed.start():
@@ -133,7 +137,8 @@ class _Push:
 
         needed = replies.needed(reply, state)
         paths = _with_content(needed.get(FILES, {}))
-        # Later, a file's old time could hide it from a build that has run in the sandbox.
+        # Only a first teleport keeps file times. Later, an old time could hide a change from a
+        # build in the sandbox.
         first = seeded or len(needed.get(FILES, {})) == len(files.values)
         if not seeded or paths or needed.keys() - {FILES}:
             self._transfer(needed, paths, reply, first)
@@ -164,7 +169,7 @@ class _Push:
             warn(f"These changed while being sent, and may be out of date:\n{listing(unstable)}")
 
     def _refuse_unrelated(self, have: list[str]) -> None:
-        """The same path on the laptop may hold another project by now."""
+        """Refuses another project's workspace, since this path may hold a new project by now."""
         top = self._survey.repositories.get("")
         if have and not (top and top.repository.present(have)):
             raise unrelated_history(self._remote_directory)
@@ -174,7 +179,7 @@ class _Push:
         with transfer_progress("Sending what is committed", size) as advance:
             thread = ThreadPoolExecutor()
             sending = thread.submit(seed.send, self._helper, advance)
-            thread.shutdown(wait=False)  # an interrupt ends ssh, and that ends the thread
+            thread.shutdown(wait=False)  # An interrupt ends ssh, and that ends the thread.
             meanwhile()
             self._prefetch.run_tasks()
             sending.result()

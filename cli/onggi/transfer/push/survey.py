@@ -35,21 +35,22 @@ SIZE_LIMIT = 5_000_000_000
 class Survey:
     root: Path
     subdirectory: str
-    # Why each file that is held back stays, or its uncommitted edit does.
+    # By path, the reason why a file, or its uncommitted edit, is held back.
     reasons: dict[str, str] = field(default_factory=dict)
-    # What git holds of a tracked file, which goes in place of an edit that stays.
+    # Git's version of each tracked file whose edit is held back. It is sent in place of the file.
     stand_ins: dict[str, bytes] = field(default_factory=dict, repr=False)
-    # Sent although ignored or held back: on request, or for a Ferment's sake.
+    # The files that are sent although they are ignored or held back: on request, or as part of a
+    # Ferment.
     included: list[str] = field(default_factory=list)
     ferments: list[str] = field(default_factory=list)
     dirty: list[str] = field(default_factory=list)
     # Files and links, with their sizes.
     files: dict[str, int] = field(default_factory=dict)
-    # Of regular files: their permissions, and when they were modified, in nanoseconds.
+    # The permissions and the modification time, in nanoseconds, of each regular file.
     modes_and_times: dict[str, tuple[int, int]] = field(default_factory=dict)
-    # Those that must exist even when empty, such as an uninitialised submodule's.
+    # The directories that must exist even when empty, such as an uninitialised submodule's.
     directories: list[str] = field(default_factory=list)
-    # These two go by the repository's prefix in the tree.
+    # These two are keyed by the repository's prefix in the tree.
     repositories: dict[str, Description] = field(default_factory=dict)
     history_bytes: dict[str, int] = field(default_factory=dict)
     began: int = field(default_factory=time.time_ns)
@@ -66,7 +67,8 @@ def survey(
         directory = directory.resolve()
         top = repository_root(directory)
         root = top or directory
-        # Not by comparing text: on macOS, git may spell the same directory in another case.
+        # Paths are not compared as text, since on macOS git may spell the directory in another
+        # case.
         depth = next((n for n, up in enumerate(directory.parents, 1) if up.samefile(root)), 0)
         found = Survey(root, "/".join(directory.parts[len(directory.parts) - depth :]))
         rules = Rules(root, includes)
@@ -129,7 +131,7 @@ class _Surveyor:
                 found.dirty.append(path)
 
     def _hold_back_edits(self, prefix: str, work: Uncommitted) -> Section:
-        """Gives the index that may travel."""
+        """Holds back the edits that contain secrets, and gives the index that may be sent."""
         found, rules, index = self._found, self._rules, dict(work.index)
         staged: dict[str, str | None] = {}
         for name, version in work.staged_apart():
@@ -156,7 +158,7 @@ class _Surveyor:
         return index
 
     def _refuse_stashed_secrets(self, prefix: str, work: Uncommitted, control: Section) -> None:
-        """An autostash cannot stay behind: a pull of the finished rebase would drop it here."""
+        """An autostash cannot be held back, since pulling the finished rebase would drop it."""
         secret = {
             f"{prefix}{name} ({reason})"
             for commit in autostashes(control)
@@ -176,7 +178,7 @@ class _Surveyor:
     def add_plain_directory(self) -> None:
         self._refuse_home()
         ignores, folders = Ignores(str(self._found.root)), [""]
-        # A level at a time, since git is started for each question about what is ignored.
+        # The walk goes a level at a time, since each question about what is ignored starts git.
         while folders:
             level: list[str] = []
             for prefix in folders:
@@ -210,14 +212,14 @@ class _Surveyor:
                 self._found.modes_and_times[path] = found.st_mode & 0o777, found.st_mtime_ns
 
     def _add_exceptions(self, top: str) -> None:
-        """Takes what goes all the same, from a file or directory that is ignored or held back."""
+        """Adds the files that are sent anyway from an ignored or held-back file or directory."""
         found, rules = self._found, self._rules
         waiting = [top]
         while waiting:
             path = waiting.pop()
             is_directory = path.endswith("/")
             if is_directory and rules.may_send_from(path) and os.access(found.root / path, os.R_OK):
-                # A repository's config may hold credentials.
+                # `.git` is skipped, since a repository's config may hold credentials.
                 inside = (path + name for name in os.listdir(found.root / path) if name != ".git")
                 waiting += (each + "/" * self._disk.is_directory(each) for each in inside)
             elif rules.is_secret(path):
@@ -226,7 +228,7 @@ class _Surveyor:
                 self._add_exception(path, rules.reason(path))
 
     def _add_exception(self, path: str, reason: str | None) -> None:
-        """With a reason to stay, it goes only if it is asked for."""
+        """A file that has a `reason` to be held back is sent only if the user included it."""
         if not path.endswith("/") and self._rules.includes(
             path, held=reason not in (None, BY_NAME)
         ):
@@ -247,7 +249,7 @@ class _Surveyor:
 
 
 def _stored_bytes(described: Description) -> int:
-    """At least the size of the history, and far quicker to learn than its exact size."""
+    """Gives an upper bound on the history's size, which is far quicker than the exact size."""
     lines = described.repository.git("count-objects", "-v").splitlines()
     counts = dict(line.split(": ", 1) for line in lines)
     if "alternate" in counts:

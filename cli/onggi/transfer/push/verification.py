@@ -1,4 +1,4 @@
-"""Checks an arrival. A difference in `git status` fails unless it has a harmless cause."""
+"""Checks the result of a teleport. A difference in `git status` fails unless it is harmless."""
 
 import os
 import stat
@@ -14,7 +14,7 @@ from onggi_common.helpers import Message
 from onggi_common.trees.files import LINK, Disk
 from onggi_common.trees.state import Section
 
-_CLOCK_TICK_NANOSECONDS = 10**7  # a file's times come from a clock that lags by up to this
+_CLOCK_TICK_NANOSECONDS = 10**7  # File times come from a clock that lags by up to this.
 
 
 def verify_status(survey: Survey, reply: Message, unstable: list[str]) -> None:
@@ -68,7 +68,7 @@ def _harmless_cause(
 ) -> str | None:
     path = described.prefix + name
     entry = described.state.get(f"index:{described.prefix}", {}).get(name)
-    # Only what the sandbox was offered is looked at, whatever names it answers with.
+    # Only paths that we offered are examined, whatever names the sandbox answers with.
     if not (entry or path in survey.files) or (ours[0] != theirs[0] and "??" not in ours):
         return None
     found = Disk(survey.root).lstat(path)
@@ -77,7 +77,7 @@ def _harmless_cause(
     if stat.S_IFMT(found.st_mode) not in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR):
         return "a socket, pipe or device, which stays here"
     if entry and stat.S_ISREG(found.st_mode) and {ours[1:], theirs[1:]} == {" ", "M"}:
-        # Git goes by a file's size and time, and so misses a change in the line-ending rules.
+        # Git trusts a file's size and time, so its cache misses a change in the line-ending rules.
         content = described.repository.git("hash-object", "--", name)[:-1]
         if (content not in entry) == (theirs[1] == "M") and found.st_ctime_ns < survey.began:
             return "git's cache on this machine is out of date"

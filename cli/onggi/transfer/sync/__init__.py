@@ -1,1 +1,1 @@
-"""Lists both ends, plans on this machine, stages with rsync, then moves files into place."""
+"""`onggi sync`: lists both ends, plans here, stages with rsync, then moves files into place."""

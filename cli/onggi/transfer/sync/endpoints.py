@@ -11,7 +11,7 @@ from onggi_common.sync.names import has_git
 @dataclass(frozen=True)
 class End:
     root: str
-    # The one child of `root` that is synced; None for all that it holds.
+    # The one child of `root` that is synced, or None for all of its contents.
     only: str | None
 
 
@@ -20,7 +20,7 @@ def local_path(path: str) -> str:
 
 
 def remote_path(path: str) -> str:
-    """Absolute, or relative to the home directory, where commands start."""
+    """Gives a path that is absolute or relative to the home directory, where commands start."""
     if _checked(path) == "~" or path.startswith("~/"):
         return f".{path[1:]}"
     return os.path.join(".", path)

@@ -1,4 +1,4 @@
-"""Takes the credentials out of a sync's plan, by the rule that a teleport follows."""
+"""Removes the files that hold secrets from a sync's plan, by the same rule as a teleport."""
 
 import functools
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ from onggi_common.trees.repositories import read_index
 
 
 def hold_back(plan: Plan, target: Listing, rules: Rules, ignores: Ignores, *, up: bool) -> None:
-    """What may not leave this machine is not replaced or deleted here either."""
+    """A file that may not leave this machine is not replaced or deleted here either."""
     uncommitted = functools.cache(_uncommitted)
 
     def reason_for(path: str) -> str | None:
@@ -31,7 +31,7 @@ def hold_back(plan: Plan, target: Listing, rules: Rules, ignores: Ignores, *, up
 
     files = [path for path, entry in plan.writes.items() if entry.kind != Kind.FOLDER]
     if up:
-        # Of the workspace's files, only the names are known here.
+        # The workspace's files can be judged only by their names.
         named = (path for path in plan.removals if rules.credentials.is_named(path))
         staying = [path for path in named if not ignores.tracked(path)]
         plan.left_out += staying
@@ -39,7 +39,8 @@ def hold_back(plan: Plan, target: Listing, rules: Rules, ignores: Ignores, *, up
         plan.withdraw([*staying, *plan.held_back])
     else:
         held = unless_included(path for path in files if path in target)
-        # The workspace's version of an agent's settings is only ever saved beside them.
+        # Agent settings need no protection here, since the workspace's version is only saved beside
+        # them.
         held = {p: why for p, why in held.items() if why == BY_NAME or not is_agent_setting(p)}
         removed = (path for path in plan.removals if target[path].kind != Kind.FOLDER)
         held |= {path: why for path in removed if (why := reason_for(path))}

@@ -1,4 +1,4 @@
-"""Talks to the workspace's end of a sync, and believes no reply until it is checked."""
+"""The client of `onggi_worker.ssh.syncing`. It checks every reply before anything uses it."""
 
 from collections.abc import Sequence
 
@@ -31,7 +31,7 @@ class SyncHelper(Helper):
         return reply
 
     def stage(self, root: str, files: Sequence[str]) -> str:
-        """A staging folder, which lasts as long as the connection."""
+        """Makes a staging folder, which is removed when the connection ends."""
         reply = self._call("stage", root=root, files=files)
         if not is_name(reply):
             raise _malformed("staging folder")
@@ -56,7 +56,7 @@ class SyncHelper(Helper):
 
 
 def parse_listing(reply: object, only: str | None) -> Listing:
-    """A tree of plain relative names: each path lies in a folder that was listed before it."""
+    """Accepts only plain relative paths, each inside a folder that was listed before it."""
     if not isinstance(reply, dict) or len(reply) > MOST_PATHS:
         raise _malformed("list of files")
     listing: Listing = {}

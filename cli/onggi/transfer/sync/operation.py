@@ -1,4 +1,4 @@
-"""One sync, from two paths to a summary. Every decision is made on this machine."""
+"""Runs one sync, from two paths to a summary. Every decision is made on this machine."""
 
 import contextlib
 import os
@@ -39,7 +39,7 @@ DEFAULT_EXCLUDES = (
     *("node_modules/", "dist/", "build/", ".next/", "target/", "__pycache__/", ".venv/", "venv/"),
     *("*.log", "*.tmp", ".DS_Store", ".kimchi/", f"*{COPY_SUFFIX}"),
 )
-# Programs here obey these as soon as they exist, so a sandbox may not make one.
+# Local programs obey these files as soon as they exist, so a sandbox may not create one.
 _NOT_DOWN = (".env", ".env.*", ".envrc")
 
 
@@ -63,7 +63,7 @@ def sync(ssh: Ssh, workspace_id: str, request: Request) -> Summary:
 
 
 class _Sync:
-    """Paths in listings and plans are the target's: a single file may have another name there."""
+    """Listings and plans use the target's paths, since a single file may be renamed on the way."""
 
     def __init__(self, ssh: Ssh, helper: SyncHelper, request: Request) -> None:
         self._ssh, self._helper, self._request = ssh, helper, request
@@ -104,12 +104,12 @@ class _Sync:
         source, target = (here, there) if self._request.up else (there, here)
         source = {self._renamed(path): entry for path, entry in source.items()}
         strays = self._strays(source, target) if self._request.delete else []
-        # What --include brought into view is only ever added to.
+        # A path that is listed only because of --include is never deleted.
         strays = [path for path in strays if path in usual]
         ambiguous = ambiguous_files(source, target)
         alike = self._alike(ambiguous)
         plan = make_plan(source, target, set(ambiguous) - alike.keys(), strays)
-        # A file that the user named is wanted.
+        # A single file that the user named is never held back.
         if not self._single:
             hold_back(plan, target, self._rules, self._ignores, up=self._request.up)
         self._rules.warn_of_unmatched()
@@ -128,7 +128,7 @@ class _Sync:
         return summarise(plan, target, conflicts, placed, self._request.dry_run)
 
     def _with_included(self, *usual: Listing) -> list[Listing]:
-        """The two listings, with what `--include` matches and the folders that lead to it."""
+        """Gives both listings, extended by what `--include` matches and the folders above that."""
         whole = self._list((), honour=False)
         files = (p for each in whole for p, entry in each.items() if entry.kind != Kind.FOLDER)
         wanted = {above for path in filter(self._rules.includes, files) for above in lineage(path)}
@@ -138,10 +138,10 @@ class _Sync:
         ]
 
     def _list(self, defaults: Sequence[str], honour: bool) -> tuple[Listing, Listing]:
-        """With `honour`, what git ignores is left out."""
+        """Lists this machine and the workspace. With `honour`, what git ignores is left out."""
         root, only = self._here.root, self._here.only
         patterns = [*defaults, *self._request.excludes]
-        # A folder that the user named is wanted, even if the repository around it ignores it.
+        # A folder that the user named is synced even if the repository around it ignores it.
         named = os.path.join(root, only) if only else root
         folder, name = os.path.split(named)
         wanted = honour and name and Ignores(folder).ignored({name: Entry(Kind.FOLDER)})
@@ -178,7 +178,7 @@ class _Sync:
                 "Check --source."
             )
         strays = {path: target[path] for path in extra_paths(source, target)}
-        # Whatever --include-ignored says, it adds files and never removes them.
+        # --include-ignored only adds files. An ignored file is never deleted.
         ignored = self._ignores.ignored(_checkable(strays, source if self._request.up else target))
         return [
             path
@@ -188,14 +188,14 @@ class _Sync:
         ]
 
     def _alike(self, paths: list[str]) -> dict[str, str]:
-        """The digests of those that hold the same at both ends."""
+        """Gives the digests of the paths that have the same content at both ends."""
         ours = digests(self._here.root, map(self._here_path, paths))
         theirs = self._helper.digests(self._there.root, list(map(self._there_path, paths)))
         both = zip(paths, ours, theirs, strict=True)
         return {path: one for path, one, other in both if one == other}
 
     def _conflicts(self, plan: Plan, target: Listing, last_digests: Mapping[str, str]) -> list[str]:
-        """The files to be displaced that were edited at the target since the last exchange."""
+        """Gives the files to be replaced or deleted that were edited since the last exchange."""
         paths = [
             path
             for path in sorted({*plan.writes, *plan.removals} - plan.beside.keys())
@@ -212,7 +212,7 @@ class _Sync:
         return [path for path, value in found if value != last_digests[self._pair(path)]]
 
     def _done(self, plan: Plan, placed: placement.Placed, values: Edits) -> Edits:
-        """What both ends now hold where the sync changed the target."""
+        """Gives the value that both ends now hold at each path that the sync changed."""
         done: Edits = dict.fromkeys(plan.removals)
         disk = Disk(Path(self._here.root))
         for path, entry in plan.writes.items():
@@ -220,13 +220,14 @@ class _Sync:
                 done[path] = LINK + entry.link
             elif (local := self._here_path(path)) in values:
                 found = disk.lstat(local)
-                # An edit made here since the listing is not what the other end holds.
+                # If the file was edited here since the listing, its value is not what the other end
+                # holds.
                 if found and (found.st_size, found.st_mtime_ns) == (entry.size, entry.modified_ns):
                     done[path] = values[local]
         return {p: v for p, v in done.items() if p not in plan.beside and p not in placed.failed}
 
     def _apply(self, plan: Plan) -> tuple[placement.Placed, Edits]:
-        """Also gives the values of this machine's copies of the files."""
+        """Carries out the plan. It also gives the values of this machine's copies of the files."""
         writes = [
             placement.Write(plan.beside.get(path, path), self._origin(path), entry)
             for path, entry in plan.writes.items()
@@ -273,12 +274,12 @@ class _Hasher:
     def __init__(self, root: str, paths: Sequence[str]) -> None:
         self._values: dict[str, str | None] = {}
         self._closed = False
-        # A daemon, so that a sync which fails does not wait for a large file.
+        # The thread is a daemon, so that a failed sync does not wait for a large file.
         self._thread = threading.Thread(target=self._hash, args=(root, paths), daemon=True)
         self._thread.start()
 
     def values(self) -> dict[str, str | None]:
-        """As in `onggi_common.trees.state`. A file that could not be read is left out."""
+        """Waits, and gives each file's value in a tree's state. An unreadable file is left out."""
         self._thread.join()
         return self._values
 
@@ -295,7 +296,7 @@ class _Hasher:
 
 
 def _checkable(entries: Listing, here: Listing) -> Listing:
-    """Without what lies beyond a local link or file, which git refuses to consider."""
+    """Drops the paths below a local link or file, which `git check-ignore` refuses."""
     blocked = {path for path, entry in here.items() if entry.kind != Kind.FOLDER}
     return {
         path: entry for path, entry in entries.items() if blocked.isdisjoint(lineage(parent(path)))
@@ -303,7 +304,7 @@ def _checkable(entries: Listing, here: Listing) -> Listing:
 
 
 def _pruned(entries: Listing) -> Listing:
-    """Without what lies in a folder that was left out."""
+    """Drops the paths inside a folder that was left out."""
     kept: Listing = {}
     for path, entry in entries.items():
         if "/" not in path or kept.get(parent(path), LEFT_OUT).kind == Kind.FOLDER:

@@ -9,14 +9,14 @@ from onggi_common.sync.names import lineage, parent
 
 
 def ambiguous_files(source: Listing, target: Listing) -> list[str]:
-    """Files that only their content can tell apart."""
+    """Gives the files that may differ although their sizes match, so that they must be hashed."""
     return [
         path
         for path, new in source.items()
         if (old := target.get(path))
         and old.kind == new.kind == Kind.FILE
         and old.size == new.size
-        # A disk that keeps whole seconds gives two quick edits the same time.
+        # Equal times in whole seconds prove nothing, since two quick edits can share one.
         and not (old.modified_ns == new.modified_ns and new.modified_ns % 10**9)
     ]
 
@@ -24,7 +24,7 @@ def ambiguous_files(source: Listing, target: Listing) -> list[str]:
 def make_plan(
     source: Listing, target: Listing, differing: Collection[str], strays: list[str]
 ) -> Plan:
-    """`differing` holds the doubtful files that differ, and `strays` what `--delete` may remove."""
+    """`differing` has the ambiguous files that differ, and `strays` what may be deleted."""
     result = Plan()
     removals = set(strays)
     occupied = {above for path in target.keys() - removals for above in lineage(parent(path))}
@@ -52,7 +52,7 @@ def make_plan(
 
 
 def extra_paths(source: Listing, target: Listing) -> list[str]:
-    """What the target has and the source is known to lack."""
+    """Gives the paths that the target has and the source is known to lack."""
     unknown = {path for path, entry in source.items() if entry.kind == Kind.LEFT_OUT}
     return [
         path

@@ -1,7 +1,8 @@
 """Stops an undo or a redo that no longer fits what is checked out.
 
-A journal entry's files and index belong to one branch. On another they would arrive as edits that
-nobody made, and a branch that moves under a checkout leaves all its changes staged in reverse.
+A journal entry's files and index belong to one branch. On another branch they would appear as edits
+that nobody made. And moving a branch that is checked out elsewhere would leave all of its changes
+staged there in reverse.
 """
 
 from pathlib import Path
@@ -17,14 +18,14 @@ from onggi_common.trees.state import FILES, Changes, Section, owner_of
 
 
 def branches(root: Path, outcome: Outcome, prefixes: set[str]) -> Section:
-    """By prefix, for each repository that the outcome changes: its branch, or "" for none."""
+    """Gives the checked-out branch, or "", of each repository that the outcome changes."""
     after = outcome.after
     changed = _with_files(after, prefixes) | {at for at in prefixes if after.get(f"refs:{at}")}
     return {at: _branch(root / at) for at in changed if Disk(root).lstat(f"{at}.git")}
 
 
 def check(root: Path, entry: Entry) -> None:
-    """An entry from before `branches` was kept is not checked."""
+    """An older entry does not record its branches, and is not checked."""
     before, then = entry["before"], entry.get("branches", {})
     with_files = _with_files(before, set(then))
     for prefix in filter(lambda at: Disk(root).lstat(f"{at}.git"), then):
@@ -34,7 +35,7 @@ def check(root: Path, entry: Entry) -> None:
         left = entry["after"].get(f"refs:{prefix}", {}).get("HEAD") or SYMBOLIC + then[prefix]
         own = {then[prefix], left.removeprefix(SYMBOLIC) if SYMBOLIC in left else ""}
         if now not in own:
-            # A new branch at the same commit suits the files as well as the old one does.
+            # A new branch at the same commit fits the files just as the old one does.
             alike = then[prefix] not in moving and refs.get(now) == refs.get(then[prefix], "")
             if (prefix in with_files and not alike) or "HEAD" in going_back or now in moving:
                 raise UsageError(
@@ -54,6 +55,6 @@ def _branch(top: Path) -> str:
 
 
 def _with_files(changes: Changes, prefixes: set[str]) -> set[str]:
-    """The repositories whose files or index are among the changes."""
+    """Gives the repositories whose files or index are among the changes."""
     owners = {owner_of(path, prefixes) for path in changes.get(FILES, ())}
     return {at for at in prefixes if at in owners or changes.get(f"index:{at}")}

@@ -1,4 +1,4 @@
-"""The sections of a pull's journal that hold what came besides files, index entries and refs.
+"""Reads and writes the journal's sections for what a pull brings besides files, index and refs.
 
     stash:    commit -> the message of its entry in `git stash list`
     brought:  commit -> `stash`, or the branch that it was given and the worktree that it came from
@@ -52,7 +52,7 @@ def write(root: Path, section: str, edits: Edits) -> None:
 
 
 def describe(section: str, name: str, value: str | None) -> Section:
-    """What to report of an undo or a redo that wrote the value."""
+    """Gives the report's line for an undo or a redo that wrote this value."""
     kind, _, prefix = section.partition(":")
     if kind == "history":
         return {name: "put back" if value else f"moved into {_shelf()}"}
@@ -67,7 +67,7 @@ def stash_label(prefix: str, commit: str) -> str:
 
 
 def read_brought(repository: Repository) -> Section:
-    """Without its record, something comes twice, and nothing is lost."""
+    """A missing or damaged record counts as empty. At worst, something is then pulled twice."""
     try:
         values = json.loads((repository.common_directory / _BROUGHT).read_bytes())
     except (FileNotFoundError, ValueError):
@@ -77,7 +77,7 @@ def read_brought(repository: Repository) -> Section:
 
 
 def shelve(repository: Repository) -> str:
-    """Takes a new repository's `.git` away, and gives the value by which `write` places it."""
+    """Moves a new repository's `.git` to the shelf, and gives its name there for `write`."""
     name = secrets.token_hex(8)
     (marker := repository.git_directory / _SHELF_NAME).parent.mkdir(exist_ok=True)
     marker.write_text(name)
@@ -96,21 +96,21 @@ def _shelf_name(root: Path, path: str) -> str | None:
 
 
 def _write_history(root: Path, path: str, shelved: str | None) -> None:
-    """An undo shelves the folder again, with whatever was committed in it since."""
+    """Moves a `.git` from the shelf into the tree, or back with all that was committed in it."""
     if shelved:
         if not Disk(root).is_directory(path.rpartition("/")[0]):
             raise TreeError(f"{(root / path).parent} is no longer a folder. Make it one again.")
         _move(_shelf() / shelved, root / path)
     elif (name := read_text(root / path / _SHELF_NAME)).isalnum():
-        shutil.rmtree(_shelf() / name, ignore_errors=True)  # a crash may have left a copy
+        shutil.rmtree(_shelf() / name, ignore_errors=True)  # A crash may have left a copy.
         _move(root / path, _shelf() / name)
         for folder in parents(path):
-            with contextlib.suppress(OSError):  # it still holds something
+            with contextlib.suppress(OSError):  # It is not empty.
                 (root / folder).rmdir()
 
 
 def _move(source: Path, target: Path) -> None:
-    """Neither name ever stands for half of the folder, even between two disks."""
+    """Moves a folder so that neither path ever holds a part of it, even between two disks."""
     try:
         source.rename(target)
         return
@@ -133,14 +133,15 @@ def _write_brought(repository: Repository, edits: Edits) -> None:
 
 
 def _write_stashes(repository: Repository, edits: Edits) -> None:
-    """New ones go below the user's own, so that `git stash pop` still gives what they put aside."""
+    """Adds new stashes below the user's own, so that `git stash pop` still gives the user's."""
     layout = "--format=%H%n%gD%n%gn%n%ge%n%gs"
     listed = repository.git("stash", "list", "--no-show-signature", "--date=raw", "-z", layout)
     entries = [record.split("\n", 4) for record in reversed(records(listed, "\0"))]
     new = {commit: message for commit, message in edits.items() if message}
     for commit, message in new.items():
         _push(repository, commit, "", "Onggi", "onggi@localhost", message)
-    # Git can only add at the top, so the user's are added again before their old entries go.
+    # Git can only add at the top, so the user's stashes are added again and their old entries
+    # dropped.
     lifted = [entry for entry in entries if new and not entry[4].endswith(STASH_SUFFIX)]
     for entry in lifted:
         _push(repository, *entry)

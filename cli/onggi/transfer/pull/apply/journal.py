@@ -1,8 +1,8 @@
-"""Every pull, undo and redo is written down, with both sides of each change, before it is made.
+"""Records every pull, undo and redo, with the old and new value of each change, then applies it.
 
-Carrying an entry out can be repeated, so the next command finishes what a crash cut short. A thing
-that holds neither its old nor its new value was edited meanwhile: it is left alone, and the next
-pull merges it. An undo reverses a pull's entry, and a redo reverses an undo's.
+Applying an entry can safely be repeated, so the next command finishes what a crash cut short. An
+item that holds neither its old nor its new value was edited meanwhile. It is left alone, and the
+next pull merges it. An undo reverses a pull's entry, and a redo reverses an undo's.
 """
 
 import contextlib
@@ -38,12 +38,12 @@ class Journal:
         self._root = root
         self._folder = store.folder_of(root)
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # This marks that the last pull failed or was refused, and so has no entry.
+        # This file exists if the last pull failed or was refused, and so has no entry.
         self._no_entry = self._folder / "fruitless"
 
     @contextlib.contextmanager
     def draft(self, *, pulling: bool = True) -> Iterator[Path]:
-        """A folder for the next entry, which goes unless `commit` takes it."""
+        """Gives a folder for the next entry. It is removed unless `commit` has taken it."""
         for leftover in self._folder.glob("draft-*"):
             shutil.rmtree(leftover, ignore_errors=True)
         if pulling:
@@ -56,7 +56,7 @@ class Journal:
             shutil.rmtree(folder, ignore_errors=True)
 
     def skip_empty_pull(self) -> bool:
-        """Whether the last pull was one. The next call looks past it."""
+        """Tells whether the last pull left no entry, and clears that mark for the next call."""
         found = self._no_entry.exists()
         self._no_entry.unlink(missing_ok=True)
         return found
@@ -70,7 +70,7 @@ class Journal:
         *,
         redoes: bool = False,
     ) -> list[str]:
-        """Returns what was left alone."""
+        """Records the outcome and applies it. Gives the names that were left alone."""
         report = outcome.report
         conflicted = report.conflicts and any(outcome.taken.values())
         if not (undoes or conflicted or any(outcome.after.values())):
@@ -78,7 +78,7 @@ class Journal:
             if not (report.conflicts or report.refused):
                 self._no_entry.unlink(missing_ok=True)
             return []
-        # An undo has saved what it takes away, where the user can find it.
+        # An undo needs no copies here, since it saves what it removes where the user can find it.
         contained = [] if undoes else self._copy_replaced(draft / "blobs", outcome)
         base = baseline.state()
         sections = {*outcome.after, *outcome.taken}
@@ -110,7 +110,7 @@ class Journal:
         places.remember(self._root)
         left = self._carry_out(folder)
         if not undoes:
-            # It may have brought again what the undos just before it took away.
+            # This pull may have brought back what the undos just before it had saved.
             earlier = map(store.load, store.listed(self._folder)[-2::-1])
             for undo in itertools.takewhile(lambda entry: entry.get("undoes"), earlier):
                 retention.clear_saved(self._root, undo)
@@ -122,7 +122,7 @@ class Journal:
         return list(filter(store.is_pending, store.listed(self._folder)))
 
     def recover(self) -> bool:
-        """Whether there was an interrupted entry to finish."""
+        """Finishes the interrupted entries, and tells whether it finished any."""
         finished = False
         for folder in self.pending():
             entry = store.load(folder)
@@ -143,7 +143,10 @@ class Journal:
             self._close(folder, store.load(folder))
 
     def _copy_replaced(self, blobs: Path, outcome: Outcome) -> list[str]:
-        """Returns the paths whose new content has all of the old."""
+        """Copies the files that will be replaced.
+
+        Gives those whose new content contains the old.
+        """
         contained, arriving = [], store.contents(outcome.after[FILES])
         for path, name in store.contents(outcome.before[FILES]).items():
             shutil.copyfile(self._root / path, copy := blobs / "arriving")
@@ -164,7 +167,8 @@ class Journal:
                 f"{error}. Only a part of the changes was made. Put that right and run `onggi "
                 "pull` to make the rest, or take them back with `onggi pull --undo`."
             ) from error
-        # Else a power cut could leave empty files here, and a base by which they are edits.
+        # Without this, a power cut could leave empty files that the new baseline would count as
+        # edits.
         self._flush(entry["after"])
         store.baseline_of(entry).record_pull(entry["taken"])
         (folder / "pending").unlink()
@@ -175,7 +179,7 @@ class Journal:
         root, left = self._root, []
         before, after, taken = entry["before"], entry["after"], entry["taken"]
         with watching(root, after.get(FILES, {})), holding_back(root, after.get(FILES, {})):
-            # Files, then the index, then refs, as git's own checkout does.
+            # The order is files, then the index, then refs, as in git's own checkout.
             for section in sorted(filter(after.get, after), key=lambda name: (name != FILES, name)):
                 old, new = before[section], after[section]
                 if section == FILES:
@@ -203,7 +207,7 @@ class Journal:
                     flush_paths(repository.common_directory, ("packed-refs", *refs))
 
     def _close(self, folder: Path, entry: Entry) -> None:
-        """Leaves an entry unfinished for good. That frees the room which its undo needs."""
+        """Gives up on an unfinished entry, and frees the disk space that its undo will need."""
         if entry:
             self._tidy(folder, entry)
             self._drop_arrived(folder, entry)
@@ -228,12 +232,13 @@ class Journal:
 
 
 def _part(folder: Path) -> str:
-    """The name under which each file is written, before it is moved into place."""
+    """Gives the temporary name under which each file is written before it is moved into place."""
     return f".onggi-pull-{folder.name}.tmp"
 
 
 def _withdraw(taken: dict[str, str | None], name: str) -> None:
     taken.pop(name, None)
-    if name.endswith(".from-sandbox"):  # it stood for another path
+    # This copy was saved in place of another path, which is then not taken either.
+    if name.endswith(".from-sandbox"):
         for stem in (name.rsplit(".", 1)[0], name.rsplit(".", 2)[0]):
             taken.pop(stem, None)

@@ -1,4 +1,4 @@
-"""Reads and writes single things in the user's tree. Each write is a rename, or git's own."""
+"""Reads and writes files, index entries and refs in the user's tree. Each write is atomic."""
 
 import contextlib
 import itertools
@@ -42,7 +42,7 @@ def present(root: Path, section: str, names: Edits) -> Edits:
 
 
 def modes(root: Path, paths: Edits) -> dict[str, int]:
-    """Of the files that exist, and of the folders above them, even empty ones."""
+    """Gives the modes of the paths that exist, and of the folders above them, even empty ones."""
     disk = Disk(root)
     found = ((each, disk.lstat(each)) for path in paths for each in (path, *parents(path)))
     return {path: one.st_mode for path, one in found if one and not stat.S_ISLNK(one.st_mode)}
@@ -60,10 +60,10 @@ def restore_modes(root: Path, earlier: dict[str, int]) -> None:
 
 
 def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: str) -> set[str]:
-    """Returns the paths that were left alone, as they no longer held `old` or were blocked."""
+    """Gives the paths that were left alone because they no longer held `old`, or were blocked."""
     ignore_like_originals(root, filter(edits.get, edits))
     exact = case_variants(edits)
-    # A private file stays private when it moves. It is known again by its content, or its name.
+    # A private file stays private when it is moved. It is recognised by its content or its name.
     disk = Disk(root)
     leaving = ((path, disk.lstat(path)) for path, new in edits.items() if new is None)
     earlier = {
@@ -86,7 +86,8 @@ def write_files(root: Path, old: Edits, edits: Edits, blobs: Path, draft_name: s
 
 def _remove_files(root: Path, old: Edits, edits: Edits, exact: set[str]) -> set[str]:
     left: set[str] = set()
-    # A repeated attempt must not take a file's new spelling for the old one, which is to go.
+    # When an entry is applied again, a file's new spelling must not be removed as if it were the
+    # old.
     spelled = ExactCaseDisk(root, exact)
     for path in sorted(edits, reverse=True):
         new = edits[path]
@@ -100,9 +101,9 @@ def _remove_files(root: Path, old: Edits, edits: Edits, exact: set[str]) -> set[
             (root / path).unlink()
         if new is None and Disk(root).is_directory(path.rpartition("/")[0]):
             for folder in (path, *parents(path)):
-                # Someone may be standing in it.
+                # The folder that the user's shell is in must stay.
                 if not Path.cwd().is_relative_to(root / folder):
-                    with contextlib.suppress(OSError):  # it still holds something
+                    with contextlib.suppress(OSError):  # It is not empty.
                         (root / folder).rmdir()
     return left
 
@@ -128,7 +129,7 @@ def _write_file(
 
 @contextlib.contextmanager
 def _draft(path: Path) -> Iterator[Path]:
-    """A name to write under. If the disk fills, neither it nor a folder made for it stays."""
+    """Gives a temporary path to write to. If the write fails, the path and its new folders go."""
     made = list(itertools.takewhile(lambda folder: not folder.exists(), path.parents))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -136,7 +137,7 @@ def _draft(path: Path) -> Iterator[Path]:
         yield path
     finally:
         path.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # it holds what was written
+        with contextlib.suppress(OSError):  # The write succeeded, so it is not empty.
             for folder in made:
                 folder.rmdir()
 
@@ -149,7 +150,7 @@ def _replace(root: Path, path: str, old: str | None, new: str, arriving: Path) -
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
         now = "" if target.exists() else None
-    # What was a file or a folder has just been taken out of the way.
+    # The path may be empty because the file or folder that it held has just been removed.
     if now != old and not (now is None and (DIRECTORY in (old, new, now) or old is None)):
         return now == new
     if new == DIRECTORY:
@@ -203,7 +204,8 @@ def _write_index(repository: Repository, edits: Edits) -> None:
     ):
         update([path for flags, _, path in lines if flag in flags], option, "--stdin")
     if (repository.git_directory / "MERGE_HEAD").exists():
-        # `git merge --abort` takes a file for edited until the index has its size and times.
+        # `git merge --abort` treats a file as edited until the index has recorded its size and
+        # times.
         options = ("-q", "--unmerged", "--ignore-submodules", "--refresh")
         git(repository.directory, "update-index", *options, env=env, absent_ok=True)
 
@@ -218,7 +220,8 @@ def _write_refs(repository: Repository, old: Edits, edits: Edits) -> None:
         )
 
     def step(name: str) -> int:
-        # Apart: one transaction cannot swap `fix` for `fix/typo`, nor move HEAD with its branch.
+        # These need separate transactions: git cannot swap `fix` for `fix/typo` in one, nor move
+        # HEAD together with its branch.
         if name.startswith(KEPT):
             return 0 if edits[name] else 3
         return 1 if name == "HEAD" else 3 if edits[name] else 2

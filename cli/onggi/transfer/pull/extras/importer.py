@@ -1,7 +1,8 @@
-"""Brings what git knows besides branches and files, and names what stays in the workspace.
+"""Imports what git holds besides branches and files, and reports what stays in the workspace.
 
-Stashes join the stashes here. A linked worktree's edits and a detached HEAD's commits each get a
-branch: a worktree of its own would lie outside the project, or put its agent settings in force.
+Stashes are added to the local stash list. A linked worktree's edits and a detached HEAD's commits
+each get a branch. They get no worktree, since that would lie outside the project or would put its
+agent settings in force.
 """
 
 import itertools
@@ -31,7 +32,7 @@ from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import tips
 from onggi_common.trees.state import FILES, Section, State, changed, parents, prefixes
 
-# Each stash takes a process to store, and each branch a line to report.
+# This is limited because each stash needs a git process, and each branch a line in the report.
 _MOST_AT_ONCE = 200
 _MOST_NAMED = 10
 _LONGEST_MESSAGE = 200
@@ -52,7 +53,10 @@ class ExtrasImporter:
         self._outcome, self._report = outcome, outcome.report
 
     def bring(self, base: State, quarantines: dict[str, Quarantine]) -> None:
-        """The caller accepts the objects in `quarantines`, which may gain one for a repository."""
+        """This may add a repository to `quarantines`.
+
+        The caller then accepts all of their objects.
+        """
         extras = self._incoming.extras
         for prefix in sorted(prefixes(base) & extras.tips.keys()):
             there = extras.stashes[prefix] or extras.tips[prefix] or self._incoming.lfs.get(prefix)
@@ -60,7 +64,8 @@ class ExtrasImporter:
                 repository = Repository.at(self._root / prefix)
                 self._import(repository, prefix, extras, tips(base, prefix), quarantines)
         for prefix in sorted(self._incoming.new_repositories.keys() & extras.tips.keys()):
-            # A submodule that was set up there has another note, and its files stay there.
+            # A submodule that was set up there is reported under another name, and its files stay
+            # there.
             if f"{prefix}.git" in self._report.skipped:
                 self._add_new_repository(
                     prefix, extras, changed(base, self._incoming.changes).get(FILES, {})
@@ -74,7 +79,7 @@ class ExtrasImporter:
             return
         top = Path(tempfile.mkdtemp(dir=self._scratch))
         repository = new_repositories.build(self._helper, top, prefix, new)
-        # Nobody sees the new repository yet, so the rest is written into it at once.
+        # The new repository is not in the tree yet, so its extras are written without the journal.
         rest, objects = Outcome(report=self._report), {prefix: Quarantine(repository, top)}
         importer = ExtrasImporter(self._helper, self._incoming, self._baseline, top, rest)
         importer._import(repository, prefix, extras, tips(new.state, prefix), objects)
@@ -126,10 +131,13 @@ class ExtrasImporter:
     def _fetch(
         self, repository: Repository, prefix: str, into: Quarantine, want: set[str], have: set[str]
     ) -> Section:
-        """Leaves out each commit with a file that skipped a filter here, and gives that file."""
+        """Fetches the commits, except those with a file that bypassed a local filter.
+
+        It gives each commit that it left out, with the path of such a file.
+        """
         held: Section = {}
         if Filters(repository, into).names:
-            # A pack is accepted whole, so the first look is in one that is thrown away.
+            # A pack can only be accepted whole, so the check uses a quarantine that is thrown away.
             trial = Quarantine(repository, self._scratch)
             trial.fetch(self._helper, prefix, want, have)
             held = Filters(repository, trial).unfiltered(want)
@@ -155,7 +163,8 @@ class ExtrasImporter:
         for commit, message in stashed.items():
             self._outcome.write(f"brought:{prefix}", commit, None, "stash")
             if commit not in here:
-                # As git will store it, or the journal would not know the entry again.
+                # The message is normalised as git will store it, or the journal would not recognise
+                # the stash.
                 text = " ".join(printable(message[:_LONGEST_MESSAGE]).split()) or "stash"
                 self._outcome.write(
                     f"stash:{prefix}", commit, None, text + extras_journal.STASH_SUFFIX
@@ -179,7 +188,8 @@ class ExtrasImporter:
         }
         in_use |= {parent for name in in_use for parent in parents(name)}
         busy = in_worktrees(repository) | planned.keys()
-        # The branches that earlier pulls made for a worktree, and that nobody has touched since.
+        # These are the branches that earlier pulls made for a worktree, and that nobody has used
+        # since.
         earlier = {
             origin: name
             for commit, (name, _, origin) in ((at, brought[at].partition(" ")) for at in brought)
@@ -192,7 +202,8 @@ class ExtrasImporter:
             )
             in_use.add(fold(name))
             if old := here.get(name):
-                # The worktree may return to that state, and the branch must then follow.
+                # The old commit is forgotten, so that it is pulled again if the worktree returns to
+                # it.
                 self._outcome.write(f"brought:{prefix}", old, brought[old], None)
                 if not objects.leads_to(old, tip.commit):
                     self._outcome.write(section, KEPT + old, here.get(KEPT + old), old)
@@ -202,7 +213,10 @@ class ExtrasImporter:
             self._report.brought[label] = f"a branch with {_contents(tip)}"
 
     def _fetch_lfs(self, repository: Repository, prefix: str) -> None:
-        """Like git's own objects, these do nothing until a commit names them, so they stay."""
+        """Stores missing LFS objects.
+
+        They have no effect until a commit names them, so an undo leaves them.
+        """
         if not (offered := self._incoming.lfs.get(prefix)):
             return
         store = lfs.directory(repository, entries := config.read_entries(repository))

@@ -1,7 +1,7 @@
-"""Makes the `.git` of a repository that was begun in the workspace.
+"""Builds the `.git` of a repository that was created in the workspace.
 
-It is a fresh one, which gets checked objects, refs and an index, and no config or hook. It is built
-apart from the tree, and the journal moves it into place.
+It starts from `git init` and gets checked objects, refs and an index, but no config or hook. It is
+built outside the tree, and the journal moves it into place.
 """
 
 import os
@@ -28,10 +28,10 @@ _REF = re.compile(r"HEAD|refs/(heads|tags|notes)/[^\0- ]+")
 def obstacle(
     root: Path, prefix: str, new: NewRepository, there: Section, outcome: Outcome
 ) -> str | None:
-    """Why it may not come. `there` holds the workspace's files.
+    """Gives the reason why the repository cannot be pulled. `there` holds the workspace's files.
 
-    A `.git` decides what is tracked and ignored around it, and so what a teleport sends. It must
-    therefore lie among the workspace's files alone, and only once all of them have come.
+    A `.git` decides what is tracked and ignored around it, and so what a teleport sends. Its folder
+    must therefore hold only the workspace's files, and all of those must have arrived.
     """
     disk, folder = Disk(root), root / prefix
     own = {path: value for path, value in there.items() if path.startswith(prefix)}
@@ -59,7 +59,7 @@ def obstacle(
 
 
 def build(helper: PullHelper, top: Path, prefix: str, new: NewRepository) -> Repository:
-    """At `prefix` below the empty folder `top`."""
+    """Builds the repository at `prefix`, below the empty folder `top`."""
     refs, entries = new.state[f"refs:{prefix}"], new.state[f"index:{prefix}"]
     head = refs.get("HEAD", "")
     if not head or (SYMBOLIC in head and not head.startswith(f"{SYMBOLIC}refs/heads/")):
@@ -67,7 +67,7 @@ def build(helper: PullHelper, top: Path, prefix: str, new: NewRepository) -> Rep
     direct = {
         name: tip for name, tip in refs.items() if SYMBOLIC not in tip and _REF.fullmatch(name)
     }
-    # `git add -N` stages nothing.
+    # Entries made by `git add -N` are left out, since they stage no content.
     index = {
         name: each for name, each in entries.items() if INTENT_TO_ADD not in each.split(" ")[0]
     }

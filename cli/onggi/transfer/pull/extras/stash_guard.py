@@ -1,7 +1,7 @@
-"""Tells which of a sandbox's stashes may not join the user's own.
+"""Decides which of a sandbox's stashes may not be added to the user's stash list.
 
-A script's `git stash; ...; git stash pop` in a clean tree applies whichever stash is on top, and
-none of a pull's guards is there to see it.
+A script that runs `git stash; ...; git stash pop` in a clean tree applies whichever stash is on
+top, and none of a pull's guards would see that.
 """
 
 import os
@@ -20,13 +20,13 @@ from onggi_common.trees.git import records
 from onggi_common.trees.state import folders_of
 from onggi_schema.template_lookup import FILE_NAME
 
-# The first says where a workspace may connect, and the second which files go there.
+# The template decides where a workspace may connect, and `.gitignore` which files are sent to it.
 _WATCHED = (FILE_NAME, ".gitignore")
 _LINK_MODE = "120000"
 
 
 def is_guarded(root: Path, prefix: str, objects: Quarantine, stash: str, head: str | None) -> bool:
-    """Whether popping it onto `head` writes a file that a pull would not simply write."""
+    """Whether popping the stash onto `head` would write a file that a pull's guards protect."""
     changes = list(stashes.changes(objects.git, stash, f"{stash}^"))
     names = {each.path for each in changes}.union(_landing(objects, stash, head) if head else ())
     paths = {prefix + name for name in names}
@@ -43,7 +43,10 @@ def is_guarded(root: Path, prefix: str, objects: Quarantine, stash: str, head: s
 
 
 def _landing(objects: Quarantine, stash: str, head: str) -> list[str]:
-    """A pop follows renames from the stash's first parent, which the sandbox chose too."""
+    """Gives the paths that a pop would write.
+
+    A pop follows renames from the stash's first parent, which the sandbox also chose.
+    """
     who = ("-c", "user.name=Onggi", "-c", "user.email=onggi@localhost")
     ours = objects.git(*who, "commit-tree", "-p", f"{stash}^", f"{head}^{{tree}}", stdin="Here\n")
     if not (merged := objects.merge_trees(ours.strip(), stash)):

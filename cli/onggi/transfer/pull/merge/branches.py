@@ -1,4 +1,4 @@
-"""Merges one repository's branches, tags and HEAD. A commit never loses its last name."""
+"""Merges one repository's branches, tags and HEAD. No commit is ever left without a ref."""
 
 import itertools
 import re
@@ -27,19 +27,19 @@ from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import SYMBOLIC, read_control
 from onggi_common.trees.state import Changes, Section, State, changed, parents
 
-# Not remote-tracking refs, which say what a server holds, nor replacements.
+# Remote-tracking refs are not pulled, since they say what a server holds. Nor are replace refs.
 _COMING_HOME = (HEADS, "refs/tags/", "refs/notes/")
 _UNDER_WAY = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-", "sequencer/")
-# The rules of `git check-ref-format`, which takes only one name for each process.
+# These are the rules of `git check-ref-format`, which would need a process for each name.
 _MALFORMED = re.compile(r"[\0- \x7f~^:?*[\\]|\.\.|@\{|//|/\.|\.lock/|(?:[./]|\.lock)\Z")
 _MOST_NAMED = 3
 
-# It names the uncommitted work that a merge of these commits would put at risk.
+# This function names the uncommitted work that a merge of the given commits would put at risk.
 WorkAtRisk = Callable[[Commits], list[str]]
 
 
 def is_ref_name(name: str) -> bool:
-    """For a name that starts with `refs/`."""
+    """Whether git accepts the name, which must start with `refs/`."""
     return not _MALFORMED.search(name)
 
 
@@ -65,9 +65,9 @@ class Branches:
         if not all(map(is_ref_name, (*self._edits, head.removeprefix(SYMBOLIC)))):
             raise malformed_reply()
         self._names = _Names(self.here)
-        # The commits whose merge is left under way, for the user to resolve.
+        # The commits whose merge is left unfinished, for the user to resolve.
         self.unresolved: Commits | None = None
-        # Why the files wait, if that is for a merge which could not be begun.
+        # If a merge could not be started, this is the reason why the files are not pulled.
         self.postponed = ""
         if any(name.startswith(_UNDER_WAY) and text for name, text in self._operation.items()):
             raise UsageError(
@@ -81,7 +81,10 @@ class Branches:
         return tips if SYMBOLIC in head or head == self._base["HEAD"] else tips | {head}
 
     def hold_back(self, reasons: Section) -> None:
-        """Takes the workspace not to have made these tips. Their changes then look uncommitted."""
+        """Treats these tips as if the workspace had not committed them.
+
+        Their changes then arrive as uncommitted ones.
+        """
         held = {name: reasons[tip] for name, tip in self._edits.items() if tip and tip in reasons}
         unmoved = set(held)
         if (tip := head_commit(self.there)) and tip in reasons:
@@ -97,11 +100,15 @@ class Branches:
 
     @property
     def _start(self) -> str | None:
-        """The commit under the files that were last exchanged."""
+        """The commit on which the baseline's files are based."""
         return self._base.get(WAITING) or head_commit(self._base) or self._base.get(ADOPTED)
 
     def merge(self, objects: Quarantine, work_at_risk: WorkAtRisk) -> Commits | None:
-        """None unless both ends are then on one line of work, so that their files can be merged."""
+        """Merges the refs, and gives the commits for the merge of the files.
+
+        It gives None if the two ends are then on different branches, so that their files cannot be
+        merged.
+        """
         self._objects, self._work_at_risk = objects, work_at_risk
         kinds = objects.kinds(self.wanted())
         tips = [new for name, new in self._edits.items() if name.startswith(HEADS)]
@@ -133,7 +140,10 @@ class Branches:
         return Commits(objects, *sides, head_commit(changed({"": self.here}, moves)[""]))
 
     def _begin_merge(self, name: str, ours: str, new: str) -> str:
-        """Leaves it under way, unless `git merge` would refuse. Returns what the user is to do."""
+        """Starts a merge and leaves it unfinished, unless `git merge` would refuse to.
+
+        It gives the advice for the user.
+        """
         conflict = self._objects.merge_trees(ours, new)
         tree, stages = conflict or (new, None)
         commits = Commits(self._objects, self._start, ours, new, tree, stages or {})
@@ -144,7 +154,8 @@ class Branches:
                 f"{', '.join(paths[:_MOST_NAMED])}{more}; commit or stash that, and pull again"
             )
             return "they conflict, and their merge was not begun"
-        # If git could not even try, the files and the index are merged as they stand.
+        # If git could not attempt the merge, the files and the index are merged without the
+        # commits.
         self.unresolved = commits if conflict else Commits(self._objects, None, None, None, None)
         here = read_control(self._repository)
         for file, text in (("MERGE_HEAD", new), ("MERGE_MSG", _merge_message(name))):
@@ -162,7 +173,7 @@ class Branches:
             self._outcome.report.unsigned += self._objects.count_unsigned(new, known)
 
     def _can_follow(self, busy: set[str]) -> bool:
-        """Only if that takes no commit made here from under the user's files."""
+        """Whether HEAD can switch as the workspace's did, without leaving a local commit behind."""
         branch = self.there["HEAD"].removeprefix(SYMBOLIC)
         ours, theirs = head_commit(self.here), head_commit(self.there)
         return (
@@ -174,7 +185,7 @@ class Branches:
         )
 
     def _end_operation(self) -> None:
-        """A merge that was sent half done, and was finished there, is finished here too."""
+        """Clears a merge or rebase that was sent unfinished and was finished there."""
         here = read_control(self._repository)
         for name, text in self._operation.items():
             ended = text is None and not name.startswith(("info/", "BISECT"))
@@ -243,7 +254,7 @@ class Branches:
         return short(free)
 
     def _is_earlier_offer(self, name: str, new: str) -> bool:
-        """Whether it is a branch that was made for an earlier commit, and has not been used."""
+        """Whether an earlier pull made this branch for an ancestor, and nobody has used it."""
         return (
             name.startswith(HEADS)
             and name not in self.there
@@ -263,7 +274,10 @@ class Branches:
 
 
 class _Names:
-    """Git cannot hold both `fix` and `fix/typo`, nor on a Mac both `fix` and `Fix`."""
+    """Finds names that clash.
+
+    Git cannot hold `fix` and `fix/typo`, nor on a Mac `fix` and `Fix`.
+    """
 
     def __init__(self, refs: Section) -> None:
         self._present: set[str] = set()

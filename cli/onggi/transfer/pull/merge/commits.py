@@ -1,4 +1,4 @@
-"""The commits under one repository's files: the base's, both ends', and the one that they make."""
+"""The four commits of one repository's merge: the base, ours, theirs and the result."""
 
 import functools
 from dataclasses import dataclass, field
@@ -32,7 +32,10 @@ class Commits:
 
     @functools.cached_property
     def trees(self) -> Trees | None:
-        """None if all are one commit, or if git has pruned one: the layers then stand alone."""
+        """This is None if all four are the same, or git has pruned one.
+
+        Layers then merge directly.
+        """
         names = self.base, self.ours, self.theirs, self.merged
         if len(set(names)) == 1:
             return None
@@ -44,7 +47,7 @@ class Commits:
         return Trees(base, ours, theirs, merged, self.stages.keys())
 
     def changed(self) -> set[str]:
-        """The paths that the pull's commits change."""
+        """Gives the paths that the pull's commits change."""
         if self.is_still or not (trees := self.trees):
             return set()
         pairs = (trees.base, trees.theirs), (trees.ours, trees.merged)

@@ -1,4 +1,4 @@
-"""Turns the merged working tree into writes, and lets `sync`'s guards strike out what is unsafe."""
+"""Turns the merged working tree into writes, and has the guards remove those that are unsafe."""
 
 import itertools
 import os
@@ -18,7 +18,7 @@ from onggi_common.trees.state import FILES, Edits, Section, folders_of, parents
 
 
 class FileMerge:
-    """`ours` holds the values that were merged, and `theirs` all of the workspace's."""
+    """`ours` holds the local values that were merged, and `theirs` all the workspace's values."""
 
     def __init__(
         self,
@@ -31,7 +31,7 @@ class FileMerge:
     ) -> None:
         self._root, self._disk, self._ours, self._theirs = root, disk, ours, theirs
         self._sources, self._outcome, self._report = sources, outcome, outcome.report
-        # By path, why its value goes beside it, and that value.
+        # For each path whose value is to be saved beside it: the reason, and that value.
         self._aside: dict[str, tuple[str, str]] = {}
         # The paths whose new value a pull never puts in place.
         self.withheld: set[str] = set()
@@ -41,10 +41,11 @@ class FileMerge:
         self._outcome.taken[FILES].update(edits)
         for path in edits.keys() & protected:
             self._protect(path, edits[path])
-        # Deletions first, and a folder after what it holds, so that its fate is known.
+        # Deletions come first, and a folder after its contents, so that we know whether it will be
+        # empty.
         order = sorted(results, key=lambda path: (results[path].value is None, path), reverse=True)
         self._withdraw([path for path in order if not self._take(path, results[path])])
-        # A file that stays after all may complete something else that the guards forbid.
+        # When the guards make a file stay, that may complete something else that they forbid.
         while self._guard():
             pass
         for path, (reason, value) in self._aside.items():
@@ -66,7 +67,7 @@ class FileMerge:
             self._aside[path] = "yours is ignored or held back", new
 
     def _take(self, path: str, result: Result) -> bool:
-        """Whether it could be done."""
+        """Plans the write of one result, and tells whether that was possible."""
         ours, new, report = self._ours.get(path), result.value, self._report
         if result.conflict == Conflict.WHOLE and result.sides[2] == DIRECTORY:
             report.refused[path] = "it is a folder there and a file here"
@@ -122,7 +123,7 @@ class FileMerge:
         )
 
     def _guard(self) -> bool:
-        """Whether it had to withdraw anything."""
+        """Runs the guards once, and tells whether they withdrew anything."""
         after, report, disk = self._outcome.after[FILES], self._report, Disk(self._root)
         beside = {path: value for path, (_, value) in self._aside.items()}
         arriving: Edits = {at: beside[at] for at in beside.keys() - self.withheld} | after
@@ -150,9 +151,10 @@ class FileMerge:
         return bool(settings or forbidden)
 
     def _old_spellings(self, writes: Iterable[str], removals: list[str]) -> list[str]:
-        """What a folder that only changes case gives up, as the guards will see it named.
+        """Gives the removals in a folder that only changes case, under the folder's new spelling.
 
-        Whatever else it holds, such as ignored files, goes along when it is renamed.
+        The guards will see them under those names. The folder's other contents, such as ignored
+        files, move with it when it is renamed.
         """
         disk = Disk(self._root)
         aliases = (at for at in folders_of(writes) if not self._disk.lstat(at))
@@ -167,7 +169,7 @@ class FileMerge:
         return names
 
     def _withdraw(self, paths: Iterable[str]) -> None:
-        """Leaves these as they are, and with them the other paths that the same files have."""
+        """Drops the changes to these paths, and to the other names of the same files."""
         for path in paths:
             self._aside.pop(path, None)
             for each in {path, *(self._results[path].paths if path in self._results else ())}:

@@ -1,7 +1,7 @@
-"""What git's attributes would do to files here, asked without running any of it.
+"""Works out what git's attributes would do to files here, without running any filter.
 
-A clean filter, such as git-crypt's, stays on this machine. What the workspace commits or stages
-under one has skipped it, so that content may come home as a file but never into git.
+A clean filter, such as git-crypt's, stays on this machine. So content that the workspace commits or
+stages under one has bypassed it. That content may be pulled as a file, but never into git.
 """
 
 import functools
@@ -24,7 +24,7 @@ class Filters:
 
     @functools.cached_property
     def names(self) -> set[str]:
-        """The clean filters that are set up here. The workspace has Git LFS's own."""
+        """The clean filters that are set up here, except Git LFS's, which the workspace has too."""
         settings = self._objects.settings.items()
         found = (
             re.fullmatch(r"filter\.(.+)\.(?:clean|process)", key) for key, on in settings if on
@@ -32,7 +32,10 @@ class Filters:
         return {match[1] for match in found if match} - {"lfs"}
 
     def line_endings(self, paths: Collection[str]) -> dict[str, bool]:
-        """Whether a checkout gives each path CRLF. One that it changes otherwise is left out."""
+        """Tells for each path whether a checkout gives it CRLF.
+
+        A path that a checkout changes in any other way is left out.
+        """
         objects = self._objects
         asked = self._attributes(paths, "filter", "working-tree-encoding", "eol", "text")
         native = objects.settings.get("core.eol", "").lower() == "crlf"
@@ -47,7 +50,7 @@ class Filters:
         }
 
     def _filtered(self, paths: Collection[str], commits: Iterable[str] = ()) -> set[str]:
-        """Those that have a clean filter here, or would have in HEAD or one of the commits."""
+        """Gives the paths that have a clean filter here, or would have in HEAD or in `commits`."""
         if not (paths and self.names):
             return set()
         found = {
@@ -55,7 +58,8 @@ class Filters:
             for path, (name,) in self._attributes(paths, "filter").items()
             if name in self.names
         }
-        # A pull may have changed the rules on the disk, but only the user commits here.
+        # HEAD is checked too, because a pull may have changed the rules on disk but cannot have
+        # committed.
         for commit in (*self._repository.present(["HEAD"]), *commits):
             self._objects.git("read-tree", commit)
             question = ("check-attr", "--cached", "-z", "--stdin", "filter")
@@ -66,7 +70,7 @@ class Filters:
         return found
 
     def unfiltered(self, tips: Collection[str]) -> Section:
-        """For each tip whose new history holds a file that skipped its filter, one such path."""
+        """For each tip whose new commits bypassed a filter, gives one affected path."""
         if not (tips and self.names):
             return {}
         git = self._objects.git
@@ -93,7 +97,10 @@ class Filters:
         return {tip: held[at] for tip, at in zip(tips, records(peeled), strict=True) if at in held}
 
     def unfiltered_entries(self, edits: Edits, base: Section, commit: str | None) -> set[str]:
-        """The paths whose new index entries skipped a filter. `commit` is known not to have."""
+        """Gives the paths whose new index entries bypassed a filter.
+
+        `commit` is known to be safe.
+        """
         if not (any(edits.values()) and self.names):
             return set()
         tree = self._objects.tree(commit) if commit else {}
@@ -110,7 +117,7 @@ class Filters:
         return self._filtered(new, trees)
 
     def _added(self, commits: list[str], new: set[str]) -> dict[str, set[str]]:
-        """By commit, the paths at which it puts a file whose content is among the `new`."""
+        """Gives, for each commit, the paths where it writes a blob that is among the `new` ones."""
         options = ("--stdin", "-r", "-m", "-z", "--root", "--no-renames")
         fields = iter(
             records(self._objects.git("diff-tree", *options, stdin=terminated(commits)), "\0")

@@ -1,8 +1,8 @@
-"""Stops a pull after which a teleport would send an edit that has so far stayed here.
+"""Stops a pull that would make the next teleport send an edit that is now held back.
 
-Such an edit is known by a mark on its file's index entry, or by a rule that goes by the file's
-name. A sandbox could shed either by renaming the file, and the mark also by untracking it or by
-making it conflict. Git refuses to merge over a marked edit too.
+Such an edit is recognised by a skip-worktree or assume-unchanged mark, or by a rule about its
+file's name. A sandbox could defeat either by renaming the file. It could also remove the mark by
+untracking the file or causing a conflict. Git refuses to merge over a marked edit too.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -20,7 +20,7 @@ from onggi_common.trees.state import FILES, Section
 def refuse_exposure(
     root: Path, outcome: Outcome, known: list[Section], indexes: Mapping[str, Callable[[], Section]]
 ) -> None:
-    """`known` has the files that the sandbox has seen, and `indexes` reads those here by prefix."""
+    """`known` has the files that the sandbox has seen. `indexes` reads local indexes by prefix."""
     disk = Disk(root)
 
     def is_unsent(path: str) -> bool:
@@ -46,7 +46,7 @@ def refuse_exposure(
 
 
 def _unmarked(outcome: Outcome, indexes: Mapping[str, Callable[[], Section]]) -> Iterator[str]:
-    """The marked files that move, or whose entry loses its mark."""
+    """Gives the marked files that the pull would move, or whose entry would lose its mark."""
     gone = [path for path, value in outcome.after[FILES].items() if value is None]
     for prefix, here in indexes.items():
         entries = outcome.after.get(f"index:{prefix}", {})

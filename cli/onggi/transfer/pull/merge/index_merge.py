@@ -33,7 +33,7 @@ class IndexMerge:
         self._prefix, self._section, self._outcome = prefix, f"index:{prefix}", outcome
         self._base, self._here, self._edits = base, here, edits
         self._there = changed({"": base}, {"": edits}).get("", {})
-        # The entries to write, without flags, and the other paths that the same files have.
+        # These hold the entries to write, without flags, and the other names of each renamed file.
         self._wanted: Edits = {}
         self._aliases: dict[str, Collection[str]] = {}
 
@@ -67,8 +67,9 @@ class IndexMerge:
     def skip_withheld(self, withheld: Collection[str], arrived: Callable[[str], bool]) -> None:
         """Keeps `git commit -a` from reverting a file that is staged, but was not put in place.
 
-        The mark is recorded as if the workspace had it too, so no teleport sends it there. That
-        also tells it from a mark of the user's, and it goes once the file has `arrived`.
+        It sets skip-worktree on the entry. The baseline records that mark as if the workspace had
+        it too, so no teleport sends it there. That also distinguishes it from a mark that the user
+        set, so it can be removed once the file has `arrived`.
         """
         after, taken = self._outcome.after[self._section], self._outcome.taken[self._section]
         for path in after.keys() | taken.keys():
@@ -100,7 +101,7 @@ class IndexMerge:
                 report.refused[label] = "it is unmerged at one end; resolve it and `git add` it"
                 refused.append(path)
                 continue
-            # A conflict is no base for its resolutions.
+            # An unmerged entry cannot be the base of its own resolutions.
             sides = enumerate((None if _is_unmerged(old) else old, ours, theirs), 1)
             self._wanted[path] = "\n".join(f" {side} {stage}" for stage, side in sides if side)
             report.conflicts[label] = "the index holds both sides; `git add` the one you want"
@@ -138,7 +139,10 @@ class IndexMerge:
 
 
 def values_of(index: Section) -> Section:
-    """As a commit's tree has them. An unmerged entry keeps its stages, and is merged as a whole."""
+    """Gives the entries in the form of a commit's tree.
+
+    An unmerged entry keeps its stages, and is merged as a whole.
+    """
     entries = ((path, _bare(entry)) for path, entry in index.items())
     return {path: it[1:-2] if it.endswith(" 0") else it for path, it in entries if it}
 
@@ -152,7 +156,7 @@ def _is_unmerged(value: str | None) -> bool:
 
 
 def _bare(entry: str | None) -> str | None:
-    """Without flags. `git add -N` stages nothing."""
+    """Gives the entry without its flags, or None for `git add -N`, which stages no content."""
     if entry and entry.startswith(" "):
         return entry
     if not entry or INTENT_TO_ADD in entry.partition(" ")[0]:

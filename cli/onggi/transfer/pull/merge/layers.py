@@ -41,7 +41,7 @@ class Conflict(enum.Enum):
 @dataclass(frozen=True)
 class Result:
     value: str | None
-    # What the base, ours and theirs call the file, and the three values that were merged.
+    # The file's path in the base, ours and theirs, and the three values that were merged.
     paths: Paths
     sides: tuple[str | None, str | None, str | None] = (None, None, None)
     conflict: Conflict | None = None
@@ -49,13 +49,13 @@ class Result:
 
 @dataclass(frozen=True)
 class _Carried:
-    """One side's file, on top of the merged commits."""
+    """One side's file, after it was carried onto the merged commits."""
 
     value: str | None
     # Its path and value before it was carried.
     path: str
     own: str | None
-    # Whether it was carried without a conflict, and whether git's merge of the commits was.
+    # Whether it was carried without a conflict, and whether the commits conflict in this file.
     clean: bool = True
     on_conflict: bool = False
 
@@ -66,7 +66,7 @@ def merge(
     versions: Versions,
     fixed_folders: Collection[str] = (),
 ) -> dict[str, Result]:
-    """What each path is to hold, unless it is alike everywhere. A value of None removes it."""
+    """Gives a result for each path that differs somewhere. A value of None removes the path."""
     everything = (*sides, *(trees.each() if trees else ()))
     first = everything[0]
     differing = {path for each in everything[1:] for path, _ in each.items() ^ first.items()}
@@ -82,7 +82,7 @@ def merge(
         carried = [{at: _Carried(value, at, value) for at, value in it.items()} for it in layers]
 
     values = [{at: file.value for at, file in side.items() if file.value} for side in carried]
-    # What both ends agree on takes no part in a rename, which could only undo their agreement.
+    # A path on which both ends agree is kept out of rename detection, which could only undo that.
     agreed = {at for at, _ in values[1].items() & values[2].items()}
     renames = Renames(versions, {*renames.fixed_folders, *folders_of(agreed)})
     rest = ({at: value for at, value in each.items() if at not in agreed} for each in values)
@@ -105,14 +105,14 @@ def _with_new_files(
 ) -> list[Section]:
     """Adds the base's new files that have since been committed, for each side that still has one.
 
-    Without this common origin, a rename at one end would make two files of such a file.
+    Without this common origin, a rename at one end would turn such a file into two.
     """
     base = layers[0]
     new = {path: base[path] for path in base.keys() - commits[0].keys()}
     if not new or commits[0] == merged:
         return commits
     for path in renames.find(commits[0], base).values():
-        del new[path]  # it has an origin in the commit
+        del new[path]  # It is a rename of a file in the commit.
     moves = [
         renames.find(new, {at: it for at, it in layer.items() if at in new or at not in base})
         for layer in layers
@@ -136,7 +136,10 @@ class _Carrier:
     thorough: bool
 
     def carry(self, commit: Section, layer: Section, yielding: bool) -> dict[str, _Carried]:
-        """In a conflict the layer prevails, unless it is `yielding`."""
+        """Carries a layer onto the merged commits.
+
+        In a conflict it wins, unless it is `yielding`.
+        """
         if commit == self.merged:
             return {path: _Carried(value, path, value) for path, value in layer.items()}
         files = self.renames.align(commit, layer, self.merged, self.thorough)
@@ -145,7 +148,7 @@ class _Carrier:
             old, own, new = commit.get(was), layer.get(at), self.merged.get(goes)
             value, clean, _ = self.versions.merge(old, own, new, "theirs" if yielding else "ours")
             if not yielding and not value and (at != was or goes != was):
-                value, clean = own, False  # renamed on one hand, and deleted on the other
+                value, clean = own, False  # One renamed it and the other deleted it.
             on_conflict = own != old and goes in self.conflicted
             carried[path] = _Carried(value, at, own, clean, on_conflict)
         return carried
@@ -155,11 +158,11 @@ def _merge_file(versions: Versions, base: _Carried, ours: _Carried, theirs: _Car
     paths = base.path, ours.path, theirs.path
     sides = base.value, ours.value, theirs.value
     if ours.on_conflict or theirs.on_conflict:
-        # Markers are no text to carry edits onto, so the files are merged as they stand.
+        # Edits cannot be carried onto conflict markers, so the files are merged as they were.
         sides = base.own, ours.own, theirs.own
     elif not (ours.clean and theirs.clean):
-        # An edit that prevailed over a commit must still meet that commit as a change. So the base
-        # gains only what the two ends gained in being carried.
+        # An edit that won over a commit must still be compared with that commit's change. So the
+        # base gets only the changes that the two ends got when they were carried.
         start = base.own
         for side in (ours, theirs):
             start = versions.merge(side.own, start, side.value, "theirs").value

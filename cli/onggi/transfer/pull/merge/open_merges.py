@@ -1,6 +1,7 @@
-"""Keeps uncommitted work out of a merge that a pull leaves under way.
+"""Keeps uncommitted work out of a merge that a pull leaves unfinished.
 
-An abort resets the index and each file that the merge changed. It must lose nothing by that.
+`git merge --abort` resets the index and each file that the merge changed, and that must lose
+nothing.
 """
 
 from pathlib import Path
@@ -20,7 +21,7 @@ WAITS = "its uncommitted change comes with the next pull, once the merge is comm
 
 
 def work_at_risk(root: Path, prefix: str, committed: Committed, sources: Sources) -> list[str]:
-    """The user's uncommitted work for which `git merge` would refuse to start."""
+    """Gives the user's uncommitted work that would make `git merge` refuse to start."""
     commits, index = committed.commits, committed.index()
     ours, merged = (commits.objects.tree(each) for each in (commits.ours, commits.merged))
     names = {name for name, _ in index_merge.values_of(index).items() ^ ours.items()}
@@ -39,7 +40,7 @@ def work_at_risk(root: Path, prefix: str, committed: Committed, sources: Sources
 
 
 def committed_entries(edits: Edits, commits: Commits) -> Edits:
-    """The workspace's changes to its index, without those that are only staged."""
+    """Gives the workspace's changes to its index, without those that are staged but uncommitted."""
     if not (trees := commits.trees):
         return edits
     wanted = {
@@ -52,7 +53,7 @@ def committed_entries(edits: Edits, commits: Commits) -> Edits:
 
 
 def committed_files(prefix: str, committed: Committed, theirs: Section, sources: Sources) -> Edits:
-    """The committed value of each cleanly merged file that the workspace has changed since."""
+    """Gives the committed value of each cleanly merged file that the workspace has since edited."""
     commits = committed.commits
     paths = {prefix + name for name in commits.changed() - commits.stages.keys()}
     if not (trees := Checkout(committed, prefix, sources).trees(paths)):

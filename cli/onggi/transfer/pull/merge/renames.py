@@ -1,4 +1,4 @@
-"""Finds which paths of three trees are one file, through renames and moved folders, as git does."""
+"""Finds which paths in three trees are the same file, following renames as git does."""
 
 import os
 import tempfile
@@ -14,7 +14,7 @@ from onggi_common.trees.files import DIRECTORY
 from onggi_common.trees.git import git, records
 from onggi_common.trees.state import Section, folders_of, parents
 
-# As merge.renameLimit. With more files than this on both sides, only unchanged ones are paired.
+# This is git's merge.renameLimit. With more files on both sides, only unchanged ones are paired.
 _MOST_COMPARED = 7000
 # A file's path in the base, in ours and in theirs. A side that lacks it has the base's path.
 Paths = tuple[str, str, str]
@@ -22,7 +22,7 @@ _Items = tuple[tuple[str, str], ...]
 
 
 class Renames:
-    """`standing` holds the folders that exist on every side, through files that are not merged."""
+    """`fixed_folders` exist on every side, because they hold files that are not being merged."""
 
     def __init__(self, versions: Versions, fixed_folders: Collection[str]) -> None:
         self._versions, self.fixed_folders = versions, fixed_folders
@@ -31,9 +31,9 @@ class Renames:
     def align(
         self, base: Section, ours: Section, theirs: Section, thorough: bool = False
     ) -> dict[str, Paths]:
-        """By the path that each file ends at, which is ours if both sides chose one.
+        """Gives each file's three paths, keyed by its final path. Ours wins if both renamed it.
 
-        Contents are compared only if the other side has changes to carry, or if `thorough`.
+        Contents are compared only if the other side has changes to carry, or if `thorough` is set.
         """
         here = self.find(base, ours, thorough or theirs != base)
         there = self.find(base, theirs, thorough or ours != base)
@@ -46,7 +46,7 @@ class Renames:
         files = {}
         for path in base:
             mine, yours = here.get(path, path), there.get(path, path)
-            # A name that someone chose prevails over one that only came with its folder.
+            # A name that someone chose wins over one that only results from a moved folder.
             chosen = yours not in (path, _follow(path, moved_there))
             yields = mine == path or (chosen and mine == _follow(path, moved_here))
             files[yours if yields else mine] = path, mine, yours
@@ -60,7 +60,7 @@ class Renames:
         return files
 
     def find(self, base: Section, side: Section, compare: bool = True) -> Section:
-        """The new path by the old."""
+        """Gives the new path of each renamed file, by its old path."""
         gone, new = (
             {path: value for path, value in sorted(one.items()) if path not in other}
             for one, other in ((base, side), (side, base))
@@ -115,7 +115,7 @@ class Renames:
         return {copies[a]: copies[b] for a, b in zip(fields[1::3], fields[2::3], strict=True)}
 
     def _folder_moves(self, renames: Section, side: Section) -> Section:
-        """A folder that is gone has moved to where more of its files went than anywhere else."""
+        """A folder that is gone counts as moved to wherever most of its files went."""
         staying = folders_of(side) if renames else ()
         votes: dict[str, Counter[str]] = defaultdict(Counter)
         for source, target in renames.items():

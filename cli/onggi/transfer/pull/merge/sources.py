@@ -1,4 +1,4 @@
-"""Where the content behind each of a working tree's digests can be read during a pull."""
+"""Knows where the content behind each digest of a working tree can be read during a pull."""
 
 import functools
 import hashlib
@@ -13,7 +13,7 @@ Source = Callable[[], Iterable[bytes]]
 
 
 class Sources:
-    """`blobs` is the journal's folder of contents, by digest. The workspace's arrive in it."""
+    """`blobs` is the journal entry's folder of contents, in which the workspace's files arrive."""
 
     def __init__(self, blobs: Path) -> None:
         self._blobs = blobs
@@ -21,7 +21,7 @@ class Sources:
         self.versions = Versions(self._read, lambda content: hashlib.sha256(content).hexdigest())
 
     def offer(self, digest: str, source: Source) -> None:
-        """A source may turn out to hold something else, as a file does that is being edited."""
+        """A source is checked when it is read, since a file may be edited meanwhile."""
         self._sources[digest].append(source)
 
     def offer_file(self, digest: str, path: Path) -> None:
@@ -31,7 +31,7 @@ class Sources:
         return digest in self._sources
 
     def provide(self, digest: str) -> bool:
-        """Puts the content among the journal's, and says whether that could be done."""
+        """Copies the content into `blobs`, and tells whether any source still had it."""
         target, arriving = self._blobs / digest, self._blobs / "arriving"
         if target.exists():
             return True

@@ -12,14 +12,14 @@ from typing import Literal, NamedTuple
 
 from onggi.transfer import plumbing
 
-_MOST_CONFLICTS = 127  # above this, merge-file's status is an error
-# The side that settles a conflict, if one does.
+_MOST_CONFLICTS = 127  # A higher exit status of merge-file is an error.
+# The side that wins a conflict, if either does.
 Favour = Literal["ours", "theirs"] | None
 _REGULAR = re.compile(r"(file|executable|100644|100755) ([0-9a-f]+)")
 
 
 def content_name(value: str | None) -> str | None:
-    """None unless the value stands for a regular file."""
+    """Gives the hash in a regular file's value, and None for any other value."""
     found = _REGULAR.fullmatch(value or "")
     return found[2] if found else None
 
@@ -36,7 +36,7 @@ class Versions:
 
     def __init__(self, load: Callable[[str], bytes | None], name: Callable[[bytes], str]) -> None:
         self._load, self._name = load, name
-        # Git never takes an empty file for a renamed one, since all empty files are alike.
+        # Git never treats an empty file as renamed, since all empty files are alike.
         self.empty = name(b"")
         self.made: dict[str, bytes] = {}
         self._merges: dict[tuple[str, str, str, Favour], tuple[str, bool] | None] = {}
@@ -47,7 +47,11 @@ class Versions:
     def merge(
         self, base: str | None, ours: str | None, theirs: str | None, favour: Favour = None
     ) -> Merged:
-        """In a conflict the favoured side prevails. With none, ours does if markers cannot."""
+        """Merges one file. The favoured side wins a conflict.
+
+        With no favourite the result holds conflict markers, or is ours if the file cannot hold
+        them.
+        """
         if base == ours:
             return Merged(theirs)
         if theirs in (base, ours):
@@ -58,7 +62,7 @@ class Versions:
             return whole
         kind = yours[1] if mine[1] == old[1] else mine[1]
         names = old[2], mine[2], yours[2]
-        if len(set(names)) < len(names):  # one end changed only the mode
+        if len(set(names)) < len(names):  # One end changed only the mode.
             return Merged(f"{kind} {yours[2] if mine[2] == old[2] else mine[2]}")
         if not (lines := self._merge_lines(*names, None)):
             return whole
@@ -83,7 +87,7 @@ class Versions:
 def _merge_text(
     ours: bytes | None, base: bytes | None, theirs: bytes | None, favour: Favour = None
 ) -> tuple[bytes, bool] | None:
-    """The merged text and whether it is free of conflicts; None unless all three are text."""
+    """Gives the merged text and whether it is free of conflicts, or None unless all are text."""
     with tempfile.TemporaryDirectory() as folder:
         sides = {"here": ours, "base": base, "sandbox": theirs}
         for name, content in sides.items():

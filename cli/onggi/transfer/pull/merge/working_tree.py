@@ -1,7 +1,7 @@
-"""Gathers the sides of one repository's working tree, or of a plain directory, and merges them.
+"""Collects the three sides of one repository's working tree, or a plain directory's, to merge.
 
-It reads only the files that the workspace's work can bear on. No filter may run, so a commit's
-files are put into the form that a checkout would give them, and not the other way round.
+It reads only the files that the workspace's work can affect. No filter may run, so committed files
+are converted to the form that a checkout would give them, and not the other way round.
 """
 
 import functools
@@ -31,7 +31,7 @@ _LFS_POINTER = re.compile(rb"version https://git-lfs\S+\noid sha256:([0-9a-f]{64
 
 @dataclass(frozen=True)
 class Committed:
-    """What git knows of a working tree. `index` reads the index that is here."""
+    """What git knows about a working tree. `index` reads the local index."""
 
     commits: Commits
     filters: Filters
@@ -39,7 +39,7 @@ class Committed:
 
 
 class WorkingTree:
-    """`owns` tells whether a path is this tree's to merge. All paths start at `root`."""
+    """`owns` tells whether this tree merges a path. All paths are relative to `root`."""
 
     def __init__(
         self,
@@ -55,13 +55,13 @@ class WorkingTree:
         self._widened = False
 
     def scope(self, edited: Iterable[str]) -> set[str]:
-        """The paths that can change, given those that the workspace changed."""
+        """Gives the paths that the merge can change, from those that the workspace changed."""
         paths = set(edited)
         if self._committed:
             paths |= self._own(self._committed.commits.changed())
         self._widened = self._may_have_moved(paths)
         if self._widened:
-            # A rename's other half is a path that some side has and another lacks.
+            # The other half of a rename is a path that one side has and another lacks.
             sides = [self._listed(), self._base.keys(), self._theirs.keys()]
             sides += ({self._prefix + name for name in tree} for tree in self._trees())
             paths.update(
@@ -77,7 +77,7 @@ class WorkingTree:
             for side in (self._base, ours, self._theirs)
         )
         trees, committed = None, self._committed
-        # Where this end has done nothing, the workspace's files are the result as they stand.
+        # If nothing changed on this machine, the workspace's files are already the result.
         if committed and not (committed.commits.only_follows and ours == base):
             trees = Checkout(committed, self._prefix, sources).trees(paths)
         fixed_folders = folders_of(self._theirs.keys() - paths if self._widened else paths)
@@ -91,7 +91,7 @@ class WorkingTree:
         return set(filter(self._owns, (self._prefix + name for name in names)))
 
     def _may_have_moved(self, paths: set[str]) -> bool:
-        """Whether one of the paths or their folders has gone here, or such a folder there."""
+        """Whether a path or one of its folders is gone here, or such a folder is gone there."""
         folders = folders_of(paths)
         disk = ExactCaseDisk(self._root, paths | folders)
         missing = {path for path in paths if not disk.is_file_or_link(path)}
@@ -106,7 +106,7 @@ class WorkingTree:
         return bool(emptied or missing & known or missing & had)
 
     def _listed(self) -> set[str]:
-        """The files here that git tracks or would offer to."""
+        """Gives the local files that git tracks, or lists as untracked."""
         top = self._root / self._prefix
         if self._committed:
             listed = git(top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -127,7 +127,7 @@ def _walk(top: Path) -> Iterator[str]:
 
 
 def read_ours(disk: Disk, paths: Iterable[str], base: Section, theirs: Section) -> Section:
-    """A folder counts only where another side lists one. Elsewhere its files speak for it."""
+    """Reads the local values. A folder gets a value only if another side lists it as one."""
     found = ((path, disk.value(path)) for path in paths)
     return {
         path: value
@@ -145,7 +145,7 @@ class Checkout:
         self._value = functools.cache(self._read)
 
     def trees(self, paths: Collection[str]) -> layers.Trees | None:
-        """A path whose form on the disk cannot be told is left out, and so merged as it stands."""
+        """A path whose form on disk is unknown is left out, so it is merged without its commits."""
         committed, prefix = self._committed, self._prefix
         if not (trees := committed.commits.trees):
             return None
@@ -162,7 +162,7 @@ class Checkout:
         return layers.Trees(base, ours, theirs, merged, {prefix + at for at in trees.conflicted})
 
     def _read(self, entry: str, crlf: bool) -> str:
-        """Empty for a submodule, and for a blob that a partial clone lacks."""
+        """Gives an entry's value on disk, or "" for a submodule or a missing blob."""
         mode, name = entry.split()
         if mode == GITLINK:
             return ""

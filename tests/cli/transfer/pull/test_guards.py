@@ -6,7 +6,6 @@ from onggi.errors import OnggiError, UsageError
 from onggi.templates.guard import confirm_widening
 from onggi.templates.load import project_template
 from onggi.transfer.pull import helper
-from onggi_common.trees.git import TreeError
 from tests.support.pulling import picture, pull, sync_tree
 from tests.support.trees import ends_fixture  # noqa: F401
 
@@ -139,7 +138,7 @@ def test_a_path_that_leaves_the_tree_or_enters_git_stops_the_pull(section, path)
 
 
 def test_a_value_that_git_would_misread_stops_the_pull():
-    with pytest.raises(TreeError, match="makes no sense"):
+    with pytest.raises(OnggiError, match="makes no sense"):
         helper.checked_edits("refs:", {"refs/heads/x": "--all"})
 
 

@@ -1,5 +1,6 @@
 """The client of the API's routes for snapshots."""
 
+import builtins
 import uuid
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -17,7 +18,7 @@ class Snapshots:
     def __init__(self, transport: Transport) -> None:
         self._transport = transport
 
-    def matching(self, reference: str) -> list[Snapshot]:
+    def matching(self, reference: str) -> builtins.list[Snapshot]:
         """Matches an id, a name or the start of an id. A pending snapshot needs its whole id."""
         if _is_id(reference):
             try:
@@ -31,7 +32,7 @@ class Snapshots:
             if each.name == reference or (reference and each.id.startswith(reference))
         ]
 
-    def list(self) -> list[Snapshot]:
+    def list(self) -> builtins.list[Snapshot]:
         items = self._transport.request("GET", "/v1/snapshots")["items"]
         return [Snapshot.from_reply(each) for each in items]
 

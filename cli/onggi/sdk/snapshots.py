@@ -1,5 +1,6 @@
 """Stored snapshots as a program sees them. `Sandbox.snapshot` takes one."""
 
+import builtins
 from pathlib import Path
 
 from onggi.api.models import Snapshot
@@ -12,7 +13,7 @@ class Snapshots:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def list(self) -> list[Snapshot]:
+    def list(self) -> builtins.list[Snapshot]:
         """List the snapshots that are complete."""
         return self._connection.api.snapshots.list()
 

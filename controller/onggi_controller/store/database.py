@@ -91,7 +91,9 @@ class Store:
         # soon.
         with (
             contextlib.suppress(sqlite3.OperationalError),
-            contextlib.closing(sqlite3.connect(self._engine.url.database or "", 0.5)) as own,
+            contextlib.closing(
+                sqlite3.connect(self._engine.url.database or "", timeout=0.5)
+            ) as own,
         ):
             busy, *_ = own.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
             return not busy

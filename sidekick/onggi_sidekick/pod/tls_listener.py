@@ -19,13 +19,14 @@ MAX_HANDSHAKES = 64
 MAX_CHANNELS = 512
 _CLOSING_SECONDS = 300  # A slow reader gets this long to read the end of a stream.
 _QUEUED_BYTES = 2**16
+_TCP_NOTSENT_LOWAT = 25  # Linux's number for it. conda's Python has no such constant.
 _SOCKET_OPTIONS = (
     # Keep-alives stop a controller that vanished from staying a viewer of a session.
     (socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1),
     (socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 25),
     (socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 5),
     # A keystroke's echo waits behind whatever is queued on its connection, so keep that small.
-    (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _QUEUED_BYTES),
+    (socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _QUEUED_BYTES),
     (socket.IPPROTO_TCP, socket.TCP_NODELAY, 1),
 )
 

@@ -33,6 +33,7 @@ _PASSED_NAMES = (
     "HOME",
     "HTTPS_PROXY",
     "LANG",
+    "NODE_EXTRA_CA_CERTS",
     "NO_PROXY",
     "PATH",
     "SSL_CERT_DIR",
@@ -40,7 +41,7 @@ _PASSED_NAMES = (
     "https_proxy",
     "no_proxy",
 )
-_PASSED_PREFIXES = ("ONGGI_", "XDG_")
+_PASSED_PREFIXES = ("NPM_CONFIG_", "ONGGI_", "XDG_", "npm_config_")
 
 
 def require_linux() -> None:

@@ -13,8 +13,8 @@ from onggi_controller.errors import SetupError
 from onggi_schema.api.secrets import secret_host
 from onggi_schema.egress_rules import parse_rule
 from onggi_schema.quantities import to_bytes
-from onggi_schema.template import Resources, Template
-from onggi_schema.template_file import TemplateError, load_template
+from onggi_schema.templates.template import Resources, Template
+from onggi_schema.templates.template_file import TemplateError, load_template
 
 KIMCHI_MODEL_HOST = "llm.kimchi.dev"
 DAY_SECONDS = 86400

@@ -25,7 +25,7 @@ def init() -> None:
     from onggi.templates.edit import Edit
     from onggi.templates.load import locate_template
     from onggi.templates.policy import DENY_ALL
-    from onggi_schema.template_lookup import FILE_NAME
+    from onggi_schema.templates.template_lookup import FILE_NAME
 
     if existing := locate_template(Path.cwd()):
         raise UsageError(f"{existing} is there already. `onggi egress suggest` can add to it.")

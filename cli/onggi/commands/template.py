@@ -23,7 +23,7 @@ File = Annotated[
 def validate(file: File = None, as_json: Json = False) -> None:
     """Check a kimchi_workspace.yaml, and list all its errors."""
     from onggi.templates.load import checked_template, locate_template
-    from onggi_schema.template_lookup import FILE_NAME
+    from onggi_schema.templates.template_lookup import FILE_NAME
 
     path = file or locate_template(Path.cwd())
     if path is None:
@@ -39,7 +39,7 @@ def validate(file: File = None, as_json: Json = False) -> None:
 
 
 def _report(path: Path) -> None:
-    from onggi_schema.template_file import TemplateError, load_template
+    from onggi_schema.templates.template_file import TemplateError, load_template
 
     try:
         loaded = load_template(path)
@@ -65,6 +65,6 @@ def _report(path: Path) -> None:
 
 def schema() -> None:
     """Print the JSON Schema of kimchi_workspace.yaml, for editors."""
-    from onggi_schema.json_schema import template_json_schema
+    from onggi_schema.templates.json_schema import template_json_schema
 
     output.print_json(template_json_schema())

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from onggi_schema.egress_rules import RuleError, parse_rule
-from onggi_schema.limits import MAX_RULE_LENGTH
+from onggi_schema.templates.limits import MAX_RULE_LENGTH
 
 _SCP_FORM = re.compile(r"(?:[^@/:]+@)?([^@/:]+):(?!//)[^@]*")
 # Some indexes take their token as a part of the path.

@@ -19,10 +19,10 @@ from onggi.templates.load import checked_template, locate_template
 from onggi.templates.policy import Policy
 from onggi.templates.yaml_editor import YamlEditor
 from onggi_schema.egress_rules import RuleError, parse_rule
-from onggi_schema.limits import MAX_RULES
-from onggi_schema.template import EgressPolicy
-from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, parse_template
-from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.templates.limits import MAX_RULES
+from onggi_schema.templates.template import EgressPolicy
+from onggi_schema.templates.template_file import MAX_FILE_BYTES, TemplateError, parse_template
+from onggi_schema.templates.template_lookup import FILE_NAME
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ from onggi.ui.reporter import confirm, note
 from onggi_common.home.files import holding
 from onggi_common.sync.names import fold
 from onggi_common.trees.git import git, records
-from onggi_schema.template_lookup import FILE_NAME, find_template
+from onggi_schema.templates.template_lookup import FILE_NAME, find_template
 
 
 @contextlib.contextmanager
@@ -112,7 +112,7 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
     """Gives the policy that a teleport from the folder would use, and whether its file is valid."""
     if not (path := find_template(folder, top)):
         return None, True
-    from onggi_schema.template_file import TemplateError, load_template
+    from onggi_schema.templates.template_file import TemplateError, load_template
 
     try:
         return load_template(path).template.to_spec().get("egressPolicy"), True

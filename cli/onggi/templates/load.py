@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 from onggi.errors import UsageError
 from onggi.git.queries import repository_root
 from onggi.ui.reporter import warn
-from onggi_schema.template_lookup import FILE_NAME, find_template
+from onggi_schema.templates.template_lookup import FILE_NAME, find_template
 
 if TYPE_CHECKING:
-    from onggi_schema.template import Template
+    from onggi_schema.templates.template import Template
 
 
 def locate_template(directory: Path) -> Path | None:
@@ -26,7 +26,7 @@ def project_template(directory: Path) -> "Template | None":
 
 
 def checked_template(path: Path) -> "Template":
-    from onggi_schema.template_file import TemplateError, load_template
+    from onggi_schema.templates.template_file import TemplateError, load_template
 
     try:
         loaded = load_template(path)

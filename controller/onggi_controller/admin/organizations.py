@@ -14,7 +14,7 @@ from onggi_controller.store import organizations
 from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
 from onggi_controller.store.quotas import Amounts
 from onggi_schema.quantities import to_bytes, to_millis
-from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, load_template
+from onggi_schema.templates.template_file import MAX_FILE_BYTES, TemplateError, load_template
 
 org_app = group("Set an organization's defaults.")
 quota_app = group("Set and list the limits on workspaces.")

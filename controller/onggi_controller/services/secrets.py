@@ -13,7 +13,7 @@ from onggi_controller.services.context import Context
 from onggi_controller.store import secrets
 from onggi_controller.store.tables import Secret, Workspace
 from onggi_schema.api.secrets import NewSecret
-from onggi_schema.fields import is_free_variable
+from onggi_schema.templates.fields import is_free_variable
 
 _DELIVERY_SECONDS = 25.0
 _OUR_KEY = re.compile(r"onggi_[0-9a-f]{12}_[0-9a-f]{64}")

@@ -25,7 +25,7 @@ from onggi_controller.store import (
 )
 from onggi_controller.store.tables import User, Workspace
 from onggi_schema.api.native import NewWorkspace
-from onggi_schema.template import Template
+from onggi_schema.templates.template import Template
 
 
 def _is_up(workspace: Workspace) -> bool:

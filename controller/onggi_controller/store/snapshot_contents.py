@@ -11,7 +11,7 @@ from onggi_controller.store.tables import Session, Workspace
 from onggi_schema.api.base import Line, SandboxPath
 from onggi_schema.api.native import Id
 from onggi_schema.api.sessions import SESSION_NAME_PATTERN, SessionRequest
-from onggi_schema.template import Template
+from onggi_schema.templates.template import Template
 
 _MAX_IMPORTED_SESSIONS = 256
 _Time = Annotated[float, Field(ge=0, le=2**35)]

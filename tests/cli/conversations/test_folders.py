@@ -14,7 +14,7 @@ from onggi_common.agents import registry
 from onggi_common.agents.builtin.pi import index
 from tests.cli.conversations.test_masking import converse
 from tests.cli.conversations.test_round_trip import PI, WORKSPACE, here, lying, there  # noqa: F401
-from tests.common.agent_files import ID, say
+from tests.common.agents.agent_files import ID, say
 from tests.support.repositories import git, make_repository
 
 # The fixtures of another module are used by their names.

@@ -11,8 +11,8 @@ from onggi.transfer.push.survey import survey
 from onggi_common.agents import registry
 from onggi_common.agents.interface import Bundle
 from tests.cli.conversations.test_round_trip import WORKSPACE, here, there  # noqa: F401
-from tests.common.agent_files import DESCRIPTION, ID, say
-from tests.common.test_agents_native import claude, codex, opencode
+from tests.common.agents.agent_files import DESCRIPTION, ID, say
+from tests.common.agents.test_native import claude, codex, opencode
 from tests.support.credentials import made_up, private_key, token
 from tests.support.repositories import commit, git, write_files
 

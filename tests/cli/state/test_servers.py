@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from onggi.connection.box.link import Link
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
 from onggi.connection.box import handshake
-from onggi.connection.box.link import Link
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.main import app

@@ -9,7 +9,7 @@ from onggi.templates import accepted
 from onggi.templates.edit import allow, allowing
 from onggi.templates.policy import DENY_ALL
 from onggi.templates.suggestions import diff, unlisted
-from onggi_schema.template_file import load_template
+from onggi_schema.templates.template_file import load_template
 
 NEW = "egressPolicy:\n  allowed:\n    - n.test:443\n"
 

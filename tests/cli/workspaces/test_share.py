@@ -6,10 +6,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
+from onggi.terminal.workspace import Remote
 
 import onggi
 from onggi.api.models import Workspace
-from onggi.terminal.workspace import Remote
 from tests.support.controllers import controller_url, new_key
 
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from onggi_common.agents import bundles, lines
 from onggi_common.agents.interface import AgentError, Bundle, Place
 from onggi_common.agents.registry import adapter
-from tests.common.agent_files import (
+from tests.common.agents.agent_files import (
     DESCRIPTION,
     FOLDERS,
     ID,

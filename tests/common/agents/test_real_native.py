@@ -7,7 +7,7 @@ import pytest
 
 from onggi_common.agents.interface import Bundle, Place
 from onggi_common.agents.registry import adapter
-from tests.common.agent_files import extends
+from tests.common.agents.agent_files import extends
 from tests.support.native_agents import KEY, VERSIONS, NumberingModel, installed, user_settings
 from tests.support.tmux import Tmux
 

@@ -5,7 +5,7 @@ import subprocess
 
 from onggi_common.agents.interface import Bundle, Place
 from onggi_common.agents.registry import adapter
-from tests.common.agent_files import extends
+from tests.common.agents.agent_files import extends
 from tests.support import pi as real
 
 

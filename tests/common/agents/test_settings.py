@@ -8,7 +8,7 @@ from onggi.errors import UsageError
 from onggi.state.config import load_config
 from onggi_common.agents.interface import AgentError
 from onggi_common.agents.registry import adapter, adapters
-from tests.common.agent_files import (
+from tests.common.agents.agent_files import (
     DESCRIPTION,
     FOLDERS,
     away_fixture,  # noqa: F401

@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from onggi_schema.json_schema import template_json_schema
-from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.templates.json_schema import template_json_schema
+from onggi_schema.templates.template_lookup import FILE_NAME
 from tests.support.laptop import INSTALLED
 from tests.support.repositories import make_repository
 

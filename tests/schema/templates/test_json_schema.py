@@ -5,9 +5,9 @@ from jsonschema import Draft202012Validator
 from pydantic import ValidationError
 from ruamel.yaml import YAML
 
-from onggi_schema.json_schema import template_json_schema
-from onggi_schema.misspellings import SECTIONS, top_level_slip
-from onggi_schema.template import Template
+from onggi_schema.templates.json_schema import template_json_schema
+from onggi_schema.templates.misspellings import SECTIONS, top_level_slip
+from onggi_schema.templates.template import Template
 from tests.schema import strategies
 from tests.schema.cases import CASES
 

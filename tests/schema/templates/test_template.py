@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from pydantic import ValidationError
 
-from onggi_schema.template import Template
+from onggi_schema.templates.template import Template
 from tests.schema import strategies
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import given, settings
 
-from onggi_schema.template_file import MAX_FILE_BYTES, TemplateError, load_template
-from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.templates.template_file import MAX_FILE_BYTES, TemplateError, load_template
+from onggi_schema.templates.template_lookup import FILE_NAME
 from tests.schema.cases import every_case
 from tests.schema.strategies import glued
 

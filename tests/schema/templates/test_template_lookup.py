@@ -1,6 +1,6 @@
 import pytest
 
-from onggi_schema.template_lookup import FILE_NAME, find_template
+from onggi_schema.templates.template_lookup import FILE_NAME, find_template
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from onggi_schema.api.base import Line, Shape
 from onggi_schema.api.secrets import SecretValue
-from onggi_schema.template import Resources, Template
+from onggi_schema.templates.template import Resources, Template
 
 
 class KeyOwner(Shape):

@@ -8,9 +8,9 @@ from pydantic import AfterValidator, Field
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Line, SandboxPath, Shape
 from onggi_schema.api.sessions import Session
 from onggi_schema.api.sharing import Role
-from onggi_schema.fields import Dependencies
 from onggi_schema.tags import check_tags
-from onggi_schema.template import Template
+from onggi_schema.templates.fields import Dependencies
+from onggi_schema.templates.template import Template
 
 Status = Literal["starting", "ready", "hibernated", "archived", "failed", "deleting"]
 Id = Annotated[str, Field(pattern=WORKSPACE_ID_PATTERN)]

@@ -8,9 +8,9 @@ from onggi.templates.detect.findings import Findings
 from onggi.templates.policy import DENY_ALL, Policy, admits, denies
 from onggi.templates.yaml_editor import scalar
 from onggi.text import printable
-from onggi_schema.limits import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
-from onggi_schema.template_file import parse_template
-from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.templates.limits import MAX_DEPENDENCIES, MAX_RULES, MAX_VARIABLE_LENGTH
+from onggi_schema.templates.template_file import parse_template
+from onggi_schema.templates.template_lookup import FILE_NAME
 
 _HEADING = "# What a new workspace is made with. `onggi validate` checks this file."
 _NO_HOSTS = [

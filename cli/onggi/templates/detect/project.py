@@ -9,7 +9,7 @@ from onggi.templates.addresses import remote_url
 from onggi.templates.detect import python, registries, tool_versions
 from onggi.templates.detect.findings import LOCK_BYTES, Findings
 from onggi_common.trees.git import git, records
-from onggi_schema.limits import MAX_RULES
+from onggi_schema.templates.limits import MAX_RULES
 
 _MOST_FOLDERS = 100
 _NOT_PROJECTS = {"node_modules", "vendor", "venv", "third_party", "examples", "tests", "testdata"}

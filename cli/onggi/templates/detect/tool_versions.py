@@ -23,7 +23,9 @@ def look(found: Findings) -> None:
         entry = f"{tool}@{'latest' if version == 'stable' else version}"
         if tool in found.tools or version == "system":
             continue
-        from onggi_schema.template import Template  # slow to load, and many projects pin nothing
+        from onggi_schema.templates.template import (
+            Template,  # slow to load, and many projects pin nothing
+        )
 
         try:
             Template.model_validate({"dependencies": [entry]})

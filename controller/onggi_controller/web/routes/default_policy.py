@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from onggi_controller.web.auth.access import Caller, TheContext
-from onggi_schema.template import EgressPolicy
+from onggi_schema.templates.template import EgressPolicy
 
 router = APIRouter(prefix="/v1", tags=["Onggi"])
 

@@ -33,7 +33,7 @@ from onggi_schema.api.control import (
     WorkspaceRecords,
 )
 from onggi_schema.api.native import NewWorkspace
-from onggi_schema.template import Template
+from onggi_schema.templates.template import Template
 
 PREFIX = "/ai-optimizer/v1beta"
 ORGANIZATION_PREFIX = PREFIX + "/organizations/{organization_id}"

@@ -18,7 +18,7 @@ from onggi_common.trees import stashes
 from onggi_common.trees.files import Disk
 from onggi_common.trees.git import records
 from onggi_common.trees.state import folders_of
-from onggi_schema.template_lookup import FILE_NAME
+from onggi_schema.templates.template_lookup import FILE_NAME
 
 # The template decides where a workspace may connect, and `.gitignore` which files are sent to it.
 _WATCHED = (FILE_NAME, ".gitignore")

@@ -4,9 +4,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from onggi_schema.fields import whole
-from onggi_schema.misspellings import SECTION_FIELDS, SECTIONS, one_letter_off
-from onggi_schema.template import Template
+from onggi_schema.templates.fields import whole
+from onggi_schema.templates.misspellings import SECTION_FIELDS, SECTIONS, one_letter_off
+from onggi_schema.templates.template import Template
 
 
 class _Generator(GenerateJsonSchema):

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from onggi_schema.template import EgressPolicy, Resources, Template
+from onggi_schema.templates.template import EgressPolicy, Resources, Template
 
 
 def _keys(model: type[BaseModel]) -> list[str]:

@@ -12,11 +12,11 @@ from pathlib import Path
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from onggi_schema import misspellings
-from onggi_schema.fields import kind_of
-from onggi_schema.template import Template
-from onggi_schema.template_lookup import FILE_NAME
-from onggi_schema.yaml_document import Document, Problem, read_document
+from onggi_schema.templates import misspellings
+from onggi_schema.templates.fields import kind_of
+from onggi_schema.templates.template import Template
+from onggi_schema.templates.template_lookup import FILE_NAME
+from onggi_schema.templates.yaml_document import Document, Problem, read_document
 
 MAX_FILE_BYTES = 256 * 1024
 

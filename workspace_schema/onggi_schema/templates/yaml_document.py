@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.reader import ReaderError
 
-from onggi_schema.fields import Numeral, excerpt
+from onggi_schema.templates.fields import Numeral, excerpt
 
 MAX_DEPTH = 20
 MAX_VALUES = 5000

@@ -9,7 +9,7 @@ import pytest
 from onggi_common.agents import lines
 from onggi_common.agents.interface import AgentError, Bundle, Place
 from onggi_common.agents.registry import adapter
-from tests.common.agent_files import extends
+from tests.common.agents.agent_files import extends
 
 ID, OTHER_ID = (f"{digit * 8}-1111-4111-8111-111111111111" for digit in "12")
 CLAUDE, CODEX, OPENCODE = map(adapter, ["claude", "codex", "opencode"])

@@ -10,7 +10,15 @@ from pydantic.alias_generators import to_camel
 
 from onggi_schema import quantities
 from onggi_schema.egress_rules import parse_rule
-from onggi_schema.fields import Commands, Cores, Dependencies, Flag, Rules, Size, Variables
+from onggi_schema.templates.fields import (
+    Commands,
+    Cores,
+    Dependencies,
+    Flag,
+    Rules,
+    Size,
+    Variables,
+)
 
 
 class _Section(BaseModel):

@@ -13,7 +13,7 @@ from pydantic import BeforeValidator, ValidationError, WithJsonSchema
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
 from onggi_schema import egress_rules, quantities
-from onggi_schema.limits import (
+from onggi_schema.templates.limits import (
     MAX_COMMAND_LENGTH,
     MAX_COMMANDS,
     MAX_DEPENDENCIES,

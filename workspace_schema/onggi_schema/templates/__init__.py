@@ -1,0 +1,1 @@
+"""The workspace template: its fields, its file, and its JSON Schema."""

@@ -14,6 +14,7 @@ from onggi.state.config import load_config
 from onggi.text import printable
 from onggi.ui.reporter import note, warn
 from onggi_common.agents import registry
+from onggi_common.agents.bundles import ImmovableError
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -74,6 +75,9 @@ def select_agent(
         else:
             return None
         return _read(options, adapter, described.get(adapter.name), place, conversation)
+    except ImmovableError as error:
+        advice = f"{error} To start a new conversation, pass "
+        raise UsageError(advice, Option.SKIP_SESSION, ".") from None
     except AgentError as error:
         raise UsageError(str(error)) from None
 

@@ -23,6 +23,10 @@ class AgentError(Exception):
     """An error whose message is shown to the user."""
 
 
+class ImmovableError(AgentError):
+    """This conversation cannot travel, though the agent could start a new one."""
+
+
 def checked_id(text: object) -> str:
     """Returns the id if it is safe both as a file's name and as an argument."""
     if not isinstance(text, str) or not _ID.fullmatch(text):
@@ -78,7 +82,4 @@ class Bundle:
 
 
 def too_large() -> AgentError:
-    return AgentError(
-        f"The conversation is over {MAX_BYTES >> 20} MiB or {MAX_FILES} files. "
-        "Start a new one, or teleport with --skip-session."
-    )
+    return ImmovableError(f"The conversation is over {MAX_BYTES >> 20} MiB or {MAX_FILES} files.")

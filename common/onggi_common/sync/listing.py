@@ -76,7 +76,7 @@ def scan(
             if entry.kind == Kind.FOLDER:
                 paths += (f"{path}/{name}" for name in os.listdir(base + path))
             if len(listing) + len(paths) > MOST_PATHS:
-                raise OSError(f"{root} holds over {MOST_PATHS:,} paths; narrow it with --exclude")
+                raise OSError(f"{root} holds over {MOST_PATHS:,} paths; copy fewer at a time")
     return listing
 
 

@@ -127,7 +127,7 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
         return existing
     if workspaces.reached(db, wanted.workspace, user_id, "guest")[1] != "owner":
         if wanted.remove:
-            raise ForbiddenError("only the workspace's owner can have it removed; leave out --rm")
+            raise ForbiddenError("only the workspace's owner can have a run remove it")
         wanted = wanted.model_copy(update={"model_hosts": []})  # a guest opens no host
     workspace = _with_room(db, wanted.workspace)
     # A template's setup runs before the run that the workspace was made for.
@@ -135,7 +135,7 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
     if wanted.remove and (worked_in or other_use(db, workspace.id, run_id)):
         raise ConflictError(
             "something has already run in that workspace, and a run removes only one that was "
-            "made for it; leave out --rm"
+            "made for it"
         )
     cwd = wanted.cwd or workspace.directory or SANDBOX_HOME
     run = Run(

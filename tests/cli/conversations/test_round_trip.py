@@ -15,9 +15,12 @@ from onggi.conversations.helper import AgentHelper, Reply
 from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.credentials import model_keys
 from onggi.errors import OnggiError, UsageError
+from onggi.options import as_flag
+from onggi.sdk.spelling import as_argument
 from onggi.workspaces.unpulled import describe_conversations
 from onggi_common.agents import lines, registry
 from onggi_common.agents.builtin.codex.adapter import ROLLOUT
+from onggi_common.agents.bundles import MAX_BYTES
 from onggi_common.agents.interface import Bundle, Place
 from tests.support.waiting import eventually
 
@@ -356,3 +359,14 @@ def test_a_subscriber_is_guided_once(here, capsys):
         assert offer(here, key=None, yes=True).key is None
         assert ("subscription" in capsys.readouterr().err) == guided
     assert onggi.state.answers.remembered("guided to a token for pi")
+
+
+@pytest.mark.parametrize(
+    ("spelling", "advice"), [(as_flag, "--skip-session"), (as_argument, "conversation=False")]
+)
+def test_a_conversation_that_cannot_move_names_the_way_to_leave_it(here, spelling, advice):
+    os.truncate(here.file(), MAX_BYTES + 1)
+    with pytest.raises(UsageError) as raised:
+        select_agent(AgentOptions("pi"), here.place.cwd)
+    raised.value.respell(spelling)
+    assert str(raised.value).endswith(f"files. To start a new conversation, pass {advice}.")

@@ -14,7 +14,7 @@ from pathlib import Path
 from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.claude import config
 from onggi_common.agents.builtin.claude.reader import ClaudeReader
-from onggi_common.agents.bundles import MAX_BYTES, UUID, checked_id, too_large
+from onggi_common.agents.bundles import MAX_BYTES, UUID, ImmovableError, checked_id, too_large
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -71,7 +71,7 @@ class Claude(Adapter):
         if (content := files.read_plain(folder.with_name(f"{id}.jsonl"))) is None:
             return None
         if not _said(content):
-            raise AgentError(f"{folder}.jsonl has no messages. Teleport with --skip-session.")
+            raise ImmovableError(f"{folder}.jsonl has no messages.")
         found, size = {TRANSCRIPT: content}, len(content)
         for path in folder.glob("*/*"):
             name = str(path.relative_to(folder))

@@ -12,7 +12,7 @@ from pathlib import Path
 from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.codex import config
 from onggi_common.agents.builtin.codex.reader import CodexReader
-from onggi_common.agents.bundles import UUID, checked_id
+from onggi_common.agents.bundles import UUID, ImmovableError, checked_id
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -93,11 +93,11 @@ class Codex(Adapter):
             return None
         content = files.read_plain(paths[0]) or b""
         if not _fingerprints(entries := _entries(content)):
-            raise AgentError(f"{paths[0]} has no messages. Teleport with --skip-session.")
+            raise ImmovableError(f"{paths[0]} has no messages.")
         if entries[0]["payload"].get("history_base"):
-            raise AgentError(
+            raise ImmovableError(
                 f"Conversation {id} is a branch whose start Codex keeps in another file, so it "
-                "cannot move. Teleport with --skip-session."
+                "cannot move."
             )
         return Bundle(self.name, id, {ROLLOUT: content})
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from onggi_common.agents import files, lines
 from onggi_common.agents.builtin.opencode import config, database
 from onggi_common.agents.builtin.opencode.reader import OpenCodeReader
+from onggi_common.agents.bundles import ImmovableError
 from onggi_common.agents.interface import (
     Adapter,
     AgentError,
@@ -62,7 +63,7 @@ class OpenCode(Adapter):
         query = "SELECT slug, title, version, time_created, time_updated FROM session WHERE id = ?"
         for slug, title, version, created, updated in database.rows(place, query, id):
             if not (messages := database.messages_of(place, id)):
-                raise AgentError(f"{id} has no messages. Teleport with --skip-session.")
+                raise ImmovableError(f"{id} has no messages.")
             info = {"slug": slug, "title": title, "version": version}
             return _pack(id, info | {"time": {"created": created, "updated": updated}}, messages)
         return None

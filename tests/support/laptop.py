@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from onggi_common.home.files import holding
-from onggi_common.home.paths import DOORWAY_RECORD
+from onggi_common.home.paths import LOCAL_PORT_RECORD
 from tests.support import authority
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
@@ -99,7 +99,7 @@ class Laptop:
     def end_relays(self):
         """One that `env` or `console` started would stay as long as the tests' own shell."""
         for folder in (self.state, *self.state.glob("boxes/*")):
-            if (record := folder / DOORWAY_RECORD).exists():
+            if (record := folder / LOCAL_PORT_RECORD).exists():
                 record.unlink()
                 with holding(folder / "doorway.lock"):
                     pass

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from onggi.conversations.selection import SelectedAgent
-from onggi.credentials.secret_files import NamedCredentials
+from onggi.credentials.secret_files import SecretFiles
 from onggi.credentials.secret_values import Secret
 from onggi.git.ignored import Ignores
 from onggi.git.queries import repository_root
@@ -22,7 +22,7 @@ def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -
     The model's key is among them too.
     """
     root = repository_root(agent.cwd) or agent.cwd
-    credentials = NamedCredentials(root)
+    credentials = SecretFiles(root)
     for path in held_back:
         yield from credentials.values(path)
     named = dict.fromkeys(_files_named(text, root, agent.cwd), Entry(Kind.FILE))

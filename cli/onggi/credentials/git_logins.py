@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
+from onggi.state.failures import reported
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import environment, git, records
 

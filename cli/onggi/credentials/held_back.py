@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from onggi.credentials.scan_cache import Clearances
-from onggi.credentials.secret_files import NamedCredentials
+from onggi.credentials.scan_cache import ScanCache
+from onggi.credentials.secret_files import SecretFiles
 from onggi.git.uncommitted import Uncommitted
 from onggi.options import Option, Part
 from onggi.state.unignored import Unignored
@@ -23,13 +23,13 @@ BY_NAME = "its name"
 _MOST_NAMED = 100
 
 
-class Rules:
+class HoldBackRules:
     """Paths are relative to the tree's root, and a directory's ends with a slash."""
 
     def __init__(self, root: Path, includes: Sequence[str]) -> None:
         # ONGGI_HOME may lie in the project, and holds the keys to every workspace.
         self._own = _inside(root, [state_directory(), config_directory()])
-        self.credentials, self.clearances = NamedCredentials(root), Clearances(root)
+        self.credentials, self.scan_cache = SecretFiles(root), ScanCache(root)
         self._includes = {each: Patterns([each.removeprefix("./")]) for each in includes}
         self._unmatched = set(includes)
         self._root, self._unignored = str(root), Unignored()
@@ -61,7 +61,7 @@ class Rules:
         if self._is_named_secret(path) and (not work or work.is_new(name)):
             return BY_NAME
         if staged is None:
-            secrets = self.clearances.secrets(path, self.credentials.secrets)
+            secrets = self.scan_cache.secrets(path, self.credentials.secrets)
         else:
             secrets = self.credentials.secrets(path, staged)
         if secrets and work:

@@ -20,7 +20,7 @@ from onggi_common.trees.state import save_record
 _FEWEST_FILES, _MOST_TREES = 200, 8
 
 
-class Clearances:
+class ScanCache:
     def __init__(self, root: Path) -> None:
         self._root, self._disk, self._began = root, Disk(root), time.time_ns()
         self._stamps: dict[str, str] = {}

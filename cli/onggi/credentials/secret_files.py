@@ -69,7 +69,7 @@ class _Names:
         return any(self._compiled((each,)).match(path, is_folder) for each in likely)
 
 
-class NamedCredentials:
+class SecretFiles:
     """Paths are relative to `root`, which is a real path, and a folder's ends with a slash."""
 
     def __init__(self, root: Path) -> None:

@@ -13,8 +13,9 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import Secret, Workspace
 from onggi.errors import UsageError
-from onggi.git.queries import reported, repository_root
+from onggi.git.queries import repository_root
 from onggi.state import answers, folders
+from onggi.state.failures import reported
 from onggi.ui.reporter import confirm, interactive, note, warn
 from onggi_common.trees.config import without_credentials
 from onggi_common.trees.git import git

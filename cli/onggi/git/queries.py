@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from onggi.state.failures import reported as reported
+from onggi.state.failures import reported
 from onggi_common.trees.git import TreeError, git
 
 

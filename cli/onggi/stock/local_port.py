@@ -59,7 +59,7 @@ def ensure_open(box: BoxClient | None = None) -> str:
                 record.port = listener.getsockname()[1]
                 _spawn(listener.fileno(), lifetime_lock.fileno(), box)
         content = json.dumps({"format": 1, **asdict(record)})
-        replace_privately(state / paths.DOORWAY_RECORD, content)
+        replace_privately(state / paths.LOCAL_PORT_RECORD, content)
     return record.endpoint
 
 
@@ -70,7 +70,7 @@ def _guard_lock(state: Path) -> contextlib.AbstractContextManager[None]:
 
 def _read(state: Path) -> _Record | None:
     with contextlib.suppress(FileNotFoundError, ValueError):
-        match json.loads((state / paths.DOORWAY_RECORD).read_bytes()):
+        match json.loads((state / paths.LOCAL_PORT_RECORD).read_bytes()):
             case {"format": 1, "port": int(port), "sessions": list(sessions)}:
                 return _Record(port, sessions)
     return None

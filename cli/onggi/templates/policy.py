@@ -29,6 +29,21 @@ def widenings(before: Policy | None, after: Policy | None) -> list[str]:
     return found
 
 
+def inherited_policy(egress: dict[str, Any]) -> Policy | None:
+    """Gives the organization's or the operator's policy, if the workspace runs under that.
+
+    `egress` is what `Client.egress` returns.
+    """
+    if egress["source"] == "template":
+        return None
+    policy = {"denyByDefault": egress["denyByDefault"]}
+    for rule in egress["rules"]:
+        key = {"allow": "allowed", "deny": "denied"}.get(rule["effect"])
+        if key and rule["source"] == egress["source"]:
+            policy.setdefault(key, []).append(rule["entry"])
+    return policy
+
+
 def _listed(policy: Policy, name: str, entry: str) -> bool:
     inner = parse_rule(entry)
     return any(parse_rule(each).includes(inner) for each in policy.get(name, []))

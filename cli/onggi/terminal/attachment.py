@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 from onggi.api.models import Workspace
 from onggi.connection.access import Access
 from onggi.errors import ApiError, OnggiError, UnreachableError
-from onggi.templates.inherited import inherited_policy
+from onggi.templates.policy import inherited_policy
 from onggi.workspaces import lookup
 from onggi_common.screen.sizes import Size
 

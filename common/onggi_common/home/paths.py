@@ -9,7 +9,7 @@ CONTROLLER_KEY = "controller.key"
 CONTROLLER_LOCK = "controller.lock"
 CONTROLLER_RECORD = "controller.json"  # It exists from the start until `onggi down`.
 # `onggi env` records here the port through which the stock client reaches the controller.
-DOORWAY_RECORD = "doorway.json"
+LOCAL_PORT_RECORD = "doorway.json"
 # Each workspace's loopback address for that client ends with this, so NO_PROXY can match them all.
 LOOPBACK_ENDING = ".254"
 

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi.templates.inherited import inherited_policy
+from onggi.templates.policy import inherited_policy
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import split_key
 from onggi.terminal.question import GAP_SECONDS, READING_SECONDS, Prompt, wording

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from onggi.git.queries import reported
+from onggi.state.failures import reported
 from onggi.templates.addresses import remote_url
 from onggi.templates.detect import python, registries, tool_versions
 from onggi.templates.detect.findings import LOCK_BYTES, Findings

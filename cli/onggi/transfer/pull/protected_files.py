@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from onggi.credentials.held_back import Rules, is_ferment
+from onggi.credentials.held_back import HoldBackRules, is_ferment
 from onggi.git.ignored import Ignores
 from onggi_common.home.paths import config_directory, state_directory
 from onggi_common.sync.listing import Entry, Kind
@@ -17,7 +17,7 @@ def unsent(root: Path, paths: Iterable[str]) -> set[str]:
     disk, ignores = Disk(root), Ignores(str(root))
     here = [path for path in paths if disk.lstat(path) and not disk.is_directory(path)]
     here = [path for path in here if not is_ferment(path)]
-    rules = Rules(root, ())
+    rules = HoldBackRules(root, ())
     secrets = (path for path in here if rules.is_secret(path) or rules.is_secret(fold(path)))
     held = {path for path in secrets if not ignores.tracked(path)}
     return held | ignores.ignored(dict.fromkeys(here, Entry(Kind.FILE)))
@@ -27,7 +27,7 @@ def containing_secrets(root: Path, paths: Iterable[str]) -> set[str]:
     """Gives the untracked files that are held back because of their content."""
     if not (paths := list(paths)):
         return set()
-    ignores, rules = Ignores(str(root)), Rules(root, ())
+    ignores, rules = Ignores(str(root)), HoldBackRules(root, ())
     return {path for path in paths if not ignores.tracked(path) and rules.reason(path)}
 
 
@@ -36,7 +36,7 @@ def unsent_repositories(root: Path, paths: Iterable[str]) -> set[str]:
 
     Staging one of them would make a teleport send that whole repository.
     """
-    disk, ignores, rules = Disk(root), Ignores(str(root)), Rules(root, ())
+    disk, ignores, rules = Disk(root), Ignores(str(root)), HoldBackRules(root, ())
     lineages = {path: (path, *parents(path)) for path in paths}
     folders = {each for lineage in lineages.values() for each in lineage}
     here = [path for path in folders if disk.is_directory(path) and disk.lstat(f"{path}/.git")]

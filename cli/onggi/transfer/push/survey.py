@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from onggi.credentials.held_back import BY_NAME, Rules, is_ferment
+from onggi.credentials.held_back import BY_NAME, HoldBackRules, is_ferment
 from onggi.credentials.secret_files import READ_BYTES
 from onggi.errors import UsageError
 from onggi.git.description import Description, describe, starting_points, with_index
@@ -71,13 +71,13 @@ def survey(
         # case.
         depth = next((n for n, up in enumerate(directory.parents, 1) if up.samefile(root)), 0)
         found = Survey(root, "/".join(directory.parts[len(directory.parts) - depth :]))
-        rules = Rules(root, includes)
+        rules = HoldBackRules(root, includes)
         surveyor = _Surveyor(found, rules)
         if top:
             surveyor.add_repository("")
         else:
             surveyor.add_plain_directory()
-        rules.clearances.save()
+        rules.scan_cache.save()
         if found.dirty and not allow_dirty:
             raise UsageError(
                 f"The working tree has uncommitted changes:\n{listing(sorted(found.dirty))}\n"
@@ -92,7 +92,7 @@ def survey(
 
 
 class _Surveyor:
-    def __init__(self, found: Survey, rules: Rules) -> None:
+    def __init__(self, found: Survey, rules: HoldBackRules) -> None:
         self._found, self._rules = found, rules
         self._disk = Disk(found.root)
         self._holds_home = Path.home().resolve().is_relative_to(found.root)

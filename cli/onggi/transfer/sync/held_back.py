@@ -4,7 +4,7 @@ import functools
 from collections.abc import Iterable
 from pathlib import Path
 
-from onggi.credentials.held_back import BY_NAME, Rules
+from onggi.credentials.held_back import BY_NAME, HoldBackRules
 from onggi.credentials.secret_files import READ_BYTES
 from onggi.git.description import filtered_paths
 from onggi.git.ignored import Ignores
@@ -17,7 +17,9 @@ from onggi_common.trees.git import Repository
 from onggi_common.trees.repositories import read_index
 
 
-def hold_back(plan: Plan, target: Listing, rules: Rules, ignores: Ignores, *, up: bool) -> None:
+def hold_back(
+    plan: Plan, target: Listing, rules: HoldBackRules, ignores: Ignores, *, up: bool
+) -> None:
     """A file that may not leave this machine is not replaced or deleted here either."""
     uncommitted = functools.cache(_uncommitted)
 

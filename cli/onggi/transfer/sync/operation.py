@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from onggi.connection.ssh import Ssh
-from onggi.credentials.held_back import Rules
+from onggi.credentials.held_back import HoldBackRules
 from onggi.errors import OnggiError, UsageError
 from onggi.git.ignored import Ignores
 from onggi.state.failures import reported
@@ -84,7 +84,7 @@ class _Sync:
                 f"{self._here.root} is inside .git, which sync never touches. Choose another path."
             )
         self._ignores = Ignores(self._here.root)
-        self._rules = Rules(Path(self._here.root), request.includes)
+        self._rules = HoldBackRules(Path(self._here.root), request.includes)
         self._defaults = DEFAULT_EXCLUDES + (() if request.up else _NOT_DOWN)
 
     def run(self, synced: SyncedFiles) -> Summary:

@@ -16,7 +16,7 @@ from pathlib import Path
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
 from onggi_common.channel.socket_paths import short_address
-from onggi_common.home.paths import DOORWAY_RECORD
+from onggi_common.home.paths import LOCAL_PORT_RECORD
 from onggi_controller import disk_reserve
 from onggi_controller.runtimes.interface import (
     Observation,
@@ -102,7 +102,9 @@ class LocalRuntime:
     def closed(self) -> Message:
         """Closes the port of `onggi env`, which also leads to this controller."""
         try:
-            return {"localPorts": [json.loads((self._state / DOORWAY_RECORD).read_bytes())["port"]]}
+            return {
+                "localPorts": [json.loads((self._state / LOCAL_PORT_RECORD).read_bytes())["port"]]
+            }
         except (FileNotFoundError, ValueError):
             return {}
 

@@ -8,7 +8,7 @@ untracking the file or causing a conflict. Git refuses to merge over a marked ed
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from onggi.credentials.secret_files import READ_BYTES, NamedCredentials
+from onggi.credentials.secret_files import READ_BYTES, SecretFiles
 from onggi.errors import UsageError
 from onggi.text import listing
 from onggi.transfer.pull.outcome import Outcome
@@ -36,7 +36,7 @@ def refuse_exposure(
         )
     if not (moved := {old: new for old, new in outcome.report.moved.items() if is_unsent(old)}):
         return
-    rule = NamedCredentials(root)
+    rule = SecretFiles(root)
     if secret := sorted(at for at in moved if _disguises(root / at, rule, at, moved[at])):
         raise UsageError(
             "Nothing was changed. The workspace has renamed these, and under their new names a "
@@ -59,7 +59,7 @@ def _is_marked(entry: str | None) -> bool:
     return (entry or "").startswith((SKIP_WORKTREE, ASSUME_UNCHANGED))
 
 
-def _disguises(file: Path, rule: NamedCredentials, old: str, new: str) -> bool:
+def _disguises(file: Path, rule: SecretFiles, old: str, new: str) -> bool:
     with file.open("rb") as opened:
         content = opened.read(READ_BYTES)
     before, after = ({each.value for each in rule.secrets(at, content)} for at in (old, new))

@@ -2,19 +2,23 @@
 
 import pkgutil
 import re
+import tomllib
 from pathlib import Path
 
+import pytest
 import typer
 
 from onggi.main import app
 from onggi_controller import admin
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 from onggi_controller.settings import Settings
+from onggi_controller.store.states import DESIRED_TRANSITIONS, OBSERVED_TRANSITIONS
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
 MANUAL = {path: text for path, text in PAGES.items() if path.name != "CHANGELOG.md"}
 REFERENCE = PAGES[ROOT / "docs/cli.md"]
+ARCHITECTURE = PAGES[ROOT / "docs/architecture.md"]
 BLOCK = re.compile(r"^```\w*\n(.*?)^```", re.M | re.S)
 FLAG = re.compile(r"(?<![\w-])--[a-z][a-z-]*")
 FOLDERS = (
@@ -187,3 +191,53 @@ def test_each_promise_names_tests_that_exist():
     assert named
     assert all(named)
     assert [name for row in named for name in row if f"def test_{name}(" not in source] == []
+
+
+def folder_map(package):
+    """Gives each row of a package's table as its folders, and the paths that its text names."""
+    anchor = re.search(rf"^\| \[`{package}`\]\(#(.*?)\)", ARCHITECTURE, re.M)[1]
+    section = next(each for each in ARCHITECTURE.split("\n##") if anchor in anchors(each))
+    rows = [row.split("|")[1:3] for row in section.splitlines() if row.startswith("| `")]
+    is_path = re.compile(r"[\w/]+(\.py|/)").fullmatch
+    return [(spans(folders), list(filter(is_path, spans(text)))) for folders, text in rows]
+
+
+@pytest.mark.parametrize(
+    "package",
+    [each.parent.relative_to(ROOT) for each in ROOT.glob("*/onggi*/__init__.py")],
+    ids=str,
+)
+def test_the_folder_map_has_all_of_a_package_and_nothing_else(package):
+    root, rows = ROOT / package, folder_map(package)
+    listed = {name.split("/")[0].removesuffix(".py") for folders, _ in rows for name in folders}
+    assert listed == {each.name for each in pkgutil.iter_modules([str(root)])}
+    for folders, paths in rows:
+        assert all((root / each).exists() for each in folders), folders
+        for path in paths:
+            assert any((root / each / path).exists() for each in folders), (folders, path)
+
+
+def test_the_folder_map_lists_layers_in_the_order_of_their_contracts():
+    linter = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]
+    contracts = [each for each in linter["contracts"] if each.get("exhaustive")]
+    assert len(contracts) == 3
+    for contract in contracts:
+        [package] = ROOT.glob(f"*/{contract['containers'][0]}/__init__.py")
+        layers = enumerate(contract["layers"])
+        depths = {name: depth for depth, layer in layers for name in layer.split(" | ")}
+        rows = folder_map(package.parent.relative_to(ROOT))
+        order = [depths[re.split(r"[/.]", name)[0]] for folders, _ in rows for name in folders]
+        assert order == sorted(order)
+
+
+def test_the_table_of_states_is_the_stores():
+    rows = re.findall(
+        r"^\| (Desired|Observed) \| `(\w+)` \| `(\w+)` \| (.*) \|", ARCHITECTURE, re.M
+    )
+    tables = {"Desired": DESIRED_TRANSITIONS, "Observed": OBSERVED_TRANSITIONS}
+    assert rows == [
+        (kind, old, new, reason.capitalize())
+        for kind, table in tables.items()
+        for old, reasons in table.items()
+        for new, reason in reasons.items()
+    ]

@@ -21,7 +21,7 @@ class CloseCode(IntEnum):
     TAKEN_OVER = 4002
     # The session has ended.
     FINISHED = 4003
-    # The workspace was stopped, was deleted or has failed.
+    # The workspace was deleted or has failed.
     GONE = 4004
-    # The workspace is hibernated. Only a client that sent `wake` gets this; others get GONE.
+    # The workspace is hibernated.
     ASLEEP = 4005

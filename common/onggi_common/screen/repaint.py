@@ -2,6 +2,18 @@
 
 Much of that state has no getter: the hidden screen, the saved cursors and modes, and the stack of
 kitty keyboard flags. So we tell a copy of the emulator to restore or pop each, and then read it.
+
+A repaint carries:
+
+- for each of the two screens: text, styles, erased colours, links, protected cells, soft wraps, the
+  saved cursor, and the stack of kitty keyboard flags;
+- for the cursor: position, pending wrap, shape, pen, charsets, and the last character, for REP;
+- for the terminal: scrollback, margins, tab stops, modes and saved modes, redefined colours, the
+  title, and a sequence or character that is half written.
+
+It leaves out shell prompt marks (OSC 133), a pending single shift, ISO protection (ESC V), and a
+sequence past 1 MiB. It also leaves out three states that no ordinary sequence sets: a pending wrap
+away from the margin, a cursor outside the margins in origin mode, and a wrap out of the bottom row.
 """
 
 import re

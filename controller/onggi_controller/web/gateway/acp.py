@@ -7,18 +7,19 @@ from fastapi import WebSocket
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.lines import MAX_LINE_BYTES, PIECE_BYTES, Lines, Overlong
+from onggi_common.protocol import CloseCode
 from onggi_controller.sandbox.calls import talking_to
 from onggi_controller.services import channels
 from onggi_controller.services.context import Context
 from onggi_controller.services.sessions.start import launch_of
 from onggi_controller.store import tables
 from onggi_controller.store.text import as_text
-from onggi_controller.web.gateway.relay import FINISHED, RECONNECT, TAKEN_OVER, CloseFrame, relay
+from onggi_controller.web.gateway.relay import CloseFrame, relay
 
 _TOO_BIG = 1009
 _ENDINGS = {
-    "takenOver": CloseFrame(TAKEN_OVER, "another client has attached"),
-    "deleted": CloseFrame(FINISHED, "the session has ended"),
+    "takenOver": CloseFrame(CloseCode.TAKEN_OVER, "another client has attached"),
+    "deleted": CloseFrame(CloseCode.FINISHED, "the session has ended"),
     "overlong": CloseFrame(_TOO_BIG, f"a message may have at most {MAX_LINE_BYTES // 2**20} MiB"),
 }
 _TURN_BYTES = 2**12
@@ -60,7 +61,7 @@ async def _outward(socket: WebSocket, channel: Channel) -> CloseFrame | None:
                 await socket.send_text(line.decode(errors="replace") + "\n")
     match item:
         case {"type": "agentEnded", "reason": str(reason)}:
-            return CloseFrame(RECONNECT, as_text(reason))
+            return CloseFrame(CloseCode.RECONNECT, as_text(reason))
         case {"type": str(kind)}:
             return _ENDINGS.get(kind)
     return None

@@ -10,6 +10,7 @@ import json
 from fastapi import APIRouter, WebSocket
 
 from onggi_common.channel.calls import Channel
+from onggi_common.protocol import CloseCode
 from onggi_controller.errors import RefusedError
 from onggi_controller.sandbox.calls import talking_to
 from onggi_controller.services.context import Context
@@ -18,8 +19,6 @@ from onggi_controller.store.tables import Workspace
 from onggi_controller.web.auth.access import TheContext, open_visit
 from onggi_controller.web.gateway import PREFIX
 from onggi_controller.web.gateway.relay import (
-    GONE,
-    RECONNECT,
     CloseFrame,
     accept,
     close,
@@ -33,15 +32,15 @@ router = APIRouter(prefix=PREFIX)
 @router.websocket("/v1/questions")
 async def questions(socket: WebSocket, workspace_id: str, context: TheContext) -> None:
     await accept(socket)
-    frame = CloseFrame(RECONNECT, "the workspace is out of reach")
+    frame = CloseFrame(CloseCode.RECONNECT, "the workspace is out of reach")
     try:
         async with open_visit(socket, workspace_id, "owner") as visit:
             if not context.settings.egress_grants:
-                frame = CloseFrame(GONE, GRANTS_ARE_OFF)
+                frame = CloseFrame(CloseCode.GONE, GRANTS_ARE_OFF)
             elif visit.workspace.status == "ready":
                 await _watch(socket, context, visit.workspace)
     except RefusedError as error:
-        frame = close_frame_for(error, GONE)
+        frame = close_frame_for(error, CloseCode.GONE)
     await close(socket, frame)
 
 

@@ -1,4 +1,4 @@
-"""What the gateway's WebSockets share: relaying in both directions, and close codes."""
+"""What the gateway's WebSockets share: relaying in both directions, and closing."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
+from onggi_common.protocol import CloseCode
 from onggi_controller.errors import RefusedError, UnauthenticatedError, UnavailableError
 from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.tasks import cancel_all
 
-# The stock client takes 1000 and 1001 as final, so a temporary fault must use neither.
-RECONNECT, UNAUTHENTICATED, TAKEN_OVER, FINISHED, GONE, ASLEEP = 1012, 4001, 4002, 4003, 4004, 4005
 MAX_FRAME_BYTES = 2 * 2**20
 _MAX_REASON_BYTES = 123
 
@@ -27,9 +26,9 @@ Pump = Coroutine[Any, Any, CloseFrame | None]
 
 def close_frame_for(error: RefusedError, gone_code: int) -> CloseFrame:
     if isinstance(error, UnauthenticatedError):
-        return CloseFrame(UNAUTHENTICATED, str(error))
+        return CloseFrame(CloseCode.UNAUTHENTICATED, str(error))
     may_pass = isinstance(error, UnansweredError | UnavailableError)
-    return CloseFrame(RECONNECT if may_pass else gone_code, str(error))
+    return CloseFrame(CloseCode.RECONNECT if may_pass else gone_code, str(error))
 
 
 async def relay(*pumps: Pump) -> CloseFrame | None:

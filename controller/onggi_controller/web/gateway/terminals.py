@@ -15,6 +15,7 @@ from starlette.types import Message as Event
 
 from onggi_common.channel.calls import Channel
 from onggi_common.channel.framing import Message
+from onggi_common.protocol import CloseCode
 from onggi_controller.errors import NotFoundError, RefusedError
 from onggi_controller.sandbox.calls import UnansweredError, talking_to
 from onggi_controller.services import channels
@@ -24,11 +25,6 @@ from onggi_controller.store.tables import Workspace
 from onggi_controller.web.auth.access import TheContext, Visit, open_visit
 from onggi_controller.web.gateway import PREFIX, acp
 from onggi_controller.web.gateway.relay import (
-    ASLEEP,
-    FINISHED,
-    GONE,
-    RECONNECT,
-    TAKEN_OVER,
     CloseFrame,
     accept,
     close,
@@ -75,8 +71,12 @@ class _Dialect:
     asleep_code: int
 
 
-_STOCK = _Dialect(_stock_input, stock=True, gone_code=FINISHED, asleep_code=FINISHED)
-_NATIVE = _Dialect(_native_input, stock=False, gone_code=GONE, asleep_code=ASLEEP)
+_STOCK = _Dialect(
+    _stock_input, stock=True, gone_code=CloseCode.FINISHED, asleep_code=CloseCode.FINISHED
+)
+_NATIVE = _Dialect(
+    _native_input, stock=False, gone_code=CloseCode.GONE, asleep_code=CloseCode.ASLEEP
+)
 
 
 @router.websocket("/session/{name}/connect")
@@ -148,7 +148,7 @@ class _Viewer:
                     await channel.call("attach", how | {"paced": self.paced, "news": self.news})
                 return await relay(self._inward(channel), self._outward(channel))
         except NotFoundError:
-            return CloseFrame(FINISHED, "the session has ended")
+            return CloseFrame(CloseCode.FINISHED, "the session has ended")
 
     async def _connect(self, workspace: Workspace) -> Channel | None:
         if self.wake:
@@ -170,7 +170,7 @@ class _Viewer:
         if workspace.status == "failed":
             return CloseFrame(self.dialect.gone_code, f"the workspace failed: {workspace.message}")
         if workspace.desired == "running":
-            return CloseFrame(RECONNECT, "the link to the workspace was lost")
+            return CloseFrame(CloseCode.RECONNECT, "the link to the workspace was lost")
         return CloseFrame(self.dialect.asleep_code, "the workspace was hibernated")
 
     async def _inward(self, channel: Channel) -> None:
@@ -190,7 +190,7 @@ class _Viewer:
                 await self.socket.send_text(json.dumps(item))
             match item:
                 case {"type": "exit"}:
-                    return CloseFrame(FINISHED, "the session has ended")
+                    return CloseFrame(CloseCode.FINISHED, "the session has ended")
                 case {"type": "takenOver"}:
-                    return CloseFrame(TAKEN_OVER, "another client has attached")
+                    return CloseFrame(CloseCode.TAKEN_OVER, "another client has attached")
         return None

@@ -7,13 +7,14 @@ from fastapi import APIRouter, WebSocket
 from starlette.websockets import WebSocketState
 
 from onggi_common.channel.calls import Channel
+from onggi_common.protocol import CloseCode
 from onggi_controller.errors import UnauthenticatedError
 from onggi_controller.services import channels
 from onggi_controller.services.context import Context
 from onggi_controller.store import workspaces
 from onggi_controller.web.auth.access import TheContext, Visit, open_visit
 from onggi_controller.web.gateway import PREFIX
-from onggi_controller.web.gateway.relay import UNAUTHENTICATED, CloseFrame, accept, close, relay
+from onggi_controller.web.gateway.relay import CloseFrame, accept, close, relay
 
 router = APIRouter(prefix=PREFIX)
 
@@ -31,7 +32,7 @@ async def tunnel(
     except UnauthenticatedError as error:
         if socket.application_state is WebSocketState.CONNECTING:
             raise
-        frame = CloseFrame(UNAUTHENTICATED, str(error))
+        frame = CloseFrame(CloseCode.UNAUTHENTICATED, str(error))
     await close(socket, frame)
 
 

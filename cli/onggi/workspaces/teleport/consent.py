@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from onggi.api.client import Client
+from onggi.conversations.acp_packages import with_translator
 from onggi.conversations.selection import SelectedAgent
-from onggi.conversations.translators import with_translator
 from onggi.conversations.upload import AgentTransfer
 from onggi.credentials import git_tokens, model_keys, user_secrets
 from onggi.credentials.git_logins import push_address

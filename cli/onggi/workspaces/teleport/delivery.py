@@ -9,7 +9,7 @@ from onggi.api.client import Client
 from onggi.api.models import Session, Workspace
 from onggi.api.run_models import RunAgent
 from onggi.connection.ssh import Ssh
-from onggi.conversations.translators import is_made_from
+from onggi.conversations.acp_packages import is_made_from
 from onggi.conversations.upload import Launch
 from onggi.credentials import git_tokens
 from onggi.credentials.held_back import notice

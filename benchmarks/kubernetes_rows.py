@@ -12,7 +12,7 @@ import uuid
 
 from benchmarks.measuring import interleaved
 from benchmarks.rows import Figure, row
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.runtimes.kubernetes import manifests
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 from tests.support.cluster import clusters
@@ -20,7 +20,9 @@ from tests.support.cluster.asking import ask
 from tests.support.cluster.releases import Release
 from tests.support.waiting import eventually
 
-_SHAPE = Shape(cpu_millicores=50, memory_bytes=2**29, disk_bytes=2**30)  # a test release's default
+_SHAPE = SandboxShape(
+    cpu_millicores=50, memory_bytes=2**29, disk_bytes=2**30
+)  # a test release's default
 _NOT_WARM = {"resources": {"memory": "500Mi"}}
 _SAME_SHAPE = "a bare pod with the same containers"
 _ONE_CONTAINER = "a bare pod with one container"

@@ -31,7 +31,7 @@ Message = dict[str, Any]
 Errors = tuple[type[Exception], ...]
 
 
-class FramingError(Exception):
+class BadBlockError(Exception):
     """A block is too long, or it should hold a message and does not."""
 
 
@@ -87,7 +87,7 @@ class Wire:
     def read_block(self) -> bytes:
         (length,) = _LENGTH.unpack(self._read_exactly(_LENGTH.size))
         if length > self.limit:
-            raise FramingError
+            raise BadBlockError
         return self._read_exactly(length)
 
     def _read_exactly(self, count: int) -> bytes:
@@ -107,7 +107,7 @@ def _decoded(block: bytes) -> Message:
     except (ValueError, RecursionError):
         message = None
     if not isinstance(message, dict):
-        raise FramingError
+        raise BadBlockError
     return message
 
 

@@ -7,12 +7,12 @@ from dataclasses import asdict
 import pytest
 
 from onggi_controller.errors import NoRoomError
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.store import accounts, sandboxes, workspaces
 from onggi_controller.store.database import Store
 from onggi_controller.store.tables import Workspace
 
-SMALL, LARGE = Shape(100, 2**30, 2**32), Shape(2**63 - 1, 2**63 - 1, 2**63 - 1)
+SMALL, LARGE = SandboxShape(100, 2**30, 2**32), SandboxShape(2**63 - 1, 2**63 - 1, 2**63 - 1)
 ON_POSTGRES = pytest.param("postgres", marks=pytest.mark.sandbox)
 
 

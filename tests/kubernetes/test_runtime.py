@@ -13,7 +13,7 @@ import pytest
 from aiohttp import web
 
 from onggi_common.channel.calls import Channel
-from onggi_controller.runtimes.interface import RuntimeFailedError, Shape, State, Volume
+from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, State, Volume
 from onggi_controller.runtimes.kubernetes import KubernetesRuntime
 from onggi_controller.runtimes.kubernetes.certificates import Authority, server_name
 from tests.kubernetes.api_proxy import FaultyApi
@@ -21,7 +21,7 @@ from tests.kubernetes.api_proxy import FaultyApi
 pytestmark = pytest.mark.kubernetes
 
 SECRET = b"s" * 32
-SHAPE = Shape(cpu_millicores=20, memory_bytes=256 * 2**20, disk_bytes=2**30)
+SHAPE = SandboxShape(cpu_millicores=20, memory_bytes=256 * 2**20, disk_bytes=2**30)
 
 
 @pytest.fixture(scope="module")

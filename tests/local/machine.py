@@ -12,10 +12,10 @@ import asyncssh
 
 import onggi_controller
 from onggi_common.channel.socket_paths import short_address
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.runtimes.local import LocalRuntime
 
-SHAPE = Shape(cpu_millicores=500, memory_bytes=256 * 2**20, disk_bytes=2**30)
+SHAPE = SandboxShape(cpu_millicores=500, memory_bytes=256 * 2**20, disk_bytes=2**30)
 ORDINARY_UID = 54321
 
 _START = f"""

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from onggi_controller.runtimes.local import interpreter
-from onggi_controller.runtimes.local.bundles import Bundle
+from onggi_controller.runtimes.local.bundles import CodeBundle
 from tests.local.machine import Machine
 from tests.support.waiting import eventually
 
@@ -26,7 +26,7 @@ def module(tmp_path, monkeypatch):
 def test_a_bundle_is_readable_by_all_and_gets_its_bytecode(tmp_path, module):
     umask = os.umask(0o077)
     try:
-        bundle = Bundle(tmp_path / "bundles")
+        bundle = CodeBundle(tmp_path / "bundles")
     finally:
         os.umask(umask)
     eventually(lambda: list(bundle.path.glob("packages/extra/__pycache__/*.pyc")))
@@ -46,7 +46,7 @@ def test_an_upgrade_leaves_a_running_sandbox_its_code(network, tmp_path, module)
     assert [machine.python(each, "import extra") for each in ("old", "new")] == ["1\n", "2\n"]
 
     machine.run(machine.runtime.stop("old"))
-    current = Bundle(tmp_path / "bundles")
+    current = CodeBundle(tmp_path / "bundles")
     current.close()
     assert list((tmp_path / "bundles").iterdir()) == [current.path] != [old]
     machine.close()
@@ -54,7 +54,7 @@ def test_an_upgrade_leaves_a_running_sandbox_its_code(network, tmp_path, module)
 
 def test_a_build_that_was_cut_short_is_done_again(tmp_path):
     (tmp_path / "bundles/draft/libexec/python").mkdir(parents=True)
-    bundle = Bundle(tmp_path / "bundles")
+    bundle = CodeBundle(tmp_path / "bundles")
     bundle.close()
     program = [bundle.path / "bin/python", "-c", "import onggi_worker.keeper; print('works')"]
     assert subprocess.check_output(program) == b"works\n"

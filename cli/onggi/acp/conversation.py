@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from onggi.acp import translation
-from onggi.acp.link import AgentLink, LinkLostError, RpcSocket
+from onggi.acp.link import AgentLink, RpcSocket, SocketDroppedError
 from onggi.acp.messages import NOT_FOUND, Json, RpcError
 from onggi.ui.reporter import note
 
@@ -83,7 +83,7 @@ class Conversation:
                 turn.sent, turn.held = True, None
                 marked = params | {"_meta": {"onggi/turn": turn.token}}
                 return await socket.call("session/prompt", marked)
-            except LinkLostError:
+            except SocketDroppedError:
                 note("The link to the agent dropped; connecting again…")
                 wait_seconds = _MID_TURN_CONNECT_SECONDS
                 if turn.sent:

@@ -26,7 +26,7 @@ _FINAL: dict[int | None, str] = {
 }
 
 
-class LinkLostError(UnreachableError):
+class SocketDroppedError(UnreachableError):
     """The socket dropped, and the request may or may not have arrived."""
 
 
@@ -85,7 +85,7 @@ class RpcSocket:
         if final := _FINAL.get(self._socket.close_code):
             return OnggiError(final)
         cause = self._socket.close_reason or "no reason was given"
-        return LinkLostError(f"the link to the agent dropped ({cause}); try again")
+        return SocketDroppedError(f"the link to the agent dropped ({cause}); try again")
 
 
 class AgentLink:

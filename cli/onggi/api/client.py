@@ -103,7 +103,7 @@ class Client:
     def get(self, workspace_id: str) -> Workspace:
         return self._workspace("GET", workspace_id)
 
-    def look_at(self, workspace_id: str) -> Workspace:
+    def workspace_now(self, workspace_id: str) -> Workspace:
         """Like `get`, but asks the sandbox now for `held_awake_by`, which is otherwise cached."""
         return self._workspace("GET", workspace_id, params={"now": True})
 

@@ -43,10 +43,10 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class RunAgent:
-    """The agent that a teleport has readied for a run. A run of a command has only the hosts."""
+    """The agent that a teleport has readied for a run. For a command, only `model_hosts` is set."""
 
     name: str | None = None
-    description: Mapping[str, Any] | None = None  # its section of config.toml
+    description: Mapping[str, Any] | None = None  # A described agent's section of config.toml.
     conversation: str | None = None
     model_hosts: Sequence[str] = ()
 

@@ -36,7 +36,9 @@ def run(
     allow_dirty: options.AllowDirty = False,
     include: options.Include = None,
     force: options.Force = False,
-    secret: Annotated[list[str] | None, value("NAME", "Lend this stored secret.")] = None,
+    secret: Annotated[
+        list[str] | None, value("NAME", "Let the run use this stored secret.")
+    ] = None,
     secret_env: Annotated[
         list[str] | None, value("NAME@HOST", "Broker $NAME, for use at that host.")
     ] = None,

@@ -14,7 +14,7 @@ from onggi import cancellation
 from onggi.connection.child import Child
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UnreachableError
-from onggi_common.helpers import VERSION, VERSION_OPTION, FramingError, Message, Wire
+from onggi_common.helpers import VERSION, VERSION_OPTION, BadBlockError, Message, Wire
 from onggi_common.sandbox import SANDBOX_PYTHON
 
 _ERROR_CHARACTERS = 4000
@@ -145,7 +145,7 @@ class Helper:
                 self._version = self._read_greeting()
             _check_version(self._version)
             yield
-        except FramingError:
+        except BadBlockError:
             raise malformed_reply() from None
         except EOFError:
             raise self._ended() from None

@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from onggi.connection.helper import malformed_reply
 from onggi.conversations import ledger
-from onggi.conversations.helper import AgentHelper, Reply, unpacked
+from onggi.conversations.helper import AgentHelper, AgentReply, unpacked
 from onggi.conversations.masking import unmasked
 from onggi.conversations.pulled import PulledConversations
 from onggi.errors import OnggiError
@@ -66,7 +66,7 @@ class WorkspaceConversations:
         problem = printable(reply.text("problem"))
         self.problems = [f"In the workspace: {problem}"] if problem else []
 
-    def place(self, key: ledger.Key, root: Path) -> Place:
+    def place(self, key: ledger.ConversationKey, root: Path) -> Place:
         """Gives the conversation's place on this machine.
 
         That is the root if its folder is missing.
@@ -78,7 +78,7 @@ class WorkspaceConversations:
             folder = ""
         return Place(Path.home(), root / folder, os.environ)
 
-    def fetch(self, key: ledger.Key, place: Place) -> tuple[Bundle, int] | None:
+    def fetch(self, key: ledger.ConversationKey, place: Place) -> tuple[Bundle, int] | None:
         """Gives the conversation, unmasked and under its local id, and its number of real turns."""
         adapter, origin = self.adapters[key.agent], self.facts(key).origin
         agent = [key.agent, self._described.get(key.agent)]
@@ -89,7 +89,7 @@ class WorkspaceConversations:
         bundle = bundle if origin == bundle.id else adapter.renamed(bundle, origin)
         return bundle, reply.get("turns", int)
 
-    def facts(self, key: ledger.Key) -> ledger.Sent:
+    def facts(self, key: ledger.ConversationKey) -> ledger.Sent:
         return self.known.get(key, ledger.Sent(0, key.id))
 
 
@@ -108,7 +108,7 @@ def unpulled(
     return lines
 
 
-def _is_here(found: WorkspaceConversations, key: ledger.Key, place: Place) -> bool:
+def _is_here(found: WorkspaceConversations, key: ledger.ConversationKey, place: Place) -> bool:
     adapter = found.adapters[key.agent]
     if found.pulled.has(key, adapter, place):
         return True
@@ -154,7 +154,7 @@ def fetch_all(found: WorkspaceConversations, root: Path) -> None:
         raise OnggiError("\n".join(problems))
 
 
-def _folders(reply: Reply) -> dict[str, str | None]:
+def _folders(reply: AgentReply) -> dict[str, str | None]:
     """Maps each directory that we did not ask about to its path in the project.
 
     None stands for a directory outside the project.
@@ -169,12 +169,14 @@ def _folders(reply: Reply) -> dict[str, str | None]:
     return folders
 
 
-def _listed(reply: Reply, agents: list[str], directories: set[str]) -> list[ledger.Key]:
+def _listed(
+    reply: AgentReply, agents: list[str], directories: set[str]
+) -> list[ledger.ConversationKey]:
     keys = []
     for row in reply.get("conversations", list):
         match row:
             case [str(agent), str(cwd), str(id)] if agent in agents and cwd in directories:
-                keys.append(ledger.Key(agent, cwd, id))
+                keys.append(ledger.ConversationKey(agent, cwd, id))
             case _:
                 raise malformed_reply()
     return keys

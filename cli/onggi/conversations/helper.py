@@ -12,7 +12,7 @@ _MESSAGE_CHARACTERS = 4000
 _T = TypeVar("_T")
 
 
-class Reply:
+class AgentReply:
     def __init__(self, fields: dict[str, Any]) -> None:
         self.fields = fields
 
@@ -25,7 +25,7 @@ class Reply:
         return self.get(name, str)[:_MESSAGE_CHARACTERS]
 
 
-def unpacked(adapter: Adapter, id: str, reply: Reply) -> Bundle | None:
+def unpacked(adapter: Adapter, id: str, reply: AgentReply) -> Bundle | None:
     """Checks the reply to an `export`, and gives its conversation if it has one."""
     if reply.fields.get("bundle") is None:
         return None
@@ -42,5 +42,5 @@ class AgentHelper(Helper):
     module = "onggi_worker.agents"
     most_reply_bytes = MAX_ENCODED_BYTES + 2**20
 
-    def ask(self, name: str, /, **arguments: object) -> Reply:
-        return Reply(self.call(name, **arguments))
+    def ask(self, name: str, /, **arguments: object) -> AgentReply:
+        return AgentReply(self.call(name, **arguments))

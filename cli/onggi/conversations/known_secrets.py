@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi.conversations.selection import SelectedAgent
 from onggi.credentials.secret_files import SecretFiles
-from onggi.credentials.secret_values import Secret
+from onggi.credentials.secret_values import FoundSecret
 from onggi.git.ignored import Ignores
 from onggi.git.queries import repository_root
 from onggi.state.failures import reported
@@ -16,7 +16,9 @@ from onggi_common.sync.listing import Entry, Kind
 _PATH = re.compile(rb"[\w./@+\x80-\xff-]+")
 
 
-def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -> Iterator[Secret]:
+def known_secrets(
+    agent: SelectedAgent, held_back: Sequence[str], text: bytes
+) -> Iterator[FoundSecret]:
     """Gives the secrets of held-back files and of ignored files that `text` names.
 
     The model's key is among them too.
@@ -32,7 +34,7 @@ def known_secrets(agent: SelectedAgent, held_back: Sequence[str], text: bytes) -
         if credentials.is_named(path) or credentials.secrets(path):
             yield from credentials.values(path)
     if agent.access and agent.access.key:
-        yield Secret("a token", agent.access.key.encode())
+        yield FoundSecret("a token", agent.access.key.encode())
 
 
 def _files_named(text: bytes, root: Path, cwd: Path) -> Iterator[str]:

@@ -9,7 +9,7 @@ from onggi.state.json_file import set_aside
 from onggi_common.home.files import replace_privately
 
 
-class Key(NamedTuple):
+class ConversationKey(NamedTuple):
     agent: str
     cwd: str  # in the sandbox
     id: str  # empty for an agent that started fresh
@@ -20,11 +20,11 @@ class Sent(NamedTuple):
     origin: str  # its id here, which differs if the workspace had to keep another copy
 
 
-def load(workspace_id: str) -> dict[Key, Sent]:
+def load(workspace_id: str) -> dict[ConversationKey, Sent]:
     """Gives the conversations that were sent, oldest first."""
     path = _path(workspace_id)
     try:
-        return {Key(*key): Sent(*facts) for key, facts in json.loads(path.read_bytes())}
+        return {ConversationKey(*key): Sent(*facts) for key, facts in json.loads(path.read_bytes())}
     except FileNotFoundError:
         return {}
     except (ValueError, TypeError):
@@ -32,7 +32,7 @@ def load(workspace_id: str) -> dict[Key, Sent]:
         return {}
 
 
-def record(workspace_id: str, key: Key, messages: int, origin: str) -> None:
+def record(workspace_id: str, key: ConversationKey, messages: int, origin: str) -> None:
     rows = [row for row in load(workspace_id).items() if row[0] != key]
     rows.append((key, Sent(messages, origin)))
     path = _path(workspace_id)

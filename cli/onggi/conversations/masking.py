@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
-from onggi.credentials.secret_values import Secret, Suspicion, secrets_in, unescaped
+from onggi.credentials.secret_values import FoundSecret, Suspicion, secrets_in, unescaped
 from onggi_common.agents import lines
 from onggi_common.agents.interface import AgentError, Bundle
 from onggi_common.home.files import holding, replace_privately
@@ -28,7 +28,7 @@ _Unit = str | lines.Record
 
 
 class Masks:
-    def __init__(self, bundle: Bundle, known: Callable[[bytes], Iterable[Secret]]) -> None:
+    def __init__(self, bundle: Bundle, known: Callable[[bytes], Iterable[FoundSecret]]) -> None:
         """`known` takes the text, and gives more secrets than those that patterns find."""
         self._bundle = bundle
         text = "\n".join(map(_text, _units(bundle))).replace("\0", " ")
@@ -107,7 +107,7 @@ class _Tags:
             return path.read_bytes()
 
 
-def _spellings(secret: Secret) -> set[tuple[str, str]]:
+def _spellings(secret: FoundSecret) -> set[tuple[str, str]]:
     """Gives the secret as plain text and as it is escaped in JSON, each with its lead-in.
 
     A value that could be a common word is masked only where it follows its lead-in.

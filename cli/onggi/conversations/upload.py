@@ -171,7 +171,7 @@ def send_conversation(
             f"are kept there as:\n{listing(kept)}"
         )
     if not bundle:
-        ledger.record(workspace_id, ledger.Key(adapter.name, cwd, ""), 0, "")
+        ledger.record(workspace_id, ledger.ConversationKey(adapter.name, cwd, ""), 0, "")
         return Launch(command, adapter.name)
     outcome, id, count = reply.text("outcome"), reply.text("id"), reply.get("messages", int)
     if outcome not in _OUTCOMES:
@@ -183,11 +183,11 @@ def send_conversation(
             Option.SKIP_SESSION,
             ".",
         )
-    first = ledger.Key(adapter.name, cwd, bundle.id)
+    first = ledger.ConversationKey(adapter.name, cwd, bundle.id)
     if id != bundle.id and first not in ledger.load(workspace_id):
         # With this row, a pull fetches the workspace's diverged copy too.
         ledger.record(workspace_id, first, 0, bundle.id)
-    ledger.record(workspace_id, ledger.Key(adapter.name, cwd, id), count, bundle.id)
+    ledger.record(workspace_id, ledger.ConversationKey(adapter.name, cwd, id), count, bundle.id)
     note(_OUTCOMES[outcome].format(count=count, id=id, title=adapter.title))
     return Launch([] if outcome == "running" else command, adapter.name, conversation=id)
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from onggi.credentials import secret_files, secret_values
-from onggi.credentials.secret_values import Secret
+from onggi.credentials.secret_values import FoundSecret
 from onggi.state import json_file
 from onggi_common.agents.files import newest_first
 from onggi_common.home.paths import state_directory
@@ -25,7 +25,7 @@ class ScanCache:
         self._root, self._disk, self._began = root, Disk(root), time.time_ns()
         self._stamps: dict[str, str] = {}
 
-    def secrets(self, path: str, find: Callable[[str], set[Secret]]) -> set[Secret]:
+    def secrets(self, path: str, find: Callable[[str], set[FoundSecret]]) -> set[FoundSecret]:
         """Calls `find`, unless the file is unchanged since a scan that found no secret."""
         found = self._disk.lstat(path)
         stamp = stamp_of(found) if found and is_settled(found, self._began) else None

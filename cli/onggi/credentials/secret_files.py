@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from onggi.credentials.secret_values import (
-    Secret,
+    FoundSecret,
     Suspicion,
     is_binary,
     looks_random,
@@ -80,7 +80,7 @@ class SecretFiles:
         """Tells whether its name, or that of a folder below the root, marks it as a credential."""
         return self._is_named(path) or self._is_in_named_folder(parent(path.rstrip("/")))
 
-    def secrets(self, path: str, content: bytes | None = None) -> set[Secret]:
+    def secrets(self, path: str, content: bytes | None = None) -> set[FoundSecret]:
         """Gives the secrets in `content`, or else in the file."""
         content = self._read(path) if content is None else content[:READ_BYTES]
         whole = f"{self._root}/{path}".lower()
@@ -93,10 +93,10 @@ class SecretFiles:
         if whole.endswith(_JSON) and (plain := unescaped(content)) != content:
             found |= secrets_in(plain, Suspicion.TEXT)
         if not found and _is_bare_key(whole, content):
-            return {Secret("a key", content.strip())}
+            return {FoundSecret("a key", content.strip())}
         return found
 
-    def values(self, path: str) -> set[Secret]:
+    def values(self, path: str) -> set[FoundSecret]:
         """Gives every value that may be secret in a file or folder that is held back."""
         if path.endswith("/"):
             inside = (os.path.relpath(each, self._root) for each in (self._root / path).rglob("*"))
@@ -108,7 +108,7 @@ class SecretFiles:
         if self.is_named(path):
             words = re.findall(rb"[\w+/.-]{16,}", content)
             runs = ((word, max(re.split(rb"[_./-]", word), key=len)) for word in words)
-            found |= {Secret("a token", word) for word, run in runs if looks_random(run, 12)}
+            found |= {FoundSecret("a token", word) for word, run in runs if looks_random(run, 12)}
         return found
 
     def _read(self, path: str) -> bytes:

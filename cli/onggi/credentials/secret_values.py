@@ -23,7 +23,7 @@ class Suspicion(IntEnum):
     LOGINS = 2  # Any value counts.
 
 
-class Secret(NamedTuple):
+class FoundSecret(NamedTuple):
     kind: str
     value: bytes
     lead: bytes = b""  # This is the text before it, such as `PASSWORD=`.
@@ -114,11 +114,11 @@ _EXAMPLE = (
 _CHANGE_OF_CLASS = rb"(?=[a-z][A-Z0-9]|[A-Z][0-9]|[0-9][A-Za-z])"
 
 
-def secrets_in(content: bytes, suspicion: Suspicion) -> set[Secret]:
+def secrets_in(content: bytes, suspicion: Suspicion) -> set[FoundSecret]:
     if content.startswith((b"\xff\xfe", b"\xfe\xff")):
         content = content.decode("utf-16", "replace").encode()
     if re.match(_BINARY_KEY, content):
-        return {Secret(PRIVATE_KEY, content)}
+        return {FoundSecret(PRIVATE_KEY, content)}
     if is_binary(content):
         return set()
     return {
@@ -150,38 +150,40 @@ def looks_random(value: bytes, shortest: int = 16) -> bool:
     return changes >= (4 if is_mixed else 0.3 * len(plain))
 
 
-def _private_keys(content: bytes) -> Iterator[Secret]:
+def _private_keys(content: bytes) -> Iterator[FoundSecret]:
     """Each line is a value of its own, since tools quote files with their lines numbered."""
     if re.match(rb"\s*-----BEGIN [A-Z ]*PRIVATE KEY", content):
-        yield Secret(PRIVATE_KEY, content.strip())
+        yield FoundSecret(PRIVATE_KEY, content.strip())
     if b"PRIVATE KEY" in content or b"Private-Lines" in content:
         for block in re.finditer(_KEY_BLOCK, content):
             if b"END " not in content[max(block.start() - 20, 0) : block.start()]:
                 body = re.sub(rb"\\+[nr]", b"\n", block["body"] or block["putty"] or b"")
                 if (first := re.search(_KEY_LINE, body[:300])) and _is_key_line(first[0]):
-                    yield from (Secret(PRIVATE_KEY, line) for line in re.findall(_KEY_LINE, body))
+                    yield from (
+                        FoundSecret(PRIVATE_KEY, line) for line in re.findall(_KEY_LINE, body)
+                    )
     for encoded in re.findall(_ENCODED_BLOCK, content):
         if b"PRIVATE KEY" in base64.b64decode(encoded[:64]):
-            yield Secret(PRIVATE_KEY, encoded)
+            yield FoundSecret(PRIVATE_KEY, encoded)
     if b'"kty"' in content:
-        yield from (Secret(PRIVATE_KEY, value) for value in re.findall(_WEB_KEY, content))
+        yield from (FoundSecret(PRIVATE_KEY, value) for value in re.findall(_WEB_KEY, content))
 
 
 def _is_key_line(line: bytes) -> bool:
     return len(line) >= 60 or looks_random(line)
 
 
-def _issued(content: bytes) -> Iterator[Secret]:
+def _issued(content: bytes) -> Iterator[FoundSecret]:
     spans = re.finditer(_LONG_WORD, content.translate(_WORD_BYTES))
     words = b" ".join({content[each.start() : each.end()] for each in spans})
     for token in re.findall(_ISSUED, words) if words else ():
         if len(set(token)) > 9 and not re.search(rb"(?i)example|x{8}|abcdefgh|12345678", token):
-            yield Secret(_TOKEN, token)
+            yield FoundSecret(_TOKEN, token)
     for path in filter(looks_random, re.findall(_WEBHOOK, content)):
-        yield Secret(_TOKEN, path)
+        yield FoundSecret(_TOKEN, path)
 
 
-def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
+def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[FoundSecret]:
     lowered = content.lower()
     for word in filter(lowered.__contains__, _NAMES):
         for found in re.finditer(word + _NAMES[word] + _GIVEN, lowered):
@@ -192,10 +194,10 @@ def _assigned(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
             before = content[max(found.start() - 40, 0) : found.start()]
             lead = before[len(before.rstrip(_WORD)) :] + content[found.start() : start]
             if kind := _kind_of(lead, value, bool(found["quote"]), suspicion):
-                yield Secret(kind, value, lead)
+                yield FoundSecret(kind, value, lead)
 
 
-def _arguments(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
+def _arguments(content: bytes, suspicion: Suspicion) -> Iterator[FoundSecret]:
     for before in _BEFORE_ARGUMENT:
         # Most files lack its first word, and then it need not be compiled.
         if re.split(rb"[^\w-]", before, maxsplit=1)[0] not in content:
@@ -204,7 +206,7 @@ def _arguments(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
             quoted, name = bool(found["quote"]), found.groupdict().get("name", b"PASSWORD")
             value = found["value"] if quoted else found["value"].rstrip(b",;.)\\")
             if kind := _kind_of(name + b"=", value, quoted, suspicion):
-                yield Secret(kind, value, content[found.start() : found.start("value")][-40:])
+                yield FoundSecret(kind, value, content[found.start() : found.start("value")][-40:])
 
 
 def _kind_of(lead: bytes, value: bytes, quoted: bool, suspicion: Suspicion) -> str | None:
@@ -247,18 +249,18 @@ def _looks_chosen(value: bytes, is_password: bool = True) -> bool:
     return is_phrase or re.search(rb"[\d!@#%^&*]", value) is not None
 
 
-def _logins(content: bytes, suspicion: Suspicion) -> Iterator[Secret]:
+def _logins(content: bytes, suspicion: Suspicion) -> Iterator[FoundSecret]:
     for found in re.finditer(_URL_LOGIN, content):
         value, host = found.groups()
         is_real = _looks_chosen(value) and not re.search(rb"example\.(com|org|net)$", host)
         counts = is_real or looks_random(value) or suspicion is Suspicion.LOGINS
         if counts and not _is_stand_in(value, suspicion):
-            yield Secret(_PASSWORD, value, content[found.start() : found.start(1)])
+            yield FoundSecret(_PASSWORD, value, content[found.start() : found.start(1)])
     for found in re.finditer(_LOGIN_PAIR, content):
         if looks_random(found[1], 10) and not _is_stand_in(found[1], suspicion):
-            yield Secret(_PASSWORD, found[1], content[found.start() : found.start(1)])
+            yield FoundSecret(_PASSWORD, found[1], content[found.start() : found.start(1)])
     for lead, value in re.findall(_COOKIE, content):
-        yield Secret("a cookie", value, lead)
+        yield FoundSecret("a cookie", value, lead)
     for lead, value in re.findall(_NETRC, content):
         if suspicion is Suspicion.LOGINS or _looks_chosen(value):
-            yield Secret(_PASSWORD, value, lead)
+            yield FoundSecret(_PASSWORD, value, lead)

@@ -22,7 +22,7 @@ from onggi_common.trees.git import git
 
 
 @dataclass(frozen=True)
-class Project:
+class ProjectIdentity:
     label: str
     # The remote counts too, so that another clone in the same place is asked about afresh.
     origin: str = ""
@@ -34,7 +34,7 @@ class Project:
 
 @dataclass(frozen=True)
 class AllowedSecrets:
-    project: Project
+    project: ProjectIdentity
     secrets: tuple[Secret, ...]
 
     def grant(self, client: Client, workspace_id: str) -> None:
@@ -44,15 +44,15 @@ class AllowedSecrets:
             client.allow_secret(secret, workspace_id)
 
 
-def project_at(directory: Path) -> Project:
+def project_at(directory: Path) -> ProjectIdentity:
     directory = directory.resolve()
     root = repository_root(directory)
     # A copied .git can name any folder as its working tree (core.worktree).
     if not root or not any(map(root.samefile, (directory, *directory.parents))):
-        return Project(str(directory))
+        return ProjectIdentity(str(directory))
     with reported():
         origin = git(root, "config", "--get", "remote.origin.url", absent_ok=True).strip()
-    return Project(str(root), without_credentials(origin) or "")
+    return ProjectIdentity(str(root), without_credentials(origin) or "")
 
 
 def choose(
@@ -65,7 +65,7 @@ def choose(
     named: Collection[str] = (),
 ) -> AllowedSecrets:
     """Picks the secrets for the workspace that a teleport fills. The `named` ones need no yes."""
-    project = Project(without_credentials(clone) or "") if clone else project_at(directory)
+    project = ProjectIdentity(without_credentials(clone) or "") if clone else project_at(directory)
     chosen = []
     for secret in (each for each in client.secrets() if not each.workspace_id):
         if secret.problem:
@@ -90,7 +90,7 @@ def choose(
     return AllowedSecrets(project, tuple(chosen))
 
 
-def agrees(client: Client, project: Project, secret: Secret, *, yes: bool) -> bool:
+def agrees(client: Client, project: ProjectIdentity, secret: Secret, *, yes: bool) -> bool:
     """Uses the remembered answer, or else asks. With nobody to ask, it is a no for this once."""
     answer = answers.remembered(_key(client, project, secret))
     if answer is None and (yes or interactive()):
@@ -100,11 +100,11 @@ def agrees(client: Client, project: Project, secret: Secret, *, yes: bool) -> bo
     return bool(answer)
 
 
-def remember(client: Client, project: Project, secret: Secret, answer: bool) -> None:
+def remember(client: Client, project: ProjectIdentity, secret: Secret, answer: bool) -> None:
     answers.remember(_key(client, project, secret), answer)
 
 
-def project_in(workspace: Workspace, directory: Path) -> Project | None:
+def project_in(workspace: Workspace, directory: Path) -> ProjectIdentity | None:
     """Gives the project at `directory`, if it is the only one that the workspace was sent."""
     project = project_at(directory)
     return project if _sent_to(workspace.id) == {project.digest} else None
@@ -119,6 +119,6 @@ def _sent_to(workspace_id: str) -> set[str]:
     return {each.name for each in _projects_folder(workspace_id).glob("*")}
 
 
-def _key(client: Client, project: Project, secret: Secret) -> str:
+def _key(client: Client, project: ProjectIdentity, secret: Secret) -> str:
     terms = f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"
     return f"{terms} on {client.server_name} for {project.label} {project.digest}"

@@ -23,7 +23,7 @@ def _is_top(folder: str) -> bool:
         return False
     try:
         git(Path(folder), "rev-parse", "--resolve-git-dir", ".git")
-    except TreeError:  # It is a broken `.git`, which git ignores too.
+    except TreeError:  # The `.git` is broken, so git treats the folder as an ordinary one.
         return False
     return True
 
@@ -36,8 +36,8 @@ def _check(top: str, names: Iterable[str], *, is_repository: bool) -> list[str]:
         return records(git(Path(top), *check, stdin=asked, absent_ok=True), "\0")
     with tempfile.TemporaryDirectory(prefix="onggi-") as empty:
         git(Path(empty), "init", "--quiet", "--bare", "--template=")
-        lent = (f"--git-dir={empty}", "--work-tree=.", "-c", f"core.excludesFile={os.devnull}")
-        return records(git(Path(top), *lent, *check, stdin=asked, absent_ok=True), "\0")
+        borrowed = (f"--git-dir={empty}", "--work-tree=.", "-c", f"core.excludesFile={os.devnull}")
+        return records(git(Path(top), *borrowed, *check, stdin=asked, absent_ok=True), "\0")
 
 
 class Ignores:

@@ -14,7 +14,7 @@ from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError, UsageError
 from onggi.sdk.arguments import listed
 from onggi.sdk.connection import Connection
-from onggi.sdk.processes import Input, _blocks
+from onggi.sdk.processes import Input, input_blocks
 from onggi.text import listing, printable
 from onggi_common.helpers import BLOCK_BYTES
 from onggi_common.sandbox import SANDBOX_HOME
@@ -168,7 +168,7 @@ class FilesHelper(Helper):
 
 def _stream(content: Input) -> Iterator[bytes]:
     """Gives blocks of a bounded size. Only the last is empty, since that ends the stream."""
-    for piece in _blocks(content):
+    for piece in input_blocks(content):
         data = memoryview(piece.encode() if isinstance(piece, str) else piece).cast("B")
         for start in range(0, len(data), BLOCK_BYTES):
             yield bytes(data[start : start + BLOCK_BYTES])

@@ -194,7 +194,7 @@ class Process:
         try:
             self.write(b"")
             if source is not None:
-                for block in _blocks(source):
+                for block in input_blocks(source):
                     if self._ssh.poll() is not None:
                         return
                     self.write(block)
@@ -215,7 +215,7 @@ def _start(argv: list[str], env: Mapping[str, str], stdin: int | None) -> subpro
     return process
 
 
-def _blocks(source: Input) -> Iterator[bytes | str]:
+def input_blocks(source: Input) -> Iterator[bytes | str]:
     if isinstance(source, bytes | str | bytearray | memoryview):
         yield source if isinstance(source, str) else bytes(source)
     elif read := getattr(source, "read1", None) or getattr(source, "read", None):

@@ -103,7 +103,8 @@ class Runs:
         """Give each event once, until the run ends. To stop following does not stop the run."""
         events = self._runs.follow(_id(run), offset)
         while True:
-            with self._connection.working():  # The caller's code, at the yield, is outside.
+            # The block ends before each yield, so our reporter never covers the caller's code.
+            with self._connection.working():
                 event = next(events, None)
             if event is None:
                 return

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from onggi.errors import UsageError
 from onggi.state.json_file import IfDamaged, JsonFile
-from onggi.state.ssh_address import Address
+from onggi.state.ssh_address import SshAddress
 from onggi_common.home.paths import config_directory
 from onggi_common.loopback import is_loopback
 
@@ -87,7 +87,7 @@ def server_url(text: str) -> str:
     """Gives the address in its usual form, after checking that a key can safely be sent to it."""
     text = text.strip().rstrip("/")
     if is_box(text):
-        return str(Address.parse(text))
+        return str(SshAddress.parse(text))
     try:
         url = urlsplit(text)
         usable = url.scheme in ("http", "https") and url.hostname and url.port != 0

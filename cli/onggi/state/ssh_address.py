@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 1024
 
 
 @dataclass(frozen=True)
-class Address:
+class SshAddress:
     host: str
     user: str | None = None
     port: int | None = None

@@ -58,7 +58,7 @@ class Host:
 
 
 @dataclass
-class Book:
+class HostList:
     hosts: list[Host] = field(default_factory=list)
     # The environment that the proxy restores; see `editors/environment.py`.
     variables: dict[str, str | None] = field(default_factory=dict)
@@ -117,11 +117,11 @@ def config_path() -> Path:
     return path
 
 
-def read(path: Path) -> Book:
-    book = _file(path).parse(
-        lambda it: Book([Host(**each) for each in it["hosts"]], it["variables"])
+def read(path: Path) -> HostList:
+    saved = _file(path).parse(
+        lambda it: HostList([Host(**each) for each in it["hosts"]], it["variables"])
     )
-    return book or Book()
+    return saved or HostList()
 
 
 def _file(path: Path) -> JsonFile:
@@ -129,18 +129,18 @@ def _file(path: Path) -> JsonFile:
 
 
 @contextlib.contextmanager
-def editing() -> Iterator[Book]:
+def editing() -> Iterator[HostList]:
     config, record = config_path(), record_path()
     config.parent.mkdir(mode=0o700, exist_ok=True)
     with holding(config.with_name("lock")):
-        book = read(record)
-        yield book
-        book.hosts.sort(key=lambda host: host.alias)
+        saved = read(record)
+        yield saved
+        saved.hosts.sort(key=lambda host: host.alias)
         known = config.with_name("known_hosts")
         heading = "# Written by `onggi ssh-config`. Changes here are overwritten.\n"
-        _file(record).write(**dataclasses.asdict(book))
-        replace_privately(known, "".join(f"{h.alias} {h.key}\n" for h in book.hosts))
-        replace_privately(config, heading + "".join(_block(h, record, known) for h in book.hosts))
+        _file(record).write(**dataclasses.asdict(saved))
+        replace_privately(known, "".join(f"{h.alias} {h.key}\n" for h in saved.hosts))
+        replace_privately(config, heading + "".join(_block(h, record, known) for h in saved.hosts))
 
 
 def _block(host: Host, record: Path, known: Path) -> str:

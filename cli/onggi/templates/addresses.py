@@ -17,7 +17,7 @@ _TOKEN_LIKE = re.compile(
 
 
 @dataclass(frozen=True)
-class Address:
+class EgressAddress:
     entry: str
     url: str | None  # without login or query; None if the rest may hold a secret
     has_login: bool
@@ -37,7 +37,7 @@ def entry_for(host: str, port: int) -> str | None:
     return entry if len(entry) <= MAX_RULE_LENGTH else None
 
 
-def address_of(text: str) -> Address | None:
+def address_of(text: str) -> EgressAddress | None:
     """SSH and git addresses stand for port 443, where a sandbox reaches those hosts."""
     try:
         url = urlsplit(text.strip())
@@ -55,7 +55,7 @@ def address_of(text: str) -> Address | None:
         return None
     plain = re.fullmatch(r"[A-Za-z0-9/._~+-]{0,256}", url.path) and not _TOKEN_LIKE.search(url.path)
     clean = f"{scheme}://{url.netloc.rpartition('@')[2]}{url.path}" if plain else None
-    return Address(entry, clean, "@" in url.netloc or bool(url.query))
+    return EgressAddress(entry, clean, "@" in url.netloc or bool(url.query))
 
 
 def remote_url(remote: str) -> str:

@@ -24,7 +24,7 @@ _LISTED = ("--progress", "--from0", "--files-from=-")
 _PROGRESS = re.compile(rb"[\r\n] *(\d[\d,]{0,25}) +\d+% [^\r\n(]*(\(xf)?")
 
 
-class Result(enum.Enum):
+class RsyncResult(enum.Enum):
     DONE = enum.auto()
     INCOMPLETE = enum.auto()  # Some files could not be sent, or have gone.
     LINK_LOST = enum.auto()
@@ -32,10 +32,10 @@ class Result(enum.Enum):
 
 
 _RESULTS = {
-    0: Result.DONE,
-    **dict.fromkeys((23, 24), Result.INCOMPLETE),
+    0: RsyncResult.DONE,
+    **dict.fromkeys((23, 24), RsyncResult.INCOMPLETE),
     # These are errors of the socket and of the stream, two timeouts, and ssh's own failure.
-    **dict.fromkeys((10, 12, 30, 35, 255), Result.LINK_LOST),
+    **dict.fromkeys((10, 12, 30, 35, 255), RsyncResult.LINK_LOST),
 }
 
 
@@ -70,11 +70,11 @@ class Rsync(Child):
         self._watcher = threading.Thread(target=self._watch, args=(advance,), daemon=True)
         self._watcher.start()
 
-    def finish(self) -> Result:
+    def finish(self) -> RsyncResult:
         status = self.process.wait()
         self._watcher.join(timeout=2)
         cancellation.check()
-        return _RESULTS.get(status, Result.FAILED)
+        return _RESULTS.get(status, RsyncResult.FAILED)
 
     def _watch(self, advance: Callable[[int], None]) -> None:
         with self.stdout:

@@ -18,7 +18,7 @@ _MOST_AT_ONCE = 16
 def work_in(client: Client, workspace: Workspace) -> list[str]:
     """Gives one sentence if the workspace is busy. A run counts even before it starts there."""
     if workspace.status == "ready":
-        workspace = client.look_at(workspace.id)
+        workspace = client.workspace_now(workspace.id)
     busy = descriptions.busy_with(workspace)
     if not busy and workspace.status == "ready":
         runs = client.runs.list(workspace_id=workspace.id, limit=_NEWEST_RUNS)

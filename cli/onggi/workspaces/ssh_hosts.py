@@ -24,17 +24,17 @@ def update(client: Client, workspace: Workspace) -> None:
 
 def remove(client: Client, workspace_id: str) -> None:
     if _are_set_up():
-        with _only_warning(), editing() as book:
-            book.drop(client.address, {workspace_id})
+        with _only_warning(), editing() as saved:
+            saved.drop(client.address, {workspace_id})
 
 
 def add(client: Client, workspace: Workspace) -> Host:
     known = read(record_path()).find(client.address, workspace.id)
     key = known.key if known else client.host_key(workspace.id)
     guest = guest_name(client, workspace)
-    with editing() as book:
+    with editing() as saved:
         avoid = ssh_config.own_aliases()
-        return book.put(client.address, workspace.id, workspace.name, key, avoid, guest)
+        return saved.put(client.address, workspace.id, workspace.name, key, avoid, guest)
 
 
 def guest_name(client: Client, workspace: Workspace) -> str:

@@ -29,7 +29,7 @@ _MOST_LEFT = 10
 
 
 @dataclass
-class Findings:
+class UnpulledWork:
     # A pull would bring the `unpulled` work. The `discarded` work was exchanged once already, so a
     # pull would not bring it again.
     unpulled: list[str] = field(default_factory=list)
@@ -59,8 +59,8 @@ def describe(ssh: Ssh, workspace: Workspace) -> list[str]:
     return examine(ssh, workspace).unpulled
 
 
-def examine(ssh: Ssh, workspace: Workspace) -> Findings:
-    found = Findings()
+def examine(ssh: Ssh, workspace: Workspace) -> UnpulledWork:
+    found = UnpulledWork()
     with reported():
         moves.follow(Path.cwd())
         trees: dict[str, list[LocalWork]] = defaultdict(list)
@@ -88,7 +88,7 @@ class _Comparison:
     """Compares one tree in the workspace with each of its copies on this machine."""
 
     def __init__(
-        self, there: Inventory, copies: list[LocalWork], found: Findings, where: str
+        self, there: Inventory, copies: list[LocalWork], found: UnpulledWork, where: str
     ) -> None:
         self._there, self._extras, self._copies = there, there.extras, copies
         self._found, self._where = found, where
@@ -218,7 +218,7 @@ def warnings(
     if workspace.status != "ready":
         advice = f". If it holds any, {remedy}" if workspace.asleep and advise else ""
         return [f"{unchecked}, as it is {workspace.status}{advice}"]
-    said, found = [], Findings()
+    said, found = [], UnpulledWork()
     try:
         with Ssh(client.access(workspace.id)) as ssh:
             found = examine(ssh, workspace)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from onggi_common.screen import native
 from onggi_common.screen.ghostty import Terminal, check, ffi, lib
-from onggi_common.screen.rows import PLAIN, RowReader, _blank
+from onggi_common.screen.rows import PLAIN, RowReader, blank_style
 
 # `rows` lists a cell's bits. Bit 44 also marks a cell as protected, and bit 45 as a link.
 _GRAPHEME, _WIDE, _SPACER_TAIL, _SPACER_HEAD = 1, 1, 2, 3
@@ -82,7 +82,7 @@ class Contents(RowReader):
         if _width(cells[x]) == _SPACER_TAIL:
             x -= 1
         if not _is_text(cells[x]):
-            return x, (_blank(cells[x]) if cells[x] & 2 else PLAIN) + " ", ""
+            return x, (blank_style(cells[x]) if cells[x] & 2 else PLAIN) + " ", ""
         return x, self._write(top + y, [cells[x]], x), self._grapheme_at(x)
 
     def _visit(self, top: int) -> Iterator[int]:
@@ -154,7 +154,7 @@ class Contents(RowReader):
             return "\r\n"
         # Only text causes a wrap, so we write spaces. ICH then removes them, since erasing would
         # undo the wrap.
-        colour = _blank(line.last) if line.last & 2 else ""
+        colour = blank_style(line.last) if line.last & 2 else ""
         return f"{edge}  \r\x1b[X\x1b[A{edge}{colour}\x1b[@{PLAIN}\r\n"
 
     def _write(self, y: int, cells: list[int], x: int = 0) -> str:
@@ -168,7 +168,7 @@ class Contents(RowReader):
                 continue
             if look & 2:
                 for cell, same in itertools.groupby(run):
-                    pen, count = _blank(cell), len(list(same))
+                    pen, count = blank_style(cell), len(list(same))
                     parts.append(f"{pen}\x1b[{count}X\x1b[{count}C")
             elif not is_text and not look & _STYLE:
                 parts.append(f"\x1b[{len(run)}C")

@@ -58,7 +58,7 @@ def _palette_colour(index: int, base: int) -> str:
     return f";{base + index}" if index < 8 else f";{base + 52 + index}"
 
 
-def _blank(cell: int) -> str:
+def blank_style(cell: int) -> str:
     """The style of a cell that was erased in a colour."""
     red, green, blue = (cell >> 2) & 255, (cell >> 10) & 255, (cell >> 18) & 255
     if cell & 3 == _PALETTE_BLANK:
@@ -147,7 +147,7 @@ class RowReader:
                 continue
             if kind in (_PALETTE_BLANK, _RGB_BLANK):
                 for cell, same in itertools.groupby(run):
-                    yield _blank(cell), " " * len(list(same))
+                    yield blank_style(cell), " " * len(list(same))
                 continue
             if style_id not in styles:
                 styles[style_id] = self._style_at(start)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _SETTINGS = {
-    "GIT_ALLOW_PROTOCOL": "none",  # This serves a git that is too old to know the next one.
+    "GIT_ALLOW_PROTOCOL": "none",  # An older git does not know GIT_NO_LAZY_FETCH.
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_OPTIONAL_LOCKS": "0",
     "LC_ALL": "C",

@@ -191,7 +191,7 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         install_phase="done",
         proven_instance=instance,
         configuration_digest=_digest(it),
-        briefing_digest=worker_digest,
+        worker_config_digest=worker_digest,
     )
     return _RESEND_CONFIG_SECONDS if worker_config.is_due(it) else None
 

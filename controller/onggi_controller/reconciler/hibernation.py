@@ -61,7 +61,7 @@ async def _start_for_packing(it: Pass) -> Again:
     if seen.state is not State.RUNNING:
         return await boot.advance(it, seen)
     try:
-        await it.seal()
+        await it.cut_off_network()
     except UnansweredError as error:
         return await boot.wait(it, str(error), SHORTLY)
     await it.record(proven_instance=seen.instance)

@@ -8,7 +8,7 @@ import contextlib
 
 from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.interface import Runtime, Service
-from onggi_controller.sandbox.activity import Report, ask
+from onggi_controller.sandbox.activity import ActivityReport, ask
 from onggi_controller.settings import Settings
 from onggi_controller.store import activity
 from onggi_controller.store.database import Store
@@ -26,7 +26,7 @@ def idle_reason(seconds: float) -> str:
     return f"{_IDLE}{seconds:g} s."
 
 
-async def keep_processes(store: Store, workspace: Workspace, report: Report) -> None:
+async def keep_processes(store: Store, workspace: Workspace, report: ActivityReport) -> None:
     """Stores the running processes, so that the next wake can list those that the stop ended."""
     if report.processes is not None and report.processes != workspace.processes:
         await store.write(activity.set_processes, workspace.id, report.processes)

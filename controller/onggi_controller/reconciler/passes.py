@@ -97,7 +97,7 @@ class Pass:
             proven_instance="",
         )
 
-    async def seal(self) -> None:
+    async def cut_off_network(self) -> None:
         """Configures the sandbox with no egress and no secrets, and proves its fence."""
         unowned = Workspace(spec={}, grants=[], git_hosts=[])
         closed = self.runtime.closed()

@@ -48,7 +48,7 @@ async def _bring_up(it: Pass) -> Again:
     if seen.state is not State.RUNNING:
         return await boot.advance(it, seen)
     try:
-        await it.seal()
+        await it.cut_off_network()
     except UnansweredError as error:
         return await boot.wait(it, str(error), SHORTLY)
     return None

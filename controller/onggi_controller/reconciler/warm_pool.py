@@ -3,7 +3,7 @@
 from collections import Counter
 
 from onggi_controller.reconciler.scheduler import Reconciler
-from onggi_controller.runtimes.interface import Runtime, Shape
+from onggi_controller.runtimes.interface import Runtime, SandboxShape
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.settings import Settings
 from onggi_controller.store import warm_pool
@@ -15,7 +15,7 @@ class WarmPool:
         self, store: Store, runtime: Runtime, reconciler: Reconciler, settings: Settings
     ) -> None:
         self._store, self._runtime, self._reconciler = store, runtime, reconciler
-        self._wanted = Counter[Shape]()
+        self._wanted = Counter[SandboxShape]()
         for entry in settings.warm_pool:
             shape = shape_of({"resources": entry.to_spec()}, settings.defaults.to_spec())
             self._wanted[shape] += entry.count

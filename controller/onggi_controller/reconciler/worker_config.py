@@ -17,7 +17,7 @@ _PATIENCE_SECONDS = 5.0
 
 
 def is_due(it: Pass) -> bool:
-    return bool(it.workspace.owner_id) and it.workspace.briefing_digest != _digest(it)
+    return bool(it.workspace.owner_id) and it.workspace.worker_config_digest != _digest(it)
 
 
 async def send(it: Pass) -> str:
@@ -25,7 +25,7 @@ async def send(it: Pass) -> str:
     booting = it.workspace.observed == "starting"
     # It is resent after any change, since an overtaken pass may have sent one without recording it.
     if not (is_due(it) if it.workspace.settled else it.workspace.owner_id):
-        return it.workspace.briefing_digest
+        return it.workspace.worker_config_digest
     seconds = CALL_SECONDS if booting else _PATIENCE_SECONDS
     sending = asyncio.create_task(
         call(it.runtime, it.workspace.sandbox_id, "worker", "broker", _worker_config(it), seconds)

@@ -28,7 +28,7 @@ class NoRoomForVolumeError(RuntimeFailedError):
 
 
 @dataclass(frozen=True)
-class Shape:
+class SandboxShape:
     cpu_millicores: int
     memory_bytes: int
     disk_bytes: int
@@ -84,9 +84,9 @@ class Runtime(Protocol):
 
     async def observe(self, sandbox_id: str) -> Observation: ...
 
-    async def create_volume(self, sandbox_id: str, shape: Shape) -> None: ...
+    async def create_volume(self, sandbox_id: str, shape: SandboxShape) -> None: ...
 
-    async def start(self, sandbox_id: str, shape: Shape) -> None:
+    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
         """Start the sandbox on its existing volume, unless it is running."""
 
     async def assign(self, volume: Volume) -> None:

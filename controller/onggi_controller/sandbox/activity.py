@@ -15,7 +15,7 @@ _CALL_SECONDS = 10.0
 _MAX_HOLDS, _MAX_HOLD_LENGTH = 8, 120
 
 
-class Report(Shape):
+class ActivityReport(Shape):
     holds: list[str]
     idle_seconds: Annotated[float, Field(ge=0, allow_inf_nan=False)]
     processes: list[str] | None = None  # those that a stop would end; only the worker reports them
@@ -25,13 +25,13 @@ class Report(Shape):
 
 async def ask(
     runtime: Runtime, sandbox_id: str, service: Service, seconds: float = _CALL_SECONDS
-) -> Report:
+) -> ActivityReport:
     """Raises RefusedError."""
     reply = await call(runtime, sandbox_id, service, "activity", {}, seconds)
     async with talking_to(service):
-        report = Report.model_validate(reply)
+        report = ActivityReport.model_validate(reply)
     holds = _few(report.holds)
-    return Report(
+    return ActivityReport(
         holds=holds,
         idle_seconds=0 if holds else report.idle_seconds,
         processes=report.processes and _few(report.processes),
@@ -39,8 +39,8 @@ async def ask(
     )
 
 
-async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
-    async def ask_or_assume_busy(service: Service) -> Report:
+async def ask_both(runtime: Runtime, sandbox_id: str) -> ActivityReport:
+    async def ask_or_assume_busy(service: Service) -> ActivityReport:
         try:
             return await ask(runtime, sandbox_id, service)
         except UnansweredError:
@@ -49,13 +49,13 @@ async def ask_both(runtime: Runtime, sandbox_id: str) -> Report:
             reason = f"a {service} that cannot report; hibernate it once to update it"
         except RefusedError:
             reason = f"a {service} whose report failed"
-        return Report(holds=[reason], idle_seconds=0, work=[reason])
+        return ActivityReport(holds=[reason], idle_seconds=0, work=[reason])
 
     worker, sidekick = await asyncio.gather(
         ask_or_assume_busy("worker"), ask_or_assume_busy("sidekick")
     )
     idle = min(worker.idle_seconds, sidekick.idle_seconds)
-    return Report(
+    return ActivityReport(
         holds=worker.holds + sidekick.holds,
         idle_seconds=idle,
         processes=worker.processes,

@@ -73,7 +73,7 @@ def gather_credentials(workspace: Workspace, rows: Sequence[Secret], vault: Vaul
 def _git_logins(workspace: Workspace, row: Secret) -> Iterator[tuple[str, str]]:
     if row.git_user:
         yield from ((host, row.git_user) for host in row.hosts)
-    # An identity never names a user-wide secret, which was lent for its own hosts alone.
+    # An identity never names a user-wide secret, which was allowed for its own hosts alone.
     if row.workspace_id and row.kind != "model":
         for host, login in workspace.git_logins.items():
             if login["secret_ref"] == row.name:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from onggi_controller.errors import ConflictError, WorkspaceFaultError
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox.calls import call, talking_to
-from onggi_controller.store.run_events import Report, Words
+from onggi_controller.store.run_events import RunReport, Words
 from onggi_schema.api.base import Shape
 
 MAX_PATCH_BYTES = 32 * 2**20
@@ -23,11 +23,13 @@ class Patch(NamedTuple):
     lacks: str  # a description of any work that the patch leaves out
 
 
-async def read(runtime: Runtime, sandbox_id: str, run_id: str, offset: int, wait: float) -> Report:
+async def read(
+    runtime: Runtime, sandbox_id: str, run_id: str, offset: int, wait: float
+) -> RunReport:
     wanted = {"id": run_id, "offset": offset, "waitSeconds": wait}
     reply = await call(runtime, sandbox_id, "worker", "read_run", wanted, wait + _ANSWER_SECONDS)
     async with talking_to("worker"):
-        report = Report.model_validate(reply)
+        report = RunReport.model_validate(reply)
     if not report.events and offset < report.state.events:
         raise WorkspaceFaultError("the workspace's worker lacks a part of the run's log")
     return report

@@ -18,7 +18,7 @@ _ACTIVITY_GRAIN_SECONDS = 60.0
 _Time = Annotated[float, Field(ge=0, le=10**10)]
 
 
-class Report(Shape):
+class SessionReport(Shape):
     name: str
     exit_code: Annotated[int, Field(ge=0, le=255)] | None
     out_of_memory: bool = False
@@ -29,12 +29,12 @@ class Report(Shape):
 
 
 class _Reports(Shape):
-    sessions: list[Report]
+    sessions: list[SessionReport]
 
 
 async def ask(
     runtime: Runtime, sandbox_id: str, seconds: float = _PATIENCE_SECONDS
-) -> dict[str, Report] | None:
+) -> dict[str, SessionReport] | None:
     try:
         reply = await call(runtime, sandbox_id, "worker", "sessions", {}, seconds)
     except RefusedError:
@@ -42,14 +42,14 @@ async def ask(
     return parse(reply)
 
 
-def parse(reply: object) -> dict[str, Report] | None:
+def parse(reply: object) -> dict[str, SessionReport] | None:
     try:
         return {each.name: each for each in _Reports.model_validate(reply).sessions}
     except ValidationError:
         return None
 
 
-def update(row: tables.Session, report: Report | None) -> bool:
+def update(row: tables.Session, report: SessionReport | None) -> bool:
     """Bring the row up to date, and say whether that is worth storing."""
     before = _worth_storing(row)
     if report:

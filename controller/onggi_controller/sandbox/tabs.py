@@ -64,7 +64,7 @@ def _tab(row: tables.Session) -> Message:
 async def _keep(
     store: Store,
     rows: Sequence[tables.Session],
-    reports: dict[str, session_reports.Report] | None,
+    reports: dict[str, session_reports.SessionReport] | None,
 ) -> None:
     if reports is not None:
         for row in rows:

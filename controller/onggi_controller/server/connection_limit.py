@@ -16,7 +16,8 @@ from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 from onggi_controller.web.middleware import protocol_header
 
 MAX_HEAD_BYTES = 2**16
-HEAD_SECONDS = 90.0  # from the last reply, so it must outlast an idle keep-alive
+# A request's head must arrive this soon after the last reply. It outlasts an idle keep-alive.
+HEAD_SECONDS = 90.0
 MAX_AWAITED = 4096
 _DESCRIPTORS = 2**16
 
@@ -29,7 +30,8 @@ def raise_descriptor_limit() -> None:
 
 class LimitedHttp(HttpToolsProtocol):
     _awaited: ClassVar[OrderedDict["LimitedHttp", None]] = OrderedDict()
-    _head_bytes = 0  # since the last progress, so chunk headers and trailers count too
+    # This counts the bytes since the parser last made progress, so it bounds trailers too.
+    _head_bytes = 0
     _head_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -67,7 +69,8 @@ class LimitedHttp(HttpToolsProtocol):
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        if not self._head_timer:  # a timer means it was answered early, and the next head is due
+        # If a timer runs, this request was answered early, and we already await the next head.
+        if not self._head_timer:
             self._awaited.pop(self, None)
         super().on_message_complete()
 

@@ -17,7 +17,14 @@ from onggi_controller.errors import RefusedError
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.store import audit, secrets, snapshots, workspaces
 from onggi_controller.store.snapshot_contents import Contents
-from onggi_controller.store.tables import Loan, Secret, Session, Snapshot, User, Workspace
+from onggi_controller.store.tables import (
+    Secret,
+    SecretPermission,
+    Session,
+    Snapshot,
+    User,
+    Workspace,
+)
 from onggi_schema.api.native import NewWorkspace
 
 
@@ -103,9 +110,9 @@ def _inherit(db: Transaction, fork: Workspace, source: Workspace, vault: Vault) 
             try:
                 copy.sealed = vault.seal(copy, vault.open(row))
             except UnreadableError:
-                continue  # the source cannot use it either, and reports that
+                continue  # The original workspace cannot use this secret either, and says so.
             db.add(copy)
         else:
-            row.loans.append(Loan(workspace_id=fork.id))
+            row.permissions.append(SecretPermission(workspace_id=fork.id))
         names.append(row.name)
     return {"grants": fork.grants, "secrets": names}

@@ -17,7 +17,7 @@ from onggi_controller.store.tables import Run, Snapshot, Workspace
 def transfer(
     db: Transaction, workspace_id: str, owner_id: str, name: str
 ) -> tuple[Workspace, list[Workspace]]:
-    """Returns the workspace, and a list that holds it if its sandbox must be updated."""
+    """Returns the workspace, and the workspaces whose sandboxes must be updated: it, or none."""
     recipient = shares.teammate(db, workspaces.owned(db, workspace_id, owner_id), name)
     workspace = workspaces.kept(db, workspace_id)
     _refuse_while_copied(db, workspace)

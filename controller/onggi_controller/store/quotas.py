@@ -59,7 +59,7 @@ def _scopes(user: User) -> list[tuple[str, ColumnElement[bool], Amounts]]:
     ]
 
 
-def standing(db: Transaction, user_id: str) -> list[tuple[Amounts, Amounts]]:
+def usage_and_limits(db: Transaction, user_id: str) -> list[tuple[Amounts, Amounts]]:
     """Returns the usage and the limits of the organization, and then of the user."""
     return [(_usage(db, whose), limits) for _, whose, limits in _scopes(db.get_one(User, user_id))]
 

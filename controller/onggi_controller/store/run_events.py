@@ -53,7 +53,7 @@ class Event(Shape):
     type: Words
 
 
-class Report(Shape):
+class RunReport(Shape):
     state: State
     events: Annotated[list[Any], Field(max_length=_MAX_BATCH)]
 

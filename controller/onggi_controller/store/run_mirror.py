@@ -11,7 +11,7 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.store import roles, runs, trash, usage, workspaces
-from onggi_controller.store.run_events import Report, State, error_line, event_line
+from onggi_controller.store.run_events import RunReport, State, error_line, event_line
 from onggi_controller.store.tables import Run, RunEvent, RunPatch, Workspace
 
 MAX_LOG_BYTES = 64 * 2**20
@@ -40,7 +40,7 @@ def _current(db: Transaction, seen: Run) -> Run | None:
     return run if same else None
 
 
-def record(db: Transaction, seen: Run, report: Report) -> Run | None:
+def record(db: Transaction, seen: Run, report: RunReport) -> Run | None:
     """Stores the events and the counts. Only `finish` changes the status."""
     if not (run := _current(db, seen)):
         return None

@@ -14,8 +14,8 @@ from onggi_controller.store.tables import (
     IN_TRASH,
     EgressDecision,
     InstallPhase,
-    Loan,
     Secret,
+    SecretPermission,
     Session,
     Workspace,
 )
@@ -44,7 +44,7 @@ class Changes(TypedDict, total=False):
     packing: bool
     proven_instance: str
     configuration_digest: str
-    briefing_digest: str
+    worker_config_digest: str
     install_phase: InstallPhase
     install_until: float
     agent_dependencies: list[str]
@@ -116,7 +116,7 @@ def record(db: Transaction, /, seen: Workspace, **changes: Unpack[Changes]) -> W
         db.delete(workspace)
     elif workspace.observed == "deleted":
         db.execute(delete(Session).where(its_sessions))
-        db.execute(delete(Loan).filter_by(workspace_id=workspace.id))
+        db.execute(delete(SecretPermission).filter_by(workspace_id=workspace.id))
         db.execute(delete(Secret).filter_by(workspace_id=workspace.id))
         db.execute(delete(EgressDecision).filter_by(workspace_id=workspace.id))
         workspace.name, workspace.directory, workspace.grants = "", None, []

@@ -1,4 +1,4 @@
-"""Secrets: a workspace's own, and user-wide ones, which a workspace has only once they are lent.
+"""Secrets: a workspace's own, and user-wide ones, which a workspace has only with permission.
 
 Each change returns the workspaces that it affects, with their generation raised for the reconciler.
 """
@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
 from onggi_controller.store import audit, workspaces
-from onggi_controller.store.tables import Loan, Secret, Workspace
+from onggi_controller.store.tables import Secret, SecretPermission, Workspace
 from onggi_schema.api.secrets import NewSecret
 
 # The limit applies to a user and to each workspace. Both together fit in one call to a sidekick.
@@ -27,11 +27,13 @@ def of_user(db: Transaction, owner_id: str) -> Sequence[Secret]:
 
 def in_workspace(db: Transaction, workspace: Workspace) -> list[Secret]:
     """The secrets that a workspace may use. Its own hide user-wide ones of the same name."""
-    lent = select(Secret).join(Loan).where(Loan.workspace_id == workspace.id)
+    allowed = (
+        select(Secret).join(SecretPermission).where(SecretPermission.workspace_id == workspace.id)
+    )
     own = select(Secret).filter_by(workspace_id=workspace.id)
     by_name = {
         row.name: row
-        for query in (lent, own)
+        for query in (allowed, own)
         for row in db.scalars(query.where(Secret.owner_id == workspace.owner_id))
     }
     return [by_name[name] for name in sorted(by_name)]
@@ -50,10 +52,10 @@ def put(
         if len(scope) >= MAX_SECRETS:
             raise ConflictError(f"there are {MAX_SECRETS} secrets here already; delete one first")
         row = Secret(id=str(uuid.uuid4()), owner_id=owner_id, workspace_id=workspace_id, name=name)
-        row.hosts, row.loans = [], []
+        row.hosts, row.permissions = [], []
     touched = touch(db, _holders(row))
     if wanted.kind != row.kind or not set(wanted.hosts) <= set(row.hosts):
-        row.loans.clear()  # the owner agreed to these loans for another kind or fewer hosts
+        row.permissions.clear()  # The owner gave these for another kind, or for fewer hosts.
     row.hosts, row.kind, row.git_user = wanted.hosts, wanted.kind, wanted.user
     row.in_environment, row.updated_at = wanted.in_environment, time.time()
     row.sealed = seal(row, wanted.value.get_secret_value())
@@ -71,7 +73,7 @@ def delete(db: Transaction, owner_id: str, workspace_id: str | None, name: str) 
     return touched
 
 
-def lend(
+def allow(
     db: Transaction, owner_id: str, workspace_id: str, name: str, hosts: list[str]
 ) -> list[Workspace]:
     _check_workspace(db, owner_id, workspace_id)
@@ -79,7 +81,7 @@ def lend(
     if hosts != row.hosts:
         raise ConflictError(f"the hosts of secret {name} have changed; try again")
     if workspace_id not in _holders(row):
-        row.loans.append(Loan(workspace_id=workspace_id))
+        row.permissions.append(SecretPermission(workspace_id=workspace_id))
         audit.record(db, owner_id, "secret.allow", workspace_id, {"name": name, "hosts": hosts})
     return touch(db, [workspace_id])
 
@@ -88,7 +90,7 @@ def withhold(db: Transaction, owner_id: str, workspace_id: str, name: str) -> li
     _check_workspace(db, owner_id, workspace_id)
     row = _get(db, owner_id, None, name)
     if workspace_id in _holders(row):
-        row.loans = [loan for loan in row.loans if loan.workspace_id != workspace_id]
+        row.permissions = [each for each in row.permissions if each.workspace_id != workspace_id]
         audit.record(db, owner_id, "secret.withhold", workspace_id, {"name": name})
     return touch(db, [workspace_id])
 
@@ -96,7 +98,7 @@ def withhold(db: Transaction, owner_id: str, workspace_id: str, name: str) -> li
 def take_all(db: Transaction, workspace: Workspace) -> list[str]:
     """Removes all of the workspace's credentials. Returns their names, for the audit log."""
     names = [row.name for row in in_workspace(db, workspace)]
-    for table in (Loan, Secret):
+    for table in (SecretPermission, Secret):
         db.execute(sqlalchemy.delete(table).filter_by(workspace_id=workspace.id))
     # A remaining identity could send a later git token to a host that it was not meant for.
     workspace.git_logins = {}
@@ -123,7 +125,9 @@ def _get(db: Transaction, owner_id: str, workspace_id: str | None, name: str) ->
 
 
 def _holders(row: Secret) -> list[str]:
-    return [row.workspace_id] if row.workspace_id else [loan.workspace_id for loan in row.loans]
+    return (
+        [row.workspace_id] if row.workspace_id else [each.workspace_id for each in row.permissions]
+    )
 
 
 def touch(db: Transaction, workspace_ids: list[str]) -> list[Workspace]:

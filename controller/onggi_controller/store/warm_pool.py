@@ -12,7 +12,7 @@ from dataclasses import asdict
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session as Transaction
 
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.store.tables import Workspace
 
 
@@ -20,7 +20,7 @@ def _warm() -> Select[Workspace]:
     return select(Workspace).where(Workspace.owner_id.is_(None), Workspace.desired != "deleted")
 
 
-def replenish(db: Transaction, wanted: Mapping[Shape, int], edition: str) -> list[str]:
+def replenish(db: Transaction, wanted: Mapping[SandboxShape, int], edition: str) -> list[str]:
     """Adds missing sandboxes and retires surplus, broken or outdated ones. Returns their ids."""
     missing, changed = Counter(wanted), []
     for row in db.scalars(_warm().order_by(Workspace.number)).all():

@@ -14,7 +14,8 @@ from onggi_sidekick.supervisor import children
 from onggi_sidekick.supervisor.plan import SYSTEM_PATH
 
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.05, 10.0
-_FASTEST_BYTES, _FASTEST_INODES = 4e9, 2e5  # Per second.
+# We assume that no writer takes more than this in a second.
+_FASTEST_BYTES, _FASTEST_INODES = 4e9, 2e5
 _INODE_RESERVE = 0.05
 _IDLE_REST = 20  # After a walk that found no growth, wait this many times its duration.
 _REST_ENDING_FALL = 1 / 8  # That wait ends once this share of the free space has gone.

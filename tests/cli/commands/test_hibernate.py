@@ -15,7 +15,9 @@ def test_a_script_is_warned_and_not_refused(monkeypatch, capsys):
         sessions=[],
         held_awake_by=["the command sleep"],
     )
-    client = Mock(**{f"{call}.return_value": busy for call in ("find", "look_at", "hibernate")})
+    client = Mock(
+        **{f"{call}.return_value": busy for call in ("find", "workspace_now", "hibernate")}
+    )
     monkeypatch.setattr("onggi.api.client.Client", lambda _: client)
     hibernation.hibernate("app")
     client.hibernate.assert_called_once_with("w", archive=False, wait=True)

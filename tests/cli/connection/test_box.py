@@ -13,10 +13,10 @@ from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, OutdatedServerError, UnreachableError
 from onggi.main import app
 from onggi.state import servers
-from onggi.state.ssh_address import Address
+from onggi.state.ssh_address import SshAddress
 from onggi_common.protocol import PROTOCOL
 
-KILN = Address("kiln")
+KILN = SshAddress("kiln")
 
 
 @pytest.fixture(autouse=True)
@@ -43,7 +43,7 @@ def greet(home, address=KILN):
 def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
     answer = {"protocol": PROTOCOL, "version": "1"}
     odd = home / "it's $here/onggi"
-    for path, address in ((odd, Address("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
+    for path, address in ((odd, SshAddress("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
         program(path, f"echo Installing >&2; echo '{handshake.MARK}{json.dumps(answer)}'")
         assert greet(home, address) == answer
 

@@ -11,7 +11,7 @@ import pytest
 
 import onggi.state.answers
 from onggi.conversations import download, upload
-from onggi.conversations.helper import AgentHelper, Reply
+from onggi.conversations.helper import AgentHelper, AgentReply
 from onggi.conversations.selection import AgentOptions, select_agent
 from onggi.credentials import model_keys
 from onggi.errors import OnggiError, UsageError
@@ -100,7 +100,7 @@ def there(here, tmp_path):
 def lying(helper, operation, change):
     def ask(asked, **arguments):
         reply = helper.ask(asked, **arguments)
-        return Reply(reply.fields | change(reply.fields)) if asked == operation else reply
+        return AgentReply(reply.fields | change(reply.fields)) if asked == operation else reply
 
     return SimpleNamespace(ask=ask)
 

@@ -45,7 +45,7 @@ def test_credentials_stay_and_are_named_and_their_lookalikes_go(ends, send, setu
     ends.here(setup)
     held = send(ends)
     assert held.keys() == secret.keys()
-    assert all(f"\n  {path}" in notice(held) for path in secret)
+    assert all(f"\n  {path}" in notice(held)[0] for path in secret)
     assert [path for path in secret | ordinary if (ends.remote / path).exists()] == list(ordinary)
     assert not leaked(ends, secret["api-token"].strip())
     assert "id_rsa" not in ends.there("git ls-files 2>/dev/null || true").split()
@@ -195,7 +195,7 @@ def test_include_brings_down_what_is_left_out_and_deletes_none_of_it(ends):
 
 def test_a_crowd_of_held_back_files_is_named_by_its_folder(ends):
     write_files(ends.local, {f".env/lib/{n}.py": "" for n in range(200)} | {"id_rsa": ""})
-    assert ".env/… (200 files)\n  id_rsa\n" in notice(ends.survey().reasons)
+    assert ".env/… (200 files)\n  id_rsa\n" in notice(ends.survey().reasons)[0]
 
 
 def test_a_sandboxs_version_of_an_included_file_is_as_private_and_as_ignored(ends):

@@ -3,7 +3,7 @@
 import uuid
 from types import SimpleNamespace
 
-from onggi.credentials.user_secrets import AllowedSecrets, Project, project_at, project_in
+from onggi.credentials.user_secrets import AllowedSecrets, ProjectIdentity, project_at, project_in
 from tests.support.repositories import git, make_repository
 
 
@@ -19,9 +19,9 @@ def test_a_repository_cannot_pose_as_another(tmp_path, monkeypatch):
     assert project_at(other) != known
 
     workspace = SimpleNamespace(id=str(uuid.uuid4()))
-    AllowedSecrets(known, ()).make(None, workspace.id)
+    AllowedSecrets(known, ()).grant(None, workspace.id)
     assert project_in(workspace, trusted) == known
-    AllowedSecrets(Project("https://git.test/them/app"), ()).make(None, workspace.id)
+    AllowedSecrets(ProjectIdentity("https://git.test/them/app"), ()).grant(None, workspace.id)
     assert project_in(workspace, trusted) is None
 
     git(trusted, "remote", "set-url", "origin", "https://git.test/them/app")

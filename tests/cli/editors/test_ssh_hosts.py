@@ -17,7 +17,7 @@ from onggi.connection.access import Access
 from onggi.editors import environment, host_list, proxy
 from onggi.errors import OnggiError, UnreachableError
 from onggi.state import servers, ssh_config
-from onggi.state.ssh_hosts import Book, editing, read, record_path
+from onggi.state.ssh_hosts import HostList, editing, read, record_path
 from onggi.workspaces import ssh_hosts
 
 KEY = "ssh-ed25519 " + "A" * 68
@@ -70,7 +70,7 @@ def settings(alias):
 
 @given(st.lists(st.text(max_size=50) | st.sampled_from(["a", "A", "a-00000000"]), max_size=6))
 def test_any_names_give_distinct_plain_aliases(names):
-    saved = Book()
+    saved = HostList()
     made = [saved.put(str(n), "0" * 36, name, KEY, ()).alias for n, name in enumerate(names)]
     assert len(set(made)) == len(names)
     assert all(re.fullmatch(r"onggi-[a-z0-9_][a-z0-9_.-]{0,60}", alias) for alias in made)
@@ -78,7 +78,7 @@ def test_any_names_give_distinct_plain_aliases(names):
 
 def test_a_server_cannot_write_lines_into_known_hosts():
     with pytest.raises(OnggiError, match="malformed"):
-        Book().put(ONE, "1", "a", f"{KEY}\n* {KEY}", ())
+        HostList().put(ONE, "1", "a", f"{KEY}\n* {KEY}", ())
 
 
 def test_hosts_span_servers_and_an_alias_stays_with_its_workspace(home, monkeypatch, capsys):

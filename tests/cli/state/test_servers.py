@@ -8,20 +8,20 @@ from pathlib import Path
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onggi.connection.box.link import Link
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
 from onggi.connection.box import handshake
+from onggi.connection.box.client import BoxClient
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, UnreachableError, UsageError
 from onggi.main import app
 from onggi.state import servers
 from onggi.state.servers import Server
-from onggi.state.ssh_address import Address
+from onggi.state.ssh_address import SshAddress
 from onggi.workspaces import lookup
 
-KILN = Address("kiln")
+KILN = SshAddress("kiln")
 
 
 @pytest.fixture(autouse=True)
@@ -99,7 +99,7 @@ def test_boxes_and_this_machine_remember_their_own_workspaces(home):
     ],
 )
 def test_an_address_leaves_the_rest_to_the_users_config(url, arguments):
-    assert Address.parse(url).ssh_arguments() == arguments.split()
+    assert SshAddress.parse(url).ssh_arguments() == arguments.split()
     assert servers.server_url(f" {url}/\n") == url
 
 
@@ -108,16 +108,16 @@ def test_an_address_leaves_the_rest_to_the_users_config(url, arguments):
 )
 def test_no_host_can_be_read_as_an_option(rest):
     with pytest.raises(UsageError, match="looks like"):
-        Address.parse(f"ssh://{rest}")
+        SshAddress.parse(f"ssh://{rest}")
 
 
 @given(st.text("a1-@:[]/.$ \n", max_size=12))
 def test_whatever_is_accepted_is_plain_words(rest):
     try:
-        address = Address.parse(f"ssh://{rest}")
+        address = SshAddress.parse(f"ssh://{rest}")
     except UsageError:
         return
-    assert Address.parse(str(address)) == address
+    assert SshAddress.parse(str(address)) == address
     for word in (address.host, address.user or "me"):
         assert not word.startswith("-")
         assert not set(word) & set("$ \n/")
@@ -133,7 +133,7 @@ def greet(home, address=KILN):
 def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
     answer = {"protocol": handshake.PROTOCOL, "version": "1"}
     odd = home / "it's $here/onggi"
-    for path, address in ((odd, Address("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
+    for path, address in ((odd, SshAddress("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
         program(path, f"echo Installing >&2; echo '{handshake.MARK}{json.dumps(answer)}'")
         assert greet(home, address) == answer
 
@@ -155,7 +155,7 @@ def test_an_onggi_that_cannot_serve_is_explained(home, script, message):
 def test_a_refused_login_is_not_tried_again_and_again_in_the_background(home, monkeypatch):
     program(home / "bin/ssh", f'echo "$*" >> {home}/calls; echo Permission denied >&2; exit 255')
     monkeypatch.setenv("PATH", str(home / "bin"))
-    link = Link("ssh://kiln")
+    link = BoxClient("ssh://kiln")
     for may_ask in (False, False, True):
         with pytest.raises(UnreachableError, match=r"Permission denied\. Try `ssh kiln`"):
             link.ensure(may_ask=may_ask)

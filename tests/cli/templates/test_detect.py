@@ -14,7 +14,7 @@ from onggi.errors import UsageError
 from onggi.main import app
 from onggi.templates.addresses import address_of
 from onggi.templates.detect.draft import draft
-from onggi.templates.detect.project import look_at
+from onggi.templates.detect.project import examine_project
 from onggi.templates.policy import DENY_ALL
 from onggi_schema.egress_rules import parse_rule
 from tests.support.repositories import git, make_repository, write_files
@@ -32,7 +32,7 @@ def project(tmp_path, monkeypatch):
 
 def drafted(project, files, default=DENY_ALL):
     write_files(project, files)
-    return draft(look_at(project), default)
+    return draft(examine_project(project), default)
 
 
 def allowed(result):

@@ -6,10 +6,10 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-from onggi.terminal.workspace import Remote
 
 import onggi
 from onggi.api.models import Workspace
+from onggi.terminal.attachment import Attachment
 from tests.support.controllers import controller_url, new_key
 
 
@@ -34,4 +34,4 @@ def test_a_guest_who_is_made_a_watcher_is_not_left_typing_into_nothing():
     shared = Workspace("id", "jar", "ready", "", "", {}, "", [], owner="ada", role="guest")
     client = SimpleNamespace(find=lambda _: replace(shared, role="watcher"))
     with pytest.raises(onggi.OnggiError, match="ada has made your share of jar read-only"):
-        asyncio.run(Remote(client, shared, read_only=False).refresh())
+        asyncio.run(Attachment(client, shared, read_only=False).refresh())

@@ -8,7 +8,7 @@ import pytest
 
 from onggi.errors import OnggiError
 from onggi.workspaces import unpulled
-from onggi.workspaces.unpulled import Findings
+from onggi.workspaces.unpulled import UnpulledWork
 from tests.support.pulling import pull, sync_tree
 from tests.support.trees import (
     WORKSPACE,
@@ -25,10 +25,10 @@ def examine(ends):
 def test_teleported_edits_that_were_discarded_here_are_named_even_after_a_pull(ends):
     ends.here(DIRTY)
     ends.teleport()
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
     ends.here("git checkout -q . && git clean -qfd")
     pull(ends)
-    assert examine(ends) == Findings(discarded=["a.txt", "new.txt"])
+    assert examine(ends) == UnpulledWork(discarded=["a.txt", "new.txt"])
     ends.here("echo other >>a.txt")
     assert examine(ends).discarded == ["a.txt", "new.txt"]
 
@@ -47,7 +47,7 @@ def test_edits_that_live_on_here_are_not_named(ends, since):
     ends.here(DIRTY)
     ends.teleport()
     ends.here(since)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
 
 
 def test_an_edit_that_a_pull_merged_with_mine_is_not_named(ends):
@@ -57,7 +57,7 @@ def test_an_edit_that_a_pull_merged_with_mine_is_not_named(ends):
     ends.there("sed -i 20s/.*/theirs/ a.txt; rm b.txt; chmod +x src/c.txt")
     assert examine(ends).unpulled == ["a.txt", "b.txt", "src/c.txt"]
     pull(ends)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
 
 
 def test_a_version_that_only_the_index_holds_is_named(ends):
@@ -65,7 +65,7 @@ def test_a_version_that_only_the_index_holds_is_named(ends):
     ends.there("echo staged >a.txt; git add a.txt; echo a >a.txt")
     assert examine(ends).unpulled == ["a.txt (staged)"]
     pull(ends)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
     ends.here("git reset -q")
     assert examine(ends).discarded == ["a.txt (staged)"]
 
@@ -79,7 +79,7 @@ def test_commits_are_named_until_a_ref_here_or_a_remote_holds_them(ends):
         git commit -q --allow-empty -m One; git checkout -q --detach
         git commit -q --allow-empty -m Tagged; git tag -am Tag v1; git checkout -q main"""
     )
-    assert examine(ends) == Findings(
+    assert examine(ends) == UnpulledWork(
         unpulled=["1 commit on main", "1 commit on tags/v1"], discarded=["1 commit on sent"]
     )
 
@@ -89,9 +89,9 @@ def test_a_stash_is_named_before_a_pull_and_after_a_drop_but_not_after_a_pop(end
     ends.there(f"{DIRTY}; git stash -qu; echo second >>b.txt; git stash -q")
     assert examine(ends).unpulled == ["2 stashes"]
     pull(ends)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
     ends.here("git stash drop -q; git stash pop -q")
-    assert examine(ends) == Findings(discarded=["1 stash"])
+    assert examine(ends) == UnpulledWork(discarded=["1 stash"])
 
 
 def test_worktrees_and_detached_commits_are_named_until_they_are_pulled(ends):
@@ -101,7 +101,7 @@ def test_worktrees_and_detached_commits_are_named_until_they_are_pulled(ends):
         git checkout -q main; git worktree add -q --detach ../loose; cd ../loose
         git commit -q --allow-empty -m Loose; echo edit >>a.txt"""
     )
-    assert examine(ends) == Findings(
+    assert examine(ends) == UnpulledWork(
         unpulled=[
             f"1 commit on detached {left[:10]}",
             "1 commit on the worktree ~/loose",
@@ -109,7 +109,7 @@ def test_worktrees_and_detached_commits_are_named_until_they_are_pulled(ends):
         ]
     )
     pull(ends)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
 
 
 def test_ignored_files_and_the_rest_of_the_home_are_named_but_not_caches(ends):
@@ -122,7 +122,7 @@ def test_ignored_files_and_the_rest_of_the_home_are_named_but_not_caches(ends):
     )
     named = ["~/PLAN.md", "logs/ (5 files)", "new/a.out", "results/model.ckpt"]
     assert list(pull(ends).skipped) == named
-    assert examine(ends) == Findings(left=named)
+    assert examine(ends) == UnpulledWork(left=named)
     sync_tree(ends, up=False, include_ignored=True)
     assert examine(ends).left == ["~/PLAN.md"]
 
@@ -144,7 +144,7 @@ def test_an_lfs_object_is_named_even_if_its_commit_is_home(ends):
         echo 1 >a.bin; git add .; git commit -qm One; git rm -q a.bin; git commit -qm Gone"""
     )
     pull(ends)
-    assert examine(ends) == Findings()
+    assert examine(ends) == UnpulledWork()
     ends.here("rm -r .git/lfs")
     assert examine(ends).unpulled == ["1 Git LFS object"]
 

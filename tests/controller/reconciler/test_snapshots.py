@@ -139,7 +139,7 @@ async def test_a_fork_has_the_grants_and_secrets_that_its_source_still_has(rig):
     set_secret(rig, "OWN", source.id)
     set_secret(rig, "UNLENT")
     for name in ("LENT", "TAKEN_BACK"):
-        rig.do(secrets.lend, rig.user, source.id, name, set_secret(rig, name).hosts)
+        rig.do(secrets.allow, rig.user, source.id, name, set_secret(rig, name).hosts)
     for entry in ("kept.test:443", "revoked.test:443"):
         rig.do(grants.add, source.id, rig.user, entry)
     rig.do(sessions.add, source.id, "main", SessionRequest(cwd="/app").model_dump(mode="json"))
@@ -235,7 +235,7 @@ async def test_a_storage_outage_fails_only_the_copies_and_a_fork_can_be_retried(
 async def test_an_archived_workspace_frees_its_disk_and_needs_room_to_wake(rig):
     rig.do(lambda db: setattr(db.get(User, rig.user), "quota", {"disk_bytes": 2**30}))
     archived = await rig.workspace("archived")
-    used = rig.do(quotas.standing, rig.user)[1][0]
+    used = rig.do(quotas.usage_and_limits, rig.user)[1][0]
     assert used == {"count": 1, "cpu_millicores": 0, "memory_bytes": 0, "disk_bytes": 0}
     await rig.workspace()
     with pytest.raises(NoRoomError, match="disk"):

@@ -30,7 +30,7 @@ from onggi_controller.store import (
     warm_pool,
     workspaces,
 )
-from onggi_controller.store.run_events import Report, State
+from onggi_controller.store.run_events import RunReport, State
 from onggi_schema.api.runs import NewRun
 from onggi_schema.api.secrets import NewSecret
 from onggi_schema.api.sessions import SessionRequest
@@ -220,7 +220,7 @@ def fill(db, workspace, user, mark, chance):
     run = runs.add(db, str(uuid.UUID(int=chance.getrandbits(128))), user, wanted, 1)
     state = State(status="complete", turns=1, tokens=0, events=20)
     events = [{"type": "text", "text": text()} for _ in range(20)]
-    run_mirror.record(db, run, Report(state=state, events=events))
+    run_mirror.record(db, run, RunReport(state=state, events=events))
     run_mirror.finish(db, run, state, text().encode(), "")
     entry = {"time": "", "host": mark, "port": 1, "allowed": False, "reason": "not-listed"}
     egress_log.append(db, workspace.id, {str(chance.random()): entry for _ in range(20)})

@@ -34,7 +34,7 @@ class Owner:
         return self.do(secrets.put, self.id, workspace, name, wanted, VAULT.seal)[0]
 
     def lend(self, name="KEY", hosts=("api.test",)):
-        self.do(secrets.lend, self.id, self.workspace, name, list(hosts))
+        self.do(secrets.allow, self.id, self.workspace, name, list(hosts))
 
     def credentials(self, vault=VAULT):
         workspace = self.do(workspaces.get, self.workspace)
@@ -74,7 +74,7 @@ def test_a_secret_is_its_owners_alone_and_goes_with_its_workspace(user, store):
     for attempt in (
         lambda: other.put(workspace=user.workspace),
         other.lend,
-        lambda: other.do(secrets.lend, other.id, user.workspace, "THEIRS", ["api.test"]),
+        lambda: other.do(secrets.allow, other.id, user.workspace, "THEIRS", ["api.test"]),
         lambda: other.do(secrets.delete, other.id, None, "KEY"),
         lambda: other.do(secrets.delete, other.id, user.workspace, "OWN"),
     ):
@@ -82,7 +82,9 @@ def test_a_secret_is_its_owners_alone_and_goes_with_its_workspace(user, store):
             attempt()
     assert [each.name for each in other.do(secrets.of_user, other.id)] == ["THEIRS"]
     user.do(sandboxes.record, user.do(workspaces.get, user.workspace), observed="deleted")
-    assert [(each.name, each.loans) for each in user.do(secrets.of_user, user.id)] == [("KEY", [])]
+    assert [(each.name, each.permissions) for each in user.do(secrets.of_user, user.id)] == [
+        ("KEY", [])
+    ]
 
 
 def test_a_sealed_value_opens_only_in_its_row_and_under_its_key(user):

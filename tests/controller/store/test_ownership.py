@@ -49,7 +49,7 @@ class Team(Rig):
 
     def lend(self, user, name, workspace):
         self.set_secret(user, name)
-        self.do(secrets.lend, user, workspace.id, name, ["api.test"])
+        self.do(secrets.allow, user, workspace.id, name, ["api.test"])
 
     async def brokered(self, workspace):
         self.do(workspaces.wake, workspace.id)
@@ -87,7 +87,7 @@ def test_no_credential_or_share_goes_with_a_workspace(play, status):
         assert (team.home(given), team.row(given).git_logins) == (b"the files", {})
         assert team.do(roles.on, [given.id]) == {(given.id, team.heir): "owner"}
         left = team.do(secrets.of_user, team.user)
-        assert [(row.name, row.loans) for row in left] == [("LENT", [])]
+        assert [(row.name, row.permissions) for row in left] == [("LENT", [])]
         events = team.do(audit.newest, 100, given.id)
         assert [each.details for each in events if each.action == "workspace.transfer"] == [
             {"user": "heir", "secrets": ["LENT", "OWN"], "shares": ["guest"]}

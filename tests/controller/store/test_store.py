@@ -30,7 +30,7 @@ from onggi_controller.store import (
     warm_pool,
     workspaces,
 )
-from onggi_controller.store.run_events import Report
+from onggi_controller.store.run_events import RunReport
 from onggi_schema.api.runs import NewRun
 from tests.controller.replicas import LARGE, ON_POSTGRES, SMALL
 
@@ -120,7 +120,7 @@ def test_the_largest_sizes_add_up(store):
     owner = store.user()
     for _ in range(2):
         store.create(owner, shape=LARGE)
-    assert store.do(quotas.standing, owner)[0][0]["disk_bytes"] == 2 * LARGE.disk_bytes
+    assert store.do(quotas.usage_and_limits, owner)[0][0]["disk_bytes"] == 2 * LARGE.disk_bytes
 
 
 def test_a_warm_sandbox_is_claimed_once_and_never_returns(store):
@@ -237,7 +237,7 @@ def test_two_replicas_store_a_run_once_and_total_it_by_tag(store):
     run = store.do(runs.add, str(uuid.uuid4()), owner, wanted, 60)
     state = {"status": "complete", "reason": "a\0b", "turns": 1, "tokens": 10**12, "events": 1}
     event = {"time": 1.0, "turn": 1, "type": "message", "text": "\0\ud800"}
-    report = Report.model_validate({"state": state, "events": [event]})
+    report = RunReport.model_validate({"state": state, "events": [event]})
 
     async def both():
         return await asyncio.gather(

@@ -55,11 +55,13 @@ def test_a_deleted_workspace_is_hidden_and_returns_without_secrets_or_shares(sto
     secret = NewSecret(value="made-up-value", hosts=["a.test"])
     for scope, name in ((first.id, "OWN"), (None, "LENT")):
         store.do(secrets.put, owner, scope, name, secret, lambda *_: "sealed")
-    store.do(secrets.lend, owner, first.id, "LENT", ["a.test"])
+    store.do(secrets.allow, owner, first.id, "LENT", ["a.test"])
     store.do(shares.put, first.id, owner, "guest", False)
 
     store.do(trash.put, first.id, owner)
-    assert [(each.name, each.loans) for each in store.do(secrets.of_user, owner)] == [("LENT", [])]
+    assert [(each.name, each.permissions) for each in store.do(secrets.of_user, owner)] == [
+        ("LENT", [])
+    ]
     for user in (owner, guest):
         assert store.do(workspaces.page, user, 0, 10, shared_too=True)[0] == []
         for reference in ("app", first.id, first.id[:8], "user/app"):
@@ -113,7 +115,7 @@ def test_the_oldest_gives_way_to_its_owners_quota_and_only_if_that_helps(store, 
     trashed(store, other, "theirs")
     for name in "abc":
         trashed(store, owner, name)
-    assert store.do(quotas.standing, owner)[1][0]["count"] == 0
+    assert store.do(quotas.usage_and_limits, owner)[1][0]["count"] == 0
     store.create(owner)
     assert names(store, owner) == ["c", "b"]
     with pytest.raises(NoRoomError, match="memory"):

@@ -16,7 +16,7 @@ from onggi_controller.store import (
     usage,
     workspaces,
 )
-from onggi_controller.store.run_events import Report
+from onggi_controller.store.run_events import RunReport
 from onggi_schema.api.runs import NewRun
 
 
@@ -37,7 +37,7 @@ class Scene:
 
     def reach(self, tokens, status):
         state = {"status": status, "turns": 1, "tokens": tokens, "events": 0}
-        report = Report.model_validate({"state": state, "events": []})
+        report = RunReport.model_validate({"state": state, "events": []})
         run = self.do(run_mirror.record, self.do(runs.get, self.id), report)
         if status != "running":
             self.do(run_mirror.finish, run, report.state, b"", "")

@@ -43,7 +43,7 @@ BODIES = {
     "Destination": {"entry": "a.test"},
     "GitAuthorRequest": {"user": {"name": "a", "email": "a@a.test"}},
     "HostLogin": {"user": "a", "secretRef": "login"},
-    "Loan": {"hosts": ["a.test"]},
+    "SecretPermission": {"hosts": ["a.test"]},
     "NewConsoleSession": {"code": "a"},
     "NewKimchiKey": {"key": "made-up-0123456789-abcdefghijklmnopqrstuvwxyz"},
     "NewRun": TURNS

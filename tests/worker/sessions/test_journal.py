@@ -3,13 +3,13 @@
 import contextlib
 
 from onggi_common.screen.sizes import Size
-from onggi_worker.sessions.journal import Journal
+from onggi_worker.sessions.journal import ScreenJournal
 from onggi_worker.sessions.session import Session
 
 
 def test_a_replayed_flood_holds_no_more_than_the_scrollback():
     facts = {"name": "main", "pid": -1, "agent": None, "startedAt": 0.0}
-    with contextlib.closing(Journal.create(Size(80, 24))) as journal:
+    with contextlib.closing(ScreenJournal.create(Size(80, 24))) as journal:
         journal.append(b"x\r\n" * 40_000)
         screen = Session(facts, journal, None, print).screen
     # Asked directly, since every reader of the scrollback trims it first.

@@ -22,7 +22,7 @@ from hypothesis import strategies as st
 from onggi_common.channel.calls import CallError
 from onggi_worker.snapshots import entries
 from onggi_worker.snapshots.calls import snapshot_handlers
-from onggi_worker.snapshots.entries import ArchiveError, Entry
+from onggi_worker.snapshots.entries import ArchiveError, TarEntry
 from onggi_worker.snapshots.packer import pack
 from onggi_worker.snapshots.unpacker import check, unpack
 from onggi_worker.tools.calls import tool_handlers
@@ -297,11 +297,11 @@ def test_an_unpack_that_was_cut_short_fails_and_can_be_repeated(old, new):
 
 
 def file(path, **more):
-    return Entry(path, tarfile.REGTYPE, 0o777, 0, **more)
+    return TarEntry(path, tarfile.REGTYPE, 0o777, 0, **more)
 
 
 def other(kind, path, target=b""):
-    return Entry(path, kind, 0o777, 0, target)
+    return TarEntry(path, kind, 0o777, 0, target)
 
 
 def hostile(outside):
@@ -327,7 +327,7 @@ def hostile(outside):
         "larger than the disk": [file(b"x", size=2**60)],
         "overlapping holes": [file(b"x", size=9, sparse=[(5, 2), (0, 7)])],
         "huge header": [file(b"x" * MIB)],
-        "far future": [Entry(b"x", tarfile.REGTYPE, 0, 10**28 - 1)],
+        "far future": [TarEntry(b"x", tarfile.REGTYPE, 0, 10**28 - 1)],
     }
 
 

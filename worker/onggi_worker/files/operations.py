@@ -11,7 +11,7 @@ _BLOCK_BYTES = 2**18
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
 
 
-class Entry(NamedTuple):
+class FolderEntry(NamedTuple):
     name: str
     kind: str
     size: int
@@ -43,7 +43,7 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
             os.unlink(draft)
 
 
-def entries(path: str) -> Iterator[Entry]:
+def entries(path: str) -> Iterator[FolderEntry]:
     """Lists a directory in the order of its names, and follows no link inside it."""
     for name in sorted(os.listdir(path)):
         try:
@@ -51,4 +51,4 @@ def entries(path: str) -> Iterator[Entry]:
         except FileNotFoundError:  # It was removed after the listing.
             continue
         kind = _KINDS.get(stat.S_IFMT(found.st_mode), "other")
-        yield Entry(name, kind, found.st_size, stat.S_IMODE(found.st_mode), found.st_mtime)
+        yield FolderEntry(name, kind, found.st_size, stat.S_IMODE(found.st_mode), found.st_mtime)

@@ -22,12 +22,12 @@ _ATTRIBUTES = ("filter", "ident", "text", "eol", _ENCODING)
 _POINTER_START = "version https://git-lfs.github.com/spec/v1\n"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     mode: str
     id: str
 
 
-Side = dict[str, Entry]
+Side = dict[str, TreeEntry]
 
 
 class Submodule(NamedTuple):
@@ -51,9 +51,9 @@ class Difference:
         for fields, path in zip(listed[::2], listed[1::2], strict=True):
             old_mode, new_mode, old_id, new_id, status = fields[1:].split()
             if status != "A":
-                difference.old[path] = Entry(old_mode, old_id)
+                difference.old[path] = TreeEntry(old_mode, old_id)
             if status != "D":
-                difference.new[path] = Entry(new_mode, new_id)
+                difference.new[path] = TreeEntry(new_mode, new_id)
         return difference
 
     def link_submodules(self, before: dict[str, Submodule], now: dict[str, Submodule]) -> set[str]:
@@ -76,10 +76,10 @@ class Difference:
                 for name in [each for each in side if each.startswith(inside)]:
                     del side[name]
             if old:
-                self.old[path] = Entry(GITLINK, old.staged)
+                self.old[path] = TreeEntry(GITLINK, old.staged)
             if new:
                 moved = new.head and not (old and old.head == new.head)
-                self.new[path] = Entry(GITLINK, new.head if moved else new.staged)
+                self.new[path] = TreeEntry(GITLINK, new.head if moved else new.staged)
         return linked
 
     def clean(self, base: str, object_format: str, unlike_index: Collection[str]) -> list[str]:
@@ -142,7 +142,7 @@ class Difference:
         return found
 
 
-def _is_file(entry: Entry | None) -> bool:
+def _is_file(entry: TreeEntry | None) -> bool:
     return entry is not None and entry.mode.startswith("100")
 
 
@@ -183,7 +183,7 @@ class _Cleaner:
         """Maps the id of each blob to its id after the conversion."""
         files = Path(tempfile.mkdtemp(dir=self._folder))
         index = files / "index"
-        _stage(self._own, files, index, {each: Entry("100644", each) for each in ids})
+        _stage(self._own, files, index, {each: TreeEntry("100644", each) for each in ids})
         self._own(files, "checkout-index", "--all", index=index)
         if conversion == "lfs":
             for each in ids:

@@ -16,13 +16,13 @@ _HEADER = struct.Struct("!HH")
 _MAX_OUTPUT_BYTES = 2 * 2**20
 
 
-class Journal:
+class ScreenJournal:
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
         self._appended = 0
 
     @classmethod
-    def create(cls, size: Size) -> "Journal":
+    def create(cls, size: Size) -> "ScreenJournal":
         journal = cls(memory_file("journal"))
         journal.restart(size, b"")
         return journal

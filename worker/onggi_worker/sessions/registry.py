@@ -12,7 +12,7 @@ from onggi_worker import keeper_link
 from onggi_worker.git import authors
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.autosave import Saver
-from onggi_worker.sessions.journal import Journal
+from onggi_worker.sessions.journal import ScreenJournal
 from onggi_worker.sessions.listing_changes import ListingChanges
 from onggi_worker.sessions.pty import open_terminal
 from onggi_worker.sessions.session import Session
@@ -33,7 +33,7 @@ class Registry:
         self.saver = Saver(self.sessions, self._sample_oom_kills)
         while (told := keeper_link.receive(link))[0]["type"] != "ready":
             facts, (journal, *master) = told
-            self._adopt(facts, Journal(journal), master[0] if master else None)
+            self._adopt(facts, ScreenJournal(journal), master[0] if master else None)
         asyncio.get_running_loop().add_reader(link.fileno(), self._on_keeper_message)
         link.setblocking(True)  # uvloop has just made it non-blocking.
 
@@ -60,7 +60,7 @@ class Registry:
             raise CallError("invalid", "the command is over 128 KiB; put it in a script")
         self._make_room()
         with contextlib.ExitStack() as on_failure:
-            journal = on_failure.enter_context(contextlib.closing(Journal.create(size)))
+            journal = on_failure.enter_context(contextlib.closing(ScreenJournal.create(size)))
             journal.append(shown)
             master, slave = open_terminal(size)
             on_failure.callback(os.close, master)
@@ -85,7 +85,7 @@ class Registry:
         self._check_free(name)
         self._make_room()
         facts = {"name": name, "agent": None, "pid": _NO_PROCESS, "startedAt": 0.0} | ending
-        (journal := Journal.create(size)).append(shown)
+        (journal := ScreenJournal.create(size)).append(shown)
         request = {"type": "keep", "name": name, "facts": facts}
         keeper_link.send(self._link, request, [journal.descriptor])
         self._adopt(facts, journal, None)
@@ -125,7 +125,7 @@ class Registry:
             saved.remove(session.name)
             keeper_link.send(self._link, {"type": "forget", "name": session.name})
 
-    def _adopt(self, facts: Message, journal: Journal, master: int | None) -> Session:
+    def _adopt(self, facts: Message, journal: ScreenJournal, master: int | None) -> Session:
         session = self.sessions[facts["name"]] = Session(facts, journal, master, self._note_change)
         if "exitCode" in facts:
             self._note_end(facts)

@@ -11,7 +11,7 @@ from onggi_worker.activity import marks
 from onggi_worker.sessions.activity_feed import ActivityFeed
 from onggi_worker.sessions.agent_state import STILL_SECONDS, AgentState
 from onggi_worker.sessions.foreground import Launch
-from onggi_worker.sessions.journal import Journal
+from onggi_worker.sessions.journal import ScreenJournal
 from onggi_worker.sessions.outbox import Outbox
 from onggi_worker.sessions.pastes import Pastes
 from onggi_worker.sessions.pty import Pty
@@ -26,7 +26,11 @@ _SETTLING_SECONDS = 10
 
 class Session:
     def __init__(
-        self, facts: Message, journal: Journal, master: int | None, on_change: Callable[[str], None]
+        self,
+        facts: Message,
+        journal: ScreenJournal,
+        master: int | None,
+        on_change: Callable[[str], None],
     ) -> None:
         # It is slow to import, and not needed at boot.
         from onggi_common.screen.emulator import Screen

@@ -32,7 +32,7 @@ class ArchiveError(Exception):
 
 
 @dataclass
-class Entry:
+class TarEntry:
     path: bytes
     kind: bytes  # one of tarfile's types, or ours
     mode: int
@@ -67,7 +67,7 @@ def _bytes(name: str) -> bytes:
     return name.encode("utf-8", "surrogateescape")
 
 
-def header(entry: Entry) -> bytes:
+def header(entry: TarEntry) -> bytes:
     """Returns all the bytes that precede the entry's data."""
     info = tarfile.TarInfo(_text(entry.path))
     info.type, info.mode, info.linkname = entry.kind, entry.mode, _text(entry.target)
@@ -93,7 +93,7 @@ def read_exactly(source: IO[bytes], count: int) -> bytes:
     return data
 
 
-def read_entry(source: IO[bytes]) -> Entry | None:
+def read_entry(source: IO[bytes]) -> TarEntry | None:
     """Returns the next entry, or None at the end. The caller reads the entry's data and padding."""
     if (block := read_exactly(source, BLOCK)) == END[:BLOCK]:
         rest = source.read(tarfile.RECORDSIZE + BLOCK + 1)
@@ -106,7 +106,7 @@ def read_entry(source: IO[bytes]) -> Entry | None:
         raise ArchiveError(f"the archive has a bad header: {str(error)[:100]}") from None
 
 
-def _parse(block: bytes, source: IO[bytes]) -> Entry:
+def _parse(block: bytes, source: IO[bytes]) -> TarEntry:
     info, fields = tarfile.TarInfo.frombuf(block, "utf-8", "surrogateescape"), {}
     if info.type == tarfile.XHDTYPE:
         if not 0 <= info.size <= _MAX_HEADER_BYTES:
@@ -115,7 +115,7 @@ def _parse(block: bytes, source: IO[bytes]) -> Entry:
         info = tarfile.TarInfo.frombuf(read_exactly(source, BLOCK), "utf-8", "surrogateescape")
     if not _TIME.fullmatch(time := fields.get(b"mtime", b"%d" % info.mtime)):
         raise ValueError("its time is no number")
-    entry = Entry(
+    entry = TarEntry(
         path=fields.get(b"path", _bytes(info.name)).removesuffix(b"/"),
         kind=info.type,
         mode=info.mode & 0o7777,

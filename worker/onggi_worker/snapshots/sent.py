@@ -8,7 +8,7 @@ from array import array
 from bisect import bisect_right
 from dataclasses import dataclass, field
 
-from onggi_worker.snapshots.entries import Entry, Extents
+from onggi_worker.snapshots.entries import Extents, TarEntry
 
 # This replaces the stamp of an entry that may change without its stamp changing, so that the next
 # walk reads it again.
@@ -19,7 +19,7 @@ def stamp(status: os.stat_result) -> int:
     return hash((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
-def facts(entry: Entry) -> int:
+def facts(entry: TarEntry) -> int:
     """Returns a hash of the entry's metadata."""
     attributes = tuple(entry.attributes.items())
     return hash((entry.kind, entry.mode, entry.mtime_ns, entry.size, entry.target, attributes))
@@ -31,7 +31,7 @@ class SentFile:
     blocks: "array[int]" = field(default_factory=lambda: array("q"))
     extents: Extents | None = None  # Only a file that can be patched has these.
 
-    def can_become(self, entry: Entry) -> bool:
+    def can_become(self, entry: TarEntry) -> bool:
         """Whether patches can turn this file into `entry`. They cannot make new holes."""
         if self.extents is None:
             return False

@@ -15,7 +15,7 @@ from typing import IO
 
 from onggi_common.home.flush import flush_file_system
 from onggi_worker.snapshots import entries, file_reader, folders
-from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, read_exactly, shown
+from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, TarEntry, read_exactly, shown
 from onggi_worker.snapshots.folders import Folder
 
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_NOFOLLOW
@@ -52,7 +52,7 @@ def check(source: IO[bytes]) -> None:
             left -= len(read_exactly(source, min(left, CHUNK_BYTES)))
 
 
-def _in_order(source: IO[bytes]) -> Iterator[Entry]:
+def _in_order(source: IO[bytes]) -> Iterator[TarEntry]:
     """Yields the entries, checking that each has a known kind and follows its own folder."""
     around: list[bytes] = []
     count = 0
@@ -85,7 +85,7 @@ class _Unpacker:
     def __init__(self, root: int, source: IO[bytes]) -> None:
         self._root, self._source = root, source
         # The ancestors of the current entry. Each gets its mode and time when we leave it.
-        self._open: list[tuple[int, Entry]] = []
+        self._open: list[tuple[int, TarEntry]] = []
 
     def leave_until(self, depth: int) -> None:
         while len(self._open) > depth:
@@ -93,7 +93,7 @@ class _Unpacker:
             _stamp(descriptor, entry)
             os.close(descriptor)
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: TarEntry) -> None:
         *above, name = _names(entry.path)
         self.leave_until(len(above))
         parent = self._open[-1][0] if self._open else self._root
@@ -119,7 +119,7 @@ class _Unpacker:
                 os.chmod(name, entry.mode, dir_fd=parent)
                 os.utime(name, ns=(entry.mtime_ns,) * 2, dir_fd=parent)
 
-    def _add_file(self, entry: Entry, name: bytes, parent: int) -> None:
+    def _add_file(self, entry: TarEntry, name: bytes, parent: int) -> None:
         if (stored := entry.stored_bytes()) > CHUNK_BYTES:
             disk = os.fstatvfs(parent)
             if stored > disk.f_bavail * disk.f_frsize:
@@ -138,7 +138,7 @@ class _Unpacker:
             _stamp(file.fileno(), entry)
         read_exactly(self._source, len(entries.padding(stored)))
 
-    def _add_link(self, entry: Entry, name: bytes, parent: int) -> None:
+    def _add_link(self, entry: TarEntry, name: bytes, parent: int) -> None:
         *above, first = _names(entry.target)
         with contextlib.ExitStack() as opened:
             folder = self._root
@@ -149,7 +149,7 @@ class _Unpacker:
             os.link(first, name, src_dir_fd=folder, dst_dir_fd=parent, follow_symlinks=False)
 
 
-def _make_way(entry: Entry, name: bytes, parent: int) -> bool:
+def _make_way(entry: TarEntry, name: bytes, parent: int) -> bool:
     """Removes whatever has this name, unless the entry amends it.
 
     In that case it makes it writable, and returns True.
@@ -178,7 +178,7 @@ def _drop_attributes(descriptor: int) -> None:
         os.removexattr(descriptor, b"user." + name)
 
 
-def _stamp(descriptor: int, entry: Entry) -> None:
+def _stamp(descriptor: int, entry: TarEntry) -> None:
     for name, value in entry.attributes.items():
         try:
             os.setxattr(descriptor, b"user." + name, value)

@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator, Set
 from dataclasses import dataclass, field
 
 from onggi_worker.snapshots import entries, file_reader, widened
-from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, Entry, shown
+from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, TarEntry, shown
 from onggi_worker.snapshots.folders import Folder, open_file
 from onggi_worker.snapshots.sent import DOUBTFUL, Sent, SentFile, SentFolder, facts, stamp
 
@@ -36,7 +36,7 @@ class _Level:
     prefix: bytes
     folder: Folder
     sent: SentFolder
-    entry: Entry | None = None  # The folder's entry, until this walk has written it.
+    entry: TarEntry | None = None  # The folder's entry, until this walk has written it.
     names: list[bytes] = field(default_factory=list)
     stamps: dict[bytes, int] = field(default_factory=dict)
 
@@ -108,7 +108,7 @@ class Walk:
     def _remove(self, level: _Level, name: bytes) -> None:
         if level.stamps.pop(name, None) is not None:
             level.sent.forget(name)
-            self._header(Entry(level.prefix + name, entries.REMOVAL, 0, 0))
+            self._header(TarEntry(level.prefix + name, entries.REMOVAL, 0, 0))
 
     def _add(self, level: _Level, name: bytes, status: os.stat_result) -> None:
         path = level.prefix + name
@@ -142,7 +142,7 @@ class Walk:
         if now and status.st_nlink == 1 and (doubtful or entry.size >= CHUNK_BYTES):
             level.sent.files[name] = now
 
-    def _enter(self, level: _Level, name: bytes, entry: Entry) -> None:
+    def _enter(self, level: _Level, name: bytes, entry: TarEntry) -> None:
         folder = Folder.open(name, level.folder.descriptor)
         sent = level.sent.folders.setdefault(name, SentFolder())
         self._stack.append(inner := _Level(entry.path + b"/", folder, sent, entry))
@@ -171,12 +171,12 @@ class Walk:
         elif linked.rewritten:
             self._link(_entry(path, status), linked)
 
-    def _link(self, entry: Entry, linked: _Linked) -> None:
+    def _link(self, entry: TarEntry, linked: _Linked) -> None:
         entry.kind, entry.target = tarfile.LNKTYPE, linked.first
         self._header(entry)
 
     def _add_content(
-        self, entry: Entry, status: os.stat_result, parent: int, before: SentFile | None
+        self, entry: TarEntry, status: os.stat_result, parent: int, before: SentFile | None
     ) -> SentFile:
         name = entry.path.rpartition(b"/")[2]
         if stat.S_ISLNK(status.st_mode):
@@ -193,7 +193,7 @@ class Walk:
             raise ArchiveError(f"{shown(entry.path)} is a device, which cannot be kept; remove it")
         return self._add_small(entry, b"", before)
 
-    def _add_file(self, entry: Entry, descriptor: int, before: SentFile | None) -> SentFile:
+    def _add_file(self, entry: TarEntry, descriptor: int, before: SentFile | None) -> SentFile:
         opened = os.fstat(descriptor)
         if not stat.S_ISREG(opened.st_mode):
             raise OSError(errno.EINVAL, "it was replaced")
@@ -215,14 +215,14 @@ class Walk:
             self._write(entries.padding(entry.stored_bytes()))
         return now
 
-    def _add_small(self, entry: Entry, data: bytes, before: SentFile | None) -> SentFile:
+    def _add_small(self, entry: TarEntry, data: bytes, before: SentFile | None) -> SentFile:
         entry.size = len(data)
         if (now := SentFile(hash((facts(entry), data)))) != before:
             self._header(entry)
             self._write(data + entries.padding(entry.size))
         return now
 
-    def _patch(self, entry: Entry, descriptor: int, before: SentFile, now: SentFile) -> None:
+    def _patch(self, entry: TarEntry, descriptor: int, before: SentFile, now: SentFile) -> None:
         """Sends only the blocks that differ, since a large database changes few of its blocks."""
         known, must_stamp = set(before.blocks), before.facts != now.facts
         for offset, data in self._chunks(entry, descriptor):
@@ -234,12 +234,12 @@ class Walk:
         if must_stamp:
             self._write_patch(entry, [])
 
-    def _write_patch(self, entry: Entry, blocks: list[tuple[int, bytes]]) -> None:
+    def _write_patch(self, entry: TarEntry, blocks: list[tuple[int, bytes]]) -> None:
         runs = [(offset, len(data)) for offset, data in blocks]
         self._header(patch := dataclasses.replace(entry, kind=entries.PATCH, sparse=runs))
         self._write(b"".join(data for _, data in blocks) + entries.padding(patch.stored_bytes()))
 
-    def _chunks(self, entry: Entry, descriptor: int) -> Iterator[tuple[int, bytes]]:
+    def _chunks(self, entry: TarEntry, descriptor: int) -> Iterator[tuple[int, bytes]]:
         for start, length in entry.extents():
             for offset in range(start, start + length, CHUNK_BYTES):
                 wanted = min(CHUNK_BYTES, start + length - offset)
@@ -253,7 +253,7 @@ class Walk:
                     self.unsettled = entry.path
                 yield offset, data.ljust(wanted, b"\0")
 
-    def _header(self, entry: Entry) -> None:
+    def _header(self, entry: TarEntry) -> None:
         self._write_folders()
         self._write_entry(entry)
 
@@ -265,7 +265,7 @@ class Walk:
                     self._write_entry(level.entry)
                     level.entry = None
 
-    def _write_entry(self, entry: Entry) -> None:
+    def _write_entry(self, entry: TarEntry) -> None:
         self._sent.entries += 1
         if self._sent.entries > entries.MAX_ENTRIES:
             raise ArchiveError(f"the home holds over {entries.MAX_ENTRIES:,} files")
@@ -276,8 +276,8 @@ class Walk:
         self._output(data)
 
 
-def _entry(path: bytes, status: os.stat_result) -> Entry:
-    return Entry(path, tarfile.REGTYPE, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
+def _entry(path: bytes, status: os.stat_result) -> TarEntry:
+    return TarEntry(path, tarfile.REGTYPE, stat.S_IMODE(status.st_mode), status.st_mtime_ns)
 
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:

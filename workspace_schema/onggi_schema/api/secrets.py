@@ -65,7 +65,7 @@ class NewSecret(Shape):
         return self
 
 
-class Loan(Shape):
+class SecretPermission(Shape):
     hosts: Hosts = Field(description="The secret's hosts, as the user saw them when agreeing.")
 
 

@@ -23,7 +23,7 @@ from onggi.connection import unix_http
 from onggi.connection.box import handshake
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, UnreachableError, UsageError
-from onggi.state.ssh_address import Address
+from onggi.state.ssh_address import SshAddress
 from onggi.ui import reporter
 from onggi.ui.reporter import warn
 from onggi_common.home.files import holding, replace_privately
@@ -56,7 +56,7 @@ _REFUSED_PAUSE_SECONDS = 300
 
 class BoxClient:
     def __init__(self, url: str) -> None:
-        self.address = Address.parse(url)
+        self.address = SshAddress.parse(url)
         self.folder = state_directory() / "boxes" / hashlib.sha256(url.encode()).hexdigest()[:12]
         self.folder.mkdir(parents=True, exist_ok=True)
         # This file holds the key, from the first handshake until `down` or `servers forget`.

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from onggi.connection import protocol
 from onggi.errors import OnggiError, UnreachableError
-from onggi.state.ssh_address import Address
+from onggi.state.ssh_address import SshAddress
 
 MARK = "@onggi-box@"
 Action = Literal["start", "rejoin", "check", "work", "down"]
@@ -31,7 +31,7 @@ _INSTALL = (
 )
 
 
-def script(address: Address, action: Action) -> str:
+def script(address: SshAddress, action: Action) -> str:
     places = shlex.quote(address.program) if address.program else " ".join(_PLACES)
     return (
         f"echo; echo {MARK}looking\n"
@@ -42,7 +42,7 @@ def script(address: Address, action: Action) -> str:
     )
 
 
-def read_answer(address: Address, action: Action, output: str) -> dict[str, Any]:
+def read_answer(address: SshAddress, action: Action, output: str) -> dict[str, Any]:
     _, began, said = output.partition(f"{MARK}looking")
     if not began:
         raise OnggiError(f"{address} did not run `sh`; the account needs an ordinary shell")

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from onggi.templates.addresses import Address, address_of
+from onggi.templates.addresses import EgressAddress, address_of
 
 SETTINGS_BYTES = 256 * 1024
 LOCK_BYTES = 32 * 2**20
@@ -30,7 +30,7 @@ class Findings:
         if text not in self.remarks:
             self.remarks.append(text)
 
-    def host(self, url: object, source: str) -> Address | None:
+    def host(self, url: object, source: str) -> EgressAddress | None:
         address = address_of(url) if isinstance(url, str) else None
         if address:
             self.hosts.setdefault(address.entry, source)

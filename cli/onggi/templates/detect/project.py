@@ -35,7 +35,7 @@ _AFTER_KEY = (
 )
 
 
-def look_at(root: Path) -> Findings:
+def examine_project(root: Path) -> Findings:
     found = Findings(root)
     folders = _folders(found.root)
     _remotes(found)

@@ -52,7 +52,7 @@ class SyncedFiles:
                     digests[name] = value.partition(" ")[2]
             _file(self._syncs).write(digests=digests)
             for tree in Baseline.all_of(self._workspace_id):
-                _move_on(tree, agreed, came_home)
+                _update_baseline(tree, agreed, came_home)
         prune_copies(self._workspace_id)
 
 
@@ -77,7 +77,7 @@ def _file(path: Path) -> JsonFile:
     return JsonFile(path, advice, {"digests": dict})
 
 
-def _move_on(tree: Baseline, agreed: Mapping[str, str | None], came_home: bool) -> None:
+def _update_baseline(tree: Baseline, agreed: Mapping[str, str | None], came_home: bool) -> None:
     edits: Edits = {}
     for name, value in agreed.items():
         here = name.partition("\0")[0]

@@ -25,7 +25,7 @@ from onggi.transfer.pull.merge.commits import Commits
 from onggi.transfer.pull.merge.files import FileMerge
 from onggi.transfer.pull.merge.filters import Filters
 from onggi.transfer.pull.merge.index_merge import IndexMerge
-from onggi.transfer.pull.merge.layers import Result
+from onggi.transfer.pull.merge.layers import MergedValue
 from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.merge.working_tree import Committed, WorkingTree, read_ours
 from onggi.transfer.pull.outcome import Outcome, Report
@@ -261,7 +261,7 @@ class _Pull:
                 sources.offer_file(digest_of(ours[path]), root / path)
             if has_content(base.get(path)):
                 sources.offer(digest_of(base[path]), functools.partial(recalled, path))
-        results: dict[str, Result] = {}
+        results: dict[str, MergedValue] = {}
         for tree, scope in scopes.items():
             results |= tree.merge(scope - protected, ours, sources)
         files = FileMerge(root, disk, ours, theirs, sources, outcome)

@@ -16,7 +16,7 @@ from onggi.errors import OnggiError, UnreachableError
 from onggi.transfer.push import history, replies
 from onggi.transfer.push.replies import PushHelper
 from onggi.transfer.push.survey import Survey
-from onggi.transfer.rsync import Result, Rsync, teleport_options
+from onggi.transfer.rsync import Rsync, RsyncResult, teleport_options
 from onggi_common.helpers import Message
 from onggi_common.trees.state import State
 from onggi_common.trees.wire import exchange_name, sandbox_store
@@ -65,9 +65,9 @@ class Payload(contextlib.ExitStack):
     def finish(self) -> None:
         """An incomplete copy passes, since the sandbox checks each file and names what it lacks."""
         for copy in self._copies:
-            if (result := copy.finish()) is Result.LINK_LOST:
+            if (result := copy.finish()) is RsyncResult.LINK_LOST:
                 raise UnreachableError(f"rsync lost its connection:\n{copy.stderr_tail()}")
-            if result is Result.FAILED:
+            if result is RsyncResult.FAILED:
                 raise OnggiError(
                     f"rsync failed:\n{copy.stderr_tail()}\nPut that right, then teleport again."
                 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from onggi.connection.ssh import Ssh
 from onggi.errors import OnggiError
-from onggi.transfer.rsync import Result, Rsync
+from onggi.transfer.rsync import Rsync, RsyncResult
 from onggi.ui.reporter import transfer_progress
 from onggi_common.sync.placement import BASIS
 
@@ -38,7 +38,7 @@ def _copy(
         ) as rsync,
     ):
         # Nothing checks these files' digests later, so an incomplete copy is a failure too.
-        if rsync.finish() is not Result.DONE:
+        if rsync.finish() is not RsyncResult.DONE:
             raise OnggiError(
                 "The transfer failed, and nothing was changed. Put this right and sync again:\n"
                 f"{rsync.stderr_tail()}"

@@ -77,9 +77,9 @@ def _with_proposed_template(
     """Offers the template that `onggi init` would write, if the project has none."""
     if not interactive() or isinstance(plan.files, Clone) or locate_template(directory):
         return plan
-    from onggi.templates.detect.project import look_at
+    from onggi.templates.detect.project import examine_project
 
-    found = look_at(plan.root)
+    found = examine_project(plan.root)
     if not (found.hosts or found.tools):
         return plan
     from onggi.templates.detect.draft import draft

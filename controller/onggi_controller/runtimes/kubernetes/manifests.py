@@ -7,7 +7,7 @@ owner reference: no garbage collector, and no `helm uninstall`, can take a volum
 from typing import Any
 
 from onggi_common.sandbox import SANDBOX_ENVIRONMENT, SANDBOX_HOME, SANDBOX_PYTHON
-from onggi_controller.runtimes.interface import Shape, Volume
+from onggi_controller.runtimes.interface import SandboxShape, Volume
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 
 Manifest = dict[str, Any]
@@ -30,7 +30,7 @@ def object_name(sandbox_id: str) -> str:
     return f"onggi-{sandbox_id}"
 
 
-def make_claim(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Manifest:
+def make_claim(sandbox_id: str, shape: SandboxShape, settings: KubernetesSettings) -> Manifest:
     return {
         "apiVersion": "v1",
         "kind": "PersistentVolumeClaim",
@@ -54,7 +54,7 @@ def make_secret(sandbox_id: str, files: dict[str, str]) -> Manifest:
     }
 
 
-def make_pod(sandbox_id: str, shape: Shape, settings: KubernetesSettings) -> Manifest:
+def make_pod(sandbox_id: str, shape: SandboxShape, settings: KubernetesSettings) -> Manifest:
     name = object_name(sandbox_id)
     annotations = settings.annotations | {
         _SAFE_TO_EVICT: "true",  # until it is assigned, so that an autoscaler may evict it
@@ -148,7 +148,7 @@ def _home(settings: KubernetesSettings) -> Manifest:
     }
 
 
-def _workspace(shape: Shape, settings: KubernetesSettings) -> Manifest:
+def _workspace(shape: SandboxShape, settings: KubernetesSettings) -> Manifest:
     memory = {"memory": str(shape.memory_bytes)}
     return _container("workspace", _WORKSPACE_UID, [*_PYTHON, "onggi_worker.pod"], settings) | {
         "image": settings.image,

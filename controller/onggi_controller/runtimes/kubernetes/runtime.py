@@ -18,8 +18,8 @@ from onggi_controller.runtimes.interface import (
     NoRoomForVolumeError,
     Observation,
     RuntimeFailedError,
+    SandboxShape,
     Service,
-    Shape,
     State,
     Volume,
 )
@@ -107,13 +107,13 @@ class KubernetesRuntime:
         except ApiError as error:
             return Observation(State.UNKNOWN, str(error))
 
-    async def create_volume(self, sandbox_id: str, shape: Shape) -> None:
+    async def create_volume(self, sandbox_id: str, shape: SandboxShape) -> None:
         # It is looked up first, because a full quota refuses even a claim that exists.
         if not await self._find_claim(object_name(sandbox_id)):
             claim = manifests.make_claim(sandbox_id, shape, self._settings)
             await self._create("persistentvolumeclaims", claim, "volume")
 
-    async def start(self, sandbox_id: str, shape: Shape) -> None:
+    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
         name = object_name(sandbox_id)
         if pod := await self._api.find("pods", name):
             if statuses.read_pod(pod).state is not State.STOPPED:

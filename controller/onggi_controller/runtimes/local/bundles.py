@@ -34,7 +34,7 @@ _SEARCH_PATH = f"../lib/python\n../{_EXTENSIONS}\n../packages\n"
 _OTHER_BYTECODE = re.compile(rf".*(?<!\.{sys.implementation.cache_tag})\.pyc")
 
 
-class Bundle:
+class CodeBundle:
     """The bundle of the running version, made if need be and held until `close`."""
 
     def __init__(self, directory: Path) -> None:
@@ -53,7 +53,7 @@ class Bundle:
         finally:
             os.close(turn)
         self._compiler = self._compile()
-        self._mise = mise_download.Delivery(directory.parent, self.path)
+        self._mise = mise_download.MiseInstaller(directory.parent, self.path)
         self.provide_mise()
 
     def provide_mise(self) -> None:

@@ -12,13 +12,13 @@ from typing import Literal
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import holding
-from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
+from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, Service
 from onggi_controller.runtimes.local import host, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.runtime import LocalRuntime
 
 _TRIAL = "trial"
-_SHAPE = Shape(cpu_millicores=1000, memory_bytes=2**29, disk_bytes=2**30)
+_SHAPE = SandboxShape(cpu_millicores=1000, memory_bytes=2**29, disk_bytes=2**30)
 _TRIAL_SECONDS = 60
 _MISE_SECONDS = 120
 _LIMITS = {"memory": "memory limit", "cpu": "CPU weight", "pids": "process limit"}

@@ -103,7 +103,7 @@ def _environment() -> dict[str, str]:
     return os.environ | {name: str(value) for name, value in ours.items() if value}
 
 
-class Delivery:
+class MiseInstaller:
     """Replaces a bundle's waiting script with the real mise, in the background."""
 
     def __init__(self, state: Path, bundle: Path) -> None:

@@ -21,13 +21,13 @@ from onggi_controller import disk_reserve
 from onggi_controller.runtimes.interface import (
     Observation,
     RuntimeFailedError,
+    SandboxShape,
     Service,
-    Shape,
     State,
     Volume,
 )
 from onggi_controller.runtimes.local import accounts, host
-from onggi_controller.runtimes.local.bundles import Bundle
+from onggi_controller.runtimes.local.bundles import CodeBundle
 from onggi_controller.runtimes.local.disk import DiskGauge
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_controller.runtimes.local.removal import remove_tree
@@ -60,7 +60,7 @@ class LocalRuntime:
         self._on_change: Callable[[str], None] = lambda _: None
         self._watches: dict[str, tuple[int, asyncio.Event]] = {}
         self._turns = weakref.WeakValueDictionary[str, asyncio.Lock]()
-        self._bundle: Bundle | None = None
+        self._bundle: CodeBundle | None = None
         self._bundling = asyncio.Lock()
         self._sweeping: asyncio.Task[None] | None = None
         self._saving: asyncio.Task[None] | None = None
@@ -126,7 +126,7 @@ class LocalRuntime:
             return Observation(State.UNKNOWN, f"Its state cannot be read: {error}")
         return Observation(State.STOPPED, reason or "It was killed.", run["instance"], rebooted)
 
-    async def create_volume(self, sandbox_id: str, shape: Shape) -> None:
+    async def create_volume(self, sandbox_id: str, shape: SandboxShape) -> None:
         folder = self.folder(sandbox_id)
 
         def create() -> None:
@@ -139,7 +139,7 @@ class LocalRuntime:
             except OSError as error:
                 raise RuntimeFailedError(f"Its folder cannot be made: {error}") from error
 
-    async def start(self, sandbox_id: str, shape: Shape) -> None:
+    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
         folder = self.folder(sandbox_id)
         async with self._turn(sandbox_id):
             if self._watch(sandbox_id, folder):
@@ -203,7 +203,7 @@ class LocalRuntime:
                 await asyncio.to_thread(host.scope_command)
                 bundles = self._state / "bundles"
                 try:
-                    self._bundle = await asyncio.to_thread(Bundle, bundles)
+                    self._bundle = await asyncio.to_thread(CodeBundle, bundles)
                 except OSError as error:
                     full = error.errno in (errno.ENOSPC, errno.EDQUOT)
                     if not (full and (earlier := await asyncio.to_thread(_salvage, bundles))):

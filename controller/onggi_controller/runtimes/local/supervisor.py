@@ -14,7 +14,7 @@ from pathlib import Path
 
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.sandbox import SANDBOX_PYTHON
-from onggi_controller.runtimes.interface import RuntimeFailedError, Service, Shape
+from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, Service
 from onggi_controller.runtimes.local import accounts, host, view
 from onggi_controller.runtimes.local.folder import Folder
 
@@ -35,7 +35,9 @@ def _private_folders(state: Path) -> list[Path]:
     return [state, home] if home.is_dir() and home.stat().st_uid == os.geteuid() else [state]
 
 
-def spawn(folder: Folder, shape: Shape, bundle: Path, state: Path, disk_reserve: int) -> None:
+def spawn(
+    folder: Folder, shape: SandboxShape, bundle: Path, state: Path, disk_reserve: int
+) -> None:
     """Does nothing if the workspace is running."""
     uid = folder.uid()
     if (uid is None) != (accounts.choose_uid(taken=set()) is None):

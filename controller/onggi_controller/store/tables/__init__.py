@@ -19,7 +19,7 @@ from onggi_controller.store.tables.runs import (
     TokenUse,
     Uptime,
 )
-from onggi_controller.store.tables.secrets import Loan, Secret
+from onggi_controller.store.tables.secrets import Secret, SecretPermission
 from onggi_controller.store.tables.shares import Share
 from onggi_controller.store.tables.snapshots import Garbage, Snapshot
 from onggi_controller.store.tables.workspaces import (
@@ -43,7 +43,6 @@ __all__ = [
     "Identity",
     "InstallPhase",
     "Lease",
-    "Loan",
     "NamedTemplate",
     "Organization",
     "Run",
@@ -52,6 +51,7 @@ __all__ = [
     "RunPatch",
     "RunTag",
     "Secret",
+    "SecretPermission",
     "Session",
     "Share",
     "SignInCode",

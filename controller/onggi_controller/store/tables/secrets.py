@@ -12,7 +12,7 @@ from onggi_controller.store.tables.base import Base
 from onggi_schema.api.secrets import Kind
 
 
-class Loan(Base):
+class SecretPermission(Base):
     """The owner's permission for one workspace to use a user-wide secret."""
 
     __tablename__ = "secret_loans"
@@ -35,7 +35,9 @@ class Secret(Base):
     sealed: Mapped[str]
     updated_at: Mapped[float]
 
-    loans: Mapped[list[Loan]] = relationship(lazy="selectin", cascade="all, delete-orphan")
+    permissions: Mapped[list[SecretPermission]] = relationship(
+        lazy="selectin", cascade="all, delete-orphan"
+    )
 
     @property
     def placeholder(self) -> str:

@@ -14,7 +14,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.store.states import (
     DESIRED_TRANSITIONS,
     OBSERVED_TRANSITIONS,
@@ -90,7 +90,7 @@ class Workspace(Base):
     has_volume: Mapped[bool] = mapped_column(default=False)
     proven_instance: Mapped[str] = mapped_column(default="")
     configuration_digest: Mapped[str] = mapped_column(default="")
-    briefing_digest: Mapped[str] = mapped_column(default="")
+    worker_config_digest: Mapped[str] = mapped_column("briefing_digest", default="")
     install_phase: Mapped[InstallPhase] = mapped_column(String, default="pending")
     install_until: Mapped[float] = mapped_column(default=0)
 
@@ -125,8 +125,8 @@ class Workspace(Base):
         return transition(OBSERVED_TRANSITIONS, self.observed, new)
 
     @property
-    def shape(self) -> Shape:
-        return Shape(self.cpu_millicores, self.memory_bytes, self.disk_bytes)
+    def shape(self) -> SandboxShape:
+        return SandboxShape(self.cpu_millicores, self.memory_bytes, self.disk_bytes)
 
     @property
     def in_trash(self) -> bool:

@@ -66,5 +66,6 @@ def answer_errors(app: FastAPI) -> None:
             response = problem(503, disk_reserve.FULL)
         else:
             response = problem(500, "the controller failed; its log says why")
-        response.headers["Connection"] = "close"  # which uvicorn does after any uncaught error
+        # uvicorn closes the connection after any uncaught error, so tell the client.
+        response.headers["Connection"] = "close"
         return response

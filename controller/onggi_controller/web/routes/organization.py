@@ -27,7 +27,7 @@ async def quota_usage(caller: Caller, context: TheContext) -> QuotaUsage:
             **{f"current_{_NAMES[kind]}": amount for kind, amount in used.items()},
             **{f"max_{_NAMES[kind]}": amount for kind, amount in limits.items()},
         )
-        for used, limits in await context.store.read(quotas.standing, caller.user_id)
+        for used, limits in await context.store.read(quotas.usage_and_limits, caller.user_id)
     )
     return QuotaUsage(org_usage=of_organization, user_usage=of_user)
 

@@ -9,7 +9,7 @@ from onggi_controller.services.secrets import deliver, discard_secret, save_secr
 from onggi_controller.store import secrets, tables
 from onggi_controller.web.auth.access import Caller, TheContext, WorkspaceId
 from onggi_schema.api.base import WORKSPACE_ID_PATTERN, Empty
-from onggi_schema.api.secrets import Loan, NewSecret, Secret, SecretName, Secrets
+from onggi_schema.api.secrets import NewSecret, Secret, SecretName, SecretPermission, Secrets
 
 router = APIRouter(prefix="/v1/secrets", tags=["Onggi"])
 
@@ -49,11 +49,15 @@ async def delete_secret(
 
 @router.put("/{name}/workspaces/{workspace_id}")
 async def allow_secret(
-    name: Name, workspace_id: WorkspaceId, loan: Loan, caller: Caller, context: TheContext
+    name: Name,
+    workspace_id: WorkspaceId,
+    permission: SecretPermission,
+    caller: Caller,
+    context: TheContext,
 ) -> Empty:
     """Let a workspace use a user-wide secret."""
     store = context.store
-    touched = await store.write(secrets.lend, caller.user_id, workspace_id, name, loan.hosts)
+    touched = await store.write(secrets.allow, caller.user_id, workspace_id, name, permission.hosts)
     await deliver(context, touched)
     return Empty()
 
@@ -82,7 +86,7 @@ def _describe(vault: Vault, row: tables.Secret) -> Secret:
             "in_environment": row.in_environment,
             "placeholder": row.placeholder,
             "workspace": row.workspace_id,
-            "allowed_in": sorted(loan.workspace_id for loan in row.loans),
+            "allowed_in": sorted(permission.workspace_id for permission in row.permissions),
             "updated_at": row.updated_at,
             "problem": problem,
         }

@@ -28,7 +28,10 @@ def test_each_transfer_stores_its_own_keys_after_the_opening(ends):
     assert list(json.loads(stored())) == [*TELEPORTED, "synced", "pulled"]
     record = Baseline(WORKSPACE, str(ends.local), str(ends.remote)).read()
     assert "a.txt" in record.synced_values()
-    assert record.pulled_values() == {"files:": {"b.txt": record.files["b.txt"]}}
+    assert record.pulled_values() == {
+        "files:": {"b.txt": record.files["b.txt"]},
+        "refs:": {"HEAD": "ref: refs/heads/main"},
+    }
 
     ends.teleport()
     assert list(json.loads(stored())) == TELEPORTED

@@ -3,11 +3,11 @@ import json
 import pytest
 
 from onggi_controller.errors import SetupError
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.runtimes.kubernetes import manifests
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings, read_settings
 
-SHAPE = Shape(cpu_millicores=1500, memory_bytes=4000, disk_bytes=9000)
+SHAPE = SandboxShape(cpu_millicores=1500, memory_bytes=4000, disk_bytes=9000)
 SETTINGS = KubernetesSettings(namespace="sandboxes", image="theirs:1", sidekick_image="ours:1")
 METADATA = {
     "name": "onggi-s1",

@@ -8,7 +8,7 @@ from pathlib import Path
 from onggi.transfer.baseline.contents import digest_of
 from onggi.transfer.guards.plan import Plan
 from onggi.transfer.guards.writes import COPY_SUFFIX, guard
-from onggi.transfer.pull.merge.layers import Conflict, Result
+from onggi.transfer.pull.merge.layers import Conflict, MergedValue
 from onggi.transfer.pull.merge.sources import Sources
 from onggi.transfer.pull.outcome import Outcome
 from onggi_common.sync.listing import Entry, Kind
@@ -36,7 +36,9 @@ class FileMerge:
         # The paths whose new value a pull never puts in place.
         self.withheld: set[str] = set()
 
-    def run(self, edits: Edits, results: Mapping[str, Result], protected: Collection[str]) -> None:
+    def run(
+        self, edits: Edits, results: Mapping[str, MergedValue], protected: Collection[str]
+    ) -> None:
         self._results = results
         self._outcome.taken[FILES].update(edits)
         for path in edits.keys() & protected:
@@ -66,7 +68,7 @@ class FileMerge:
         elif self._provides(path, new):
             self._aside[path] = "yours is ignored or held back", new
 
-    def _take(self, path: str, result: Result) -> bool:
+    def _take(self, path: str, result: MergedValue) -> bool:
         """Plans the write of one result, and tells whether that was possible."""
         ours, new, report = self._ours.get(path), result.value, self._report
         if result.conflict == Conflict.WHOLE and result.sides[2] == DIRECTORY:
@@ -87,7 +89,7 @@ class FileMerge:
             self._outcome.write(FILES, path, found, new)
         return self._provides(path, new)
 
-    def _note_conflict(self, path: str, result: Result) -> None:
+    def _note_conflict(self, path: str, result: MergedValue) -> None:
         (was, mine, yours), theirs = result.paths, result.sides[2]
         conflicts = self._report.conflicts
         if result.conflict == Conflict.MARKED:

@@ -89,7 +89,7 @@ class IndexMerge:
             elif marked and arrived(whole):
                 self._write(path, entry, skip_worktree=False)
 
-    def _want(self, results: dict[str, layers.Result], commits: Commits) -> None:
+    def _want(self, results: dict[str, layers.MergedValue], commits: Commits) -> None:
         merged = commits.trees.merged if commits.trees else {}
         report, refused = self._outcome.report, []
         for path, result in results.items():

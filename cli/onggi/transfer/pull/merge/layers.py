@@ -39,7 +39,7 @@ class Conflict(enum.Enum):
 
 
 @dataclass(frozen=True)
-class Result:
+class MergedValue:
     value: str | None
     # The file's path in the base, ours and theirs, and the three values that were merged.
     paths: Paths
@@ -65,7 +65,7 @@ def merge(
     trees: Trees | None,
     versions: Versions,
     fixed_folders: Collection[str] = (),
-) -> dict[str, Result]:
+) -> dict[str, MergedValue]:
     """Gives a result for each path that differs somewhere. A value of None removes the path."""
     everything = (*sides, *(trees.each() if trees else ()))
     first = everything[0]
@@ -88,7 +88,7 @@ def merge(
     rest = ({at: value for at, value in each.items() if at not in agreed} for each in values)
     base, ours, theirs = rest
     files = renames.align(base, ours, theirs) | {at: (at, at, at) for at in agreed}
-    results = {at: Result(None, (at, at, at)) for at in layers[1]}
+    results = {at: MergedValue(None, (at, at, at)) for at in layers[1]}
     for path, paths in files.items():
         file = [
             side.get(at) or _Carried(None, at, None)
@@ -154,7 +154,9 @@ class _Carrier:
         return carried
 
 
-def _merge_file(versions: Versions, base: _Carried, ours: _Carried, theirs: _Carried) -> Result:
+def _merge_file(
+    versions: Versions, base: _Carried, ours: _Carried, theirs: _Carried
+) -> MergedValue:
     paths = base.path, ours.path, theirs.path
     sides = base.value, ours.value, theirs.value
     if ours.on_conflict or theirs.on_conflict:
@@ -169,10 +171,12 @@ def _merge_file(versions: Versions, base: _Carried, ours: _Carried, theirs: _Car
         sides = start, ours.value, theirs.value
     merged = versions.merge(*sides)
     conflict = None if merged.clean else Conflict.MARKED if merged.marked else Conflict.WHOLE
-    return Result(merged.value, paths, sides, conflict)
+    return MergedValue(merged.value, paths, sides, conflict)
 
 
-def _check_names(result: Result, base: _Carried, ours: _Carried, theirs: _Carried) -> Result:
+def _check_names(
+    result: MergedValue, base: _Carried, ours: _Carried, theirs: _Carried
+) -> MergedValue:
     renamed = [side for side in (ours, theirs) if base.own and side.own and side.path != base.path]
     if len(renamed) == 2 and ours.path != theirs.path:
         return replace(result, conflict=Conflict.RENAMED_TWICE)

@@ -71,7 +71,7 @@ class WorkingTree:
 
     def merge(
         self, paths: Collection[str], ours: Section, sources: Sources
-    ) -> dict[str, layers.Result]:
+    ) -> dict[str, layers.MergedValue]:
         base, ours, theirs = (
             {path: side[path] for path in paths if path in side}
             for side in (self._base, ours, self._theirs)

@@ -3,8 +3,8 @@
 import os
 
 from onggi_common.channel.framing import Message
-from onggi_common.loopback import is_loopback
-from onggi_common.proxies import parse_proxy
+from onggi_common.system.loopback import is_loopback
+from onggi_common.system.proxies import parse_proxy
 from onggi_controller.errors import SetupError
 from onggi_controller.runtimes.registry import runtime_kind
 from onggi_controller.settings import Settings

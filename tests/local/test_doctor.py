@@ -11,7 +11,7 @@ import pytest
 import typer
 
 from onggi.commands.doctor import doctor
-from onggi_common import user_namespaces
+from onggi_common.system import user_namespaces
 from tests.local.machine import as_ordinary_user
 from tests.support import authority
 from tests.support.laptop import INSTALLED
@@ -138,7 +138,7 @@ def ubuntu(tmp_path):
     (tmp_path / "restriction").write_text("1\n")
     program = f"""
 import pathlib, sys
-from onggi_common import user_namespaces
+from onggi_common.system import user_namespaces
 user_namespaces.RESTRICTION = pathlib.Path({str(tmp_path / "restriction")!r})
 from onggi.connection.apparmor import offer_apparmor
 offer_apparmor(yes=sys.argv[1] == "yes")

@@ -7,10 +7,10 @@ never change, so a program that an old session starts later sees the newest cert
 import json
 from pathlib import Path
 
-from onggi_common import authorities
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
+from onggi_common.system import authorities
 from onggi_worker.arguments import optional_text
 from onggi_worker.git import authors, logins
 from onggi_worker.system import environment

@@ -5,7 +5,7 @@ import subprocess
 from onggi.connection.embedded import controller_command
 from onggi.errors import OnggiError
 from onggi.ui.reporter import confirm, interactive, note
-from onggi_common import user_namespaces
+from onggi_common.system import user_namespaces
 
 
 def offer_apparmor(yes: bool) -> None:

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import httpx
 
 from onggi.errors import UsageError
-from onggi_common.proxies import Proxy, goes_direct, parse_proxy
+from onggi_common.system.proxies import Proxy, goes_direct, parse_proxy
 
 
 def proxy_for(url: str) -> Proxy | None:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import httpx
 
     from onggi.connection.box.client import BoxClient
-    from onggi_common.proxies import Proxy
+    from onggi_common.system.proxies import Proxy
 
 _REPLY_SECONDS, _CONNECT_SECONDS = 60, 10
 

@@ -11,7 +11,7 @@ from onggi.errors import UsageError
 from onggi.state.json_file import IfDamaged, JsonFile
 from onggi.state.ssh_address import SshAddress
 from onggi_common.home.paths import config_directory
-from onggi_common.loopback import is_loopback
+from onggi_common.system.loopback import is_loopback
 
 EMBEDDED = "embedded"
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,63}", re.ASCII)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import certifi
 
-from onggi_common.authorities import system_bundle
+from onggi_common.system.authorities import system_bundle
 from onggi_controller.errors import SetupError
 from onggi_controller.settings import Settings
 

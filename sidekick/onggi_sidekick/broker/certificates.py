@@ -9,8 +9,8 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from onggi_common.authorities import system_bundle
-from onggi_common.memory_files import memory_file
+from onggi_common.system.authorities import system_bundle
+from onggi_common.system.memory_files import memory_file
 from onggi_sidekick.policy.hosts import Address
 
 _MAX_COMMON_NAME = 64

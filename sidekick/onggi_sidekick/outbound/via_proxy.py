@@ -11,7 +11,7 @@ import re
 import socket
 from ipaddress import ip_address
 
-from onggi_common.proxies import goes_direct
+from onggi_common.system.proxies import goes_direct
 from onggi_sidekick.net.dialer import dial, look_up
 from onggi_sidekick.net.own_addresses import is_own
 from onggi_sidekick.outbound.plain_http import PlainHttp

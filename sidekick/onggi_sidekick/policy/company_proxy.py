@@ -3,7 +3,7 @@
 import base64
 from dataclasses import dataclass
 
-from onggi_common.proxies import Proxy, parse_proxy
+from onggi_common.system.proxies import Proxy, parse_proxy
 
 # The meaning of these names depends on where they are resolved, as with a cloud's metadata service.
 _LOCAL_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".arpa", ".svc")

@@ -9,8 +9,8 @@ import contextlib
 import os
 import struct
 
-from onggi_common.memory_files import memory_file
 from onggi_common.screen.sizes import Size
+from onggi_common.system.memory_files import memory_file
 
 _HEADER = struct.Struct("!HH")
 _MAX_OUTPUT_BYTES = 2 * 2**20

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from onggi_common.memory_files import memory_file
+from onggi_common.system.memory_files import memory_file
 from onggi_controller.crypto import certificates
 from onggi_controller.crypto.server_secret import derive
 

@@ -8,7 +8,7 @@ import importlib.resources
 import os
 import subprocess
 
-from onggi_common.user_namespaces import PROFILE, UNSHARE
+from onggi_common.system.user_namespaces import PROFILE, UNSHARE
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.runtimes.local import host
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from onggi_common import user_namespaces
+from onggi_common.system import user_namespaces
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.runtimes.local import accounts
 

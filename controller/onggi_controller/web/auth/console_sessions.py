@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
-from onggi_common.loopback import is_loopback
+from onggi_common.system.loopback import is_loopback
 from onggi_controller.errors import ForbiddenError
 from onggi_controller.settings import Settings
 

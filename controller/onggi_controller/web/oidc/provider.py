@@ -12,8 +12,8 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 from joserfc.errors import JoseError
 
-from onggi_common.authorities import system_bundle
-from onggi_common.proxies import goes_direct
+from onggi_common.system.authorities import system_bundle
+from onggi_common.system.proxies import goes_direct
 from onggi_controller.company_proxy import upstream_proxy
 from onggi_controller.settings import Settings, is_private_url
 from onggi_controller.web.oidc.flows import Flow, ProviderError

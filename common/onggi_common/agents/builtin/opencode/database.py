@@ -15,8 +15,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from onggi_common.agents import databases
 from onggi_common.agents.builtin.opencode import config
+from onggi_common.agents.builtin.opencode import read_only as databases
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.agents.lines import Record
 

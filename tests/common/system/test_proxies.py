@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi_common.proxies import Proxy, goes_direct, parse_proxy
+from onggi_common.system.proxies import Proxy, goes_direct, parse_proxy
 
 
 @pytest.mark.parametrize(

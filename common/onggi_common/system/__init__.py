@@ -1,0 +1,1 @@
+"""Small facts about the machine that a program runs on, and about its network."""

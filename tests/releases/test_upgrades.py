@@ -259,14 +259,22 @@ def test_a_server_is_upgraded_under_a_running_sandbox(network, program_of, tmp_p
     try:
         with serving(server, port, is_up):
             user.run("login", f"http://127.0.0.1:{port}", input=new_key(server, "ann")["key"])
-            workspace = teleported(user, "project", "the-tab").id
+            sent = teleported(user, "project", "the-tab")
+            workspace = sent.id
             user.sh(workspace, "echo private >~/notes; touch /tmp/same-start")
 
-        server.program = user.program = INSTALLED
+        server.program = INSTALLED
         with serving(server, port, is_up):
+            other = make_repository(tmp_path / "other")
+            refused = user.run("teleport", "--detach", cwd=other, status=1)
+            assert "Upgrade Onggi on your machine" in refused.stderr
+
+            user.program = INSTALLED
             listed = user.workspaces()[workspace]
             assert (listed["status"], tabs(listed)) == ("ready", ["the-tab"])
             user.sh(workspace, "test -e /tmp/same-start")
+            refused = user.run("pull", workspace, cwd=sent.project, status=1)
+            assert "`onggi hibernate REF`" in refused.stderr
             user.run("hibernate", workspace, "--yes")
             assert user.workspaces()[workspace]["status"] == "hibernated"
             user.run("wake", workspace)

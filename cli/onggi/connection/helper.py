@@ -20,9 +20,6 @@ from onggi_common.sandbox import SANDBOX_PYTHON
 _ERROR_CHARACTERS = 4000
 _EXIT_WAIT_SECONDS = 2
 _SSH_FAILED = 255
-# A sandbox from before the greeting exits with this status and prints nothing: Python lacks the
-# module, or the module rejects the arguments or the first request. None of them acts first.
-_NO_PROTOCOL = 1
 
 
 class HelperError(OnggiError):
@@ -75,7 +72,7 @@ class Helper:
     advice: ClassVar[str] = "Try again."
 
     def __init__(self, ssh: Ssh, *arguments: str, timeout: float | None = None) -> None:
-        """With `patience`, the connection is cut after that many seconds."""
+        """With `timeout`, the connection is cut after that many seconds."""
         self._child = Child(ssh.command(self.argv(*arguments)), ssh.env, timeout=timeout)
         assert self._child.process.stdin
         self.wire = Wire(self._child.stdout, self._child.process.stdin, self.most_reply_bytes)
@@ -159,12 +156,7 @@ class Helper:
             raise self._ended() from None
 
     def _read_greeting(self) -> int:
-        try:
-            version = self.wire.read().get("protocol")
-        except EOFError:
-            if self._exit_status() == _NO_PROTOCOL and not self._child.timed_out:
-                return 0
-            raise
+        version = self.wire.read().get("protocol")
         if not isinstance(version, int):
             raise malformed_reply()
         return version
@@ -179,9 +171,11 @@ class Helper:
         if self._child.timed_out:
             return HelperEndedError(f"the workspace took over {self._timeout:g} s to answer")
         kind = LinkLostError if self._exit_status() == _SSH_FAILED else HelperEndedError
-        parts = (
-            "The connection to the workspace ended early.",
-            self.advice,
-            self._child.stderr_tail(),
-        )
-        return kind(" ".join(filter(None, parts)))
+        if kind is HelperEndedError and self._version is None:
+            text = (
+                "Onggi's helper did not start in the workspace. If the server was upgraded while "
+                "the workspace ran, restart it with `onggi hibernate REF`, then try again."
+            )
+        else:
+            text = f"The connection to the workspace ended early. {self.advice}"
+        return kind(f"{text} {self._child.stderr_tail()}".rstrip())

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from onggi.connection import helper
-from onggi.connection.helper import VersionError
+from onggi.connection.helper import HelperEndedError, VersionError
 from onggi.conversations.helper import AgentHelper
 from onggi.errors import OnggiError, UnreachableError
 from onggi.sdk import files
@@ -21,6 +21,11 @@ from tests.support.trees import WORKSPACE, LocalShell, ends_fixture, snapshot  #
 
 RESTART = r"^The workspace was started by an earlier Onggi\. .*`onggi hibernate REF`.*again\.$"
 UPGRADE = "newer Onggi. Upgrade"
+REFUSALS = {
+    "unversioned": (HelperEndedError, "(?s)did not start.*`onggi hibernate REF`.*too many values"),
+    "older": (VersionError, RESTART),
+    "newer": (VersionError, UPGRADE),
+}
 # Each helper of 0.2.0 fails in this way on today's command line or first request.
 UNVERSIONED = [sys.executable, "-c", "(directory,) = 'too', 'many'"]
 
@@ -75,7 +80,7 @@ def everything(ends):
 
 
 @pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("sandbox", ["unversioned", "older", "newer"])
+@pytest.mark.parametrize("sandbox", REFUSALS)
 def test_a_sandbox_of_another_version_is_refused_before_any_change(
     edited, monkeypatch, use, sandbox
 ):
@@ -84,7 +89,8 @@ def test_a_sandbox_of_another_version_is_refused_before_any_change(
     else:
         monkeypatch.setattr(helper, "VERSION", VERSION + (1 if sandbox == "older" else -1))
     before = everything(edited)
-    with pytest.raises(VersionError, match=UPGRADE if sandbox == "newer" else RESTART):
+    kind, words = REFUSALS[sandbox]
+    with pytest.raises(kind, match=words):
         USES[use](edited)
     assert everything(edited) == before
 
@@ -113,7 +119,8 @@ def test_a_deletion_is_only_warned_that_an_old_sandbox_was_not_checked(edited, m
     ("script", "is_lost", "words"),
     [
         ("echo no route >&2; exit 255", True, "ended early.*no route"),
-        ("kill -9 $$", False, "ended early"),
+        ("kill -9 $$", False, "did not start"),
+        ("echo MemoryError >&2; exit 1", False, "did not start.*MemoryError"),
         # A helper that fails after its greeting is broken, not old.
         ('"$@" </dev/null; echo a fault >&2; exit 1', False, "ended early.*a fault"),
         ('echo "Welcome, from a start-up file"; "$@"', False, "makes no sense"),

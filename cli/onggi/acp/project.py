@@ -27,6 +27,9 @@ from onggi.workspaces.teleport.operation import teleport
 from onggi.workspaces.teleport.plan import destination
 from onggi.workspaces.teleport.request import Consent, Source, TeleportRequest
 
+# A teleport that is left at a question holds the lock, and the editor must get an answer.
+_LOCK_SECONDS = 300
+
 
 @dataclass(frozen=True)
 class Options:
@@ -70,7 +73,7 @@ class Project:
             resumable=True,
         )
         # An editor may start several bridges at once, so each waits for the tree's lock.
-        with taking_turns(), teleport(client, request) as made:
+        with taking_turns(_LOCK_SECONDS), teleport(client, request) as made:
             self._delivery, plan = made, made.plan
             if agent and not options.command:
                 agents.install_translator(client, made.workspace.id, agent)
@@ -86,7 +89,10 @@ class Project:
     def refresh(self) -> None:
         """Sends what was edited here since the last turn."""
         source = Source(self._directory, self._delivery.workspace.id, allow_dirty=True)
-        with taking_turns(), teleport(self._client, TeleportRequest(source, consent=None)):
+        with (
+            taking_turns(_LOCK_SECONDS),
+            teleport(self._client, TeleportRequest(source, consent=None)),
+        ):
             pass
 
     def locate_session(self, restart: bool) -> tuple[Access, str]:

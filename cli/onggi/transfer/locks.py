@@ -6,7 +6,10 @@ and a shared lock on each one above it. The kernel releases them however the pro
 
 import fcntl
 import hashlib
+import itertools
+import math
 import os
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
@@ -17,20 +20,21 @@ from onggi import cancellation
 from onggi.errors import OnggiError
 from onggi.state.failures import reported
 from onggi.transfer import moves
+from onggi.ui.reporter import note
 from onggi_common.home.paths import state_directory
 
 _RETRY_SECONDS = 0.05
-_waits_for_lock = ContextVar("patient", default=False)
+_wait_seconds = ContextVar("wait_seconds", default=0.0)
 
 
 @contextmanager
-def taking_turns() -> Iterator[None]:
+def taking_turns(seconds: float = math.inf) -> Iterator[None]:
     """Makes `exclusive` wait for the lock, since a program may start several transfers at once."""
-    token = _waits_for_lock.set(True)
+    token = _wait_seconds.set(seconds)
     try:
         yield
     finally:
-        _waits_for_lock.reset(token)
+        _wait_seconds.reset(token)
 
 
 @contextmanager
@@ -53,13 +57,17 @@ def exclusive(directory: Path) -> Iterator[None]:
 
 
 def _take(lock: IO[str], kind: int, path: Path) -> None:
-    while True:
+    deadline = time.monotonic() + _wait_seconds.get()
+    for attempt in itertools.count():
         try:
-            return fcntl.flock(lock, kind | fcntl.LOCK_NB)
+            fcntl.flock(lock, kind | fcntl.LOCK_NB)
+            return
         except BlockingIOError:
-            if not _waits_for_lock.get():
+            if time.monotonic() >= deadline:
                 raise OnggiError(
                     f"Another teleport, sync or pull is under way in {path}. "
                     "Wait for it to end, then try again."
                 ) from None
+        if not attempt:
+            note(f"Waiting for another teleport, sync or pull in {path}.")
         cancellation.sleep(_RETRY_SECONDS)

@@ -52,4 +52,4 @@ def as_flag(option: Option) -> str:
 
 
 def spell(parts: Iterable[Part], spelling: Spelling) -> str:
-    return "".join(each if isinstance(each, str) else spelling(each) for each in parts)
+    return "".join(spelling(each) if isinstance(each, Option) else str(each) for each in parts)

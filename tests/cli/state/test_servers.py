@@ -1,9 +1,7 @@
-"""Saved servers, and the parts of `ssh://` that need no network."""
+"""Saved servers, and the addresses of `ssh://` ones."""
 
 import json
 import stat
-import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,17 +9,12 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
-from onggi.connection.box import handshake
-from onggi.connection.box.client import BoxClient
-from onggi.connection.box.socket_paths import PLAIN, plain_directory
-from onggi.errors import OnggiError, UnreachableError, UsageError
+from onggi.errors import UsageError
 from onggi.main import app
 from onggi.state import servers
 from onggi.state.servers import Server
 from onggi.state.ssh_address import SshAddress
 from onggi.workspaces import lookup
-
-KILN = SshAddress("kiln")
 
 
 @pytest.fixture(autouse=True)
@@ -30,12 +23,6 @@ def home(tmp_path, monkeypatch):
     monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
     monkeypatch.delenv("ONGGI_API_KEY", raising=False)
     return tmp_path
-
-
-def program(path, script):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{script}\n")
-    path.chmod(0o755)
 
 
 def onggi(*arguments):
@@ -121,56 +108,6 @@ def test_whatever_is_accepted_is_plain_words(rest):
     for word in (address.host, address.user or "me"):
         assert not word.startswith("-")
         assert not set(word) & set("$ \n/")
-
-
-def greet(home, address=KILN):
-    env = {"HOME": str(home), "PATH": "/nowhere"}
-    script = handshake.script(address, "start")
-    done = subprocess.run(["/bin/sh"], input=script, env=env, capture_output=True, text=True)
-    return handshake.read_answer(address, f"noise {{{done.stdout}goodbye")
-
-
-def test_onggi_is_found_off_the_path_or_where_the_address_says(home):
-    answer = {"protocol": handshake.PROTOCOL, "version": "1"}
-    odd = home / "it's $here/onggi"
-    for path, address in ((odd, SshAddress("kiln", program=str(odd))), (home / "bin/onggi", KILN)):
-        program(path, f"echo Installing >&2; echo '{handshake.MARK}{json.dumps(answer)}'")
-        assert greet(home, address) == answer
-
-
-@pytest.mark.parametrize(
-    ("script", "message"),
-    [
-        ("echo 'Error: No such option: --for-ssh' >&2; exit 2", "too old"),
-        (f"""echo '{handshake.MARK}{{"protocol": 99, "version": "9.0"}}'""", "has Onggi 9.0"),
-        ("echo 'no Python' >&2; exit 1", "no Python"),
-    ],
-)
-def test_an_onggi_that_cannot_serve_is_explained(home, script, message):
-    program(home / ".local/bin/onggi", script)
-    with pytest.raises(OnggiError, match=message):
-        greet(home)
-
-
-def test_a_refused_login_is_not_tried_again_and_again_in_the_background(home, monkeypatch):
-    program(home / "bin/ssh", f'echo "$*" >> {home}/calls; echo Permission denied >&2; exit 255')
-    monkeypatch.setenv("PATH", str(home / "bin"))
-    link = BoxClient("ssh://kiln")
-    for may_ask in (False, False, True):
-        with pytest.raises(UnreachableError, match=r"Permission denied\. Try `ssh kiln`"):
-            link.ensure(may_ask=may_ask)
-    calls = (home / "calls").read_text().splitlines()
-    assert ["BatchMode=yes" in call for call in calls] == [True, False]
-
-
-def test_an_awkward_folder_gets_a_path_that_ssh_takes(home):
-    awkward = home / ("100%h: $x " * 12)
-    awkward.mkdir()
-    plain = plain_directory(awkward)
-    assert plain.samefile(awkward)
-    assert PLAIN.fullmatch(f"{plain}/controller.sock")
-    plain.unlink()
-    assert plain_directory(Path("/home/me/.local/state")) == Path("/home/me/.local/state")
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ os._exit(0) if sys.argv[1] == "killed" else database.close()
 """
 _READ = """
 import pathlib
-from onggi_common.agents.builtin.opencode.read_only import read_rows
+from onggi_common.agents.builtin.opencode.database import read_rows
 print(read_rows(pathlib.Path("a?b.db"), "SELECT x FROM t WHERE x > ?", [1]))
 """
 _SCRIPT = """

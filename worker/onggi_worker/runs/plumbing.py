@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
+from onggi_common.trees.git import COMMAND
 from onggi_worker.system.environment import plain_environment
 
 _UNOPENED = re.compile(r"^warning: could not open directory '(.*)/': ", re.MULTILINE)
@@ -61,8 +62,9 @@ def git(
     output: IO[bytes] | None = None,
     unopened: list[str] | None = None,
 ) -> str:
+    """Unlike a transfer's runner, this can stream a patch to a file, and reads git's warnings."""
     done = subprocess.run(
-        ["git", "-c", "core.fsmonitor=false", "-c", "core.safecrlf=false", *arguments],
+        [*COMMAND, "-c", "core.safecrlf=false", *arguments],
         cwd=cwd,
         env=plain_environment() | {"LC_ALL": "C"} | (variables or {}),
         input=os.fsencode(feed),

@@ -28,7 +28,7 @@ def remote_path(path: str) -> str:
 
 def ends(source: str, kind: Kind | None, target: str, target_is_folder: bool) -> tuple[End, End]:
     if kind is None:
-        raise UsageError(f"The source, {source}, does not exist. Check --source.")
+        raise UsageError(f"The source, {source}, does not exist.")
     folder, name = os.path.split(source)
     if name in ("", ".", ".."):
         return End(source, None), End(target, None)
@@ -39,7 +39,7 @@ def ends(source: str, kind: Kind | None, target: str, target_is_folder: bool) ->
 
 def _checked(path: str) -> str:
     if not path:
-        raise UsageError("--source and --target cannot be empty. Write ./ for the starting folder.")
+        raise UsageError("A source or target cannot be empty. Write ./ for the starting folder.")
     if has_git(path):
         raise UsageError(f"sync never touches .git, as in {path}. Move commits with git itself.")
     return path

@@ -11,14 +11,15 @@ import sqlite3
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from onggi_common.agents.builtin.opencode import config
-from onggi_common.agents.builtin.opencode import read_only as databases
 from onggi_common.agents.interface import AgentError, Place
 from onggi_common.agents.lines import Record
+
+_NO_ROOM = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)
 
 
 def _path(place: Place) -> Path:
@@ -37,7 +38,25 @@ def rows(place: Place, query: str, *values: object) -> list[Any]:
     if not _path(place).is_file():
         return []
     with _explained(place):
-        return databases.read_rows(_path(place), query, values)
+        return read_rows(_path(place), query, values)
+
+
+def read_rows(path: Path, query: str, values: Sequence[object]) -> list[Any]:
+    """Reads even on a full disk."""
+    try:
+        with contextlib.closing(sqlite3.connect(path, timeout=20)) as database:
+            return database.execute(query, values).fetchall()
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorcode & 0xFF not in _NO_ROOM:
+            raise
+    # The first process to open a database creates its write-ahead log and that log's index. That
+    # just failed, so nobody has it open and we need no lock. In exclusive mode, SQLite keeps the
+    # index in memory.
+    logged = path.with_name(f"{path.name}-wal").exists()
+    address = f"{path.absolute().as_uri()}?{'mode=ro&vfs=unix-none' if logged else 'immutable=1'}"
+    with contextlib.closing(sqlite3.connect(address, uri=True)) as database:
+        database.execute("PRAGMA locking_mode=EXCLUSIVE")
+        return database.execute(query, values).fetchall()
 
 
 def messages_of(place: Place, id: str) -> list[Record]:

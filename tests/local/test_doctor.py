@@ -141,6 +141,8 @@ import pathlib, sys
 from onggi_common.system import user_namespaces
 user_namespaces.RESTRICTION = pathlib.Path({str(tmp_path / "restriction")!r})
 from onggi.connection.apparmor import offer_apparmor
+from onggi.ui import reporter, stderr_reporter
+reporter.set_default(stderr_reporter.StderrReporter())
 offer_apparmor(yes=sys.argv[1] == "yes")
 """
     view = ["bwrap", "--dev-bind", "/", "/", "--tmpfs", "/etc"]

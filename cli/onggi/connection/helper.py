@@ -171,11 +171,11 @@ class Helper:
         if self._child.timed_out:
             return HelperEndedError(f"the workspace took over {self._timeout:g} s to answer")
         kind = LinkLostError if self._exit_status() == _SSH_FAILED else HelperEndedError
+        said = self._child.stderr_tail()
         if kind is HelperEndedError and self._version is None:
-            text = (
-                "Onggi's helper did not start in the workspace. If the server was upgraded while "
-                "the workspace ran, restart it with `onggi hibernate REF`, then try again."
+            cause = said.rpartition("\n")[2] or "it gave no reason"  # A traceback ends with it.
+            return kind(
+                f"Onggi's helper did not start in the workspace ({cause}). If the server was "
+                "upgraded while the workspace ran, restart it with `onggi hibernate REF`."
             )
-        else:
-            text = f"The connection to the workspace ended early. {self.advice}"
-        return kind(f"{text} {self._child.stderr_tail()}".rstrip())
+        return kind(f"The connection to the workspace ended early. {self.advice} {said}".rstrip())

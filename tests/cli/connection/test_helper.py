@@ -22,7 +22,7 @@ from tests.support.trees import WORKSPACE, LocalShell, ends_fixture, snapshot  #
 RESTART = r"^The workspace was started by an earlier Onggi\. .*`onggi hibernate REF`.*again\.$"
 UPGRADE = "newer Onggi. Upgrade"
 REFUSALS = {
-    "unversioned": (HelperEndedError, "(?s)did not start.*`onggi hibernate REF`.*too many values"),
+    "unversioned": (HelperEndedError, "did not start.*too many values.*`onggi hibernate REF`"),
     "older": (VersionError, RESTART),
     "newer": (VersionError, UPGRADE),
 }

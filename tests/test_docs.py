@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from onggi.main import app
+from onggi.commands.app import app
 from onggi_controller import admin
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 from onggi_controller.settings import Settings

@@ -1,58 +1,29 @@
-"""The `onggi` command: its own options, and how each subcommand can end."""
+"""The entry point: it prepares the process, runs a command, and turns errors into exit statuses."""
 
 import gc
 import signal
 import sys
-from typing import Annotated
 
-import typer
-
-from onggi.commands import acp
-from onggi.commands.catalogue import OnDemand
 from onggi.errors import OnggiError
 from onggi.ui import reporter
 from onggi.ui.reporter import note
 from onggi.ui.stderr_reporter import StderrReporter
 
-app = typer.Typer(
-    cls=OnDemand,
-    help="Remote coding sessions in sandboxes that you host.\n\n"
-    "To start, run `onggi teleport` in a project. `onggi pull` brings the work home.",
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
 
-
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"onggi {version('onggi')}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    _version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+def main() -> None:
+    # Most commands spend their time importing, where the garbage collector would find nothing.
+    gc.set_threshold(50_000)
+    # httpx would load its own command line, which we never use and which doubles its import time.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
+    reporter.set_default(StderrReporter())
     # A closed terminal or a kill gets the same clean-up as Ctrl+C, unless nohup ignores it.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) is signal.SIG_DFL:
             signal.signal(number, signal.default_int_handler)
-
-
-def main() -> None:
-    reporter.set_default(StderrReporter())
-    # httpx would load its own command line, which we never use and which doubles its import time.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
-    # Most commands spend their time importing, where the garbage collector would find nothing.
-    gc.set_threshold(50_000)
     try:
-        app(acp.as_subcommand(sys.argv[1:]), prog_name="onggi")
+        _run(sys.argv[1:])
+    except KeyboardInterrupt:
+        sys.exit(130)
     except OnggiError as error:
         note(f"error: {error}")
         sys.exit(error.exit_code)
@@ -64,3 +35,17 @@ def main() -> None:
         sys.exit(1)
     finally:
         gc.freeze()
+
+
+def _run(arguments: list[str]) -> None:
+    match arguments:
+        # Scripts run `exec` in loops, and loading the parser would take a tenth of its time.
+        case ["exec", ref, "--", *command] if command and not ref.startswith("-"):
+            from onggi.commands.over_ssh import run_command
+
+            sys.exit(run_command(ref, command))
+        case _:
+            from onggi.commands import acp
+            from onggi.commands.app import app
+
+            app(acp.as_subcommand(arguments), prog_name="onggi")

@@ -1,15 +1,18 @@
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import typer
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from typer.testing import CliRunner
 
+from onggi import main
 from onggi.api.client import Client
+from onggi.commands import over_ssh
+from onggi.commands.app import app
 from onggi.errors import UsageError
-from onggi.main import app
 from onggi.text import printable
 
 
@@ -42,17 +45,35 @@ def test_the_help_groups_every_command_and_cuts_no_summary_short():
 
 
 def test_starting_the_cli_loads_nothing_heavy():
-    script = "import sys, onggi.main; print(*sys.modules)"
+    script = "import sys, onggi.main, onggi.commands.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"httpx", "pydantic", "pyghostty", "rich", "websockets"} & set(loaded)
 
 
 def test_a_command_loads_no_other_and_its_parser_nothing_heavy():
     script = (
-        "import sys, onggi.main, onggi.api.client\n"
-        "onggi.main.app(['exec', '--help'], standalone_mode=False)\n"
+        "import sys, onggi.commands.app, onggi.api.client\n"
+        "onggi.commands.app.app(['exec', '--help'], standalone_mode=False)\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "onggi.commands.shell" in loaded
     assert not {"httpx", "pydantic", "rich", "onggi.commands.teleport"} & set(loaded)
+
+
+def test_a_plain_exec_loads_no_parser():
+    script = "import sys, onggi.main, onggi.commands.over_ssh; print(*sys.modules)"
+    assert "typer" not in subprocess.check_output([sys.executable, "-c", script], text=True).split()
+
+
+@given(st.lists(st.sampled_from(["w", "", "--", "-", "-h", "--help", "--mode", "-l"]), max_size=5))
+@example(["w", "--", "w", "--", "--help"])
+@example(["", "--", "--mode"])
+def test_exec_means_the_same_with_and_without_the_parser(arguments):
+    def outcome(run):
+        with mock.patch.object(over_ssh, "run_script", return_value=7) as ran:
+            with pytest.raises(SystemExit) as ended:
+                run(["exec", *arguments])
+            return ended.value.code, ran.call_args_list
+
+    assert outcome(main._run) == outcome(app)

@@ -300,7 +300,7 @@ class Client:
     def access(self, workspace_id: str) -> Access:
         """Gives a fresh token for the workspace's own routes and sockets."""
         path = f"{_PROTOCOL}/workspace-tokens:exchange"
-        reply = self._request("POST", path, json={"workspaceId": workspace_id})
+        reply = self._request("POST", path, json={"workspaceId": workspace_id}, reads_only=True)
         if reply.get("wantsAuthor") and workspace_id not in self._introduced:
             self.send_git_author(workspace_id)
         url = f"{self.transport.url}/w/{workspace_id}"

@@ -64,11 +64,16 @@ class Transport:
         # Unlike `url`, this differs between the embedded controller and each box.
         self.address = server.url if server else self.url
 
-    def request(self, method: str, path: str, *, token: str = "", **options: Any) -> Any:
-        """Sends the API key, or `token` in its place, and gives the reply's JSON."""
+    def request(
+        self, method: str, path: str, *, token: str = "", reads_only: bool = False, **options: Any
+    ) -> Any:
+        """Sends the API key, or `token` in its place, and gives the reply's JSON.
+
+        `reads_only` marks a POST that changes nothing, so it needs no check beforehand.
+        """
         # An old server gives some requests another meaning: 0.2.0 has no trash, and destroys on
         # DELETE. Every DELETE is checked anew, as the server may have been rolled back meanwhile.
-        if method == "DELETE" or (method != "GET" and not self._protocol_checked):
+        if method == "DELETE" or not (method == "GET" or reads_only or self._protocol_checked):
             self.check_protocol()
         return self._content(self._send(method, path, token, **options))
 

@@ -113,7 +113,6 @@ class Approvals:
         self._say(text)
 
     async def _listen(self) -> None:
-        self._directory = await self._attachment.project_directory()
         await self._reconnector.run(self._receive, self._on_drop)
 
     async def _receive(self) -> None:
@@ -122,7 +121,11 @@ class Approvals:
             access = await self._attachment.access(renew=self._reconnector.needs_new_token)
             async with connected(access, "/v1/questions") as socket:
                 while True:
-                    self._set_questions(_entries(await socket.recv()))
+                    entries = _entries(await socket.recv())
+                    # This waits for the first question, since it would delay the first paint.
+                    if entries and not self._directory:
+                        self._directory = await self._attachment.project_directory()
+                    self._set_questions(entries)
                     self._reconnector.established = True
         except OnggiError as error:
             # No failure is final here, because the tab's own link reports it.

@@ -71,7 +71,7 @@ class Trash:
         self.forget_purged()
         return found
 
-    def note_deleted(self, workspace_id: str) -> None:
+    def note_deletion_elsewhere(self, workspace_id: str) -> None:
         """Notes a deletion that was made elsewhere.
 
         It may be called many times for the same one.

@@ -4,8 +4,8 @@ import pytest
 from typer.testing import CliRunner
 
 import onggi
+from onggi.commands.app import app
 from onggi.errors import UsageError
-from onggi.main import app
 
 SHARED = ("--git-repo", "--branch", "--template", "--workspace", "--include", "--agent", "--tag")
 

@@ -10,9 +10,9 @@ import pytest
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
+from onggi.commands.app import app
 from onggi.connection import apparmor, embedded
 from onggi.errors import ApiError, OnggiError, OutdatedServerError, UnreachableError
-from onggi.main import app
 from onggi.state.servers import Server
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths

@@ -6,7 +6,7 @@ import pytest
 import typer
 
 import onggi
-from onggi.main import app
+from onggi.commands.app import app
 from onggi.options import Option, as_flag
 from onggi.sdk.runs import Runs
 from onggi.sdk.spelling import as_argument

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from onggi.api.client import Client
+from onggi.commands.app import app
 from onggi.errors import UsageError
-from onggi.main import app
 from onggi.state import servers
 from onggi.state.servers import Server
 from onggi.state.ssh_address import SshAddress

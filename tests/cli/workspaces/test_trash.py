@@ -30,5 +30,5 @@ def client_of(tmp_path, monkeypatch):
 
 def test_a_server_cannot_have_the_records_of_anothers_workspace_dropped(client_of):
     client = client_of(lambda *_: {"ids": [HERE, ELSEWHERE]})
-    Trash(client).note_deleted(HERE)
+    Trash(client).note_deletion_elsewhere(HERE)
     assert [each.name for each in folders.all_trees().iterdir()] == [ELSEWHERE]

@@ -7,4 +7,4 @@ from onggi.workspaces.trash import Trash
 
 def tracked_runs(client: Client) -> Runs:
     """With these calls, this machine's records of such a workspace go once it is purged."""
-    return Runs(client.transport, on_removed=Trash(client).note_deleted)
+    return Runs(client.transport, on_removed=Trash(client).note_deletion_elsewhere)

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
+from onggi.commands.app import app
 from onggi.connection.box import handshake
 from onggi.connection.box.client import BoxClient
 from onggi.connection.box.socket_paths import PLAIN, plain_directory
 from onggi.errors import OnggiError, OutdatedServerError, UnreachableError
-from onggi.main import app
 from onggi.state import servers
 from onggi.state.ssh_address import SshAddress
 from onggi_common.protocol import PROTOCOL

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from pip._internal.models.index import PyPI
 from typer.testing import CliRunner
 
+from onggi.commands.app import app
 from onggi.errors import UsageError
-from onggi.main import app
 from onggi.templates.addresses import address_of
 from onggi.templates.detect.draft import draft
 from onggi.templates.detect.project import examine_project

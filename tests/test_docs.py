@@ -241,3 +241,16 @@ def test_the_table_of_states_is_the_stores():
         for old, reasons in table.items()
         for new, reason in reasons.items()
     ]
+
+
+def test_each_behaviour_names_modules_of_the_package_before_them():
+    table = ARCHITECTURE.partition("## Behaviours that")[2].partition("\n## ")[0]
+    cells = [cell for row in table.splitlines() for cell in row.split("|")[2:4] if "`" in cell]
+    assert cells
+    words = r"(?i)\b(?:cli|common|controller|schema|sidekick|worker) `|[\w/]+(?:\.py|/)(?=`)"
+    for cell in cells:
+        for word in re.findall(words, cell):
+            if word.endswith("`"):
+                [package] = ROOT.glob(f"*{word[:-2].lower()}/onggi*")
+            else:
+                assert (package / word).exists(), cell

@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tests.support.repositories import make_repository, write_files
 from tests.support.tmux import Tmux
 
 PAGE = (Path(__file__).parents[2] / "docs/getting-started.md").read_text()
@@ -61,3 +62,22 @@ def test_the_walk_through_shows_what_its_commands_print(new_laptop):
             wait_for_ending(tmux, [*typed, *step.output, prompt], laptop.home)
     assert (laptop.home / "hello/hello.sh").read_text() == "echo Hello from the sandbox\n"
     assert steps[-1].command == "onggi down"
+
+
+def test_the_viewer_names_held_back_files_and_the_way_back_to_a_tab(new_laptop):
+    laptop = new_laptop()
+    project = make_repository(laptop.home / "app")
+    write_files(project, {".env": "A=1\n"})
+    # The notice shows only briefly, so it is looked for in a recording.
+    recording = laptop.home / "recording"
+    script = ["script", "-qfc", f"{laptop.program} teleport --allow-dirty; cat", recording]
+    with contextlib.closing(Tmux(laptop.env, 200, 60)) as tmux:
+        tmux.start(laptop.command(script, project))
+        tmux.wait_until(lambda: "[1 main]" in tmux.lines()[0])
+        tmux.press("C-b", "c")
+        tmux.wait_until(lambda: "[2 shell]" in tmux.lines()[0])
+        tmux.press("C-b", "1")
+        tmux.wait_until(lambda: "[1 main]" in tmux.lines()[0])
+        tmux.press("C-d")
+        tmux.wait_until(lambda: "`onggi attach app main` returns" in " ".join(tmux.lines()))
+    assert b"held back: .env" in recording.read_bytes()

@@ -109,6 +109,7 @@ def show(
     *,
     read_only: bool,
     known: "Workspace | None" = None,
+    notice: str = "",
 ) -> None:
     from onggi.api.client import Client
     from onggi.state.config import load_config
@@ -124,14 +125,17 @@ def show(
         read_only=read_only,
         waking_client=client,
     )
-    session, running, status = view(attachment, session, keys)
+    session, running, status = view(attachment, session, keys, notice)
     name = attachment.workspace.name  # It may have been renamed meanwhile.
     if attachment.asleep:
         watching = attachment.workspace.role == "watcher"
         waker = attachment.workspace.owner if watching else f"`onggi attach {shlex.quote(name)}`"
         note(f"{name} is hibernated; {waker} wakes it.")
     elif running:
-        note(f"Session {session} keeps running; `onggi attach {shlex.quote(name)}` returns to it.")
+        # Without its name, `attach` opens the session that was last active, which may be another.
+        has_others = any(each.name != session for each in attachment.workspace.sessions)
+        words = shlex.join([name, session] if has_others else [name])
+        note(f"Session {session} keeps running; `onggi attach {words}` returns to it.")
     else:
         ending = "has ended" if status is None else f"ended with status {status}"
         note(f"Session {session} {ending}. Its files are still in {name}.")

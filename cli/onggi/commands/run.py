@@ -27,7 +27,7 @@ def run(
     max_turns: run_options.MaxTurns = None,
     yolo: options.Yolo = False,
     fresh: options.Fresh = False,
-    remove: Annotated[bool, flag("--rm", "Delete the workspace at the end.")] = False,
+    remove: Annotated[bool, flag("--rm", "Move the workspace to the trash at the end.")] = False,
     tag: Annotated[list[str] | None, value("KEY:VALUE", "For `usage`. May be repeated.")] = None,
     workspace: options.Into = None,
     template: options.Template = None,
@@ -40,7 +40,7 @@ def run(
         list[str] | None, value("NAME", "Let the run use this stored secret.")
     ] = None,
     secret_env: Annotated[
-        list[str] | None, value("NAME@HOST", "Broker $NAME, for use at that host.")
+        list[str] | None, value("NAME@HOST", "Make $NAME a secret for that host.")
     ] = None,
     model_key_env: Annotated[str | None, value("NAME", "$NAME is the model's key.")] = None,
     no_model_key: Annotated[bool, flag("--no-model-key", "The model needs no key.")] = False,

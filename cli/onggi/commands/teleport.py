@@ -31,7 +31,11 @@ class WithCommand(TyperCommand):
 def teleport(
     context: typer.Context,
     name: Annotated[
-        str | None, typer.Argument(metavar="[NAME] [-- COMMAND…]", help="The session's name.")
+        str | None,
+        typer.Argument(
+            metavar="[NAME] [-- COMMAND…]",
+            help="The session's name, and after -- a program to run in place of the agent or shell.",
+        ),
     ] = None,
     workspace: options.Into = None,
     template: options.Template = None,
@@ -103,7 +107,10 @@ def teleport(
             }
         )
     elif wanted.attaching:
-        show(client, filled.id, filled.name, session.name, read_only=False)
+        # The viewer covers the warning that names these files, until the user leaves it.
+        held = delivery.held_back
+        notice = f"held back: {', '.join(held)}" if held else ""
+        show(client, filled.id, filled.name, session.name, read_only=False, notice=notice)
     else:
         note(f"Session {session.name} is running in {filled.name}; `onggi attach` opens it.")
 

@@ -49,13 +49,17 @@ class Ending(NamedTuple):
     exit_code: int | None
 
 
-def view(attachment: Attachment, session: str, keys: Keys) -> Ending:
+def view(attachment: Attachment, session: str, keys: Keys, notice: str = "") -> Ending:
+    """The bar shows `notice` at first."""
     if not (os.isatty(takeover.INPUT) and os.isatty(takeover.OUTPUT)):
         raise UsageError("Attaching needs a terminal. To run a command, use `onggi exec`.")
     painter = Painter(takeover.window_size())
 
     async def run() -> Tabs:
-        return await _Viewer(attachment, session, keys, painter).run()
+        viewer = _Viewer(attachment, session, keys, painter)
+        if notice:
+            viewer.say(notice)
+        return await viewer.run()
 
     # kqueue, the default on macOS, cannot watch every kind of terminal.
     loop = asyncio.SelectorEventLoop(selectors.SelectSelector())

@@ -22,7 +22,10 @@ template_app = group("Set, list and delete named templates.")
 
 File = Annotated[Path, typer.Argument(allow_dash=True, help="A template file, or - for stdin.")]
 Name = Annotated[str, typer.Argument(callback=plain_name)]
-Limit = Annotated[str | None, typer.Option(help="An amount, or `none` to lift the limit.")]
+
+
+def _limit(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{text}, or `none` to lift the limit.")
 
 
 @org_app.command()
@@ -41,10 +44,10 @@ def set_quota(
     organization: Org = DEFAULT_ORGANIZATION,
     user: Annotated[str | None, typer.Option(help="Limit this user alone.")] = None,
     each_user: Annotated[bool, typer.Option("--each-user", help="Limit every user.")] = False,
-    count: Limit = None,
-    cpu: Limit = None,
-    memory: Limit = None,
-    disk: Limit = None,
+    count: Annotated[str | None, _limit("N", "A number of workspaces")] = None,
+    cpu: Annotated[str | None, _limit("CORES", "Such as 8 or 500m")] = None,
+    memory: Annotated[str | None, _limit("SIZE", "Such as 16Gi")] = None,
+    disk: Annotated[str | None, _limit("SIZE", "Such as 200Gi")] = None,
 ) -> None:
     """Change the limits of a whole organization, of each of its users, or of one."""
     if user and each_user:

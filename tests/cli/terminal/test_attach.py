@@ -13,7 +13,7 @@ from onggi.terminal.viewer import Ending
 def test_an_open_overlay_does_not_undo_onggi_down(laptop, monkeypatch):
     laptop.inhabit(monkeypatch)
 
-    def view(attachment, session, keys):
+    def view(attachment, session, keys, notice):
         laptop.run("down")
         for call in (attachment.refresh, lambda: attachment.access(renew=True)):
             with pytest.raises(UnreachableError, match="`onggi down` stopped"):

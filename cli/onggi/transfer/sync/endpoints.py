@@ -26,9 +26,7 @@ def remote_path(path: str) -> str:
     return os.path.join(".", path)
 
 
-def ends(source: str, kind: Kind | None, target: str, target_is_folder: bool) -> tuple[End, End]:
-    if kind is None:
-        raise UsageError(f"The source, {source}, does not exist.")
+def ends(source: str, kind: Kind, target: str, target_is_folder: bool) -> tuple[End, End]:
     folder, name = os.path.split(source)
     if name in ("", ".", ".."):
         return End(source, None), End(target, None)

@@ -73,6 +73,11 @@ class _Sync:
         else:
             source, target = remote_path(request.source), local_path(request.target)
             kind, is_folder = helper.kind_of(source), os.path.isdir(target)
+        if kind is None and request.up:
+            raise UsageError(f"The source, {source}, does not exist.")
+        if kind is None:
+            shown = os.path.normpath(os.path.join("~", source))
+            raise UsageError(f"The source, {shown}, does not exist in the workspace.")
         self._source, self._target = ends(source, kind, target, is_folder)
         self._single = kind != Kind.FOLDER
         both = (self._source, self._target)

@@ -192,6 +192,11 @@ def test_what_is_named_travels_though_excluded_or_ignored(ends):
     assert ends.run(True, ends.here / ".env", ends.there / "x", excludes=[".*"]).created == []
 
 
+def test_a_missing_source_says_which_end_lacks_it(ends):
+    with pytest.raises(UsageError, match=r"~/notes, does not exist in the workspace"):
+        ends.run(False, "notes/", ends.here)
+
+
 def test_delete_refuses_an_empty_or_missing_source(way):
     source, target, run = way
     write_files(source, {"d/only.log": "1"})

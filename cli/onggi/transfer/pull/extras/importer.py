@@ -242,7 +242,12 @@ class ExtrasImporter:
         untracked = {}
         for name, path in extras.left_files([self._root]).items():
             command = extras.copy_command(path, self._baseline)
-            untracked[name] = "git does not track it" + (command and f"; to copy it: {command}")
+            why = (
+                "it is outside the project"
+                if path.startswith(("~/", "/"))
+                else "git does not track it"
+            )
+            untracked[name] = why + (command and f"; to copy it: {command}")
         for reasons in (
             extras.stranded,
             dict.fromkeys(extras.rebuildable, remade),

@@ -34,7 +34,7 @@ def teleport(
         str | None,
         typer.Argument(
             metavar="[NAME] [-- COMMAND…]",
-            help="The session's name, and after -- a program to run in place of the agent or shell.",
+            help="The session's name, and a program to run in place of the agent or shell.",
         ),
     ] = None,
     workspace: options.Into = None,

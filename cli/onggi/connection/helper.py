@@ -178,4 +178,5 @@ class Helper:
                 f"Onggi's helper did not start in the workspace ({cause}). If the server was "
                 "upgraded while the workspace ran, restart it with `onggi hibernate REF`."
             )
-        return kind(f"The connection to the workspace ended early. {self.advice} {said}".rstrip())
+        parts = ("The connection to the workspace ended early.", self.advice, said)
+        return kind(" ".join(filter(None, parts)))

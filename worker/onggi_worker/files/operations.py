@@ -31,16 +31,25 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
     try:
-        with open(draft, "xb") as file:
-            with contextlib.suppress(FileNotFoundError):
-                shutil.copymode(path, draft)
-            file.writelines(blocks)
-            file.flush()
-            os.fsync(file)  # or a power cut could leave an empty file in place of the old one
-        os.replace(draft, path)
-    finally:
-        with contextlib.suppress(FileNotFoundError):
-            os.unlink(draft)
+        try:
+            with open(draft, "xb") as file:
+                with contextlib.suppress(FileNotFoundError):
+                    shutil.copymode(path, draft)
+                file.writelines(blocks)
+                file.flush()
+                os.fsync(file)  # or a power cut could leave an empty file in place of the old one
+            os.replace(draft, path)
+        finally:
+            _remove(draft)
+    except KeyboardInterrupt:
+        # A lost connection both ends the input and sends one SIGINT, which can hit the clean-up.
+        _remove(draft)
+        raise
+
+
+def _remove(draft: str) -> None:
+    with contextlib.suppress(FileNotFoundError):
+        os.unlink(draft)
 
 
 def entries(path: str) -> Iterator[FolderEntry]:

@@ -125,7 +125,7 @@ def show(
         read_only=read_only,
         waking_client=client,
     )
-    session, running, status = view(attachment, session, keys, notice)
+    session, running, status, has_others = view(attachment, session, keys, notice)
     name = attachment.workspace.name  # It may have been renamed meanwhile.
     if attachment.asleep:
         watching = attachment.workspace.role == "watcher"
@@ -133,7 +133,6 @@ def show(
         note(f"{name} is hibernated; {waker} wakes it.")
     elif running:
         # Without its name, `attach` opens the session that was last active, which may be another.
-        has_others = any(each.name != session for each in attachment.workspace.sessions)
         words = shlex.join([name, session] if has_others else [name])
         note(f"Session {session} keeps running; `onggi attach {words}` returns to it.")
     else:

@@ -47,6 +47,7 @@ class Ending(NamedTuple):
     running: bool
     # This is None if the session still runs, was closed, or ended with its sandbox.
     exit_code: int | None
+    has_other_tabs: bool = False
 
 
 def view(attachment: Attachment, session: str, keys: Keys, notice: str = "") -> Ending:
@@ -76,7 +77,7 @@ def view(attachment: Attachment, session: str, keys: Keys, notice: str = "") -> 
         return Ending(tab.name, running=False, exit_code=None)
     if tab.ended and (text := tab.screen.text().translate(_CONTROLS).strip("\n")):
         takeover.write(text + "\n")
-    return Ending(tab.name, not tab.ended, tab.exit_code)
+    return Ending(tab.name, not tab.ended, tab.exit_code, len(tabs.all) > 1)
 
 
 def _label(tab: Tab, asleep: bool) -> Label:

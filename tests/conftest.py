@@ -26,6 +26,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--deselect-quick",
         metavar="FOLDER",
+        action="append",
         help="Leave out this folder's tests that need neither a sandbox nor a cluster.",
     )
 
@@ -44,8 +45,8 @@ def pytest_collection_modifyitems(config, items):
         deselect(_needs_our_node)
     if "real_agents" not in config.option.markexpr:
         deselect(lambda item: item.get_closest_marker("real_agents"))
-    if folder := config.option.deselect_quick:
-        deselect(lambda item: item.path.is_relative_to(config.rootpath / folder) and _quick(item))
+    if folders := [config.rootpath / each for each in config.option.deselect_quick or ()]:
+        deselect(lambda item: any(map(item.path.is_relative_to, folders)) and _quick(item))
     _order_files(items)
 
 

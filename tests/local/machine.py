@@ -20,7 +20,7 @@ ORDINARY_UID = 54321
 
 _START = f"""
 import asyncio, os, pathlib, sys
-from onggi_controller.runtimes.interface import Shape
+from onggi_controller.runtimes.interface import SandboxShape
 from onggi_controller.runtimes.local import LocalRuntime
 
 async def start(state, workspace):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import subprocess
 import threading
 from types import SimpleNamespace
 
@@ -62,14 +63,19 @@ def test_a_failed_write_does_not_wait_for_its_source(ends, files):
 def test_a_source_that_fails_leaves_the_old_file_and_no_draft(ends, files):
     (ends.there / "file").write_text("old")
 
+    def has_open_draft():
+        links = ["find", "/proc", "-maxdepth", "3", "-lname", f"{ends.there}/#*"]
+        return subprocess.run(links, capture_output=True).stdout
+
     def failing():
         yield bytes(2**20)
-        eventually(lambda: len(list(ends.there.iterdir())) == 2)
+        eventually(has_open_draft)
         raise LookupError
 
     with pytest.raises(LookupError):
         files.write("file", failing())
-    eventually(lambda: len(list(ends.there.iterdir())) == 1)
+    eventually(lambda: not has_open_draft())
+    assert len(list(ends.there.iterdir())) == 1
     assert files.read_text("file") == "old"
 
 

@@ -1,11 +1,11 @@
 """The operations on files. They know nothing of the transport, and fail with the usual OSError."""
 
 import contextlib
+import errno
 import os
-import shutil
 import stat
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 _BLOCK_BYTES = 2**18
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
@@ -32,9 +32,9 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
     draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
     try:
         try:
-            with open(draft, "xb") as file:
+            with _drafting(draft) as file:
                 with contextlib.suppress(FileNotFoundError):
-                    shutil.copymode(path, draft)
+                    os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
                 file.writelines(blocks)
                 file.flush()
                 os.fsync(file)  # or a power cut could leave an empty file in place of the old one
@@ -45,6 +45,22 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
         # A lost connection both ends the input and sends one SIGINT, which can hit the clean-up.
         _remove(draft)
         raise
+
+
+@contextlib.contextmanager
+def _drafting(draft: str) -> Iterator[IO[bytes]]:
+    """Gives a file that gets its name only when the block succeeds, so a kill leaves nothing."""
+    try:
+        descriptor = os.open(os.path.dirname(draft), os.O_TMPFILE | os.O_WRONLY, 0o666)
+    except OSError as error:
+        if error.errno != errno.EOPNOTSUPP:  # A volume on NFS has no nameless files.
+            raise
+        descriptor = None
+    with open(draft, "xb") if descriptor is None else open(descriptor, "wb") as file:
+        yield file
+        if descriptor is not None:
+            # Python follows the link in /proc only if it is given a directory, which goes unused.
+            os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
 
 
 def _remove(draft: str) -> None:

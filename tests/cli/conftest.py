@@ -18,3 +18,11 @@ def every_module_loaded():
 @pytest.fixture(autouse=True)
 def reporting_as_the_cli_does(monkeypatch):
     monkeypatch.setattr(reporter, "_default", StderrReporter())
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
+    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
+    monkeypatch.delenv("ONGGI_API_KEY", raising=False)
+    return tmp_path

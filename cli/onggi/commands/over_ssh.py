@@ -22,7 +22,6 @@ def run_command(ref: str, command: list[str]) -> int:
 
 def run_script(ref: str | None, script: str, *, tty: bool) -> int:
     """Gives the exit status as a shell would report it."""
-
     client = Client()
     workspace = lookup.find(client, ref)
     # The tunnel would wake it too, but would report a refusal or a failed start only as ssh's 255.
@@ -41,7 +40,6 @@ def run_script(ref: str | None, script: str, *, tty: bool) -> int:
 
 
 def _on_terminal(ssh: Ssh, script: str) -> int:
-
     with subprocess.Popen(ssh.script(script, tty=True), env=ssh.env) as process:
         try:
             return process.wait()
@@ -50,7 +48,6 @@ def _on_terminal(ssh: Ssh, script: str) -> int:
 
 
 def _on_pipes(ssh: Ssh, script: str) -> int:
-
     streams = {"stdout": sys.stdout, "stderr": sys.stderr}
     with Process(ssh, script, inherit_stdin=True) as process:
         try:

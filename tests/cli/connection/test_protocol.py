@@ -18,6 +18,8 @@ from onggi_common.channel.socket_paths import short_address
 from onggi_common.home import paths
 from onggi_common.protocol import PROTOCOL, PROTOCOL_HEADER
 
+pytestmark = pytest.mark.usefixtures("home")
+
 RESULT = json.dumps({"username": "ada", "trashed": None})
 REFUSAL = json.dumps({"message": "no such thing", "fieldViolations": []})
 
@@ -48,14 +50,6 @@ def serving(server):
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()
-
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
-    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
-    monkeypatch.delenv("ONGGI_API_KEY", raising=False)
-    return tmp_path
 
 
 @pytest.fixture

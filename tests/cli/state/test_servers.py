@@ -16,13 +16,7 @@ from onggi.state.servers import Server
 from onggi.state.ssh_address import SshAddress
 from onggi.workspaces import lookup
 
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
-    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
-    monkeypatch.delenv("ONGGI_API_KEY", raising=False)
-    return tmp_path
+pytestmark = pytest.mark.usefixtures("home")
 
 
 def onggi(*arguments):

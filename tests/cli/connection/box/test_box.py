@@ -16,15 +16,9 @@ from onggi.state import servers
 from onggi.state.ssh_address import SshAddress
 from onggi_common.protocol import PROTOCOL
 
+pytestmark = pytest.mark.usefixtures("home")
+
 KILN = SshAddress("kiln")
-
-
-@pytest.fixture(autouse=True)
-def home(tmp_path, monkeypatch):
-    monkeypatch.setenv("ONGGI_HOME", str(tmp_path))
-    monkeypatch.delenv("ONGGI_ENDPOINT", raising=False)
-    monkeypatch.delenv("ONGGI_API_KEY", raising=False)
-    return tmp_path
 
 
 def program(path, script):

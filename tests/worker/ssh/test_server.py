@@ -143,6 +143,15 @@ def test_input_that_was_cut_off_does_not_look_complete(server, ssh):
     assert not (server.home / "complete").exists()
 
 
+def test_a_transfer_that_misses_its_signals_still_gets_to_clean_up(server, ssh):
+    deaf = "trap '' INT HUP; rsync() { echo $$; cat; touch cleaned; }"
+    with start(ssh, f"{deaf} && rsync --server .") as process:
+        pid = int(process.stdout.readline())
+        process.kill()
+        eventually(lambda: not running(pid))
+    assert (server.home / "cleaned").exists()
+
+
 def test_the_server_leaves_when_idle_and_jobs_stay(tmp_path):
     server = SshServer(tmp_path, impatient=True)
     ssh = Ssh(server.access)

@@ -7,15 +7,11 @@
 An {error} can take the place of the last message. It may come before all of a write has been read.
 """
 
-import signal
-
 from onggi_common.helpers import Wire, serve
 from onggi_worker.files import operations
 
 
 def _converse(wire: Wire) -> None:
-    # A lost connection arrives as SIGINT. It must raise, so that a write removes its draft.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     match wire.read():
         case {"call": "read", "path": path}:
             try:

@@ -31,20 +31,16 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
     try:
-        try:
-            with _drafting(draft) as file:
-                with contextlib.suppress(FileNotFoundError):
-                    os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
-                file.writelines(blocks)
-                file.flush()
-                os.fsync(file)  # or a power cut could leave an empty file in place of the old one
-            os.replace(draft, path)
-        finally:
-            _remove(draft)
-    except KeyboardInterrupt:
-        # A lost connection both ends the input and sends one SIGINT, which can hit the clean-up.
-        _remove(draft)
-        raise
+        with _drafting(draft) as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+            file.writelines(blocks)
+            file.flush()
+            os.fsync(file)  # or a power cut could leave an empty file in place of the old one
+        os.replace(draft, path)
+    finally:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft)
 
 
 @contextlib.contextmanager
@@ -61,11 +57,6 @@ def _drafting(draft: str) -> Iterator[IO[bytes]]:
         if descriptor is not None:
             # Python follows the link in /proc only if it is given a directory, which goes unused.
             os.link(f"/proc/self/fd/{descriptor}", draft, src_dir_fd=descriptor)
-
-
-def _remove(draft: str) -> None:
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(draft)
 
 
 def entries(path: str) -> Iterator[FolderEntry]:

@@ -40,7 +40,8 @@ class Child:
         self, command: str | None, term: str | None, size: tuple[int, ...], guest: str
     ) -> None:
         self.on_terminal = term is not None
-        environment = plain_environment() if _TRANSFER.match(command or "") else user_environment()
+        self._is_transfer = bool(_TRANSFER.match(command or ""))
+        environment = plain_environment() if self._is_transfer else user_environment()
         environment |= authors.variables(guest)
         shell = [environment["SHELL"], *(["-l"] if command is None else ["-c", command])]
         script = f'{_RAISE_OOM_SCORE}; exec "$@"'
@@ -101,12 +102,19 @@ class Child:
 
     async def interrupt(self) -> None:
         """Sends SIGINT, SIGHUP and, if needed, SIGKILL. A job run by `nohup ... &` survives."""
-        for number in (signal.SIGINT, signal.SIGHUP):
-            self.send_signal(number)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.ended.wait(), _GRACE_SECONDS)
+        await self._signal_and_wait(signal.SIGINT)
+        if self._is_transfer:
+            # Python misses a signal that comes in the middle of a long read, until that read ends.
+            # A transfer can tell cut input from whole input, so it is safe to end the read.
+            self.input.close()
+        await self._signal_and_wait(signal.SIGHUP)
         if not self.ended.is_set():
             self.send_signal(signal.SIGKILL)
+
+    async def _signal_and_wait(self, number: int) -> None:
+        self.send_signal(number)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.ended.wait(), _GRACE_SECONDS)
 
     def _reap(self, loop: asyncio.AbstractEventLoop) -> None:
         self._process.wait()

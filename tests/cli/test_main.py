@@ -44,6 +44,13 @@ def test_the_help_groups_every_command_and_cuts_no_summary_short():
             assert f" {name} {first_sentence}" in page.replace("- ", "-")
 
 
+@pytest.mark.parametrize(("typed", "meant"), [("ls", "remote-sessions"), ("telport", "teleport")])
+def test_an_unknown_command_names_the_one_that_was_meant(typed, meant):
+    result = CliRunner().invoke(app, [typed])
+    assert result.exit_code == 2
+    assert f"Did you mean '{meant}'?" in result.output
+
+
 def test_starting_the_cli_loads_nothing_heavy():
     script = "import sys, onggi.main, onggi.commands.app; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()

@@ -69,12 +69,24 @@ _GROUPS = {
     },
 }
 _HOMES = {name: home for group in _GROUPS.values() for name, home in group.items()}
+# Other tools teach these names, which are too unlike ours for a spelling suggestion.
+_GUESSES = {
+    **dict.fromkeys(("list", "ls", "ps"), "remote-sessions"),
+    **dict.fromkeys(("rm", "remove"), "delete"),
+    **dict.fromkeys(("shell", "ssh"), "terminal"),
+    **dict.fromkeys(("create", "push", "up"), "teleport"),
+}
 
 
 class OnDemand(TyperGroup):
     def __init__(self, **settings: Any) -> None:
         settings["commands"] = _Catalogue()
         super().__init__(**settings)
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        if args[0] in _GUESSES and not ctx.resilient_parsing:
+            ctx.fail(f"No such command '{args[0]}'. Did you mean '{_GUESSES[args[0]]}'?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         width = max(map(len, _HOMES))

@@ -1,4 +1,4 @@
-"""`pull` against a real sandbox. tests/cli/test_pull*.py have the finer cases."""
+"""`pull` against a real sandbox. tests/cli/transfer/pull/ has the finer cases."""
 
 import json
 
@@ -12,7 +12,8 @@ def test_work_comes_home_merges_and_can_be_undone(laptop):
     laptop.sh(
         workspace,
         "sed -i s/5/theirs/ a.txt && git -c user.name=A -c user.email=a@a.test commit -qam Work"
-        " && echo new >new.txt && git add new.txt && echo theirs >b.txt",
+        " && echo new >new.txt && git add new.txt && echo theirs >b.txt"
+        " && echo 'raise SystemExit(3)' >~/json.py",  # The helper starts in the home.
     )
     write_files(project, {"a.txt": "mine\n2\n3\n4\n5\n", "b.txt": "mine\n"})
     refusal = laptop.run("delete", workspace, status=2).stderr

@@ -65,8 +65,6 @@ class Helper:
     """The program starts at once, and is ended when the `with` block is left."""
 
     module: ClassVar[str]
-    # With -P, a file such as `json.py` in the sandbox's home is not imported.
-    python_options: ClassVar[tuple[str, ...]] = ("-P",)
     most_reply_bytes: ClassVar[int] = 256 << 20
     # What the user is told to do when the helper ends early.
     advice: ClassVar[str] = "Try again."
@@ -81,8 +79,8 @@ class Helper:
 
     @classmethod
     def argv(cls, *arguments: str) -> list[str]:
-        python = (SANDBOX_PYTHON, *cls.python_options)
-        return [*python, "-m", cls.module, f"{VERSION_OPTION}{VERSION}", *arguments]
+        # With -P, a file such as `json.py` in the sandbox's home is not imported.
+        return [SANDBOX_PYTHON, "-P", "-m", cls.module, f"{VERSION_OPTION}{VERSION}", *arguments]
 
     def __enter__(self) -> Self:
         return self

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from onggi_worker.trees.unflushed import DELAY_SECONDS
 
-_UNFLUSHED = re.compile(r"rsync --server |exec -- \S+ -m onggi_worker\.trees\.returning ")
+_UNFLUSHED = re.compile(r"rsync --server |exec -- \S+ -P -m onggi_worker\.trees\.returning ")
 _due = threading.Event()
 
 

@@ -97,7 +97,6 @@ class PullHelper(FileSource):
     """It takes the tree's directory in the workspace as its argument."""
 
     module = "onggi_worker.trees.returning"
-    python_options = ()  # The SSH server recognises a pull by its exact command line.
     advice = "Nothing was changed. Try again."
 
     def inventory(self, base: State, others: list[str]) -> Inventory:

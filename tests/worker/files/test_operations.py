@@ -28,3 +28,10 @@ def test_a_write_under_way_has_no_name_that_a_kill_could_leave(tmp_path):
 
     operations.write(str(tmp_path / "file"), blocks())
     assert {each.name: each.read_text() for each in tmp_path.iterdir()} == {"file": "new"}
+
+
+def test_a_write_flushes_each_folder_that_gained_a_name(tmp_path, monkeypatch):
+    flushed = set()
+    monkeypatch.setattr("onggi_common.home.flush.flush", flushed.add)
+    operations.write(str(tmp_path / "a/b/file"), [b"new"])
+    assert flushed >= {tmp_path, tmp_path / "a", tmp_path / "a/b"}

@@ -5,7 +5,10 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import IO, NamedTuple
+
+from onggi_common.home.flush import flush_paths
 
 _BLOCK_BYTES = 2**18
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
@@ -28,6 +31,7 @@ def read(path: str) -> Iterator[bytes]:
 def write(path: str, blocks: Iterable[bytes]) -> None:
     """Replaces the file in one step. If `blocks` raises an error, the old file stays as it was."""
     path = os.path.realpath(path)
+    top = next(filter(Path.exists, Path(path).parents), Path("/"))
     os.makedirs(os.path.dirname(path), exist_ok=True)
     draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
     try:
@@ -41,6 +45,7 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
+    flush_paths(top, [os.path.relpath(path, top)])
 
 
 @contextlib.contextmanager

@@ -49,7 +49,7 @@ def user(store):
     return Owner(store)
 
 
-def test_a_user_wide_secret_needs_a_loan_which_a_new_host_ends(user):
+def test_a_user_wide_secret_needs_a_permission_which_a_new_host_ends(user):
     placeholder = user.put().placeholder
     assert user.values() == []
     with pytest.raises(ConflictError, match="hosts"):

@@ -79,7 +79,7 @@ def test_the_policy_judges_before_the_proxy_hears_anything(rig, mock, proxy):
     assert parent.requests == []
 
 
-def test_a_loopback_parent_is_exempt_for_the_sidekick_alone(rig, mock, proxy, network):
+def test_a_company_proxy_on_loopback_is_exempt_for_the_sidekick_alone(rig, mock, proxy, network):
     site, parent = mock(HttpMock), proxy(address="127.0.0.1")
     network.add_host("parent.test", "127.0.0.1")
     configure(rig, parent.url, default=False)

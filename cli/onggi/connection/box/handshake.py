@@ -25,9 +25,10 @@ _PLACES = (
     '"$HOME/onggi/.venv/bin/onggi"',
 )
 _INSTALL = (
-    "  git clone ONGGI_GIT_URL ~/onggi    # or copy your checkout there\n"
-    "  ~/onggi/scripts/run doctor\n"
-    "  mkdir -p ~/.local/bin && ln -sf ~/onggi/scripts/run ~/.local/bin/onggi"
+    "  python3 -m venv ~/.venvs/onggi\n"
+    "  ~/.venvs/onggi/bin/pip install git+ONGGI_GIT_URL    # or a wheel, or a checkout\n"
+    "  mkdir -p ~/.local/bin && ln -sf ~/.venvs/onggi/bin/onggi ~/.local/bin/onggi\n"
+    "  ~/.local/bin/onggi doctor"
 )
 
 

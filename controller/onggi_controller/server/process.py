@@ -100,6 +100,7 @@ async def serve(state: Path, settings: Settings, host: str, port: int) -> None:
             asyncio.get_running_loop().add_signal_handler(number, stop)
         private = stack.enter_context(bind_path(state / paths.CONTROLLER_SOCKET))
         gc.freeze()  # or each full collection would stall terminals to scan our modules
+        gc.set_threshold(2000)  # The start is over, and frequent collections are short ones.
         public.listen()
         log.info("listening on %s://%s:%d", "https" if settings.tls_cert else "http", host, port)
         await asyncio.gather(on_port.serve([public]), on_path.serve([private]))

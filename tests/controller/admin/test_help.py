@@ -4,7 +4,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from onggi_controller.__main__ import app
+from onggi_controller.commands import app
 
 
 def walk(path, command):

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 
@@ -48,6 +49,17 @@ def pytest_collection_modifyitems(config, items):
     if folders := [config.rootpath / each for each in config.option.deselect_quick or ()]:
         deselect(lambda item: any(map(item.path.is_relative_to, folders)) and _quick(item))
     _order_files(items)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keeps the garbage collector from scanning every library that the tests load."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _quick(item):

@@ -25,6 +25,7 @@ def test_work_comes_home_merges_and_can_be_undone(laptop):
     assert (project / "a.txt").read_text() == "mine\n2\n3\n4\ntheirs\n"
     assert git(project, "log", "-1", "--format=%s") == "Work\n"
 
+    laptop.sh(workspace, "rm ~/json.py")
     laptop.run("pull", "--undo", cwd=project)
     assert git(project, "status", "--short") == " M a.txt\n M b.txt\n"
     write_files(project, {"b.txt": "b\n"})

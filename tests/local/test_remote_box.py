@@ -54,7 +54,7 @@ def test_a_changed_host_key_or_a_missing_onggi_saves_no_login(box):
         assert "Host key verification failed" in laptop.run("login", url, status=1).stderr
     finally:
         known.write_text(true_key)
-    assert "git clone" in laptop.run("login", f"{url}/no/such/onggi", status=1).stderr
+    assert "pip install" in laptop.run("login", f"{url}/no/such/onggi", status=1).stderr
     assert [each["name"] for each in laptop.json("servers")] == ["embedded"]
 
 

@@ -5,10 +5,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import IO, NamedTuple
-
-from onggi_common.home.flush import flush_paths
 
 _BLOCK_BYTES = 2**18
 _KINDS = {stat.S_IFREG: "file", stat.S_IFDIR: "directory", stat.S_IFLNK: "link"}
@@ -30,10 +27,16 @@ def read(path: str) -> Iterator[bytes]:
 
 def write(path: str, blocks: Iterable[bytes]) -> None:
     """Replaces the file in one step. If `blocks` raises an error, the old file stays as it was."""
+    # Each call starts a helper, so a read or a listing must not wait for these to load.
+    from pathlib import Path
+
+    from onggi_common.home.flush import flush_paths
+
     path = os.path.realpath(path)
-    top = next(filter(Path.exists, Path(path).parents), Path("/"))
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    draft = os.path.join(os.path.dirname(path), f".onggi-{os.urandom(8).hex()}")
+    folder = Path(path).parent
+    top = next(filter(Path.exists, (folder, *folder.parents)))
+    os.makedirs(folder, exist_ok=True)
+    draft = os.path.join(folder, f".onggi-{os.urandom(8).hex()}")
     try:
         with _drafting(draft) as file:
             with contextlib.suppress(FileNotFoundError):
@@ -45,7 +48,7 @@ def write(path: str, blocks: Iterable[bytes]) -> None:
     finally:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(draft)
-    flush_paths(top, [os.path.relpath(path, top)])
+    flush_paths(top, ["/".join(folder.relative_to(top).parts)])
 
 
 @contextlib.contextmanager

@@ -17,7 +17,9 @@ quantities = joined(
     st.sampled_from(["", "m", "n", "k", "K", "Gi", "Ei", "E", "e3", "E-2", "e", "e9Gi", "9" * 64]),
     st.sampled_from(["", "", "", "\n", "x"]),
 )
-dependencies = glued("npm:", "go", "A", "@", "latest", "1", ".", "/", "-", "*", "\n", "t" * 127)
+dependencies = glued(
+    "npm:", "apt:", "go", "A", "@", "latest", "1", ".", "/", "-", "*", "\n", "t" * 127
+)
 ipv6_like = joined(
     glued("1:", "ab:", "0:1:2:", most=4),
     st.sampled_from(["", ":", "::"]),
@@ -34,6 +36,13 @@ rules = joined(
     st.sampled_from(["", "", "", "/0", "/32", "/33", "/128", "/129", "/08"]),
     st.sampled_from(["", "", "", ":443", ":0", ":65535", ":65536", ":", "\n"]),
 )
+images = joined(
+    st.sampled_from(["", "", "a.test/", "a.test:5000/", "localhost/", "A.test/", "docker://", "-"]),
+    glued("team", "/", "dev", ".", "_", "-", "X", most=4),
+    st.sampled_from(["", ":3", ":", ":-3", ":A_b.c", "\n"]),
+    st.sampled_from(["", "", "@sha256:" + "a" * 64, "@sha256:a"]),
+)
+packages = glued("lib", "g++", "-", "=1.2~b", ":i386", " ", "/", "\n", "p" * 127, most=4)
 
 _anything = st.sampled_from([None, True, 0, 1, 2.5, "", "true", [], {}, [[]], [None], {"a": "b"}])
 
@@ -50,7 +59,15 @@ _texts = st.sampled_from(["", "$(a) b\n", "a\0", "x" * 2048, "x" * 2049, "x" * 4
 
 templates = st.one_of(
     _section(env=st.dictionaries(_names, _texts, max_size=2)),
-    _section(setup=st.lists(_texts, max_size=2)),
+    _section(setup=st.lists(_texts, max_size=2), install=st.lists(_texts, max_size=2)),
+    _section(image=images, packages=st.lists(packages, max_size=2)),
+    _section(
+        services=st.dictionaries(
+            st.sampled_from(["db", "setup", "setup2", "a b", "-a", "n" * 33]),
+            _section(run=_texts, ready=_texts) | _anything,
+            max_size=2,
+        )
+    ),
     _section(resources=_section(cpu=quantities, memory=quantities, pvcSize=quantities)),
     _section(resources=_section(cpu=st.just("1"), pvc_size=st.just("1"))),
     _section(dependencies=st.lists(st.just("fd") | dependencies, max_size=3), other=_anything),

@@ -108,7 +108,12 @@ def test_a_key_that_looks_like_ours_is_refused(load, key, section):
     assert section in refusal(load, f"{key}: {{}}").problems[0].message
 
 
-@pytest.mark.parametrize("key", ["name", "version", "services", "description", "x-anchors", "1"])
+def test_a_system_package_among_the_tools_is_pointed_to_packages(load):
+    (problem,) = refusal(load, "dependencies: [apt:libpq-dev]").problems
+    assert problem.message == "is a system package: list 'libpq-dev' under `packages`"
+
+
+@pytest.mark.parametrize("key", ["name", "version", "volumes", "description", "x-anchors", "1"])
 def test_any_other_key_draws_a_warning(load, key):
     loaded = load(f"dependencies: [fd]\n{key}: [1, 2]")
     assert loaded.template.dependencies == ["fd"]

@@ -12,14 +12,18 @@ from typing import Annotated, Any
 from pydantic import BeforeValidator, ValidationError, WithJsonSchema
 from pydantic_core import InitErrorDetails, PydanticCustomError
 
-from onggi_schema import egress_rules, quantities
+from onggi_schema import egress_rules, images, quantities
 from onggi_schema.templates.limits import (
     MAX_COMMAND_LENGTH,
     MAX_COMMANDS,
     MAX_DEPENDENCIES,
     MAX_DEPENDENCY_LENGTH,
+    MAX_IMAGE_LENGTH,
+    MAX_PACKAGE_LENGTH,
+    MAX_PACKAGES,
     MAX_RULE_LENGTH,
     MAX_RULES,
+    MAX_SERVICES,
     MAX_VARIABLE_LENGTH,
     MAX_VARIABLES,
 )
@@ -29,11 +33,18 @@ _VARIABLE_NAME = "[A-Za-z_][A-Za-z0-9_]{0,127}"
 _RESERVED_NAME = "HOME|USER|LOGNAME|SHELL|PATH|KIMCHI_SANDBOX|BASH_ENV|BASHOPTS|SHELLOPTS"
 _NO_NUL = r"[^\x00]*"
 
+# mise cannot install from a system's package manager.
+_SYSTEM_REGISTRY = "(?:apk|apt|deb|dnf|pacman|rpm|yum|zypper):"
 _DEPENDENCY = (
+    f"(?!{_SYSTEM_REGISTRY})"
     "(?:[a-z0-9]+:)?"
     "(?:[A-Za-z0-9]|@(?!latest)(?=[A-Za-z._/-]))[A-Za-z0-9._/-]*"
     "(?:@(?:latest|[0-9][A-Za-z0-9.*+_-]*))?"
 )
+# A leading `-` would be an option, and apt reads a trailing one as a request to remove.
+_PACKAGE = "[A-Za-z0-9](?:[A-Za-z0-9+._:=~*-]*[A-Za-z0-9+*])?"
+# A service's tab has its name, and the tabs of `install` and `setup` have theirs.
+_SERVICE_NAME = "(?!(?:install|setup)$)[A-Za-z0-9][A-Za-z0-9_-]{0,31}"
 
 
 @dataclass(frozen=True)
@@ -99,12 +110,50 @@ def _size(value: object) -> str:
 
 def _dependency(value: object) -> str:
     text = _string(value, MAX_DEPENDENCY_LENGTH)
+    if system := re.match(_SYSTEM_REGISTRY, text):
+        raise ValueError(f"is a system package: list {text[system.end() :]!r} under `packages`")
     if not re.fullmatch(_DEPENDENCY, text):
         raise ValueError(
             f"{text!r} is not [registry:]tool[@version]: write it like ripgrep, python@3.12 or "
             "cargo:just@latest (a version is `latest` or starts with a digit)"
         )
     return text
+
+
+def _image(value: object) -> str:
+    text = _string(value, MAX_IMAGE_LENGTH)
+    if not re.fullmatch(images.PATTERN, text):
+        raise ValueError(
+            f"{excerpt(text)!r} is not an image's name: write it in lower case and with no scheme, "
+            "like python:3.12 or registry.example.com/team/dev:3"
+        )
+    return text
+
+
+def _package(value: object) -> str:
+    text = _string(value, MAX_PACKAGE_LENGTH)
+    if not re.fullmatch(_PACKAGE, text):
+        raise ValueError(f"{text!r} is not one package's name: write it like libpq-dev")
+    return text
+
+
+def _services(value: object) -> dict[str, Any]:
+    if value is None:
+        return {}
+    if not isinstance(value, dict):
+        raise ValueError(f"must be a mapping of names to services, but is {kind_of(value)}")
+    if len(value) > MAX_SERVICES:
+        raise ValueError(f"has {len(value)} entries, and the limit is {MAX_SERVICES}")
+    return value
+
+
+def _service_name(value: object) -> str:
+    if not (isinstance(value, str) and re.fullmatch(_SERVICE_NAME, value)):
+        raise ValueError(
+            "is not a service's name: use up to 32 letters, digits, - and _, "
+            "but not `install` or `setup`"
+        )
+    return value
 
 
 def _rule(value: object) -> str:
@@ -166,12 +215,14 @@ def _flag(value: object) -> bool:
     return value
 
 
-def _list_of(check: Callable[[object], str], most: int, *, unique: bool) -> BeforeValidator:
+def _list_of(
+    check: Callable[[object], str], most: int, *, unique: bool, nullable: bool = False
+) -> BeforeValidator:
     """Validates a list. It reports bad entries and too many entries together, unlike pydantic."""
 
-    def check_list(value: object) -> list[str]:
+    def check_list(value: object) -> list[str] | None:
         if value is None:
-            return []
+            return None if nullable else []
         if not isinstance(value, list):
             raise ValueError(
                 f"must be a list, but is {kind_of(value)}: start each entry's line with '- '"
@@ -227,6 +278,15 @@ _QUANTITY_SCHEMA = _string_schema(
 _DEPENDENCY_SCHEMA = _string_schema(
     _DEPENDENCY, MAX_DEPENDENCY_LENGTH, "Expected [registry:]tool[@version]."
 )
+_IMAGE_SCHEMA = _string_schema(
+    images.PATTERN, MAX_IMAGE_LENGTH, "Expected [registry/]repository[:tag][@digest]."
+)
+_PACKAGE_SCHEMA = _string_schema(_PACKAGE, MAX_PACKAGE_LENGTH, "Expected one package's name.")
+SERVICES_SCHEMA: dict[str, Any] = {
+    "type": ["object", "null"],
+    "maxProperties": MAX_SERVICES,
+    "propertyNames": {"pattern": whole(_SERVICE_NAME)},
+}
 _RULE_SCHEMA = _string_schema(
     egress_rules.PATTERN,
     MAX_RULE_LENGTH,
@@ -249,6 +309,16 @@ Dependencies = Annotated[
     _list_of(_dependency, MAX_DEPENDENCIES, unique=True),
     _list_schema(_DEPENDENCY_SCHEMA, MAX_DEPENDENCIES, unique=True),
 ]
+Image = Annotated[str | None, BeforeValidator(_image), WithJsonSchema(_IMAGE_SCHEMA)]
+# An empty list asks for a system, so it differs from none.
+Packages = Annotated[
+    list[str] | None,
+    _list_of(_package, MAX_PACKAGES, unique=True, nullable=True),
+    _list_schema(_PACKAGE_SCHEMA, MAX_PACKAGES, unique=True),
+]
+Command = Annotated[str, BeforeValidator(_command), WithJsonSchema(_COMMAND_SCHEMA)]
+ServiceName = Annotated[str, BeforeValidator(_service_name)]
+FEW_SERVICES = BeforeValidator(_services)
 Rules = Annotated[
     list[str],
     _list_of(_rule, MAX_RULES, unique=False),

@@ -11,9 +11,9 @@ from onggi_schema.templates.template import Template
 
 class _Generator(GenerateJsonSchema):
     def default_schema(self, schema: Any) -> dict[str, Any]:
-        # Editors insert defaults, and a quantity may not be null, so we drop null defaults.
+        # Editors insert defaults, and a quantity may not be null or a command empty.
         generated = super().default_schema(schema)
-        if generated.get("default") is None:
+        if generated.get("default") in (None, ""):
             generated.pop("default", None)
         return generated
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel
 
-from onggi_schema.templates.template import EgressPolicy, Resources, Template
+from onggi_schema.templates.template import EgressPolicy, Resources, Service, Template
 
 
 def _keys(model: type[BaseModel]) -> list[str]:
@@ -19,6 +19,7 @@ def _keys(model: type[BaseModel]) -> list[str]:
 
 SECTIONS = _keys(Template)
 SECTION_FIELDS = {"resources": _keys(Resources), "egressPolicy": _keys(EgressPolicy)}
+_FIELDS = SECTION_FIELDS | {"services": _keys(Service)}
 _SHORT_FORMS = {"egress": "egressPolicy", "deps": "dependencies", "environment": "env"}
 
 
@@ -58,8 +59,13 @@ def top_level_slip(key: str) -> str | None:
     return None
 
 
+def fields_of(section: str) -> list[str]:
+    """The fields of a section, or of each of its entries."""
+    return _FIELDS[section]
+
+
 def unknown_field(section: str, key: str) -> str:
-    names = SECTION_FIELDS[section]
+    names = fields_of(section)
     if name := closest(key, names):
         return f"unknown field: did you mean {name}?"
     if key in SECTIONS:

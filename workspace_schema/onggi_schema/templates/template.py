@@ -11,11 +11,17 @@ from pydantic.alias_generators import to_camel
 from onggi_schema import quantities
 from onggi_schema.egress_rules import parse_rule
 from onggi_schema.templates.fields import (
+    FEW_SERVICES,
+    SERVICES_SCHEMA,
+    Command,
     Commands,
     Cores,
     Dependencies,
     Flag,
+    Image,
+    Packages,
     Rules,
+    ServiceName,
     Size,
     Variables,
 )
@@ -59,6 +65,13 @@ class EgressPolicy(_Section):
         return spec
 
 
+class Service(_Section):
+    """A program that runs whenever the workspace does, and is restarted if it ends."""
+
+    run: Command = Field(description="A shell command that stays in the foreground.")
+    ready: Command = Field("", description="A shell command that succeeds once it is of use.")
+
+
 _EMPTY_WHEN_NULL = BeforeValidator(
     lambda value: {} if value is None else value, json_schema_input_type=Resources | None
 )
@@ -70,19 +83,33 @@ class Template(_Section):
     model_config = ConfigDict(extra="ignore")
 
     resources: Annotated[Resources, _EMPTY_WHEN_NULL] = Field(default_factory=Resources)
+    image: Image = Field(None, description="A glibc Linux image, for the workspace's own system.")
+    packages: Packages = Field(None, description="System packages. `[]` asks for a system too.")
     dependencies: Dependencies = Field([], description="Tools, each [registry:]tool[@version].")
     egress_policy: EgressPolicy | None = None
     env: Variables = Field({}, description="Variables for your programs. Plain text; no secrets.")
-    setup: Commands = Field([], description="Shell commands, run once the files have arrived.")
+    install: Commands = Field([], description="Shell commands, run once the files have arrived.")
+    services: Annotated[dict[ServiceName, Service], FEW_SERVICES] = Field(
+        {},
+        description="Started after `install`, and at each wake.",
+        json_schema_extra=SERVICES_SCHEMA,
+    )
+    setup: Commands = Field([], description="Shell commands, run once the services are ready.")
 
     def to_spec(self) -> dict[str, Any]:
         """Returns normalised JSON with no unset parts, so that equivalent templates are equal."""
         spec = {
             "resources": self.resources.to_spec(),
+            "image": self.image,
             # Order matters: one tool may install the next.
             "dependencies": list(self.dependencies),
             "egressPolicy": self.egress_policy and self.egress_policy.to_spec(),
             "env": dict(self.env),
+            "install": list(self.install),
+            "services": {
+                name: each.model_dump(exclude_defaults=True) for name, each in self.services.items()
+            },
             "setup": list(self.setup),
         }
-        return {name: section for name, section in spec.items() if section}
+        packages = {} if self.packages is None else {"packages": sorted(self.packages)}
+        return {name: section for name, section in spec.items() if section} | packages

@@ -87,17 +87,24 @@ def _check(document: Document) -> tuple[Template, list[Problem], list[Problem]]:
     try:
         template = Template.model_validate(value)
     except ValidationError as error:
-        problems += [document.problem_at(each["loc"], _explain(each)) for each in error.errors()]
+        problems += [document.problem_at(_place(each), _explain(each)) for each in error.errors()]
     return template, sorted(problems, key=lambda problem: problem.line or 0), ignored
+
+
+def _place(error: ErrorDetails) -> tuple[int | str, ...]:
+    # pydantic adds `[key]` when a mapping's key is at fault.
+    return tuple(part for part in error["loc"] if part != "[key]")
 
 
 def _explain(error: ErrorDetails) -> str:
     section = str(error["loc"][0])
     match error["type"]:
         case "extra_forbidden":
-            return misspellings.unknown_field(section, str(error["loc"][1]))
+            return misspellings.unknown_field(section, str(error["loc"][-1]))
+        case "missing":
+            return "is missing: give the command that runs the service"
         case "model_type":
-            names = ", ".join(f"`{name}:`" for name in misspellings.SECTION_FIELDS[section])
+            names = ", ".join(f"`{name}:`" for name in misspellings.fields_of(section))
             return f"must be a mapping ({names}), but is {kind_of(error['input'])}"
     return error["msg"].removeprefix("Value error, ")
 

@@ -18,33 +18,42 @@ COPY common/onggi_common/mise.py common/onggi_common/npm.py /source/onggi_common
 COPY common/onggi_common/home/files.py /source/onggi_common/home/
 RUN cd /source && python3 -m onggi_common.mise /out
 
+FROM python AS libraries
+COPY constraints.txt /
+RUN python3 -m venv /venv \
+ && /venv/bin/pip install --no-cache-dir -c /constraints.txt --target /out \
+      asyncssh cryptography dnspython h11 pyghostty uvloop zstandard
+
 FROM python
+COPY deploy/lend_system.py /.onggi/
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends \
-      bash-completion bzip2 curl file g++ gcc git git-lfs iproute2 less libc6-dev make nano \
-      ncurses-term netbase nftables openssh-client patch pkg-config procps python-is-python3 \
-      python3-dev ripgrep rsync tmux unzip vim-tiny xz-utils zip zstd \
+      bash-completion bzip2 curl fakeroot file g++ gcc git git-lfs iproute2 less libc6-dev make \
+      nano ncurses-term netbase nftables openssh-client patch pkg-config procps python-is-python3 \
+      python3-dev ripgrep rsync skopeo tmux unzip vim-tiny xz-utils zip zstd \
  && rm -rf /var/lib/apt/lists/* /var/cache/apt/* \
  && useradd --uid 1000 --shell /bin/bash --create-home --skel /dev/null sandbox \
  && useradd --uid 1337 --shell /usr/sbin/nologin --home-dir /var/lib/sidekick sidekick \
- && find / -xdev -type f -perm /6000 -exec chmod ug-s {} +
+ && find / -xdev -type f -perm /6000 -exec chmod ug-s {} + \
+ && python3 /.onggi/lend_system.py
 
-COPY constraints.txt /opt/onggi/
-RUN python3 -m venv /opt/onggi \
- && cd /opt/onggi \
- && bin/pip install --no-cache-dir -c constraints.txt \
-      asyncssh cryptography dnspython h11 pyghostty uvloop zstandard \
- && echo /opt/onggi/code >"$(echo lib/python3*/site-packages)/onggi.pth"
-
-COPY --from=mise /out /opt/onggi/
-
-# Debian's own profile would reset PATH in a login shell, and with it the workspace's tools.
-COPY --chmod=644 deploy/workspace-etc /etc/
+# A pod mounts /opt from its volume, so our code lies elsewhere, behind a link.
+COPY --from=mise /out /.onggi/code/
+COPY --from=libraries /out /.onggi/code/packages/
+COPY --chmod=644 common/onggi_common/system/etc /etc/
 ENV LANG=C.UTF-8 \
-    PATH=/home/sandbox/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
+    PATH=/home/sandbox/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/.onggi/bin
 WORKDIR /home/sandbox
 CMD ["/opt/onggi/bin/python", "-I", "-m", "onggi_worker.pod"]
 
-COPY common sidekick worker workspace_schema /opt/onggi/code/
-RUN /opt/onggi/bin/python -I -m compileall -q /opt/onggi/code && chmod -R a+rX /opt/onggi/code
+COPY common sidekick worker workspace_schema /.onggi/code/ours/
+RUN cd /.onggi/code \
+ && ln -s /.onggi/code /opt/onggi \
+ && mkdir bin \
+ && ln -s "$(realpath /usr/bin/python3)" libexec/python \
+ && library=$(realpath "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')") \
+ && printf '%s\n' "$library" "$library/lib-dynload" "$PWD/packages" "$PWD/ours" >bin/python._pth \
+ && PYTHONPATH=ours python3 -m onggi_common.system.launchers \
+ && /opt/onggi/bin/python -m compileall -q "$PWD/ours" \
+ && chmod -R a+rX ours bin
 USER 1000:1000

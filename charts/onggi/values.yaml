@@ -71,6 +71,11 @@ workspaces:
   defaults: {}
   warmPool: []
   mirrors: {}
+  # The images that templates name. `default` stands for names with no registry.
+  defaultImage: ""
+  imageRegistries: [default]
+  imageLoginsSecret: ""
+  imageMaxSize: ""
 
 hibernation:
   idleTimeout: 3600

@@ -3,6 +3,17 @@
 SANDBOX_HOME = "/home/sandbox"
 SANDBOX_CODE = "/opt/onggi"
 SANDBOX_PYTHON = f"{SANDBOX_CODE}/bin/python"
+# The system that our own programs run on, read-only: the host's, or that of Onggi's image. It is
+# there whenever a workspace has a system of its own, which may lack or lose what they need.
+BASE_SYSTEM = "/.onggi/base"
+BASE_PROGRAMS = "/.onggi/bin"
+# The workspace's own system, with nothing mounted in it, while it is in use and while it is not.
+OWN_SYSTEM, SYSTEM_SET_ASIDE = "/.onggi/system", "/.onggi/set-aside"
+# A system that was unpacked in the home, and waits there for the runtime to adopt it.
+ARRIVED_SYSTEM = ".onggi-system.arrived"
+# A pod cannot mount a root. It mounts these from its volume, and any others that its image has.
+POD_SYSTEM_FOLDERS = ("etc", "opt", "usr", "var")
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 # PATH is not here, because on Kubernetes it comes from the image.
 SANDBOX_ENVIRONMENT = {
     "HOME": SANDBOX_HOME,

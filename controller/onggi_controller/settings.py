@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, FilePath, SecretStr
 from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict, SettingsError
 
 from onggi_controller.errors import SetupError
+from onggi_schema import images
 from onggi_schema.api.secrets import secret_host
 from onggi_schema.egress_rules import parse_rule
 from onggi_schema.quantities import to_bytes
@@ -67,6 +68,24 @@ def _storage(place: str) -> str:
     if not re.match(r"none\Z|/|s3://[a-z0-9][a-z0-9.-]+(/|\Z)", place):
         raise ValueError("it must be a folder's absolute path, s3://BUCKET/PREFIX or `none`")
     return place
+
+
+def _default_image(image: str) -> str:
+    is_name = re.fullmatch(images.PATTERN, image) and not re.search(r"\.(tar|tgz)\b[^/]*$", image)
+    if not (is_name or image.startswith("/")):
+        raise ValueError("it must be an image's name, or the absolute path of a tar archive")
+    return image
+
+
+def _image_prefix(entry: str) -> str:
+    name = f"{entry}/name"
+    if not (re.fullmatch(images.PATTERN, name) and images.registry_of(name)):
+        raise ValueError(f"{entry} is not like registry.example.com or registry.example.com/team")
+    return entry
+
+
+def _image_source(entry: str) -> str:
+    return entry if entry in ("*", "default", "none") else _image_prefix(entry)
 
 
 def _private_url(url: str) -> str:
@@ -138,6 +157,14 @@ class Settings(BaseSettings):
     snapshot_storage: Annotated[str, AfterValidator(_storage)] | None = None
     snapshot_max_size: Annotated[Bytes, Field(gt=0, le=2**40)] = 100 * 2**30
     mirrors: dict[str, Annotated[str, AfterValidator(_without_login)]] = Field(default_factory=dict)
+    default_image: Annotated[str, AfterValidator(_default_image)] | None = None
+    image_registries: Annotated[
+        list[Annotated[str, AfterValidator(_image_source)]], NoDecode, BeforeValidator(_split)
+    ] = Field(default_factory=lambda: ["default"])
+    image_logins: dict[Annotated[str, AfterValidator(_image_prefix)], SecretStr] = Field(
+        default_factory=dict
+    )
+    image_max_size: Annotated[Bytes, Field(gt=0)] = 10 * 2**30
     warm_pool: list[WarmShape] = Field(default_factory=list)
     runtime: str = "local"  # `runtimes.registry` checks the name
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None

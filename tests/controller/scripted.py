@@ -55,7 +55,7 @@ class ScriptedRuntime:
     async def create_volume(self, box, shape):
         self.homes.setdefault(box, b"")
 
-    async def start(self, box, shape):
+    async def start(self, box, shape, bare=False):
         assert box in self.homes
         self.running.setdefault(box, uuid.uuid4().hex)
 

@@ -13,12 +13,14 @@ from onggi_common.channel.calls import Handler, answer
 from onggi_worker import probe, secrets
 from onggi_worker.activity.watch import with_activity
 from onggi_worker.git import authors, clone
+from onggi_worker.rootfs.calls import image_handlers
 from onggi_worker.runs.calls import run_handlers
 from onggi_worker.sessions.calls import session_handlers
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.snapshots.calls import snapshot_handlers
 from onggi_worker.ssh import host_key
 from onggi_worker.stock import history
+from onggi_worker.system import run_folders
 from onggi_worker.system.spawn import start_module
 from onggi_worker.tools.calls import tool_handlers
 from onggi_worker.trees import unflushed
@@ -36,6 +38,7 @@ async def serve(listener: socket.socket, link: socket.socket) -> None:
         "host_key": host_key.keep,
         **session_handlers(registry),
         **tool_handlers(),
+        **image_handlers(),
         **run_handlers(),
         **snapshot_handlers(link),
     }
@@ -51,6 +54,7 @@ def main() -> None:
     listener, link = (socket.socket(fileno=int(each)) for each in sys.argv[1:])
     for inherited in (listener, link):
         inherited.set_inheritable(False)
+    run_folders.make()
     # Repair files that a power cut may have damaged. A workspace is ready only once this process
     # answers, so no program sees the damage.
     if unflushed.marks():

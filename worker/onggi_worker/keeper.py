@@ -227,6 +227,9 @@ def keep(worker_socket: int, ssh_socket: int) -> None:
     if os.getpid() != 1:
         # Anywhere else, `hang_up` would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
+    if not os.access(shell := os.environ["SHELL"], os.X_OK):
+        # After a few such starts, the controller starts the sandbox without its own system.
+        sys.exit(f"Its system has no {shell}.")
     for descriptor in (worker_socket, ssh_socket):
         os.set_inheritable(descriptor, False)
     keeper = Keeper(worker_socket, ssh_socket)

@@ -10,10 +10,9 @@ from pathlib import Path
 from onggi_common.channel.calls import CallError, Channel
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import replace_privately
-from onggi_common.system import authorities
 from onggi_worker.arguments import optional_text
 from onggi_worker.git import authors, logins
-from onggi_worker.system import environment
+from onggi_worker.system import environment, trust
 
 
 async def broker(arguments: Message, _channel: Channel) -> Message:
@@ -26,20 +25,13 @@ async def broker(arguments: Message, _channel: Channel) -> Message:
             pass
         case _:
             raise CallError("invalid", "broker takes certificates, variables and gitLogins")
-    public = authorities.system_bundle()
     try:
-        _save(public, certificates, variables)
+        public = trust.save(certificates)
+        replace_privately(Path(environment.PLACEHOLDERS), json.dumps(variables))
         gateway = {"endpoint": arguments.get("modelEndpoint", "")}
         replace_privately(Path(environment.MODEL_GATEWAY), json.dumps(gateway))
         logins.apply(git_logins)
     except OSError as error:
         raise CallError("failed", f"cannot save the placeholders: {error.strerror}") from error
     await authors.note_owner(optional_text(arguments, "owner"))
-    return {"publicAuthorities": authorities.count(public)}
-
-
-def _save(public: str, certificates: str, variables: object) -> None:
-    Path(environment.BROKERED).mkdir(exist_ok=True)
-    replace_privately(Path(environment.OUR_CERTIFICATES), certificates)
-    replace_privately(Path(environment.ALL_CERTIFICATES), f"{public}\n{certificates}")
-    replace_privately(Path(environment.PLACEHOLDERS), json.dumps(variables))
+    return {"publicAuthorities": public}

@@ -74,6 +74,11 @@ spec:
               valueFrom:
                 secretKeyRef: {name: {{ quote . }}, key: {{ quote $.Values.proxy.secretKey }}}
             {{- end }}
+            {{- with .Values.workspaces.imageLoginsSecret }}
+            - name: ONGGI_IMAGE_LOGINS
+              valueFrom:
+                secretKeyRef: {name: {{ quote . }}, key: logins}
+            {{- end }}
             {{- with (.Values.oidc).secretName }}
             - name: ONGGI_OIDC_CLIENT_SECRET
               valueFrom:

@@ -27,6 +27,9 @@
   "EGRESS_GRANTS" (ternary "" "false" .Values.egress.grants)
   "METRICS_PORT" (and .Values.metrics.enabled .Values.metrics.port)
   "MIRRORS" $workspaces.mirrors
+  "DEFAULT_IMAGE" $workspaces.defaultImage
+  "IMAGE_REGISTRIES" (join "," $workspaces.imageRegistries | default "none")
+  "IMAGE_MAX_SIZE" $workspaces.imageMaxSize
   "WARM_POOL" $workspaces.warmPool
   "START_TIMEOUT" $workspaces.startTimeout
   "INSTALL_TIMEOUT" $workspaces.installTimeout

@@ -52,6 +52,10 @@ def require_linux() -> None:
         )
 
 
+# This controller's operator is its one user, so any public registry will do.
+_OWN_DEFAULTS = {"ONGGI_IMAGE_REGISTRIES": "*"}
+
+
 def controller_command(*arguments: str) -> list[str]:
     # With -P, nothing is imported from the current directory, which may be a stranger's repository.
     return [sys.executable, "-P", "-m", "onggi_controller", *arguments]
@@ -235,7 +239,7 @@ def _start(state: Path, deadline: float, launcher: Sequence[str]) -> None:
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,
-            env=daemon_environment() | linger.manager_variables(),
+            env=_OWN_DEFAULTS | daemon_environment() | linger.manager_variables(),
             start_new_session=True,
         )
         while not answers():

@@ -12,12 +12,12 @@ _BUNDLES = (
 )
 
 
-def system_bundle() -> str:
-    """Returns the system's bundle as PEM text, or "" if the system has none."""
+def system_bundle(root: str = "") -> str:
+    """Returns the bundle of the system at `root` as PEM text, or "" if it has none."""
     for path in _BUNDLES:
         with contextlib.suppress(OSError):
             # Only a bundle's comments can hold characters that are not ASCII.
-            if count(text := Path(path).read_text("ascii", "ignore")):
+            if count(text := Path(root + path).read_text("ascii", "ignore")):
                 return text
     return ""
 

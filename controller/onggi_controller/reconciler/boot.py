@@ -2,6 +2,7 @@
 
 import time
 
+from onggi_controller.reconciler import image
 from onggi_controller.reconciler.passes import NOW, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
 from onggi_controller.store.text import as_text
@@ -47,8 +48,12 @@ async def _start(it: Pass, seen: Observation) -> Again:
     attempts, since = it.workspace.start_attempts, it.workspace.starting_since
     if attempts >= MAX_START_ATTEMPTS:
         raise RuntimeFailedError(seen.reason or "it stopped as soon as it had started")
+    # A workspace may have broken its own system. Its owner must still be able to get at the work.
+    rescue = attempts == MAX_START_ATTEMPTS - 1 and it.workspace.install_phase == "done"
     try:
-        await it.runtime.start(it.workspace.sandbox_id, it.workspace.shape)
+        await it.runtime.start(
+            it.workspace.sandbox_id, it.workspace.shape, bare=rescue or image.is_due(it)
+        )
     except OSError as error:
         # Throttling or an outage is not the sandbox's fault, so it costs no attempt.
         return await wait(it, str(error), SOON)

@@ -12,7 +12,15 @@ from dataclasses import replace
 
 from onggi_controller.crypto.vault import Vault
 from onggi_controller.errors import RefusedError
-from onggi_controller.reconciler import boot, hibernation, install, restore, strays, worker_config
+from onggi_controller.reconciler import (
+    boot,
+    hibernation,
+    image,
+    install,
+    restore,
+    strays,
+    worker_config,
+)
 from onggi_controller.reconciler.lease import Leaseholder
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import (
@@ -166,8 +174,11 @@ async def _make_ready(it: Pass, instance: str) -> Again:
         await it.call("sidekick", "configure", it.configuration())
         if instance != workspace.proven_instance:
             await fence.prove_fence(it.runtime, workspace.sandbox_id)
-        if workspace.owner and workspace.install_phase == "pending":
+        if workspace.owner and workspace.install_phase in ("pending", "imaged"):
             await it.runtime.assign(replace(volume, empty=True))
+            if image.is_due(it):
+                await image.make_system(it)
+                return NOW
             if await install.begin(it, instance):
                 return NOW
             await it.record(install_phase="done")  # only now may secrets come in

@@ -1,4 +1,4 @@
-"""A workspace's first boot: it sets variables, then installs the dependencies and the agent.
+"""A workspace's first boot: it sets variables, then installs packages, tools and the agent.
 
 Installing needs wider egress, which is called the install window. The window opens once, before the
 workspace has ever been ready, so none of the user's files or secrets are there yet. It ends with a
@@ -12,6 +12,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from onggi_common.channel.framing import Message
 from onggi_controller.reconciler import worker_config
 from onggi_controller.reconciler.passes import NOW, SHORTLY, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
@@ -32,7 +33,7 @@ async def begin(it: Pass, instance: str) -> bool:
     variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
     if any(variables.values()):
         await it.call("worker", "prepare", variables)
-    has_dependencies = "dependencies" in it.workspace.spec
+    has_dependencies = any(map(it.workspace.spec.get, ("packages", "dependencies")))
     if not (has_dependencies or it.workspace.agent_dependencies):
         return False
     await worker_config.send(it)  # downloads may need the company's CA
@@ -50,14 +51,14 @@ async def follow(it: Pass, seen: Observation) -> Again:
     if it.workspace.message == _AGENT:
         best, *others = it.workspace.agent_dependencies
         try:
-            if not await _has_installed(it, seen, [best]):
+            if not await _has_installed(it, seen, {"tools": [best]}):
                 return SHORTLY
         except RuntimeFailedError as error:
             if others:
                 await it.record(agent_dependencies=others)
                 return NOW
             await it.record(agent_problem=as_text(str(error)))
-    elif not await _has_installed(it, seen, it.workspace.spec.get("dependencies", [])):
+    elif not await _has_installed(it, seen, _listed(it.workspace.spec)):
         return SHORTLY
     elif it.workspace.agent_dependencies:
         await it.record(message=_AGENT)
@@ -66,7 +67,11 @@ async def follow(it: Pass, seen: Observation) -> Again:
     return NOW
 
 
-async def _has_installed(it: Pass, seen: Observation, tools: list[str]) -> bool:
+def _listed(spec: Message) -> Message:
+    return {"packages": spec.get("packages", []), "tools": spec.get("dependencies", [])}
+
+
+async def _has_installed(it: Pass, seen: Observation, wanted: Message) -> bool:
     if seen.state is not State.RUNNING or seen.instance != it.workspace.proven_instance:
         raise RuntimeFailedError(f"it stopped while {it.workspace.message}. {seen.reason}".strip())
     if time.time() > it.workspace.install_until:
@@ -76,7 +81,7 @@ async def _has_installed(it: Pass, seen: Observation, tools: list[str]) -> bool:
         )
     with contextlib.suppress(UnansweredError):
         await it.call("sidekick", "configure", it.configuration())
-        reply = await it.call("worker", "install", {"tools": tools})
+        reply = await it.call("worker", "install", wanted)
         async with talking_to("worker"):
             progress = _Progress.model_validate(reply)
         tool = as_text(progress.tool[:200])

@@ -7,6 +7,7 @@ makes it safe to repeat.
 
 import time
 
+from onggi_common.channel.framing import Message
 from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler import boot
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
@@ -14,6 +15,7 @@ from onggi_controller.reconciler.transfer_watch import while_wanted
 from onggi_controller.runtimes.interface import RuntimeFailedError, State
 from onggi_controller.sandbox import snapshot_streams
 from onggi_controller.sandbox.calls import UnansweredError
+from onggi_controller.sandbox.systems import arrived_folders
 from onggi_controller.store import archives, snapshot_attempts
 from onggi_controller.store.tables import Snapshot
 
@@ -58,7 +60,9 @@ async def _fill(it: Pass, snapshot: Snapshot) -> Again:
     workspace = it.workspace
     await it.record(message=_RESTORING)
     try:
-        await while_wanted(_unpack(it, snapshot), lambda: it.store.read(archives.due, workspace))
+        reply = await while_wanted(
+            _unpack(it, snapshot), lambda: it.store.read(archives.due, workspace)
+        )
     except UnansweredError:
         if it.workspace.start_attempts >= boot.MAX_START_ATTEMPTS:
             raise
@@ -69,15 +73,18 @@ async def _fill(it: Pass, snapshot: Snapshot) -> Again:
         raise RuntimeFailedError(f"its files were not restored: {error}") from None
     # The worker started on an empty home, so it is restarted on the restored one.
     await it.runtime.stop(workspace.sandbox_id)
+    if (folders := arrived_folders(reply)) is not None:
+        await it.runtime.adopt_system(workspace.sandbox_id, folders)
     await it.store.write(archives.finish, workspace)
     return NOW
 
 
-async def _unpack(it: Pass, snapshot: Snapshot) -> None:
+async def _unpack(it: Pass, snapshot: Snapshot) -> Message:
     sandbox_id = it.workspace.sandbox_id
-    await snapshot_streams.restore(
+    reply = await snapshot_streams.restore(
         it.runtime, sandbox_id, it.storage, snapshot.key, snapshot.sha256
     )
     # The restored home still names the mirrors of the server that packed it.
     variables = {"env": it.workspace.spec.get("env", {}), "mirrors": it.settings.mirrors}
     await it.call("worker", "prepare", variables)
+    return reply

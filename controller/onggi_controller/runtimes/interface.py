@@ -33,6 +33,12 @@ class SandboxShape:
     memory_bytes: int
     disk_bytes: int
 
+    @property
+    def scratch_bytes(self) -> dict[str, int]:
+        """These count as memory, and must leave some for programs even when all are full."""
+        shares = {"tmp": 2, "shm": 4, "run": 32}
+        return {name: self.memory_bytes // share for name, share in shares.items()}
+
 
 class State(enum.Enum):
     STARTING = enum.auto()
@@ -86,8 +92,21 @@ class Runtime(Protocol):
 
     async def create_volume(self, sandbox_id: str, shape: SandboxShape) -> None: ...
 
-    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
-        """Start the sandbox on its existing volume, unless it is running."""
+    async def start(self, sandbox_id: str, shape: SandboxShape, *, bare: bool = False) -> None:
+        """Start the sandbox on its existing volume, unless it is running.
+
+        A `bare` sandbox does not run on its own system, though it can see it.
+        """
+
+    def has_image(self, key: str) -> bool:
+        """Whether `adopt_system` needs nothing but this key."""
+
+    async def adopt_system(self, sandbox_id: str, folders: list[str], key: str = "") -> None:
+        """Have a stopped sandbox next start on the system that its worker has unpacked.
+
+        `folders` are those at the system's top. A `key` says that it is an image and nothing more,
+        so that other sandboxes may share it.
+        """
 
     async def assign(self, volume: Volume) -> None:
         """Mark the running sandbox, and permanently its volume, as holding someone's work.

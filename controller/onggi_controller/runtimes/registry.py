@@ -23,6 +23,8 @@ class RuntimeKind:
     # Whether sandboxes run on the server's own machine. If so, their sidekicks can reach its
     # loopback, the CLI there is given a key, and `onggi down` may stop the server.
     on_this_machine: bool
+    # Whether every workspace has a system of its own, whatever its template says.
+    has_own_system: bool
 
 
 def _create_local(state: Path, settings: Settings, _secret: bytes, _port: int) -> Runtime:
@@ -57,8 +59,12 @@ def _require_kubernetes_client() -> None:
 
 
 RUNTIMES = {
-    "local": RuntimeKind(_create_local, _list_local_volumes, on_this_machine=True),
-    "kubernetes": RuntimeKind(_create_kubernetes, _list_kubernetes_volumes, on_this_machine=False),
+    "local": RuntimeKind(
+        _create_local, _list_local_volumes, on_this_machine=True, has_own_system=False
+    ),
+    "kubernetes": RuntimeKind(
+        _create_kubernetes, _list_kubernetes_volumes, on_this_machine=False, has_own_system=True
+    ),
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import AsyncGenerator, AsyncIterable, AsyncIterator
 from typing import Any
 
 from onggi_common.channel.calls import CallError, Channel
-from onggi_common.channel.framing import FramingError
+from onggi_common.channel.framing import FramingError, Message
 from onggi_controller.errors import WorkspaceFaultError
 from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox.calls import talking_to
@@ -78,7 +78,7 @@ async def peek(storage: Storage, key: str) -> dict[str, Any]:
 
 async def restore(
     runtime: Runtime, sandbox_id: str, storage: Storage, key: str, sha256: str | None = None
-) -> Manifest:
+) -> Message:
     """Verify, and then REPLACE the home of a new sandbox. After a failure or a crash, repeat it."""
     manifest, checker = await verify(storage, key, sha256), Checker()
     async with (
@@ -92,8 +92,7 @@ async def restore(
         _finished(checker, manifest.sha256)
         async with talking_to("worker", _SILENCE_SECONDS):
             await channel.send(b"")
-            await channel.result()
-    return manifest
+            return await channel.result()
 
 
 def _finished(checker: Checker, sha256: str | None) -> Manifest:

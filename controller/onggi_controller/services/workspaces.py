@@ -12,6 +12,7 @@ from onggi_controller.errors import (
     UnavailableError,
     WorkspaceFaultError,
 )
+from onggi_controller.runtimes import images
 from onggi_controller.runtimes.sizes import shape_of
 from onggi_controller.services.context import Context
 from onggi_controller.store import (
@@ -68,6 +69,7 @@ async def _create_empty(
     spec = (wanted.spec or Template()).to_spec()
     if name := wanted.template_name:
         spec = (await context.store.read(organizations.template, owner.organization_id, name)).spec
+    images.check_allowed(spec, context.settings)
     shape = shape_of(spec, owner.organization.defaults, context.settings.defaults.to_spec())
     workspace = Workspace(
         id=workspace_id,
@@ -121,7 +123,7 @@ async def archive(
 
 async def make_ready(context: Context, workspace: Workspace) -> Workspace:
     """Wakes the workspace and returns its current row. An archived one gets a new sandbox id."""
-    longest = 2 * context.settings.start_timeout + context.settings.install_timeout
+    longest = 3 * context.settings.start_timeout + 2 * context.settings.install_timeout
     workspace = await wake(context, workspace, longest)
     if workspace.status == "failed":
         raise WorkspaceFaultError(f"the workspace failed to start: {workspace.message}")

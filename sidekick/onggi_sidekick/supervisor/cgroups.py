@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from onggi_sidekick.supervisor.plan import Limits
 
 _CONTROLLERS = ("memory", "cpu", "pids")
+# They limit nothing, but in version 1 Java ignores all limits unless it finds these too.
+_EXPECTED = ("cpuacct", "cpuset")
 
 
 def _read(path: str) -> str:
@@ -93,7 +95,21 @@ def make(name: str, limits: Limits, *, own_scope: bool) -> dict[str, str]:
             # milliseconds.
             join_files[controller] = f"{directory}/{'tasks' if version == 1 else 'cgroup.procs'}"
             break
+    if "memory" in join_files:
+        for controller in own.keys() & _EXPECTED:
+            with contextlib.suppress(OSError):
+                join_files[controller] = _unlimited(own[controller], name)
     return join_files
+
+
+def _unlimited(parent: str, name: str) -> str:
+    os.makedirs(directory := f"{parent}/{name}", exist_ok=True)
+    if os.path.exists(f"{directory}/cpuset.cpus"):
+        # Its parent balances the load, and the kernel then has no domains to rebuild.
+        _write(f"{directory}/cpuset.sched_load_balance", 0)
+        for file in ("cpuset.cpus", "cpuset.mems"):
+            _write(f"{directory}/{file}", _read(f"{parent}/{file}"))
+    return f"{directory}/tasks"
 
 
 def rlimit_is_per_namespace() -> bool:

@@ -9,14 +9,16 @@ import os
 import resource
 import socket
 
+from onggi_common.sandbox import SYSTEM_PATH
 from onggi_sidekick.fence import raise_local_fence
 from onggi_sidekick.supervisor import cgroups, kernel, syscall_filter
 from onggi_sidekick.supervisor.children import drop_root
-from onggi_sidekick.supervisor.plan import SYSTEM_PATH, Plan
+from onggi_sidekick.supervisor.plan import Plan
 
 # bwrap creates one user namespace to mount /dev/pts and one to change uid, so this limit leaves
 # none for the sandbox. Unlike --disable-userns, it also works with bwrap before 0.8.
 _USER_NAMESPACES = 2
+_SHOWN_IN_SYS = ("/sys/devices/system/cpu", "/sys/kernel/mm/transparent_hugepage")
 
 
 def _write(path: str, text: str) -> None:
@@ -48,19 +50,24 @@ def _readable(content: bytes) -> int:
     return reading
 
 
-def _oom_counter(join_files: list[str]) -> list[str]:
-    """Returns bwrap options that show the keeper its cgroup's OOM counter, if there is one."""
-    for join_file in join_files:
-        for name in ("memory.events", "memory.oom_control"):
-            # Use a read-only mount, since a descriptor could be reopened for writing through /proc.
-            if os.path.exists(counter := f"{os.path.dirname(join_file)}/{name}"):
-                return ["--ro-bind", counter, "/etc/oom-kills"]
-    return []
+def _sys(join_files: dict[str, str]) -> list[str]:
+    """Returns bwrap options for a read-only /sys: the processors, and the sandbox's own cgroups.
+
+    That is where Java and other runtimes look for their limits, and the keeper for OOM kills.
+    """
+    shown = {path: path for path in _SHOWN_IN_SYS if os.path.isdir(path)}
+    for controller, join_file in join_files.items():
+        folder, name = os.path.split(join_file)
+        shown[f"/sys/fs/cgroup/{controller}" if name == "tasks" else "/sys/fs/cgroup"] = folder
+    binds = (word for place in sorted(shown) for word in ("--ro-bind", shown[place], place))
+    return ["--tmpfs", "/sys", *binds, "--remount-ro", "/sys"]
 
 
-def become_sandbox(plan: Plan, join_files: list[str], supervisor: socket.socket, info: int) -> None:
+def become_sandbox(
+    plan: Plan, join_files: dict[str, str], supervisor: socket.socket, info: int
+) -> None:
     """Sends the capture sockets to `supervisor`; bwrap then writes the sandbox's pid to `info`."""
-    for join_file in join_files:
+    for join_file in set(join_files.values()):
         cgroups.join(join_file)
     os.chdir("/")
     drop_root(plan["uid"])
@@ -73,8 +80,8 @@ def become_sandbox(plan: Plan, join_files: list[str], supervisor: socket.socket,
     seccomp = _readable(syscall_filter.program(os.uname().machine))
     bwrap, *options = plan["bwrap"]
     options = [
-        *_oom_counter(join_files),
         *options,
+        *_sys(join_files),
         "--seccomp",
         str(seccomp),
         "--info-fd",

@@ -10,8 +10,8 @@ import contextlib
 import os
 import time
 
+from onggi_common.sandbox import SYSTEM_PATH
 from onggi_sidekick.supervisor import children
-from onggi_sidekick.supervisor.plan import SYSTEM_PATH
 
 _SOONEST_SECONDS, _LATEST_SECONDS = 0.05, 10.0
 # We assume that no writer takes more than this in a second.

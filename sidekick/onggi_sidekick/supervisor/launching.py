@@ -15,15 +15,20 @@ from onggi_sidekick.supervisor.plan import SIDEKICK_MEMORY, STAGE, Plan, read_pl
 
 
 def _stage(plan: Plan) -> None:
-    sources = {SANDBOX_CODE: plan["bundle"]} | {
-        f"{STAGE}/{n}": n for n in ("home", "etc", "sidekick")
-    }
+    sources = {f"{STAGE}/{name}": source for name, source in plan["staged"].items()}
+    sources[SANDBOX_CODE] = plan["bundle"]
     # Open the sources first, since they may be under /opt, which the mount below hides.
     opened = {target: os.open(source, os.O_PATH) for target, source in sources.items()}
     kernel.mount_tmpfs("/opt", "mode=755,size=64k")
     for target, source in opened.items():
         os.makedirs(target)
         kernel.bind(source, target)
+    if plan["system"] != "none":
+        from onggi_sidekick.supervisor import system_mount  # Most workspaces have no use for it.
+
+        system_mount.mount_system(plan["uid"])
+        if plan["system"] == "used":
+            system_mount.make_mount_points()
     for name, size in plan["scratch"].items():
         os.mkdir(f"{STAGE}/{name}")
         # Limit the inodes as well, since empty files take memory too.
@@ -46,7 +51,7 @@ def launch() -> None:
         SANDBOX_PYTHON,
         "-m",
         "onggi_sidekick.supervisor.supervising",
-        *set(join_files.values()),
+        json.dumps(join_files),
     ]
     os.execve(plan["unshare"], [plan["unshare"], *namespace, *supervisor], {})
 

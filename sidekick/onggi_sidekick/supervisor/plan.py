@@ -1,11 +1,10 @@
 """The plan that the controller's local runtime gives a supervisor, and the paths that it uses."""
 
 import json
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 STAGE = "/opt/workspace"
 SIDEKICK_MEMORY = f"{STAGE}/sidekick-memory"
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 
 class Limits(TypedDict):
@@ -16,6 +15,8 @@ class Limits(TypedDict):
 
 class Plan(TypedDict):
     bundle: str
+    staged: dict[str, str]  # the folders to mount in STAGE, by their names there
+    system: Literal["none", "used", "set aside"]  # the workspace's own
     unshare: str
     uid: int | None  # The uid to switch to; None when the controller is not root.
     bwrap: list[str]  # the program and its options

@@ -37,7 +37,7 @@ def _log(text: bytes) -> None:
 
 
 class Supervisor:
-    def __init__(self, plan: Plan, join_files: list[str]) -> None:
+    def __init__(self, plan: Plan, join_files: dict[str, str]) -> None:
         self._plan = plan
         self._join_files = join_files
         self._descriptors = plan["descriptors"]
@@ -48,7 +48,7 @@ class Supervisor:
         os.set_blocking(self._output, False)
         self._sidekick = children.RestartingChild(self._start_sidekick)
         self._sidekick_failures = 0
-        self._disk = DiskGuard(f"{STAGE}/home", plan["disk_reserve_bytes"])
+        self._disk = DiskGuard(".", plan["disk_reserve_bytes"])  # It holds the home and the system.
         self._began = time.monotonic()
         self._bwrap: int | None = None
         self._keeper: int | None = None
@@ -146,4 +146,4 @@ class Supervisor:
 
 
 if __name__ == "__main__":
-    Supervisor(read_plan(), sys.argv[1:]).run()
+    Supervisor(read_plan(), json.loads(sys.argv[1])).run()

@@ -53,10 +53,10 @@ class UnsureRuntime(LocalRuntime):
 class ThrottledRuntime(LocalRuntime):
     throttled = True
 
-    async def start(self, sandbox_id, shape):
+    async def start(self, sandbox_id, shape, bare):
         if self.throttled:
             raise ConnectionError("too many requests")
-        await super().start(sandbox_id, shape)
+        await super().start(sandbox_id, shape, bare=bare)
 
 
 class SlowRuntime(LocalRuntime):
@@ -64,8 +64,8 @@ class SlowRuntime(LocalRuntime):
 
     fresh = False
 
-    async def start(self, sandbox_id, shape):
-        await super().start(sandbox_id, shape)
+    async def start(self, sandbox_id, shape, bare):
+        await super().start(sandbox_id, shape, bare=bare)
         self.fresh = True
 
     async def observe(self, sandbox_id):

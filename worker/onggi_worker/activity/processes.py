@@ -36,7 +36,8 @@ class Process:
         match proc.strings_of(self.pid, "cmdline"):
             case [_, "-I", "-m", module, *_] if module.startswith("onggi_worker"):
                 return module
-        return ""
+        # `sudo` leaves fakeroot's daemon running for a server that it has started.
+        return "fakeroot" if self.name == "faked-sysv" else ""
 
     def bytes_moved_and_stored(self) -> tuple[int, int]:
         """Returns the bytes written anywhere or read from disk, and the bytes written to disk.

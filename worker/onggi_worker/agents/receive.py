@@ -10,6 +10,7 @@ from onggi_common.agents.occupancy import runs_in
 from onggi_worker.agents import ledger, settings
 from onggi_worker.agents.places import place_for
 from onggi_worker.sessions import known_agents
+from onggi_worker.tools import system_packages
 
 
 def arrive(request: dict[str, Any]) -> dict[str, Any]:
@@ -20,7 +21,8 @@ def arrive(request: dict[str, Any]) -> dict[str, Any]:
     conversation, reply = None, dict[str, Any](outcome="fresh")
     if request["bundle"]:
         bundle = Bundle.decode(request["bundle"].encode())
-        conversation, reply = _take(adapter, place, bundle, request["note"], request["rejoin"])
+        note = f"{request['note']}\n{system_packages.advice()}"
+        conversation, reply = _take(adapter, place, bundle, note, request["rejoin"])
     argv = adapter.command(place, conversation, request["prompt"], request["yolo"])
     variables = [f"{name}={value}" for name, value in adapter.environment().items()]
     return reply | {"kept": kept, "command": ["env", *variables, *argv] if variables else argv}

@@ -5,6 +5,7 @@ keeper, is given, `pack` may pause the sandbox's programs.
 """
 
 import io
+import json
 import os
 import resource
 import signal
@@ -13,6 +14,7 @@ from typing import IO
 
 import zstandard
 
+from onggi_worker.snapshots import arrival
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
 from onggi_worker.snapshots.packer import pack
 from onggi_worker.snapshots.pause import NO_PROGRAMS, SandboxPrograms
@@ -53,6 +55,7 @@ def main() -> None:
                 _pack(os.environb[b"HOME"])
             case "unpack":
                 unpack(os.environb[b"HOME"], _input())
+                print(json.dumps(arrival.hand_over()))
             case _:
                 check(_input())
     except ArchiveError as error:

@@ -7,23 +7,21 @@ delete the volume once the pack succeeds.
 
 import asyncio
 import contextlib
+import functools
 import hashlib
+import json
 import os
 import socket
-import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator
 
-from onggi_common.channel.calls import CallError, Channel, Handler
+from onggi_common.channel.calls import Channel, Handler
 from onggi_common.channel.framing import Message
 from onggi_worker import keeper_link
 from onggi_worker.snapshots import widened
-from onggi_worker.system.spawn import offer_to_oom_killer
+from onggi_worker.system import children
 
-_CHUNK_BYTES = 2**20
-# A controller that vanished without closing the channel must not hold the lock for ever.
-_SILENCE_SECONDS = 300
-_STOP_SECONDS = 5
+_running = functools.partial(children.running, "onggi_worker.snapshots")
 
 
 def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
@@ -40,39 +38,28 @@ def snapshot_handlers(link: socket.socket) -> dict[str, Handler]:
         ):
             assert process.stdout
             assert checker.stdin
-            while chunk := await process.stdout.read(_CHUNK_BYTES):
+            while chunk := await process.stdout.read(children.CHUNK_BYTES):
                 digest.update(chunk)
-                await _feed(checker.stdin, chunk)
-                async with asyncio.timeout(_SILENCE_SECONDS):
+                await children.feed(checker.stdin, chunk)
+                async with asyncio.timeout(children.SILENCE_SECONDS):
                     await channel.send(chunk)
             await channel.send(b"")
             checker.stdin.close()
-            await _succeeded(process, "packing")
-            await _succeeded(checker, "checking the copy of")
+            await children.succeeded(process, "packing the home failed: ")
+            await children.succeeded(checker, "checking the copy of the home failed: ")
         return {"sha256": digest.hexdigest()}
 
     async def unpack_home(_arguments: Message, channel: Channel) -> Message:
         await channel.reply({})
-        async with turn, _running("unpack", PIPE, DEVNULL) as process:
+        async with turn, _running("unpack", PIPE, PIPE) as process:
+            assert process.stdout
             assert process.stdin
-            # Read to the end even after a failure, since the sender reads our reply only then.
-            while (chunk := await asyncio.wait_for(channel.receive(), _SILENCE_SECONDS)) != b"":
-                if not isinstance(chunk, bytes):
-                    raise ConnectionResetError("the snapshot was cut short")
-                await _feed(process.stdin, chunk)
+            await children.feed_stream(process.stdin, channel)
             process.stdin.close()
-            await _succeeded(process, "unpacking")
-        return {}
+            await children.succeeded(process, "unpacking the home failed: ")
+            return dict(json.loads(await process.stdout.read()))
 
     return {"pack_home": pack_home, "unpack_home": unpack_home}
-
-
-async def _feed(stdin: asyncio.StreamWriter, chunk: bytes) -> None:
-    """Writes to the process. If it has stopped reading, `_succeeded` reports why."""
-    if not stdin.is_closing():
-        with contextlib.suppress(ConnectionError):
-            stdin.write(chunk)
-            await stdin.drain()
 
 
 @contextlib.asynccontextmanager
@@ -87,41 +74,3 @@ async def _packing(link: socket.socket) -> AsyncIterator[Process]:
             os.close(keepers)
             os.close(packers)
         yield process
-
-
-@contextlib.asynccontextmanager
-async def _running(verb: str, stdin: int, stdout: int, *passed: int) -> AsyncIterator[Process]:
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-m", "onggi_worker.snapshots", verb, *map(str, passed)),
-        pass_fds=passed,
-        stdin=stdin,
-        stdout=stdout,
-        stderr=PIPE,
-        cwd="/",
-        limit=_CHUNK_BYTES,
-        start_new_session=True,
-        preexec_fn=offer_to_oom_killer,
-    )
-    try:
-        yield process
-    finally:
-        if process.returncode is None:
-            await _stop(process)
-
-
-async def _stop(process: Process) -> None:
-    with contextlib.suppress(ProcessLookupError):
-        process.terminate()
-        try:
-            await asyncio.wait_for(process.communicate(), _STOP_SECONDS)
-        except TimeoutError:
-            process.kill()
-            await process.wait()
-
-
-async def _succeeded(process: Process, doing: str) -> None:
-    assert process.stderr
-    words = (await process.stderr.read()).decode(errors="replace").strip().rpartition("\n")[2]
-    if status := await process.wait():
-        cause = words or f"its process ended with status {status}; the memory may have run out"
-        raise CallError("failed", f"{doing} the home failed: {cause}")

@@ -3,9 +3,12 @@
 An owner may always change a mode. So if a mode denies us access, we widen it and later restore it.
 """
 
+import contextlib
 import os
 import stat
 from dataclasses import dataclass
+
+from onggi_worker.system import own_system
 
 _NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 READ, WRITE = os.R_OK | os.X_OK, os.R_OK | os.W_OK | os.X_OK
@@ -37,6 +40,12 @@ class Folder:
             os.close(self.descriptor)
 
 
+def grafts() -> dict[bytes, bytes]:
+    """Gives the folders outside the home that a snapshot holds, by their names in it."""
+    system = own_system.to_keep()
+    return {os.fsencode(own_system.PACKED_NAME): os.fsencode(system)} if system else {}
+
+
 def open_file(name: bytes, parent: int, mode: int) -> int:
     try:
         return os.open(name, _NO_LINK, dir_fd=parent)
@@ -46,6 +55,20 @@ def open_file(name: bytes, parent: int, mode: int) -> int:
         return os.open(name, _NO_LINK, dir_fd=parent)
     finally:
         os.chmod(name, mode, dir_fd=parent)
+
+
+def remove(path: str | bytes, parent: int | None = None) -> None:
+    """Removes whatever has this name, if anything does."""
+    try:
+        mode = os.lstat(path, dir_fd=parent).st_mode
+    except FileNotFoundError:
+        return
+    if stat.S_ISDIR(mode):
+        with contextlib.closing(Folder.open(os.fsencode(path), parent, WRITE)) as folder:
+            empty(folder)
+        os.rmdir(path, dir_fd=parent)
+    else:
+        os.unlink(path, dir_fd=parent)
 
 
 def empty(folder: Folder) -> None:

@@ -164,12 +164,7 @@ def _make_way(entry: TarEntry, name: bytes, parent: int) -> bool:
     ):
         os.chmod(name, 0o700, dir_fd=parent)
         return True
-    if stat.S_ISDIR(mode):
-        with contextlib.closing(Folder.open(name, parent, folders.WRITE)) as folder:
-            folders.empty(folder)
-        os.rmdir(name, dir_fd=parent)
-    else:
-        os.unlink(name, dir_fd=parent)
+    folders.remove(name, parent)
     return False
 
 

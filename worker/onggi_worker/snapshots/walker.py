@@ -2,6 +2,7 @@
 
 A folder comes before its contents, and the last entry for a name wins. Programs may be running, so
 a file that changes as we read it is left to the next walk. Any other read error fails the pack.
+The workspace's own system is walked as if it were one of the home's folders.
 """
 
 import contextlib
@@ -17,7 +18,7 @@ from dataclasses import dataclass, field
 
 from onggi_worker.snapshots import entries, file_reader, widened
 from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError, TarEntry, shown
-from onggi_worker.snapshots.folders import Folder, open_file
+from onggi_worker.snapshots.folders import Folder, grafts, open_file
 from onggi_worker.snapshots.sent import DOUBTFUL, Sent, SentFile, SentFolder, facts, stamp
 
 _BLOCK_BYTES = 2**16
@@ -57,6 +58,7 @@ class Walk:
         """`mapped` holds the inodes that programs write through mmap, which updates no mtime."""
         self._home, self._sent, self._output, self._mapped = home, sent, write, mapped
         self._notes = widened.notes_name(home)
+        self._grafts = grafts()
         self._recent = time.time_ns() - _RECENT_NS
         self._stack: list[_Level] = []
         self._linked: dict[tuple[int, ...], _Linked] = {}
@@ -87,13 +89,15 @@ class Walk:
     def _list(self, level: _Level) -> None:
         with contextlib.suppress(FileNotFoundError):
             level.names = level.folder.names()
+        if not level.prefix:
+            level.names = sorted({*level.names, *self._grafts}, reverse=True)
         level.stamps = level.sent.stamps()
         for name in sorted(level.stamps.keys() - level.names):
             self._remove(level, name)
 
     def _visit(self, level: _Level, name: bytes) -> None:
         try:
-            status = os.lstat(name, dir_fd=level.folder.descriptor)
+            status = os.lstat(self._source(level, name), dir_fd=level.folder.descriptor)
             if level.stamps.get(name) != stamp(status) or status.st_ino in self._mapped:
                 self._add(level, name, status)
             elif status.st_nlink > 1:
@@ -104,6 +108,9 @@ class Walk:
             if error.errno not in _REPLACED:
                 raise
             self.unsettled = level.prefix + name
+
+    def _source(self, level: _Level, name: bytes) -> bytes:
+        return name if level.prefix else self._grafts.get(name, name)
 
     def _remove(self, level: _Level, name: bytes) -> None:
         if level.stamps.pop(name, None) is not None:
@@ -143,7 +150,7 @@ class Walk:
             level.sent.files[name] = now
 
     def _enter(self, level: _Level, name: bytes, entry: TarEntry) -> None:
-        folder = Folder.open(name, level.folder.descriptor)
+        folder = Folder.open(self._source(level, name), level.folder.descriptor)
         sent = level.sent.folders.setdefault(name, SentFolder())
         self._stack.append(inner := _Level(entry.path + b"/", folder, sent, entry))
         level.sent.files.pop(name, None)

@@ -6,7 +6,7 @@ import stat
 from urllib.parse import quote, unquote_to_bytes
 
 from onggi_worker.snapshots.entries import MAX_PATH_BYTES
-from onggi_worker.snapshots.folders import Folder
+from onggi_worker.snapshots.folders import Folder, grafts
 
 _PLAIN = os.O_NOFOLLOW | os.O_NONBLOCK
 
@@ -47,7 +47,8 @@ def put_back(home: bytes) -> None:
 
 
 def _restore_mode(home: bytes, path: bytes, number: int, mode: int) -> None:
-    *above, name = path.split(b"/")
+    first, *rest = path.split(b"/")
+    *above, name = grafts().get(first, first), *rest
     with contextlib.ExitStack() as opened:
         parent = None
         for each in (home, *above):

@@ -8,6 +8,9 @@ because it comes from a repository.
 import json
 import os
 
+from onggi_common.sandbox import BASE_PROGRAMS
+from onggi_worker.system import own_system
+
 # Programs inherit these from the worker. Its other variables are only for its own interpreter.
 _INHERITED = ("HOME", "KIMCHI_SANDBOX", "LANG", "LOGNAME", "PATH", "SHELL", "USER")
 _OUR_COMMANDS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tools", "bin")
@@ -25,6 +28,7 @@ PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
 MODEL_GATEWAY = f"{BROKERED}/gateway.v1.json"
 OUR_CERTIFICATES = f"{BROKERED}/extra-ca.pem"
 ALL_CERTIFICATES = f"{BROKERED}/ca-bundle.pem"
+JAVA_CERTIFICATES = f"{BROKERED}/ca-bundle.jks"
 # The first is for OpenSSL, Go and Rust, and so for Python's ssl, httpx, uv and mise.
 _BUNDLE_VARIABLES = (
     "SSL_CERT_FILE",
@@ -32,6 +36,8 @@ _BUNDLE_VARIABLES = (
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
+    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NPM_CONFIG_CAFILE",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
 )
@@ -51,6 +57,12 @@ def model_endpoint() -> str:
 
 
 def plain_environment() -> dict[str, str]:
+    """Our programs use the base's git and rsync, since an image's may be old, or be removed."""
+    plain = _common()
+    return plain | {"PATH": f"{BASE_PROGRAMS}:{plain['PATH']}"} if own_system.is_in_use() else plain
+
+
+def _common() -> dict[str, str]:
     inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
     return inherited | _trust() | {"GIT_CONFIG_SYSTEM": git_settings_path()}
 
@@ -71,9 +83,24 @@ def user_environment() -> dict[str, str]:
 
 
 def _with_tools(variables: dict[str, str]) -> dict[str, str]:
-    plain, tools = plain_environment(), _saved(TOOL_VARIABLES)
-    folders = (_OUR_COMMANDS, in_home(LAUNCHERS), tools.get("PATH"), plain.get("PATH"))
-    return tools | variables | plain | {"PATH": ":".join(filter(None, folders))}
+    common, tools, image = _common(), _saved(TOOL_VARIABLES), _usable(own_system.image_variables())
+    users, _, systems = common.get("PATH", "").partition(":")
+    folders = (
+        _OUR_COMMANDS,
+        in_home(LAUNCHERS),
+        tools.get("PATH"),
+        users,
+        image.get("PATH"),
+        systems,
+    )
+    chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}
+    if os.path.exists(JAVA_CERTIFICATES):
+        # No other setting reaches every Java. Of two options that differ, the user's comes later.
+        options = chosen.get("JAVA_TOOL_OPTIONS", "")
+        chosen["JAVA_TOOL_OPTIONS"] = (
+            f"-Djavax.net.ssl.trustStore={JAVA_CERTIFICATES} {options}".strip()
+        )
+    return chosen
 
 
 def are_variables(value: object) -> bool:
@@ -91,7 +118,10 @@ def _saved(path: str) -> dict[str, str]:
     # A damaged file must not keep the owner from getting a shell to repair it.
     try:
         with open(in_home(path), "rb") as file:
-            saved = json.load(file)
+            return _usable(json.load(file))
     except (OSError, ValueError):
         return {}
-    return dict(saved) if are_variables(saved) else {}
+
+
+def _usable(saved: object) -> dict[str, str]:
+    return dict(saved) if isinstance(saved, dict) and are_variables(saved) else {}

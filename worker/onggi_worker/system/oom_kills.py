@@ -13,8 +13,7 @@ from collections.abc import Iterable
 
 _DYING_SECONDS = 10  # A large process takes a while to free its memory and exit.
 _COUNTERS = (
-    "/etc/oom-kills",  # a local sandbox's
-    "/sys/fs/cgroup/memory.events",  # a container's, in cgroups version 2 and then version 1
+    "/sys/fs/cgroup/memory.events",  # the sandbox's, in cgroups version 2 and then version 1
     "/sys/fs/cgroup/memory/memory.oom_control",
     "/proc/vmstat",  # the whole machine's
 )

@@ -33,7 +33,9 @@ def stat_of(pid: int) -> tuple[str, list[bytes]]:
 
 def strings_of(pid: int, part: str) -> list[str]:
     """Returns the strings in a process's `cmdline` or `environ`."""
-    return [os.fsdecode(each) for each in read(pid, part).split(b"\0") if each]
+    strings = [os.fsdecode(each) for each in read(pid, part).split(b"\0") if each]
+    # The base system's programs are started through its loader, whose own arguments come first.
+    return [strings[5], *strings[7:]] if strings[4:5] == ["--argv0"] and strings[6:] else strings
 
 
 def variables_of(pid: int) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import json
 from pathlib import Path
+from typing import TypeGuard
 
 from onggi_common.channel.calls import CallError, Channel, Handler
 from onggi_common.channel.framing import Message
@@ -22,14 +23,18 @@ def tool_handlers() -> dict[str, Handler]:
     jobs: dict[tuple[str, ...], Installation] = {}
 
     async def install(arguments: Message, _channel: Channel) -> Message:
-        tools = arguments.get("tools")
-        if not (isinstance(tools, list) and all(map(is_text, tools))):
-            raise CallError("invalid", "tools must be a list of names")
-        if (key := tuple(tools)) not in jobs:
-            jobs[key] = Installation(tools)
+        tools, packages = arguments.get("tools"), arguments.get("packages", [])
+        if not (_are_names(tools) and _are_names(packages)):
+            raise CallError("invalid", "tools and packages must be lists of names")
+        if (key := (*packages, "", *tools)) not in jobs:
+            jobs[key] = Installation(tools, packages)
         return await jobs[key].progress()
 
     return {"prepare": _prepare, "install": install}
+
+
+def _are_names(value: object) -> TypeGuard[list[str]]:
+    return isinstance(value, list) and all(map(is_text, value))
 
 
 def _save(path: Path, text: str) -> None:

@@ -1,4 +1,4 @@
-"""Installs tools, as a background job that the controller polls.
+"""Installs packages and tools, as a background job that the controller polls.
 
 The job has no deadline and kills no processes, because the controller restarts the whole sandbox
 afterwards.
@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import os
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO
 
@@ -15,11 +16,12 @@ from onggi_common.channel.framing import Message
 from onggi_common.home.flush import flush_file_system
 from onggi_worker.system.environment import LAUNCHERS, in_home, install_environment
 from onggi_worker.system.spawn import offer_to_oom_killer
+from onggi_worker.tools import system_packages
 from onggi_worker.tools.install_order import in_order, without_version
 
 _KEPT_BYTES, _KEPT_LINES = 4000, 20
 _POLL_SECONDS = 1
-_UNATTENDED = {"MISE_YES": "1", "NO_COLOR": "1"}
+_UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "MISE_YES": "1", "NO_COLOR": "1"}
 
 
 class _FailedError(Exception):
@@ -27,11 +29,11 @@ class _FailedError(Exception):
 
 
 class Installation:
-    def __init__(self, tools: list[str]) -> None:
+    def __init__(self, tools: list[str], packages: Sequence[str] = ()) -> None:
         self._state, self._tool, self._output = "running", "", ""
         self._running: IO[bytes] | None = None
         self._progressed = asyncio.Event()
-        self._task = asyncio.create_task(self._install(tools))
+        self._task = asyncio.create_task(self._install(packages, tools))
 
     async def progress(self) -> Message:
         if self._state == "running":
@@ -41,7 +43,7 @@ class Installation:
         output = _last_lines(self._running) if self._running else self._output
         return {"state": self._state, "tool": self._tool, "output": output}
 
-    async def _install(self, tools: list[str]) -> None:
+    async def _install(self, packages: Sequence[str], tools: list[str]) -> None:
         try:
             # Look all tools up first, so that a misspelt name fails before any download.
             backends = {}
@@ -49,6 +51,7 @@ class Installation:
                 self._tool = tool
                 lookup = ("tool", "--backend", "--", without_version(tool))
                 backends[tool] = (await self._mise(*lookup, MISE_OFFLINE="1")).rpartition("\n")[2]
+            await self._install_packages(packages, for_node="node" in " ".join(in_order(backends)))
             for tool in in_order(backends):
                 launcher = in_home(f"{LAUNCHERS}/{without_version(tool)}")
                 present = await asyncio.to_thread(os.path.exists, launcher)
@@ -66,15 +69,28 @@ class Installation:
         except _FailedError as error:
             self._state, self._output = "failed", str(error)
         except OSError as error:
-            self._state, self._output = "failed", f"cannot run mise: {error}"
+            self._state, self._output = "failed", f"cannot run its installer: {error}"
         self._progressed.set()
 
+    async def _install_packages(self, packages: Sequence[str], *, for_node: bool) -> None:
+        if packages:
+            self._tool = "packages"
+            self._progressed.set()
+            if not (command := system_packages.install_command(packages)):
+                raise _FailedError("its image has neither apt nor dnf")
+            await self._run(*command)
+        if for_node and (command := system_packages.command_for_node()):
+            with contextlib.suppress(_FailedError):  # Older versions run without it.
+                await self._run(*command)
+
     async def _mise(self, *arguments: str, **variables: str) -> str:
+        return await self._run("mise", *arguments, **variables)
+
+    async def _run(self, *command: str, **variables: str) -> str:
         # Use a file, since a process that an install leaves running would hold a pipe open.
         with tempfile.TemporaryFile() as output:
             process = await asyncio.create_subprocess_exec(
-                "mise",
-                *arguments,
+                *command,
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -89,7 +105,9 @@ class Installation:
             finally:
                 self._running = None
             if status:
-                raise _FailedError(_last_lines(output) or f"mise ended with status {status}")
+                raise _FailedError(
+                    _last_lines(output) or f"{command[0]} ended with status {status}"
+                )
             return _last_lines(output)
 
 

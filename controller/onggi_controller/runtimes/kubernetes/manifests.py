@@ -4,9 +4,17 @@ All three have one name, so the API server itself refuses a second pod on a volu
 owner reference: no garbage collector, and no `helm uninstall`, can take a volume away.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
-from onggi_common.sandbox import SANDBOX_ENVIRONMENT, SANDBOX_HOME, SANDBOX_PYTHON
+from onggi_common.sandbox import (
+    OWN_SYSTEM,
+    POD_SYSTEM_FOLDERS,
+    SANDBOX_ENVIRONMENT,
+    SANDBOX_HOME,
+    SANDBOX_PYTHON,
+    SYSTEM_SET_ASIDE,
+)
 from onggi_controller.runtimes.interface import SandboxShape, Volume
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
 
@@ -18,6 +26,7 @@ SANDBOX_LABEL = "onggi/sandbox"
 WORKSPACE_LABEL = "onggi/workspace"
 EMPTY_LABEL = "onggi/empty"
 RESTORES_LABEL = "onggi/restores"
+_SYSTEM_FOLDERS = "onggi/system-folders"
 _LABELS = {"app.kubernetes.io/name": "onggi", "app.kubernetes.io/component": "workspace"}
 SELECTOR = ",".join([*(f"{key}={value}" for key, value in _LABELS.items()), SANDBOX_LABEL])
 
@@ -54,7 +63,13 @@ def make_secret(sandbox_id: str, files: dict[str, str]) -> Manifest:
     }
 
 
-def make_pod(sandbox_id: str, shape: SandboxShape, settings: KubernetesSettings) -> Manifest:
+def make_pod(
+    sandbox_id: str,
+    shape: SandboxShape,
+    settings: KubernetesSettings,
+    folders: Sequence[str] = POD_SYSTEM_FOLDERS,
+) -> Manifest:
+    """`folders` are mounted from the workspace's own system. With none, that is set aside."""
     name = object_name(sandbox_id)
     annotations = settings.annotations | {
         _SAFE_TO_EVICT: "true",  # until it is assigned, so that an autoscaler may evict it
@@ -80,12 +95,11 @@ def make_pod(sandbox_id: str, shape: SandboxShape, settings: KubernetesSettings)
                 "fsGroupChangePolicy": "OnRootMismatch",
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
-            "initContainers": [_fence(settings), _sidekick(settings), _home(settings)],
-            "containers": [_workspace(shape, settings)],
+            "initContainers": [_fence(settings), _sidekick(settings), _home(settings, folders)],
+            "containers": [_workspace(shape, settings, folders)],
             "volumes": [
                 {"name": "home", "persistentVolumeClaim": {"claimName": name}},
-                _scratch("tmp", shape.memory_bytes // 2),
-                _scratch("shm", shape.memory_bytes // 4),
+                *(_scratch(name, size) for name, size in shape.scratch_bytes.items()),
                 {"name": "sidekick", "emptyDir": {}},
                 _scratch("sidekick-memory", 16 * 2**20),  # its configuration holds secrets
                 {"name": "channel", "secret": {"secretName": name, "defaultMode": 0o440}},
@@ -108,6 +122,16 @@ def make_label(volume: Volume) -> Manifest:
         RESTORES_LABEL: str(volume.restores),
     }
     return {"metadata": {"labels": labels}}
+
+
+def make_system_note(folders: list[str]) -> Manifest:
+    """A merge patch that notes on a claim which of its system's folders a pod is to mount."""
+    return {"metadata": {"annotations": {_SYSTEM_FOLDERS: " ".join(folders)}}}
+
+
+def system_folders(claim: Manifest) -> list[str]:
+    noted = claim["metadata"].get("annotations", {}).get(_SYSTEM_FOLDERS, "")
+    return sorted({*POD_SYSTEM_FOLDERS, *noted.split()})
 
 
 def make_assignment(workspace_id: str) -> Manifest:
@@ -140,25 +164,29 @@ def _sidekick(settings: KubernetesSettings) -> Manifest:
     }
 
 
-def _home(settings: KubernetesSettings) -> Manifest:
-    """A volume's root belongs to root, which git and rsync refuse, so the home is a subfolder."""
-    command = ["mkdir", "--parents", "--mode=u=rwx,go=,g-s", "/volume/home"]
+def _home(settings: KubernetesSettings, folders: Sequence[str]) -> Manifest:
+    command = [*_PYTHON, "onggi_worker.rootfs.borrowed", "/volume", *folders]
     return _own_container("home", _WORKSPACE_UID, command, settings) | {
-        "volumeMounts": [{"name": "home", "mountPath": "/volume"}]
+        "image": settings.image,  # The system that it lays out is this image's.
+        "volumeMounts": [{"name": "home", "mountPath": "/volume"}],
     }
 
 
-def _workspace(shape: SandboxShape, settings: KubernetesSettings) -> Manifest:
+def _workspace(
+    shape: SandboxShape, settings: KubernetesSettings, folders: Sequence[str]
+) -> Manifest:
     memory = {"memory": str(shape.memory_bytes)}
+    parts = {f"/{name}": f"system/{name}" for name in folders}
+    parts |= {OWN_SYSTEM if folders else SYSTEM_SET_ASIDE: "system", SANDBOX_HOME: "home"}
     return _container("workspace", _WORKSPACE_UID, [*_PYTHON, "onggi_worker.pod"], settings) | {
         "image": settings.image,
         "workingDir": SANDBOX_HOME,
         "env": [{"name": name, "value": value} for name, value in SANDBOX_ENVIRONMENT.items()],
         "resources": {"requests": {"cpu": f"{shape.cpu_millicores}m"} | memory, "limits": memory},
         "volumeMounts": [
-            {"name": "home", "mountPath": SANDBOX_HOME, "subPath": "home"},
+            *({"name": "home", "mountPath": path, "subPath": part} for path, part in parts.items()),
             {"name": "tmp", "mountPath": "/tmp"},
-            {"name": "tmp", "mountPath": "/var/tmp"},
+            {"name": "run", "mountPath": "/run"},
             {"name": "shm", "mountPath": "/dev/shm"},
         ],
     }

@@ -113,19 +113,30 @@ class KubernetesRuntime:
             claim = manifests.make_claim(sandbox_id, shape, self._settings)
             await self._create("persistentvolumeclaims", claim, "volume")
 
-    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
+    async def start(self, sandbox_id: str, shape: SandboxShape, *, bare: bool = False) -> None:
         name = object_name(sandbox_id)
         if pod := await self._api.find("pods", name):
             if statuses.read_pod(pod).state is not State.STOPPED:
                 return
             await self._api.delete("pods", name, pod["metadata"]["uid"])
             await self._wait_until_gone(sandbox_id)
-        if not await self._find_claim(name):
+        if not (claim := await self._find_claim(name)):
             raise RuntimeFailedError("its volume is gone; delete the workspace and make a new one")
         secret = manifests.make_secret(sandbox_id, self._authority.sidekick_files(sandbox_id))
         await self._api.delete("secrets", name)  # an old Secret may have been issued by another CA
         await self._create("secrets", secret, "Secret")
-        await self._create("pods", manifests.make_pod(sandbox_id, shape, self._settings), "pod")
+        folders = [] if bare else manifests.system_folders(claim)
+        pod = manifests.make_pod(sandbox_id, shape, self._settings, folders)
+        await self._create("pods", pod, "pod")
+
+    def has_image(self, key: str) -> bool:
+        """A pod cannot mount an overlay, so each volume needs a copy."""
+        return False
+
+    async def adopt_system(self, sandbox_id: str, folders: list[str], key: str = "") -> None:
+        """The next pod's init container moves it into place."""
+        note = manifests.make_system_note(folders)
+        await self._api.patch("persistentvolumeclaims", object_name(sandbox_id), note)
 
     async def assign(self, volume: Volume) -> None:
         name = object_name(volume.sandbox_id)

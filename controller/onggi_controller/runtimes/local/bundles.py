@@ -20,15 +20,12 @@ from pathlib import Path
 
 from onggi_common import mise
 from onggi_common.home.flush import flush_file_system
+from onggi_common.system.launchers import PYTHON_LAUNCHER
 from onggi_controller.runtimes.local import host, interpreter, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
 
 # conda's extension modules look for their shared libraries two folders up, which must be lib/.
 _EXTENSIONS = "lib/python/lib-dynload"
-# With -B only compileall writes bytecode, so no other process's umask makes a folder unreadable.
-_LAUNCHER = """#!/bin/sh
-LD_LIBRARY_PATH="${0%/bin/python}/lib" exec "${0%/bin/python}/libexec/python" -B "$@"
-"""
 # Beside an interpreter, this file sets its whole search path and puts it in isolated mode.
 _SEARCH_PATH = f"../lib/python\n../{_EXTENSIONS}\n../packages\n"
 _OTHER_BYTECODE = re.compile(rf".*(?<!\.{sys.implementation.cache_tag})\.pyc")
@@ -112,7 +109,8 @@ def _content_key() -> str:
 def _build(root: Path, mise_program: Path | None) -> None:
     for folder in ("", "bin", "libexec", "lib", "lib/python", _EXTENSIONS, "packages"):
         _make_folder(root / folder)
-    for name, text in (("bin/python", _LAUNCHER), ("libexec/python._pth", _SEARCH_PATH)):
+    paths = dict.fromkeys(("bin/python._pth", "libexec/python._pth"), _SEARCH_PATH)
+    for name, text in (paths | {"bin/python": PYTHON_LAUNCHER}).items():
         (root / name).write_text(text)
         (root / name).chmod(0o755)
     _place(interpreter.program(), root / "libexec/python", link=True)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import glob
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from typing import Literal
 from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import holding
+from onggi_common.sandbox import SYSTEM_PATH
 from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, Service
 from onggi_controller.runtimes.local import host, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
@@ -46,7 +48,22 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
         checks.append(_judge("user namespaces", host.blocked_namespaces(), "allowed"))
     if checks[-1].status == "ok":
         checks += _trial_checks(state, disk_reserve_bytes)
-    return [*checks, mise]
+    return [*checks, mise, *_optional_checks()]
+
+
+def _optional_checks() -> list[Check]:
+    """What only some workspaces need."""
+    has_libatomic = glob.glob("/usr/lib*/libatomic.so.1") or glob.glob("/usr/lib/*/libatomic.so.1")
+    found = {
+        "libatomic": (has_libatomic, "Node.js, and so most agents, cannot start", "libatomic1"),
+        "skopeo": (shutil.which("skopeo", path=SYSTEM_PATH), "no image can be fetched", "skopeo"),
+    }
+    return [
+        Check(name, "ok", "installed")
+        if present
+        else Check(name, "warning", f"{outcome}. Install it, as in `sudo apt install {package}`.")
+        for name, (present, outcome, package) in found.items()
+    ]
 
 
 def _mise_check(state: Path, has_room: bool) -> Check:

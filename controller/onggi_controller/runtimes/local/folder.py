@@ -21,6 +21,7 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.home = path / "home"
+        self.system = path / "system"
         self.log = path / "log"
         self._owned = (self.home, path / "sidekick")
 

@@ -6,12 +6,11 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from onggi_common.sandbox import SYSTEM_PATH
 from onggi_common.system import user_namespaces
 from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.runtimes.local import accounts
 
-# The user's PATH is not used, since a workspace's uid could not run programs in their home.
-SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _PACKAGES = {
     "bwrap": "bubblewrap",
     "ip": "iproute2",
@@ -22,6 +21,7 @@ _PACKAGES = {
 
 
 def tool(name: str) -> str:
+    # The user's PATH is not used, since a workspace's uid could not run programs in their home.
     if path := shutil.which(name, path=SYSTEM_PATH):
         return path
     raise RuntimeFailedError(f"`{name}` is not installed. Install it, then run `onggi doctor`.")

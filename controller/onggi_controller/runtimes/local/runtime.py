@@ -32,6 +32,7 @@ from onggi_controller.runtimes.local.disk import DiskGauge
 from onggi_controller.runtimes.local.folder import Folder
 from onggi_controller.runtimes.local.removal import remove_tree
 from onggi_controller.runtimes.local.supervisor import spawn
+from onggi_controller.runtimes.local.systems import Images
 from onggi_controller.runtimes.local.volumes import list_volumes, mark_volume
 
 _STOP_SECONDS = 6
@@ -55,6 +56,7 @@ class LocalRuntime:
         self._state = state.absolute()
         self._workspaces = self._state / "workspaces"
         self._trash = self._state / "trash"
+        self._images = Images(self._state / "images")
         self._disk_reserve_bytes = disk_reserve_bytes
         self._gauge = DiskGauge(self._state, disk_reserve_bytes)
         self._on_change: Callable[[str], None] = lambda _: None
@@ -139,7 +141,7 @@ class LocalRuntime:
             except OSError as error:
                 raise RuntimeFailedError(f"Its folder cannot be made: {error}") from error
 
-    async def start(self, sandbox_id: str, shape: SandboxShape) -> None:
+    async def start(self, sandbox_id: str, shape: SandboxShape, *, bare: bool = False) -> None:
         folder = self.folder(sandbox_id)
         async with self._turn(sandbox_id):
             if self._watch(sandbox_id, folder):
@@ -151,11 +153,21 @@ class LocalRuntime:
                 bundle = await self._prepare()
                 disk_reserve.make_room(self._state)
                 # This blocks the loop for a few milliseconds, so that nobody observes half a start.
-                spawn(folder, shape, bundle, self._state, self._disk_reserve_bytes)
+                spawn(folder, shape, bundle, self._state, self._disk_reserve_bytes, bare=bare)
             except OSError as error:
                 raise RuntimeFailedError(f"Its sandbox cannot be started: {error}") from error
             if not self._watch(sandbox_id, folder):
                 self._on_change(sandbox_id)
+
+    def has_image(self, key: str) -> bool:
+        return self._images.has(key)
+
+    async def adopt_system(self, sandbox_id: str, folders: list[str], key: str = "") -> None:
+        async with self._turn(sandbox_id):
+            try:
+                await asyncio.to_thread(self._images.adopt, self.folder(sandbox_id), key)
+            except OSError as error:
+                raise RuntimeFailedError(f"Its system cannot be kept: {error}") from error
 
     async def assign(self, volume: Volume) -> None:
         disk_reserve.make_room(self._state)
@@ -271,6 +283,12 @@ class LocalRuntime:
     async def _keep_spare_room(self) -> None:
         while True:
             await self._set_aside()
+            try:
+                await asyncio.to_thread(
+                    self._images.prune, self._workspaces, short_of_disk=self.lacks_disk()
+                )
+            except OSError as error:
+                log.warning("an unused image could not be removed: %s", error)
             await asyncio.sleep(_SET_ASIDE_SECONDS)
 
     async def _sweep(self, leftovers: list[Path]) -> None:

@@ -15,7 +15,7 @@ from pathlib import Path
 from onggi_common.channel.socket_paths import short_address
 from onggi_common.sandbox import SANDBOX_PYTHON
 from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, Service
-from onggi_controller.runtimes.local import accounts, host, view
+from onggi_controller.runtimes.local import accounts, host, packaged_etc, view
 from onggi_controller.runtimes.local.folder import Folder
 
 PROCESS_LIMIT = 4096
@@ -36,7 +36,7 @@ def _private_folders(state: Path) -> list[Path]:
 
 
 def spawn(
-    folder: Folder, shape: SandboxShape, bundle: Path, state: Path, disk_reserve: int
+    folder: Folder, shape: SandboxShape, bundle: Path, state: Path, disk_reserve: int, *, bare: bool
 ) -> None:
     """Does nothing if the workspace is running."""
     uid = folder.uid()
@@ -63,7 +63,11 @@ def spawn(
         log = opened.enter_context(folder.log.open("a+b"))
         log.truncate(0)
         folder.home.chmod(0o700)  # the sandbox may have locked itself out
-        view.write_etc(folder.path / "etc")
+        system: view.SystemUse = "none"
+        if folder.system.exists():
+            system = "set aside" if bare else "used"
+        view.write_etc(folder.path / "etc", system)
+        packaged_etc.refresh(packaged := state / "etc")
 
         instance = secrets.token_hex(8)
         keeper = [SANDBOX_PYTHON, "-m", "onggi_worker.keeper"]
@@ -71,14 +75,17 @@ def spawn(
             # Workspaces compete as scopes, so a weight inside one would not rank them.
             weight = min(max(shape.cpu_millicores // 10, 1), 10000)
             scope = [*scope, f"--property=CPUWeight={weight}"]
+        options = view.bwrap_options(_private_folders(state), packaged, system)
         plan = {
             "bundle": str(bundle),
+            "staged": {name: name for name in ("home", "etc", "sidekick")}
+            | {"packaged": str(packaged)},
+            "system": system,
             "unshare": host.unshare(),
             "uid": uid,
-            "bwrap": [host.tool("bwrap"), *view.bwrap_options(_private_folders(state))],
+            "bwrap": [host.tool("bwrap"), *options],
             "command": [*keeper, str(descriptors["worker"]), str(descriptors["ssh"])],
-            # They count as memory, and must leave some for programs even when both are full.
-            "scratch": {"tmp": shape.memory_bytes // 2, "shm": shape.memory_bytes // 4},
+            "scratch": shape.scratch_bytes,
             "limits": {
                 "memory_bytes": shape.memory_bytes,
                 "cpu_millicores": shape.cpu_millicores,

@@ -26,7 +26,8 @@ from onggi_controller.store.tables.accounts import User
 from onggi_controller.store.tables.base import Base
 from onggi_schema.api.native import Status
 
-InstallPhase = Literal["pending", "open", "closing", "done", "unfinished"]
+# A workspace that is `imaged` has its system, and is otherwise still `pending`.
+InstallPhase = Literal["pending", "imaged", "open", "closing", "done", "unfinished"]
 
 
 class Workspace(Base):

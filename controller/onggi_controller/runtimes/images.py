@@ -1,0 +1,46 @@
+"""Which image a workspace's system is made from, and whether the operator allows it."""
+
+from typing import Any
+
+from onggi_controller.errors import RefusedError
+from onggi_controller.runtimes.registry import runtime_kind
+from onggi_controller.settings import Settings
+from onggi_schema.images import registry_of, repository_of
+
+# Debian with the compilers, libraries and tools that most builds expect.
+_LOCAL_DEFAULT = "buildpack-deps:trixie"
+
+
+def image_for(spec: dict[str, Any], settings: Settings) -> str | None:
+    """Gives a name, or the path of an archive. With None, the runtime's own system is used."""
+    if image := spec.get("image"):
+        return str(image)
+    if runtime_kind(settings).has_own_system:
+        return settings.default_image
+    return (settings.default_image or _LOCAL_DEFAULT) if "packages" in spec else None
+
+
+def check_allowed(spec: dict[str, Any], settings: Settings) -> None:
+    image = spec.get("image")
+    if not image or image == settings.default_image:
+        return
+    if not any(_covers(entry, image) for entry in settings.image_registries):
+        registry = registry_of(image) or "the default registry"
+        raise RefusedError(
+            f"this server takes no image from {registry} by the name {image}; "
+            "its operator lists what is allowed in ONGGI_IMAGE_REGISTRIES"
+        )
+
+
+def login_for(image: str, settings: Settings) -> str:
+    """The longest entry wins."""
+    entries = sorted(each for each in settings.image_logins if _covers(each, image))
+    return settings.image_logins[entries[-1]].get_secret_value() if entries else ""
+
+
+def _covers(entry: str, image: str) -> bool:
+    if entry == "*":
+        return True
+    if not registry_of(image):
+        return entry == "default"
+    return f"{repository_of(image)}/".startswith(f"{entry}/")

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from tests.support import debian
 from tests.support.git_over_ssh import GitOverSshMock
 from tests.support.mocks import GitMock, HttpMock, HttpsMock, TcpMock, UdpMock
 from tests.support.network import OPEN_LITERAL as IPV4
@@ -42,8 +43,7 @@ def hosts(network, tmp_path_factory):
         )
 
 
-@pytest.fixture(scope="module")
-def workspace(laptop, hosts):
+def teleport(laptop, hosts, name, more):
     allowed = [
         *("site.egress.test", "secure.egress.test:443", "git.egress.test:80"),
         *(
@@ -54,12 +54,17 @@ def workspace(laptop, hosts):
             f"{INTERNAL}/32",
         ),
     ]
-    template = {"egressPolicy": {"allowed": allowed, "denied": [hosts.denied.name]}}
+    template = {"egressPolicy": {"allowed": allowed, "denied": [hosts.denied.name]}} | more
     files = {
         "kimchi_workspace.yaml": json.dumps(template),
         "ca.crt": hosts.secure.certificate.read_text(),
     }
-    return laptop.teleport(make_repository(laptop.home / "egress", files))["workspace"]
+    return laptop.teleport(make_repository(laptop.home / name, files))["workspace"]
+
+
+@pytest.fixture(scope="module")
+def workspace(laptop, hosts):
+    return teleport(laptop, hosts, "egress", {})
 
 
 @pytest.fixture
@@ -133,9 +138,10 @@ def test_denied_wins_over_a_wildcard(sh, hosts):
 
 
 def test_a_cidr_admits_literals_and_not_names(sh, hosts):
+    before = hosts.ipv4.connections
     assert sh(f"curl -sS http://{IPV4}") == f"hello from {hosts.ipv4.name}\n"
     assert "(not-listed)" in sh(f"curl -sS {hosts.ipv4.url}")
-    assert hosts.ipv4.connections == 1
+    assert hosts.ipv4.connections == before + 1
 
 
 def test_an_internal_address_stays_closed_though_the_template_allows_it(sh, hosts):
@@ -186,3 +192,47 @@ def test_with_no_template_only_the_host_that_was_cloned_from_passes(laptop, host
     assert hosts.site.connections == before
     reasons = {(each["host"], each["reason"]) for each in laptop.json("egress", "log", workspace)}
     assert reasons == {("git.egress.test", "git-host"), ("site.egress.test", "not-listed")}
+
+
+@pytest.mark.debian
+class TestUnderSudo:
+    """The fence's tests again, for programs that `sudo` runs on a system of the workspace's own."""
+
+    @pytest.fixture(scope="class")
+    def workspace(self, laptop, hosts):
+        debian.archive()
+        return teleport(laptop, hosts, "sudo", {"packages": []})
+
+    @pytest.fixture
+    def sh(self, laptop, workspace):
+        def sh(script):
+            as_root = shlex.join(["sudo", "bash", "-c", f'test "$(id -u)" = 0 || exit; {script}'])
+            return laptop.sh(workspace, f"{as_root} 2>&1", status=None)
+
+        return sh
+
+    test_ports = staticmethod(test_a_raw_socket_reaches_the_allowed_port_only)
+    test_redirects = staticmethod(test_a_redirect_to_another_host_is_refused_by_name)
+    test_denied = staticmethod(test_denied_wins_over_a_wildcard)
+    test_cidrs = staticmethod(test_a_cidr_admits_literals_and_not_names)
+    test_internal = staticmethod(
+        test_an_internal_address_stays_closed_though_the_template_allows_it
+    )
+    test_udp = staticmethod(test_udp_gets_nowhere_and_a_refused_name_is_never_resolved)
+    test_localhost = staticmethod(test_localhost_is_the_sandboxs_own)
+
+    def test_neither_the_sidekicks_uid_nor_the_fence_can_be_taken(self, sh, hosts):
+        script = f"""
+            import os, socket, subprocess
+            os.setuid(1337)
+            for attempt in (
+                lambda: socket.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_TCP),
+                lambda: socket.socket().setsockopt(socket.SOL_SOCKET, socket.SO_MARK, 1),
+            ):
+                try:
+                    attempt()
+                except PermissionError:
+                    print("refused", flush=True)
+            subprocess.run(["curl", "-sS", "{hosts.other.url}"])"""
+        assert sh(python(script)).startswith("refused\nrefused\nOnggi refused other.egress.test")
+        assert hosts.other.connections == 0

@@ -58,6 +58,9 @@ def test_workspaces_do_not_see_each_other(laptop, workspace):
         ("cat <(echo piped) > /var/tmp/file; cat /var/tmp/file", "piped"),
         ("grep -c ^ID= /etc/os-release", "1"),
         ("umask", "0022"),
+        ("mkdir /var/run/mine && ls -d /run/mine /run/lock | wc -l", "2"),
+        ("lscpu --parse=cpu | tail -1 | grep -c '^[0-9]'", "1"),
+        ("echo 'echo read' >>~/.bashrc; bash -lc true; rm ~/.bashrc", "read"),
     ],
 )
 def test_ordinary_tools_work(laptop, workspace, script, expected):

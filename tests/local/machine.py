@@ -115,6 +115,18 @@ class Machine:
 
         return self.run(call())
 
+    def unpack_image(self, workspace, archive):
+        async def send():
+            with contextlib.closing(await self.runtime.dial(workspace, "worker")) as channel:
+                await channel.call("unpack_image", {"maxBytes": 2**30})
+                while chunk := file.read(2**20):
+                    await channel.send(chunk)
+                await channel.send(b"")
+                return await channel.result()
+
+        with archive.open("rb") as file:
+            return self.run(send())
+
     def sh(self, workspace, script, status=0):
         """Run a script in the sandbox, and give all of its output."""
 

@@ -46,11 +46,13 @@ def test_the_sandbox_and_the_sidekick_are_never_root(machine):
 
 def test_it_sees_only_what_it_is_given(machine):
     top = set(machine.sh(SANDBOX, "ls -A /").split()) - {"bin", "sbin", "lib", "lib64"}
-    assert top == {"dev", "etc", "home", "opt", "proc", "tmp", "usr", "var"}
-    assert (
-        machine.sh(SANDBOX, "echo /home/* /opt/* /var/*") == "/home/sandbox /opt/onggi /var/tmp\n"
-    )
-    assert machine.sh(SANDBOX, "find /dev /etc /home /opt /tmp -type s") == ""
+    assert top == {".onggi", "dev", "etc", "home", "opt", "proc", "run", "sys", "tmp", "usr", "var"}
+    assert machine.sh(SANDBOX, "echo /.onggi/* /home/* /opt/* /var/*").split() == [
+        *("/.onggi/etc", "/home/sandbox", "/opt/onggi"),
+        *("/var/lock", "/var/log", "/var/run", "/var/tmp"),
+    ]
+    assert set(machine.sh(SANDBOX, "ls /sys").split()) <= {"devices", "fs", "kernel"}
+    assert machine.sh(SANDBOX, "find /dev /etc /home /opt /run /tmp -type s") == ""
     closed = "/etc/{shadow,ssh,ssl/private,pki/tls/private,gitconfig,pip.conf,npmrc,machine-id}"
     assert machine.sh(SANDBOX, f"ls -d {closed} 2>/dev/null", status=2) == ""
 
@@ -59,7 +61,7 @@ def test_it_can_write_only_to_its_home_and_scratch_space(machine):
     mounts = [line.split() for line in machine.sh(SANDBOX, "cat /proc/mounts").splitlines()]
     writable = {each[1] for each in mounts if each[3].startswith("rw")}
     folders = machine.sh(SANDBOX, f"find {' '.join(writable)} -maxdepth 0 -type d").split()
-    assert set(folders) == {"/home/sandbox", "/tmp", "/dev/shm", "/dev/pts", "/proc"}
+    assert set(folders) == {"/home/sandbox", "/run", "/tmp", "/dev/shm", "/dev/pts", "/proc"}
 
 
 def test_no_environment_or_path_of_the_host_shows(machine):
@@ -148,8 +150,11 @@ def test_uids_are_drawn_from_what_is_mapped(mapped, usable):
 
 
 def test_private_folders_under_usr_are_hidden(network, tmp_path, monkeypatch):
-    options = view.bwrap_options([Path("/usr/share"), Path("/usr/share/misc"), Path("/usr")])
-    monkeypatch.setattr(view, "bwrap_options", lambda _: options)
+    private, options = (
+        [Path("/usr/share"), Path("/usr/share/misc"), Path("/usr")],
+        view.bwrap_options,
+    )
+    monkeypatch.setattr(view, "bwrap_options", lambda _, *rest: options(private, *rest))
     machine = Machine(tmp_path, network)
     machine.start(SANDBOX)
     assert machine.sh(SANDBOX, "ls -A /usr/share; ls /usr/bin/env") == "/usr/bin/env\n"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from onggi_common.home.files import holding
 from onggi_common.home.paths import LOCAL_PORT_RECORD
-from tests.support import authority
+from tests.support import authority, debian
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
 
@@ -110,6 +110,7 @@ def embedded_laptop(home, network):
     home.mkdir(parents=True, exist_ok=True)
     settings = {
         "ONGGI_COMPANY_CA": str(authority.write(home)[0]),
+        "ONGGI_DEFAULT_IMAGE": str(debian.ARCHIVE),
         "ONGGI_EGRESS_INTERNAL": f"{network.MOCKS},{OPEN_LITERAL}",
         "ONGGI_MIRRORS": json.dumps(MIRRORS),
     }

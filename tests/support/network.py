@@ -69,6 +69,7 @@ class Network(Namespaces):
 
     def __init__(self, directory):
         self._serials = itertools.count()
+        self._addresses = {}
         self._hosts = directory / "hosts"
         self._hosts.write_text("127.0.0.1 localhost\n::1 localhost\n")
         resolver = directory / "resolv.conf"
@@ -85,6 +86,10 @@ class Network(Namespaces):
 
     def sole_use(self, name):
         return contextlib.nullcontext()  # no other test process shares this network
+
+    def address_of(self, name):
+        """The address of a mock that may come and go. In the hosts file, a first entry stays."""
+        return self._addresses.setdefault(name, self.next_address())
 
     def add_host(self, name, address):
         with self._hosts.open("a") as hosts:

@@ -25,10 +25,9 @@ def check_allowed(spec: dict[str, Any], settings: Settings) -> None:
     if not image or image == settings.default_image:
         return
     if not any(_covers(entry, image) for entry in settings.image_registries):
-        registry = registry_of(image) or "the default registry"
         raise RefusedError(
-            f"this server takes no image from {registry} by the name {image}; "
-            "its operator lists what is allowed in ONGGI_IMAGE_REGISTRIES"
+            f"the image {image} is not from a registry that this server allows; "
+            "its operator lists those in ONGGI_IMAGE_REGISTRIES"
         )
 
 

@@ -43,6 +43,9 @@ class NodeNetwork(Namespaces):
     def next_address(self):
         return f"{self._block}{next(self._serials)}"
 
+    def address_of(self, name):
+        return self.next_address()
+
     def add_host(self, name, address):
         self._edit_hosts(lambda _, other: other != name, f"{address} {name}\n")
         eventually(lambda: address in self._resolve(name))

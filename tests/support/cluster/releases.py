@@ -19,6 +19,7 @@ from tests.support.cluster.networks import NodeNetwork
 from tests.support.laptop import Laptop
 from tests.support.mirror import MIRRORS
 from tests.support.network import OPEN_LITERAL
+from tests.support.registry import HOST as IMAGE_HOST
 from tests.support.waiting import eventually
 
 CHART = Path(__file__).parents[3] / "charts/onggi"
@@ -29,7 +30,11 @@ VALUES = {
     "images": {"registry": REGISTRY, "tag": TAG},
     "tls": {"secretName": "test-tls"},
     "egress": {"internal": [NodeNetwork.MOCKS, OPEN_LITERAL]},
-    "workspaces": {"defaults": {"resources": RESOURCES}, "mirrors": MIRRORS},
+    "workspaces": {
+        "defaults": {"resources": RESOURCES},
+        "mirrors": MIRRORS,
+        "imageRegistries": [IMAGE_HOST],
+    },
 }
 
 _DELETE_WORKSPACES = """

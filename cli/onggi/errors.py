@@ -46,9 +46,12 @@ class OutdatedServerError(OnggiError):
 class CommandError(OnggiError):
     """A command in a sandbox failed. `exit_code` is the command's own."""
 
-    def __init__(self, subject: str, exit_code: int, stdout: bytes, stderr: bytes) -> None:
+    def __init__(
+        self, subject: str, exit_code: int, stdout: bytes, stderr: bytes, message: str = ""
+    ) -> None:
         lines = (stderr or stdout)[-2000:].decode(errors="replace").splitlines()
-        super().__init__("\n".join([f"{subject} exited with {exit_code}", *map(printable, lines)]))
+        heading = f"{subject} exited with {exit_code}"
+        super().__init__(message or "\n".join([heading, *map(printable, lines)]))
         self.exit_code, self.stdout, self.stderr = exit_code, stdout, stderr
 
 

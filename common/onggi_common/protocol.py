@@ -6,7 +6,7 @@ is lower than its own. Raise it when the CLI starts to need something that older
 
 from enum import IntEnum
 
-PROTOCOL = 3
+PROTOCOL = 4
 PROTOCOL_HEADER = "Onggi-Protocol"
 
 

@@ -19,7 +19,7 @@ from onggi.connection.access import Access
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.transfer.locks import taking_turns
 from onggi.ui.reporter import note, warn
-from onggi.workspaces import lookup
+from onggi.workspaces import lookup, startup
 from onggi.workspaces.teleport import resumable
 from onggi.workspaces.teleport.delivery import Delivery
 from onggi.workspaces.teleport.named_credentials import NamedCredentials
@@ -87,13 +87,14 @@ class Project:
         return self._opened
 
     def refresh(self) -> None:
-        """Sends what was edited here since the last turn."""
+        """Sends what was edited here since the last turn, and waits for services that woke."""
         source = Source(self._directory, self._delivery.workspace.id, allow_dirty=True)
         with (
             taking_turns(_LOCK_SECONDS),
             teleport(self._client, TeleportRequest(source, consent=None)),
         ):
             pass
+        startup.wait_or_warn(self._client, self._delivery.workspace)
 
     def locate_session(self, restart: bool) -> tuple[Access, str]:
         """Gives a token and the name of the agent's session, which `restart` replaces first."""

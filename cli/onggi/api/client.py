@@ -18,6 +18,7 @@ from onggi.api.models import (
     Session,
     Share,
     Snapshot,
+    Startup,
     TrashedWorkspace,
     Usage,
     Workspace,
@@ -34,7 +35,7 @@ if TYPE_CHECKING:
 
 _POLL = {"wait": 2}
 _CLONE_SECONDS = 3700
-_QUICK_SECONDS = 10
+_QUICK_SECONDS, _WAKE_SECONDS = 10, 600
 _PROTOCOL = "/ai-optimizer/v1beta"
 
 
@@ -232,7 +233,11 @@ class Client:
     def host_key(self, workspace_id: str, *, present: bool = False) -> str:
         """Gives the SSH host key. `present` wakes the workspace and installs the key there."""
         path = f"/v1/workspaces/{workspace_id}/host-key"
-        reply = self._request("POST", path, timeout=600) if present else self._request("GET", path)
+        reply = (
+            self._request("POST", path, timeout=_WAKE_SECONDS)
+            if present
+            else self._request("GET", path)
+        )
         return str(reply["publicKey"])
 
     def egress(self, workspace_id: str) -> dict[str, Any]:
@@ -330,6 +335,23 @@ class Client:
         """Clones the repository to `cwd` in the workspace."""
         body = {"cwd": cwd, "details": {"git": {"repo": repository, "branch": branch}}}
         self._in_workspace("POST", workspace_id, "clone", json=body, timeout=_CLONE_SECONDS)
+
+    def start_up(
+        self,
+        workspace_id: str,
+        cwd: str | None = None,
+        beside: str = "",
+        size: tuple[int, int] = (80, 24),
+    ) -> None:
+        """Begins the template's start-up in `cwd`, or tries again the parts that have failed."""
+        body = {"cwd": cwd, "beside": beside, "cols": size[0], "rows": size[1]}
+        path = f"/v1/workspaces/{workspace_id}/startup"
+        self._request("POST", path, json=body, timeout=_WAKE_SECONDS)
+
+    def startup(self, workspace_id: str, wait: float = 0, seen: str = "") -> Startup:
+        """Waits up to `wait` seconds for a message other than `seen`. It wakes the workspace."""
+        path, params = f"/v1/workspaces/{workspace_id}/startup", {"wait": wait, "seen": seen}
+        return Startup.from_reply(self._request("GET", path, params=params, timeout=_WAKE_SECONDS))
 
     def start_session(
         self,

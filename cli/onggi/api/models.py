@@ -15,11 +15,33 @@ class Session:
     started_at: str
     agent: str | None = None
     agent_state: str | None = None  # "working" or "waiting"
+    startup: str | None = None  # "install", "setup" or a service's name, if this is its tab
+    startup_state: str | None = None
 
     @classmethod
     def from_reply(cls, reply: dict[str, Any]) -> Self:
         keys = ("name", "alive", "exitCode", "outOfMemory", "cwd", "lastActivityAt", "startedAt")
-        return cls(*(reply[key] for key in (*keys, "agent", "agentState")))
+        more = ("agent", "agentState", "startup", "startupState")
+        return cls(*(reply[key] for key in (*keys, *more)))
+
+
+@dataclass(frozen=True)
+class Startup:
+    """The part of the template's start-up that is waited for. The sandbox wrote its texts."""
+
+    state: str  # "waiting", "running", "failed", or "done" if no part is left
+    part: str
+    message: str
+    exit_code: int
+    output: str
+
+    @classmethod
+    def from_reply(cls, reply: dict[str, Any]) -> Self:
+        return cls(*(reply[key] for key in ("state", "part", "message", "exitCode", "output")))
+
+    @property
+    def is_over(self) -> bool:
+        return self.state in ("done", "closed")
 
 
 @dataclass(frozen=True)

@@ -70,12 +70,12 @@ def open_workspace(
 
 def _choose(client: "Client", workspace: "Workspace", name: str | None, read_only: bool) -> str:
     """Gives the session to show. One that a wake could not restore is replaced by a shell."""
-    from onggi.workspaces import setup
-
-    candidates = [each for each in workspace.sessions if name in (None, each.name)]
+    # The tabs of the template's start-up take no commands, so they are shown only by name.
+    wanted = [each for each in workspace.sessions if name or read_only or not each.startup]
+    candidates = [each for each in wanted if name in (None, each.name)]
     last = max(
         candidates,
-        key=lambda each: (each.alive, each.name != setup.NAME, each.last_activity_at),
+        key=lambda each: (each.alive, not each.startup, each.last_activity_at),
         default=None,
     )
     if last and (last.alive or (name and last.exit_code is not None)):

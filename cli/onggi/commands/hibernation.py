@@ -38,7 +38,7 @@ def hibernate(
 
 
 def wake(ref: Ref, detach: Detach = False, as_json: Json = False) -> None:
-    """Start a hibernated, archived or failed workspace."""
+    """Start a hibernated, archived or failed workspace, or its failed install or services."""
     from onggi import Client
 
     workspace = Client(interactive=True).open(ref).wake(wait=not detach)

@@ -13,22 +13,26 @@ from onggi.connection.ssh import Ssh, exec_script, quote
 from onggi.errors import UnreachableError
 from onggi.sdk.processes import Process
 from onggi.ui.reporter import note
-from onggi.workspaces import lookup
+from onggi.workspaces import lookup, startup
 
 
 def run_command(ref: str, command: list[str]) -> int:
-    return run_script(ref, exec_script(command), tty=False)
+    return run_script(ref, exec_script(command), tty=False, after_startup=True)
 
 
-def run_script(ref: str | None, script: str, *, tty: bool) -> int:
+def run_script(ref: str | None, script: str, *, tty: bool, after_startup: bool = False) -> int:
     """Gives the exit status as a shell would report it."""
     client = Client()
     workspace = lookup.find(client, ref)
+    # The listing tells us if there is nothing to wait for, which saves a request.
+    pending = any(each.startup and each.startup_state != "done" for each in workspace.sessions)
     # The tunnel would wake it too, but would report a refusal or a failed start only as ssh's 255.
     if workspace.status != "ready" or workspace.role == "watcher":
         client.wake(workspace.id)
         if workspace.ended_processes:
             note(workspace.stop_notice())
+    if after_startup and (pending or workspace.status != "ready"):
+        startup.wait_or_warn(client, workspace)
     if workspace.directory:
         gone = "The project's directory is gone, so this runs in the home directory."
         script = (

@@ -92,9 +92,10 @@ def teleport(
     with operation.teleport(client, request) as delivery:
         filled = delivery.workspace
         if wanted.attaching:
-            from onggi.terminal.presence import announce
+            from onggi.workspaces.questions import Listener
 
-            announce(client.access(filled.id))
+            # Otherwise a connection that comes before the viewer would be refused, not asked about.
+            Listener(client.access(filled.id))
         session = start_or_join(client, delivery, wanted)
 
     if as_json:

@@ -8,7 +8,7 @@ from typing import Any, Self
 from onggi import cancellation
 from onggi.api import client
 from onggi.api.models import Snapshot, TrashedWorkspace, Workspace
-from onggi.errors import CommandError, OnggiError, UsageError, refuse_empty
+from onggi.errors import OnggiError, UsageError, refuse_empty
 from onggi.options import Option
 from onggi.sdk.arguments import checked_tags, existing_directory, listed
 from onggi.sdk.connection import Connection, log_progress
@@ -17,8 +17,8 @@ from onggi.sdk.runs import Runs
 from onggi.sdk.sandboxes import Origin, Sandbox
 from onggi.sdk.snapshots import Snapshots
 from onggi.state.servers import Server, environment_key, server_url
-from onggi.ui.reporter import note, warn
-from onggi.workspaces import lifecycle, lookup, setup
+from onggi.ui.reporter import warn
+from onggi.workspaces import lifecycle, lookup, startup
 from onggi.workspaces.trash import Trash
 
 
@@ -179,16 +179,15 @@ class Client:
 
 
 def _set_up(connection: Connection, sandbox: Sandbox, workspace: Workspace, cwd: str) -> Sandbox:
-    """Nobody else has this sandbox yet, so it is destroyed if its setup does not finish."""
-    if not (sandbox.created and (commands := workspace.spec.get("setup"))):
+    """Nobody else has this sandbox yet, so it is destroyed if its start-up does not finish."""
+    if not sandbox.created:
         return sandbox
-    with connection.working(), contextlib.ExitStack() as unfinished:
+    with connection.working() as api, contextlib.ExitStack() as unfinished:
         unfinished.callback(_discard, sandbox)
-        note("Running the template's setup…")
-        if not (result := sandbox.exec(setup.captured_command(commands), cwd=cwd)).ok:
-            raise CommandError(
-                "the template's setup", result.exit_code, result.stdout, result.stderr
-            )
+        try:
+            startup.complete(api, workspace, cwd)
+        except startup.StartupError as error:
+            raise error.as_command_error() from None
         unfinished.pop_all()
     return sandbox
 

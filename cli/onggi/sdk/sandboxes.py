@@ -22,7 +22,7 @@ from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
 from onggi.text import listing
 from onggi.ui.reporter import note, warn
-from onggi.workspaces import descriptions, lifecycle, lookup
+from onggi.workspaces import descriptions, lifecycle, lookup, startup
 from onggi.workspaces.share import stakes_of_use
 from onggi_common.sandbox import SANDBOX_HOME
 
@@ -57,6 +57,7 @@ class Sandbox:
         self.created, self.held_back = origin.created, list(origin.held_back)
         self.files = Files(connection, self.id, self.cwd)
         self._connection, self._origin = connection, origin
+        self._workspace = workspace  # Only its template is used, which never changes.
         self._kept = not origin.created
 
     def __repr__(self) -> str:
@@ -125,6 +126,7 @@ class Sandbox:
             f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_script(argv_of(command))}"
         )
         with self._connection.working() as api:
+            startup.wait_or_warn(api, self._workspace)
             ssh = Ssh(api.access(self.id))
         return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
 
@@ -175,8 +177,14 @@ class Sandbox:
         return self._connection.api.hibernate(self.id, archive=archive, wait=wait)
 
     def wake(self, *, wait: bool = True) -> Workspace:
+        """Start it, and try again whatever failed of its `install`, `services` and `setup`."""
         with self._connection.working() as api:
-            return api.wake(self.id, note, wait=wait)
+            workspace = api.wake(self.id, note, wait=wait)
+            if wait:
+                startup.complete(api, workspace)
+            elif workspace.status == "ready":
+                startup.start(api, workspace)
+            return workspace
 
     def snapshot(self, name: str | None = None, *, wait: bool = True) -> Snapshot:
         """Store its files, conversations and tabs. The snapshot outlives it."""

@@ -5,8 +5,6 @@ one only for an owner who is not read-only.
 """
 
 import asyncio
-import contextlib
-import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -16,6 +14,7 @@ from onggi.terminal.attachment import Attachment
 from onggi.terminal.bar import question_bar
 from onggi.terminal.keys import Key
 from onggi.terminal.question import ADD, ALLOW, REFUSE, Prompt, wording
+from onggi.workspaces.questions import ROUTE, entries_in
 from onggi_common.protocol import CloseCode
 
 _RETRY_SECONDS = 1
@@ -119,9 +118,9 @@ class Approvals:
         await self._attachment.awake.wait()
         try:
             access = await self._attachment.access(renew=self._reconnector.needs_new_token)
-            async with connected(access, "/v1/questions") as socket:
+            async with connected(access, ROUTE) as socket:
                 while True:
-                    entries = _entries(await socket.recv())
+                    entries = entries_in(await socket.recv())
                     # This waits for the first question, since it would delay the first paint.
                     if entries and not self._directory:
                         self._directory = await self._attachment.project_directory()
@@ -141,9 +140,3 @@ class Approvals:
             self._ring()
         self._prompt.set_waiting(entries, now)
         self._repaint()
-
-
-def _entries(frame: str | bytes) -> list[str]:
-    with contextlib.suppress(ValueError, RecursionError, LookupError, TypeError):
-        return [str(each["entry"]) for each in json.loads(frame)["questions"]]
-    return []

@@ -72,6 +72,9 @@ class Attachment:
             lambda: client.start_session(workspace.id, name, cwd=workspace.directory, size=size)
         )
 
+    async def retry_startup(self, size: Size) -> None:
+        await _in_background(lambda: self._client.start_up(self.workspace.id, size=size))
+
     async def close(self, name: str) -> None:
         try:
             await _in_background(lambda: self._client.delete_session(self.workspace.id, name))

@@ -93,12 +93,8 @@ class Controls:
             self._press("escape")
         tabs, size = self._tabs, session_size(self._painter.window)
         self.page = None
-        if key in ("c", "x") and self._read_only:
-            self._say("a read-only viewer cannot open or close tabs")
-        elif key == "c":
-            tabs.open_shell()
-        elif key == "x":
-            self._ask_to_close(tabs.active)
+        if key in ("c", "r", "x"):
+            self._change_tabs(key)
         elif key in ("n", "p"):
             tabs.step(1 if key == "n" else -1)
         elif key == "[":
@@ -110,6 +106,16 @@ class Controls:
             tabs.select(tabs.all[int(key) - 1])
         elif key.isdigit():
             self._say(f"there is no tab {key}")
+
+    def _change_tabs(self, key: str) -> None:
+        if self._read_only:
+            self._say("a read-only viewer cannot open or close tabs")
+        elif key == "c":
+            self._tabs.open_shell()
+        elif key == "r":
+            self._tabs.retry_startup()
+        else:
+            self._ask_to_close(self._tabs.active)
 
     def _ask_to_close(self, tab: Tab) -> None:
         def answer(key: str) -> None:

@@ -38,7 +38,7 @@ class Command:
 
 Event = bytes | Signal | Mouse | Command
 
-_COMMANDS = {*"cnpx[?123456789", "escape"}
+_COMMANDS = {*"cnprx[?123456789", "escape"}
 _SEQUENCE = rb"\x1b\[[0-?]{0,64}[@-~]|\x1bO[A-Z]"
 _TOKEN = re.compile(_SEQUENCE + rb"|[^\x00-\x1f]+|.", re.S)
 _ONE_KEY = re.compile(_SEQUENCE + rb"|[\xc0-\xff][\x80-\xbf]*|.", re.S)

@@ -34,6 +34,7 @@ class Help:
             (f"{prefix} n, p", "Next tab, previous tab", True),
             (f"{prefix} 1-9", "Go to that tab", True),
             (f"{prefix} x", "Close this tab and end its program", not read_only),
+            (f"{prefix} r", "Try a failed install, service or setup again", not read_only),
             (f"{prefix} [", "Scroll back: arrows, PgUp, PgDn, g, G, wheel", True),
             (f"{prefix} {leave}", f"Send {leave} to the program", not read_only),
             (f"{prefix} {prefix}", f"Send {prefix} to the program", not read_only),

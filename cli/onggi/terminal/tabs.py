@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 from onggi.api.models import Session
 from onggi.errors import OnggiError, UnreachableError
+from onggi.terminal import startup_status
 from onggi.terminal.attachment import SLEEPING, Attachment
 from onggi.terminal.link import SessionGoneError, SessionLink
 from onggi.terminal.tab import Tab, TabListener
@@ -101,6 +102,16 @@ class Tabs:
         tab.closing = True
         self._step_off(tab)
         self._change(self._close(tab))
+
+    def retry_startup(self) -> None:
+        self._change(self._retry_startup())
+
+    async def _retry_startup(self) -> None:
+        try:
+            await self._attachment.retry_startup(self._size)
+        except OnggiError as error:
+            self._listener.say(f"cannot try again: {error}")
+        self._listing_is_due.set()
 
     def wake(self) -> None:
         if not self.waking:
@@ -210,6 +221,7 @@ class Tabs:
                 self._listing_is_due.is_set()
                 or tab.listing_is_stale
                 or not (tab.link and tab.reports_changes)
+                or startup_status.may_change_unannounced(self._attachment.workspace, tab.name)
             ):
                 return
 
@@ -282,7 +294,9 @@ class Tabs:
         tab = self.active
         if tab is self._followed and tab.ended and not tab.link and not tab.closing:
             self._followed = None
-            if self.all == [tab]:
+            ours = {each.name for each in self._attachment.workspace.sessions if each.startup}
+            # The tabs of the template's start-up do not keep the user here.
+            if self.all == [tab] or [each for each in self.all if each.name not in ours] == [tab]:
                 self._listener.finish(tab.failure)
 
     def _change(self, job: Coroutine[Any, Any, None]) -> None:

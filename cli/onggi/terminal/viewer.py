@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from onggi.errors import UsageError
 from onggi.state.config import Keys, key_label
-from onggi.terminal import takeover
+from onggi.terminal import startup_status, takeover
 from onggi.terminal.approvals import Approvals
 from onggi.terminal.attachment import Attachment
 from onggi.terminal.bar import Label, question_bar, tab_bar
@@ -282,4 +282,5 @@ class _Viewer:
             return "connecting", hints
         if self._attachment.read_only:
             return "read-only", hints
-        return "", [f"{prefix} x closes", hints[-1]] if tab.ended else hints
+        status = startup_status.words(self._attachment.workspace, retry=f"{prefix} r")
+        return status, [f"{prefix} x closes", hints[-1]] if tab.ended else hints

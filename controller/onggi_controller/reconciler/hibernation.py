@@ -11,7 +11,7 @@ from onggi_controller.reconciler import boot
 from onggi_controller.reconciler.idle_check import cancel_stop_if_in_use, note_processes
 from onggi_controller.reconciler.passes import NOW, SHORTLY, SOON, Again, Pass
 from onggi_controller.runtimes.interface import RuntimeFailedError, State
-from onggi_controller.sandbox import tabs
+from onggi_controller.sandbox import startup, tabs
 from onggi_controller.sandbox.calls import UnansweredError
 from onggi_controller.store import archives, snapshot_attempts, snapshots
 from onggi_controller.store.text import as_text
@@ -47,6 +47,7 @@ async def _stop(it: Pass) -> Again:
         await note_processes(it.store, it.runtime, it.workspace)
     if await cancel_stop_if_in_use(it.store, it.runtime, it.settings, it.workspace):
         return NOW
+    await startup.stop_services(it.runtime, it.workspace)
     await it.stop(observed="hibernated", message="", starting_since=time.time(), start_attempts=0)
     return NOW if it.workspace.packing else None
 

@@ -1,7 +1,7 @@
 """Caches what workers last reported, so that a quick listing need ask only a few of them.
 
 Only the store decides whether a session exists or has ended. Replicas can therefore differ only in
-a session's viewers, and in its activity within the last stored minute.
+a session's viewers and start-up state, and in its activity within the last stored minute.
 """
 
 import heapq
@@ -18,6 +18,7 @@ _MOST_KEPT = 20_000
 class CachedSession(NamedTuple):
     last_activity_at: float
     viewers: int
+    startup_state: str | None = None
 
 
 # The key is a session's name and start time.

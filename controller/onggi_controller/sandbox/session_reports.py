@@ -10,6 +10,7 @@ from onggi_controller.runtimes.interface import Runtime
 from onggi_controller.sandbox.calls import CALL_SECONDS, call
 from onggi_controller.store import tables
 from onggi_schema.api.base import Shape
+from onggi_schema.api.startup import StartupState
 
 _PATIENCE_SECONDS = 2.0
 # Stored activity may lag this far, so that most listings write nothing.
@@ -23,6 +24,7 @@ class SessionReport(Shape):
     exit_code: Annotated[int, Field(ge=0, le=255)] | None
     out_of_memory: bool = False
     agent_running: bool | None = None
+    startup_state: StartupState | None = None
     viewers: int
     last_activity_at: _Time
     finished_at: _Time | None

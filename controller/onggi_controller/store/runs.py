@@ -14,14 +14,13 @@ from onggi_controller.errors import (
     NoRoomError,
     NotFoundError,
 )
-from onggi_controller.store import roles, usage, workspaces
+from onggi_controller.store import roles, sessions, usage, workspaces
 from onggi_controller.store.tables import (
     VISIBLE,
     Run,
     RunEvent,
     RunPatch,
     RunTag,
-    Session,
     Workspace,
 )
 from onggi_schema.api.runs import NewRun, RunOptions
@@ -130,9 +129,7 @@ def add(db: Transaction, run_id: str, user_id: str, wanted: NewRun, seconds: flo
             raise ForbiddenError("only the workspace's owner can have a run remove it")
         wanted = wanted.model_copy(update={"model_hosts": []})  # a guest opens no host
     workspace = _with_room(db, wanted.workspace)
-    # A template's setup runs before the run that the workspace was made for.
-    worked_in = workspace.used and not workspace.spec.get("setup")
-    if wanted.remove and (worked_in or other_use(db, workspace.id, run_id)):
+    if wanted.remove and (workspace.used or other_use(db, workspace.id, run_id)):
         raise ConflictError(
             "something has already run in that workspace, and a run removes only one that was "
             "made for it"
@@ -203,8 +200,7 @@ def gather_hosts(db: Transaction, workspace: Workspace) -> None:
 
 def other_use(db: Transaction, workspace_id: str, run_id: str) -> str:
     """Says what else has used the workspace, or returns "" if only this run has."""
-    sessions = select(Session.name).filter_by(workspace_id=workspace_id)
-    if db.scalar(sessions.where(Session.name != "setup").limit(1)):
+    if not all(map(sessions.startup_part, sessions.of(db, [workspace_id]))):
         return "it has a session"
     others = select(Run.id).where(Run.workspace_id == workspace_id, Run.id != run_id)
     return "another run has used it" if db.scalar(others.limit(1)) else ""

@@ -1,6 +1,6 @@
 """The sessions of each workspace, so that listing them wakes nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import delete, select, update
@@ -20,6 +20,11 @@ def of(db: Transaction, workspace_ids: Sequence[str]) -> Sequence[Session]:
 
 def is_acp(session: Session) -> bool:
     return session.request.get("agent_mode") == "ACP"
+
+
+def startup_part(session: Session) -> str | None:
+    """Gives `install`, `setup` or a service's name for its tab, and None for a user's session."""
+    return session.request.get("startup")
 
 
 def workspaces_with_acp(db: Transaction) -> Sequence[str]:
@@ -50,6 +55,26 @@ def add(db: Transaction, workspace_id: str, name: str, request: dict[str, Any]) 
     db.add(session)
     _gather_model_hosts(db, workspace_id)
     return session
+
+
+def set_startup_tabs(
+    db: Transaction,
+    workspace_id: str,
+    names: Mapping[str, str],
+    started: Collection[str],
+    request: dict[str, Any],
+) -> None:
+    """`names` has the tab of each part that has one. These tabs do not count as a use."""
+    workspaces.kept(db, workspace_id)
+    for row in of(db, [workspace_id]):
+        if (part := startup_part(row)) and (part in started or part not in names):
+            db.delete(row)
+    db.flush()
+    for part, name in names.items():
+        if not db.get(Session, (workspace_id, name)):
+            marked = request | {"startup": part}
+            db.add(Session(workspace_id=workspace_id, name=name, request=marked))
+            db.flush()
 
 
 def remove(db: Transaction, workspace_id: str, name: str) -> None:

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from onggi_common.sandbox import SANDBOX_HOME
 from onggi_controller.errors import RefusedError
+from onggi_controller.store.sessions import startup_part
 from onggi_controller.store.tables import Session, Workspace
 from onggi_schema.api.base import Line, SandboxPath
 from onggi_schema.api.native import Id
@@ -42,7 +43,8 @@ def contents_of(workspace: Workspace, sessions: Sequence[Session]) -> Contents:
         workspace_name=workspace.name,
         template=workspace.spec,
         directory=workspace.directory,
-        sessions=[Tab.model_validate(each) for each in sessions],
+        # A fork opens the tabs of the template's start-up for itself.
+        sessions=[Tab.model_validate(each) for each in sessions if not startup_part(each)],
     )
 
 

@@ -12,7 +12,7 @@ from sqlalchemy import Select, delete, func, select
 from sqlalchemy.orm import Session as Transaction
 
 from onggi_controller.errors import ConflictError, NotFoundError
-from onggi_controller.store import audit, purges, quotas, roles, runs, secrets, workspaces
+from onggi_controller.store import audit, purges, quotas, roles, runs, secrets, sessions, workspaces
 from onggi_controller.store.tables import IN_TRASH, Run, Share, Workspace
 
 # These limits are per user. They are separate, so a program's deletions never push out a person's.
@@ -102,7 +102,7 @@ def purge(
     workspace = trashed or workspaces.owned(db, workspace_id, user_id)
     its_runs = db.scalars(select(Run).filter_by(workspace_id=workspace_id)).all()
     # A run that is still on its way to the sandbox counts too.
-    if only_unused and (workspace.used or its_runs):
+    if only_unused and (workspace.used or its_runs or sessions.of(db, [workspace_id])):
         raise ConflictError("something has run in that workspace, so it was kept")
     for run in its_runs:
         if run.status == "running":

@@ -158,6 +158,8 @@ TABLE = [
     Row("GET", "/v1/snapshots/{snapshot_id}/content", PERSONAL),
     Row("PUT", "/v1/snapshots/{snapshot_id}/content", USERS, values=NEW, then=422),
     # Sessions.
+    Row("GET", f"{ONE}/startup", USE),
+    Row("POST", f"{ONE}/startup", USE, {"cwd": CLONE["cwd"]}),
     Row("GET", f"{INSIDE}/api/startupcompletedz", USE),  # it wakes
     Row("GET", f"{INSIDE}/api/status", WATCH),
     Row("GET", f"{INSIDE}/api/session", WATCH),

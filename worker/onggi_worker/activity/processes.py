@@ -2,8 +2,10 @@
 
 import os
 import signal
+from collections import defaultdict
 from dataclasses import dataclass
 
+from onggi_worker.startup import MODULE
 from onggi_worker.system import proc
 
 KEEPER = 1
@@ -79,3 +81,19 @@ def every_process() -> dict[int, Process]:
                 catches_alarm=bool(numbers[30] >> (signal.SIGALRM - 1) & 1),
             )
     return found
+
+
+def without_services(processes: dict[int, Process]) -> dict[int, Process]:
+    """Leaves out the template's services and all that they started, since a wake restarts them."""
+    theirs = [
+        pid
+        for pid, each in processes.items()
+        if each.parent == KEEPER and proc.strings_of(pid, "cmdline")[-3:-1] == [MODULE, "service"]
+    ]
+    children = defaultdict(list)
+    for each in processes.values():
+        children[each.parent].append(each.pid)
+    for pid in theirs:
+        theirs.extend(children.pop(pid, ()))
+    left_out = set(theirs)
+    return {pid: each for pid, each in processes.items() if pid not in left_out}

@@ -20,7 +20,7 @@ from onggi_common.channel.framing import Message
 from onggi_worker.activity import marks
 from onggi_worker.activity.jobs import Jobs
 from onggi_worker.activity.meter import Meter
-from onggi_worker.activity.processes import KEEPER, every_process
+from onggi_worker.activity.processes import KEEPER, every_process, without_services
 from onggi_worker.activity.program_names import programs_lost_on_stop
 from onggi_worker.activity.waiting_work import waiting_work
 
@@ -85,7 +85,7 @@ class _Watch:
         return [each.words for each in before if before[each] != self._marks[each]]
 
     def _check_processes(self) -> tuple[list[str], list[str], list[str]]:
-        processes = every_process()
+        processes = without_services(every_process())
         ours = {
             each.pid: module
             for each in processes.values()

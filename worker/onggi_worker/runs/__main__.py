@@ -4,16 +4,16 @@ import os
 import signal
 import sys
 
-from onggi_worker.runs import processes
 from onggi_worker.runs.folder import Folder
 from onggi_worker.runs.launcher import CANCEL, INTERRUPTIONS
 from onggi_worker.runs.loop import Runner
+from onggi_worker.system.spawn import adopt_orphans
 
 
 def main() -> None:
     id, lock = sys.argv[1:]
     os.set_inheritable(int(lock), False)
-    processes.adopt_orphans()
+    adopt_orphans()
     runner = Runner(Folder.of(id))
 
     def interrupt(number: int, _frame: object) -> None:

@@ -25,9 +25,11 @@ from onggi_worker.runs.originals import Originals
 from onggi_worker.runs.output_parser import Excerpt, OutputParser
 from onggi_worker.runs.plumbing import ChangesError
 from onggi_worker.runs.turns import AgentTurns, CommandTurns, feedback_on
+from onggi_worker.startup import plan, progress
 from onggi_worker.system.environment import user_environment
 
 _MOST_NAMED = 10
+_FAILURE_CHARACTERS, _STARTUP_POLL_SECONDS = 2000, 0.1
 PATIENCE = 3  # The run pauses after this many turns in a row fail, or change nothing.
 
 Ending = tuple[str, str | None]  # A status, and its reason.
@@ -45,7 +47,7 @@ class Runner:
 
     def run(self) -> None:
         try:
-            ending = self._begin()
+            ending = self._await_startup() or self._begin()
         except (AgentError, ChangesError) as error:
             ending = "failed", str(error)
         except OSError as error:
@@ -58,6 +60,20 @@ class Runner:
             self._originals.leave()
         self._keep_patch()
         self._folder.end(self._state, *ending)
+
+    def _await_startup(self) -> Ending | None:
+        """A run that is resumed, or started through the API, may come before a service is ready."""
+        said = ""
+        while not (now := progress.overall(plan.load().tabs)).is_over:
+            if now.state == "failed":
+                self._log({"type": "error", "text": now.output[-_FAILURE_CHARACTERS:]})
+                return "failed", f"{now.message}; mend that, run `onggi wake`, and resume the run"
+            if now.message not in ("", said):
+                self._log({"type": "notice", "text": (said := now.message)})
+            if ending := self._must_stop():
+                return ending
+            time.sleep(_STARTUP_POLL_SECONDS)
+        return None
 
     def _begin(self) -> Ending:
         options, state = self._options, self._state

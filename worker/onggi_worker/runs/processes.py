@@ -5,14 +5,12 @@ the worker finds the remaining processes by a variable in their environment.
 """
 
 import contextlib
-import ctypes
 import os
 import selectors
 import signal
 import subprocess
 import threading
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO
@@ -21,13 +19,8 @@ from onggi_worker.system import proc
 from onggi_worker.system.spawn import end_with_parent, offer_to_oom_killer, shell_status
 
 MARK = "ONGGI_RUN"
-_PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS, _KILL_SECONDS, _TICK_SECONDS = 2, 3, 0.1
 _PIPE_BYTES = 2**20  # The most that a pipe holds.
-
-
-def adopt_orphans() -> None:
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
 
 def execute(
@@ -103,9 +96,9 @@ def _reap_orphans(spared: int) -> None:
 
 def end_descendants() -> None:
     """Sends SIGTERM, so that programs can save their work, and SIGKILL after a grace period."""
-    proc.send(_below([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
+    proc.send(proc.descendants([os.getpid()]), signal.SIGTERM, signal.SIGCONT)
     began = time.monotonic()
-    while left := _below([os.getpid()]):
+    while left := proc.descendants([os.getpid()]):
         if (waited := time.monotonic() - began) > _GRACE_SECONDS + _KILL_SECONDS:
             return
         if waited > _GRACE_SECONDS:
@@ -115,17 +108,4 @@ def end_descendants() -> None:
 
 def kill_marked(id: str) -> None:
     marked = proc.having("environ", f"{MARK}={id}")
-    proc.send([*marked, *_below(marked)], signal.SIGKILL)
-
-
-def _below(ancestors: list[int]) -> list[int]:
-    children = defaultdict(list)
-    for pid in proc.pids():
-        if fields := proc.stat_of(pid)[1]:
-            state, parent, *rest = fields
-            if state != b"Z" or int(rest[15]) > 1:  # A zombie's other threads may still be running.
-                children[int(parent)].append(pid)
-    found = list(ancestors)
-    for pid in found:
-        found.extend(children.pop(pid, ()))
-    return found[len(ancestors) :]
+    proc.send([*marked, *proc.descendants(marked)], signal.SIGKILL)

@@ -23,6 +23,8 @@ from onggi_worker.sessions.paced_outbox import PacedOutbox
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.restore import revive
 from onggi_worker.sessions.session import Session
+from onggi_worker.sessions.startup_tabs import startup_handlers, states
+from onggi_worker.startup import held
 from onggi_worker.stock.commands import terminal_command
 
 MAX_VIEWERS = 32
@@ -42,6 +44,7 @@ def session_handlers(registry: Registry) -> dict[str, Handler]:
         "attach": functools.partial(_attach, registry),
         "create_acp": acp.create,
         "attach_acp": acp.attach,
+        **startup_handlers(registry),
     }
 
 
@@ -50,7 +53,11 @@ async def _list(
 ) -> Message | None:
     await asyncio.gather(*(each.look_at_agent() for each in registry.sessions.values()))
     registry.changes.listed()
-    terminals = [each.status() for each in registry.sessions.values()]
+    parts = states()
+    terminals = [
+        each.status() | {"startupState": parts.get(each.name)}
+        for each in registry.sessions.values()
+    ]
     return {"sessions": acp.statuses() + terminals}
 
 
@@ -77,6 +84,8 @@ async def _create(registry: Registry, arguments: Message, _channel: Channel) -> 
     if arguments.get("stock"):
         command, agent = await terminal_command(arguments)
     guest = optional_text(arguments, "guest")
+    if name not in registry.sessions:
+        command = held.if_necessary(name, command, guest)
     return registry.create(name, cwd, command, _size(arguments), agent, guest=guest).status()
 
 

@@ -16,6 +16,7 @@ from onggi_worker.sessions.journal import ScreenJournal
 from onggi_worker.sessions.listing_changes import ListingChanges
 from onggi_worker.sessions.pty import open_terminal
 from onggi_worker.sessions.session import Session
+from onggi_worker.startup import held
 from onggi_worker.system.termination import end_processes
 
 MAX_SESSIONS = 64
@@ -123,6 +124,7 @@ class Registry:
         if self.sessions.get(session.name) is session:
             self.sessions.pop(session.name).close()
             saved.remove(session.name)
+            held.forget(session.name)
             keeper_link.send(self._link, {"type": "forget", "name": session.name})
 
     def _adopt(self, facts: Message, journal: ScreenJournal, master: int | None) -> Session:

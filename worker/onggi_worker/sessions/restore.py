@@ -2,7 +2,7 @@
 
 A tab is {name, cwd, agent, yolo, cols, rows, exitCode, outOfMemory, lastActivityAt}. A tab that had
 ended stays ended, and an agent resumes its conversation. Every other tab gets a new shell; no
-command is run again.
+command is run again. A command that still waited for the template's start-up waits again.
 """
 
 import asyncio
@@ -18,6 +18,7 @@ from onggi_worker.git import logins
 from onggi_worker.sessions import saved
 from onggi_worker.sessions.registry import Registry
 from onggi_worker.sessions.saved import SavedAgent, SavedTab
+from onggi_worker.startup import held
 
 # This ends any escape sequence, hyperlink or style that the saved picture leaves open.
 _AFTER_PICTURE = "\x18\x1b]8;;\x1b\\\x1b[m"
@@ -76,7 +77,11 @@ def _restore_tab(
         registry.restore_ended(name, size, picture.encode(errors="replace"), ending)
         return
     cwd, command, agent = left.cwd if os.path.isdir(left.cwd) else directory(tab), None, None
-    if resumed and left.agent and os.path.isdir(left.agent.cwd):
+    if waiting := held.command_of(name):
+        cwd, agent = directory(tab), tab.get("agent")
+        command = held.hold(name, waiting, tab.get("guest"))
+        notice = "This tab's program had not started yet."
+    elif resumed and left.agent and os.path.isdir(left.agent.cwd):
         cwd, command, agent = left.agent.cwd, resumed[1], left.agent.name
         notice = f"{resumed[0]} is starting again, where it left off."
     elif program := "".join(each if each.isprintable() else " " for each in left.program):

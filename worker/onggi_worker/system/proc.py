@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -66,6 +67,25 @@ def members(leader: int) -> list[int]:
             if pid == leader or os.getsid(pid) == leader:
                 found.append(pid)
     return found
+
+
+def descendants(ancestors: list[int]) -> list[int]:
+    children = defaultdict(list)
+    for pid in pids():
+        if fields := stat_of(pid)[1]:
+            state, parent, *rest = fields
+            if state != b"Z" or int(rest[15]) > 1:  # A zombie's other threads may still be running.
+                children[int(parent)].append(pid)
+    found = list(ancestors)
+    for pid in found:
+        found.extend(children.pop(pid, ()))
+    return found[len(ancestors) :]
+
+
+def started_at(pid: int) -> int:
+    """Returns its start time in ticks, which tells it from a later process with the same pid."""
+    fields = stat_of(pid)[1]
+    return int(fields[19]) if fields else 0
 
 
 def having(part: str, *words: str) -> list[int]:

@@ -13,8 +13,8 @@ from typing import NoReturn
 from onggi_worker.system.environment import user_environment
 
 _CANNOT_RUN, _NOT_FOUND = 126, 127
-_PR_SET_PDEATHSIG = 1
-_RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+RESETTABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
 def start_module(
@@ -47,11 +47,8 @@ def start_on_terminal(
         for standard in (0, 1, 2):
             os.dup2(slave, standard)
         os.closerange(3, os.sysconf("SC_OPEN_MAX"))
-        for number in _RESETTABLE:
-            signal.signal(number, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_SETMASK, ())
         offer_to_oom_killer()
-        _execute(cwd, command, variables)
+        execute(cwd, command, variables)
     finally:
         os._exit(_CANNOT_RUN)
 
@@ -69,14 +66,25 @@ def end_with_parent(number: int) -> None:
     ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(number))
 
 
+def adopt_orphans() -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
 def shell_status(code: int) -> int:
     """A child's return code as a shell gives it: 128+n after signal n."""
     return code if code >= 0 else 128 - code
 
 
-def _execute(cwd: str, command: list[str] | None, variables: dict[str, str]) -> NoReturn:
-    environment = user_environment() | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
-    environment |= variables
+def terminal_environment() -> dict[str, str]:
+    return user_environment() | {"TERM": "xterm-256color", "COLORTERM": "truecolor"}
+
+
+def execute(cwd: str, command: list[str] | None, variables: dict[str, str]) -> NoReturn:
+    """Replaces this process with a tab's program."""
+    for number in RESETTABLE:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    environment = terminal_environment() | variables
     try:
         os.makedirs(cwd, exist_ok=True)
         os.chdir(cwd)

@@ -8,6 +8,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from onggi_schema.api.base import Line, SandboxPath, Shape
 from onggi_schema.api.secrets import GitUser, Hosts, SecretName, SecretValue
+from onggi_schema.api.startup import StartupState
 
 SESSION_NAME_PATTERN = r"^[A-Za-z0-9_-]{1,64}$"
 
@@ -56,6 +57,8 @@ class SessionStatus(Shape):
 class Session(SessionRequest, SessionStatus):
     name: str
     fresh_clone: bool = False
+    startup: str | None = Field(None, description="`install`, `setup` or a service, for its tab.")
+    startup_state: StartupState | None = Field(None, description="Null if it cannot be told.")
 
 
 class WorkerStatus(Shape):

@@ -12,7 +12,7 @@ from onggi.errors import UsageError
 from onggi.options import Option, Part
 from onggi.transfer.locks import taking_turns
 from onggi.ui.reporter import note
-from onggi.workspaces import lookup, setup
+from onggi.workspaces import lookup, startup
 from onggi.workspaces.teleport.named_credentials import NamedCredentials
 from onggi.workspaces.teleport.operation import teleport
 from onggi.workspaces.teleport.request import Consent, Source, TeleportRequest
@@ -35,7 +35,7 @@ def start_run(
     credentials: NamedCredentials,
     consent: Consent,
 ) -> Run:
-    """Returns once the template's `setup` is done and the run has begun.
+    """Returns once the template's start-up is done and the run has begun.
 
     A workspace that `source` names gets the tree only if it came from that tree.
     """
@@ -59,24 +59,18 @@ def start_run(
         remember=not options.remove,
     )
 
-    def begin(workspace: Workspace, cwd: str, agent: RunAgent) -> Run:
-        if (session := workspace.session(setup.NAME)) and session.alive:
-            note("Waiting for the workspace's setup…")
-            setup.wait(client, workspace)
-        return client.runs.start(workspace.id, options, cwd, agent)
-
     if into and as_it_is:
         workspace, launch = _ready_without_files(client, request, into, consent.model_key)
-        return begin(workspace, workspace.directory or SANDBOX_HOME, launch.for_run(agent))
+        startup.complete(client, workspace)
+        cwd = workspace.directory or SANDBOX_HOME
+        return client.runs.start(workspace.id, options, cwd, launch.for_run(agent))
     # A script often starts several runs of one tree at once, so each waits for the lock.
     with taking_turns(), teleport(client, request) as delivery:
         delivery.unlock_tree()
         workspace = delivery.workspace
         credentials.forward(client, workspace.id)
-        if delivery.new:
-            setup.start(client, workspace, delivery.plan.setup_directory)
-            setup.wait(client, workspace)
-        return begin(workspace, delivery.cwd, delivery.run_agent())
+        startup.complete(client, workspace, delivery.startup_directory)
+        return client.runs.start(workspace.id, options, delivery.cwd, delivery.run_agent())
 
 
 def _check(options: RunOptions, source: Source) -> None:

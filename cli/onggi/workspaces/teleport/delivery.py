@@ -43,6 +43,11 @@ class Delivery:
         return not self.plan.into
 
     @property
+    def startup_directory(self) -> str | None:
+        """Where the template's start-up is to begin, or None if that is not for this teleport."""
+        return self.plan.setup_directory if self.new else None
+
+    @property
     def held_back(self) -> Sequence[str]:
         return self.plan.held_back
 

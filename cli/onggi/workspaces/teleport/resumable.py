@@ -2,7 +2,7 @@
 
 Hermes ends a bridge after 15 seconds, and an install can take longer. If the workspace were then
 deleted, as an interrupted teleport's is, every attempt would begin again and none would finish. So
-the workspace stays, and an empty file here marks that its setup has yet to run.
+the workspace stays, and an empty file here marks that its start-up has yet to begin.
 """
 
 import contextlib
@@ -13,7 +13,7 @@ from pathlib import Path
 from onggi.api.client import Client
 from onggi.api.models import Workspace
 from onggi.errors import OnggiError, UnreachableError
-from onggi.workspaces import lifecycle, lookup, setup
+from onggi.workspaces import lifecycle, lookup, startup
 from onggi_common.home.paths import state_directory
 
 
@@ -40,19 +40,13 @@ def discarding_if_broken(client: Client, workspace: Workspace) -> Iterator[None]
 
 
 def finish(client: Client, workspace: Workspace, setup_directory: str) -> None:
-    """Runs the template's `setup` if it has yet to run, or waits for the one that is running."""
-    if not (mark := _mark(workspace.id)).exists():
-        return
-    if not workspace.session(setup.NAME):
-        setup.start(client, workspace, setup_directory)
-    try:
-        setup.wait(client, workspace)
-    except UnreachableError:
-        raise
-    except OnggiError:
-        mark.unlink()  # The failure is reported once, and the workspace stays to be looked at.
-        raise
-    mark.unlink()
+    """Begins the template's start-up if that has yet to be done, and waits for it."""
+    if (mark := _mark(workspace.id)).exists():
+        startup.start(client, workspace, setup_directory)
+        mark.unlink()  # After a failure from here on, the workspace stays to be looked at.
+        startup.wait(client, workspace)
+    else:
+        startup.complete(client, workspace)
 
 
 def _mark(workspace_id: str) -> Path:

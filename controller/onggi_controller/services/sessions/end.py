@@ -19,6 +19,9 @@ _LOOK_SECONDS = 600.0
 async def end_session(context: Context, workspace: Workspace, name: str) -> None:
     if workspace.status == "ready":
         with contextlib.suppress(NotFoundError):
+            row = await context.store.read(sessions.get, workspace.id, name)
+            if part := sessions.startup_part(row):
+                await channels.call(context, workspace, "worker", "close_part", {"part": part})
             await channels.call(context, workspace, "worker", "delete_session", {"name": name})
     await forget_session(context, workspace, name)
 

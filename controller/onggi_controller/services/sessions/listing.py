@@ -15,7 +15,7 @@ _MOST_AT_ONCE = 50
 _KILLED = 137
 
 
-def describe(row: tables.Session, viewers: int = 0) -> Session:
+def describe(row: tables.Session, viewers: int = 0, startup_state: str | None = None) -> Session:
     working = row.agent_running if row.finished_at is None else None
     # An ACP session counts as alive, since its next client restarts the agent. But if the agent
     # died in the last turn it has an exit code, which is the only sign of a failed turn that the
@@ -33,6 +33,7 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
             "out_of_memory": row.out_of_memory,
             "agent_running": bool(working),
             "agent_state": None if working is None else "working" if working else "waiting",
+            "startup_state": startup_state if sessions.startup_part(row) else None,
             "client_connected": viewers > 0,
             "started_at": row.started_at,
             "last_activity_at": row.last_activity_at,
@@ -55,7 +56,9 @@ async def list_sessions(
     lists only terminals. A `certain` listing fails if a worker does not answer.
     """
     stored = defaultdict(list)
-    for row in await context.store.read(sessions.of, [each.id for each in workspaces]):
+    rows = await context.store.read(sessions.of, [each.id for each in workspaces])
+    # The user's own tabs come first, so that their numbers stay when a service starts again.
+    for row in sorted(rows, key=lambda row: bool(sessions.startup_part(row))):
         if acp or not sessions.is_acp(row):
             stored[row.workspace_id].append(row)
     recent = context.session_cache
@@ -77,7 +80,7 @@ async def list_sessions(
                     changed.append(row)
                 if report:
                     fresh[row.name, row.started_at] = CachedSession(
-                        report.last_activity_at, report.viewers
+                        report.last_activity_at, report.viewers, report.startup_state
                     )
         recent.keep(workspace_id, fresh)
 
@@ -93,4 +96,4 @@ async def list_sessions(
 def _with_cached(row: tables.Session, cached: CachedSessions) -> Session:
     reported = cached.get((row.name, row.started_at), CachedSession(0, 0))
     row.last_activity_at = max(row.last_activity_at, reported.last_activity_at)
-    return describe(row, reported.viewers)
+    return describe(row, reported.viewers, reported.startup_state)

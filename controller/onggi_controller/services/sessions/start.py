@@ -78,7 +78,9 @@ async def _make_room(context: Context, workspace_id: str) -> None:
         return
     workspace = await context.store.read(workspaces.get, workspace_id)
     terminals = (await list_sessions(context, [workspace])).get(workspace_id, [])
-    ended = sorted((each.finished_at, each.name) for each in terminals if each.finished_at)
+    # Closing the tab of a step that has failed would give the step up.
+    spare = [each for each in terminals if each.startup_state != "failed"]
+    ended = sorted((each.finished_at, each.name) for each in spare if each.finished_at)
     for _, name in ended[: max(len(terminals) + 1 - sessions.MAX_TERMINALS, 0)]:
         await end_session(context, workspace, name)
 

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 from onggi_controller.sandbox import egress_collector, fence
 from onggi_controller.sandbox.credentials import gather_credentials
 from onggi_controller.services import egress
+from onggi_controller.services.sessions import startup
 from onggi_controller.store import egress_log, secrets
 from onggi_controller.web.auth.access import Caller, OwnedWorkspace, TheContext, UsedWorkspace
 from onggi_schema.api.base import Empty
@@ -46,6 +47,8 @@ async def add_grant(
 ) -> Grant:
     """Returns once it is in force. A connection that was waiting for it goes on."""
     warning = await egress.allow(context, workspace, caller.user_id, wanted.entry)
+    if not warning:
+        await startup.after_grant(context, workspace)
     return Grant(entry=wanted.entry, warning=warning)
 
 

@@ -80,7 +80,9 @@ class Process:
             self._cleanup = cleanup.pop_all()
         self._chunks = self._read()
         if timeout is not None:
-            late = CommandTimeoutError(f"the command was ended after its timeout of {timeout:g} s")
+            late = CommandTimeoutError(
+                f"the command was ended after its timeout of {round(timeout, 2):g} s"
+            )
             timer = threading.Timer(timeout, self._fail, [late])
             timer.daemon = True
             timer.start()

@@ -1,5 +1,7 @@
 """A workspace as a program holds it."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -126,9 +128,20 @@ class Sandbox:
             f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_script(argv_of(command))}"
         )
         with self._connection.working() as api:
-            startup.wait_or_warn(api, self._workspace)
+            if startup.sections_of(self._workspace):
+                timeout = self._await_startup(timeout)
             ssh = Ssh(api.access(self.id))
         return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
+
+    def _await_startup(self, timeout: float | None) -> float | None:
+        """Gives what is left of the timeout."""
+        until = math.inf if timeout is None else time.monotonic() + timeout
+        startup.wait_or_warn(self._connection.api, self._workspace, until)
+        if (left := until - time.monotonic()) <= 0:
+            raise CommandTimeoutError(
+                f"the template's start-up outlasted the timeout of {timeout:g} s, so nothing ran"
+            )
+        return None if timeout is None else left
 
     def run(
         self,

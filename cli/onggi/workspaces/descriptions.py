@@ -19,7 +19,9 @@ def last_active(subject: Workspace | Session, now: float) -> str:
     if isinstance(subject, Session):
         times = [subject.last_activity_at]
     else:
-        times = [subject.created_at, *(each.last_activity_at for each in subject.sessions)]
+        # A service's log says nothing of when the workspace was last worked in.
+        times = [each.last_activity_at for each in subject.sessions if not each.startup]
+        times.append(subject.created_at)
     age = now - max(datetime.fromisoformat(each).timestamp() for each in times)
     return next((f"{int(age // size)}{unit} ago" for unit, size in _AGES if age >= size), "now")
 

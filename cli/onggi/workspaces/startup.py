@@ -5,14 +5,16 @@ them costs no request here.
 """
 
 import contextlib
+import math
 import shlex
 import termios
+import time
 from collections.abc import Callable, Iterator
 
 from onggi import cancellation
 from onggi.api.client import Client
 from onggi.api.models import Startup, Workspace
-from onggi.errors import CommandError, OnggiError
+from onggi.errors import ApiError, CommandError, OnggiError
 from onggi.text import printable
 from onggi.ui.reporter import confirm, interactive, note, warn
 from onggi.workspaces import blocked_hosts
@@ -22,8 +24,9 @@ _SECTIONS = ("install", "services", "setup")
 _WAIT_SECONDS = 1
 # A sandbox that always answers at once must not make us spin.
 _PAUSE_SECONDS = 0.02
-_READING_SECONDS = 1
+_READING_SECONDS, _WAKING_SECONDS = 1, 0.1
 _SHOWN_LINES = 20
+_WORKER_FAULT = 502
 
 
 class StartupError(OnggiError):
@@ -69,24 +72,49 @@ def complete(client: Client, workspace: Workspace, cwd: str | None = None) -> No
             _wait(client, workspace, ask)
 
 
-def wait(client: Client, workspace: Workspace) -> None:
-    """Returns once it has succeeded."""
-    if sections_of(workspace) and not client.startup(workspace.id).is_over:
+def wait(client: Client, workspace: Workspace, until: float = math.inf) -> None:
+    """Returns once it has succeeded, or at that time of the monotonic clock."""
+    if not sections_of(workspace):
+        return
+    # A look would wake the workspace too, but would wait for that with no limit.
+    while until < math.inf and client.wake(workspace.id, wait=False).status == "starting":
+        if time.monotonic() >= until:
+            return
+        cancellation.sleep(_WAKING_SECONDS)
+    if not _look(client, workspace).is_over:
         with _asking(client, workspace) as ask:
-            _wait(client, workspace, ask)
+            _wait(client, workspace, ask, until)
 
 
-def wait_or_warn(client: Client, workspace: Workspace) -> None:
+def wait_or_warn(client: Client, workspace: Workspace, until: float = math.inf) -> None:
     """For a command that goes on after a failure, since it may be the one that mends it."""
     try:
-        wait(client, workspace)
+        wait(client, workspace, until)
     except StartupError as error:
         warn(str(error))
+    except ApiError as error:
+        if error.status != _WORKER_FAULT:
+            raise
+        warn(f"this does not wait for the template's start-up: {error}")
 
 
-def _wait(client: Client, workspace: Workspace, ask: Callable[[], bool]) -> None:
+def _look(client: Client, workspace: Workspace, seconds: float = 0, seen: str = "") -> Startup:
+    try:
+        return client.startup(workspace.id, seconds, seen)
+    except ApiError as error:
+        if error.status != _WORKER_FAULT:
+            raise
+    # The start-up outlives a worker that dies, and the next worker answers.
+    return client.startup(workspace.id, seconds, seen)
+
+
+def _wait(
+    client: Client, workspace: Workspace, ask: Callable[[], bool], until: float = math.inf
+) -> None:
     said = ""
-    while not (now := client.startup(workspace.id, _WAIT_SECONDS, said)).is_over:
+    while (left := until - time.monotonic()) > 0:
+        if (now := _look(client, workspace, min(left, _WAIT_SECONDS), said)).is_over:
+            return
         if ask():
             continue  # A yes has a failed `install` tried again.
         if now.state == "failed":

@@ -35,9 +35,10 @@ def turns_between_listings(monkeypatch, *events):
     monkeypatch.setattr(asyncio, "timeout", turn)
     monkeypatch.setattr(tabs, "time", Mock(**{"monotonic.return_value": 0}))
     monkeypatch.setattr(SessionLink, "run", lambda _: asyncio.Event().wait())
-    session = Mock(alive=True, last_activity_at="2030-01-01T00:00:00Z")
+    session = Mock(alive=True, last_activity_at="2030-01-01T00:00:00Z", startup_state=None)
     session.name = "main"
     attachment = Mock(refresh=refresh, workspace=Mock(status="ready", sessions=[session]))
+    attachment.workspace.session.return_value = session
     row = tabs.Tabs(attachment, Mock(), "main", Size(80, 24))
     asyncio.run(run())
     return gaps[1:]

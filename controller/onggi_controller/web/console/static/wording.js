@@ -24,7 +24,8 @@ export function duration(from, to) {
 export const isAsleep = (workspace) => ["hibernated", "archived"].includes(workspace.status);
 
 export function lastActive(workspace) {
-  const times = [workspace.createdAt, ...workspace.sessions.map((each) => each.lastActivityAt)];
+  const own = workspace.sessions.filter((each) => !each.startup);
+  const times = [workspace.createdAt, ...own.map((each) => each.lastActivityAt)];
   return Math.max(...times.map(Date.parse));
 }
 

@@ -44,8 +44,10 @@ def test_a_prompt_waits_through_a_late_answer_and_a_failure(laptop, network, tmu
     laptop.state.mkdir(mode=0o700, exist_ok=True)
     (laptop.state / "config.toml").write_text(AGENT)
     with HttpMock(network, "packages.startup.test") as site:
+        # At first it gives up on its connection, as a package manager with a short timeout would.
+        fetch = f"curl -fsS {site.url}"
         template = {
-            "install": [f"curl -fsS --max-time 0.2 {site.url}"],
+            "install": [f"if mkdir ~/tried; then {fetch} & exit 28; fi; {fetch}"],
             "setup": ["echo first >> ~/ran", "cat ~/mended >> ~/ran"],
         }
         teleport = ["teleport", "--no-git-token", "--agent", "scribe", "--prompt", "it's $HOME"]
@@ -86,6 +88,8 @@ def test_a_stop_repeats_install_but_not_setup_and_keeps_the_waiting_command(lapt
     assert said.stdout.split() == ["install", "install", "setup"]
     assert "setup was interrupted when the workspace stopped" in said.stderr
     assert "`onggi wake stopped` tries again" in said.stderr
+    (*_, last) = client.runs.follow(sandbox.run("", command="echo run >> ~/ran"))
+    assert last.data["reason"].startswith("the template's setup was interrupted")
 
     client.api.delete_session(sandbox.id, "setup")
     eventually(lambda: sandbox.info().session("main").exit_code == 0)

@@ -40,6 +40,10 @@ def show(output: bytes) -> None:
             output = output[os.write(1, output) :]
 
 
+def say(text: str) -> None:
+    show(f"\x1b[2monggi: {text}\x1b[m\n".encode(errors="replace"))
+
+
 class Console:
     def __init__(self, log: Path | None = None) -> None:
         """Other tabs can follow the output in `log`."""

@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 from onggi_common.home.files import flush
-from onggi_worker.arguments import is_text
 from onggi_worker.startup import MODULE, plan, progress
 
 
@@ -36,7 +35,8 @@ def hold(name: str, command: list[str], guest: str | None) -> list[str]:
 
 def command_of(name: str) -> list[str] | None:
     command = plan.read(_file(name))
-    return command if isinstance(command, list) and all(map(is_text, command)) else None
+    is_valid = isinstance(command, list) and all(isinstance(each, str) for each in command)
+    return command if is_valid else None
 
 
 def forget(name: str) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any
 
 from onggi_common.home.files import replace_privately
-from onggi_worker.arguments import is_text
 from onggi_worker.system import proc
 from onggi_worker.system.environment import in_home
 
@@ -73,4 +72,4 @@ def save_directory(cwd: str) -> None:
 
 
 def directory() -> str | None:
-    return cwd if is_text(cwd := read(on_volume() / "directory")) else None
+    return cwd if isinstance(cwd := read(on_volume() / "directory"), str) else None

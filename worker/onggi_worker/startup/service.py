@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 from onggi_common.system.memory_files import memory_file
 from onggi_worker.startup import progress
-from onggi_worker.startup.console import Console, plain, show
+from onggi_worker.startup.console import Console, plain, say, show
 from onggi_worker.startup.progress import Progress
 from onggi_worker.system import proc
 from onggi_worker.system.spawn import adopt_orphans
@@ -68,7 +68,7 @@ class Service:
         if self._becomes_ready():
             self._due = None
             progress.record(Progress(self._name, "done"))
-            _say(f"{self._name} is ready")
+            say(f"{self._name} is ready.")
             while self._lives():
                 self._console.relay()
         self._exits = 1 if time.monotonic() - began > _STEADY_SECONDS else self._exits + 1
@@ -113,7 +113,7 @@ class Service:
         *_, pause = itertools.islice(
             _pauses(_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS), self._exits
         )
-        _say(f"{self._name} {cause}; it starts again in {pause:g} s")
+        say(f"{self._name} {cause}; it starts again in {pause:g} s.")
         until = time.monotonic() + pause
         while time.monotonic() < until:
             self._heed_signals()
@@ -124,7 +124,7 @@ class Service:
         if progress.recorded(self._name).message != message:
             output = self._console.last_output() + more
             progress.record(Progress(self._name, "failed", message, status, output))
-            _say(f"{message}\n{more}".rstrip())
+            say(f"{message}.\n{more}".rstrip())
 
     def _lasts(self, seconds: float) -> bool:
         until = time.monotonic() + seconds
@@ -168,7 +168,3 @@ def _pauses(seconds: float, longest: float) -> Iterator[float]:
 def _signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         os.killpg(leader, number)
-
-
-def _say(text: str) -> None:
-    show(f"\x1b[2monggi: {text}.\x1b[m\n".encode())

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from onggi_controller.errors import UnavailableError
 from onggi_controller.sandbox.session_cache import CachedSession, CachedSessions
 from onggi_controller.sandbox.session_reports import ask, update
+from onggi_controller.sandbox.startup import INSTALL, SETUP
 from onggi_controller.services.context import Context
 from onggi_controller.store import sessions, tables
 from onggi_schema.api.sessions import Session
@@ -57,8 +58,7 @@ async def list_sessions(
     """
     stored = defaultdict(list)
     rows = await context.store.read(sessions.of, [each.id for each in workspaces])
-    # The user's own tabs come first, so that their numbers stay when a service starts again.
-    for row in sorted(rows, key=lambda row: bool(sessions.startup_part(row))):
+    for row in sorted(rows, key=_place):
         if acp or not sessions.is_acp(row):
             stored[row.workspace_id].append(row)
     recent = context.session_cache
@@ -91,6 +91,11 @@ async def list_sessions(
         workspace_id: [_with_cached(row, reported.get(workspace_id, {})) for row in rows]
         for workspace_id, rows in stored.items()
     }
+
+
+def _place(row: tables.Session) -> int:
+    """The user's own tabs come first, so that their numbers stay when a part starts again."""
+    return {None: 0, INSTALL: 1, SETUP: 3}.get(sessions.startup_part(row), 2)
 
 
 def _with_cached(row: tables.Session, cached: CachedSessions) -> Session:

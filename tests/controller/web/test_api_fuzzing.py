@@ -40,6 +40,7 @@ GIT = {"repo": "https://git.test/a", "branch": "a", "targetDirectory": "a"}
 SESSION = {"cwd": "/home/sandbox", "tags": {"a": "b"}, "command": ["true"], "agent": "a", "cols": 9}
 # A sound body of each shape, whose values are then spoilt one at a time.
 BODIES = {
+    "StartupRequest": {"cwd": "/home/sandbox/a", "beside": "main", "cols": 80, "rows": 24},
     "Destination": {"entry": "a.test"},
     "GitAuthorRequest": {"user": {"name": "a", "email": "a@a.test"}},
     "HostLogin": {"user": "a", "secretRef": "login"},

@@ -1,5 +1,7 @@
 """A workspace as a program holds it."""
 
+import math
+import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,7 +24,7 @@ from onggi.sdk.files import AnyPath, Files, explained, resolved
 from onggi.sdk.processes import Input, Process, Result
 from onggi.text import listing
 from onggi.ui.reporter import note, warn
-from onggi.workspaces import descriptions, lifecycle, lookup
+from onggi.workspaces import descriptions, lifecycle, lookup, startup
 from onggi.workspaces.share import stakes_of_use
 from onggi_common.sandbox import SANDBOX_HOME
 
@@ -57,6 +59,7 @@ class Sandbox:
         self.created, self.held_back = origin.created, list(origin.held_back)
         self.files = Files(connection, self.id, self.cwd)
         self._connection, self._origin = connection, origin
+        self._workspace = workspace  # Only its template is used, which never changes.
         self._kept = not origin.created
 
     def __repr__(self) -> str:
@@ -125,8 +128,20 @@ class Sandbox:
             f"cd -- {quote(resolved(self.cwd, cwd))} || exit 126; {exec_script(argv_of(command))}"
         )
         with self._connection.working() as api:
+            if startup.sections_of(self._workspace):
+                timeout = self._await_startup(timeout)
             ssh = Ssh(api.access(self.id))
         return Process(ssh, script, stdin=stdin, env=env, timeout=timeout)
+
+    def _await_startup(self, timeout: float | None) -> float | None:
+        """Gives what is left of the timeout."""
+        until = math.inf if timeout is None else time.monotonic() + timeout
+        startup.wait_or_warn(self._connection.api, self._workspace, until)
+        if (left := until - time.monotonic()) <= 0:
+            raise CommandTimeoutError(
+                f"the template's start-up outlasted the timeout of {timeout:g} s, so nothing ran"
+            )
+        return None if timeout is None else left
 
     def run(
         self,
@@ -175,8 +190,14 @@ class Sandbox:
         return self._connection.api.hibernate(self.id, archive=archive, wait=wait)
 
     def wake(self, *, wait: bool = True) -> Workspace:
+        """Start it, and try again whatever failed of its `install`, `services` and `setup`."""
         with self._connection.working() as api:
-            return api.wake(self.id, note, wait=wait)
+            workspace = api.wake(self.id, note, wait=wait)
+            if wait:
+                startup.complete(api, workspace)
+            elif workspace.status == "ready":
+                startup.start(api, workspace)
+            return workspace
 
     def snapshot(self, name: str | None = None, *, wait: bool = True) -> Snapshot:
         """Store its files, conversations and tabs. The snapshot outlives it."""

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from onggi_controller.errors import UnavailableError
 from onggi_controller.sandbox.session_cache import CachedSession, CachedSessions
 from onggi_controller.sandbox.session_reports import ask, update
+from onggi_controller.sandbox.startup import INSTALL, SETUP
 from onggi_controller.services.context import Context
 from onggi_controller.store import sessions, tables
 from onggi_schema.api.sessions import Session
@@ -15,7 +16,7 @@ _MOST_AT_ONCE = 50
 _KILLED = 137
 
 
-def describe(row: tables.Session, viewers: int = 0) -> Session:
+def describe(row: tables.Session, viewers: int = 0, startup_state: str | None = None) -> Session:
     working = row.agent_running if row.finished_at is None else None
     # An ACP session counts as alive, since its next client restarts the agent. But if the agent
     # died in the last turn it has an exit code, which is the only sign of a failed turn that the
@@ -33,6 +34,7 @@ def describe(row: tables.Session, viewers: int = 0) -> Session:
             "out_of_memory": row.out_of_memory,
             "agent_running": bool(working),
             "agent_state": None if working is None else "working" if working else "waiting",
+            "startup_state": startup_state if sessions.startup_part(row) else None,
             "client_connected": viewers > 0,
             "started_at": row.started_at,
             "last_activity_at": row.last_activity_at,
@@ -55,7 +57,8 @@ async def list_sessions(
     lists only terminals. A `certain` listing fails if a worker does not answer.
     """
     stored = defaultdict(list)
-    for row in await context.store.read(sessions.of, [each.id for each in workspaces]):
+    rows = await context.store.read(sessions.of, [each.id for each in workspaces])
+    for row in sorted(rows, key=_place):
         if acp or not sessions.is_acp(row):
             stored[row.workspace_id].append(row)
     recent = context.session_cache
@@ -77,7 +80,7 @@ async def list_sessions(
                     changed.append(row)
                 if report:
                     fresh[row.name, row.started_at] = CachedSession(
-                        report.last_activity_at, report.viewers
+                        report.last_activity_at, report.viewers, report.startup_state
                     )
         recent.keep(workspace_id, fresh)
 
@@ -90,7 +93,12 @@ async def list_sessions(
     }
 
 
+def _place(row: tables.Session) -> int:
+    """The user's own tabs come first, so that their numbers stay when a part starts again."""
+    return {None: 0, INSTALL: 1, SETUP: 3}.get(sessions.startup_part(row), 2)
+
+
 def _with_cached(row: tables.Session, cached: CachedSessions) -> Session:
     reported = cached.get((row.name, row.started_at), CachedSession(0, 0))
     row.last_activity_at = max(row.last_activity_at, reported.last_activity_at)
-    return describe(row, reported.viewers)
+    return describe(row, reported.viewers, reported.startup_state)

@@ -13,13 +13,14 @@ from collections import deque
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 
+from onggi_sidekick.capture.dns_server import DnsServer
 from onggi_sidekick.capture.egress_log import EgressLog
 from onggi_sidekick.capture.questions import Questions
 from onggi_sidekick.capture.refusal import refuse
 from onggi_sidekick.fence import DNS_PORT, PROBE_PORT, SIDEKICK_ADDRESS
 from onggi_sidekick.net.model_calls import ModelCalls
 from onggi_sidekick.net.poller import poller_of
-from onggi_sidekick.net.relay import reset_on_close
+from onggi_sidekick.net.relay import receive_exactly, reset_on_close
 from onggi_sidekick.net.route import Route
 from onggi_sidekick.outbound.forward import forward
 from onggi_sidekick.outbound.plain_http import PlainHttp
@@ -36,7 +37,6 @@ MAX_CONNECTIONS = 1024
 # Over the limit, this many connections get an explanation; the rest are reset.
 _MAX_EXPLAINED = 256
 _IDLE_SECONDS = 10
-_MAX_QUERY_BYTES = 4096
 _SO_ORIGINAL_DST = 80
 
 log = logging.getLogger(__name__)
@@ -53,13 +53,14 @@ class Capture:
         self._window = InstallWindow(policy)
         self._names = names
         self._log = egress_log
+        self._dns = DnsServer(policy, names, egress_log)
         self._connections: set[asyncio.Task[None]] = set()
         # Create the poller while a descriptor is sure to be free.
         poller_of(asyncio.get_running_loop())
 
     def serve(self, sock: socket.socket) -> None:
         sock.setblocking(False)
-        ready = self._accept if sock.type == socket.SOCK_STREAM else self._answer_datagram
+        ready = self._accept if sock.type == socket.SOCK_STREAM else self._dns.answer_datagram
         asyncio.get_running_loop().add_reader(sock, ready, sock)
 
     def _accept(self, listener: socket.socket) -> None:
@@ -91,7 +92,7 @@ class Capture:
                 else:
                     reset_on_close(client)
             elif port == DNS_PORT:
-                await self._answer_stream(client)
+                await self._dns.answer_stream(client)
             elif port == PROBE_PORT and str(address) == SIDEKICK_ADDRESS:
                 await self._take_nonce(client)
             elif address.is_loopback:
@@ -146,32 +147,8 @@ class Capture:
         line = b""
         async with asyncio.timeout(_IDLE_SECONDS):
             while not line.endswith(b"\n") and len(line) < 256:
-                line += await _receive(client, 1)
+                line += await receive_exactly(client, 1)
         self.nonces.append(line.decode("latin-1").removesuffix("\n"))
-
-    def _answer_datagram(self, sock: socket.socket) -> None:
-        with contextlib.suppress(OSError):
-            query, sender = sock.recvfrom(_MAX_QUERY_BYTES)
-            if reply := self._answer(query):
-                sock.sendto(reply, sender)
-
-    async def _answer_stream(self, client: socket.socket) -> None:
-        while True:
-            # I/O that is ready does not yield, and would starve other tasks.
-            await asyncio.sleep(0)
-            async with asyncio.timeout(_IDLE_SECONDS):
-                size = int.from_bytes(await _receive(client, 2))
-                reply = size <= _MAX_QUERY_BYTES and self._answer(await _receive(client, size))
-                if not reply:
-                    return
-                framed = len(reply).to_bytes(2) + reply
-                await asyncio.get_running_loop().sock_sendall(client, framed)
-
-    def _answer(self, query: bytes) -> bytes | None:
-        # dnspython takes 5 MB, so it is imported only when the first query arrives.
-        from onggi_sidekick.capture.dns_answers import answer_query
-
-        return answer_query(query, self._names)
 
 
 def _original_destination(client: socket.socket) -> tuple[Address, int]:
@@ -180,12 +157,3 @@ def _original_destination(client: socket.socket) -> tuple[Address, int]:
         return IPv4Address(raw[4:8]), int.from_bytes(raw[2:4])
     raw = client.getsockopt(socket.IPPROTO_IPV6, _SO_ORIGINAL_DST, 28)
     return normal_address(IPv6Address(raw[8:24])), int.from_bytes(raw[2:4])
-
-
-async def _receive(client: socket.socket, size: int) -> bytes:
-    data = b""
-    while len(data) < size:
-        if not (more := await asyncio.get_running_loop().sock_recv(client, size - len(data))):
-            raise EOFError
-        data += more
-    return data

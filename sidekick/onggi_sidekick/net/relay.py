@@ -34,6 +34,15 @@ def tune(sock: socket.socket) -> None:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, _KEEPALIVE_SECONDS)
 
 
+async def receive_exactly(sock: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (more := await asyncio.get_running_loop().sock_recv(sock, size - len(data))):
+            raise EOFError
+        data += more
+    return data
+
+
 async def relay(client: socket.socket, upstream: socket.socket, check: Check | None = None) -> None:
     """Relays until the connection ends. It owns both sockets, and closes them."""
     with client, upstream:

@@ -87,6 +87,15 @@ def decide(policy: Policy, host: str | Address, port: int, is_own: IsOwn) -> Rea
     return Reason.NOT_LISTED if policy.install_until is None else Reason.INSTALL_WINDOW
 
 
+def decide_on_any_port(policy: Policy, name: str) -> Reason:
+    """Judges a name that comes with no port. It is allowed if a connection to some port is."""
+    rules = (*policy.allowed, *policy.grants, *policy.git_hosts, *policy.model_hosts)
+    ports = {rule.port for rule in rules if rule.port and _matches(rule, name)}
+    # No entry names port 0, so it stands for every other port.
+    reasons = [decide(policy, name, port, lambda _: False) for port in (*sorted(ports), 0)]
+    return next((each for each in reasons if each.allowed), reasons[0])
+
+
 def object_to_address(
     policy: Policy, host: str | Address, address: Address, port: int, is_own: IsOwn
 ) -> Reason | None:

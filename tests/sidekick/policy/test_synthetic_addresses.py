@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from onggi_sidekick.capture.dns_answers import answer_query
+from onggi_sidekick.capture.dns_answers import RecordQuery, answer_query
 from onggi_sidekick.policy.hosts import normal_name
 from onggi_sidekick.policy.synthetic_addresses import (
     BURST,
@@ -38,7 +38,7 @@ def test_a_name_has_one_synthetic_address_however_it_is_written(names):
     assert names.name_at(IPv4Address(address)) == "a.test"
 
 
-@pytest.mark.parametrize("kind", ["AAAA", "TXT", "MX", "HTTPS", "PTR"])
+@pytest.mark.parametrize("kind", ["AAAA", "ANY", "MX", "HTTPS", "PTR"])
 def test_other_records_are_empty(names, kind):
     assert ask(names, "a.test", kind) == ("NOERROR", [])
 
@@ -81,6 +81,8 @@ def test_no_name_reads_as_an_address(text):
 def test_a_mangled_query_gets_a_small_reply_or_none(names, start, junk, end):
     wire = dns.message.make_query("a.test", "A", id=1).to_wire()
     reply = answer_query(wire[:start] + junk + wire[start + end :], names)
+    if isinstance(reply, RecordQuery):
+        reply = reply.reply(dns.rcode.REFUSED, [], tcp=False)
     assert reply is None or len(reply) <= 512
 
 

@@ -3,23 +3,31 @@
 import asyncio
 import base64
 import contextlib
+import functools
 import ssl
 
 import dns.message
+import dns.rcode
 import h11
+from h2.events import RequestReceived
+from h2.exceptions import ProtocolError
 from websockets.frames import Frame, Opcode
 
 from onggi_common.channel import framing
 from onggi_schema.egress_rules import RuleError, parse_rule
 from onggi_sidekick.broker.echoes import Echoes
+from onggi_sidekick.broker.grpc import MessageMasker
 from onggi_sidekick.broker.headers import swap
+from onggi_sidekick.broker.http2.budget import Budget
 from onggi_sidekick.broker.replacer import ForbiddenBytesError, FrameMasker, Masker, mask
-from onggi_sidekick.capture.dns_answers import answer_query
+from onggi_sidekick.capture.dns_answers import RecordQuery, answer_query
 from onggi_sidekick.inspect.client_hello import HelloReader
 from onggi_sidekick.inspect.gate import Gate, RefusedError
 from onggi_sidekick.net.explanations import reply_to
 from onggi_sidekick.policy.decision import Reason
 from onggi_sidekick.policy.secrets import Secret
+from tests.sidekick.broker import http2_peers
+from tests.sidekick.broker.http2_peers import Link, Peer, message, request_head
 
 HOST = "a.test"
 _SECRET = Secret(b"onggi_placeholder_" + b"a" * 32, b"real-value", frozenset())
@@ -29,6 +37,7 @@ def hello_for(name):
     outgoing = ssl.MemoryBIO()
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = False
+    context.set_alpn_protocols(["h2", "http/1.1"])
     with contextlib.suppress(ssl.SSLWantReadError):
         context.wrap_bio(ssl.MemoryBIO(), outgoing, server_hostname=name).do_handshake()
     return outgoing.read()
@@ -65,7 +74,8 @@ def _gate_ignores_packet_boundaries(data):
 
 def client_hello(data):
     with contextlib.suppress(ValueError):
-        HelloReader().names(data)
+        if (reader := HelloReader()).names(data) is not None:
+            assert all(len(each) < 256 for each in reader.protocols())
     _gate_ignores_packet_boundaries(data)
 
 
@@ -126,13 +136,101 @@ def swapping(data):
         assert mask(encoded, echoes.in_answers) != encoded
 
 
+def grpc_messages(data):
+    """However it is cut, a body keeps its length, and changes only where the value was."""
+    hidden = {_SECRET.value: _SECRET.placeholder, b"value-real": _SECRET.placeholder}
+    results = set()
+    for size in (len(data) or 1, len(data) % 7 + 1):
+        masker = MessageMasker(hidden, hidden)
+        try:
+            results.add(b"".join(map(masker.feed, pieces(data, size))) + masker.flush())
+        except ForbiddenBytesError:
+            results.add(None)
+    [shown] = results
+    if shown is not None:
+        changes = [pair for pair in zip(data, shown, strict=True) if pair[0] != pair[1]]
+        assert all(old in _SECRET.value and new == ord("*") for old, new in changes)
+
+
+def http2_requests(data):
+    """Whatever a client sends, the host is asked only for itself, and no memory stays borrowed."""
+    link = Link()
+    for piece in pieces(data, len(data) % 50 + 1):
+        link.feed(link.relay.client, piece)
+        assert http2_peers.VALUE not in link.relay.output(link.relay.client)
+        link.host.hear(link.relay.output(link.relay.host))
+    for request in link.host.events(RequestReceived):
+        for name, text in request.headers:
+            if name in (b":authority", b"host"):
+                assert text.lower().partition(b":")[0].removesuffix(b".") == b"a.test"
+            assert not (name.startswith(b":") and http2_peers.VALUE in text)
+    link.relay.close()
+    assert link.budget == Budget()
+
+
+def http2_responses(data):
+    """Whatever a host sends, the client finds no value in a head or in a plain body."""
+    link = Link()
+    link.ask(), link.ask(method=b"POST", ends=False)
+    for piece in pieces(data, len(data) % 50 + 1):
+        link.feed(link.relay.host, piece)
+        output = link.relay.output(link.relay.client)
+        with contextlib.suppress(ProtocolError):  # The client judges the host's headers.
+            link.client.hear(output)
+    link.relay.host_left()
+    assert http2_peers.VALUE not in link.client.bodies[1]
+    assert not any(
+        http2_peers.VALUE in name + text
+        for event in link.client.heard
+        for name, text in getattr(event, "headers", ())
+    )
+    link.relay.close()
+    assert link.budget == Budget()
+
+
+def _plain(peer):
+    """Turns Huffman coding off, so that damage to a header leaves it readable."""
+    peer.encoder.encode = functools.partial(peer.encoder.encode, huffman=False)
+    peer.clear_outbound_data_buffer()
+    return peer
+
+
+def _client_frames():
+    client = _plain(Peer(True))
+    client.send_headers(1, request_head(method=b"POST"))
+    client.send_data(1, b"body", pad_length=2)
+    client.send_headers(3, request_head({b":authority": b"b.test"}), end_stream=True)
+    client.send_headers(5, request_head())
+    client.increment_flow_control_window(9, 5)
+    client.reset_stream(5)
+    client.send_headers(1, [(b"x", b"y")], end_stream=True)
+    return client.data_to_send()
+
+
+def _host_frames():
+    link, value = Link(), http2_peers.VALUE
+    link.ask(), link.ask(method=b"POST", ends=False)
+    host = _plain(link.host)
+    host.send_headers(1, [(b":status", b"200"), (b"content-length", b"%d" % len(value))])
+    host.send_headers(3, [(b":status", b"200"), *http2_peers.GRPC.items(), (b"x", value)])
+    host.send_data(1, value[:9])
+    host.send_data(3, message(value))
+    host.send_data(1, value[9:], end_stream=True)
+    host.send_headers(3, [(b"grpc-message", value)], end_stream=True)
+    host.reset_stream(3)
+    host.close_connection(additional_data=value)
+    return host.data_to_send()
+
+
 class _OneAddress:
     def address_for(self, name):
         return "198.18.1.1"
 
 
 def dns_query(data):
-    if reply := answer_query(data, _OneAddress()):
+    if isinstance(reply := answer_query(data, _OneAddress()), RecordQuery):
+        reply = reply.reply(dns.rcode.REFUSED, [], tcp=False)
+    if reply:
         assert dns.message.from_wire(reply).id == int.from_bytes(data[:2])
 
 
@@ -172,7 +270,13 @@ SEEDS = {
     http: [REQUESTS + FOREIGN_REQUEST, FOREIGN_REQUEST],
     masking: [b"abab\nxababab aba", b"real-value\nreal-value cmVhbC12YWx1ZQ=="],
     swapping: [_SECRET.placeholder, b"Basic " + base64.b64encode(b"me:" + _SECRET.placeholder)],
-    dns_query: [dns.message.make_query(HOST, "A", id=1).to_wire()],
+    grpc_messages: [message(b"real-value-real") + message(b"real-") + message(b"zip", flags=1)],
+    http2_requests: [_client_frames()],
+    http2_responses: [_host_frames()],
+    dns_query: [
+        dns.message.make_query(HOST, "A", id=1).to_wire(),
+        dns.message.make_query(HOST, "SRV", id=1, payload=1232).to_wire(),
+    ],
     channel_frame: [framing.encode(b"data"), framing.encode({"a": [1, {"b": None}]})],
     egress_rule: [b"*.a.test:443", b"192.0.2.0/24:80", b"[2001:db8::/32]:443"],
 }

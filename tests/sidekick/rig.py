@@ -101,6 +101,10 @@ class Rig:
         sock.settimeout(60)
         return self._sockets.enter_context(sock)
 
+    def spawn(self, argv):
+        """A program inside the fence, whose output is piped."""
+        return self._inside.submit(subprocess.Popen, argv, stdout=subprocess.PIPE).result()
+
     def closing(self, sock):
         return self._sockets.enter_context(sock)
 

@@ -173,6 +173,20 @@ class HttpMock(_Mock):
         return self.routes.get(request.path, (200, {}, f"hello from {self.name}\n".encode()))
 
 
+def make_certificate(name, directory, trusted=False):
+    """Gives the paths of a certificate and its key."""
+    certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
+    request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
+    subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
+    files = ["-out", certificate, "-keyout", key]
+    if trusted:
+        issuer, issuer_key = authority.write(directory)
+        files += ["-CA", issuer, "-CAkey", issuer_key]
+        subject += ["-addext", "basicConstraints=critical,CA:FALSE"]
+    subprocess.run([*request.split(), *subject, *files], check=True, capture_output=True)
+    return certificate, key
+
+
 class HttpsMock(HttpMock):
     """Its certificate, the PEM file `certificate` in `directory`, is self-signed.
 
@@ -182,15 +196,7 @@ class HttpsMock(HttpMock):
     scheme, default_port = "https", 443
 
     def __init__(self, network, name, directory, trusted=False, **options):
-        self.certificate, key = directory / f"{name}.crt", directory / f"{name}.key"
-        request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
-        subject = ["-subj", f"/CN={name}", "-addext", f"subjectAltName=DNS:{name}"]
-        files = ["-out", self.certificate, "-keyout", key]
-        if trusted:
-            issuer, issuer_key = authority.write(directory)
-            files += ["-CA", issuer, "-CAkey", issuer_key]
-            subject += ["-addext", "basicConstraints=critical,CA:FALSE"]
-        subprocess.run([*request.split(), *subject, *files], check=True, capture_output=True)
+        self.certificate, key = make_certificate(name, directory, trusted)
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         self._tls.load_cert_chain(self.certificate, key)
         super().__init__(network, name, **options)

@@ -13,18 +13,22 @@ from onggi_common.system.authorities import system_bundle
 from onggi_common.system.memory_files import memory_file
 from onggi_sidekick.policy.hosts import Address
 
+HTTP1, HTTP2 = "http/1.1", "h2"
+
 _MAX_COMMON_NAME = 64
 _SIGNING_ONLY = x509.KeyUsage(True, *[False] * 8)
 
 
-def server_context(authority: str, host: str | Address) -> ssl.SSLContext:
-    return _server_context(authority, host, datetime.datetime.now(datetime.UTC).date())
+def server_context(authority: str, host: str | Address, protocol: str = HTTP1) -> ssl.SSLContext:
+    return _server_context(authority, host, protocol, datetime.datetime.now(datetime.UTC).date())
 
 
 @functools.lru_cache(maxsize=64)
-def _server_context(authority: str, host: str | Address, today: datetime.date) -> ssl.SSLContext:
+def _server_context(
+    authority: str, host: str | Address, protocol: str, today: datetime.date
+) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.set_alpn_protocols(["http/1.1"])
+    context.set_alpn_protocols([protocol])
     # `ssl` loads a key only from a path, so we give it a file in memory, which never reaches a
     # disk.
     with open(memory_file("leaf"), "wb", buffering=0) as file:
@@ -67,10 +71,20 @@ def issue(authority: str, host: str | Address, today: datetime.date) -> bytes:
     )
 
 
+def client_context(trusted: str | None, protocols: list[str]) -> ssl.SSLContext:
+    """Use the result before the next `await`, since the next call changes its protocols.
+
+    A connection copies them when it is made. A context for each list would hold the whole trust
+    store again.
+    """
+    context = _client_context(trusted)
+    context.set_alpn_protocols(protocols)
+    return context
+
+
 @functools.lru_cache(maxsize=1)
-def client_context(trusted: str | None) -> ssl.SSLContext:
+def _client_context(trusted: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.set_alpn_protocols(["http/1.1"])
     # Trust an intermediate in the bundle, as curl does.
     context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if trusted is None:

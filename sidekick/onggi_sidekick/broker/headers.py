@@ -13,6 +13,7 @@ Headers = list[tuple[bytes, bytes]]
 _PLACEHOLDER = re.compile(PLACEHOLDER_PATTERN.encode())
 _BASIC = re.compile(rb"(basic +)(\S+)", re.IGNORECASE)
 _COMPRESSING = (b"accept-encoding", b"sec-websocket-extensions")
+_COMPRESSING_MESSAGES = (b"grpc-accept-encoding", b"connect-accept-encoding")
 MAX_SWAPPED_BYTES = 2**17
 
 
@@ -59,7 +60,11 @@ def swap(headers: Headers, secrets: Iterable[Secret]) -> tuple[Headers, list[Swa
             swaps.append(Swap(name, text, sent, frozenset(used), real_login != login))
             used.clear()
     if swaps:  # We could not mask an echo in a compressed reply.
-        swapped = [header for header in swapped if header[0].lower() not in _COMPRESSING]
+        swapped = [
+            (name, b"identity" if name.lower() in _COMPRESSING_MESSAGES else text)
+            for name, text in swapped
+            if name.lower() not in _COMPRESSING
+        ]
         swapped.append((b"Accept-Encoding", b"identity"))
     return swapped, swaps
 

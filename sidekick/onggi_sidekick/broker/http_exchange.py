@@ -11,17 +11,12 @@ from collections.abc import AsyncIterator
 
 import h11
 
-from onggi_sidekick.broker.echoes import Echoes, is_download
-from onggi_sidekick.broker.headers import Headers, swap
-from onggi_sidekick.broker.replacer import (
-    MAX_WHOLE_BYTES,
-    ForbiddenBytesError,
-    FrameMasker,
-    Masker,
-    mask,
-)
+from onggi_sidekick.broker.echoes import BodyMasker, Echoes, has_short_body
+from onggi_sidekick.broker.headers import Headers
+from onggi_sidekick.broker.replacer import ForbiddenBytesError, FrameMasker, mask
+from onggi_sidekick.broker.requests import Requests
 from onggi_sidekick.broker.tls import TlsStream
-from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, RefusedError, asks_for, http_opening
+from onggi_sidekick.inspect.gate import MAX_HEAD_BYTES, RefusedError, http_opening
 from onggi_sidekick.net import model_calls
 from onggi_sidekick.net.route import Route
 from onggi_sidekick.policy.decision import Reason
@@ -48,7 +43,7 @@ class HttpExchange:
     def __init__(self, route: Route, client: Peer, upstream: Peer) -> None:
         self._passage, self._client, self._upstream = route, client, upstream
         self._method = b""
-        self._echoes = Echoes()
+        self._checks, self._echoes = Requests(route), Echoes()
         self._trailers: Headers = []
         self._halves_done = 0
         self._upstream_open = True
@@ -122,10 +117,9 @@ class HttpExchange:
         host, port = self._passage.host, self._passage.port
         self._method, named = request.method, dict(request.headers)
         hosts = [text for name, text in request.headers if name == b"host"]
-        if request.method == b"CONNECT" or not asks_for(
-            request.method, request.target, hosts, host, port
-        ):
-            raise RefusedError(Reason.HOST_MISMATCH, http_opening(self._method))
+        if not request.http_version.startswith(b"1."):
+            raise ValueError("HTTP/2 was not agreed in the TLS handshake")
+        self._checks.check_host(request.method, request.target, hosts)
         if all(name in named for name in _FRAMING):
             raise ValueError("a body whose end is in doubt could hide a second request")
         headers = request.headers.raw_items()
@@ -134,9 +128,7 @@ class HttpExchange:
             headers = [header for header in headers if header[0].lower() != b"upgrade"]
         if not hosts:
             headers.append((b"Host", host_and_port(host, port).removesuffix(":443").encode()))
-        secrets = self._passage.credentials().secrets_for(host, port)
-        headers, swaps = swap(headers, secrets)
-        self._echoes.expect(secrets, swaps)
+        headers, self._echoes = self._checks.with_secrets(headers)
         return h11.Request(method=request.method, target=request.target, headers=headers)
 
     async def _responses(self) -> None:
@@ -163,13 +155,9 @@ class HttpExchange:
             await self._client.stream.write(frames.feed(data))
 
     async def _pass_response(self, head: h11.Response) -> None:
-        exact = is_download(self._method, head)
-        if head.status_code >= 400:
-            masker = Masker(self._echoes.in_errors, exact=exact)
-        else:
-            sought = self._echoes.in_downloads if exact else self._echoes.in_answers
-            masker = Masker(sought, exact=exact)
-        if self._has_short_body(head):
+        response = self._method, head.status_code, list(head.headers)
+        masker = self._echoes.for_body(*response)
+        if has_short_body(*response):
             body = b"".join([part async for part in self._body(masker)])
             await self._client.send(self._masked_head(head, len(body)))
             await self._client.send(h11.Data(body))
@@ -181,15 +169,7 @@ class HttpExchange:
         trailers = self._echoes.restored(self._trailers) if takes_trailers else []
         await self._client.send(h11.EndOfMessage(headers=trailers))
 
-    def _has_short_body(self, head: h11.Response) -> bool:
-        """Whether the response has a body with a Content-Length small enough to buffer."""
-        named = dict(head.headers)
-        if self._method == b"HEAD" or head.status_code in (204, 304):
-            return False
-        length = int(named.get(b"content-length", 0))
-        return b"transfer-encoding" not in named and 0 < length <= MAX_WHOLE_BYTES
-
-    async def _body(self, masker: Masker) -> AsyncIterator[bytes]:
+    async def _body(self, masker: BodyMasker) -> AsyncIterator[bytes]:
         while isinstance(event := await self._upstream.receive(), h11.Data):
             if shown := masker.feed(bytes(event.data)):
                 yield shown

@@ -23,11 +23,14 @@ def mask(data: bytes, replacements: Replacements, *, exact: bool = False) -> byt
 class Masker:
     """Replaces secrets in a stream. It holds back only trailing bytes that may start a secret.
 
-    With `exact`, it raises ForbiddenBytesError instead of replacing anything.
+    With `exact`, it raises ForbiddenBytesError instead of replacing anything. With `in_place`, each
+    replacement is as long as its secret, and the stream keeps its length even where they overlap.
     """
 
-    def __init__(self, replacements: Replacements, *, exact: bool = False) -> None:
-        self._replacements, self._exact = replacements, exact
+    def __init__(
+        self, replacements: Replacements, *, exact: bool = False, in_place: bool = False
+    ) -> None:
+        self._replacements, self._exact, self._in_place = replacements, exact, in_place
         self._held = b""
         self._replaced = 0  # This many of the held bytes were already replaced.
 
@@ -46,7 +49,8 @@ class Masker:
                 raise ForbiddenBytesError
             # A match that overlaps the previous one is replaced too, or its tail would leak.
             if start < ready and start + len(secret) > position:
-                parts += [text[position:start], self._replacements[secret]]
+                overlap = max(position - start, 0) if self._in_place else 0
+                parts += [text[position:start], self._replacements[secret][overlap:]]
                 position = start + len(secret)
         self._held, self._replaced = text[ready:], max(position - ready, 0)
         return b"".join([*parts, text[position:ready]])

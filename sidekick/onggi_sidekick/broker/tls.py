@@ -44,6 +44,10 @@ class TlsStream:
             if not await self._fill():
                 raise ConnectionResetError("closed during the TLS handshake")
 
+    def protocol(self) -> str | None:
+        """Returns what the handshake agreed on by ALPN."""
+        return self._tls.selected_alpn_protocol()
+
     async def read(self) -> bytes:
         """Returns b"" at the end, even without a close_notify, which many servers omit."""
         data = b""

@@ -1,8 +1,11 @@
-"""Reads the server names in a TLS ClientHello, however it is split into records and packets."""
+"""Reads a TLS ClientHello's names and protocols, however it is split into records and packets."""
+
+import contextlib
+from collections.abc import Iterator
 
 MAX_HELLO_BYTES = 65536
 
-_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME = 0x16, 1, 0
+_HANDSHAKE, _CLIENT_HELLO, _SERVER_NAME, _ALPN = 0x16, 1, 0, 16
 _RECORD_HEADER, _MESSAGE_HEADER = 5, 4
 _VERSION_AND_RANDOM = 34
 
@@ -26,26 +29,40 @@ class HelloReader:
                 raise ValueError("not a ClientHello")
             size = _MESSAGE_HEADER + int.from_bytes(self._message[1:_MESSAGE_HEADER])
             if len(self._message) >= size:
-                return _server_names(memoryview(bytes(self._message[_MESSAGE_HEADER:size])))
+                return self._server_names()
         return None
 
+    def protocols(self) -> list[bytes]:
+        """Returns what a whole ClientHello offers by ALPN. TLS itself refuses a malformed list."""
+        protocols = []
+        with contextlib.suppress(ValueError):
+            for entries in self._lists(_ALPN):
+                while entries:
+                    protocol, entries = _vector(entries, 1)
+                    protocols.append(bytes(protocol))
+        return protocols
 
-def _server_names(hello: memoryview) -> list[bytes]:
-    """Returns every server name, because servers disagree on which of several counts."""
-    rest = hello[_VERSION_AND_RANDOM:]
-    for width in (1, 2, 1):  # Skip the session id, cipher suites and compression methods.
-        _, rest = _vector(rest, width)
-    extensions = _vector(rest, 2)[0] if rest else rest
-    names = []
-    while extensions:
-        kind = int.from_bytes(extensions[:2])
-        content, extensions = _vector(extensions[2:], 2)
-        if kind == _SERVER_NAME:
-            entries, _ = _vector(content, 2)
+    def _server_names(self) -> list[bytes]:
+        """Returns every server name, because servers disagree on which of several counts."""
+        names = []
+        for entries in self._lists(_SERVER_NAME):
             while entries:
                 name, entries = _vector(entries[1:], 2)
                 names.append(bytes(name))
-    return names
+        return names
+
+    def _lists(self, wanted: int) -> Iterator[memoryview]:
+        """Yields the list in each extension of one kind."""
+        hello, _ = _vector(memoryview(bytes(self._message[1:])), _MESSAGE_HEADER - 1)
+        rest = hello[_VERSION_AND_RANDOM:]
+        for width in (1, 2, 1):  # Skip the session id, cipher suites and compression methods.
+            _, rest = _vector(rest, width)
+        extensions = _vector(rest, 2)[0] if rest else rest
+        while extensions:
+            kind = int.from_bytes(extensions[:2])
+            content, extensions = _vector(extensions[2:], 2)
+            if kind == wanted:
+                yield _vector(content, 2)[0]
 
 
 def _vector(data: memoryview, width: int) -> tuple[memoryview, memoryview]:

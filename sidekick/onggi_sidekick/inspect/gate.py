@@ -68,7 +68,7 @@ class Gate:
         self._step: Callable[[], bool] = self._sniff  # Each step returns whether it made progress.
         self._searched = self._body_left = 0
         self._method = self._target = b""
-        self._hello = HelloReader()
+        self.hello = HelloReader()
 
     def admit(self, data: bytes) -> bytes:
         """Takes the client's next bytes, and returns those that may go on. Raises RefusedError."""
@@ -111,7 +111,7 @@ class Gate:
     def _read_hello(self) -> bool:
         opening = b"\x16\x03"
         try:
-            names = self._hello.names(self._unread)
+            names = self.hello.names(self._unread)
         except ValueError:
             raise RefusedError(Reason.MALFORMED_REQUEST, opening) from None
         if not all(is_destination(name, self._host, self._port) for name in names or ()):

@@ -43,14 +43,14 @@ _ADVICE = {
     Reason.TLS_NAME_MISMATCH: "Its TLS name is another host's. Connect to that host by its name.",
     Reason.HOST_MISMATCH: "The request names another host. Connect to that host by its name.",
     Reason.MALFORMED_REQUEST: (
-        "The request is not well-formed HTTP/1.1, or its head is over 128 KiB. Check the client."
+        "The request is not well-formed HTTP, or its head is over 128 KiB. Check the client."
     ),
     Reason.UPSTREAM_CERTIFICATE: (
         "Its certificate did not verify, so nothing was sent to it. "
         "The operator can add its authority to the server's trust store (SSL_CERT_FILE)."
     ),
     Reason.UPSTREAM_PROTOCOL: (
-        "It has a secret, so it must speak HTTP/1.1 over TLS 1.2 or newer. Check the port."
+        "It has a secret, so it must speak HTTP over TLS 1.2 or newer. Check the port."
     ),
     Reason.SECRET_IN_DOWNLOAD: (
         "The file holds the value of a secret, which the sandbox may not read. "
@@ -84,22 +84,28 @@ def reply_to(
         return _TLS_FATAL_ALERT + (_INTERNAL_ERROR if reason.allowed else _ACCESS_DENIED)
     if not _HTTP_REQUEST.match(opening):
         return None
-    target = host_and_port(host, port)
-    entry = as_entry(host, port)
-    status, verb = (
-        ("502 Bad Gateway", "could not reach") if reason.allowed else ("403 Forbidden", "refused")
-    )
-    advice = _ADVICE[reason].format(host=host, entry=entry, workspace=workspace or "WORKSPACE")
+    status = "502 Bad Gateway" if reason.allowed else "403 Forbidden"
     if workspace and reason in GRANTABLE:
         # Package managers show the status line, and drop the body.
-        status += f" (to allow it, run outside the sandbox: onggi egress allow {workspace} {entry})"
-    body = f"Onggi {verb} {target} ({reason}).\n{advice}\n"
-    body += f"{detail}\n" if detail else ""
+        command = f"onggi egress allow {workspace} {as_entry(host, port)}"
+        status += f" (to allow it, run outside the sandbox: {command})"
+    body = explanation(host, port, reason, detail, workspace)
     head = (
         f"HTTP/1.1 {status}\r\nContent-Type: text/plain\r\nContent-Length: {len(body)}\r\n"
         "Cache-Control: no-store\r\nConnection: close\r\n\r\n"
     )
     return (head if opening.startswith(b"HEAD ") else head + body).encode()
+
+
+def explanation(
+    host: str | Address, port: int, reason: Reason, detail: str = "", workspace: str = ""
+) -> str:
+    verb = "could not reach" if reason.allowed else "refused"
+    advice = _ADVICE[reason].format(
+        host=host, entry=as_entry(host, port), workspace=workspace or "WORKSPACE"
+    )
+    text = f"Onggi {verb} {host_and_port(host, port)} ({reason}).\n{advice}\n"
+    return f"{text}{detail}\n" if detail else text
 
 
 async def read_opening(receive: Callable[[], Awaitable[bytes]]) -> bytes:

@@ -36,11 +36,14 @@ class _Connection:
     client: socket.socket
     known: bool
     in_request: Callable[[], bool | None] = lambda: None
+    own_idle_seconds: Callable[[], float | None] | None = None
     _bytes_seen: int = 0
     _was_request: bool = False
 
     def idle_seconds(self) -> float | None:
         """Returns how long the connection has been idle, or None while a call is open."""
+        if self.known and self.own_idle_seconds:
+            return self.own_idle_seconds()
         try:
             info = self.client.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _TCP_INFO.size)
         except OSError:  # The socket is being closed.
@@ -51,7 +54,7 @@ class _Connection:
             is_slow = self._in_slow_call(answered, asked, sent_bytes, received_bytes)
             return None if is_slow else math.inf
         if (is_open := self.in_request()) is None:
-            is_open = asked <= min(answered, _LONGEST_SILENCE_SECONDS)
+            is_open = awaits_reply(asked, answered)
         return None if is_open else min(answered, asked)
 
     def _in_slow_call(self, answered: float, asked: float, sent: int, received: int) -> bool:
@@ -77,6 +80,17 @@ def follow(in_request: Callable[[], bool | None]) -> None:
     """
     if connection := _carried.get(None):
         connection.in_request = in_request
+
+
+def follow_calls(idle_seconds: Callable[[], float | None]) -> None:
+    """Like `follow`, for a protocol whose pings would make the kernel's times look like use."""
+    if connection := _carried.get(None):
+        connection.own_idle_seconds = idle_seconds
+
+
+def awaits_reply(asked: float, answered: float) -> bool:
+    """Judges a conversation by the seconds since the client and the host last spoke."""
+    return asked <= min(answered, _LONGEST_SILENCE_SECONDS)
 
 
 class ModelCalls:

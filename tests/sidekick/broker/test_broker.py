@@ -46,7 +46,7 @@ def read_until(sock, ending):
     return data
 
 
-def configure(rig, host, *others, value=VALUE, trusted=True):
+def configure(rig, host, *others, value=VALUE, trusted=True, **more):
     secrets = [{"placeholder": OTHER_PLACEHOLDER, "value": OTHER_VALUE, "hosts": ["other.test"]}]
     if value:
         hosts = [f"{each.name}:{each.port}" for each in (host, *others)]
@@ -57,6 +57,7 @@ def configure(rig, host, *others, value=VALUE, trusted=True):
         secrets=secrets,
         authority={"certificate": CERTIFICATE, "key": KEY},
         trusted="# Főtanúsítvány\n" + host.certificate.read_text() if trusted else None,
+        **more,
     )
 
 

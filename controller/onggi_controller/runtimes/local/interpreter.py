@@ -12,7 +12,16 @@ from pathlib import Path
 from onggi_controller.runtimes.interface import RuntimeFailedError
 
 _OUR_PACKAGES = ("onggi_common", "onggi_schema", "onggi_sidekick", "onggi_worker")
-_LIBRARIES = ("asyncssh", "cryptography", "dnspython", "h11", "pyghostty", "uvloop", "zstandard")
+_LIBRARIES = (
+    "asyncssh",
+    "cryptography",
+    "dnspython",
+    "h11",
+    "h2",
+    "pyghostty",
+    "uvloop",
+    "zstandard",
+)
 _UNWANTED = re.compile(
     r"(site|dist)-packages|config-.*|sitecustomize.*|_?test.*|_?tkinter.*|turtle.*"
     r"|ensurepip|idlelib|lib2to3|lib-dynload|pydoc_data"

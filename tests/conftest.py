@@ -30,6 +30,11 @@ def pytest_addoption(parser):
         action="append",
         help="Leave out this folder's tests that need neither a sandbox nor a cluster.",
     )
+    parser.addoption(
+        "--all-runtimes",
+        action="store_true",
+        help="Run the tests that are marked one_runtime in a pod too.",
+    )
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,6 +49,8 @@ def pytest_collection_modifyitems(config, items):
 
     if NAMED_KUBECONFIG:
         deselect(_needs_our_node)
+    if not config.option.all_runtimes:
+        deselect(_repeats_in_a_pod)
     if "real_agents" not in config.option.markexpr:
         deselect(lambda item: item.get_closest_marker("real_agents"))
     if folders := [config.rootpath / each for each in config.option.deselect_quick or ()]:
@@ -72,6 +79,10 @@ def _mark(item):
     in_cluster = item.get_closest_marker("kubernetes")
     if not NAMED_KUBECONFIG if in_cluster else "network" in item.fixturenames:
         item.add_marker(pytest.mark.sandbox)
+
+
+def _repeats_in_a_pod(item):
+    return item.get_closest_marker("one_runtime") and item.get_closest_marker("kubernetes")
 
 
 def _needs_our_node(item):

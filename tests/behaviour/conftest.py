@@ -1,4 +1,4 @@
-"""Every test here runs once on each runtime, through the same `laptop` and `network`."""
+"""A test here runs on each runtime, unless it is marked `one_runtime`."""
 
 import contextlib
 

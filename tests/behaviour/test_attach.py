@@ -75,6 +75,7 @@ def test_teleport_gives_a_prompt_and_attach_finds_it_as_it_was_left(laptop, term
     tmux.wait_for("got-it")
 
 
+@pytest.mark.one_runtime
 def test_tabs_follow_the_workspaces_sessions(laptop, terminal):
     project = make_repository(laptop.home / "tabs")
     script = "seq 10020; until [ -e ~/go ]; do sleep 0.05; done; echo late; read; exit 3"
@@ -135,6 +136,7 @@ def test_a_full_screen_program_looks_the_same_after_attach(terminal, start):
     tmux.wait_until(lambda: tmux.text().split("\n", 1)[1].strip() == "beneath")
 
 
+@pytest.mark.one_runtime
 def test_the_program_follows_the_window(terminal, start):
     attach = start("bash", "-c", "while sleep 0.05; do printf '\\r%s  ' \"$(stty size)\"; done")
     tmux = terminal(80, 24)
@@ -149,6 +151,7 @@ def test_the_program_follows_the_window(terminal, start):
     wide.wait_for("59 200")
 
 
+@pytest.mark.one_runtime
 def test_the_only_command_leaves_its_output_and_tells_its_status(laptop, terminal):
     tmux = terminal()
     command = "seq 100; printf '\\e[31mfailed\\n'; exit 3"
@@ -158,6 +161,7 @@ def test_the_only_command_leaves_its_output_and_tells_its_status(laptop, termina
     assert lines[lines.index("1") :][:101] == [*map(str, range(1, 101)), "failed"]
 
 
+@pytest.mark.one_runtime
 def test_ctrl_b_ctrl_d_ends_a_programs_input(terminal, start):
     tmux = terminal()
     tmux.onggi(*start("bash", "-c", "echo ready; wc -l"))
@@ -201,6 +205,7 @@ def test_killing_the_worker_ends_no_session(laptop, workspace, terminal, start):
     assert laptop.sh(workspace, find).split() not in ([], [worker])
 
 
+@pytest.mark.one_runtime
 def test_a_read_only_viewer_sees_all_and_changes_nothing(terminal, start):
     attach = start("bash", "-c", "echo ready; while read -r x; do echo $x $(stty size); done")
     owner, guest = terminal(100, 30), terminal(60, 20)

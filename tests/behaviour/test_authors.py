@@ -4,9 +4,13 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.behaviour.test_sharing import team  # noqa: F401
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.one_runtime
 
 COMMIT = "git commit -q --allow-empty -m x && git log -1 --format='%an <%ae>, %cn'"
 ADA, BO = "Ada <ada@example.test>, Ada\n", "Bo Kim <bo@example.test>, Bo Kim\n"

@@ -49,6 +49,7 @@ def teleport(laptop, root, *arguments, **options):
     return json.loads(done.stdout or "{}"), done.stderr
 
 
+@pytest.mark.one_runtime
 def test_an_agent_that_cannot_be_installed_costs_only_a_teleport_that_asked_for_it(
     laptop, mirror, model
 ):

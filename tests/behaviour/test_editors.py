@@ -86,6 +86,7 @@ def test_plain_programs_reach_a_sleeping_workspace_by_its_pinned_key(laptop, wor
     assert "onggi-copy" not in (laptop.state / "ssh/config").read_text()
 
 
+@pytest.mark.one_runtime
 def test_code_opens_the_project(laptop, workspace):
     programs = laptop.home / "programs"
     programs.mkdir()

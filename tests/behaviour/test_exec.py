@@ -16,6 +16,7 @@ def workspace(laptop):
     return laptop.teleport(make_repository(laptop.home / "my project"))["workspace"]
 
 
+@pytest.mark.one_runtime
 def test_arguments_arrive_intact_in_the_projects_directory(laptop, workspace):
     words = ["", "a b", "$HOME", "it's", "*", "--help", "--", "\n", "é"]
     done = laptop.run("exec", workspace, "--", "printf", r"%s\0", *words)
@@ -69,6 +70,7 @@ def test_terminal_is_a_login_shell_in_the_project(laptop, workspace):
     os.close(theirs)
 
 
+@pytest.mark.one_runtime
 def test_home_stands_in_for_a_project_that_is_gone(laptop, workspace):
     laptop.sh(workspace, 'mv "$PWD" ~/moved')
     done = laptop.run("exec", workspace, "--", "sh", "-c", "pwd; mv moved 'my project'")

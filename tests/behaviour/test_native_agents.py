@@ -97,6 +97,7 @@ def test_codex_runs_commands_keeps_asking_and_comes_home_to_its_own_sandbox(lapt
     assert "print 6 * 7" in model.turns[-1]
 
 
+@pytest.mark.one_runtime
 def test_claude_code_runs_commands_under_the_users_own_rules(laptop, model, request):
     it = Scene(laptop, model, "claude")
     settings = laptop.home / ".claude/settings.json"

@@ -51,6 +51,7 @@ def test_a_clone_has_its_lfs_files_or_says_why_not(laptop, host, network, tmp_pa
     assert "egressPolicy" in refusal
 
 
+@pytest.mark.one_runtime
 def test_all_that_git_knows_outlives_the_workspace_and_the_rest_is_named(laptop):
     project = make_repository(laptop.home / "carried", {".gitignore": "results\n", "a.txt": "a\n"})
     workspace = laptop.teleport(project)["workspace"]

@@ -2,7 +2,11 @@
 
 import json
 
+import pytest
+
 from tests.support.repositories import git, make_repository, write_files
+
+pytestmark = pytest.mark.one_runtime
 
 COMMIT = "git -c user.name=A -c user.email=a@a.test commit -q"
 

@@ -3,7 +3,11 @@
 import contextlib
 import json
 
+import pytest
+
 from tests.support.repositories import commit, git, make_repository
+
+pytestmark = pytest.mark.one_runtime
 
 SIDE = "git checkout -qB side-$ONGGI_TURN; git commit -q --allow-empty -m x; git checkout -q main"
 

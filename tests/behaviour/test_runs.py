@@ -37,6 +37,7 @@ def read_until(process, wanted):
     assert any(wanted in line for line in process.stdout), process.stderr.read()
 
 
+@pytest.mark.one_runtime
 def test_pi_fixes_a_failing_test_over_several_turns_while_the_client_is_gone(laptop, network):
     root = make_repository(laptop.home / "sums", SUMS)
     client_gone, asked_again = threading.Event(), threading.Event()
@@ -172,6 +173,7 @@ def test_a_ci_job_leaves_a_log_and_a_patch_but_no_workspace_or_secret(laptop, ne
     assert made == ["Say $(this) 김치".encode(), b"\0\xff", b"caf\xe9\r\n"]
 
 
+@pytest.mark.one_runtime
 def test_a_run_is_bounded_resumed_and_cancelled_and_only_a_complete_one_exits_0(laptop):
     root = make_repository(laptop.home / "steered")
     count = ("--until", "test $(wc -l < n) = 3", "--", "sh", "-c", "echo . >> n")

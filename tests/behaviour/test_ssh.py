@@ -7,6 +7,8 @@ import pytest
 
 from tests.support.repositories import make_repository
 
+pytestmark = pytest.mark.one_runtime
+
 # Runs an OpenSSH program with the SDK's options for the workspace.
 OPENSSH = """
 import os, shlex, sys

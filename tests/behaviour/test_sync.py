@@ -48,6 +48,7 @@ def test_down_keeps_both_sides_of_a_conflict(laptop, project, workspace, sync):
     assert Path(backup, "a.txt").read_text() == "from the laptop"
 
 
+@pytest.mark.one_runtime
 def test_an_edit_at_one_end_is_no_conflict(laptop, project, workspace, sync):
     laptop.sh(workspace, "printf 'only there' >a.txt")
     laptop.run("hibernate", "--yes", workspace)
@@ -75,6 +76,7 @@ def test_nothing_that_comes_down_makes_git_run_anything(laptop, project, workspa
     assert not marker.exists()
 
 
+@pytest.mark.one_runtime
 def test_delete_refuses_a_source_that_cannot_be_read_whole(laptop, project, workspace, sync):
     laptop.sh(workspace, "mkdir -p ~/part/locked && echo 1 >~/part/a && chmod 0 ~/part/locked")
     write_files(project, {"part/locked/mine": "1"})
@@ -82,6 +84,7 @@ def test_delete_refuses_a_source_that_cannot_be_read_whole(laptop, project, work
     assert (project / "part/locked/mine").exists()
 
 
+@pytest.mark.one_runtime
 def test_a_missing_source_is_named(sync):
     assert "nowhere" in sync("down", "nowhere", ".", status=2).stderr
     assert "nowhere" in sync("up", "nowhere", ".", status=2).stderr

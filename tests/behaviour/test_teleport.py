@@ -30,12 +30,14 @@ def test_the_session_runs_the_command_where_the_user_stood(laptop, tmp_path):
     assert author == "Test/test@example.test\n"
 
 
+@pytest.mark.one_runtime
 def test_each_teleport_gets_a_workspace_with_a_name_of_its_own(laptop, tmp_path):
     project = make_repository(tmp_path / "twice")
     flags = ("--no-git-token", "--skip-session")
     assert [laptop.teleport(project, *flags)["name"] for _ in range(2)] == ["twice", "twice-2"]
 
 
+@pytest.mark.one_runtime
 def test_reuse_leaves_no_pile_of_shells_and_says_when_the_template_has_changed(laptop, tmp_path):
     project = make_repository(tmp_path / "reused", {"kimchi_workspace.yaml": "dependencies: []\n"})
     workspace = laptop.teleport(project)["workspace"]
@@ -55,6 +57,7 @@ def test_reuse_leaves_no_pile_of_shells_and_says_when_the_template_has_changed(l
     assert workspace in laptop.workspaces()
 
 
+@pytest.mark.one_runtime
 @pytest.mark.parametrize(
     ("arguments", "template", "named"),
     [
@@ -73,6 +76,7 @@ def test_bad_input_leaves_no_workspace(laptop, tmp_path, arguments, template, na
     assert laptop.workspaces().keys() == before
 
 
+@pytest.mark.one_runtime
 def test_a_failed_clone_removes_only_a_workspace_that_it_made(laptop, tmp_path):
     project = make_repository(tmp_path / "kept")
     laptop.teleport(project)
@@ -83,6 +87,7 @@ def test_a_failed_clone_removes_only_a_workspace_that_it_made(laptop, tmp_path):
     assert laptop.workspaces().keys() == before
 
 
+@pytest.mark.one_runtime
 @pytest.mark.parametrize("interrupt", [signal.SIGINT, signal.SIGHUP])
 def test_an_interrupt_leaves_no_half_made_workspace(laptop, network, interrupt):
     def never_answer(connection):

@@ -30,6 +30,7 @@ def workspace(laptop, project):
     return laptop.teleport(project, "--allow-dirty")["workspace"]
 
 
+@pytest.mark.one_runtime
 def test_a_dirty_tree_is_refused_before_a_workspace_is_made(laptop, project):
     before = laptop.workspaces().keys()
     refusal = laptop.run("teleport", "--detach", cwd=project, status=2).stderr
@@ -45,6 +46,7 @@ def test_both_ends_agree_and_no_secret_arrives(laptop, project, workspace):
     assert laptop.sh(workspace, "grep -rl 'FAKE-SECRE[T]' ~ || true") == ""
 
 
+@pytest.mark.one_runtime
 def test_lfs_and_included_files_arrive(laptop, tmp_path):
     project = make_repository(tmp_path / "media", {".gitignore": ".env*\n"})
     script = """git lfs install --local; git lfs track '*.bin'
@@ -74,6 +76,7 @@ def test_a_first_teleport_outlasts_a_dropped_link(laptop, tmp_path):
     assert arrived == f"{hashlib.sha256(content).hexdigest()}  large\n"
 
 
+@pytest.mark.one_runtime
 def test_a_teleport_is_refused_while_another_transfer_runs(laptop, project, monkeypatch):
     monkeypatch.setenv("ONGGI_HOME", laptop.env["ONGGI_HOME"])
     with exclusive(project / "package1"):
@@ -81,6 +84,7 @@ def test_a_teleport_is_refused_while_another_transfer_runs(laptop, project, monk
     assert "Another teleport, sync or pull" in refusal.stderr
 
 
+@pytest.mark.one_runtime
 def test_teleporting_again_keeps_the_work_of_both_ends(laptop, tmp_path):
     project = make_repository(tmp_path / "again", {"a": "a\n", "b": "b\n", "src/c": "c\n"})
     first = laptop.teleport(project / "src")

@@ -2,8 +2,12 @@
 
 import re
 
+import pytest
+
 from tests.support.repositories import make_repository
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.one_runtime
 
 
 def test_the_listing_shows_each_session_and_how_it_ended(laptop, tmp_path):

@@ -1,5 +1,6 @@
-"""Each test runs twice: after `onggi env` on the local runtime, and against the chart with a
-wildcard domain. The tests of one process share a workspace, so each has directories of its own.
+"""Each test runs after `onggi env` on the local runtime. Unless it is marked `one_runtime`, it also
+runs against the chart with a wildcard domain. The tests of one process share a workspace, so each
+has directories of its own.
 """
 
 import contextlib

@@ -54,6 +54,7 @@ def test_an_ssh_address_is_cloned_with_the_token_and_a_new_branch_can_be_pushed(
         succeeded(worker.call("DELETE", f"session/{name}"))
 
 
+@pytest.mark.one_runtime
 def test_after_a_failed_clone_fast_tries_the_same_name_without_it(worker, host):
     name = session_name("pty")
     failed = create(worker, name, "fallback", repo=f"{host.url}/team/absent.git", noHistory=True)

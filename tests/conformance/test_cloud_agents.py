@@ -59,6 +59,7 @@ def test_the_dialogue_passes_whole(agent):
     assert started["config"]["apiKey"] == started["env"]["KIMCHI_API_KEY"]
 
 
+@pytest.mark.one_runtime
 def test_a_turn_that_ends_with_nobody_there_is_collected_and_can_be_followed_up(agent):
     pid = lose_the_link_in_a_turn(agent, "flood 3000", "permission")
     release(agent)
@@ -92,6 +93,7 @@ def test_a_client_that_reattaches_in_the_turn_is_told_of_its_end(agent):
     assert agent.collect() == "heard: finished"
 
 
+@pytest.mark.one_runtime
 def test_a_new_socket_replaces_one_that_the_server_still_holds(agent):
     with agent.connect() as old:
         link = agent.begin(old)
@@ -105,6 +107,7 @@ def test_a_new_socket_replaces_one_that_the_server_still_holds(agent):
             assert link.read_until(lambda: link.strays)[0]["result"]["stopReason"] == "cancelled"
 
 
+@pytest.mark.one_runtime
 def test_an_agent_that_exited_after_its_turn_is_started_again_to_be_collected(agent):
     pid = lose_the_link_in_a_turn(agent, "finished")
     release(agent)
@@ -114,6 +117,7 @@ def test_an_agent_that_exited_after_its_turn_is_started_again_to_be_collected(ag
     assert agent.collect() == "heard: finished"
 
 
+@pytest.mark.one_runtime
 def test_an_agent_that_dies_in_its_turn_is_a_failure(agent):
     lose_the_link_in_a_turn(agent, "die")
     release(agent)

@@ -80,6 +80,7 @@ def test_a_token_lasts_for_hours_and_outlives_later_ones(kimchi, worker):
     assert worker.sessions().keys() == later.sessions().keys()
 
 
+@pytest.mark.one_runtime
 def test_the_name_changes_by_an_upsert_but_not_to_the_clients_fallback(kimchi, worker):
     assert kimchi.upsert(worker.id, "김치 jar").json()["description"] == "김치 jar"
     assert kimchi.upsert(worker.id, "kimchi").json()["description"] == "김치 jar"
@@ -130,6 +131,7 @@ def test_a_workspace_from_minting_to_deletion(seat, kimchi, worker):
     assert minted.call("GET", "session/any").status_code == 404
 
 
+@pytest.mark.one_runtime
 def test_the_server_checks_a_spec_itself_and_says_what_is_wrong(kimchi):
     quantities = [4, "0", "4.", "+4", "-1", "1e3Mi", "1KiB", "٤", ""]
     tools = ["node@lts", "node@v2", "node@^2", "@latest", "@1", "NPM:a", " a", "", "a" * 129]

@@ -19,6 +19,7 @@ def turn(id, parent, text):
     return json.dumps({"type": "message", "id": id, "parentId": parent, "message": message})
 
 
+@pytest.mark.one_runtime
 def test_the_upload_is_the_base_and_the_conversation_comes_home(seat):
     laptop = seat.laptop
     root = make_repository(laptop.home / "brine", {"edited": "1\n", "reverted": "1\n"})

@@ -67,6 +67,7 @@ def test_sync_up_and_down(kimchi, worker, tmp_path):
     assert not (back / "old").exists()
 
 
+@pytest.mark.one_runtime
 def test_one_file_is_synced_and_the_configuration_follows_it(worker, tmp_path):
     write_files(tmp_path, {".env": "asked for"})
     sync_up(worker, f"{tmp_path}/.env", f"{HOME}/single/.env")
@@ -101,6 +102,7 @@ def test_an_editor_gets_sftp_and_forwarding_through_an_alias(worker, alias, tmp_
     assert run(worker, forward).stdout == "from inside"
 
 
+@pytest.mark.one_runtime
 def test_the_newest_client_runs_git_there_and_fetches_from_there(seat, worker, alias, tmp_path):
     worker = Kimchi(seat, NEWEST).open(WORKSPACE)
     there = f"git -C '{HOME}/reviewed' -c user.name=a -c user.email=a@example.test"

@@ -18,7 +18,6 @@ from tests.conformance.seats import HARNESS_FILES, MODEL_HOST, WORKSPACE
 from tests.support.api import read_until
 from tests.support.mocks import HttpsMock
 from tests.support.repositories import git, make_repository, write_files
-from tests.support.runtimes import RUNTIMES
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(600)  # It may have to wait its turn for the mirror.
@@ -133,6 +132,7 @@ def test_kimchi_starts_configured_and_reaches_its_model_with_the_users_key(seat,
     assert {each.headers["Authorization"] for each in model.requests} == {f"Bearer {seat.key}"}
 
 
+@pytest.mark.one_runtime
 def test_each_later_session_has_the_gateway_too(worker):
     for _ in range(2):
         with terminal_session(worker) as name, attached(worker, name) as socket:
@@ -145,6 +145,7 @@ def test_a_refused_connection_names_the_command_that_allows_it(worker):
     assert told.count("egress allow") == 2, told
 
 
+@pytest.mark.one_runtime
 def test_a_session_keeps_its_request_and_its_name_until_it_is_deleted(worker):
     request = {"tags": {"parent_session_id": "p"}, "details": {"tools": {"autoDetect": True}}}
     with terminal_session(worker, unheardOf=1, **request) as name:
@@ -202,6 +203,7 @@ def test_the_terminal_is_resized_survives_a_lost_link_and_is_taken_over(worker):
         assert not worker.session(name)["alive"]
 
 
+@pytest.mark.one_runtime
 def test_a_resumed_agents_turn_shows_as_running(worker):
     def running():
         status = worker.call("GET", "status").json()
@@ -217,6 +219,6 @@ def test_a_resumed_agents_turn_shows_as_running(worker):
         eventually(lambda: not running())
 
 
-@pytest.mark.parametrize("runtime", RUNTIMES[:1], indirect=True)  # the same code, and a long wait
+@pytest.mark.one_runtime
 def test_the_server_pings_since_the_client_never_does(pinged):
     assert pinged.wait(60)

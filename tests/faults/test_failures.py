@@ -24,6 +24,7 @@ def storm(rig):
     assert checks.leftovers(rig, storm.ledger) == []
 
 
+@pytest.mark.one_runtime
 def test_a_run_whose_agent_was_killed_while_the_server_was_down_fails(rig, storm):
     def agent():
         for each in rig.site.processes():

@@ -21,6 +21,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 LONGEST_FILES = ("test_installation.py", "test_embedded.py", "test_upgrades.py")
+END_TO_END_FOLDERS = ("behaviour", "conformance", "faults", "local", "releases")
 
 
 def pytest_addoption(parser):
@@ -90,7 +91,10 @@ def _needs_our_node(item):
 
 
 def _order_files(items):
-    """Runs long files first, and the cluster's late enough for its images to have been built."""
+    """Runs long files first, and the cluster's late enough for its images to have been built.
+
+    Short files come last, so that the processes end together.
+    """
 
     def files(marker):
         return {item.path for item in items if item.get_closest_marker(marker)}
@@ -98,11 +102,14 @@ def _order_files(items):
     in_cluster, sandboxed = files("kubernetes"), files("sandbox")
 
     def rank(item):
+        folder = item.path.parent.name
         if item.path in in_cluster:
-            return 2 if item.path.parent.name == "kubernetes" else 3
+            return 2 if folder in ("faults", "kubernetes") else 3
         if item.path.name in LONGEST_FILES:
             return 0
-        return 1 if item.path in sandboxed else 4
+        if item.path in sandboxed:
+            return 1 if folder in END_TO_END_FOLDERS else 4
+        return 5
 
     items.sort(key=rank)
 

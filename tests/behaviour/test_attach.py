@@ -2,12 +2,21 @@
 
 import hashlib
 import itertools
+import subprocess
+import sys
 
 import pytest
 
 from tests.support.repositories import make_repository
 from tests.support.tmux import Tmux
 
+# A teleport would do this too, but only after a needless transfer.
+START_SESSION = """
+import sys
+from onggi.api.client import Client
+workspace, name, *command = sys.argv[1:]
+Client().start_session(workspace, name, cwd="/home/sandbox/jar", command=command)
+"""
 _numbers = itertools.count()
 
 
@@ -40,12 +49,13 @@ def terminal(laptop, project):
 
 
 @pytest.fixture
-def start(laptop, project, workspace):
+def start(laptop, workspace):
     """Starts a session in the shared workspace, and gives the arguments that attach to it."""
 
     def start(*command):
         name = f"s{next(_numbers)}"
-        laptop.teleport(project, name, "--workspace", workspace, "--", *command)
+        argv = laptop.command([sys.executable, "-c", START_SESSION, workspace, name, *command])
+        subprocess.run(argv, env=laptop.env, check=True)
         return "attach", workspace, name
 
     return start

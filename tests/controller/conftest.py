@@ -12,8 +12,15 @@ from tests.support.postgres import Postgres
 def client_for(laptop, network):
     """Makes protocol clients for new users. The module's tests run inside the test network."""
     url = controller_url(laptop)
+
+    def make(user, *options):
+        command = ("admin", "key", "create", user, *options)
+        return StockClient(
+            url, (laptop.json(*command) if options else new_key(laptop, user))["key"]
+        )
+
     with network.entered():
-        yield lambda *user: StockClient(url, new_key(laptop, *user)["key"])
+        yield make
 
 
 @pytest.fixture(scope="module")

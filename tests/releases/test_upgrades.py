@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import pytest
 
 from tests.releases.installed import RELEASES, since
-from tests.support.controllers import new_key
 from tests.support.laptop import INSTALLED, Laptop, embedded_laptop
 from tests.support.mocks import HttpsMock
 from tests.support.repositories import git, make_repository, write_files
@@ -258,7 +257,8 @@ def test_a_server_is_upgraded_under_a_running_sandbox(network, program_of, tmp_p
 
     try:
         with serving(server, port, is_up):
-            user.run("login", f"http://127.0.0.1:{port}", input=new_key(server, "ann")["key"])
+            key = server.json("admin", "key", "create", "ann")["key"]
+            user.run("login", f"http://127.0.0.1:{port}", input=key)
             sent = teleported(user, "project", "the-tab")
             workspace = sent.id
             user.sh(workspace, "echo private >~/notes; touch /tmp/same-start")

@@ -1,9 +1,14 @@
 """A look at a laptop's own controller from the outside."""
 
+import contextlib
 import json
 import os
 import select
 
+from onggi_controller.settings import Settings
+from onggi_controller.store import accounts
+from onggi_controller.store.database import Store
+from onggi_controller.store.organizations import DEFAULT_ORGANIZATION
 from tests.support import pidfds
 
 
@@ -23,5 +28,14 @@ def kill_controller(laptop):
     os.close(process)
 
 
-def new_key(laptop, user, *options):
-    return laptop.json("admin", "key", "create", user, *options)
+def new_key(laptop, user):
+    """Gives `key` and `id`. It writes to the store itself, which spares a start of `admin`."""
+    laptop.state.mkdir(0o700, exist_ok=True)
+    settings = Settings(database_url=laptop.env.get("ONGGI_DATABASE_URL"))
+    with (
+        laptop.network.entered(),
+        contextlib.closing(Store.open(laptop.state, settings)) as store,
+        store.transaction(writes=True) as db,
+    ):
+        key, record = accounts.create_key(db, user, DEFAULT_ORGANIZATION)
+    return {"key": key, "id": record.id}

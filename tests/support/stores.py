@@ -1,11 +1,21 @@
 """The real store, as the base of a test's rig."""
 
+from sqlalchemy import event
+
 from onggi_controller.store.database import Store
+
+
+def _never_flush(connection, _record):
+    connection.execute("PRAGMA synchronous=OFF")
 
 
 class StoreRig:
     def __init__(self, state, settings, store_class=Store):
         self.store = store_class.open(state, settings)
+        if not self.store.shared:
+            # No rig cuts the power, so no commit need wait for the disk.
+            event.listen(self.store._engine, "connect", _never_flush)
+            self.store._engine.dispose()
 
     def do(self, work, *arguments, **options):
         with self.store.transaction(writes=True) as db:

@@ -7,7 +7,6 @@ import jwt
 
 from onggi_controller.crypto.server_secret import derive
 from tests.support.api import StockClient, bearer
-from tests.support.controllers import new_key
 
 
 def status(owner, path, credential):
@@ -24,7 +23,7 @@ def test_an_expired_or_unsigned_token_is_refused(laptop, owner, workspace):
 
 
 def test_revoking_a_key_ends_its_tokens(laptop, owner, workspace):
-    key = new_key(laptop, "owner")
+    key = laptop.json("admin", "key", "create", "owner")
     token = StockClient(owner.url, key["key"]).token(workspace)
     laptop.run("admin", "key", "revoke", key["id"])
     assert status(owner, "/v1/me", key["key"]) == 401

@@ -4,6 +4,7 @@ import signal
 
 import hypothesis
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.cluster.clusters import NAMED_KUBECONFIG
 from tests.support.laptop import Laptop, embedded_laptop
@@ -21,7 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 LONGEST_FILES = ("test_installation.py", "test_embedded.py", "test_upgrades.py")
-END_TO_END_FOLDERS = ("behaviour", "conformance", "faults", "local", "releases")
+END_TO_END_FOLDERS = ("behaviour", "faults", "local", "releases")
 
 
 def pytest_addoption(parser):
@@ -70,6 +71,17 @@ def pytest_collection():
         gc.enable()
 
 
+class _FileScheduling(LoadFileScheduling):
+    def _split_scope(self, nodeid):
+        # Each process that ran some of these would make a server and two workspaces for them.
+        together = "tests/conformance/"
+        return together if nodeid.startswith(together) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _FileScheduling(config, log) if config.option.dist == "loadfile" else None
+
+
 def _quick(item):
     return not (item.get_closest_marker("sandbox") or item.get_closest_marker("kubernetes"))
 
@@ -103,8 +115,8 @@ def _order_files(items):
 
     def rank(item):
         folder = item.path.parent.name
-        if item.path in in_cluster:
-            return 2 if folder in ("faults", "kubernetes") else 3
+        if item.path in in_cluster or folder == "conformance":
+            return 3 if folder == "behaviour" else 2
         if item.path.name in LONGEST_FILES:
             return 0
         if item.path in sandboxed:

@@ -4,6 +4,7 @@ import signal
 
 import hypothesis
 import pytest
+from xdist.scheduler import LoadFileScheduling
 
 from tests.support.cluster.clusters import NAMED_KUBECONFIG
 from tests.support.laptop import Laptop, embedded_laptop
@@ -21,6 +22,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 LONGEST_FILES = ("test_installation.py", "test_embedded.py", "test_upgrades.py")
+END_TO_END_FOLDERS = ("behaviour", "faults", "local", "releases")
 
 
 def pytest_addoption(parser):
@@ -29,6 +31,11 @@ def pytest_addoption(parser):
         metavar="FOLDER",
         action="append",
         help="Leave out this folder's tests that need neither a sandbox nor a cluster.",
+    )
+    parser.addoption(
+        "--all-runtimes",
+        action="store_true",
+        help="Run the tests that are marked one_runtime in a pod too.",
     )
 
 
@@ -44,6 +51,8 @@ def pytest_collection_modifyitems(config, items):
 
     if NAMED_KUBECONFIG:
         deselect(_needs_our_node)
+    if not config.option.all_runtimes:
+        deselect(_repeats_in_a_pod)
     if "real_agents" not in config.option.markexpr:
         deselect(lambda item: item.get_closest_marker("real_agents"))
     if folders := [config.rootpath / each for each in config.option.deselect_quick or ()]:
@@ -62,6 +71,17 @@ def pytest_collection():
         gc.enable()
 
 
+class _FileScheduling(LoadFileScheduling):
+    def _split_scope(self, nodeid):
+        # Each process that ran some of these would make a server and two workspaces for them.
+        together = "tests/conformance/"
+        return together if nodeid.startswith(together) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return _FileScheduling(config, log) if config.option.dist == "loadfile" else None
+
+
 def _quick(item):
     return not (item.get_closest_marker("sandbox") or item.get_closest_marker("kubernetes"))
 
@@ -74,12 +94,19 @@ def _mark(item):
         item.add_marker(pytest.mark.sandbox)
 
 
+def _repeats_in_a_pod(item):
+    return item.get_closest_marker("one_runtime") and item.get_closest_marker("kubernetes")
+
+
 def _needs_our_node(item):
     return item.get_closest_marker("kubernetes") and "network" in item.fixturenames
 
 
 def _order_files(items):
-    """Runs long files first, and the cluster's late enough for its images to have been built."""
+    """Runs long files first, and the cluster's late enough for its images to have been built.
+
+    Short files come last, so that the processes end together.
+    """
 
     def files(marker):
         return {item.path for item in items if item.get_closest_marker(marker)}
@@ -87,11 +114,14 @@ def _order_files(items):
     in_cluster, sandboxed = files("kubernetes"), files("sandbox")
 
     def rank(item):
-        if item.path in in_cluster:
-            return 2 if item.path.parent.name == "kubernetes" else 3
+        folder = item.path.parent.name
+        if item.path in in_cluster or folder == "conformance":
+            return 3 if folder == "behaviour" else 2
         if item.path.name in LONGEST_FILES:
             return 0
-        return 1 if item.path in sandboxed else 4
+        if item.path in sandboxed:
+            return 1 if folder in END_TO_END_FOLDERS else 4
+        return 5
 
     items.sort(key=rank)
 

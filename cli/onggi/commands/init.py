@@ -18,7 +18,7 @@ _WHOLE_LOG = 5000
 
 
 def init() -> None:
-    """Write a first kimchi_workspace.yaml from this project's remotes, lock files and settings."""
+    """Write a first kimchi_workspace.yaml from this project's manifests and lock files."""
     from onggi.git.queries import repository_root
     from onggi.templates.detect.draft import draft
     from onggi.templates.detect.project import examine_project
@@ -29,7 +29,7 @@ def init() -> None:
 
     if existing := locate_template(Path.cwd()):
         raise UsageError(f"{existing} is there already. `onggi egress suggest` can add to it.")
-    found = examine_project(repository_root(Path.cwd()) or Path.cwd())
+    found = examine_project(repository_root(Path.cwd()) or Path.cwd(), Path.cwd())
     text = draft(found, _default_policy() if found.hosts else DENY_ALL).text
     Edit(found.root / FILE_NAME, None, text).write()
     print(text, end="", flush=True)

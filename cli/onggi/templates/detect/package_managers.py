@@ -9,7 +9,12 @@ _SECONDS = 10
 
 
 def ask(root: Path, program: str, *arguments: str) -> list[str]:
-    """Gives the words that the program prints, or none if it is missing or fails.
+    """Gives the words that the program prints, or none if it is missing or fails."""
+    return output_of(root, program, *arguments).split()
+
+
+def output_of(root: Path, program: str, *arguments: str) -> str:
+    """Runs the program outside the project, and never one from inside it.
 
     A project's settings can make a tool run its code, and so can its own `.venv/bin` on PATH.
     """
@@ -21,7 +26,7 @@ def ask(root: Path, program: str, *arguments: str) -> list[str]:
     path = os.pathsep.join(folders)
     found = shutil.which(program, path=path)
     if not found or Path(found).is_relative_to(root):
-        return []
+        return ""
     settings = {"PATH": path, "PWD": "/", "GOTOOLCHAIN": "local", "NO_UPDATE_NOTIFIER": "1"}
     try:
         done = subprocess.run(
@@ -34,5 +39,5 @@ def ask(root: Path, program: str, *arguments: str) -> list[str]:
             check=True,
         )
     except (OSError, subprocess.SubprocessError):
-        return []
-    return os.fsdecode(done.stdout).split()
+        return ""
+    return os.fsdecode(done.stdout)

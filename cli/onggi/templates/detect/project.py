@@ -2,17 +2,17 @@
 
 import os
 import re
+from collections.abc import Collection
 from pathlib import Path
 
 from onggi.state.failures import reported
 from onggi.templates.addresses import remote_url
-from onggi.templates.detect import python, registries, tool_versions
+from onggi.templates.detect import devcontainer, python, registries, tool_versions, versions
 from onggi.templates.detect.findings import LOCK_BYTES, Findings
+from onggi.templates.detect.folders import candidates, ignored_paths, projects_among
+from onggi.templates.detect.installs import ECOSYSTEMS
 from onggi_common.trees.git import git, records
 from onggi_schema.templates.limits import MAX_RULES
-
-_MOST_FOLDERS = 100
-_NOT_PROJECTS = {"node_modules", "vendor", "venv", "third_party", "examples", "tests", "testdata"}
 
 # Lock files are large, and a key before a URL is all that matters in them. Other keys hold links
 # to home pages and sponsors.
@@ -35,25 +35,31 @@ _AFTER_KEY = (
 )
 
 
-def examine_project(root: Path) -> Findings:
-    found = Findings(root)
-    folders = _folders(found.root)
+def examine_project(
+    root: Path, here: Path | None = None, held_back: Collection[str] = ()
+) -> Findings:
+    """`here` is the user's folder in the project. `held_back` files may hold a secret."""
+    found = Findings(root, ignored_paths(root))
+    here = (here or root).resolve()
+    folders = candidates(found, here)
     _remotes(found)
     for folder in folders:
         for name, keys in _LOCK_KEYS.items():
             _lock_file(found, folder / name, keys)
     python.look(found, folders)
     registries.look(found, folders)
-    tool_versions.look(found)
+
+    # The first to name a tool's version wins: a version file, the dev container, then a manifest.
+    projects = {each: projects_among(found, folders, here, each) for each in ECOSYSTEMS}
+    for folder in dict.fromkeys([found.root, *(f for each in projects.values() for f in each)]):
+        tool_versions.look(found, folder)
+    unversioned = devcontainer.look(found, held_back)
+    for ecosystem, own in projects.items():
+        for folder in own:
+            ecosystem.propose(found, folder)
+    for tool, source in unversioned.items():
+        found.tool(tool, versions.default(tool), source)
     return found
-
-
-def _folders(root: Path) -> list[Path]:
-    """Gives the root and the folders right below it, such as `frontend`."""
-    with os.scandir(root) as entries:
-        names = sorted(each.name for each in entries if each.is_dir(follow_symlinks=False))
-    inner = [name for name in names if name[0] != "." and name not in _NOT_PROJECTS]
-    return [root, *(root / name for name in inner[:_MOST_FOLDERS])]
 
 
 def _remotes(found: Findings) -> None:

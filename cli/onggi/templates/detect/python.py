@@ -29,8 +29,15 @@ def look(found: Findings, folders: list[Path]) -> None:
         return
     replaced = [_requirements(found, path) for path in requirements]
     replaced += [_project(found, folder) for folder in projects]
-    replaced += [_pip_settings(found), _uv_settings(found)]
+    # Poetry reads none of pip's settings, and so still needs the default index.
+    poetry = any(uses_poetry(found, folder) for folder in projects)
+    replaced += [_pip_settings(found) and not poetry, _uv_settings(found)]
     _default_index(found, any(replaced))
+
+
+def uses_poetry(found: Findings, folder: Path) -> bool:
+    settings = dig(found.toml(folder / "pyproject.toml"), "tool", "poetry")
+    return found.has(folder / "poetry.lock") or settings is not None
 
 
 def _requirement_files(folder: Path) -> list[Path]:

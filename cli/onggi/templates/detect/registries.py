@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from onggi.templates.detect.findings import Findings, dig, members
+from onggi.templates.detect.findings import Findings, dig, members, string
 from onggi.templates.detect.package_managers import ask
 
 # This matches a line of .npmrc, .yarnrc or .yarnrc.yml, but none that holds a token.
@@ -41,6 +41,18 @@ def _node(found: Findings, projects: list[Path]) -> None:
         found.remark("npm is not installed here, so its default registry is not known.")
 
 
+def point_at_npms_registry(found: Findings, folder: Path, variable: str) -> None:
+    """Yarn has a default of its own, and neither it nor a new pnpm reads npm's variable."""
+    own = {name: _node_file(found, folder / name) for name in _NODE_FILES}
+    if own[".yarnrc"] or own[".yarnrc.yml"]:
+        return
+    if "NPM_CONFIG_REGISTRY" in found.variables:
+        url, source = found.variables["NPM_CONFIG_REGISTRY"]
+        found.variable(variable, [url], source)
+    else:
+        found.variable(variable, [own[".npmrc"]], found.name(folder / ".npmrc"))
+
+
 def _node_file(found: Findings, path: Path) -> str | None:
     """Notes each registry's host, and gives the one for packages with no scope."""
     main = None
@@ -67,8 +79,23 @@ def _cargo(found: Findings, projects: list[Path]) -> None:
                 if folder == home:
                     found.remark(f"{source} does not travel: copy its registries to the project's.")
             replaced |= any(dig(each, "replace-with") for each in sources)
-    if not replaced:
-        found.remark("Cargo does not tell its default hosts; `onggi egress suggest` finds them.")
+    if not (replaced or _cargo_default(found, home)):
+        found.remark("Cargo has fetched nothing here, so its default hosts are not known.")
+
+
+def _cargo_default(found: Findings, home: Path) -> bool:
+    """Cargo tells its hosts only through its cache, where a folder is named for each index."""
+    known = False
+    for path in sorted(home.glob("registry/index/*/config.json")):
+        index, settings = path.parent.name.rpartition("-")[0], found.json(path)
+        # A private registry needs a login, and is not the default.
+        if (path.parent / ".git").exists() or settings.get("auth-required"):
+            continue
+        if (files := string(settings.get("dl"))) and found.host(
+            f"https://{index}", "Cargo's cache"
+        ):
+            known = bool(found.host(files, "Cargo's cache")) or known
+    return known
 
 
 def _go(found: Findings, _projects: list[Path]) -> None:

@@ -13,30 +13,10 @@ from typer.testing import CliRunner
 from onggi.commands.app import app
 from onggi.errors import UsageError
 from onggi.templates.addresses import address_of
-from onggi.templates.detect.draft import draft
-from onggi.templates.detect.project import examine_project
 from onggi.templates.policy import DENY_ALL
 from onggi_schema.egress_rules import parse_rule
-from tests.support.repositories import git, make_repository, write_files
-
-
-@pytest.fixture
-def project(tmp_path, monkeypatch):
-    environment = {"HOME": str(tmp_path), "PATH": "/usr/local/bin:/usr/bin:/bin"}
-    for name in list(os.environ):
-        monkeypatch.delenv(name)
-    for name, value in (environment | {"PIP_CONFIG_FILE": os.devnull}).items():
-        monkeypatch.setenv(name, value)
-    return make_repository(tmp_path / "project")
-
-
-def drafted(project, files, default=DENY_ALL):
-    write_files(project, files)
-    return draft(examine_project(project), default)
-
-
-def allowed(result):
-    return result.spec.get("egressPolicy", {}).get("allowed", [])
+from tests.cli.templates.detect.drafts import allowed, drafted
+from tests.support.repositories import git, write_files
 
 
 @pytest.mark.parametrize(
@@ -105,7 +85,8 @@ def test_the_users_settings_follow_as_variables_without_their_credentials(projec
 def test_the_projects_registry_is_not_overridden_by_the_users(project):
     write_files(project.parent, {".npmrc": "registry=https://user.test/"})
     result = drafted(project, {"package.json": "{}", ".npmrc": "registry=https://own.test/"})
-    assert result.spec == {"egressPolicy": DENY_ALL | {"allowed": ["own.test:443"]}}
+    assert allowed(result) == ["own.test:443"]
+    assert "env" not in result.spec
 
 
 def test_pinned_tools_become_dependencies(project):

@@ -9,6 +9,7 @@ from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.tmux import Tmux
 
 WHEEL = "brine-1.0-py3-none-any.whl"
+HAS_BRINE = "python3 -c 'import brine' 2>/dev/null"
 TEST = """import unittest, brine
 class Brine(unittest.TestCase):
     def test_salt(self):
@@ -34,8 +35,8 @@ def index_routes():
 
 
 def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(laptop, network):
-    files = {"requirements.txt": "brine==1.0\n", "test_brine.py": TEST}
-    project = make_repository(laptop.home / "pickles", files)
+    project = make_repository(laptop.home / "pickles", {"requirements.txt": "brine==1.0\n"})
+    write_files(project, {"test_brine.py": TEST})
     with (
         HttpMock(network, "first-index.test", routes=index_routes()) as index,
         contextlib.closing(Tmux(laptop.env, 140, 40)) as tmux,
@@ -43,22 +44,22 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
         settings = f"[global]\nindex-url = {index.url}/simple\ntrusted-host = {index.name}\n"
         write_files(laptop.home, {".config/pip/pip.conf": settings})
         tmux.start(laptop.command([laptop.program, "teleport"], project))
-        tmux.wait_for("Use it for this workspace?")
-        assert "- first-index.test:80  # ~/.config/pip/pip.conf" in tmux.text()
+        tmux.wait_for("Agree?")
+        for words in ("first-index.test:80", "pip install -r", "Send 1 uncommitted change"):
+            assert words in tmux.text()
         tmux.enter("y")
         tmux.wait_for("~/pickles")
-        tmux.enter("python3 -m venv ~/v; echo made-$?")
-        tmux.wait_for("made-0")
-        tmux.enter(
-            "~/v/bin/pip install -r requirements.txt && ~/v/bin/python -m unittest; echo =$?"
-        )
+        # The shell was open before the install, whose last step puts the venv on PATH.
+        tmux.enter(f"until {HAS_BRINE}; do sleep 0.2; hash -r; done; python3 -m unittest; echo =$?")
         tmux.wait_for("=0")
         assert "Ran 1 test" in tmux.text()
         assert f"/{WHEEL}" in index.paths
         tmux.press("C-d")
         tmux.wait_for("status=0")
-    assert git(project, "status", "--porcelain", "--ignored") == ""
-    again = laptop.run("teleport", "--workspace", "pickles", "--detach", cwd=project)
+    assert git(project, "status", "--porcelain", "--ignored").strip() == "?? test_brine.py"
+    assert laptop.sh("pickles", "git status --porcelain") == "?? test_brine.py\n"
+    into = ("--workspace", "pickles", "--allow-dirty", "--detach")
+    again = laptop.run("teleport", *into, cwd=project)
     assert "has changed" not in again.stderr
     laptop.run("delete", "pickles", "--yes")
 

@@ -12,7 +12,7 @@ app = typer.Typer(help="Whether teleport forwards a model's key.", no_args_is_he
 
 @app.command()
 def forget(host: Annotated[str, typer.Argument(help="Such as api.openai.com.")]) -> None:
-    """Take back an `always` or a `never`, so that teleport asks again."""
+    """Take back your answers about a host, so that teleport asks again."""
     from onggi.api.client import Client
     from onggi.credentials import model_keys
 

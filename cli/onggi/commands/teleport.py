@@ -57,6 +57,7 @@ def teleport(
     ] = None,
     detach: Annotated[bool, flag("--detach", "Start the session and return.")] = False,
     yes: Yes = False,
+    ask: Annotated[bool, flag("--ask", "Forget your answers for this repository.")] = False,
     as_json: Json = False,
 ) -> None:
     """Move this working tree and its conversation to a sandbox; resume it, or run COMMAND."""
@@ -80,7 +81,7 @@ def teleport(
         offer_apparmor(yes)
     request = TeleportRequest(
         source,
-        Consent.to_everything(yes),
+        Consent.to_everything(yes, afresh=ask),
         NamedCredentials(git_token=not no_git_token),
         tags,
         command,

@@ -1,4 +1,4 @@
-"""Asks whether a git token or a model's key may be forwarded, and remembers the answer."""
+"""Remembers whether a git token or a model's key may be forwarded from every repository."""
 
 import os
 import re
@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from onggi.state import answers
-from onggi.ui.reporter import ask, note, warn
+from onggi.ui.reporter import note, warn
 
-_ANSWERS = {"y": True, "yes": True, "always": True, "n": False, "no": False, "never": False}
 _TOKEN = re.compile(r"\w[\w.+/=:~#!@%^,-]{7,}", re.ASCII)
 
 
@@ -28,22 +27,19 @@ class Forwarding:
         answers.remember(self._key, answer)
         note(f"`onggi {self.kind.replace(' ', '-')} forget {self.host}` takes that back.")
 
-    def ask(self, question: str) -> bool:
-        answer = ""
-        while answer not in _ANSWERS:
-            answer = ask(f"{question} [y/N/always/never]", "no").lower()
-        if answer in ("always", "never"):
-            self.remember(_ANSWERS[answer])
-        return _ANSWERS[answer]
-
     def forget(self) -> bool:
-        """Gives False if there was no answer. The host may be spelt as a user types it."""
+        """Gives False if no repository had an answer. The host may be spelt as a user types it."""
         typed = replace(self, host=self.host.lower().removesuffix(":443"))
-        return answers.forget(typed._key)
+        in_projects = answers.forget_in_every_project(typed.subject, self.server)
+        return answers.forget(typed._key) or in_projects
+
+    @property
+    def subject(self) -> str:
+        return f"{self.kind} for {self.host}"
 
     @property
     def _key(self) -> str:
-        return f"{self.kind} for {self.host} to {self.server}"
+        return f"{self.subject} to {self.server}"
 
 
 def checked_token(typed: str) -> str | None:

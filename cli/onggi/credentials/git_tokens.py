@@ -15,7 +15,7 @@ from onggi.credentials.git_logins import DEFAULT_USER, GitRemote, Login, parse_r
 from onggi.errors import ApiError, OnggiError, UsageError
 from onggi.options import Option
 from onggi.state import folders
-from onggi.ui.reporter import ask, interactive, note, warn
+from onggi.ui.reporter import ask, note, warn
 from onggi_common.home.files import replace_privately
 from onggi_common.trees.config import without_credentials
 
@@ -52,21 +52,40 @@ class GitToken:
 def offer(
     client: Client, address: str, directory: Path, *, into: Workspace | None, yes: bool
 ) -> GitToken | None:
+    """Gives the token that needs no question: after a yes or an `always`, or as a renewal."""
     if not (remote := parse_remote(address)):
         return None
-    answer = _forwarding(client, remote.host).remembered()
-    agreed = answer or yes
-    if answer is False or not (agreed or interactive() or into):
+    if (answer := forwarding(client, remote.host).remembered()) is False:
         return None
+    if answer or yes:
+        return find(remote, directory)
     held = _held(client, into, remote.host) if into else None
-    if not agreed and (held or not interactive()):
-        return _renewal(held, remote, directory) if held else None
-    if found := remote.embedded or stored_login(remote, directory):
-        login = found if agreed or _agrees(client, remote) else None
-    else:
-        may_ask = interactive() and not yes and not held
-        login = _typed_login(client, remote.host) if may_ask else None
-    return _checked(remote.host, login, renewable=bool(found))
+    return _renewal(held, remote, directory) if held else None
+
+
+def undecided(client: Client, address: str, into: Workspace | None) -> GitRemote | None:
+    """Gives the remote, unless an `always`, a `never` or the workspace's own token settles it."""
+    remote = parse_remote(address)
+    if not remote or forwarding(client, remote.host).remembered() is not None:
+        return None
+    return None if into and _held(client, into, remote.host) else remote
+
+
+def find(remote: GitRemote, directory: Path) -> GitToken | None:
+    return _checked(remote.host, remote.embedded or stored_login(remote, directory), renewable=True)
+
+
+def typed(client: Client, host: str) -> GitToken | None:
+    note(
+        f"With a token for {host}, git can fetch and push in the workspace. It is kept on "
+        f"{client.server_name}, outside the sandbox, whose programs can use it but not read it."
+    )
+    line = ask(f"Token for {host} (hidden; Enter skips, `never` stops asking)", hidden=True)
+    if line.lower() == "never":
+        forwarding(client, host).remember(False)
+        return None
+    token = checked_token(line)
+    return _checked(host, Login(DEFAULT_USER, token), renewable=False) if token else None
 
 
 def _renewal(held: Secret, remote: GitRemote, directory: Path) -> GitToken | None:
@@ -132,11 +151,11 @@ def explaining_refused_logins() -> Iterator[None]:
 
 
 def forget(client: Client, host: str) -> bool:
-    """Drops the answer for this host on this server. Gives False if there was none."""
-    return _forwarding(client, host).forget()
+    """Drops the answers for this host on this server. Gives False if there was none."""
+    return forwarding(client, host).forget()
 
 
-def _forwarding(client: Client, host: str) -> Forwarding:
+def forwarding(client: Client, host: str) -> Forwarding:
     return Forwarding("git token", host, client.server_name)
 
 
@@ -149,26 +168,3 @@ def _held(client: Client, workspace: Workspace, host: str) -> Secret | None:
     return next(
         (each for each in client.secrets() if (each.workspace_id, each.name) == wanted), None
     )
-
-
-def _explain(client: Client, host: str) -> None:
-    note(
-        f"With a token for {host}, git can fetch and push in the workspace. It is kept on "
-        f"{client.server_name}, outside the sandbox, whose programs can use it but not read it."
-    )
-
-
-def _agrees(client: Client, remote: GitRemote) -> bool:
-    _explain(client, remote.host)
-    source = "in the repository's address" if remote.embedded else "that git has stored"
-    return _forwarding(client, remote.host).ask(f"Forward the token {source}?")
-
-
-def _typed_login(client: Client, host: str) -> Login | None:
-    _explain(client, host)
-    question = f"Token for {host} (hidden; Enter skips, `never` stops asking)"
-    typed = ask(question, hidden=True)
-    if typed.lower() == "never":
-        _forwarding(client, host).remember(False)
-        return None
-    return Login(DEFAULT_USER, token) if (token := checked_token(typed)) else None

@@ -57,7 +57,7 @@ def offer(
             warn(f"your key stays here, as {host} has no TLS; give the model an https address")
     elif not access.key:
         key = None if has_one else _guide(adapter, access, yes=yes)
-    elif _agrees(client, host, access, yes=yes, may_ask=not has_one):
+    elif _agrees(client, host, yes=yes):
         key = access.key
     elif not has_one:
         note(
@@ -68,9 +68,20 @@ def offer(
     return Model(host, access.variable, key)
 
 
+def undecided(
+    client: Client, access: ModelAccess, into: Workspace | None, held: set[str]
+) -> str | None:
+    """Gives the model's host, if there is a key for it that only lacks the user's yes."""
+    if not (access.key and access.url.lower().startswith("https:") and (host := _host(access.url))):
+        return None
+    if access.variable in held or forwarding(client, host).remembered() is not None:
+        return None
+    return None if into and _has_key(client, into, access.variable) else host
+
+
 def forget(client: Client, host: str) -> bool:
-    """Drops the answer for this host on this server. Gives False if there was none."""
-    return _forwarding(client, host).forget()
+    """Drops the answers for this host on this server. Gives False if there was none."""
+    return forwarding(client, host).forget()
 
 
 def _host(url: str) -> str | None:
@@ -86,7 +97,7 @@ def _host(url: str) -> str | None:
         return None
 
 
-def _forwarding(client: Client, host: str) -> Forwarding:
+def forwarding(client: Client, host: str) -> Forwarding:
     return Forwarding("model key", host, client.server_name)
 
 
@@ -94,19 +105,10 @@ def _has_key(client: Client, workspace: Workspace, variable: str) -> bool:
     return any(each.name == variable and each.serves(workspace.id) for each in client.secrets())
 
 
-def _agrees(client: Client, host: str, access: ModelAccess, *, yes: bool, may_ask: bool) -> bool:
-    forwarding = _forwarding(client, host)
-    if (known := forwarding.remembered()) is not None:
-        if not known:
-            note(f"You answered never for {host}; `onggi model-key forget {host}` takes that back.")
-        return known
-    if yes or not (may_ask and interactive()):
-        return yes
-    note(
-        f"The agent needs your key for {host}. It is kept on {client.server_name}, outside the "
-        "sandbox, whose programs can use it but not read it."
-    )
-    return forwarding.ask(f"Forward the key from {access.source}?")
+def _agrees(client: Client, host: str, *, yes: bool) -> bool:
+    if (known := forwarding(client, host).remembered()) is False:
+        note(f"You answered never for {host}; `onggi model-key forget {host}` takes that back.")
+    return yes if known is None else known
 
 
 def _guide(adapter: Adapter, access: ModelAccess, *, yes: bool) -> str | None:

@@ -6,7 +6,7 @@ Nothing in its files can make it pass for another.
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -55,19 +55,53 @@ def project_at(directory: Path) -> ProjectIdentity:
     return ProjectIdentity(str(root), without_credentials(origin) or "")
 
 
+def identify(directory: Path, clone: str | None) -> ProjectIdentity:
+    return ProjectIdentity(without_credentials(clone) or "") if clone else project_at(directory)
+
+
+def answers_for(client: Client, project: ProjectIdentity) -> answers.ProjectAnswers:
+    return answers.ProjectAnswers(client.server_name, f"{project.label} {project.digest}")
+
+
+def user_wide(client: Client) -> list[Secret]:
+    return [each for each in client.secrets() if not each.workspace_id]
+
+
+def unanswered(
+    client: Client,
+    project: ProjectIdentity,
+    secrets: Sequence[Secret],
+    into: Workspace | None,
+    named: Collection[str],
+) -> list[Secret]:
+    """Gives those of the secrets that `choose` would ask about."""
+    known = into and project.digest in _sent_to(into.id)
+    return [
+        secret
+        for secret in secrets
+        if not (secret.problem or secret.name in named)
+        and not (into and known and into.id in secret.allowed_in)
+        and _answer(client, project, secret) is None
+    ]
+
+
+def not_withheld(client: Client, project: ProjectIdentity, secrets: Sequence[Secret]) -> set[str]:
+    usable = (each for each in secrets if not each.problem)
+    return {each.name for each in usable if _answer(client, project, each) is not False}
+
+
 def choose(
     client: Client,
-    directory: Path,
-    clone: str | None,
+    project: ProjectIdentity,
+    secrets: Sequence[Secret],
     into: Workspace | None,
     *,
     yes: bool,
     named: Collection[str] = (),
 ) -> AllowedSecrets:
     """Picks the secrets for the workspace that a teleport fills. The `named` ones need no yes."""
-    project = ProjectIdentity(without_credentials(clone) or "") if clone else project_at(directory)
     chosen = []
-    for secret in (each for each in client.secrets() if not each.workspace_id):
+    for secret in secrets:
         if secret.problem:
             warn(secret.problem)
         elif secret.name in named:
@@ -92,7 +126,7 @@ def choose(
 
 def agrees(client: Client, project: ProjectIdentity, secret: Secret, *, yes: bool) -> bool:
     """Uses the remembered answer, or else asks. With nobody to ask, it is a no for this once."""
-    answer = answers.remembered(_key(client, project, secret))
+    answer = _answer(client, project, secret)
     if answer is None and (yes or interactive()):
         hosts = ", ".join(secret.hosts)
         answer = confirm(f"Let {project.label} use your secret {secret.name} at {hosts}?", yes=yes)
@@ -101,7 +135,7 @@ def agrees(client: Client, project: ProjectIdentity, secret: Secret, *, yes: boo
 
 
 def remember(client: Client, project: ProjectIdentity, secret: Secret, answer: bool) -> None:
-    answers.remember(_key(client, project, secret), answer)
+    answers_for(client, project).remember([_subject(secret)], answer)
 
 
 def project_in(workspace: Workspace, directory: Path) -> ProjectIdentity | None:
@@ -119,6 +153,9 @@ def _sent_to(workspace_id: str) -> set[str]:
     return {each.name for each in _projects_folder(workspace_id).glob("*")}
 
 
-def _key(client: Client, project: ProjectIdentity, secret: Secret) -> str:
-    terms = f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"
-    return f"{terms} on {client.server_name} for {project.label} {project.digest}"
+def _answer(client: Client, project: ProjectIdentity, secret: Secret) -> bool | None:
+    return answers_for(client, project).get(_subject(secret))
+
+
+def _subject(secret: Secret) -> str:
+    return f"{secret.kind} secret {secret.name} at {','.join(secret.hosts)}"

@@ -19,6 +19,10 @@ def latest_text(root: Path) -> str:
     return str(_load(root)["text"])
 
 
+def latest_spec(root: Path) -> dict[str, Any]:
+    return dict(specs[-1]) if (specs := _load(root)["specs"]) else {}
+
+
 def includes(root: Path, spec: dict[str, Any]) -> bool:
     return spec in _load(root)["specs"]
 

@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -51,13 +52,35 @@ def watching(root: Path, paths: Iterable[str]) -> Iterator[None]:
                 _settle(state, folder, top)
 
 
+@dataclass(frozen=True)
+class Widening:
+    subject: str
+    changes: list[str]
+    accept: Callable[[], None]
+
+
 def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> None:
-    """Call before creating a workspace from `directory`, whose template has `policy`."""
+    """Call this or `find_widening` before creating a workspace from `directory`."""
+    if not (widening := find_widening(directory, policy)):
+        return
+    note(f"Files from a sandbox widened the egress policy. {widening.subject} now:")
+    note(listing(widening.changes, len(widening.changes)))
+    if not confirm("Create a workspace with this policy?", yes=yes, option=Option.ACCEPT_POLICY):
+        raise refusal()
+    widening.accept()
+
+
+def refusal() -> UsageError:
+    return UsageError(f"No workspace was created. Take those changes out of {FILE_NAME}.")
+
+
+def find_widening(directory: Path, policy: Policy | None) -> Widening | None:
+    """Gives what needs a yes in `policy`, which is that of the directory's template."""
     directory = directory.resolve()
     with _state() as state:
         pending, known = state["pending"], policy is None or policy in state["used"]
     if not pending and known:
-        return
+        return None
     top = repository_root(directory)
     path = find_template(directory, top)
     highest = path.parent if path else top or directory
@@ -67,20 +90,20 @@ def confirm_widening(directory: Path, policy: Policy | None, *, yes: bool) -> No
         for folder, record in pending.items()
         if folder in here or (not known and record.get("arrived") == policy)
     ]
-    if changes := list(dict.fromkeys(e for before in suspects for e in widenings(before, policy))):
-        subject = path or f"The project, whose {FILE_NAME} is gone,"
-        note(f"Files from a sandbox widened the egress policy. {subject} now:")
-        note(listing(changes, len(changes)))
-        if not confirm(
-            "Create a workspace with this policy?", yes=yes, option=Option.ACCEPT_POLICY
-        ):
-            raise UsageError(f"No workspace was created. Take those changes out of {FILE_NAME}.")
-    with _state() as state:
-        if changes:
-            for folder in here:
-                state["pending"].pop(folder, None)
-        if not known:
-            state["used"].append(policy)
+    changes = list(dict.fromkeys(e for before in suspects for e in widenings(before, policy)))
+
+    def accept() -> None:
+        with _state() as state:
+            if changes:
+                for folder in here:
+                    state["pending"].pop(folder, None)
+            if not known:
+                state["used"].append(policy)
+
+    if changes:
+        return Widening(str(path or f"The project, whose {FILE_NAME} is gone,"), changes, accept)
+    accept()
+    return None
 
 
 def carry(moved: Callable[[str], str | None]) -> None:

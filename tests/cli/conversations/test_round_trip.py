@@ -337,19 +337,20 @@ def offer(here, url="https://model.test:8443/v1", key=KEY, yes=False):
     return model_keys.offer(client, choice.adapter, choice.access, into=None, held=set(), yes=yes)
 
 
-def test_a_model_key_goes_only_with_consent_and_only_over_tls(here, monkeypatch):
+def test_a_model_key_goes_only_with_consent_and_only_over_tls(here):
     assert (offer(here).host, offer(here).key) == ("model.test:8443", None)
     assert offer(here, yes=True).key == KEY
     assert offer(here).key is None
     assert offer(here, "http://model.test", yes=True).key is None
     assert offer(here, "https://localhost", yes=True) is None
 
-    answers = ["always", "never"]
-    monkeypatch.setattr(model_keys, "interactive", lambda: True)
-    monkeypatch.setattr("typer.prompt", lambda *_, **__: answers.pop(0))
-    assert [offer(here).key, offer(here).key] == [KEY, KEY]
-    assert model_keys.forget(SimpleNamespace(server_name="a server"), "model.test:8443")
-    assert [offer(here).key, offer(here, yes=True).key] == [None, None]
+    client = SimpleNamespace(server_name="a server")
+    model_keys.forwarding(client, "model.test:8443").remember(True)
+    assert offer(here).key == KEY
+    assert model_keys.forget(client, "model.test:8443")
+    assert offer(here).key is None
+    model_keys.forwarding(client, "model.test:8443").remember(False)
+    assert offer(here, yes=True).key is None
 
 
 def test_a_subscriber_is_guided_once(here, capsys):

@@ -1,6 +1,5 @@
 """Which token is found, and that none is taken without a yes. Git and its helpers are real."""
 
-import io
 import json
 import os
 import shutil
@@ -15,7 +14,12 @@ from onggi.credentials import git_logins, git_tokens
 from onggi.credentials.git_logins import Login, parse_remote, push_address
 from onggi.errors import UsageError
 from onggi.state import answers
+from onggi.transfer.push.survey import Survey
+from onggi.workspaces.teleport.plan import TeleportPlan
+from onggi.workspaces.teleport.questions import Questions
+from onggi.workspaces.teleport.request import Consent, Source, TeleportRequest
 from tests.support.repositories import git, make_repository
+from tests.support.typist import typing
 
 ADDRESS = "git@git.test:a/b.git"
 STORED = Login("me", "FAKE-stored")
@@ -36,9 +40,15 @@ def user(tmp_path, monkeypatch):
     client = SimpleNamespace(server_name="https://one.test", secrets=list)
 
     def offer(*typed, address=ADDRESS, yes=False, into=None):
-        monkeypatch.setattr(git_tokens, "interactive", lambda: bool(typed))
-        monkeypatch.setattr("sys.stdin", io.StringIO("".join(f"{line}\n" for line in typed)))
-        token = git_tokens.offer(client, address, project, into=into, yes=yes)
+        """Each call forgets the repository's answers, so only `always` and `never` last."""
+        consent = Consent(git_token=yes, afresh=True)
+        request = TeleportRequest(Source(project), consent)
+        plan = TeleportPlan(project, "project", Survey(project, ""), {}, "/", into=into)
+        with typing(*typed):
+            questions = Questions(client, request, consent, plan)
+            outcome = questions.about_git_token(address)
+            questions.put()
+            token = outcome()
         return token and token.login
 
     return SimpleNamespace(offer=offer, client=client, project=project, asked=tmp_path / "asked")
@@ -48,7 +58,7 @@ def test_no_token_is_taken_without_a_yes(user):
     assert user.offer() is None
     assert not user.asked.exists()
     assert user.offer(address="https://me:FAKE@git.test/r") is None
-    assert [user.offer(answer) for answer in ("", "n")] == [None, None]
+    assert user.offer("", "n") is None
     assert user.offer("what?", "Y") == user.offer(yes=True) == STORED
     assert user.offer() is None
     assert "host=git.test\n" in user.asked.read_text()
@@ -94,7 +104,8 @@ def test_a_tokens_expiry_is_shown(user, tmp_path, monkeypatch, capsys):
     wrapper = tmp_path / "bin/git"
     wrapper.parent.mkdir()
     wrapper.write_text(
-        f'#!/bin/sh\n{shutil.which("git")} "$@"\necho password_expiry_utc=4086590400\n'
+        f'#!/bin/sh\n{shutil.which("git")} "$@" || exit\n'
+        'case "$*" in *" fill") echo password_expiry_utc=4086590400; esac\n'
     )
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
@@ -104,8 +115,7 @@ def test_a_tokens_expiry_is_shown(user, tmp_path, monkeypatch, capsys):
 
 
 @pytest.mark.parametrize("typed", ["git status", "ls", "exit", "./run-tests.sh", "realpath", "a|b"])
-def test_a_command_typed_ahead_is_not_taken_for_a_token(user, typed, monkeypatch, capsys):
-    monkeypatch.setattr(git_tokens, "ask", lambda _, hidden: input())
+def test_a_command_typed_ahead_is_not_taken_for_a_token(user, typed, capsys):
     assert user.offer(typed, address="https://other.test/r") is None
     assert "not forwarded" in capsys.readouterr().err
     assert user.offer(LONG, address="https://other.test/r") == Login("oauth2", LONG)

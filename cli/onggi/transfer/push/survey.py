@@ -79,16 +79,20 @@ def survey(
             surveyor.add_plain_directory()
         rules.scan_cache.save()
         if found.dirty and not allow_dirty:
-            raise UsageError(
-                f"The working tree has uncommitted changes:\n{listing(sorted(found.dirty))}\n"
-                "Commit them, or pass ",
-                Option.ALLOW_DIRTY,
-                " to send them as they are.",
-            )
+            raise dirty_refusal(found)
         if not force:
             _refuse_oversized(found)
     rules.warn_of_unmatched()
     return found
+
+
+def dirty_refusal(found: Survey) -> UsageError:
+    return UsageError(
+        f"The working tree has uncommitted changes:\n{listing(sorted(found.dirty))}\n"
+        "Commit them, or pass ",
+        Option.ALLOW_DIRTY,
+        " to send them as they are.",
+    )
 
 
 class _Surveyor:

@@ -1,22 +1,20 @@
-"""The questions before a teleport: about the template, the git token, secrets and the model's key.
+"""What a teleport needs a yes for: uncommitted work, the template, and each credential.
 
-Without a terminal, only what the request's `Consent` holds and what was remembered is agreed to.
+On a terminal these make one `screen`, whose answer is remembered for the repository and the server.
+Without one, only the request's `Consent`, an `always` and the answers about secrets hold.
 """
 
 from dataclasses import replace
-from pathlib import Path
 
 from onggi.api.client import Client
 from onggi.conversations.acp_packages import with_translator
 from onggi.conversations.selection import SelectedAgent
 from onggi.conversations.upload import AgentTransfer
-from onggi.credentials import git_tokens, model_keys, user_secrets
+from onggi.credentials import git_tokens, model_keys
 from onggi.credentials.git_logins import push_address
 from onggi.templates import accepted
-from onggi.templates.guard import confirm_widening
-from onggi.templates.load import locate_template
-from onggi.ui.reporter import confirm, interactive, note
 from onggi.workspaces.teleport.plan import Clone, TeleportPlan
+from onggi.workspaces.teleport.questions import Questions
 from onggi.workspaces.teleport.request import Consent, TeleportRequest
 
 
@@ -45,50 +43,31 @@ def _ask(
     named.stored_secrets(client)
     token = named.named_git_token(address)
 
-    if not (into or source.template):
-        confirm_widening(source.directory, plan.spec.get("egressPolicy"), yes=agreed.policy)
-        plan = _with_proposed_template(client, plan, source.directory, agreed.policy)
+    # The repository's own text comes first, so that it cannot push the rest off the screen.
+    questions = Questions(client, request, agreed, plan)
+    proposed = questions.about_template()
+    questions.about_uncommitted_work()
+    offered = questions.about_git_token(address if named.git_token and not token else None)
+    secrets = questions.about_secrets()
+    forwards_key = questions.about_model_key(agent)
+    questions.put()
+
+    allowed = secrets()
+    plan = replace(plan, git_token=token or offered(), secrets=allowed)
+    if proposal := proposed():
+        plan = replace(plan, spec=proposal.spec, template_folder=".")
     if agent and request.acp and not (into or request.command):
         plan = replace(plan, spec=with_translator(plan.spec, agent.adapter))
-    if address and named.git_token and not token:
-        token = git_tokens.offer(client, address, plan.root, into=into, yes=agreed.git_token)
-    allowed = user_secrets.choose(
-        client, source.directory, source.git_repo, into, yes=agreed.secrets, named=named.stored
-    )
-    plan = replace(plan, git_token=token, secrets=allowed)
+    if proposal:
+        accepted.remember(plan.root, proposal.text, plan.spec)
 
     if agent and request.headless:
-        ready = named.headless_agent(
-            client, agent, allowed.secrets, into=into, yes=agreed.model_key
-        )
+        ready = named.headless_agent(client, agent, allowed.secrets, into=into, yes=forwards_key())
         plan = replace(plan, agent=ready)
     elif agent:
         held = {each.name for each in allowed.secrets}
         model = model_keys.offer(
-            client, agent.adapter, agent.access, into=into, held=held, yes=agreed.model_key
+            client, agent.adapter, agent.access, into=into, held=held, yes=forwards_key()
         )
         plan = replace(plan, agent=AgentTransfer(agent, model))
     return plan
-
-
-def _with_proposed_template(
-    client: Client, plan: TeleportPlan, directory: Path, yes: bool
-) -> TeleportPlan:
-    """Offers the template that `onggi init` would write, if the project has none."""
-    if not interactive() or isinstance(plan.files, Clone) or locate_template(directory):
-        return plan
-    from onggi.templates.detect.project import examine_project
-
-    found = examine_project(plan.root)
-    if not (found.hosts or found.tools):
-        return plan
-    from onggi.templates.detect.draft import draft
-
-    proposal = draft(found, client.default_policy())
-    if not proposal.spec:
-        return plan
-    note(f"This project has no template. `onggi init` would write:\n\n{proposal.text}")
-    if not confirm("Use it for this workspace? No file is written.", yes=yes):
-        return plan
-    accepted.remember(plan.root, proposal.text, proposal.spec)
-    return replace(plan, spec=proposal.spec)

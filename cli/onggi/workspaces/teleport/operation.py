@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onggi.api.client import Client
+from onggi.ui.reporter import interactive
 from onggi.workspaces import lookup
 from onggi.workspaces.teleport.consent import collect_consent
 from onggi.workspaces.teleport.delivery import Delivery, deliver
@@ -22,7 +23,7 @@ def teleport(client: Client, request: TeleportRequest) -> Iterator[Delivery]:
     source = request.source
     with contextlib.ExitStack() as lock:
         lock.enter_context(locked(source))
-        plan = make_plan(source)
+        plan = make_plan(source, will_ask=bool(request.consent) and interactive())
         agent = request.select_agent()
         if source.workspace is None:
             plan = plan.aimed_at(request.reuse(plan.root))

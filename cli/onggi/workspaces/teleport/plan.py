@@ -64,16 +64,16 @@ def locked(source: Source) -> contextlib.AbstractContextManager[None]:
     return exclusive(repository_root(source.directory) or source.directory)
 
 
-def make_plan(source: Source) -> TeleportPlan:
+def make_plan(source: Source, *, will_ask: bool = False) -> TeleportPlan:
+    """With `will_ask`, uncommitted work is left for `collect_consent` to ask about."""
     directory = source.directory
     template = project_template(directory)
     spec = template.to_spec() if template else {}
     if source.git_repo:
         name, clone = _repository_name(source.git_repo), Clone(source.git_repo, source.branch)
         return TeleportPlan(directory, name, clone, spec, f"{SANDBOX_HOME}/{name}")
-    tree = survey(
-        directory, allow_dirty=source.allow_dirty, force=source.force, includes=source.include
-    )
+    allow_dirty = source.allow_dirty or will_ask
+    tree = survey(directory, allow_dirty=allow_dirty, force=source.force, includes=source.include)
     path = locate_template(directory)
     levels_up = len(directory.resolve().parts) - len(path.parent.parts) if path else 0
     folder = tree.subdirectory + "/.." * levels_up

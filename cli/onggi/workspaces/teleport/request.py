@@ -53,10 +53,13 @@ class Consent:
     git_token: bool = False
     model_key: bool = False
     secrets: bool = False  # every user-wide secret, from now on
+    proposal: bool = False  # the template that `init` would write, if the project has none
+    dirty: bool = False  # uncommitted work, where a terminal would ask about it
+    afresh: bool = False  # what was answered for this repository is forgotten first
 
     @classmethod
-    def to_everything(cls, yes: bool) -> "Consent":
-        return cls(yes, yes, yes, yes)
+    def to_everything(cls, yes: bool, *, afresh: bool = False) -> "Consent":
+        return cls(yes, yes, yes, yes, yes, yes, afresh)
 
 
 @dataclass(frozen=True)

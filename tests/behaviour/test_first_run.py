@@ -49,8 +49,12 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
             assert words in tmux.text()
         tmux.enter("y")
         tmux.wait_for("~/pickles")
+        tmux.enter("until [ -e .venv/.gitignore ]; do sleep 0.2; done; echo made-$?")
+        tmux.wait_for("made-0")
         # The shell was open before the install, whose last step puts the venv on PATH.
-        tmux.enter(f"until {HAS_BRINE}; do sleep 0.2; hash -r; done; python3 -m unittest; echo =$?")
+        tmux.enter(
+            f"until {HAS_BRINE}; do sleep 0.2; hash -r; done; python3 -Bm unittest; echo =$?"
+        )
         tmux.wait_for("=0")
         assert "Ran 1 test" in tmux.text()
         assert f"/{WHEEL}" in index.paths
@@ -58,6 +62,7 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
         tmux.wait_for("status=0")
     assert git(project, "status", "--porcelain", "--ignored").strip() == "?? test_brine.py"
     assert laptop.sh("pickles", "git status --porcelain") == "?? test_brine.py\n"
+    assert "refused" not in laptop.run("egress", "log", "pickles").stdout
     into = ("--workspace", "pickles", "--allow-dirty", "--detach")
     again = laptop.run("teleport", *into, cwd=project)
     assert "has changed" not in again.stderr

@@ -150,7 +150,7 @@ def _ports(found: Findings, settings: dict[str, Any], source: str) -> None:
     given = [port for each in lists for port in members(each) or [each] if port]
     ports, others = [], []
     for each in map(str, [*given, *table(settings.get("portsAttributes"))]):
-        port = re.fullmatch(r"(?:(?:localhost|[0-9.]{1,15}):){0,2}([0-9]{1,5})", each)
+        port = re.fullmatch(r"(?:(?:localhost|[0-9.]{1,15}):){0,2}([0-9]{1,5})(?:\.0)?", each)
         if port and 0 < int(port[1]) < 2**16:
             ports.append(port[1])
         else:

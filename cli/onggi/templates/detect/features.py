@@ -52,6 +52,7 @@ def _companions(name: str, options: object) -> list[str]:
 def _packages(found: Findings, listed: str, source: str) -> None:
     for package in listed.replace(",", " ").split():
         if is_valid(packages=[package]):
-            found.packages = (found.packages or {}) | {package: source}
+            found.packages = found.packages or {}
+            found.packages[package] = source
         else:
             found.remark(f"A package in {source} is left out: that is not a package's name.")

@@ -31,6 +31,7 @@ class Findings:
         self.install: dict[str, str] = {}
         self.setup: dict[str, str] = {}
         self.remarks: list[str] = []
+        self.asked: set[str] = set()  # the user's slow programs, which are run only once
         self._texts: dict[Path, str] = {}
         self._budget = _TOTAL_BYTES
 

@@ -30,7 +30,7 @@ SAMPLE = """\ufeff// A comment, and trailing commas.
   "postCreateCommand": {"one": ["echo", "a b"], "two": "make: x #y"},
   "onCreateCommand": "first",
   "postStartCommand": "serve",
-  "forwardPorts": [3000, "db:5432", "localhost:8000"],
+  "forwardPorts": [3000.0, "db:5432", "localhost:8000"],
   "mounts": ["source=/,target=/host"],
 }
 """

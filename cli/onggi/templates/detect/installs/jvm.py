@@ -113,6 +113,9 @@ def _program(
 
 def _central(found: Findings) -> None:
     """The default repository is named in the POM that every other inherits, inside Maven."""
+    if "mvn" in found.asked:
+        return
+    found.asked.add("mvn")
     described = output_of(found.root, "mvn", "--batch-mode", "--version")
     for home in re.findall(r"(?m)^Maven home: (/.+)$", described):
         for jar in Path(home).glob("lib/maven-model-builder*.jar"):

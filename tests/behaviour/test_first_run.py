@@ -53,7 +53,7 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
         tmux.wait_for("made-0")
         # The shell was open before the install, whose last step puts the venv on PATH.
         tmux.enter(
-            f"until {HAS_BRINE}; do sleep 0.2; hash -r; done; python3 -Bm unittest; echo =$?"
+            f"until {HAS_BRINE}; do sleep 0.5; hash -r; done; python3 -Bm unittest; echo =$?"
         )
         tmux.wait_for("=0")
         assert "Ran 1 test" in tmux.text()

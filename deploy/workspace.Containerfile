@@ -22,7 +22,7 @@ FROM python AS libraries
 COPY constraints.txt /
 RUN python3 -m venv /venv \
  && /venv/bin/pip install --no-cache-dir -c /constraints.txt --target /out \
-      asyncssh cryptography dnspython h11 pyghostty uvloop zstandard
+      asyncssh cryptography dnspython h11 h2 pyghostty uvloop zstandard
 
 FROM python
 COPY deploy/lend_system.py /.onggi/

@@ -57,7 +57,8 @@ def test_only_our_image_gets_the_capability_and_the_key_in_the_whole_pod():
     }
     home = OURS | {
         "name": "home",
-        "command": ["mkdir", "--parents", "--mode=u=rwx,go=,g-s", "/volume/home"],
+        "image": "theirs:1",
+        "command": [*PYTHON, "onggi_worker.rootfs.borrowed", "/volume", "etc", "opt", "usr", "var"],
         "securityContext": LOCKED | {"runAsUser": 1000, "runAsGroup": 1000},
         "volumeMounts": [{"name": "home", "mountPath": "/volume"}],
     }
@@ -77,9 +78,14 @@ def test_only_our_image_gets_the_capability_and_the_key_in_the_whole_pod():
         ],
         "resources": {"requests": {"cpu": "1500m", "memory": "4000"}, "limits": {"memory": "4000"}},
         "volumeMounts": [
+            {"name": "home", "mountPath": "/etc", "subPath": "system/etc"},
+            {"name": "home", "mountPath": "/opt", "subPath": "system/opt"},
+            {"name": "home", "mountPath": "/usr", "subPath": "system/usr"},
+            {"name": "home", "mountPath": "/var", "subPath": "system/var"},
+            {"name": "home", "mountPath": "/.onggi/system", "subPath": "system"},
             {"name": "home", "mountPath": "/home/sandbox", "subPath": "home"},
             {"name": "tmp", "mountPath": "/tmp"},
-            {"name": "tmp", "mountPath": "/var/tmp"},
+            {"name": "run", "mountPath": "/run"},
             {"name": "shm", "mountPath": "/dev/shm"},
         ],
     }
@@ -109,6 +115,7 @@ def test_only_our_image_gets_the_capability_and_the_key_in_the_whole_pod():
                 {"name": "home", "persistentVolumeClaim": {"claimName": "onggi-s1"}},
                 {"name": "tmp", "emptyDir": {"medium": "Memory", "sizeLimit": "2000"}},
                 {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": "1000"}},
+                {"name": "run", "emptyDir": {"medium": "Memory", "sizeLimit": "125"}},
                 {"name": "sidekick", "emptyDir": {}},
                 {
                     "name": "sidekick-memory",

@@ -62,10 +62,12 @@ missing_programs() {
   local program programs="git rsync ssh"
   if [[ $OSTYPE == linux* ]]; then programs+=" bwrap ip nft nsenter setpriv unshare"; fi
   if [[ $1 == dev ]]; then programs+=" curl git-lfs less openssl shellcheck tmux top vim"; fi
-  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" chromium systemd-analyze tinyproxy"; fi
+  if [[ $1 == dev && $OSTYPE == linux* ]]; then programs+=" chromium javac skopeo systemd-analyze tinyproxy"; fi
   for program in $programs; do
     have "$program" || echo "$program"
   done
+  # Node.js needs it, and so do most agents and Playwright's driver. A minimal Debian lacks it.
+  if have apt-get && ! compgen -G '/usr/lib/*/libatomic.so.1' >/dev/null; then echo libatomic1; fi
 }
 
 install_missing() {
@@ -109,6 +111,9 @@ package_of() {
     apt-get:tinyproxy) echo tinyproxy-bin ;; # the program alone, with no daemon
     apt-get:top) echo procps ;;
     *:top) echo procps-ng ;;
+    apt-get:javac) echo default-jdk-headless ;;
+    dnf:javac) echo java-latest-openjdk-devel ;;
+    *:javac) echo jdk-openjdk ;;
     dnf:vim) echo vim-enhanced ;;
     dnf:ip) echo iproute ;;
     *:ip) echo iproute2 ;;
@@ -219,6 +224,19 @@ set_up_postgresql() {
   } </dev/null >&2
 }
 
+# The tests of images start a registry server of their own. Its package would start a daemon too.
+set_up_registry() {
+  have mmdebstrap || install_programs mmdebstrap </dev/null >&2
+  if [[ -x $venv/registry/usr/bin/docker-registry ]]; then return; fi
+  say "Unpacking docker-registry into $venv."
+  (
+    mkdir -p "$venv/registry" && cd "$venv/registry" || exit
+    apt-get download -qq docker-registry 2>/dev/null ||
+      { as_root apt-get update -qq && apt-get download -qq docker-registry; } || exit
+    dpkg-deb --extract docker-registry_*.deb . && rm docker-registry_*.deb
+  ) </dev/null >&2 || die "Could not get docker-registry, for the reason above."
+}
+
 # `set_up_conda NAME VERSION PROGRAM` installs a program that tests need into $venv/NAME.
 set_up_conda() {
   local name=$1 package=$1=$2 prefix=$venv/$1 program=$venv/$1/bin/$3
@@ -259,7 +277,7 @@ set_up_newest_python() {
     elif ((status)); then
       exit "$status"
     fi
-    ln -s ../oidc-provider ../openssh ../seaweedfs "$newest"
+    ln -s ../oidc-provider ../openssh ../registry ../seaweedfs "$newest"
     echo "$root $fingerprint" >"$venv/onggi-newest"
   ) </dev/null >&2
 }

@@ -199,7 +199,8 @@ class TestUnderSudo:
     """The fence's tests again, for programs that `sudo` runs on a system of the workspace's own."""
 
     @pytest.fixture(scope="class")
-    def workspace(self, laptop, hosts):
+    @classmethod
+    def workspace(cls, laptop, hosts):
         debian.archive()
         return teleport(laptop, hosts, "sudo", {"packages": []})
 

@@ -106,3 +106,32 @@ def test_a_musl_image_is_refused(laptop, registry):
     root = project(laptop, "musl", {"image": image})
     said = laptop.run("teleport", "--detach", cwd=root, status=1).stderr
     assert f"the image {image} cannot be used: it is built on musl" in said
+
+
+SUITE = """set -e
+psql -d postgres -Atc 'select word from words'
+chromium --headless --no-sandbox --dump-dom 'data:text/html,<script>document.write(6*7)</script>'
+"""
+
+
+def test_a_projects_tests_use_its_own_postgresql_and_chromium(laptop, apt):
+    debian.archive()
+    template = {
+        "resources": {"memory": "1Gi", "pvcSize": "3Gi"},
+        "packages": ["postgresql", "chromium"],
+        "install": ["test -d ~/pg || initdb --no-sync ~/pg"],
+        "services": {"db": {"run": "postgres -D ~/pg", "ready": "pg_isready"}},
+        "setup": ["psql -d postgres -c \"create table words as select 'kimchi' as word\""],
+    }
+    workspace = laptop.teleport(project(laptop, "suite", template, {"test.sh": SUITE}))["workspace"]
+    word, page = laptop.sh(workspace, "sh test.sh").split("\n", 1)
+    assert (word, "<body>42</body>" in page) == ("kimchi", True)
+    log = laptop.json("egress", "log", workspace)
+    reasons = {each["reason"] for each in log if each["host"] in debian.apt_hosts()}
+    assert reasons == {"install-window"}
+
+    laptop.run("hibernate", workspace)
+    own_cluster = "sudo pg_ctlcluster 15 main start -- -o -p5433 && sudo -u postgres psql -p5433"
+    script = f"sh test.sh | head -1; {own_cluster} -Atc 'select current_user'"
+    assert laptop.sh(workspace, script) == "kimchi\npostgres\n"
+    laptop.run("delete", workspace, "--yes", "--purge")

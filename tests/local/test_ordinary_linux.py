@@ -35,7 +35,6 @@ def sh(laptop, site):
 @pytest.mark.debian
 def test_postgresql_starts_with_its_usual_commands(sh):
     script = """
-        PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
         initdb --no-sync ~/pg >&2 && pg_ctl -D ~/pg -l ~/log start >&2
         psql -Atc 'select 1' postgres; pg_ctl -D ~/pg stop >&2
     """

@@ -30,6 +30,7 @@ MIRRORS = {
 }
 
 _NODE_ARCH, _JQ_ARCH = {"x86_64": ("x64", "amd64"), "aarch64": ("arm64",) * 2}[platform.machine()]
+_NPM = '#!/bin/sh\nexec node "${0%/*}/../lib/node_modules/npm/bin/npm-cli.js" "$@"\n'
 _DATE = "2025-01-01T00:00:00Z"
 
 
@@ -68,10 +69,10 @@ class Mirror(HttpMock):
         path = re.sub("/+", "/", unquote(request.path.partition("?")[0]))
         return (200, {}, self.files[path]) if path in self.files else (404, {}, b"not here")
 
-    def add_node(self, version, lts=False, on_install="", real=None):
+    def add_node(self, version, lts=False, on_install="", real=None, npm=None):
         """mise tries a new node with `-v`, which runs the shell code `on_install`.
 
-        `real` is a program to serve in place of the stand-in.
+        `real` is a program to serve in place of the stand-in, and `npm` the files of a real npm.
         """
         name = f"node-v{version}-linux-{_NODE_ARCH}"
         node = f'case "$1" in -v) {on_install}\necho v{version};; --version) echo v{version};;'
@@ -83,6 +84,9 @@ class Mirror(HttpMock):
             else "echo 10.0.0",
         }
         files = {f"{name}/{n}": f"#!/bin/sh\n{code}\n" for n, code in programs.items()}
+        if npm:
+            files |= {f"{name}/lib/node_modules/npm/{path}": each for path, each in npm.items()}
+            files[f"{name}/bin/npm"] = _NPM
         data = _archive(files | ({f"{name}/bin/node": real.read_bytes()} if real else {}))
         self._nodes.append({"version": f"v{version}", "date": _DATE[:10], "files": [], "lts": lts})
         self._nodes.sort(key=lambda node: [*map(int, node["version"][1:].split("."))], reverse=True)

@@ -1,18 +1,13 @@
 """Local mirrors of real package hosts, under their own names, inside a test's network.
 
-A sandbox reaches only the mirror. The test's own process fills that from this machine's network,
-as the tests' set-up does, and keeps each file for the rest of the run.
+A sandbox reaches only the mirror. The test's own process fills that from this machine's package
+sources, as the tests' set-up does.
 """
 
 import contextlib
-import hashlib
-import json
-import os
 import urllib.error
 import urllib.request
-from pathlib import Path
-
-import filelock
+from typing import NamedTuple
 
 from tests.support.mocks import HttpMock, HttpsMock
 
@@ -30,17 +25,16 @@ class _Mirroring:
     def respond(self, request):
         if request.method != "GET":
             return 404, {}, b""
-        url, accept = self.url + request.path, request.headers["Accept"] or "*/*"
-        key = hashlib.sha256(f"{url} {accept}".encode()).hexdigest()
-        kept = Path(os.environ["ONGGI_TEST_RUN"], f"mirrored-{key}")
-        with filelock.FileLock(f"{kept}.lock"):
-            if not kept.exists():
-                kept.write_bytes(_fetch(url, accept))
-        head, _, body = kept.read_bytes().partition(b"\n")
-        return *json.loads(head), body
+        return fetch(self.url + request.path, request.headers["Accept"] or "*/*")
 
 
-def _fetch(url, accept):
+class Reply(NamedTuple):
+    status: int
+    headers: dict
+    body: bytes
+
+
+def fetch(url, accept="*/*"):
     asking = urllib.request.Request(url, headers={"Accept": accept})
     try:
         reply = urllib.request.urlopen(asking, timeout=120)
@@ -48,7 +42,7 @@ def _fetch(url, accept):
         reply = refusal
     with reply:
         kind = reply.headers["Content-Type"] or "application/octet-stream"
-        return json.dumps([reply.status, {"Content-Type": kind}]).encode() + b"\n" + reply.read()
+        return Reply(reply.status, {"Content-Type": kind}, reply.read())
 
 
 class ReadThrough(_Mirroring, HttpMock):

@@ -7,13 +7,16 @@ import json
 import platform
 import socket
 import subprocess
+import sys
 import tarfile
 import uuid
+from pathlib import Path
 
 from tests.support.mocks import HttpsMock
 from tests.support.waiting import eventually
 
 HOST = "images.test"  # The shared cluster's server allows this registry, and no other.
+PROGRAM = Path(sys.prefix, "registry/usr/bin/docker-registry")  # scripts/setup.sh unpacks it
 ARCHITECTURE = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 _OCI = "application/vnd.oci.image"
 
@@ -47,7 +50,7 @@ class Registry:
         }
         (directory / "registry.yml").write_text(json.dumps(settings))
         self.log = directory / "registry.log"
-        serve = ["setpriv", "--pdeathsig=KILL", "docker-registry", "serve", "registry.yml"]
+        serve = ["setpriv", "--pdeathsig=KILL", PROGRAM, "serve", "registry.yml"]
         with self.log.open("w") as log:
             self._server = subprocess.Popen(
                 network.command(serve, directory), stdout=log, stderr=log

@@ -302,6 +302,10 @@ class Client:
         """Gives the `egressPolicy` that a workspace gets if its template has none."""
         return dict(self._request("GET", "/v1/default-policy"))
 
+    def image_refusal(self, image: str) -> str:
+        """Says why the server would not take the image, or gives "". It does not fetch it."""
+        return str(self._request("GET", "/v1/image-refusal", params={"image": image})["reason"])
+
     def access(self, workspace_id: str) -> Access:
         """Gives a fresh token for the workspace's own routes and sockets."""
         path = f"{_PROTOCOL}/workspace-tokens:exchange"

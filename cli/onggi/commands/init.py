@@ -29,11 +29,22 @@ def init() -> None:
 
     if existing := locate_template(Path.cwd()):
         raise UsageError(f"{existing} is there already. `onggi egress suggest` can add to it.")
-    found = examine_project(repository_root(Path.cwd()) or Path.cwd(), Path.cwd())
+    found = examine_project(
+        repository_root(Path.cwd()) or Path.cwd(), Path.cwd(), (), _image_refusal
+    )
     text = draft(found, _default_policy() if found.hosts else DENY_ALL).text
     Edit(found.root / FILE_NAME, None, text).write()
     print(text, end="", flush=True)
     note(f"Wrote {found.root / FILE_NAME}. Look it over, commit it, and run `onggi teleport`.")
+
+
+def _image_refusal(image: str) -> str:
+    from onggi.api.client import Client
+
+    try:
+        return Client().image_refusal(image)
+    except OnggiError:
+        return ""  # The template may be meant for a server that is not there yet.
 
 
 def _default_policy() -> "Policy":

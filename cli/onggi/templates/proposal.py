@@ -6,11 +6,12 @@ terms, such as one host or one command, and a proposal with any other term needs
 
 import hashlib
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from onggi.api.client import Client
 from onggi.state.answers import ProjectAnswers
 from onggi.templates import accepted
 from onggi.templates.detect.draft import draft
@@ -27,6 +28,9 @@ class Proposal:
     spec: dict[str, Any]
     default: Policy  # the server's, whose hosts need no yes
     remarks: Sequence[str] = ()
+    # The same without the dev container's image and commands, which may be declined alone. The
+    # terms of this proposal are then only those that it adds.
+    core: "Proposal | None" = None
 
     def answer(self, answers: ProjectAnswers) -> bool | None:
         """Gives None if any term is new."""
@@ -52,7 +56,7 @@ class Proposal:
             for section, entries in sections.items()
             for entry in ([", ".join(entries)] if section in _SHORT else entries)
         ]
-        return [*lines, *(f"{'note':<9}{each}" for each in self.remarks)]
+        return [*lines, *(f"{'note':<9}{each}" for each in self.remarks if not self.core)]
 
     def _subjects(self) -> dict[tuple[str, str], str]:
         spec = self.spec
@@ -67,17 +71,23 @@ class Proposal:
             "setup": spec.get("setup", []),
         }
         terms = [(section, entry) for section, entries in sections.items() for entry in entries]
-        return {term: _subject(*term) for term in terms}
+        settled = self.core._subjects() if self.core else {}
+        return {term: _subject(*term) for term in terms if term not in settled}
 
 
-def propose(
-    root: Path, here: Path, held_back: Collection[str], default: Callable[[], Policy]
-) -> Proposal | None:
-    found = examine_project(root, here, held_back)
+def propose(client: Client, root: Path, here: Path, held_back: Collection[str]) -> list[Proposal]:
+    """Gives none, one, or two of which the second adds to the first."""
+    found = examine_project(root, here, held_back, client.image_refusal)
     if found.is_empty():
-        return None
-    drafted = draft(found, policy := default())
-    return Proposal(drafted.text, drafted.spec, policy, drafted.remarks) if drafted.spec else None
+        return []
+    whole = draft(found, policy := client.default_policy())
+    core = None
+    if found.image or found.setup:
+        found.image, found.setup = None, {}
+        if (rest := draft(found, policy)).spec:
+            core = Proposal(rest.text, rest.spec, policy, rest.remarks)
+    proposals = (core, Proposal(whole.text, whole.spec, policy, whole.remarks, core))
+    return [each for each in proposals if each and each.spec]
 
 
 def last_agreed(root: Path, answers: ProjectAnswers, default: Policy) -> Proposal | None:

@@ -47,7 +47,8 @@ def is_due(it: Pass) -> bool:
 
 async def make_system(it: Pass) -> None:
     """Leaves the sandbox stopped. Its next start is on the new system."""
-    images.check_allowed(it.workspace.spec, it.settings)
+    if refusal := images.refusal(it.workspace.spec, it.settings):
+        raise RuntimeFailedError(refusal)
     image = images.image_for(it.workspace.spec, it.settings) or ""
     is_archive, seconds = image.startswith("/"), it.settings.install_timeout
     name = "the server's default image" if is_archive else f"the image {image}"

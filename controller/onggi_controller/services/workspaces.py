@@ -9,6 +9,7 @@ from dataclasses import asdict
 
 from onggi_controller.errors import (
     NoRoomError,
+    RefusedError,
     UnavailableError,
     WorkspaceFaultError,
 )
@@ -69,7 +70,8 @@ async def _create_empty(
     spec = (wanted.spec or Template()).to_spec()
     if name := wanted.template_name:
         spec = (await context.store.read(organizations.template, owner.organization_id, name)).spec
-    images.check_allowed(spec, context.settings)
+    if refusal := images.refusal(spec, context.settings):
+        raise RefusedError(refusal)
     shape = shape_of(spec, owner.organization.defaults, context.settings.defaults.to_spec())
     workspace = Workspace(
         id=workspace_id,

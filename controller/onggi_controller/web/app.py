@@ -27,7 +27,7 @@ from onggi_controller.web.middleware.security_headers import BrowserHeaders
 from onggi_controller.web.middleware.workspace_hosts import WorkspaceHosts
 from onggi_controller.web.oidc.routes import router as oidc_router
 from onggi_controller.web.routes import (
-    default_policy,
+    drafting,
     egress,
     health,
     host_keys,
@@ -73,7 +73,7 @@ def make_app(controller: Controller) -> FastAPI:
         snapshots.router,
         usage.router,
         secrets.router,
-        default_policy.router,
+        drafting.router,
     ):
         app.include_router(router, dependencies=[TAKES_API_KEY])
     for router in (sessions.router, git_identities.router, gateway_secrets_router):

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from onggi_controller.errors import RefusedError, SetupError
+from onggi_controller.errors import SetupError
 from onggi_controller.runtimes import images
 from onggi_controller.sandbox.systems import arrived_folders
 from onggi_controller.settings import read_settings
@@ -36,11 +36,10 @@ def settings(monkeypatch):
     ],
 )
 def test_an_image_must_be_from_a_listed_registry(settings, listed, image, allowed):
-    if allowed:
-        assert images.check_allowed({"image": image}, settings(IMAGE_REGISTRIES=listed)) is None
-    else:
-        with pytest.raises(RefusedError, match="ONGGI_IMAGE_REGISTRIES"):
-            images.check_allowed({"image": image}, settings(IMAGE_REGISTRIES=listed))
+    refusal = images.refusal(
+        {"image": image}, settings(IMAGE_REGISTRIES=listed, RUNTIME="kubernetes")
+    )
+    assert refusal is None if allowed else "ONGGI_IMAGE_REGISTRIES" in refusal
 
 
 def test_the_default_image_is_for_those_that_ask_and_for_every_pod(settings):

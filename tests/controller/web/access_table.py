@@ -73,6 +73,7 @@ TABLE = [
     Row("GET", "/v1/me", USERS),
     Row("GET", "/v1/usage", USERS),
     Row("GET", "/v1/default-policy", USERS),
+    Row("GET", "/v1/image-refusal", USERS, query="image=python"),
     Row("POST", "/v1/controller:down", NO_USER),
     Row("GET", "/v1/kimchi-keys", USERS),
     Row("POST", "/v1/kimchi-keys", USERS, {"key": KIMCHI_KEY[::-1]}, only="key"),

@@ -9,12 +9,10 @@ import json
 import os
 import re
 import resource
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
 
-from onggi_common.sandbox import SYSTEM_PATH
 from onggi_schema.images import registry_of, repository_of
 from onggi_worker.rootfs.layers import ImageError, too_large
 from onggi_worker.system.environment import are_variables, plain_environment
@@ -70,12 +68,10 @@ class Registry:
         return self._skopeo("inspect", option, f"docker://{image}", most=_MAX_DOCUMENT_BYTES)
 
     def _skopeo(self, *arguments: str, most: int) -> bytes:
-        if not (program := shutil.which("skopeo", path=SYSTEM_PATH)):
-            raise ImageError("the server lacks skopeo; install it there, as `apt install skopeo`")
         private = {"HOME": str(self._scratch), "REGISTRY_AUTH_FILE": f"{self._scratch}/auth.json"}
         done = subprocess.run(
             # The policy is about signatures, which we do not check.
-            [program, "--insecure-policy", f"--tmpdir={self._scratch}", *arguments],
+            ["skopeo", "--insecure-policy", f"--tmpdir={self._scratch}", *arguments],
             stdin=subprocess.DEVNULL,
             capture_output=True,
             env=plain_environment() | private,

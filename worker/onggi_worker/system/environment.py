@@ -5,6 +5,7 @@ are all kept on the volume. Our own programs (clones, transfers and installs) ne
 because it comes from a repository.
 """
 
+import glob
 import json
 import os
 
@@ -85,21 +86,14 @@ def user_environment() -> dict[str, str]:
 def _with_tools(variables: dict[str, str]) -> dict[str, str]:
     common, tools, image = _common(), _saved(TOOL_VARIABLES), _usable(own_system.image_variables())
     users, _, systems = common.get("PATH", "").partition(":")
-    folders = (
-        _OUR_COMMANDS,
-        in_home(LAUNCHERS),
-        tools.get("PATH"),
-        users,
-        image.get("PATH"),
-        systems,
-    )
+    folders = [_OUR_COMMANDS, in_home(LAUNCHERS), tools.get("PATH"), users, image.get("PATH")]
+    # Debian keeps `initdb`, `pg_ctl` and `postgres` off PATH.
+    folders += [systems, *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
     chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}
     if os.path.exists(JAVA_CERTIFICATES):
-        # No other setting reaches every Java. Of two options that differ, the user's comes later.
-        options = chosen.get("JAVA_TOOL_OPTIONS", "")
-        chosen["JAVA_TOOL_OPTIONS"] = (
-            f"-Djavax.net.ssl.trustStore={JAVA_CERTIFICATES} {options}".strip()
-        )
+        # No other setting reaches every Java. The user's options come later, and so win.
+        trust = f"-Djavax.net.ssl.trustStore={JAVA_CERTIFICATES}"
+        chosen["JAVA_TOOL_OPTIONS"] = f"{trust} {chosen.get('JAVA_TOOL_OPTIONS', '')}".strip()
     return chosen
 
 

@@ -6,12 +6,15 @@ and a remark names each part that a workspace cannot honour.
 
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
 from onggi.templates.detect import features
 from onggi.templates.detect.findings import Findings, is_valid, members, string, table
+
+# Says why the server would not take an image, or gives "".
+ImageRefusal = Callable[[str], str]
 
 _MOST_BYTES = 64 * 1024  # The parser is slow.
 _CREATE_COMMANDS = ("onCreateCommand", "updateContentCommand", "postCreateCommand")
@@ -33,7 +36,7 @@ _FOLDERS = ("containerWorkspaceFolder", "localWorkspaceFolder")
 _UNKNOWABLE = re.compile(r"\$\{(?:localEnv:|env:|containerEnv:|\w{1,9}Workspace|devcontainerId)")
 
 
-def look(found: Findings, held_back: Collection[str]) -> dict[str, str]:
+def look(found: Findings, held_back: Collection[str], refusal: ImageRefusal) -> dict[str, str]:
     """Gives the tools that the file wants at no particular version, each with its source."""
     if not (path := _locate(found)):
         return {}
@@ -47,7 +50,7 @@ def look(found: Findings, held_back: Collection[str]) -> dict[str, str]:
     for key, kind in (("features", dict), ("containerEnv", dict), ("remoteEnv", dict)):
         if not isinstance(settings.get(key) or kind(), kind):
             found.remark(f"{key} in {source} is left out: it is not an object.")
-    _image(found, settings.get("image"), source)
+    _image(found, settings.get("image"), source, refusal)
     for reason in dict.fromkeys(_NOT_HONOURED.values()):
         if keys := [k for k, why in _NOT_HONOURED.items() if why == reason and settings.get(k)]:
             found.remark(f"Left out of {source}: {', '.join(keys)} ({reason}).")
@@ -71,13 +74,15 @@ def _locate(found: Findings) -> Path | None:
     return inner[0] if inner else None
 
 
-def _image(found: Findings, image: object, source: str) -> None:
+def _image(found: Findings, image: object, source: str, refusal: ImageRefusal) -> None:
     if image is None:
         return
     if not is_valid(image=(name := _with_defaults(string(image).strip()))):
         found.remark(f"The image in {source} is left out: that is not an image's name.")
     elif "alpine" in name:
         found.remark(f"The image in {source} is left out: a workspace needs glibc, not Alpine.")
+    elif reason := refusal(name):
+        found.remark(f"The image in {source} is left out: {reason}.")
     else:
         found.image = name, source
 

@@ -36,7 +36,10 @@ _AFTER_KEY = (
 
 
 def examine_project(
-    root: Path, here: Path | None = None, held_back: Collection[str] = ()
+    root: Path,
+    here: Path | None = None,
+    held_back: Collection[str] = (),
+    refusal: devcontainer.ImageRefusal = lambda image: "",
 ) -> Findings:
     """`here` is the user's folder in the project. `held_back` files may hold a secret."""
     found = Findings(root, ignored_paths(root))
@@ -53,7 +56,7 @@ def examine_project(
     projects = {each: projects_among(found, folders, here, each) for each in ECOSYSTEMS}
     for folder in dict.fromkeys([found.root, *(f for each in projects.values() for f in each)]):
         tool_versions.look(found, folder)
-    unversioned = devcontainer.look(found, held_back)
+    unversioned = devcontainer.look(found, held_back, refusal)
     for ecosystem, own in projects.items():
         for folder in own:
             ecosystem.propose(found, folder)

@@ -3,6 +3,7 @@
 Each `about_…` method adds to the screen. Most give a function, which has the outcome after `put`.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING
@@ -26,6 +27,10 @@ if TYPE_CHECKING:
 
 _DIRTY = "uncommitted work"
 _NAMES_SHOWN = 8
+_PROPOSAL_TITLES = (
+    "Give the workspace what the project's files need (`onggi init` saves this):",
+    "With that, follow its dev container:",
+)
 _ASK_AGAIN = "`onggi teleport --ask` asks again"
 
 
@@ -81,22 +86,21 @@ class Questions:
         from onggi.templates.proposal import last_agreed, propose
 
         answers = self._answers
-        proposal = propose(plan.root, source.directory, plan.held_back, self._client.default_policy)
-        if not proposal:
+        if not (parts := propose(self._client, plan.root, source.directory, plan.held_back)):
             return lambda: None
         if self._agreed.proposal:
-            lines = (f"  {printable(each)}" for each in proposal.lines(answers))
+            lines = (f"  {printable(line)}" for each in parts for line in each.lines(answers))
             note("\n".join(["This project has no template, so its files' needs are used:", *lines]))
-            return lambda: proposal
-        if proposal.answer(answers) is None:
-            title = "Give the workspace what the project's files need (`onggi init` saves this):"
-            remember = partial(proposal.remember, answers)
-            self._questions.append(Question(title, proposal.lines(answers), remember))
+            return lambda: parts[-1]
+        for title, each in zip(_PROPOSAL_TITLES, parts, strict=False):
+            if each.answer(answers) is None:
+                remember = partial(each.remember, answers)
+                self._questions.append(Question(title, each.lines(answers), remember))
 
         def outcome() -> "Proposal | None":
-            if proposal.answer(answers):
-                return proposal
-            earlier = last_agreed(plan.root, answers, proposal.default)
+            if agreed := list(itertools.takewhile(lambda each: each.answer(answers), parts)):
+                return agreed[-1]
+            earlier = last_agreed(plan.root, answers, parts[0].default)
             instead = "The one that you agreed to earlier" if earlier else "The server's default"
             note(f"You declined the proposed template. {instead} applies; {_ASK_AGAIN}.")
             return earlier

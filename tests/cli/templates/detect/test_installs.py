@@ -72,6 +72,11 @@ CASES = {
         [],
         [VENV, f"{PIP} -e .", f"{PIP} 'pytest<9'", ACTIVATE],
     ),
+    "pip, with pytest only imported": (
+        {"setup.py": "setup()", "test_it.py": "import pytest\n"},
+        [],
+        [VENV, f"{PIP} -e .", f"{PIP} pytest", ACTIVATE],
+    ),
     "only a formatter's settings": ({"pyproject.toml": "[tool.ruff]"}, [], []),
     "Poetry": (
         {

@@ -35,7 +35,10 @@ class User:
         self.project = self.clone(home / "project")
         self.secrets = [secret("WIDE")]
         self.client = SimpleNamespace(
-            server_name="one.test", secrets=lambda: self.secrets, default_policy=lambda: DENY_ALL
+            server_name="one.test",
+            secrets=lambda: self.secrets,
+            default_policy=lambda: DENY_ALL,
+            image_refusal=lambda image: "it is not allowed" * image.startswith("barred"),
         )
 
     def clone(self, path):
@@ -82,6 +85,21 @@ def test_a_no_sends_nothing_and_lasts_until_the_user_asks_again(user):
     assert user.teleport("", "maybe", "9", "n") == user.teleport() == set()
     assert "--ask" in user.typist.shown
     assert user.teleport("1, 3", afresh=True) == user.teleport() == {"template", "WIDE"}
+
+
+def test_a_dev_container_can_be_declined_alone_and_a_barred_image_is_not_proposed(user):
+    def container(image):
+        return {".devcontainer.json": json.dumps({"image": image, "onCreateCommand": "make"})}
+
+    commit(user.project, container("a.test/dev"))
+    user.teleport("1")
+    assert {"image", "setup", "install"} & user.plan.spec.keys() == {"install"}
+    user.teleport("y", afresh=True)
+    assert (user.plan.spec["image"], user.plan.spec["setup"]) == ("a.test/dev", ["make"])
+    commit(user.project, container("barred.test/dev"))
+    user.teleport("y", afresh=True)
+    assert "image" not in user.plan.spec
+    assert "is left out: it is not allowed" in user.typist.shown
 
 
 def test_a_no_to_uncommitted_work_stops_the_teleport_and_is_not_remembered(user):

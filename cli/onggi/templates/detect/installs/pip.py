@@ -23,6 +23,7 @@ REQUIREMENTS = (
     "tests/requirements.txt",
 )
 _INSTALL = ".venv/bin/pip install"
+_TESTS_READ = 10
 _PYTEST_FILES = ("pytest.ini", "conftest.py", "tests/conftest.py", "test/conftest.py")
 # A plain requirement is never an option, and has no URL that could hold a login.
 _PLAIN_REQUIREMENT = re.compile(r"[A-Za-z0-9][\w .,;<>=!~*'\"\[\]()-]{0,200}", re.ASCII)
@@ -84,7 +85,7 @@ def _target(found: Findings, folder: Path, project: dict[str, Any], extras: dict
 
 
 def _undeclared(found: Findings, folder: Path, project: dict[str, Any]) -> list[tuple[Path, str]]:
-    """Some projects list their test tools only for tox, or only configure them."""
+    """Some projects list their test tools only for tox, or only configure or import them."""
     listed = found.ini(folder / "tox.ini").get("testenv", {}).get("deps", "")
     lines = (line.partition("#")[0].strip() for line in listed.split("\n"))
     needed = [line for line in lines if _PLAIN_REQUIREMENT.fullmatch(line)]
@@ -95,4 +96,9 @@ def _undeclared(found: Findings, folder: Path, project: dict[str, Any]) -> list[
         sign = folder / "pyproject.toml"
     for path in (folder / "setup.cfg", folder / "tox.ini"):
         sign = sign or (path if "pytest" in found.text(path) else None)
+    tests = [each for place in ("", "tests/", "test/") for each in folder.glob(f"{place}test*.py")]
+    importing = (
+        each for each in sorted(tests)[:_TESTS_READ] if "import pytest" in found.text(each)
+    )
+    sign = sign or next(importing, None)
     return [(folder / sign.relative_to(folder).parts[0], f"{_INSTALL} pytest")] if sign else []

@@ -13,6 +13,11 @@ BASE = Path("/.onggi/base")
 
 shutil.rmtree("/var/tmp")
 Path("/var/tmp").symlink_to("../tmp")
+# A pod copies only what its user may read. Packages expect these folders, and they hold nothing.
+subprocess.run(
+    ["find", "/etc", "/var", "-type", "d", "-empty", "-exec", "chmod", "a+rx", "{}", "+"],
+    check=True,
+)
 folders = [
     each
     for top in ("/opt", "/usr", "/var")

@@ -35,6 +35,10 @@ class UnreachableError(OnggiError):
     """The server did not answer; the same call may work later."""
 
 
+class StartError(OnggiError):
+    """A workspace did not become ready."""
+
+
 class OutdatedServerError(OnggiError):
     def __init__(self) -> None:
         super().__init__(

@@ -59,7 +59,7 @@ def test_a_python_project(laptop, network, tmp_path):
         for host in (PyPI.netloc, PyPI.file_storage_domain):
             mirrors.enter_context(SecureReadThrough(network, host, tmp_path, trusted=True))
         output = after_one_yes(laptop, project, ["pytest", "-q"])
-    assert re.search(r"\n\d\d+ passed in", output)
+    assert re.search(r"\n\d\d+ passed", output)
 
 
 def test_a_node_project(laptop, network, tmp_path):

@@ -110,7 +110,8 @@ def test_a_musl_image_is_refused(laptop, registry):
 
 SUITE = """set -e
 psql -d postgres -Atc 'select word from words'
-chromium --headless --no-sandbox --dump-dom 'data:text/html,<script>document.write(6*7)</script>'
+chromium --headless --no-sandbox --dump-dom 2>/dev/null \
+  'data:text/html,<script>document.write(6*7)</script>'
 """
 
 
@@ -131,7 +132,8 @@ def test_a_projects_tests_use_its_own_postgresql_and_chromium(laptop, apt):
     assert reasons == {"install-window"}
 
     laptop.run("hibernate", workspace)
-    own_cluster = "sudo pg_ctlcluster 15 main start -- -o -p5433 && sudo -u postgres psql -p5433"
+    own_cluster = "sudo pg_conftool set port 5433 && sudo service postgresql start >&2 && "
+    own_cluster += "sudo -u postgres psql -p5433"
     script = f"sh test.sh | head -1; {own_cluster} -Atc 'select current_user'"
     assert laptop.sh(workspace, script) == "kimchi\npostgres\n"
     laptop.run("delete", workspace, "--yes", "--purge")

@@ -24,7 +24,7 @@ def laptop(network, tmp_path_factory):
     debian.archive()
     laptop = embedded_laptop(tmp_path_factory.mktemp("laptop"), network)
     laptop.env |= {
-        "ONGGI_IMAGE_REGISTRIES": f"local.{HOST}/team,closed.{HOST},login.{HOST}",
+        "ONGGI_IMAGE_REGISTRIES": f"local.{HOST}/team,closed.{HOST},unknown.{HOST},login.{HOST}",
         "ONGGI_IMAGE_LOGINS": json.dumps({f"login.{HOST}": "robot:hunter2"}),
         "ONGGI_IMAGE_MAX_SIZE": "300Mi",
     }
@@ -49,6 +49,7 @@ def test_each_image_that_cannot_be_used_gets_its_reason(laptop, registry):
     registry.push("elsewhere/dev", small)
     reasons = {
         f"{registry.name}/team/absent:1": "its registry has no such image or tag",
+        f"unknown.{HOST}/dev": f"the address of unknown.{HOST} cannot be found",
         registry.push("team/foreign", small, architectures=["s390x"]): "built for linux/s390x",
         registry.push("team/bomb", [layer({"zeros": bytes(301 * 2**20)})]): "larger than 300 MiB",
     }

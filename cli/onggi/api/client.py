@@ -25,7 +25,7 @@ from onggi.api.models import (
 )
 from onggi.connection.access import Access
 from onggi.connection.transport import Transport
-from onggi.errors import ApiError, OnggiError, UsageError
+from onggi.errors import ApiError, OnggiError, StartError, UsageError
 from onggi.state.servers import Server, configured_server, saved_server
 from onggi.ui.reporter import warn
 
@@ -145,7 +145,7 @@ class Client:
             workspace = self._workspace("GET", workspace_id, params=_POLL)
         if workspace.status != "ready":
             outcome = "failed to start" if workspace.status == "failed" else workspace.status
-            raise OnggiError(f"workspace {workspace.name} {outcome}: {workspace.message}")
+            raise StartError(f"workspace {workspace.name} {outcome}: {workspace.message}")
         return workspace
 
     def hibernate(

@@ -24,12 +24,14 @@ from onggi_controller.runtimes.interface import RuntimeFailedError
 from onggi_controller.sandbox import egress_collector
 from onggi_controller.sandbox.calls import UnansweredError, call, talking_to
 from onggi_controller.sandbox.systems import arrived_folders
-from onggi_controller.store import sandboxes, workspaces
+from onggi_controller.store import egress_log, sandboxes
 from onggi_schema.images import repository_of
 
 _CHUNK_BYTES = 2**20
 _OBSTACLES = {
     "internal-address": "is not public, and the server's ONGGI_EGRESS_INTERNAL does not open it",
+    "unresolved": "cannot be found by the server",
+    "unreachable": "does not answer the server",
     "closed": "is closed to workspaces",
     "denied": "is denied by the workspace's egress policy",
     "denied-address": "is denied by the workspace's egress policy",
@@ -122,7 +124,7 @@ def _key(source: str) -> str:
 async def _obstacle(it: Pass) -> str | None:
     """To the worker, a host that the sidekick refused is only a connection that was reset."""
     await egress_collector.collect(it.store, it.runtime, it.workspace.id, it.workspace.sandbox_id)
-    for each in (await it.store.read(workspaces.get, it.workspace.id)).blocked:
-        if each["reason"] in _OBSTACLES:
-            return f"the address of {each['host']} {_OBSTACLES[each['reason']]}"
+    for last in await it.store.read(egress_log.newest, it.workspace.id, 1):
+        if obstacle := _OBSTACLES.get(last.entry["reason"]):
+            return f"the address of {last.entry['host']} {obstacle}"
     return None

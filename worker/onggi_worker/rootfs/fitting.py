@@ -52,8 +52,17 @@ def fit_image(root: str, variables: dict[str, str]) -> None:
 def finish(root: str, variables: dict[str, str]) -> None:
     for path, text in _SETTINGS.items():
         _write(root, path, text)
+    _complete_shadow(root)
     remove(record := f"{root}/{own_system.RECORD}")
     replace_privately(Path(record), json.dumps({"env": variables}))
+
+
+def _complete_shadow(root: str) -> None:
+    """PAM refuses an account that is not listed there, and a pod may not read its image's list."""
+    passwd, shadow = (_text(Path(resolve(root, f"etc/{name}"))) for name in ("passwd", "shadow"))
+    names, listed = (re.findall(r"(?m)^([^:\n]+):", text) for text in (passwd, shadow))
+    added = [f"{name}:*:1:0:::::" for name in names if name not in listed]
+    _write(root, "etc/shadow", "\n".join([*shadow.splitlines(), *added, ""]))
 
 
 def _merge_into_usr(root: str) -> None:

@@ -22,7 +22,9 @@ def manager() -> str | None:
 
 def install_command(packages: Sequence[str]) -> list[str] | None:
     name = manager()
-    return ["sudo", name, *_MANAGERS[name][0].split(), *packages] if name else None
+    # A line for each package would push the cause of a failure out of sight.
+    quietly = ["sh", "-c", 'exec "$@" >/dev/null', "sh"]
+    return [*quietly, "sudo", name, *_MANAGERS[name][0].split(), *packages] if name else None
 
 
 def command_for_node() -> list[str] | None:

@@ -55,7 +55,7 @@ def _ask(
     allowed = secrets()
     plan = replace(plan, git_token=token or offered(), secrets=allowed)
     if proposal := proposed():
-        plan = replace(plan, spec=proposal.spec, template_folder=".")
+        plan = replace(plan, spec=proposal.spec, template_folder=".", proposed=True)
     if agent and request.acp and not (into or request.command):
         plan = replace(plan, spec=with_translator(plan.spec, agent.adapter))
     if proposal:

@@ -5,12 +5,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from onggi.api.client import Client
+from onggi.errors import StartError
 from onggi.ui.reporter import interactive
 from onggi.workspaces import lookup
 from onggi.workspaces.teleport.consent import collect_consent
 from onggi.workspaces.teleport.delivery import Delivery, deliver
 from onggi.workspaces.teleport.plan import locked, make_plan
 from onggi.workspaces.teleport.request import TeleportRequest
+
+_OTHER_WAYS = (
+    "\nThat came from the proposed template. `onggi teleport --ask` lets you decline it, "
+    "and `onggi init` writes it for you to change."
+)
 
 
 @contextlib.contextmanager
@@ -30,5 +36,11 @@ def teleport(client: Client, request: TeleportRequest) -> Iterator[Delivery]:
         else:
             plan = plan.aimed_at(lookup.find(client, source.workspace))
         plan = collect_consent(client, request, plan, agent)
-        with deliver(client, request, plan) as delivery:
-            yield replace(delivery, unlock_tree=lock.close)
+        try:
+            with deliver(client, request, plan) as delivery:
+                yield replace(delivery, unlock_tree=lock.close)
+        except StartError as error:
+            # The yes is remembered, so the same command would only fail again.
+            if plan.proposed:
+                raise StartError(*error.parts, _OTHER_WAYS) from error
+            raise

@@ -38,6 +38,7 @@ class TeleportPlan:
     template_folder: str = "."  # relative to the root; `setup` runs there
     into: Workspace | None = None  # None makes a new workspace
     # `collect_consent` fills in the rest.
+    proposed: bool = False  # whether `spec` came from the project's files, not from a template
     secrets: AllowedSecrets | None = None
     git_token: GitToken | None = None
     agent: AgentTransfer | None = None

@@ -49,6 +49,7 @@ CMD ["/opt/onggi/bin/python", "-I", "-m", "onggi_worker.pod"]
 COPY common sidekick worker workspace_schema /.onggi/code/ours/
 RUN cd /.onggi/code \
  && ln -s /.onggi/code /opt/onggi \
+ && ln -s volume/system /.onggi/set-aside \
  && mkdir bin \
  && ln -s "$(realpath /usr/bin/python3)" libexec/python \
  && library=$(realpath "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')") \

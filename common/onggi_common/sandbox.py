@@ -9,8 +9,11 @@ BASE_SYSTEM = "/.onggi/base"
 BASE_PROGRAMS = "/.onggi/bin"
 # The workspace's own system, with nothing mounted in it, while it is in use and while it is not.
 OWN_SYSTEM, SYSTEM_SET_ASIDE = "/.onggi/system", "/.onggi/set-aside"
+# This file stands in the place of a system that was set aside, and could not even be mounted.
+UNMOUNTED = ".onggi-unmounted"
 # A system that was unpacked in the home, and waits there for the runtime to adopt it.
 ARRIVED_SYSTEM = ".onggi-system.arrived"
+NETWORK_FILES = ("hostname", "hosts", "resolv.conf")  # The runtime mounts these in any /etc.
 # A pod cannot mount a root. It mounts these from its volume, and any others that its image has.
 POD_SYSTEM_FOLDERS = ("etc", "opt", "usr", "var")
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

@@ -97,6 +97,7 @@ def test_work_can_be_pulled_from_a_workspace_that_broke_its_system(laptop, image
     laptop.run("hibernate", imaged.workspace)
     laptop.run("pull", imaged.workspace, cwd=imaged.root)
     assert (imaged.root / "last").read_text() == "last\n"
+    assert "did not start on its own system" in laptop.run("remote-sessions").stdout
     done = laptop.run("exec", imaged.workspace, "--", "bash", "-lc", "ls /.onggi/set-aside/team")
     assert (done.stdout, "did not start on its own system" in done.stderr) == ("bin\n", True)
 

@@ -144,3 +144,16 @@ def test_a_server_that_is_not_root_has_sudo_too(network, tmp_path):
     """
     assert machine.sh("own", script) == "installed\noverlayfs\n"
     machine.close()
+
+
+def test_the_home_stays_in_reach_without_the_image_and_no_snapshot_drops_the_system(laptop):
+    teleport(laptop, "orphan", {"packages": []})
+    laptop.sh("orphan", "echo kept >work; sudo touch /changed")
+    laptop.run("hibernate", "orphan")
+    (image,) = laptop.state.glob("images/*")
+    away = image.rename(laptop.home / "away")
+    assert laptop.sh("orphan", "cat work") == "kept\n"
+    assert "a snapshot would lack it" in laptop.run("snapshot", "orphan", status=1).stderr
+    away.rename(image)
+    laptop.run("hibernate", "orphan")
+    assert laptop.sh("orphan", "ls /changed") == "/changed\n"

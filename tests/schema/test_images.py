@@ -11,6 +11,7 @@ DIGEST = "@sha256:" + "0" * 64
         ("python", None, "python"),
         ("python:3.12", None, "python"),
         ("team/dev:3", None, "team/dev"),
+        ("a_b.test/dev", "a_b.test", "a_b.test/dev"),
         ("localhost/dev", "localhost", "localhost/dev"),
         ("hub:5000/dev", "hub:5000", "hub:5000/dev"),
         (f"a.test/team/dev:3{DIGEST}", "a.test", "a.test/team/dev"),

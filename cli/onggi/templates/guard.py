@@ -52,6 +52,19 @@ def watching(root: Path, paths: Iterable[str]) -> Iterator[None]:
                 _settle(state, folder, top)
 
 
+def reach_of(spec: dict[str, Any]) -> Policy | None:
+    """Gives the template's policy, with its `image`, whose name is sent to a host that it names."""
+    policy: Policy | None = spec.get("egressPolicy")
+    return {**(policy or {}), "image": spec["image"]} if "image" in spec else policy
+
+
+def _widenings(before: Policy | None, after: Policy | None) -> list[str]:
+    old, new = dict(before or {}), dict(after or {})
+    was, image = old.pop("image", None), new.pop("image", None)
+    found = widenings(old or None, new or None)
+    return found if image in (None, was) else [*found, f"uses the image {image}"]
+
+
 @dataclass(frozen=True)
 class Widening:
     subject: str
@@ -75,7 +88,7 @@ def refusal() -> UsageError:
 
 
 def find_widening(directory: Path, policy: Policy | None) -> Widening | None:
-    """Gives what needs a yes in `policy`, which is that of the directory's template."""
+    """Gives what needs a yes in `policy`, which is the `reach_of` the directory's template."""
     directory = directory.resolve()
     with _state() as state:
         pending, known = state["pending"], policy is None or policy in state["used"]
@@ -90,7 +103,7 @@ def find_widening(directory: Path, policy: Policy | None) -> Widening | None:
         for folder, record in pending.items()
         if folder in here or (not known and record.get("arrived") == policy)
     ]
-    changes = list(dict.fromkeys(e for before in suspects for e in widenings(before, policy)))
+    changes = list(dict.fromkeys(e for before in suspects for e in _widenings(before, policy)))
 
     def accept() -> None:
         with _state() as state:
@@ -121,7 +134,7 @@ def _settle(state: dict[str, Any], folder: Path, top: Path | None) -> None:
         return
     policy, valid = _policy_in(folder, top)
     # An invalid file stays pending, since its policy is known only once the user has repaired it.
-    if valid and not widenings(record["before"], policy):
+    if valid and not _widenings(record["before"], policy):
         del state["pending"][str(folder)]
     else:
         record["arrived"] = policy
@@ -138,7 +151,7 @@ def _policy_in(folder: Path, top: Path | None) -> tuple[Policy | None, bool]:
     from onggi_schema.templates.template_file import TemplateError, load_template
 
     try:
-        return load_template(path).template.to_spec().get("egressPolicy"), True
+        return reach_of(load_template(path).template.to_spec()), True
     except TemplateError:
         return None, False
 

@@ -83,7 +83,7 @@ def propose(client: Client, root: Path, here: Path, held_back: Collection[str]) 
     whole = draft(found, policy := client.default_policy())
     core = None
     if found.image or found.setup:
-        found.image, found.setup = None, {}
+        found.image, found.setup, found.packages = None, {}, found.packages or None
         if (rest := draft(found, policy)).spec:
             core = Proposal(rest.text, rest.spec, policy, rest.remarks)
     proposals = (core, Proposal(whole.text, whole.spec, policy, whole.remarks, core))

@@ -1,7 +1,9 @@
 """Gets a sandbox from stopped to running, within a time and a number of attempts."""
 
+import contextlib
 import time
 
+from onggi_controller.errors import RefusedError
 from onggi_controller.reconciler import image
 from onggi_controller.reconciler.passes import NOW, SOON, Again, Pass
 from onggi_controller.runtimes.interface import Observation, RuntimeFailedError, State
@@ -61,6 +63,15 @@ async def _start(it: Pass, seen: Observation) -> Again:
         since = time.time()  # an outage used up the time limit before the first attempt
     await it.record(start_attempts=attempts + 1, starting_since=since)
     return NOW
+
+
+async def what_it_lacks(it: Pass) -> list[str]:
+    """Tells the owner of a sandbox that is ready, if it was started without its own system."""
+    if it.workspace.start_attempts >= MAX_START_ATTEMPTS:
+        with contextlib.suppress(RefusedError):
+            if (await it.call("worker", "system", {})).get("setAside") is True:
+                return ["it did not start on its own system, and runs without until its next wake"]
+    return []
 
 
 def _overdue(it: Pass) -> bool:

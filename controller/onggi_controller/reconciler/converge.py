@@ -194,7 +194,7 @@ async def _make_ready(it: Pass, instance: str) -> Again:
     except UnansweredError as error:
         # Its programs take a moment to listen, which is not worth telling the owner.
         return SOON if workspace.observed == "ready" else await boot.wait(it, str(error), SHORTLY)
-    for problem in (problems := it.credentials().problems):
+    for problem in (problems := [*await boot.what_it_lacks(it), *it.credentials().problems]):
         log.error("workspace %s: %s", workspace.id, problem)
     await it.record(
         observed="ready",

@@ -26,9 +26,7 @@ def _stage(plan: Plan) -> None:
     if plan["system"] != "none":
         from onggi_sidekick.supervisor import system_mount  # Most workspaces have no use for it.
 
-        system_mount.mount_system(plan["uid"])
-        if plan["system"] == "used":
-            system_mount.make_mount_points()
+        system_mount.stage(plan["uid"], used=plan["system"] == "used")
     for name, size in plan["scratch"].items():
         os.mkdir(f"{STAGE}/{name}")
         # Limit the inodes as well, since empty files take memory too.

@@ -9,7 +9,7 @@ import os
 import subprocess
 
 from onggi_common.home.flush import flush_file_system
-from onggi_common.sandbox import SANDBOX_CODE, SANDBOX_HOME, SYSTEM_PATH
+from onggi_common.sandbox import NETWORK_FILES, SANDBOX_CODE, SANDBOX_HOME, SYSTEM_PATH, UNMOUNTED
 from onggi_common.system.mount_points import make_mount_point
 from onggi_sidekick.supervisor import kernel
 from onggi_sidekick.supervisor.plan import STAGE
@@ -18,11 +18,24 @@ SYSTEM = f"{STAGE}/system"
 _LOWER = f"{STAGE}/image"
 _WHOLE, _IMAGE, _CHANGES, _WORK = (f"system/{n}" for n in ("whole", "image", "changes", "work"))
 _FOLDERS = ("/.onggi", "/dev", "/proc", "/run", "/sys", "/tmp", SANDBOX_CODE, SANDBOX_HOME)
-_FILES = ("/etc/hostname", "/etc/hosts", "/etc/resolv.conf")
+_FILES = [f"/etc/{name}" for name in NETWORK_FILES]
 
 
-def mount_system(uid: int | None) -> None:
+def stage(uid: int | None, *, used: bool) -> None:
     os.mkdir(SYSTEM)
+    try:
+        _mount(uid)
+    except OSError:
+        if used:
+            raise
+        # The home must stay in reach, even if the image was not restored with it.
+        open(f"{SYSTEM}/{UNMOUNTED}", "x").close()
+    if used:
+        for path in (*_FOLDERS, *_FILES):
+            make_mount_point(SYSTEM, path, is_file=path in _FILES)
+
+
+def _mount(uid: int | None) -> None:
     if not os.path.exists(_WHOLE):
         try:
             _overlay(uid)
@@ -32,11 +45,6 @@ def mount_system(uid: int | None) -> None:
                 raise
         _copy(uid)
     kernel.bind(os.open(_WHOLE, os.O_PATH), SYSTEM)
-
-
-def make_mount_points() -> None:
-    for path in (*_FOLDERS, *_FILES):
-        make_mount_point(SYSTEM, path, is_file=path in _FILES)
 
 
 def _overlay(uid: int | None) -> None:

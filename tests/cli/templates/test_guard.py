@@ -3,7 +3,7 @@
 import pytest
 
 from onggi.errors import UsageError
-from onggi.templates.guard import confirm_widening, watching
+from onggi.templates.guard import confirm_widening, reach_of, watching
 from onggi.templates.load import project_template
 from tests.support.repositories import commit, git, make_repository, write_files
 
@@ -25,7 +25,7 @@ def arrive(root, files):
 
 def use(directory, yes=False):
     template = project_template(directory)
-    confirm_widening(directory, template and template.to_spec().get("egressPolicy"), yes=yes)
+    confirm_widening(directory, template and reach_of(template.to_spec()), yes=yes)
 
 
 def assert_asks(directory):
@@ -39,6 +39,7 @@ def assert_asks(directory):
         (WIDER, "allows b.test\n"),
         (START.replace("d.a.test", "d.a.test:80"), "no longer denies d.a.test"),
         (START.replace("{", "{denyByDefault: false, "), "allows every host"),
+        (START + "\nimage: b.test/dev", "uses the image b.test/dev"),
         ("env: {}", "the server's default applies"),
     ],
 )

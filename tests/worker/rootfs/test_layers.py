@@ -121,7 +121,7 @@ def test_no_layers_touch_anything_outside_the_root(layers):
 def old_system(root, libc):
     """As in Debian 11, /bin and /lib are folders of their own."""
     passwd = b"root:x:0:0::/root:/bin/sh\nnode:x:1000:1000::/home/node:/bin/sh\n"
-    entries = [("bin/sh", b"sh"), ("lib/gnu/libc.so.6", libc), ("etc/passwd", passwd)]
+    entries = [("bin/sh", b"sh"), ("lib/any-linux-gnu/libc.so.6", libc), ("etc/passwd", passwd)]
     entries += [("bin/tool", b"real"), ("usr/bin/tool", LINK, "/bin/tool"), ("tmp/left", b"")]
     apply(root, archive(*entries))
 

@@ -30,19 +30,27 @@ _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 def lay_out(volume: str, mounted: list[str]) -> None:
     """A volume's root belongs to root, which git and rsync refuse, so both are subfolders."""
-    home, system, old = (f"{volume}/{name}" for name in ("home", "system", "old-system"))
-    if not os.path.exists(home):
+    if not os.path.exists(home := f"{volume}/home"):
         os.mkdir(home)
         os.chmod(home, 0o700)  # This also drops the set-group-id bit that it inherited.
+    system, old = f"{volume}/system", f"{volume}/old-system"
     folders.remove(old)
     if os.path.isdir(arrived := f"{home}/{ARRIVED_SYSTEM}") and not os.path.islink(arrived):
         if os.path.exists(system):
             os.rename(system, old)
         os.rename(arrived, system)
-    elif not os.path.exists(system) or os.path.exists(f"{system}/{_BORROWED}"):
-        _borrow(system, old)
+    elif mounted and (not os.path.exists(system) or os.path.exists(f"{system}/{_BORROWED}")):
+        try:
+            _borrow(system, old)
+        except OSError:
+            # A full volume must still start, so that it can be cleaned. The last layout will do.
+            if not os.path.exists(system):
+                folders.remove(old)
+                raise
     folders.remove(old)
-    for path in ("opt", *mounted, *([SANDBOX_HOME] if "home" in mounted else [])):
+    if not mounted:
+        return
+    for path in (*mounted, *([SANDBOX_HOME] if "home" in mounted else [])):
         make_mount_point(system, path)
     if not os.path.islink(code := system + SANDBOX_CODE):
         folders.remove(code)

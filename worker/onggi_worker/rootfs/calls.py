@@ -2,6 +2,8 @@
 
 The controller makes them before any program but ours has run here. `unpack_image` streams an
 archive. Each is safe to repeat, and a repeat ends the one before it.
+
+`system` says whether the sandbox was started without the system that it has.
 """
 
 import asyncio
@@ -11,7 +13,7 @@ from asyncio.subprocess import PIPE
 
 from onggi_common.channel.calls import Channel, Handler
 from onggi_common.channel.framing import Message
-from onggi_worker.system import children
+from onggi_worker.system import children, own_system
 
 
 def image_handlers() -> dict[str, Handler]:
@@ -37,4 +39,9 @@ def image_handlers() -> dict[str, Handler]:
         return dict(json.loads(reply))
 
     verbs = ("resolve", "fetch", "unpack")
-    return {f"{verb}_image": functools.partial(run, verb) for verb in verbs}
+    making = {f"{verb}_image": functools.partial(run, verb) for verb in verbs}
+    return {**making, "system": _system}
+
+
+async def _system(_arguments: Message, _channel: Channel) -> Message:
+    return {"setAside": own_system.is_set_aside()}

@@ -1,6 +1,5 @@
 """Checks that a root file system can be a workspace's, and adds the little that it needs."""
 
-import glob
 import json
 import os
 import re
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from onggi_common.home.files import replace_privately
 from onggi_common.sandbox import BASE_PROGRAMS, SANDBOX_HOME
+from onggi_common.system.libraries import find_libraries
 from onggi_common.system.shell_files import shell_file
 from onggi_worker.rootfs.layers import ImageError, resolve
 from onggi_worker.snapshots.folders import remove
@@ -88,13 +88,9 @@ def _move(source: str, target: str) -> None:
 
 
 def _check(root: str) -> None:
-    def having(pattern: str) -> list[str]:
-        return glob.glob(f"usr/lib*/{pattern}", root_dir=root) + glob.glob(
-            f"usr/lib*/*/{pattern}", root_dir=root
-        )
-
-    if not (libraries := having("libc.so.6")):
-        kind = "it is built on musl, as Alpine is" if having("ld-musl-*") else "it has no glibc"
+    if not (libraries := find_libraries("libc.so.6", root)):
+        is_musl = find_libraries("ld-musl-*", root)
+        kind = "it is built on musl, as Alpine is" if is_musl else "it has no glibc"
         raise ImageError(f"{kind}; use one that is built on Debian, Ubuntu or another glibc Linux")
     if _machine("/proc/self/exe") not in {_machine(resolve(root, each)) for each in libraries}:
         raise ImageError(f"it is not built for this server's {os.uname().machine}")

@@ -19,12 +19,15 @@ from onggi_worker.snapshots.entries import CHUNK_BYTES, ArchiveError
 from onggi_worker.snapshots.packer import pack
 from onggi_worker.snapshots.pause import NO_PROGRAMS, SandboxPrograms
 from onggi_worker.snapshots.unpacker import check, unpack
+from onggi_worker.system import own_system
 from onggi_worker.system.spawn import end_with_parent
 
 _MAX_WINDOW_BYTES = 8 * 2**20  # Packing uses 2 MiB.
 
 
 def _pack(home: bytes) -> None:
+    if own_system.is_unmounted():
+        raise ArchiveError("its system cannot be mounted, and a snapshot would lack it")
     programs = NO_PROGRAMS
     if sys.argv[2:]:
         # A pause must not outlast its worker, or it could overlap the next worker's.

@@ -9,7 +9,7 @@ import re
 import shlex
 import sys
 
-from onggi_common.sandbox import OWN_SYSTEM
+from onggi_common.sandbox import OWN_SYSTEM, SYSTEM_SET_ASIDE
 from onggi_worker.sudo import pretence
 from onggi_worker.system import own_system
 
@@ -93,7 +93,7 @@ def _prepare_apt(variables: dict[str, str]) -> None:
 def main() -> int:
     options, command = _options(sys.argv[1:])
     if not own_system.can_be_changed():
-        sys.exit(f"sudo: {_SET_ASIDE if own_system.to_keep() else _NO_SYSTEM}")
+        sys.exit(f"sudo: {_SET_ASIDE if os.path.lexists(SYSTEM_SET_ASIDE) else _NO_SYSTEM}")
     user = _user(options.get("-u", "root"))
     variables = dict(os.environ) | {"USER": user.pw_name, "LOGNAME": user.pw_name}
     variables |= {"SUDO_USER": "sandbox", "SUDO_UID": "1000", "SUDO_GID": "1000"}

@@ -6,7 +6,6 @@ filter also answers the calls that need root with success, and carries out none 
 
 import contextlib
 import ctypes
-import glob
 import os
 import pwd
 import shutil
@@ -15,6 +14,7 @@ import struct
 import subprocess
 
 from onggi_common.sandbox import SYSTEM_PATH
+from onggi_common.system.libraries import find_libraries
 from onggi_worker.system.spawn import shell_status
 
 # For each machine: the calls that set an owner, ids or capabilities, and those that give an id.
@@ -39,8 +39,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def find_fakeroot() -> tuple[str, str] | None:
     """Gives its daemon and its library."""
     daemon, name = shutil.which("faked-sysv", path=SYSTEM_PATH), "libfakeroot/libfakeroot-sysv.so"
-    libraries = glob.glob(f"/usr/lib*/{name}") or glob.glob(f"/usr/lib/*/{name}")
-    return (daemon, libraries[0]) if daemon and libraries else None
+    libraries = find_libraries(name)
+    return (daemon, f"/{libraries[0]}") if daemon and libraries else None
 
 
 def run_as(user: pwd.struct_passwd, command: list[str], variables: dict[str, str]) -> int:

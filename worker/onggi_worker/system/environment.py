@@ -38,7 +38,6 @@ _BUNDLE_VARIABLES = (
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "NPM_CONFIG_CAFILE",
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
 )
@@ -91,6 +90,8 @@ def _with_tools(variables: dict[str, str]) -> dict[str, str]:
     folders += [systems, *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
     chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}
     if os.path.exists(JAVA_CERTIFICATES):
+        # A `cafile` in any npmrc would hide our CA. A project that needs its own can set this.
+        chosen.setdefault("NPM_CONFIG_CAFILE", ALL_CERTIFICATES)
         # No other setting reaches every Java. The user's options come later, and so win.
         trust = f"-Djavax.net.ssl.trustStore={JAVA_CERTIFICATES}"
         chosen["JAVA_TOOL_OPTIONS"] = f"{trust} {chosen.get('JAVA_TOOL_OPTIONS', '')}".strip()

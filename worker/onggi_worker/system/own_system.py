@@ -3,7 +3,7 @@
 import json
 import os
 
-from onggi_common.sandbox import OWN_SYSTEM, SYSTEM_SET_ASIDE
+from onggi_common.sandbox import OWN_SYSTEM, SYSTEM_SET_ASIDE, UNMOUNTED
 
 # At the top of a whole system. It holds the variables that its image sets, as `env`.
 RECORD = ".onggi-system.v1.json"
@@ -23,7 +23,16 @@ def can_be_changed() -> bool:
 def to_keep() -> str | None:
     """Gives the folder that a snapshot must hold beside the home, if there is one."""
     folders = (OWN_SYSTEM, SYSTEM_SET_ASIDE)
-    return next((each for each in folders if os.path.exists(f"{each}/{RECORD}")), None)
+    whole = (each for each in folders if os.path.exists(f"{each}/{RECORD}"))
+    return next(map(os.path.realpath, whole), None)
+
+
+def is_unmounted() -> bool:
+    return os.path.exists(f"{SYSTEM_SET_ASIDE}/{UNMOUNTED}")
+
+
+def is_set_aside() -> bool:
+    return is_unmounted() or os.path.exists(f"{SYSTEM_SET_ASIDE}/{RECORD}")
 
 
 def image_variables() -> object:

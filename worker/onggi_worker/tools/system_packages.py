@@ -1,10 +1,10 @@
 """The commands that install a system's packages, with whichever package manager it has."""
 
-import glob
 import shutil
 from collections.abc import Sequence
 
 from onggi_common.sandbox import SYSTEM_PATH
+from onggi_common.system.libraries import find_libraries
 from onggi_worker.system import own_system
 
 # dpkg need not flush each file, since the whole volume is flushed when the install ends.
@@ -29,7 +29,7 @@ def install_command(packages: Sequence[str]) -> list[str] | None:
 
 def command_for_node() -> list[str] | None:
     """Node.js needs libatomic, which small images lack."""
-    found = glob.glob("/usr/lib*/libatomic.so.1") or glob.glob("/usr/lib/*/libatomic.so.1")
+    found = find_libraries("libatomic.so.1")
     if found or not own_system.is_in_use() or not (name := manager()):
         return None
     return install_command([_MANAGERS[name][1]])

@@ -45,7 +45,8 @@ class Delivery:
     @property
     def startup_directory(self) -> str | None:
         """Where the template's start-up is to begin, or None if that is not for this teleport."""
-        return self.plan.setup_directory if self.new else None
+        # A workspace with no session was made through the API, or its first teleport was killed.
+        return self.plan.setup_directory if self.new or not self.workspace.sessions else None
 
     @property
     def held_back(self) -> Sequence[str]:

@@ -29,7 +29,7 @@ _DIRTY = "uncommitted work"
 _NAMES_SHOWN = 8
 _PROPOSAL_TITLES = (
     "Give the workspace what the project's files need (`onggi init` saves this):",
-    "With that, follow its dev container:",
+    "Also follow its dev container, if you agree to that:",
 )
 _ASK_AGAIN = "`onggi teleport --ask` asks again"
 
@@ -108,7 +108,7 @@ class Questions:
         return outcome
 
     def _about_widening(self) -> None:
-        directory, policy = self._request.source.directory, self._plan.spec.get("egressPolicy")
+        directory, policy = self._request.source.directory, guard.reach_of(self._plan.spec)
         if self._agreed.policy or not interactive():
             guard.confirm_widening(directory, policy, yes=self._agreed.policy)
         elif widening := guard.find_widening(directory, policy):

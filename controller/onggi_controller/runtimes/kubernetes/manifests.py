@@ -13,7 +13,6 @@ from onggi_common.sandbox import (
     SANDBOX_ENVIRONMENT,
     SANDBOX_HOME,
     SANDBOX_PYTHON,
-    SYSTEM_SET_ASIDE,
 )
 from onggi_controller.runtimes.interface import SandboxShape, Volume
 from onggi_controller.runtimes.kubernetes.settings import KubernetesSettings
@@ -177,7 +176,10 @@ def _workspace(
 ) -> Manifest:
     memory = {"memory": str(shape.memory_bytes)}
     parts = {f"/{name}": f"system/{name}" for name in folders}
-    parts |= {OWN_SYSTEM if folders else SYSTEM_SET_ASIDE: "system", SANDBOX_HOME: "home"}
+    # A part that is missing would have to be made, which a full volume refuses. The image has a
+    # link to where the system would be in the whole volume.
+    parts |= {OWN_SYSTEM: "system"} if folders else {"/.onggi/volume": ""}
+    parts[SANDBOX_HOME] = "home"
     return _container("workspace", _WORKSPACE_UID, [*_PYTHON, "onggi_worker.pod"], settings) | {
         "image": settings.image,
         "workingDir": SANDBOX_HOME,

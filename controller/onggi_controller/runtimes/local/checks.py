@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import glob
 import secrets
 import shutil
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from onggi_common.channel.calls import CallError
 from onggi_common.channel.framing import Message
 from onggi_common.home.files import holding
 from onggi_common.sandbox import SYSTEM_PATH
+from onggi_common.system.libraries import find_libraries
 from onggi_controller.runtimes.interface import RuntimeFailedError, SandboxShape, Service
 from onggi_controller.runtimes.local import host, mise_download
 from onggi_controller.runtimes.local.removal import remove_tree
@@ -53,7 +53,7 @@ def run_checks(state: Path, disk_reserve_bytes: int) -> list[Check]:
 
 def _optional_checks() -> list[Check]:
     """What only some workspaces need."""
-    has_libatomic = glob.glob("/usr/lib*/libatomic.so.1") or glob.glob("/usr/lib/*/libatomic.so.1")
+    has_libatomic = find_libraries("libatomic.so.1")
     found = {
         "libatomic": (has_libatomic, "Node.js, and so most agents, cannot start", "libatomic1"),
         "skopeo": (shutil.which("skopeo", path=SYSTEM_PATH), "no image can be fetched", "skopeo"),

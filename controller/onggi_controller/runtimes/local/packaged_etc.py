@@ -1,8 +1,8 @@
 """Copies the files in the host's /etc that are still as their packages shipped them.
 
-Programs in /usr need their settings, as Chromium needs /etc/chromium.d. A file that nobody has
-edited, and that anyone may read, holds none of the host's credentials. Only dpkg's records are
-read, so other systems get just the fixed list in `view`.
+Programs in /usr need their settings, as Chromium needs /etc/chromium.d. A file is copied only if
+nobody has edited it, anyone may read it, and no line of it looks like a credential. Only dpkg's
+records are read, so other systems get just the fixed list in `view`.
 """
 
 import contextlib
@@ -11,8 +11,6 @@ import os
 import re
 import stat
 from pathlib import Path
-
-from onggi_controller.runtimes.local.removal import remove_tree
 
 _RECORDS = {
     "/var/lib/dpkg/status": r"^ (?P<path>/etc/\S+) (?P<sum>[0-9a-f]{32})$",
@@ -24,6 +22,12 @@ _LEFT_OUT = re.compile(
     r"(apt|containers?d?|docker|gitconfig|krb5.*|ldap|maven|npmrc|pip.*|ssh|ssl|pki|wgetrc|xdg"
     r"|apparmor.*|cron.*|dbus-1|default|init.*|logrotate.*|pam.*|profile.*|rc.*|security|skel"
     r"|sudo.*|sysctl.*|systemd)"
+)
+# Any other package's login shows as a line that is no comment, and gives such a name a value.
+_CREDENTIAL = re.compile(
+    rb"^(?![ \t]*[#;]).*?((pass|_pw|secret|token|key|auth|credential|licen[cs]e)\w{0,20}"
+    rb"[\"']?[ \t]*[=:> \t][ \t=]*[\"']?[\w/+$]|://[^/\s]{1,200}@)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _MAX_BYTES = 2**20
 
@@ -37,10 +41,15 @@ def refresh(copy: Path, root: str = "") -> None:
     _make_folder(copy)
     files = _unedited(root)
     wanted: dict[str, bytes | str] = {**files, **_links(root, files)}
-    for name in {*os.listdir(copy)} - {path.partition("/")[0] for path in wanted}:
-        remove_tree(copy / name)
-    for each in list(copy.rglob("*")):
-        if each.is_symlink() or each.is_file():
+    kept = {*wanted, *(str(folder) for path in wanted for folder in Path(path).parents)}
+    for each in sorted(copy.rglob("*"), reverse=True):  # A folder comes after its contents.
+        path = str(each.relative_to(copy))
+        if each.is_dir() and not each.is_symlink():
+            if path in wanted or path not in kept:
+                each.rmdir()
+        elif wanted.get(path) == (os.readlink(each) if each.is_symlink() else each.read_bytes()):
+            del wanted[path]
+        else:
             each.unlink()
     for path, content in wanted.items():
         _make_folder((target := copy / path).parent)
@@ -78,7 +87,8 @@ def _public_content(etc: Path, path: str) -> bytes | None:
         )
         readable = is_open and status.st_mode & stat.S_IROTH
         if stat.S_ISREG(status.st_mode) and readable and status.st_size <= _MAX_BYTES:
-            return (etc / path).read_bytes()
+            content = (etc / path).read_bytes()
+            return None if _CREDENTIAL.search(content) else content
     return None
 
 

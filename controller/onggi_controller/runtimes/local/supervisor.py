@@ -67,7 +67,11 @@ def spawn(
         if folder.system.exists():
             system = "set aside" if bare else "used"
         view.write_etc(folder.path / "etc", system)
-        packaged_etc.refresh(packaged := state / "etc")
+        packaged = state / "etc"
+        with contextlib.suppress(OSError):  # A full disk must not keep it from starting.
+            packaged_etc.refresh(packaged)
+        staged = {name: name for name in ("home", "etc", "sidekick")}
+        staged |= {"packaged": str(packaged)} if packaged.is_dir() else {}
 
         instance = secrets.token_hex(8)
         keeper = [SANDBOX_PYTHON, "-m", "onggi_worker.keeper"]
@@ -78,8 +82,7 @@ def spawn(
         options = view.bwrap_options(_private_folders(state), packaged, system)
         plan = {
             "bundle": str(bundle),
-            "staged": {name: name for name in ("home", "etc", "sidekick")}
-            | {"packaged": str(packaged)},
+            "staged": staged,
             "system": system,
             "unshare": host.unshare(),
             "uid": uid,

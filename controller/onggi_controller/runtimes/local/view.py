@@ -13,6 +13,7 @@ from typing import Literal
 from onggi_common.sandbox import (
     BASE_PROGRAMS,
     BASE_SYSTEM,
+    NETWORK_FILES,
     OWN_SYSTEM,
     SANDBOX_CODE,
     SANDBOX_ENVIRONMENT,
@@ -30,7 +31,6 @@ SystemUse = Literal["none", "used", "set aside"]
 # Where the supervisor stages the bundle and the workspace's folders for bwrap.
 _STAGE = "/opt/workspace"
 _PACKAGED = "/.onggi/etc"
-_NETWORK_FILES = ("hostname", "hosts", "resolv.conf")
 
 _GENERATED = {
     "bash.bashrc": shell_file("bash.bashrc"),
@@ -106,9 +106,10 @@ def _hosts_system(private: list[Path], packaged: Path) -> list[str]:
     links |= {"/var/lock": "../run/lock", "/var/log": "../run/log"}
     # One mount and a link for each name start a sandbox sooner than a mount for each.
     taken = {*_GENERATED, *(path.split("/")[2] for path in borrowed)}
-    links |= {f"/etc/{name}": f"{_PACKAGED}/{name}" for name in {*os.listdir(packaged)} - taken}
+    names = {each.name for each in packaged.glob("*")}
+    links |= {f"/etc/{name}": f"{_PACKAGED}/{name}" for name in names - taken}
     options += [word for link, target in links.items() for word in ("--symlink", target, link)]
-    return [*options, "--ro-bind", f"{_STAGE}/packaged", _PACKAGED, "--dir", "/sys"]
+    return [*options, "--ro-bind-try", f"{_STAGE}/packaged", _PACKAGED, "--dir", "/sys"]
 
 
 def _own_system(private: list[Path]) -> list[str]:
@@ -119,7 +120,7 @@ def _own_system(private: list[Path]) -> list[str]:
         *("--ro-bind", f"{_STAGE}/etc/launchers", BASE_PROGRAMS),
         *_usr(private, BASE_SYSTEM),
         *("--ro-bind", f"{_STAGE}/etc/authorities", f"{BASE_SYSTEM}/etc/ssl/cert.pem"),
-        *_generated(_NETWORK_FILES),
+        *_generated(NETWORK_FILES),
     ]
 
 

@@ -47,9 +47,10 @@ class Proposal:
         """Lists every term in full, and marks those that are not among the ones agreed before."""
         subjects = self._subjects()
         agreed = dict(zip(subjects, answers.of(subjects.values()), strict=True))
+        is_known = any(agreed.values()) or (self.core and self.core.answer(answers))
         sections: dict[str, list[str]] = {}
         for (section, entry), earlier in agreed.items():
-            mark = "(new) " if any(agreed.values()) and not earlier else ""
+            mark = "(new) " if is_known and not earlier else ""
             sections.setdefault(section, []).append(mark + entry)
         lines = [
             f"{section:<9}{entry}"

@@ -29,7 +29,7 @@ _DIRTY = "uncommitted work"
 _NAMES_SHOWN = 8
 _PROPOSAL_TITLES = (
     "Give the workspace what the project's files need (`onggi init` saves this):",
-    "Also follow its dev container, if you agree to that:",
+    "On top of the project's own needs, follow its dev container:",
 )
 _ASK_AGAIN = "`onggi teleport --ask` asks again"
 

@@ -66,6 +66,11 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
     into = ("--workspace", "pickles", "--allow-dirty", "--detach")
     again = laptop.run("teleport", *into, cwd=project)
     assert "has changed" not in again.stderr
+    write_files(project, {"kimchi_workspace.yaml": "env: {A: b}\n"})
+    with contextlib.closing(Tmux(laptop.env, 140, 40)) as tmux:
+        tmux.start(laptop.command([laptop.program, "teleport"], project))
+        tmux.wait_for("only a new workspace would follow it")
+        tmux.wait_for("Use it? [y/N]")
     laptop.run("delete", "pickles", "--yes")
 
 

@@ -37,7 +37,10 @@ def test_a_home_moves_to_another_sandbox_without_its_certificates_or_placeholder
     machine.call("old", "worker", "broker", gitLogins=[login], **identity)
 
     stored = machine.run(snapshot_streams.store(machine.runtime, "old", storage, "key", {"a": 1}))
-    assert machine.run(snapshot_streams.restore(machine.runtime, "new", storage, "key")) == stored
+    assert machine.run(snapshot_streams.restore(machine.runtime, "new", storage, "key")) == (
+        stored,
+        {},
+    )
 
     old, new = (machine.runtime.folder(name).home for name in ("old", "new"))
     assert described(new) == described(old)

@@ -68,7 +68,7 @@ class Project:
             NamedCredentials(git_token=options.git_token),
             command=options.command,
             select_agent=lambda: agent,
-            reuse=self._last_workspace,
+            reuse=lambda root, _: self._last_workspace(root),
             acp=True,
             resumable=True,
         )

@@ -17,6 +17,7 @@ from onggi.workspaces import lookup
 if TYPE_CHECKING:
     from onggi.api.client import Client
     from onggi.api.models import Workspace
+    from onggi.workspaces.teleport.request import IsOutdated
 
 
 class WithCommand(TyperCommand):
@@ -87,7 +88,7 @@ def teleport(
         command,
         wanted,
         select_agent=lambda: select_agent(agent_options, here, command, cloning=bool(git_repo)),
-        reuse=lambda root: None if git_repo or template else _offer_last(client, root, yes),
+        reuse=lambda *tree: None if git_repo or template else _offer_last(client, *tree, yes=yes),
         while_waiting=lambda: wanted.attaching and import_module("onggi.terminal.viewer"),
     )
     with operation.teleport(client, request) as delivery:
@@ -117,7 +118,9 @@ def teleport(
         note(f"Session {session.name} is running in {filled.name}; `onggi attach` opens it.")
 
 
-def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
+def _offer_last(
+    client: "Client", root: Path, is_outdated: "IsOutdated", *, yes: bool
+) -> "Workspace | None":
     from onggi.workspaces.unpulled import warn_of
 
     last = lookup.last_workspace(client, root)
@@ -127,4 +130,6 @@ def _offer_last(client: "Client", root: Path, yes: bool) -> "Workspace | None":
     if not interactive():
         return None
     question = f"This directory already has workspace {last.name}. Use it?"
-    return last if confirm(question, yes=yes, default=True) else None
+    if outdated := is_outdated(last):
+        note("The template has changed, and only a new workspace would follow it.")
+    return last if confirm(question, yes=yes, default=not outdated) else None

@@ -172,7 +172,7 @@ def _refusals(workspace: Workspace) -> str:
 def _advice(failure: Startup, workspace: Workspace) -> list[str]:
     lines = [f"{_refusals(workspace)} {blocked_hosts.hint(workspace)}"] if workspace.blocked else []
     name = shlex.quote(workspace.name)
-    lines.append(f"Once that is mended, `onggi wake {name}` tries again.")
+    lines.append(f"Once the cause is mended, `onggi wake {name}` tries again.")
     if tab := next((each for each in workspace.sessions if each.startup == failure.part), None):
         shown = f"`onggi attach {name} {tab.name}` shows its tab"
         lines.append(f"{shown}; close that to go on without it.")

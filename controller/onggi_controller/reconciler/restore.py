@@ -81,7 +81,7 @@ async def _fill(it: Pass, snapshot: Snapshot) -> Again:
 
 async def _unpack(it: Pass, snapshot: Snapshot) -> Message:
     sandbox_id = it.workspace.sandbox_id
-    reply = await snapshot_streams.restore(
+    _, reply = await snapshot_streams.restore(
         it.runtime, sandbox_id, it.storage, snapshot.key, snapshot.sha256
     )
     # The restored home still names the mirrors of the server that packed it.

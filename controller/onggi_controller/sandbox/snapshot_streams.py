@@ -78,8 +78,11 @@ async def peek(storage: Storage, key: str) -> dict[str, Any]:
 
 async def restore(
     runtime: Runtime, sandbox_id: str, storage: Storage, key: str, sha256: str | None = None
-) -> Message:
-    """Verify, and then REPLACE the home of a new sandbox. After a failure or a crash, repeat it."""
+) -> tuple[Manifest, Message]:
+    """Verify, and then REPLACE the home of a new sandbox. After a failure or a crash, repeat it.
+
+    The worker's reply says whether a system came with the home.
+    """
     manifest, checker = await verify(storage, key, sha256), Checker()
     async with (
         _calling(runtime, sandbox_id, "unpack_home") as channel,
@@ -92,7 +95,7 @@ async def restore(
         _finished(checker, manifest.sha256)
         async with talking_to("worker", _SILENCE_SECONDS):
             await channel.send(b"")
-            return await channel.result()
+            return manifest, await channel.result()
 
 
 def _finished(checker: Checker, sha256: str | None) -> Manifest:

@@ -301,7 +301,7 @@ def test_format_1_still_opens(tmp_path, monkeypatch):
     home.mkdir()
     monkeypatch.setenv("HOME", str(home))
     asyncio.run(snapshot_streams.receive(storage, "key", chunked(FORMAT_1.read_bytes())))
-    manifest = asyncio.run(
+    manifest, _ = asyncio.run(
         snapshot_streams.restore(Worker(snapshot_handlers(None)), "", storage, "key")
     )
     assert (manifest.format, manifest.metadata) == (1, {"directory": "/home/sandbox/project"})

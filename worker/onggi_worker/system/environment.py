@@ -16,10 +16,11 @@ from onggi_worker.system import own_system
 _INHERITED = ("HOME", "KIMCHI_SANDBOX", "LANG", "LOGNAME", "PATH", "SHELL", "USER")
 _OUR_COMMANDS = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tools", "bin")
 
-# These paths are relative to the home. The first three each hold a JSON object of variables.
+# These paths are relative to the home. The first four each hold a JSON object of variables.
 TEMPLATE_VARIABLES = ".local/state/onggi/env.v1.json"
 MIRROR_VARIABLES = ".local/state/onggi/mirrors.v1.json"
 TOOL_VARIABLES = ".local/state/onggi/tools.v1.json"
+ADDED_FOLDERS = ".local/state/onggi/path.v1.json"  # Its names only keep them in order.
 LAUNCHERS = ".local/state/onggi/bin"
 
 # The `broker` call writes these. They are in memory, since the volume may be full and /tmp gets
@@ -82,10 +83,20 @@ def user_environment() -> dict[str, str]:
     return _with_tools(_saved(MIRROR_VARIABLES) | _saved(TEMPLATE_VARIABLES) | _saved(PLACEHOLDERS))
 
 
+def added_folders() -> list[str]:
+    """Gives those that `onggi-path` has added, the latest first."""
+    return list(_saved(ADDED_FOLDERS).values())
+
+
+def tool_folders() -> list[str]:
+    return [*added_folders(), *filter(None, _saved(TOOL_VARIABLES).get("PATH", "").split(":"))]
+
+
 def _with_tools(variables: dict[str, str]) -> dict[str, str]:
     common, tools, image = _common(), _saved(TOOL_VARIABLES), _usable(own_system.image_variables())
     users, _, systems = common.get("PATH", "").partition(":")
-    folders = [_OUR_COMMANDS, in_home(LAUNCHERS), tools.get("PATH"), users, image.get("PATH")]
+    listable = (each for each in tool_folders() if ":" not in each)
+    folders = [_OUR_COMMANDS, in_home(LAUNCHERS), *listable, users, image.get("PATH")]
     # Debian keeps `initdb`, `pg_ctl` and `postgres` off PATH.
     folders += [systems, *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
     chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}

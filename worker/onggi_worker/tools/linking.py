@@ -1,5 +1,7 @@
 """Puts mise's global tools on PATH. `python -m onggi_worker.tools.linking` runs after each change.
 
+Given a folder, as `onggi-path` gives it, it adds that one instead.
+
 mise's own shims would read a repository's mise.toml at every call, and might fail, warn or
 download. So new programs get the tools' real folders on their PATH. Before those comes a folder of
 launcher scripts, through which a shell that is already open sees a change.
@@ -13,7 +15,15 @@ import sys
 from pathlib import Path
 
 from onggi_common.home.files import replace_privately
-from onggi_worker.system.environment import LAUNCHERS, TOOL_VARIABLES, in_home, install_environment
+from onggi_worker.system.environment import (
+    ADDED_FOLDERS,
+    LAUNCHERS,
+    TOOL_VARIABLES,
+    added_folders,
+    in_home,
+    install_environment,
+    tool_folders,
+)
 
 
 def _ask_mise(*arguments: str) -> str:
@@ -33,7 +43,6 @@ def _write_launchers(folders: list[str], target: Path) -> None:
         for program in Path(folder).glob("*")
         if program.is_file() and os.access(program, os.X_OK)
     }
-    target.mkdir(parents=True, exist_ok=True)
     for name, program in programs.items():
         # A symlink would not do, since many tools look for their files beside the path they were
         # run by.
@@ -48,14 +57,23 @@ def _write_launchers(folders: list[str], target: Path) -> None:
 
 def link() -> None:
     folders = _ask_mise("bin-paths").splitlines()
-    _write_launchers(folders, Path(in_home(LAUNCHERS)))
     # Tools may also set variables, such as JAVA_HOME.
     variables = json.loads(_ask_mise("env", "--json")) | {"PATH": ":".join(folders)}
     replace_privately(Path(in_home(TOOL_VARIABLES)), json.dumps(variables))
 
 
+def add(folder: str) -> None:
+    folders = dict.fromkeys([os.path.abspath(folder), *added_folders()])
+    replace_privately(Path(in_home(ADDED_FOLDERS)), json.dumps(dict(enumerate(folders))))
+
+
 if __name__ == "__main__":
     try:
-        link()
+        os.makedirs(launchers := Path(in_home(LAUNCHERS)), exist_ok=True)
+        if sys.argv[1:]:
+            add(sys.argv[1])
+        else:
+            link()
+        _write_launchers(tool_folders(), launchers)
     except OSError as error:
         sys.exit(f"Cannot put the tools on PATH: {error}\nMend that, then run `mise reshim`.")

@@ -120,7 +120,9 @@ def _dependency(value: object) -> str:
     return text
 
 
-def _image(value: object) -> str:
+def _image(value: object) -> str | None:
+    if value is None:
+        return None
     text = _string(value, MAX_IMAGE_LENGTH)
     if not re.fullmatch(images.PATTERN, text):
         raise ValueError(
@@ -280,7 +282,7 @@ _DEPENDENCY_SCHEMA = _string_schema(
 )
 _IMAGE_SCHEMA = _string_schema(
     images.PATTERN, MAX_IMAGE_LENGTH, "Expected [registry/]repository[:tag][@digest]."
-)
+) | {"type": ["string", "null"]}
 _PACKAGE_SCHEMA = _string_schema(_PACKAGE, MAX_PACKAGE_LENGTH, "Expected one package's name.")
 SERVICES_SCHEMA: dict[str, Any] = {
     "type": ["object", "null"],

@@ -9,14 +9,12 @@ from onggi.api.client import Client
 from onggi.api.models import Session, Workspace
 from onggi.api.run_models import RunAgent
 from onggi.connection.ssh import Ssh
-from onggi.conversations.acp_packages import is_made_from
 from onggi.conversations.upload import Launch
 from onggi.credentials import git_tokens
 from onggi.credentials.held_back import notice
 from onggi.errors import UsageError
 from onggi.git import queries
 from onggi.options import Option
-from onggi.templates import accepted
 from onggi.transfer.push.prefetch import Prefetch
 from onggi.transfer.push.retry import send_resuming
 from onggi.transfer.push.survey import Survey
@@ -121,8 +119,7 @@ def _reused(
     client: Client, request: TeleportRequest, plan: TeleportPlan, workspace: Workspace
 ) -> Iterator[Workspace]:
     abandoned.keep_workspace(client, workspace.id)
-    proposed = not plan.spec and accepted.includes(plan.root, workspace.spec)
-    if not (is_made_from(workspace.spec, plan.spec) or proposed):
+    if plan.differs_from(workspace):
         warn(
             f"kimchi_workspace.yaml has changed since {workspace.name} was created, and a template "
             "applies only at creation. To use it, teleport into a new workspace (no ",

@@ -32,7 +32,7 @@ def teleport(client: Client, request: TeleportRequest) -> Iterator[Delivery]:
         plan = make_plan(source, will_ask=bool(request.consent) and interactive())
         agent = request.select_agent()
         if source.workspace is None:
-            plan = plan.aimed_at(request.reuse(plan.root))
+            plan = plan.aimed_at(request.reuse(plan.root, plan.differs_from))
         else:
             plan = plan.aimed_at(lookup.find(client, source.workspace))
         plan = collect_consent(client, request, plan, agent)

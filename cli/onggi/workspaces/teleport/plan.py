@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import Any, Self
 
 from onggi.api.models import Workspace
+from onggi.conversations.acp_packages import is_made_from
 from onggi.conversations.upload import AgentTransfer
 from onggi.credentials.git_tokens import GitToken
 from onggi.credentials.user_secrets import AllowedSecrets
 from onggi.git.queries import repository_root
+from onggi.templates import accepted
 from onggi.templates.load import locate_template, project_template
 from onggi.text import printable
 from onggi.transfer.locks import exclusive
@@ -48,6 +50,11 @@ class TeleportPlan:
         if not (workspace and isinstance(self.files, Survey)):
             return replace(self, into=workspace)
         return replace(self, into=workspace, remote_directory=destination(self.root, workspace))
+
+    def differs_from(self, workspace: Workspace) -> bool:
+        """Whether the project's template has changed since the workspace was made."""
+        proposed = not self.spec and accepted.includes(self.root, workspace.spec)
+        return not (is_made_from(workspace.spec, self.spec) or proposed)
 
     @property
     def setup_directory(self) -> str:

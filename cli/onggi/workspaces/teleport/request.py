@@ -11,6 +11,9 @@ from onggi.errors import UsageError, refuse_empty
 from onggi.options import Option
 from onggi.workspaces.teleport.named_credentials import NamedCredentials
 
+# Says whether the project's template has changed since a workspace was made.
+IsOutdated = Callable[[Workspace], bool]
+
 
 @dataclass(frozen=True)
 class Source:
@@ -91,7 +94,7 @@ class TeleportRequest:
     # These two are called once the tree has passed its checks. The second is given the tree's
     # root, if the source names no workspace, and may pick an earlier workspace to fill.
     select_agent: Callable[[], SelectedAgent | None] = lambda: None
-    reuse: Callable[[Path], Workspace | None] = lambda root: None
+    reuse: Callable[[Path, IsOutdated], Workspace | None] = lambda root, is_outdated: None
     # This is called while the sandbox unpacks the tree, to use time that would be spent waiting.
     while_waiting: Callable[[], object] = lambda: None
 

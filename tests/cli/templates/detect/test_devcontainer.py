@@ -115,7 +115,7 @@ PARTS = st.sampled_from(["image", "features", "remoteEnv", "onCreateCommand", "a
 @given(st.dictionaries(PARTS, VALUES))
 def test_any_dev_container_gives_a_template_that_says_what_was_found(tmp_path, container):
     (tmp_path / ".devcontainer.json").write_text(json.dumps(container, ensure_ascii=True))
-    devcontainer.look(found := Findings(tmp_path), ())
+    devcontainer.look(found := Findings(tmp_path), (), lambda image: "")
     spec = draft(found, DENY_ALL).spec
     assert spec.get("setup", []) == list(found.setup)
     assert spec.get("env", {}) == {name: value for name, (value, _) in found.variables.items()}

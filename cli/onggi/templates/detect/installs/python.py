@@ -15,12 +15,7 @@ from onggi.templates.detect.python import uses_poetry
 _LOCKS = ("uv.lock", "poetry.lock")
 # A venv that ignores itself is not new work to git, whatever the project's .gitignore says.
 _MAKE_VENV = "python3 -m venv .venv; echo '*' >.venv/.gitignore"
-# A template cannot set PATH, but what mise has in use is on it: in open shells, `exec` and runs.
-# Unless it is offline, mise looks for Python's releases at a host that is not allowed.
-_ACTIVATE = (
-    "export MISE_OFFLINE=1; mise link -f python@project .venv && mise use -gq python@project"
-    " || echo 'Run . .venv/bin/activate'"
-)
+_ACTIVATE = "onggi-path .venv/bin"
 
 
 def _propose(found: Findings, folder: Path) -> None:

@@ -116,7 +116,7 @@ def _order_files(items):
     def rank(item):
         folder = item.path.parent.name
         if item.path in in_cluster or folder == "conformance":
-            return 3 if folder == "behaviour" else 2
+            return 3 if folder == "behaviour" and item.path.name != "test_systems.py" else 2
         if item.path.name in LONGEST_FILES:
             return 0
         if item.path in sandboxed:

@@ -151,6 +151,7 @@ def test_a_package_brings_its_runtime_and_more_can_be_added_inside(laptop, mirro
     assert laptop.sessions(workspace) == {"main": True}
 
 
+@pytest.mark.one_runtime
 def test_a_failed_install_names_the_tool_and_shows_its_output(laptop, mirror):
     root = project(laptop, "failing", {"dependencies": ["jq", "node@99"]})
     said = laptop.run("teleport", "--detach", cwd=root, status=1).stderr
@@ -158,6 +159,7 @@ def test_a_failed_install_names_the_tool_and_shows_its_output(laptop, mirror):
     assert "404 Not Found" in said
 
 
+@pytest.mark.one_runtime
 def test_setup_follows_a_clone_and_stops_at_the_first_failure(laptop, network, terminal):
     make_repository(laptop.home / "served/jar.git", {"note": "from the clone\n"})
     steps = ["cat note # a comment", "echo 'it''s'\nfalse | cat\ntouch ~/late", "touch ~/later"]

@@ -4,6 +4,8 @@ import contextlib
 import io
 import zipfile
 
+import pytest
+
 from tests.support.mocks import HttpMock
 from tests.support.repositories import commit, git, make_repository, write_files
 from tests.support.tmux import Tmux
@@ -34,6 +36,7 @@ def index_routes():
     }
 
 
+@pytest.mark.one_runtime
 def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(laptop, network):
     project = make_repository(laptop.home / "pickles", {"requirements.txt": "brine==1.0\n"})
     write_files(project, {"test_brine.py": TEST})
@@ -74,6 +77,7 @@ def test_a_python_repository_with_no_template_passes_its_tests_by_keystrokes(lap
     laptop.run("delete", "pickles", "--yes")
 
 
+@pytest.mark.one_runtime
 def test_suggestions_are_written_and_a_sandboxs_own_widening_is_confirmed(laptop):
     start = "egressPolicy:\n  allowed:\n    - a.test  # ours\n  denied: [never.test]\n"
     project = make_repository(laptop.home / "relish", {"kimchi_workspace.yaml": start})

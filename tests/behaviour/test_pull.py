@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support.repositories import git, make_repository, write_files
 
 
+@pytest.mark.one_runtime
 def test_work_comes_home_merges_and_can_be_undone(laptop):
     files = {"a.txt": "1\n2\n3\n4\n5\n", "b.txt": "b\n"}
     project = make_repository(laptop.home / "project", files)

@@ -137,7 +137,9 @@ def test_no_value_is_in_the_sandbox_or_on_the_server(laptop, api, workspace, run
     else:
         places |= cluster_records(request.getfixturevalue("release"), workspace)
     assert [place for place, found in places.items() if value.encode() in found] == []
-    assert "PRIVATE KEY" not in laptop.sh(workspace, 'cat "$(dirname "$SSL_CERT_FILE")"/*')
+    assert b"PRIVATE KEY" not in laptop.sh(
+        workspace, 'cat "$(dirname "$SSL_CERT_FILE")"/*', text=False
+    )
 
 
 def cluster_records(release, workspace):

@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta
 
+import pytest
+
 from tests.support.repositories import git, make_repository
 
 WORK = (
@@ -10,6 +12,7 @@ WORK = (
 )
 
 
+@pytest.mark.one_runtime
 def test_a_deleted_workspace_comes_back_whole_and_is_pulled_though_its_name_was_taken(laptop):
     project = make_repository(laptop.home / "jar", {"a.txt": "a\n", ".gitignore": "results/\n"})
     first = laptop.teleport(project)["workspace"]

@@ -52,6 +52,8 @@ def _processes(sandbox_of):
         with contextlib.suppress(OSError):
             started, argv = _started(process), (process / "cmdline").read_bytes().split(b"\0")
             if argv[0] and (sandbox := sandbox_of(process)):
+                if argv[4:5] == [b"--argv0"]:  # A pod's Python is started through its loader.
+                    argv = argv[6:]
                 module = argv[argv.index(b"-m") + 1].decode() if b"-m" in argv[:3] else ""
                 found.append(Process(int(process.name), started, sandbox, module))
     return found

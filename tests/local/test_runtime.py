@@ -144,8 +144,8 @@ def test_the_sidekick_comes_back_however_often_it_is_killed(machine):
 
 
 def test_a_failed_start_gives_its_cause(machine, monkeypatch):
-    options = view.bwrap_options([])
-    monkeypatch.setattr(view, "bwrap_options", lambda _: [*options, "--bind", "/absent", "/tmp"])
+    options, bad = view.bwrap_options, ["--bind", "/absent", "/tmp"]
+    monkeypatch.setattr(view, "bwrap_options", lambda *given: options(*given) + bad)
     machine.run(machine.runtime.create_volume("broken", SHAPE))
     machine.run(machine.runtime.start("broken", SHAPE))
     machine.wait_for_change("broken")

@@ -17,6 +17,7 @@ import sys
 import time
 from typing import Any
 
+from onggi_common.sandbox import SANDBOX_ENVIRONMENT
 from onggi_worker import keeper_link
 from onggi_worker.snapshots.resume import resume
 from onggi_worker.system.oom_kills import OomKills
@@ -227,7 +228,7 @@ def keep(worker_socket: int, ssh_socket: int) -> None:
     if os.getpid() != 1:
         # Anywhere else, `hang_up` would signal every process of this user.
         sys.exit("The keeper must be the first process of a PID namespace.")
-    if not os.access(shell := os.environ["SHELL"], os.X_OK):
+    if not os.access(shell := SANDBOX_ENVIRONMENT["SHELL"], os.X_OK):
         # After a few such starts, the controller starts the sandbox without its own system.
         sys.exit(f"Its system has no {shell}.")
     for descriptor in (worker_socket, ssh_socket):

@@ -79,7 +79,7 @@ def quota(usage: Usage) -> str:
 
 def state_note(workspace: Workspace) -> str:
     """Says what keeps it awake, what it waits for, or why it stopped."""
-    if workspace.status == "ready" and workspace.held_awake_by:
+    if workspace.status == "ready" and workspace.held_awake_by and not workspace.message:
         return f"held awake by {', '.join(workspace.held_awake_by)}"
     if workspace.status == "ready" and workspace.last_stop and not workspace.message:
         return f"last stop: {workspace.last_stop}"

@@ -5,7 +5,6 @@ are all kept on the volume. Our own programs (clones, transfers and installs) ne
 because it comes from a repository.
 """
 
-import glob
 import json
 import os
 
@@ -97,8 +96,7 @@ def _with_tools(variables: dict[str, str]) -> dict[str, str]:
     users, _, systems = common.get("PATH", "").partition(":")
     listable = (each for each in tool_folders() if ":" not in each)
     folders = [_OUR_COMMANDS, in_home(LAUNCHERS), *listable, users, image.get("PATH")]
-    # Debian keeps `initdb`, `pg_ctl` and `postgres` off PATH.
-    folders += [systems, *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True)]
+    folders += [systems, *_postgresql_folders()]
     chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}
     if os.path.exists(JAVA_CERTIFICATES):
         # A `cafile` in any npmrc would hide our CA. A project that needs its own can set this.
@@ -107,6 +105,15 @@ def _with_tools(variables: dict[str, str]) -> dict[str, str]:
         trust = f"-Djavax.net.ssl.trustStore={JAVA_CERTIFICATES}"
         chosen["JAVA_TOOL_OPTIONS"] = f"{trust} {chosen.get('JAVA_TOOL_OPTIONS', '')}".strip()
     return chosen
+
+
+def _postgresql_folders() -> list[str]:
+    """Debian keeps `initdb`, `pg_ctl` and `postgres` off PATH."""
+    try:
+        versions = sorted(os.listdir(top := "/usr/lib/postgresql"), reverse=True)
+    except OSError:
+        return []
+    return [f"{top}/{each}/bin" for each in versions]
 
 
 def are_variables(value: object) -> bool:

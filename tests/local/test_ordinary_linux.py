@@ -51,6 +51,10 @@ def test_java_sees_its_memory_and_trusts_the_companys_ca(sh, site):
     assert sh(f"java Fetch.java {site.url}") == f"hello from {site.name}\ntrue\n"
 
 
+def test_node_is_given_every_authority_that_the_system_has(sh):
+    assert sh('cmp "$NODE_EXTRA_CA_CERTS" "$SSL_CERT_FILE" && echo same') == "same\n"
+
+
 def test_npm_trusts_it_whatever_its_settings_name(sh, site):
     sh("echo cafile=/etc/ssl/certs/ca-certificates.crt >~/.npmrc")
     sh(f"npm ping --fetch-retries=0 --registry={site.url}")

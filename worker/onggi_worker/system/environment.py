@@ -27,7 +27,6 @@ LAUNCHERS = ".local/state/onggi/bin"
 BROKERED = "/dev/shm/.onggi"
 PLACEHOLDERS = f"{BROKERED}/placeholders.v1.json"
 MODEL_GATEWAY = f"{BROKERED}/gateway.v1.json"
-OUR_CERTIFICATES = f"{BROKERED}/extra-ca.pem"
 ALL_CERTIFICATES = f"{BROKERED}/ca-bundle.pem"
 JAVA_CERTIFICATES = f"{BROKERED}/ca-bundle.jks"
 # The first is for OpenSSL, Go and Rust, and so for Python's ssl, httpx, uv and mise.
@@ -36,8 +35,10 @@ _BUNDLE_VARIABLES = (
     "AWS_CA_BUNDLE",
     "CARGO_HTTP_CAINFO",
     "CURL_CA_BUNDLE",
+    "DENO_CERT",
     "GIT_SSL_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
+    "NODE_EXTRA_CA_CERTS",  # Node has a list of its own, which lacks a CA that the system adds.
     "PIP_CERT",
     "REQUESTS_CA_BUNDLE",
 )
@@ -70,8 +71,7 @@ def _common() -> dict[str, str]:
 def _trust() -> dict[str, str]:
     if not os.path.exists(ALL_CERTIFICATES):
         return {}  # Naming a missing file would make programs trust nothing.
-    bundles = dict.fromkeys(_BUNDLE_VARIABLES, ALL_CERTIFICATES)
-    return bundles | {"NODE_EXTRA_CA_CERTS": OUR_CERTIFICATES, "DENO_CERT": OUR_CERTIFICATES}
+    return dict.fromkeys(_BUNDLE_VARIABLES, ALL_CERTIFICATES)
 
 
 def install_environment() -> dict[str, str]:

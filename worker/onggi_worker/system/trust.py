@@ -21,7 +21,6 @@ def save(ours: str) -> int:
     public = _certificates(authorities.system_bundle(BASE_SYSTEM) + authorities.system_bundle())
     every = public | _certificates(ours)
     Path(environment.BROKERED).mkdir(exist_ok=True)
-    replace_privately(Path(environment.OUR_CERTIFICATES), ours)
     replace_privately(Path(environment.JAVA_CERTIFICATES), java_key_store(list(every)))
     replace_privately(Path(environment.ALL_CERTIFICATES), "\n".join(every.values()) + "\n")
     return len(public)

@@ -87,14 +87,18 @@ def added_folders() -> list[str]:
     return list(_saved(ADDED_FOLDERS).values())
 
 
-def tool_folders() -> list[str]:
-    return [*added_folders(), *filter(None, _saved(TOOL_VARIABLES).get("PATH", "").split(":"))]
+def tool_variables() -> dict[str, str]:
+    return _saved(TOOL_VARIABLES)
+
+
+def tool_folders(tools: dict[str, str]) -> list[str]:
+    return [*added_folders(), *filter(None, tools.get("PATH", "").split(":"))]
 
 
 def _with_tools(variables: dict[str, str]) -> dict[str, str]:
-    common, tools, image = _common(), _saved(TOOL_VARIABLES), _usable(own_system.image_variables())
+    common, tools, image = _common(), tool_variables(), _usable(own_system.image_variables())
     users, _, systems = common.get("PATH", "").partition(":")
-    listable = (each for each in tool_folders() if ":" not in each)
+    listable = (each for each in tool_folders(tools) if ":" not in each)
     folders = [_OUR_COMMANDS, in_home(LAUNCHERS), *listable, users, image.get("PATH")]
     folders += [systems, *_postgresql_folders()]
     chosen = image | tools | variables | common | {"PATH": ":".join(filter(None, folders))}

@@ -23,6 +23,7 @@ from onggi_worker.system.environment import (
     in_home,
     install_environment,
     tool_folders,
+    tool_variables,
 )
 
 
@@ -74,6 +75,6 @@ if __name__ == "__main__":
             add(sys.argv[1])
         else:
             link()
-        _write_launchers(tool_folders(), launchers)
+        _write_launchers(tool_folders(tool_variables()), launchers)
     except OSError as error:
         sys.exit(f"Cannot put the tools on PATH: {error}\nMend that, then run `mise reshim`.")
